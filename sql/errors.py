@@ -1,0 +1,13 @@
+"""The errors that every layer may raise and that the doors turn into a plain message."""
+
+
+class InputError(Exception):
+    """Something that the user gave is wrong. The message names the cause and the fix."""
+
+
+class NotFoundError(InputError):
+    """A name matches nothing, or too many things."""
+
+
+class StoreUnavailableError(Exception):
+    """The store cannot be reached or written now. Trying again may work."""

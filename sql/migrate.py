@@ -1,0 +1,45 @@
+"""Brings a store up to the newest revision."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from sqlalchemy import Connection, inspect, text
+
+from sql.errors import InputError
+
+if TYPE_CHECKING:
+    from sql.store import Store
+
+MIGRATIONS = Path(__file__).parent / "migrations"
+VERSION_TABLE = "hopwatch_version"
+ADVISORY_LOCK = 0x686F7077
+
+# File names start with their revision, so an up-to-date store opens without importing Alembic.
+REVISIONS = sorted(path.name.partition("_")[0] for path in (MIGRATIONS / "versions").glob("[0-9]*.py"))
+
+
+def migrate(store: "Store") -> None:
+    with store.read() as connection:
+        revision = _revision(connection)
+    if revision == REVISIONS[-1]:
+        return
+    if revision is not None and revision not in REVISIONS:
+        raise InputError(f"The store {store} was written by a newer Hopwatch (format {revision}). Upgrade.")
+
+    from alembic import command
+    from alembic.config import Config
+
+    with store.write() as connection:
+        if connection.dialect.name == "postgresql":
+            # Replicas that start together must not both create the tables.
+            connection.execute(text("SELECT pg_advisory_xact_lock(:key)"), {"key": ADVISORY_LOCK})
+        config = Config(attributes={"connection": connection})
+        config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
+        command.upgrade(config, "head")
+
+
+def _revision(connection: Connection) -> str | None:
+    if not inspect(connection).has_table(VERSION_TABLE):
+        return None
+    revision: str | None = connection.scalar(text(f"SELECT version_num FROM {VERSION_TABLE}"))
+    return revision

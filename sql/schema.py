@@ -1,0 +1,241 @@
+"""Every table. Keys named `*_key` and `job_id` are hashes, so writers never look an id up."""
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    SmallInteger,
+    Table,
+    Text,
+)
+
+from sql.columns import Instant, RowId
+
+metadata = MetaData()
+
+
+def _hash(name: str, *, primary_key: bool = False) -> Column[int]:
+    return Column(name, BigInteger, primary_key=primary_key, autoincrement=False, nullable=False)
+
+
+# The log: the truth from which DERIVED can be rebuilt.
+
+events = Table(
+    "events",
+    metadata,
+    Column("id", RowId, primary_key=True),
+    Column("digest", LargeBinary, nullable=False),
+    Column("event_time", Instant, nullable=False),
+    Column("arrived_at", Instant, nullable=False),
+    Column("codec", Text, nullable=False),
+    Column("body", LargeBinary, nullable=False),
+    Index("events_by_digest", "digest", unique=True),
+)
+
+# Derived from the log.
+
+jobs = Table(
+    "jobs",
+    metadata,
+    _hash("job_id", primary_key=True),
+    _hash("name_key", primary_key=True),
+    Column("namespace", Text, nullable=False),
+    Column("name", Text, nullable=False),
+    Column("first_seen", Instant, nullable=False),
+    Column("last_seen", Instant, nullable=False),
+    Index("jobs_by_name", "name_key"),
+)
+
+datasets = Table(
+    "datasets",
+    metadata,
+    _hash("name_key", primary_key=True),
+    _hash("dataset_key"),
+    _hash("leaf_key"),
+    Column("namespace", Text, nullable=False),
+    Column("name", Text, nullable=False),
+    Column("first_seen", Instant, nullable=False),
+    Column("last_seen", Instant, nullable=False),
+    Index("datasets_by_key", "dataset_key"),
+    Index("datasets_by_leaf", "leaf_key"),
+)
+
+edges = Table(
+    "edges",
+    metadata,
+    _hash("dataset_key", primary_key=True),
+    Column("role", SmallInteger, primary_key=True, autoincrement=False),
+    _hash("job_id", primary_key=True),
+    Column("first_seen", Instant, nullable=False),
+    Column("last_seen", Instant, nullable=False),
+    Index("edges_by_job", "job_id"),
+)
+
+nestings = Table(
+    "nestings",
+    metadata,
+    _hash("parent_job_id", primary_key=True),
+    _hash("job_id", primary_key=True),
+)
+
+shapes = Table(
+    "shapes",
+    metadata,
+    _hash("shape_key", primary_key=True),
+    _hash("job_id"),
+    Column("body", Text, nullable=False),
+    Column("awaits_parsing", Boolean, nullable=False),
+    Column("first_seen", Instant, nullable=False),
+    Column("last_seen", Instant, nullable=False),
+    Index("shapes_awaiting_parsing", "awaits_parsing"),
+)
+
+queries = Table(
+    "queries",
+    metadata,
+    _hash("query_key", primary_key=True),
+    Column("dialect", Text, nullable=False),
+    Column("text", Text, nullable=False),
+    Column("parsed", Text),
+)
+
+run_events = Table(
+    "run_events",
+    metadata,
+    Column("digest", LargeBinary, primary_key=True),
+    _hash("job_id"),
+    _hash("run_key"),
+    Column("parent_key", BigInteger),
+    Column("run_id", Text, nullable=False),
+    Column("state", SmallInteger, nullable=False),
+    Column("event_time", Instant, nullable=False),
+    Column("arrived_at", Instant, nullable=False),
+    _hash("shape_key"),
+    Column("detail", Text, nullable=False),
+    Index("run_events_by_job", "job_id", "event_time"),
+    Index("run_events_by_run", "run_key"),
+    Index("run_events_by_parent", "parent_key"),
+)
+
+periods = Table(
+    "periods",
+    metadata,
+    _hash("job_id", primary_key=True),
+    _hash("period_key", primary_key=True),
+    Column("trigger", Text, nullable=False),
+    Column("due_at", Instant),
+    Column("timetable", Text),
+    Column("first_seen", Instant, nullable=False),
+    Column("last_seen", Instant, nullable=False),
+    Index("periods_by_due", "job_id", "due_at"),
+    Index("periods_by_sighting", "job_id", "first_seen"),
+)
+
+ignored_facets = Table(
+    "ignored_facets",
+    metadata,
+    _hash("job_id", primary_key=True),
+    Column("facet", Text, primary_key=True),
+    Column("digest", LargeBinary, primary_key=True),
+    Column("reason", Text, nullable=False),
+)
+
+DERIVED = (jobs, datasets, edges, nestings, shapes, queries, run_events, periods, ignored_facets)
+
+# Records of their own, which a rebuild never touches.
+
+marks = Table(
+    "marks",
+    metadata,
+    Column("id", RowId, primary_key=True),
+    Column("job_id", BigInteger),
+    Column("dataset", Text),
+    Column("due_at", Instant, nullable=False),
+    Index("marks_by_due", "due_at"),
+)
+
+deadlines = Table(
+    "deadlines",
+    metadata,
+    _hash("job_id", primary_key=True),
+    Column("due_at", Instant, nullable=False),
+    Index("deadlines_by_due", "due_at"),
+)
+
+declarations = Table(
+    "declarations",
+    metadata,
+    _hash("name_key", primary_key=True),
+    Column("declared_at", Instant, primary_key=True),
+    Column("schedule", Text, nullable=False),
+)
+
+decisions = Table(
+    "decisions",
+    metadata,
+    Column("id", RowId, primary_key=True),
+    Column("action", Text, nullable=False),
+    _hash("name_key"),
+    Column("subject", Text, nullable=False),
+    Column("reason", Text, nullable=False),
+    Column("decided_by", Text),
+    Column("decided_at", Instant, nullable=False),
+)
+
+check_results = Table(
+    "check_results",
+    metadata,
+    Column("id", RowId, primary_key=True),
+    _hash("check_key"),
+    Column("dataset", Text, nullable=False),
+    Column("check_name", Text, nullable=False),
+    Column("status", Text, nullable=False),
+    Column("value", Double),
+    Column("message", Text, nullable=False),
+    Column("evaluated_at", Instant, nullable=False),
+    Index("check_results_by_check", "check_key", "evaluated_at"),
+    Index("check_results_by_status", "check_key", "status", "evaluated_at"),
+)
+
+incidents = Table(
+    "incidents",
+    metadata,
+    Column("id", RowId, primary_key=True),
+    Column("root", Text, nullable=False),
+    # The root while the incident is open, then NULL: the unique index allows one open incident per root.
+    Column("open_root", Text),
+    Column("merged_into", BigInteger),
+    Column("title", Text, nullable=False),
+    Column("severity", Text, nullable=False),
+    Column("report", Text, nullable=False),
+    Column("opened_at", Instant, nullable=False),
+    Column("announce_at", Instant),
+    Column("announced", Text),
+    Column("resolved_at", Instant),
+    Index("incidents_open", "open_root", unique=True),
+    Index("incidents_by_merge", "merged_into"),
+)
+
+outbox = Table(
+    "outbox",
+    metadata,
+    Column("id", RowId, primary_key=True),
+    Column("event", Text, nullable=False),
+    Column("incident_id", BigInteger, nullable=False),
+    # A hash of the route's address, which is often a secret.
+    _hash("route_key"),
+    Column("route_label", Text, nullable=False),
+    Column("payload", Text, nullable=False),
+    Column("state", Text, nullable=False),
+    Column("attempts", Integer, nullable=False),
+    Column("created_at", Instant, nullable=False),
+    Column("next_attempt_at", Instant, nullable=False),
+    Column("last_error", Text),
+    Index("outbox_by_state", "state", "next_attempt_at"),
+    Index("outbox_by_incident", "incident_id"),
+)

@@ -1,0 +1,110 @@
+"""Opens a store, and hands out read snapshots and write transactions."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import URL, Connection, Engine, create_engine, event, exc, make_url
+
+from sql.errors import InputError, StoreUnavailableError
+from sql.migrate import migrate
+
+EXAMPLES = "Use sqlite:///hopwatch.db or postgresql://user:password@host/database."
+SQLITE_BUSY_SECONDS = 30
+POSTGRES_CONNECTION = {
+    "connect_timeout": 3,
+    "keepalives_idle": 10,
+    "keepalives_interval": 5,
+    "tcp_user_timeout": 30_000,
+}
+
+
+class Store:
+    def __init__(self, url: str) -> None:
+        self.url = _store_url(url)
+        self.path = Path(self.url.database or "") if self.url.drivername == "sqlite" else None
+        self.engine = _sqlite_engine(self.url) if self.path else _postgres_engine(self.url)
+
+    def __str__(self) -> str:
+        return self.url.set(query={}).render_as_string(hide_password=True)
+
+    @contextmanager
+    def read(self) -> Iterator[Connection]:
+        """One snapshot, so that an answer never mixes two states of the store."""
+        with self._connect() as connection:
+            if self.path:
+                connection.exec_driver_sql("BEGIN")
+            else:
+                connection.execution_options(isolation_level="REPEATABLE READ")
+            yield connection
+
+    @contextmanager
+    def write(self) -> Iterator[Connection]:
+        with self._connect() as connection:
+            if self.path:
+                # A transaction that takes the lock later fails at once instead of waiting its turn.
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            yield connection
+            connection.commit()
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+    @contextmanager
+    def _connect(self) -> Iterator[Connection]:
+        try:
+            with self.engine.connect() as connection:
+                yield connection
+        except (exc.IntegrityError, exc.DataError):
+            raise
+        except (exc.DBAPIError, exc.TimeoutError) as error:
+            reason = str(getattr(error, "orig", error)).strip().partition("\n")[0]
+            raise StoreUnavailableError(f"The store {self} is unavailable: {reason}") from error
+
+
+def open_store(url: str) -> Store:
+    """Opens the store, creating or upgrading its tables first where needed."""
+    store = Store(url)
+    if store.path and not store.path.parent.is_dir():
+        raise InputError(f"The folder {store.path.parent} does not exist. Create it, or change --db.")
+    migrate(store)
+    return store
+
+
+def _store_url(text: str) -> URL:
+    try:
+        url = make_url(text)
+    except (exc.ArgumentError, ValueError):
+        raise InputError(f"--db is not a database URL. {EXAMPLES}") from None
+    backend = url.get_backend_name()
+    if backend in ("postgres", "postgresql"):
+        return url.set(drivername="postgresql+psycopg")
+    if backend != "sqlite":
+        raise InputError(f"A {backend} database cannot be the store. {EXAMPLES}")
+    if url.database in (None, "", ":memory:"):
+        raise InputError(f"An in-memory store would lose every event. {EXAMPLES}")
+    return url.set(drivername="sqlite")
+
+
+def _sqlite_engine(url: URL) -> Engine:
+    engine = create_engine(
+        url,
+        connect_args={"timeout": SQLITE_BUSY_SECONDS, "isolation_level": None},
+        max_overflow=-1,
+        hide_parameters=True,
+    )
+
+    @event.listens_for(engine, "connect")
+    def make_durable(connection: Any, _: Any) -> None:
+        connection.execute("PRAGMA journal_mode = WAL")
+        connection.execute("PRAGMA synchronous = FULL")
+
+    return engine
+
+
+def _postgres_engine(url: URL) -> Engine:
+    defaults = {key: value for key, value in POSTGRES_CONNECTION.items() if key not in url.query}
+    return create_engine(
+        url, connect_args=defaults, pool_pre_ping=True, max_overflow=20, hide_parameters=True
+    )
