@@ -1,0 +1,1 @@
+"""Remembers what producers sent, and derives runs, the graph, schedules and traces from it."""

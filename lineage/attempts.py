@@ -1,0 +1,182 @@
+"""What became of a run. A run that is cleared or marked by hand ends twice, so it has two attempts."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from sqlalchemy import bindparam, select
+
+from lineage.durations import patience, usual_duration
+from lineage.facts import Outcome, State, Trigger
+from lineage.history import ancestors, events_before, parent_of
+from lineage.names import Name
+from lineage.runs import TERMINAL, Run, RunEvent
+from lineage.view import View, per_view
+from sql.schema import periods
+
+RETRY_WAIT = timedelta(hours=1)
+# A lone START this soon after the end is a skewed clock, not a second try.
+STAMP_SKEW = timedelta(minutes=1)
+FAILURES = (Outcome.FAILED, Outcome.LOST)
+
+_LATER_PERIOD = (
+    select(periods.c.due_at)
+    .where(periods.c.job_id == bindparam("job_id"), periods.c.due_at > bindparam("due_at"))
+    .where(periods.c.first_seen < bindparam("started_at"))
+    .where(periods.c.trigger.in_([Trigger.SCHEDULED.value, Trigger.UNKNOWN.value]))
+    .limit(1)
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Attempt:
+    run: Run
+    outcome: Outcome
+    started_at: datetime
+    # From when the outcome holds. For a lost run, our best guess of when it died.
+    ended_at: datetime
+    # The terminal event, or the last one heard.
+    event: RunEvent
+    # When silence will change the outcome.
+    deadline: datetime | None = None
+
+
+def attempts_before(view: View, job_id: int, instant: datetime) -> Iterator[Attempt]:
+    """The job's attempts whose outcome held by the instant, newest first, as known at the view's."""
+    for event, run in events_before(view, job_id, instant):
+        attempt = attempts_of(view, run).get(event)
+        if attempt and attempt.ended_at <= instant:
+            yield attempt
+
+
+def final_attempt(view: View, run: Run) -> Attempt:
+    return next(reversed(attempts_of(view, run).values()))
+
+
+@per_view
+def attempts_of(view: View, run: Run) -> dict[RunEvent, Attempt]:
+    attempts: dict[RunEvent, Attempt] = {}
+    started_at, last_end = run.started_at, None
+    started = run.events[0].state is State.START
+    for event in run.events:
+        if (
+            event.state is State.START
+            and last_end
+            and (started or event.event_time > last_end.event_time + STAMP_SKEW)
+        ):
+            started_at, last_end = event.event_time, None
+        started = started or event.state is State.START
+        if event.state in TERMINAL or event.state is State.CHECKPOINT:
+            attempts[event] = _ended(view, run, started_at, event, last_end)
+            last_end = event
+    if last_end is None:
+        attempts[run.events[-1]] = _open(view, run, started_at, started)
+    return attempts
+
+
+@per_view
+def is_backfill(view: View, run: Run) -> bool:
+    """True for a backfill, and for any run of a period older than one that had already run."""
+    holder = next((each for each in (run, *ancestors(view, run)) if each.period), None)
+    if holder is None or holder.period is None:
+        return False
+    period = holder.period
+    if period.trigger is Trigger.BACKFILL:
+        return True
+    if period.due_at is None or (period.trigger in (Trigger.MANUAL, Trigger.ASSET) and not period.rerun):
+        return False
+    dag = holder.shape.handle.get("dag")
+    job_id = Name(holder.job.namespace, dag).key if dag else holder.job_id
+    asked = {"job_id": job_id, "due_at": period.due_at, "started_at": holder.started_at}
+    return view.connection.scalar(_LATER_PERIOD, asked) is not None
+
+
+def period_due(view: View, run: Run) -> datetime:
+    """The point of the schedule that the run stands for, or else its start."""
+    dues = (each.period.due_at for each in (run, *ancestors(view, run)) if each.period)
+    return next(filter(None, dues), run.started_at)
+
+
+def _ended(
+    view: View, run: Run, started_at: datetime, end: RunEvent, previous_end: RunEvent | None
+) -> Attempt:
+    outcome, deadline = Outcome.SUCCEEDED, None
+    if end.state is State.BLOCKED:
+        outcome = Outcome.BLOCKED
+    elif end.state is State.FAIL:
+        outcome, deadline = _failed(view, run, end)
+    elif _parents_word(view, run, started_at) is Outcome.SKIPPED:
+        outcome = Outcome.SKIPPED
+    elif end.detail.by_hand and _overrides(run, end, previous_end):
+        outcome = Outcome.MARKED_SUCCESS
+    return Attempt(run, outcome, started_at, end.event_time, end, deadline)
+
+
+def _overrides(run: Run, end: RunEvent, previous_end: RunEvent | None) -> bool:
+    """Whether a COMPLETE that does not come from the task itself stands in for work that was not done."""
+    if previous_end:
+        return previous_end.state is State.FAIL
+    names_nothing = not end.shape.inputs and not end.shape.outputs
+    return names_nothing and (
+        run.events[0] is end or run.latest(lambda event: event.detail.log_url) is not None
+    )
+
+
+def _failed(view: View, run: Run, end: RunEvent) -> tuple[Outcome, datetime | None]:
+    if not end.detail.has_retries_left:
+        return Outcome.FAILED, None
+    if _was_retried(view, run, end):
+        return Outcome.RETRYING, None
+    deadline = end.event_time + RETRY_WAIT
+    if deadline <= view.now or _enclosing_end(view, run, end.event_time):
+        return Outcome.FAILED, None
+    return Outcome.RETRYING, deadline
+
+
+def _was_retried(view: View, run: Run, end: RunEvent) -> bool:
+    parent = parent_of(view, run)
+    until = (
+        next((each.event_time for each in parent.ends if each.event_time > end.event_time), None)
+        if parent
+        else None
+    )
+    for event, other in events_before(view, run.job_id, until or view.at):
+        if event.event_time <= end.event_time:
+            break
+        if (other.cycle, other.map_index) == (run.cycle, run.map_index) and not event.detail.by_hand:
+            return True
+    return False
+
+
+def _open(view: View, run: Run, started_at: datetime, started: bool) -> Attempt:
+    last = run.events[-1]
+    heard_at = last.event_time
+    if run.streaming or not started:
+        return Attempt(run, Outcome.RUNNING, started_at, heard_at, last)
+    word = _parents_word(view, run, started_at)
+    if word is Outcome.SKIPPED:
+        return Attempt(run, word, started_at, heard_at, last)
+    noticed_at = _enclosing_end(view, run, heard_at)
+    if noticed_at is None:
+        noticed_at = heard_at + patience(view, run)
+        if noticed_at > view.now:
+            return Attempt(run, Outcome.RUNNING, started_at, heard_at, last, noticed_at)
+    ended_at = min(noticed_at, max(heard_at, started_at + usual_duration(view, run)))
+    # The scheduler saw the task succeed, so only its closing event went missing.
+    return Attempt(
+        run, Outcome.SUCCEEDED if word is Outcome.SUCCEEDED else Outcome.LOST, started_at, ended_at, last
+    )
+
+
+def _parents_word(view: View, run: Run, started_at: datetime) -> Outcome | None:
+    """What the parent's closing event says of the run. It has one word for all indexes of a mapped task."""
+    parent = parent_of(view, run) if run.map_index is None else None
+    for end in parent.ends if parent else ():
+        if end.event_time >= started_at and end.detail.child_outcomes:
+            return end.detail.child_outcomes.get(run.job.name)
+    return None
+
+
+def _enclosing_end(view: View, run: Run, after: datetime) -> datetime | None:
+    ends = (end.event_time for ancestor in ancestors(view, run) for end in ancestor.ends)
+    return min((end for end in ends if end >= after), default=None)

@@ -1,0 +1,97 @@
+"""What people decided: that a cause is accepted, or that a job is retired. Both are dated facts."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+
+from sqlalchemy import insert, select
+
+from lineage.derived import to_json
+from lineage.enclosure import enclosers
+from lineage.facts import JobKind
+from lineage.history import latest_run
+from lineage.instants import EARLIEST
+from lineage.lookup import job_ids_named
+from lineage.marks import mark_dataset, mark_jobs
+from lineage.names import Name
+from lineage.text import storable
+from lineage.view import View, per_view
+from sql.errors import InputError
+from sql.schema import decisions, jobs
+from sql.store import Store
+
+
+class Action(StrEnum):
+    ACCEPT = "accept"
+    RETIRE = "retire"
+
+
+@dataclass(frozen=True)
+class Decision:
+    """About a job, or about one check of a dataset."""
+
+    action: Action
+    reason: str
+    decided_at: datetime
+    decided_by: str | None = None
+    job: Name | None = None
+    dataset: Name | None = None
+    check: str | None = None
+
+
+def record(store: Store, view: View, decision: Decision, name_key: int) -> Decision:
+    if not decision.reason.strip():
+        raise InputError("The reason is empty. Say why, for whoever is on call next.")
+    subject = {"job": decision.job, "dataset": decision.dataset, "check": decision.check}
+    job_ids = job_ids_named(view, decision.job) if decision.job else []
+    with store.write() as connection:
+        connection.execute(
+            insert(decisions).values(
+                action=decision.action.value,
+                name_key=name_key,
+                subject=to_json(subject),
+                reason=storable(decision.reason),
+                decided_by=decision.decided_by and storable(decision.decided_by),
+                decided_at=decision.decided_at,
+            )
+        )
+        mark_jobs(connection, [(job_id, decision.decided_at) for job_id in job_ids])
+        if decision.dataset:
+            mark_dataset(connection, decision.dataset, decision.decided_at)
+    return decision
+
+
+def accepted_until(view: View, *keys: int) -> datetime:
+    """Trouble of these jobs or checks up to this instant has been accepted."""
+    return max(_decided(view).get((Action.ACCEPT, key), EARLIEST) for key in keys)
+
+
+def retired_at(view: View, job_id: int) -> datetime:
+    """When the job, or the DAG or task around it, was last retired."""
+    decided = _decided(view)
+    if not decided:
+        return EARLIEST
+    around = [each.job_id for each in enclosers(view, job_id, view.at) if each.kind is not JobKind.INVOCATION]
+    return max(decided.get((Action.RETIRE, each), EARLIEST) for each in (job_id, *around))
+
+
+@per_view
+def is_retired(view: View, job_id: int) -> bool:
+    """A retired job that runs again is back in service."""
+    since = retired_at(view, job_id)
+    if since == EARLIEST:
+        return False
+    run = latest_run(view, job_id, view.at)
+    return run is None or run.started_at <= since
+
+
+@per_view
+def _decided(view: View) -> dict[tuple[Action, int], datetime]:
+    query = (
+        select(decisions.c.action, decisions.c.name_key, decisions.c.decided_at, jobs.c.job_id)
+        .outerjoin(jobs, jobs.c.name_key == decisions.c.name_key)
+        .where(decisions.c.decided_at <= view.at)
+        .order_by(decisions.c.decided_at)
+    )
+    rows = view.connection.execute(query)
+    return {(Action(row.action), row.job_id or row.name_key): row.decided_at for row in rows}

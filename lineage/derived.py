@@ -1,0 +1,116 @@
+"""The rows that one event adds to the derived tables. They depend on that event alone."""
+
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+from functools import lru_cache
+
+import msgspec
+from sqlalchemy import Table
+
+from lineage.events import Event
+from lineage.facts import Facts, JobKind, Role, State
+from lineage.names import Name, key_of, leaf_key
+from lineage.platforms import normal_name
+from lineage.producers.registry import read_facts
+from sql import schema
+from sql.upserts import Row
+
+Rows = Iterator[tuple[Table, Row]]
+
+_ENCODER = msgspec.json.Encoder(order="deterministic")
+
+
+def to_json(value: object) -> str:
+    return _ENCODER.encode(value).decode()
+
+
+def derived_rows(event: Event, digest: bytes, arrived_at: datetime) -> Rows:
+    seen = {"first_seen": event.event_time, "last_seen": event.event_time}
+    facts = read_facts(event, event.job) if event.job else None
+    if event.dataset:
+        yield schema.datasets, _dataset_row(event.dataset.name) | seen
+    if facts:
+        yield from _run_rows(facts, digest, event.event_time, arrived_at)
+        yield from _job_rows(facts, seen)
+        yield from edge_rows(facts.job_id, _roles(facts), seen)
+    for facet, reason in event.ignored.items():
+        job_id = facts.job_id if facts else 0
+        yield schema.ignored_facets, {"job_id": job_id, "facet": facet, "digest": digest, "reason": reason}
+
+
+def edge_rows(job_id: int, roles: Iterable[tuple[Name, Role]], seen: Row) -> Rows:
+    for dataset, role in roles:
+        row = _dataset_row(dataset) | seen
+        yield schema.datasets, row
+        yield schema.edges, {"dataset_key": row["dataset_key"], "role": role.value, "job_id": job_id} | seen
+
+
+def declarations_of(job_id: int) -> int:
+    """Job events are filed apart from runs, so that finding the latest never means searching through runs."""
+    return key_of("declared", str(job_id))
+
+
+@lru_cache(maxsize=8192)
+def _dataset_row(name: Name) -> Row:
+    keys = {"name_key": name.key, "dataset_key": normal_name(name).key, "leaf_key": leaf_key(name.name)}
+    return keys | {"namespace": name.namespace, "name": name.name}
+
+
+def _run_rows(facts: Facts, digest: bytes, event_time: datetime, arrived_at: datetime) -> Rows:
+    body = to_json(facts.shape)
+    shape_key = key_of(str(facts.job_id), body)
+    shape = {"shape_key": shape_key, "job_id": facts.job_id, "body": body}
+    seen = {"first_seen": event_time, "last_seen": event_time}
+    yield schema.shapes, shape | seen | {"awaits_parsing": facts.shape.query_names_inputs}
+    run_event = {
+        "digest": digest,
+        "job_id": declarations_of(facts.job_id) if facts.state is State.DECLARED else facts.job_id,
+        "run_key": facts.run_key,
+        "parent_key": facts.parent_key,
+        "run_id": facts.run_id,
+        "state": facts.state.value,
+        "event_time": event_time,
+        "arrived_at": arrived_at,
+        "shape_key": shape_key,
+        "detail": to_json(facts.detail),
+    }
+    yield schema.run_events, run_event
+    if query := facts.query:
+        yield (
+            schema.queries,
+            {"query_key": facts.shape.query_key, "dialect": query.dialect, "text": query.text},
+        )
+
+
+def _job_rows(facts: Facts, seen: Row) -> Rows:
+    job, period = facts.shape.job, facts.detail.period
+    yield schema.jobs, _job_row(facts.job_id, job) | seen
+    if facts.detail.parent:
+        yield schema.nestings, {"parent_job_id": facts.detail.parent.key, "job_id": facts.job_id}
+    if period and facts.scheduled_job:
+        job_id = facts.job_id
+        if facts.scheduled_job != job:
+            job_id = facts.scheduled_job.key
+            yield schema.jobs, _job_row(job_id, facts.scheduled_job) | seen
+        timetable = to_json(facts.timetable) if facts.timetable else None
+        period_key = key_of(period.trigger, str(period.due_at), period.label or "", timetable or "")
+        row = {"trigger": period.trigger.value, "due_at": period.due_at, "timetable": timetable}
+        yield schema.periods, {"job_id": job_id, "period_key": period_key} | row | seen
+
+
+def _job_row(job_id: int, job: Name) -> Row:
+    return {"job_id": job_id, "name_key": job.key, "namespace": job.namespace, "name": job.name}
+
+
+def _roles(facts: Facts) -> Iterator[tuple[Name, Role]]:
+    shape = facts.shape
+    is_test = shape.kind is JobKind.TEST
+    yield from ((use.dataset, Role.TESTS if is_test else Role.READS) for use in shape.inputs)
+    yield from ((use.dataset, Role.WRITES) for use in shape.outputs)
+    if shape.presumed_output:
+        yield shape.presumed_output, Role.WRITES
+    for assertion in facts.detail.assertions:
+        yield assertion.dataset, Role.TESTS
+        # A task that tests, such as Cosmos's, can fail without naming the table or the test.
+        if not is_test or (assertion.passed is False and not assertion.warns_only):
+            yield assertion.dataset, Role.MAY_FAIL_TESTS

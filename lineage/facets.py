@@ -1,0 +1,60 @@
+"""Typed access to an event's facets. A malformed one is noted and ignored, never fatal."""
+
+from datetime import datetime
+from typing import Any, TypeVar
+
+import msgspec
+
+from lineage.instants import parse_instant
+from lineage.text import redact, shorten, storable
+
+Facet = TypeVar("Facet")
+
+MAX_TEXT = 4000
+
+
+class Camel(msgspec.Struct, rename="camel"):
+    """Base of facet models whose JSON keys are in camel case."""
+
+
+class Facets:
+    """The facets of one run, job or dataset."""
+
+    __slots__ = ("_ignored", "_raw")
+
+    def __init__(self, raw: Any, ignored: dict[str, str]) -> None:
+        self._raw: dict[str, Any] = raw if isinstance(raw, dict) else {}
+        self._ignored = ignored
+        if raw and not isinstance(raw, dict):
+            self.ignore("facets", "Expected an object")
+
+    def __contains__(self, key: str) -> bool:
+        return key in self._raw
+
+    def get(self, key: str, model: type[Facet]) -> Facet | None:
+        raw = self._raw.get(key)
+        if raw is None or (isinstance(raw, dict) and raw.get("_deleted") is True):
+            return None
+        try:
+            return msgspec.convert(raw, model, strict=False)
+        except ValueError as error:
+            self.ignore(key, str(error))
+            return None
+
+    def ignore(self, key: str, reason: str) -> None:
+        self._ignored[key] = shorten(storable(redact(reason)), 200)
+
+
+def prose(value: object, limit: int = MAX_TEXT) -> str | None:
+    """A facet's value as text that may be stored and shown."""
+    if value is None or value == "":
+        return None
+    # Cut generously first: redacting megabytes would stall ingest.
+    return shorten(storable(redact(str(value)[: limit * 2])), limit)
+
+
+def instant_or_none(value: object) -> datetime | None:
+    try:
+        return parse_instant(value) if isinstance(value, str) else None
+    except ValueError:
+        return None

@@ -1,0 +1,152 @@
+"""What an event says, in terms that no longer depend on who sent it.
+
+`Shape` holds what repeats from run to run and is stored once. `Detail` holds the rest.
+"""
+
+from datetime import datetime
+from enum import IntEnum, StrEnum
+
+import msgspec
+
+from lineage.names import Name
+from lineage.schedules.timetables import Timetable
+
+
+class State(IntEnum):
+    """In the order that settles a tie in event time: failure wins."""
+
+    DECLARED = 0
+    START = 1
+    RUNNING = 2
+    CHECKPOINT = 3
+    COMPLETE = 4
+    BLOCKED = 5
+    FAIL = 6
+
+
+class Role(IntEnum):
+    READS = 1
+    WRITES = 2
+    TESTS = 3
+    # A tester that can make the dataset broken, so a trace need not read the runs of the others.
+    MAY_FAIL_TESTS = 4
+
+
+class Outcome(StrEnum):
+    RUNNING = "running"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    RETRYING = "retrying"
+    LOST = "lost"
+    BLOCKED = "blocked"
+    SKIPPED = "skipped"
+    MARKED_SUCCESS = "marked_success"
+
+
+class JobKind(StrEnum):
+    JOB = "job"
+    DAG = "dag"
+    TASK = "task"
+    INVOCATION = "invocation"
+    MODEL = "model"
+    SEED = "seed"
+    TEST = "test"
+
+
+class Trigger(StrEnum):
+    SCHEDULED = "scheduled"
+    MANUAL = "manual"
+    BACKFILL = "backfill"
+    ASSET = "asset"
+    UNKNOWN = "unknown"
+
+
+class Storage(StrEnum):
+    TABLE = "table"
+    VIEW = "view"
+    EPHEMERAL = "ephemeral"
+
+
+class Record(msgspec.Struct, omit_defaults=True):
+    pass
+
+
+class Use(Record):
+    """A dataset that a job reads or writes."""
+
+    dataset: Name
+    overwrites: bool = False
+    storage: Storage = Storage.TABLE
+    owner: str | None = None
+
+
+class Assertion(Record):
+    dataset: Name
+    name: str
+    # None for a test that never ran.
+    passed: bool | None
+    warns_only: bool = False
+    message: str | None = None
+
+
+class Shape(Record):
+    job: Name
+    producer: str
+    kind: JobKind = JobKind.JOB
+    streaming: bool = False
+    inputs: list[Use] = []
+    outputs: list[Use] = []
+    # What the job writes by its own description, for when it fails before it has named an output.
+    presumed_output: Name | None = None
+    owner: str | None = None
+    query_key: int | None = None
+    query_names_inputs: bool = False
+    # Each child job's name, with the names of the children that wait for it.
+    child_order: dict[str, list[str]] = {}
+    silent_children: list[str] = []
+    # What the producer's rerun command needs.
+    handle: dict[str, str] = {}
+
+
+class Period(Record):
+    """Why a run started, and which point of its schedule it stands for."""
+
+    trigger: Trigger
+    due_at: datetime | None
+    # The producer's name for the scheduled run, which survives a clear.
+    label: str | None = None
+    logical_date: str | None = None
+    rerun: bool = False
+
+
+class Detail(Record):
+    parent: Name | None = None
+    error: str | None = None
+    log_url: str | None = None
+    period: Period | None = None
+    map_index: int | None = None
+    has_retries_left: bool = False
+    by_hand: bool = False
+    child_outcomes: dict[str, Outcome] | None = None
+    assertions: list[Assertion] = []
+
+
+class Query(Record):
+    dialect: str
+    text: str
+
+
+class Facts(Record):
+    """Everything that one job or run event says."""
+
+    job_id: int
+    run_id: str
+    run_key: int
+    state: State
+    shape: Shape
+    detail: Detail
+    parent_key: int | None = None
+    query: Query | None = None
+    timetable: Timetable | None = None
+    # The job whose schedule `detail.period` belongs to: a task speaks for its DAG.
+    scheduled_job: Name | None = None

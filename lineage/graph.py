@@ -1,0 +1,144 @@
+"""Which jobs touch a dataset, and which datasets a run or a job touches."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime
+
+from sqlalchemy import bindparam, select
+
+from lineage.attempts import attempts_before
+from lineage.facts import Outcome, Role, Use
+from lineage.history import declaration
+from lineage.identity import canonical, keys_of
+from lineage.names import Name, name_parts
+from lineage.runs import Run
+from lineage.sql_text import Parsed, parsed_query, tables_read
+from lineage.view import View, per_view
+from sql.schema import datasets, edges, nestings
+
+# A job no longer writes a dataset once this many of its successful runs in a row have left it out.
+ABSENCES = 5
+
+_EDGES = select(edges).where(edges.c.dataset_key == bindparam("key"), edges.c.first_seen <= bindparam("at"))
+_OF_JOB = (
+    select(datasets.c.namespace, datasets.c.name)
+    .join(edges, edges.c.dataset_key == datasets.c.dataset_key)
+    .where(edges.c.job_id == bindparam("job_id"), edges.c.role == bindparam("role"))
+    .where(edges.c.first_seen <= bindparam("at"))
+)
+_NESTED = select(nestings.c.job_id).where(nestings.c.parent_job_id == bindparam("job_id"))
+
+
+@dataclass(frozen=True)
+class Span:
+    first_seen: datetime
+    last_seen: datetime
+
+
+def jobs_touching(view: View, dataset: Name, role: Role) -> dict[int, Span]:
+    """Every job that ever had this role for the dataset."""
+    return _edges(view, dataset).get(role, {})
+
+
+@per_view
+def datasets_touched(view: View, job_id: int, role: Role) -> set[Name]:
+    rows = view.connection.execute(_OF_JOB, {"job_id": job_id, "role": role.value, "at": view.at})
+    return {canonical(view, Name(*row)) for row in rows}
+
+
+def with_nested_jobs(view: View, job_ids: Iterable[int]) -> list[int]:
+    """The jobs, and all that have ever run inside them."""
+    family = sorted(job_ids)
+    seen = set(family)
+    for job_id in family:
+        new = set(view.connection.scalars(_NESTED, {"job_id": job_id})) - seen
+        seen |= new
+        family.extend(sorted(new))
+    return family
+
+
+@per_view
+def outputs_of(view: View, run: Run) -> dict[Name, Use]:
+    return {canonical(view, use.dataset): use for use in _describing(view, run).outputs}
+
+
+@per_view
+def inputs_of(view: View, run: Run) -> dict[Name, Use]:
+    """What the run listed, and for dbt the tables in its SQL, where ephemeral models and snapshots show."""
+    run = _describing(view, run)
+    inputs = {canonical(view, use.dataset): use for use in run.inputs}
+    shape = run.latest(lambda event: event.shape if event.shape.query_names_inputs else None)
+    if shape and (parsed := query_of(view, run)):
+        for table in tables_read(shape, parsed):
+            inputs.setdefault(canonical(view, table), Use(table))
+    return inputs
+
+
+@per_view
+def query_of(view: View, run: Run) -> Parsed | None:
+    shape = run.latest(lambda event: event.shape if event.shape.query_key else None)
+    return parsed_query(view.connection, shape) if shape else None
+
+
+def overwrites(view: View, run: Run, dataset: Name) -> bool:
+    use = outputs_of(view, run)[dataset]
+    if use.overwrites:
+        return True
+    parts, parsed = name_parts(use.dataset.name), query_of(view, run)
+    return any(parts[-len(table) :] == table for table in map(name_parts, parsed.replaces if parsed else ()))
+
+
+@per_view
+def known_outputs(view: View, job_id: int, instant: datetime, map_index: int | None = None) -> set[Name]:
+    """What the job was in the habit of writing at the instant."""
+    by_index: dict[int | None, set[Name]] = {}
+    presumed: set[Name] = set()
+    successes: set[object] = set()
+    for attempt in attempts_before(view, job_id, instant):
+        run = attempt.run
+        outputs = outputs_of(view, run)
+        if outputs and attempt.outcome is Outcome.SUCCEEDED:
+            successes.add(run if run.map_index is None else run.cycle)
+            if len(successes) > ABSENCES:
+                break
+        if outputs:
+            by_index.setdefault(run.map_index, set()).update(outputs)
+        if guess := run.latest(lambda event: event.shape.presumed_output):
+            presumed.add(canonical(view, guess))
+    if map_index is not None and map_index in by_index:
+        return by_index[map_index]
+    declared = declaration(view, job_id, instant)
+    return set().union(*by_index.values()) or (set(outputs_of(view, declared)) if declared else presumed)
+
+
+def current_outputs(view: View, job_id: int) -> set[Name]:
+    # The first test spares a job that writes nothing a search through all its runs.
+    return known_outputs(view, job_id, view.at) if writes_anything(view, job_id) else set()
+
+
+@per_view
+def writes_anything(view: View, job_id: int) -> bool:
+    asked = {"job_id": job_id, "role": Role.WRITES.value, "at": view.at}
+    return view.connection.execute(_OF_JOB.limit(1), asked).first() is not None
+
+
+def _describing(view: View, run: Run) -> Run:
+    """A run that names no dataset at all follows its job's static description, if there is one."""
+    if run.inputs or run.outputs:
+        return run
+    return declaration(view, run.job_id, run.events[-1].event_time) or run
+
+
+@per_view
+def _edges(view: View, dataset: Name) -> dict[Role, dict[int, Span]]:
+    by_role: dict[Role, dict[int, Span]] = {}
+    rows = [
+        row
+        for key in keys_of(view, dataset)
+        for row in view.connection.execute(_EDGES, {"key": key, "at": view.at})
+    ]
+    for row in sorted(rows, key=lambda row: row.job_id):
+        spans = by_role.setdefault(Role(row.role), {})
+        known = spans.get(row.job_id, row)
+        spans[row.job_id] = Span(min(known.first_seen, row.first_seen), max(known.last_seen, row.last_seen))
+    return by_role

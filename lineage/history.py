@@ -1,0 +1,222 @@
+"""Reads runs from the store: backwards from an instant, a page at a time, or by their family ties."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+import msgspec
+from sqlalchemy import Select, bindparam, select
+
+from lineage.derived import declarations_of
+from lineage.facts import Detail, JobKind, Shape, State
+from lineage.runs import Run, RunEvent
+from lineage.view import View, per_view
+from sql.schema import run_events, shapes
+
+FIRST_PAGE = 8
+GROWTH = 4
+
+_SHAPE = msgspec.json.Decoder(Shape)
+_DETAIL = msgspec.json.Decoder(Detail)
+_EVENTS = select(run_events, shapes.c.body).join(shapes, shapes.c.shape_key == run_events.c.shape_key)
+_SEEN = _EVENTS.where(run_events.c.event_time <= bindparam("at"))
+_keys = run_events.alias("wanted").c
+_OF_RUN = _SEEN.where(run_events.c.run_key == bindparam("key"))
+_OF_CHILDREN = _SEEN.where(
+    run_events.c.run_key.in_(select(_keys.run_key).where(_keys.parent_key == bindparam("key")))
+)
+_OF_PAGE = _SEEN.where(
+    run_events.c.run_key.in_(
+        select(_keys.run_key)
+        .where(_keys.job_id == bindparam("job_id"), _keys.event_time <= bindparam("top"))
+        .order_by(_keys.event_time.desc())
+        .limit(bindparam("size"))
+    )
+)
+_FAILED_CHILD = (
+    select(_keys.job_id)
+    .where(
+        _keys.parent_key == bindparam("key"),
+        _keys.state == State.FAIL.value,
+        _keys.event_time <= bindparam("at"),
+    )
+    .limit(1)
+)
+_COMPLETIONS = (
+    select(_keys.event_time)
+    .where(
+        _keys.job_id == bindparam("job_id"), _keys.state.in_([State.COMPLETE.value, State.CHECKPOINT.value])
+    )
+    .where(_keys.event_time > bindparam("after"), _keys.event_time <= bindparam("at"))
+    .order_by(_keys.event_time)
+    .limit(FIRST_PAGE)
+)
+
+
+@dataclass
+class Segment:
+    """A job's events at or before `top`, newest first and without holes."""
+
+    top: datetime
+    events: list[tuple[RunEvent, Run]] = field(default_factory=list)
+    size: int = 0
+    exhausted: bool = False
+
+    def covers(self, instant: datetime) -> bool:
+        reaches = self.exhausted or (bool(self.events) and self.events[-1][0].event_time <= instant)
+        return instant <= self.top and reaches
+
+
+def events_before(view: View, job_id: int, instant: datetime) -> Iterator[tuple[RunEvent, Run]]:
+    """The job's events at or before the instant, newest first. Reads only as far as the caller goes."""
+    segment = _segment(view, job_id, min(instant, view.at))
+    index = 0
+    while index < len(segment.events) or not segment.exhausted:
+        if index == len(segment.events):
+            _extend(view, job_id, segment)
+            continue
+        if segment.events[index][0].event_time <= instant:
+            yield segment.events[index]
+        index += 1
+
+
+def runs_before(view: View, job_id: int, instant: datetime) -> Iterator[Run]:
+    seen: set[Run] = set()
+    for _, run in events_before(view, job_id, instant):
+        if run not in seen:
+            seen.add(run)
+            yield run
+
+
+def completions_after(view: View, job_id: int, instant: datetime) -> list[datetime]:
+    """The times of the job's first few COMPLETE events after the instant."""
+    return list(view.connection.scalars(_COMPLETIONS, {"job_id": job_id, "after": instant, "at": view.at}))
+
+
+def latest_run(view: View, job_id: int, instant: datetime) -> Run | None:
+    return next(runs_before(view, job_id, instant), None)
+
+
+def declaration(view: View, job_id: int, instant: datetime) -> Run | None:
+    """The job's latest job event, which describes it without being a run."""
+    return latest_run(view, declarations_of(job_id), instant)
+
+
+def runs_with_key(view: View, run_key: int) -> list[Run]:
+    known = _known_runs(view)
+    if run_key not in known:
+        _load(view, _OF_RUN, key=run_key)
+    return known.setdefault(run_key, [])
+
+
+@per_view
+def parent_of(view: View, run: Run) -> Run | None:
+    """Linked by run id where that is unambiguous: children sometimes misspell their parent's name."""
+    link = run.parent_link
+    if link is None or link.parent_key is None:
+        return None
+    candidates = [each for each in runs_with_key(view, link.parent_key) if each.job_id != run.job_id]
+    named = [each for each in candidates if each.job == link.detail.parent]
+    return named[0] if named else candidates[0] if len(candidates) == 1 else None
+
+
+@per_view
+def ancestors(view: View, run: Run) -> list[Run]:
+    """The enclosing runs, innermost first."""
+    chain = {run: None}
+    while (parent := parent_of(view, run)) is not None and parent not in chain:
+        chain[parent] = None
+        run = parent
+    return list(chain)[1:]
+
+
+@per_view
+def children(view: View, run: Run) -> list[Run]:
+    found = [child for child in _load(view, _OF_CHILDREN, key=run.run_key) if parent_of(view, child) is run]
+    return sorted(found, key=lambda child: child.events[0].order)
+
+
+@per_view
+def has_failed_child(view: View, run: Run) -> bool:
+    """Cheaper than reading the children."""
+    return view.connection.scalar(_FAILED_CHILD, {"key": run.run_key, "at": view.at}) is not None
+
+
+@per_view
+def descendants(view: View, run: Run) -> list[Run]:
+    family, seen = [run], {run}
+    for member in family:
+        if member.kind in (JobKind.MODEL, JobKind.TEST):
+            continue
+        new = [child for child in children(view, member) if child not in seen]
+        seen.update(new)
+        family.extend(new)
+    return family[1:]
+
+
+@per_view
+def _known_runs(view: View) -> dict[int, list[Run]]:
+    return {}
+
+
+@per_view
+def _known_shapes(view: View) -> dict[int, Shape]:
+    return {}
+
+
+@per_view
+def _segments(view: View, job_id: int) -> list[Segment]:
+    newest = Segment(view.at)
+    _extend(view, job_id, newest)
+    return [newest]
+
+
+def _segment(view: View, job_id: int, instant: datetime) -> Segment:
+    segments = _segments(view, job_id)
+    covering = next((each for each in segments if each.top == instant or each.covers(instant)), None)
+    if covering is None:
+        segments.append(covering := Segment(instant))
+    return covering
+
+
+def _extend(view: View, job_id: int, segment: Segment) -> None:
+    segment.size = segment.size * GROWTH or FIRST_PAGE
+    runs = _load(view, _OF_PAGE, job_id=job_id, top=segment.top, size=segment.size)
+    events = [
+        (e, run) for run in runs if run.job_id == job_id for e in run.events if e.event_time <= segment.top
+    ]
+    events.sort(key=lambda pair: pair[0].order, reverse=True)
+    segment.exhausted = len(events) < segment.size
+    if not segment.exhausted:
+        # The page may have been cut in the middle of events with equal times.
+        cut = events[segment.size - 1][0].event_time
+        events = [pair for pair in events if pair[0].event_time > cut]
+    segment.events = events
+
+
+def _load(view: View, query: Select[*tuple[Any, ...]], **parameters: Any) -> list[Run]:
+    """Each query returns whole runs. A run is built once per view, so runs compare by identity."""
+    known = _known_runs(view)
+    rows_by_key: dict[int, list[Any]] = defaultdict(list)
+    for row in view.connection.execute(query, parameters | {"at": view.at}):
+        rows_by_key[row.run_key].append(row)
+    for run_key, rows in rows_by_key.items():
+        if run_key not in known:
+            job_ids = sorted({row.job_id for row in rows})
+            known[run_key] = [_run(view, [row for row in rows if row.job_id == each]) for each in job_ids]
+    return [run for run_key in rows_by_key for run in known[run_key]]
+
+
+def _run(view: View, rows: list[Any]) -> Run:
+    known_shapes = _known_shapes(view)
+    events = []
+    for row in rows:
+        if row.shape_key not in known_shapes:
+            known_shapes[row.shape_key] = _SHAPE.decode(row.body)
+        times = row.event_time, row.arrived_at
+        shape, detail = known_shapes[row.shape_key], _DETAIL.decode(row.detail)
+        events.append(RunEvent(row.digest, State(row.state), *times, row.parent_key, shape, detail))
+    events.sort(key=lambda event: event.order)
+    return Run(rows[0].job_id, rows[0].run_key, max(row.run_id for row in rows), events)

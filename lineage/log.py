@@ -1,0 +1,102 @@
+"""The event log: appending to it, reading it out, and deriving everything from it again."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import Connection, Table, bindparam, delete, func, select
+
+from lineage.entries import CODEC, Entry, decompress, rederive
+from lineage.instants import LATEST
+from lineage.marks import mark_jobs
+from sql import schema
+from sql.store import Store
+from sql.upserts import Row, insert_new, merge_rows
+
+PAGE = 500
+
+_KNOWN = select(schema.events.c.digest).where(
+    schema.events.c.digest.in_(bindparam("digests", expanding=True))
+)
+
+
+def append(store: Store, entries: Sequence[Entry]) -> int:
+    """Commits the entries in one transaction, and returns how many were new."""
+    fresh = {entry.digest: entry for entry in entries}
+    digests = list(fresh)
+    with store.write() as connection:
+        for start in range(0, len(digests), PAGE):
+            for digest in connection.scalars(_KNOWN, {"digests": digests[start : start + PAGE]}):
+                del fresh[digest]
+        insert_new(connection, schema.events, [_event_row(entry) for entry in fresh.values()])
+        _write_derived(connection, (row for entry in fresh.values() for row in entry.rows))
+    return len(fresh)
+
+
+def export(store: Store) -> Iterator[bytes]:
+    """Every event as one line of JSON, in the order of arrival."""
+    with store.read() as connection:
+        for page in _pages(connection):
+            yield from (decompress(row.body) for row in page)
+
+
+def is_empty(store: Store) -> bool:
+    with store.read() as connection:
+        return connection.scalar(select(schema.events.c.id).limit(1)) is None
+
+
+def count_events(store: Store) -> int:
+    with store.read() as connection:
+        return connection.scalar(select(func.count()).select_from(schema.events)) or 0
+
+
+def rebuild(store: Store, on_progress: Callable[[int], object] = lambda _: None) -> int:
+    """One transaction, so that no reader sees half a graph and an interrupted rebuild changes nothing."""
+    count = 0
+    with store.write() as connection:
+        if connection.dialect.name == "postgresql":
+            connection.exec_driver_sql("LOCK TABLE events IN EXCLUSIVE MODE")
+        for table in schema.DERIVED:
+            connection.execute(delete(table))
+        for page in _pages(connection):
+            rows = (
+                row for each in page for row in rederive(decompress(each.body), each.digest, each.arrived_at)
+            )
+            _write_derived(connection, rows)
+            count += len(page)
+            on_progress(len(page))
+    return count
+
+
+def _event_row(entry: Entry) -> Row:
+    times = {"event_time": entry.event_time, "arrived_at": entry.arrived_at}
+    return {"digest": entry.digest, "codec": CODEC, "body": entry.compressed} | times
+
+
+def _pages(connection: Connection) -> Iterator[Sequence[Any]]:
+    in_order = select(schema.events).order_by(schema.events.c.id).limit(PAGE)
+    page = connection.execute(in_order).all()
+    while page:
+        yield page
+        page = connection.execute(in_order.where(schema.events.c.id > page[-1].id)).all()
+
+
+def _write_derived(connection: Connection, rows: Iterable[tuple[Table, Row]]) -> None:
+    by_table: dict[Table, list[Row]] = defaultdict(list)
+    for table, row in rows:
+        by_table[table].append(row)
+    for table in schema.DERIVED:
+        merge_rows(connection, table, by_table[table])
+    mark_jobs(connection, _touched(by_table[schema.jobs], by_table[schema.run_events]))
+
+
+def _touched(jobs: list[Row], run_events: list[Row]) -> set[tuple[int, datetime]]:
+    """Each job once, and once more for each event from the future, which shows only when its time comes."""
+    earliest: dict[int, datetime] = {}
+    for row in jobs:
+        earliest[row["job_id"]] = min(earliest.get(row["job_id"], LATEST), row["first_seen"])
+    early = {
+        (row["job_id"], row["event_time"]) for row in run_events if row["event_time"] > row["arrived_at"]
+    }
+    return {*earliest.items(), *early}

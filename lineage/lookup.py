@@ -1,0 +1,138 @@
+"""Finds the dataset or job that a person means, or says which ones they might mean."""
+
+import difflib
+from collections.abc import Collection, Iterable
+
+from sqlalchemy import Table, bindparam, func, select
+
+from lineage.events import clean_name
+from lineage.identity import canonical, datasets_declared_by, declarations_for, ending_with, shown, spellings
+from lineage.names import Name, leaf_key, name_parts
+from lineage.text import storable
+from lineage.view import View, per_view
+from sql.errors import NotFoundError
+from sql.schema import datasets, jobs
+
+MAX_CANDIDATES = 12
+MAX_COMPARED = 20_000
+
+_JOB_IDS = select(jobs.c.job_id).where(jobs.c.name_key == bindparam("key")).order_by(jobs.c.job_id)
+_JOB_NAMES = (
+    select(jobs).where(jobs.c.job_id == bindparam("job_id")).order_by(jobs.c.first_seen, jobs.c.name_key)
+)
+
+
+def find_dataset(view: View, name: str, namespace: str | None = None) -> Name:
+    """The canonical name of the dataset with this full name, or with this suffix."""
+    if namespace is not None:
+        for spelling in _as_sent(namespace, name):
+            dataset = canonical(view, spelling)
+            if spellings(view, dataset) or declarations_for(view, dataset):
+                return dataset
+        home = canonical(view, clean_name(namespace, name)).namespace
+        # Only the leading steps may be left out. Letter case still counts where the platform says so.
+        inside = [each for each in ending_with(view, storable(name)) if each.namespace == home]
+        if len(inside) == 1 and any(each.name.endswith(f".{name}") for each in spellings(view, inside[0])):
+            return inside[0]
+        raise _unknown(view, "dataset", f"{name} in {namespace}", name, datasets)
+    text = storable(name)
+    found = ending_with(view, text) | _declared_ending_with(view, text)
+    found = found or {canonical(view, each) for each in _names_ending_with(view, datasets, text)}
+    exact = {
+        each for each in found if text in (spelling.name for spelling in spellings(view, each) or [each])
+    }
+    found = exact or found
+    if len(found) == 1:
+        return found.pop()
+    if found:
+        raise _ambiguous("dataset", name, [shown(view, each) for each in found])
+    raise _unknown(view, "dataset", name, name, datasets)
+
+
+def find_job(view: View, name: str, namespace: str | None = None) -> Name:
+    text = storable(name)
+    known = {
+        *_names_ending_with(view, jobs, text),
+        *(job for job in view.settings.jobs if job.name.endswith(text)),
+    }
+    known = {job for job in known if namespace in (None, job.namespace)}
+    whole_steps = {job for job in known if job.name.lower().endswith(f".{text.lower()}")}
+    found = {job for job in known if job.name == text} or whole_steps or known
+    if len(found) == 1:
+        return found.pop()
+    raise _ambiguous("job", name, found) if found else _unknown(view, "job", name, name, jobs)
+
+
+@per_view
+def job_ids_named(view: View, job: Name) -> list[int]:
+    """One name can be several jobs: dbt's structured logs name a model alike in dev and in production."""
+    return list(view.connection.scalars(_JOB_IDS, {"key": job.key})) or [job.key]
+
+
+@per_view
+def job_name(view: View, job_id: int) -> Name | None:
+    """The job's newest name as of the view's instant."""
+    rows = view.connection.execute(_JOB_NAMES, {"job_id": job_id}).all()
+    if not rows:
+        return next((job for job in view.settings.jobs if job.key == job_id), None)
+    row = ([row for row in rows if row.first_seen <= view.at] or rows[:1])[-1]
+    return Name(row.namespace, row.name)
+
+
+def _as_sent(namespace: str, name: str) -> Iterable[Name]:
+    yield Name(namespace, name)
+    yield clean_name(namespace, name)
+
+
+def _declared_ending_with(view: View, suffix: str) -> set[Name]:
+    parts = name_parts(suffix)
+    return {
+        dataset
+        for declared in view.settings.datasets_by_leaf.get(leaf_key(suffix), ())
+        if declared.name and name_parts(declared.name.name)[-len(parts) :] == parts
+        for dataset in datasets_declared_by(view, declared)
+    }
+
+
+def _names_ending_with(view: View, table: Table, suffix: str) -> list[Name]:
+    name = table.c.name
+    matches = name.endswith(suffix, autoescape=True) | func.lower(name).endswith(
+        suffix.lower(), autoescape=True
+    )
+    return [Name(*row) for row in view.connection.execute(select(table.c.namespace, name).where(matches))]
+
+
+def _ambiguous(what: str, text: str, found: Collection[Name]) -> NotFoundError:
+    fix = "Give more of the name, or its namespace:"
+    return NotFoundError(f"{text!r} matches {len(found)} {what}s. {fix}{_listing(sorted(found))}")
+
+
+def _unknown(view: View, what: str, asked: str, text: str, table: Table) -> NotFoundError:
+    rows = view.connection.execute(select(table.c.namespace, table.c.name).limit(MAX_COMPARED))
+    known = sorted(Name(*row) for row in rows)
+    problem = storable(f"No {what} is known as {asked[:300]}.")
+    if not known:
+        return NotFoundError(f"{problem} The store holds no {what}s yet: check --db, or send some events.")
+    matcher, steps = difflib.SequenceMatcher(b=text.lower()[:200]), len(name_parts(text))
+
+    def likeness(candidate: Name) -> float:
+        matcher.set_seq1(".".join(name_parts(candidate.name)[-steps:])[:200])
+        return (
+            1
+            if text.lower() in candidate.name.lower()
+            else matcher.ratio()
+            if matcher.quick_ratio() > 0.6
+            else 0
+        )
+
+    ranked = sorted(((likeness(each), each) for each in known), key=lambda pair: -pair[0])
+    if near := [each for score, each in ranked if score > 0.6]:
+        return NotFoundError(f"{problem} Did you mean:{_listing(near[:5])}")
+    return NotFoundError(f"{problem} The known {what}s are:{_listing(known)}")
+
+
+def _listing(names: list[Name]) -> str:
+    lines = [str(name) for name in names[:MAX_CANDIDATES]]
+    if len(names) > MAX_CANDIDATES:
+        lines.append(f"and {len(names) - MAX_CANDIDATES} more")
+    return "".join(f"\n  {line}" for line in lines)

@@ -1,0 +1,1 @@
+"""What each tool's events really mean. Their quirks end here."""

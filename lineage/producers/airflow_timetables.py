@@ -1,0 +1,69 @@
+"""Reads Airflow's serialised timetables, which carry no class name: their keys tell them apart."""
+
+from datetime import datetime
+from typing import Any
+
+from lineage.facets import instant_or_none
+from lineage.instants import parse_instant
+from lineage.schedules.timetables import CALENDAR_FIELDS, Cron, Dates, Interval, Timetable, Unscheduled
+
+ASSET_KEYS = {"asset_condition", "dataset_condition"}
+UNSCHEDULED_PRESETS = ("@once", "@continuous")
+
+
+def read_timetable(raw: Any, schedule_interval: Any, starts_at: datetime | None) -> Timetable | None:
+    """None if the event does not say. Raises ValueError for a timetable that cannot be followed."""
+    if isinstance(raw, dict):
+        try:
+            return _read(raw, starts_at)
+        except (TypeError, KeyError, AttributeError, OverflowError) as error:
+            raise ValueError(f"the timetable has an unexpected form ({error})") from None
+    if isinstance(schedule_interval, str) and schedule_interval not in UNSCHEDULED_PRESETS:
+        if schedule_interval.endswith(" seconds"):
+            return Interval(seconds=float(schedule_interval.removesuffix(" seconds")), starts_at=starts_at)
+        if schedule_interval.startswith("@") or schedule_interval.count(" ") == 4:
+            return Cron((schedule_interval,), starts_at=starts_at)
+    return None
+
+
+def _read(raw: dict[str, Any], starts_at: datetime | None) -> Timetable:
+    if isinstance(nested := raw.get("timetable"), dict):
+        # An asset-and-time schedule waits for its assets, so a slot without a run is no fault.
+        if "And" in str(raw.get("__type", "")):
+            return Unscheduled()
+        return _read(nested.get("__var", nested), starts_at)
+    if "expression" in raw or "expressions" in raw:
+        expressions = tuple(map(_seconds_first, raw.get("expressions") or [raw["expression"]]))
+        # A data-interval timetable first fires when its first interval is over.
+        at_interval_end = "interval" not in raw and "run_offset" not in raw
+        return Cron(expressions, raw.get("timezone") or "UTC", at_interval_end, starts_at=starts_at)
+    if "delta" in raw:
+        return _interval(raw["delta"], starts_at)
+    if "event_dates" in raw:
+        return Dates(tuple(sorted(filter(None, map(_event_date, _as_list(raw["event_dates"]))))))
+    if raw.keys() - ASSET_KEYS and not raw.keys() & ASSET_KEYS:
+        raise ValueError("this is a custom timetable; declare the DAG's schedule under jobs in the config")
+    return Unscheduled()
+
+
+def _seconds_first(expression: str) -> str:
+    """croniter, which Airflow uses, takes a sixth field as seconds; cronsim wants that first."""
+    fields = expression.replace("?", "*").split()
+    return " ".join(fields[5:] + fields[:5])
+
+
+def _interval(delta: Any, starts_at: datetime | None) -> Interval:
+    if isinstance(delta, dict):
+        weekday = tuple(delta.get("weekday") or ())
+        calendar = tuple(sorted((key, int(value)) for key, value in delta.items() if key in CALENDAR_FIELDS))
+        return Interval(calendar=calendar, weekday=weekday, starts_at=starts_at)
+    return Interval(seconds=float(delta), starts_at=starts_at)
+
+
+def _as_list(value: Any) -> list[Any]:
+    """The provider prints some lists as Python text."""
+    return value.strip("[]").replace("'", "").split(", ") if isinstance(value, str) else list(value)
+
+
+def _event_date(value: Any) -> datetime | None:
+    return parse_instant(value) if value and isinstance(value, str) else instant_or_none(value)

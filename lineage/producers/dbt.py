@@ -1,0 +1,125 @@
+"""dbt, through `dbt-ol` in its default mode and with --consume-structured-logs."""
+
+import re
+import shlex
+
+from msgspec import Struct, field
+
+from lineage.events import Event, Mention
+from lineage.facts import Facts, JobKind, State, Storage, Use
+from lineage.names import Name, key_of
+from lineage.producers.commands import Command, RerunRequest
+from lineage.producers.generic import job_type_of
+from lineage.text import storable
+
+NAME = "dbt"
+
+KINDS = {"JOB": JobKind.INVOCATION, "TEST": JobKind.TEST}
+STORAGE = {"view": Storage.VIEW, "ephemeral": Storage.EPHEMERAL}
+REPLACED_WHOLE = {"table", "view", "seed", "materialized_view"}
+_PLAIN_BUILD = re.compile(r"dbt build --select (?P<selectors>[\w.: -]+) && (?P<send>.*)")
+_MODE_SUFFIX = re.compile(r"(\.build)?(\.run|\.snapshot|\.test)?$")
+
+
+class Node(Struct):
+    unique_id: str
+    database: str | None = None
+    schema: str | None = None
+    alias: str | None = None
+
+    @property
+    def table(self) -> str:
+        return storable(".".join(part for part in (self.database, self.schema, self.alias) if part))
+
+
+class ModelConfig(Struct):
+    materialized: str | None = None
+
+
+class ModelFacet(Struct):
+    config: ModelConfig = field(default_factory=ModelConfig)
+
+
+def sent(event: Event, integration: str) -> bool:
+    return integration == NAME or (integration == "generic" and "/integration/dbt" in event.producer)
+
+
+def refine(event: Event, facts: Facts) -> Facts | None:
+    shape, job_type = facts.shape, job_type_of(event)
+    if job_type == "SQL":
+        # One statement of a node. The node's own events carry its datasets and its error.
+        return None
+    shape.kind = KINDS.get(job_type) or _kind_by_name(shape.job.name, job_type)
+    if event.event_type in ("ABORT", "OTHER") and shape.kind is not JobKind.INVOCATION:
+        facts.state = State.BLOCKED
+    for mention, use in zip((*event.inputs, *event.outputs), (*shape.inputs, *shape.outputs), strict=True):
+        _read_materialization(mention, use)
+    node = event.job_facets.get("dbt_node", Node)
+    if shape.kind is JobKind.TEST:
+        _read_test(facts)
+    elif shape.kind is JobKind.MODEL:
+        shape.query_names_inputs = facts.query is not None
+        if node and node.alias and shape.inputs and not shape.outputs:
+            shape.presumed_output = Name(shape.inputs[0].dataset.namespace, node.table)
+    if shape.kind is not JobKind.INVOCATION:
+        shape.handle = {"select": _selector(storable(node.unique_id) if node else shape.job.name)}
+    if job_type == "SEED":
+        shape.kind = JobKind.SEED
+    if node:
+        # The job's name differs between the two modes, and is the same in dev and production.
+        facts.job_id = key_of(shape.job.namespace, node.unique_id, node.table, shape.kind)
+    return facts
+
+
+def rerun(request: RerunRequest) -> Command | None:
+    selector = request.shape.handle.get("select")
+    if not selector:
+        return None
+    # Plain dbt sends no events, so without the second half the repair would go unnoticed.
+    send = f"OPENLINEAGE_NAMESPACE={shlex.quote(request.shape.job.namespace)} dbt-ol send-events"
+    return Command(f"dbt build --select {shlex.quote(selector)} && {send}")
+
+
+def merge_builds(first: str, second: str) -> str | None:
+    """One command for two consecutive dbt steps, which dbt then orders by itself."""
+    one, two = _PLAIN_BUILD.fullmatch(first), _PLAIN_BUILD.fullmatch(second)
+    if not (one and two and one["send"] == two["send"]):
+        return None
+    selectors = dict.fromkeys(f"{one['selectors']} {two['selectors']}".split())
+    return f"dbt build --select {' '.join(selectors)} && {one['send']}"
+
+
+def _kind_by_name(name: str, job_type: str) -> JobKind:
+    if job_type:
+        return JobKind.MODEL
+    if name.startswith("dbt-run-"):
+        return JobKind.INVOCATION
+    return JobKind.TEST if name.endswith(".test") or name.startswith("test.") else JobKind.MODEL
+
+
+def _read_materialization(mention: Mention, use: Use) -> None:
+    if model := mention.facets.get("dbt_model", ModelFacet):
+        use.storage = STORAGE.get(model.config.materialized or "", Storage.TABLE)
+        use.overwrites = model.config.materialized in REPLACED_WHOLE
+
+
+def _read_test(facts: Facts) -> None:
+    # Structured logs list an audit table whether or not failures are stored.
+    facts.shape.outputs = []
+    assertions = facts.detail.assertions
+    for assertion in assertions:
+        # dbt-ol reports a skipped test as failed. Only a real failure says what it measured.
+        unproven = facts.state is State.FAIL and assertion.message is None and facts.detail.error is None
+        if assertion.passed is False and (unproven or facts.state is State.BLOCKED):
+            assertion.passed, assertion.message = None, None
+    if facts.state is State.FAIL and assertions and all(each.passed is not False for each in assertions):
+        facts.state = State.BLOCKED
+
+
+def _selector(identifier: str) -> str:
+    resource, *path = identifier.split(".")
+    if resource == "source" and len(path) >= 3:
+        return "source:" + ".".join(path[1:])
+    if resource in ("model", "seed", "snapshot", "test") and len(path) >= 2:
+        return path[1] if resource == "test" else ".".join(path[1:])
+    return _MODE_SUFFIX.sub("", identifier, count=1).rpartition(".")[2]

@@ -1,0 +1,37 @@
+"""The producers that need more than the generic reading of an event."""
+
+from typing import Protocol
+
+from lineage.events import Event
+from lineage.facts import Facts
+from lineage.names import Name
+from lineage.producers import airflow, dbt, generic
+from lineage.producers.commands import Command, RerunRequest
+
+
+class Producer(Protocol):
+    NAME: str
+
+    def sent(self, event: Event, integration: str) -> bool: ...
+
+    def refine(self, event: Event, facts: Facts) -> Facts | None:
+        """Corrects the generic reading. None means that the event says nothing about a job."""
+
+    def rerun(self, request: RerunRequest) -> Command | None: ...
+
+
+PRODUCERS: dict[str, Producer] = {producer.NAME: producer for producer in (dbt, airflow)}
+
+
+def read_facts(event: Event, job: Name) -> Facts | None:
+    facts = generic.read(event, job)
+    for producer in PRODUCERS.values():
+        if producer.sent(event, facts.shape.producer):
+            facts.shape.producer = producer.NAME
+            return producer.refine(event, facts)
+    return facts
+
+
+def rerun_command(request: RerunRequest) -> Command | None:
+    producer = PRODUCERS.get(request.shape.producer)
+    return producer.rerun(request) if producer else None

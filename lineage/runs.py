@@ -1,0 +1,97 @@
+"""A run: the events of one job and run id, in event-time order, with their facts accumulated."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+from typing import TypeVar
+
+from lineage.facts import Detail, JobKind, Period, Shape, State, Use
+from lineage.names import Name
+
+Value = TypeVar("Value")
+
+TERMINAL = (State.COMPLETE, State.BLOCKED, State.FAIL)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class RunEvent:
+    digest: bytes
+    state: State
+    event_time: datetime
+    arrived_at: datetime
+    parent_key: int | None
+    shape: Shape
+    detail: Detail
+
+    @property
+    def order(self) -> tuple[datetime, State, bytes]:
+        """Never depends on arrival."""
+        return self.event_time, self.state, self.digest
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    job_id: int
+    run_key: int
+    run_id: str
+    events: list[RunEvent]
+
+    def latest(self, fact: Callable[[RunEvent], Value | None]) -> Value | None:
+        """The last value given: an event that leaves a fact out does not withdraw it."""
+        return next((value for event in reversed(self.events) if (value := fact(event))), None)
+
+    @property
+    def job(self) -> Name:
+        return self.events[-1].shape.job
+
+    @property
+    def started_at(self) -> datetime:
+        return self.events[0].event_time
+
+    @cached_property
+    def ends(self) -> list[RunEvent]:
+        return [event for event in self.events if event.state in TERMINAL]
+
+    @cached_property
+    def shape(self) -> Shape:
+        """The shape that says the most about how to rerun it."""
+        return max((event.shape for event in reversed(self.events)), key=lambda shape: len(shape.handle))
+
+    @property
+    def kind(self) -> JobKind:
+        return self.shape.kind
+
+    @cached_property
+    def parent_link(self) -> RunEvent | None:
+        # The first: marking a task by hand names a DAG run that the task never ran in.
+        return next((event for event in self.events if event.parent_key is not None), None)
+
+    @cached_property
+    def period(self) -> Period | None:
+        return self.latest(lambda event: event.detail.period)
+
+    @cached_property
+    def map_index(self) -> int | None:
+        return next((index for event in self.events if (index := event.detail.map_index) is not None), None)
+
+    @property
+    def cycle(self) -> str | int | None:
+        """Equal for the tries and mapped indexes of one scheduled run, also across a clear."""
+        if self.period and self.period.label:
+            return self.period.label
+        return self.parent_link.parent_key if self.parent_link else None
+
+    @cached_property
+    def inputs(self) -> list[Use]:
+        return list({use.dataset: use for event in self.events for use in event.shape.inputs}.values())
+
+    @cached_property
+    def outputs(self) -> list[Use]:
+        uses = [use for event in self.events for use in event.shape.outputs]
+        uses.sort(key=lambda use: use != Use(use.dataset))
+        return list({use.dataset: use for use in uses}.values())
+
+    @property
+    def streaming(self) -> bool:
+        return any(event.shape.streaming for event in self.events)

@@ -1,0 +1,71 @@
+"""What the config tells this layer."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from functools import cached_property
+from typing import Protocol
+
+from sqlalchemy import Connection
+
+from lineage.names import Name, leaf_key
+from lineage.schedules.timetables import Timetable
+
+
+@dataclass(frozen=True)
+class DeclaredJob:
+    timetable: Timetable | None
+    grace: timedelta | None = None
+    owner: str | None = None
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A check's latest verdict. `failing_since` is None unless it failed."""
+
+    evaluated_at: datetime
+    failing_since: datetime | None
+    message: str
+
+
+class CheckHistory(Protocol):
+    """The stored results of one warehouse check, which a higher layer keeps."""
+
+    @property
+    def key(self) -> int: ...
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def judges_content(self) -> bool:
+        """False for a check that fails because data is late or missing, which a failed load explains."""
+
+    def verdict(self, connection: Connection, at: datetime) -> Reading | None: ...
+
+    def blind_spot(self, connection: Connection, at: datetime) -> str | None:
+        """Why the check could not judge at its latest try, if it could not."""
+
+
+@dataclass(frozen=True)
+class DeclaredDataset:
+    table: str
+    # The table's full name, where its warehouse is known.
+    name: Name | None = None
+    owner: str | None = None
+    runbook: str | None = None
+    tolerates: timedelta | None = None
+    checks: Sequence[CheckHistory] = ()
+
+
+@dataclass(frozen=True)
+class Settings:
+    jobs: Mapping[Name, DeclaredJob] = field(default_factory=dict)
+    datasets: Sequence[DeclaredDataset] = ()
+
+    @cached_property
+    def datasets_by_leaf(self) -> dict[int, list[DeclaredDataset]]:
+        by_leaf: dict[int, list[DeclaredDataset]] = {}
+        for declared in self.datasets:
+            by_leaf.setdefault(leaf_key(declared.table), []).append(declared)
+        return by_leaf

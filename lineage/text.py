@@ -1,0 +1,62 @@
+"""Makes producers' text safe to store and to show."""
+
+import re
+
+_UNSTORABLE = re.compile("[\x00\ud800-\udfff\ufffd]")
+_URL_CREDENTIALS = re.compile(r"(?<=://)[^\s/@:]{0,200}:[^\s/]{0,500}@")
+_URL_USER = re.compile(r"(?<=://)[^/]*@")
+_SECRET_SETTING = re.compile(
+    r"""(?ix)
+    (   (?: password | passwd | pwd | secret | token | signature | credentials?
+          | (?:api|access|account|secret|private)[_-]?key )
+        ["']? \s{0,3} [=:] \s{0,3}
+      | (?: password | identified \s by | credentials | secret_access_key ) \s (?=')
+      | authorization ["']? \s? [=:] \s? ["']? (?: bearer | basic ) \s
+    )
+    ( '[^']*' | "[^"]*" | [^\s;&,'"]+ )"""
+)
+_SECRET_HINTS = (
+    "pass",
+    "pwd",
+    "secret",
+    "token",
+    "signature",
+    "credential",
+    "key",
+    "identified",
+    "authorization",
+)
+# Azure puts the container, not a user, before the @.
+_CONTAINER_SCHEMES = ("abfs", "wasb")
+
+
+def storable(text: str) -> str:
+    """Escapes NUL and lone surrogates, which PostgreSQL refuses, without making two texts equal."""
+    if text.isascii() and "\x00" not in text:
+        return text
+    return _UNSTORABLE.sub(lambda match: f"\ufffd{ord(match[0]):04x}", text)
+
+
+def redact(text: str) -> str:
+    """Hides passwords in URLs and the values of settings with a secret's name."""
+    if "@" in text:
+        text = _URL_CREDENTIALS.sub("", text)
+    lowered = text.lower()
+    if any(hint in lowered for hint in _SECRET_HINTS):
+        text = _SECRET_SETTING.sub(r"\1***", text)
+    return text
+
+
+def without_credentials(name: str) -> str:
+    """A name without its user too, since two users reach the same table."""
+    if "@" in name and not name.startswith(_CONTAINER_SCHEMES):
+        name = _URL_USER.sub("", name)
+    return redact(name) if "=" in name or "@" in name else name
+
+
+def shorten(text: str, limit: int) -> str:
+    return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def first_line(text: str) -> str:
+    return text.strip().partition("\n")[0]

@@ -1,0 +1,96 @@
+"""The answers that the command line, the API and alerts all show."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+
+from lineage.names import Name
+
+
+class Status(StrEnum):
+    HEALTHY = "healthy"
+    AT_RISK = "at_risk"
+    BROKEN = "broken"
+    UNKNOWN = "unknown"
+
+
+class CauseKind(StrEnum):
+    FAILED = "failed"
+    LOST = "lost"
+    MISSED = "missed"
+    TEST_FAILED = "test_failed"
+    CHECK_FAILED = "check_failed"
+    SKIPPED = "skipped"
+    MARKED_SUCCESS = "marked_success"
+
+
+@dataclass(frozen=True)
+class Cause:
+    kind: CauseKind
+    job: Name | None
+    run_id: str | None
+    dataset: Name | None
+    since: datetime
+    # The fault itself is over, but the dataset has not been rebuilt since.
+    fixed: bool
+    message: str
+    owner: str | None
+    log_url: str | None
+    # The datasets from the cause's own to the one asked about.
+    path: list[Name]
+    effect: Status
+    last_good: datetime | None = None
+    check: str | None = None
+
+
+@dataclass(frozen=True)
+class Step:
+    job: Name
+    command: str | None
+    note: str | None = None
+
+
+@dataclass(frozen=True)
+class Gap:
+    dataset: Name
+    message: str
+    fix: str
+
+
+@dataclass(frozen=True)
+class Symptom:
+    """A failing check that one of the causes explains."""
+
+    dataset: Name
+    check: str
+    message: str
+
+
+@dataclass(frozen=True)
+class Trace:
+    dataset: Name
+    at: datetime
+    status: Status
+    causes: list[Cause]
+    rerun: list[Step]
+    gaps: list[Gap]
+    symptoms: list[Symptom]
+    built_at: datetime | None
+    built_by: Name | None
+    runbook: str | None
+
+
+@dataclass(frozen=True)
+class MissedJob:
+    job: Name
+    due_at: datetime
+    count: int
+    schedule: str
+    source: str
+    # Those that the job writes, then those downstream.
+    datasets: list[Name]
+
+
+@dataclass(frozen=True)
+class MissedJobs:
+    missed: list[MissedJob]

@@ -1,0 +1,202 @@
+"""Finds the roots behind a job that did not get to run. Wrappers and blocked jobs are only consequences."""
+
+from dataclasses import replace
+from datetime import datetime
+
+from lineage.attempts import FAILURES, Attempt, attempts_before, attempts_of, final_attempt, is_backfill
+from lineage.facts import JobKind, Outcome, Role
+from lineage.graph import datasets_touched, inputs_of, known_outputs, outputs_of, writes_anything
+from lineage.history import children, descendants
+from lineage.identity import canonical
+from lineage.names import Name
+from lineage.runs import Run
+from lineage.tracing.answers import CauseKind
+from lineage.tracing.dag_runs import chain_above, cycle_attempts, task_name, words_of
+from lineage.tracing.findings import Finding, Turn, failed_tests, failure, job_root
+from lineage.tracing.writers import writer_records
+from lineage.view import View, per_view
+
+SILENT_FAILURE = (
+    "Its DAG run reports it as failed, but it sent no failure of its own; its log has the reason."
+)
+SKIPPED = "It was skipped, so it wrote nothing."
+
+
+def behind_failed_run(view: View, attempt: Attempt, dataset: Name) -> list[Finding]:
+    """The roots for a dataset whose writer had no turn inside this failed run."""
+    family = (attempt.run, *descendants(view, attempt.run))
+    by_inputs = [
+        f for run in family if run.kind is JobKind.INVOCATION for f in behind_inputs(view, run, dataset)
+    ]
+    return by_inputs or [_finding(view, root, dataset) for root in innermost_failures(view, attempt)]
+
+
+def behind_inputs(view: View, invocation: Run, dataset: Name) -> list[Finding]:
+    """The failures in this invocation that reach the dataset through tables that it did not build."""
+    culprits, built = _invocation_results(view, invocation)
+    ended_at = invocation.events[-1].event_time
+    found: list[Finding] = []
+    paths: dict[Name, tuple[Name, ...]] = {dataset: (dataset,)}
+    queue = [dataset] if culprits else []
+    for current in queue:
+        for source in sorted(_planned_inputs(view, current, ended_at) - paths.keys()):
+            paths[source] = (source, *paths[current])
+            found += [replace(finding, via=paths[current]) for finding in culprits.get(source, ())]
+            if source not in built and source not in culprits:
+                queue.append(source)
+    return found
+
+
+def behind_standing_inputs(view: View, blocked: Attempt, dataset: Name) -> list[Finding]:
+    """For a model whose invocation is unknown: the failures that stood above it when it was passed over."""
+    found = []
+    paths: dict[Name, tuple[Name, ...]] = {dataset: (dataset,)}
+    queue = [dataset]
+    for current in queue:
+        for source in sorted(_planned_inputs(view, current, blocked.ended_at) - paths.keys()):
+            paths[source] = (source, *paths[current])
+            for trouble in (
+                each for r in writer_records(view, source, blocked.ended_at) for each in r.troubles[:1]
+            ):
+                if trouble.outcome in FAILURES:
+                    found.append(replace(failure(view, trouble, source), via=paths[current]))
+                elif trouble.outcome is Outcome.BLOCKED:
+                    queue.append(source)
+    return found
+
+
+def behind_blocked_task(view: View, verdict: Attempt, task: str, dataset: Name) -> list[Finding]:
+    line, above = chain_above(view, verdict, task, Outcome.BLOCKED)
+    found = []
+    for name in above:
+        last_by_index = {each.run.map_index: each for each in cycle_attempts(view, verdict.run, name)}
+        failed = [each for each in last_by_index.values() if each.outcome in FAILURES]
+        found += [_finding(view, root, dataset) for each in failed for root in innermost_failures(view, each)]
+        if not failed and words_of(verdict).get(name) is Outcome.FAILED:
+            found.append(silent_failure(view, verdict, name, dataset))
+    held_up = tuple(Turn(verdict.run, task_name(verdict.run, name)) for name in line)
+    # With no failed task above, the DAG run itself was stopped.
+    return [replace(finding, held_up=held_up) for finding in found or [_finding(view, verdict, dataset)]]
+
+
+def silent_failure(view: View, verdict: Attempt, task: str, dataset: Name) -> Finding:
+    turn = Turn(verdict.run, task_name(verdict.run, task))
+    return replace(
+        failure(view, verdict, dataset),
+        root=job_root(turn.job_id),
+        subject=turn.job_id,
+        job=turn.job,
+        turn=turn,
+        message=SILENT_FAILURE,
+        repaired=_succeeded_since(view, turn.job_id, verdict.ended_at),
+    )
+
+
+def skip(view: View, verdict: Attempt | None, turn: Turn, dataset: Name, skipped_at: datetime) -> Finding:
+    """Names the first skipped task of the chain that leads to this one."""
+    held_up: tuple[Turn, ...] = ()
+    if verdict:
+        line = chain_above(view, verdict, turn.job.name, Outcome.SKIPPED)[0]
+        silent = verdict.run.latest(lambda event: event.shape.silent_children) or []
+        first = next((name for name in line if name not in silent), turn.job.name)
+        if first != turn.job.name:
+            turn, *rest = (
+                Turn(verdict.run, task_name(verdict.run, name)) for name in line[line.index(first) :]
+            )
+            held_up = tuple(rest)
+    origin = _origin(known_outputs(view, turn.job_id, skipped_at) if held_up else set(), dataset)
+    return Finding(
+        kind=CauseKind.SKIPPED,
+        root=f"skip:{turn.job_id}",
+        subject=turn.job_id,
+        dataset=origin,
+        since=skipped_at,
+        latest_at=skipped_at,
+        message=SKIPPED,
+        job=turn.job,
+        turn=turn,
+        breaks=False,
+        quiet=True,
+        via=() if origin == dataset else (dataset,),
+        held_up=held_up,
+    )
+
+
+def innermost_failures(view: View, attempt: Attempt) -> list[Attempt]:
+    roots, queue, seen = [], [attempt], {attempt.run}
+    for outer in queue:
+        inner = [] if outer.run.kind in (JobKind.MODEL, JobKind.TEST) else _failed_children(view, outer.run)
+        inner = [each for each in inner if each.run not in seen]
+        seen.update(each.run for each in inner)
+        queue += inner
+        roots += [] if inner else [outer]
+    return roots
+
+
+def _failed_children(view: View, run: Run) -> list[Attempt]:
+    last = {(child.job_id, child.map_index): final_attempt(view, child) for child in children(view, run)}
+    return [attempt for attempt in last.values() if attempt.outcome in FAILURES]
+
+
+def _finding(view: View, root: Attempt, held_up: Name) -> Finding:
+    """Places a root on the dataset that it harmed itself, so that it is one cause from anywhere."""
+    own = _own_findings(view, root)
+    if own:
+        finding = own[_origin(set(own), held_up)]
+        return finding if finding.dataset == held_up else replace(finding, via=(held_up,))
+    finding = failure(view, root, held_up)
+    if any(each.outcome is Outcome.MARKED_SUCCESS for each in attempts_of(view, root.run).values()):
+        return replace(finding, kind=CauseKind.MARKED_SUCCESS, breaks=False, quiet=True)
+    # Another invocation's success says nothing: they all share one name.
+    is_shared = root.run.kind is JobKind.INVOCATION
+    return replace(finding, repaired=not is_shared and _succeeded_since(view, root.run.job_id, root.ended_at))
+
+
+def _own_findings(view: View, attempt: Attempt) -> dict[Name, Finding]:
+    run = attempt.run
+    failed = [
+        each for each in attempt.event.detail.assertions if each.passed is False and not each.warns_only
+    ]
+    tested = {canonical(view, each.dataset) for each in failed}
+    if not tested and writes_anything(view, run.job_id):
+        outputs = outputs_of(view, run) or known_outputs(view, run.job_id, attempt.ended_at, run.map_index)
+        return {output: failure(view, attempt, output) for output in outputs}
+    if not tested and run.kind is not JobKind.TEST:
+        tested = datasets_touched(view, run.job_id, Role.MAY_FAIL_TESTS)
+    on_dataset = {name: [each for each in failed if canonical(view, each.dataset) == name] for name in tested}
+    return {
+        name: failed_tests(view, attempt, name, tests, attempt.ended_at) for name, tests in on_dataset.items()
+    }
+
+
+def _origin(candidates: set[Name], held_up: Name) -> Name:
+    return held_up if held_up in candidates or not candidates else min(candidates)
+
+
+@per_view
+def _invocation_results(view: View, invocation: Run) -> tuple[dict[Name, list[Finding]], set[Name]]:
+    attempts = [final_attempt(view, child) for child in children(view, invocation)]
+    only_tests = all(each.run.kind is JobKind.TEST for each in attempts)
+    culprits: dict[Name, list[Finding]] = {}
+    for attempt in attempts:
+        # `dbt test` by hand builds nothing, so its failures hold nothing up.
+        if attempt.outcome in FAILURES and not (only_tests and invocation.parent_link is None):
+            for dataset, finding in _own_findings(view, attempt).items():
+                culprits.setdefault(dataset, []).append(finding)
+    succeeded = (each.run for each in attempts if each.outcome is Outcome.SUCCEEDED)
+    return culprits, {output for run in succeeded for output in outputs_of(view, run)}
+
+
+def _planned_inputs(view: View, dataset: Name, instant: datetime) -> set[Name]:
+    records = writer_records(view, dataset, instant)
+    attempts = (each for record in records for each in (record.write, *record.troubles[:1]) if each)
+    return {source for attempt in attempts for source in inputs_of(view, attempt.run)}
+
+
+def _succeeded_since(view: View, job_id: int, instant: datetime) -> bool:
+    for attempt in attempts_before(view, job_id, view.at):
+        if attempt.ended_at <= instant or attempt.outcome in FAILURES:
+            return False
+        if attempt.outcome is Outcome.SUCCEEDED and not is_backfill(view, attempt.run):
+            return True
+    return False

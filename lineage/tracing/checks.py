@@ -1,0 +1,68 @@
+"""What the warehouse checks in the config say about a dataset."""
+
+from datetime import datetime
+
+from lineage.decisions import accepted_until
+from lineage.identity import declarations_for
+from lineage.instants import EARLIEST
+from lineage.names import Name
+from lineage.settings import CheckHistory, Reading
+from lineage.tracing.answers import CauseKind
+from lineage.tracing.findings import Finding
+from lineage.tracing.versions import AWAITING, version_ends_at
+from lineage.tracing.writers import latest_build
+from lineage.view import View, per_view
+
+
+def checks_of(view: View, dataset: Name) -> list[CheckHistory]:
+    return [check for declared in declarations_for(view, dataset) for check in declared.checks]
+
+
+def check_root(key: int) -> str:
+    return f"check:{key}"
+
+
+def check_faults(view: View, dataset: Name, instant: datetime) -> list[Finding]:
+    return [
+        finding for check in checks_of(view, dataset) if (finding := _judge(view, check, dataset, instant))
+    ]
+
+
+def _judge(view: View, check: CheckHistory, dataset: Name, instant: datetime) -> Finding | None:
+    build = latest_build(view, dataset, instant)
+    built_at = build.ended_at if build else EARLIEST
+    so_far = _failure(view, check, instant)
+    if so_far and so_far.evaluated_at >= built_at:
+        return _finding(check, dataset, so_far, proven=True)
+    # A table that goes stale after it was read has not harmed its reader.
+    if so_far or check.judges_content:
+        in_the_end = _failure(view, check, version_ends_at(view, dataset, instant))
+        is_same_trouble = in_the_end and so_far and in_the_end.failing_since == so_far.failing_since
+        if in_the_end and in_the_end.evaluated_at >= built_at and (is_same_trouble or check.judges_content):
+            return _finding(check, dataset, in_the_end, proven=True)
+    if so_far and so_far == _failure(view, check, view.at):
+        return _finding(check, dataset, so_far, proven=False)
+    return None
+
+
+@per_view
+def _failure(view: View, check: CheckHistory, instant: datetime) -> Reading | None:
+    reading = check.verdict(view.connection, instant)
+    since = reading and reading.failing_since
+    return reading if since and since > accepted_until(view, check.key) else None
+
+
+def _finding(check: CheckHistory, dataset: Name, reading: Reading, *, proven: bool) -> Finding:
+    return Finding(
+        kind=CauseKind.CHECK_FAILED,
+        root=check_root(check.key),
+        subject=check.key,
+        dataset=dataset,
+        since=reading.failing_since or reading.evaluated_at,
+        latest_at=reading.evaluated_at,
+        message=reading.message if proven else f"{reading.message}\n{AWAITING}",
+        check=check.name,
+        breaks=proven,
+        quiet=not proven,
+        bad_content=check.judges_content,
+    )

@@ -1,0 +1,117 @@
+"""Reduces what a walk saw to root causes."""
+
+from dataclasses import dataclass, replace
+
+import networkx as nx
+
+from lineage.names import Name
+from lineage.tracing.answers import CauseKind
+from lineage.tracing.examination import own_findings
+from lineage.tracing.findings import Finding
+from lineage.tracing.walk import Sighting, Stop, Walk, walk_upstream
+from lineage.view import View, per_view
+
+
+@dataclass(frozen=True)
+class Root:
+    finding: Finding
+    # Whether it makes the dataset asked about broken, and not just at risk.
+    breaks: bool
+    fixed: bool
+    # From the finding's dataset to the one asked about.
+    path: list[Name]
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    walk: Walk
+    # The worst first.
+    roots: list[Root]
+    # Failing checks that a root explains, each with that root.
+    symptoms: dict[Finding, str]
+
+
+@per_view
+def diagnose(view: View, dataset: Name) -> Diagnosis:
+    walk = walk_upstream(view, dataset)
+    sightings = [each for each in walk.sightings if each.carried or each.finding.breaks]
+    symptoms: dict[Finding, str] = {}
+    proven: set[str] = set()
+    groups: dict[tuple[str, Name | None], list[Sighting]] = {}
+    for sighting in sightings:
+        finding = sighting.finding
+        if explanations := _explanations(walk, sighting, sightings):
+            symptoms[finding] = min(
+                explanations, key=lambda each: (each.check is not None, each.since, each.root)
+            ).root
+            # The symptom shows that the harm has arrived.
+            proven.update(each.root for each in explanations if sighting.carried and finding.breaks)
+        else:
+            groups.setdefault((finding.root, finding.job if finding.scheduled_job_id else None), []).append(
+                sighting
+            )
+    roots = [_root(view, walk, group, proven=root in proven) for (root, _), group in groups.items()]
+    roots.sort(
+        key=lambda each: (each.fixed, not each.breaks, each.finding.since, each.finding.root, each.path)
+    )
+    return Diagnosis(walk, roots, symptoms)
+
+
+def standing(view: View, finding: Finding) -> Finding | None:
+    """The same fault as it is now, unless it has been fixed."""
+    now = own_findings(view, finding.dataset, view.at) if finding.dataset else [finding]
+    same = [
+        each
+        for each in now
+        if each.root == finding.root and each.dataset == finding.dataset and not each.repaired
+    ]
+    return max(same, key=lambda each: (each.breaks, each.latest_at), default=None)
+
+
+def _root(view: View, walk: Walk, group: list[Sighting], *, proven: bool) -> Root:
+    def weight(each: Sighting) -> tuple[bool, bool, bool]:
+        return standing(view, each.finding) is not None, each.carried and each.finding.breaks, each.carried
+
+    chosen = max(group, key=weight)
+    finding, now = chosen.finding, standing(view, chosen.finding)
+    path = [*_held_up_path(walk, chosen), *walk.path_down(chosen.stop)]
+    breaks = proven or any(each.carried and each.finding.breaks for each in group)
+    if now and now.kind is CauseKind.MARKED_SUCCESS and finding.breaks:
+        finding = replace(finding, message=now.message)
+    elif now and now.breaks:
+        finding = now
+    return Root(finding, breaks, now is None, path)
+
+
+def _held_up_path(walk: Walk, sighting: Sighting) -> list[Name]:
+    """From the fault's own dataset to just above the one whose writer it held up."""
+    finding = sighting.finding
+    if not finding.via or finding.dataset is None:
+        return []
+    if finding.held_up:
+        # Task order says who was held up; the data's own route is the better one to show.
+        for stop, route in nx.single_source_shortest_path(walk.graph, sighting.stop).items():
+            if stop.dataset == finding.dataset:
+                return [each.dataset for each in reversed(route[1:])]
+    return [finding.dataset, *finding.via[:-1]]
+
+
+def _explanations(walk: Walk, sighting: Sighting, sightings: list[Sighting]) -> list[Finding]:
+    """The faults at or above a late or short table that account for it."""
+    symptom = sighting.finding
+    if symptom.kind is not CauseKind.CHECK_FAILED or symptom.bad_content:
+        return []
+    above: set[Stop] = nx.descendants(walk.graph, sighting.stop)
+
+    def explains(other: Sighting) -> bool:
+        if not other.finding.breaks:
+            return False
+        if other.finding.kind is not CauseKind.CHECK_FAILED:
+            return other.stop == sighting.stop or other.stop in above
+        # Tables in a loop must not all explain each other away.
+        is_above = other.stop in above and other.finding.dataset != symptom.dataset
+        return is_above and all(
+            each.dataset != symptom.dataset for each in nx.descendants(walk.graph, other.stop)
+        )
+
+    return [other.finding for other in sightings if explains(other)]

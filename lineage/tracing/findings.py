@@ -1,0 +1,127 @@
+"""A finding is one thing wrong with one dataset at one instant, traced to the job or check at fault."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from lineage.attempts import Attempt, final_attempt, is_backfill
+from lineage.facts import Assertion, Outcome
+from lineage.history import ancestors
+from lineage.instants import format_instant
+from lineage.names import Name
+from lineage.runs import Run
+from lineage.tracing.answers import CauseKind
+from lineage.view import View
+
+NO_ERROR_TEXT = "It failed without sending an error message; its log has the reason."
+
+
+@dataclass(frozen=True)
+class Turn:
+    """A job's place in a run: the run itself, or the turn that `child` should have had inside it."""
+
+    run: Run
+    child: Name | None = None
+
+    @property
+    def job(self) -> Name:
+        return self.child or self.run.job
+
+    @property
+    def job_id(self) -> int:
+        return self.child.key if self.child else self.run.job_id
+
+
+@dataclass(frozen=True, eq=False)
+class Finding:
+    kind: CauseKind
+    # Equal for all findings with one root cause. Incidents are keyed by it.
+    root: str
+    # The job or check that a person would accept.
+    subject: int
+    # Where the fault entered the data. None for a missed job that writes nothing we know of.
+    dataset: Name | None
+    since: datetime
+    latest_at: datetime
+    message: str
+    job: Name | None = None
+    turn: Turn | None = None
+    check: str | None = None
+    # False where the dataset is only at risk.
+    breaks: bool = True
+    # True where the rows are wrong, not merely late.
+    bad_content: bool = False
+    # The job at fault has since succeeded, though what it held up has not run.
+    repaired: bool = False
+    # Nobody needs to hear of it yet: a retry is to come, say.
+    quiet: bool = False
+    # How long after the fact we learned of it.
+    learned_at: datetime | None = None
+    # The datasets after `dataset` that it held up, ending with the one examined.
+    via: tuple[Name, ...] = ()
+    # The tasks that it held up, in order.
+    held_up: tuple[Turn, ...] = ()
+    # The job whose schedule was missed.
+    scheduled_job_id: int | None = None
+
+
+def job_root(job_id: int) -> str:
+    return f"job:{job_id}"
+
+
+def failure(view: View, attempt: Attempt, dataset: Name, since: datetime | None = None) -> Finding:
+    """From an attempt that failed, was lost, or was marked successful by hand."""
+    run = attempt.run
+    kind = CauseKind.FAILED
+    message = attempt.event.detail.error or run.latest(lambda event: event.detail.error) or NO_ERROR_TEXT
+    if attempt.outcome is Outcome.LOST:
+        kind = CauseKind.LOST
+        message = f"It started at {format_instant(attempt.started_at)} and never reported an end."
+    backfill = is_backfill(view, run)
+    prefix = ("A run for an earlier period: " if backfill else "") + (
+        "" if run.map_index is None else f"Map index {run.map_index}: "
+    )
+    return Finding(
+        kind=kind,
+        root=job_root(run.job_id),
+        subject=run.job_id,
+        dataset=dataset,
+        since=since or attempt.ended_at,
+        latest_at=attempt.ended_at,
+        message=prefix + message,
+        job=run.job,
+        turn=Turn(run),
+        breaks=not backfill,
+        quiet=backfill or retry_to_come(view, run),
+        learned_at=attempt.event.arrived_at,
+    )
+
+
+def failed_tests(
+    view: View, attempt: Attempt, dataset: Name, failed: list[Assertion], since: datetime
+) -> Finding:
+    run = attempt.run
+    lines = [f"{each.name} failed" + (f": {each.message}" if each.message else "") for each in failed]
+    return Finding(
+        kind=CauseKind.TEST_FAILED,
+        root=job_root(run.job_id),
+        subject=run.job_id,
+        dataset=dataset,
+        since=since,
+        latest_at=attempt.ended_at,
+        message="\n".join(lines) or run.latest(lambda event: event.detail.error) or NO_ERROR_TEXT,
+        job=run.job,
+        turn=Turn(run),
+        bad_content=True,
+        quiet=retry_to_come(view, run),
+        learned_at=attempt.event.arrived_at,
+    )
+
+
+def retry_to_come(view: View, run: Run) -> bool:
+    """Whether a task around the run will be tried again, and the run with it."""
+    return any(
+        each.latest(lambda event: event.detail.has_retries_left)
+        and final_attempt(view, each).outcome in (Outcome.RUNNING, Outcome.RETRYING)
+        and not any(outer.ends for outer in ancestors(view, each))
+        for each in ancestors(view, run)
+    )

@@ -1,0 +1,93 @@
+"""The one walk upstream. It visits each input as it was when it was read, and as it is now."""
+
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import NamedTuple
+
+import networkx as nx
+
+from lineage.identity import declarations_for
+from lineage.names import Name
+from lineage.tracing.examination import current_inputs, own_findings, readings
+from lineage.tracing.findings import Finding
+from lineage.tracing.writers import latest_build
+from lineage.view import View
+
+
+class Stop(NamedTuple):
+    dataset: Name
+    at: datetime
+    # Set below a dataset that tolerates late inputs: lateness is forgiven if the last write is this recent.
+    fresh_enough: datetime | None = None
+
+
+@dataclass(frozen=True)
+class Sighting:
+    finding: Finding
+    stop: Stop
+    # Whether the fault is in the rows of the dataset asked about, or only on its way there.
+    carried: bool
+
+
+@dataclass
+class Walk:
+    start: Stop
+    sightings: list[Sighting] = field(default_factory=list)
+    reached_from: dict[Stop, Stop | None] = field(default_factory=dict)
+    # Edges point upstream. `carries` is true where rows really flowed.
+    graph: "nx.DiGraph[Stop]" = field(default_factory=nx.DiGraph)
+
+    def path_down(self, stop: Stop | None) -> Iterator[Name]:
+        while stop is not None:
+            yield stop.dataset
+            stop = self.reached_from[stop]
+
+
+def walk_upstream(view: View, dataset: Name) -> Walk:
+    walk = Walk(Stop(dataset, view.at))
+    walk.graph.add_node(walk.start)
+    visited: set[Name] = set()
+    # Everything that was carried is visited first, so each stop gets its strongest and shortest path.
+    queues: dict[bool, deque[tuple[Stop, Stop | None]]] = {True: deque([(walk.start, None)]), False: deque()}
+    for carried, queue in queues.items():
+        while queue:
+            stop, origin = queue.popleft()
+            if stop in walk.reached_from:
+                continue
+            walk.reached_from[stop] = origin
+            visited.add(stop.dataset)
+            walk.sightings += [Sighting(each, stop, carried) for each in _unforgiven(view, stop)]
+            for source, carries in _sources(view, stop):
+                # Going round a loop would find its old faults for ever.
+                if (
+                    source not in walk.reached_from
+                    and source.dataset in visited
+                    and source.dataset in walk.path_down(stop)
+                ):
+                    continue
+                was_carrying = walk.graph.get_edge_data(stop, source, {}).get("carries", False)
+                walk.graph.add_edge(stop, source, carries=carries or was_carrying)
+                queues[carried and carries].append((source, stop))
+    return walk
+
+
+def _sources(view: View, stop: Stop) -> Iterator[tuple[Stop, bool]]:
+    tolerances = [each.tolerates for each in declarations_for(view, stop.dataset) if each.tolerates]
+    for reading in readings(view, stop.dataset, stop.at):
+        limits = [reading.at - tolerance for tolerance in tolerances] + (
+            [stop.fresh_enough] if stop.fresh_enough else []
+        )
+        yield Stop(reading.dataset, reading.at, min(limits, default=None)), reading.certain
+    if stop.at == view.at and stop.fresh_enough is None:
+        for source in current_inputs(view, stop.dataset):
+            yield Stop(source, view.at), False
+
+
+def _unforgiven(view: View, stop: Stop) -> list[Finding]:
+    findings = own_findings(view, stop.dataset, stop.at)
+    build = latest_build(view, stop.dataset, stop.at) if findings and stop.fresh_enough else None
+    if build and stop.fresh_enough and build.ended_at >= stop.fresh_enough:
+        return [each for each in findings if each.bad_content]
+    return findings

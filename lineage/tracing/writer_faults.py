@@ -1,0 +1,144 @@
+"""What stands against a dataset's writers at an instant."""
+
+from dataclasses import replace
+from datetime import datetime
+
+from lineage.attempts import FAILURES, Attempt, final_attempt, is_backfill
+from lineage.decisions import accepted_until
+from lineage.facts import Outcome
+from lineage.graph import overwrites
+from lineage.history import ancestors, children, parent_of
+from lineage.instants import EARLIEST
+from lineage.names import Name
+from lineage.tracing import blame
+from lineage.tracing.absences import Absence, absences, verdict_on
+from lineage.tracing.answers import CauseKind
+from lineage.tracing.findings import Finding, Turn, failure
+from lineage.tracing.overdue import missed_writes
+from lineage.tracing.writers import WriterRecord, writer_records
+from lineage.view import View
+
+MARKED = "It was marked successful without writing anything."
+
+
+def writer_faults(view: View, dataset: Name, instant: datetime) -> list[Finding]:
+    records = writer_records(view, dataset, instant)
+    found = [
+        finding
+        for record in records
+        for finding in (
+            *_troubles(view, record, dataset, instant),
+            *missed_writes(view, record, dataset, instant),
+        )
+        if not any(
+            _cleared_by(view, other.write, record, finding, dataset)
+            for other in records
+            if other is not record
+        )
+    ]
+    # A task that fails because the job inside it did is no cause of its own.
+    wrappers = {
+        outer for each in found if _is_failure(each) and each.turn for outer in ancestors(view, each.turn.run)
+    }
+    return [each for each in found if not (_is_failure(each) and each.turn and each.turn.run in wrappers)]
+
+
+def _is_failure(finding: Finding) -> bool:
+    is_own_run = finding.turn is not None and finding.turn.child is None
+    return is_own_run and finding.kind in (CauseKind.FAILED, CauseKind.LOST)
+
+
+def _troubles(view: View, record: WriterRecord, dataset: Name, instant: datetime) -> list[Finding]:
+    accepted = accepted_until(view, record.job_id)
+    troubles = [each for each in record.troubles if each.ended_at > accepted]
+    turns = [*_own_absences(view, troubles, dataset), *absences(view, record, dataset, instant)]
+    turns = sorted((each for each in turns if each.at > accepted), key=lambda each: each.at, reverse=True)
+    failures = _failures(view, [each for each in troubles if each.outcome in FAILURES], dataset)
+    failed_at = max((each.latest_at for each in failures if each.breaks), default=EARLIEST)
+    # A writer that has run and failed since is no longer held up by whatever blocked it.
+    blocked = [
+        each for each in turns if each.outcome in (Outcome.BLOCKED, Outcome.FAILED) and each.at > failed_at
+    ]
+    latest = max(blocked, key=lambda each: any(finding.breaks for finding in each.findings), default=None)
+    found = failures + (
+        [replace(each, latest_at=max(each.latest_at, latest.at)) for each in latest.findings]
+        if latest
+        else []
+    )
+
+    by_hand = [each for each in troubles if each.outcome is Outcome.MARKED_SUCCESS]
+    vouched_at = max((each.at for each in turns if each.outcome is Outcome.MARKED_SUCCESS), default=EARLIEST)
+    found = [_lowered(each) if _was_marked(each, by_hand, vouched_at) else each for each in found]
+    if by_hand and not any(each.kind is CauseKind.MARKED_SUCCESS for each in found):
+        found.append(replace(_lowered(failure(view, by_hand[0], dataset)), message=MARKED))
+    return found or next((each.findings for each in turns if each.outcome is Outcome.SKIPPED), [])
+
+
+def _failures(view: View, attempts: list[Attempt], dataset: Name) -> list[Finding]:
+    """The latest failure of each mapped index, dated by its first."""
+    streaks: dict[tuple[int | None, bool], list[Attempt]] = {}
+    for attempt in attempts:
+        streaks.setdefault((attempt.run.map_index, is_backfill(view, attempt.run)), []).append(attempt)
+    return [failure(view, streak[0], dataset, streak[-1].ended_at) for streak in streaks.values()]
+
+
+def _own_absences(view: View, troubles: list[Attempt], dataset: Name) -> list[Absence]:
+    """The latest skip and the latest block that the writer reported itself."""
+    found = []
+    if skipped := next((each for each in troubles if each.outcome is Outcome.SKIPPED), None):
+        finding = blame.skip(view, verdict_on(view, skipped), Turn(skipped.run), dataset, skipped.ended_at)
+        found.append(Absence(Outcome.SKIPPED, skipped.ended_at, [finding]))
+    if blocked := next((each for each in troubles if each.outcome is Outcome.BLOCKED), None):
+        roots = _behind_own_block(view, blocked, dataset)
+        unexplained = [blame.skip(view, None, Turn(blocked.run), dataset, blocked.ended_at)]
+        found.append(
+            Absence(Outcome.BLOCKED if roots else Outcome.SKIPPED, blocked.ended_at, roots or unexplained)
+        )
+    return found
+
+
+def _behind_own_block(view: View, blocked: Attempt, dataset: Name) -> list[Finding]:
+    invocation = parent_of(view, blocked.run)
+    if invocation is None:
+        return blame.behind_standing_inputs(view, blocked, dataset)
+    attempts = (final_attempt(view, run) for run in (invocation, *children(view, invocation)))
+    if not any(each.outcome in FAILURES for each in attempts):
+        return []
+    return blame.behind_failed_run(view, final_attempt(view, invocation), dataset)
+
+
+def _was_marked(finding: Finding, by_hand: list[Attempt], vouched_at: datetime) -> bool:
+    failed = finding.turn.run if finding.turn and _is_failure(finding) else None
+    marks = [
+        each.ended_at for each in by_hand if not failed or each.run is failed or failed.map_index is None
+    ]
+    return max([vouched_at, *marks]) >= finding.latest_at
+
+
+def _lowered(finding: Finding) -> Finding:
+    if finding.via:
+        return replace(finding, breaks=False, quiet=True)
+    message = f"{MARKED} Before that: {finding.message}"
+    return replace(finding, kind=CauseKind.MARKED_SUCCESS, message=message, breaks=False, quiet=True)
+
+
+def _cleared_by(
+    view: View, write: Attempt | None, record: WriterRecord, finding: Finding, dataset: Name
+) -> bool:
+    """Whether another job's write settles the matter."""
+    if write is None or is_backfill(view, write.run):
+        return False
+    if finding.kind is CauseKind.SKIPPED and finding.turn:
+        # Of two branches that write one table, one is always skipped.
+        run = finding.turn.run
+        return write.ended_at > (run if finding.turn.child else parent_of(view, run) or run).started_at
+    if write.ended_at <= finding.latest_at:
+        return False
+    if record.write is None or overwrites(view, write.run, dataset):
+        return True
+    # The same work, reported from inside or outside, or by a release of the producer that keys it otherwise.
+    mine = record.write.run
+    nested = {each.job_id for each in ancestors(view, write.run)} >= {mine.job_id} or any(
+        each.job_id == write.run.job_id for each in ancestors(view, mine)
+    )
+    return nested or mine.job == write.run.job

@@ -1,0 +1,54 @@
+"""The store as of one instant. Every question is a function of a view."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from functools import wraps
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+from sqlalchemy import Connection
+
+from lineage.settings import Settings
+from sql.store import Store
+
+Arguments = ParamSpec("Arguments")
+Answer = TypeVar("Answer")
+
+# How far ahead of ours a producer's clock may run before its events wait for their time.
+CLOCK_SKEW = timedelta(minutes=5)
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    connection: Connection
+    settings: Settings
+    # The instant asked about. Deadlines pass by this.
+    now: datetime
+    # The last event time that is seen.
+    at: datetime
+    memo: dict[Any, Any] = field(default_factory=dict)
+
+
+@contextmanager
+def open_view(store: Store, settings: Settings, now: datetime, at: datetime | None = None) -> Iterator[View]:
+    """Without `at`, a view of the present, which also sees events stamped by a slightly fast clock."""
+    with store.read() as connection:
+        yield View(connection, settings, at or now, at or now + CLOCK_SKEW)
+
+
+def per_view(
+    question: Callable[Concatenate[View, Arguments], Answer],
+) -> Callable[Concatenate[View, Arguments], Answer]:
+    """Remembers each answer for the life of the view. Takes positional arguments only."""
+
+    @wraps(question)
+    def remembered(view: View, /, *arguments: Arguments.args, **_: Arguments.kwargs) -> Answer:
+        key = (question, *arguments)
+        try:
+            answer: Answer = view.memo[key]
+        except KeyError:
+            answer = view.memo[key] = question(view, *arguments, **_)
+        return answer
+
+    return remembered

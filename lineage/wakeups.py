@@ -1,0 +1,31 @@
+"""When the passing of time alone will change a verdict. Stored, so that an idle sweep is one query."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from itertools import islice
+
+from sqlalchemy import Connection, bindparam, delete, insert, select
+
+from lineage.attempts import attempts_before
+from lineage.schedules.misses import next_deadline
+from lineage.view import View
+from sql.schema import deadlines
+
+ATTEMPTS_WATCHED = 20
+
+
+def jobs_fallen_due(view: View) -> set[int]:
+    return set(view.connection.scalars(select(deadlines.c.job_id).where(deadlines.c.due_at <= view.now)))
+
+
+def next_wakeup(view: View, job_id: int) -> datetime | None:
+    waiting = (each.deadline for each in islice(attempts_before(view, job_id, view.at), ATTEMPTS_WATCHED))
+    return min(filter(None, (next_deadline(view, job_id), *waiting)), default=None)
+
+
+def save_wakeups(connection: Connection, wakeups: Mapping[int, datetime | None]) -> None:
+    if wakeups:
+        gone = delete(deadlines).where(deadlines.c.job_id == bindparam("job"))
+        connection.execute(gone, [{"job": job_id} for job_id in sorted(wakeups)])
+    if rows := [{"job_id": job_id, "due_at": due_at} for job_id, due_at in sorted(wakeups.items()) if due_at]:
+        connection.execute(insert(deadlines), rows)
