@@ -1,0 +1,1 @@
+"""Judges: warehouse checks, incidents and alerts, driven by the config."""

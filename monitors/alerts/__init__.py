@@ -1,0 +1,1 @@
+"""Tells people. Deciding what to say happens elsewhere."""

@@ -1,0 +1,122 @@
+"""Messages wait here, in the store, until their receiver has taken them."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from enum import StrEnum
+from typing import Any
+
+from sqlalchemy import Connection, exists, insert, select, update
+
+from lineage.derived import to_json
+from monitors.alerts.messages import Event, message_about
+from monitors.alerts.routes import Route
+from monitors.incidents.records import Incident
+from sql.schema import outbox
+from sql.store import Store
+
+# Longer than a send can take, and short enough that a crash delays an alert by no more.
+LEASE = timedelta(seconds=20)
+FIRST_RETRY, LONGEST_RETRY = timedelta(seconds=2), timedelta(minutes=5)
+GIVE_UP_AFTER = timedelta(days=3)
+
+
+class DeliveryState(StrEnum):
+    PENDING = "pending"
+    SENT = "sent"
+    FAILED = "failed"
+
+
+@dataclass(frozen=True)
+class Delivery:
+    event: Event
+    to: str
+    state: DeliveryState
+    attempts: int
+    created_at: datetime
+    last_error: str | None
+
+
+def enqueue(
+    connection: Connection,
+    routes: Sequence[Route],
+    public_url: str | None,
+    incident: Incident,
+    event: Event,
+    now: datetime,
+) -> None:
+    message = message_about(incident, event, public_url)
+    for route in {route.key: route for route in routes if route.wants(incident)}.values():
+        connection.execute(
+            insert(outbox).values(
+                event=event.value,
+                incident_id=incident.id,
+                route_key=route.key,
+                route_label=route.label,
+                payload=to_json(message),
+                state=DeliveryState.PENDING.value,
+                attempts=0,
+                created_at=now,
+                next_attempt_at=now,
+            )
+        )
+
+
+def claim(store: Store, route: Route, now: datetime) -> Any:
+    """Leases the route's next message. One incident's messages go out in order."""
+    earlier = outbox.alias("earlier")
+    is_held_back = exists().where(
+        earlier.c.incident_id == outbox.c.incident_id,
+        earlier.c.route_key == outbox.c.route_key,
+        earlier.c.id < outbox.c.id,
+        earlier.c.state == DeliveryState.PENDING.value,
+    )
+    is_due = (outbox.c.state == DeliveryState.PENDING.value) & (outbox.c.next_attempt_at <= now)
+    query = select(outbox).where(is_due, outbox.c.route_key == route.key, ~is_held_back)
+    with store.read() as connection:
+        row = connection.execute(query.order_by(outbox.c.next_attempt_at, outbox.c.id).limit(1)).first()
+    if row is None:
+        return None
+    lease = update(outbox).where(outbox.c.id == row.id, outbox.c.attempts == row.attempts, is_due)
+    with store.write() as connection:
+        won = connection.execute(
+            lease.values(next_attempt_at=now + LEASE, attempts=row.attempts + 1)
+        ).rowcount
+    return row if won else None
+
+
+def settle(store: Store, row: Any, error: str | None, now: datetime) -> None:
+    state = DeliveryState.SENT
+    if error:
+        state = DeliveryState.FAILED if now - row.created_at > GIVE_UP_AFTER else DeliveryState.PENDING
+    retry_at = now + min(FIRST_RETRY * 2 ** min(row.attempts, 10), LONGEST_RETRY)
+    values = {"state": state.value, "last_error": error, "next_attempt_at": retry_at}
+    with store.write() as connection:
+        connection.execute(update(outbox).where(outbox.c.id == row.id).values(values))
+
+
+def abandon_unrouted(store: Store, route_keys: Collection[int], now: datetime) -> None:
+    """Waits as long as for a dead receiver: the route may be missing from the config only by mistake."""
+    stranded = (
+        (outbox.c.state == DeliveryState.PENDING.value)
+        & outbox.c.route_key.not_in(route_keys)
+        & (outbox.c.created_at < now - GIVE_UP_AFTER)
+    )
+    values = {"state": DeliveryState.FAILED.value, "last_error": "its route is no longer in the config"}
+    with store.write() as connection:
+        connection.execute(update(outbox).where(stranded).values(values))
+
+
+def deliveries_of(connection: Connection, incident_id: int) -> list[Delivery]:
+    rows = connection.execute(select(outbox).where(outbox.c.incident_id == incident_id).order_by(outbox.c.id))
+    return [
+        Delivery(
+            Event(row.event),
+            row.route_label,
+            DeliveryState(row.state),
+            row.attempts,
+            row.created_at,
+            row.last_error,
+        )
+        for row in rows
+    ]

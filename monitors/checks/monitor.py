@@ -1,0 +1,44 @@
+"""A monitor is one check bound to one table."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+
+from lineage.names import Name, key_of
+from monitors.checks.base import Check
+from sql.errors import InputError, NotFoundError
+
+
+@dataclass(frozen=True, eq=False)
+class Monitor:
+    warehouse: str
+    table: str
+    dataset: Name
+    name: str
+    check: Check
+    time_column: str | None
+    timezone: str
+    every: timedelta
+
+    @property
+    def key(self) -> int:
+        return key_of(self.warehouse, self.table, self.name)
+
+
+def monitors_on(monitors: Sequence[Monitor], dataset: str | None) -> list[Monitor]:
+    """The monitors of the one table with this name or suffix, or all of them."""
+    if not monitors:
+        raise InputError(
+            "The config has no checks. Add `checks` to an entry under `datasets`, or check --config."
+        )
+    if dataset is None:
+        return list(monitors)
+    wanted = dataset.lower()
+    exact = [each for each in monitors if wanted in (each.table.lower(), each.dataset.name.lower())]
+    by_steps = [each for each in monitors if each.dataset.name.lower().endswith(f".{wanted}")]
+    found = exact or by_steps or [each for each in monitors if each.dataset.name.lower().endswith(wanted)]
+    tables = sorted({str(each.dataset) for each in found or monitors})
+    if found and (len(tables) == 1 or exact):
+        return found
+    problem = f"{dataset!r} matches several tables" if found else f"No table with checks is named {dataset!r}"
+    raise NotFoundError(f"{problem}. Choose from:" + "".join(f"\n  {table}" for table in tables[:20]))

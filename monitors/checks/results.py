@@ -1,0 +1,112 @@
+"""Keeps every check result, and tells the tracer what they say."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Any
+
+from sqlalchemy import Connection, bindparam, func, insert, select
+
+from lineage.instants import EARLIEST, format_instant
+from lineage.marks import mark_dataset
+from lineage.settings import Reading
+from lineage.text import storable
+from monitors.checks.base import CheckStatus
+from monitors.checks.monitor import Monitor
+from monitors.checks.runner import Judged
+from sql.schema import check_results
+from sql.store import Store
+
+# A result older than this many of its cadences, and this slack, no longer vouches for the table.
+CADENCES_TRUSTED = 3
+POLL_SLACK = timedelta(minutes=10)
+
+_result = check_results.c
+_UP_TO = (_result.check_key == bindparam("key")) & (_result.evaluated_at <= bindparam("at"))
+_LATEST = (
+    select(check_results).where(_UP_TO).order_by(_result.evaluated_at.desc(), _result.id.desc()).limit(1)
+)
+_LATEST_WITH_STATUS = _LATEST.where(_result.status == bindparam("status"))
+_FIRST_FAILURE = select(func.min(_result.evaluated_at)).where(
+    _UP_TO, _result.status == CheckStatus.FAIL.value, _result.evaluated_at > bindparam("after")
+)
+
+
+@dataclass(frozen=True)
+class CheckResult:
+    dataset: str
+    check: str
+    status: CheckStatus
+    value: float | None
+    message: str
+
+
+@dataclass(frozen=True)
+class CheckResults:
+    results: list[CheckResult]
+
+
+def as_answer(judged: Sequence[Judged]) -> CheckResults:
+    return CheckResults(
+        [
+            CheckResult(e.monitor.table, e.monitor.name, e.verdict.status, e.verdict.value, e.verdict.message)
+            for e in judged
+        ]
+    )
+
+
+def save_results(store: Store, judged: Sequence[Judged]) -> None:
+    with store.write() as connection:
+        for each in judged:
+            monitor, verdict = each.monitor, each.verdict
+            previous = latest_result(connection, monitor, each.evaluated_at)
+            connection.execute(
+                insert(check_results).values(
+                    check_key=monitor.key,
+                    dataset=monitor.table,
+                    check_name=monitor.name,
+                    status=verdict.status.value,
+                    value=verdict.value,
+                    message=storable(verdict.message),
+                    evaluated_at=each.evaluated_at,
+                )
+            )
+            if previous is None or previous.status != verdict.status or verdict.status is CheckStatus.FAIL:
+                mark_dataset(connection, monitor.dataset, each.evaluated_at)
+
+
+def latest_result(connection: Connection, monitor: Monitor, at: datetime) -> Any:
+    return connection.execute(_LATEST, {"key": monitor.key, "at": at}).first()
+
+
+class StoredCheck:
+    """A monitor's results, as `lineage.settings.CheckHistory`."""
+
+    def __init__(self, monitor: Monitor) -> None:
+        self.monitor = monitor
+        self.key = monitor.key
+        self.name = monitor.name
+        self.judges_content = monitor.check.judges_content
+
+    def verdict(self, connection: Connection, at: datetime) -> Reading | None:
+        """An error neither starts a failure nor ends one."""
+        asked = {"key": self.key, "at": at}
+        failed, *others = (
+            connection.execute(_LATEST_WITH_STATUS, asked | {"status": status.value}).first()
+            for status in (CheckStatus.FAIL, CheckStatus.PASS, CheckStatus.WARN)
+        )
+        fine = max(filter(None, others), key=lambda row: row.evaluated_at, default=None)
+        fine_at = fine.evaluated_at if fine else EARLIEST
+        if failed and failed.evaluated_at > fine_at:
+            since = connection.scalar(_FIRST_FAILURE, asked | {"after": fine_at})
+            return Reading(failed.evaluated_at, since, failed.message)
+        return Reading(fine_at, None, fine.message) if fine else None
+
+    def blind_spot(self, connection: Connection, at: datetime) -> str | None:
+        latest = latest_result(connection, self.monitor, at)
+        if latest is None:
+            return "it has not run yet"
+        if latest.status in (CheckStatus.ERROR, CheckStatus.LEARNING):
+            return str(latest.message)
+        overdue = at - latest.evaluated_at > CADENCES_TRUSTED * self.monitor.every + POLL_SLACK
+        return f"it last ran at {format_instant(latest.evaluated_at)}" if overdue else None

@@ -1,0 +1,46 @@
+"""The kinds of value that the config uses throughout."""
+
+from datetime import timedelta
+from typing import Annotated
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+
+from lineage.instants import parse_duration
+from lineage.schedules.timetables import zone_named
+
+LONGEST = timedelta(days=3660)
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+
+
+def _duration(value: object) -> timedelta:
+    if isinstance(value, timedelta):
+        return value
+    duration = timedelta() if value in (0, "0") else parse_duration(str(value))
+    if duration > LONGEST:
+        raise ValueError("must be ten years or less")
+    return duration
+
+
+def _not_zero(value: timedelta) -> timedelta:
+    if not value:
+        raise ValueError("must be longer than 0s")
+    return value
+
+
+def _zone(name: str) -> str:
+    zone_named(name)
+    return name
+
+
+def _as_list(value: object) -> object:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+Duration = Annotated[timedelta, BeforeValidator(_duration)]
+Cadence = Annotated[Duration, AfterValidator(_not_zero)]
+ZoneName = Annotated[str, AfterValidator(_zone)]
+Text = Annotated[str, Field(min_length=1)]
+OneOrMore = Annotated[tuple[Text, ...], BeforeValidator(_as_list), Field(min_length=1)]

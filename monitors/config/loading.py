@@ -1,0 +1,106 @@
+"""Reads the config file. Every fault is reported with its line."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+from ruamel.yaml import YAML
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+
+from monitors.config.problems import Location, explain, line_of
+from monitors.config.sections import Config
+from sql.errors import InputError
+
+MAX_BYTES = 4 * 1024 * 1024
+MAX_VALUES = 500_000
+MAX_DEPTH = 30
+_VARIABLE = re.compile(r"\$\$\{|\$\{(\w+)(?::-([^}]*))?\}")
+
+
+def load_config(path: Path, environment: Mapping[str, str]) -> Config:
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"Cannot read the config {path}: {error.strerror}. Check --config.") from None
+    if len(content) > MAX_BYTES:
+        raise InputError(f"The config {path} is larger than 4 MiB. Check that --config names the right file.")
+    return parse_config(content, str(path), environment)
+
+
+def parse_config(content: bytes, origin: str, environment: Mapping[str, str]) -> Config:
+    document = _read_yaml(content, origin)
+    if document is None:
+        return Config()
+    if not isinstance(document, dict):
+        raise InputError(
+            f"{origin}:1: the config must be a mapping of sections, such as `jobs:` and `datasets:`"
+        )
+    expander = _Expander(environment)
+    values = expander.expand(document, ())
+    problems = expander.problems
+    if not problems:
+        try:
+            return Config.model_validate(values)
+        except ValidationError as error:
+            problems = explain(error, values)
+    lines = sorted((line_of(document, location), message) for location, message in problems)
+    raise InputError("\n".join(f"{origin}:{line}: {message}" for line, message in dict.fromkeys(lines)))
+
+
+def _read_yaml(content: bytes, origin: str) -> Any:
+    reader = YAML()
+    reader.max_depth = MAX_DEPTH
+    try:
+        return reader.load(content)
+    except MarkedYAMLError as error:
+        mark = error.problem_mark or error.context_mark
+        # A duplicate key's message goes on to quote its values, which may be secret.
+        problem = str(error.problem or error.context).partition(" with value ")[0].strip()
+        hint = "; quote a value that starts with * or holds ${...} or a colon" if "found" in problem else ""
+        if "max_depth" in problem or "depth" in type(error).__name__.lower():
+            problem, hint = f"nested more than {MAX_DEPTH} levels deep", ""
+        elif "duplicate" in problem or "\\t" in problem:
+            hint = "; keep one" if "duplicate" in problem else "; indent with spaces, not tabs"
+        raise InputError(
+            f"{origin}:{mark.line + 1 if mark else 1}: not valid YAML: {problem}{hint}"
+        ) from None
+    except (YAMLError, ValueError, TypeError, RecursionError) as error:
+        reason = str(error).partition("\n")[0]
+        raise InputError(f"{origin}: cannot be read as YAML ({reason}); save it as UTF-8 text") from None
+
+
+class _Expander:
+    """Fills in `${NAME}` after parsing, so that a password's characters are never read as YAML."""
+
+    def __init__(self, environment: Mapping[str, str]) -> None:
+        self.environment = environment
+        self.problems: list[tuple[Location, str]] = []
+        self.count = 0
+
+    def expand(self, value: Any, location: Location) -> Any:
+        self.count += 1
+        if self.count > MAX_VALUES or len(location) > MAX_DEPTH:
+            raise InputError("The config's YAML aliases expand too far. Write the repeated parts out.")
+        if isinstance(value, dict):
+            # An empty section, such as a bare `jobs:`, is the same as none.
+            return {
+                str(key): self.expand(each, (*location, key))
+                for key, each in value.items()
+                if each is not None
+            }
+        if isinstance(value, list):
+            return [self.expand(each, (*location, index)) for index, each in enumerate(value)]
+        if isinstance(value, str):
+            return _VARIABLE.sub(lambda match: self._lookup(match, location), str(value))
+        return value
+
+    def _lookup(self, match: re.Match[str], location: Location) -> str:
+        if match[1] is None:
+            return "${"
+        value = self.environment.get(match[1]) or match[2]
+        if value is None:
+            self.problems.append((location, f"the environment variable {match[1]} is not set; export it"))
+        return value or ""

@@ -1,0 +1,105 @@
+"""Every section of the config. Each is optional."""
+
+from datetime import timedelta
+from functools import cached_property
+from typing import Annotated, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from lineage.schedules.timetables import Cron, Interval, Timetable
+from monitors.alerts.routes import AlertsConfig, web_address
+from monitors.checks.registry import AnyCheck
+from monitors.config.fields import Cadence, Duration, OneOrMore, Section, Text, ZoneName
+from monitors.warehouses.registry import WarehouseConfig
+
+
+class ReferenceProblem(ValueError):  # noqa: N818
+    """A fault between sections, with the place to report it at."""
+
+    def __init__(self, location: tuple[str | int, ...], message: str) -> None:
+        super().__init__(message)
+        self.location = location
+
+
+class JobConfig(Section):
+    namespace: Text
+    name: Text
+    schedule: OneOrMore | None = None
+    max_gap: Cadence | None = None
+    timezone: ZoneName = "UTC"
+    grace: Duration | None = None
+    owner: Text | None = None
+
+    @cached_property
+    def timetable(self) -> Timetable | None:
+        if self.max_gap:
+            return Interval(seconds=self.max_gap.total_seconds())
+        return Cron(self.schedule, self.timezone) if self.schedule else None
+
+    @model_validator(mode="after")
+    def _has_one_schedule(self) -> Self:
+        if self.schedule and self.max_gap:
+            raise ValueError("give either schedule or max_gap, not both")
+        if self.timetable is None and self.grace is None and self.owner is None:
+            raise ValueError("give the job a schedule (a cron expression), a max_gap, a grace or an owner")
+        return self
+
+
+class DatasetConfig(Section):
+    table: Text
+    warehouse: Text | None = None
+    owner: Text | None = None
+    runbook: Text | None = None
+    time_column: Text | None = None
+    timezone: ZoneName = "UTC"
+    every: Cadence = timedelta(minutes=15)
+    tolerates: Cadence | None = None
+    checks: tuple[AnyCheck, ...] = ()
+
+    @cached_property
+    def check_names(self) -> list[str]:
+        """A second check of one type is numbered, unless it has a name."""
+        names: list[str] = []
+        for check in self.checks:
+            count = sum(each.label == check.label for each in self.checks[: len(names)])
+            names.append(f"{check.label}_{count + 1}" if count else check.label)
+        return names
+
+    @model_validator(mode="after")
+    def _checks_can_run(self) -> Self:
+        if self.checks and not self.warehouse:
+            raise ValueError("a dataset with checks needs a warehouse; name one from the warehouses section")
+        for check in self.checks:
+            if check.needs_time_column and not (check.time_column or self.time_column):
+                raise ValueError(f"a {check.type} check needs the dataset's time_column; add one")
+        return self
+
+
+class Config(Section):
+    public_url: Annotated[str, AfterValidator(web_address)] | None = None
+    allowed_hosts: tuple[Text, ...] = ()
+    sweep_every: Cadence = timedelta(seconds=15)
+    warehouses: dict[str, WarehouseConfig] = Field(default_factory=dict)
+    jobs: tuple[JobConfig, ...] = ()
+    datasets: tuple[DatasetConfig, ...] = ()
+    alerts: AlertsConfig = AlertsConfig()
+
+    @model_validator(mode="after")
+    def _references_hold(self) -> Self:
+        seen: set[tuple[str | None, ...]] = set()
+        for index, dataset in enumerate(self.datasets):
+            if dataset.warehouse and dataset.warehouse not in self.warehouses:
+                known = ", ".join(self.warehouses) or "none; add a warehouses section"
+                problem = f"no warehouse is named {dataset.warehouse!r} (known: {known})"
+                raise ReferenceProblem(("datasets", index, "warehouse"), problem)
+            if (key := ("dataset", dataset.warehouse, dataset.table)) in seen:
+                raise ReferenceProblem(
+                    ("datasets", index), f"{dataset.table} is listed twice; merge the entries"
+                )
+            seen.add(key)
+        for index, job in enumerate(self.jobs):
+            if (key := ("job", job.namespace, job.name)) in seen:
+                problem = f"{job.name} is listed twice; give one entry a list of schedules"
+                raise ReferenceProblem(("jobs", index), problem)
+            seen.add(key)
+        return self

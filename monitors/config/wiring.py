@@ -1,0 +1,68 @@
+"""Derives from the config what the tracer and the poller need."""
+
+from pydantic import SecretStr, ValidationError
+
+from lineage.names import Name
+from lineage.settings import DeclaredDataset, DeclaredJob, Settings
+from monitors.alerts.routes import Route
+from monitors.checks.monitor import Monitor
+from monitors.checks.results import StoredCheck
+from monitors.config.sections import Config, DatasetConfig
+from sql.errors import InputError
+
+
+def monitors_of(config: Config) -> list[Monitor]:
+    return [monitor for dataset in config.datasets for monitor in _monitors(config, dataset)]
+
+
+def lineage_settings(config: Config) -> Settings:
+    return Settings(
+        jobs={
+            Name(job.namespace, job.name): DeclaredJob(job.timetable, job.grace, job.owner)
+            for job in config.jobs
+        },
+        datasets=[
+            DeclaredDataset(
+                table=dataset.table,
+                name=_full_name(config, dataset),
+                owner=dataset.owner,
+                runbook=dataset.runbook,
+                tolerates=dataset.tolerates,
+                checks=[StoredCheck(monitor) for monitor in _monitors(config, dataset)],
+            )
+            for dataset in config.datasets
+        ],
+    )
+
+
+def _full_name(config: Config, dataset: DatasetConfig) -> Name | None:
+    return config.warehouses[dataset.warehouse].dataset_name(dataset.table) if dataset.warehouse else None
+
+
+def _monitors(config: Config, dataset: DatasetConfig) -> list[Monitor]:
+    full_name = _full_name(config, dataset)
+    if full_name is None or dataset.warehouse is None:
+        return []
+    return [
+        Monitor(
+            warehouse=dataset.warehouse,
+            table=dataset.table,
+            dataset=full_name,
+            name=name,
+            check=check,
+            time_column=check.time_column or dataset.time_column,
+            timezone=dataset.timezone,
+            every=check.every or dataset.every,
+        )
+        for name, check in zip(dataset.check_names, dataset.checks, strict=True)
+    ]
+
+
+def with_defaults(config: Config, address: str, webhook: str | None) -> Config:
+    """Adds what the server learns from its command line."""
+    try:
+        extra = (Route(to=SecretStr(webhook)),) if webhook else ()
+    except ValidationError:
+        raise InputError("--webhook must be an address that starts with https:// or http://.") from None
+    alerts = config.alerts.model_copy(update={"routes": config.alerts.routes + extra})
+    return config.model_copy(update={"alerts": alerts, "public_url": config.public_url or address})

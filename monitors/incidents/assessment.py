@@ -1,0 +1,89 @@
+"""Works out, for one root cause, whether it still harms anything and what."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from datetime import timedelta
+
+from lineage.downstream import with_downstream
+from lineage.identity import canonical, shown
+from lineage.names import Name
+from lineage.tracing.answers import Cause
+from lineage.tracing.diagnosis import Diagnosis, Root, diagnose
+from lineage.tracing.findings import Finding
+from lineage.tracing.overdue import missed_without_datasets, scheduled_job_of
+from lineage.tracing.rerun import rerun_steps
+from lineage.tracing.trace import describe
+from lineage.tracing.writers import latest_build
+from lineage.view import View
+from monitors.incidents.records import Report
+
+# A failure that we hear of later than this is history, and wakes nobody.
+HISTORY = timedelta(hours=1)
+
+
+@dataclass(frozen=True)
+class Assessment:
+    report: Report
+    # Whether it is worth an incident, and whether that is worth a message.
+    is_fault: bool
+    is_news: bool
+
+
+def assess(view: View, root: str, seen_at: Iterable[Name], previous: Report | None) -> Assessment | None:
+    """None once nothing is affected."""
+    known = (canonical(view, each) for each in (previous.datasets if previous else ()))
+    diagnoses = [diagnose(view, each) for each in with_downstream(view, [*seen_at, *known])]
+    cases = [
+        (each, roots) for each in diagnoses if (roots := [r for r in each.roots if r.finding.root == root])
+    ]
+    lingering = [(each, roots) for each in diagnoses if (roots := _lingering_symptoms(view, each, previous))]
+    symptoms = {
+        finding.root for each in diagnoses for finding, cause in each.symptoms.items() if cause == root
+    }
+    symptoms |= {each.finding.root for _, roots in lingering for each in roots}
+    roots = [each for _, found in cases for each in found]
+    overdue = _overdue(view, root) if not roots else None
+    roots += [Root(overdue, breaks=True, fixed=False, path=[])] if overdue else []
+
+    cause: Cause
+    if roots:
+        cause = describe(
+            view, min(roots, key=lambda each: (each.fixed, not each.breaks, len(each.path), each.path))
+        )
+    elif lingering and previous:
+        cause = replace(previous.cause, fixed=True)
+    else:
+        return None
+    affected = sorted((*cases, *lingering), key=lambda case: len(case[1][0].path))
+    report = Report(
+        cause=cause,
+        datasets=list(dict.fromkeys(shown(view, each.walk.start.dataset) for each, _ in affected)),
+        rerun=rerun_steps(view, affected, [overdue] if overdue else []),
+        symptoms=sorted(symptoms),
+        fixed_at=((previous and previous.fixed_at) or view.now) if cause.fixed else None,
+    )
+    faults = [each.finding for each in roots if not each.finding.quiet]
+    return Assessment(report, bool(faults or symptoms), bool(symptoms) or any(map(_is_news, faults)))
+
+
+def _overdue(view: View, root: str) -> Finding | None:
+    job_id = scheduled_job_of(root)
+    return None if job_id is None else missed_without_datasets(view, job_id)
+
+
+def _lingering_symptoms(view: View, diagnosis: Diagnosis, previous: Report | None) -> list[Root]:
+    """A table that is still stale after its cause was fixed is no new fault until it has been rebuilt."""
+
+    def awaits_rebuild(finding: Finding) -> bool:
+        build = latest_build(view, finding.dataset, view.at) if finding.dataset else None
+        fixed_at = (previous and previous.fixed_at) or view.now
+        return not finding.breaks or build is None or build.started_at < fixed_at
+
+    explained = previous.symptoms if previous else []
+    return [
+        each for each in diagnosis.roots if each.finding.root in explained and awaits_rebuild(each.finding)
+    ]
+
+
+def _is_news(finding: Finding) -> bool:
+    return finding.learned_at is None or finding.learned_at - finding.latest_at <= HISTORY

@@ -1,0 +1,84 @@
+"""Looks at what has changed or fallen due, and brings the incidents up to date."""
+
+from collections.abc import Iterable
+from datetime import datetime
+
+from lineage.facts import Role
+from lineage.graph import current_outputs, datasets_touched, with_nested_jobs
+from lineage.identity import canonical, declared_dataset
+from lineage.marks import clear_marks, due_marks
+from lineage.names import Name
+from lineage.schedules.sources import scheduled_job_ids
+from lineage.settings import Settings
+from lineage.sql_text import link_parsed_inputs
+from lineage.tracing.diagnosis import diagnose
+from lineage.tracing.overdue import missed_root, missed_without_datasets
+from lineage.view import View, open_view
+from lineage.wakeups import jobs_fallen_due, next_wakeup, save_wakeups
+from monitors.config.sections import Config
+from monitors.incidents.assessment import assess
+from monitors.incidents.lifecycle import Lifecycle
+from monitors.incidents.records import Incident, open_incidents
+from sql.store import Store
+
+
+def sweep(
+    store: Store, config: Config, settings: Settings, now: datetime, *, everything: bool = False
+) -> None:
+    """`everything` is for the first sweep of a process, whose config may differ from the last one's."""
+    link_parsed_inputs(store)
+    with open_view(store, settings, now) as view:
+        marks, incidents = due_marks(view.connection, view.at), open_incidents(view.connection)
+        jobs = marks.job_ids | jobs_fallen_due(view) | set(scheduled_job_ids(view) if everything else ())
+        datasets = _datasets_of(view, jobs) | {declared_dataset(view, each) for each in marks.datasets}
+        suspects = _suspects(view, jobs, datasets)
+        for root, incident in incidents.items():
+            if (
+                everything
+                or _is_touched(view, incident, jobs, datasets)
+                or _is_about_to_be_told(incident, now)
+            ):
+                suspects.setdefault(root, set())
+        assessments = {
+            root: assess(view, root, seen_at, incidents[root].report if root in incidents else None)
+            for root, seen_at in sorted(suspects.items())
+        }
+        wakeups = {job_id: next_wakeup(view, job_id) for job_id in jobs}
+    if marks.ids or assessments or wakeups:
+        with store.write() as connection:
+            Lifecycle(connection, config, incidents, now).apply(assessments)
+            save_wakeups(connection, wakeups)
+            clear_marks(connection, marks)
+
+
+def _datasets_of(view: View, jobs: Iterable[int]) -> set[Name]:
+    """What happens to a DAG also concerns the tables of the tasks in it that stayed silent."""
+    return {
+        dataset
+        for job_id in with_nested_jobs(view, jobs)
+        for dataset in current_outputs(view, job_id) | datasets_touched(view, job_id, Role.TESTS)
+    }
+
+
+def _suspects(view: View, jobs: Iterable[int], datasets: Iterable[Name]) -> dict[str, set[Name]]:
+    """The roots that may need an incident, each with the datasets where it was seen."""
+    suspects: dict[str, set[Name]] = {}
+    for dataset in datasets:
+        diagnosis = diagnose(view, dataset)
+        for root in diagnosis.roots:
+            if not root.finding.quiet:
+                suspects.setdefault(root.finding.root, set()).update(root.path)
+    for job_id in jobs:
+        if missed_without_datasets(view, job_id):
+            suspects.setdefault(missed_root(job_id), set())
+    return suspects
+
+
+def _is_touched(view: View, incident: Incident, jobs: set[int], datasets: set[Name]) -> bool:
+    if not incident.report.datasets:
+        return bool(jobs)
+    return any(canonical(view, each) in datasets for each in incident.report.datasets)
+
+
+def _is_about_to_be_told(incident: Incident, now: datetime) -> bool:
+    return incident.announced is None and incident.announce_at is not None and incident.announce_at <= now

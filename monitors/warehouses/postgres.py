@@ -1,0 +1,83 @@
+"""PostgreSQL, through psycopg."""
+
+from collections.abc import Sequence
+from datetime import date, datetime, timedelta
+from typing import Any
+
+from monitors.warehouses.engine import Column, Engine, Rows, TimeKind, Unit
+from monitors.warehouses.quoting import quote_text
+
+CONNECT_SECONDS = 10
+LITERAL_TYPES = {TimeKind.DATE: "DATE", TimeKind.NAIVE: "TIMESTAMP", TimeKind.AWARE: "TIMESTAMPTZ"}
+
+# pg_catalog, unlike information_schema, lists materialized views.
+COLUMNS = """
+    SELECT n.nspname, c.relname, a.attname,
+           format_type(coalesce(nullif(t.typbasetype, 0), t.oid), a.atttypmod)
+    FROM pg_class c
+    JOIN pg_namespace n ON n.oid = c.relnamespace
+    JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped
+    JOIN pg_type t ON t.oid = a.atttypid
+    WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND lower(c.relname) = lower(%(table)s)
+      AND coalesce(lower(n.nspname) = lower(%(schema)s), pg_table_is_visible(c.oid))
+    ORDER BY c.relname = %(table)s DESC, n.nspname = %(schema)s DESC, c.oid, a.attnum
+"""
+
+
+class Postgres(Engine):
+    dialect = "postgres"
+    default_port = 5432
+
+    def full_name(self, parts: Sequence[str]) -> Sequence[str]:
+        return [
+            *[self.url.database or self.url.username or "postgres", "public"][: max(0, 3 - len(parts))],
+            *parts,
+        ]
+
+    def connect(self, timeout: timedelta) -> Any:
+        import psycopg
+
+        defaults: dict[str, Any] = {
+            "connect_timeout": CONNECT_SECONDS,
+            "keepalives_idle": 30,
+            "application_name": "hopwatch",
+        }
+        address = self.url.translate_connect_args(username="user", database="dbname")
+        defaults.update(address, **self.url.query)
+        connection = psycopg.connect(**defaults)
+        connection.read_only = True
+        self._timeout_ms = max(1, round(timeout.total_seconds() * 1000))
+        return connection
+
+    def fetch(self, connection: Any, sql: str, parameters: dict[str, Any] | None = None) -> Rows:
+        try:
+            # Set per transaction, which also holds behind a pooler such as PgBouncer.
+            connection.execute(f"SET LOCAL statement_timeout = {self._timeout_ms}; SET LOCAL TIME ZONE 'UTC'")
+            # Binary results need the extended protocol, which refuses a second statement.
+            rows: Rows = connection.execute(sql, parameters, binary=True, prepare=False).fetchall()
+            return rows
+        finally:
+            if not connection.closed:
+                connection.rollback()
+
+    def find_table(self, connection: Any, parts: Sequence[str]) -> tuple[Sequence[str], list[Column]] | None:
+        rows = self.fetch(
+            connection, COLUMNS, {"table": parts[-1], "schema": parts[-2] if parts[1:] else None}
+        )
+        return (rows[0][:2], [Column(*row[2:]) for row in rows if row[:2] == rows[0][:2]]) if rows else None
+
+    def time_kind(self, connection: Any, table_sql: str, column_sql: str, column: Column) -> TimeKind | None:
+        if column.type.startswith("timestamp"):
+            return TimeKind.NAIVE if "without" in column.type else TimeKind.AWARE
+        return TimeKind.DATE if column.type == "date" else None
+
+    def time_literal(self, value: date | datetime, kind: TimeKind) -> str:
+        return f"{LITERAL_TYPES[kind]} '{value}'"
+
+    def truncated(self, column_sql: str, kind: TimeKind, unit: Unit, zone: str) -> str:
+        local = (
+            f"{column_sql} AT TIME ZONE {quote_text(zone, self.dialect)}"
+            if kind is TimeKind.AWARE
+            else column_sql
+        )
+        return f"date_trunc('{unit}', CAST({local} AS TIMESTAMP))"

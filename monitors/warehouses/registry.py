@@ -1,0 +1,51 @@
+"""The engines that can be polled, and a warehouse's entry in the config."""
+
+import re
+from datetime import timedelta
+from functools import cached_property
+from typing import Self
+
+from pydantic import SecretStr, model_validator
+from sqlalchemy import exc, make_url
+
+from lineage.names import Name
+from monitors.config.fields import Cadence, Section, Text
+from monitors.warehouses.engine import Engine
+from monitors.warehouses.postgres import Postgres
+from monitors.warehouses.sqlite import Sqlite
+
+ENGINES: dict[str, type[Engine]] = {"postgresql": Postgres, "postgres": Postgres, "sqlite": Sqlite}
+
+_PART = re.compile(r'"([^"]+)"|`([^`]+)`|([^.]+)')
+
+
+def table_parts(table: str) -> list[str]:
+    return ["".join(groups) for groups in _PART.findall(table)] or [table]
+
+
+class WarehouseConfig(Section):
+    url: SecretStr
+    namespace: Text | None = None
+    timeout: Cadence = timedelta(seconds=300)
+
+    @cached_property
+    def engine(self) -> Engine:
+        try:
+            url = make_url(self.url.get_secret_value())
+        except (exc.ArgumentError, ValueError):
+            raise ValueError(
+                "url is not a database URL such as postgresql://user:password@host/database"
+            ) from None
+        if url.get_backend_name() not in ENGINES:
+            raise ValueError(f"{url.get_backend_name()} cannot be polled; use one of: {', '.join(ENGINES)}")
+        return ENGINES[url.get_backend_name()](url)
+
+    def dataset_name(self, table: str) -> Name:
+        return Name(
+            self.namespace or self.engine.namespace(), ".".join(self.engine.full_name(table_parts(table)))
+        )
+
+    @model_validator(mode="after")
+    def _has_an_engine(self) -> Self:
+        _ = self.engine
+        return self

@@ -1,0 +1,85 @@
+"""SQLite, whose columns have no time type: a stored value shows how the times are written."""
+
+import re
+import sqlite3
+import time
+from collections.abc import Sequence
+from datetime import UTC, date, datetime, timedelta
+from pathlib import Path
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from monitors.warehouses.engine import Column, Engine, Rows, TimeKind, Unit, WarehouseError
+from monitors.warehouses.quoting import quote_text
+
+FORMATS = {"hour": "%Y-%m-%d %H:00:00", "day": "%Y-%m-%d 00:00:00"}
+STEPS_BETWEEN_CLOCK_READS = 100_000
+_ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d(?P<time>[T ][\d:.]+(?P<zone>Z|[+-]\d\d:\d\d)?)?")
+
+
+class Sqlite(Engine):
+    dialect = "sqlite"
+
+    def namespace(self) -> str:
+        return f"sqlite://{self.url.database}"
+
+    def connect(self, timeout: timedelta) -> Any:
+        path = Path(self.url.database or "")
+        if not path.is_file():
+            raise WarehouseError(f"the file {path} does not exist")
+        connection = sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True, timeout=30)
+        connection.execute("PRAGMA query_only = ON")
+        connection.create_function("wall_clock", 2, _wall_clock, deterministic=True)
+        self._timeout = timeout
+        return connection
+
+    def fetch(self, connection: Any, sql: str) -> Rows:
+        deadline = time.monotonic() + self._timeout.total_seconds()
+        connection.set_progress_handler(lambda: time.monotonic() > deadline, STEPS_BETWEEN_CLOCK_READS)
+        try:
+            return super().fetch(connection, sql)
+        except sqlite3.OperationalError:
+            if time.monotonic() > deadline:
+                raise WarehouseError("the statement ran past the warehouse's timeout") from None
+            raise
+
+    def find_table(self, connection: Any, parts: Sequence[str]) -> tuple[Sequence[str], list[Column]] | None:
+        # A file has no schemas, so `raw.orders` is a table of that whole name, or else `orders`.
+        for name in (".".join(parts), parts[-1]):
+            if rows := connection.execute("SELECT name, type FROM pragma_table_xinfo(?)", [name]).fetchall():
+                return [name], [Column(*row) for row in rows]
+        return None
+
+    def time_kind(self, connection: Any, table_sql: str, column_sql: str, column: Column) -> TimeKind | None:
+        rows = self.fetch(
+            connection, f"SELECT {column_sql} FROM {table_sql} WHERE {column_sql} <> '' LIMIT 1"
+        )
+        if not rows:
+            return TimeKind.NAIVE
+        match = _ISO_TIME.fullmatch(str(rows[0][0]))
+        if match is None:
+            return None
+        is_date = not match["time"] and "time" not in column.type.lower()
+        return TimeKind.AWARE if match["zone"] else TimeKind.DATE if is_date else TimeKind.NAIVE
+
+    def comparable_time(self, column_sql: str, kind: TimeKind) -> str:
+        # As text, 2026-10-01T01:00 would sort after 2026-10-01 23:00.
+        return (
+            f"date({column_sql})" if kind is TimeKind.DATE else f"strftime('%Y-%m-%d %H:%M:%f', {column_sql})"
+        )
+
+    def time_literal(self, value: date | datetime, kind: TimeKind) -> str:
+        is_time = isinstance(value, datetime)
+        return f"'{value:%Y-%m-%d %H:%M:%S.%f}"[:24] + "'" if is_time else f"'{value}'"
+
+    def truncated(self, column_sql: str, kind: TimeKind, unit: Unit, zone: str) -> str:
+        if kind is TimeKind.AWARE and zone != "UTC":
+            column_sql = f"wall_clock(datetime({column_sql}), {quote_text(zone, self.dialect)})"
+        return f"strftime('{FORMATS[unit]}', {column_sql})"
+
+
+def _wall_clock(utc: str | None, zone: str) -> str | None:
+    return (
+        utc
+        and f"{datetime.fromisoformat(utc).replace(tzinfo=UTC).astimezone(ZoneInfo(zone)):%Y-%m-%d %H:%M:%S}"
+    )
