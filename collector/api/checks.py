@@ -1,0 +1,23 @@
+"""Routes for warehouse checks."""
+
+from fastapi import APIRouter, Response
+from pydantic import BaseModel, ConfigDict
+
+from collector.api.replies import PROBLEMS, read_instant, reply
+from collector.api.state import Site
+from monitors.checks.results import CheckResults
+
+router = APIRouter(prefix="/api/v1", tags=["checks"], responses=PROBLEMS)
+
+
+class CheckRequest(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    dataset: str | None = None
+    at: str | None = None
+
+
+@router.post("/check", response_model=CheckResults)
+def post_check(site: Site, body: CheckRequest) -> Response:
+    """Runs the config's checks now, on one dataset or on all."""
+    return reply(site.check(body.dataset, read_instant(body.at)))

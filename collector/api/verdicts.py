@@ -1,0 +1,95 @@
+"""Routes that say what is wrong, and that record what people decide about it."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Path, Query, Response
+from pydantic import BaseModel, ConfigDict
+
+from collector.api.replies import PROBLEMS, At, reply
+from collector.api.state import Site
+from lineage import deciding
+from lineage.decisions import Decision
+from lineage.names import Name
+from lineage.tracing.answers import MissedJobs, Trace
+from monitors.incidents.listing import IncidentAnswer, IncidentList, find_incident, list_incidents
+from sql.errors import InputError
+
+router = APIRouter(prefix="/api/v1", tags=["verdicts"], responses=PROBLEMS)
+
+
+class Retirement(BaseModel):
+    """A job or dataset is a full name, or a suffix as on the command line."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    job: Name | str
+    reason: str
+    by: str | None = None
+
+
+class Acceptance(BaseModel):
+    """Give a job, or a dataset with one cause, or a dataset and one of its checks. `name` may be either."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    job: Name | str | None = None
+    dataset: Name | str | None = None
+    name: Name | str | None = None
+    check: str | None = None
+    reason: str
+    by: str | None = None
+
+
+@router.get("/trace", response_model=Trace)
+def get_trace(
+    site: Site, at: At, name: Annotated[str, Query(min_length=1)], namespace: str | None = None
+) -> Response:
+    """Whether the dataset is sound, and if not, why. `name` may be an unambiguous suffix."""
+    return reply(site.trace(name, namespace or None, at))
+
+
+@router.get("/missed", response_model=MissedJobs)
+def get_missed(site: Site, at: At) -> Response:
+    """The jobs with a slot that no run has filled."""
+    return reply(site.missed(at))
+
+
+@router.post("/accept", status_code=201, response_model=Decision)
+def post_accept(site: Site, body: Acceptance) -> Response:
+    """Sets a cause aside. A new failure of the same job counts again."""
+    subjects = [each for each in (body.job, body.dataset, body.name) if each]
+    if len(subjects) != 1:
+        raise InputError("Give exactly one of job, dataset and name.")
+    name, request = _request(subjects[0], body)
+    with site.view(downstream=True) as view:
+        if body.job:
+            return reply(deciding.accept_job(site.store, view, name, request), 201)
+        accept = deciding.accept_on_dataset if body.dataset else deciding.accept
+        return reply(accept(site.store, view, name, body.check, request), 201)
+
+
+@router.post("/retire", status_code=201, response_model=Decision)
+def post_retire(site: Site, body: Retirement) -> Response:
+    """Stops expecting a job, until it runs again."""
+    with site.view() as view:
+        return reply(deciding.retire(site.store, view, *_request(body.job, body)), 201)
+
+
+@router.get("/incidents", response_model=IncidentList)
+def get_incidents(
+    site: Site, resolved: bool = False, limit: Annotated[int, Query(ge=1, le=1000)] = 100
+) -> Response:
+    """The open incidents, newest first. `resolved` adds the others."""
+    with site.store.read() as connection:
+        return reply(list_incidents(connection, include_resolved=resolved, limit=limit))
+
+
+@router.get("/incidents/{incident_id}", response_model=IncidentAnswer)
+def get_incident(site: Site, incident_id: Annotated[int, Path(ge=0, lt=2**63)]) -> Response:
+    with site.store.read() as connection:
+        return reply(find_incident(connection, incident_id))
+
+
+def _request(subject: Name | str, body: Retirement | Acceptance) -> tuple[str, deciding.Request]:
+    name, namespace = (subject.name, subject.namespace) if isinstance(subject, Name) else (subject, None)
+    return name, deciding.Request(body.reason, body.by, namespace)

@@ -1,0 +1,42 @@
+"""Commands that query the warehouses."""
+
+from typing import Annotated
+
+import typer
+
+from collector.cli.options import DEFAULT_DB, AsJson, At, ConfigFile, Db, Exit, Url
+from collector.cli.sources import local, remote
+
+STYLES = {"pass": "green", "warn": "yellow", "fail": "bold red", "error": "bold magenta", "learning": "dim"}
+
+
+def check(
+    dataset: Annotated[
+        str | None, typer.Argument(help="A table from the config, or a suffix. Default: all.")
+    ] = None,
+    at: At = None,
+    as_json: AsJson = False,
+    url: Url = None,
+    db: Db = DEFAULT_DB,
+    config: ConfigFile = None,
+) -> None:
+    """Run the config's checks now. Results are kept, unless --at is given."""
+    from collector.cli.output import print_json, say
+    from monitors.checks.results import CheckResults
+
+    if url:
+        answer = remote(url).post("check", CheckResults, {"dataset": dataset, "at": at})
+    else:
+        answer = local(db, config).check(dataset, at)
+    if as_json:
+        print_json(answer)
+    for each in [] if as_json else answer.results:
+        say(
+            (f"{each.status.upper():<9}", STYLES[each.status]),
+            (each.dataset, "bold"),
+            f"  {each.check}  {each.message}",
+        )
+    statuses = {each.status.value for each in answer.results}
+    raise typer.Exit(
+        Exit.FAILING if "fail" in statuses else Exit.CANNOT_TELL if "error" in statuses else Exit.FINE
+    )

@@ -1,0 +1,82 @@
+"""Commands that move events in and out of the log."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from collector.cli.options import DEFAULT_DB, ConfigFile, Db, Exit, Url
+from collector.cli.sources import local, remote
+
+# A rebuild blocks ingest. Up to this size it ends before senders stop retrying.
+QUICK_REBUILD = 10_000
+
+
+def ingest(
+    paths: Annotated[
+        list[Path] | None,
+        typer.Argument(
+            metavar="FILE...", help="JSON, JSON Lines, .gz files or folders of them. - is standard input."
+        ),
+    ] = None,
+    url: Url = None,
+    db: Db = DEFAULT_DB,
+    config: ConfigFile = None,
+) -> None:
+    """Read OpenLineage events from files. Bad ones are reported, and the rest are kept."""
+    from collector.cli.importing import LocalSink, RemoteSink, import_files
+    from collector.cli.output import counted
+    from sql.errors import InputError
+
+    if not paths and sys.stdin.isatty():
+        raise InputError("Name a file or a folder to read, or pipe events in.")
+    tally = import_files(
+        paths or [Path("-")], RemoteSink(remote(url)) if url else LocalSink(local(db, config).store)
+    )
+    known = (
+        f", {tally.taken - tally.new:,} of them already stored" if not url and tally.taken > tally.new else ""
+    )
+    print(
+        f"Read {counted(tally.taken, 'event')}{known}"
+        + (f"; {counted(tally.problems, 'problem')}." if tally.problems else ".")
+    )
+    raise typer.Exit(Exit.BAD_INPUT if tally.problems else Exit.FINE)
+
+
+def export(db: Db = DEFAULT_DB, config: ConfigFile = None) -> None:
+    """Print every stored event, one JSON object per line."""
+    from lineage import log
+
+    for body in log.export(local(db, config).store):
+        sys.stdout.buffer.write(body + b"\n")
+    sys.stdout.flush()
+
+
+def rebuild(
+    force: Annotated[bool, typer.Option("--force", help="Go ahead beside a running server.")] = False,
+    db: Db = DEFAULT_DB,
+    config: ConfigFile = None,
+) -> None:
+    """Derive all runs and edges again from the stored events."""
+    from contextlib import nullcontext
+
+    from collector.cli.importing import progress_bar
+    from collector.cli.output import counted
+    from collector.server import sole_server
+    from lineage import log
+    from lineage.sql_text import link_parsed_inputs
+
+    store = local(db, config).store
+    total = log.count_events(store)
+    refusal = (
+        "It could store no event during the rebuild, and senders would drop them. Stop it, or pass --force."
+    )
+    with (
+        nullcontext() if force or total <= QUICK_REBUILD else sole_server(store, refusal),
+        progress_bar() as progress,
+    ):
+        task = progress.add_task("Rebuilding", total=total)
+        count = log.rebuild(store, lambda done: progress.advance(task, done))
+    link_parsed_inputs(store)
+    print(f"Rebuilt from {counted(count, 'event')}.")

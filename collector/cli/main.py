@@ -1,0 +1,54 @@
+"""The `hopwatch` command."""
+
+import os
+import sys
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from collector.cli import checking, deciding, events, serving, verdicts
+from collector.cli.options import Exit
+from sql.errors import InputError, StoreUnavailableError
+
+COMMANDS = {
+    "Run": (serving.serve, serving.demo, serving.validate),
+    "Ask": (verdicts.trace, verdicts.missed, verdicts.incidents, checking.check),
+    "Decide": (deciding.accept, deciding.retire),
+    "Events": (events.ingest, events.export, events.rebuild),
+}
+
+app = typer.Typer(
+    no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
+)
+for panel, commands in COMMANDS.items():
+    for command in commands:
+        app.command(rich_help_panel=panel)(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"hopwatch {version('hopwatch')}")
+        raise typer.Exit
+
+
+@app.callback()
+def hopwatch(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Names the failed hop, the missed run and the stale table in your data pipelines."""
+
+
+def main() -> None:
+    try:
+        app(prog_name="hopwatch")
+    except (InputError, StoreUnavailableError) as error:
+        from collector.cli.output import printable
+
+        print(printable(str(error)), file=sys.stderr)
+        sys.exit(Exit.BAD_INPUT if isinstance(error, InputError) else Exit.CANNOT_TELL)
+    except BrokenPipeError:
+        # Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -1,0 +1,60 @@
+"""The options and exit codes that commands share."""
+
+from datetime import datetime
+from enum import IntEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from lineage.instants import parse_instant
+
+DEFAULT_DB = "sqlite:///hopwatch.db"
+
+
+class Exit(IntEnum):
+    FINE = 0
+    FAILING = 1
+    BAD_INPUT = 2
+    CANNOT_TELL = 3
+
+
+def instant(text: str) -> datetime:
+    try:
+        return parse_instant(text)
+    except ValueError as error:
+        raise typer.BadParameter(str(error)) from None
+
+
+Db = Annotated[
+    str, typer.Option("--db", envvar="HOPWATCH_DB", metavar="URL", help="The store: SQLite or PostgreSQL.")
+]
+ConfigFile = Annotated[
+    Path | None,
+    typer.Option(
+        "--config", envvar="HOPWATCH_CONFIG", metavar="FILE", help="Default: hopwatch.yaml, if present."
+    ),
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print the API's JSON and nothing else.")]
+At = Annotated[
+    datetime | None,
+    typer.Option(
+        "--at",
+        parser=instant,
+        metavar="TIME",
+        help="Answer as of this ISO 8601 time (UTC if it has no zone).",
+    ),
+]
+Url = Annotated[
+    str | None,
+    typer.Option(
+        "--url",
+        envvar="HOPWATCH_URL",
+        metavar="URL",
+        help="Ask a running collector, with HOPWATCH_TOKEN if set.",
+    ),
+]
+Namespace = Annotated[
+    str | None, typer.Option("--namespace", help="Needed only where the name is ambiguous.")
+]
+DatasetName = Annotated[str, typer.Argument(metavar="DATASET", help="Its name, or any unambiguous suffix.")]

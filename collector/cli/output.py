@@ -1,0 +1,39 @@
+"""Writes to the terminal. Producers' text is never read as markup or as terminal control codes."""
+
+import re
+import sys
+from datetime import datetime
+
+import msgspec
+from rich.console import Console
+from rich.text import Text
+
+from lineage.instants import format_duration, format_instant
+
+_CONTROL = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def printable(text: str) -> str:
+    return _CONTROL.sub("", text)
+
+
+def say(*parts: str | tuple[str, str]) -> None:
+    """One line, of plain text and (text, style) pairs. Never wrapped, so commands and links can be copied."""
+    styled = (part if isinstance(part, tuple) else (part, "") for part in parts)
+    line = Text.assemble(*((printable(text).replace("\n", " "), style) for text, style in styled))
+    Console(highlight=False, soft_wrap=True).print(line)
+
+
+def print_json(answer: object) -> None:
+    sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(answer)) + b"\n")
+    sys.stdout.flush()
+
+
+def when(instant: datetime, now: datetime) -> str:
+    return (
+        f"{format_instant(instant)} ({format_duration(now - instant)} {'ago' if instant <= now else 'ahead'})"
+    )
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

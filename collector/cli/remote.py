@@ -1,0 +1,56 @@
+"""Asks a running collector."""
+
+import os
+from datetime import datetime
+from typing import Any, TypeVar
+
+import httpx
+import msgspec
+
+from sql.errors import InputError, StoreUnavailableError
+
+Answer = TypeVar("Answer")
+
+TIMEOUT = httpx.Timeout(120, connect=5)
+
+
+class Remote:
+    def __init__(self, url: str, token: str | None = None) -> None:
+        if not url.startswith(("http://", "https://")):
+            raise InputError("--url must start with http:// or https://, as in http://127.0.0.1:5000.")
+        token = token or os.environ.get("HOPWATCH_TOKEN", "").strip()
+        headers = {"Content-Type": "application/json"} | (
+            {"Authorization": f"Bearer {token}"} if token else {}
+        )
+        self._base = url.rstrip("/").removesuffix("/api/v1/lineage")
+        self._client = httpx.Client(headers=headers, timeout=TIMEOUT)
+
+    def get(self, route: str, answer: type[Answer], **query: Any) -> Answer:
+        given = {
+            key: each.isoformat() if isinstance(each, datetime) else each
+            for key, each in query.items()
+            if each is not None
+        }
+        return self._request("GET", route, answer, params=given)
+
+    def post(self, route: str, answer: type[Answer], body: object) -> Answer:
+        return self._request(
+            "POST", route, answer, content=body if isinstance(body, bytes) else msgspec.json.encode(body)
+        )
+
+    def _request(self, method: str, route: str, answer: type[Answer], **options: Any) -> Answer:
+        try:
+            response = self._client.request(method, f"{self._base}/api/v1/{route}", **options)
+        except httpx.InvalidURL as error:
+            raise InputError(f"--url is not a usable address: {error}") from None
+        except httpx.HTTPError as error:
+            raise StoreUnavailableError(
+                f"Cannot reach the collector: {error}. Check --url, and that it runs."
+            ) from None
+        try:
+            if response.is_success:
+                return msgspec.json.decode(response.content, type=answer)
+            reason = msgspec.json.decode(response.content)["detail"]
+        except (ValueError, KeyError, TypeError):
+            reason = f"The answer ({response.status_code}) is not Hopwatch's. Check --url."
+        raise (StoreUnavailableError if response.is_server_error else InputError)(reason)

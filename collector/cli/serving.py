@@ -1,0 +1,91 @@
+"""Commands that start the server, or check that it could start."""
+
+import logging
+import os
+from typing import Annotated
+
+import typer
+
+from collector.cli.options import DEFAULT_DB, ConfigFile, Db
+
+Port = Annotated[int, typer.Option(min=0, max=65535, envvar="HOPWATCH_PORT")]
+
+
+def serve(
+    host: Annotated[
+        str, typer.Option(envvar="HOPWATCH_HOST", help="Beyond loopback, HOPWATCH_TOKEN is needed.")
+    ] = "127.0.0.1",
+    port: Port = 5000,
+    webhook: Annotated[
+        str | None,
+        typer.Option(envvar="HOPWATCH_WEBHOOK", metavar="URL", help="Send every alert here, with no config."),
+    ] = None,
+    allow_unauthenticated: Annotated[
+        bool,
+        typer.Option(
+            "--allow-unauthenticated",
+            envvar="HOPWATCH_ALLOW_UNAUTHENTICATED",
+            help="Listen beyond loopback without a token.",
+        ),
+    ] = False,
+    db: Db = DEFAULT_DB,
+    config: ConfigFile = None,
+) -> None:
+    """Collect events, watch schedules and tables, and send alerts."""
+    from collector import server
+    from collector.installation import Installation, read_config
+    from monitors.config.wiring import with_defaults
+    from sql.store import open_store
+
+    token = os.environ.get("HOPWATCH_TOKEN", "").strip() or None
+    server.check_exposure(host, token, allow_open=allow_unauthenticated)
+    loaded = read_config(config)
+    server.configure_logging()
+    store = open_store(db)
+    with (
+        server.sole_server(store, "Stop it first, or use PostgreSQL."),
+        server.listen(host, port) as listener,
+    ):
+        address = server.address_of(listener)
+        installation = Installation(store, with_defaults(loaded, address, webhook))
+        logger = logging.getLogger(__name__)
+        logger.info("Listening on %s, storing in %s. Point OPENLINEAGE_URL here.", address, store)
+        if not installation.config.alerts.routes:
+            logger.info("Incidents go only to this log. Pass --webhook, or add alerts.routes to the config.")
+        server.build_server(installation, listener, token).run(sockets=[listener])
+
+
+def demo(
+    once: Annotated[bool, typer.Option("--once", help="Exit after printing the traces.")] = False,
+    port: Annotated[
+        int | None, typer.Option(min=0, max=65535, help="Default: 5000, or any free port.")
+    ] = None,
+    db: Annotated[str | None, typer.Option("--db", hidden=True)] = None,
+    config: Annotated[str | None, typer.Option("--config", hidden=True)] = None,
+) -> None:
+    """Show a failed load, a silent DAG and a stale table, on a scratch store."""
+    from collector.demo.show import run_demo
+
+    if db or config:
+        typer.echo("The demo uses a scratch store and config of its own, and leaves yours alone.", err=True)
+    run_demo(port, once=once)
+
+
+def validate(db: Db = DEFAULT_DB, config: ConfigFile = None) -> None:
+    """Check the config file, without touching the store or any warehouse."""
+    from collector.cli.output import counted, say
+    from collector.installation import config_path, read_config
+    from monitors.config.wiring import monitors_of
+
+    loaded, path = read_config(config), config_path(config)
+    counts = [
+        counted(len(loaded.jobs), "job"),
+        counted(len(loaded.datasets), "dataset"),
+        counted(len(monitors_of(loaded)), "check"),
+        counted(len(loaded.alerts.routes), "alert route"),
+    ]
+    say(
+        f"{path} is valid: {', '.join(counts)}."
+        if path
+        else "There is no hopwatch.yaml here, and none is needed."
+    )

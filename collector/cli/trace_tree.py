@@ -1,0 +1,97 @@
+"""A trace in the terminal: the verdict, then each cause with its path, then what to run."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+from collector.cli.output import say, when
+from lineage.producers.dbt import merge_builds
+from lineage.text import shorten
+from lineage.tracing.answers import Cause, CauseKind, Status, Step, Trace
+from monitors.incidents.titles import headline
+
+STYLES = {
+    Status.HEALTHY: "bold green",
+    Status.AT_RISK: "bold yellow",
+    Status.BROKEN: "bold red",
+    Status.UNKNOWN: "bold",
+}
+MESSAGE_LINES = 6
+PATH_STEPS = 10
+MOST_GAPS = 8
+
+
+def print_trace(trace: Trace) -> None:
+    say(
+        (trace.status.replace("_", " ").upper(), STYLES[trace.status]),
+        "  ",
+        (trace.dataset.name, "bold"),
+        (f"  {trace.dataset.namespace}", "dim"),
+    )
+    for cause in trace.causes:
+        say()
+        print_cause(cause, trace.at)
+    if not trace.causes and trace.built_at and trace.built_by:
+        say(f"Built {when(trace.built_at, trace.at)} by {trace.built_by.name}.")
+    if trace.symptoms:
+        say()
+        say(("Failing because of this", "bold"))
+        for each in trace.symptoms:
+            say(f"  {each.check} on {each.dataset.name}: {each.message}")
+    print_steps(trace.rerun)
+    if trace.runbook and trace.causes:
+        say()
+        say(("Runbook  ", "bold"), trace.runbook)
+    _print_gaps(trace)
+
+
+def print_cause(cause: Cause, now: datetime) -> None:
+    note = "  (fixed, waiting for rebuild)" if cause.fixed else ""
+    note += "  (at risk only)" if cause.effect is Status.AT_RISK and not cause.fixed else ""
+    say(("Cause: ", "bold"), (headline(cause), STYLES[cause.effect]), note)
+    lines = [shorten(line.rstrip(), 300) for line in cause.message.strip().splitlines() if line.strip()]
+    if len(lines) > MESSAGE_LINES:
+        lines = [*lines[: MESSAGE_LINES - 2], "…", lines[-1]]
+    facts = [("why" if index == 0 else "", line) for index, line in enumerate(lines)]
+    facts += [
+        ("due" if cause.kind is CauseKind.MISSED else "since", when(cause.since, now)),
+        ("last good", when(cause.last_good, now) if cause.last_good else ""),
+        ("owner", cause.owner or ""),
+        ("log", cause.log_url or ""),
+    ]
+    for label, text in facts:
+        if text:
+            say(("│ " if cause.path else "  ", "dim"), (f"{label:<10}", "dim"), text)
+    names = [each.name for each in cause.path]
+    if len(names) > PATH_STEPS:
+        names = [*names[: PATH_STEPS - 4], f"… {len(names) - PATH_STEPS + 1} more", *names[-3:]]
+    for depth, name in enumerate(names):
+        say(("   " * depth + "└─ ", "dim"), name)
+
+
+def print_steps(steps: Sequence[Step]) -> None:
+    lines: list[Step] = []
+    for step in steps:
+        last = lines[-1].command if lines else None
+        if last and step.command and (merged := merge_builds(last, step.command)):
+            lines[-1] = Step(step.job, merged)
+        else:
+            lines.append(step)
+    if lines:
+        say()
+        say(("Rerun" + (", each after the one before has finished" if len(lines) > 1 else ""), "bold"))
+    for step in lines:
+        # Comments, so that the whole block can be pasted.
+        if step.note:
+            say((f"  # {step.note}", "dim"))
+        say((f"  {step.command}", "cyan") if step.command else f"  # run {step.job}")
+
+
+def _print_gaps(trace: Trace) -> None:
+    if trace.gaps:
+        say()
+        say(("Cannot see", "bold"))
+    for gap in trace.gaps[:MOST_GAPS]:
+        say(f"  {gap.dataset.name}: {gap.message}")
+        say((f"    {gap.fix}", "dim"))
+    if len(trace.gaps) > MOST_GAPS:
+        say(f"  and {len(trace.gaps) - MOST_GAPS} more; --json lists them all")

@@ -1,0 +1,94 @@
+"""One writer commits whatever queued up during its last commit, so many senders share each sync to disk."""
+
+import asyncio
+import logging
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+from lineage import log
+from lineage.entries import Entry
+from sql.errors import StoreUnavailableError
+from sql.store import Store
+
+# Senders give up after 5 s, and Java's then drops the event. A 503 before that is retried.
+WAIT_SECONDS = 4.0
+SECONDS_PER_EVENT = 0.002
+MOST_QUEUED_EVENTS = 50_000
+MOST_QUEUED_BYTES = 128 * 1024 * 1024
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, slots=True)
+class Waiting:
+    entries: Sequence[Entry]
+    committed: asyncio.Future[None]
+
+
+class GroupCommit:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._thread = ThreadPoolExecutor(1, thread_name_prefix="commit")
+        self._queue: list[Waiting] = []
+        self._queued_events = self._queued_bytes = 0
+        self._writer: asyncio.Task[None] | None = None
+        self.failure: str | None = None
+
+    async def append(self, entries: Sequence[Entry]) -> None:
+        """Returns once the entries are on disk."""
+        if self._queued_events > MOST_QUEUED_EVENTS or self._queued_bytes > MOST_QUEUED_BYTES:
+            raise StoreUnavailableError("Too many events are waiting for the store.")
+        loop = asyncio.get_running_loop()
+        committed: asyncio.Future[None] = loop.create_future()
+        self._queue.append(Waiting(entries, committed))
+        self._queued_events += len(entries)
+        self._queued_bytes += sum(len(entry.compressed) for entry in entries)
+        if self._writer is None or self._writer.done():
+            self._writer = loop.create_task(self._write_all())
+        timer = loop.call_later(WAIT_SECONDS + SECONDS_PER_EVENT * len(entries), _time_out, committed)
+        try:
+            await committed
+        finally:
+            timer.cancel()
+
+    async def close(self) -> None:
+        if self._writer:
+            await self._writer
+        self._thread.shutdown()
+
+    async def _write_all(self) -> None:
+        while self._queue:
+            group, self._queue = self._queue, []
+            self._queued_events = self._queued_bytes = 0
+            errors = await asyncio.get_running_loop().run_in_executor(self._thread, self._commit, group)
+            for waiting, error in zip(group, errors, strict=True):
+                if waiting.committed.done():
+                    continue
+                if error:
+                    waiting.committed.set_exception(StoreUnavailableError(error))
+                else:
+                    waiting.committed.set_result(None)
+
+    def _commit(self, group: list[Waiting]) -> list[str | None]:
+        try:
+            log.append(self._store, [entry for waiting in group for entry in waiting.entries])
+        except StoreUnavailableError as error:
+            if self.failure is None:
+                logger.error("%s", error)
+            self.failure = str(error)
+            return [self.failure] * len(group)
+        except Exception:
+            if len(group) > 1:
+                # One event that the store refuses must not take its neighbours with it.
+                return [error for waiting in group for error in self._commit([waiting])]
+            logger.exception("The store refused an event")
+            return ["The store refused the event. The collector's log has the reason."]
+        self.failure = None
+        return [None] * len(group)
+
+
+def _time_out(committed: asyncio.Future[None]) -> None:
+    # The entries stay queued: storing them late loses nothing, and a resend is a harmless duplicate.
+    if not committed.done():
+        committed.set_exception(StoreUnavailableError("The store is not answering."))

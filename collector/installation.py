@@ -1,0 +1,72 @@
+"""A store and a config, opened together. The command line and the API ask their questions through it."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from pathlib import Path
+
+from collector import clock
+from lineage.lookup import find_dataset
+from lineage.missed import missed_jobs
+from lineage.names import Name
+from lineage.schedules.sources import record_declarations
+from lineage.sql_text import link_parsed_inputs
+from lineage.tracing.answers import MissedJobs, Trace
+from lineage.tracing.trace import trace
+from lineage.view import View, open_view
+from monitors.checks.monitor import monitors_on
+from monitors.checks.results import CheckResults, as_answer, save_results
+from monitors.checks.runner import run_checks
+from monitors.config.loading import load_config
+from monitors.config.sections import Config
+from monitors.config.wiring import lineage_settings, monitors_of
+from sql.store import Store, open_store
+
+DEFAULT_CONFIG = Path("hopwatch.yaml")
+
+
+def config_path(given: Path | None) -> Path | None:
+    return given or (DEFAULT_CONFIG if DEFAULT_CONFIG.exists() else None)
+
+
+def read_config(given: Path | None) -> Config:
+    path = config_path(given)
+    return load_config(path, os.environ) if path else Config()
+
+
+class Installation:
+    def __init__(self, store: Store, config: Config) -> None:
+        self.store = store
+        self.config = config
+        self.settings = lineage_settings(config)
+        self.monitors = monitors_of(config)
+        record_declarations(store, self.settings, clock.now())
+
+    @classmethod
+    def open(cls, db: str, config: Path | None) -> "Installation":
+        # The config comes first, so that a mistake in it leaves no empty store behind.
+        loaded = read_config(config)
+        return cls(open_store(db), loaded)
+
+    @contextmanager
+    def view(self, at: datetime | None = None, *, downstream: bool = False) -> Iterator[View]:
+        if downstream:
+            link_parsed_inputs(self.store)
+        with open_view(self.store, self.settings, clock.now(), at) as view:
+            yield view
+
+    def trace(self, name: str, namespace: str | None, at: datetime | None) -> Trace:
+        with self.view(at) as view:
+            return trace(view, find_dataset(view, name, namespace), Name(namespace or "", name))
+
+    def missed(self, at: datetime | None) -> MissedJobs:
+        with self.view(at, downstream=True) as view:
+            return missed_jobs(view)
+
+    def check(self, dataset: str | None, at: datetime | None) -> CheckResults:
+        judged = run_checks(self.config.warehouses, monitors_on(self.monitors, dataset), at or clock.now())
+        # The table as it is now, judged as of another time, is no fact about that time.
+        if at is None:
+            save_results(self.store, judged)
+        return as_answer(judged)

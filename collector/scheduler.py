@@ -1,0 +1,88 @@
+"""The server's own timers: the sweep, a poll per warehouse and a delivery per route.
+
+APScheduler only ticks. What is due is read from the store, so nothing is lost in a restart.
+"""
+
+import logging
+import threading
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
+from functools import partial
+
+from apscheduler.executors.debug import DebugExecutor
+from apscheduler.schedulers.background import BackgroundScheduler
+
+from collector import clock
+from collector.installation import Installation
+from monitors.alerts.delivery import deliver
+from monitors.alerts.outbox import abandon_unrouted
+from monitors.polling import poll
+from monitors.sweep import sweep
+from sql.errors import StoreUnavailableError
+
+DELIVERY_TICK = timedelta(seconds=1)
+HOUSEKEEPING_TICK = timedelta(hours=1)
+
+logger = logging.getLogger(__name__)
+
+
+class Scheduler:
+    def __init__(self, installation: Installation) -> None:
+        self._installation = installation
+        # Each tick only starts a thread, so it can run in the timer's own.
+        self._timers = BackgroundScheduler(timezone=UTC, executors={"default": DebugExecutor()})
+        self._busy: dict[str, threading.Thread] = {}
+        self.last_sweep: datetime | None = None
+
+    def start(self) -> None:
+        site, config = self._installation, self._installation.config
+        self._every(config.sweep_every, "sweep", self._sweep)
+        for name in config.warehouses:
+            if monitors := [each for each in site.monitors if each.warehouse == name]:
+                tick = min(config.sweep_every, *(each.every for each in monitors))
+                work = partial(poll, site.store, site.settings, config.warehouses, monitors, clock.now)
+                self._every(tick, f"poll of {name}", work)
+        routes = {route.key: route for route in config.alerts.routes}
+        for number, route in enumerate(routes.values(), 1):
+            self._every(
+                DELIVERY_TICK, f"delivery to route {number}", partial(deliver, site.store, route, clock.now)
+            )
+        self._every(
+            HOUSEKEEPING_TICK, "housekeeping", lambda: abandon_unrouted(site.store, routes, clock.now())
+        )
+        self._timers.start()
+
+    def stop(self) -> None:
+        """Work that is cut off is safe to repeat, so a hung warehouse is not waited for."""
+        self._timers.shutdown()
+        for thread in self._busy.values():
+            thread.join(timeout=1)
+
+    def _sweep(self) -> None:
+        site, now = self._installation, clock.now()
+        sweep(site.store, site.config, site.settings, now, everything=self.last_sweep is None)
+        self.last_sweep = now
+
+    def _every(self, interval: timedelta, name: str, work: Callable[[], None]) -> None:
+        self._timers.add_job(
+            partial(self._start_unless_busy, name, work),
+            "interval",
+            seconds=interval.total_seconds(),
+            next_run_time=clock.now(),
+            misfire_grace_time=None,
+            coalesce=True,
+        )
+
+    def _start_unless_busy(self, name: str, work: Callable[[], None]) -> None:
+        if name not in self._busy or not self._busy[name].is_alive():
+            self._busy[name] = threading.Thread(target=_run, args=(name, work), name=name, daemon=True)
+            self._busy[name].start()
+
+
+def _run(name: str, work: Callable[[], None]) -> None:
+    try:
+        work()
+    except StoreUnavailableError as error:
+        logger.error("The %s must wait. %s", name, error)
+    except Exception:
+        logger.exception("The %s failed, and will be tried again", name)

@@ -1,0 +1,81 @@
+"""Starts the HTTP server, after making sure that it is safe to."""
+
+import logging
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import uvicorn
+from filelock import FileLock, Timeout
+
+from collector.api.access import Access, is_loopback
+from collector.api.app import create_app
+from collector.installation import Installation
+from sql.errors import InputError
+from sql.store import Store
+
+# Longer than clients and load balancers keep a connection, so that none is closed under a request.
+KEEP_ALIVE_SECONDS = 75
+
+
+def check_exposure(host: str, token: str | None, *, allow_open: bool) -> None:
+    if not (token or allow_open or is_loopback(host)):
+        raise InputError(
+            f"Refusing to listen on {host} without a token: anyone who can reach it could read and write.\n"
+            "Set HOPWATCH_TOKEN, or pass --allow-unauthenticated if the network is trusted."
+        )
+
+
+@contextmanager
+def sole_server(store: Store, refusal: str) -> Iterator[None]:
+    """The OS frees the lock when its process dies, so a killed server can be restarted at once."""
+    if store.path is None:
+        yield
+        return
+    lock = FileLock(f"{store.path.resolve()}.lock")
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        raise InputError(f"A server is running on {store.path}. {refusal}") from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def listen(host: str, port: int) -> socket.socket:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        return socket.create_server((host, port), family=family, backlog=2048)
+    except OSError as error:
+        reason = (error.strerror or str(error)).partition(" (while")[0]
+        raise InputError(
+            f"Cannot listen on {host}:{port}: {reason}. Choose another --host or --port."
+        ) from None
+
+
+def address_of(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+def build_server(installation: Installation, listener: socket.socket, token: str | None) -> uvicorn.Server:
+    config = installation.config
+    access = Access(token, is_loopback(listener.getsockname()[0]), config.allowed_hosts, config.public_url)
+    options = uvicorn.Config(
+        create_app(installation, access),
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        proxy_headers=False,
+        timeout_keep_alive=KEEP_ALIVE_SECONDS,
+        timeout_graceful_shutdown=10,
+    )
+    return uvicorn.Server(options)
+
+
+def configure_logging(level: int = logging.INFO) -> None:
+    logging.basicConfig(level=level, format="%(asctime)s %(levelname)s %(message)s")
+    # httpx logs each request's address, and a webhook's address is a secret.
+    for chatty in ("httpx", "httpcore", "apscheduler", "alembic", "uvicorn", "filelock"):
+        logging.getLogger(chatty).setLevel(max(level, logging.WARNING))
