@@ -1,0 +1,85 @@
+"""A store with a config, driven in process at whatever time a test names."""
+
+import json
+
+from sqlalchemy import select
+
+from lineage import deciding, log
+from lineage.entries import entry_from_bytes
+from lineage.lookup import find_dataset
+from lineage.missed import missed_jobs
+from lineage.schedules.sources import record_declarations
+from lineage.sql_text import link_parsed_inputs
+from lineage.tracing.trace import trace
+from lineage.view import open_view
+from monitors.config.loading import parse_config
+from monitors.config.wiring import lineage_settings, monitors_of
+from monitors.polling import poll
+from monitors.sweep import sweep
+from sql.schema import outbox
+from tests.support.events import at
+
+# So that every alert leaves a row in the outbox. Nothing here delivers them.
+ALERTS = {"group_wait": "0s", "routes": [{"to": "http://127.0.0.1:9/"}]}
+
+
+class Estate:
+    def __init__(self, store):
+        self.store = store
+        self.configure()
+
+    def configure(self, since=0, **sections):
+        self.config = parse_config(json.dumps({"alerts": ALERTS} | sections).encode(), "config", {})
+        self.settings = lineage_settings(self.config)
+        record_declarations(self.store, self.settings, at(since))
+
+    def send(self, *batches, arrived=None):
+        """Takes events and lists of events. Each arrives at its own time, unless told otherwise."""
+        events = [each for batch in batches for each in (batch if isinstance(batch, list) else [batch])]
+        entries = [
+            entry_from_bytes(json.dumps(each).encode(), at(each["eventTime"] if arrived is None else arrived))
+            for each in events
+        ]
+        return log.append(self.store, entries)
+
+    def view(self, time):
+        link_parsed_inputs(self.store)
+        return open_view(self.store, self.settings, at(time), at(time))
+
+    def trace(self, name, time, namespace=None):
+        with self.view(time) as view:
+            return trace(view, find_dataset(view, name, namespace))
+
+    def verdict(self, name, time):
+        """The status, then each cause as `kind job`."""
+        answer = self.trace(name, time)
+        causes = (f"{c.kind} {c.job.name if c.job else c.check}{' (fixed)' * c.fixed}" for c in answer.causes)
+        return (answer.status.value, *sorted(causes))
+
+    def missed(self, time):
+        with self.view(time) as view:
+            return {each.job.name: each for each in missed_jobs(view).missed}
+
+    def accept(self, name, time, check=None):
+        with self.view(time) as view:
+            return deciding.accept(self.store, view, name, check, deciding.Request("it is fine"))
+
+    def retire(self, name, time):
+        with self.view(time) as view:
+            return deciding.retire(self.store, view, name, deciding.Request("it was removed"))
+
+    def poll(self, time):
+        poll(self.store, self.settings, self.config.warehouses, monitors_of(self.config), lambda: at(time))
+
+    def sweep(self, time, **options):
+        """Returns the messages that this sweep queued."""
+        before = len(self.messages())
+        sweep(self.store, self.config, self.settings, at(time), **options)
+        return self.messages()[before:]
+
+    def messages(self):
+        with self.store.read() as connection:
+            return [
+                json.loads(each)
+                for each in connection.scalars(select(outbox.c.payload).order_by(outbox.c.id))
+            ]

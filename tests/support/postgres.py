@@ -1,0 +1,54 @@
+"""A scratch PostgreSQL server, started from whatever binaries the machine has."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+import uuid
+from pathlib import Path
+
+import psycopg
+
+from tests.support.ports import free_port
+
+
+def find_binaries():
+    on_path = shutil.which("initdb")
+    debian = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"), key=lambda path: float(path.parts[-3]))
+    return Path(on_path).resolve().parent if on_path else debian[-1].parent if debian else None
+
+
+class Postgres:
+    def __init__(self, binaries, durable=False):
+        self.binaries, self.port = binaries, free_port()
+        self.folder = Path(tempfile.mkdtemp(prefix="hopwatch-pg-"))
+        # PostgreSQL refuses to run as root.
+        self.user = "nobody" if os.geteuid() == 0 else None
+        if self.user:
+            shutil.chown(self.folder, self.user)
+        self.options = f"-p {self.port} -h 127.0.0.1 -k '' -c fsync={'on' if durable else 'off'}"
+        self._run("initdb", "-U", "postgres", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync")
+        self.start()
+
+    def start(self):
+        self._run("pg_ctl", "start", "-w", "-l", self.folder / "log", "-o", self.options)
+
+    def stop(self):
+        self._run("pg_ctl", "stop", "-w", "-m", "immediate")
+
+    def remove(self):
+        self.stop()
+        shutil.rmtree(self.folder)
+
+    def url(self, database="postgres"):
+        return f"postgresql://postgres@127.0.0.1:{self.port}/{database}"
+
+    def new_database(self, name=None):
+        name = name or f"test_{uuid.uuid4().hex}"
+        with psycopg.connect(self.url(), autocommit=True) as connection:
+            connection.execute(f"CREATE DATABASE {name}")
+        return self.url(name)
+
+    def _run(self, program, *arguments):
+        command = [self.binaries / program, "-D", self.folder / "data", *arguments]
+        subprocess.run(command, user=self.user, cwd=self.folder, check=True, stdout=subprocess.DEVNULL)
