@@ -43,7 +43,7 @@ class GroupCommit:
         committed: asyncio.Future[None] = loop.create_future()
         self._queue.append(Waiting(entries, committed))
         self._queued_events += len(entries)
-        self._queued_bytes += sum(len(entry.compressed) for entry in entries)
+        self._queued_bytes += sum(len(entry.body) for entry in entries)
         if self._writer is None or self._writer.done():
             self._writer = loop.create_task(self._write_all())
         timer = loop.call_later(WAIT_SECONDS + SECONDS_PER_EVENT * len(entries), _time_out, committed)

@@ -27,12 +27,13 @@ logger = logging.getLogger(__name__)
 
 
 class Scheduler:
-    def __init__(self, installation: Installation) -> None:
+    def __init__(self, installation: Installation, on_sweep: Callable[[datetime], None]) -> None:
+        self._on_sweep = on_sweep
         self._installation = installation
         # Each tick only starts a thread, so it can run in the timer's own.
         self._timers = BackgroundScheduler(timezone=UTC, executors={"default": DebugExecutor()})
         self._busy: dict[str, threading.Thread] = {}
-        self.last_sweep: datetime | None = None
+        self._has_swept = False
 
     def start(self) -> None:
         site, config = self._installation, self._installation.config
@@ -52,16 +53,11 @@ class Scheduler:
         )
         self._timers.start()
 
-    def stop(self) -> None:
-        """Work that is cut off is safe to repeat, so a hung warehouse is not waited for."""
-        self._timers.shutdown()
-        for thread in self._busy.values():
-            thread.join(timeout=1)
-
     def _sweep(self) -> None:
         site, now = self._installation, clock.now()
-        sweep(site.store, site.config, site.settings, now, everything=self.last_sweep is None)
-        self.last_sweep = now
+        sweep(site.store, site.config, site.settings, now, everything=not self._has_swept)
+        self._has_swept = True
+        self._on_sweep(now)
 
     def _every(self, interval: timedelta, name: str, work: Callable[[], None]) -> None:
         self._timers.add_job(

@@ -1,6 +1,6 @@
 """Starts the HTTP server, after making sure that it is safe to."""
 
-import logging
+import gc
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -71,11 +71,6 @@ def build_server(installation: Installation, listener: socket.socket, token: str
         timeout_keep_alive=KEEP_ALIVE_SECONDS,
         timeout_graceful_shutdown=10,
     )
+    # What is loaded by now lives for good, and the collector need not scan it again and again under load.
+    gc.freeze()
     return uvicorn.Server(options)
-
-
-def configure_logging(level: int = logging.INFO) -> None:
-    logging.basicConfig(level=level, format="%(asctime)s %(levelname)s %(message)s")
-    # httpx logs each request's address, and a webhook's address is a secret.
-    for chatty in ("httpx", "httpcore", "apscheduler", "alembic", "uvicorn", "filelock"):
-        logging.getLogger(chatty).setLevel(max(level, logging.WARNING))

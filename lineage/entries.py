@@ -1,14 +1,12 @@
 """Prepares an event for the log. All the work on one event is done here, before any transaction."""
 
 import logging
-import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from hashlib import sha256
 from typing import Any
 
-import zstandard
 from sqlalchemy import Table
 
 from lineage.decoding import MAX_BYTES, TOO_LARGE, BadEventError, canonical, decode
@@ -16,10 +14,7 @@ from lineage.derived import derived_rows
 from lineage.events import Event, read_event
 from sql.upserts import Row
 
-CODEC = "zstd"
-
 logger = logging.getLogger(__name__)
-_per_thread = threading.local()
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,7 +22,7 @@ class Entry:
     digest: bytes
     event_time: datetime
     arrived_at: datetime
-    compressed: bytes
+    body: bytes
     rows: list[tuple[Table, Row]]
 
 
@@ -44,18 +39,13 @@ def entry_from_value(value: Any, strict: bool, arrived_at: datetime, as_sent: by
     event = read_event(value)
     content = canonical(value, strict)
     digest = sha256(content).digest()[:16]
-    if not hasattr(_per_thread, "compressor"):
-        _per_thread.compressor = zstandard.ZstdCompressor(level=1)
-    compressed = _per_thread.compressor.compress(as_sent or content)
-    return Entry(digest, event.event_time, arrived_at, compressed, list(_rows(event, digest, arrived_at)))
+    return Entry(
+        digest, event.event_time, arrived_at, as_sent or content, list(_rows(event, digest, arrived_at))
+    )
 
 
 def rederive(body: bytes, digest: bytes, arrived_at: datetime) -> Iterator[tuple[Table, Row]]:
     return _rows(read_event(decode(body)[0]), digest, arrived_at)
-
-
-def decompress(compressed: bytes) -> bytes:
-    return zstandard.decompress(compressed)
 
 
 def _rows(event: Event, digest: bytes, arrived_at: datetime) -> Iterator[tuple[Table, Row]]:

@@ -49,17 +49,18 @@ class _Splitter:
         self.damage: str | None = None
 
     def pieces(self) -> Iterator[Piece]:
-        in_array = False
+        in_array = array_is_sound = False
         while self._find_value():
             if match := (_ARRAY_END if in_array else _ARRAY_START).match(self.text, self.position):
-                in_array = not in_array
+                in_array = array_is_sound = not in_array
                 self._advance(match.end())
                 continue
             piece = self._take_value()
             yield piece
+            array_is_sound = array_is_sound and not piece.problem
             if piece.problem and not self._skip_to_next_event(in_array=in_array):
                 in_array = False
-        if self.damage or in_array:
+        if self.damage or array_is_sound:
             yield Piece(
                 self.line, problem=self.damage or "the file ends inside an array; it may have been cut short"
             )
@@ -85,8 +86,8 @@ class _Splitter:
 
     def _syntax_problem(self, error: json.JSONDecodeError) -> Piece:
         first_break = self.text.find("\n", self.position, error.pos + 1)
-        is_one_per_line = first_break < 0 or self.text[self.position : first_break].strip() != "{"
-        if first_break >= 0 and is_one_per_line:
+        is_pretty = self.text[self.position : first_break].strip() == "{" and error.colno > 1
+        if first_break >= 0 and not is_pretty:
             return Piece(self.line, problem="not valid JSON: the line ends before its event does")
         line = self.line + self.text.count("\n", self.position, error.pos)
         return Piece(line, problem=f"not valid JSON: {error.msg.removesuffix(' at')} at column {error.colno}")

@@ -5,9 +5,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime
 from typing import Any
 
+import zstandard
 from sqlalchemy import Connection, Table, bindparam, delete, func, select
 
-from lineage.entries import CODEC, Entry, decompress, rederive
+from lineage.entries import Entry, rederive
 from lineage.instants import LATEST
 from lineage.marks import mark_jobs
 from sql import schema
@@ -15,6 +16,7 @@ from sql.store import Store
 from sql.upserts import Row, insert_new, merge_rows
 
 PAGE = 500
+CODEC = "zstd"
 
 _KNOWN = select(schema.events.c.digest).where(
     schema.events.c.digest.in_(bindparam("digests", expanding=True))
@@ -25,11 +27,14 @@ def append(store: Store, entries: Sequence[Entry]) -> int:
     """Commits the entries in one transaction, and returns how many were new."""
     fresh = {entry.digest: entry for entry in entries}
     digests = list(fresh)
+    bodies = dict(zip(digests, _compress([entry.body for entry in fresh.values()]), strict=True))
     with store.write() as connection:
         for start in range(0, len(digests), PAGE):
             for digest in connection.scalars(_KNOWN, {"digests": digests[start : start + PAGE]}):
                 del fresh[digest]
-        insert_new(connection, schema.events, [_event_row(entry) for entry in fresh.values()])
+        insert_new(
+            connection, schema.events, [_event_row(each, bodies[each.digest]) for each in fresh.values()]
+        )
         _write_derived(connection, (row for entry in fresh.values() for row in entry.rows))
     return len(fresh)
 
@@ -38,7 +43,7 @@ def export(store: Store) -> Iterator[bytes]:
     """Every event as one line of JSON, in the order of arrival."""
     with store.read() as connection:
         for page in _pages(connection):
-            yield from (decompress(row.body) for row in page)
+            yield from (zstandard.decompress(row.body) for row in page)
 
 
 def is_empty(store: Store) -> bool:
@@ -61,7 +66,9 @@ def rebuild(store: Store, on_progress: Callable[[int], object] = lambda _: None)
             connection.execute(delete(table))
         for page in _pages(connection):
             rows = (
-                row for each in page for row in rederive(decompress(each.body), each.digest, each.arrived_at)
+                row
+                for each in page
+                for row in rederive(zstandard.decompress(each.body), each.digest, each.arrived_at)
             )
             _write_derived(connection, rows)
             count += len(page)
@@ -69,9 +76,17 @@ def rebuild(store: Store, on_progress: Callable[[int], object] = lambda _: None)
     return count
 
 
-def _event_row(entry: Entry) -> Row:
+def _compress(bodies: list[bytes]) -> list[bytes]:
+    """In one call, which leaves the interpreter to the requests for its whole length."""
+    if not bodies:
+        return []
+    frames = zstandard.ZstdCompressor(level=1).multi_compress_to_buffer(bodies)  # type: ignore[arg-type]
+    return [frames[index].tobytes() for index in range(len(bodies))]
+
+
+def _event_row(entry: Entry, compressed: bytes) -> Row:
     times = {"event_time": entry.event_time, "arrived_at": entry.arrived_at}
-    return {"digest": entry.digest, "codec": CODEC, "body": entry.compressed} | times
+    return {"digest": entry.digest, "codec": CODEC, "body": compressed} | times
 
 
 def _pages(connection: Connection) -> Iterator[Sequence[Any]]:

@@ -12,6 +12,7 @@ from sqlalchemy import Connection, delete, insert, select
 
 from lineage.names import Name
 from sql.schema import marks
+from sql.upserts import insert_new
 
 BATCH = 20_000
 DELETE_PAGE = 500
@@ -25,8 +26,7 @@ class Marks:
 
 
 def mark_jobs(connection: Connection, jobs: Iterable[tuple[int, datetime]]) -> None:
-    if rows := [{"job_id": job_id, "due_at": due_at} for job_id, due_at in jobs]:
-        connection.execute(insert(marks), rows)
+    insert_new(connection, marks, [{"job_id": job_id, "due_at": due_at} for job_id, due_at in jobs])
 
 
 def mark_dataset(connection: Connection, dataset: Name, due_at: datetime) -> None:

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 from hashlib import blake2b
 
 
@@ -12,7 +13,7 @@ class Name:
 
     @property
     def key(self) -> int:
-        return key_of(self.namespace, self.name)
+        return _name_key(self.namespace, self.name)
 
     def __str__(self) -> str:
         return f"{self.name} ({self.namespace})"
@@ -22,6 +23,9 @@ def key_of(*parts: str) -> int:
     """A 64-bit hash. Names can be longer than a PostgreSQL index entry, so hashes are indexed instead."""
     joined = "\x00".join(parts).encode(errors="surrogatepass")
     return int.from_bytes(blake2b(joined, digest_size=8).digest(), signed=True)
+
+
+_name_key = lru_cache(maxsize=16384)(key_of)
 
 
 def name_parts(name: str) -> list[str]:

@@ -5,27 +5,28 @@ from contextlib import asynccontextmanager
 from importlib.metadata import version
 
 from fastapi import FastAPI
+from starlette.types import ASGIApp
 
 from collector.api import checks, health, ingest, verdicts
 from collector.api.access import Access, Guard
 from collector.api.metrics import Metrics
-from collector.api.replies import handle_errors
+from collector.api.replies import EXPECTED_ERRORS, explain
 from collector.api.state import State
 from collector.group_commit import GroupCommit
 from collector.installation import Installation
-from collector.scheduler import Scheduler
+from collector.watcher import Watcher
 
 
-def create_app(installation: Installation, access: Access) -> FastAPI:
-    scheduler = Scheduler(installation)
-    state = State(installation, GroupCommit(installation.store), scheduler, Metrics(scheduler))
+def create_app(installation: Installation, access: Access) -> ASGIApp:
+    watcher = Watcher(installation)
+    state = State(installation, GroupCommit(installation.store), watcher, Metrics(watcher))
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        scheduler.start()
+        watcher.start()
         yield
         await state.writer.close()
-        scheduler.stop()
+        watcher.stop()
 
     # FastAPI's documentation pages would load scripts from another origin.
     app = FastAPI(
@@ -39,6 +40,6 @@ def create_app(installation: Installation, access: Access) -> FastAPI:
     app.state.hopwatch = state
     for module in (ingest, health, verdicts, checks):
         app.include_router(module.router)
-    handle_errors(app)
-    app.add_middleware(Guard, access=access)
-    return app
+    for error in EXPECTED_ERRORS:
+        app.add_exception_handler(error, explain)
+    return Guard(ingest.FastLane(app), access)

@@ -4,12 +4,13 @@ import logging
 from dataclasses import dataclass
 from datetime import datetime
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, FastAPI, Request, Response
 from starlette.concurrency import run_in_threadpool
+from starlette.types import Receive, Scope, Send
 
 from collector import clock
 from collector.api.bodies import read_body
-from collector.api.replies import PROBLEMS, reply
+from collector.api.replies import EXPECTED_ERRORS, PROBLEMS, explain, reply
 from collector.api.state import state_of
 from lineage.decoding import BadEventError, decode
 from lineage.entries import Entry, entry_from_bytes, entry_from_value
@@ -88,9 +89,32 @@ async def post_batch(request: Request) -> Response:
 
 
 # Clients lose the event on a redirect or a 404, so the usual slips in their URL are served as they are.
-for slip in ("/api/v1/lineage/", "/api/v1/api/v1/lineage", "/api/v1/lineage/api/v1/lineage"):
-    router.add_api_route(slip, post_event, methods=["POST"], include_in_schema=False)
-router.add_api_route("/api/v1/lineage/batch/", post_batch, methods=["POST"], include_in_schema=False)
+HANDLERS = {
+    "/api/v1/lineage": post_event,
+    "/api/v1/lineage/batch": post_batch,
+    "/api/v1/api/v1/lineage": post_event,
+    "/api/v1/lineage/api/v1/lineage": post_event,
+}
+
+
+class FastLane:
+    """Calls the handlers above directly: FastAPI's routing costs as much as storing an event."""
+
+    def __init__(self, app: FastAPI) -> None:
+        self.app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        handler = HANDLERS.get(scope["path"].rstrip("/")) if scope.get("method") == "POST" else None
+        if handler is None:
+            await self.app(scope, receive, send)
+            return
+        scope["app"] = self.app
+        request = Request(scope, receive)
+        try:
+            response = await handler(request)
+        except EXPECTED_ERRORS as error:
+            response = await explain(request, error)
+        await response(scope, receive, send)
 
 
 def _read_batch(body: bytes, arrived_at: datetime) -> tuple[list[Entry], list[FailedEvent], int]:

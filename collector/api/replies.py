@@ -6,8 +6,9 @@ from datetime import datetime
 from typing import Annotated, Any
 
 import msgspec
-from fastapi import Depends, FastAPI, Query, Request, Response
+from fastapi import Depends, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
 
 from lineage.instants import parse_instant
 from lineage.text import storable
@@ -40,19 +41,18 @@ def read_instant(
 At = Annotated[datetime | None, Depends(read_instant)]
 
 
-def handle_errors(app: FastAPI) -> None:
-    @app.exception_handler(InputError)
-    async def bad_input(_: Request, error: InputError) -> Response:
-        return reply(Problem(storable(str(error))), 404 if isinstance(error, NotFoundError) else 400)
+EXPECTED_ERRORS = (InputError, StoreUnavailableError, HTTPException, RequestValidationError)
 
-    @app.exception_handler(RequestValidationError)
-    async def bad_parameters(_: Request, error: RequestValidationError) -> Response:
+
+async def explain(_: Request, error: Exception) -> Response:
+    if isinstance(error, StoreUnavailableError):
+        # The one answer that every OpenLineage client retries.
+        return reply(Problem(str(error)), 503, {"Retry-After": "1"})
+    if isinstance(error, HTTPException):
+        return reply(Problem(error.detail), error.status_code, dict(error.headers or {}))
+    if isinstance(error, RequestValidationError):
         faults = (
             f"{'.'.join(map(str, each['loc'][1:] or each['loc']))}: {each['msg']}" for each in error.errors()
         )
         return reply(Problem(storable("; ".join(faults))), 400)
-
-    @app.exception_handler(StoreUnavailableError)
-    async def unavailable(_: Request, error: StoreUnavailableError) -> Response:
-        # The one answer that every OpenLineage client retries.
-        return reply(Problem(str(error)), 503, {"Retry-After": "1"})
+    return reply(Problem(storable(str(error))), 404 if isinstance(error, NotFoundError) else 400)

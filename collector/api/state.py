@@ -8,14 +8,14 @@ from fastapi import Depends, Request
 from collector.api.metrics import Metrics
 from collector.group_commit import GroupCommit
 from collector.installation import Installation
-from collector.scheduler import Scheduler
+from collector.watcher import Watcher
 
 
 @dataclass(frozen=True)
 class State:
     installation: Installation
     writer: GroupCommit
-    scheduler: Scheduler
+    watcher: Watcher
     metrics: Metrics
 
 

@@ -34,13 +34,14 @@ def serve(
     """Collect events, watch schedules and tables, and send alerts."""
     from collector import server
     from collector.installation import Installation, read_config
+    from collector.logs import configure_logging
     from monitors.config.wiring import with_defaults
     from sql.store import open_store
 
     token = os.environ.get("HOPWATCH_TOKEN", "").strip() or None
     server.check_exposure(host, token, allow_open=allow_unauthenticated)
     loaded = read_config(config)
-    server.configure_logging()
+    configure_logging()
     store = open_store(db)
     with (
         server.sole_server(store, "Stop it first, or use PostgreSQL."),

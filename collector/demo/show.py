@@ -20,6 +20,7 @@ from collector.cli.trace_tree import print_trace
 from collector.demo.replay import recording_ending_by
 from collector.demo.warehouse import TABLE, create_warehouse
 from collector.installation import Installation
+from collector.logs import configure_logging
 from lineage.tracing.answers import CauseKind, Trace
 from monitors.incidents.listing import IncidentList
 from sql.errors import InputError, StoreUnavailableError
@@ -34,7 +35,7 @@ SCENES = {
 
 
 def run_demo(port: int | None, *, once: bool) -> None:
-    server.configure_logging(logging.ERROR)
+    configure_logging(logging.ERROR)
     # So that the scratch folder is removed on SIGTERM as on Ctrl-C.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt), tempfile.TemporaryDirectory(prefix="hopwatch-demo-") as scratch:

@@ -1,0 +1,52 @@
+"""Sends distinct events over keep-alive connections, cheaply enough to leave the server a core."""
+
+import asyncio
+import gzip
+import re
+import time
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
+from itertools import count
+from pathlib import Path
+
+RECORDING = Path(__file__).parent.parent / "tests/recordings/airflow3/all_healthy.jsonl.gz"
+ESTATES = 50
+_MINUTE = re.compile(rb"2026-12-25T11:4(\d)")
+
+
+def recorded_events() -> Iterator[bytes]:
+    """The recording again and again: on 50 estates, each time with new run ids and at a later time."""
+    text = gzip.decompress(RECORDING.read_bytes())
+    start = datetime.now(UTC) - timedelta(hours=20)
+    for copy in count():
+        ten_minutes = f"{start + timedelta(minutes=10 * (copy // ESTATES)):%Y-%m-%dT%H:%M}"[:-1].encode()
+        estate = b"%d" % (copy % ESTATES)
+        fresh = _MINUTE.sub(ten_minutes + rb"\1", text).replace(b'"01a2ad', b'"%06x' % copy)
+        yield from (
+            fresh.replace(b"shop-", b"shop" + estate).replace(b"//warehouse", b"//dwh" + estate).splitlines()
+        )
+
+
+def requests_for(bodies: list[bytes], path: str) -> list[bytes]:
+    head = f"POST {path} HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n"
+    return [head.encode() % len(body) + body for body in bodies]
+
+
+async def send_all(port: int, requests: list[bytes], connections: int) -> float:
+    """Returns the seconds taken. Any answer but success ends the benchmark."""
+    waiting = iter(requests)
+
+    async def sender() -> None:
+        reader, writer = await asyncio.open_connection("127.0.0.1", port)
+        for request in waiting:
+            writer.write(request)
+            head = await reader.readuntil(b"\r\n\r\n")
+            length = re.search(rb"content-length: (\d+)", head)
+            body = await reader.readexactly(int(length[1]) if length else 0)
+            if not head.startswith(b"HTTP/1.1 20"):
+                raise RuntimeError(f"The server answered {head[:12]!r}: {body!r}")
+        writer.close()
+
+    started = time.perf_counter()
+    await asyncio.gather(*(sender() for _ in range(connections)))
+    return time.perf_counter() - started
