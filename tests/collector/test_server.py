@@ -1,0 +1,100 @@
+import sqlite3
+from contextlib import closing
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import pytest
+
+from tests.support.events import run
+from tests.support.ports import wait_for
+from tests.support.processes import Hopwatch
+
+QUICK = {"sweep_every": "1s"}
+
+
+def ago(**span):
+    return datetime.now(UTC) - timedelta(**span)
+
+
+def alerts_to(receiver):
+    return {"group_wait": "0s", "routes": [{"to": receiver.url}]}
+
+
+def test_an_alert_outlives_a_dead_receiver_and_a_killed_server(hopwatch, receiver, store_url):
+    hopwatch.environment["HOPWATCH_DB"] = store_url
+    hopwatch.configure(**QUICK, alerts=alerts_to(receiver))
+    receiver.status = 503
+    hopwatch.serve().post(run(ago(seconds=30), "load", [], ["raw"], "FAIL"))
+    wait_for(lambda: "503" in hopwatch.run("incidents").stdout)
+    hopwatch.kill()
+    receiver.status = 200
+    hopwatch.serve().post(run(ago(seconds=5), "load", [], ["raw"]))
+    wait_for(lambda: receiver.taken("resolved"))
+
+    opened, resolved = receiver.taken()
+    assert opened["id"] == receiver.requests[0][1]["id"] != resolved["id"]
+    assert opened["incident"]["cause"]["job"] == {"namespace": "n", "name": "load"}
+    assert resolved["incident"]["url"] == f"{hopwatch.url}/api/v1/incidents/{opened['incident']['id']}"
+    assert hopwatch.get(f"incidents/{opened['incident']['id']}")["resolved_at"]
+    assert "s3cret" not in hopwatch.log
+
+
+def test_a_declared_job_that_never_sends_anything_alerts(hopwatch, receiver):
+    job = {"namespace": "n", "name": "export", "max_gap": "1s", "grace": "1s"}
+    hopwatch.configure(**QUICK, jobs=[job], alerts={"group_wait": "0s"})
+    hopwatch.serve("--webhook", receiver.url)
+    (message,) = wait_for(receiver.taken)
+    assert message["incident"]["title"].startswith("export did not start")
+
+
+def test_a_stale_table_alerts_though_no_event_ever_arrives(hopwatch, receiver):
+    def insert(moment):
+        with closing(sqlite3.connect(hopwatch.folder / "dwh.db")) as warehouse, warehouse:
+            warehouse.execute("CREATE TABLE IF NOT EXISTS orders (ts TIMESTAMP)")
+            warehouse.execute("INSERT INTO orders VALUES (?)", [moment.isoformat()])
+
+    insert(ago(hours=3))
+    checks = [{"type": "freshness", "max_age": "1h"}]
+    dataset = {"table": "orders", "warehouse": "dwh", "time_column": "ts", "every": "1s", "checks": checks}
+    hopwatch.configure(
+        **QUICK,
+        alerts=alerts_to(receiver),
+        warehouses={"dwh": {"url": "sqlite:///dwh.db"}},
+        datasets=[dataset],
+    )
+    hopwatch.serve()
+    assert wait_for(receiver.taken)[0]["incident"]["cause"]["kind"] == "check_failed"
+    insert(ago(minutes=1))
+    wait_for(lambda: receiver.taken("resolved"))
+    assert hopwatch.json("check", "--url", hopwatch.url)["results"][0]["status"] == "pass"
+
+
+def test_one_server_per_sqlite_file_but_commands_work_beside_it(hopwatch):
+    hopwatch.serve()
+    second = Hopwatch(hopwatch.folder).run("serve", "--port", 0)
+    assert (second.returncode, "A server is running" in second.stderr) == (2, True)
+    assert hopwatch.run("rebuild").returncode == 0
+    taken = Hopwatch(hopwatch.folder, f"sqlite:///{hopwatch.folder}/other.db").run(
+        "serve", "--port", hopwatch.port
+    )
+    assert (taken.returncode, "Choose another --host or --port" in taken.stderr) == (2, True)
+
+
+@pytest.mark.skipif(not Path("/proc").is_dir(), reason="reads the process table of Linux")
+def test_the_monitor_process_ends_with_the_server(hopwatch):
+    def children():
+        tasks = Path(f"/proc/{hopwatch.process.pid}/task").iterdir()
+        return [pid for task in tasks for pid in (task / "children").read_text().split()]
+
+    def is_running(pid):
+        try:
+            return Path(f"/proc/{pid}/stat").read_text().split()[2] != "Z"
+        except OSError:
+            return False
+
+    hopwatch.serve()
+    wait_for(lambda: "timestamp_seconds 0.0" not in hopwatch.http.get("/metrics").text)
+    started = children()
+    assert started
+    hopwatch.kill()
+    wait_for(lambda: not any(map(is_running, started)))

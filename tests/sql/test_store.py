@@ -1,0 +1,67 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from sqlalchemy import text
+
+from sql.errors import InputError, StoreUnavailableError
+from sql.migrate import VERSION_TABLE
+from sql.schema import metadata
+from sql.store import open_store
+from tests.support.ports import free_port
+
+
+def test_migrations_produce_exactly_the_schema(store):
+    with store.read() as connection:
+        context = MigrationContext.configure(connection, opts={"version_table": VERSION_TABLE})
+        assert compare_metadata(context, metadata) == []
+
+
+def test_sqlite_is_in_wal_mode_with_full_sync(tmp_path):
+    with open_store(f"sqlite:///{tmp_path}/store.db").read() as connection:
+        assert connection.scalar(text("PRAGMA journal_mode")) == "wal"
+        assert connection.scalar(text("PRAGMA synchronous")) == 2
+
+
+def test_a_store_from_a_newer_release_is_refused(store, store_url):
+    with store.write() as connection:
+        connection.execute(text(f"UPDATE {VERSION_TABLE} SET version_num = '9999'"))
+    with pytest.raises(InputError, match="newer Hopwatch"):
+        open_store(store_url)
+
+
+def test_a_reader_keeps_its_snapshot(store):
+    count = text("SELECT count(*) FROM deadlines")
+    with store.read() as reader:
+        assert reader.scalar(count) == 0
+        with store.write() as writer:
+            writer.execute(text("INSERT INTO deadlines VALUES (1, 1)"))
+        assert reader.scalar(count) == 0
+
+
+def test_several_first_users_at_once_all_succeed(store_url, hopwatch):
+    hopwatch.environment["HOPWATCH_DB"] = store_url
+    with ThreadPoolExecutor(3) as pool:
+        results = list(pool.map(lambda _: hopwatch.run("missed"), range(3)))
+    assert [(each.returncode, each.stderr) for each in results] == [(0, "")] * 3
+
+
+@pytest.mark.parametrize(
+    ("url", "complaint"),
+    [
+        ("hopwatch.db", "not a database URL"),
+        ("mysql://host/db", "mysql database cannot be the store"),
+        ("sqlite://", "in-memory"),
+        ("sqlite:////no/such/folder/store.db", "does not exist"),
+    ],
+)
+def test_an_unusable_url_is_explained(url, complaint):
+    with pytest.raises(InputError, match=complaint):
+        open_store(url)
+
+
+def test_an_unreachable_store_is_reported_without_its_password():
+    with pytest.raises(StoreUnavailableError) as raised:
+        open_store(f"postgresql://user:hunter2@127.0.0.1:{free_port()}/db")
+    assert "hunter2" not in str(raised.value)

@@ -1,0 +1,44 @@
+"""A scratch warehouse, and a quick way to run one check on it."""
+
+import json
+
+from sqlalchemy import NullPool, create_engine
+
+from monitors.checks.runner import run_checks
+from monitors.config.loading import parse_config
+from monitors.config.wiring import monitors_of
+from tests.support.events import at
+
+
+class Warehouse:
+    def __init__(self, url):
+        self.url = url
+        self.engine = create_engine(url.replace("postgresql:", "postgresql+psycopg:"), poolclass=NullPool)
+
+    def execute(self, *statements):
+        with self.engine.begin() as connection:
+            for statement in statements:
+                connection.exec_driver_sql(statement)
+
+    def table(self, columns, rows=(), name="t"):
+        self.execute(f"CREATE TABLE {name} ({columns})")
+        self.insert(rows, name)
+
+    def insert(self, rows, name="t"):
+        def literal(value):
+            return (
+                "NULL" if value is None else repr(value) if isinstance(value, int | float) else f"'{value}'"
+            )
+
+        tuples = [", ".join(map(literal, row if isinstance(row, tuple) else (row,))) for row in rows]
+        if tuples:
+            self.execute(f"INSERT INTO {name} VALUES " + ", ".join(f"({each})" for each in tuples))
+
+    def config(self, *checks, options=None, **dataset):
+        entry = {"table": "t", "warehouse": "w", "time_column": "ts", "checks": checks} | dataset
+        return {"warehouses": {"w": {"url": self.url} | (options or {})}, "datasets": [entry]}
+
+    def judge(self, check, time, **dataset):
+        config = parse_config(json.dumps(self.config(check, **dataset)).encode(), "config", {})
+        (judged,) = run_checks(config.warehouses, monitors_of(config), at(time))
+        return judged.verdict
