@@ -5,6 +5,7 @@ from typing import Any
 
 from lineage.facets import instant_or_none
 from lineage.instants import parse_instant
+from lineage.producers.airflow_cron import from_croniter
 from lineage.schedules.timetables import CALENDAR_FIELDS, Cron, Dates, Interval, Timetable, Unscheduled
 
 ASSET_KEYS = {"asset_condition", "dataset_condition"}
@@ -33,7 +34,7 @@ def _read(raw: dict[str, Any], starts_at: datetime | None) -> Timetable:
             return Unscheduled()
         return _read(nested.get("__var", nested), starts_at)
     if "expression" in raw or "expressions" in raw:
-        expressions = tuple(map(_seconds_first, raw.get("expressions") or [raw["expression"]]))
+        expressions = tuple(map(from_croniter, raw.get("expressions") or [raw["expression"]]))
         # A data-interval timetable first fires when its first interval is over.
         at_interval_end = "interval" not in raw and "run_offset" not in raw
         return Cron(expressions, raw.get("timezone") or "UTC", at_interval_end, starts_at=starts_at)
@@ -44,12 +45,6 @@ def _read(raw: dict[str, Any], starts_at: datetime | None) -> Timetable:
     if raw.keys() - ASSET_KEYS and not raw.keys() & ASSET_KEYS:
         raise ValueError("this is a custom timetable; declare the DAG's schedule under jobs in the config")
     return Unscheduled()
-
-
-def _seconds_first(expression: str) -> str:
-    """croniter, which Airflow uses, takes a sixth field as seconds; cronsim wants that first."""
-    fields = expression.replace("?", "*").split()
-    return " ".join(fields[5:] + fields[:5])
 
 
 def _interval(delta: Any, starts_at: datetime | None) -> Interval:
