@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
 
-from sqlalchemy import insert, select
+from sqlalchemy import func, insert, select
 
 from lineage.derived import to_json
 from lineage.enclosure import enclosers
 from lineage.facts import JobKind
-from lineage.history import latest_run
+from lineage.history import latest_run, start_after
 from lineage.instants import EARLIEST
 from lineage.lookup import job_ids_named
 from lineage.marks import mark_dataset, mark_jobs
@@ -17,7 +17,7 @@ from lineage.names import Name
 from lineage.text import storable
 from lineage.view import View, per_view
 from sql.errors import InputError
-from sql.schema import decisions, jobs
+from sql.schema import decisions, jobs, periods
 from sql.store import Store
 
 
@@ -82,7 +82,22 @@ def is_retired(view: View, job_id: int) -> bool:
     if since == EARLIEST:
         return False
     run = latest_run(view, job_id, view.at)
-    return run is None or run.started_at <= since
+    return run.started_at <= since if run else _resumed_at(view, job_id, since) is None
+
+
+def excused_until(view: View, job_id: int) -> datetime:
+    """Slots up to this instant were accepted as missed, or passed while the job was retired."""
+    since = retired_at(view, job_id)
+    resumed_at = _resumed_at(view, job_id, since) if since > EARLIEST else None
+    return max(accepted_until(view, job_id), resumed_at or since)
+
+
+def _resumed_at(view: View, job_id: int, since: datetime) -> datetime | None:
+    """A DAG whose own events never arrive is seen to run by those of its tasks."""
+    reported = select(func.min(periods.c.first_seen)).where(
+        periods.c.job_id == job_id, periods.c.first_seen > since, periods.c.first_seen <= view.at
+    )
+    return start_after(view, job_id, since) or view.connection.scalar(reported)
 
 
 @per_view

@@ -44,6 +44,22 @@ _FAILED_CHILD = (
     )
     .limit(1)
 )
+_OF_FAILED = _SEEN.where(
+    run_events.c.run_key.in_(
+        select(_keys.run_key)
+        .where(_keys.job_id == bindparam("job_id"), _keys.state == State.FAIL.value)
+        .where(_keys.event_time.between(bindparam("since"), bindparam("top")))
+        .order_by(_keys.event_time.desc())
+        .limit(bindparam("size"))
+    )
+)
+_NEXT_START = (
+    select(_keys.event_time)
+    .where(_keys.job_id == bindparam("job_id"), _keys.state == State.START.value)
+    .where(_keys.event_time > bindparam("after"), _keys.event_time <= bindparam("at"))
+    .order_by(_keys.event_time)
+    .limit(1)
+)
 _COMPLETIONS = (
     select(_keys.event_time)
     .where(
@@ -88,6 +104,20 @@ def runs_before(view: View, job_id: int, instant: datetime) -> Iterator[Run]:
         if run not in seen:
             seen.add(run)
             yield run
+
+
+def failed_runs(view: View, job_id: int, since: datetime, until: datetime, most: int) -> list[Run]:
+    """The job's last runs that sent FAIL in the span, newest first. Reads none of the others."""
+    runs = _load(view, _OF_FAILED, job_id=job_id, since=since, top=until, size=most)
+    own = (run for run in runs if run.job_id == job_id)
+    return sorted(own, key=lambda run: run.events[-1].order, reverse=True)
+
+
+def start_after(view: View, job_id: int, instant: datetime) -> datetime | None:
+    start: datetime | None = view.connection.scalar(
+        _NEXT_START, {"job_id": job_id, "after": instant, "at": view.at}
+    )
+    return start
 
 
 def completions_after(view: View, job_id: int, instant: datetime) -> list[datetime]:

@@ -5,7 +5,7 @@ from datetime import datetime
 from itertools import chain, islice, takewhile
 
 from lineage.attempts import attempts_before
-from lineage.decisions import accepted_until, is_retired
+from lineage.decisions import excused_until, is_retired
 from lineage.facts import Outcome
 from lineage.instants import EARLIEST
 from lineage.schedules.slots import deadline, fills_at, last_filled, next_unfilled, slots_after
@@ -27,7 +27,7 @@ class Miss:
 def unfilled_slot(view: View, job_id: int) -> Miss | None:
     """The first slot that is still empty, whatever was run by hand since."""
     schedule = _live_schedule(view, job_id, view.at)
-    slot = schedule and next_unfilled(view, schedule, view.at, accepted_until(view, job_id))
+    slot = schedule and next_unfilled(view, schedule, view.at, excused_until(view, job_id))
     if schedule and slot and (missed_at := deadline(schedule, slot)) <= view.now:
         return Miss(schedule, slot, missed_at)
     return None
@@ -38,7 +38,11 @@ def count_missed(view: View, miss: Miss) -> int:
     later = takewhile(
         lambda slot: slot + grace <= view.now, slots_after(miss.schedule.timetable, miss.due_at)
     )
-    return 1 + sum(1 for _ in islice(later, MOST_COUNTED - 1))
+    slots = list(islice(later, MOST_COUNTED - 1))
+    # A clock change can put the last deadlines later than the first one's grace suggests.
+    while slots and deadline(miss.schedule, slots[-1]) > view.now:
+        slots.pop()
+    return 1 + len(slots)
 
 
 def miss_since(view: View, job_id: int, since: datetime, instant: datetime) -> Miss | None:
@@ -46,7 +50,7 @@ def miss_since(view: View, job_id: int, since: datetime, instant: datetime) -> M
     schedule = _live_schedule(view, job_id, instant)
     if schedule is None:
         return None
-    since = max(since, accepted_until(view, job_id))
+    since = max(since, excused_until(view, job_id))
     if since >= instant:
         return None
     since = max(since, _last_scheduled_end(view, schedule, instant))

@@ -97,6 +97,9 @@ class Cron(Base, frozen=True):
         zone = zone_named(self.timezone)
         latest = slot.astimezone(zone).replace(fold=1).astimezone(UTC)
         just_before = (slot - timedelta(seconds=1)).astimezone(zone)
+        # Where clocks go forward by half an hour, Airflow waits for the full hour.
+        jump = slot.astimezone(zone).replace(tzinfo=None) - just_before.replace(tzinfo=None)
+        latest = max(latest, slot + (jump - timedelta(seconds=1)) % timedelta(hours=1))
         meant = self._next_wall(just_before.replace(tzinfo=None))
         return max(latest, meant.replace(tzinfo=zone).astimezone(UTC)) if meant else latest
 
