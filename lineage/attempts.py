@@ -7,8 +7,8 @@ from datetime import datetime, timedelta
 from sqlalchemy import bindparam, select
 
 from lineage.durations import patience, usual_duration
-from lineage.facts import Outcome, State, Trigger
-from lineage.history import ancestors, events_before, parent_of
+from lineage.facts import JobKind, Outcome, State, Trigger
+from lineage.history import ancestors, descendants, events_before, parent_of
 from lineage.names import Name
 from lineage.runs import TERMINAL, Run, RunEvent
 from lineage.view import View, per_view
@@ -107,15 +107,19 @@ def _ended(
         outcome, deadline = _failed(view, run, end)
     elif _parents_word(view, run, started_at) is Outcome.SKIPPED:
         outcome = Outcome.SKIPPED
-    elif end.detail.by_hand and _overrides(run, end, previous_end):
+    elif _overrides(run, end, previous_end):
         outcome = Outcome.MARKED_SUCCESS
     return Attempt(run, outcome, started_at, end.event_time, end, deadline)
 
 
 def _overrides(run: Run, end: RunEvent, previous_end: RunEvent | None) -> bool:
-    """Whether a COMPLETE that does not come from the task itself stands in for work that was not done."""
+    """Whether a COMPLETE is not the task's own, and stands in for work that was not done."""
+    # One with no facets at all does not even say who sent it.
+    anonymous = run.kind is JobKind.TASK and end.shape.kind is JobKind.JOB
     if previous_end:
-        return previous_end.state is State.FAIL
+        return previous_end.state is State.FAIL and (end.detail.by_hand or anonymous)
+    if not end.detail.by_hand:
+        return False
     names_nothing = not end.shape.inputs and not end.shape.outputs
     return names_nothing and (
         run.events[0] is end or run.latest(lambda event: event.detail.log_url) is not None
@@ -143,6 +147,9 @@ def _was_retried(view: View, run: Run, end: RunEvent) -> bool:
     for event, other in events_before(view, run.job_id, until or view.at):
         if event.event_time <= end.event_time:
             break
+        # Where nothing ties tries together, only closeness tells a retry from the next run.
+        if run.cycle is None and event.event_time > end.event_time + RETRY_WAIT:
+            continue
         if (other.cycle, other.map_index) == (run.cycle, run.map_index) and not event.detail.by_hand:
             return True
     return False
@@ -159,6 +166,10 @@ def _open(view: View, run: Run, started_at: datetime, started: bool) -> Attempt:
     noticed_at = _enclosing_end(view, run, heard_at)
     if noticed_at is None:
         noticed_at = heard_at + patience(view, run)
+        if noticed_at <= view.now:
+            # A DAG sends nothing while its tasks retry, so their events are its signs of life.
+            inner = [each.events[-1].event_time for each in descendants(view, run)]
+            noticed_at = max([heard_at, *inner]) + patience(view, run)
         if noticed_at > view.now:
             return Attempt(run, Outcome.RUNNING, started_at, heard_at, last, noticed_at)
     ended_at = min(noticed_at, max(heard_at, started_at + usual_duration(view, run)))

@@ -7,10 +7,11 @@ from datetime import datetime
 from sqlalchemy import bindparam, select
 
 from lineage.attempts import attempts_before
-from lineage.facts import Outcome, Role, Use
-from lineage.history import declaration
+from lineage.facts import Outcome, Role, State, Use
+from lineage.history import declaration, runs_with_key
 from lineage.identity import canonical, keys_of
 from lineage.names import Name, name_parts
+from lineage.producers.generic import run_key
 from lineage.runs import Run
 from lineage.sql_text import Parsed, parsed_query, tables_read
 from lineage.view import View, per_view
@@ -124,6 +125,11 @@ def writes_anything(view: View, job_id: int) -> bool:
 
 def _describing(view: View, run: Run) -> Run:
     """A run that names no dataset at all follows its job's static description, if there is one."""
+    if run.events[0].state is State.CHECKPOINT and not run.outputs:
+        # Checkpoints are stored apart from their run, whose START may be alone in naming the datasets.
+        run = next(
+            (each for each in runs_with_key(view, run_key(run.run_id)) if each.job_id == run.job_id), run
+        )
     if run.inputs or run.outputs:
         return run
     return declaration(view, run.job_id, run.events[-1].event_time) or run

@@ -6,7 +6,7 @@ import shlex
 from msgspec import Struct, field
 
 from lineage.events import Event, Mention
-from lineage.facts import Facts, JobKind, State, Storage, Use
+from lineage.facts import Assertion, Facts, JobKind, State, Storage, Use
 from lineage.names import Name, key_of
 from lineage.producers.commands import Command, RerunRequest
 from lineage.producers.generic import job_type_of
@@ -112,6 +112,12 @@ def _read_test(facts: Facts) -> None:
         unproven = facts.state is State.FAIL and assertion.message is None and facts.detail.error is None
         if assertion.passed is False and (unproven or facts.state is State.BLOCKED):
             assertion.passed, assertion.message = None, None
+    if not assertions and facts.state in (State.COMPLETE, State.FAIL):
+        # With no result to read, the job's own ending is the result.
+        name, passed = facts.shape.job.name, facts.state is State.COMPLETE
+        assertions += [
+            Assertion(use.dataset, name, passed, message=facts.detail.error) for use in facts.shape.inputs
+        ]
     if facts.state is State.FAIL and assertions and all(each.passed is not False for each in assertions):
         facts.state = State.BLOCKED
 

@@ -3,12 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime
-from itertools import islice
 
 from lineage.attempts import FAILURES, Attempt, attempts_of, is_backfill, period_due
 from lineage.enclosure import ATTEMPTS_SEARCHED, Encloser, enclosers
 from lineage.facts import JobKind, Outcome
-from lineage.history import ancestors, descendants, has_failed_child, parent_of, runs_before
+from lineage.history import ancestors, descendants, failed_runs, has_failed_child, parent_of, runs_before
 from lineage.names import Name
 from lineage.runs import Run
 from lineage.tracing import blame
@@ -58,10 +57,16 @@ def absences(view: View, record: WriterRecord, dataset: Name, instant: datetime)
 
 def _attempts_since(view: View, encloser: Encloser, since: datetime, instant: datetime) -> Iterator[Attempt]:
     # By run, with hindsight: a run that ended after the instant may tell of a turn lost before it.
-    for run in islice(runs_before(view, encloser.job_id, instant), ATTEMPTS_SEARCHED):
-        if run.events[-1].event_time < since:
+    for count, run in enumerate(runs_before(view, encloser.job_id, instant)):
+        last_heard = run.events[-1].event_time
+        if last_heard < since:
             return
-        yield from reversed(attempts_of(view, run).values())
+        # Other selections soon bury the invocation that blocked a model, so further back failures are sought.
+        is_far_back = count == ATTEMPTS_SEARCHED
+        runs = failed_runs(view, encloser.job_id, since, last_heard, count) if is_far_back else [run]
+        yield from (attempt for each in runs for attempt in reversed(attempts_of(view, each).values()))
+        if is_far_back:
+            return
 
 
 def _from_verdict(

@@ -69,7 +69,12 @@ def behind_blocked_task(view: View, verdict: Attempt, task: str, dataset: Name) 
     line, above = chain_above(view, verdict, task, Outcome.BLOCKED)
     found = []
     for name in above:
-        last_by_index = {each.run.map_index: each for each in cycle_attempts(view, verdict.run, name)}
+        last_by_index = {
+            each.run.map_index: each
+            for each in cycle_attempts(view, verdict.run, name)
+            # A mark made afterwards must not hide the failure that did the blocking.
+            if each.outcome is not Outcome.MARKED_SUCCESS or each.ended_at <= verdict.ended_at
+        }
         failed = [each for each in last_by_index.values() if each.outcome in FAILURES]
         found += [_finding(view, root, dataset) for each in failed for root in innermost_failures(view, each)]
         if not failed and words_of(verdict).get(name) is Outcome.FAILED:

@@ -52,7 +52,8 @@ def readings(view: View, dataset: Name, instant: datetime) -> list[Reading]:
         Reading(source, write.started_at if is_table else instant, write is build)
         for write in writes
         for source in sorted(inputs_of(view, write.run))
-        if source != dataset
+        # A job inherits nothing from its own outputs.
+        if source not in outputs_of(view, write.run)
     ]
 
 

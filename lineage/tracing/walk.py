@@ -48,7 +48,9 @@ class Walk:
 def walk_upstream(view: View, dataset: Name) -> Walk:
     walk = Walk(Stop(dataset, view.at))
     walk.graph.add_node(walk.start)
-    visited: set[Name] = set()
+    # The datasets on each stop's path, a bit each: following the path itself is quadratic in a deep chain.
+    bits: dict[Name, int] = {}
+    on_path: dict[Stop | None, int] = {None: 0}
     # Everything that was carried is visited first, so each stop gets its strongest and shortest path.
     queues: dict[bool, deque[tuple[Stop, Stop | None]]] = {True: deque([(walk.start, None)]), False: deque()}
     for carried, queue in queues.items():
@@ -57,15 +59,11 @@ def walk_upstream(view: View, dataset: Name) -> Walk:
             if stop in walk.reached_from:
                 continue
             walk.reached_from[stop] = origin
-            visited.add(stop.dataset)
+            on_path[stop] = on_path[origin] | bits.setdefault(stop.dataset, 1 << len(bits))
             walk.sightings += [Sighting(each, stop, carried) for each in _unforgiven(view, stop)]
             for source, carries in _sources(view, stop):
                 # Going round a loop would find its old faults for ever.
-                if (
-                    source not in walk.reached_from
-                    and source.dataset in visited
-                    and source.dataset in walk.path_down(stop)
-                ):
+                if source not in walk.reached_from and on_path[stop] & bits.get(source.dataset, 0):
                     continue
                 was_carrying = walk.graph.get_edge_data(stop, source, {}).get("carries", False)
                 walk.graph.add_edge(stop, source, carries=carries or was_carrying)

@@ -2,11 +2,12 @@
 
 from dataclasses import replace
 from datetime import datetime
+from itertools import islice, takewhile
 
-from lineage.attempts import FAILURES, Attempt, final_attempt, is_backfill
+from lineage.attempts import FAILURES, Attempt, attempts_before, final_attempt, is_backfill
 from lineage.decisions import accepted_until
 from lineage.facts import Outcome
-from lineage.graph import overwrites
+from lineage.graph import outputs_of, overwrites
 from lineage.history import ancestors, children, parent_of
 from lineage.instants import EARLIEST
 from lineage.names import Name
@@ -19,6 +20,7 @@ from lineage.tracing.writers import WriterRecord, writer_records
 from lineage.view import View
 
 MARKED = "It was marked successful without writing anything."
+WRITES_SEARCHED = 500
 
 
 def writer_faults(view: View, dataset: Name, instant: datetime) -> list[Finding]:
@@ -134,7 +136,7 @@ def _cleared_by(
         return write.ended_at > (run if finding.turn.child else parent_of(view, run) or run).started_at
     if write.ended_at <= finding.latest_at:
         return False
-    if record.write is None or overwrites(view, write.run, dataset):
+    if record.write is None or _has_overwritten(view, write, dataset, finding.latest_at):
         return True
     # The same work, reported from inside or outside, or by a release of the producer that keys it otherwise.
     mine = record.write.run
@@ -142,3 +144,15 @@ def _cleared_by(
         each.job_id == write.run.job_id for each in ancestors(view, mine)
     )
     return nested or mine.job == write.run.job
+
+
+def _has_overwritten(view: View, write: Attempt, dataset: Name, since: datetime) -> bool:
+    """By this write or an earlier one of its job: appending afterwards does not bring a failure back."""
+    earlier = islice(attempts_before(view, write.run.job_id, write.ended_at), WRITES_SEARCHED)
+    return any(
+        each.outcome is Outcome.SUCCEEDED
+        and dataset in outputs_of(view, each.run)
+        and overwrites(view, each.run, dataset)
+        and not is_backfill(view, each.run)
+        for each in takewhile(lambda each: each.ended_at > since, earlier)
+    )

@@ -1,0 +1,157 @@
+from datetime import timedelta
+
+import pytest
+
+from tests.support.airflow import DagRun
+from tests.support.dbt import Invocation, model
+from tests.support.events import run
+
+ORDER = {"gate": ["dbt"], "dbt": []}
+
+
+def whole(time, under=None):
+    return Invocation(time, under).model("stg", ["raw"]).model("mart", ["stg"]).model("aside", ["raw"]).end()
+
+
+def stg_fails(time, under=None):
+    return Invocation(time, under).model("stg", ["raw"], "FAIL").end()
+
+
+def in_task(time, invocation, end="COMPLETE", task="dbt", **options):
+    dag = DagRun("d", time, ORDER).task(task, time, end=end, lasts=timedelta(minutes=10), **options)
+    dag.events += invocation(time + 0.01, dag.last_task[0]) if invocation else []
+    return dag
+
+
+def good(time):
+    return in_task(time, whole).end(time + 0.5, gate="success", dbt="success")
+
+
+def test_without_a_parent_only_the_readers_of_a_failed_model_are_blocked(estate):
+    estate.send(whole(1), stg_fails(2))
+    assert estate.verdict("mart", 3) == ("broken", "failed model.shop.stg")
+    assert estate.verdict("aside", 3) == ("healthy",)
+
+
+def test_a_block_reaches_through_absent_models(estate):
+    estate.send(whole(1), Invocation(1.5).model("report", ["mart"]).end(), stg_fails(2))
+    (cause,) = estate.trace("report", 3).causes
+    assert (cause.effect, [each.name for each in cause.path]) == ("broken", ["stg", "mart", "report"])
+
+
+def test_a_model_left_out_of_a_successful_invocation_is_healthy(estate):
+    estate.send(whole(1), Invocation(2).model("aside", ["raw"]).end())
+    assert estate.verdict("mart", 3) == ("healthy",)
+
+
+def test_a_blocked_model_stays_broken_until_it_is_built(estate):
+    estate.send(whole(1), stg_fails(2), Invocation(3).model("stg", ["raw"]).end(), whole(5))
+    assert estate.verdict("mart", 4) == ("broken", "failed model.shop.stg (fixed)")
+    assert estate.verdict("mart", 6) == ("healthy",)
+
+
+def test_without_an_invocation_a_failed_input_is_only_a_risk(estate):
+    estate.send(model(1, "stg", ["raw"]), model(2, "mart", ["stg"]), model(3, "stg", ["raw"], "FAIL"))
+    assert estate.verdict("mart", 4) == ("at_risk", "failed model.shop.stg")
+
+
+@pytest.mark.parametrize("end", ["ABORT", "OTHER"])
+def test_an_aborted_model_is_a_consequence(estate, end):
+    estate.send(Invocation(1).model("stg", ["raw"], "FAIL").model("mart", ["stg"], end).end())
+    assert estate.verdict("mart", 2) == ("broken", "failed model.shop.stg")
+
+
+def test_an_aborted_model_without_an_invocation_blames_its_failed_input(estate):
+    estate.send(model(1, "stg", ["raw"], "FAIL"), model(2, "mart", ["stg"], "ABORT"))
+    assert estate.verdict("mart", 3) == ("broken", "failed model.shop.stg")
+
+
+def test_an_aborted_model_blames_its_input_though_the_invocation_sent_nothing(estate):
+    estate.send(Invocation(1).model("stg", ["raw"], "FAIL").model("mart", ["stg"], "ABORT").events[1:])
+    assert estate.verdict("mart", 2) == ("broken", "failed model.shop.stg")
+
+
+def test_a_model_that_its_task_built_last_is_blocked_by_a_failed_sibling(estate):
+    estate.send(good(1), in_task(2, stg_fails, "FAIL").end(2.5, gate="success", dbt="failed"))
+    assert estate.verdict("mart", 3) == estate.verdict("aside", 3) == ("broken", "failed model.shop.stg")
+
+
+def test_another_tasks_selection_blocks_nothing(estate):
+    estate.send(good(1), in_task(2, stg_fails, "FAIL", "hourly").events)
+    assert estate.verdict("aside", 3) == ("healthy",)
+    assert estate.verdict("mart", 3) == ("at_risk", "failed model.shop.stg")
+
+
+def test_a_parse_error_is_blamed_on_the_task(estate):
+    estate.send(good(1), in_task(2, None, "FAIL").end(2.5, gate="success", dbt="failed"), good(4))
+    assert estate.verdict("mart", 3) == ("broken", "failed d.dbt")
+    assert estate.verdict("mart", 5) == ("healthy",)
+
+
+def test_a_parse_error_is_blamed_on_the_task_without_dag_events(estate):
+    estate.send(good(1)[1:-1], in_task(2, None, "FAIL").events[1:])
+    assert estate.verdict("mart", 3) == ("broken", "failed d.dbt")
+
+
+def test_a_failed_invocation_with_no_models_is_the_innermost_wrapper(estate):
+    def empty(time, under):
+        start, end = Invocation(time, under).end()
+        return [start, end | {"eventType": "FAIL"}]
+
+    estate.send(good(1), in_task(2, empty, "FAIL").end(2.5, gate="success", dbt="failed"))
+    assert estate.verdict("mart", 3) == ("broken", "failed dbt-run-shop")
+
+
+def test_a_blocked_dbt_task_passes_the_blame_up(estate):
+    failed = DagRun("d", 2, ORDER).task("gate", 2, end="FAIL").end(2.5, gate="failed", dbt="upstream_failed")
+    estate.send(good(1), failed)
+    assert estate.verdict("mart", 3) == ("broken", "failed d.gate")
+    assert [step.job.name for step in estate.trace("mart", 3).rerun] == ["d.gate", "d.dbt"]
+
+
+def test_a_skipped_dbt_task_puts_its_models_at_risk(estate):
+    estate.send(good(1), DagRun("d", 2, ORDER).end(2.5, gate="success", dbt="skipped"))
+    assert estate.verdict("mart", 3) == ("at_risk", "skipped d.dbt")
+
+
+def test_a_killed_dbt_task_is_lost(estate):
+    estate.send(good(1), in_task(2, None, None).end(2.5, gate="success", dbt="failed"))
+    assert estate.verdict("mart", 3) == ("broken", "lost d.dbt")
+
+
+def test_a_dbt_task_that_will_be_retried_blocks_nothing(estate):
+    estate.send(good(1), in_task(2, None, "FAIL", tries=(1, 1)).events)
+    assert estate.verdict("mart", 2.5) == ("healthy",)
+    assert estate.verdict("mart", 3.5) == ("broken", "failed d.dbt")
+
+
+def test_a_retried_dbt_task_clears_its_first_try(estate):
+    dag = in_task(2, stg_fails, "FAIL", tries=(1, 1)).task(
+        "dbt", 2.5, tries=(2, 1), lasts=timedelta(minutes=10)
+    )
+    estate.send(good(1), whole(2.51, dag.last_task[0]), dag.end(3, gate="success", dbt="success"))
+    assert estate.verdict("mart", 4) == ("healthy",)
+
+
+def test_a_build_by_hand_does_not_hide_the_tasks_next_failure(estate):
+    estate.send(good(1), whole(2), in_task(3, None, "FAIL").end(3.5, gate="success", dbt="failed"))
+    assert estate.verdict("mart", 4) == ("broken", "failed d.dbt")
+
+
+def test_a_model_stays_blocked_when_the_next_run_is_skipped(estate):
+    estate.send(good(1), in_task(2, None, "FAIL").end(2.5, gate="success", dbt="failed"))
+    estate.send(DagRun("d", 3, ORDER).end(3.5, gate="success", dbt="skipped"))
+    assert estate.verdict("mart", 4) == ("broken", "failed d.dbt")
+
+
+def test_a_model_stays_blocked_however_many_other_invocations_follow(estate):
+    estate.send(
+        whole(1), stg_fails(2), *(Invocation(3 + n / 10).model("aside", ["raw"]).end() for n in range(210))
+    )
+    assert estate.verdict("mart", 30) == ("broken", "failed model.shop.stg")
+
+
+def test_compiled_sql_closes_the_hole_that_an_ephemeral_model_leaves(estate):
+    estate.send(run(1, "load", [], ["db.raw.orders"], "FAIL"))
+    estate.send(model(2, "db.marts.orders", sql="with e as (select * from db.raw.orders) select * from e"))
+    assert estate.verdict("marts.orders", 3) == ("broken", "failed load")

@@ -1,0 +1,83 @@
+"""An answer depends only on the set of events up to its instant."""
+
+import random
+
+import pytest
+
+from lineage import log
+from tests.support.airflow import DagRun
+from tests.support.dbt import Invocation
+from tests.support.estate import Estate
+from tests.support.events import at, run
+from tests.support.recordings import SCENARIOS, recording
+
+TABLES = ("a", "b", "c", "m", "top")
+JOBS = [{"namespace": "n", "name": "j0", "schedule": "0 */2 * * *"}]
+ENDS = ("COMPLETE", "COMPLETE", "COMPLETE", "FAIL", "ABORT", None)
+STATES = ("success", "success", "failed", "skipped", "upstream_failed")
+RECORDINGS = ("airflow3/sigkill", "airflow3/dbt_test_fails", "airflow2/af2_load_fails_then_cleared")
+
+
+def random_events(rng):
+    """Times are coarse, so that many are equal."""
+    events = []
+    for _ in range(16):
+        inputs, outputs = (rng.sample(TABLES[:3], rng.randint(0, 2)) for _ in range(2))
+        lasts = at(rng.randint(0, 1)) - at(0)
+        events += run(rng.randrange(8), f"j{rng.randrange(3)}", inputs, outputs, rng.choice(ENDS), lasts)
+    for hour in rng.sample(range(8), 5):
+        dag = DagRun(
+            "d",
+            hour,
+            {"load": ["dbt"], "dbt": []},
+            kind=rng.choice(("scheduled", "scheduled", "manual", "backfill")),
+            due=hour - rng.choice((0, 0, 3)),
+            timetable={"expression": rng.choice(("0 * * * *", "0 */2 * * *")), "timezone": "UTC"},
+        )
+        dag.task(
+            "load", hour, [], ["a"], rng.choice(ENDS), tries=(1, rng.randint(0, 1)), index=rng.randint(-1, 1)
+        )
+        dag.task("dbt", hour, end=rng.choice(ENDS), lasts=at(0.25) - at(0))
+        dbt = Invocation(hour, rng.choice((None, dag.last_task[0]))).model("m", ["a", "b"], rng.choice(ENDS))
+        dbt.checks("m", unique=rng.choice(("pass", "fail", "skipped"))).model(
+            "top", ["m", "c"], rng.choice(ENDS)
+        )
+        events += dbt.end() + dag.end(hour + 0.5, load=rng.choice(STATES), dbt=rng.choice(STATES))
+    # Some events are lost, but every table is known from the outset.
+    return run(-1, "reader", TABLES) + [each for each in events if rng.random() < 0.9]
+
+
+def assert_same_answers(subject, new_estate, events, questions, rng):
+    """`subject` gets all events, jumbled. The reference never holds one from after the instant."""
+
+    def answers(estate, time):
+        return [estate.trace(name, time) for name in questions[time]], estate.missed(time)
+
+    reference, wanted = new_estate(), {}
+    for estate in (subject, reference):
+        estate.configure(jobs=JOBS)
+    for time in sorted(questions):
+        reference.send([each for each in events if at(each["eventTime"]) <= time])
+        wanted[time] = answers(reference, time)
+    jumbled = events + rng.sample(events, len(events) // 3)
+    rng.shuffle(jumbled)
+    for start in range(0, len(jumbled), 20):
+        subject.send(jumbled[start : start + 20])
+    assert {time: answers(subject, time) for time in questions} == wanted
+    log.rebuild(subject.store)
+    assert {time: answers(subject, time) for time in questions} == wanted
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_order_duplicates_later_events_and_a_rebuild_change_nothing(store, new_estate, seed):
+    rng = random.Random(seed)
+    questions = {at(time): TABLES for time in (2, 4.3, 7, 40)}
+    assert_same_answers(Estate(store), new_estate, random_events(rng), questions, rng)
+
+
+@pytest.mark.parametrize("name", RECORDINGS)
+def test_the_same_holds_for_real_recordings(store, new_estate, name):
+    questions = {}
+    for point in SCENARIOS[name]["checkpoints"]:
+        questions.setdefault(at(point["at"]), []).append(point["dataset"]["name"])
+    assert_same_answers(Estate(store), new_estate, recording(name), questions, random.Random(name))

@@ -1,0 +1,125 @@
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from lineage.settings import DeclaredDataset, Reading, Settings
+from tests.support.events import at, run
+
+FRESH = {"type": "freshness", "max_age": "2h"}
+
+
+class InvalidRows:
+    """A check of content that has failed since hour 3."""
+
+    key, name, judges_content = 1, "validity", True
+
+    def verdict(self, connection, instant):
+        return Reading(at(3), at(3), "1 invalid row") if instant >= at(3) else None
+
+    def blind_spot(self, connection, instant):
+        return None
+
+
+INVALID = Settings(datasets=[DeclaredDataset("a", checks=[InvalidRows()])])
+
+
+@pytest.fixture
+def watch(estate, tmp_path):
+    """Declares a check per table, and returns a function that leaves one row in a table."""
+    path = tmp_path / "warehouse.db"
+
+    def put(table, time):
+        with closing(sqlite3.connect(path)) as db, db:
+            db.execute(f"DROP TABLE IF EXISTS {table}")
+            db.execute(f"CREATE TABLE {table} (ts TEXT)")
+            db.execute(f"INSERT INTO {table} VALUES (?)", [f"{at(time):%F %T}"])
+
+    def declare(**checks):
+        datasets = [
+            {"table": t, "warehouse": "w", "time_column": "ts", "checks": [c]} for t, c in checks.items()
+        ]
+        estate.configure(warehouses={"w": {"url": f"sqlite:///{path}", "namespace": "n"}}, datasets=datasets)
+        return put
+
+    return declare
+
+
+def test_a_table_that_no_event_names_is_judged_by_its_check(estate, watch):
+    watch(a=FRESH)("a", 1)
+    estate.poll(2)
+    estate.poll(4)
+    assert [estate.verdict("a", time) for time in (1, 2.1, 5)] == [
+        ("unknown",),
+        ("healthy",),
+        ("broken", "check_failed freshness"),
+    ]
+
+
+def test_a_stale_input_breaks_what_is_built_on_it(estate, watch):
+    put = watch(a=FRESH)
+    put("a", 0)
+    estate.send(run(1, "early", ["a"], ["b"]), run(5, "late", ["a"], ["c"]))
+    estate.poll(4)
+    assert estate.verdict("b", 6) == ("at_risk", "check_failed freshness")
+    assert estate.verdict("c", 6) == ("broken", "check_failed freshness")
+    put("a", 7)
+    estate.poll(7)
+    assert estate.verdict("b", 8) == ("healthy",)
+    assert estate.verdict("c", 8) == ("broken", "check_failed freshness (fixed)")
+
+
+def test_a_stale_table_is_a_symptom_of_the_failed_load_above_it(estate, watch):
+    watch(b=FRESH)("b", 0)
+    estate.send(run(0, "load", [], ["a"]), run(1, "build", ["a"], ["b"]), run(2, "load", [], ["a"], "FAIL"))
+    estate.poll(4)
+    assert estate.verdict("b", 5) == ("broken", "failed load")
+    assert [(each.dataset.name, each.check) for each in estate.trace("b", 5).symptoms] == [("b", "freshness")]
+
+
+def test_the_highest_stale_table_is_the_cause(estate, watch):
+    put = watch(a=FRESH, b=FRESH)
+    put("a", 0)
+    put("b", 0)
+    estate.send(run(1, "build", ["a"], ["b"]))
+    estate.poll(4)
+    assert [cause.dataset.name for cause in estate.trace("b", 5).causes] == ["a"]
+
+
+def test_invalid_rows_are_a_cause_beside_a_failed_load(estate):
+    estate.settings = INVALID
+    estate.send(run(1, "load", [], ["a"]), run(2, "load", [], ["a"], "FAIL"))
+    assert estate.verdict("a", 4) == ("broken", "check_failed validity", "failed load")
+
+
+def test_invalid_rows_found_later_break_the_reader_of_that_version(estate):
+    estate.settings = INVALID
+    estate.send(run(1, "load", [], ["a"]), run(2, "build", ["a"], ["b"]))
+    assert estate.verdict("b", 6) == ("broken", "check_failed validity")
+
+
+def test_a_rebuilt_table_is_at_risk_until_it_is_checked_again(estate, watch):
+    put = watch(a=FRESH)
+    put("a", 0)
+    estate.poll(4)
+    estate.send(run(5, "load", [], ["a"]))
+    assert estate.verdict("a", 5.5) == ("at_risk", "check_failed freshness")
+    put("a", 5)
+    estate.poll(6)
+    assert estate.verdict("a", 6.5) == ("healthy",)
+
+
+def test_a_check_that_cannot_run_is_a_gap_and_clears_nothing(estate, watch, tmp_path):
+    watch(a=FRESH)("a", 0)
+    estate.poll(4)
+    (tmp_path / "warehouse.db").unlink()
+    estate.poll(5)
+    assert estate.verdict("a", 6) == ("broken", "check_failed freshness")
+    assert estate.trace("a", 6).gaps[0].message.startswith("The check freshness cannot judge")
+
+
+def test_a_failing_check_can_be_accepted(estate, watch):
+    watch(a=FRESH)("a", 0)
+    estate.poll(4)
+    estate.accept("a", 4.05, check="freshness")
+    assert estate.verdict("a", 4.1) == ("healthy",)
