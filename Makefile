@@ -2,13 +2,16 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint format bench clean
+.PHONY: demo test e2e lint format bench clean
 
 demo: $(VENV)/.app
 	$(BIN)/hopwatch demo $(ARGS)
 
 test: $(VENV)/.test
 	$(BIN)/pytest -q -n auto --dist loadfile $(ARGS)
+
+e2e: $(VENV)/.test
+	$(BIN)/pytest e2e -x -v -s --tb=short $(ARGS)
 
 lint: $(VENV)/.test $(VENV)/.lint
 	$(BIN)/ruff check .

@@ -1,0 +1,78 @@
+"""A small Airflow 3. It is driven by its command line, and watched through its database, which is cheaper."""
+
+import secrets
+from contextlib import suppress
+from datetime import UTC, datetime
+
+import httpx
+
+from e2e.support.waiting import wait_until
+
+
+def airflow_settings(home, dags, database, port):
+    """What it takes to run here. Nothing about lineage belongs in these."""
+    return {
+        "AIRFLOW_HOME": str(home),
+        "AIRFLOW__API__BASE_URL": f"http://127.0.0.1:{port}",
+        "AIRFLOW__API__HOST": "127.0.0.1",
+        "AIRFLOW__API__PORT": str(port),
+        "AIRFLOW__API__WORKERS": "1",
+        "AIRFLOW__API_AUTH__JWT_SECRET": secrets.token_hex(32),
+        "AIRFLOW__CORE__DAGS_FOLDER": str(dags),
+        "AIRFLOW__CORE__EXECUTOR": "LocalExecutor",
+        "AIRFLOW__CORE__LOAD_EXAMPLES": "false",
+        "AIRFLOW__CORE__PARALLELISM": "2",
+        "AIRFLOW__DAG_PROCESSOR__MIN_FILE_PROCESS_INTERVAL": "3600",
+        "AIRFLOW__DAG_PROCESSOR__PARSING_PROCESSES": "1",
+        "AIRFLOW__DATABASE__SQL_ALCHEMY_CONN": database.url.replace("postgresql:", "postgresql+psycopg2:"),
+    }
+
+
+class Airflow:
+    def __init__(self, shell, database):
+        self.shell, self.database = shell, database
+
+    def start(self):
+        self.shell.run("airflow db migrate")
+        self.shell.start("api-server", "airflow api-server")
+        self.shell.start("dag-processor", "airflow dag-processor")
+        self.shell.start("scheduler", "airflow scheduler --skip-serve-logs")
+        self._wait("Airflow's API server", self._answers)
+
+    def unpause(self, dag):
+        """Returns the state of the run that this starts, for the latest slot."""
+        parsed = "SELECT dag_id FROM serialized_dag WHERE dag_id = %s"
+        self._wait(f"{dag} to be parsed", lambda: self.database.column(parsed, dag))
+        return self._run(dag, f"airflow dags unpause {dag}")
+
+    def trigger(self, dag):
+        """Returns the state of the run. Like a scheduled run, it has a logical date."""
+        now = datetime.now(UTC).isoformat(timespec="seconds")
+        return self._run(dag, f"airflow dags trigger {dag} --logical-date {now}")
+
+    def pause(self, dag):
+        # Pausing would freeze a run that is under way.
+        self.wait_until_idle()
+        self.shell.run(f"airflow dags pause {dag}")
+
+    def wait_until_idle(self):
+        busy = "SELECT dag_id FROM dag_run WHERE state IN ('queued', 'running')"
+        self._wait("Airflow's runs to end", lambda: not self.database.column(busy))
+
+    def _run(self, dag, command):
+        (latest,) = self.database.column("SELECT coalesce(max(id), 0) FROM dag_run")
+        self.shell.run(command)
+        ended = "SELECT state FROM dag_run WHERE dag_id = %s AND id > %s AND state IN ('success', 'failed')"
+        return self._wait(f"a run of {dag} to end", lambda: self.database.column(ended, dag, latest))[0]
+
+    def _answers(self):
+        url = self.shell.environment["AIRFLOW__API__BASE_URL"]
+        with suppress(httpx.TransportError):
+            return httpx.get(f"{url}/api/v2/version", trust_env=False).is_success
+
+    def _wait(self, what, condition):
+        def checked():
+            self.shell.assert_services_run()
+            return condition()
+
+        return wait_until(what, checked)

@@ -1,0 +1,14 @@
+import psycopg
+
+
+class Database:
+    def __init__(self, url):
+        self.url = url
+
+    def execute(self, statements):
+        with psycopg.connect(self.url) as connection:
+            connection.execute(statements)
+
+    def column(self, query, *parameters):
+        with psycopg.connect(self.url) as connection:
+            return [row[0] for row in connection.execute(query, parameters)]

@@ -1,0 +1,25 @@
+from e2e.support.shop import MART
+
+
+def test_a_model_that_errors_is_named_and_not_the_mart_or_the_wrapper(shop):
+    model = shop.dbt_project / "models/staging/stg_order_items.sql"
+    sound = model.read_text()
+    model.write_text(sound.replace("quantity::int", "no_such_column::int"))
+    assert shop.airflow.trigger("dbt_shop") == "failed"
+
+    (incident,) = shop.alerts("opened")
+    assert "stg_order_items" in incident["title"]
+    trace = shop.trace(MART)
+    assert trace["status"] == "broken"
+    (cause,) = trace["causes"]
+    assert cause["job"] == incident["cause"]["job"]
+    assert "stg_order_items" in cause["job"]["name"]
+    assert (cause["kind"], cause["dataset"]["name"]) == ("failed", "analytics.staging.stg_order_items")
+    # Only the Airflow task knows these, so they show that the parent settings work.
+    assert cause["owner"] == "analytics-team"
+    assert "dbt_build" in cause["log_url"]
+
+    model.write_text(sound)
+    shop.follow(trace["rerun"])
+
+    shop.assert_only_incident_resolves(incident)

@@ -1,0 +1,2 @@
+select customer_id, name, email
+from {{ source('raw', 'customers') }}

@@ -1,0 +1,17 @@
+-- The shop's own tables, and the empty copies of them that Airflow loads.
+create schema shop;
+create table shop.customers (customer_id int, name text, email text);
+create table shop.orders (order_id int, customer_id int, status text, currency text);
+create table shop.order_items (line_id int, order_id int, sku text, quantity text);
+create table shop.fx_rates (currency text, rate numeric);
+
+insert into shop.customers values (1, 'Ada', 'ada@example.com'), (2, 'Bo', 'bo@example.com');
+insert into shop.orders values (1, 1, 'paid', 'EUR'), (2, 2, 'shipped', 'USD');
+insert into shop.order_items values (1, 1, 'MUG', '2'), (2, 1, 'TEE', '1'), (3, 2, 'MUG', '4');
+insert into shop.fx_rates values ('EUR', 1), ('USD', 0.9);
+
+create schema raw;
+create table raw.customers (like shop.customers, loaded_at timestamptz);
+create table raw.orders (like shop.orders, loaded_at timestamptz);
+create table raw.order_items (like shop.order_items, loaded_at timestamptz);
+create table raw.fx_rates (like shop.fx_rates, loaded_at timestamptz);
