@@ -32,6 +32,7 @@ def derived_rows(event: Event, digest: bytes, arrived_at: datetime) -> Rows:
     if facts:
         yield from _run_rows(facts, digest, event.event_time, arrived_at)
         yield from _job_rows(facts, seen)
+        yield from _asset_rows(facts)
         yield from edge_rows(facts.job_id, _roles(facts), seen)
     for facet, reason in event.ignored.items():
         job_id = facts.job_id if facts else 0
@@ -96,6 +97,20 @@ def _job_rows(facts: Facts, seen: Row) -> Rows:
         period_key = key_of(period.trigger, str(period.due_at), period.label or "", timetable or "")
         row = {"trigger": period.trigger.value, "due_at": period.due_at, "timetable": timetable}
         yield schema.periods, {"job_id": job_id, "period_key": period_key} | row | seen
+
+
+def asset_key(namespace: str, uri: str) -> int:
+    """An asset triggers only the DAGs of its own Airflow."""
+    return key_of("asset", namespace, uri)
+
+
+def _asset_rows(facts: Facts) -> Rows:
+    links = [(uri, facts.job_id, False) for uri in facts.shape.outlets]
+    if facts.timetable and facts.timetable.assets and facts.scheduled_job:
+        links += [(uri, facts.scheduled_job.key, True) for uri in facts.timetable.assets.uris()]
+    for uri, job_id, waits in links:
+        key = asset_key(facts.shape.job.namespace, uri)
+        yield schema.asset_links, {"asset_key": key, "job_id": job_id, "waits": waits}
 
 
 def _job_row(job_id: int, job: Name) -> Row:

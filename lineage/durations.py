@@ -15,6 +15,8 @@ RUNS_SEARCHED = 50
 LOST_FACTOR = 4
 # The least wait, by how many durations are known. The last applies to three or more.
 LEAST_WAIT = (timedelta(hours=24), timedelta(hours=6), timedelta(hours=6), timedelta(hours=1))
+OVERRUN_SAMPLES = 5
+LEAST_OVERRUN = timedelta(minutes=10)
 
 
 @per_view
@@ -28,6 +30,14 @@ def earlier_durations(view: View, run: Run) -> list[timedelta]:
 def usual_duration(view: View, run: Run) -> timedelta:
     seconds = [each.total_seconds() for each in earlier_durations(view, run)]
     return timedelta(seconds=median(seconds or [0]))
+
+
+def overrun_limit(view: View, run: Run) -> timedelta | None:
+    """How long the run may take before that is worth showing. One freak among the earlier runs is ignored."""
+    durations, usual = sorted(earlier_durations(view, run)), usual_duration(view, run)
+    if len(durations) < OVERRUN_SAMPLES:
+        return None
+    return max(2 * usual, 1.5 * durations[-2], usual + LEAST_OVERRUN)
 
 
 def patience(view: View, run: Run) -> timedelta:

@@ -104,6 +104,8 @@ class Shape(Record):
     # Each child job's name, with the names of the children that wait for it.
     child_order: dict[str, list[str]] = {}
     silent_children: list[str] = []
+    # The Airflow assets that a success updates.
+    outlets: list[str] = []
     # What the producer's rerun command needs.
     handle: dict[str, str] = {}
 

@@ -8,6 +8,8 @@ from lineage.graph import current_outputs, datasets_touched, with_nested_jobs
 from lineage.identity import canonical, declared_dataset
 from lineage.marks import clear_marks, due_marks
 from lineage.names import Name
+from lineage.schedules.assets import followers
+from lineage.schedules.learned import learnable_job_ids
 from lineage.schedules.sources import scheduled_job_ids
 from lineage.settings import Settings
 from lineage.sql_text import link_parsed_inputs
@@ -18,7 +20,8 @@ from lineage.wakeups import jobs_fallen_due, next_wakeup, save_wakeups
 from monitors.config.sections import Config
 from monitors.incidents.assessment import assess
 from monitors.incidents.lifecycle import Lifecycle
-from monitors.incidents.records import Incident, open_incidents
+from monitors.incidents.records import Incident, Report, open_incidents
+from monitors.incidents.silence import group_silences, reports_by_root
 from sql.store import Store
 
 
@@ -29,20 +32,24 @@ def sweep(
     link_parsed_inputs(store)
     with open_view(store, settings, now) as view:
         marks, incidents = due_marks(view.connection, view.at), open_incidents(view.connection)
-        jobs = marks.job_ids | jobs_fallen_due(view) | set(scheduled_job_ids(view) if everything else ())
+        jobs = marks.job_ids | jobs_fallen_due(view)
+        jobs |= followers(view, jobs)
+        if everything:
+            jobs.update(scheduled_job_ids(view), learnable_job_ids(view))
         datasets = _datasets_of(view, jobs) | {declared_dataset(view, each) for each in marks.datasets}
         suspects = _suspects(view, jobs, datasets)
-        for root, incident in incidents.items():
-            if (
-                everything
-                or _is_touched(view, incident, jobs, datasets)
-                or _is_about_to_be_told(incident, now)
-            ):
+        reports = reports_by_root(incidents)
+        untold = reports_by_root(
+            {root: each for root, each in incidents.items() if _is_about_to_be_told(each, now)}
+        )
+        for root, report in reports.items():
+            if everything or root in untold or _is_touched(view, report, jobs, datasets):
                 suspects.setdefault(root, set())
         assessments = {
-            root: assess(view, root, seen_at, incidents[root].report if root in incidents else None)
-            for root, seen_at in sorted(suspects.items())
+            root: assess(view, root, seen_at, reports.get(root)) for root, seen_at in sorted(suspects.items())
         }
+        if jobs or assessments:
+            assessments = group_silences(view, incidents, assessments)
         wakeups = {job_id: next_wakeup(view, job_id) for job_id in jobs}
     if marks.ids or assessments or wakeups:
         with store.write() as connection:
@@ -74,10 +81,10 @@ def _suspects(view: View, jobs: Iterable[int], datasets: Iterable[Name]) -> dict
     return suspects
 
 
-def _is_touched(view: View, incident: Incident, jobs: set[int], datasets: set[Name]) -> bool:
-    if not incident.report.datasets:
+def _is_touched(view: View, report: Report, jobs: set[int], datasets: set[Name]) -> bool:
+    if not report.datasets:
         return bool(jobs)
-    return any(canonical(view, each) in datasets for each in incident.report.datasets)
+    return any(canonical(view, each) in datasets for each in report.datasets)
 
 
 def _is_about_to_be_told(incident: Incident, now: datetime) -> bool:

@@ -136,6 +136,15 @@ periods = Table(
     Index("periods_by_sighting", "job_id", "first_seen"),
 )
 
+asset_links = Table(
+    "asset_links",
+    metadata,
+    _hash("asset_key", primary_key=True),
+    _hash("job_id", primary_key=True),
+    # True for a DAG that the asset triggers, false for a task that updates it.
+    Column("waits", Boolean, primary_key=True),
+)
+
 ignored_facets = Table(
     "ignored_facets",
     metadata,
@@ -145,7 +154,7 @@ ignored_facets = Table(
     Column("reason", Text, nullable=False),
 )
 
-DERIVED = (jobs, datasets, edges, nestings, shapes, queries, run_events, periods, ignored_facets)
+DERIVED = (jobs, datasets, edges, nestings, shapes, queries, run_events, periods, asset_links, ignored_facets)
 
 # Records of their own, which a rebuild never touches.
 

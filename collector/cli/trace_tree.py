@@ -1,12 +1,13 @@
 """A trace in the terminal: the verdict, then each cause with its path, then what to run."""
 
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from collector.cli.output import say, when
+from lineage.instants import format_duration
 from lineage.producers.dbt import merge_builds
 from lineage.text import shorten
-from lineage.tracing.answers import Cause, CauseKind, Status, Step, Trace
+from lineage.tracing.answers import Cause, CauseKind, Overrun, Status, Step, Trace
 from monitors.incidents.titles import headline
 
 STYLES = {
@@ -32,6 +33,7 @@ def print_trace(trace: Trace) -> None:
         print_cause(cause, trace.at)
     if not trace.causes and trace.built_at and trace.built_by:
         say(f"Built {when(trace.built_at, trace.at)} by {trace.built_by.name}.")
+    print_overruns(trace.overrunning, trace.at)
     if trace.symptoms:
         say()
         say(("Failing because of this", "bold"))
@@ -66,6 +68,13 @@ def print_cause(cause: Cause, now: datetime) -> None:
         names = [*names[: PATH_STEPS - 4], f"… {len(names) - PATH_STEPS + 1} more", *names[-3:]]
     for depth, name in enumerate(names):
         say(("   " * depth + "└─ ", "dim"), name)
+
+
+def print_overruns(overruns: Sequence[Overrun], now: datetime) -> None:
+    for each in overruns:
+        usual = format_duration(timedelta(seconds=each.usual_seconds))
+        say(("OVERRUNNING", "bold yellow"), "  ", (each.job.name, "bold"), (f"  {each.job.namespace}", "dim"))
+        say(("  started   ", "dim"), f"{when(each.started_at, now)}; it usually takes {usual}")
 
 
 def print_steps(steps: Sequence[Step]) -> None:

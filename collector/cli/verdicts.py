@@ -39,6 +39,7 @@ def missed(
     """List the runs that were due and never started."""
     from collector import clock
     from collector.cli.output import counted, print_json, say, when
+    from collector.cli.trace_tree import print_overruns
     from lineage.tracing.answers import MissedJobs
 
     answer = remote(url).get("missed", MissedJobs, at=at) if url else local(db, config).missed(at)
@@ -59,6 +60,7 @@ def missed(
         )
         for index, name in enumerate(names):
             say(("            " if index else "  stale     ", "dim"), name)
+    print_overruns([] if as_json else answer.overrunning, at or clock.now())
     raise typer.Exit(Exit.FAILING if answer.missed else Exit.FINE)
 
 

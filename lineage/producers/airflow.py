@@ -10,7 +10,7 @@ from lineage.events import Event
 from lineage.facets import Camel, instant_or_none, prose
 from lineage.facts import Facts, JobKind, Outcome, Period, State, Trigger
 from lineage.names import Name
-from lineage.producers.airflow_timetables import read_timetable
+from lineage.producers.airflow_timetables import read_outlets, read_timetable
 from lineage.producers.commands import Command, RerunRequest
 from lineage.producers.generic import job_type_of
 from lineage.text import storable
@@ -50,6 +50,7 @@ class Task(Struct):
     operator_class: str | None = None
     owner: Any = None
     retries: int | None = None
+    outlets: Any = None
 
 
 class TaskInstance(Struct):
@@ -172,6 +173,7 @@ def _read_task(event: Event, facts: Facts, facet: RunFacet) -> None:
         "task": storable(facet.task.task_id or shape.job.name.removeprefix(f"{dag}.")),
     }
     shape.owner = shape.owner or prose(facet.task.owner, 300)
+    shape.outlets = read_outlets(facet.task.outlets)
     detail.log_url = prose(instance.log_url)
     detail.map_index = instance.map_index if instance.map_index != -1 else None
     detail.has_retries_left = instance.try_number is not None and instance.try_number <= (

@@ -1,22 +1,36 @@
 """Reads Airflow's serialised timetables, which carry no class name: their keys tell them apart."""
 
+import re
 from datetime import datetime
 from typing import Any
+
+from msgspec.structs import replace
 
 from lineage.facets import instant_or_none
 from lineage.instants import parse_instant
 from lineage.producers.airflow_cron import from_croniter
-from lineage.schedules.timetables import CALENDAR_FIELDS, Cron, Dates, Interval, Timetable, Unscheduled
+from lineage.schedules.timetables import (
+    CALENDAR_FIELDS,
+    Assets,
+    Cron,
+    Dates,
+    Interval,
+    Timetable,
+    Unscheduled,
+)
+from lineage.text import storable
 
 ASSET_KEYS = {"asset_condition", "dataset_condition"}
 UNSCHEDULED_PRESETS = ("@once", "@continuous")
+DEEPEST_CONDITION = 20
+_URI = re.compile(r"""['"]uri['"]: (?:'([^']+)'|"([^"]+)")""")
 
 
 def read_timetable(raw: Any, schedule_interval: Any, starts_at: datetime | None) -> Timetable | None:
     """None if the event does not say. Raises ValueError for a timetable that cannot be followed."""
     if isinstance(raw, dict):
         try:
-            return _read(raw, starts_at)
+            return replace(_read(raw, starts_at), assets=_triggering_assets(raw))
         except (TypeError, KeyError, AttributeError, OverflowError) as error:
             raise ValueError(f"the timetable has an unexpected form ({error})") from None
     if isinstance(schedule_interval, str) and schedule_interval not in UNSCHEDULED_PRESETS:
@@ -25,6 +39,31 @@ def read_timetable(raw: Any, schedule_interval: Any, starts_at: datetime | None)
         if schedule_interval.startswith("@") or schedule_interval.count(" ") == 4:
             return Cron((schedule_interval,), starts_at=starts_at)
     return None
+
+
+def read_outlets(raw: Any) -> list[str]:
+    """The provider prints a task's outlets as Python text."""
+    return sorted({storable(single or double) for single, double in _URI.findall(str(raw))}) if raw else []
+
+
+def _triggering_assets(raw: dict[str, Any]) -> Assets | None:
+    condition = raw.get("asset_condition") or raw.get("dataset_condition")
+    # With other keys, such as a partition mapper, an update alone may not be enough to start a run.
+    is_plain = raw.keys() <= {*ASSET_KEYS, "timetable", "__type"} and "And" not in str(raw.get("__type"))
+    return _assets(condition, DEEPEST_CONDITION) if condition and is_plain else None
+
+
+def _assets(node: Any, depth: int) -> Assets:
+    """What cannot be followed, such as an alias, becomes a condition that is never met."""
+    if not isinstance(node, dict) or not depth:
+        return Assets()
+    kind = str(node.get("__type"))
+    if isinstance(parts := node.get("objects"), list):
+        return Assets(
+            parts=tuple(_assets(each, depth - 1) for each in parts), needs_all=not kind.endswith("any")
+        )
+    uri = None if "alias" in kind else node.get("uri") or node.get("name")
+    return Assets(storable(uri) if isinstance(uri, str) else None)
 
 
 def _read(raw: dict[str, Any], starts_at: datetime | None) -> Timetable:

@@ -1,15 +1,18 @@
 """Runs that never started."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from itertools import chain, islice, takewhile
 
 from lineage.attempts import attempts_before
 from lineage.decisions import excused_until, is_retired
 from lineage.facts import Outcome
 from lineage.instants import EARLIEST
+from lineage.schedules.assets import asset_schedule, awaited_run
+from lineage.schedules.learned import empty_slots, learned_schedule
 from lineage.schedules.slots import deadline, fills_at, last_filled, next_unfilled, slots_after
-from lineage.schedules.sources import Schedule, schedule_of
+from lineage.schedules.sources import ASSET, LEARNED, Schedule, schedule_of
 from lineage.view import View
 
 MOST_COUNTED = 50_000
@@ -24,20 +27,38 @@ class Miss:
     missed_at: datetime
 
 
-def unfilled_slot(view: View, job_id: int) -> Miss | None:
+def is_expected(view: View, job_id: int) -> bool:
+    """Whether the job has a schedule of any kind."""
+    return any(source(view, job_id, view.at) for source in (schedule_of, asset_schedule, learned_schedule))
+
+
+def unfilled_slot(view: View, job_id: int, after: datetime = EARLIEST) -> Miss | None:
     """The first slot that is still empty, whatever was run by hand since."""
-    schedule = _live_schedule(view, job_id, view.at)
-    slot = schedule and next_unfilled(view, schedule, view.at, excused_until(view, job_id))
-    if schedule and slot and (missed_at := deadline(schedule, slot)) <= view.now:
-        return Miss(schedule, slot, missed_at)
-    return None
+    return _first(_unfilled_timed_slot(view, job_id, after), _untimed_miss(view, job_id, after, view.at))
+
+
+def miss_since(view: View, job_id: int, since: datetime, instant: datetime) -> Miss | None:
+    """The first run due after `since` that did not start in time."""
+    return _first(_timed_miss(view, job_id, since, instant), _untimed_miss(view, job_id, since, instant))
+
+
+def next_deadline(view: View, job_id: int) -> datetime | None:
+    """When the next run will count as missed, unless it starts."""
+    # No grace is this long, and a job that has been dead for a year need not be counted through.
+    since = view.now - timedelta(days=2) if learned_schedule(view, job_id, view.at) else EARLIEST
+    coming = (each.missed_at for each in _untimed(view, job_id, since, view.at) if each.missed_at > view.now)
+    return min(filter(None, (_next_timed_deadline(view, job_id), next(coming, None))), default=None)
 
 
 def count_missed(view: View, miss: Miss) -> int:
+    if miss.schedule.source == ASSET:
+        # Airflow answers all the updates that are waiting with one run.
+        return 1
     grace = miss.missed_at - miss.schedule.timetable.latest_reading(miss.due_at)
-    later = takewhile(
-        lambda slot: slot + grace <= view.now, slots_after(miss.schedule.timetable, miss.due_at)
-    )
+    following = slots_after(miss.schedule.timetable, miss.due_at)
+    if miss.schedule.source == LEARNED:
+        following = empty_slots(view, miss.schedule, view.at, miss.due_at)
+    later = takewhile(lambda slot: slot + grace <= view.now, following)
     slots = list(islice(later, MOST_COUNTED - 1))
     # A clock change can put the last deadlines later than the first one's grace suggests.
     while slots and deadline(miss.schedule, slots[-1]) > view.now:
@@ -45,7 +66,37 @@ def count_missed(view: View, miss: Miss) -> int:
     return 1 + len(slots)
 
 
-def miss_since(view: View, job_id: int, since: datetime, instant: datetime) -> Miss | None:
+def _first(*misses: Miss | None) -> Miss | None:
+    return min(filter(None, misses), key=lambda each: each.due_at, default=None)
+
+
+def _untimed_miss(view: View, job_id: int, since: datetime, instant: datetime) -> Miss | None:
+    first = next(_untimed(view, job_id, since, instant), None)
+    return first if first and first.missed_at <= min(instant, view.now) else None
+
+
+def _untimed(view: View, job_id: int, since: datetime, instant: datetime) -> Iterator[Miss]:
+    """The runs that an asset or a learned cadence calls for, overdue or not."""
+    schedule = asset_schedule(view, job_id, instant) or learned_schedule(view, job_id, instant)
+    if schedule is None or is_retired(view, job_id):
+        return
+    since = max(since, excused_until(view, job_id))
+    if schedule.source == LEARNED:
+        for slot in empty_slots(view, schedule, instant, since):
+            yield Miss(schedule, slot, deadline(schedule, slot))
+    elif awaited := awaited_run(view, schedule, instant, since):
+        yield Miss(schedule, *awaited)
+
+
+def _unfilled_timed_slot(view: View, job_id: int, after: datetime) -> Miss | None:
+    schedule = _live_schedule(view, job_id, view.at)
+    slot = schedule and next_unfilled(view, schedule, view.at, max(after, excused_until(view, job_id)))
+    if schedule and slot and (missed_at := deadline(schedule, slot)) <= view.now:
+        return Miss(schedule, slot, missed_at)
+    return None
+
+
+def _timed_miss(view: View, job_id: int, since: datetime, instant: datetime) -> Miss | None:
     """The first slot after `since` that was not filled in time. A late start clears nothing until it ends."""
     schedule = _live_schedule(view, job_id, instant)
     if schedule is None:
@@ -66,8 +117,7 @@ def miss_since(view: View, job_id: int, since: datetime, instant: datetime) -> M
     return None
 
 
-def next_deadline(view: View, job_id: int) -> datetime | None:
-    """When the next slot will count as missed, unless a run starts."""
+def _next_timed_deadline(view: View, job_id: int) -> datetime | None:
     schedule = _live_schedule(view, job_id, view.at)
     if schedule is None:
         return None

@@ -12,7 +12,7 @@ from lineage.instants import EARLIEST
 from lineage.names import Name
 from lineage.runs import Run
 from lineage.schedules.sources import AIRFLOW, Schedule, known_since, reported_timetable
-from lineage.schedules.timetables import Interval, Timetable, Unscheduled
+from lineage.schedules.timetables import Base, Interval, Unscheduled
 from lineage.view import View, per_view
 from sql.schema import periods
 
@@ -30,7 +30,7 @@ _LAST_DUE = (
 )
 
 
-def slots_after(timetable: Timetable, slot: datetime | None) -> Iterator[datetime]:
+def slots_after(timetable: Base, slot: datetime | None) -> Iterator[datetime]:
     while slot and (slot := timetable.after(slot)):
         yield slot
 
@@ -105,11 +105,11 @@ def _is_timed_dag(view: View, job_id: int) -> bool:
     )
 
 
-def _allowing_early(timetable: Timetable, started_at: datetime) -> datetime:
+def _allowing_early(timetable: Base, started_at: datetime) -> datetime:
     slot = None if isinstance(timetable, Interval) else timetable.after(started_at)
     return slot if slot and slot - started_at <= min(MOST_EARLY, _period(timetable, slot) / 4) else started_at
 
 
-def _period(timetable: Timetable, slot: datetime) -> timedelta:
+def _period(timetable: Base, slot: datetime) -> timedelta:
     following = timetable.after(slot)
     return following - slot if following else 2 * MOST_GRACE

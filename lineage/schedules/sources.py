@@ -11,14 +11,14 @@ from lineage.instants import EARLIEST
 from lineage.lookup import job_ids_named
 from lineage.marks import mark_jobs
 from lineage.names import Name
-from lineage.schedules.timetables import Timetable, Unscheduled
+from lineage.schedules.timetables import Base, Timetable, Unscheduled
 from lineage.settings import DeclaredJob, Settings
 from lineage.view import View, per_view
 from sql.schema import declarations, periods
 from sql.store import Store
 from sql.upserts import insert_new
 
-DECLARED, AIRFLOW = "declared", "airflow"
+DECLARED, AIRFLOW, ASSET, LEARNED = "declared", "airflow", "asset", "learned"
 
 _TIMETABLE: msgspec.json.Decoder[Timetable] = msgspec.json.Decoder(Timetable)
 _SIGHTINGS = select(periods.c.timetable, periods.c.first_seen).where(
@@ -40,9 +40,12 @@ _DECLARATIONS = (
 @dataclass(frozen=True)
 class Schedule:
     job_id: int
-    timetable: Timetable
+    timetable: Base
     source: str
     grace: timedelta | None = None
+
+    def __str__(self) -> str:
+        return f"after {self.timetable.assets}" if self.source == ASSET else str(self.timetable)
 
 
 def record_declarations(store: Store, settings: Settings, now: datetime) -> None:

@@ -38,8 +38,24 @@ def zone_named(name: str | int) -> tzinfo:
         raise ValueError(f"{name!r} is not a time zone; use a name such as Europe/Berlin") from None
 
 
+class Assets(Struct, frozen=True, omit_defaults=True):
+    """The updates that trigger a DAG: one asset, or any or all of several conditions."""
+
+    uri: str | None = None
+    parts: tuple["Assets", ...] = ()
+    needs_all: bool = False
+
+    def __str__(self) -> str:
+        parts = (f"({each})" if len(each.parts) > 1 else str(each) for each in self.parts)
+        return self.uri or (" and " if self.needs_all else " or ").join(parts) or "an alias"
+
+    def uris(self) -> set[str]:
+        return {self.uri} if self.uri else {uri for each in self.parts for uri in each.uris()}
+
+
 class Base(Struct, frozen=True, tag=True, omit_defaults=True, kw_only=True):
     starts_at: datetime | None = None
+    assets: Assets | None = None
 
     def after(self, instant: datetime) -> datetime | None:
         return None

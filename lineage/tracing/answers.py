@@ -1,6 +1,6 @@
 """The answers that the command line, the API and alerts all show."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
 
@@ -67,6 +67,19 @@ class Symptom:
 
 
 @dataclass(frozen=True)
+class Overrun:
+    """A run that is taking far longer than usual. It may yet succeed, so it is no cause."""
+
+    job: Name
+    run_id: str
+    started_at: datetime
+    usual_seconds: float
+    # When it will count as lost, if nothing more is heard.
+    lost_at: datetime | None
+    datasets: list[Name]
+
+
+@dataclass(frozen=True)
 class Trace:
     dataset: Name
     at: datetime
@@ -78,6 +91,7 @@ class Trace:
     built_at: datetime | None
     built_by: Name | None
     runbook: str | None
+    overrunning: list[Overrun] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -94,3 +108,4 @@ class MissedJob:
 @dataclass(frozen=True)
 class MissedJobs:
     missed: list[MissedJob]
+    overrunning: list[Overrun] = field(default_factory=list)

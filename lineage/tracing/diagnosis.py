@@ -34,7 +34,11 @@ class Diagnosis:
 @per_view
 def diagnose(view: View, dataset: Name) -> Diagnosis:
     walk = walk_upstream(view, dataset)
-    sightings = [each for each in walk.sightings if each.carried or each.finding.breaks]
+    sightings = [
+        each
+        for each in walk.sightings
+        if each.carried or each.finding.breaks or each.finding.scheduled_job_id
+    ]
     symptoms: dict[Finding, str] = {}
     proven: set[str] = set()
     groups: dict[tuple[str, Name | None], list[Sighting]] = {}

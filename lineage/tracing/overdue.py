@@ -1,5 +1,6 @@
 """Findings for a writer whose schedule, or whose DAG's, has come and gone."""
 
+from collections.abc import Iterable
 from datetime import datetime
 from itertools import islice
 
@@ -9,15 +10,20 @@ from lineage.enclosure import enclosers
 from lineage.facts import Outcome
 from lineage.graph import current_outputs, known_outputs, with_nested_jobs
 from lineage.history import latest_run
+from lineage.identity import shown
 from lineage.instants import EARLIEST, format_instant
 from lineage.lookup import job_name
 from lineage.names import Name
-from lineage.schedules.misses import ATTEMPTS_SEARCHED, Miss, miss_since
-from lineage.schedules.sources import AIRFLOW, DECLARED, schedule_of
-from lineage.tracing.answers import CauseKind
+from lineage.schedules.misses import ATTEMPTS_SEARCHED, Miss, is_expected, miss_since
+from lineage.schedules.overruns import describe_overruns, overrunning_attempt
+from lineage.schedules.sources import AIRFLOW, ASSET, DECLARED, LEARNED
+from lineage.tracing.answers import CauseKind, Overrun
 from lineage.tracing.findings import Finding, Turn
-from lineage.tracing.writers import WriterRecord
+from lineage.tracing.writers import WriterRecord, writer_records
 from lineage.view import View
+
+PAUSED = " It may be paused, or its scheduler may be down."
+HINTS = {AIRFLOW: PAUSED, ASSET: PAUSED, LEARNED: " That schedule is our guess, from its earlier runs."}
 
 
 def missed_writes(view: View, record: WriterRecord, dataset: Name, instant: datetime) -> list[Finding]:
@@ -32,13 +38,27 @@ def missed_writes(view: View, record: WriterRecord, dataset: Name, instant: date
         miss = miss_since(view, job_id, since, instant)
         if miss and dataset in known_outputs(view, record.job_id, instant):
             found.append(missed(view, miss, dataset, child))
-    # A task and its DAG may both have a schedule, and the outer one explains the inner.
-    return found[-1:]
+    # A task and its DAG may both have a schedule. The outer one explains the inner, unless it is a guess.
+    return sorted(found, key=lambda each: each.breaks)[-1:]
+
+
+def overruns_at(view: View, datasets: Iterable[Name]) -> list[Overrun]:
+    """The slow runs that these datasets are waiting for."""
+    found = []
+    for dataset in datasets:
+        for record in writer_records(view, dataset, view.at):
+            around = (each.job_id for each in enclosers(view, record.job_id, view.at))
+            for job_id in (record.job_id, *around):
+                attempt = overrunning_attempt(view, job_id)
+                is_awaited = attempt is not None and record.written_at < attempt.started_at
+                if attempt and is_awaited and dataset in current_outputs(view, record.job_id):
+                    found.append((attempt, [shown(view, dataset)]))
+    return describe_overruns(view, found)
 
 
 def missed_without_datasets(view: View, job_id: int) -> Finding | None:
     """For a job that writes nothing we know of, and may never have sent anything. Any success clears it."""
-    if schedule_of(view, job_id, view.at) is None:
+    if not is_expected(view, job_id):
         return None
     recent = islice(attempts_before(view, job_id, view.at), ATTEMPTS_SEARCHED)
     successes = (
@@ -63,7 +83,7 @@ def missed(view: View, miss: Miss, dataset: Name | None, task: Name | None = Non
     schedule = miss.schedule
     scheduled = job_name(view, schedule.job_id)
     run = latest_run(view, schedule.job_id, view.at)
-    hint = " It may be paused, or its scheduler may be down." if schedule.source == AIRFLOW else ""
+    hint = HINTS.get(schedule.source, "")
     what = f"{scheduled.name if scheduled else 'The job'} was due at {format_instant(miss.due_at)}"
     return Finding(
         kind=CauseKind.MISSED,
@@ -72,9 +92,10 @@ def missed(view: View, miss: Miss, dataset: Name | None, task: Name | None = Non
         dataset=dataset,
         since=miss.due_at,
         latest_at=miss.missed_at,
-        message=f"{what} (schedule: {schedule.timetable}) and did not start.{hint}",
+        message=f"{what} (schedule: {schedule}) and did not start.{hint}",
         job=task or scheduled,
         turn=Turn(run) if run else None,
+        breaks=schedule.source != LEARNED,
         learned_at=run.events[-1].arrived_at if run and schedule.source != DECLARED else None,
         scheduled_job_id=schedule.job_id,
     )

@@ -12,6 +12,7 @@ from lineage.tracing.checks import checks_of
 from lineage.tracing.diagnosis import Diagnosis, Root, diagnose
 from lineage.tracing.findings import Finding
 from lineage.tracing.gaps import gaps_at, why_unknown
+from lineage.tracing.overdue import overruns_at
 from lineage.tracing.rerun import rerun_steps
 from lineage.tracing.tests import was_tested
 from lineage.tracing.writers import latest_build
@@ -25,6 +26,7 @@ def trace(view: View, dataset: Name, asked_as: Name | None = None) -> Trace:
     status = _status(view, dataset, diagnosis, build)
     upstream = dict.fromkeys(stop.dataset for stop in diagnosis.walk.reached_from)
     gaps = [gap for each in upstream for gap in gaps_at(view, each)]
+    overrunning = overruns_at(view, upstream)
     symptoms = {
         (each.dataset, each.check): Symptom(shown(view, each.dataset), each.check, each.message)
         for each in sorted(diagnosis.symptoms, key=lambda each: each.latest_at)
@@ -33,11 +35,12 @@ def trace(view: View, dataset: Name, asked_as: Name | None = None) -> Trace:
     return Trace(
         dataset=asked_as if asked_as and asked_as in spellings(view, dataset) else shown(view, dataset),
         at=view.now,
-        status=status,
+        status=Status.AT_RISK if overrunning and status is Status.HEALTHY else status,
         causes=[describe(view, root) for root in diagnosis.roots],
         rerun=rerun_steps(view, [(diagnosis, diagnosis.roots)]) if diagnosis.roots else [],
         gaps=[why_unknown(view, dataset), *gaps] if status is Status.UNKNOWN else gaps,
         symptoms=list(symptoms.values()),
+        overrunning=overrunning,
         built_at=build.ended_at if build else None,
         built_by=build.run.job if build else None,
         runbook=next((each.runbook for each in declarations_for(view, dataset) if each.runbook), None),

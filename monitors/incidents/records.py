@@ -29,6 +29,19 @@ class Report:
     # The roots of failing checks that this cause explains.
     symptoms: list[str] = field(default_factory=list)
     fixed_at: datetime | None = None
+    silence: "Silence | None" = None
+
+
+@dataclass(frozen=True)
+class Silence:
+    """A scheduler that has stopped starting runs."""
+
+    namespace: str
+    # Its last start before the silence, and the first that we saw afterwards.
+    since: datetime
+    back_at: datetime | None
+    # The report on each miss that it explains, by root.
+    members: dict[str, Report]
 
 
 @dataclass

@@ -28,6 +28,11 @@ def title_of(report: Report) -> str:
     is_missed = cause.kind is CauseKind.MISSED
     detail = f"due {format_instant(cause.since)}" if is_missed else shorten(first_line(cause.message), 160)
     title = f"{headline(cause)} ({detail.rstrip('.')})"
+    if silence := report.silence:
+        jobs = f"{len(silence.members)} job{'s' * (len(silence.members) > 1)}"
+        title = (
+            f"The scheduler of {shorten(silence.namespace, 200)} fell silent ({jobs} missed, first {detail})"
+        )
     if names := [shorten(each.name, 100) for each in report.datasets]:
         more = f" and {len(names) - NAMED_TABLES} more" if len(names) > NAMED_TABLES else ""
         title += f"; {'going stale' if is_missed else 'affected'}: {', '.join(names[:NAMED_TABLES])}{more}"

@@ -11,6 +11,13 @@ ROW_ID = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 
 def upgrade() -> None:
     op.create_table(
+        "asset_links",
+        sa.Column("asset_key", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("job_id", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("waits", sa.Boolean(), nullable=False),
+        sa.PrimaryKeyConstraint("asset_key", "job_id", "waits"),
+    )
+    op.create_table(
         "check_results",
         sa.Column("id", ROW_ID, nullable=False),
         sa.Column("check_key", sa.BigInteger(), autoincrement=False, nullable=False),

@@ -160,3 +160,28 @@ def test_airflows_reading_of_a_clock_change_is_awaited(estate, expression, befor
 def test_a_half_hour_clock_change_is_awaited_until_the_full_hour(estate):
     estate.send(ran("2026-10-03T15:00:00Z", cron("30 * * * *", "Australia/Lord_Howe")))
     assert due(estate, "2026-10-03T16:00:00Z") == {}
+
+
+def test_each_of_several_crons_is_awaited(estate):
+    timetable = {"expressions": ["0 12 * * *", "30 17 * * *"], "timezone": "UTC", "interval": 0}
+    estate.send(ran(12, timetable), ran(17.5, timetable), ran(36, timetable))
+    assert (due(estate, 41), due(estate, 61)) == ({}, {"d": (at(41.5), 2)})
+
+
+def test_a_timetable_changed_to_a_slower_one_drops_the_old_slots(estate):
+    estate.send(ran(23, cron("0 * * * *")), ran(24))
+    assert (due(estate, 47), due(estate, 49)) == ({}, {"d": (at(48), 1)})
+
+
+@pytest.mark.parametrize("name", ["d.load", "t"])
+def test_accepting_the_only_task_or_table_takes_the_dag_off_the_list(estate, name):
+    estate.send(ran(0))
+    estate.accept(name, 25)
+    assert (due(estate, 26), due(estate, 49)) == ({}, {"d": (at(48), 1)})
+
+
+def test_a_dag_stays_listed_until_each_task_that_writes_is_accepted(estate):
+    estate.send(DagRun("d", 0, timetable=DAILY).task("one", 0, [], ["t"]).task("two", 0, [], ["u"]).end(1))
+    estate.accept("t", 25)
+    estate.accept("u", 27)
+    assert (list(due(estate, 26)), due(estate, 28)) == (["d"], {})
