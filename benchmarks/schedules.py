@@ -15,6 +15,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
+from itertools import pairwise
 from statistics import median
 
 from lineage import log
@@ -22,7 +23,8 @@ from lineage.entries import entry_from_bytes
 from lineage.instants import TICK
 from lineage.missed import missed_jobs
 from lineage.names import Name
-from lineage.schedules.fitting import LEAST_RUNS
+from lineage.schedules.fitting import LEAST_RUNS, fit
+from lineage.schedules.learned import RUNS_FITTED
 from lineage.schedules.misses import count_missed, unfilled_slot
 from lineage.schedules.slots import slots_after
 from lineage.schedules.timetables import Cron
@@ -112,10 +114,22 @@ def stored(jobs: Iterable[Job]) -> Iterator[Store]:
         store.close()
 
 
+def may_be_overdue(starts: tuple[float, ...], at: datetime) -> bool:
+    """Spares the store the questions whose answer the fitted cadence already settles."""
+    cadence = fit(starts)
+    if cadence is None:
+        return False
+    slot = cadence.after(datetime.fromtimestamp(starts[-1] + cadence.early, UTC))
+    return slot + timedelta(seconds=cadence.grace) <= at
+
+
 def score(store: Store, number: int, job: Job, delays: list[float]) -> Counter[str]:
     tally = Counter(runs=len(job.starts), dropped=len(job.dropped), early=len(job.dropped_early))
-    for previous, start in zip(job.starts, [*job.starts[1:], END], strict=True):
+    seconds = tuple(each.timestamp() for each in job.starts)
+    for seen, (previous, start) in enumerate(pairwise([*job.starts, END]), 1):
         dropped = [each for each in job.dropped if previous < each < start]
+        if not dropped and not may_be_overdue(seconds[max(seen - RUNS_FITTED, 0) : seen], start):
+            continue
         with open_view(store, Settings(), start - TICK, start - TICK) as view:
             miss = unfilled_slot(view, Name("sim", str(number)).key)
             if miss is None:
@@ -143,13 +157,13 @@ def simulate(seed: int) -> bool:
             tallies.setdefault(job.kind, Counter()).update(score(store, number, job, delays))
     total = tallies["all"] = sum(tallies.values(), Counter())
     for kind, each in tallies.items():
-        print(
-            f"{kind:<18}{each['runs']:>7} runs {each['caught']:>5}/{each['dropped']:<5} caught {each['false']:>3} false"
-        )
+        found = f"{each['caught']:>5}/{each['dropped']:<5} caught"
+        print(f"{kind:<18}{each['runs']:>7} runs {found} {each['false']:>3} false")
     caught, false = total["caught"] / total["dropped"], 1000 * total["false"] / total["runs"]
     print(
         f"seed {seed}: {caught:.1%} caught ({total['caught'] / (total['dropped'] + total['early']):.1%} with "
-        f"drops before the seventh run), {false:.2f} false per 1,000 runs, median delay {median(delays):.0f} min"
+        f"drops before the seventh run), {false:.2f} false per 1,000 runs, "
+        f"median delay {median(delays):.0f} min"
     )
     return caught >= 0.95 and false <= 1
 
