@@ -1,5 +1,6 @@
 """The running estate, as the engineer on call sees it."""
 
+import json
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,11 +24,16 @@ class Shop:
     warehouse: Database
     dbt_project: Path
 
+    def ask(self, *arguments):
+        done = self.hopwatch.run(*arguments, "--url", self.hopwatch.url, "--json")
+        assert done.stdout, done.stderr
+        return json.loads(done.stdout)
+
     def trace(self, table):
-        return self.hopwatch.json("trace", table, "--url", self.hopwatch.url)
+        return self.ask("trace", table)
 
     def missed(self):
-        return self.hopwatch.json("missed", "--url", self.hopwatch.url)["missed"]
+        return self.ask("missed")["missed"]
 
     def alerts(self, event):
         """The incidents in such messages, once one has come and any other has had time to."""
