@@ -19,6 +19,7 @@ from monitors.alerts.outbox import abandon_unrouted
 from monitors.polling import poll
 from monitors.sweep import sweep
 from sql.errors import StoreUnavailableError
+from sql.leadership import Leadership
 
 DELIVERY_TICK = timedelta(seconds=1)
 HOUSEKEEPING_TICK = timedelta(hours=1)
@@ -33,7 +34,8 @@ class Scheduler:
         # Each tick only starts a thread, so it can run in the timer's own.
         self._timers = BackgroundScheduler(timezone=UTC, executors={"default": DebugExecutor()})
         self._busy: dict[str, threading.Thread] = {}
-        self._has_swept = False
+        self._leadership = Leadership(installation.store)
+        self._has_swept = self._store_is_down = False
 
     def start(self) -> None:
         site, config = self._installation, self._installation.config
@@ -71,14 +73,22 @@ class Scheduler:
 
     def _start_unless_busy(self, name: str, work: Callable[[], None]) -> None:
         if name not in self._busy or not self._busy[name].is_alive():
-            self._busy[name] = threading.Thread(target=_run, args=(name, work), name=name, daemon=True)
+            self._busy[name] = threading.Thread(target=self._run, args=(name, work), name=name, daemon=True)
             self._busy[name].start()
 
-
-def _run(name: str, work: Callable[[], None]) -> None:
-    try:
-        work()
-    except StoreUnavailableError as error:
-        logger.error("The %s must wait. %s", name, error)
-    except Exception:
-        logger.exception("The %s failed, and will be tried again", name)
+    def _run(self, name: str, work: Callable[[], None]) -> None:
+        try:
+            if self._leadership.is_ours():
+                work()
+            else:
+                self._has_swept = False
+        except StoreUnavailableError as error:
+            if not self._store_is_down:
+                logger.error("Monitoring waits for the store. %s", error)
+            self._store_is_down = True
+        except Exception:
+            logger.exception("The %s failed, and will be tried again", name)
+        else:
+            if self._store_is_down:
+                logger.warning("The store is back.")
+            self._store_is_down = False

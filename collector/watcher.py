@@ -6,6 +6,7 @@ import os
 import signal
 import threading
 from datetime import UTC, datetime
+from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection
 
 from collector.installation import Installation
@@ -42,6 +43,10 @@ class Watcher:
             child = context.Process(
                 target=_watch, args=(*self._arguments, theirs, logger.getEffectiveLevel())
             )
+            # Ctrl-C is for the parent to act on. The child inherits this thread's mask.
+            if hasattr(signal, "pthread_sigmask"):
+                resource_tracker.ensure_running()
+                signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
             child.start()
             theirs.close()
             with ours:
@@ -61,8 +66,6 @@ class Watcher:
 
 
 def _watch(url: str, config: Config, parent: Connection, log_level: int) -> None:
-    # Ctrl-C reaches the whole process group, and it is for the parent to act on.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
     configure_logging(log_level)
     if hasattr(os, "nice"):
         # A late sweep catches up. A late answer to a sender loses its event.

@@ -66,6 +66,8 @@ def attempts_of(view: View, run: Run) -> dict[RunEvent, Attempt]:
         ):
             started_at, last_end = event.event_time, None
         started = started or event.state is State.START
+        if last_end and last_end.state is State.FAIL and event.shape.failure_is_final:
+            continue
         if event.state in TERMINAL or event.state is State.CHECKPOINT:
             attempts[event] = _ended(view, run, started_at, event, last_end)
             last_end = event

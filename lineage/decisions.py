@@ -1,9 +1,10 @@
 """What people decided: that a cause is accepted, or that a job is retired. Both are dated facts."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from enum import StrEnum
 
+import msgspec
 from sqlalchemy import func, insert, select
 
 from lineage.derived import to_json
@@ -39,10 +40,21 @@ class Decision:
     check: str | None = None
 
 
+class Subject(msgspec.Struct):
+    job: Name | None
+    dataset: Name | None
+    check: str | None
+
+
 def record(store: Store, view: View, decision: Decision, name_key: int) -> Decision:
     if not decision.reason.strip():
         raise InputError("The reason is empty. Say why, for whoever is on call next.")
-    subject = {"job": decision.job, "dataset": decision.dataset, "check": decision.check}
+    decision = replace(
+        decision,
+        reason=storable(decision.reason),
+        decided_by=decision.decided_by and storable(decision.decided_by),
+    )
+    subject = Subject(decision.job, decision.dataset, decision.check)
     job_ids = job_ids_named(view, decision.job) if decision.job else []
     with store.write() as connection:
         connection.execute(
@@ -50,8 +62,8 @@ def record(store: Store, view: View, decision: Decision, name_key: int) -> Decis
                 action=decision.action.value,
                 name_key=name_key,
                 subject=to_json(subject),
-                reason=storable(decision.reason),
-                decided_by=decision.decided_by and storable(decision.decided_by),
+                reason=decision.reason,
+                decided_by=decision.decided_by,
                 decided_at=decision.decided_at,
             )
         )
@@ -110,3 +122,28 @@ def _decided(view: View) -> dict[tuple[Action, int], datetime]:
     )
     rows = view.connection.execute(query)
     return {(Action(row.action), row.job_id or row.name_key): row.decided_at for row in rows}
+
+
+def decision_on(view: View, action: Action, key: int) -> Decision | None:
+    """The latest decision about this job or check, with its reason."""
+    decided_at = _decided(view).get((action, key))
+    rows = (
+        view.connection.execute(select(decisions).where(decisions.c.decided_at == decided_at))
+        if decided_at
+        else ()
+    )
+    for row in rows:
+        subject = msgspec.json.decode(row.subject, type=Subject)
+        if row.action == action and key in (
+            job_ids_named(view, subject.job) if subject.job else [row.name_key]
+        ):
+            return Decision(
+                action,
+                row.reason,
+                row.decided_at,
+                row.decided_by,
+                subject.job,
+                subject.dataset,
+                subject.check,
+            )
+    return None

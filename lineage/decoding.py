@@ -21,14 +21,15 @@ class BadEventError(InputError):
     pass
 
 
-def decode(body: bytes) -> tuple[Any, bool]:
-    """The JSON value, and whether it was strict JSON."""
+def decode(body: bytes, *, keep_stray_bytes: bool = False) -> tuple[Any, bool]:
+    """The JSON value, and whether it was strict JSON. A batch keeps bytes that are not UTF-8, as escapes."""
     try:
         try:
             return msgspec.json.decode(body), True
         except ValueError:
             # Python clients send NaN and lone surrogates, and files come with a BOM or in UTF-16.
-            return json.loads(body), False
+            is_utf8 = keep_stray_bytes and json.detect_encoding(body) == "utf-8"
+            return json.loads(body.decode(errors="surrogateescape") if is_utf8 else body), False
     except RecursionError:
         raise BadEventError(TOO_DEEP) from None
     except json.JSONDecodeError as error:

@@ -7,11 +7,11 @@ from functools import lru_cache
 import msgspec
 from sqlalchemy import Table
 
-from lineage.events import Event
+from lineage.events import Event, Mention
 from lineage.facts import Facts, JobKind, Role, State
 from lineage.names import Name, key_of, leaf_key
-from lineage.platforms import normal_name
-from lineage.producers.registry import read_facts
+from lineage.platforms import GUESSED_SCHEME, normal_name
+from lineage.producers.datasets import consumers_of, symlinks_of
 from sql import schema
 from sql.upserts import Row
 
@@ -24,9 +24,10 @@ def to_json(value: object) -> str:
     return _ENCODER.encode(value).decode()
 
 
-def derived_rows(event: Event, digest: bytes, arrived_at: datetime) -> Rows:
+def derived_rows(event: Event, facts: Facts | None, digest: bytes, arrived_at: datetime) -> Rows:
     seen = {"first_seen": event.event_time, "last_seen": event.event_time}
-    facts = read_facts(event, event.job) if event.job else None
+    for mention in event.mentions:
+        yield from _dataset_rows(mention, seen)
     if event.dataset:
         yield schema.datasets, _dataset_row(event.dataset.name) | seen
     if facts:
@@ -57,6 +58,30 @@ def _dataset_row(name: Name) -> Row:
     return keys | {"namespace": name.namespace, "name": name.name}
 
 
+def _dataset_rows(mention: Mention, seen: Row) -> Rows:
+    for other in symlinks_of(mention):
+        yield schema.datasets, _dataset_row(other) | seen
+        ends = normal_name(mention.name), normal_name(other)
+        for one, two in (ends, ends[::-1]):
+            row = {"dataset_key": one.key, "other_key": two.key, "namespace": two.namespace, "name": two.name}
+            yield schema.symlinks, row
+    for consumer in consumers_of(mention):
+        body = to_json(consumer)
+        row = {"dataset_key": normal_name(mention.name).key, "consumer_key": key_of(body), "body": body}
+        yield schema.consumers, row | seen
+
+
+def _report_row(facts: Facts) -> Row:
+    namespace = next((use.dataset.namespace for use in (*facts.shape.outputs, *facts.shape.inputs)), None)
+    return {
+        "work_key": facts.detail.work_key,
+        "run_key": facts.run_key,
+        "secondhand": facts.shape.secondhand,
+        "dataset_namespace": namespace,
+        "namespace_guessed": namespace is not None and namespace.startswith(GUESSED_SCHEME),
+    }
+
+
 def _run_rows(facts: Facts, digest: bytes, event_time: datetime, arrived_at: datetime) -> Rows:
     body = to_json(facts.shape)
     shape_key = key_of(str(facts.job_id), body)
@@ -76,6 +101,9 @@ def _run_rows(facts: Facts, digest: bytes, event_time: datetime, arrived_at: dat
         "detail": to_json(facts.detail),
     }
     yield schema.run_events, run_event
+    yield from ((schema.layouts, {"layout_key": key, "body": body}) for key, body in facts.layouts.items())
+    if facts.detail.work_key and facts.state >= State.COMPLETE:
+        yield schema.reports, _report_row(facts)
     if query := facts.query:
         yield (
             schema.queries,
@@ -88,6 +116,8 @@ def _job_rows(facts: Facts, seen: Row) -> Rows:
     yield schema.jobs, _job_row(facts.job_id, job) | seen
     if facts.detail.parent:
         yield schema.nestings, {"parent_job_id": facts.detail.parent.key, "job_id": facts.job_id}
+    for upstream in facts.detail.depends_on:
+        yield schema.dependencies, {"upstream_job_id": upstream.job.key, "job_id": facts.job_id}
     if period and facts.scheduled_job:
         job_id = facts.job_id
         if facts.scheduled_job != job:

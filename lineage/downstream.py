@@ -3,20 +3,20 @@
 from collections.abc import Iterable
 
 from lineage.decisions import is_retired
-from lineage.enclosure import enclosers
-from lineage.facts import Role
-from lineage.graph import current_outputs, jobs_touching, with_nested_jobs
+from lineage.enclosure import jobs_within
+from lineage.environments import PRODUCTION
+from lineage.flows import flows_from
+from lineage.graph import current_outputs
+from lineage.identity import environment_of
 from lineage.names import Name
-from lineage.tracing.examination import current_inputs
-from lineage.view import View, per_view
+from lineage.view import View
 
 
-@per_view
 def built_from(view: View, dataset: Name) -> list[Name]:
-    outputs = {
-        each for job_id in jobs_touching(view, dataset, Role.READS) for each in current_outputs(view, job_id)
-    }
-    return sorted(each for each in outputs if dataset in current_inputs(view, each))
+    """Within the dataset's own environment: a developer's copy is no consumer of production."""
+    outputs = {flow.output for flow in flows_from(view, dataset)}
+    home = environment_of(view, dataset)
+    return sorted(each for each in outputs if each and environment_of(view, each) in (home, PRODUCTION))
 
 
 def with_downstream(view: View, datasets: Iterable[Name]) -> list[Name]:
@@ -32,14 +32,9 @@ def with_downstream(view: View, datasets: Iterable[Name]) -> list[Name]:
 
 def written_within(view: View, job_id: int) -> set[Name]:
     """What the job writes, itself or through the jobs that run inside it."""
-    members = (
-        member
-        for member in with_nested_jobs(view, [job_id])
-        if member == job_id or any(each.job_id == job_id for each in enclosers(view, member, view.at))
-    )
     return {
         dataset
-        for member in members
+        for member in jobs_within(view, job_id)
         if not is_retired(view, member)
         for dataset in current_outputs(view, member)
     }

@@ -6,8 +6,8 @@ from itertools import islice
 
 from lineage.attempts import attempts_before
 from lineage.facts import JobKind, Outcome
-from lineage.graph import ABSENCES
-from lineage.history import ancestors, runs_before
+from lineage.graph import ABSENCES, production_runs, with_nested_jobs
+from lineage.history import ancestors
 from lineage.names import Name
 from lineage.runs import Run
 from lineage.view import View, per_view
@@ -27,13 +27,22 @@ class Encloser:
 def enclosers(view: View, job_id: int, instant: datetime) -> list[Encloser]:
     """Innermost first. A rerun by hand has no scheduler above it, so recent runs count as well."""
     found: dict[int, Encloser] = {}
-    for run in islice(runs_before(view, job_id, instant), ABSENCES):
+    for run in islice(production_runs(view, job_id, instant), ABSENCES):
         chain = _chain(view, run, instant)
         for encloser in chain:
             found.setdefault(encloser.job_id, encloser)
         if not run.shape.handle.get("select") or any(each.kind is not JobKind.INVOCATION for each in chain):
             break
     return list(found.values())
+
+
+def jobs_within(view: View, job_id: int) -> list[int]:
+    """The job, and those that still run inside it."""
+    return [
+        member
+        for member in with_nested_jobs(view, [job_id])
+        if member == job_id or any(each.job_id == job_id for each in enclosers(view, member, view.at))
+    ]
 
 
 def _chain(view: View, run: Run, instant: datetime) -> list[Encloser]:

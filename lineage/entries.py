@@ -1,7 +1,6 @@
 """Prepares an event for the log. All the work on one event is done here, before any transaction."""
 
 import logging
-from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from hashlib import sha256
@@ -12,6 +11,8 @@ from sqlalchemy import Table
 from lineage.decoding import MAX_BYTES, TOO_LARGE, BadEventError, canonical, decode
 from lineage.derived import derived_rows
 from lineage.events import Event, read_event
+from lineage.facts import Facts
+from lineage.producers.registry import read_facts
 from sql.upserts import Row
 
 logger = logging.getLogger(__name__)
@@ -24,6 +25,7 @@ class Entry:
     arrived_at: datetime
     body: bytes
     rows: list[tuple[Table, Row]]
+    facts: Facts | None
 
 
 def entry_from_bytes(body: bytes, arrived_at: datetime) -> Entry:
@@ -39,18 +41,21 @@ def entry_from_value(value: Any, strict: bool, arrived_at: datetime, as_sent: by
     event = read_event(value)
     content = canonical(value, strict)
     digest = sha256(content).digest()[:16]
-    return Entry(
-        digest, event.event_time, arrived_at, as_sent or content, list(_rows(event, digest, arrived_at))
-    )
+    facts, rows = _derive(event, digest, arrived_at)
+    return Entry(digest, event.event_time, arrived_at, as_sent or content, rows, facts)
 
 
-def rederive(body: bytes, digest: bytes, arrived_at: datetime) -> Iterator[tuple[Table, Row]]:
-    return _rows(read_event(decode(body)[0]), digest, arrived_at)
+def rederive(body: bytes, digest: bytes, arrived_at: datetime) -> list[tuple[Table, Row]]:
+    return _derive(read_event(decode(body)[0]), digest, arrived_at)[1]
 
 
-def _rows(event: Event, digest: bytes, arrived_at: datetime) -> Iterator[tuple[Table, Row]]:
+def _derive(
+    event: Event, digest: bytes, arrived_at: datetime
+) -> tuple[Facts | None, list[tuple[Table, Row]]]:
     try:
-        yield from list(derived_rows(event, digest, arrived_at))
+        facts = read_facts(event)
+        return facts, list(derived_rows(event, facts, digest, arrived_at))
     except Exception:
         # The sender will not try again. The log keeps the event for a rebuild by a mended release.
         logger.exception("Stored event %s without deriving anything from it", digest.hex())
+        return None, []

@@ -37,6 +37,10 @@ class Event:
     dataset: Mention | None
     ignored: dict[str, str]
 
+    @property
+    def mentions(self) -> list[Mention]:
+        return [*self.inputs, *self.outputs, *([self.dataset] if self.dataset else [])]
+
 
 def read_event(value: Any) -> Event:
     """Decides the kind of event by its shape: producers leave `schemaURL` out, or get it wrong."""

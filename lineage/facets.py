@@ -31,9 +31,12 @@ class Facets:
     def __contains__(self, key: str) -> bool:
         return key in self._raw
 
-    def get(self, key: str, model: type[Facet]) -> Facet | None:
+    def raw(self, key: str) -> Any:
         raw = self._raw.get(key)
-        if raw is None or (isinstance(raw, dict) and raw.get("_deleted") is True):
+        return None if isinstance(raw, dict) and raw.get("_deleted") is True else raw
+
+    def get(self, key: str, model: type[Facet]) -> Facet | None:
+        if key not in self._raw or (raw := self.raw(key)) is None:
             return None
         try:
             return msgspec.convert(raw, model, strict=False)

@@ -47,6 +47,7 @@ class JobKind(StrEnum):
     JOB = "job"
     DAG = "dag"
     TASK = "task"
+    APPLICATION = "application"
     INVOCATION = "invocation"
     MODEL = "model"
     SEED = "seed"
@@ -67,6 +68,12 @@ class Storage(StrEnum):
     EPHEMERAL = "ephemeral"
 
 
+class Effect(StrEnum):
+    WRITES = "writes"
+    ALTERS = "alters"
+    DROPS = "drops"
+
+
 class Record(msgspec.Struct, omit_defaults=True):
     pass
 
@@ -78,6 +85,25 @@ class Use(Record):
     overwrites: bool = False
     storage: Storage = Storage.TABLE
     owner: str | None = None
+    effect: Effect = Effect.WRITES
+    # For an output: the inputs that feed it, where that is not all of them.
+    sources: list[Name] | None = None
+    # Its columns and their lineage, which are stored apart because traces seldom need them.
+    layout_key: int | None = None
+
+
+class Consumer(Record):
+    """Something outside the pipelines that rests on a dataset, such as a dashboard."""
+
+    name: str
+    kind: str | None = None
+    owner: str | None = None
+    url: str | None = None
+
+
+class Dependency(Record):
+    job: Name
+    run_key: int | None = None
 
 
 class Assertion(Record):
@@ -86,6 +112,8 @@ class Assertion(Record):
     # None for a test that never ran.
     passed: bool | None
     warns_only: bool = False
+    # It fails because the rows are late, not because they are wrong.
+    about_timing: bool = False
     message: str | None = None
 
 
@@ -106,6 +134,10 @@ class Shape(Record):
     silent_children: list[str] = []
     # The Airflow assets that a success updates.
     outlets: list[str] = []
+    # A later COMPLETE of the same run does not undo a FAIL.
+    failure_is_final: bool = False
+    # Pieced together afterwards from the job's artifacts.
+    secondhand: bool = False
     # What the producer's rerun command needs.
     handle: dict[str, str] = {}
 
@@ -131,6 +163,10 @@ class Detail(Record):
     by_hand: bool = False
     child_outcomes: dict[str, Outcome] | None = None
     assertions: list[Assertion] = []
+    row_counts: list[tuple[Name, int]] = []
+    depends_on: list[Dependency] = []
+    # Equal in every report of one piece of work.
+    work_key: int | None = None
 
 
 class Query(Record):
@@ -149,6 +185,7 @@ class Facts(Record):
     detail: Detail
     parent_key: int | None = None
     query: Query | None = None
+    layouts: dict[int, str] = {}
     timetable: Timetable | None = None
     # The job whose schedule `detail.period` belongs to: a task speaks for its DAG.
     scheduled_job: Name | None = None

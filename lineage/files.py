@@ -21,6 +21,7 @@ TAIL = 16
 _SKIPPED = re.compile(r"[\s,\ufeff\x1e]*")
 _ARRAY_START = re.compile(r'\[|\{\s*(?:"totalCount"\s*:\s*\d+\s*,\s*)?"events"\s*:\s*\[')
 _ARRAY_END = re.compile(r'\](?:\s*(?:,\s*"totalCount"\s*:\s*\d+\s*)?\})?')
+_PRETTY_START = re.compile(r"\{[ \t]*\n")
 _DECODER = json.JSONDecoder()
 
 
@@ -86,7 +87,7 @@ class _Splitter:
 
     def _syntax_problem(self, error: json.JSONDecodeError) -> Piece:
         first_break = self.text.find("\n", self.position, error.pos + 1)
-        is_pretty = self.text[self.position : first_break].strip() == "{" and error.colno > 1
+        is_pretty = _PRETTY_START.match(self.text, self.position) and error.colno > 1
         if first_break >= 0 and not is_pretty:
             return Piece(self.line, problem="not valid JSON: the line ends before its event does")
         line = self.line + self.text.count("\n", self.position, error.pos)
@@ -97,6 +98,8 @@ class _Splitter:
         line_start = self.text.rfind("\n", 0, self.position) + 1
         indent = min(self.position - line_start, 8)
         opening = re.compile(rf"\n[ \t]{{0,{indent}}}" + ("[{]" if in_array else r"[{\[]"))
+        if not in_array and not _PRETTY_START.match(self.text, self.position):
+            opening = re.compile("\n")
         while (match := opening.search(self.text, self.position)) is None:
             self._advance(max(self.position, len(self.text) - TAIL))
             if not self._read():

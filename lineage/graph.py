@@ -1,15 +1,16 @@
 """Which jobs touch a dataset, and which datasets a run or a job touches."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 
 from sqlalchemy import bindparam, select
 
 from lineage.attempts import attempts_before
-from lineage.facts import Outcome, Role, State, Use
-from lineage.history import declaration, runs_with_key
-from lineage.identity import canonical, keys_of
+from lineage.environments import PRODUCTION
+from lineage.facts import Effect, Outcome, Role, State, Use
+from lineage.history import declaration, runs_before, runs_with_key
+from lineage.identity import canonical, environment_of, keys_of
 from lineage.names import Name, name_parts
 from lineage.producers.generic import run_key
 from lineage.runs import Run
@@ -60,7 +61,9 @@ def with_nested_jobs(view: View, job_ids: Iterable[int]) -> list[int]:
 
 @per_view
 def outputs_of(view: View, run: Run) -> dict[Name, Use]:
-    return {canonical(view, use.dataset): use for use in _describing(view, run).outputs}
+    """Changing a table's definition writes no rows, so such an output is left out."""
+    uses = _describing(view, run).outputs
+    return {canonical(view, use.dataset): use for use in uses if use.effect is not Effect.ALTERS}
 
 
 @per_view
@@ -73,6 +76,14 @@ def inputs_of(view: View, run: Run) -> dict[Name, Use]:
         for table in tables_read(shape, parsed):
             inputs.setdefault(canonical(view, table), Use(table))
     return inputs
+
+
+def sources_of(view: View, run: Run, output: Name) -> set[Name]:
+    """The inputs that feed one output. Unless the run says otherwise that is all but its own outputs."""
+    outputs = outputs_of(view, run)
+    if output in outputs and (listed := outputs[output].sources) is not None:
+        return {canonical(view, each) for each in listed} - {output}
+    return inputs_of(view, run).keys() - outputs.keys() - {output}
 
 
 @per_view
@@ -98,7 +109,7 @@ def known_outputs(view: View, job_id: int, instant: datetime, map_index: int | N
     for attempt in attempts_before(view, job_id, instant):
         run = attempt.run
         outputs = outputs_of(view, run)
-        if outputs and attempt.outcome is Outcome.SUCCEEDED:
+        if outputs and attempt.outcome is Outcome.SUCCEEDED and not is_on_the_side(view, run):
             successes.add(run if run.map_index is None else run.cycle)
             if len(successes) > ABSENCES:
                 break
@@ -110,6 +121,35 @@ def known_outputs(view: View, job_id: int, instant: datetime, map_index: int | N
         return by_index[map_index]
     declared = declaration(view, job_id, instant)
     return set().union(*by_index.values()) or (set(outputs_of(view, declared)) if declared else presumed)
+
+
+def spoiled_by(view: View, run: Run, habits: set[Name]) -> set[Name]:
+    """Which of its job's known outputs a run that named none was about to write."""
+    if guess := run.latest(lambda event: event.shape.presumed_output):
+        meant = canonical(view, guess)
+        # The same table on another server is somebody's copy of it.
+        if any(each.name == meant.name for each in habits):
+            return {meant}
+    places = {environment_of(view, each) for each in inputs_of(view, run)} - {PRODUCTION}
+    return {each for each in habits if not places or environment_of(view, each) in places}
+
+
+def is_production_run(view: View, run: Run) -> bool:
+    return view.settings.environments.of_shape(run.job, run.outputs, run.inputs) == PRODUCTION
+
+
+def production_runs(view: View, job_id: int, instant: datetime) -> Iterator[Run]:
+    """The job's runs, newest first, without developers' runs of it."""
+    return (run for run in runs_before(view, job_id, instant) if not is_on_the_side(view, run))
+
+
+def is_on_the_side(view: View, run: Run) -> bool:
+    """Whether it is a developer's run of a job that also runs in production, which it must not displace."""
+    if is_production_run(view, run):
+        return False
+    return any(
+        environment_of(view, each) == PRODUCTION for each in datasets_touched(view, run.job_id, Role.WRITES)
+    )
 
 
 def current_outputs(view: View, job_id: int) -> set[Name]:

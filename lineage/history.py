@@ -13,7 +13,7 @@ from lineage.derived import declarations_of
 from lineage.facts import Detail, JobKind, Shape, State
 from lineage.runs import Run, RunEvent
 from lineage.view import View, per_view
-from sql.schema import run_events, shapes
+from sql.schema import reports, run_events, shapes
 
 FIRST_PAGE = 8
 GROWTH = 4
@@ -60,6 +60,11 @@ _NEXT_START = (
     .order_by(_keys.event_time)
     .limit(1)
 )
+_REPORTS = (
+    select(reports.c.run_key)
+    .where(reports.c.work_key == bindparam("key"), reports.c.secondhand == bindparam("secondhand"))
+    .order_by(reports.c.run_key)
+)
 _COMPLETIONS = (
     select(_keys.event_time)
     .where(
@@ -93,8 +98,9 @@ def events_before(view: View, job_id: int, instant: datetime) -> Iterator[tuple[
         if index == len(segment.events):
             _extend(view, job_id, segment)
             continue
-        if segment.events[index][0].event_time <= instant:
-            yield segment.events[index]
+        event, run = segment.events[index]
+        if event.event_time <= instant and firsthand(view, run) is run:
+            yield event, run
         index += 1
 
 
@@ -142,6 +148,19 @@ def runs_with_key(view: View, run_key: int) -> list[Run]:
 
 
 @per_view
+def other_reports(view: View, run: Run) -> list[Run]:
+    """The same work as its artifacts tell it, or, for a run from artifacts, as its own events do."""
+    work_key = run.latest(lambda event: event.detail.work_key)
+    asked = {"key": work_key, "secondhand": not run.shape.secondhand}
+    keys = view.connection.scalars(_REPORTS, asked).all() if work_key else ()
+    return [each for key in keys for each in runs_with_key(view, key) if each.ends]
+
+
+def firsthand(view: View, run: Run) -> Run:
+    return next(iter(other_reports(view, run)), run) if run.shape.secondhand else run
+
+
+@per_view
 def parent_of(view: View, run: Run) -> Run | None:
     """Linked by run id where that is unambiguous: children sometimes misspell their parent's name."""
     link = run.parent_link
@@ -165,7 +184,7 @@ def ancestors(view: View, run: Run) -> list[Run]:
 @per_view
 def children(view: View, run: Run) -> list[Run]:
     found = [child for child in _load(view, _OF_CHILDREN, key=run.run_key) if parent_of(view, child) is run]
-    return sorted(found, key=lambda child: child.events[0].order)
+    return sorted((firsthand(view, child) for child in found), key=lambda child: child.events[0].order)
 
 
 @per_view

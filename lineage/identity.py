@@ -2,8 +2,9 @@
 
 from sqlalchemy import bindparam, select
 
+from lineage.aliases import filing_keys, same_datasets
+from lineage.environments import PRODUCTION
 from lineage.names import Name, leaf_key, name_parts
-from lineage.platforms import normal_name
 from lineage.settings import DeclaredDataset
 from lineage.view import View, per_view
 from sql.schema import datasets
@@ -15,24 +16,37 @@ _BY_LEAF = select(datasets.c.namespace, datasets.c.name).where(datasets.c.leaf_k
 
 
 def canonical(view: View, spelling: Name) -> Name:
-    return normal_name(spelling)
+    return same_datasets(view, spelling)[0]
 
 
+@per_view
 def keys_of(view: View, dataset: Name) -> list[int]:
-    return [dataset.key]
+    """The keys under which facts about the dataset may have been filed."""
+    return [key for each in same_datasets(view, dataset) for key in filing_keys(view, each)]
+
+
+@per_view
+def environment_of(view: View, dataset: Name) -> str:
+    environments = view.settings.environments
+    found = (environments.of_dataset(each) for each in same_datasets(view, dataset))
+    return next((each for each in found if each != PRODUCTION), PRODUCTION)
 
 
 @per_view
 def spellings(view: View, dataset: Name) -> list[Name]:
-    """Every spelling ever sent, the oldest first, so that a later event never changes how it is shown."""
-    rows = [
-        row for key in keys_of(view, dataset) for row in view.connection.execute(_SPELLINGS, {"key": key})
-    ]
-    return [Name(row.namespace, row.name) for row in sorted(rows, key=lambda row: (row.first_seen, *row))]
+    """Every spelling ever sent. Those of the preferred name come first, and of them the oldest."""
+    names = []
+    for key in keys_of(view, dataset):
+        rows = view.connection.execute(_SPELLINGS, {"key": key})
+        names += [
+            Name(row.namespace, row.name) for row in sorted(rows, key=lambda row: (row.first_seen, *row))
+        ]
+    return names
 
 
 def shown(view: View, dataset: Name) -> Name:
-    return next(iter(spellings(view, dataset)), dataset)
+    declared = (each.name for each in declarations_for(view, dataset) if each.name)
+    return next(iter(spellings(view, dataset)), None) or next(declared, dataset)
 
 
 def ending_with(view: View, suffix: str) -> set[Name]:
@@ -57,7 +71,7 @@ def datasets_declared_by(view: View, declared: DeclaredDataset) -> set[Name]:
 def declarations_for(view: View, dataset: Name) -> list[DeclaredDataset]:
     if not view.settings.datasets:
         return []
-    leaves = {leaf_key(each.name) for each in (dataset, *spellings(view, dataset))}
+    leaves = {leaf_key(each.name) for each in (*same_datasets(view, dataset), *spellings(view, dataset))}
     candidates = (each for leaf in sorted(leaves) for each in view.settings.datasets_by_leaf.get(leaf, ()))
     return [each for each in candidates if dataset in datasets_declared_by(view, each)]
 

@@ -5,12 +5,21 @@ from collections.abc import Collection, Iterable
 
 from sqlalchemy import Table, bindparam, func, select
 
+from lineage.environments import PRODUCTION
 from lineage.events import clean_name
-from lineage.identity import canonical, datasets_declared_by, declarations_for, ending_with, shown, spellings
+from lineage.identity import (
+    canonical,
+    datasets_declared_by,
+    declarations_for,
+    ending_with,
+    environment_of,
+    shown,
+    spellings,
+)
 from lineage.names import Name, leaf_key, name_parts
 from lineage.text import storable
 from lineage.view import View, per_view
-from sql.errors import NotFoundError
+from sql.errors import AmbiguousError, NotFoundError
 from sql.schema import datasets, jobs
 
 MAX_CANDIDATES = 12
@@ -42,6 +51,11 @@ def find_dataset(view: View, name: str, namespace: str | None = None) -> Name:
         each for each in found if text in (spelling.name for spelling in spellings(view, each) or [each])
     }
     found = exact or found
+    if (
+        len(found) > 1
+        and len(live := {each for each in found if environment_of(view, each) == PRODUCTION}) == 1
+    ):
+        return live.pop()
     if len(found) == 1:
         return found.pop()
     if found:
@@ -104,7 +118,7 @@ def _names_ending_with(view: View, table: Table, suffix: str) -> list[Name]:
 
 def _ambiguous(what: str, text: str, found: Collection[Name]) -> NotFoundError:
     fix = "Give more of the name, or its namespace:"
-    return NotFoundError(f"{text!r} matches {len(found)} {what}s. {fix}{_listing(sorted(found))}")
+    return AmbiguousError(f"{text!r} matches {len(found)} {what}s. {fix}{_listing(sorted(found))}")
 
 
 def _unknown(view: View, what: str, asked: str, text: str, table: Table) -> NotFoundError:

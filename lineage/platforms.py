@@ -8,6 +8,9 @@ from functools import lru_cache
 
 from lineage.names import Name
 
+# Of datasets imported from dbt's artifacts, which do not say where the warehouse is.
+GUESSED_SCHEME = "dbt://"
+
 _IDENTIFIER = re.compile(r'"([^"]*)"|`([^`]*)`|\[([^\]]*)\]|([^.]+)')
 _REDSHIFT_HOST = re.compile(r"([^.]+)\.[^.]+\.([^.]+)\.redshift(?:-serverless)?\.amazonaws\.com(?:\.cn)?")
 
@@ -64,6 +67,7 @@ PLATFORMS = {
     "unitycatalog": Platform(_ANY_CASE, 443),
     "trino": Platform(_ANY_CASE),
     "hive": Platform(_ANY_CASE),
+    "dbt": Platform(_ANY_CASE),
     "awsathena": Platform(_ANY_CASE),
     "duckdb": Platform(_ANY_CASE, located_by_path=True),
     "sqlite": Platform(_ANY_CASE, located_by_path=True),

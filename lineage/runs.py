@@ -1,10 +1,12 @@
 """A run: the events of one job and run id, in event-time order, with their facts accumulated."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 from typing import TypeVar
+
+from msgspec.structs import asdict, replace
 
 from lineage.facts import Detail, JobKind, Period, Shape, State, Use
 from lineage.names import Name
@@ -84,14 +86,25 @@ class Run:
 
     @cached_property
     def inputs(self) -> list[Use]:
-        return list({use.dataset: use for event in self.events for use in event.shape.inputs}.values())
+        return _accumulated(use for event in self.events for use in event.shape.inputs)
 
     @cached_property
     def outputs(self) -> list[Use]:
-        uses = [use for event in self.events for use in event.shape.outputs]
-        uses.sort(key=lambda use: use != Use(use.dataset))
-        return list({use.dataset: use for use in uses}.values())
+        return _accumulated(use for event in self.events for use in event.shape.outputs)
 
     @property
     def streaming(self) -> bool:
         return any(event.shape.streaming for event in self.events)
+
+
+def _accumulated(uses: Iterable[Use]) -> list[Use]:
+    """One use per dataset, with the last thing that any event said of each aspect."""
+    merged: dict[Name, Use] = {}
+    for use in uses:
+        known = merged.setdefault(use.dataset, use)
+        if known != use:
+            unsaid = asdict(Use(use.dataset))
+            merged[use.dataset] = replace(
+                known, **{key: each for key, each in asdict(use).items() if each != unsaid[key]}
+            )
+    return list(merged.values())

@@ -8,6 +8,7 @@ from typing import Protocol
 
 from sqlalchemy import Connection
 
+from lineage.environments import Environments
 from lineage.names import Name, leaf_key
 from lineage.schedules.timetables import Timetable
 
@@ -48,6 +49,16 @@ class CheckHistory(Protocol):
 
 
 @dataclass(frozen=True)
+class Promise:
+    """Who relies on one of a dataset's SLOs, and what happens to them if it is missed."""
+
+    indicator: str
+    consumer: str
+    consequence: str
+    owner: str | None = None
+
+
+@dataclass(frozen=True)
 class DeclaredDataset:
     table: str
     # The table's full name, where its warehouse is known.
@@ -56,12 +67,18 @@ class DeclaredDataset:
     runbook: str | None = None
     tolerates: timedelta | None = None
     checks: Sequence[CheckHistory] = ()
+    promises: Sequence[Promise] = ()
 
 
 @dataclass(frozen=True)
 class Settings:
     jobs: Mapping[Name, DeclaredJob] = field(default_factory=dict)
     datasets: Sequence[DeclaredDataset] = ()
+    # Each maps a spelling to the one that it stands for.
+    dataset_aliases: Mapping[Name, Name] = field(default_factory=dict)
+    namespace_aliases: Mapping[str, str] = field(default_factory=dict)
+    environments: Environments = field(default_factory=Environments)
+    edges_expire_after: timedelta = timedelta(days=100)
 
     @cached_property
     def datasets_by_leaf(self) -> dict[int, list[DeclaredDataset]]:

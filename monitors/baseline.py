@@ -31,4 +31,6 @@ def expected_band(earlier: Sequence[Bucket], bucket: Bucket) -> Band | None:
     expected = median(alike)
     deviation = MAD_SCALE * median(abs(value - expected) for value in alike)
     spread = max(deviation, LEAST_SPREAD * abs(expected), sqrt(abs(expected)))
-    return Band(expected, expected - SPREADS * spread, expected + SPREADS * spread)
+    # Counting noise is only assumed, so it never excuses a halving that the history itself does not show.
+    reach = min(SPREADS * spread, max(SPREADS * deviation, 0.45 * abs(expected), 3))
+    return Band(expected, expected - reach, expected + reach)

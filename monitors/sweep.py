@@ -3,9 +3,10 @@
 from collections.abc import Iterable
 from datetime import datetime
 
+from lineage.environments import PRODUCTION
 from lineage.facts import Role
 from lineage.graph import current_outputs, datasets_touched, with_nested_jobs
-from lineage.identity import canonical, declared_dataset
+from lineage.identity import canonical, declared_dataset, environment_of
 from lineage.marks import clear_marks, due_marks
 from lineage.names import Name
 from lineage.schedules.assets import followers
@@ -46,7 +47,8 @@ def sweep(
             if everything or root in untold or _is_touched(view, report, jobs, datasets):
                 suspects.setdefault(root, set())
         assessments = {
-            root: assess(view, root, seen_at, reports.get(root)) for root, seen_at in sorted(suspects.items())
+            root: assess(view, root, seen_at, reports.get(root), config.alerts.environments)
+            for root, seen_at in sorted(suspects.items())
         }
         if jobs or assessments:
             assessments = group_silences(view, incidents, assessments)
@@ -74,7 +76,10 @@ def _suspects(view: View, jobs: Iterable[int], datasets: Iterable[Name]) -> dict
         diagnosis = diagnose(view, dataset)
         for root in diagnosis.roots:
             if not root.finding.quiet:
-                suspects.setdefault(root.finding.root, set()).update(root.path)
+                # A developer's copy that is never rebuilt must not keep production's incident open.
+                home = environment_of(view, root.path[0])
+                reached = (each for each in root.path if environment_of(view, each) in (home, PRODUCTION))
+                suspects.setdefault(root.finding.root, set()).update(reached)
     for job_id in jobs:
         if missed_without_datasets(view, job_id):
             suspects.setdefault(missed_root(job_id), set())

@@ -6,7 +6,11 @@ class InputError(Exception):
 
 
 class NotFoundError(InputError):
-    """A name matches nothing, or too many things."""
+    """A name does not match one thing."""
+
+
+class AmbiguousError(NotFoundError):
+    """A name matches several things."""
 
 
 class StoreUnavailableError(Exception):

@@ -1,14 +1,10 @@
 """Brings a store up to the newest revision."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from sqlalchemy import Connection, inspect, text
 
 from sql.errors import InputError
-
-if TYPE_CHECKING:
-    from sql.store import Store
 
 MIGRATIONS = Path(__file__).parent / "migrations"
 VERSION_TABLE = "hopwatch_version"
@@ -18,24 +14,23 @@ ADVISORY_LOCK = 0x686F7077
 REVISIONS = sorted(path.name.partition("_")[0] for path in (MIGRATIONS / "versions").glob("[0-9]*.py"))
 
 
-def migrate(store: "Store") -> None:
-    with store.read() as connection:
-        revision = _revision(connection)
-    if revision == REVISIONS[-1]:
-        return
+def is_current(connection: Connection) -> bool:
+    revision = _revision(connection)
     if revision is not None and revision not in REVISIONS:
-        raise InputError(f"The store {store} was written by a newer Hopwatch (format {revision}). Upgrade.")
+        raise InputError(f"The store was written by a newer Hopwatch (format {revision}). Upgrade this one.")
+    return revision == REVISIONS[-1]
 
+
+def upgrade(connection: Connection) -> None:
     from alembic import command
     from alembic.config import Config
 
-    with store.write() as connection:
-        if connection.dialect.name == "postgresql":
-            # Replicas that start together must not both create the tables.
-            connection.execute(text("SELECT pg_advisory_xact_lock(:key)"), {"key": ADVISORY_LOCK})
-        config = Config(attributes={"connection": connection})
-        config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
-        command.upgrade(config, "head")
+    if connection.dialect.name == "postgresql":
+        # Replicas that start together must not both create the tables.
+        connection.execute(text("SELECT pg_advisory_xact_lock(:key)"), {"key": ADVISORY_LOCK})
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
+    command.upgrade(config, "head")
 
 
 def _revision(connection: Connection) -> str | None:

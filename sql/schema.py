@@ -154,7 +154,55 @@ ignored_facets = Table(
     Column("reason", Text, nullable=False),
 )
 
-DERIVED = (jobs, datasets, edges, nestings, shapes, queries, run_events, periods, asset_links, ignored_facets)
+symlinks = Table(
+    "symlinks",
+    metadata,
+    _hash("dataset_key", primary_key=True),
+    _hash("other_key", primary_key=True),
+    Column("namespace", Text, nullable=False),
+    Column("name", Text, nullable=False),
+)
+
+layouts = Table(
+    "layouts",
+    metadata,
+    _hash("layout_key", primary_key=True),
+    Column("body", Text, nullable=False),
+)
+
+dependencies = Table(
+    "dependencies",
+    metadata,
+    _hash("upstream_job_id", primary_key=True),
+    _hash("job_id", primary_key=True),
+)
+
+consumers = Table(
+    "consumers",
+    metadata,
+    _hash("dataset_key", primary_key=True),
+    _hash("consumer_key", primary_key=True),
+    Column("body", Text, nullable=False),
+    Column("first_seen", Instant, nullable=False),
+    Column("last_seen", Instant, nullable=False),
+)
+
+# One piece of work may be reported twice: by its own events, and at second hand from its artifacts.
+reports = Table(
+    "reports",
+    metadata,
+    _hash("work_key", primary_key=True),
+    _hash("run_key", primary_key=True),
+    Column("secondhand", Boolean, nullable=False),
+    Column("dataset_namespace", Text),
+    Column("namespace_guessed", Boolean, nullable=False),
+    Index("reports_with_a_guess", "namespace_guessed"),
+)
+
+DERIVED = (
+    *(jobs, datasets, edges, nestings, shapes, queries, run_events, periods, ignored_facets),
+    *(asset_links, symlinks, layouts, dependencies, consumers, reports),
+)
 
 # Records of their own, which a rebuild never touches.
 
@@ -182,6 +230,15 @@ declarations = Table(
     _hash("name_key", primary_key=True),
     Column("declared_at", Instant, primary_key=True),
     Column("schedule", Text, nullable=False),
+)
+
+notices = Table(
+    "notices",
+    metadata,
+    Column("kind", Text, primary_key=True),
+    Column("subject", Text, primary_key=True),
+    Column("first_seen", Instant, nullable=False),
+    Column("last_seen", Instant, nullable=False),
 )
 
 decisions = Table(

@@ -8,7 +8,7 @@ from typing import Any
 from sqlalchemy import URL, Connection, Engine, create_engine, event, exc, make_url
 
 from sql.errors import InputError, StoreUnavailableError
-from sql.migrate import migrate
+from sql.migrate import is_current, upgrade
 
 EXAMPLES = "Use sqlite:///hopwatch.db or postgresql://user:password@host/database."
 SQLITE_BUSY_SECONDS = 30
@@ -32,7 +32,7 @@ class Store:
     @contextmanager
     def read(self) -> Iterator[Connection]:
         """One snapshot, so that an answer never mixes two states of the store."""
-        with self._connect() as connection:
+        with self.connect() as connection:
             if self.path:
                 connection.exec_driver_sql("BEGIN")
             else:
@@ -41,7 +41,7 @@ class Store:
 
     @contextmanager
     def write(self) -> Iterator[Connection]:
-        with self._connect() as connection:
+        with self.connect() as connection:
             if self.path:
                 # A transaction that takes the lock later fails at once instead of waiting its turn.
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
@@ -52,7 +52,7 @@ class Store:
         self.engine.dispose()
 
     @contextmanager
-    def _connect(self) -> Iterator[Connection]:
+    def connect(self) -> Iterator[Connection]:
         try:
             with self.engine.connect() as connection:
                 yield connection
@@ -68,7 +68,11 @@ def open_store(url: str) -> Store:
     store = Store(url)
     if store.path and not store.path.parent.is_dir():
         raise InputError(f"The folder {store.path.parent} does not exist. Create it, or change --db.")
-    migrate(store)
+    with store.read() as connection:
+        needs_upgrade = not is_current(connection)
+    if needs_upgrade:
+        with store.write() as connection:
+            upgrade(connection)
     return store
 
 

@@ -2,7 +2,6 @@
 
 import hmac
 import ipaddress
-import logging
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -11,10 +10,10 @@ from urllib.parse import urlsplit
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from collector.api.door_log import DoorLog
+
 OPEN_PATHS = ("/healthz", "/readyz")
 SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
-
-logger = logging.getLogger(__name__)
 
 
 def is_loopback(host: str) -> bool:
@@ -35,7 +34,10 @@ class Access:
             scheme, _, given = headers.get(b"authorization", b"").partition(b" ")
             if scheme.lower() == b"bearer" and hmac.compare_digest(given.strip(), self.token.encode()):
                 return None
-            return 401, "Send the collector's HOPWATCH_TOKEN as `Authorization: Bearer <token>`."
+            return (
+                401,
+                "The token is missing or wrong. Send HOPWATCH_TOKEN as `Authorization: Bearer <token>`.",
+            )
         # Without a token, a page open in the user's browser must not be able to use the server.
         # Browsers name their origin on every POST, so a POST without one comes from a program.
         origin = headers.get(b"origin")
@@ -59,10 +61,10 @@ class Access:
 class Guard:
     """Plain ASGI, because Starlette's middleware base class costs more than storing an event."""
 
-    def __init__(self, app: ASGIApp, access: Access) -> None:
+    def __init__(self, app: ASGIApp, access: Access, door: DoorLog) -> None:
         self.app = app
         self.access = access
-        self._warned = False
+        self.door = door
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         guarded = scope["type"] == "http" and scope["path"] not in OPEN_PATHS
@@ -71,12 +73,8 @@ class Guard:
             await self.app(scope, receive, send)
             return
         status, reason = refusal
-        if "/lineage" in scope["path"] and not self._warned:
-            # The sender drops the event and tells nobody.
-            self._warned = True
-            logger.warning(
-                "Refused an event from %s, which is lost. %s", (scope["client"] or ["?"])[0], reason
-            )
+        if "/lineage" in scope["path"]:
+            self.door.refused(status, reason, (scope["client"] or ["?"])[0])
         headers = {"WWW-Authenticate": "Bearer"} if status == 401 else None
         await JSONResponse({"detail": reason}, status, headers)(scope, receive, send)
 

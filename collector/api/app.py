@@ -7,19 +7,22 @@ from importlib.metadata import version
 from fastapi import FastAPI
 from starlette.types import ASGIApp
 
-from collector.api import checks, health, ingest, verdicts
+from collector.api import checks, graph, health, ingest, verdicts
 from collector.api.access import Access, Guard
+from collector.api.door_log import DoorLog
 from collector.api.metrics import Metrics
 from collector.api.replies import EXPECTED_ERRORS, explain
 from collector.api.state import State
 from collector.group_commit import GroupCommit
 from collector.installation import Installation
 from collector.watcher import Watcher
+from lineage.ignoring import Sieve
 
 
 def create_app(installation: Installation, access: Access) -> ASGIApp:
     watcher = Watcher(installation)
-    state = State(installation, GroupCommit(installation.store), watcher, Metrics(watcher))
+    sieve, door = Sieve(installation.settings.environments), DoorLog(installation.store)
+    state = State(installation, GroupCommit(installation.store), sieve, door, Metrics(watcher))
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
@@ -38,8 +41,8 @@ def create_app(installation: Installation, access: Access) -> ASGIApp:
         redirect_slashes=False,
     )
     app.state.hopwatch = state
-    for module in (ingest, health, verdicts, checks):
+    for module in (ingest, health, verdicts, graph, checks):
         app.include_router(module.router)
     for error in EXPECTED_ERRORS:
         app.add_exception_handler(error, explain)
-    return Guard(ingest.FastLane(app), access)
+    return Guard(ingest.FastLane(app), access, door)

@@ -1,6 +1,5 @@
 """The routes that producers send to. An event is acknowledged only after it is committed."""
 
-import logging
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -11,7 +10,7 @@ from starlette.types import Receive, Scope, Send
 from collector import clock
 from collector.api.bodies import read_body
 from collector.api.replies import EXPECTED_ERRORS, PROBLEMS, explain, reply
-from collector.api.state import state_of
+from collector.api.state import State, state_of
 from lineage.decoding import BadEventError, decode
 from lineage.entries import Entry, entry_from_bytes, entry_from_value
 
@@ -20,7 +19,6 @@ INLINE_BYTES = 256 * 1024
 MOST_FAILURES_LISTED = 1000
 
 router = APIRouter(tags=["ingest"], responses=PROBLEMS)
-logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -56,17 +54,11 @@ def _takes(schema: dict[str, object]) -> dict[str, object]:
 async def post_event(request: Request) -> Response:
     """Stores one OpenLineage run, job or dataset event."""
     state, body, now = state_of(request), await read_body(request), clock.now()
-    try:
-        is_small = len(body) < INLINE_BYTES
-        entry = (
-            entry_from_bytes(body, now) if is_small else await run_in_threadpool(entry_from_bytes, body, now)
-        )
-    except BadEventError as error:
-        state.metrics.refused.inc()
-        logger.warning("Refused an event: %r", str(error))
-        raise
-    await state.writer.append([entry])
-    state.metrics.accepted.inc()
+    is_small = len(body) < INLINE_BYTES
+    await _store(
+        state,
+        [entry_from_bytes(body, now) if is_small else await run_in_threadpool(entry_from_bytes, body, now)],
+    )
     return Response(status_code=201)
 
 
@@ -79,11 +71,10 @@ async def post_batch(request: Request) -> Response:
     """Stores the good events of an array, and lists the others by index."""
     state = state_of(request)
     entries, failures, received = await run_in_threadpool(_read_batch, await read_body(request), clock.now())
-    if entries:
-        await state.writer.append(entries)
+    await _store(state, entries)
     failed = received - len(entries)
-    state.metrics.accepted.inc(len(entries))
-    state.metrics.refused.inc(failed)
+    if failures:
+        _count_refusal(request, 400, failures[0].reason, failed)
     summary = Summary(received, len(entries), failed, retriable=0, non_retriable=failed)
     return reply(BatchResult("partial_success" if failed else "success", summary, failures))
 
@@ -114,11 +105,29 @@ class FastLane:
             response = await handler(request)
         except EXPECTED_ERRORS as error:
             response = await explain(request, error)
+            if response.status_code < 500:
+                _count_refusal(request, response.status_code, str(error))
+        if scope["path"].count("/api/v1") > 1:
+            state_of(request).door.doubled(scope["path"].rstrip("/"))
         await response(scope, receive, send)
 
 
+async def _store(state: State, entries: list[Entry]) -> None:
+    if kept := state.sieve.kept(entries):
+        await state.writer.append(kept)
+        state.metrics.accepted.inc(len(kept))
+    if len(kept) < len(entries):
+        state.metrics.ignored.inc(len(entries) - len(kept))
+
+
+def _count_refusal(request: Request, status: int, reason: str, count: int = 1) -> None:
+    state = state_of(request)
+    state.metrics.refused.inc(count)
+    state.door.refused(status, reason, request.client.host if request.client else "?")
+
+
 def _read_batch(body: bytes, arrived_at: datetime) -> tuple[list[Entry], list[FailedEvent], int]:
-    values, strict = decode(body)
+    values, strict = decode(body, keep_stray_bytes=True)
     if not isinstance(values, list):
         raise BadEventError("a batch must be a JSON array; send a single event to /api/v1/lineage")
     entries: list[Entry] = []

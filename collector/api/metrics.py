@@ -9,7 +9,7 @@ class Metrics:
     def __init__(self, watcher: Watcher) -> None:
         self.registry = CollectorRegistry()
         events = Counter("hopwatch_events", "Events received, by result.", ["result"], registry=self.registry)
-        self.accepted, self.refused = events.labels("accepted"), events.labels("refused")
+        self.accepted, self.refused, self.ignored = map(events.labels, ("accepted", "refused", "ignored"))
         last_sweep = Gauge(
             "hopwatch_last_sweep_timestamp_seconds", "When the last good sweep began.", registry=self.registry
         )

@@ -50,6 +50,8 @@ async def explain(_: Request, error: Exception) -> Response:
         return reply(Problem(str(error)), 503, {"Retry-After": "1"})
     if isinstance(error, HTTPException):
         return reply(Problem(error.detail), error.status_code, dict(error.headers or {}))
+    if isinstance(error, RequestValidationError) and isinstance(error.body, bytes):
+        return reply(Problem("Send the body as JSON, with Content-Type: application/json."), 400)
     if isinstance(error, RequestValidationError):
         faults = (
             f"{'.'.join(map(str, each['loc'][1:] or each['loc']))}: {each['msg']}" for each in error.errors()

@@ -5,17 +5,19 @@ from typing import Annotated
 
 from fastapi import Depends, Request
 
+from collector.api.door_log import DoorLog
 from collector.api.metrics import Metrics
 from collector.group_commit import GroupCommit
 from collector.installation import Installation
-from collector.watcher import Watcher
+from lineage.ignoring import Sieve
 
 
 @dataclass(frozen=True)
 class State:
     installation: Installation
     writer: GroupCommit
-    watcher: Watcher
+    sieve: Sieve
+    door: DoorLog
     metrics: Metrics
 
 

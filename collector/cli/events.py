@@ -8,6 +8,7 @@ import typer
 
 from collector.cli.options import DEFAULT_DB, ConfigFile, Db, Exit, Url
 from collector.cli.sources import local, remote
+from sql.errors import InputError
 
 # A rebuild blocks ingest. Up to this size it ends before senders stop retrying.
 QUICK_REBUILD = 10_000
@@ -20,28 +21,32 @@ def ingest(
             metavar="FILE...", help="JSON, JSON Lines, .gz files or folders of them. - is standard input."
         ),
     ] = None,
+    namespace: Annotated[
+        str | None, typer.Option(help="For dbt's artifacts: the warehouse, such as postgres://host:5432.")
+    ] = None,
+    job_namespace: Annotated[
+        str | None,
+        typer.Option(envvar="OPENLINEAGE_NAMESPACE", help="For dbt's artifacts: the namespace of its jobs."),
+    ] = None,
     url: Url = None,
     db: Db = DEFAULT_DB,
     config: ConfigFile = None,
 ) -> None:
-    """Read OpenLineage events from files. Bad ones are reported, and the rest are kept."""
-    from collector.cli.importing import LocalSink, RemoteSink, import_files
+    """Read OpenLineage events, or a dbt target folder. Bad events are reported, and the rest are kept."""
+    from collector.cli.importing import Import
     from collector.cli.output import counted
-    from sql.errors import InputError
+    from collector.cli.sinks import LocalSink, RemoteSink
 
     if not paths and sys.stdin.isatty():
         raise InputError("Name a file or a folder to read, or pipe events in.")
-    tally = import_files(
-        paths or [Path("-")], RemoteSink(remote(url)) if url else LocalSink(local(db, config).store)
-    )
-    known = (
-        f", {tally.taken - tally.new:,} of them already stored" if not url and tally.taken > tally.new else ""
-    )
-    print(
-        f"Read {counted(tally.taken, 'event')}{known}"
-        + (f"; {counted(tally.problems, 'problem')}." if tally.problems else ".")
-    )
-    raise typer.Exit(Exit.BAD_INPUT if tally.problems else Exit.FINE)
+    sink = RemoteSink(remote(url)) if url else LocalSink(local(db, config))
+    work = Import(sink, namespace, job_namespace)
+    work.read(paths or [Path("-")])
+    notes = [f", {sink.duplicates:,} of them already stored"] if sink.duplicates else []
+    notes += [f", {sink.ignored:,} of them in ignored environments"] if sink.ignored else []
+    notes += [f"; {counted(work.problems, 'problem')}"] if work.problems else []
+    print(f"Read {counted(work.taken, 'event')}{''.join(notes)}.")
+    raise typer.Exit(Exit.BAD_INPUT if work.problems else Exit.FINE)
 
 
 def export(db: Db = DEFAULT_DB, config: ConfigFile = None) -> None:

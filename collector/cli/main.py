@@ -2,18 +2,20 @@
 
 import os
 import sys
+from collections.abc import Callable
 from importlib.metadata import version
 from typing import Annotated
 
 import typer
 
-from collector.cli import checking, deciding, events, serving, verdicts
+from collector.cli import checking, deciding, events, graph, serving, verdicts
 from collector.cli.options import Exit
 from sql.errors import InputError, StoreUnavailableError
 
-COMMANDS = {
-    "Run": (serving.serve, serving.demo, serving.validate),
+COMMANDS: dict[str, tuple[Callable[..., None], ...]] = {
+    "Run": (serving.serve, serving.demo, serving.validate, graph.doctor),
     "Ask": (verdicts.trace, verdicts.missed, verdicts.incidents, checking.check),
+    "Explore": (graph.impact, graph.graph, graph.columns, graph.datasets, graph.jobs, graph.runs),
     "Decide": (deciding.accept, deciding.retire),
     "Events": (events.ingest, events.export, events.rebuild),
 }
@@ -49,6 +51,9 @@ def main() -> None:
 
         print(printable(str(error)), file=sys.stderr)
         sys.exit(Exit.BAD_INPUT if isinstance(error, InputError) else Exit.CANNOT_TELL)
-    except BrokenPipeError:
+    except OSError as error:
         # Python would complain again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if not isinstance(error, BrokenPipeError):
+            print(f"Stopped, and any output is incomplete: {error}", file=sys.stderr)
+            sys.exit(Exit.CANNOT_TELL)

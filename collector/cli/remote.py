@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import httpx
 import msgspec
 
+from lineage.text import redact
 from sql.errors import InputError, StoreUnavailableError
 
 Answer = TypeVar("Answer")
@@ -45,8 +46,12 @@ class Remote:
             raise InputError(f"--url is not a usable address: {error}") from None
         except httpx.HTTPError as error:
             raise StoreUnavailableError(
-                f"Cannot reach the collector: {error}. Check --url, and that it runs."
+                f"Cannot reach {redact(self._base)}: {error}. Check --url, and that it runs."
             ) from None
+        if response.status_code == 401:
+            raise InputError(
+                "The collector refused the token. Set HOPWATCH_TOKEN to the one that it was started with."
+            )
         try:
             if response.is_success:
                 return msgspec.json.decode(response.content, type=answer)

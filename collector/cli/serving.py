@@ -44,7 +44,7 @@ def serve(
     configure_logging()
     store = open_store(db)
     with (
-        server.sole_server(store, "Stop it first, or use PostgreSQL."),
+        server.sole_server(store, "Stop it first: a SQLite file has one server."),
         server.listen(host, port) as listener,
     ):
         address = server.address_of(listener)

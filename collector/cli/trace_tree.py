@@ -34,6 +34,13 @@ def print_trace(trace: Trace) -> None:
     if not trace.causes and trace.built_at and trace.built_by:
         say(f"Built {when(trace.built_at, trace.at)} by {trace.built_by.name}.")
     print_overruns(trace.overrunning, trace.at)
+    for decision in trace.decisions:
+        subject = decision.job.name if decision.job else f"the {decision.check} check"
+        verb = "Accepted" if decision.action == "accept" else "Retired"
+        say(
+            f"{verb} {subject}, by {decision.decided_by or 'someone'} at "
+            f"{when(decision.decided_at, trace.at)}: {decision.reason}"
+        )
     if trace.symptoms:
         say()
         say(("Failing because of this", "bold"))
@@ -54,6 +61,10 @@ def print_cause(cause: Cause, now: datetime) -> None:
     if len(lines) > MESSAGE_LINES:
         lines = [*lines[: MESSAGE_LINES - 2], "…", lines[-1]]
     facts = [("why" if index == 0 else "", line) for index, line in enumerate(lines)]
+    facts += [
+        ("changed" if index == 0 else "", each.message)
+        for index, each in enumerate(cause.changes[:MESSAGE_LINES])
+    ]
     facts += [
         ("due" if cause.kind is CauseKind.MISSED else "since", when(cause.since, now)),
         ("last good", when(cause.last_good, now) if cause.last_good else ""),

@@ -1,5 +1,6 @@
 """Commands that say what is wrong."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -46,7 +47,7 @@ def missed(
     if as_json:
         print_json(answer)
     elif not answer.missed:
-        say("No run is missing.")
+        say("No run is missing.", _caution(url, db, config))
     for each in [] if as_json else answer.missed:
         say(("MISSED", "bold red"), "  ", (each.job.name, "bold"), (f"  {each.job.namespace}", "dim"))
         say(
@@ -85,7 +86,10 @@ def incidents(
     if as_json:
         print_json(answer)
     elif not answer.incidents:
-        say("No incident is open. Incidents are opened by a running `hopwatch serve`.")
+        say(
+            "No incident is open. Incidents are opened by a running `hopwatch serve`.",
+            _caution(url, db, config),
+        )
     for each in [] if as_json else answer.incidents:
         state = ("RESOLVED", "green") if each.resolved_at else (each.severity.upper(), "bold yellow")
         say(state, f"  {each.id}  opened {when(each.opened_at, clock.now())}")
@@ -101,3 +105,11 @@ def incidents(
     raise typer.Exit(
         Exit.FAILING if any(each.resolved_at is None for each in answer.incidents) else Exit.FINE
     )
+
+
+def _caution(url: str | None, db: str, config: Path | None) -> str:
+    """An all-clear from the wrong store is worse than none."""
+    from lineage import log
+
+    store = None if url else local(db, config).store
+    return f" But {store} holds no events at all: check --db." if store and log.is_empty(store) else ""

@@ -3,6 +3,7 @@
 import logging
 import signal
 import socket
+import sys
 import tempfile
 import threading
 import time
@@ -53,7 +54,7 @@ def run_demo(port: int | None, *, once: bool) -> None:
             _show(Remote(address))
             if not once:
                 say()
-                say(f"Still serving until Ctrl-C. Try: hopwatch trace dim_customer --url {address}")
+                say(f"Still serving until Ctrl-C. Try: {sys.argv[0]} trace dim_customer --url {address}")
                 threading.Event().wait()
 
 

@@ -181,6 +181,9 @@ def _read_task(event: Event, facts: Facts, facet: RunFacet) -> None:
     )
     # A state set in the UI is announced by the API server, which has no task to describe.
     detail.by_hand = facts.state in (State.COMPLETE, State.FAIL) and "airflow" not in event.run_facets
+    if (facet.task.operator_class or "").endswith("CheckOperator"):
+        # A check may list its table as an output, which must not pass for a write.
+        shape.inputs, shape.outputs = [*shape.inputs, *shape.outputs], []
     if (facet.task.operator_class or "").startswith("Dbt"):
         # Cosmos runs one dbt node per task, and leaves the same holes in the graph as dbt-ol.
         shape.query_names_inputs = facts.query is not None and bool(shape.outputs)

@@ -84,5 +84,6 @@ def _assertion(dataset: Name, result: Result) -> Assertion:
         name=prose(name, MAX_LABEL) or "test",
         passed=passed,
         warns_only=(result.severity or "").lower() in ("warn", "warning", "info"),
+        about_timing="freshness" in kind.lower() or kind == "recency",
         message=prose(measured, MAX_LABEL),
     )

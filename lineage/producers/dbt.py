@@ -6,16 +6,18 @@ import shlex
 from msgspec import Struct, field
 
 from lineage.events import Event, Mention
-from lineage.facts import Assertion, Facts, JobKind, State, Storage, Use
+from lineage.facts import Assertion, Facts, JobKind, Shape, State, Storage, Use
 from lineage.names import Name, key_of
 from lineage.producers.commands import Command, RerunRequest
 from lineage.producers.generic import job_type_of
 from lineage.text import storable
 
 NAME = "dbt"
+ARTIFACTS_PRODUCER = "urn:hopwatch:dbt-artifacts"
 
 KINDS = {"JOB": JobKind.INVOCATION, "TEST": JobKind.TEST}
 STORAGE = {"view": Storage.VIEW, "ephemeral": Storage.EPHEMERAL}
+RESOURCES = ("model", "seed", "snapshot", "test")
 REPLACED_WHOLE = {"table", "view", "seed", "materialized_view"}
 _PLAIN_BUILD = re.compile(r"dbt build --select (?P<selectors>[\w.: -]+) && (?P<send>.*)")
 _MODE_SUFFIX = re.compile(r"(\.build)?(\.run|\.snapshot|\.test)?$")
@@ -30,6 +32,10 @@ class Node(Struct):
     @property
     def table(self) -> str:
         return storable(".".join(part for part in (self.database, self.schema, self.alias) if part))
+
+
+class RunFacet(Struct):
+    invocation_id: str
 
 
 class ModelConfig(Struct):
@@ -52,9 +58,13 @@ def refine(event: Event, facts: Facts) -> Facts | None:
     shape.kind = KINDS.get(job_type) or _kind_by_name(shape.job.name, job_type)
     if event.event_type in ("ABORT", "OTHER") and shape.kind is not JobKind.INVOCATION:
         facts.state = State.BLOCKED
-    for mention, use in zip((*event.inputs, *event.outputs), (*shape.inputs, *shape.outputs), strict=True):
+    for mention, use in (
+        *zip(event.inputs, shape.inputs, strict=False),
+        *zip(event.outputs, shape.outputs, strict=False),
+    ):
         _read_materialization(mention, use)
-    node = event.job_facets.get("dbt_node", Node)
+    shape.secondhand = event.producer == ARTIFACTS_PRODUCER
+    node = event.job_facets.get("dbt_node", Node) or _node_by_name(shape)
     if shape.kind is JobKind.TEST:
         _read_test(facts)
     elif shape.kind is JobKind.MODEL:
@@ -68,6 +78,8 @@ def refine(event: Event, facts: Facts) -> Facts | None:
     if node:
         # The job's name differs between the two modes, and is the same in dev and production.
         facts.job_id = key_of(shape.job.namespace, node.unique_id, node.table, shape.kind)
+        if shape.kind is not JobKind.TEST and (invocation := event.run_facets.get("dbt_run", RunFacet)):
+            facts.detail.work_key = key_of(invocation.invocation_id, node.unique_id)
     return facts
 
 
@@ -87,6 +99,16 @@ def merge_builds(first: str, second: str) -> str | None:
         return None
     selectors = dict.fromkeys(f"{one['selectors']} {two['selectors']}".split())
     return f"dbt build --select {' '.join(selectors)} && {one['send']}"
+
+
+def _node_by_name(shape: Shape) -> Node | None:
+    """Older releases send no `dbt_node`, but their default job names are database.schema.package.model."""
+    suffix = _MODE_SUFFIX.search(shape.job.name)
+    parts = shape.job.name[: suffix.start() if suffix else None].split(".")
+    if len(parts) != 4 or parts[0] in RESOURCES or shape.kind is JobKind.INVOCATION:
+        return None
+    resource = "snapshot" if shape.job.name.endswith(".snapshot") else "model"
+    return Node(f"{resource}.{parts[2]}.{parts[3]}", parts[0], parts[1], parts[3])
 
 
 def _kind_by_name(name: str, job_type: str) -> JobKind:
@@ -126,6 +148,6 @@ def _selector(identifier: str) -> str:
     resource, *path = identifier.split(".")
     if resource == "source" and len(path) >= 3:
         return "source:" + ".".join(path[1:])
-    if resource in ("model", "seed", "snapshot", "test") and len(path) >= 2:
+    if resource in RESOURCES and len(path) >= 2:
         return path[1] if resource == "test" else ".".join(path[1:])
     return _MODE_SUFFIX.sub("", identifier, count=1).rpartition(".")[2]

@@ -1,17 +1,23 @@
 """Reads an event by the OpenLineage specification alone."""
 
 import re
+from dataclasses import replace
 
-from lineage.events import Event, Mention, clean_name
-from lineage.facets import Camel, Facets, instant_or_none, prose
-from lineage.facts import Detail, Facts, Period, Query, Shape, State, Trigger, Use
+from msgspec import field
+
+from lineage.events import Event, clean_name
+from lineage.facets import Camel, instant_or_none, prose
+from lineage.facts import Dependency, Detail, Facts, Period, Query, Shape, State, Storage, Trigger
 from lineage.names import Name, key_of
 from lineage.producers.assertions import read_assertions
+from lineage.producers.datasets import owner_in, read_datasets
 from lineage.text import storable
 
 MAX_QUERY = 1_000_000
 STATES = {"START": State.START, "COMPLETE": State.COMPLETE, "FAIL": State.FAIL, "ABORT": State.FAIL}
-OVERWRITING = {"CREATE", "OVERWRITE", "TRUNCATE"}
+SLIPS = {"STARTED": State.START, "COMPLETED": State.COMPLETE} | dict.fromkeys(
+    ("FAILED", "FAILURE", "ERROR", "ABORTED"), State.FAIL
+)
 _UUID = re.compile(r"[0-9a-fA-F-]{32,36}")
 
 
@@ -19,14 +25,6 @@ class JobType(Camel):
     integration: str | None = None
     job_type: str | None = None
     processing_type: str | None = None
-
-
-class Owner(Camel):
-    name: str
-
-
-class Ownership(Camel):
-    owners: list[Owner] = []
 
 
 class JobReference(Camel):
@@ -57,8 +55,14 @@ class Sql(Camel):
     dialect: str | None = None
 
 
-class Lifecycle(Camel):
-    lifecycle_state_change: str
+class JobDependency(Camel):
+    job: JobReference
+    run: RunReference | None = None
+    status_trigger_rule: str | None = field(default=None, name="status_trigger_rule")
+
+
+class JobDependencies(Camel):
+    upstream: list[JobDependency] = []
 
 
 def read(event: Event, job: Name) -> Facts:
@@ -68,9 +72,7 @@ def read(event: Event, job: Name) -> Facts:
         job=job,
         producer=(prose(job_type.integration, 60) or "generic").lower(),
         streaming=(job_type.processing_type or "").upper() in ("STREAMING", "SERVICE"),
-        inputs=[_use(mention) for mention in event.inputs],
-        outputs=[_use(mention) for mention in event.outputs],
-        owner=_owner(event.job_facets),
+        owner=owner_in(event.job_facets),
     )
     detail = Detail(
         error=prose(error and error.message), period=_period(event), assertions=read_assertions(event)
@@ -78,12 +80,23 @@ def read(event: Event, job: Name) -> Facts:
     state = _state(event, shape)
     facts = Facts(job.key, event.run_id or "", _own_run_key(event, job, state), state, shape, detail)
     facts.scheduled_job = job
+    detail.depends_on = _dependencies(event)
+    read_datasets(event, facts)
     if parent := event.run_facets.get("parent", Parent) or event.run_facets.get("parentRun", Parent):
         facts.parent_key = run_key(storable(parent.run.run_id))
         detail.parent = clean_name(parent.job.namespace, parent.job.name)
     if sql := event.job_facets.get("sql", Sql):
         facts.query = Query(prose(sql.dialect, 60) or "", prose(sql.query, MAX_QUERY) or "")
         shape.query_key = key_of(facts.query.dialect, facts.query.text)
+    return facts
+
+
+def read_definition(event: Event) -> Facts | None:
+    """A dataset event that gives the dataset's inputs defines a view. It becomes a job of the same name."""
+    if event.dataset is None or not any(key in event.dataset.facets for key in ("lineage", "columnLineage")):
+        return None
+    facts = read(replace(event, outputs=[event.dataset], event_type="", run_id=None), event.dataset.name)
+    facts.shape.outputs[0].storage = Storage.VIEW
     return facts
 
 
@@ -104,22 +117,29 @@ def _own_run_key(event: Event, job: Name, state: State) -> int:
 
 
 def _state(event: Event, shape: Shape) -> State:
-    if event.event_type in STATES:
-        return STATES[event.event_type]
+    # Hand-written producers send FAILED and COMPLETED, and a failure must not pass for a heartbeat.
+    if state := STATES.get(event.event_type) or SLIPS.get(event.event_type):
+        return state
+    if event.event_type not in ("", "RUNNING", "OTHER"):
+        event.run_facets.ignore(
+            "eventType", f"{event.event_type[:40]} is none of {', '.join(STATES)}, RUNNING, OTHER"
+        )
     if event.run_id is None:
         return State.DECLARED
     return State.CHECKPOINT if shape.streaming and event.event_type == "RUNNING" else State.RUNNING
 
 
-def _use(mention: Mention) -> Use:
-    lifecycle = mention.facets.get("lifecycleStateChange", Lifecycle)
-    overwrites = lifecycle is not None and lifecycle.lifecycle_state_change.upper() in OVERWRITING
-    return Use(mention.name, overwrites=overwrites, owner=_owner(mention.facets))
-
-
-def _owner(facets: Facets) -> str | None:
-    ownership = facets.get("ownership", Ownership)
-    return prose(", ".join(sorted(owner.name for owner in ownership.owners)), 300) if ownership else None
+def _dependencies(event: Event) -> list[Dependency]:
+    """A job that runs because another failed does not suffer from that failure."""
+    facet = event.run_facets.get("jobDependencies", JobDependencies)
+    return [
+        Dependency(
+            clean_name(each.job.namespace, each.job.name),
+            run_key(storable(each.run.run_id)) if each.run else None,
+        )
+        for each in (facet.upstream if facet else ())
+        if "FAILURE" not in (each.status_trigger_rule or "").upper()
+    ]
 
 
 def _period(event: Event) -> Period | None:

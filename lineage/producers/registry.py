@@ -4,8 +4,7 @@ from typing import Protocol
 
 from lineage.events import Event
 from lineage.facts import Facts
-from lineage.names import Name
-from lineage.producers import airflow, dbt, generic
+from lineage.producers import airflow, dbt, generic, spark
 from lineage.producers.commands import Command, RerunRequest
 
 
@@ -20,11 +19,13 @@ class Producer(Protocol):
     def rerun(self, request: RerunRequest) -> Command | None: ...
 
 
-PRODUCERS: dict[str, Producer] = {producer.NAME: producer for producer in (dbt, airflow)}
+PRODUCERS: dict[str, Producer] = {producer.NAME: producer for producer in (dbt, spark, airflow)}
 
 
-def read_facts(event: Event, job: Name) -> Facts | None:
-    facts = generic.read(event, job)
+def read_facts(event: Event) -> Facts | None:
+    if event.job is None:
+        return generic.read_definition(event)
+    facts = generic.read(event, event.job)
     for producer in PRODUCERS.values():
         if producer.sent(event, facts.shape.producer):
             facts.shape.producer = producer.NAME

@@ -7,6 +7,7 @@ from sqlalchemy import bindparam, select
 
 from lineage.attempts import is_backfill
 from lineage.facts import JobKind, Trigger
+from lineage.graph import is_on_the_side
 from lineage.history import ancestors, events_before, latest_run
 from lineage.instants import EARLIEST
 from lineage.names import Name
@@ -76,7 +77,7 @@ def last_filled(view: View, schedule: Schedule, instant: datetime) -> datetime |
 
 def fills_at(view: View, schedule: Schedule, run: Run) -> datetime | None:
     """The instant by which the run is matched to a slot, or None for a run that fills none."""
-    if is_backfill(view, run):
+    if is_backfill(view, run) or is_on_the_side(view, run):
         return None
     holder = next((each for each in (run, *ancestors(view, run)) if each.period), run)
     period, dag = holder.period, holder.shape.handle.get("dag")

@@ -108,7 +108,8 @@ def _from_outcome(
 ) -> Absence | None:
     run = attempt.run
     stopped = attempt.outcome in (*FAILURES, Outcome.SKIPPED)
-    # `dbt-ol send-events` reports its invocation complete, whatever became of the models.
+    # `dbt-ol send-events` reports its invocation complete, whatever became of the models. So does Spark.
+    stopped = stopped or (run.kind is JobKind.APPLICATION and bool(run.ends) and has_failed_child(view, run))
     if not stopped and not (run.kind is JobKind.INVOCATION and has_failed_child(view, run)):
         return None
     scope = (parent_of(view, run) or run) if run.kind is JobKind.INVOCATION else run

@@ -3,7 +3,9 @@
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
+from typing import Literal
 
+from lineage.decisions import Decision
 from lineage.names import Name
 
 
@@ -25,6 +27,16 @@ class CauseKind(StrEnum):
 
 
 @dataclass(frozen=True)
+class Change:
+    """Something that differs at the faulty hop from its last good run."""
+
+    kind: Literal["sql", "inputs", "schema", "row_count"]
+    message: str
+    dataset: Name | None = None
+    diff: str | None = None
+
+
+@dataclass(frozen=True)
 class Cause:
     kind: CauseKind
     job: Name | None
@@ -41,6 +53,7 @@ class Cause:
     effect: Status
     last_good: datetime | None = None
     check: str | None = None
+    changes: tuple[Change, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -82,12 +95,15 @@ class Overrun:
 @dataclass(frozen=True)
 class Trace:
     dataset: Name
+    environment: str
     at: datetime
     status: Status
     causes: list[Cause]
     rerun: list[Step]
     gaps: list[Gap]
     symptoms: list[Symptom]
+    # What people have accepted or retired, without which the verdict might be worse.
+    decisions: list[Decision]
     built_at: datetime | None
     built_by: Name | None
     runbook: str | None

@@ -5,7 +5,7 @@ from datetime import datetime
 
 from lineage.attempts import FAILURES, Attempt, attempts_before, attempts_of, final_attempt, is_backfill
 from lineage.facts import JobKind, Outcome, Role
-from lineage.graph import datasets_touched, inputs_of, known_outputs, outputs_of, writes_anything
+from lineage.graph import datasets_touched, known_outputs, outputs_of, sources_of, spoiled_by, writes_anything
 from lineage.history import children, descendants
 from lineage.identity import canonical
 from lineage.names import Name
@@ -28,7 +28,7 @@ def behind_failed_run(view: View, attempt: Attempt, dataset: Name) -> list[Findi
     by_inputs = [
         f for run in family if run.kind is JobKind.INVOCATION for f in behind_inputs(view, run, dataset)
     ]
-    return by_inputs or [_finding(view, root, dataset) for root in innermost_failures(view, attempt)]
+    return by_inputs or [root_finding(view, root, dataset) for root in innermost_failures(view, attempt)]
 
 
 def behind_inputs(view: View, invocation: Run, dataset: Name) -> list[Finding]:
@@ -76,12 +76,14 @@ def behind_blocked_task(view: View, verdict: Attempt, task: str, dataset: Name) 
             if each.outcome is not Outcome.MARKED_SUCCESS or each.ended_at <= verdict.ended_at
         }
         failed = [each for each in last_by_index.values() if each.outcome in FAILURES]
-        found += [_finding(view, root, dataset) for each in failed for root in innermost_failures(view, each)]
+        found += [
+            root_finding(view, root, dataset) for each in failed for root in innermost_failures(view, each)
+        ]
         if not failed and words_of(verdict).get(name) is Outcome.FAILED:
             found.append(silent_failure(view, verdict, name, dataset))
     held_up = tuple(Turn(verdict.run, task_name(verdict.run, name)) for name in line)
     # With no failed task above, the DAG run itself was stopped.
-    return [replace(finding, held_up=held_up) for finding in found or [_finding(view, verdict, dataset)]]
+    return [replace(finding, held_up=held_up) for finding in found or [root_finding(view, verdict, dataset)]]
 
 
 def silent_failure(view: View, verdict: Attempt, task: str, dataset: Name) -> Finding:
@@ -143,7 +145,7 @@ def _failed_children(view: View, run: Run) -> list[Attempt]:
     return [attempt for attempt in last.values() if attempt.outcome in FAILURES]
 
 
-def _finding(view: View, root: Attempt, held_up: Name) -> Finding:
+def root_finding(view: View, root: Attempt, held_up: Name) -> Finding:
     """Places a root on the dataset that it harmed itself, so that it is one cause from anywhere."""
     own = _own_findings(view, root)
     if own:
@@ -164,7 +166,9 @@ def _own_findings(view: View, attempt: Attempt) -> dict[Name, Finding]:
     ]
     tested = {canonical(view, each.dataset) for each in failed}
     if not tested and writes_anything(view, run.job_id):
-        outputs = outputs_of(view, run) or known_outputs(view, run.job_id, attempt.ended_at, run.map_index)
+        outputs = outputs_of(view, run) or spoiled_by(
+            view, run, known_outputs(view, run.job_id, attempt.ended_at, run.map_index)
+        )
         return {output: failure(view, attempt, output) for output in outputs}
     if not tested and run.kind is not JobKind.TEST:
         tested = datasets_touched(view, run.job_id, Role.MAY_FAIL_TESTS)
@@ -195,7 +199,7 @@ def _invocation_results(view: View, invocation: Run) -> tuple[dict[Name, list[Fi
 def _planned_inputs(view: View, dataset: Name, instant: datetime) -> set[Name]:
     records = writer_records(view, dataset, instant)
     attempts = (each for record in records for each in (record.write, *record.troubles[:1]) if each)
-    return {source for attempt in attempts for source in inputs_of(view, attempt.run)}
+    return {source for attempt in attempts for source in sources_of(view, attempt.run, dataset)}
 
 
 def _succeeded_since(view: View, job_id: int, instant: datetime) -> bool:

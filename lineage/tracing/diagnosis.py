@@ -103,14 +103,14 @@ def _held_up_path(walk: Walk, sighting: Sighting) -> list[Name]:
 def _explanations(walk: Walk, sighting: Sighting, sightings: list[Sighting]) -> list[Finding]:
     """The faults at or above a late or short table that account for it."""
     symptom = sighting.finding
-    if symptom.kind is not CauseKind.CHECK_FAILED or symptom.bad_content:
+    if symptom.check is None or symptom.bad_content:
         return []
     above: set[Stop] = nx.descendants(walk.graph, sighting.stop)
 
     def explains(other: Sighting) -> bool:
         if not other.finding.breaks:
             return False
-        if other.finding.kind is not CauseKind.CHECK_FAILED:
+        if other.finding.check is None:
             return other.stop == sighting.stop or other.stop in above
         # Tables in a loop must not all explain each other away.
         is_above = other.stop in above and other.finding.dataset != symptom.dataset

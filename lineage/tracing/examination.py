@@ -6,17 +6,20 @@ from itertools import islice
 
 from lineage.attempts import Attempt, attempts_before
 from lineage.decisions import accepted_until, is_retired
+from lineage.enclosure import enclosers
 from lineage.facts import Outcome, Storage
-from lineage.graph import ABSENCES, inputs_of, outputs_of, overwrites
-from lineage.history import declaration
+from lineage.graph import ABSENCES, outputs_of, overwrites, sources_of
+from lineage.history import declaration, latest_run
 from lineage.names import Name
+from lineage.schedules.sources import declared_jobs, schedule_of
 from lineage.tracing.answers import CauseKind
 from lineage.tracing.checks import check_faults
+from lineage.tracing.dependencies import dependency_faults
 from lineage.tracing.findings import Finding
 from lineage.tracing.tests import test_faults
 from lineage.tracing.versions import storage_of
 from lineage.tracing.writer_faults import writer_faults
-from lineage.tracing.writers import WriterRecord, latest_build, writer_records
+from lineage.tracing.writers import WriterRecord, is_dropped, latest_build, writer_records
 from lineage.view import View, per_view
 
 # A writer that others have taken over from stops counting after this long, if not sooner.
@@ -38,6 +41,11 @@ def own_findings(view: View, dataset: Name, instant: datetime) -> list[Finding]:
     # An ephemeral model is no table: whatever holds it up holds up its readers too.
     is_ephemeral = storage_of(view, dataset, instant) is Storage.EPHEMERAL
     faults = [] if is_ephemeral else writer_faults(view, dataset, instant)
+    if is_dropped(view, dataset, instant):
+        # Nobody waits for a table that was dropped, but a job that then fails to recreate it is at fault.
+        faults = [each for each in faults if each.kind is not CauseKind.MISSED]
+    else:
+        faults += dependency_faults(view, dataset, instant)
     faults = [each for each in faults if not _waved_through(view, each)]
     return faults + test_faults(view, dataset, instant) + check_faults(view, dataset, instant)
 
@@ -46,14 +54,14 @@ def own_findings(view: View, dataset: Name, instant: datetime) -> list[Finding]:
 def readings(view: View, dataset: Name, instant: datetime) -> list[Reading]:
     """The inputs that went into the dataset's version at the instant."""
     build = latest_build(view, dataset, instant)
+    if build is None:
+        return [Reading(source, instant, True) for source in sorted(_defined_by(view, dataset, instant))]
     is_table = storage_of(view, dataset, instant) is Storage.TABLE
     writes = (record.write for record in _live_writers(view, dataset, instant) if record.write)
     return [
-        Reading(source, write.started_at if is_table else instant, write is build)
+        Reading(source, _read_at(view, write, source) if is_table else instant, write is build)
         for write in writes
-        for source in sorted(inputs_of(view, write.run))
-        # A job inherits nothing from its own outputs.
-        if source not in outputs_of(view, write.run)
+        for source in sorted(sources_of(view, write.run, dataset))
     ]
 
 
@@ -62,20 +70,54 @@ def current_inputs(view: View, dataset: Name) -> list[Name]:
     """What the dataset's next build will read, as far as can be told."""
     inputs: set[Name] = set()
     for record in _live_writers(view, dataset, view.at):
+        if has_lapsed(view, record.job_id, dataset):
+            continue
         attempts = [each for each in (record.write, *record.troubles[:1]) if each]
         runs = [each.run for each in attempts] if attempts else [declaration(view, record.job_id, view.at)]
-        inputs.update(source for run in runs if run for source in inputs_of(view, run))
-    return sorted(inputs - {dataset})
+        inputs.update(source for run in runs if run for source in sources_of(view, run, dataset))
+    return sorted(inputs)
+
+
+def has_lapsed(view: View, job_id: int, dataset: Name | None) -> bool:
+    """Whether the job has been silent for so long, with nothing expected of it, that its edges are dead."""
+    run = latest_run(view, job_id, view.at)
+    if run is None or view.now - run.events[-1].event_time <= view.settings.edges_expire_after:
+        return False
+    family = (job_id, *(each.job_id for each in enclosers(view, job_id, view.at)))
+    is_expected = any(each in declared_jobs(view) or schedule_of(view, each, view.at) for each in family)
+    if is_expected or run.streaming:
+        return False
+    # A view goes on reading its inputs without any run.
+    return dataset is None or (
+        storage_of(view, dataset, view.at) is Storage.TABLE and not own_findings(view, dataset, view.at)
+    )
+
+
+def _read_at(view: View, write: Attempt, source: Name) -> datetime:
+    """A run that feeds one of its outputs from another reads what it has just written."""
+    return write.ended_at if source in outputs_of(view, write.run) else write.started_at
+
+
+def _defined_by(view: View, dataset: Name, instant: datetime) -> set[Name]:
+    """The inputs of a view that is known only from its definition."""
+    definitions = (declaration(view, each.job_id, instant) for each in writer_records(view, dataset, instant))
+    uses = ((run, outputs_of(view, run).get(dataset)) for run in definitions if run)
+    return {
+        each
+        for run, use in uses
+        if use and use.storage is Storage.VIEW
+        for each in sources_of(view, run, dataset)
+    }
 
 
 def _live_writers(view: View, dataset: Name, instant: datetime) -> list[WriterRecord]:
     records, build = writer_records(view, dataset, instant), latest_build(view, dataset, instant)
     if build is None or len(records) == 1:
         return records
-    return [each for each in records if each.write is build or not _is_replaced(view, each, build, dataset)]
+    return [each for each in records if each.write is build or not is_replaced(view, each, build, dataset)]
 
 
-def _is_replaced(view: View, record: WriterRecord, build: Attempt, dataset: Name) -> bool:
+def is_replaced(view: View, record: WriterRecord, build: Attempt, dataset: Name) -> bool:
     if record.write is None or build.ended_at - record.written_at > REPLACED_AFTER:
         return True
     if overwrites(view, build.run, dataset):

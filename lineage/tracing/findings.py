@@ -5,7 +5,7 @@ from datetime import datetime
 
 from lineage.attempts import Attempt, final_attempt, is_backfill
 from lineage.facts import Assertion, Outcome
-from lineage.history import ancestors
+from lineage.history import ancestors, other_reports
 from lineage.instants import format_instant
 from lineage.names import Name
 from lineage.runs import Run
@@ -72,7 +72,8 @@ def failure(view: View, attempt: Attempt, dataset: Name, since: datetime | None 
     """From an attempt that failed, was lost, or was marked successful by hand."""
     run = attempt.run
     kind = CauseKind.FAILED
-    message = attempt.event.detail.error or run.latest(lambda event: event.detail.error) or NO_ERROR_TEXT
+    reported = (each.latest(lambda event: event.detail.error) for each in (run, *other_reports(view, run)))
+    message = attempt.event.detail.error or next(filter(None, reported), NO_ERROR_TEXT)
     if attempt.outcome is Outcome.LOST:
         kind = CauseKind.LOST
         message = f"It started at {format_instant(attempt.started_at)} and never reported an end."
@@ -100,6 +101,7 @@ def failed_tests(
     view: View, attempt: Attempt, dataset: Name, failed: list[Assertion], since: datetime
 ) -> Finding:
     run = attempt.run
+    is_lateness = bool(failed) and all(each.about_timing for each in failed)
     lines = [f"{each.name} failed" + (f": {each.message}" if each.message else "") for each in failed]
     return Finding(
         kind=CauseKind.TEST_FAILED,
@@ -111,7 +113,8 @@ def failed_tests(
         message="\n".join(lines) or run.latest(lambda event: event.detail.error) or NO_ERROR_TEXT,
         job=run.job,
         turn=Turn(run),
-        bad_content=True,
+        check=failed[0].name if is_lateness else None,
+        bad_content=not is_lateness,
         quiet=retry_to_come(view, run),
         learned_at=attempt.event.arrived_at,
     )

@@ -14,7 +14,7 @@ from lineage.runs import Run
 from lineage.schedules.sources import schedule_of
 from lineage.tracing.answers import Gap
 from lineage.tracing.checks import checks_of
-from lineage.tracing.writers import latest_build
+from lineage.tracing.writers import is_dropped, latest_build
 from lineage.view import View
 from sql.schema import ignored_facets
 
@@ -46,8 +46,12 @@ def why_unknown(view: View, dataset: Name) -> Gap:
         return Gap(
             name, "Its only writer is retired.", "The job is back in service as soon as it runs again."
         )
+    if is_dropped(view, dataset, view.at):
+        return Gap(name, "It has been dropped.", "It is judged again once a job writes it.")
     if writers:
         return Gap(name, "No run has finished writing it yet.", "Ask again when its job has ended.")
+    if checks_of(view, dataset):
+        return Gap(name, "No job has reported writing it, and no check has a verdict.", "See why below.")
     fix = "Send OpenLineage events from the job that loads it, or give it a freshness check in the config."
     return Gap(name, "No job has reported writing it, and nothing has checked it.", fix)
 

@@ -36,6 +36,9 @@ def test_faults(view: View, dataset: Name, instant: datetime) -> list[Finding]:
     so_far = _failing(view, dataset, instant)
     # With hindsight: a test judges the build before it, however long after the instant it runs.
     in_the_end = _failing(view, dataset, version_ends_at(view, dataset, instant))
+    in_the_end = {
+        key: each for key, each in in_the_end.items() if not (each.assertion and each.assertion.about_timing)
+    }
     proven = {key: each for key, each in (so_far | in_the_end).items() if each.attempt.ended_at >= built_at}
     still_failing = _failing(view, dataset, view.at)
     awaited = [
@@ -97,7 +100,7 @@ def _retested_elsewhere(view: View, name: str, result: Result, dataset: Name, in
         _results(view, job_id, dataset, instant).get(name)
         for job_id in jobs_touching(view, dataset, Role.TESTS)
     )
-    return any(each and each.attempt.ended_at > result.attempt.ended_at for each in others)
+    return any(each and each.attempt.event.order > result.attempt.event.order for each in others)
 
 
 @per_view

@@ -1,21 +1,22 @@
 """Puts a diagnosis into the words of the answer."""
 
-from lineage.attempts import Attempt
-from lineage.history import ancestors, latest_run
-from lineage.identity import declarations_for, shown, spellings
+from lineage.history import ancestors
+from lineage.identity import declarations_for, environment_of, shown, spellings
 from lineage.instants import TICK
 from lineage.names import Name
+from lineage.owners import job_owner, responsible_for
 from lineage.runs import Run
-from lineage.schedules.sources import declared_jobs
 from lineage.tracing.answers import Cause, CauseKind, Status, Symptom, Trace
+from lineage.tracing.changes import changes_behind
 from lineage.tracing.checks import checks_of
-from lineage.tracing.diagnosis import Diagnosis, Root, diagnose
+from lineage.tracing.diagnosis import Root, diagnose
 from lineage.tracing.findings import Finding
 from lineage.tracing.gaps import gaps_at, why_unknown
 from lineage.tracing.overdue import overruns_at
 from lineage.tracing.rerun import rerun_steps
+from lineage.tracing.set_aside import decisions_behind
 from lineage.tracing.tests import was_tested
-from lineage.tracing.writers import latest_build
+from lineage.tracing.writers import is_dropped, latest_build
 from lineage.view import View
 
 
@@ -23,7 +24,7 @@ def trace(view: View, dataset: Name, asked_as: Name | None = None) -> Trace:
     """`dataset` is a canonical name, as `lineage.lookup.find_dataset` returns."""
     diagnosis = diagnose(view, dataset)
     build = latest_build(view, dataset, view.at)
-    status = _status(view, dataset, diagnosis, build)
+    status = status_of(view, dataset)
     upstream = dict.fromkeys(stop.dataset for stop in diagnosis.walk.reached_from)
     gaps = [gap for each in upstream for gap in gaps_at(view, each)]
     overrunning = overruns_at(view, upstream)
@@ -34,6 +35,7 @@ def trace(view: View, dataset: Name, asked_as: Name | None = None) -> Trace:
     }
     return Trace(
         dataset=asked_as if asked_as and asked_as in spellings(view, dataset) else shown(view, dataset),
+        environment=environment_of(view, dataset),
         at=view.now,
         status=Status.AT_RISK if overrunning and status is Status.HEALTHY else status,
         causes=[describe(view, root) for root in diagnosis.roots],
@@ -41,6 +43,7 @@ def trace(view: View, dataset: Name, asked_as: Name | None = None) -> Trace:
         gaps=[why_unknown(view, dataset), *gaps] if status is Status.UNKNOWN else gaps,
         symptoms=list(symptoms.values()),
         overrunning=overrunning,
+        decisions=decisions_behind(view, diagnosis.walk),
         built_at=build.ended_at if build else None,
         built_by=build.run.job if build else None,
         runbook=next((each.runbook for each in declarations_for(view, dataset) if each.runbook), None),
@@ -67,43 +70,14 @@ def describe(view: View, root: Root) -> Cause:
         effect=Status.BROKEN if root.breaks else Status.AT_RISK,
         last_good=last_good.ended_at if last_good and not finding.bad_content and not finding.check else None,
         check=finding.check,
-    )
-
-
-def dataset_owner(view: View, dataset: Name) -> str | None:
-    """From the config, or else from the dataset's own ownership facet."""
-    build = latest_build(view, dataset, view.at)
-    reported = (
-        use.owner for use in (build.run.outputs if build else ()) if use.dataset in spellings(view, dataset)
-    )
-    return next(filter(None, (*(each.owner for each in declarations_for(view, dataset)), *reported)), None)
-
-
-def job_owner(view: View, job_id: int, run: Run | None, dataset: Name | None) -> str | None:
-    """The job's own owner, else the dataset's, else that of the nearest job around it."""
-    run = run or latest_run(view, job_id, view.at)
-    family = [run, *ancestors(view, run)] if run else []
-    declared = declared_jobs(view)
-
-    def owner_of(member_id: int, member: Run | None) -> str | None:
-        configured = declared[member_id][1].owner if member_id in declared else None
-        return configured or (member and member.latest(lambda event: event.shape.owner)) or None
-
-    outer = (owner_of(each.job_id, each) for each in family[1:])
-    return (
-        owner_of(job_id, run) or (dataset and dataset_owner(view, dataset)) or next(filter(None, outer), None)
+        changes=changes_behind(view, finding),
     )
 
 
 def _owner(view: View, finding: Finding, run: Run | None) -> str | None:
     dataset = finding.dataset
     if finding.job is None:
-        build = latest_build(view, dataset, view.at) if dataset else None
-        return (
-            (dataset and dataset_owner(view, dataset))
-            or (build and job_owner(view, build.run.job_id, build.run, None))
-            or None
-        )
+        return responsible_for(view, dataset) if dataset else None
     owner = job_owner(view, run.job_id if run else finding.job.key, run, dataset)
     return (
         owner
@@ -112,9 +86,12 @@ def _owner(view: View, finding: Finding, run: Run | None) -> str | None:
     )
 
 
-def _status(view: View, dataset: Name, diagnosis: Diagnosis, build: Attempt | None) -> Status:
+def status_of(view: View, dataset: Name) -> Status:
+    diagnosis, build = diagnose(view, dataset), latest_build(view, dataset, view.at)
     if any(root.breaks for root in diagnosis.roots):
         return Status.BROKEN
+    if is_dropped(view, dataset, view.at):
+        return Status.UNKNOWN
     has_own_finding = any(each.stop == diagnosis.walk.start for each in diagnosis.walk.sightings)
     if not (build or has_own_finding or _was_checked(view, dataset) or was_tested(view, dataset)):
         return Status.UNKNOWN

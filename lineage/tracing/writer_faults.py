@@ -6,7 +6,7 @@ from itertools import islice, takewhile
 
 from lineage.attempts import FAILURES, Attempt, attempts_before, final_attempt, is_backfill
 from lineage.decisions import accepted_until
-from lineage.facts import Outcome
+from lineage.facts import JobKind, Outcome
 from lineage.graph import outputs_of, overwrites
 from lineage.history import ancestors, children, parent_of
 from lineage.instants import EARLIEST
@@ -143,7 +143,12 @@ def _cleared_by(
     nested = {each.job_id for each in ancestors(view, write.run)} >= {mine.job_id} or any(
         each.job_id == write.run.job_id for each in ancestors(view, mine)
     )
-    return nested or mine.job == write.run.job
+    # Spark names a job after its query plan, so a mended query is a new job of the same application.
+    applications = {
+        parent.job_id if (parent := parent_of(view, each)) and parent.kind is JobKind.APPLICATION else None
+        for each in (mine, write.run)
+    }
+    return nested or mine.job == write.run.job or (len(applications) == 1 and None not in applications)
 
 
 def _has_overwritten(view: View, write: Attempt, dataset: Name, since: datetime) -> bool:

@@ -6,8 +6,16 @@ from datetime import datetime
 
 from lineage.attempts import Attempt, attempts_before, is_backfill, period_due
 from lineage.decisions import is_retired
-from lineage.facts import Outcome, Role
-from lineage.graph import ABSENCES, Span, jobs_touching, known_outputs, outputs_of
+from lineage.facts import Effect, Outcome, Role
+from lineage.graph import (
+    ABSENCES,
+    Span,
+    is_production_run,
+    jobs_touching,
+    known_outputs,
+    outputs_of,
+    spoiled_by,
+)
 from lineage.history import completions_after, latest_run, parent_of
 from lineage.instants import EARLIEST
 from lineage.names import Name
@@ -46,6 +54,11 @@ def latest_build(view: View, dataset: Name, instant: datetime) -> Attempt | None
     """The write that made the dataset's version at the instant."""
     writes = (record.write for record in writer_records(view, dataset, instant) if record.write)
     return max(writes, key=lambda write: (not is_backfill(view, write.run), write.event.order), default=None)
+
+
+def is_dropped(view: View, dataset: Name, instant: datetime) -> bool:
+    build = latest_build(view, dataset, instant)
+    return build is not None and outputs_of(view, build.run)[dataset].effect is Effect.DROPS
 
 
 def next_write(view: View, dataset: Name, instant: datetime) -> datetime | None:
@@ -105,7 +118,7 @@ def _attempts_on(view: View, job_id: int, dataset: Name, span: Span, instant: da
             yield from unnamed
             yield attempt
             elsewhere, unnamed = set(), []
-        elif outputs and attempt.outcome is Outcome.SUCCEEDED:
+        elif outputs and attempt.outcome is Outcome.SUCCEEDED and is_production_run(view, run):
             elsewhere.add(run if run.map_index is None else run.cycle)
             if len(elsewhere) >= ABSENCES and span.last_seen < attempt.event.event_time:
                 yield from _from_last_sighting(view, job_id, dataset, span, attempt)
@@ -114,7 +127,7 @@ def _attempts_on(view: View, job_id: int, dataset: Name, span: Span, instant: da
             # One search serves a whole streak of bare failures.
             if run.map_index not in habits:
                 habits[run.map_index] = known_outputs(view, job_id, attempt.ended_at, run.map_index)
-            unnamed += [attempt] if dataset in habits[run.map_index] else []
+            unnamed += [attempt] if dataset in spoiled_by(view, run, habits[run.map_index]) else []
         if outputs:
             habits = {}
     yield from unnamed

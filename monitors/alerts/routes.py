@@ -5,8 +5,9 @@ from urllib.parse import urlsplit
 
 from pydantic import SecretStr, field_validator
 
+from lineage.environments import PRODUCTION
 from lineage.names import key_of
-from monitors.config.fields import Duration, Section
+from monitors.config.fields import Duration, OneOrMore, Section
 from monitors.incidents.records import Incident, Severity
 
 
@@ -42,4 +43,5 @@ class Route(Section):
 
 class AlertsConfig(Section):
     group_wait: Duration = timedelta(seconds=30)
+    environments: OneOrMore = (PRODUCTION,)
     routes: tuple[Route, ...] = ()

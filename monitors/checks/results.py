@@ -1,5 +1,6 @@
 """Keeps every check result, and tells the tracer what they say."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -20,6 +21,9 @@ from sql.store import Store
 # A result older than this many of its cadences, and this slack, no longer vouches for the table.
 CADENCES_TRUSTED = 3
 POLL_SLACK = timedelta(minutes=10)
+
+logger = logging.getLogger(__name__)
+logger.addHandler(logging.NullHandler())
 
 _result = check_results.c
 _UP_TO = (_result.check_key == bindparam("key")) & (_result.evaluated_at <= bindparam("at"))
@@ -71,6 +75,12 @@ def save_results(store: Store, judged: Sequence[Judged]) -> None:
                     evaluated_at=each.evaluated_at,
                 )
             )
+            if verdict.status is CheckStatus.ERROR and (
+                previous is None or previous.status != verdict.status
+            ):
+                logger.warning(
+                    "The %s check on %s cannot measure: %r", monitor.name, monitor.table, verdict.message
+                )
             if previous is None or previous.status != verdict.status or verdict.status is CheckStatus.FAIL:
                 mark_dataset(connection, monitor.dataset, each.evaluated_at)
 

@@ -6,10 +6,13 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
+from lineage.environments import PRODUCTION
 from lineage.schedules.timetables import Cron, Interval, Timetable
 from monitors.alerts.routes import AlertsConfig, web_address
 from monitors.checks.registry import AnyCheck
 from monitors.config.fields import Cadence, Duration, OneOrMore, Section, Text, ZoneName
+from monitors.config.naming import AliasConfig, EnvironmentConfig
+from monitors.slos.definitions import SloConfig
 from monitors.warehouses.registry import WarehouseConfig
 
 
@@ -55,6 +58,7 @@ class DatasetConfig(Section):
     every: Cadence = timedelta(minutes=15)
     tolerates: Cadence | None = None
     checks: tuple[AnyCheck, ...] = ()
+    slos: tuple[SloConfig, ...] = ()
 
     @cached_property
     def check_names(self) -> list[str]:
@@ -80,6 +84,9 @@ class Config(Section):
     allowed_hosts: tuple[Text, ...] = ()
     sweep_every: Cadence = timedelta(seconds=15)
     warehouses: dict[str, WarehouseConfig] = Field(default_factory=dict)
+    aliases: tuple[AliasConfig, ...] = ()
+    environments: tuple[EnvironmentConfig, ...] = ()
+    edges_expire_after: Cadence = timedelta(days=100)
     jobs: tuple[JobConfig, ...] = ()
     datasets: tuple[DatasetConfig, ...] = ()
     alerts: AlertsConfig = AlertsConfig()
@@ -97,6 +104,10 @@ class Config(Section):
                     ("datasets", index), f"{dataset.table} is listed twice; merge the entries"
                 )
             seen.add(key)
+        for name in set(self.alerts.environments) - {PRODUCTION, *(each.name for each in self.environments)}:
+            raise ReferenceProblem(
+                ("alerts", "environments"), f"no environment is named {name!r}; add it under environments"
+            )
         for index, job in enumerate(self.jobs):
             if (key := ("job", job.namespace, job.name)) in seen:
                 problem = f"{job.name} is listed twice; give one entry a list of schedules"

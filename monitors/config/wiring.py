@@ -2,8 +2,9 @@
 
 from pydantic import SecretStr, ValidationError
 
+from lineage.environments import Environments
 from lineage.names import Name
-from lineage.settings import DeclaredDataset, DeclaredJob, Settings
+from lineage.settings import DeclaredDataset, DeclaredJob, Promise, Settings
 from monitors.alerts.routes import Route
 from monitors.checks.monitor import Monitor
 from monitors.checks.results import StoredCheck
@@ -29,9 +30,17 @@ def lineage_settings(config: Config) -> Settings:
                 runbook=dataset.runbook,
                 tolerates=dataset.tolerates,
                 checks=[StoredCheck(monitor) for monitor in _monitors(config, dataset)],
+                promises=[
+                    Promise(each.indicator, each.consumer, each.consequence, each.owner)
+                    for each in dataset.slos
+                ],
             )
             for dataset in config.datasets
         ],
+        dataset_aliases=dict(each.datasets for each in config.aliases if each.datasets),
+        namespace_aliases=dict(each.namespaces for each in config.aliases if each.namespaces),
+        environments=Environments(tuple(each.rule for each in config.environments)),
+        edges_expire_after=config.edges_expire_after,
     )
 
 

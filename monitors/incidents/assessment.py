@@ -1,11 +1,12 @@
 """Works out, for one root cause, whether it still harms anything and what."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from datetime import timedelta
 
 from lineage.downstream import with_downstream
-from lineage.identity import canonical, shown
+from lineage.environments import PRODUCTION
+from lineage.identity import canonical, environment_of, shown
 from lineage.names import Name
 from lineage.tracing.answers import Cause
 from lineage.tracing.diagnosis import Diagnosis, Root, diagnose
@@ -29,8 +30,10 @@ class Assessment:
     is_news: bool
 
 
-def assess(view: View, root: str, seen_at: Iterable[Name], previous: Report | None) -> Assessment | None:
-    """None once nothing is affected."""
+def assess(
+    view: View, root: str, seen_at: Iterable[Name], previous: Report | None, environments: Collection[str]
+) -> Assessment | None:
+    """None once nothing is affected. Only faults in the given environments are worth an incident."""
     known = (canonical(view, each) for each in (previous.datasets if previous else ()))
     diagnoses = [diagnose(view, each) for each in with_downstream(view, [*seen_at, *known])]
     cases = [
@@ -62,8 +65,17 @@ def assess(view: View, root: str, seen_at: Iterable[Name], previous: Report | No
         symptoms=sorted(symptoms),
         fixed_at=((previous and previous.fixed_at) or view.now) if cause.fixed else None,
     )
+    if _environment(view, cause) not in environments:
+        return Assessment(report, is_fault=False, is_news=False)
     faults = [each.finding for each in roots if not each.finding.quiet]
     return Assessment(report, bool(faults or symptoms), bool(symptoms) or any(map(_is_news, faults)))
+
+
+def _environment(view: View, cause: Cause) -> str:
+    of_job = view.settings.environments.of_shape(cause.job, (), ()) if cause.job else PRODUCTION
+    if of_job != PRODUCTION or cause.dataset is None:
+        return of_job
+    return environment_of(view, canonical(view, cause.dataset))
 
 
 def _overdue(view: View, root: str) -> Finding | None:

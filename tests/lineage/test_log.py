@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from lineage import derived, log
+from lineage import entries, log
 from lineage.decoding import BadEventError
 from lineage.entries import entry_from_bytes
 from tests.support.estate import Estate
@@ -39,7 +39,7 @@ def test_job_and_dataset_events_are_kept_and_traceable(store):
 def test_an_event_that_cannot_be_derived_from_is_kept_for_a_rebuild(store, monkeypatch):
     estate = Estate(store)
     with monkeypatch.context() as patch:
-        patch.setattr(derived, "read_facts", lambda *_: 1 / 0)
+        patch.setattr(entries, "read_facts", lambda *_: 1 / 0)
         assert estate.send(run(1, "load", [], ["t"], "FAIL")) == 2
     assert log.rebuild(store) == 2
     assert estate.verdict("t", 2) == ("broken", "failed load")

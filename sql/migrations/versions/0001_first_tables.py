@@ -32,6 +32,15 @@ def upgrade() -> None:
     op.create_index("check_results_by_check", "check_results", ["check_key", "evaluated_at"])
     op.create_index("check_results_by_status", "check_results", ["check_key", "status", "evaluated_at"])
     op.create_table(
+        "consumers",
+        sa.Column("dataset_key", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("consumer_key", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("body", sa.Text(), nullable=False),
+        sa.Column("first_seen", sa.BigInteger(), nullable=False),
+        sa.Column("last_seen", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("dataset_key", "consumer_key"),
+    )
+    op.create_table(
         "datasets",
         sa.Column("name_key", sa.BigInteger(), autoincrement=False, nullable=False),
         sa.Column("dataset_key", sa.BigInteger(), autoincrement=False, nullable=False),
@@ -68,6 +77,12 @@ def upgrade() -> None:
         sa.Column("declared_at", sa.BigInteger(), nullable=False),
         sa.Column("schedule", sa.Text(), nullable=False),
         sa.PrimaryKeyConstraint("name_key", "declared_at"),
+    )
+    op.create_table(
+        "dependencies",
+        sa.Column("upstream_job_id", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("job_id", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.PrimaryKeyConstraint("upstream_job_id", "job_id"),
     )
     op.create_table(
         "edges",
@@ -127,6 +142,12 @@ def upgrade() -> None:
     )
     op.create_index("jobs_by_name", "jobs", ["name_key"])
     op.create_table(
+        "layouts",
+        sa.Column("layout_key", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("body", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("layout_key"),
+    )
+    op.create_table(
         "marks",
         sa.Column("id", ROW_ID, nullable=False),
         sa.Column("job_id", sa.BigInteger(), nullable=True),
@@ -140,6 +161,14 @@ def upgrade() -> None:
         sa.Column("parent_job_id", sa.BigInteger(), autoincrement=False, nullable=False),
         sa.Column("job_id", sa.BigInteger(), autoincrement=False, nullable=False),
         sa.PrimaryKeyConstraint("parent_job_id", "job_id"),
+    )
+    op.create_table(
+        "notices",
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("subject", sa.Text(), nullable=False),
+        sa.Column("first_seen", sa.BigInteger(), nullable=False),
+        sa.Column("last_seen", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("kind", "subject"),
     )
     op.create_table(
         "outbox",
@@ -180,6 +209,16 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("query_key"),
     )
     op.create_table(
+        "reports",
+        sa.Column("work_key", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("run_key", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("secondhand", sa.Boolean(), nullable=False),
+        sa.Column("dataset_namespace", sa.Text(), nullable=True),
+        sa.Column("namespace_guessed", sa.Boolean(), nullable=False),
+        sa.PrimaryKeyConstraint("work_key", "run_key"),
+    )
+    op.create_index("reports_with_a_guess", "reports", ["namespace_guessed"])
+    op.create_table(
         "run_events",
         sa.Column("digest", sa.LargeBinary(), nullable=False),
         sa.Column("job_id", sa.BigInteger(), autoincrement=False, nullable=False),
@@ -207,3 +246,11 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("shape_key"),
     )
     op.create_index("shapes_awaiting_parsing", "shapes", ["awaits_parsing"])
+    op.create_table(
+        "symlinks",
+        sa.Column("dataset_key", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("other_key", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("namespace", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("dataset_key", "other_key"),
+    )

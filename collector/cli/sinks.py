@@ -1,0 +1,69 @@
+"""Where imported events go: into the store, or to a running collector."""
+
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+from collector.cli.remote import Remote
+from collector.exploring import Explorer
+from collector.installation import Installation
+from lineage import log
+from lineage.catalog import DatasetPage, JobPage
+from lineage.decoding import BadEventError
+from lineage.entries import Entry
+from lineage.ignoring import Sieve
+from lineage.names import Name
+
+MATCHES_READ = 20
+
+
+class Sink(Protocol):
+    # Of the events taken, as far as the sink can tell.
+    duplicates: int
+    ignored: int
+
+    def take(self, entries: Sequence[Entry]) -> None: ...
+
+    def find_datasets(self, search: str) -> list[Name]: ...
+
+    def find_jobs(self, search: str) -> list[Name]: ...
+
+
+class LocalSink:
+    def __init__(self, site: Installation) -> None:
+        self._site, self._sieve = site, Sieve(site.settings.environments)
+        self.duplicates = self.ignored = 0
+
+    def take(self, entries: Sequence[Entry]) -> None:
+        kept = self._sieve.kept(entries)
+        self.ignored += len(entries) - len(kept)
+        self.duplicates += len(kept) - log.append(self._site.store, kept)
+
+    def find_datasets(self, search: str) -> list[Name]:
+        page = Explorer(self._site).datasets(q=search, namespace=None, limit=MATCHES_READ, offset=0, at=None)
+        return [each.dataset for each in page.datasets]
+
+    def find_jobs(self, search: str) -> list[Name]:
+        page = Explorer(self._site).jobs(q=search, namespace=None, limit=MATCHES_READ, offset=0, at=None)
+        return [each.job for each in page.jobs]
+
+
+class RemoteSink:
+    def __init__(self, collector: Remote) -> None:
+        self._collector = collector
+        self.duplicates = self.ignored = 0
+
+    def take(self, entries: Sequence[Entry]) -> None:
+        body = b"[" + b",".join(each.body for each in entries) + b"]"
+        if failed := self._collector.post("lineage/batch", dict[str, Any], body).get("failed_events"):
+            raise BadEventError(
+                f"The collector refused an event that this release accepts: {failed[0]['reason']}"
+            )
+
+    def find_datasets(self, search: str) -> list[Name]:
+        return [
+            each.dataset
+            for each in self._collector.get("datasets", DatasetPage, q=search, limit=MATCHES_READ).datasets
+        ]
+
+    def find_jobs(self, search: str) -> list[Name]:
+        return [each.job for each in self._collector.get("jobs", JobPage, q=search, limit=MATCHES_READ).jobs]

@@ -1,0 +1,32 @@
+"""Things that went wrong at the door and left no event behind, kept for `doctor`."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from enum import StrEnum
+from typing import Any
+
+from sqlalchemy import Connection, select
+
+from sql.schema import notices
+from sql.store import Store
+from sql.upserts import merge_rows
+
+
+class Notice(StrEnum):
+    DOUBLED_PATH = "doubled_path"
+    REFUSED_EVENTS = "refused_events"
+
+
+def note(store: Store, kind: Notice, subject: str, now: datetime) -> None:
+    with store.write() as connection:
+        merge_rows(
+            connection,
+            notices,
+            [{"kind": kind.value, "subject": subject, "first_seen": now, "last_seen": now}],
+        )
+
+
+def notices_since(connection: Connection, since: datetime) -> Sequence[Any]:
+    return connection.execute(
+        select(notices).where(notices.c.last_seen >= since).order_by(notices.c.kind, notices.c.subject)
+    ).all()

@@ -1,0 +1,180 @@
+"""Turns dbt's own artifacts into OpenLineage events, for teams that do not run dbt-ol.
+
+The log holds only events, so an import can be exported and rebuilt like anything else.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+from uuid import NAMESPACE_URL, uuid5
+
+from lineage.producers.dbt import ARTIFACTS_PRODUCER
+from lineage.producers.dbt_manifest import Manifest, Node, Result, Results
+
+Json = dict[str, Any]
+
+BUILT = ("model", "seed", "snapshot")
+COMMANDS_THAT_RUN = (None, "build", "run", "test", "seed", "snapshot", "retry", "clone")
+ENDINGS = {
+    "success": "COMPLETE",
+    "pass": "COMPLETE",
+    "warn": "COMPLETE",
+    "skipped": "ABORT",
+    "no-op": "ABORT",
+}
+
+
+@dataclass(frozen=True)
+class Converter:
+    manifest: Manifest
+    job_namespace: str
+    dataset_namespace: str
+
+    def events(self, runs: Results | None, freshness: Results | None) -> Iterator[Json]:
+        if runs and runs.args.which not in COMMANDS_THAT_RUN:
+            # `dbt compile` and `dbt docs generate` report success for models that they did not build.
+            runs = None
+        ran = {each.unique_id for each in runs.results} if runs else set()
+        yield from self._definitions(ran)
+        yield from self._exposures()
+        if runs:
+            yield from self._invocation(runs)
+        for result in freshness.results if freshness else ():
+            if freshness and (source := self.manifest.sources.get(result.unique_id)):
+                yield from self._freshness(freshness, result, source)
+
+    def _definitions(self, ran: set[str]) -> Iterator[Json]:
+        for node in self.manifest.nodes.values():
+            if node.resource_type in BUILT and node.unique_id not in ran and not node.is_ephemeral:
+                yield self._event(self.manifest.metadata.generated_at) | self._work(node)
+
+    def _exposures(self) -> Iterator[Json]:
+        listed: dict[str, list[Json]] = {}
+        for each in self.manifest.exposures.values():
+            entry = {
+                "name": each.label or each.name,
+                "type": each.type,
+                "url": each.url,
+                "owner": each.owner.contact,
+            }
+            for table in self.manifest.tables_under(each.depends_on.nodes):
+                listed.setdefault(table.unique_id, []).append(entry)
+        for table in self.manifest.tables_under(list(listed)):
+            dataset = self._dataset(table) | {
+                "facets": {"dbt_exposures": {"exposures": listed[table.unique_id]}}
+            }
+            yield self._event(self.manifest.metadata.generated_at) | {"dataset": dataset}
+
+    def _invocation(self, runs: Results) -> Iterator[Json]:
+        name = f"dbt-run-{self.manifest.metadata.project_name}"
+        job = {"namespace": self.job_namespace, "name": name}
+        parent = {"parent": {"run": {"runId": _run_id(runs, name)}, "job": job}}
+        results = [(each, node) for each in runs.results if (node := self.manifest.nodes.get(each.unique_id))]
+        for result, node in results:
+            if node.resource_type == "test":
+                tested = self.manifest.tables_under(
+                    [node.attached_node] if node.attached_node else node.depends_on.nodes
+                )
+                work = self._test(node, _assertion(node, result), tested)
+            elif node.resource_type in BUILT and not node.is_ephemeral:
+                work = self._work(node, result.adapter_response.rows_affected)
+            else:
+                continue
+            yield from self._run(runs, result, work, parent)
+        failed = any(each.status not in ENDINGS for each in runs.results)
+        started_at = runs.metadata.invocation_started_at or min(
+            runs.span_of(each)[0] for each in [None, *runs.results]
+        )
+        own = {"job": job | {"facets": _job_type("JOB")}, "run": {"runId": _run_id(runs, name)}}
+        yield self._event(started_at) | own | {"eventType": "START"}
+        yield self._event(runs.metadata.generated_at) | own | {"eventType": "FAIL" if failed else "COMPLETE"}
+
+    def _freshness(self, runs: Results, result: Result, source: Node) -> Iterator[Json]:
+        assertion = {"assertion": "source_freshness", "name": f"source_freshness_{source.name}"}
+        assertion |= _verdict(
+            result, failed=result.status in ("warn", "error"), warns=result.status == "warn"
+        )
+        if result.max_loaded_at and "actual" in assertion:
+            assertion["actual"] = f"a newest row from {result.max_loaded_at}"
+        work = self._test(source, assertion, [source])
+        work["job"]["name"] += ".freshness"
+        work["job"]["facets"]["dbt_node"]["alias"] = "freshness"
+        yield from self._run(runs, result, work, {})
+
+    def _run(self, runs: Results, result: Result, work: Json, parent: Json) -> Iterator[Json]:
+        started_at, ended_at = runs.span_of(result)
+        facets = parent | {"dbt_run": {"invocation_id": runs.metadata.invocation_id}}
+        run = {"runId": _run_id(runs, result.unique_id), "facets": facets}
+        yield self._event(started_at) | work | {"eventType": "START", "run": run}
+        ending = ENDINGS.get(result.status, "FAIL")
+        if ending == "FAIL" and (message := result.message or result.error):
+            run = run | {"facets": facets | {"errorMessage": {"message": message}}}
+        yield self._event(ended_at) | work | {"eventType": ending, "run": run}
+
+    def _work(self, node: Node, rows: int | None = None) -> Json:
+        output = self._dataset(node) | {"outputFacets": {"outputStatistics": {"rowCount": rows}}}
+        inputs = [self._dataset(each) for each in self.manifest.tables_under(node.depends_on.nodes)]
+        job = self._job(node, node.resource_type.upper())
+        if node.compiled_code:
+            job["facets"]["sql"] = {
+                "query": node.compiled_code,
+                "dialect": self.manifest.metadata.adapter_type,
+            }
+        return {"job": job, "inputs": inputs, "outputs": [output]}
+
+    def _test(self, node: Node, assertion: Json, tested: list[Node]) -> Json:
+        facets = {"facets": {"dataQualityAssertions": {"assertions": [assertion]}}}
+        return {"job": self._job(node, "TEST"), "inputs": [self._dataset(each) | facets for each in tested]}
+
+    def _job(self, node: Node, kind: str) -> Json:
+        about = {
+            "unique_id": node.unique_id,
+            "database": node.database,
+            "schema": node.schema,
+            "alias": node.alias,
+        }
+        return {
+            "namespace": self.job_namespace,
+            "name": node.unique_id,
+            "facets": _job_type(kind) | {"dbt_node": about},
+        }
+
+    def _dataset(self, node: Node) -> Json:
+        facets: Json = {"dbt_model": {"config": {"materialized": node.config.materialized}}}
+        if node.owner:
+            facets["ownership"] = {"owners": [{"name": node.owner}]}
+        if node.columns:
+            facets["schema"] = {
+                "fields": [{"name": name, "type": each.data_type} for name, each in node.columns.items()]
+            }
+        return {"namespace": self.dataset_namespace, "name": node.table, "facets": facets}
+
+    def _event(self, event_time: str) -> Json:
+        return {"eventTime": event_time, "producer": ARTIFACTS_PRODUCER}
+
+
+def _assertion(test: Node, result: Result) -> Json:
+    warns = result.status == "warn" or (test.config.severity or "").lower() == "warn"
+    about = {
+        "name": test.name,
+        "assertion": test.test_metadata.name or "singular",
+        "column": test.column_name,
+    }
+    return about | _verdict(result, failed=result.status in ("warn", "fail", "error"), warns=warns)
+
+
+def _verdict(result: Result, *, failed: bool, warns: bool) -> Json:
+    """A test that was skipped, or a source that could not be queried, has no `success`."""
+    if not failed:
+        return {"success": True} if result.status in ("pass", "success") else {}
+    actual = result.message if result.failures is None else f"{result.failures} failing rows"
+    return {"success": False, "severity": "warn" if warns else "error", "actual": actual or result.status}
+
+
+def _job_type(kind: str) -> Json:
+    return {"jobType": {"integration": "DBT", "jobType": kind, "processingType": "BATCH"}}
+
+
+def _run_id(runs: Results, name: str) -> str:
+    """The same on every import, so that importing twice changes nothing."""
+    return str(uuid5(NAMESPACE_URL, f"dbt:{runs.metadata.invocation_id}:{name}"))
