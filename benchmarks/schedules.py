@@ -185,7 +185,7 @@ def time_missed(count: int) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("seeds", nargs="*", type=int, default=[101])
+    parser.add_argument("seeds", nargs="*", type=int, default=[201])
     parser.add_argument("--scale", type=int, metavar="JOBS", help="time `missed` with this many jobs instead")
     arguments = parser.parse_args()
     if arguments.scale:

@@ -105,9 +105,16 @@ def is_resting(cadence: Cadence, starts: Sequence[float], slot: datetime) -> boo
         if all(date_of(day * DAY).weekday() < SATURDAY for day in days):
             return True
     cycle = WEEK if knows_the_week else DAY
-    # The same time in the last two cycles that were seen, so that one dropped run makes no habit.
+    # The same time in the last three cycles, so that one dropped or manual run makes no habit.
     latest = seconds + min((last + reach - seconds) // cycle, -1) * cycle
-    seen = [each for each in (latest, latest - cycle) if each >= first - reach]
-    return bool(seen) and all(
-        bisect_left(starts, each - reach) == bisect_left(starts, each + reach) for each in seen
-    )
+    seen = [each for each in (latest, latest - cycle, latest - 2 * cycle) if each >= first - reach]
+
+    def was_idle(then: float) -> bool:
+        by_any_clock = {
+            then + summer_time(zone, seconds) - summer_time(zone, then) for zone in (None, *CHANGING_ZONES)
+        }
+        return any(
+            bisect_left(starts, each - reach) == bisect_left(starts, each + reach) for each in by_any_clock
+        )
+
+    return bool(seen) and 2 * sum(map(was_idle, seen)) >= len(seen)

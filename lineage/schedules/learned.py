@@ -16,8 +16,8 @@ from lineage.view import View, per_view
 from sql.schema import jobs, nestings, run_events
 
 RUNS_FITTED = 40
-# Two weeks of a job that runs every five minutes.
-RUNS_FOR_HABITS = 4200
+# Three weeks of a job that runs every five minutes.
+RUNS_FOR_HABITS = 6100
 ROOT_KINDS = (JobKind.JOB, JobKind.DAG, JobKind.INVOCATION)
 LONGEST_REST = timedelta(days=8)
 
