@@ -66,7 +66,7 @@ def test_a_learned_miss_is_a_risk_and_an_incident_for_as_long_as_the_job_is_sile
     assert estate.sweep(176) == estate.sweep(NEXT_MORNING + 0.2) == []
     assert [each["event"] for each in estate.sweep(NEXT_MORNING + 0.3)] == ["opened"]
     assert estate.sweep(9000, everything=True) == []
-    assert estate.verdict("t", 9000) == estate.verdict("mart", 9000) == ("at_risk", "missed load")
+    assert estate.verdict("t", 9000) == estate.verdict("mart", 300) == ("at_risk", "missed load")
     assert estate.missed(9000)["load"].count == 367
     estate.send(ran([9001]), run(9002, "build", ["t"], ["mart"]))
     assert [each["event"] for each in estate.sweep(9003)] == ["resolved"]

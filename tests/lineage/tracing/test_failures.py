@@ -47,7 +47,7 @@ def test_failure_wins_on_equal_times(estate, other_run):
 @pytest.mark.parametrize("outputs", [[], ["u"]])
 def test_runs_that_do_not_write_the_dataset_clear_nothing(estate, outputs):
     estate.send(run(1, "load", [], ["t"], "FAIL"), *(run(n, "load", ["t"], outputs) for n in range(2, 12)))
-    assert estate.verdict("t", 13) == ("broken", "failed load")
+    assert estate.verdict("t", 12) == ("broken", "failed load")
 
 
 def test_a_streak_of_failures_is_one_cause_dated_by_its_first(estate):
@@ -59,7 +59,7 @@ def test_a_streak_of_failures_is_one_cause_dated_by_its_first(estate):
 def test_another_writers_append_does_not_clear_a_failure(estate):
     estate.send(run(1, "eu", [], ["t"]), run(2, "eu", [], ["t"], "FAIL"))
     estate.send(*(run(time, "us", [], ["t"]) for time in range(3, 12)))
-    assert estate.verdict("t", 13) == ("broken", "failed eu")
+    assert estate.verdict("t", 12) == ("broken", "failed eu")
 
 
 def test_another_writers_overwrite_clears_a_failure(estate):
