@@ -8,8 +8,8 @@ from lineage.attempts import attempts_before, is_backfill, period_due
 from lineage.decisions import accepted_until
 from lineage.enclosure import enclosers
 from lineage.facts import Outcome
-from lineage.graph import current_outputs, known_outputs, with_nested_jobs
-from lineage.history import latest_run
+from lineage.graph import ABSENCES, current_outputs, known_outputs, with_nested_jobs
+from lineage.history import latest_run, runs_before
 from lineage.identity import shown
 from lineage.instants import EARLIEST, format_instant
 from lineage.lookup import job_name
@@ -36,10 +36,24 @@ def missed_writes(view: View, record: WriterRecord, dataset: Name, instant: date
     for job_id, child in holders:
         since = max(written_at, accepted_until(view, child.key if child else record.job_id))
         miss = miss_since(view, job_id, since, instant)
+        if (
+            miss
+            and child
+            and miss.schedule.source == LEARNED
+            and not _took_part(view, record, job_id, instant)
+        ):
+            continue
         if miss and dataset in known_outputs(view, record.job_id, instant):
             found.append(missed(view, miss, dataset, child))
     # A task and its DAG may both have a schedule. The outer one explains the inner, unless it is a guess.
     return sorted(found, key=lambda each: each.breaks)[-1:]
+
+
+def _took_part(view: View, record: WriterRecord, job_id: int, instant: datetime) -> bool:
+    """dbt invocations share one name whatever they select, so a cadence speaks only for recent members."""
+    own = latest_run(view, record.job_id, instant)
+    recent = list(islice(runs_before(view, job_id, instant), ABSENCES))
+    return own is not None and (not recent or own.started_at >= recent[-1].started_at)
 
 
 def overruns_at(view: View, datasets: Iterable[Name]) -> list[Overrun]:
