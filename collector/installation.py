@@ -15,6 +15,7 @@ from lineage.sql_text import link_parsed_inputs
 from lineage.tracing.answers import MissedJobs, Trace
 from lineage.tracing.trace import trace
 from lineage.view import View, open_view
+from monitors.checks.memory import recall
 from monitors.checks.monitor import monitors_on
 from monitors.checks.results import CheckResults, as_answer, save_results
 from monitors.checks.runner import run_checks
@@ -65,8 +66,11 @@ class Installation:
             return missed_jobs(view)
 
     def check(self, dataset: str | None, at: datetime | None) -> CheckResults:
-        judged = run_checks(self.config.warehouses, monitors_on(self.monitors, dataset), at or clock.now())
-        # The table as it is now, judged as of another time, is no fact about that time.
+        monitors = monitors_on(self.monitors, dataset)
+        with self.view(at) as view:
+            # The table as it is now, judged as of another time, is no fact about that time.
+            memories = recall(view, monitors) if at is None else {}
+        judged = run_checks(self.config.warehouses, monitors, at or clock.now(), memories)
         if at is None:
             save_results(self.store, judged)
         return as_answer(judged)

@@ -21,6 +21,7 @@ from lineage.wakeups import jobs_fallen_due, next_wakeup, save_wakeups
 from monitors.config.sections import Config
 from monitors.incidents.assessment import assess
 from monitors.incidents.lifecycle import Lifecycle
+from monitors.incidents.outages import assess_outages, is_outage
 from monitors.incidents.records import Incident, Report, open_incidents
 from monitors.incidents.silence import group_silences, reports_by_root
 from sql.store import Store
@@ -39,7 +40,7 @@ def sweep(
             jobs.update(scheduled_job_ids(view), learnable_job_ids(view))
         datasets = _datasets_of(view, jobs) | {declared_dataset(view, each) for each in marks.datasets}
         suspects = _suspects(view, jobs, datasets)
-        reports = reports_by_root(incidents)
+        reports = {root: each for root, each in reports_by_root(incidents).items() if not is_outage(root)}
         untold = reports_by_root(
             {root: each for root, each in incidents.items() if _is_about_to_be_told(each, now)}
         )
@@ -52,6 +53,7 @@ def sweep(
         }
         if jobs or assessments:
             assessments = group_silences(view, incidents, assessments)
+        assessments |= assess_outages(view, config, incidents)
         wakeups = {job_id: next_wakeup(view, job_id) for job_id in jobs}
     if marks.ids or assessments or wakeups:
         with store.write() as connection:

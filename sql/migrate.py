@@ -5,6 +5,7 @@ from pathlib import Path
 from sqlalchemy import Connection, inspect, text
 
 from sql.errors import InputError
+from sql.reporting import create_views, drop_views
 
 MIGRATIONS = Path(__file__).parent / "migrations"
 VERSION_TABLE = "hopwatch_version"
@@ -30,7 +31,9 @@ def upgrade(connection: Connection) -> None:
         connection.execute(text("SELECT pg_advisory_xact_lock(:key)"), {"key": ADVISORY_LOCK})
     config = Config(attributes={"connection": connection})
     config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
+    drop_views(connection)
     command.upgrade(config, "head")
+    create_views(connection)
 
 
 def _revision(connection: Connection) -> str | None:

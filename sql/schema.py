@@ -263,9 +263,30 @@ check_results = Table(
     Column("status", Text, nullable=False),
     Column("value", Double),
     Column("message", Text, nullable=False),
+    Column("warehouse", Text),
+    Column("check_type", Text, nullable=False),
+    Column("failing_rows", BigInteger),
+    Column("sample", Text),
     Column("evaluated_at", Instant, nullable=False),
     Index("check_results_by_check", "check_key", "evaluated_at"),
+    Index("check_results_by_dataset", "dataset", "id"),
     Index("check_results_by_status", "check_key", "status", "evaluated_at"),
+)
+
+# What a check has learned so far, such as the buckets that it need not read again.
+check_memories = Table(
+    "check_memories",
+    metadata,
+    _hash("check_key", primary_key=True),
+    Column("body", Text, nullable=False),
+)
+
+outages = Table(
+    "outages",
+    metadata,
+    Column("warehouse", Text, primary_key=True),
+    Column("since", Instant, nullable=False),
+    Column("reason", Text, nullable=False),
 )
 
 incidents = Table(

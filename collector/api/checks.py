@@ -1,10 +1,13 @@
 """Routes for warehouse checks."""
 
-from fastapi import APIRouter, Response
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Response
 from pydantic import BaseModel, ConfigDict
 
 from collector.api.replies import PROBLEMS, read_instant, reply
 from collector.api.state import Site
+from monitors.checks.history import ResultFilter, ResultPage, stored_results
 from monitors.checks.results import CheckResults
 
 router = APIRouter(prefix="/api/v1", tags=["checks"], responses=PROBLEMS)
@@ -21,3 +24,10 @@ class CheckRequest(BaseModel):
 def post_check(site: Site, body: CheckRequest) -> Response:
     """Runs the config's checks now, on one dataset or on all."""
     return reply(site.check(body.dataset, read_instant(body.at)))
+
+
+@router.get("/check-results", response_model=ResultPage)
+def get_results(site: Site, wanted: Annotated[ResultFilter, Query()]) -> Response:
+    """Stored results, newest first."""
+    with site.store.read() as connection:
+        return reply(stored_results(connection, wanted))

@@ -22,6 +22,7 @@ def check(
 ) -> None:
     """Run the config's checks now. Results are kept, unless --at is given."""
     from collector.cli.output import print_json, say
+    from lineage.text import shorten
     from monitors.checks.results import CheckResults
 
     if url:
@@ -36,6 +37,8 @@ def check(
             (each.dataset, "bold"),
             f"  {each.check}  {each.message}",
         )
+        for row in each.sample or ():
+            say((f"{'':9}{shorten(', '.join(f'{key}={value}' for key, value in row.items()), 200)}", "dim"))
     statuses = {each.status.value for each in answer.results}
     raise typer.Exit(
         Exit.FAILING if "fail" in statuses else Exit.CANNOT_TELL if "error" in statuses else Exit.FINE

@@ -76,6 +76,7 @@ def validate(db: Db = DEFAULT_DB, config: ConfigFile = None) -> None:
     """Check the config file, without touching the store or any warehouse."""
     from collector.cli.output import counted, say
     from collector.installation import config_path, read_config
+    from monitors.checks.cost import queries_per_day
     from monitors.config.wiring import monitors_of
 
     loaded, path = read_config(config), config_path(config)
@@ -90,3 +91,6 @@ def validate(db: Db = DEFAULT_DB, config: ConfigFile = None) -> None:
         if path
         else "There is no hopwatch.yaml here, and none is needed."
     )
+    for name, count in queries_per_day(monitors_of(loaded)).items():
+        after_writes = f", and {count.per_write:,} per round of writes" if count.per_write else ""
+        say(f"{name}: about {count.daily:,.0f} queries a day{after_writes}.")

@@ -1,10 +1,14 @@
 """What every check has in the config, and what it answers."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from enum import StrEnum
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
+from zoneinfo import ZoneInfo
 
-from monitors.checks.target import Target
+from monitors.checks.periods import Period, Window, period_at
+from monitors.checks.target import Aggregate, Target
 from monitors.config.fields import Cadence, Duration, Section, Text
 
 
@@ -21,18 +25,24 @@ class Verdict:
     status: CheckStatus
     value: float | None
     message: str
+    failing_rows: int | None = None
+    sample: list[dict[str, Any]] | None = None
 
 
 class Check(Section):
     needs_time_column: ClassVar[bool] = False
     # False for a check that fails when data is late or missing, which a failed load would explain.
     judges_content: ClassVar[bool] = True
+    # True for a check that has `aggregates`.
+    shares_scan: ClassVar[bool] = False
 
     type: str
     name: Text | None = None
     where: Text | None = None
     time_column: Text | None = None
     every: Cadence | None = None
+    # Runs only when an event has reported a write since it last ran.
+    after_write: bool = False
     settle: Duration | None = None
     severity: Literal["error", "warn"] = "error"
 
@@ -40,5 +50,45 @@ class Check(Section):
     def label(self) -> str:
         return self.name or self.type
 
+    @property
+    def needs_time(self) -> bool:
+        return self.needs_time_column
+
+    @property
+    def other_warehouse(self) -> str | None:
+        """A second warehouse that the check queries."""
+        return None
+
+    def period(self, at: datetime, zone: ZoneInfo) -> Period | None:
+        """The span of business time that it covers, or None for the whole table."""
+        return None
+
+    def aggregates(self, target: Target) -> Sequence[Aggregate]:
+        """What `judge` will measure, so that one scan can serve all of a table's checks."""
+        return ()
+
+    def queries(self) -> tuple[int, int]:
+        """The queries of a passing run beside the shared scan: on its own warehouse, and on the other."""
+        return (0, 0) if self.shares_scan else (1, 0)
+
     def judge(self, target: Target) -> Verdict:
         raise NotImplementedError
+
+
+class WindowedCheck(Check):
+    """A check that can be limited to a period."""
+
+    default_window: ClassVar[Window | None] = None
+
+    window: Window | None = None
+
+    @property
+    def needs_time(self) -> bool:
+        return (self.window or self.default_window or "all") != "all"
+
+    def period(self, at: datetime, zone: ZoneInfo) -> Period | None:
+        return period_at(self.window or self.default_window or "all", at, zone, self.settle)
+
+
+def passed_if(holds: bool) -> CheckStatus:
+    return CheckStatus.PASS if holds else CheckStatus.FAIL

@@ -1,10 +1,15 @@
 """How old the newest row is, by business time."""
 
 from datetime import datetime, timedelta
-from typing import ClassVar, Literal
+from itertools import islice
+from typing import ClassVar, Literal, Self
+
+from pydantic import model_validator
 
 from lineage.instants import format_duration, format_instant
-from monitors.checks.base import Check, CheckStatus, Verdict
+from monitors.checks.base import Check, CheckStatus, Verdict, passed_if
+from monitors.checks.calendars import Calendar
+from monitors.checks.numbers import rows_text
 from monitors.checks.target import Target
 from monitors.config.fields import Duration
 from monitors.warehouses.engine import TimeKind
@@ -13,29 +18,75 @@ from monitors.warehouses.engine import TimeKind
 FUTURE_SLACK = timedelta(hours=1)
 
 
-class Freshness(Check):
+class Freshness(Check, Calendar):
+    """By the newest row's age, by a deadline on a calendar, or by the oldest row's age."""
+
     needs_time_column: ClassVar[bool] = True
     judges_content: ClassVar[bool] = False
 
     type: Literal["freshness"]
-    max_age: Duration
+    # With a deadline, this is the age allowed at the deadline.
+    max_age: Duration | None = None
+    max_oldest_age: Duration | None = None
+    min_oldest_age: Duration | None = None
+
+    def queries(self) -> tuple[int, int]:
+        return 1, 0
 
     def judge(self, target: Target) -> Verdict:
         column = target.time
         horizon = column.literal(target.at if column.kind is TimeKind.DATE else target.at + FUTURE_SLACK)
-        ((newest,),) = target.select(f"max({column.sql})", f"{column.sql} <= {horizon}")
-        ((future,),) = target.select("count(*)", f"{column.sql} > {horizon}")
-        ignored = f" Ignored {future:,} row{'s' * (future != 1)} dated in the future." if future else ""
-        if newest is None:
-            return Verdict(
-                CheckStatus.FAIL, None, _why_no_time(target, has_future_rows=bool(future)) + ignored
+        # Two subqueries, because each can then be answered from an index.
+        extreme = target.query(
+            f"{'min' if self._is_about_oldest else 'max'}({column.sql})", f"{column.sql} <= {horizon}"
+        )
+        ((found, future),) = target.session.rows(
+            f"SELECT ({extreme}), ({target.query('count(*)', f'{column.sql} > {horizon}')})"
+        )
+        ignored = f" Ignored {rows_text(future)} dated in the future." if future else ""
+        if found is None:
+            status = (
+                CheckStatus.PASS
+                if self.max_oldest_age is not None and self.min_oldest_age is None
+                else CheckStatus.FAIL
             )
-        lag = max(timedelta(), target.at - _counts_until(target, column.instant(newest)))
-        when = str(newest)[:10] if column.kind is TimeKind.DATE else format_instant(column.instant(newest))
-        age, limit = format_duration(lag), format_duration(self.max_age)
-        message = f"The newest row is {age} old ({when}); the limit is {limit}."
-        status = CheckStatus.PASS if lag <= self.max_age else CheckStatus.FAIL
-        return Verdict(status, lag / timedelta(minutes=1), message + ignored)
+            return Verdict(status, None, _why_no_time(target, has_future_rows=bool(future)) + ignored)
+        until = _counts_until(target, column.instant(found))
+        age = max(timedelta(), target.at - until)
+        when = str(found)[:10] if column.kind is TimeKind.DATE else format_instant(column.instant(found))
+        holds, rule = self._against_deadline(target, until) if self.deadline else self._against_ages(age)
+        message = (
+            f"The {'oldest' if self._is_about_oldest else 'newest'} row is {format_duration(age)} old "
+            f"({when}); {rule}."
+        )
+        return Verdict(passed_if(holds), age / timedelta(minutes=1), message + ignored)
+
+    @property
+    def _is_about_oldest(self) -> bool:
+        return self.max_oldest_age is not None or self.min_oldest_age is not None
+
+    def _against_ages(self, age: timedelta) -> tuple[bool, str]:
+        most = self.max_oldest_age if self._is_about_oldest else self.max_age
+        if self.min_oldest_age is not None and (most is None or age < self.min_oldest_age):
+            return (
+                age >= self.min_oldest_age,
+                f"history must reach back {format_duration(self.min_oldest_age)}",
+            )
+        return age <= (most or timedelta()), f"the limit is {format_duration(most or timedelta())}"
+
+    def _against_deadline(self, target: Target, newest: datetime) -> tuple[bool, str]:
+        last, previous = islice(self.deadlines_before(target.at, target.zone), 2)
+        since = previous if self.max_age is None else last - self.max_age
+        holds = newest > since or (self.max_age is not None and newest == since)
+        return holds, f"rows from after {format_instant(since)} were due by {format_instant(last)}"
+
+    @model_validator(mode="after")
+    def _has_one_rule(self) -> Self:
+        if self._is_about_oldest == (self.max_age is not None or self.deadline is not None):
+            raise ValueError(
+                "give max_age or deadline; or, in a check of its own, max_oldest_age or min_oldest_age"
+            )
+        return self
 
 
 def _counts_until(target: Target, newest: datetime) -> datetime:

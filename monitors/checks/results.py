@@ -8,11 +8,13 @@ from typing import Any
 
 from sqlalchemy import Connection, bindparam, func, insert, select
 
+from lineage.derived import to_json
 from lineage.instants import EARLIEST, format_instant
 from lineage.marks import mark_dataset
 from lineage.settings import Reading
 from lineage.text import storable
 from monitors.checks.base import CheckStatus
+from monitors.checks.memory import save_memory
 from monitors.checks.monitor import Monitor
 from monitors.checks.runner import Judged
 from sql.schema import check_results
@@ -43,6 +45,9 @@ class CheckResult:
     status: CheckStatus
     value: float | None
     message: str
+    evaluated_at: datetime
+    failing_rows: int | None = None
+    sample: list[dict[str, Any]] | None = None
 
 
 @dataclass(frozen=True)
@@ -53,8 +58,10 @@ class CheckResults:
 def as_answer(judged: Sequence[Judged]) -> CheckResults:
     return CheckResults(
         [
-            CheckResult(e.monitor.table, e.monitor.name, e.verdict.status, e.verdict.value, e.verdict.message)
-            for e in judged
+            CheckResult(
+                each.monitor.table, each.monitor.name, evaluated_at=each.evaluated_at, **vars(each.verdict)
+            )
+            for each in judged
         ]
     )
 
@@ -62,27 +69,32 @@ def as_answer(judged: Sequence[Judged]) -> CheckResults:
 def save_results(store: Store, judged: Sequence[Judged]) -> None:
     with store.write() as connection:
         for each in judged:
-            monitor, verdict = each.monitor, each.verdict
-            previous = latest_result(connection, monitor, each.evaluated_at)
-            connection.execute(
-                insert(check_results).values(
-                    check_key=monitor.key,
-                    dataset=monitor.table,
-                    check_name=monitor.name,
-                    status=verdict.status.value,
-                    value=verdict.value,
-                    message=storable(verdict.message),
-                    evaluated_at=each.evaluated_at,
-                )
-            )
-            if verdict.status is CheckStatus.ERROR and (
-                previous is None or previous.status != verdict.status
-            ):
-                logger.warning(
-                    "The %s check on %s cannot measure: %r", monitor.name, monitor.table, verdict.message
-                )
-            if previous is None or previous.status != verdict.status or verdict.status is CheckStatus.FAIL:
-                mark_dataset(connection, monitor.dataset, each.evaluated_at)
+            _save(connection, each)
+            save_memory(connection, each.monitor, each.memory)
+
+
+def _save(connection: Connection, judged: Judged) -> None:
+    monitor, verdict = judged.monitor, judged.verdict
+    previous = latest_result(connection, monitor, judged.evaluated_at)
+    has_changed = previous is None or previous.status != verdict.status
+    row = {
+        "check_key": monitor.key,
+        "warehouse": monitor.warehouse,
+        "dataset": monitor.table,
+        "check_name": monitor.name,
+        "check_type": monitor.check.type,
+        "status": verdict.status.value,
+        "value": verdict.value,
+        "message": storable(verdict.message),
+        "failing_rows": verdict.failing_rows,
+        "sample": to_json(verdict.sample) if verdict.sample else None,
+        "evaluated_at": judged.evaluated_at,
+    }
+    connection.execute(insert(check_results), row)
+    if has_changed and verdict.status is CheckStatus.ERROR:
+        logger.warning("The %s check on %s cannot measure: %r", monitor.name, monitor.table, verdict.message)
+    if has_changed or verdict.status is CheckStatus.FAIL:
+        mark_dataset(connection, monitor.dataset, judged.evaluated_at)
 
 
 def latest_result(connection: Connection, monitor: Monitor, at: datetime) -> Any:
@@ -118,5 +130,8 @@ class StoredCheck:
             return "it has not run yet"
         if latest.status in (CheckStatus.ERROR, CheckStatus.LEARNING):
             return str(latest.message)
-        overdue = at - latest.evaluated_at > CADENCES_TRUSTED * self.monitor.every + POLL_SLACK
+        overdue = (
+            not self.monitor.check.after_write
+            and at - latest.evaluated_at > CADENCES_TRUSTED * self.monitor.every + POLL_SLACK
+        )
         return f"it last ran at {format_instant(latest.evaluated_at)}" if overdue else None

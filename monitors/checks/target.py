@@ -1,14 +1,20 @@
 """The table that a check runs on, as of the instant that it is judged at."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime, time
 from functools import cached_property
+from math import isfinite
 from typing import Any
 from zoneinfo import ZoneInfo
 
+from lineage.facets import prose
+from monitors.checks.periods import Period
 from monitors.warehouses.engine import Rows, TimeKind, Unit, WarehouseError
 from monitors.warehouses.quoting import fragment
-from monitors.warehouses.session import Session, Table
+from monitors.warehouses.session import Session, Sessions, Table
+
+MOST_SAMPLED_COLUMNS = 100
+MOST_SAMPLED_CHARACTERS = 200
 
 
 @dataclass(frozen=True)
@@ -32,7 +38,11 @@ class TimeColumn:
         )
 
     def within(self, start: datetime, end: datetime) -> str:
-        return f"{self.sql} >= {self.literal(start)} AND {self.sql} < {self.literal(end)}"
+        ends_mid_day = self.kind is TimeKind.DATE and end.astimezone(self.zone).time() != time()
+        return (
+            f"{self.sql} >= {self.literal(start)} AND {self.sql} {'<=' if ends_mid_day else '<'} "
+            f"{self.literal(end)}"
+        )
 
     def truncated(self, unit: Unit) -> str:
         return self.session.engine.truncated(self.session.quote(self.name), self.kind, unit, self.zone.key)
@@ -46,13 +56,36 @@ class TimeColumn:
 
 
 @dataclass(frozen=True)
+class Aggregate:
+    """A function such as `count` or `max` of an expression, over the rows that meet a condition."""
+
+    function: str
+    argument: str = "*"
+    condition: str | None = None
+
+
+ROWS = Aggregate("count")
+
+
+@dataclass(frozen=True)
 class Target:
-    session: Session
+    sessions: Sessions
+    warehouse: str
     table: Table
     at: datetime
     zone: ZoneInfo
     time_column: str | None
     where: str | None
+    period: Period | None = None
+    # Kept between runs. A check may change it.
+    memory: dict[str, Any] = field(default_factory=dict)
+    # When a person last accepted this check's failure.
+    accepted_at: datetime | None = None
+    measured: dict[Aggregate, Any] = field(default_factory=dict)
+
+    @property
+    def session(self) -> Session:
+        return self.sessions[self.warehouse]
 
     @cached_property
     def time(self) -> TimeColumn:
@@ -61,11 +94,70 @@ class Target:
         column = self.table.column(self.time_column)
         return TimeColumn(self.session, column.name, self.session.time_kind(self.table, column), self.zone)
 
+    @cached_property
+    def scope(self) -> list[str]:
+        """The conditions that limit the check to its rows."""
+        period = [self.time.within(self.period.start, self.period.end)] if self.period else []
+        return ([fragment(self.where)] if self.where else []) + period
+
+    @property
+    def in_period(self) -> str:
+        """For the end of a message."""
+        return f" in {self.period}" if self.period else ""
+
+    def column(self, name: str) -> str:
+        return self.session.quote(self.table.column(name).name)
+
+    def over(self, period: Period | None, where: str | None) -> "Target":
+        return replace(self, period=period, where=where, measured={})
+
+    def other(
+        self, warehouse: str | None, table: str, time_column: str | None, where: str | None
+    ) -> "Target":
+        """Another table, over the same period."""
+        home = warehouse or self.warehouse
+        found = self.sessions[home].table(table)
+        return replace(
+            self.over(self.period, where),
+            warehouse=home,
+            table=found,
+            time_column=time_column or self.time_column,
+        )
+
+    def query(self, columns: str, *conditions: str, rest: str = "") -> str:
+        filters = [*self.scope, *conditions]
+        where = f" WHERE {' AND '.join(filters)}" if filters else ""
+        return f"SELECT {columns} FROM {self.table.sql}{where} {rest}".rstrip()
+
     def select(self, columns: str, *conditions: str, rest: str = "") -> Rows:
         """Runs a query on the rows within the check's scope."""
-        filters = [*([fragment(self.where)] if self.where else []), *conditions]
-        where = f" WHERE {' AND '.join(filters)}" if filters else ""
-        return self.session.rows(f"SELECT {columns} FROM {self.table.sql}{where} {rest}".rstrip())
+        return self.session.rows(self.query(columns, *conditions, rest=rest))
+
+    def measure(self, *aggregates: Aggregate) -> list[Any]:
+        """From the table's shared scan if that has run, or else by a query of their own."""
+        if missing := [each for each in dict.fromkeys(aggregates) if each not in self.measured]:
+            engine = self.session.engine
+            (row,) = self.select(
+                ", ".join(engine.aggregate(each.function, each.argument, each.condition) for each in missing)
+            )
+            self.measured.update(zip(missing, row, strict=True))
+        return [self.measured[each] for each in aggregates]
+
+    def sample(self, condition: str, size: int, rest: str = "") -> list[dict[str, Any]] | None:
+        names = [each.name for each in self.table.columns[:MOST_SAMPLED_COLUMNS]]
+        rows = (
+            self.select(", ".join(map(self.session.quote, names)), condition, rest=f"{rest} LIMIT {size}")
+            if size
+            else None
+        )
+        return (rows and [dict(zip(names, map(_plain, row), strict=True)) for row in rows]) or None
+
+
+def _plain(value: Any) -> Any:
+    """As JSON can hold it."""
+    if value is None or isinstance(value, int) or (isinstance(value, float) and isfinite(value)):
+        return value
+    return prose(value, MOST_SAMPLED_CHARACTERS) or ""
 
 
 def as_datetime(value: Any) -> datetime:

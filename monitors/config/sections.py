@@ -74,7 +74,7 @@ class DatasetConfig(Section):
         if self.checks and not self.warehouse:
             raise ValueError("a dataset with checks needs a warehouse; name one from the warehouses section")
         for check in self.checks:
-            if check.needs_time_column and not (check.time_column or self.time_column):
+            if check.needs_time and not (check.time_column or self.time_column):
                 raise ValueError(f"a {check.type} check needs the dataset's time_column; add one")
         return self
 
@@ -99,11 +99,23 @@ class Config(Section):
                 known = ", ".join(self.warehouses) or "none; add a warehouses section"
                 problem = f"no warehouse is named {dataset.warehouse!r} (known: {known})"
                 raise ReferenceProblem(("datasets", index, "warehouse"), problem)
+            for number, check in enumerate(dataset.checks):
+                if check.other_warehouse and check.other_warehouse not in self.warehouses:
+                    problem = (
+                        f"no warehouse is named {check.other_warehouse!r} (known: "
+                        f"{', '.join(self.warehouses)})"
+                    )
+                    raise ReferenceProblem(("datasets", index, "checks", number), problem)
             if (key := ("dataset", dataset.warehouse, dataset.table)) in seen:
                 raise ReferenceProblem(
                     ("datasets", index), f"{dataset.table} is listed twice; merge the entries"
                 )
             seen.add(key)
+        return self
+
+    @model_validator(mode="after")
+    def _names_are_sound(self) -> Self:
+        seen: set[tuple[str, ...]] = set()
         for name in set(self.alerts.environments) - {PRODUCTION, *(each.name for each in self.environments)}:
             raise ReferenceProblem(
                 ("alerts", "environments"), f"no environment is named {name!r}; add it under environments"

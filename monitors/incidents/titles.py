@@ -19,6 +19,8 @@ VERBS = {
 
 def headline(cause: Cause) -> str:
     table = cause.dataset.name if cause.dataset else ""
+    if cause.job is None and cause.dataset is None:
+        return "Checks cannot run"
     subject = cause.job.name if cause.job else f"The {cause.check} check on {table}"
     return f"{shorten(subject, 200)} {VERBS[cause.kind]}"
 

@@ -1,6 +1,6 @@
 """What each warehouse engine must provide, with the behaviour that most of them share."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from enum import StrEnum
@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Literal
 from sqlalchemy import URL
 
 Rows = list[tuple[Any, ...]]
+Parameters = Mapping[str, Any]
 Unit = Literal["hour", "day"]
 
 
@@ -23,6 +24,19 @@ class TimeKind(StrEnum):
 class Column:
     name: str
     type: str
+
+
+@dataclass(frozen=True)
+class CatalogEntry:
+    """What the engine knows of a table without scanning it. Engines offer different signals."""
+
+    # The full name, as `Engine.full_name` gives it.
+    parts: tuple[str, ...]
+    columns: list[Column]
+    row_count: int | None = None
+    modified_at: datetime | None = None
+    # Any value that changes whenever the table is written.
+    write_signal: str | None = None
 
 
 class WarehouseError(Exception):
@@ -55,13 +69,45 @@ class Engine:
         """A DB-API connection that cannot write, and whose statements stop after the timeout."""
         raise NotImplementedError
 
-    def fetch(self, connection: Any, sql: str) -> Rows:
+    def fetch(self, connection: Any, sql: str, parameters: Parameters | None = None) -> Rows:
+        """With parameters, the SQL holds this engine's `placeholder`s."""
         cursor = connection.cursor()
         try:
-            cursor.execute(sql)
+            cursor.execute(sql, parameters) if parameters else cursor.execute(sql)
             return [tuple(row) for row in cursor.fetchall()]
         finally:
             cursor.close()
+
+    def placeholder(self, name: str, value: date | datetime) -> str:
+        """How the driver marks a bound parameter."""
+        return f"%({name})s"
+
+    def catalog(self, connection: Any) -> list[CatalogEntry]:
+        """Every table, from metadata alone, in a number of queries that does not grow with the tables."""
+        raise NotImplementedError
+
+    def aggregate(self, function: str, argument: str, condition: str | None) -> str:
+        """The function over only the rows that meet the condition."""
+        if condition is None:
+            return f"{function}({argument})"
+        return f"{function}(CASE WHEN {condition} THEN {'1' if argument == '*' else argument} END)"
+
+    def matches(self, column_sql: str, pattern: str) -> str:
+        """True where the regular expression is found anywhere in the column's text."""
+        raise NotImplementedError
+
+    def has_no_match(
+        self, columns_sql: Sequence[str], parent_sql: str, parent_columns_sql: Sequence[str]
+    ) -> str:
+        """True where no row of the parent has the same values. NOT IN would be undone by one NULL there."""
+        pairs = (
+            f"the_parent.{theirs} = {own}"
+            for own, theirs in zip(columns_sql, parent_columns_sql, strict=True)
+        )
+        return f"NOT EXISTS (SELECT 1 FROM {parent_sql} AS the_parent WHERE {' AND '.join(pairs)})"
+
+    def as_float(self, sql: str) -> str:
+        return f"CAST({sql} AS DOUBLE PRECISION)"
 
     def find_table(self, connection: Any, parts: Sequence[str]) -> tuple[Sequence[str], list[Column]] | None:
         """The table's name as the catalog spells it, and its columns."""

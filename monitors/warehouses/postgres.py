@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import date, datetime, timedelta
 from typing import Any
 
-from monitors.warehouses.engine import Column, Engine, Rows, TimeKind, Unit
+from monitors.warehouses.engine import Column, Engine, Parameters, Rows, TimeKind, Unit
 from monitors.warehouses.quoting import quote_text
 
 CONNECT_SECONDS = 10
@@ -49,7 +49,7 @@ class Postgres(Engine):
         self._timeout_ms = max(1, round(timeout.total_seconds() * 1000))
         return connection
 
-    def fetch(self, connection: Any, sql: str, parameters: dict[str, Any] | None = None) -> Rows:
+    def fetch(self, connection: Any, sql: str, parameters: Parameters | None = None) -> Rows:
         try:
             # Set per transaction, which also holds behind a pooler such as PgBouncer.
             connection.execute(f"SET LOCAL statement_timeout = {self._timeout_ms}; SET LOCAL TIME ZONE 'UTC'")
@@ -70,6 +70,12 @@ class Postgres(Engine):
         if column.type.startswith("timestamp"):
             return TimeKind.NAIVE if "without" in column.type else TimeKind.AWARE
         return TimeKind.DATE if column.type == "date" else None
+
+    def aggregate(self, function: str, argument: str, condition: str | None) -> str:
+        return f"{function}({argument})" + (f" FILTER (WHERE {condition})" if condition else "")
+
+    def matches(self, column_sql: str, pattern: str) -> str:
+        return f"CAST({column_sql} AS TEXT) ~ {quote_text(pattern, self.dialect)}"
 
     def time_literal(self, value: date | datetime, kind: TimeKind) -> str:
         return f"{LITERAL_TYPES[kind]} '{value}'"

@@ -3,9 +3,9 @@
 import re
 from datetime import timedelta
 from functools import cached_property
-from typing import Self
+from typing import Annotated, Self
 
-from pydantic import SecretStr, model_validator
+from pydantic import Field, SecretStr, model_validator
 from sqlalchemy import exc, make_url
 
 from lineage.names import Name
@@ -27,6 +27,7 @@ class WarehouseConfig(Section):
     url: SecretStr
     namespace: Text | None = None
     timeout: Cadence = timedelta(seconds=300)
+    concurrency: Annotated[int, Field(ge=1, le=32)] = 2
 
     @cached_property
     def engine(self) -> Engine:

@@ -1,14 +1,22 @@
 """One connection to a warehouse, held for one poll. Every failure leaves as a WarehouseError."""
 
 import difflib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
 from lineage.text import first_line, redact, shorten, storable
-from monitors.warehouses.engine import Column, Rows, TimeKind, UnreachableError, WarehouseError
-from monitors.warehouses.quoting import quote_name, spelled_like
+from monitors.warehouses.engine import (
+    CatalogEntry,
+    Column,
+    Parameters,
+    Rows,
+    TimeKind,
+    UnreachableError,
+    WarehouseError,
+)
+from monitors.warehouses.quoting import quote_name, quote_value, spelled_like, with_placeholders
 from monitors.warehouses.registry import WarehouseConfig, table_parts
 
 
@@ -36,12 +44,27 @@ class Session:
         self.engine = config.engine
         self._config = config
         self._connection: Any = None
-        self._unreachable: UnreachableError | None = None
+        self.unreachable: UnreachableError | None = None
         self._tables: dict[str, Table] = {}
+        self._time_kinds: dict[tuple[str, Column], TimeKind | None] = {}
 
-    def rows(self, sql: str) -> Rows:
+    def rows(self, sql: str, parameters: Parameters | None = None) -> Rows:
+        """Each `:name` in the SQL is bound to the parameter of that name."""
         with self._asking() as connection:
-            return self.engine.fetch(connection, sql)
+            used: set[str] = set()
+            if parameters and ":" in sql:
+                marks = {name: self.engine.placeholder(name, value) for name, value in parameters.items()}
+                sql, used = with_placeholders(sql, self.engine.dialect, marks)
+            return self.engine.fetch(
+                connection, sql, {name: parameters[name] for name in used} if parameters and used else None
+            )
+
+    def catalog(self) -> list[CatalogEntry]:
+        with self._asking() as connection:
+            return self.engine.catalog(connection)
+
+    def literal(self, value: object) -> str:
+        return quote_value(value, self.engine.dialect)
 
     def quote(self, name: str) -> str:
         return quote_name([name], self.engine.dialect)
@@ -58,13 +81,21 @@ class Session:
         return self._tables[name]
 
     def time_kind(self, table: Table, column: Column) -> TimeKind:
-        with self._asking() as connection:
-            kind = self.engine.time_kind(connection, table.sql, self.quote(column.name), column)
+        if (table.sql, column) not in self._time_kinds:
+            with self._asking() as connection:
+                found = self.engine.time_kind(connection, table.sql, self.quote(column.name), column)
+            self._time_kinds[table.sql, column] = found
+        kind = self._time_kinds[table.sql, column]
         if kind is None:
             raise WarehouseError(
                 f"{column.name} ({column.type}) holds no dates or times; choose another time_column"
             )
         return kind
+
+    def try_to_connect(self) -> None:
+        """Sets `unreachable` if it is, and runs no query."""
+        with suppress(WarehouseError), self._asking():
+            return
 
     def close(self) -> None:
         if self._connection is not None:
@@ -84,17 +115,34 @@ class Session:
             raise WarehouseError(self._reason(error)) from error
 
     def _connect(self) -> Any:
-        if self._unreachable is None:
+        if self.unreachable is None:
             try:
                 return self.engine.connect(self._config.timeout)
             except Exception as error:
                 # Remembered, so that twenty checks do not each wait out a connection timeout.
-                self._unreachable = UnreachableError(
+                self.unreachable = UnreachableError(
                     f"the warehouse {self.name} is unreachable: {self._reason(error)}"
                 )
-        raise self._unreachable
+        raise self.unreachable
 
     def _reason(self, error: Exception) -> str:
         text = redact(first_line(str(error))) or type(error).__name__
         password = self.engine.url.password
         return shorten(storable(text.replace(password, "***") if password else text), 500)
+
+
+class Sessions:
+    """At most one session per warehouse, opened when first asked for."""
+
+    def __init__(self, warehouses: Mapping[str, WarehouseConfig]) -> None:
+        self._warehouses = warehouses
+        self.opened: dict[str, Session] = {}
+
+    def __getitem__(self, name: str) -> Session:
+        if name not in self.opened:
+            self.opened[name] = Session(name, self._warehouses[name])
+        return self.opened[name]
+
+    def close(self) -> None:
+        for session in self.opened.values():
+            session.close()

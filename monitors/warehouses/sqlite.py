@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from monitors.warehouses.engine import Column, Engine, Rows, TimeKind, Unit, WarehouseError
+from monitors.warehouses.engine import Column, Engine, Parameters, Rows, TimeKind, Unit, WarehouseError
 from monitors.warehouses.quoting import quote_text
 
 FORMATS = {"hour": "%Y-%m-%d %H:00:00", "day": "%Y-%m-%d 00:00:00"}
@@ -30,14 +30,16 @@ class Sqlite(Engine):
         connection = sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True, timeout=30)
         connection.execute("PRAGMA query_only = ON")
         connection.create_function("wall_clock", 2, _wall_clock, deterministic=True)
+        connection.create_function("regexp", 2, _regexp, deterministic=True)
         self._timeout = timeout
         return connection
 
-    def fetch(self, connection: Any, sql: str) -> Rows:
+    def fetch(self, connection: Any, sql: str, parameters: Parameters | None = None) -> Rows:
+        as_text = {name: _as_stored(value) for name, value in (parameters or {}).items()}
         deadline = time.monotonic() + self._timeout.total_seconds()
         connection.set_progress_handler(lambda: time.monotonic() > deadline, STEPS_BETWEEN_CLOCK_READS)
         try:
-            return super().fetch(connection, sql)
+            return super().fetch(connection, sql, as_text)
         except sqlite3.OperationalError:
             if time.monotonic() > deadline:
                 raise WarehouseError("the statement ran past the warehouse's timeout") from None
@@ -62,6 +64,12 @@ class Sqlite(Engine):
         is_date = not match["time"] and "time" not in column.type.lower()
         return TimeKind.AWARE if match["zone"] else TimeKind.DATE if is_date else TimeKind.NAIVE
 
+    def placeholder(self, name: str, value: date | datetime) -> str:
+        return f":{name}"
+
+    def matches(self, column_sql: str, pattern: str) -> str:
+        return f"{column_sql} REGEXP {quote_text(pattern, self.dialect)}"
+
     def comparable_time(self, column_sql: str, kind: TimeKind) -> str:
         # As text, 2026-10-01T01:00 would sort after 2026-10-01 23:00.
         return (
@@ -83,3 +91,14 @@ def _wall_clock(utc: str | None, zone: str) -> str | None:
         utc
         and f"{datetime.fromisoformat(utc).replace(tzinfo=UTC).astimezone(ZoneInfo(zone)):%Y-%m-%d %H:%M:%S}"
     )
+
+
+def _regexp(pattern: str, value: Any) -> bool | None:
+    return None if value is None else re.search(pattern, str(value)) is not None
+
+
+def _as_stored(value: Any) -> Any:
+    """Midnight is written as its date, which as text sorts before every spelling of that day's times."""
+    if isinstance(value, datetime):
+        return f"{value:%Y-%m-%d %H:%M:%S}".removesuffix(" 00:00:00")
+    return str(value) if isinstance(value, date) else value

@@ -18,6 +18,12 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("asset_key", "job_id", "waits"),
     )
     op.create_table(
+        "check_memories",
+        sa.Column("check_key", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("body", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("check_key"),
+    )
+    op.create_table(
         "check_results",
         sa.Column("id", ROW_ID, nullable=False),
         sa.Column("check_key", sa.BigInteger(), autoincrement=False, nullable=False),
@@ -26,10 +32,15 @@ def upgrade() -> None:
         sa.Column("status", sa.Text(), nullable=False),
         sa.Column("value", sa.Double(), nullable=True),
         sa.Column("message", sa.Text(), nullable=False),
+        sa.Column("warehouse", sa.Text(), nullable=True),
+        sa.Column("check_type", sa.Text(), nullable=False),
+        sa.Column("failing_rows", sa.BigInteger(), nullable=True),
+        sa.Column("sample", sa.Text(), nullable=True),
         sa.Column("evaluated_at", sa.BigInteger(), nullable=False),
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_index("check_results_by_check", "check_results", ["check_key", "evaluated_at"])
+    op.create_index("check_results_by_dataset", "check_results", ["dataset", "id"])
     op.create_index("check_results_by_status", "check_results", ["check_key", "status", "evaluated_at"])
     op.create_table(
         "consumers",
@@ -169,6 +180,13 @@ def upgrade() -> None:
         sa.Column("first_seen", sa.BigInteger(), nullable=False),
         sa.Column("last_seen", sa.BigInteger(), nullable=False),
         sa.PrimaryKeyConstraint("kind", "subject"),
+    )
+    op.create_table(
+        "outages",
+        sa.Column("warehouse", sa.Text(), nullable=False),
+        sa.Column("since", sa.BigInteger(), nullable=False),
+        sa.Column("reason", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("warehouse"),
     )
     op.create_table(
         "outbox",

@@ -30,7 +30,7 @@ def parse(text, **environment):
             "c.yaml:8: unknown key 'max_ag' in datasets[0].checks[0]; did you mean 'max_age'?",
         ),
         (DATASET + "      - {type: fresh}", "c.yaml:7: unknown type 'fresh'; did you mean 'freshness'?"),
-        (DATASET + "      - {type: freshness}", "c.yaml:7: the key 'max_age' is missing"),
+        (DATASET + "      - {type: freshness}", "c.yaml:7: datasets[0].checks[0]: give max_age or deadline"),
         (
             DATASET + "      - {type: freshness, max_age: 45}",
             "c.yaml:7: datasets[0].checks[0].max_age: '45' is not a duration",

@@ -1,0 +1,102 @@
+"""A measure of the table against the same measure elsewhere: in another table, or some days ago."""
+
+from decimal import Decimal
+from typing import Annotated, ClassVar, Literal, Self
+
+from pydantic import Field, model_validator
+
+from monitors.checks.base import CheckStatus, Verdict, WindowedCheck, passed_if
+from monitors.checks.numbers import exactly, number, percent, plain
+from monitors.checks.periods import Window
+from monitors.checks.target import Target
+from monitors.config.fields import Text
+from monitors.warehouses.quoting import fragment
+
+
+def compare(what: str, ours: Decimal | None, other: str, truth: Decimal | None, tolerance: float) -> Verdict:
+    """The value is |ours - truth| / |truth|."""
+    told = ["NULL" if each is None else plain(each) for each in (ours, truth)]
+    message = f"{what} is {told[0]} and {other} has {told[1]}"
+    if ours is None or truth is None or (truth == 0 and ours != 0):
+        return Verdict(CheckStatus.FAIL, None, f"{message}.")
+    share = abs(ours - truth) / abs(truth) if truth else Decimal(0)
+    apart = f": {percent(share)} apart, and {percent(tolerance)} is allowed" if share else ""
+    return Verdict(passed_if(share <= exactly(tolerance)), float(share), f"{message}{apart}.")
+
+
+def _measured(target: Target, measure: str) -> tuple[int, Decimal | None]:
+    ((count, value),) = target.select(f"count(*), {fragment(measure)}")
+    return int(count), number(value)
+
+
+class Reconciliation(WindowedCheck):
+    type: Literal["reconciliation"]
+    measure: Text = "count(*)"
+    against: Text
+    against_warehouse: Text | None = None
+    against_measure: Text | None = None
+    against_where: Text | None = None
+    against_time_column: Text | None = None
+    tolerance: Annotated[float, Field(ge=0)] = 0
+
+    @property
+    def other_warehouse(self) -> str | None:
+        return self.against_warehouse
+
+    def queries(self) -> tuple[int, int]:
+        return 1, 1
+
+    def judge(self, target: Target) -> Verdict:
+        other = target.other(
+            self.against_warehouse, self.against, self.against_time_column, self.against_where or self.where
+        )
+        (count, ours), (other_count, truth) = (
+            _measured(target, self.measure),
+            _measured(other, self.against_measure or self.measure),
+        )
+        if count == other_count == 0:
+            return Verdict(CheckStatus.WARN, None, f"Neither table has rows{target.in_period} to compare.")
+        return compare(f"{self.measure}{target.in_period}", ours, self.against, truth, self.tolerance)
+
+
+class DaysAgo(WindowedCheck):
+    """The value is larger over smaller with `max_ratio`, and the relative change with `max_change`."""
+
+    default_window: ClassVar[Window | None] = "yesterday"
+    judges_content: ClassVar[bool] = False
+
+    type: Literal["days_ago"]
+    measure: Text = "count(*)"
+    days: Annotated[int, Field(ge=1, le=3660)] = 7
+    max_ratio: Annotated[float, Field(ge=1)] | None = None
+    max_change: Annotated[float, Field(ge=0)] | None = None
+
+    def queries(self) -> tuple[int, int]:
+        return 2, 0
+
+    def judge(self, target: Target) -> Verdict:
+        before = target.over(target.period and target.period.shifted(-self.days), self.where)
+        (count, now), (past_count, past) = _measured(target, self.measure), _measured(before, self.measure)
+        if count == 0:
+            return Verdict(CheckStatus.FAIL, None, f"There are no rows{target.in_period}.")
+        if past_count == 0:
+            return Verdict(CheckStatus.WARN, None, f"There are no rows{before.in_period} to compare with.")
+        what = f"{self.measure}{target.in_period}"
+        if self.max_ratio is None or not now or not past:
+            # Where one side is 0 or NULL there is no ratio, and only 0 against 0 passes.
+            return compare(what, now, str(before.period), past, self.max_change or 0)
+        ratio = max(now / past, past / now, key=abs)
+        message = f"{what} is {plain(now)} and {before.period} has {plain(past)}: a ratio of {ratio:.3g}"
+        return Verdict(
+            passed_if(0 < ratio <= exactly(self.max_ratio)),
+            float(ratio),
+            f"{message}, and {self.max_ratio:g} is allowed.",
+        )
+
+    @model_validator(mode="after")
+    def _has_one_limit(self) -> Self:
+        if (self.max_ratio is None) == (self.max_change is None):
+            raise ValueError("give either max_ratio or max_change")
+        if self.window == "all":
+            raise ValueError("the whole table has no days ago; choose another window")
+        return self

@@ -1,0 +1,71 @@
+"""Stored check results, filtered and paged."""
+
+import json
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Annotated
+
+from pydantic import BaseModel, BeforeValidator, Field
+from sqlalchemy import Connection, select
+
+from lineage.instants import parse_instant
+from lineage.text import storable
+from monitors.checks.base import CheckStatus
+from monitors.checks.results import CheckResult
+from sql.schema import check_results
+
+Instant = Annotated[
+    datetime, BeforeValidator(lambda value: parse_instant(value) if isinstance(value, str) else value)
+]
+
+
+class ResultFilter(BaseModel):
+    warehouse: str | None = None
+    dataset: str | None = Field(None, description="The table as the config names it.")
+    check: str | None = None
+    type: str | None = None
+    status: CheckStatus | None = None
+    since: Instant | None = None
+    until: Instant | None = None
+    limit: int = Field(100, ge=1, le=1000)
+    before: int | None = Field(None, ge=0, lt=2**63, description="The previous page's `next_before`.")
+
+
+@dataclass(frozen=True)
+class ResultPage:
+    results: list[CheckResult]
+    next_before: int | None
+
+
+def stored_results(connection: Connection, wanted: ResultFilter) -> ResultPage:
+    """Paged by id, so that results which arrive meanwhile shift nothing."""
+    row = check_results.c
+    equal = {
+        row.warehouse: wanted.warehouse,
+        row.dataset: wanted.dataset,
+        row.check_name: wanted.check,
+        row.check_type: wanted.type,
+        row.status: wanted.status,
+    }
+    conditions = [column == storable(str(value)) for column, value in equal.items() if value is not None]
+    conditions += [row.evaluated_at >= wanted.since] if wanted.since else []
+    conditions += [row.evaluated_at <= wanted.until] if wanted.until else []
+    conditions += [row.id < wanted.before] if wanted.before is not None else []
+    rows = connection.execute(
+        select(check_results).where(*conditions).order_by(row.id.desc()).limit(wanted.limit + 1)
+    ).all()
+    page = rows[: wanted.limit]
+    results = [
+        CheckResult(
+            each.dataset,
+            each.check_name,
+            CheckStatus(each.status),
+            each.value,
+            each.message,
+            each.evaluated_at,
+            each.failing_rows,
+            json.loads(each.sample or "null"),
+        )
+        for each in page
+    ]
+    return ResultPage(results, page[-1].id if len(rows) > len(page) else None)

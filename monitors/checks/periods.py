@@ -1,0 +1,89 @@
+"""The spans of business time that checks cover."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import date, datetime, time, timedelta
+from typing import Annotated, Literal, get_args
+from zoneinfo import ZoneInfo
+
+from pydantic import BeforeValidator
+
+from lineage.instants import parse_duration
+
+DAY, HOUR = timedelta(days=1), timedelta(hours=1)
+SETTLE = {DAY: timedelta(hours=6), HOUR: timedelta(minutes=15)}
+
+Named = Literal["all", "today", "yesterday", "since_yesterday", "last_hour", "last_month", "this_month"]
+
+
+def _window(value: object) -> object:
+    if value in get_args(Named):
+        return value
+    with suppress(ValueError):
+        if timedelta() < (length := parse_duration(str(value))) <= 3660 * DAY:
+            return length
+    raise ValueError(f"must be a duration such as 7d, or one of: {', '.join(get_args(Named))}")
+
+
+Window = Annotated[Named | timedelta, BeforeValidator(_window)]
+
+
+@dataclass(frozen=True)
+class Period:
+    """From `start` up to but not including `end`, both in the dataset's zone."""
+
+    start: datetime
+    end: datetime
+
+    def __str__(self) -> str:
+        if self.start.time() != time() or self.end.time() != time():
+            return f"{self.start:%Y-%m-%d %H:%M} to {self.end:%Y-%m-%d %H:%M}"
+        first, last = self.start.date(), self.end.date() - DAY
+        return f"{first}" if first == last else f"{first} to {last}"
+
+    def shifted(self, days: int) -> "Period":
+        return Period(self.start + days * DAY, self.end + days * DAY)
+
+    @property
+    def parameters(self) -> dict[str, date]:
+        """`start` and `end` carry the zone, and the `local_` pair suits columns that have none."""
+        local = {"local_start": self.start.replace(tzinfo=None), "local_end": self.end.replace(tzinfo=None)}
+        return {
+            "start": self.start,
+            "end": self.end,
+            "start_date": self.start.date(),
+            "end_date": self.end.date(),
+            **local,
+        }
+
+
+def period_at(
+    window: Named | timedelta, at: datetime, zone: ZoneInfo, settle: timedelta | None
+) -> Period | None:
+    """A closed period is due only `settle` after its end. Until then the one before it is."""
+
+    def settled(unit: timedelta) -> datetime:
+        local = (
+            (at - (SETTLE[unit] if settle is None else settle))
+            .astimezone(zone)
+            .replace(minute=0, second=0, microsecond=0)
+        )
+        return local.replace(hour=0) if unit == DAY else local
+
+    today = at.astimezone(zone).replace(hour=0, minute=0, second=0, microsecond=0)
+    if isinstance(window, timedelta):
+        end = (
+            settled(HOUR if window % DAY else DAY)
+            if not window % HOUR
+            else (at - (settle or timedelta())).astimezone(zone)
+        )
+        return Period(end - window, end)
+    month = settled(DAY).replace(day=1)
+    return {
+        "today": Period(today, today + DAY),
+        "yesterday": Period(settled(DAY) - DAY, settled(DAY)),
+        "since_yesterday": Period(today - DAY, today + DAY),
+        "last_hour": Period(settled(HOUR) - HOUR, settled(HOUR)),
+        "last_month": Period((month - DAY).replace(day=1), month),
+        "this_month": Period(today.replace(day=1), today + DAY),
+    }.get(window)

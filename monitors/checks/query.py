@@ -1,0 +1,75 @@
+"""Checks that are whole queries: against limits, or against another truth."""
+
+from dataclasses import replace
+from datetime import datetime
+from typing import Annotated, ClassVar, Literal, Self
+from zoneinfo import ZoneInfo
+
+from pydantic import Field, model_validator
+
+from monitors.checks.base import CheckStatus, Verdict, WindowedCheck
+from monitors.checks.bounds import BoundedCheck, run_query
+from monitors.checks.comparison import compare
+from monitors.checks.numbers import single_number
+from monitors.checks.periods import Period, period_at
+from monitors.checks.target import Target
+from monitors.config.fields import Text
+
+
+class OwnQuery(WindowedCheck):
+    """Its period is bound to the query, not applied to the table."""
+
+    query: Text
+
+    @property
+    def needs_time(self) -> bool:
+        return False
+
+    def period(self, at: datetime, zone: ZoneInfo) -> Period | None:
+        is_used = ":" in self.query.replace("::", "")
+        return period_at(self.window or ("yesterday" if is_used else "all"), at, zone, self.settle)
+
+    @model_validator(mode="after")
+    def _has_no_where(self) -> Self:
+        if self.where:
+            raise ValueError("`where` does not apply to a query; write the condition into it")
+        return self
+
+
+class Query(OwnQuery, BoundedCheck):
+    """Every cell of the first row must be within the limits. Without limits, each must be true."""
+
+    needs_a_limit: ClassVar[bool] = False
+
+    type: Literal["query"]
+
+    def judge(self, target: Target) -> Verdict:
+        rows = run_query(target, self.query)
+        if not rows:
+            return Verdict(CheckStatus.FAIL, None, f"The query{target.in_period} returned no row.")
+        verdicts = []
+        for index, cell in enumerate(rows[0], 1):
+            what = "The query's result" if len(rows[0]) == 1 else f"The query's column {index}"
+            is_text = isinstance(cell, str) and not self.has_limits
+            verdict = self.against_limits(target, what, bool(cell) if is_text else cell)
+            verdicts.append(replace(verdict, value=None) if is_text else verdict)
+        return next((each for each in verdicts if each.status is CheckStatus.FAIL), verdicts[0])
+
+
+class Consistency(OwnQuery):
+    type: Literal["consistency"]
+    against: Text
+    against_warehouse: Text | None = None
+    tolerance: Annotated[float, Field(ge=0)] = 0
+
+    @property
+    def other_warehouse(self) -> str | None:
+        return self.against_warehouse
+
+    def queries(self) -> tuple[int, int]:
+        return 1, 1
+
+    def judge(self, target: Target) -> Verdict:
+        ours = single_number(run_query(target, self.query), "`query`")
+        truth = single_number(run_query(target, self.against, self.against_warehouse), "`against`")
+        return compare(f"The query's result{target.in_period}", ours, "the truth", truth, self.tolerance)

@@ -1,0 +1,68 @@
+"""Whether a key repeats, and whether that looks like a second delivery or like a join that fanned out."""
+
+from typing import Any, ClassVar, Literal
+
+from pydantic import AliasChoices, Field
+
+from monitors.checks.base import CheckStatus, Verdict
+from monitors.checks.row_rule import RowRule
+from monitors.checks.target import Target
+from monitors.config.fields import OneOrMore
+
+ROWS_COMPARED = 50
+KEYS_SAMPLED = 25
+
+
+class Unique(RowRule):
+    """Counts the rows beyond the first of each key. Rows with a NULL in their key are left to `not_null`."""
+
+    # Grouping needs a query of its own.
+    shares_scan: ClassVar[bool] = False
+
+    type: Literal["unique"]
+    columns: OneOrMore = Field(validation_alias=AliasChoices("columns", "column"))
+
+    @property
+    def label(self) -> str:
+        return self.name or f"unique({', '.join(self.columns)})"
+
+    def fault(self) -> str:
+        return f"repeat an earlier row's {', '.join(self.columns)}"
+
+    def judge(self, target: Target) -> Verdict:
+        columns = [target.column(each) for each in self.columns]
+        key, is_whole = ", ".join(columns), " AND ".join(f"{each} IS NOT NULL" for each in columns)
+        groups = target.query(
+            f"count(*) AS copies, max(CASE WHEN {is_whole} THEN 1 ELSE 0 END) AS whole",
+            rest=f"GROUP BY {key}",
+        )
+        ((total, surplus),) = target.session.rows(
+            f"SELECT sum(copies), sum((copies - 1) * whole) FROM ({groups}) AS key_groups"
+        )
+        total, bad = int(total or 0), int(surplus or 0)
+        status, message = self.status(total, bad), self.message(target, total, bad)
+        if not bad or status is CheckStatus.PASS or not self.sample:
+            return Verdict(status, bad, message, bad)
+        repeated = target.query(
+            key, is_whole, rest=f"GROUP BY {key} HAVING count(*) > 1 LIMIT {max(KEYS_SAMPLED, self.sample)}"
+        )
+        is_repeated = f"({key}) IN (SELECT {key} FROM ({repeated}) AS repeated)"
+        rows = target.sample(is_repeated, max(ROWS_COMPARED, self.sample), f"ORDER BY {key}") or []
+        return Verdict(
+            status, bad, f"{message} {self._likely_cause(target, rows)}".strip(), bad, rows[: self.sample]
+        )
+
+    def _likely_cause(self, target: Target, rows: list[dict[str, Any]]) -> str:
+        names = [target.table.column(each).name for each in self.columns]
+        firsts: dict[tuple[Any, ...], dict[str, Any]] = {}
+        differing: set[str] = set()
+        for row in rows:
+            first = firsts.setdefault(tuple(row.get(name) for name in names), row)
+            differing.update(name for name in row if row[name] != first[name])
+        # A second delivery is stamped with its own load time.
+        in_content = sorted(
+            name for name in differing if "time" not in target.table.column(name).type.lower()
+        )
+        if in_content:
+            return f"The copies differ in {', '.join(in_content[:5])}, as after a join that fanned out."
+        return "The copies are the same row, as after a duplicate delivery." if rows else ""

@@ -1,0 +1,69 @@
+"""Rows whose value lies far from those of a baseline."""
+
+from collections.abc import Sequence
+from math import sqrt
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from monitors.checks.base import CheckStatus, Verdict
+from monitors.checks.row_rule import ColumnRule
+from monitors.checks.target import ROWS, Aggregate, Target
+from monitors.config.fields import Text
+from monitors.warehouses.quoting import fragment
+
+LEAST_BASELINE = 5
+
+
+class ZScore(ColumnRule):
+    """The baseline is `baseline_where`; or else the rows outside the check's scope; or else all rows."""
+
+    type: Literal["zscore"]
+    sigma: Annotated[float, Field(gt=0)] = 3
+    baseline_where: Text | None = None
+
+    def fault(self) -> str:
+        return f"have a {self.column} more than {self.sigma:g} standard deviations from the baseline's mean"
+
+    def aggregates(self, target: Target) -> Sequence[Aggregate]:
+        return (ROWS,)
+
+    def queries(self) -> tuple[int, int]:
+        return 3, 0
+
+    def bad_rows(self, target: Target) -> str:
+        _, mean, deviation = self._baseline(target)
+        # Without the allowance, rounding in the mean would set a constant column apart from itself.
+        reach = self.sigma * deviation + 1e-9 * abs(mean)
+        return f"abs({self._value(target)} - ({mean!r})) > {reach!r}"
+
+    def judge(self, target: Target) -> Verdict:
+        count = self._baseline(target)[0]
+        if count < LEAST_BASELINE:
+            return Verdict(
+                CheckStatus.LEARNING,
+                None,
+                f"Learning: the baseline has {count} of the {LEAST_BASELINE} values that it needs.",
+            )
+        return super().judge(target)
+
+    def _value(self, target: Target) -> str:
+        return target.session.engine.as_float(target.column(self.column))
+
+    def _baseline(self, target: Target) -> tuple[int, float, float]:
+        """In two passes: the one-pass formula loses all precision on large values that differ little."""
+        key = Aggregate("baseline", self.column)
+        if key not in target.measured:
+            outside = (
+                f"CASE WHEN {' AND '.join(target.scope)} THEN 0 ELSE 1 END = 1" if target.scope else None
+            )
+            rows, value = (
+                target.over(None, fragment(self.baseline_where) if self.baseline_where else outside),
+                self._value(target),
+            )
+            count, mean = rows.measure(Aggregate("count", value), Aggregate("avg", value))
+            off = f"({value} - ({float(mean or 0)!r}))"
+            (squares,) = rows.measure(Aggregate("sum", f"{off} * {off}"))
+            target.measured[key] = int(count), float(mean or 0), sqrt(float(squares or 0) / max(count - 1, 1))
+        found: tuple[int, float, float] = target.measured[key]
+        return found
