@@ -9,7 +9,7 @@ from lineage.decoding import BadEventError
 from lineage.facets import Facets
 from lineage.instants import parse_instant
 from lineage.names import Name
-from lineage.text import storable, without_credentials
+from lineage.text import redact, storable, without_credentials
 
 MAX_NAME = 16_384
 
@@ -92,7 +92,7 @@ def _event_time(value: Any) -> datetime:
     try:
         return parse_instant(value)
     except ValueError as error:
-        raise BadEventError(storable(f"eventTime {error}")) from None
+        raise BadEventError(storable(redact(f"eventTime {error}"))) from None
 
 
 def _mention(value: Any, what: str, io_key: str, ignored: dict[str, str]) -> Mention:

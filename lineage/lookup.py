@@ -17,7 +17,7 @@ from lineage.identity import (
     spellings,
 )
 from lineage.names import Name, leaf_key, name_parts
-from lineage.text import storable
+from lineage.text import redact, storable
 from lineage.view import View, per_view
 from sql.errors import AmbiguousError, NotFoundError
 from sql.schema import datasets, jobs
@@ -124,7 +124,7 @@ def _ambiguous(what: str, text: str, found: Collection[Name]) -> NotFoundError:
 def _unknown(view: View, what: str, asked: str, text: str, table: Table) -> NotFoundError:
     rows = view.connection.execute(select(table.c.namespace, table.c.name).limit(MAX_COMPARED))
     known = sorted(Name(*row) for row in rows)
-    problem = storable(f"No {what} is known as {asked[:300]}.")
+    problem = storable(f"No {what} is known as {redact(asked)[:300]}.")
     if not known:
         return NotFoundError(f"{problem} The store holds no {what}s yet: check --db, or send some events.")
     matcher, steps = difflib.SequenceMatcher(b=text.lower()[:200]), len(name_parts(text))

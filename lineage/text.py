@@ -3,29 +3,36 @@
 import re
 
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff\ufffd]")
-_URL_CREDENTIALS = re.compile(r"(?<=://)[^\s/@:]{0,200}:[^\s/]{0,500}@")
+_URL_CREDENTIALS = re.compile(
+    r"""(?x)
+      (?<=://) [^\s/@:]{0,200} : [^\s/]{0,500} @
+    | (?<=://) [^\s/@:\[]{1,200} : (?!\d*[/?;,]) [^\s@]{1,500} @  # A password may hold a slash.
+    | (?<=oracle:thin:) [^\s@]{1,500} (?=@)"""
+)
 _URL_USER = re.compile(r"(?<=://)[^/]*@")
 _SECRET_SETTING = re.compile(
     r"""(?ix)
-    (   (?: password | passwd | pwd | secret | token | signature | credentials?
+    (   (?: password | passwd | pwd | secret | token | signature | (?<=[?&])sig | credentials?
           | (?:api|access|account|secret|private)[_-]?key )
         ["']? \s{0,3} [=:] \s{0,3}
       | (?: password | identified \s by | credentials | secret_access_key ) \s (?=')
       | authorization ["']? \s? [=:] \s? ["']? (?: bearer | basic ) \s
     )
-    ( '[^']*' | "[^"]*" | [^\s;&,'"]+ )"""
+    ( '[^']*' | "[^"]*" | \{ [^{}]{0,200} \} | [^\s;&,'"]+ )"""
 )
 _SECRET_HINTS = (
     "pass",
     "pwd",
     "secret",
     "token",
-    "signature",
+    "sig",
     "credential",
     "key",
     "identified",
     "authorization",
 )
+# Folders such as token=eth are partitions, and hiding their values would merge different datasets.
+_PARTITIONED_PATH = re.compile(r"(?i)(?!.*(?:passw|pwd))[^?;&,'\"\s]*")
 # Azure puts the container, not a user, before the @.
 _CONTAINER_SCHEMES = ("abfs", "wasb")
 
@@ -50,8 +57,10 @@ def redact(text: str) -> str:
 def without_credentials(name: str) -> str:
     """A name without its user too, since two users reach the same table."""
     if "@" in name and not name.startswith(_CONTAINER_SCHEMES):
-        name = _URL_USER.sub("", name)
-    return redact(name) if "=" in name or "@" in name else name
+        name = _URL_USER.sub("", _URL_CREDENTIALS.sub("", name))
+    if "@" in name:
+        name = _URL_CREDENTIALS.sub("", name)
+    return redact(name) if "=" in name and not _PARTITIONED_PATH.fullmatch(name) else name
 
 
 def shorten(text: str, limit: int) -> str:
