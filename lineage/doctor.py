@@ -20,6 +20,7 @@ from lineage.lookup import job_name
 from lineage.names import Name, name_parts
 from lineage.near_names import near_pairs
 from lineage.notices import Notice, notices_since
+from lineage.platforms import normal_name
 from lineage.runs import Run
 from lineage.schedules.misses import unfilled_slot
 from lineage.schedules.sources import schedule_of
@@ -74,7 +75,7 @@ def check_up(view: View) -> Checkup:
 def _split_names(view: View) -> Iterator[Advice]:
     by_namespaces: dict[tuple[str, str], list[str]] = {}
     for one, two in sorted(near_pairs(view)):
-        if one.namespace != two.namespace and name_parts(one.name) == name_parts(two.name):
+        if one.namespace != two.namespace and normal_name(Name(two.namespace, one.name)) == normal_name(two):
             by_namespaces.setdefault((one.namespace, two.namespace), []).append(two.name)
         else:
             message = f"{one} and {two} look like one dataset, so the graph may be split there."
@@ -89,7 +90,7 @@ def _split_names(view: View) -> Iterator[Advice]:
         fix = (
             "If they are one warehouse, add this alias. If one is not production, add it under environments."
         )
-        yield Advice("near_identical_names", message, fix, _alias(json.dumps(source), json.dumps(target)))
+        yield Advice("near_identical_names", message, fix, _alias(_quoted(source), _quoted(target)))
 
 
 def _unmatched(view: View) -> Iterator[Advice]:
@@ -132,7 +133,8 @@ def _unmatched(view: View) -> Iterator[Advice]:
 
 def _orphaned_dbt(runs: list[Run]) -> Iterator[Advice]:
     for run in runs:
-        if run.kind is JobKind.INVOCATION and run.parent_link is None:
+        # Artifacts never name a parent, so there is nothing to set.
+        if run.kind is JobKind.INVOCATION and run.parent_link is None and not run.shape.secondhand:
             message = (
                 f"{run.job} last ran without a parent, so nothing will show if dbt dies before it reports."
             )
@@ -172,9 +174,12 @@ def _quiet(view: View, runs: list[Run]) -> Iterator[Advice]:
         .order_by(jobs.c.namespace)
     )
     for namespace, last_seen in view.connection.execute(heard).all():
+        members = [run for run in runs if run.job.namespace == namespace]
+        if last_seen > view.at:
+            last_seen = max((run.events[-1].event_time for run in members), default=view.now)
         silence = view.now - last_seen
-        members = [run.job_id for run in runs if run.job.namespace == namespace]
-        due_since = any((miss := unfilled_slot(view, each)) and miss.due_at > last_seen for each in members)
+        misses = (unfilled_slot(view, run.job_id) for run in members)
+        due_since = any(miss and miss.due_at > last_seen for miss in misses)
         if due_since or (silence > QUIET_AFTER and silence > QUIET_GAPS * _usual_gap(view, namespace)):
             message = (
                 f"Nothing has come from {namespace} for {format_duration(silence)}, since "
@@ -201,8 +206,8 @@ def _usual_gap(view: View, namespace: str) -> timedelta:
             or view.settings.environments.of_shape(Name(namespace, name), (), ()) != PRODUCTION
         ):
             continue
-        if schedule_of(view, job_id, view.at) is None:
-            starts = [run.started_at for run in islice(runs_before(view, job_id, view.at), RUNS_COMPARED)]
+        starts = [run.started_at for run in islice(runs_before(view, job_id, view.at), RUNS_COMPARED)]
+        if starts and schedule_of(view, job_id, view.at) is None:
             gaps.append(max((later - earlier for later, earlier in pairwise(starts)), default=timedelta()))
     return min(gaps, default=timedelta(days=36_500))
 
@@ -246,8 +251,15 @@ def _alias(source: str, target: str) -> str:
 
 
 def _as_yaml(name: Name) -> str:
-    """JSON strings are YAML strings. `$${` keeps a name from being read as a variable."""
-    return f"{{namespace: {json.dumps(name.namespace)}, name: {json.dumps(name.name)}}}".replace("${", "$${")
+    return f"{{namespace: {_quoted(name.namespace)}, name: {_quoted(name.name)}}}"
+
+
+def _quoted(text: str) -> str:
+    """YAML reads JSON's strings, but not its surrogate pairs. `$${` is not taken for a variable."""
+    escaped = (
+        each if each.isprintable() else f"\\U{ord(each):08x}" for each in json.dumps(text, ensure_ascii=False)
+    )
+    return "".join(escaped).replace("${", "$${")
 
 
 def _some(names: list[str]) -> str:

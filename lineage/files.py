@@ -22,7 +22,8 @@ _SKIPPED = re.compile(r"[\s,\ufeff\x1e]*")
 _ARRAY_START = re.compile(r'\[|\{\s*(?:"totalCount"\s*:\s*\d+\s*,\s*)?"events"\s*:\s*\[')
 _ARRAY_END = re.compile(r'\](?:\s*(?:,\s*"totalCount"\s*:\s*\d+\s*)?\})?')
 _PRETTY_START = re.compile(r"\{[ \t]*\n")
-_DECODER = json.JSONDecoder()
+# Only the end of each value is wanted. Keeping the objects of an oversize event would take a gigabyte.
+_DECODER = json.JSONDecoder(object_pairs_hook=len, parse_float=len)
 
 
 @dataclass(frozen=True)
@@ -72,9 +73,10 @@ class _Splitter:
                 end = _DECODER.raw_decode(self.text, self.position)[1]
             except json.JSONDecodeError as error:
                 wants_more = error.pos >= len(self.text) - TAIL or error.msg.startswith("Unterminated")
-                if wants_more and len(self.text) - self.position > MAX_BYTES:
+                size = len(self.text) - self.position
+                if wants_more and size > MAX_BYTES:
                     return Piece(self.line, problem=TOO_LARGE)
-                if not (wants_more and self._read(len(self.text) - self.position)):
+                if not (wants_more and self._read(min(size, MAX_BYTES + 1 - size))):
                     return self._syntax_problem(error)
             except RecursionError:
                 return Piece(self.line, problem=TOO_DEEP)

@@ -41,7 +41,13 @@ def near_pairs(view: View) -> Iterator[tuple[Name, Name]]:
 def _look_alike(view: View, one: Name, two: Name) -> bool:
     shorter, longer = sorted((name_parts(one.name), name_parts(two.name)), key=len)
     if longer[-len(shorter) :] != shorter:
-        return False
+        # Spark's JDBC source leaves the schema out of a table that was named without one.
+        return (
+            one.namespace == two.namespace
+            and len(longer) == 3
+            and shorter == longer[::2]
+            and "/" not in one.name + two.name
+        )
     if one.namespace == two.namespace:
         # Object keys that differ in case or in a leading folder really are different objects.
         return "/" not in one.name + two.name or not _is_written(view, one)

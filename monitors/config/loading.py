@@ -51,6 +51,11 @@ def parse_config(content: bytes, origin: str, environment: Mapping[str, str]) ->
 
 
 def _read_yaml(content: bytes, origin: str) -> Any:
+    # Counted before parsing, which would take minutes.
+    if content.count(b",") + content.count(b"\n") > MAX_VALUES:
+        raise InputError(
+            f"The config {origin} has over {MAX_VALUES:,} values. Check that it is the right file."
+        )
     reader = YAML()
     reader.max_depth = MAX_DEPTH
     try:
@@ -94,7 +99,9 @@ class _Expander:
         if isinstance(value, list):
             return [self.expand(each, (*location, index)) for index, each in enumerate(value)]
         if isinstance(value, str):
-            return _VARIABLE.sub(lambda match: self._lookup(match, location), str(value))
+            # JSON writes an emoji as two escapes, which YAML leaves apart.
+            text = value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+            return _VARIABLE.sub(lambda match: self._lookup(match, location), text)
         return value
 
     def _lookup(self, match: re.Match[str], location: Location) -> str:

@@ -52,6 +52,11 @@ def test_a_bad_line_is_named_and_its_neighbours_are_kept(bad):
     assert [each.line for each in problems] == [2]
 
 
+def test_consecutive_junk_lines_are_each_reported():
+    events, problems = read("\n".join([LINES[0], "INFO one", "INFO two", "{oops", *LINES[1:]]).encode())
+    assert (events, [each.line for each in problems]) == (EVENTS, [2, 3, 4])
+
+
 def test_a_fault_inside_a_pretty_array_is_named_by_its_own_line():
     text = json.dumps(EVENTS, indent=2).replace('"n": 1,', '"n": oops,')
     events, (problem,) = read(text.encode())
