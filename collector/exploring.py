@@ -26,7 +26,7 @@ class Explorer:
     def datasets(
         self, *, q: str | None, namespace: str | None, limit: int, offset: int, at: datetime | None
     ) -> DatasetPage:
-        with self.site.view(at) as view:
+        with self.site.view(at, downstream=True) as view:
             return list_datasets(view, q, namespace, Paging(limit, offset))
 
     def jobs(

@@ -9,14 +9,15 @@ from sqlalchemy import ColumnElement, Table, func, select
 
 from lineage.attempts import final_attempt
 from lineage.decisions import is_retired
-from lineage.facts import JobKind, Outcome, Trigger
-from lineage.graph import inputs_of, outputs_of
-from lineage.history import latest_run, parent_of, runs_before
+from lineage.events import clean_name
+from lineage.facts import JobKind, Outcome, Role, Trigger
+from lineage.graph import inputs_of, jobs_touching, outputs_of, production_runs
+from lineage.history import declaration, latest_run, parent_of, runs_before
 from lineage.identity import canonical, environment_of, shown, spellings
 from lineage.lookup import job_name
 from lineage.names import Name
 from lineage.owners import job_owner, responsible_for
-from lineage.platforms import normal_name
+from lineage.platforms import normal_name, normal_namespace
 from lineage.runs import Run
 from lineage.schedules.sources import schedule_of
 from lineage.text import storable
@@ -109,9 +110,8 @@ def list_datasets(view: View, search: str | None, namespace: str | None, paging:
 
 def list_jobs(view: View, search: str | None, namespace: str | None, paging: Paging) -> JobPage:
     rows = _page(view, jobs, jobs.c.job_id, search, namespace, paging)
-    return JobPage(
-        [summarise_job(view, row.key) for row in rows[: paging.limit]], paging.next_offset(len(rows))
-    )
+    listed = [summarise_job(view, row.key) for row in rows[: paging.limit] if not _is_echo(view, row.key)]
+    return JobPage(listed, paging.next_offset(len(rows)))
 
 
 def list_runs(view: View, job_ids: list[int], paging: Paging) -> RunPage:
@@ -135,7 +135,7 @@ def summarise_dataset(view: View, dataset: Name) -> DatasetSummary:
 
 
 def summarise_job(view: View, job_id: int) -> JobSummary:
-    job, run = job_name(view, job_id) or Name("", ""), latest_run(view, job_id, view.at)
+    job, run = job_name(view, job_id) or Name("", ""), next(production_runs(view, job_id, view.at), None)
     schedule = schedule_of(view, job_id, view.at)
     return JobSummary(
         job=job,
@@ -169,6 +169,16 @@ def summarise_run(view: View, run: Run) -> RunSummary:
     )
 
 
+def _is_echo(view: View, job_id: int) -> bool:
+    """Whether the job only repeats, from dbt's artifacts, one that sends its own events."""
+    run = latest_run(view, job_id, view.at) or declaration(view, job_id, view.at)
+    if run is None or not run.shape.secondhand:
+        return run is None
+    writers = {each for output in outputs_of(view, run) for each in jobs_touching(view, output, Role.WRITES)}
+    others = (other for each in writers - {job_id} for other in islice(runs_before(view, each, view.at), 3))
+    return any(not each.shape.secondhand and each.shape.handle == run.shape.handle for each in others)
+
+
 def _page(
     view: View,
     table: Table,
@@ -187,13 +197,18 @@ def _page(
             table.c.name.icontains(word, autoescape=True) | table.c.name.contains(word, autoescape=True)
         )
     if namespace:
-        matching = matching.where(table.c.namespace == storable(namespace))
+        known = view.connection.scalars(select(table.c.namespace).distinct())
+        matching = matching.where(table.c.namespace.in_([each for each in known if _is_in(each, namespace)]))
     rows = matching.subquery()
     query = select(rows).where(rows.c.rank == 1).order_by(rows.c.name, rows.c.namespace, rows.c.key)
     return list(view.connection.execute(query.limit(paging.limit + 1).offset(paging.offset)))
 
 
+def _is_in(namespace: str, wanted: str | None) -> bool:
+    return not wanted or normal_namespace(namespace) == normal_namespace(clean_name(wanted, "").namespace)
+
+
 def _matches(spelling: Name, search: str | None, namespace: str | None) -> bool:
-    return namespace in (None, spelling.namespace) and all(
+    return _is_in(spelling.namespace, namespace) and all(
         word in spelling.name.lower() for word in (search or "").lower().split()
     )

@@ -107,11 +107,11 @@ def _built(manifest: Manifest) -> list[Any]:
 
 def _load(path: Path, model: type[Artifact]) -> Artifact:
     try:
-        content = _read(path, MAX_BYTES + 1)
+        if _is_too_large(path):
+            raise BadEventError("is larger than 1 GiB")
+        content = _read(path, MAX_BYTES)
     except (OSError, EOFError, zlib.error) as error:
         raise BadEventError(f"cannot be read: {error}") from None
-    if len(content) > MAX_BYTES:
-        raise BadEventError("is larger than 1 GiB")
     with suppress(ValueError, RecursionError):
         # Straight into the models, which skips the macros that make up most of a manifest.
         return msgspec.json.decode(content, type=model, strict=False)
@@ -119,6 +119,13 @@ def _load(path: Path, model: type[Artifact]) -> Artifact:
         return msgspec.convert(decode(content)[0], model, strict=False)
     except msgspec.ValidationError as error:
         raise BadEventError(f"is not an artifact of dbt 1.x: {error}") from None
+
+
+def _is_too_large(path: Path) -> bool:
+    """Seeking unpacks gzip a piece at a time, so the refusal takes little memory."""
+    with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
+        file.seek(MAX_BYTES)
+        return bool(file.read(1))
 
 
 def _read(path: Path, size: int) -> bytes:

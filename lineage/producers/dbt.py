@@ -78,8 +78,9 @@ def refine(event: Event, facts: Facts) -> Facts | None:
     if node:
         # The job's name differs between the two modes, and is the same in dev and production.
         facts.job_id = key_of(shape.job.namespace, node.unique_id, node.table, shape.kind)
-        if shape.kind is not JobKind.TEST and (invocation := event.run_facets.get("dbt_run", RunFacet)):
-            facts.detail.work_key = key_of(invocation.invocation_id, node.unique_id)
+    is_work = shape.kind is JobKind.INVOCATION or (node and shape.kind is not JobKind.TEST)
+    if is_work and (invocation := event.run_facets.get("dbt_run", RunFacet)):
+        facts.detail.work_key = key_of(invocation.invocation_id, node.unique_id if node else "")
     return facts
 
 
@@ -89,6 +90,8 @@ def rerun(request: RerunRequest) -> Command | None:
         return None
     # Plain dbt sends no events, so without the second half the repair would go unnoticed.
     send = f"OPENLINEAGE_NAMESPACE={shlex.quote(request.shape.job.namespace)} dbt-ol send-events"
+    if request.shape.secondhand:
+        send = "hopwatch ingest target/"
     return Command(f"dbt build --select {shlex.quote(selector)} && {send}")
 
 

@@ -85,7 +85,11 @@ class Converter:
         started_at = runs.metadata.invocation_started_at or min(
             runs.span_of(each)[0] for each in [None, *runs.results]
         )
-        own = {"job": job | {"facets": _job_type("JOB")}, "run": {"runId": _run_id(runs, name)}}
+        run = {
+            "runId": _run_id(runs, name),
+            "facets": {"dbt_run": {"invocation_id": runs.metadata.invocation_id}},
+        }
+        own = {"job": job | {"facets": _job_type("JOB")}, "run": run}
         yield self._event(started_at) | own | {"eventType": "START"}
         yield self._event(runs.metadata.generated_at) | own | {"eventType": "FAIL" if failed else "COMPLETE"}
 

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import networkx as nx
+from msgspec.structs import replace
 
 from lineage.enclosure import enclosers
 from lineage.facts import JobKind, Storage
-from lineage.history import ancestors
+from lineage.history import ancestors, firsthand
 from lineage.lookup import job_name
 from lineage.names import Name
 from lineage.producers.commands import RerunRequest
@@ -150,6 +151,10 @@ def _step(view: View, chore: Chore) -> Step:
     child = chore.turn.child.name if chore.turn and chore.turn.child else None
     for run in family:
         period = run.period or (dag_run.period if dag_run else None)
-        if command := rerun_command(RerunRequest(run.shape, period, chore.never_started, child, siblings)):
+        shape = run.shape
+        if shape.secondhand and any(firsthand(view, each) is not each for each in family):
+            # The invocation sent events too, so its rerun can.
+            shape = replace(shape, secondhand=False)
+        if command := rerun_command(RerunRequest(shape, period, chore.never_started, child, siblings)):
             return Step(chore.job, command.line, command.note)
     return Step(chore.job, None)
