@@ -7,13 +7,13 @@ from datetime import datetime
 from typing import Any
 
 import msgspec
-from sqlalchemy import Select, bindparam, select
+from sqlalchemy import Select, bindparam, func, select
 
 from lineage.derived import declarations_of
 from lineage.facts import Detail, JobKind, Shape, State
 from lineage.runs import Run, RunEvent
 from lineage.view import View, per_view
-from sql.schema import reports, run_events, shapes
+from sql.schema import jobs, reports, run_events, shapes
 
 FIRST_PAGE = 8
 GROWTH = 4
@@ -133,6 +133,13 @@ def completions_after(view: View, job_id: int, instant: datetime) -> list[dateti
 
 def latest_run(view: View, job_id: int, instant: datetime) -> Run | None:
     return next(runs_before(view, job_id, instant), None)
+
+
+@per_view
+def last_heard(view: View, namespace: str) -> datetime:
+    """When any job of the namespace last sent an event, at the latest the view's instant."""
+    newest = view.connection.scalar(select(func.max(jobs.c.last_seen)).where(jobs.c.namespace == namespace))
+    return min(newest or view.at, view.at)
 
 
 def declaration(view: View, job_id: int, instant: datetime) -> Run | None:

@@ -9,8 +9,9 @@ from lineage.decisions import accepted_until, is_retired
 from lineage.enclosure import enclosers
 from lineage.facts import Outcome, Storage
 from lineage.graph import ABSENCES, outputs_of, overwrites, sources_of
-from lineage.history import declaration, latest_run
+from lineage.history import declaration, last_heard, latest_run
 from lineage.names import Name
+from lineage.runs import Run
 from lineage.schedules.sources import declared_jobs, schedule_of
 from lineage.tracing.answers import CauseKind
 from lineage.tracing.checks import check_faults
@@ -83,6 +84,8 @@ def has_lapsed(view: View, job_id: int, dataset: Name | None) -> bool:
     run = latest_run(view, job_id, view.at)
     if run is None or view.now - run.events[-1].event_time <= view.settings.edges_expire_after:
         return False
+    if _is_fresh_import(view, run):
+        return False
     family = (job_id, *(each.job_id for each in enclosers(view, job_id, view.at)))
     is_expected = any(each in declared_jobs(view) or schedule_of(view, each, view.at) for each in family)
     if is_expected or run.streaming:
@@ -90,6 +93,14 @@ def has_lapsed(view: View, job_id: int, dataset: Name | None) -> bool:
     # A view goes on reading its inputs without any run.
     return dataset is None or (
         storage_of(view, dataset, view.at) is Storage.TABLE and not own_findings(view, dataset, view.at)
+    )
+
+
+def _is_fresh_import(view: View, run: Run) -> bool:
+    """An old file would have no graph at all. Its jobs age from its import, or as their neighbours go on."""
+    last, limit = run.events[-1], view.settings.edges_expire_after
+    return (
+        view.now - last.arrived_at <= limit and last_heard(view, run.job.namespace) - last.event_time <= limit
     )
 
 

@@ -128,5 +128,6 @@ def test_a_fault_in_one_of_dbts_modes_is_cleared_in_the_other(estate, fault, mod
     failing = next(each for each in SCENARIOS[first]["checkpoints"] if each["root_jobs"])
     estate.send(recording(first)[: failing["after_events"]])
     assert estate.trace(failing["dataset"]["name"], failing["at"]).status == "broken"
-    estate.send(json.loads(json.dumps(recording(second)).replace("2026-12-25T1", "2026-12-25T2")))
+    sound = recording(second)[: SCENARIOS[second]["checkpoints"][0]["after_events"]]
+    estate.send(json.loads(json.dumps(sound).replace("2026-12-25T1", "2026-12-25T2")))
     assert estate.verdict("fct_order_line", "2026-12-25T23:00:00Z") == ("healthy",)

@@ -115,3 +115,14 @@ def test_age_retires_no_failure_and_no_miss(estate):
     estate.send(daily(0), run(1, "other", [], ["u"], "FAIL"))
     assert estate.verdict("t", 24 * 400) == ("broken", "missed d.load")
     assert estate.verdict("u", 24 * 400) == ("broken", "failed other")
+
+
+def test_a_trace_lists_the_decisions_that_it_rests_on(estate):
+    for name in ("a", "b", "other"):
+        estate.send(run(1, f"load_{name}", [], [name], "FAIL"))
+    estate.send(run(2, "build", ["a", "b"], ["t"]))
+    estate.accept("load_a", 3)
+    estate.accept("load_other", 3)
+    estate.retire("load_b", 4)
+    assert estate.trace("t", 2.5).decisions == []
+    assert sorted(each.reason for each in estate.trace("t", 5).decisions) == ["it is fine", "it was removed"]
