@@ -23,7 +23,7 @@ class NotNull(ColumnRule):
     def bad_rows(self, target: Target) -> str:
         column = target.column(self.column)
         return f"{column} IS NULL" + (
-            f" OR {column} IN ({_listed(target, self.sentinels)})" if self.sentinels else ""
+            f" OR {column} IN ({_listed(target, self.column, self.sentinels)})" if self.sentinels else ""
         )
 
     def fault(self) -> str:
@@ -43,7 +43,7 @@ class Range(ColumnRule):
 
     def bad_rows(self, target: Target) -> str:
         return " OR ".join(
-            f"{target.column(self.column)} {sign} {target.session.literal(limit)}"
+            f"{target.column(self.column)} {sign} {_listed(target, self.column, (limit,))}"
             for sign, limit in self._limits
         )
 
@@ -62,7 +62,7 @@ class AcceptedValues(ColumnRule):
     values: Annotated[tuple[Value, ...], Field(min_length=1)]
 
     def bad_rows(self, target: Target) -> str:
-        return f"{target.column(self.column)} NOT IN ({_listed(target, self.values)})"
+        return f"{target.column(self.column)} NOT IN ({_listed(target, self.column, self.values)})"
 
     def fault(self) -> str:
         return f"have a {self.column} that is not accepted"
@@ -90,5 +90,5 @@ class Pattern(ColumnRule):
         return pattern
 
 
-def _listed(target: Target, values: tuple[Value, ...]) -> str:
-    return ", ".join(map(target.session.literal, values))
+def _listed(target: Target, column: str, values: tuple[Value, ...]) -> str:
+    return ", ".join(target.session.engine.literal(each, target.table.column(column)) for each in values)

@@ -34,7 +34,9 @@ class References(RowRule):
 
     def bad_rows(self, target: Target) -> str:
         parent = target.other(None, self.parent, None, None)
-        own = [f"{target.table.sql}.{target.column(each)}" for each in self.columns]
+        own = [
+            target.session.engine.qualified(target.table.sql, target.column(each)) for each in self.columns
+        ]
         theirs = [parent.column(each) for each in self.parent_columns or self.columns]
         conditions = [f"{each} IS NOT NULL" for each in own]
         if self.slack:

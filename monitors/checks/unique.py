@@ -46,7 +46,7 @@ class Unique(RowRule):
         repeated = target.query(
             key, is_whole, rest=f"GROUP BY {key} HAVING count(*) > 1 LIMIT {max(KEYS_SAMPLED, self.sample)}"
         )
-        is_repeated = f"({key}) IN (SELECT {key} FROM ({repeated}) AS repeated)"
+        is_repeated = target.session.engine.is_among(key, repeated)
         rows = target.sample(is_repeated, max(ROWS_COMPARED, self.sample), f"ORDER BY {key}") or []
         return Verdict(
             status, bad, f"{message} {self._likely_cause(target, rows)}".strip(), bad, rows[: self.sample]

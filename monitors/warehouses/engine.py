@@ -8,6 +8,8 @@ from typing import Any, ClassVar, Literal
 
 from sqlalchemy import URL
 
+from monitors.warehouses.quoting import quote_value
+
 Rows = list[tuple[Any, ...]]
 Parameters = Mapping[str, Any]
 Unit = Literal["hour", "day"]
@@ -105,6 +107,18 @@ class Engine:
             for own, theirs in zip(columns_sql, parent_columns_sql, strict=True)
         )
         return f"NOT EXISTS (SELECT 1 FROM {parent_sql} AS the_parent WHERE {' AND '.join(pairs)})"
+
+    def qualified(self, table_sql: str, column_sql: str) -> str:
+        """The outer table's column, as a subquery names it."""
+        return f"{table_sql}.{column_sql}"
+
+    def is_among(self, key_sql: str, query: str) -> str:
+        """True where the key, of one column or several, is a row of the query."""
+        return f"({key_sql}) IN (SELECT {key_sql} FROM ({query}) AS listed)"
+
+    def literal(self, value: object, column: Column) -> str:
+        """A value from the config, to compare with the column."""
+        return quote_value(value, self.dialect)
 
     def as_float(self, sql: str) -> str:
         return f"CAST({sql} AS DOUBLE PRECISION)"

@@ -10,11 +10,32 @@ from sqlalchemy import exc, make_url
 
 from lineage.names import Name
 from monitors.config.fields import Cadence, Section, Text
+from monitors.warehouses.bigquery import BigQuery
+from monitors.warehouses.clickhouse import ClickHouse
+from monitors.warehouses.databricks import Databricks
+from monitors.warehouses.duckdb import DuckDb
 from monitors.warehouses.engine import Engine
+from monitors.warehouses.mysql import MySql
 from monitors.warehouses.postgres import Postgres
+from monitors.warehouses.redshift import Redshift
+from monitors.warehouses.snowflake import Snowflake
 from monitors.warehouses.sqlite import Sqlite
+from monitors.warehouses.trino import Trino
 
-ENGINES: dict[str, type[Engine]] = {"postgresql": Postgres, "postgres": Postgres, "sqlite": Sqlite}
+ENGINES: dict[str, type[Engine]] = {
+    "postgresql": Postgres,
+    "postgres": Postgres,
+    "sqlite": Sqlite,
+    "duckdb": DuckDb,
+    "mysql": MySql,
+    "mariadb": MySql,
+    "clickhouse": ClickHouse,
+    "trino": Trino,
+    "snowflake": Snowflake,
+    "bigquery": BigQuery,
+    "databricks": Databricks,
+    "redshift": Redshift,
+}
 
 _PART = re.compile(r'"([^"]+)"|`([^`]+)`|([^.]+)')
 

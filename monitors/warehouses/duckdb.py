@@ -1,0 +1,83 @@
+"""DuckDB. Even a reader locks writers out of the file, so it is open only for the length of a poll."""
+
+import time
+from collections.abc import Sequence
+from datetime import date, datetime, timedelta
+from pathlib import Path
+from threading import Timer
+from typing import Any
+
+from monitors.warehouses.engine import Parameters, Rows, TimeKind, Unit, WarehouseError
+from monitors.warehouses.standard import StandardEngine
+
+LOCK_WAIT_SECONDS = 10
+LOCKED = ("Could not set lock", "already open in")
+
+
+class DuckDb(StandardEngine):
+    dialect = "duckdb"
+    time_types = {"timestamp": TimeKind.NAIVE, "date": TimeKind.DATE}
+    literal_types = {TimeKind.DATE: "DATE", TimeKind.NAIVE: "TIMESTAMP", TimeKind.AWARE: "TIMESTAMPTZ"}
+
+    def namespace(self) -> str:
+        return f"duckdb://{self.url.database}"
+
+    def home(self) -> Sequence[str]:
+        return Path(self.url.database or "").stem, "main"
+
+    def connect(self, timeout: timedelta) -> Any:
+        duckdb, path = self.driver("duckdb"), Path(self.url.database or "")
+        if not path.is_file():
+            raise WarehouseError(f"the file {path} does not exist")
+        self._timeout = timeout.total_seconds()
+        deadline = time.monotonic() + min(LOCK_WAIT_SECONDS, self._timeout)
+        config = {"autoinstall_known_extensions": False} | self.options()
+        while True:
+            try:
+                connection = duckdb.connect(str(path), read_only=True, config=config)
+                return connection.execute("SET TimeZone = 'UTC'")
+            except duckdb.IOException as error:
+                if not any(each in str(error) for each in LOCKED):
+                    raise
+                if time.monotonic() > deadline:
+                    raise WarehouseError(f"a writer holds the lock on {path}") from error
+                time.sleep(0.1)
+
+    def run(self, connection: Any, sql: str, parameters: Parameters | None) -> Rows:
+        alarm = Timer(self._timeout, connection.interrupt)
+        alarm.start()
+        try:
+            rows: Rows = connection.execute(sql, parameters).fetchall()
+            return rows
+        except self.driver("duckdb").InterruptException:
+            raise WarehouseError("the statement ran past the warehouse's timeout") from None
+        finally:
+            alarm.cancel()
+
+    def placeholder(self, name: str, value: date | datetime) -> str:
+        return f"${name}"
+
+    def columns_source(self, name: Sequence[str] | None) -> str:
+        # DuckDB names the database after the file, but not always as `home` does.
+        return f"""
+            SELECT {self.text(self.home()[0])} AS table_catalog, schema_name AS table_schema, table_name,
+                   column_name, data_type, column_index AS ordinal_position
+            FROM duckdb_columns() WHERE database_name = current_database() AND NOT internal"""
+
+    def find_table(self, connection: Any, parts: Sequence[str]) -> Any:
+        found = super().find_table(connection, parts)
+        return found and (found[0][1:], found[1])
+
+    def signals(self, connection: Any) -> Rows:
+        return self.fetch(
+            connection,
+            f"SELECT {self.text(self.home()[0])}, schema_name, table_name, estimated_size, NULL, NULL "
+            "FROM duckdb_tables() WHERE database_name = current_database()",
+        )
+
+    def matches(self, column_sql: str, pattern: str) -> str:
+        return f"regexp_matches(CAST({column_sql} AS VARCHAR), {self.text(pattern)})"
+
+    def truncated(self, column_sql: str, kind: TimeKind, unit: Unit, zone: str) -> str:
+        local = f"timezone({self.text(zone)}, {column_sql})" if kind is TimeKind.AWARE else column_sql
+        return f"date_trunc('{unit}', CAST({local} AS TIMESTAMP))"

@@ -1,0 +1,153 @@
+"""What engines with an optional driver and an information schema share."""
+
+from collections.abc import Mapping, Sequence
+from datetime import UTC, date, datetime
+from importlib import import_module
+from itertools import groupby
+from typing import Any, ClassVar
+
+from monitors.warehouses.engine import (
+    CatalogEntry,
+    Column,
+    Engine,
+    Parameters,
+    Rows,
+    TimeKind,
+    WarehouseError,
+)
+from monitors.warehouses.guard import require_query
+from monitors.warehouses.quoting import quote_name, quote_text, spelled_like
+
+CONNECT_SECONDS = 10
+Parts = tuple[str, ...]
+
+
+class StandardEngine(Engine):
+    # The catalog's columns that make up a table's full name.
+    levels: ClassVar[Parts] = ("table_catalog", "table_schema", "table_name")
+    # By the start of the type's name in lower case. The first that fits wins.
+    time_types: ClassVar[Mapping[str, TimeKind]]
+    literal_types: ClassVar[Mapping[TimeKind, str]]
+
+    def driver(self, module: str) -> Any:
+        try:
+            return import_module(module)
+        except ImportError as error:
+            raise WarehouseError(
+                f"its driver cannot be loaded ({error}). In a clone of Hopwatch, run "
+                f"pip install '.[{self.dialect}]', or pipx inject --force hopwatch '.[{self.dialect}]'"
+            ) from error
+
+    @property
+    def path(self) -> list[str]:
+        """The URL's database and schema, as far as it names them."""
+        return [part for part in (self.url.database or "").split("/") if part]
+
+    def options(self) -> dict[str, Any]:
+        """The URL's query. Drivers would take the text `false` for true."""
+        flags = {"true": True, "false": False}
+        return {key: flags.get(str(value).lower(), value) for key, value in self.url.query.items()}
+
+    def home(self) -> Sequence[str]:
+        """The leading parts that a short table name is completed with."""
+        return self.path
+
+    def full_name(self, parts: Sequence[str]) -> Sequence[str]:
+        return [*self.home()[: max(0, len(self.levels) - len(parts))], *parts]
+
+    def fetch(self, connection: Any, sql: str, parameters: Parameters | None = None) -> Rows:
+        require_query(sql, self.dialect)
+        return self.run(connection, sql, parameters)
+
+    def run(self, connection: Any, sql: str, parameters: Parameters | None) -> Rows:
+        return super().fetch(connection, sql, parameters)
+
+    def columns_source(self, name: Sequence[str] | None) -> str:
+        """A query for `levels`, column_name, data_type and ordinal_position.
+
+        It covers at least the named table, or without a name all that `catalog` lists.
+        """
+        raise NotImplementedError
+
+    def signals(self, connection: Any) -> Rows:
+        """Per table: its `levels`, then its row count, time of last write and write signal, or NULLs."""
+        return []
+
+    def catalog(self, connection: Any) -> list[CatalogEntry]:
+        tables = self._tables(connection, None)
+        signals = {row[:-3]: row[-3:] for row in self.signals(connection)}
+        return [_entry(name, columns, *signals.get(name, (None,) * 3)) for name, columns in tables.items()]
+
+    def find_table(self, connection: Any, parts: Sequence[str]) -> tuple[Sequence[str], list[Column]] | None:
+        name = self.full_name(parts)
+        if len(name) != len(self.levels):
+            form = ".".join(level.removeprefix("table_") for level in self.levels[:-1])
+            raise WarehouseError(f"write {'.'.join(parts)} in full, as {form}.table")
+        tables = self._tables(connection, name)
+        for index, part in enumerate(name):
+            spelling = spelled_like(part, [each[index] for each in tables])
+            tables = {each: columns for each, columns in tables.items() if each[index] == spelling}
+        return next(iter(tables.items()), None)
+
+    def is_named(self, level: str, name: str) -> str:
+        return f"lower({level}) = lower({self.text(name)})"
+
+    def time_kind(self, connection: Any, table_sql: str, column_sql: str, column: Column) -> TimeKind | None:
+        name = column.type.lower()
+        if name.startswith("timestamp") and name.endswith("with time zone"):
+            return TimeKind.AWARE
+        return next((kind for start, kind in self.time_types.items() if name.startswith(start)), None)
+
+    def time_literal(self, value: date | datetime, kind: TimeKind) -> str:
+        return f"CAST('{value}' AS {self.literal_types[kind]})"
+
+    def text(self, text: str) -> str:
+        return quote_text(text, self.dialect)
+
+    def within_database(self, name: Sequence[str] | None, view: str) -> str:
+        """A view of the information schema, in the table's database or else the URL's."""
+        if not (database := (name or self.home())[:1]):
+            raise WarehouseError("the url names no database whose tables could be listed")
+        return f"{quote_name(database, self.dialect)}.{view}"
+
+    def _tables(self, connection: Any, name: Sequence[str] | None) -> dict[Parts, list[Column]]:
+        levels = ", ".join(self.levels)
+        where = (
+            " AND ".join(map(self.is_named, self.levels[-2:], name[-2:]))
+            if name
+            else "lower(table_schema) <> 'information_schema'"
+        )
+        rows = self.fetch(
+            connection,
+            f"SELECT {levels}, column_name, data_type FROM ({self.columns_source(name)}) AS listed "
+            f"WHERE {where} ORDER BY ordinal_position",
+        )
+        # Sorted here, since the engine's collation may mix two names that differ only in case.
+        rows.sort(key=lambda row: row[:-2])
+        return {
+            table: [Column(*row[-2:]) for row in group]
+            for table, group in groupby(rows, lambda row: row[:-2])
+        }
+
+
+def kind_of(value: date | datetime) -> TimeKind:
+    if not isinstance(value, datetime):
+        return TimeKind.DATE
+    return TimeKind.AWARE if value.tzinfo else TimeKind.NAIVE
+
+
+def in_utc(value: Any) -> Any:
+    """For drivers that would drop a time's zone without converting it."""
+    is_aware = isinstance(value, datetime) and value.tzinfo
+    return value.astimezone(UTC).replace(tzinfo=None) if is_aware else value
+
+
+def _entry(name: Parts, columns: list[Column], rows: Any, modified: Any, signal: Any) -> CatalogEntry:
+    return CatalogEntry(
+        name,
+        columns,
+        None if rows is None else int(rows),
+        # Engines write "never" as the epoch.
+        in_utc(modified).replace(tzinfo=UTC) if modified and modified.year > 1970 else None,
+        None if signal is None else str(signal),
+    )
