@@ -16,7 +16,7 @@ from collector import clock
 from collector.installation import Installation
 from monitors.alerts.delivery import deliver
 from monitors.alerts.outbox import abandon_unrouted
-from monitors.polling import poll
+from monitors.polling import poll, probe
 from monitors.sweep import sweep
 from sql.errors import StoreUnavailableError
 from sql.leadership import Leadership
@@ -45,6 +45,9 @@ class Scheduler:
                 tick = min(config.sweep_every, *(each.every for each in monitors))
                 work = partial(poll, site.store, site.settings, config.warehouses, monitors, clock.now)
                 self._every(tick, f"poll of {name}", work)
+            else:
+                work = partial(probe, site.store, config.warehouses, name, clock.now)
+                self._every(config.sweep_every, f"probe of {name}", work)
         routes = {route.key: route for route in config.alerts.routes}
         for number, route in enumerate(routes.values(), 1):
             self._every(

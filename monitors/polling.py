@@ -1,10 +1,11 @@
 """Runs checks when they fall due, whether or not any event arrives."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from datetime import datetime
 from queue import Empty, SimpleQueue
+from zoneinfo import ZoneInfo
 
 from lineage.identity import declared_dataset
 from lineage.settings import Settings
@@ -13,8 +14,10 @@ from lineage.view import View, open_view
 from monitors.checks.base import CheckStatus
 from monitors.checks.memory import recall
 from monitors.checks.monitor import Monitor
+from monitors.checks.periods import DAY, SETTLE
 from monitors.checks.results import latest_result, save_results
 from monitors.checks.runner import by_table, judge_table
+from monitors.warehouses.engine import UnreachableError
 from monitors.warehouses.outages import note_reachability, open_outages
 from monitors.warehouses.registry import WarehouseConfig
 from monitors.warehouses.session import Sessions
@@ -30,48 +33,82 @@ def poll(
     clock: Callable[[], datetime],
 ) -> None:
     """Due times come from the stored results, so a restart neither skips nor repeats a check."""
+    for name in {each.warehouse for each in monitors}:
+        probe(store, warehouses, name, clock)
     with open_view(store, settings, clock()) as view:
-        due = [monitor for monitor in monitors if _is_due(view, monitor)]
-        memories, outages = recall(view, due), open_outages(view.connection)
+        outages = open_outages(view.connection)
+        due = [monitor for monitor in monitors if _is_due(view, monitor, outages)]
+        memories = recall(view, due)
     tables: SimpleQueue[list[Monitor]] = SimpleQueue()
     for group in by_table(due):
         tables.put(group)
 
     def work() -> None:
         with closing(Sessions(warehouses)) as sessions, suppress(Empty):
+            # Only `probe` waits on a warehouse that is down, so that checks on others are not held up.
+            for name in outages.keys() & warehouses.keys():
+                sessions[name].unreachable = UnreachableError(outages[name].reason)
             try:
                 while True:
                     group = tables.get_nowait()
                     save_results(store, judge_table(sessions, group, clock(), memories))
             finally:
                 for session in sessions.opened.values():
-                    note_reachability(store, session, clock())
+                    if session.unreachable and session.name not in outages:
+                        note_reachability(store, session, clock())
 
     count = min([tables.qsize(), *(warehouses[each.warehouse].concurrency for each in due)])
     with ThreadPoolExecutor(max(count, 1)) as pool:
         for worker in [pool.submit(work) for _ in range(count)]:
             worker.result()
-    # Its checks may not be due for hours, and the outage should end as soon as it does.
-    for name in outages.keys() & {each.warehouse for each in monitors} - {each.warehouse for each in due}:
-        with closing(Sessions(warehouses)) as sessions:
-            sessions[name].try_to_connect()
-            note_reachability(store, sessions[name], clock())
+
+
+def probe(
+    store: Store, warehouses: Mapping[str, WarehouseConfig], name: str, clock: Callable[[], datetime]
+) -> None:
+    """Ends an outage as soon as it is over, though no check may be due for hours. It runs no query."""
+    with store.read() as connection:
+        if name not in open_outages(connection):
+            return
+    with closing(Sessions(warehouses)) as sessions:
+        sessions[name].try_to_connect()
+        note_reachability(store, sessions[name], clock())
 
 
 def slot_of(monitor: Monitor, instant: datetime) -> int:
     """Cadences keep to the clock, so that checks with one cadence fall due together and share a scan."""
-    return (instant - EPOCH) // monitor.every
+    if monitor.every % DAY:
+        return (instant - EPOCH) // monitor.every
+    # At midnight yesterday has not settled, and a daily check would always judge it a day late.
+    settle = SETTLE[DAY] if monitor.check.settle is None else monitor.check.settle
+    return (instant - settle).astimezone(ZoneInfo(monitor.timezone)).toordinal() // monitor.every.days
 
 
-def _is_due(view: View, monitor: Monitor) -> bool:
-    latest = latest_result(view.connection, monitor, view.at)
+def _is_due(view: View, monitor: Monitor, outages: Container[str]) -> bool:
+    check, latest = monitor.check, latest_result(view.connection, monitor, view.at)
     if latest is None:
         return True
-    is_on_the_clock = not monitor.check.after_write or latest.status == CheckStatus.ERROR
-    if is_on_the_clock and slot_of(monitor, view.now) > slot_of(monitor, latest.evaluated_at):
+    is_next_slot = slot_of(monitor, view.now) > slot_of(monitor, latest.evaluated_at)
+    if latest.status == CheckStatus.ERROR:
+        needed = filter(None, (monitor.warehouse, check.other_warehouse))
+        is_back = " is unreachable: " in latest.message and not any(each in outages for each in needed)
+        if is_back or is_next_slot:
+            return True
+    if is_next_slot and not check.after_write:
         return True
     # Whoever has just repaired a table should not wait a whole cadence to hear that it worked.
-    if latest.status != CheckStatus.FAIL and not monitor.check.after_write:
-        return False
+    follows_writes = latest.status == CheckStatus.FAIL or (
+        check.after_write and (is_next_slot or check.every is None)
+    )
+    return follows_writes and _has_unjudged_write(view, monitor, latest.evaluated_at)
+
+
+def _has_unjudged_write(view: View, monitor: Monitor, judged_at: datetime) -> bool:
     build = latest_build(view, declared_dataset(view, monitor.dataset), view.at)
-    return build is not None and latest.evaluated_at < max(build.ended_at, build.event.arrived_at) <= view.now
+    if build is None:
+        return False
+    if judged_at < max(build.ended_at, build.event.arrived_at) <= view.now:
+        return True
+    # The run after a load at 03:00 could not judge yesterday, which settles at 06:00.
+    then, now = (monitor.check.period(each, ZoneInfo(monitor.timezone)) for each in (judged_at, view.now))
+    return now is not None and now != then and now.end <= build.ended_at <= view.now

@@ -7,6 +7,7 @@ import typer
 from collector.cli.options import DEFAULT_DB, AsJson, At, ConfigFile, Db, Exit, Url
 from collector.cli.sources import local, remote
 
+NULL = "NULL"
 STYLES = {"pass": "green", "warn": "yellow", "fail": "bold red", "error": "bold magenta", "learning": "dim"}
 
 
@@ -38,7 +39,12 @@ def check(
             f"  {each.check}  {each.message}",
         )
         for row in each.sample or ():
-            say((f"{'':9}{shorten(', '.join(f'{key}={value}' for key, value in row.items()), 200)}", "dim"))
+            say(
+                (
+                    f"{'':9}{shorten(', '.join(f'{key}={NULL if value is None else value}' for key, value in row.items()), 200)}",
+                    "dim",
+                )
+            )
     statuses = {each.status.value for each in answer.results}
     raise typer.Exit(
         Exit.FAILING if "fail" in statuses else Exit.CANNOT_TELL if "error" in statuses else Exit.FINE

@@ -6,7 +6,7 @@ from datetime import date
 from decimal import Decimal
 from typing import Annotated, Any, ClassVar, Self
 
-from pydantic import Field, StrictBool, model_validator
+from pydantic import Field, FiniteFloat, StrictBool, StrictInt, model_validator
 
 from monitors.checks.base import CheckStatus, Verdict, WindowedCheck
 from monitors.checks.numbers import exactly, number, plain, single_number
@@ -20,7 +20,7 @@ class LimitQuery(Section):
     query: Text
 
 
-Limit = float | LimitQuery
+Limit = StrictInt | FiniteFloat | LimitQuery
 
 # Each limit's test, its words, and the way in which a tolerance moves it.
 LIMITS: dict[str, tuple[Callable[[Decimal, Decimal], bool], str, int]] = {
@@ -100,4 +100,6 @@ class BoundedCheck(WindowedCheck):
     def _can_fail(self) -> Self:
         if self.needs_a_limit and not self.has_limits:
             raise ValueError(f"give at least one of: {', '.join(LIMITS)}, equals")
+        if isinstance(self.equals, str | date) and any(getattr(self, key) is not None for key in LIMITS):
+            raise ValueError("equals with a text takes no other limit")
         return self

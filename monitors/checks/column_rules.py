@@ -6,6 +6,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, StrictBool, StrictFloat, StrictInt, field_validator, model_validator
 
+from lineage.column_types import plain_type
 from monitors.checks.row_rule import ColumnRule
 from monitors.checks.target import Target
 from monitors.config.fields import Text
@@ -27,7 +28,8 @@ class NotNull(ColumnRule):
         )
 
     def fault(self) -> str:
-        return f"have no {self.column}"
+        stand_ins = f", or one of {', '.join(repr(str(each)) for each in self.sentinels[:5])}"
+        return f"have NULL in {self.column}{stand_ins if self.sentinels else ''}"
 
 
 class Range(ColumnRule):
@@ -91,4 +93,8 @@ class Pattern(ColumnRule):
 
 
 def _listed(target: Target, column: str, values: tuple[Value, ...]) -> str:
-    return ", ".join(target.session.engine.literal(each, target.table.column(column)) for each in values)
+    """YAML reads the code 404 as a number, which strict engines will not compare with a text."""
+    found = target.table.column(column)
+    if plain_type(found.type) in ("text", "char"):
+        values = tuple(str(each).lower() if isinstance(each, int | float) else each for each in values)
+    return ", ".join(target.session.engine.literal(each, found) for each in values)

@@ -1,9 +1,10 @@
 """How many queries the config's checks make, while they pass. Look-ups in the catalog are not counted."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
+from math import lcm
 
 from monitors.checks.monitor import Monitor
 
@@ -16,14 +17,11 @@ class Cost:
 
 def queries_per_day(monitors: Sequence[Monitor]) -> dict[str, Cost]:
     costs: dict[str, Cost] = defaultdict(Cost)
-    scans: set[tuple[str, str, timedelta | None]] = set()
+    scans: dict[tuple[str, str, bool], set[timedelta]] = defaultdict(set)
     for monitor in monitors:
         check, (own, other) = monitor.check, monitor.check.queries()
-        # Checks that fall due together share one scan.
-        scan = (monitor.warehouse, monitor.table, None if check.after_write else monitor.every)
-        if check.shares_scan and scan not in scans:
-            scans.add(scan)
-            own += 1
+        if check.shares_scan:
+            scans[monitor.warehouse, monitor.table, check.after_write].add(monitor.every)
         for warehouse, count in (
             (monitor.warehouse, own),
             (check.other_warehouse or monitor.warehouse, other),
@@ -32,4 +30,19 @@ def queries_per_day(monitors: Sequence[Monitor]) -> dict[str, Cost]:
                 costs[warehouse].per_write += count
             else:
                 costs[warehouse].daily += count * (timedelta(days=1) / monitor.every)
+    for (warehouse, _, after_write), cadences in scans.items():
+        if after_write:
+            costs[warehouse].per_write += 1
+        else:
+            costs[warehouse].daily += _ticks_per_day(cadences)
     return dict(costs)
+
+
+def _ticks_per_day(cadences: set[timedelta]) -> float:
+    """Checks that fall due together share one scan, so ticks that coincide count once."""
+    signs: Counter[int] = Counter()
+    for length in (each // timedelta.resolution for each in cadences):
+        for common, sign in list(signs.items()):
+            signs[lcm(common, length)] -= sign
+        signs[length] += 1
+    return sum(sign * (timedelta(days=1) // timedelta.resolution) / length for length, sign in signs.items())

@@ -47,6 +47,10 @@ class Distribution(Check):
     def value(self, usual: Shares, found: Shares) -> float:
         return _distance(usual, found)
 
+    def is_often_harmless(self, usual: Shares, found: Shares) -> bool:
+        """Such a shift only warns."""
+        return False
+
     def judge(self, target: Target) -> Verdict:
         days = self.counts(target)
         last_day = (target.period.end if target.period else target.at).date() - DAY
@@ -76,7 +80,7 @@ class Distribution(Check):
             self.min_shift, min(SPREADS * noise, 2 * noise + self.min_shift)
         )
         return Verdict(
-            passed_if(not is_odd),
+            CheckStatus.WARN if is_odd and self.is_often_harmless(usual, found) else passed_if(not is_odd),
             self.value(usual, found),
             f"On {last_day} {self.describe(usual, found, is_odd)}.",
         )
@@ -110,6 +114,9 @@ class NullRate(ColumnDistribution):
     def value(self, usual: Shares, found: Shares) -> float:
         return found.get(1, 0)
 
+    def is_often_harmless(self, usual: Shares, found: Shares) -> bool:
+        return found.get(1, 0) < usual.get(1, 0)
+
     def describe(self, usual: Shares, found: Shares, is_odd: bool) -> str:
         told = (
             f"{self.column} is NULL in {percent(found.get(1, 0))} of rows, and usually in "
@@ -130,7 +137,8 @@ class Categories(ColumnDistribution):
             {*usual, *found}, key=lambda key: (-abs(found.get(key, 0) - usual.get(key, 0)), str(key))
         )[:3]
         changes = (
-            f"{str(key)[:60]!r} went from {percent(usual.get(key, 0))} to {percent(found.get(key, 0))}"
+            f"{'NULL' if key is None else repr(str(key)[:60])} "
+            f"went from {percent(usual.get(key, 0))} to {percent(found.get(key, 0))}"
             for key in moved
         )
         return f"the shares of {self.column} " + (
@@ -151,18 +159,27 @@ class HourOfDay(Distribution):
             days[as_datetime(start).date()][as_datetime(start).hour] += count
         return days
 
+    def is_often_harmless(self, usual: Shares, found: Shares) -> bool:
+        """Twice a year, people's habits move by an hour against UTC."""
+        return abs(_hours_shifted(usual, found)) == 1
+
     def describe(self, usual: Shares, found: Shares, is_odd: bool) -> str:
-        fits = {
-            hours: _distance({(hour + hours) % 24: share for hour, share in usual.items()}, found)
-            for hours in range(-11, 13)
-        }
-        best = min(fits, key=lambda hours: (fits[hours], abs(hours)))
-        if is_odd and fits[best] < fits[0] / 2:
+        if is_odd and (best := _hours_shifted(usual, found)):
             return (
                 f"the rows fall {abs(best)} h {'later' if best > 0 else 'earlier'} in the day than usual, "
                 "as after a time-zone shift"
             )
         return f"the rows' hours of day are {'not ' * is_odd}as usual"
+
+
+def _hours_shifted(usual: Shares, found: Shares) -> int:
+    """0 unless moving the usual day explains most of the difference."""
+    fits = {
+        hours: _distance({(hour + hours) % 24: share for hour, share in usual.items()}, found)
+        for hours in range(-11, 13)
+    }
+    best = min(fits, key=lambda hours: (fits[hours], abs(hours)))
+    return best if fits[best] < fits[0] / 2 else 0
 
 
 def _shares(counts: Mapping[Any, float]) -> Shares:

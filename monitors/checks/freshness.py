@@ -45,13 +45,10 @@ class Freshness(Check, Calendar):
         )
         ignored = f" Ignored {rows_text(future)} dated in the future." if future else ""
         if found is None:
-            status = (
-                CheckStatus.PASS
-                if self.max_oldest_age is not None and self.min_oldest_age is None
-                else CheckStatus.FAIL
-            )
-            return Verdict(status, None, _why_no_time(target, has_future_rows=bool(future)) + ignored)
-        until = _counts_until(target, column.instant(found))
+            return self._without_a_time(target, ignored)
+        until = column.instant(found)
+        # History reaches back to the start of its first day.
+        until = until if self.min_oldest_age else _counts_until(target, until)
         age = max(timedelta(), target.at - until)
         when = str(found)[:10] if column.kind is TimeKind.DATE else format_instant(column.instant(found))
         holds, rule = self._against_deadline(target, until) if self.deadline else self._against_ages(age)
@@ -64,6 +61,17 @@ class Freshness(Check, Calendar):
     @property
     def _is_about_oldest(self) -> bool:
         return self.max_oldest_age is not None or self.min_oldest_age is not None
+
+    def _without_a_time(self, target: Target, ignored: str) -> Verdict:
+        if ignored:
+            return Verdict(CheckStatus.FAIL, None, f"No row has a time that has come yet.{ignored}")
+        if target.select("1", rest="LIMIT 1"):
+            why = f"The table has rows, but {target.time.name} holds no time in any of them."
+            return Verdict(CheckStatus.FAIL, None, why)
+        if not target.where:
+            return Verdict(CheckStatus.FAIL, None, "The table is empty.")
+        is_cleared_backlog = self.max_oldest_age is not None and self.min_oldest_age is None
+        return Verdict(passed_if(is_cleared_backlog), None, "No row matches the check's `where`.")
 
     def _against_ages(self, age: timedelta) -> tuple[bool, str]:
         most = self.max_oldest_age if self._is_about_oldest else self.max_age
@@ -86,17 +94,11 @@ class Freshness(Check, Calendar):
             raise ValueError(
                 "give max_age or deadline; or, in a check of its own, max_oldest_age or min_oldest_age"
             )
+        if self.after_write:
+            raise ValueError("with after_write, freshness would never notice that writes stopped; use every")
         return self
 
 
 def _counts_until(target: Target, newest: datetime) -> datetime:
     """A date counts to the end of its day, or a daily table would look stale every evening."""
     return newest.astimezone(target.zone) + timedelta(days=1) if target.time.kind is TimeKind.DATE else newest
-
-
-def _why_no_time(target: Target, *, has_future_rows: bool) -> str:
-    if has_future_rows:
-        return "No row has a time that has come yet."
-    if target.select("1", rest="LIMIT 1"):
-        return f"The table has rows, but {target.time.name} holds no time in any of them."
-    return "No row matches the check's `where`." if target.where else "The table is empty."

@@ -6,11 +6,29 @@ from contextlib import suppress
 from monitors.checks.target import Aggregate, Target
 from monitors.warehouses.engine import WarehouseError
 
+Wanted = Sequence[tuple[Target, Sequence[Aggregate]]]
 
-def scan_once(wanted: Sequence[tuple[Target, Sequence[Aggregate]]]) -> None:
-    """If the scan fails, each check asks for itself, so that one bad expression spoils only its own."""
-    if len(wanted) < 2:
+
+def scan_once(wanted: Wanted) -> None:
+    """A check that gets nothing from here asks for itself, so one bad expression spoils only its own."""
+    if len(wanted) < 2 or _scan(wanted):
         return
+    # A typo shows without reading a row, and should not cost every other check a scan of its own.
+    sound = [each for each in wanted if _compiles(*each)]
+    if 1 < len(sound) < len(wanted):
+        _scan(sound)
+
+
+def _compiles(target: Target, aggregates: Sequence[Aggregate]) -> bool:
+    engine = target.session.engine
+    columns = (engine.aggregate(each.function, each.argument, each.condition) for each in aggregates)
+    with suppress(WarehouseError):
+        target.select(", ".join(columns), "1 = 0")
+        return True
+    return False
+
+
+def _scan(wanted: Wanted) -> bool:
     session, table = wanted[0][0].session, wanted[0][0].table
     scopes = list(dict.fromkeys(" AND ".join(target.scope) for target, _ in wanted))
 
@@ -35,3 +53,5 @@ def scan_once(wanted: Sequence[tuple[Target, Sequence[Aggregate]]]) -> None:
         values = dict(zip(distinct, row, strict=True))
         for (index, aggregate), sql in columns.items():
             wanted[index][0].measured[aggregate] = values[sql]
+        return True
+    return False

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Annotated
 
-from pydantic import BaseModel, BeforeValidator, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 from sqlalchemy import Connection, select
 
 from lineage.instants import parse_instant
@@ -20,6 +20,9 @@ Instant = Annotated[
 
 
 class ResultFilter(BaseModel):
+    # A misspelt filter would otherwise answer with everything.
+    model_config = ConfigDict(extra="forbid")
+
     warehouse: str | None = None
     dataset: str | None = Field(None, description="The table as the config names it.")
     check: str | None = None
@@ -65,6 +68,8 @@ def stored_results(connection: Connection, wanted: ResultFilter) -> ResultPage:
             each.evaluated_at,
             each.failing_rows,
             json.loads(each.sample or "null"),
+            each.warehouse,
+            each.check_type,
         )
         for each in page
     ]

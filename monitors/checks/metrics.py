@@ -1,12 +1,13 @@
 """One number measured on the table, against limits."""
 
 from collections.abc import Sequence
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
-from monitors.checks.base import Verdict
+from monitors.checks.base import CheckStatus, Verdict
 from monitors.checks.bounds import BoundedCheck
 from monitors.checks.target import ROWS, Aggregate, Target
 from monitors.config.fields import Text
+from monitors.warehouses.engine import WarehouseError
 from monitors.warehouses.quoting import fragment
 
 
@@ -27,7 +28,19 @@ class RowCount(BoundedCheck):
         return check.against_limits(target, "The row count", *target.measure(ROWS))
 
 
-class ColumnMetric(BoundedCheck):
+class Measurement(BoundedCheck):
+    allow_empty: bool = False
+
+    def judge_value(self, target: Target, what: str, value: Any, rows: int) -> Verdict:
+        """On an empty day a count is 0, which is within most limits and shows nothing."""
+        verdict = self.against_limits(target, what, value)
+        if rows or (verdict.status is CheckStatus.FAIL and not self.allow_empty):
+            return verdict
+        status = CheckStatus.PASS if self.allow_empty else CheckStatus.WARN
+        return Verdict(status, verdict.value, f"There are no rows{target.in_period} to measure.")
+
+
+class ColumnMetric(Measurement):
     column: Text
 
     @property
@@ -41,10 +54,10 @@ class Extreme(ColumnMetric):
     type: Literal["min", "max"]
 
     def aggregates(self, target: Target) -> Sequence[Aggregate]:
-        return (Aggregate(self.type, target.column(self.column)),)
+        return Aggregate(self.type, target.column(self.column)), ROWS
 
     def judge(self, target: Target) -> Verdict:
-        return self.against_limits(
+        return self.judge_value(
             target, f"The {self.type} of {self.column}", *target.measure(*self.aggregates(target))
         )
 
@@ -55,11 +68,11 @@ class DistinctCount(ColumnMetric):
     type: Literal["distinct_count"]
 
     def judge(self, target: Target) -> Verdict:
-        ((count,),) = target.select(f"count(DISTINCT {target.column(self.column)})")
-        return self.against_limits(target, f"The number of distinct {self.column}", count)
+        ((count, rows),) = target.select(f"count(DISTINCT {target.column(self.column)}), count(*)")
+        return self.judge_value(target, f"The number of distinct {self.column}", count, rows)
 
 
-class Metric(BoundedCheck):
+class Metric(Measurement):
     """Any aggregate. Without limits it must be true, as in `measure: sum(paid) <= sum(billed)`."""
 
     needs_a_limit: ClassVar[bool] = False
@@ -68,7 +81,9 @@ class Metric(BoundedCheck):
     measure: Text
 
     def judge(self, target: Target) -> Verdict:
-        rows = target.select(fragment(self.measure), rest="LIMIT 2")
+        # A count(*) beside the measure would hide, on SQLite, that it is no aggregate.
+        has_rows = f"SELECT count(*) FROM ({target.query('1 AS one', rest='LIMIT 1')}) AS first_row"
+        rows = target.select(f"{fragment(self.measure)}, ({has_rows})", rest="LIMIT 2")
         if len(rows) != 1:
-            raise ValueError("`measure` must be an aggregate, such as avg(amount)")
-        return self.against_limits(target, " ".join(self.measure.split()), rows[0][0])
+            raise WarehouseError("`measure` must be an aggregate, such as avg(amount)")
+        return self.judge_value(target, " ".join(self.measure.split()), *rows[0])

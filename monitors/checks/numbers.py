@@ -27,11 +27,16 @@ def exactly(limit: float) -> Decimal:
 
 
 def plain(value: Decimal | float) -> str:
-    return f"{value:,.6f}".rstrip("0").rstrip(".")
+    return f"{value:.3g}" if 0 < abs(float(value)) < 1e-4 else f"{value:,.6f}".rstrip("0").rstrip(".")
 
 
 def percent(share: Decimal | float) -> str:
-    return f"{float(share) * 100:.4g}%"
+    """With enough digits that almost all never reads as all."""
+    scaled = float(share) * 100
+    if scaled >= 1000:
+        return f"{scaled:,.0f}%"
+    texts = (f"{Decimal(f'{scaled:.{digits}g}'):f}" for digits in range(4, 18))
+    return next(text for text in texts if text != "100" or scaled == 100) + "%"
 
 
 def rows_text(count: int) -> str:

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import date, datetime, time, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from typing import Annotated, Literal, get_args
 from zoneinfo import ZoneInfo
 
@@ -12,6 +12,8 @@ from lineage.instants import parse_duration
 
 DAY, HOUR = timedelta(days=1), timedelta(hours=1)
 SETTLE = {DAY: timedelta(hours=6), HOUR: timedelta(minutes=15)}
+
+PARAMETERS = ("start", "end", "start_date", "end_date", "local_start", "local_end")
 
 Named = Literal["all", "today", "yesterday", "since_yesterday", "last_hour", "last_month", "this_month"]
 
@@ -47,14 +49,9 @@ class Period:
     @property
     def parameters(self) -> dict[str, date]:
         """`start` and `end` carry the zone, and the `local_` pair suits columns that have none."""
-        local = {"local_start": self.start.replace(tzinfo=None), "local_end": self.end.replace(tzinfo=None)}
-        return {
-            "start": self.start,
-            "end": self.end,
-            "start_date": self.start.date(),
-            "end_date": self.end.date(),
-            **local,
-        }
+        bounds = (self.start, self.end)
+        values = (*bounds, *(each.date() for each in bounds), *(each.replace(tzinfo=None) for each in bounds))
+        return dict(zip(PARAMETERS, values, strict=True))
 
 
 def period_at(
@@ -70,20 +67,24 @@ def period_at(
         )
         return local.replace(hour=0) if unit == DAY else local
 
-    today = at.astimezone(zone).replace(hour=0, minute=0, second=0, microsecond=0)
+    def before(end: datetime, length: timedelta) -> Period:
+        # Hours are elapsed time: on the wall clock, the hour before a clock change may not exist.
+        return Period((end.astimezone(UTC) - length).astimezone(zone) if length % DAY else end - length, end)
+
+    today = (at - (settle or timedelta())).astimezone(zone).replace(hour=0, minute=0, second=0, microsecond=0)
     if isinstance(window, timedelta):
         end = (
             settled(HOUR if window % DAY else DAY)
             if not window % HOUR
             else (at - (settle or timedelta())).astimezone(zone)
         )
-        return Period(end - window, end)
+        return before(end, window)
     month = settled(DAY).replace(day=1)
     return {
         "today": Period(today, today + DAY),
         "yesterday": Period(settled(DAY) - DAY, settled(DAY)),
         "since_yesterday": Period(today - DAY, today + DAY),
-        "last_hour": Period(settled(HOUR) - HOUR, settled(HOUR)),
+        "last_hour": before(settled(HOUR), HOUR),
         "last_month": Period((month - DAY).replace(day=1), month),
         "this_month": Period(today.replace(day=1), today + DAY),
     }.get(window)

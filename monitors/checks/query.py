@@ -1,8 +1,9 @@
 """Checks that are whole queries: against limits, or against another truth."""
 
-from dataclasses import replace
+import re
 from datetime import datetime
-from typing import Annotated, ClassVar, Literal, Self
+from decimal import Decimal
+from typing import Annotated, Any, ClassVar, Literal, Self
 from zoneinfo import ZoneInfo
 
 from pydantic import Field, model_validator
@@ -11,9 +12,12 @@ from monitors.checks.base import CheckStatus, Verdict, WindowedCheck
 from monitors.checks.bounds import BoundedCheck, run_query
 from monitors.checks.comparison import compare
 from monitors.checks.numbers import single_number
-from monitors.checks.periods import Period, period_at
+from monitors.checks.periods import PARAMETERS, Period, period_at
 from monitors.checks.target import Target
 from monitors.config.fields import Text
+
+_PARAMETER = re.compile(rf"(?<!:):({'|'.join(PARAMETERS)})\b")
+FALSE_TEXTS = ("", "0", "f", "false", "n", "no")
 
 
 class OwnQuery(WindowedCheck):
@@ -26,7 +30,7 @@ class OwnQuery(WindowedCheck):
         return False
 
     def period(self, at: datetime, zone: ZoneInfo) -> Period | None:
-        is_used = ":" in self.query.replace("::", "")
+        is_used = _PARAMETER.search(self.query)
         return period_at(self.window or ("yesterday" if is_used else "all"), at, zone, self.settle)
 
     @model_validator(mode="after")
@@ -50,10 +54,13 @@ class Query(OwnQuery, BoundedCheck):
         verdicts = []
         for index, cell in enumerate(rows[0], 1):
             what = "The query's result" if len(rows[0]) == 1 else f"The query's column {index}"
-            is_text = isinstance(cell, str) and not self.has_limits
-            verdict = self.against_limits(target, what, bool(cell) if is_text else cell)
-            verdicts.append(replace(verdict, value=None) if is_text else verdict)
+            verdicts.append(self.against_limits(target, what, cell if self.has_limits else _truth(cell)))
         return next((each for each in verdicts if each.status is CheckStatus.FAIL), verdicts[0])
+
+
+def _truth(cell: Any) -> Any:
+    is_number = cell is None or isinstance(cell, int | float | Decimal)
+    return cell if is_number else str(cell).strip().lower() not in FALSE_TEXTS
 
 
 class Consistency(OwnQuery):

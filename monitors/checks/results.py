@@ -48,6 +48,8 @@ class CheckResult:
     evaluated_at: datetime
     failing_rows: int | None = None
     sample: list[dict[str, Any]] | None = None
+    warehouse: str | None = None
+    type: str | None = None
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,12 @@ def as_answer(judged: Sequence[Judged]) -> CheckResults:
     return CheckResults(
         [
             CheckResult(
-                each.monitor.table, each.monitor.name, evaluated_at=each.evaluated_at, **vars(each.verdict)
+                each.monitor.table,
+                each.monitor.name,
+                warehouse=each.monitor.warehouse,
+                type=each.monitor.check.type,
+                evaluated_at=each.evaluated_at,
+                **vars(each.verdict),
             )
             for each in judged
         ]

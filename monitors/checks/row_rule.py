@@ -4,15 +4,20 @@ from collections.abc import Sequence
 from decimal import Decimal
 from typing import Annotated, ClassVar
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from monitors.checks.base import CheckStatus, Verdict, WindowedCheck
 from monitors.checks.numbers import exactly, percent, rows_text
 from monitors.checks.target import ROWS, Aggregate, Target
 from monitors.config.fields import Text
 
+SAMPLED_ROWS = 10
+
 Count = Annotated[int, Field(ge=0)]
 Percent = Annotated[float, Field(ge=0, le=100)]
+SampleSize = Annotated[
+    int, Field(ge=0, le=1000), BeforeValidator(lambda value: SAMPLED_ROWS if value is True else value)
+]
 
 
 class RowRule(WindowedCheck):
@@ -22,7 +27,7 @@ class RowRule(WindowedCheck):
     max_percent: Percent | None = None
     warn_rows: Count | None = None
     warn_percent: Percent | None = None
-    sample: Annotated[int, Field(ge=0, le=1000)] = 10
+    sample: SampleSize = SAMPLED_ROWS
     allow_empty: bool = False
 
     def bad_rows(self, target: Target) -> str:

@@ -1,5 +1,6 @@
 """Runs checks. A check that cannot measure answers `error`, and never stops another."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from copy import deepcopy
@@ -18,7 +19,7 @@ from monitors.warehouses.engine import WarehouseError
 from monitors.warehouses.registry import WarehouseConfig
 from monitors.warehouses.session import Sessions
 
-UNUSABLE = (WarehouseError, ValueError, TypeError, ArithmeticError)
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,7 @@ def judge_table(
                 _ = target.scope
                 wanted.append((target, monitor.check.aggregates(target)))
             targets[monitor] = target
-        except UNUSABLE as error:
+        except Exception as error:
             verdicts[monitor] = _error(error)
     scan_once(wanted)
     verdicts |= {monitor: _judge(monitor, target) for monitor, target in targets.items()}
@@ -98,7 +99,7 @@ def target_of(sessions: Sessions, monitor: Monitor, at: datetime, memory: Memory
 def _judge(monitor: Monitor, target: Target) -> Verdict:
     try:
         verdict = monitor.check.judge(target)
-    except UNUSABLE as error:
+    except Exception as error:
         return _error(error)
     is_lowered = verdict.status is CheckStatus.FAIL and monitor.check.severity == "warn"
     value = None if verdict.value is None or not isfinite(verdict.value) else float(verdict.value)
@@ -106,5 +107,7 @@ def _judge(monitor: Monitor, target: Target) -> Verdict:
 
 
 def _error(error: Exception) -> Verdict:
+    if not isinstance(error, WarehouseError):
+        logger.debug("A check could not use its answer", exc_info=error)
     prefix = "" if isinstance(error, WarehouseError) else "the warehouse's answer cannot be used: "
     return Verdict(CheckStatus.ERROR, None, f"{prefix}{error}")

@@ -1,7 +1,9 @@
 """Whether the table's columns have changed."""
 
 from datetime import datetime
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field
 
 from lineage.column_types import column_differences
 from monitors.checks.base import Check, CheckStatus, Verdict
@@ -10,11 +12,15 @@ from monitors.checks.target import Target
 Columns = dict[str, str | None]
 
 
+def _without_types(value: object) -> object:
+    return dict.fromkeys(map(str, value)) if isinstance(value, list) else value
+
+
 class SchemaDrift(Check):
     """Against `columns` if they are given, and otherwise against what the first run saw."""
 
     type: Literal["schema"]
-    columns: Columns | None = None
+    columns: Annotated[Columns, BeforeValidator(_without_types), Field(min_length=1)] | None = None
 
     def queries(self) -> tuple[int, int]:
         return 0, 0

@@ -1,5 +1,6 @@
 """The table that a check runs on, as of the instant that it is judged at."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime, time
 from functools import cached_property
@@ -38,6 +39,9 @@ class TimeColumn:
         )
 
     def within(self, start: datetime, end: datetime) -> str:
+        if self.kind is TimeKind.NAIVE and self.literal(end) <= self.literal(start):
+            # The hour that a clock change repeats: the column cannot tell its two passes apart.
+            end = start.astimezone(self.zone) + (end.astimezone(UTC) - start.astimezone(UTC))
         ends_mid_day = self.kind is TimeKind.DATE and end.astimezone(self.zone).time() != time()
         return (
             f"{self.sql} >= {self.literal(start)} AND {self.sql} {'<=' if ends_mid_day else '<'} "
@@ -145,12 +149,14 @@ class Target:
 
     def sample(self, condition: str, size: int, rest: str = "") -> list[dict[str, Any]] | None:
         names = [each.name for each in self.table.columns[:MOST_SAMPLED_COLUMNS]]
-        rows = (
-            self.select(", ".join(map(self.session.quote, names)), condition, rest=f"{rest} LIMIT {size}")
-            if size
-            else None
-        )
-        return (rows and [dict(zip(names, map(_plain, row), strict=True)) for row in rows]) or None
+        columns = [self.session.quote(name) for name in names]
+        # Drivers refuse some of the very values that rules find, such as the year 58,000.
+        for attempt in (columns, [f"CAST({each} AS VARCHAR)" for each in columns]) if size else ():
+            # A sample that cannot be had must not turn a failure into an error.
+            with suppress(WarehouseError):
+                rows = self.select(", ".join(attempt), condition, rest=f"{rest} LIMIT {size}")
+                return [dict(zip(names, map(_plain, row), strict=True)) for row in rows] or None
+        return None
 
 
 def _plain(value: Any) -> Any:

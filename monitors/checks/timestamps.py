@@ -53,18 +53,22 @@ class Timestamps(RowRule):
 
     def _kinds(self, target: Target) -> dict[str, str]:
         bounds = (*NEAR_EPOCH, target.at + self.future_slack, ABSURD)
+        unreadable = {}
         if self.epoch and self.column:
             column = target.column(self.column)
             literals = [str(int(each.timestamp() * PER_SECOND[self.epoch])) for each in bounds]
         else:
             time = replace(target, time_column=self.column or target.time_column).time
             column, literals = time.sql, [time.literal(each) for each in bounds]
+            # Where times are kept as text, one that does not parse compares as NULL.
+            if column != (stored := target.column(time.name)):
+                unreadable = {"not readable as a time": f"({stored} IS NOT NULL AND {column} IS NULL)"}
         low, high, now, absurd = literals
         return {
             NEAR_EPOCH_TEXT: f"({column} >= {low} AND {column} < {high})",
             "in the future, as after a time-zone shift": f"({column} > {now} AND {column} < {absurd})",
             "millennia ahead, as when epoch milliseconds are read as seconds": f"({column} >= {absurd})",
-        }
+        } | unreadable
 
     @model_validator(mode="after")
     def _epoch_has_a_column(self) -> Self:

@@ -1,5 +1,6 @@
 """Whether a key repeats, and whether that looks like a second delivery or like a join that fanned out."""
 
+import re
 from typing import Any, ClassVar, Literal
 
 from pydantic import AliasChoices, Field
@@ -11,6 +12,8 @@ from monitors.config.fields import OneOrMore
 
 ROWS_COMPARED = 50
 KEYS_SAMPLED = 25
+# The names of columns that a loader fills in, and that differ between two deliveries of one row.
+_LOAD_STAMP = re.compile(r"^_|^(row_?)?id$|_at$|(^|_)(load|batch|ingest|etl|sync|offset|file|run_id)", re.I)
 
 
 class Unique(RowRule):
@@ -41,7 +44,7 @@ class Unique(RowRule):
         )
         total, bad = int(total or 0), int(surplus or 0)
         status, message = self.status(total, bad), self.message(target, total, bad)
-        if not bad or status is CheckStatus.PASS or not self.sample:
+        if not bad or status is CheckStatus.PASS:
             return Verdict(status, bad, message, bad)
         repeated = target.query(
             key, is_whole, rest=f"GROUP BY {key} HAVING count(*) > 1 LIMIT {max(KEYS_SAMPLED, self.sample)}"
@@ -49,7 +52,11 @@ class Unique(RowRule):
         is_repeated = target.session.engine.is_among(key, repeated)
         rows = target.sample(is_repeated, max(ROWS_COMPARED, self.sample), f"ORDER BY {key}") or []
         return Verdict(
-            status, bad, f"{message} {self._likely_cause(target, rows)}".strip(), bad, rows[: self.sample]
+            status,
+            bad,
+            f"{message} {self._likely_cause(target, rows)}".strip(),
+            bad,
+            rows[: self.sample] or None,
         )
 
     def _likely_cause(self, target: Target, rows: list[dict[str, Any]]) -> str:
@@ -59,10 +66,12 @@ class Unique(RowRule):
         for row in rows:
             first = firsts.setdefault(tuple(row.get(name) for name in names), row)
             differing.update(name for name in row if row[name] != first[name])
-        # A second delivery is stamped with its own load time.
         in_content = sorted(
-            name for name in differing if "time" not in target.table.column(name).type.lower()
+            name
+            for name in differing
+            if not _LOAD_STAMP.search(name) and "time" not in target.table.column(name).type.lower()
         )
         if in_content:
             return f"The copies differ in {', '.join(in_content[:5])}, as after a join that fanned out."
-        return "The copies are the same row, as after a duplicate delivery." if rows else ""
+        but_for = f" but for {', '.join(sorted(differing)[:5])}" if differing else ""
+        return f"The copies are the same row{but_for}, as after a duplicate delivery." if rows else ""

@@ -1,22 +1,23 @@
 """Rows whose value lies far from those of a baseline."""
 
-from collections.abc import Sequence
 from math import sqrt
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
 from monitors.checks.base import CheckStatus, Verdict
 from monitors.checks.row_rule import ColumnRule
-from monitors.checks.target import ROWS, Aggregate, Target
+from monitors.checks.target import Aggregate, Target
 from monitors.config.fields import Text
-from monitors.warehouses.quoting import fragment
 
 LEAST_BASELINE = 5
 
 
 class ZScore(ColumnRule):
-    """The baseline is `baseline_where`; or else the rows outside the check's scope; or else all rows."""
+    """The baseline is `baseline_where`, or else the rows outside the window, outside `where`, or all."""
+
+    # Its predicate is not known until the baseline has been measured.
+    shares_scan: ClassVar[bool] = False
 
     type: Literal["zscore"]
     sigma: Annotated[float, Field(gt=0)] = 3
@@ -24,9 +25,6 @@ class ZScore(ColumnRule):
 
     def fault(self) -> str:
         return f"have a {self.column} more than {self.sigma:g} standard deviations from the baseline's mean"
-
-    def aggregates(self, target: Target) -> Sequence[Aggregate]:
-        return (ROWS,)
 
     def queries(self) -> tuple[int, int]:
         return 3, 0
@@ -50,17 +48,17 @@ class ZScore(ColumnRule):
     def _value(self, target: Target) -> str:
         return target.session.engine.as_float(target.column(self.column))
 
+    def _baseline_rows(self, target: Target) -> str | None:
+        if self.baseline_where or not target.scope:
+            return self.baseline_where
+        *kept, left_out = target.scope
+        return " AND ".join([*kept, f"CASE WHEN {left_out} THEN 0 ELSE 1 END = 1"])
+
     def _baseline(self, target: Target) -> tuple[int, float, float]:
         """In two passes: the one-pass formula loses all precision on large values that differ little."""
         key = Aggregate("baseline", self.column)
         if key not in target.measured:
-            outside = (
-                f"CASE WHEN {' AND '.join(target.scope)} THEN 0 ELSE 1 END = 1" if target.scope else None
-            )
-            rows, value = (
-                target.over(None, fragment(self.baseline_where) if self.baseline_where else outside),
-                self._value(target),
-            )
+            rows, value = target.over(None, self._baseline_rows(target)), self._value(target)
             count, mean = rows.measure(Aggregate("count", value), Aggregate("avg", value))
             off = f"({value} - ({float(mean or 0)!r}))"
             (squares,) = rows.measure(Aggregate("sum", f"{off} * {off}"))

@@ -90,11 +90,11 @@ class _Expander:
         if self.count > MAX_VALUES or len(location) > MAX_DEPTH:
             raise InputError("The config's YAML aliases expand too far. Write the repeated parts out.")
         if isinstance(value, dict):
-            # An empty section, such as a bare `jobs:`, is the same as none.
+            # An empty section, such as a bare `jobs:`, is the same as none. A column needs no type.
             return {
                 str(key): self.expand(each, (*location, key))
                 for key, each in value.items()
-                if each is not None
+                if each is not None or location[-1:] == ("columns",)
             }
         if isinstance(value, list):
             return [self.expand(each, (*location, index)) for index, each in enumerate(value)]

@@ -52,9 +52,12 @@ class Postgres(Engine):
     def fetch(self, connection: Any, sql: str, parameters: Parameters | None = None) -> Rows:
         try:
             # Set per transaction, which also holds behind a pooler such as PgBouncer.
-            connection.execute(f"SET LOCAL statement_timeout = {self._timeout_ms}; SET LOCAL TIME ZONE 'UTC'")
-            # Binary results need the extended protocol, which refuses a second statement.
-            rows: Rows = connection.execute(sql, parameters, binary=True, prepare=False).fetchall()
+            connection.execute(
+                f"SET LOCAL statement_timeout = {self._timeout_ms}; SET LOCAL TIME ZONE 'UTC'; "
+                "SET LOCAL DateStyle = 'ISO'"
+            )
+            # Streaming needs the extended protocol, which refuses a second statement.
+            rows: Rows = list(connection.cursor().stream(sql, parameters))
             return rows
         finally:
             if not connection.closed:

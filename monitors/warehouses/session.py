@@ -4,6 +4,8 @@ import difflib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cache
+from threading import BoundedSemaphore
 from typing import Any
 
 from lineage.text import first_line, redact, shorten, storable
@@ -36,6 +38,12 @@ class Table:
         raise WarehouseError(
             f"{self.name} has no column {wanted}" + (f"; did you mean {close[0]}?" if close else "")
         )
+
+
+@cache
+def _turns(warehouse: str, concurrency: int) -> BoundedSemaphore:
+    """One per warehouse, since checks on other warehouses query it too."""
+    return BoundedSemaphore(concurrency)
 
 
 class Session:
@@ -108,7 +116,8 @@ class Session:
         if self._connection is None:
             self._connection = self._connect()
         try:
-            yield self._connection
+            with _turns(self.name, self._config.concurrency):
+                yield self._connection
         except Exception as error:
             # Drivers share no base error, and some leave the connection unusable after one.
             self.close()

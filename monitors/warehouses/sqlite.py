@@ -100,5 +100,6 @@ def _regexp(pattern: str, value: Any) -> bool | None:
 def _as_stored(value: Any) -> Any:
     """Midnight is written as its date, which as text sorts before every spelling of that day's times."""
     if isinstance(value, datetime):
-        return f"{value:%Y-%m-%d %H:%M:%S}".removesuffix(" 00:00:00")
+        moment = value.astimezone(UTC) if value.tzinfo else value
+        return f"{moment:%Y-%m-%d %H:%M:%S}".removesuffix(" 00:00:00")
     return str(value) if isinstance(value, date) else value

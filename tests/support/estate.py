@@ -14,7 +14,7 @@ from lineage.tracing.trace import trace
 from lineage.view import open_view
 from monitors.config.loading import parse_config
 from monitors.config.wiring import lineage_settings, monitors_of
-from monitors.polling import poll
+from monitors.polling import poll, probe
 from monitors.sweep import sweep
 from sql.schema import outbox
 from tests.support.events import at
@@ -69,6 +69,8 @@ class Estate:
             return deciding.retire(self.store, view, name, deciding.Request("it was removed"))
 
     def poll(self, time):
+        for name in self.config.warehouses.keys() - {each.warehouse for each in monitors_of(self.config)}:
+            probe(self.store, self.config.warehouses, name, lambda: at(time))
         poll(self.store, self.settings, self.config.warehouses, monitors_of(self.config), lambda: at(time))
 
     def sweep(self, time, **options):

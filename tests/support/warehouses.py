@@ -39,6 +39,10 @@ class Warehouse:
         return {"warehouses": {"w": {"url": self.url} | (options or {})}, "datasets": [entry]}
 
     def judge(self, check, time, **dataset):
-        config = parse_config(json.dumps(self.config(check, **dataset)).encode(), "config", {})
-        (judged,) = run_checks(config.warehouses, monitors_of(config), at(time))
-        return judged.verdict
+        return self.judge_all([check], time, **dataset)[0]
+
+    def judge_all(self, checks, time, others=None, **dataset):
+        sections = self.config(*checks, **dataset)
+        sections["warehouses"] |= {name: {"url": each.url} for name, each in (others or {}).items()}
+        config = parse_config(json.dumps(sections).encode(), "config", {})
+        return [each.verdict for each in run_checks(config.warehouses, monitors_of(config), at(time))]
