@@ -7,7 +7,6 @@ import typer
 from collector.cli.options import DEFAULT_DB, AsJson, At, ConfigFile, Db, Exit, Url
 from collector.cli.sources import local, remote
 
-NULL = "NULL"
 STYLES = {"pass": "green", "warn": "yellow", "fail": "bold red", "error": "bold magenta", "learning": "dim"}
 
 
@@ -39,12 +38,8 @@ def check(
             f"  {each.check}  {each.message}",
         )
         for row in each.sample or ():
-            say(
-                (
-                    f"{'':9}{shorten(', '.join(f'{key}={NULL if value is None else value}' for key, value in row.items()), 200)}",
-                    "dim",
-                )
-            )
+            cells = (f"{key}={'NULL' if value is None else value}" for key, value in row.items())
+            say((f"{'':9}{shorten(', '.join(cells), 200)}", "dim"))
     statuses = {each.status.value for each in answer.results}
     raise typer.Exit(
         Exit.FAILING if "fail" in statuses else Exit.CANNOT_TELL if "error" in statuses else Exit.FINE

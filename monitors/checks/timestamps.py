@@ -1,6 +1,5 @@
 """Times that cannot be right: in the future, or read in the wrong epoch unit."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from typing import Literal, Self
@@ -37,18 +36,14 @@ class Timestamps(RowRule):
     def bad_rows(self, target: Target) -> str:
         return " OR ".join(self._kinds(target).values())
 
-    def aggregates(self, target: Target) -> Sequence[Aggregate]:
-        return *super().aggregates(target), *(
-            Aggregate("count", "*", each) for each in self._kinds(target).values()
-        )
-
     def judge(self, target: Target) -> Verdict:
-        kinds = self._kinds(target)
-        counts = target.measure(*self.aggregates(target))[-len(kinds) :]
+        verdict, kinds = super().judge(target), self._kinds(target)
+        if not verdict.failing_rows:
+            return verdict
+        counts = target.measure(*(Aggregate("count", "*", each) for each in kinds.values()))
         found = "".join(
             f" {rows_text(count)}: {kind}." for kind, count in zip(kinds, counts, strict=True) if count
         )
-        verdict = super().judge(target)
         return replace(verdict, message=verdict.message + found)
 
     def _kinds(self, target: Target) -> dict[str, str]:

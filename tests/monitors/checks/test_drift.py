@@ -50,7 +50,7 @@ def test_synonyms_and_letter_case_are_not_drift(warehouse):
         {"id": None},
         {"id": "text"},
         {"id": "int", "gone": None},
-["id", "gone"],
+        ["id", "gone"],
     ]
     found = warehouse.judge_all([{"type": "schema", "columns": each} for each in listed], NOW)
     assert [each.status for each in found] == ["pass", "pass", "fail", "fail", "fail"]
