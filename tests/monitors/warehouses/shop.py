@@ -78,7 +78,7 @@ CASES = [
     case("timestamps", "fail", 6, column="id", epoch="s"),
     case("row_count", "pass", 4, window="yesterday", equals=4),
     case("distinct_count", "pass", 3, column="status", equals=3),
-    case("distinct_count", "pass", 0, "vacant", column="amount", equals=0),
+    case("distinct_count", "warn", 0, "vacant", column="amount", equals=0),
     case("min", "pass", 10, column="amount", min=10),
     case("max", "fail", 500, column="amount", max={"query": "SELECT 499"}),
     case("max", "fail", None, "vacant", column="ts", max=1),
