@@ -15,13 +15,15 @@ from lineage.sql_text import link_parsed_inputs
 from lineage.tracing.answers import MissedJobs, Trace
 from lineage.tracing.trace import trace
 from lineage.view import View, open_view
-from monitors.checks.memory import recall
-from monitors.checks.monitor import monitors_on
+from monitors.checks.memory import Memory, recall
+from monitors.checks.monitor import EVENTS, monitors_on
 from monitors.checks.results import CheckResults, as_answer, save_results
 from monitors.checks.runner import run_checks
 from monitors.config.loading import load_config
 from monitors.config.sections import Config
 from monitors.config.wiring import lineage_settings, monitors_of
+from monitors.volume.backtest import Backtest, backtest_events, backtest_table, volume_monitor
+from monitors.volume.reported import judge_reported
 from sql.store import Store, open_store
 
 DEFAULT_CONFIG = Path("hopwatch.yaml")
@@ -70,7 +72,20 @@ class Installation:
         with self.view(at) as view:
             # The table as it is now, judged as of another time, is no fact about that time.
             memories = recall(view, monitors) if at is None else {}
-        judged = run_checks(self.config.warehouses, monitors, at or clock.now(), memories)
+            reported = [
+                judge_reported(view, each, memories.get(each, Memory()))
+                for each in monitors
+                if each.warehouse == EVENTS
+            ]
+        polled = [each for each in monitors if each.warehouse != EVENTS]
+        judged = run_checks(self.config.warehouses, polled, at or clock.now(), memories) + reported
         if at is None:
             save_results(self.store, judged)
         return as_answer(judged)
+
+    def backtest(self, dataset: str, check: str | None, start: datetime, end: datetime) -> Backtest:
+        monitor = volume_monitor(self.monitors, dataset, check)
+        if monitor.warehouse != EVENTS:
+            return backtest_table(self.config.warehouses, monitor, start, end, clock.now())
+        with self.view() as view:
+            return backtest_events(view, monitor, start, end)

@@ -16,7 +16,8 @@ from collector import clock
 from collector.installation import Installation
 from monitors.alerts.delivery import deliver
 from monitors.alerts.outbox import abandon_unrouted
-from monitors.polling import poll, probe
+from monitors.checks.monitor import EVENTS
+from monitors.polling import poll, poll_events, probe
 from monitors.sweep import sweep
 from sql.errors import StoreUnavailableError
 from sql.leadership import Leadership
@@ -48,6 +49,9 @@ class Scheduler:
             else:
                 work = partial(probe, site.store, config.warehouses, name, clock.now)
                 self._every(config.sweep_every, f"probe of {name}", work)
+        if reported := [each for each in site.monitors if each.warehouse == EVENTS]:
+            work = partial(poll_events, site.store, site.settings, reported, clock.now)
+            self._every(config.sweep_every, "poll of reported row counts", work)
         routes = {route.key: route for route in config.alerts.routes}
         for number, route in enumerate(routes.values(), 1):
             self._every(

@@ -17,6 +17,7 @@ from monitors.checks.monitor import Monitor
 from monitors.checks.periods import DAY, SETTLE
 from monitors.checks.results import latest_result, save_results
 from monitors.checks.runner import by_table, judge_table
+from monitors.volume.reported import judge_reported, located
 from monitors.warehouses.engine import UnreachableError
 from monitors.warehouses.outages import note_reachability, open_outages
 from monitors.warehouses.registry import WarehouseConfig
@@ -73,6 +74,17 @@ def probe(
     with closing(Sessions(warehouses)) as sessions:
         sessions[name].try_to_connect()
         note_reachability(store, sessions[name], clock())
+
+
+def poll_events(
+    store: Store, settings: Settings, monitors: Sequence[Monitor], clock: Callable[[], datetime]
+) -> None:
+    """For the monitors that have no warehouse."""
+    with open_view(store, settings, clock()) as view:
+        due = [monitor for monitor in monitors if _is_due(view, located(view, monitor), ())]
+        judged = [judge_reported(view, monitor, memory) for monitor, memory in recall(view, due).items()]
+    if judged:
+        save_results(store, judged)
 
 
 def slot_of(monitor: Monitor, instant: datetime) -> int:

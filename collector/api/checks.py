@@ -9,6 +9,8 @@ from collector.api.replies import PROBLEMS, read_instant, reply
 from collector.api.state import Site
 from monitors.checks.history import ResultFilter, ResultPage, stored_results
 from monitors.checks.results import CheckResults
+from monitors.volume.backtest import Backtest
+from sql.errors import InputError
 
 router = APIRouter(prefix="/api/v1", tags=["checks"], responses=PROBLEMS)
 
@@ -24,6 +26,24 @@ class CheckRequest(BaseModel):
 def post_check(site: Site, body: CheckRequest) -> Response:
     """Runs the config's checks now, on one dataset or on all."""
     return reply(site.check(body.dataset, read_instant(body.at)))
+
+
+@router.get("/backtest", response_model=Backtest)
+def get_backtest(
+    site: Site,
+    dataset: str,
+    start: Annotated[str, Query(alias="from", description="ISO 8601.")],
+    end: Annotated[str, Query(alias="to", description="ISO 8601, not included.")],
+    check: str | None = None,
+) -> Response:
+    """What a volume check would have said of each bucket, judged on earlier ones only."""
+    try:
+        since, until = read_instant(start), read_instant(end)
+    except InputError:
+        since = until = None
+    if since is None or until is None:
+        raise InputError("from and to must be ISO 8601 times such as 2026-10-01T06:00:00Z")
+    return reply(site.backtest(dataset, check, since, until))
 
 
 @router.get("/check-results", response_model=ResultPage)

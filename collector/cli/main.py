@@ -8,13 +8,13 @@ from typing import Annotated
 
 import typer
 
-from collector.cli import checking, deciding, events, graph, serving, verdicts
+from collector.cli import backtesting, checking, deciding, events, graph, serving, verdicts
 from collector.cli.options import Exit
 from sql.errors import InputError, StoreUnavailableError
 
 COMMANDS: dict[str, tuple[Callable[..., None], ...]] = {
     "Run": (serving.serve, serving.demo, serving.validate, graph.doctor),
-    "Ask": (verdicts.trace, verdicts.missed, verdicts.incidents, checking.check),
+    "Ask": (verdicts.trace, verdicts.missed, verdicts.incidents, checking.check, backtesting.backtest),
     "Explore": (graph.impact, graph.graph, graph.columns, graph.datasets, graph.jobs, graph.runs),
     "Decide": (deciding.accept, deciding.retire),
     "Events": (events.ingest, events.export, events.rebuild),

@@ -55,6 +55,11 @@ class Check(Section):
         return self.needs_time_column
 
     @property
+    def can_use_events(self) -> bool:
+        """True if it can run on a dataset that has no warehouse."""
+        return False
+
+    @property
     def other_warehouse(self) -> str | None:
         """A second warehouse that the check queries."""
         return None

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from math import lcm
 
-from monitors.checks.monitor import Monitor
+from monitors.checks.monitor import EVENTS, Monitor
 
 
 @dataclass
@@ -18,7 +18,7 @@ class Cost:
 def queries_per_day(monitors: Sequence[Monitor]) -> dict[str, Cost]:
     costs: dict[str, Cost] = defaultdict(Cost)
     scans: dict[tuple[str, str, bool], set[timedelta]] = defaultdict(set)
-    for monitor in monitors:
+    for monitor in (each for each in monitors if each.warehouse != EVENTS):
         check, (own, other) = monitor.check, monitor.check.queries()
         if check.shares_scan:
             scans[monitor.warehouse, monitor.table, check.after_write].add(monitor.every)

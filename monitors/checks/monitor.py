@@ -8,6 +8,9 @@ from lineage.names import Name, key_of
 from monitors.checks.base import Check
 from sql.errors import InputError, NotFoundError
 
+# In place of a warehouse's name, for a monitor that reads what events report.
+EVENTS = ""
+
 
 @dataclass(frozen=True, eq=False)
 class Monitor:

@@ -98,9 +98,12 @@ def target_of(sessions: Sessions, monitor: Monitor, at: datetime, memory: Memory
 
 def _judge(monitor: Monitor, target: Target) -> Verdict:
     try:
-        verdict = monitor.check.judge(target)
+        return within_severity(monitor, monitor.check.judge(target))
     except Exception as error:
         return _error(error)
+
+
+def within_severity(monitor: Monitor, verdict: Verdict) -> Verdict:
     is_lowered = verdict.status is CheckStatus.FAIL and monitor.check.severity == "warn"
     value = None if verdict.value is None or not isfinite(verdict.value) else float(verdict.value)
     return replace(verdict, status=CheckStatus.WARN if is_lowered else verdict.status, value=value)

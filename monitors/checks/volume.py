@@ -1,17 +1,31 @@
 """Whether the last closed hour or day holds about as much as usual."""
 
-from collections.abc import Sequence
-from datetime import timedelta
-from typing import ClassVar, Literal
+from dataclasses import replace
+from datetime import datetime, timedelta
+from typing import Annotated, Any, ClassVar, Literal
+from zoneinfo import ZoneInfo
 
-from monitors.baseline import WEEKS_NEEDED, WEEKS_USED, Band, expected_band
-from monitors.checks.base import Check, CheckStatus, Verdict
-from monitors.checks.buckets import STEPS, Bucket, bucket_start, read_buckets
+from pydantic import AfterValidator, Field
+
+from monitors.baseline.model import DAYS_TO_LEARN
+from monitors.checks.base import Check, Verdict
+from monitors.checks.buckets import Grid, remembering, table_reader
+from monitors.checks.periods import DAY, SETTLE, Period, period_at
 from monitors.checks.target import Target
-from monitors.config.fields import Text
-from monitors.warehouses.engine import Unit
+from monitors.config.fields import Duration, Text
+from monitors.volume.exclusions import Exclusions
+from monitors.volume.judging import Rules, Sources, judge_buckets
+from monitors.volume.wording import ROWS
+from monitors.warehouses.engine import TimeKind
 
-SETTLE = {"hour": timedelta(minutes=15), "day": timedelta(hours=6)}
+# Enough days to see a yearly date again, and enough hours for two month ends.
+HISTORY = {"1d": timedelta(days=400), "1h": timedelta(days=70)}
+
+
+def _long_enough(history: timedelta) -> timedelta:
+    if history < DAYS_TO_LEARN * DAY:
+        raise ValueError(f"must be at least {DAYS_TO_LEARN}d, which it takes to learn the weekdays")
+    return history
 
 
 class Volume(Check):
@@ -20,34 +34,62 @@ class Volume(Check):
 
     type: Literal["volume"]
     bucket: Literal["1h", "1d"] = "1d"
-    measure: Text = "count(*)"
+    measure: Text = ROWS
+    history: Annotated[Duration, AfterValidator(_long_enough)] | None = None
+    exclude: Exclusions = ()
+    missing_hours: bool = True
+    by: Text | None = None
+    min_segment_size: float = Field(30, ge=0)
+    min_segment_drop: float = Field(0.4, gt=0, le=1)
 
     @property
-    def unit(self) -> Unit:
-        return "hour" if self.bucket == "1h" else "day"
+    def can_use_events(self) -> bool:
+        return self.measure == ROWS and not (self.by or self.where)
+
+    @property
+    def reads_hours(self) -> bool:
+        return self.missing_hours and self.bucket == "1d"
+
+    def queries(self) -> tuple[int, int]:
+        return 1 + self.reads_hours + bool(self.by), 0
+
+    def period(self, at: datetime, zone: ZoneInfo) -> Period | None:
+        return period_at("last_hour" if self.bucket == "1h" else "yesterday", at, zone, self.settle)
+
+    def rules(self, zone: ZoneInfo) -> Rules:
+        grid = Grid("hour" if self.bucket == "1h" else "day", zone)
+        return Rules(
+            grid=grid,
+            measure=self.measure,
+            history=(self.history or HISTORY[self.bucket]) // grid.step * grid.step,
+            settle=SETTLE[grid.step] if self.settle is None else self.settle,
+            exclude=self.exclude,
+            by=self.by,
+            min_segment_size=self.min_segment_size,
+            min_segment_drop=self.min_segment_drop,
+        )
+
+    def sources(self, target: Target) -> Sources:
+        # The history lies outside the period that is judged.
+        target, grid = target.over(None, target.where), self.rules(target.zone).grid
+        has_hours = self.reads_hours and target.time.kind is not TimeKind.DATE
+        return Sources(
+            total=table_reader(target, self.measure, grid),
+            hours=table_reader(target, self.measure, replace(grid, unit="hour")) if has_hours else None,
+            segments=table_reader(target, self.measure, grid, self.by) if self.by else None,
+        )
 
     def judge(self, target: Target) -> Verdict:
-        settle = SETTLE[self.unit] if self.settle is None else self.settle
-        end = bucket_start(target.at - settle, self.unit, target.zone)
-        buckets = read_buckets(
-            target, self.measure, self.unit, end - timedelta(weeks=WEEKS_USED, days=2), end
+        return self.judge_latest(self.sources(target), target.at, target.zone, target.memory)
+
+    def judge_latest(self, sources: Sources, at: datetime, zone: ZoneInfo, memory: dict[str, Any]) -> Verdict:
+        rules = self.rules(zone)
+        end = rules.settled_until(at)
+        *_, last = rules.grid.walls(end - 3 * rules.grid.step, end)
+        remembered = Sources(
+            remembering(sources.total, memory, "total"),
+            sources.hours and remembering(sources.hours, memory, "hours"),
+            sources.segments and remembering(sources.segments, memory, "segments", self.min_segment_size),
         )
-        band = expected_band(buckets[:-1], buckets[-1]) if buckets else None
-        if band is None:
-            needed = timedelta(weeks=WEEKS_NEEDED) // STEPS[self.unit] + 1
-            message = f"Learning: {len(buckets)} of the {needed} {self.unit}s of history that it needs."
-            return Verdict(CheckStatus.LEARNING, buckets[-1].value if buckets else None, message)
-        last = buckets[-1]
-        when = f"{last.wall:%a %Y-%m-%d}" + (f" {last.wall:%H:%M}" if self.unit == "hour" else "")
-        message = f"{when} has {last.value:,.0f}; {max(band.low, 0):,.0f} to {band.high:,.0f} is usual."
-        return Verdict(_status(buckets, band), last.value, message)
-
-
-def _status(buckets: Sequence[Bucket], band: Band) -> CheckStatus:
-    value = buckets[-1].value
-    if band.low <= value <= band.high:
-        return CheckStatus.PASS
-    before = expected_band(buckets[:-2], buckets[-2])
-    twice = before is not None and not before.low <= buckets[-2].value <= before.high
-    extreme = not 0.55 * band.expected < value < 1.9 * band.expected
-    return CheckStatus.FAIL if extreme or twice else CheckStatus.WARN
+        (bucket,) = judge_buckets(rules, remembered, last, end)
+        return Verdict(bucket.status, bucket.value, bucket.message)

@@ -71,10 +71,13 @@ class DatasetConfig(Section):
 
     @model_validator(mode="after")
     def _checks_can_run(self) -> Self:
-        if self.checks and not self.warehouse:
-            raise ValueError("a dataset with checks needs a warehouse; name one from the warehouses section")
+        if not self.warehouse and not all(check.can_use_events for check in self.checks):
+            raise ValueError(
+                "a dataset with checks needs a warehouse; name one from the warehouses section "
+                "(only a volume check without measure, where or by can do without)"
+            )
         for check in self.checks:
-            if check.needs_time and not (check.time_column or self.time_column):
+            if self.warehouse and check.needs_time and not (check.time_column or self.time_column):
                 raise ValueError(f"a {check.type} check needs the dataset's time_column; add one")
         return self
 

@@ -6,7 +6,7 @@ from lineage.environments import Environments
 from lineage.names import Name
 from lineage.settings import DeclaredDataset, DeclaredJob, Promise, Settings
 from monitors.alerts.routes import Route
-from monitors.checks.monitor import Monitor
+from monitors.checks.monitor import EVENTS, Monitor
 from monitors.checks.results import StoredCheck
 from monitors.config.sections import Config, DatasetConfig
 from sql.errors import InputError
@@ -49,12 +49,10 @@ def _full_name(config: Config, dataset: DatasetConfig) -> Name | None:
 
 
 def _monitors(config: Config, dataset: DatasetConfig) -> list[Monitor]:
-    full_name = _full_name(config, dataset)
-    if full_name is None or dataset.warehouse is None:
-        return []
+    full_name = _full_name(config, dataset) or Name("", dataset.table)
     return [
         Monitor(
-            warehouse=dataset.warehouse,
+            warehouse=dataset.warehouse or EVENTS,
             table=dataset.table,
             dataset=full_name,
             name=name,

@@ -14,7 +14,7 @@ from lineage.tracing.trace import trace
 from lineage.view import open_view
 from monitors.config.loading import parse_config
 from monitors.config.wiring import lineage_settings, monitors_of
-from monitors.polling import poll, probe
+from monitors.polling import poll, poll_events, probe
 from monitors.sweep import sweep
 from sql.schema import outbox
 from tests.support.events import at
@@ -72,6 +72,9 @@ class Estate:
         for name in self.config.warehouses.keys() - {each.warehouse for each in monitors_of(self.config)}:
             probe(self.store, self.config.warehouses, name, lambda: at(time))
         poll(self.store, self.settings, self.config.warehouses, monitors_of(self.config), lambda: at(time))
+
+    def poll_events(self, time):
+        poll_events(self.store, self.settings, monitors_of(self.config), lambda: at(time))
 
     def sweep(self, time, **options):
         """Returns the messages that this sweep queued."""

@@ -1,6 +1,9 @@
-from datetime import date, timedelta
+from datetime import UTC, date, datetime, timedelta
 
 import pytest
+
+from monitors.warehouses.session import Session
+from sql.errors import InputError
 
 VOLUME = {"type": "volume", "measure": "sum(n)"}
 THURSDAY = date(2026, 10, 1)
@@ -43,4 +46,83 @@ def test_a_short_history_says_what_it_still_needs(warehouse):
     warehouse.table("ts TIMESTAMP, n INTEGER", history(3, 1000))
     verdict = warehouse.judge(VOLUME, "2026-10-02T12:00:00Z")
     assert verdict.status == "learning"
-    assert "3 of the" in verdict.message
+    assert "2 of the 14 days" in verdict.message
+
+
+@pytest.mark.parametrize(
+    ("last", "words"),
+    [
+        (0, "Missing date partition: Thu 2026-10-01"),
+        (100, "sum(n) = 100, a tenth of the median of 1,000 for a Thursday"),
+        (2000, "Doubled load"),
+    ],
+)
+def test_the_fault_is_named(warehouse, last, words):
+    warehouse.table("ts TIMESTAMP, n INTEGER", history(40, last))
+    assert words in warehouse.judge(VOLUME, "2026-10-02T12:00:00Z").message
+
+
+def hours_until(end, days=35):
+    return [datetime.fromisoformat(end) - timedelta(hours=back) for back in range(1, days * 24 + 1)]
+
+
+def test_a_missing_hour_is_named_though_the_day_looks_normal(warehouse):
+    rows = [(str(each), 50) for each in hours_until("2026-10-02") if str(each) != "2026-10-01 14:00:00"]
+    warehouse.table("ts TIMESTAMP, n INTEGER", rows)
+    verdict = warehouse.judge(VOLUME, "2026-10-02T12:00:00Z")
+    assert verdict.status == "warn"
+    assert "Missing hour: Thu 2026-10-01 has nothing from 14:00 to 15:00" in verdict.message
+
+
+def test_a_busy_hour_at_the_nights_level_fails(warehouse):
+    hours = hours_until("2026-10-01 20:00")
+    rows = [(str(each), 900 if each.hour > 8 and each != hours[0] else 40) for each in hours]
+    warehouse.table("ts TIMESTAMP, n INTEGER", rows)
+    assert warehouse.judge(VOLUME | {"bucket": "1h"}, "2026-10-01T20:20:00Z").status == "fail"
+
+
+@pytest.mark.parametrize("day", ["2026-03-29", "2026-10-25"])
+def test_clock_changes_are_no_fault(warehouse, day):
+    end = datetime.fromisoformat(day).replace(tzinfo=UTC) + timedelta(days=2)
+    warehouse.table("ts TIMESTAMPTZ, n INTEGER", [(each.isoformat(), 100) for each in hours_until(str(end))])
+    asked = [("1h", hours) for hours in (47.5, 46.5, 45.5, 44.5)] + [("1d", 12)]
+    for bucket, hours in asked:
+        time = end - timedelta(hours=hours)
+        assert warehouse.judge(VOLUME | {"bucket": bucket}, time, timezone="Europe/Berlin").status == "pass"
+
+
+@pytest.mark.parametrize("known", ["2026-10-01", "10-01", "2026-09-29 to 2026-10-01", "2026-10-01 14:00"])
+def test_a_known_event_is_not_judged(warehouse, known):
+    warehouse.table("ts TIMESTAMP, n INTEGER", history(40, 0))
+    assert warehouse.judge(VOLUME | {"exclude": [known]}, "2026-10-02T12:00:00Z").status == "pass"
+
+
+@pytest.mark.parametrize("option", [{"exclude": "soon"}, {"exclude": "13-45"}, {"history": "3d"}])
+def test_unusable_options_are_refused(warehouse, option):
+    with pytest.raises(InputError, match="must be"):
+        warehouse.judge(VOLUME | option, 0)
+
+
+def test_a_segment_that_drops_is_named_unless_it_is_tiny(warehouse):
+    sizes = {"big": 5000, "acme": 200, "tiny": 4}
+    rows = [(ts, name, n) for ts, _ in history(40, 0) for name, n in sizes.items()]
+    warehouse.table("ts TIMESTAMP, tenant TEXT, n INTEGER", [*rows, (f"{THURSDAY} 10:00:00", "big", 5100)])
+    verdict = warehouse.judge(VOLUME | {"by": "tenant"}, "2026-10-02T12:00:00Z")
+    assert verdict.status == "fail"
+    assert "tenant = acme has sum(n) = 0, 100% below its usual 200" in verdict.message
+    assert "tiny" not in verdict.message
+
+
+def test_polls_keep_within_the_history_and_then_read_only_recent_days(warehouse, estate, monkeypatch):
+    warehouse.table("ts TIMESTAMP, n INTEGER", history(90, 0))
+    estate.configure(**warehouse.config(VOLUME | {"history": "28d"}))
+    asked, rows = [], Session.rows
+    monkeypatch.setattr(Session, "rows", lambda self, sql: asked.append(sql) or rows(self, sql))
+    estate.poll("2026-10-02T12:00:00Z")
+    assert estate.verdict("t", "2026-10-02T12:00:00Z") == ("broken", "check_failed volume")
+    warehouse.insert([(f"{THURSDAY} 10:00:00", 1000)])
+    estate.poll("2026-10-02T13:00:00Z")
+    assert estate.verdict("t", "2026-10-02T13:00:00Z") == ("healthy",)
+    assert [sql.partition(">=")[2].split("'")[1][:10] for sql in asked] == 2 * ["2026-09-03"] + 2 * [
+        "2026-09-29"
+    ]

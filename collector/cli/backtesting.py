@@ -1,0 +1,63 @@
+"""The command that replays a volume check over the past."""
+
+from collections import Counter
+from datetime import datetime
+from itertools import groupby
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from collector.cli.checking import STYLES
+from collector.cli.options import DEFAULT_DB, AsJson, ConfigFile, DatasetName, Db, Exit, Url, instant
+from collector.cli.sources import local, remote
+
+if TYPE_CHECKING:
+    from monitors.volume.backtest import Backtest
+
+
+def backtest(
+    dataset: DatasetName,
+    start: Annotated[datetime, typer.Option("--from", parser=instant, metavar="TIME", help="ISO 8601.")],
+    end: Annotated[datetime, typer.Option("--to", parser=instant, metavar="TIME", help="Not included.")],
+    check: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Default: the table's first volume check.")
+    ] = None,
+    every_bucket: Annotated[bool, typer.Option("--all", help="Give quiet buckets a line each too.")] = False,
+    as_json: AsJson = False,
+    url: Url = None,
+    db: Db = DEFAULT_DB,
+    config: ConfigFile = None,
+) -> None:
+    """Show what a volume check would have said of each past hour or day. Nothing is stored or sent."""
+    from collector.cli.output import print_json
+    from monitors.volume.backtest import Backtest
+
+    if url:
+        span = {"from": start, "to": end}
+        answer = remote(url).get("backtest", Backtest, dataset=dataset, check=check, **span)
+    else:
+        answer = local(db, config).backtest(dataset, check, start, end)
+    print_json(answer) if as_json else _print(answer, every_bucket=every_bucket)
+    # A fault in the past is the answer that was asked for, and no failure of the present.
+    raise typer.Exit(Exit.FINE)
+
+
+def _print(answer: "Backtest", *, every_bucket: bool) -> None:
+    from zoneinfo import ZoneInfo
+
+    from collector.cli.output import counted, say
+
+    is_hourly, zone = answer.bucket == "1h", ZoneInfo(answer.timezone)
+    unit, layout = ("hour", "%a %Y-%m-%d %H:%M") if is_hourly else ("day", "%a %Y-%m-%d")
+    say((answer.dataset, "bold"), f"  {answer.check}, by the {unit} in {answer.timezone}")
+    for status, group in groupby(answer.buckets, key=lambda each: each.status):
+        label, buckets = (f"{status.upper():<9}", STYLES[status]), list(group)
+        if every_bucket or status in ("warn", "fail") or len(buckets) == 1:
+            for each in buckets:
+                say(label, each.message)
+        else:
+            first, last = (f"{each.start.astimezone(zone):{layout}}" for each in (buckets[0], buckets[-1]))
+            say(label, (f"{first} to {last}, {counted(len(buckets), unit)}", "dim"))
+    tally = Counter(each.status.value for each in answer.buckets)
+    shares = ", ".join(f"{tally[status]:,} {status}" for status in STYLES if tally[status])
+    say(f"{counted(len(answer.buckets), unit)}: {shares}.")

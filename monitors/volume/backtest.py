@@ -1,0 +1,85 @@
+"""What a volume check would have said of each past bucket."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+from lineage.instants import TICK
+from lineage.view import View
+from monitors.checks.base import CheckStatus
+from monitors.checks.memory import Memory
+from monitors.checks.monitor import Monitor, monitors_on
+from monitors.checks.runner import target_of
+from monitors.checks.volume import Volume
+from monitors.volume.judging import JudgedBucket, Sources, judge_buckets
+from monitors.volume.reported import reported_sources
+from monitors.volume.wording import when
+from monitors.warehouses.engine import WarehouseError
+from monitors.warehouses.registry import WarehouseConfig
+from monitors.warehouses.session import Sessions
+from sql.errors import InputError, StoreUnavailableError
+
+MOST_BUCKETS = 50_000
+
+
+@dataclass(frozen=True)
+class Backtest:
+    dataset: str
+    check: str
+    bucket: str
+    timezone: str
+    buckets: list[JudgedBucket]
+
+
+def volume_monitor(monitors: Sequence[Monitor], dataset: str, name: str | None) -> Monitor:
+    """The table's volume check of this name, or its first."""
+    on_table = monitors_on(monitors, dataset)
+    volumes = [each for each in on_table if isinstance(each.check, Volume)]
+    if not volumes:
+        raise InputError(f"{on_table[0].table} has no volume check. Add `{{type: volume}}` to its checks.")
+    if found := next((each for each in volumes if name in (None, each.name)), None):
+        return found
+    raise InputError(f"No volume check is named {name!r}. Choose from: {', '.join(m.name for m in volumes)}")
+
+
+def backtest_table(
+    warehouses: Mapping[str, WarehouseConfig], monitor: Monitor, start: datetime, end: datetime, now: datetime
+) -> Backtest:
+    with closing(Sessions(warehouses)) as sessions:
+        try:
+            sources = _check(monitor).sources(target_of(sessions, monitor, now, Memory()))
+            return _backtest(monitor, sources, start, end, now)
+        except (WarehouseError, ValueError, TypeError, ArithmeticError) as error:
+            raise StoreUnavailableError(f"Cannot measure {monitor.table}: {error}") from None
+
+
+def backtest_events(view: View, monitor: Monitor, start: datetime, end: datetime) -> Backtest:
+    grid = _check(monitor).rules(ZoneInfo(monitor.timezone)).grid
+    return _backtest(monitor, reported_sources(view, monitor.table, grid), start, end, view.now)
+
+
+def _check(monitor: Monitor) -> Volume:
+    assert isinstance(monitor.check, Volume)
+    return monitor.check
+
+
+def _backtest(monitor: Monitor, sources: Sources, start: datetime, end: datetime, now: datetime) -> Backtest:
+    check = _check(monitor)
+    rules = check.rules(ZoneInfo(monitor.timezone))
+    grid = rules.grid
+    if end <= start:
+        raise InputError("The end must come after the start. Check --from and --to.")
+    if (end - start) / grid.step > MOST_BUCKETS:
+        raise InputError(f"That is more than {MOST_BUCKETS:,} {grid.unit}s. Bring --from and --to closer.")
+    first, last = grid.wall(start), grid.wall(end - TICK) + grid.step
+    settled = max(first, min(last, rules.settled_until(now)))
+    buckets = list(judge_buckets(rules, sources, first, settled)) if first < settled else []
+    buckets += [
+        JudgedBucket(
+            grid.instant(wall), None, CheckStatus.LEARNING, f"{when(wall, grid)} has not settled yet."
+        )
+        for wall in grid.walls(settled, last)
+    ]
+    return Backtest(monitor.table, monitor.name, check.bucket, monitor.timezone, buckets)
