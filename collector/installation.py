@@ -16,7 +16,7 @@ from lineage.tracing.answers import MissedJobs, Trace
 from lineage.tracing.trace import trace
 from lineage.view import View, open_view
 from monitors.checks.memory import Memory, recall
-from monitors.checks.monitor import EVENTS, monitors_on
+from monitors.checks.monitor import EVENTS
 from monitors.checks.results import CheckResults, as_answer, save_results
 from monitors.checks.runner import run_checks
 from monitors.config.loading import load_config
@@ -24,6 +24,7 @@ from monitors.config.sections import Config
 from monitors.config.wiring import lineage_settings, monitors_of
 from monitors.volume.backtest import Backtest, backtest_events, backtest_table, volume_monitor
 from monitors.volume.reported import judge_reported
+from monitors.watching.on_demand import check_watched
 from sql.store import Store, open_store
 
 DEFAULT_CONFIG = Path("hopwatch.yaml")
@@ -68,7 +69,9 @@ class Installation:
             return missed_jobs(view)
 
     def check(self, dataset: str | None, at: datetime | None) -> CheckResults:
-        monitors = monitors_on(self.monitors, dataset)
+        monitors, automatic = check_watched(
+            self.store, self.settings, self.config, self.monitors, dataset, at, clock.now
+        )
         with self.view(at) as view:
             # The table as it is now, judged as of another time, is no fact about that time.
             memories = recall(view, monitors) if at is None else {}
@@ -81,7 +84,7 @@ class Installation:
         judged = run_checks(self.config.warehouses, polled, at or clock.now(), memories) + reported
         if at is None:
             save_results(self.store, judged)
-        return as_answer(judged)
+        return CheckResults(as_answer(judged).results + automatic)
 
     def backtest(self, dataset: str, check: str | None, start: datetime, end: datetime) -> Backtest:
         monitor = volume_monitor(self.monitors, dataset, check)

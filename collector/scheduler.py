@@ -19,6 +19,8 @@ from monitors.alerts.outbox import abandon_unrouted
 from monitors.checks.monitor import EVENTS
 from monitors.polling import poll, poll_events, probe
 from monitors.sweep import sweep
+from monitors.watching.scope import scopes_of
+from monitors.watching.survey import survey_if_due
 from sql.errors import StoreUnavailableError
 from sql.leadership import Leadership
 
@@ -52,6 +54,9 @@ class Scheduler:
         if reported := [each for each in site.monitors if each.warehouse == EVENTS]:
             work = partial(poll_events, site.store, site.settings, reported, clock.now)
             self._every(config.sweep_every, "poll of reported row counts", work)
+        for name, scope in scopes_of(config).items():
+            work = partial(survey_if_due, site.store, site.settings, scope, clock.now)
+            self._every(min(config.sweep_every, scope.warehouse.watch.every), f"watch of {name}", work)
         routes = {route.key: route for route in config.alerts.routes}
         for number, route in enumerate(routes.values(), 1):
             self._every(

@@ -68,19 +68,22 @@ def datasets_declared_by(view: View, declared: DeclaredDataset) -> set[Name]:
 
 
 @per_view
+def declared_by_leaf(view: View, leaf: int) -> list[DeclaredDataset]:
+    """The config's entries, then the tables that it watches without naming them."""
+    watched = view.settings.watched(view.connection, leaf) if view.settings.watched else ()
+    return [*view.settings.datasets_by_leaf.get(leaf, ()), *watched]
+
+
+@per_view
 def declarations_for(view: View, dataset: Name) -> list[DeclaredDataset]:
-    if not view.settings.datasets:
+    if not (view.settings.datasets or view.settings.watched):
         return []
     leaves = {leaf_key(each.name) for each in (*same_datasets(view, dataset), *spellings(view, dataset))}
-    candidates = (each for leaf in sorted(leaves) for each in view.settings.datasets_by_leaf.get(leaf, ()))
+    candidates = (each for leaf in sorted(leaves) for each in declared_by_leaf(view, leaf))
     return [each for each in candidates if dataset in datasets_declared_by(view, each)]
 
 
 def declared_dataset(view: View, full_name: Name) -> Name:
     """The dataset that the config's entry with this full name refers to."""
-    entries = (
-        each
-        for each in view.settings.datasets_by_leaf.get(leaf_key(full_name.name), ())
-        if each.name == full_name
-    )
+    entries = (each for each in declared_by_leaf(view, leaf_key(full_name.name)) if each.name == full_name)
     return next((min(datasets_declared_by(view, each)) for each in entries), canonical(view, full_name))

@@ -11,6 +11,7 @@ from lineage.identity import (
     canonical,
     datasets_declared_by,
     declarations_for,
+    declared_by_leaf,
     ending_with,
     environment_of,
     shown,
@@ -102,7 +103,7 @@ def _declared_ending_with(view: View, suffix: str) -> set[Name]:
     parts = name_parts(suffix)
     return {
         dataset
-        for declared in view.settings.datasets_by_leaf.get(leaf_key(suffix), ())
+        for declared in declared_by_leaf(view, leaf_key(suffix))
         if declared.name and name_parts(declared.name.name)[-len(parts) :] == parts
         for dataset in datasets_declared_by(view, declared)
     }

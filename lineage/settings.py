@@ -1,6 +1,6 @@
 """What the config tells this layer."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import cached_property
@@ -42,6 +42,10 @@ class CheckHistory(Protocol):
     def judges_content(self) -> bool:
         """False for a check that fails because data is late or missing, which a failed load explains."""
 
+    @property
+    def is_guess(self) -> bool:
+        """True for a monitor that nobody declared, which puts a dataset at risk and never breaks it."""
+
     def verdict(self, connection: Connection, at: datetime) -> Reading | None: ...
 
     def blind_spot(self, connection: Connection, at: datetime) -> str | None:
@@ -79,6 +83,8 @@ class Settings:
     namespace_aliases: Mapping[str, str] = field(default_factory=dict)
     environments: Environments = field(default_factory=Environments)
     edges_expire_after: timedelta = timedelta(days=100)
+    # The tables with this leaf key that have automatic monitors.
+    watched: Callable[[Connection, int], Sequence[DeclaredDataset]] | None = None
 
     @cached_property
     def datasets_by_leaf(self) -> dict[int, list[DeclaredDataset]]:

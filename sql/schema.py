@@ -281,6 +281,28 @@ check_memories = Table(
     Column("body", Text, nullable=False),
 )
 
+# What the automatic monitors have learned of each table, and when its catalog was last read.
+watched_tables = Table(
+    "watched_tables",
+    metadata,
+    _hash("table_key", primary_key=True),
+    _hash("leaf_key"),
+    Column("warehouse", Text, nullable=False),
+    Column("parts", Text, nullable=False),
+    Column("body", Text, nullable=False),
+    Index("watched_tables_by_leaf", "leaf_key"),
+)
+
+catalog_polls = Table(
+    "catalog_polls",
+    metadata,
+    Column("warehouse", Text, primary_key=True),
+    Column("polls", BigInteger, nullable=False),
+    Column("tried_at", Instant, nullable=False),
+    Column("read_at", Instant),
+    Column("error", Text),
+)
+
 outages = Table(
     "outages",
     metadata,

@@ -8,12 +8,12 @@ from typing import Annotated
 
 import typer
 
-from collector.cli import backtesting, checking, deciding, events, graph, serving, verdicts
+from collector.cli import backtesting, checking, deciding, events, graph, serving, starting, verdicts
 from collector.cli.options import Exit
 from sql.errors import InputError, StoreUnavailableError
 
 COMMANDS: dict[str, tuple[Callable[..., None], ...]] = {
-    "Run": (serving.serve, serving.demo, serving.validate, graph.doctor),
+    "Run": (starting.init, serving.serve, serving.demo, serving.validate, graph.doctor),
     "Ask": (verdicts.trace, verdicts.missed, verdicts.incidents, checking.check, backtesting.backtest),
     "Explore": (graph.impact, graph.graph, graph.columns, graph.datasets, graph.jobs, graph.runs),
     "Decide": (deciding.accept, deciding.retire),

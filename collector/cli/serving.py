@@ -94,3 +94,7 @@ def validate(db: Db = DEFAULT_DB, config: ConfigFile = None) -> None:
     for name, count in queries_per_day(monitors_of(loaded)).items():
         after_writes = f", and {count.per_write:,} per round of writes" if count.per_write else ""
         say(f"{name}: about {count.daily:,.0f} queries a day{after_writes}.")
+    for name, warehouse in loaded.warehouses.items():
+        if (watch := warehouse.watch).is_on:
+            when = "however many there are" if watch.tables else "once lineage names any"
+            say(f"{name}: {watch.reads_per_day:,.0f} catalog reads a day for watched tables, {when}.")

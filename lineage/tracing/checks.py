@@ -62,7 +62,8 @@ def _finding(check: CheckHistory, dataset: Name, reading: Reading, *, proven: bo
         latest_at=reading.evaluated_at,
         message=reading.message if proven else f"{reading.message}\n{AWAITING}",
         check=check.name,
-        breaks=proven,
+        breaks=proven and not check.is_guess,
+        guessed=check.is_guess,
         quiet=not proven,
         bad_content=check.judges_content,
     )

@@ -37,7 +37,7 @@ def diagnose(view: View, dataset: Name) -> Diagnosis:
     sightings = [
         each
         for each in walk.sightings
-        if each.carried or each.finding.breaks or each.finding.scheduled_job_id
+        if each.carried or each.finding.breaks or each.finding.scheduled_job_id or each.finding.guessed
     ]
     symptoms: dict[Finding, str] = {}
     proven: set[str] = set()
@@ -108,7 +108,9 @@ def _explanations(walk: Walk, sighting: Sighting, sightings: list[Sighting]) -> 
     above: set[Stop] = nx.descendants(walk.graph, sighting.stop)
 
     def explains(other: Sighting) -> bool:
-        if not other.finding.breaks:
+        # One guess of ours may explain another, but never a declared check.
+        is_a_guess = other.finding.guessed or other.finding.scheduled_job_id
+        if not (other.finding.breaks or (symptom.guessed and is_a_guess)):
             return False
         if other.finding.check is None:
             return other.stop == sighting.stop or other.stop in above

@@ -48,6 +48,8 @@ class Finding:
     check: str | None = None
     # False where the dataset is only at risk.
     breaks: bool = True
+    # From an automatic monitor.
+    guessed: bool = False
     # True where the rows are wrong, not merely late.
     bad_content: bool = False
     # The job at fault has since succeeded, though what it held up has not run.

@@ -32,7 +32,7 @@ def monitors_on(monitors: Sequence[Monitor], dataset: str | None) -> list[Monito
     """The monitors of the one table with this name or suffix, or all of them."""
     if not monitors:
         raise InputError(
-            "The config has no checks. Add `checks` to an entry under `datasets`, or check --config."
+            "The config has no checks. Add `checks` to a dataset, `watch` to a warehouse, or check --config."
         )
     if dataset is None:
         return list(monitors)

@@ -111,6 +111,8 @@ def latest_result(connection: Connection, monitor: Monitor, at: datetime) -> Any
 class StoredCheck:
     """A monitor's results, as `lineage.settings.CheckHistory`."""
 
+    is_guess = False
+
     def __init__(self, monitor: Monitor) -> None:
         self.monitor = monitor
         self.key = monitor.key

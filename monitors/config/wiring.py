@@ -1,5 +1,7 @@
 """Derives from the config what the tracer and the poller need."""
 
+from functools import partial
+
 from pydantic import SecretStr, ValidationError
 
 from lineage.environments import Environments
@@ -9,6 +11,8 @@ from monitors.alerts.routes import Route
 from monitors.checks.monitor import EVENTS, Monitor
 from monitors.checks.results import StoredCheck
 from monitors.config.sections import Config, DatasetConfig
+from monitors.watching.readings import watched_datasets
+from monitors.watching.scope import scopes_of
 from sql.errors import InputError
 
 
@@ -41,6 +45,7 @@ def lineage_settings(config: Config) -> Settings:
         namespace_aliases=dict(each.namespaces for each in config.aliases if each.namespaces),
         environments=Environments(tuple(each.rule for each in config.environments)),
         edges_expire_after=config.edges_expire_after,
+        watched=partial(watched_datasets, scopes_of(config)) if config.warehouses else None,
     )
 
 

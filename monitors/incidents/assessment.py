@@ -89,7 +89,8 @@ def _lingering_symptoms(view: View, diagnosis: Diagnosis, previous: Report | Non
     def awaits_rebuild(finding: Finding) -> bool:
         build = latest_build(view, finding.dataset, view.at) if finding.dataset else None
         fixed_at = (previous and previous.fixed_at) or view.now
-        return not finding.breaks or build is None or build.started_at < fixed_at
+        is_unproven = finding.quiet if finding.guessed else not finding.breaks
+        return is_unproven or build is None or build.started_at < fixed_at
 
     explained = previous.symptoms if previous else []
     return [

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import date, datetime, timedelta
 from typing import Any
 
-from monitors.warehouses.engine import Column, Engine, Parameters, Rows, TimeKind, Unit
+from monitors.warehouses.engine import CatalogEntry, Column, Engine, Parameters, Rows, TimeKind, Unit
 from monitors.warehouses.quoting import quote_text
 
 CONNECT_SECONDS = 10
@@ -21,6 +21,39 @@ COLUMNS = """
     WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND lower(c.relname) = lower(%(table)s)
       AND coalesce(lower(n.nspname) = lower(%(schema)s), pg_table_is_visible(c.oid))
     ORDER BY c.relname = %(table)s DESC, n.nspname = %(schema)s DESC, c.oid, a.attnum
+"""
+
+# Partitions count towards their root. pg_partition_tree and pg_relation_size would wait for locks.
+# After a reset, n_live_tup starts from 0 and is wrong until the table is next analyzed or vacuumed.
+CATALOG = """
+    WITH RECURSIVE listed AS (
+        SELECT c.oid, n.nspname, c.relname FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+        WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND NOT c.relispartition
+          AND n.nspname !~ '^pg_' AND n.nspname <> 'information_schema'
+    ), family AS (
+        SELECT oid AS root, oid AS member FROM listed
+        UNION SELECT root, inhrelid FROM family JOIN pg_inherits ON inhparent = member
+    ), members AS (
+        SELECT root, c.reltuples, pg_stat_get_live_tuples(member) AS live,
+               pg_stat_get_tuples_inserted(member) + pg_stat_get_tuples_updated(member)
+                 + pg_stat_get_tuples_deleted(member) AS writes,
+               pg_stat_get_tuples_inserted(member) AS inserted,
+               pg_stat_get_analyze_count(member) + pg_stat_get_autoanalyze_count(member)
+                 + pg_stat_get_vacuum_count(member) + pg_stat_get_autovacuum_count(member) > 0 AS counted
+        FROM family JOIN pg_class c ON c.oid = member AND c.relkind IN ('r', 'm')
+    ), totals AS (
+        SELECT root, sum(writes)::bigint AS writes,
+               CASE WHEN bool_and(counted OR inserted >= reltuples) AND bool_or(counted OR writes > 0)
+                    THEN sum(live)::bigint END AS live
+        FROM members GROUP BY root
+    )
+    SELECT nspname::text, relname::text, listed.oid::bigint, writes, live, names, types
+    FROM listed LEFT JOIN totals ON root = listed.oid, LATERAL (
+        SELECT array_agg(attname::text ORDER BY attnum) AS names, array_agg(
+            format_type(coalesce(nullif(t.typbasetype, 0), t.oid), atttypmod) ORDER BY attnum) AS types
+        FROM pg_attribute JOIN pg_type t ON t.oid = atttypid
+        WHERE attrelid = listed.oid AND attnum > 0 AND NOT attisdropped
+    ) AS columns
 """
 
 
@@ -62,6 +95,19 @@ class Postgres(Engine):
         finally:
             if not connection.closed:
                 connection.rollback()
+
+    def catalog(self, connection: Any) -> list[CatalogEntry]:
+        """Counters at zero give no signal: they were reset, or this is a standby, which keeps none."""
+        return [
+            CatalogEntry(
+                parts=tuple(self.full_name([schema, table])),
+                columns=[Column(*each) for each in zip(names or (), types or (), strict=True)],
+                row_count=rows,
+                # The oid shows a table swapped for another. TRUNCATE moves no counter but the rows.
+                write_signal=f"{oid}:{writes}{':empty' * (rows == 0)}" if writes else None,
+            )
+            for schema, table, oid, writes, rows, names, types in self.fetch(connection, CATALOG)
+        ]
 
     def find_table(self, connection: Any, parts: Sequence[str]) -> tuple[Sequence[str], list[Column]] | None:
         rows = self.fetch(

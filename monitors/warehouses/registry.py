@@ -21,6 +21,7 @@ from monitors.warehouses.redshift import Redshift
 from monitors.warehouses.snowflake import Snowflake
 from monitors.warehouses.sqlite import Sqlite
 from monitors.warehouses.trino import Trino
+from monitors.watching.config import Watch, WatchConfig
 
 ENGINES: dict[str, type[Engine]] = {
     "postgresql": Postgres,
@@ -49,6 +50,7 @@ class WarehouseConfig(Section):
     namespace: Text | None = None
     timeout: Cadence = timedelta(seconds=300)
     concurrency: Annotated[int, Field(ge=1, le=32)] = 2
+    watch: Watch = WatchConfig()
 
     @cached_property
     def engine(self) -> Engine:

@@ -9,12 +9,27 @@ from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from monitors.warehouses.engine import Column, Engine, Parameters, Rows, TimeKind, Unit, WarehouseError
+from monitors.warehouses.engine import (
+    CatalogEntry,
+    Column,
+    Engine,
+    Parameters,
+    Rows,
+    TimeKind,
+    Unit,
+    WarehouseError,
+)
 from monitors.warehouses.quoting import quote_text
 
 FORMATS = {"hour": "%Y-%m-%d %H:00:00", "day": "%Y-%m-%d 00:00:00"}
 STEPS_BETWEEN_CLOCK_READS = 100_000
 _ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d(?P<time>[T ][\d:.]+(?P<zone>Z|[+-]\d\d:\d\d)?)?")
+
+# One broken view, or a virtual table whose module we lack, would fail the whole query.
+CATALOG = """
+    SELECT t.name, c.name, c.type FROM sqlite_master t, pragma_table_xinfo(t.name) c
+    WHERE t.type = 'table' AND t.rootpage > 0 ORDER BY t.name, c.cid
+"""
 
 
 class Sqlite(Engine):
@@ -44,6 +59,20 @@ class Sqlite(Engine):
             if time.monotonic() > deadline:
                 raise WarehouseError("the statement ran past the warehouse's timeout") from None
             raise
+
+    def catalog(self, connection: Any) -> list[CatalogEntry]:
+        """SQLite keeps no current row counts or times. Only AUTOINCREMENT leaves a trace, of inserts."""
+        tables: dict[str, list[Column]] = {}
+        for table, *column in self.fetch(connection, CATALOG):
+            tables.setdefault(table, []).append(Column(*column))
+        counters = "SELECT name, CAST(seq AS TEXT) FROM sqlite_sequence"
+        rows = self.fetch(connection, counters) if "sqlite_sequence" in tables else []
+        signals = {row[0]: row[1] for row in rows}
+        return [
+            CatalogEntry((table,), columns, write_signal=signals.get(table))
+            for table, columns in tables.items()
+            if not table.startswith("sqlite_")
+        ]
 
     def find_table(self, connection: Any, parts: Sequence[str]) -> tuple[Sequence[str], list[Column]] | None:
         # A file has no schemas, so `raw.orders` is a table of that whole name, or else `orders`.

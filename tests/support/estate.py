@@ -16,6 +16,8 @@ from monitors.config.loading import parse_config
 from monitors.config.wiring import lineage_settings, monitors_of
 from monitors.polling import poll, poll_events, probe
 from monitors.sweep import sweep
+from monitors.watching.scope import scopes_of
+from monitors.watching.survey import survey_if_due
 from sql.schema import outbox
 from tests.support.events import at
 
@@ -75,6 +77,10 @@ class Estate:
 
     def poll_events(self, time):
         poll_events(self.store, self.settings, monitors_of(self.config), lambda: at(time))
+
+    def watch(self, time):
+        for scope in scopes_of(self.config).values():
+            survey_if_due(self.store, self.settings, scope, lambda: at(time))
 
     def sweep(self, time, **options):
         """Returns the messages that this sweep queued."""

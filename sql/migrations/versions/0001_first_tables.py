@@ -18,6 +18,15 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("asset_key", "job_id", "waits"),
     )
     op.create_table(
+        "catalog_polls",
+        sa.Column("warehouse", sa.Text(), nullable=False),
+        sa.Column("polls", sa.BigInteger(), nullable=False),
+        sa.Column("tried_at", sa.BigInteger(), nullable=False),
+        sa.Column("read_at", sa.BigInteger(), nullable=True),
+        sa.Column("error", sa.Text(), nullable=True),
+        sa.PrimaryKeyConstraint("warehouse"),
+    )
+    op.create_table(
         "check_memories",
         sa.Column("check_key", sa.BigInteger(), autoincrement=False, nullable=False),
         sa.Column("body", sa.Text(), nullable=False),
@@ -272,3 +281,13 @@ def upgrade() -> None:
         sa.Column("name", sa.Text(), nullable=False),
         sa.PrimaryKeyConstraint("dataset_key", "other_key"),
     )
+    op.create_table(
+        "watched_tables",
+        sa.Column("table_key", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("leaf_key", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("warehouse", sa.Text(), nullable=False),
+        sa.Column("parts", sa.Text(), nullable=False),
+        sa.Column("body", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("table_key"),
+    )
+    op.create_index("watched_tables_by_leaf", "watched_tables", ["leaf_key"])

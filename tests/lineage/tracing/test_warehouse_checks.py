@@ -13,6 +13,7 @@ class InvalidRows:
     """A check of content that has failed since hour 3."""
 
     key, name, judges_content = 1, "validity", True
+    is_guess = False
 
     def verdict(self, connection, instant):
         return Reading(at(3), at(3), "1 invalid row") if instant >= at(3) else None

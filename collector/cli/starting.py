@@ -1,0 +1,51 @@
+"""The command that writes a first config."""
+
+import os
+from typing import Annotated
+
+import typer
+
+from collector.cli.options import ConfigFile
+from sql.errors import InputError
+
+
+def init(
+    url: Annotated[
+        str | None,
+        typer.Argument(metavar="[URL]", help="The warehouse. Default: the variable of --from-env."),
+    ] = None,
+    variable: Annotated[
+        str, typer.Option("--from-env", metavar="NAME", help="The variable that holds the warehouse's URL.")
+    ] = "WAREHOUSE_URL",
+    limit: Annotated[int, typer.Option(min=0, help="How many tables to suggest checks for.")] = 20,
+    force: Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")] = False,
+    config: ConfigFile = None,
+    db: Annotated[str | None, typer.Option("--db", hidden=True)] = None,
+) -> None:
+    """Inspect a warehouse and write a commented starter config."""
+    from collector import clock
+    from collector.cli.output import counted, say
+    from collector.installation import DEFAULT_CONFIG
+    from monitors.starter.inspection import inspect, warehouse_at
+    from monitors.starter.text import has_secret, starter_config
+
+    path = config or DEFAULT_CONFIG
+    if path.exists() and not force:
+        raise InputError(f"{path} exists. Name another file with --config, or replace it with --force.")
+    if not (variable.isascii() and variable.isidentifier()):
+        raise InputError("--from-env takes the name of a variable, such as WAREHOUSE_URL, not its value.")
+    if not (address := url or os.environ.get(variable)):
+        raise InputError(f"Give the warehouse's URL, or export it as {variable}.")
+    warehouse = warehouse_at(address)
+    found = inspect(warehouse, limit, clock.now())
+    text = starter_config(warehouse, found, variable, is_from_variable=not url)
+    try:
+        with path.open("w" if force else "x", encoding="utf-8") as file:
+            file.write(text)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}. Check --config.") from None
+    checked = sum(each.max_age_days is not None for each in found.suggestions)
+    say(f"Wrote {path}: it watches {counted(len(found.tables), 'table')}, and declares checks on {checked}.")
+    if url and has_secret(warehouse.engine.url):
+        say(f"The password is not in the file. Export the whole URL as {variable}.")
+    say("Read it, then run `hopwatch check` and `hopwatch serve`.")

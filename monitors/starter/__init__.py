@@ -1,0 +1,1 @@
+"""The starter config that `hopwatch init` writes."""

@@ -1,0 +1,111 @@
+"""Finds the tables worth checking, each one's time column, and how often it gets rows."""
+
+import re
+from contextlib import closing
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, timedelta
+from itertools import pairwise
+
+from pydantic import SecretStr, ValidationError
+
+from monitors.warehouses.engine import CatalogEntry, Column, TimeKind, WarehouseError
+from monitors.warehouses.registry import WarehouseConfig
+from monitors.warehouses.session import Session
+from monitors.watching.scope import table_name
+from sql.errors import InputError
+
+TIMEOUT = timedelta(seconds=20)
+DAYS_READ, DAYS_NEEDED = 35, 10
+
+_TIME_TYPE = re.compile(r"(date|timestamp)(?!.*(range|\[))", re.IGNORECASE)
+_TIME_NAME = re.compile(r"(_at|_on|(^|_)(ts|dt|date|day|time|timestamp))$")
+# Such times say nothing of when a row arrived, or lie in the future.
+_UNFIT = re.compile(
+    r"birth|dob|expir|delet|cancel|refund|(^|_)(due|until|to|end|ends|next|valid)(_|$)|schedul"
+)
+# Business time is best. A load time hides a stale source, and an update time moves rows between days.
+_RANKS = (
+    (re.compile(r"updat|modif|chang|last"), 4),
+    (re.compile(r"^_|load|ingest|sync|etl|insert|extract"), 3),
+    (re.compile(r"event|occur|order|transact|^(ts|timestamp|date|day)$"), 0),
+    (re.compile(r"creat"), 1),
+)
+
+
+@dataclass(frozen=True)
+class Suggestion:
+    table: str
+    # The best first.
+    time_columns: list[str]
+    # None where its rows give no ground for a check.
+    max_age_days: int | None
+    evidence: str
+
+
+@dataclass(frozen=True)
+class Inspection:
+    tables: list[CatalogEntry]
+    suggestions: list[Suggestion]
+
+
+def warehouse_at(url: str) -> WarehouseConfig:
+    try:
+        return WarehouseConfig(url=SecretStr(url), timeout=TIMEOUT)
+    except ValidationError as error:
+        raise InputError(error.errors()[0]["msg"].removeprefix("Value error, ")) from None
+
+
+def inspect(warehouse: WarehouseConfig, limit: int, now: datetime) -> Inspection:
+    with closing(Session("given", warehouse)) as session:
+        try:
+            tables = session.catalog()
+        except WarehouseError as error:
+            raise InputError(f"Nothing was written: {error}") from None
+        largest = sorted(tables, key=lambda each: (-(each.row_count or 0), each.parts))
+        dated = [(each, columns) for each in largest if (columns := time_columns(each.columns))][:limit]
+        suggestions = [
+            _suggest(session, table_name(warehouse, each.parts), columns, now) for each, columns in dated
+        ]
+    return Inspection(tables, suggestions)
+
+
+def time_columns(columns: list[Column]) -> list[str]:
+    # SQLite keeps times as text, so there the name has to tell.
+    names = [
+        each.name
+        for each in columns
+        if _TIME_TYPE.match(each.type) or (each.type in ("TEXT", "") and _TIME_NAME.search(each.name.lower()))
+    ]
+    return sorted(
+        (name for name in names if not _UNFIT.search(name.lower())),
+        key=lambda name: next((rank for pattern, rank in _RANKS if pattern.search(name.lower())), 2),
+    )
+
+
+def _suggest(session: Session, table: str, columns: list[str], now: datetime) -> Suggestion:
+    try:
+        days = _days_with_rows(session, table, columns[0], now)
+    except WarehouseError as error:
+        return Suggestion(table, columns, None, f"It could not be read: {error}")
+    evidence = f"It has rows for {len(days)} of the last {DAYS_READ} days"
+    if len(days) < DAYS_NEEDED:
+        return Suggestion(table, columns, None, f"{evidence}, too few to judge it by.")
+    longest, lag = max((later - day).days for day, later in pairwise(days)), (now.date() - days[-1]).days
+    if lag > longest + 2:
+        return Suggestion(table, columns, None, f"{evidence}, but none since {days[-1]}. Is it stale?")
+    # Rows may arrive a day or two after their time, and a first config should raise no false alarm.
+    return Suggestion(table, columns, longest + min(max(lag, 1), 2), f"{evidence}, at most {longest}d apart.")
+
+
+def _days_with_rows(session: Session, name: str, column_name: str, now: datetime) -> list[date]:
+    engine, table = session.engine, session.table(name)
+    column = table.column(column_name)
+    kind, column_sql = session.time_kind(table, column), session.quote(column.name)
+    first = now.date() - timedelta(days=DAYS_READ - 1)
+    midnight = datetime.combine(first, datetime.min.time(), UTC if kind is TimeKind.AWARE else None)
+    start = engine.time_literal(first if kind is TimeKind.DATE else midnight, kind)
+    rows = session.rows(
+        f"SELECT DISTINCT {engine.truncated(column_sql, kind, 'day', 'UTC')} FROM {table.sql} "
+        f"WHERE {engine.comparable_time(column_sql, kind)} >= {start}"
+    )
+    return sorted(day for (value,) in rows if (day := date.fromisoformat(str(value)[:10])) <= now.date())

@@ -1,0 +1,90 @@
+"""Words an inspection as a config file."""
+
+import glob
+import json
+import re
+
+from sqlalchemy import URL
+
+from monitors.starter.inspection import Inspection, Suggestion
+from monitors.warehouses.registry import WarehouseConfig
+
+MAX_SCHEMAS = 30
+_SECRET = re.compile(r"pass|pwd|secret|token|key|credential|auth|conn|dsn", re.IGNORECASE)
+_PLAIN = re.compile(r"(?!(null|true|false)$)[a-z_][a-z0-9_.]*")
+
+TEMPLATE = """\
+# Written by `hopwatch init`. After editing it, run `hopwatch validate`.
+
+warehouses:
+  dwh:
+    # Read from the variable {variable}, so that no password is kept here.
+    url: {url}
+    # Set this if Airflow and dbt know the warehouse by another address.
+    # namespace: {namespace}
+    # Watched tables learn their freshness, volume and schema from the catalog, with no scans.
+    # They warn, and never page. Tables that lineage names are watched too.
+    watch:
+      tables: [{patterns}]
+      exclude: ["tmp_*", "*_tmp", "*__dbt_backup"]
+
+# Declared checks query the table, replace its automatic ones, and mark it broken when they fail.
+# Each time_column is a guess from names and types. It should be business time, not load time.
+datasets:
+{datasets}
+# alerts:
+#   routes:
+#     - to: https://hooks.example.com/data
+"""
+
+
+def starter_config(
+    warehouse: WarehouseConfig, found: Inspection, variable: str, *, is_from_variable: bool
+) -> str:
+    fallback = "" if is_from_variable else f":-{_public(warehouse.engine.url)}"
+    schemas = sorted({each.parts[-2] for each in found.tables if each.parts[1:]})
+    patterns = [f"{glob.escape(each)}.*" for each in schemas] if 0 < len(schemas) <= MAX_SCHEMAS else ["*"]
+    return TEMPLATE.format(
+        variable=variable,
+        url=json.dumps(f"${{{variable}{fallback}}}", ensure_ascii=False),
+        namespace=_scalar(warehouse.engine.namespace()),
+        patterns=", ".join(map(_scalar, patterns)),
+        datasets="\n".join(map(_dataset, found.suggestions)) or "  # No checks to suggest.\n",
+    )
+
+
+def has_secret(url: URL) -> bool:
+    return bool(url.password) or any(map(_is_secret, url.query))
+
+
+def _is_secret(option: str) -> bool:
+    return bool(_SECRET.search(option)) and not option.endswith("timeout")
+
+
+def _public(url: URL) -> str:
+    query = {key: value for key, value in url.query.items() if not _is_secret(key)}
+    bare = URL.create(url.drivername, url.username, None, url.host, url.port, url.database, query)
+    return bare.render_as_string().replace("}", "%7D")
+
+
+def _dataset(suggestion: Suggestion) -> str:
+    best, *others = map(_scalar, suggestion.time_columns)
+    lines = [
+        f"- table: {_scalar(suggestion.table)}",
+        "  warehouse: dwh",
+        f"  time_column: {best}" + (f"  # or {', '.join(others[:4])}" if others else ""),
+        "  every: 1h",
+        "  checks:",
+        f"    - {{type: freshness, max_age: {suggestion.max_age_days or 2}d}}  # tighten it to your need",
+        "    - {type: volume, bucket: 1d}  # learned from the table's own history",
+    ]
+    prefix = "  " if suggestion.max_age_days else "  # "
+    evidence = "".join(each if each.isprintable() else " " for each in suggestion.evidence)
+    return f"  # {evidence}\n" + "".join(f"{prefix}{line}\n" for line in lines)
+
+
+def _scalar(text: str) -> str:
+    """A name from the catalog must be read neither as YAML nor as a variable."""
+    if _PLAIN.fullmatch(text):
+        return text
+    return json.dumps(text.replace("${", "$${"), ensure_ascii=not text.isprintable())

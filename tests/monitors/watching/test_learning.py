@@ -1,0 +1,101 @@
+import random
+from itertools import accumulate
+
+import msgspec
+import pytest
+
+from monitors.warehouses.engine import CatalogEntry, Column
+from monitors.watching.judging import FRESHNESS, VOLUME, Learned, Look, judge_entry
+from tests.support.events import at
+
+MONDAY, WEEK = 96, 168
+HOURLY = range(3 * WEEK)
+WEEKDAYS = [hour for hour in range(6, 5 * WEEK, 24) if hour % WEEK < 120]
+
+
+class Table:
+    """Times are hours after a Monday's midnight."""
+
+    def __init__(self):
+        self.learned, self.writes, self.rows, self.polled = Learned(), 1, 100_000, -1
+        self.seen = {FRESHNESS: set(), VOLUME: set()}
+
+    def poll(self, hour):
+        entry = CatalogEntry(("t",), [Column("id", "int")], self.rows, None, str(self.writes or "") or None)
+        verdicts = judge_entry(self.learned, entry, Look(at(MONDAY + hour), hour - self.polled > 1, {}))
+        self.learned.stored = {name: (each.status, each.message) for name, each in verdicts.items()}
+        self.polled = hour
+        for name, seen in self.seen.items():
+            seen.add(verdicts[name].status)
+        return verdicts
+
+    def live(self, until, written=(), adds=1000, unpolled=()):
+        for hour in range(self.polled + 1, until):
+            if hour in written:
+                self.writes, self.rows = self.writes + 1, self.rows + adds
+            if hour not in unpolled:
+                verdicts = self.poll(hour)
+        return verdicts
+
+
+def test_learning_says_what_it_still_needs():
+    verdicts = Table().live(60, WEEKDAYS)
+    assert "5 more writes in separate hours and 5 more days" in verdicts[FRESHNESS].message
+    assert "6 more whole days" in verdicts[VOLUME].message
+
+
+def test_an_hourly_table_that_stops_warns_and_then_fails():
+    table = Table()
+    assert [table.live(3 * WEEK + n, HOURLY)[FRESHNESS].status for n in (3, 5, 6)] == ["pass", "warn", "fail"]
+
+
+def test_a_weekday_table_is_quiet_at_weekends_and_fails_in_the_week():
+    table = Table()
+    table.live(5 * WEEK + 6, WEEKDAYS)
+    assert table.seen[FRESHNESS] == table.seen[VOLUME] == {"learning", "pass"}
+    assert table.live(5 * WEEK + 24)[FRESHNESS].status == "fail"
+
+
+@pytest.mark.parametrize("mean", [3, 12, 36])
+def test_an_irregular_table_does_not_fail(mean):
+    chance, table = random.Random(mean), Table()
+    table.live(8 * WEEK, set(map(int, accumulate(chance.expovariate(1 / mean) for _ in range(999)))))
+    assert "pass" in table.seen[FRESHNESS]
+    assert "fail" not in table.seen[FRESHNESS] | table.seen[VOLUME]
+
+
+def test_a_gap_in_our_polling_neither_alarms_nor_teaches():
+    table, written = Table(), range(4 * WEEK)
+    table.live(4 * WEEK, written, unpolled=range(3 * WEEK - 30, 3 * WEEK + 50))
+    assert table.seen[FRESHNESS] == table.seen[VOLUME] == {"learning", "pass"}
+    assert table.live(4 * WEEK + 6)[FRESHNESS].status == "fail"
+
+
+def test_a_reset_of_the_counters_does_not_make_a_stale_table_fresh():
+    table = Table()
+    table.live(3 * WEEK + 9, HOURLY)
+    table.writes = 0
+    assert table.live(3 * WEEK + 11)[FRESHNESS].status == "fail"
+    assert table.live(3 * WEEK + 12, [3 * WEEK + 11])[FRESHNESS].status == "pass"
+
+
+@pytest.mark.parametrize("factor", [0, 0.3, 2])
+def test_a_leap_in_size_fails_once_it_outlasts_a_reload(factor):
+    table = Table()
+    table.live(2 * WEEK, WEEKDAYS)
+    table.rows = int(table.rows * factor)
+    assert [table.live(2 * WEEK + n)[VOLUME].status for n in (1, 2, 60)] == ["warn", "fail", "fail"]
+    assert table.live(3 * WEEK + 5)[VOLUME].status == ("learning" if factor else "fail")
+
+
+def test_two_thin_loads_in_a_row_fail():
+    table = Table()
+    table.live(4 * WEEK + 24, WEEKDAYS)
+    assert table.live(4 * WEEK + 49, WEEKDAYS, adds=100)[VOLUME].status == "warn"
+    assert table.live(4 * WEEK + 73, WEEKDAYS, adds=100)[VOLUME].status == "fail"
+
+
+def test_what_is_remembered_stays_small():
+    table = Table()
+    table.live(12 * WEEK, range(12 * WEEK))
+    assert len(msgspec.json.encode(table.learned)) < 3000
