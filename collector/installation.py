@@ -21,7 +21,9 @@ from monitors.checks.results import CheckResults, as_answer, save_results
 from monitors.checks.runner import run_checks
 from monitors.config.loading import load_config
 from monitors.config.sections import Config
-from monitors.config.wiring import lineage_settings, monitors_of
+from monitors.config.wiring import lineage_settings, monitors_of, objectives_of
+from monitors.slos.history import record_definitions
+from monitors.slos.review import Review, review
 from monitors.volume.backtest import Backtest, backtest_events, backtest_table, volume_monitor
 from monitors.volume.reported import judge_reported
 from monitors.watching.on_demand import check_watched
@@ -45,7 +47,9 @@ class Installation:
         self.config = config
         self.settings = lineage_settings(config)
         self.monitors = monitors_of(config)
+        self.objectives = objectives_of(config, self.settings)
         record_declarations(store, self.settings, clock.now())
+        record_definitions(store, self.objectives, clock.now())
 
     @classmethod
     def open(cls, db: str, config: Path | None) -> "Installation":
@@ -67,6 +71,10 @@ class Installation:
     def missed(self, at: datetime | None) -> MissedJobs:
         with self.view(at, downstream=True) as view:
             return missed_jobs(view)
+
+    def slos(self, at: datetime | None) -> Review:
+        with self.view(at) as view:
+            return review(view, self.objectives, self.monitors)
 
     def check(self, dataset: str | None, at: datetime | None) -> CheckResults:
         monitors, automatic = check_watched(

@@ -14,7 +14,7 @@ from apscheduler.schedulers.background import BackgroundScheduler
 
 from collector import clock
 from collector.installation import Installation
-from monitors.alerts.delivery import deliver
+from monitors.alerts.delivery import deliver, send_heartbeat
 from monitors.alerts.outbox import abandon_unrouted
 from monitors.checks.monitor import EVENTS
 from monitors.polling import poll, poll_events, probe
@@ -57,7 +57,7 @@ class Scheduler:
         for name, scope in scopes_of(config).items():
             work = partial(survey_if_due, site.store, site.settings, scope, clock.now)
             self._every(min(config.sweep_every, scope.warehouse.watch.every), f"watch of {name}", work)
-        routes = {route.key: route for route in config.alerts.routes}
+        routes = {route.id: route for route in config.alerts.routes}
         for number, route in enumerate(routes.values(), 1):
             self._every(
                 DELIVERY_TICK, f"delivery to route {number}", partial(deliver, site.store, route, clock.now)
@@ -72,6 +72,8 @@ class Scheduler:
         sweep(site.store, site.config, site.settings, now, everything=not self._has_swept)
         self._has_swept = True
         self._on_sweep(now)
+        if heartbeat := site.config.alerts.heartbeat:
+            self._start_unless_busy("heartbeat", partial(send_heartbeat, heartbeat.get_secret_value()))
 
     def _every(self, interval: timedelta, name: str, work: Callable[[], None]) -> None:
         self._timers.add_job(

@@ -156,6 +156,8 @@ def _roles(facts: Facts) -> Iterator[tuple[Name, Role]]:
         yield shape.presumed_output, Role.WRITES
     for assertion in facts.detail.assertions:
         yield assertion.dataset, Role.TESTS
+        if assertion.passed is False and assertion.warns_only:
+            yield assertion.dataset, Role.WARNS
         # A task that tests, such as Cosmos's, can fail without naming the table or the test.
         if not is_test or (assertion.passed is False and not assertion.warns_only):
             yield assertion.dataset, Role.MAY_FAIL_TESTS

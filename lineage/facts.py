@@ -30,6 +30,7 @@ class Role(IntEnum):
     TESTS = 3
     # A tester that can make the dataset broken, so a trace need not read the runs of the others.
     MAY_FAIL_TESTS = 4
+    WARNS = 5
 
 
 class Outcome(StrEnum):

@@ -23,6 +23,7 @@ class Marks:
     ids: list[int]
     job_ids: set[int]
     datasets: set[Name]
+    earliest: datetime
 
 
 def mark_jobs(connection: Connection, jobs: Iterable[tuple[int, datetime]]) -> None:
@@ -39,6 +40,7 @@ def due_marks(connection: Connection, at: datetime) -> Marks:
         ids=[row.id for row in rows],
         job_ids={row.job_id for row in rows if row.job_id is not None},
         datasets={msgspec.json.decode(row.dataset, type=Name) for row in rows if row.dataset},
+        earliest=min((row.due_at for row in rows), default=at),
     )
 
 

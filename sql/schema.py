@@ -319,13 +319,10 @@ incidents = Table(
     # The root while the incident is open, then NULL: the unique index allows one open incident per root.
     Column("open_root", Text),
     Column("merged_into", BigInteger),
-    Column("title", Text, nullable=False),
-    Column("severity", Text, nullable=False),
-    Column("report", Text, nullable=False),
     Column("opened_at", Instant, nullable=False),
-    Column("announce_at", Instant),
-    Column("announced", Text),
     Column("resolved_at", Instant),
+    Column("body", Text, nullable=False),
+    Index("incidents_by_root", "root"),
     Index("incidents_open", "open_root", unique=True),
     Index("incidents_by_merge", "merged_into"),
 )
@@ -335,7 +332,7 @@ outbox = Table(
     metadata,
     Column("id", RowId, primary_key=True),
     Column("event", Text, nullable=False),
-    Column("incident_id", BigInteger, nullable=False),
+    Column("incident_id", BigInteger),
     # A hash of the route's address, which is often a secret.
     _hash("route_key"),
     Column("route_label", Text, nullable=False),
@@ -347,4 +344,87 @@ outbox = Table(
     Column("last_error", Text),
     Index("outbox_by_state", "state", "next_attempt_at"),
     Index("outbox_by_incident", "incident_id"),
+)
+
+incident_entries = Table(
+    "incident_entries",
+    metadata,
+    Column("id", RowId, primary_key=True),
+    Column("incident_id", BigInteger, nullable=False),
+    Column("at", Instant, nullable=False),
+    Column("action", Text, nullable=False),
+    Column("person", Text),
+    Column("note", Text),
+    Index("incident_entries_by_incident", "incident_id"),
+)
+
+silences = Table(
+    "silences",
+    metadata,
+    Column("id", RowId, primary_key=True),
+    Column("starts_at", Instant, nullable=False),
+    Column("ends_at", Instant, nullable=False),
+    Column("reason", Text, nullable=False),
+    Column("created_by", Text),
+    Column("incident", BigInteger),
+    Column("dataset", Text),
+    Column("job", Text),
+)
+
+slo_definitions = Table(
+    "slo_definitions",
+    metadata,
+    Column("id", RowId, primary_key=True),
+    Column("dataset", Text, nullable=False),
+    Column("indicator", Text, nullable=False),
+    Column("target", Double, nullable=False),
+    Column("threshold", Double),
+    Column("consumer", Text, nullable=False),
+    Column("consequence", Text, nullable=False),
+    Column("owner", Text),
+    *(
+        Column(f"{span}_us", BigInteger, nullable=False)
+        for span in ("window", "page_long", "page_short", "warn_long", "warn_short")
+    ),
+    Column("removed", Boolean, nullable=False),
+    Column("set_at", Instant, nullable=False),
+)
+
+observations = Table(
+    "observations",
+    metadata,
+    Column("dataset", Text, primary_key=True),
+    Column("indicator", Text, primary_key=True),
+    Column("observed_at", Instant, primary_key=True, autoincrement=False),
+    Column("passed", Boolean, nullable=False),
+    Column("value", Double),
+    Column("detail", Text),
+)
+
+bookmarks = Table(
+    "bookmarks",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("instant", Instant, nullable=False),
+)
+
+# Verdicts that the sweep writes down for the SQL views.
+
+published_outcomes = Table(
+    "published_outcomes",
+    metadata,
+    _hash("job_id", primary_key=True),
+    _hash("run_key", primary_key=True),
+    Column("outcome", Text, nullable=False),
+    Column("event_count", Integer, nullable=False),
+)
+
+published_flows = Table(
+    "published_flows",
+    metadata,
+    _hash("job_id", primary_key=True),
+    _hash("upstream_key", primary_key=True),
+    _hash("downstream_key", primary_key=True),
+    Column("upstream", Text),
+    Column("downstream", Text),
 )

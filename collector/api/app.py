@@ -7,7 +7,7 @@ from importlib.metadata import version
 from fastapi import FastAPI
 from starlette.types import ASGIApp
 
-from collector.api import checks, graph, health, ingest, verdicts
+from collector.api import checks, graph, health, incidents, ingest, slos, verdicts
 from collector.api.access import Access, Guard
 from collector.api.door_log import DoorLog
 from collector.api.metrics import Metrics
@@ -41,7 +41,7 @@ def create_app(installation: Installation, access: Access) -> ASGIApp:
         redirect_slashes=False,
     )
     app.state.hopwatch = state
-    for module in (ingest, health, verdicts, graph, checks):
+    for module in (ingest, health, verdicts, graph, incidents, slos, checks):
         app.include_router(module.router)
     for error in EXPECTED_ERRORS:
         app.add_exception_handler(error, explain)

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Path, Query, Response
+from fastapi import APIRouter, Query, Response
 from pydantic import BaseModel, ConfigDict
 
 from collector.api.replies import PROBLEMS, At, reply
@@ -11,7 +11,6 @@ from lineage import deciding
 from lineage.decisions import Decision
 from lineage.names import Name
 from lineage.tracing.answers import MissedJobs, Trace
-from monitors.incidents.listing import IncidentAnswer, IncidentList, find_incident, list_incidents
 from sql.errors import InputError
 
 router = APIRouter(prefix="/api/v1", tags=["verdicts"], responses=PROBLEMS)
@@ -73,21 +72,6 @@ def post_retire(site: Site, body: Retirement) -> Response:
     """Stops expecting a job, until it runs again."""
     with site.view() as view:
         return reply(deciding.retire(site.store, view, *_request(body.job, body)), 201)
-
-
-@router.get("/incidents", response_model=IncidentList)
-def get_incidents(
-    site: Site, resolved: bool = False, limit: Annotated[int, Query(ge=1, le=1000)] = 100
-) -> Response:
-    """The open incidents, newest first. `resolved` adds the others."""
-    with site.store.read() as connection:
-        return reply(list_incidents(connection, include_resolved=resolved, limit=limit))
-
-
-@router.get("/incidents/{incident_id}", response_model=IncidentAnswer)
-def get_incident(site: Site, incident_id: Annotated[int, Path(ge=0, lt=2**63)]) -> Response:
-    with site.store.read() as connection:
-        return reply(find_incident(connection, incident_id))
 
 
 def _request(subject: Name | str, body: Retirement | Acceptance) -> tuple[str, deciding.Request]:

@@ -1,13 +1,11 @@
 """Commands that record a person's decision."""
 
-import getpass
-from contextlib import suppress
 from typing import Annotated
 
 import typer
 
 from collector.cli.options import DEFAULT_DB, AsJson, ConfigFile, Db, Namespace, Url
-from collector.cli.sources import local, remote
+from collector.cli.sources import local, remote, user
 
 Reason = Annotated[str, typer.Option("--reason", help="Why, for whoever is on call next.")]
 
@@ -30,13 +28,13 @@ def accept(
     from lineage.decisions import Decision
 
     if url:
-        body = {"name": _subject(name, namespace), "check": check, "reason": reason, "by": _user()}
+        body = {"name": _subject(name, namespace), "check": check, "reason": reason, "by": user()}
         decision = remote(url).post("accept", Decision, body)
     else:
         site = local(db, config)
         with site.view(downstream=True) as view:
             decision = deciding.accept(
-                site.store, view, name, check, deciding.Request(reason, _user(), namespace)
+                site.store, view, name, check, deciding.Request(reason, user(), namespace)
             )
     subject = decision.job or f"the {decision.check} check on {decision.dataset}"
     print_json(decision) if as_json else say(f"Accepted {subject}. A new failure will count again.")
@@ -59,12 +57,12 @@ def retire(
     from lineage.decisions import Decision
 
     if url:
-        body = {"job": _subject(job, namespace), "reason": reason, "by": _user()}
+        body = {"job": _subject(job, namespace), "reason": reason, "by": user()}
         decision = remote(url).post("retire", Decision, body)
     else:
         site = local(db, config)
         with site.view() as view:
-            decision = deciding.retire(site.store, view, job, deciding.Request(reason, _user(), namespace))
+            decision = deciding.retire(site.store, view, job, deciding.Request(reason, user(), namespace))
     print_json(decision) if as_json else say(
         f"Retired {decision.job}. It is back in service if it runs again."
     )
@@ -72,9 +70,3 @@ def retire(
 
 def _subject(name: str, namespace: str | None) -> object:
     return {"namespace": namespace, "name": name} if namespace else name
-
-
-def _user() -> str | None:
-    with suppress(OSError, KeyError):
-        return getpass.getuser()
-    return None

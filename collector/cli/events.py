@@ -36,12 +36,15 @@ def ingest(
     from collector.cli.importing import Import
     from collector.cli.output import counted
     from collector.cli.sinks import LocalSink, RemoteSink
+    from lineage.sql_text import link_parsed_inputs
 
     if not paths and sys.stdin.isatty():
         raise InputError("Name a file or a folder to read, or pipe events in.")
     sink = RemoteSink(remote(url)) if url else LocalSink(local(db, config))
     work = Import(sink, namespace, job_namespace)
     work.read(paths or [Path("-")])
+    if not url:
+        link_parsed_inputs(local(db, config).store)
     notes = [f", {sink.duplicates:,} of them already stored"] if sink.duplicates else []
     notes += [f", {sink.ignored:,} of them in ignored environments"] if sink.ignored else []
     notes += [f"; {counted(work.problems, 'problem')}"] if work.problems else []

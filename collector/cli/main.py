@@ -8,13 +8,32 @@ from typing import Annotated
 
 import typer
 
-from collector.cli import backtesting, checking, deciding, events, graph, serving, starting, verdicts
+from collector.cli import (
+    alerting,
+    backtesting,
+    checking,
+    deciding,
+    events,
+    graph,
+    incidents,
+    serving,
+    slos,
+    starting,
+    verdicts,
+)
 from collector.cli.options import Exit
 from sql.errors import InputError, StoreUnavailableError
 
 COMMANDS: dict[str, tuple[Callable[..., None], ...]] = {
     "Run": (starting.init, serving.serve, serving.demo, serving.validate, graph.doctor),
-    "Ask": (verdicts.trace, verdicts.missed, verdicts.incidents, checking.check, backtesting.backtest),
+    "Ask": (
+        verdicts.trace,
+        verdicts.missed,
+        verdicts.incidents,
+        slos.slo,
+        checking.check,
+        backtesting.backtest,
+    ),
     "Explore": (graph.impact, graph.graph, graph.columns, graph.datasets, graph.jobs, graph.runs),
     "Decide": (deciding.accept, deciding.retire),
     "Events": (events.ingest, events.export, events.rebuild),
@@ -26,6 +45,9 @@ app = typer.Typer(
 for panel, commands in COMMANDS.items():
     for command in commands:
         app.command(rich_help_panel=panel)(command)
+app.add_typer(incidents.app, name="incident")
+app.add_typer(alerting.silence_app, name="silence")
+app.add_typer(alerting.alerts_app, name="alerts")
 
 
 def _print_version(asked: bool) -> None:

@@ -1,13 +1,13 @@
 """The options and exit codes that commands share."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from enum import IntEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from lineage.instants import parse_instant
+from lineage.instants import parse_duration, parse_instant
 
 DEFAULT_DB = "sqlite:///hopwatch.db"
 
@@ -22,6 +22,13 @@ class Exit(IntEnum):
 def instant(text: str) -> datetime:
     try:
         return parse_instant(text)
+    except ValueError as error:
+        raise typer.BadParameter(str(error)) from None
+
+
+def duration(text: str) -> timedelta:
+    try:
+        return min(parse_duration(text), timedelta(days=3660))
     except ValueError as error:
         raise typer.BadParameter(str(error)) from None
 

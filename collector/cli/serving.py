@@ -77,7 +77,8 @@ def validate(db: Db = DEFAULT_DB, config: ConfigFile = None) -> None:
     from collector.cli.output import counted, say
     from collector.installation import config_path, read_config
     from monitors.checks.cost import queries_per_day
-    from monitors.config.wiring import monitors_of
+    from monitors.config.wiring import lineage_settings, monitors_of, objectives_of
+    from monitors.slos.review import cautions
 
     loaded, path = read_config(config), config_path(config)
     counts = [
@@ -91,6 +92,8 @@ def validate(db: Db = DEFAULT_DB, config: ConfigFile = None) -> None:
         if path
         else "There is no hopwatch.yaml here, and none is needed."
     )
+    for caution in cautions(objectives_of(loaded, lineage_settings(loaded))):
+        say(("Note: ", "yellow"), caution)
     for name, count in queries_per_day(monitors_of(loaded)).items():
         after_writes = f", and {count.per_write:,} per round of writes" if count.per_write else ""
         say(f"{name}: about {count.daily:,.0f} queries a day{after_writes}.")

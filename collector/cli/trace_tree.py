@@ -5,9 +5,9 @@ from datetime import datetime, timedelta
 
 from collector.cli.output import say, when
 from lineage.instants import format_duration
-from lineage.producers.dbt import merge_builds
 from lineage.text import shorten
 from lineage.tracing.answers import Cause, CauseKind, Overrun, Status, Step, Trace
+from lineage.tracing.rerun import merged_steps
 from monitors.incidents.titles import headline
 
 STYLES = {
@@ -89,13 +89,7 @@ def print_overruns(overruns: Sequence[Overrun], now: datetime) -> None:
 
 
 def print_steps(steps: Sequence[Step]) -> None:
-    lines: list[Step] = []
-    for step in steps:
-        last = lines[-1].command if lines else None
-        if last and step.command and (merged := merge_builds(last, step.command)):
-            lines[-1] = Step(step.job, merged)
-        else:
-            lines.append(step)
+    lines = merged_steps(steps)
     if lines:
         say()
         say(("Rerun" + (", each after the one before has finished" if len(lines) > 1 else ""), "bold"))

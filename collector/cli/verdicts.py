@@ -74,8 +74,8 @@ def incidents(
     config: ConfigFile = None,
 ) -> None:
     """List the incidents that the server has opened, and any alert that it could not deliver."""
-    from collector import clock
-    from collector.cli.output import counted, print_json, say, when
+    from collector.cli.incident_text import print_summary
+    from collector.cli.output import print_json, say
     from monitors.incidents.listing import IncidentList, list_incidents
 
     if url:
@@ -91,17 +91,7 @@ def incidents(
             _caution(url, db, config),
         )
     for each in [] if as_json else answer.incidents:
-        state = ("RESOLVED", "green") if each.resolved_at else (each.severity.upper(), "bold yellow")
-        say(state, f"  {each.id}  opened {when(each.opened_at, clock.now())}")
-        say(f"  {each.title}")
-        for delivery in (delivery for delivery in each.deliveries if delivery.last_error):
-            tries = counted(delivery.attempts, "attempt")
-            say(
-                (
-                    f"  `{delivery.event}` has not reached {delivery.to} in {tries}: {delivery.last_error}",
-                    "red",
-                )
-            )
+        print_summary(each)
     raise typer.Exit(
         Exit.FAILING if any(each.resolved_at is None for each in answer.incidents) else Exit.FINE
     )

@@ -24,6 +24,8 @@ class CauseKind(StrEnum):
     CHECK_FAILED = "check_failed"
     SKIPPED = "skipped"
     MARKED_SUCCESS = "marked_success"
+    # Only in an incident that a person opened.
+    REPORTED = "reported"
 
 
 @dataclass(frozen=True)

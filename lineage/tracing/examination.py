@@ -12,7 +12,8 @@ from lineage.graph import ABSENCES, outputs_of, overwrites, sources_of
 from lineage.history import declaration, last_heard, latest_run
 from lineage.names import Name
 from lineage.runs import Run
-from lineage.schedules.sources import declared_jobs, schedule_of
+from lineage.schedules.misses import is_expected
+from lineage.schedules.sources import declared_jobs
 from lineage.tracing.answers import CauseKind
 from lineage.tracing.checks import check_faults
 from lineage.tracing.dependencies import dependency_faults
@@ -87,8 +88,7 @@ def has_lapsed(view: View, job_id: int, dataset: Name | None) -> bool:
     if _is_fresh_import(view, run):
         return False
     family = (job_id, *(each.job_id for each in enclosers(view, job_id, view.at)))
-    is_expected = any(each in declared_jobs(view) or schedule_of(view, each, view.at) for each in family)
-    if is_expected or run.streaming:
+    if any(each in declared_jobs(view) or is_expected(view, each) for each in family) or run.streaming:
         return False
     # A view goes on reading its inputs without any run.
     return dataset is None or (

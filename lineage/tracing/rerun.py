@@ -12,6 +12,7 @@ from lineage.history import ancestors, firsthand
 from lineage.lookup import job_name
 from lineage.names import Name
 from lineage.producers.commands import RerunRequest
+from lineage.producers.dbt import merge_builds
 from lineage.producers.registry import rerun_command
 from lineage.tracing.answers import CauseKind, Step
 from lineage.tracing.dag_runs import task_order
@@ -75,6 +76,18 @@ def rerun_steps(
         for source in current_inputs(view, dataset):
             plan.order.add_edge(source, dataset if job_id is None else job_id)
     return [_step(view, chore) for chore in plan.in_order()]
+
+
+def merged_steps(steps: Sequence[Step]) -> list[Step]:
+    """For people to read: consecutive dbt steps become one command."""
+    merged: list[Step] = []
+    for step in steps:
+        last = merged[-1].command if merged else None
+        if last and step.command and (both := merge_builds(last, step.command)):
+            merged[-1] = Step(step.job, both)
+        else:
+            merged.append(step)
+    return merged
 
 
 def _add_cause(view: View, plan: Plan, sighted: Finding) -> None:

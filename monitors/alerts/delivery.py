@@ -1,10 +1,14 @@
 """Empties one route's share of the outbox. Delivery is at least once."""
 
 import logging
+import time
 from collections.abc import Callable
 from datetime import datetime
 
-from monitors.alerts import webhook
+import msgspec
+
+from monitors.alerts.channels.base import DeliveryError, request
+from monitors.alerts.messages import Message
 from monitors.alerts.outbox import claim, settle
 from monitors.alerts.routes import Route
 from sql.store import Store
@@ -13,10 +17,30 @@ logger = logging.getLogger(__name__)
 
 
 def deliver(store: Store, route: Route, clock: Callable[[], datetime]) -> None:
-    # Stops at the first failure, so that a dead receiver is not sent the whole backlog on every tick.
     while row := claim(store, route, clock()):
-        error = webhook.send(route, row.payload)
+        error = attempt(route, msgspec.json.decode(row.payload, type=Message), clock())
         settle(store, row, error, clock())
+        time.sleep(route.channel.pace.total_seconds())
         if error:
             logger.warning("Could not tell %s of incident %s: %s", route.label, row.incident_id, error)
+            # A dead receiver is not sent the whole backlog on every tick.
             return
+
+
+def attempt(route: Route, message: Message, now: datetime) -> DeliveryError | None:
+    try:
+        route.channel.send(route.destination, message, now)
+    except DeliveryError as error:
+        return error
+    except Exception as error:
+        # Or the lease would expire and be taken again for ever, with nothing to show for it.
+        logger.exception("Sending to %s went wrong", route.label)
+        return DeliveryError(type(error).__name__)
+    return None
+
+
+def send_heartbeat(address: str) -> None:
+    try:
+        request("GET", address, None)
+    except DeliveryError as error:
+        logger.warning("The heartbeat was not taken: %s", error)

@@ -1,44 +1,64 @@
 """What an alert says. A webhook receives exactly this, as JSON."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from uuid import uuid4
 
 from lineage.names import Name
 from lineage.tracing.answers import Cause, Step
-from monitors.incidents.records import Incident, Severity
+from monitors.incidents.records import Harm, Incident, Severity
 
 
 class Event(StrEnum):
     OPENED = "opened"
     UPDATED = "updated"
     RESOLVED = "resolved"
+    REMINDER = "reminder"
+    # Only for pagers, so that they stop escalating.
+    ACKNOWLEDGED = "acknowledged"
+    DIGEST = "digest"
 
 
 @dataclass(frozen=True)
 class Subject:
     id: int | None
+    # Differs between stores, where ids do not. Pagers deduplicate by it.
+    key: str
     title: str
     severity: Severity
     cause: Cause
     datasets: list[Name]
+    slos: list[Harm]
+    owners: list[str]
     rerun: list[Step]
+    runbook: str | None
     url: str | None
 
 
 @dataclass(frozen=True)
 class Message:
-    # The same on every retry, so that a receiver can drop duplicates.
-    id: str
     event: Event
-    incident: Subject
+    # Null in a digest, which lists `incidents`.
+    incident: Subject | None
+    incidents: list[Subject] = field(default_factory=list)
+    # The same on every retry, so that a receiver can drop duplicates.
+    id: str = field(default_factory=lambda: str(uuid4()))
 
 
-def message_about(incident: Incident, event: Event, public_url: str | None) -> Message:
+def subject_of(incident: Incident, severity: Severity, public_url: str | None) -> Subject:
     report = incident.report
-    url = f"{public_url.rstrip('/')}/api/v1/incidents/{incident.id}" if public_url else None
-    rerun = [] if event is Event.RESOLVED else report.rerun
-    subject = Subject(
-        incident.id, incident.title, incident.severity, report.cause, report.datasets, rerun, url
+    return Subject(
+        id=incident.id,
+        key=f"hopwatch-{incident.opened_at:%Y%m%d%H%M%S%f}-{incident.id}",
+        title=incident.title,
+        severity=severity,
+        cause=report.cause,
+        datasets=report.datasets,
+        slos=incident.harms,
+        owners=incident.owners,
+        rerun=[] if incident.resolved_at else report.rerun,
+        runbook=report.runbook,
+        url=f"{public_url.rstrip('/')}/api/v1/incidents/{incident.id}"
+        if public_url and incident.id
+        else None,
     )
-    return Message(str(uuid4()), event, subject)

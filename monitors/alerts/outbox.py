@@ -1,6 +1,6 @@
 """Messages wait here, in the store, until their receiver has taken them."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import StrEnum
@@ -9,9 +9,9 @@ from typing import Any
 from sqlalchemy import Connection, exists, insert, select, update
 
 from lineage.derived import to_json
-from monitors.alerts.messages import Event, message_about
+from monitors.alerts.channels.base import DeliveryError
+from monitors.alerts.messages import Event, Message
 from monitors.alerts.routes import Route
-from monitors.incidents.records import Incident
 from sql.schema import outbox
 from sql.store import Store
 
@@ -37,29 +37,24 @@ class Delivery:
     last_error: str | None
 
 
-def enqueue(
-    connection: Connection,
-    routes: Sequence[Route],
-    public_url: str | None,
-    incident: Incident,
-    event: Event,
-    now: datetime,
-) -> None:
-    message = message_about(incident, event, public_url)
-    for route in {route.key: route for route in routes if route.wants(incident)}.values():
-        connection.execute(
-            insert(outbox).values(
-                event=event.value,
-                incident_id=incident.id,
-                route_key=route.key,
-                route_label=route.label,
-                payload=to_json(message),
-                state=DeliveryState.PENDING.value,
-                attempts=0,
-                created_at=now,
-                next_attempt_at=now,
-            )
+def enqueue(connection: Connection, route: Route, message: Message, now: datetime) -> None:
+    connection.execute(
+        insert(outbox).values(
+            event=message.event.value,
+            incident_id=message.incident.id if message.incident else None,
+            route_key=route.id,
+            route_label=route.label,
+            payload=to_json(message),
+            state=DeliveryState.PENDING.value,
+            attempts=0,
+            created_at=now,
+            next_attempt_at=now,
         )
+    )
+
+
+def routes_told(connection: Connection, incident_id: int | None) -> set[int]:
+    return set(connection.scalars(select(outbox.c.route_key).where(outbox.c.incident_id == incident_id)))
 
 
 def claim(store: Store, route: Route, now: datetime) -> Any:
@@ -72,7 +67,7 @@ def claim(store: Store, route: Route, now: datetime) -> Any:
         earlier.c.state == DeliveryState.PENDING.value,
     )
     is_due = (outbox.c.state == DeliveryState.PENDING.value) & (outbox.c.next_attempt_at <= now)
-    query = select(outbox).where(is_due, outbox.c.route_key == route.key, ~is_held_back)
+    query = select(outbox).where(is_due, outbox.c.route_key == route.id, ~is_held_back)
     with store.read() as connection:
         row = connection.execute(query.order_by(outbox.c.next_attempt_at, outbox.c.id).limit(1)).first()
     if row is None:
@@ -85,14 +80,24 @@ def claim(store: Store, route: Route, now: datetime) -> Any:
     return row if won else None
 
 
-def settle(store: Store, row: Any, error: str | None, now: datetime) -> None:
+def settle(store: Store, row: Any, error: DeliveryError | None, now: datetime) -> None:
     state = DeliveryState.SENT
     if error:
-        state = DeliveryState.FAILED if now - row.created_at > GIVE_UP_AFTER else DeliveryState.PENDING
+        is_over = error.permanent or now - row.created_at > GIVE_UP_AFTER
+        state = DeliveryState.FAILED if is_over else DeliveryState.PENDING
     retry_at = now + min(FIRST_RETRY * 2 ** min(row.attempts, 10), LONGEST_RETRY)
-    values = {"state": state.value, "last_error": error, "next_attempt_at": retry_at}
+    values = {"state": state.value, "last_error": str(error) if error else None, "next_attempt_at": retry_at}
     with store.write() as connection:
         connection.execute(update(outbox).where(outbox.c.id == row.id).values(values))
+        if error and error.retry_after:
+            # A rate limit is on the receiver, so it holds all of the route's messages back.
+            resume_at = now + error.retry_after
+            waiting = (outbox.c.route_key == row.route_key) & (outbox.c.state == DeliveryState.PENDING.value)
+            connection.execute(
+                update(outbox)
+                .where(waiting, outbox.c.next_attempt_at < resume_at)
+                .values(next_attempt_at=resume_at)
+            )
 
 
 def abandon_unrouted(store: Store, route_keys: Collection[int], now: datetime) -> None:

@@ -1,47 +1,109 @@
 """Who is told of what: the config's `alerts` section."""
 
+from collections.abc import Iterable
 from datetime import timedelta
+from fnmatch import fnmatchcase
+from functools import cached_property
+from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import SecretStr, field_validator
+from pydantic import AfterValidator, SecretStr, model_validator
 
 from lineage.environments import PRODUCTION
 from lineage.names import key_of
-from monitors.config.fields import Duration, OneOrMore, Section
+from lineage.schedules.timetables import Cron
+from monitors.alerts.channels.base import Channel, Destination, web_address
+from monitors.alerts.channels.registry import CHANNELS, ChannelName, channel_for
+from monitors.config.fields import Duration, OneOrMore, Section, Text, ZoneName
 from monitors.incidents.records import Incident, Severity
 
 
-def web_address(text: str) -> str:
-    parts = urlsplit(text)
-    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
-        raise ValueError("must be an address that starts with https:// or http://")
-    return text
+def _secret_address(address: SecretStr) -> SecretStr:
+    web_address(address.get_secret_value())
+    return address
+
+
+def fits(patterns: Iterable[str], names: Iterable[str]) -> bool:
+    """A pattern may leave out the first steps of a name, as on the command line."""
+    names = [name.lower() for name in names]
+    return any(
+        fnmatchcase(name, each.lower()) or fnmatchcase(name, f"*.{each.lower()}")
+        for each in patterns
+        for name in names
+    )
 
 
 class Route(Section):
     to: SecretStr
-    severity: Severity = Severity.WARN
+    type: ChannelName | None = None
+    # A routing key, an API key, or the secret that signs a webhook.
+    key: SecretStr | None = None
+    severity: Severity | None = None
+    owner: OneOrMore | None = None
+    dataset: OneOrMore | None = None
+    status: Literal["fail", "error"] | None = None
+    # Treats everything that it matches as a page, with or without an SLO.
+    escalate: bool = False
+    # A cron expression. The route then gets warnings only in a digest.
+    digest: Text | None = None
+    timezone: ZoneName = "UTC"
 
-    @field_validator("to")
-    @classmethod
-    def _is_an_address(cls, to: SecretStr) -> SecretStr:
-        web_address(to.get_secret_value())
-        return to
+    @cached_property
+    def destination(self) -> Destination:
+        return Destination(self.to.get_secret_value(), self.key.get_secret_value() if self.key else None)
+
+    @cached_property
+    def channel(self) -> Channel:
+        return CHANNELS[self.type or channel_for(self.destination.address)]
 
     @property
-    def key(self) -> int:
-        return key_of(self.to.get_secret_value())
+    def id(self) -> int:
+        return key_of(self.destination.address, self.channel.identity(self.destination))
 
     @property
     def label(self) -> str:
-        """Only the host: the rest of a webhook's address is usually its secret."""
-        return urlsplit(self.to.get_secret_value()).netloc.rpartition("@")[2]
+        """Never the whole address, which is usually a secret."""
+        parts = urlsplit(self.destination.address)
+        return parts.netloc.rpartition("@")[2] if parts.scheme.startswith(("http", "smtp")) else parts.scheme
 
-    def wants(self, incident: Incident) -> bool:
-        return self.severity is Severity.WARN or incident.severity is Severity.PAGE
+    def severity_of(self, incident: Incident) -> Severity:
+        return Severity.PAGE if self.escalate else incident.severity
+
+    def matches(self, incident: Incident) -> bool:
+        tables = [
+            *(each.name for each in incident.report.datasets),
+            *(each.dataset for each in incident.harms),
+        ]
+        return (
+            self.severity in (None, self.severity_of(incident))
+            and self.status in (None, "error" if incident.is_error else "fail")
+            and (
+                self.owner is None
+                or any(
+                    fnmatchcase(name.lower(), each.lower()) for each in self.owner for name in incident.owners
+                )
+            )
+            and (self.dataset is None or fits(self.dataset, tables))
+        )
+
+    def waits_for_digest(self, incident: Incident) -> bool:
+        return self.digest is not None and self.severity_of(incident) is Severity.WARN
+
+    @model_validator(mode="after")
+    def _can_be_reached(self) -> Self:
+        self.channel.check(self.destination)
+        if self.digest:
+            Cron((self.digest,), self.timezone)
+            if self.channel.is_pager:
+                raise ValueError("a pager cannot take a digest; send it to chat or mail")
+        return self
 
 
 class AlertsConfig(Section):
     group_wait: Duration = timedelta(seconds=30)
+    remind_every: Duration = timedelta(minutes=30)
+    flap_window: Duration = timedelta(minutes=15)
+    catch_up: Duration = timedelta(minutes=10)
+    heartbeat: Annotated[SecretStr, AfterValidator(_secret_address)] | None = None
     environments: OneOrMore = (PRODUCTION,)
     routes: tuple[Route, ...] = ()

@@ -64,6 +64,11 @@ class Check(Section):
         """A second warehouse that the check queries."""
         return None
 
+    @property
+    def limit(self) -> float | None:
+        """For an indicator: the value at which it fails, which is its SLO's threshold."""
+        return None
+
     def period(self, at: datetime, zone: ZoneInfo) -> Period | None:
         """The span of business time that it covers, or None for the whole table."""
         return None

@@ -30,6 +30,10 @@ class Completeness(WindowedCheck):
     def other_warehouse(self) -> str | None:
         return self.source_warehouse
 
+    @property
+    def limit(self) -> float | None:
+        return self.min_ratio
+
     def aggregates(self, target: Target) -> Sequence[Aggregate]:
         return (ROWS,)
 

@@ -44,6 +44,10 @@ class Validity(SqlRule):
     type: Literal["validity"]
     max_ratio: Annotated[float, Field(ge=0, le=1)] | None = None
 
+    @property
+    def limit(self) -> float | None:
+        return float(self.most_share() or 0)
+
     def most_share(self) -> Decimal | None:
         return super().most_share() if self.max_ratio is None else exactly(self.max_ratio)
 

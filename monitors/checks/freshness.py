@@ -30,6 +30,10 @@ class Freshness(Check, Calendar):
     max_oldest_age: Duration | None = None
     min_oldest_age: Duration | None = None
 
+    @property
+    def limit(self) -> float | None:
+        return None if self.max_age is None else self.max_age / timedelta(minutes=1)
+
     def queries(self) -> tuple[int, int]:
         return 1, 0
 

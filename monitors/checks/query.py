@@ -73,6 +73,10 @@ class Consistency(OwnQuery):
     def other_warehouse(self) -> str | None:
         return self.against_warehouse
 
+    @property
+    def limit(self) -> float | None:
+        return self.tolerance
+
     def queries(self) -> tuple[int, int]:
         return 1, 1
 

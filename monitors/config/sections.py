@@ -8,7 +8,8 @@ from pydantic import AfterValidator, Field, model_validator
 
 from lineage.environments import PRODUCTION
 from lineage.schedules.timetables import Cron, Interval, Timetable
-from monitors.alerts.routes import AlertsConfig, web_address
+from monitors.alerts.channels.base import web_address
+from monitors.alerts.routes import AlertsConfig
 from monitors.checks.registry import AnyCheck
 from monitors.config.fields import Cadence, Duration, OneOrMore, Section, Text, ZoneName
 from monitors.config.naming import AliasConfig, EnvironmentConfig
@@ -114,6 +115,21 @@ class Config(Section):
                     ("datasets", index), f"{dataset.table} is listed twice; merge the entries"
                 )
             seen.add(key)
+        return self
+
+    @model_validator(mode="after")
+    def _slos_are_sound(self) -> Self:
+        seen = set()
+        for index, dataset in enumerate(self.datasets):
+            for number, slo in enumerate(dataset.slos):
+                where = ("datasets", index, "slos", number)
+                if (dataset.table, slo.indicator) in seen:
+                    raise ReferenceProblem(where, f"{dataset.table} has two {slo.indicator} SLOs; keep one")
+                if slo.check and slo.check not in dataset.check_names:
+                    raise ReferenceProblem(
+                        where, f"no check is named {slo.check!r} (known: {', '.join(dataset.check_names)})"
+                    )
+                seen.add((dataset.table, slo.indicator))
         return self
 
     @model_validator(mode="after")

@@ -11,6 +11,7 @@ from monitors.alerts.routes import Route
 from monitors.checks.monitor import EVENTS, Monitor
 from monitors.checks.results import StoredCheck
 from monitors.config.sections import Config, DatasetConfig
+from monitors.slos.definitions import Objective, SloConfig
 from monitors.watching.readings import watched_datasets
 from monitors.watching.scope import scopes_of
 from sql.errors import InputError
@@ -47,6 +48,29 @@ def lineage_settings(config: Config) -> Settings:
         edges_expire_after=config.edges_expire_after,
         watched=partial(watched_datasets, scopes_of(config)) if config.warehouses else None,
     )
+
+
+def objectives_of(config: Config, settings: Settings) -> list[Objective]:
+    return [
+        Objective(
+            slo,
+            dataset.table,
+            dataset.every,
+            slo.owner or dataset.owner,
+            declared,
+            _measuring(config, dataset, slo),
+        )
+        for dataset, declared in zip(config.datasets, settings.datasets, strict=False)
+        for slo in dataset.slos
+    ]
+
+
+def _measuring(config: Config, dataset: DatasetConfig, slo: SloConfig) -> list[Monitor]:
+    return [
+        each
+        for each in _monitors(config, dataset)
+        if (each.name == slo.check if slo.check else each.check.type == slo.indicator)
+    ]
 
 
 def _full_name(config: Config, dataset: DatasetConfig) -> Name | None:

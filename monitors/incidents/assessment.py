@@ -6,7 +6,7 @@ from datetime import timedelta
 
 from lineage.downstream import with_downstream
 from lineage.environments import PRODUCTION
-from lineage.identity import canonical, environment_of, shown
+from lineage.identity import canonical, declarations_for, environment_of, shown
 from lineage.names import Name
 from lineage.tracing.answers import Cause
 from lineage.tracing.diagnosis import Diagnosis, Root, diagnose
@@ -63,6 +63,15 @@ def assess(
         datasets=list(dict.fromkeys(shown(view, each.walk.start.dataset) for each, _ in affected)),
         rerun=rerun_steps(view, affected, [overdue] if overdue else []),
         symptoms=sorted(symptoms),
+        runbook=next(
+            (
+                d.runbook
+                for each, _ in affected
+                for d in declarations_for(view, each.walk.start.dataset)
+                if d.runbook
+            ),
+            None,
+        ),
         fixed_at=((previous and previous.fixed_at) or view.now) if cause.fixed else None,
     )
     if _environment(view, cause) not in environments:

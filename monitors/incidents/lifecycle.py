@@ -1,88 +1,136 @@
-"""Opens, updates, merges and resolves incidents. Each change commits together with its messages."""
+"""Opens, updates, merges and resolves incidents."""
 
-import logging
 from collections.abc import Mapping
-from datetime import datetime
+from copy import copy
+from datetime import datetime, timedelta
 
-from sqlalchemy import Connection
-
-from monitors.alerts.messages import Event
-from monitors.alerts.outbox import enqueue
-from monitors.config.sections import Config
+from lineage.tracing.answers import CauseKind
+from monitors.incidents.announcer import Announcer
 from monitors.incidents.assessment import Assessment
-from monitors.incidents.records import Incident, Severity, merged_incidents, save
+from monitors.incidents.records import Harm, Incident, Report, Severity, last_with_root, open_incidents, save
+from monitors.incidents.timeline import TimelineEntry, add_entry
 from monitors.incidents.titles import title_of
 
-logger = logging.getLogger(__name__)
+# A run that was due, or that began, this long before we went down may have reported while we were.
+BEFORE_DOWNTIME = {CauseKind.MISSED: timedelta(minutes=15), CauseKind.LOST: timedelta(hours=1)}
+
+Downtime = tuple[datetime, datetime]
 
 
 class Lifecycle:
-    def __init__(
-        self, connection: Connection, config: Config, incidents: dict[str, Incident], now: datetime
-    ) -> None:
-        self.connection = connection
-        self.config = config
-        self.incidents = incidents
-        self.now = now
+    """Works inside one transaction, so that each change commits together with its messages."""
 
-    def apply(self, assessments: Mapping[str, Assessment | None]) -> None:
+    def __init__(self, announcer: Announcer, downtime: Downtime | None) -> None:
+        self.announcer, self.downtime = announcer, downtime
+        self.connection, self.alerts, self.now = announcer.connection, announcer.config.alerts, announcer.now
+        # Read again under lock: a person may have acted on one since the sweep looked.
+        self.incidents = open_incidents(self.connection, lock=True)
+
+    def apply(self, assessments: Mapping[str, Assessment | None], harms: Mapping[str, list[Harm]]) -> None:
         standing = {root: each for root, each in assessments.items() if each}
         explained = {symptom: root for root, each in standing.items() for symptom in each.report.symptoms}
+        explained |= {each.root: root for root, found in harms.items() for each in found if each.root != root}
         for root, assessment in standing.items():
             if root not in explained:
                 self._update(root, assessment)
         for symptom, root in explained.items():
             if symptom in self.incidents and root in self.incidents:
                 self._merge(self.incidents.pop(symptom), root)
-        for root in assessments.keys() - standing.keys():
-            if root in self.incidents:
-                self._resolve(self.incidents.pop(root))
-        for incident in self.incidents.values():
-            self._announce(incident)
+        for root, incident in list(self.incidents.items()):
+            if root in assessments and root not in standing:
+                self._change(incident, clear_since=incident.clear_since or self.now)
+            if incident.clear_since:
+                self._resolve_unless_flapping(incident)
+            else:
+                self.announcer.keep_posted(self._weigh(incident, harms.get(root, [])))
 
     def _update(self, root: str, assessment: Assessment) -> None:
         incident, report = self.incidents.get(root), assessment.report
-        if incident is None:
-            if not assessment.is_fault:
-                return
-            incident = self.incidents[root] = Incident(None, root, "", Severity.WARN, report, self.now)
-        incident.report, incident.title = report, title_of(report)
+        if incident and incident.dismissed and _is_new_fault(incident.report, report):
+            self._release(incident)
+            incident = None
+        if incident is None and not assessment.is_fault:
+            return
+        incident = incident or self._open(root, report)
+        announce_at = incident.announce_at
         if incident.announced is None:
-            wait_until = incident.announce_at or self.now + self.config.alerts.group_wait
-            incident.announce_at = wait_until if assessment.is_news else None
+            announce_at = (announce_at or self._end_of_wait(incident)) if assessment.is_news else None
+        self._change(incident, report=report, announce_at=announce_at, clear_since=None)
+
+    def _open(self, root: str, report: Report) -> Incident:
+        incident = self.incidents[root] = Incident(None, root, "", Severity.WARN, report, self.now)
+        before, cause = last_with_root(self.connection, root), report.cause
+        if before and before.announced and before.resolved_at:
+            incident.flapping = self.now - before.resolved_at < self.alerts.flap_window
+        if self.downtime and cause.kind in BEFORE_DOWNTIME:
+            incident.after_downtime = (
+                self.downtime[0] - BEFORE_DOWNTIME[cause.kind] <= cause.since <= self.downtime[1]
+            )
         save(self.connection, incident)
+        add_entry(self.connection, incident.id, TimelineEntry(self.now, "detected", note=title_of(incident)))
+        return incident
+
+    def _end_of_wait(self, incident: Incident) -> datetime:
+        caught_up = (
+            [self.downtime[1] + self.alerts.catch_up] if self.downtime and incident.after_downtime else []
+        )
+        return max([self.now + self.alerts.group_wait, *caught_up])
+
+    def _weigh(self, incident: Incident, harms: list[Harm]) -> Incident:
+        """A page stays a page, so that it does not flap as its SLO hovers at the threshold."""
+        pages = any(each.severity is Severity.PAGE for each in harms)
+        if pages and incident.dismissed and incident.severity is Severity.WARN:
+            self._release(incident)
+            incident = self._open(incident.root, incident.report)
+            incident.announce_at = self.now
+        if incident.announce_at is None and any(each.burn and each.indicator != "lineage" for each in harms):
+            # An old cause is news after all once it burns a budget.
+            incident.announce_at = self._end_of_wait(incident)
+        worst_first = sorted(
+            harms, key=lambda each: (each.severity is not Severity.PAGE, -(each.burn or 0), each.root)
+        )
+        self._change(
+            incident,
+            harms=worst_first or incident.harms,
+            severity=Severity.PAGE if pages else incident.severity,
+        )
+        return incident
 
     def _merge(self, symptom: Incident, root: str) -> None:
         """Whoever was told of the symptom first hears of the cause under the same incident."""
         survivor, absorbed = self.incidents[root], symptom
-        if symptom.announced and not survivor.announced:
+        if symptom.announced and not symptom.dismissed and not survivor.announced:
             survivor, absorbed = symptom, survivor
-            survivor.root, survivor.report, survivor.title = root, absorbed.report, absorbed.title
+            survivor.root, survivor.report, survivor.clear_since = root, absorbed.report, None
             self.incidents[root] = survivor
         absorbed.merged_into = survivor.id
         save(self.connection, absorbed)
         save(self.connection, survivor)
+        add_entry(self.connection, survivor.id, TimelineEntry(self.now, "merged", note=absorbed.title))
 
-    def _resolve(self, incident: Incident) -> None:
-        family = [incident]
-        for member in family:
-            family += merged_incidents(self.connection, member)
-            member.resolved_at = self.now
-            member.title = member.title.removeprefix("Fixed, waiting for rebuild: ")
-            save(self.connection, member)
-            if member.announced:
-                self._tell(member, Event.RESOLVED)
+    def _resolve_unless_flapping(self, incident: Incident) -> None:
+        if incident.dismissed:
+            self._release(incident)
+        elif (
+            not (incident.flapping and incident.announced and incident.clear_since)
+            or self.now - incident.clear_since >= self.alerts.flap_window
+        ):
+            self.announcer.resolve(incident, TimelineEntry(self.now, "resolved"))
 
-    def _announce(self, incident: Incident) -> None:
-        cause = incident.report.cause
-        gist = f"{incident.root} {cause.kind} {incident.severity} {cause.fixed}"
-        if incident.announce_at is None or incident.announce_at > self.now or incident.announced == gist:
-            return
-        event = Event.UPDATED if incident.announced else Event.OPENED
-        incident.announced = gist
-        save(self.connection, incident)
-        self._tell(incident, event)
+    def _release(self, incident: Incident) -> None:
+        self._change(incident, dismissed=False)
+        del self.incidents[incident.root]
 
-    def _tell(self, incident: Incident, event: Event) -> None:
-        logger.warning("Incident %s %s: %r", incident.id, event, incident.title)
-        enqueue(self.connection, self.config.alerts.routes, self.config.public_url, incident, event, self.now)
+    def _change(self, incident: Incident, **changes: object) -> None:
+        before = copy(incident)
+        vars(incident).update(changes)
+        incident.title = title_of(incident)
+        if incident != before:
+            save(self.connection, incident)
+
+
+def _is_new_fault(before: Report, now: Report) -> bool:
+    return not now.cause.fixed and (before.cause.run_id, before.cause.since) != (
+        now.cause.run_id,
+        now.cause.since,
+    )

@@ -2,15 +2,18 @@
 
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Literal
 
 from sqlalchemy import Connection, select
 
 from lineage.names import Name
 from lineage.tracing.answers import Cause, Step
 from monitors.alerts.outbox import Delivery, deliveries_of
-from monitors.incidents.records import Incident, Severity, from_row
-from sql.errors import NotFoundError
+from monitors.incidents.records import Harm, Incident, Severity, from_row, incident_with_id
+from monitors.incidents.timeline import TimelineEntry, timeline_of
 from sql.schema import incidents
+
+State = Literal["open", "acknowledged", "mitigated", "resolved", "reviewed"]
 
 
 @dataclass(frozen=True)
@@ -18,12 +21,17 @@ class IncidentAnswer:
     id: int
     title: str
     severity: Severity
+    state: State
     opened_at: datetime
     resolved_at: datetime | None
     merged_into: int | None
+    review: str | None
     cause: Cause
     datasets: list[Name]
+    slos: list[Harm]
     rerun: list[Step]
+    runbook: str | None
+    timeline: list[TimelineEntry]
     deliveries: list[Delivery]
 
 
@@ -39,17 +47,19 @@ def list_incidents(connection: Connection, *, include_resolved: bool, limit: int
         .order_by(incidents.c.id.desc())
         .limit(limit)
     )
-    rows = connection.execute(
-        query if include_resolved else query.where(incidents.c.open_root.is_not(None))
-    ).all()
+    is_open = incidents.c.open_root.is_not(None) & incidents.c.resolved_at.is_(None)
+    rows = connection.execute(query if include_resolved else query.where(is_open)).all()
     return IncidentList([_answer(connection, row.id, from_row(row)) for row in rows])
 
 
 def find_incident(connection: Connection, incident_id: int) -> IncidentAnswer:
-    row = connection.execute(select(incidents).where(incidents.c.id == incident_id)).first()
-    if row is None:
-        raise NotFoundError(f"There is no incident {incident_id}. `hopwatch incidents --all` lists them.")
-    return _answer(connection, row.id, from_row(row))
+    return _answer(connection, incident_id, incident_with_id(connection, incident_id))
+
+
+def _state(incident: Incident) -> State:
+    if incident.resolved_at:
+        return "reviewed" if incident.review else "resolved"
+    return "mitigated" if incident.mitigated_at else "acknowledged" if incident.acknowledged_at else "open"
 
 
 def _answer(connection: Connection, incident_id: int, incident: Incident) -> IncidentAnswer:
@@ -58,11 +68,16 @@ def _answer(connection: Connection, incident_id: int, incident: Incident) -> Inc
         id=incident_id,
         title=incident.title,
         severity=incident.severity,
+        state=_state(incident),
         opened_at=incident.opened_at,
         resolved_at=incident.resolved_at,
         merged_into=incident.merged_into,
+        review=incident.review,
         cause=report.cause,
         datasets=report.datasets,
+        slos=incident.harms,
         rerun=report.rerun,
+        runbook=report.runbook,
+        timeline=timeline_of(connection, incident_id),
         deliveries=deliveries_of(connection, incident_id),
     )

@@ -1,4 +1,4 @@
-"""Incidents as they are stored and shown."""
+"""Incidents as they are stored."""
 
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -10,7 +10,8 @@ from sqlalchemy import Connection, insert, select, update
 
 from lineage.derived import to_json
 from lineage.names import Name
-from lineage.tracing.answers import Cause, Step
+from lineage.tracing.answers import Cause, Status, Step
+from sql.errors import NotFoundError
 from sql.schema import incidents
 
 
@@ -30,6 +31,7 @@ class Report:
     symptoms: list[str] = field(default_factory=list)
     fixed_at: datetime | None = None
     silence: "Silence | None" = None
+    runbook: str | None = None
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,21 @@ class Silence:
     members: dict[str, Report]
 
 
+@dataclass(frozen=True)
+class Harm:
+    """An SLO that the incident puts in trouble."""
+
+    root: str
+    dataset: str
+    indicator: str
+    severity: Severity
+    burn: float | None
+    owner: str | None
+    consumer: str
+    consequence: str
+    spent: bool = False
+
+
 @dataclass
 class Incident:
     id: int | None
@@ -52,19 +69,47 @@ class Incident:
     severity: Severity
     report: Report
     opened_at: datetime
+    harms: list[Harm] = field(default_factory=list)
     # None while nobody is to be told, as for old history.
     announce_at: datetime | None = None
-    # What the last message said, in short. None if none was sent.
+    # What the last message said, in short, and when. None if none was sent.
     announced: str | None = None
+    told_at: datetime | None = None
+    # It fell into a time when we were down ourselves.
+    after_downtime: bool = False
+    # It reopened soon after it had resolved, so it must stay clear for a while before it resolves again.
+    flapping: bool = False
+    clear_since: datetime | None = None
+    acknowledged_at: datetime | None = None
+    mitigated_at: datetime | None = None
     resolved_at: datetime | None = None
+    # Resolved by a person while its cause stands. It keeps its root, so that the same fault opens no other.
+    dismissed: bool = False
+    review: str | None = None
     merged_into: int | None = None
 
+    @property
+    def owners(self) -> list[str]:
+        named = (*(each.owner for each in self.harms), self.report.cause.owner)
+        return list(dict.fromkeys(each.strip() for owners in named if owners for each in owners.split(",")))
 
-def open_incidents(connection: Connection) -> dict[str, Incident]:
-    rows = connection.execute(
-        select(incidents).where(incidents.c.open_root.is_not(None)).order_by(incidents.c.id)
-    )
-    return {row.root: from_row(row) for row in rows}
+    @property
+    def is_error(self) -> bool:
+        """Something could not be measured, as against something was found wrong."""
+        return self.report.cause.effect is Status.UNKNOWN
+
+
+def open_incidents(connection: Connection, *, lock: bool = False) -> dict[str, Incident]:
+    query = select(incidents).where(incidents.c.open_root.is_not(None)).order_by(incidents.c.id)
+    return {row.root: from_row(row) for row in connection.execute(query.with_for_update() if lock else query)}
+
+
+def incident_with_id(connection: Connection, incident_id: int, *, lock: bool = False) -> Incident:
+    query = select(incidents).where(incidents.c.id == incident_id)
+    row = connection.execute(query.with_for_update() if lock else query).first()
+    if row is None:
+        raise NotFoundError(f"There is no incident {incident_id}. `hopwatch incidents --all` lists them.")
+    return from_row(row)
 
 
 def merged_incidents(connection: Connection, incident: Incident) -> list[Incident]:
@@ -72,25 +117,26 @@ def merged_incidents(connection: Connection, incident: Incident) -> list[Inciden
     return [from_row(row) for row in connection.execute(query.order_by(incidents.c.id))]
 
 
+def last_with_root(connection: Connection, root: str) -> Incident | None:
+    query = select(incidents).where(incidents.c.root == root).order_by(incidents.c.id.desc()).limit(1)
+    return next(map(from_row, connection.execute(query)), None)
+
+
 def from_row(row: Any) -> Incident:
-    report = msgspec.json.decode(row.report, type=Report)
-    times = row.opened_at, row.announce_at, row.announced, row.resolved_at
-    return Incident(row.id, row.root, row.title, Severity(row.severity), report, *times, row.merged_into)
+    incident = msgspec.json.decode(row.body, type=Incident)
+    incident.id = row.id
+    return incident
 
 
 def save(connection: Connection, incident: Incident) -> None:
-    is_open = incident.resolved_at is None and incident.merged_into is None
+    holds_root = (incident.resolved_at is None or incident.dismissed) and incident.merged_into is None
     values = {
         "root": incident.root,
-        "open_root": incident.root if is_open else None,
+        "open_root": incident.root if holds_root else None,
         "merged_into": incident.merged_into,
-        "title": incident.title,
-        "severity": incident.severity.value,
-        "report": to_json(incident.report),
         "opened_at": incident.opened_at,
-        "announce_at": incident.announce_at,
-        "announced": incident.announced,
         "resolved_at": incident.resolved_at,
+        "body": to_json(incident),
     }
     if incident.id is None:
         (incident.id,) = connection.execute(insert(incidents).values(values)).inserted_primary_key or (None,)

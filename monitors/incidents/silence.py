@@ -125,4 +125,5 @@ def _report(silence: Silence) -> Report:
         rerun=list(dict.fromkeys(step for each in reports for step in each.rerun)),
         symptoms=sorted({*silence.members, *(symptom for each in reports for symptom in each.symptoms)}),
         silence=silence,
+        runbook=next(filter(None, (each.runbook for each in reports)), None),
     )

@@ -1,11 +1,12 @@
-"""The one line that says what is wrong."""
+"""The one line that says who is harmed, and by what."""
 
 from lineage.instants import format_instant
 from lineage.text import first_line, shorten
-from lineage.tracing.answers import Cause, CauseKind
-from monitors.incidents.records import Report
+from lineage.tracing.answers import Cause, CauseKind, Status
+from monitors.incidents.records import Harm, Incident, Report
 
 NAMED_TABLES = 3
+DOWNTIME = "Hopwatch was down then, so events may have been lost."
 VERBS = {
     CauseKind.FAILED: "failed",
     CauseKind.LOST: "started and never ended",
@@ -19,23 +20,56 @@ VERBS = {
 
 def headline(cause: Cause) -> str:
     table = cause.dataset.name if cause.dataset else ""
-    if cause.job is None and cause.dataset is None:
-        return "Checks cannot run"
+    if cause.kind is CauseKind.REPORTED:
+        return "A consumer reported a fault"
+    if cause.effect is Status.UNKNOWN:
+        return f"Checks on {shorten(table, 200)} cannot measure" if table else "Checks cannot run"
     subject = cause.job.name if cause.job else f"The {cause.check} check on {table}"
     return f"{shorten(subject, 200)} {VERBS[cause.kind]}"
 
 
-def title_of(report: Report) -> str:
+def title_of(incident: Incident) -> str:
+    report, harms = incident.report, incident.harms
+    owner = next(filter(None, (*(each.owner for each in harms[:1]), report.cause.owner)), None)
+    owned = f" [{shorten(owner, 80)}]" if owner else ""
+    if not harms:
+        title = _cause(report) + _tables(report) + owned
+    else:
+        more = f" (and {len(harms) - 1} more SLO{'s' * (len(harms) > 2)})" if harms[1:] else ""
+        title = f"{_trouble(harms[0])}{more}{owned}: {harms[0].consequence.rstrip('.')}."
+        title += "" if harms[0].root == incident.root else f" Cause: {_cause(report)}"
+    if incident.after_downtime:
+        title = f"{title.rstrip('.')}. {DOWNTIME}"
+    is_waiting = report.cause.fixed and incident.resolved_at is None
+    return " ".join((f"Fixed, waiting for rebuild: {title}" if is_waiting else title).split())
+
+
+def _trouble(harm: Harm) -> str:
+    burning = f"burning at {harm.burn:,.{0 if harm.burn >= 100 else 1}f}x" if harm.burn else "failing"
+    state = (
+        "budget spent"
+        if harm.spent
+        else "broken"
+        if harm.indicator == "lineage" and not harm.burn
+        else burning
+    )
+    return f"{harm.dataset} {harm.indicator} {state}"
+
+
+def _cause(report: Report) -> str:
     cause = report.cause
     is_missed = cause.kind is CauseKind.MISSED
     detail = f"due {format_instant(cause.since)}" if is_missed else shorten(first_line(cause.message), 160)
-    title = f"{headline(cause)} ({detail.rstrip('.')})"
     if silence := report.silence:
         jobs = f"{len(silence.members)} job{'s' * (len(silence.members) > 1)}"
-        title = (
+        return (
             f"The scheduler of {shorten(silence.namespace, 200)} fell silent ({jobs} missed, first {detail})"
         )
-    if names := [shorten(each.name, 100) for each in report.datasets]:
-        more = f" and {len(names) - NAMED_TABLES} more" if len(names) > NAMED_TABLES else ""
-        title += f"; {'going stale' if is_missed else 'affected'}: {', '.join(names[:NAMED_TABLES])}{more}"
-    return " ".join((f"Fixed, waiting for rebuild: {title}" if cause.fixed else title).split())
+    return f"{headline(cause)} ({detail.rstrip('.')})"
+
+
+def _tables(report: Report) -> str:
+    names = [shorten(each.name, 100) for each in report.datasets]
+    more = f" and {len(names) - NAMED_TABLES} more" if len(names) > NAMED_TABLES else ""
+    fate = "going stale" if report.cause.kind is CauseKind.MISSED else "affected"
+    return f"; {fate}: {', '.join(names[:NAMED_TABLES])}{more}" if names else ""

@@ -1,11 +1,42 @@
-"""An SLO's entry in the config."""
+"""An SLO's entry in the config, and the objective that it stands for."""
 
-from datetime import timedelta
-from typing import Annotated, Literal
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date, timedelta
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
+from lineage.instants import parse_duration
+from lineage.settings import DeclaredDataset
+from monitors.checks.monitor import Monitor
 from monitors.config.fields import Cadence, Section, Text
+
+LONG_WINDOW_CADENCES = 4
+
+
+class BurnRule(Section):
+    rate: Annotated[float, Field(gt=0)]
+    long: Cadence
+    short: Cadence
+
+    def at_cadence(self, every: timedelta) -> "BurnRule":
+        """A window shorter than the cadence would be empty between observations."""
+        return BurnRule(
+            rate=self.rate, long=max(self.long, LONG_WINDOW_CADENCES * every), short=max(self.short, every)
+        )
+
+
+class PageRule(BurnRule):
+    rate: Annotated[float, Field(gt=0)] = 14.4
+    long: Cadence = timedelta(hours=1)
+    short: Cadence = timedelta(minutes=5)
+
+
+class WarnRule(BurnRule):
+    rate: Annotated[float, Field(gt=0)] = 6
+    long: Cadence = timedelta(hours=6)
+    short: Cadence = timedelta(minutes=30)
 
 
 class SloConfig(Section):
@@ -16,3 +47,52 @@ class SloConfig(Section):
     consequence: Text
     owner: Text | None = None
     source: Literal["hopwatch", "external"] = "hopwatch"
+    # The check that measures it. Default: all of the indicator's type.
+    check: Text | None = None
+    # Judges the check's value in place of the check's own limit.
+    threshold: float | Text | None = None
+    page: PageRule = PageRule()
+    warn: WarnRule = WarnRule()
+    when_spent: Literal["warn", "page", "ignore"] = "warn"
+    reviewed: date | None = None
+
+    @property
+    def limit(self) -> float | None:
+        """In the unit of the check's value, which is minutes for freshness."""
+        return (
+            parse_duration(self.threshold) / timedelta(minutes=1)
+            if isinstance(self.threshold, str)
+            else self.threshold
+        )
+
+    @model_validator(mode="after")
+    def _threshold_fits(self) -> Self:
+        if self.threshold is not None and self.indicator in ("lineage", "volume"):
+            raise ValueError(f"a {self.indicator} SLO has no threshold; remove it")
+        if isinstance(self.threshold, str) and self.indicator != "freshness":
+            raise ValueError(f"the threshold of a {self.indicator} SLO is a ratio, such as 0.001")
+        _ = self.limit
+        return self
+
+
+@dataclass(frozen=True, eq=False)
+class Objective:
+    """An SLO with what its dataset adds to it."""
+
+    slo: SloConfig
+    # The table as the config names it, which keys its observations.
+    dataset: str
+    every: timedelta
+    owner: str | None
+    declared: DeclaredDataset
+    monitors: Sequence[Monitor]
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.dataset, self.slo.indicator
+
+    @property
+    def threshold(self) -> float | None:
+        """Its own, or else its check's."""
+        checks = (each.check for each in self.monitors)
+        return self.slo.limit if self.slo.limit is not None else next((each.limit for each in checks), None)

@@ -18,6 +18,12 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("asset_key", "job_id", "waits"),
     )
     op.create_table(
+        "bookmarks",
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("instant", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("name"),
+    )
+    op.create_table(
         "catalog_polls",
         sa.Column("warehouse", sa.Text(), nullable=False),
         sa.Column("polls", sa.BigInteger(), nullable=False),
@@ -134,21 +140,29 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("job_id", "facet", "digest"),
     )
     op.create_table(
+        "incident_entries",
+        sa.Column("id", ROW_ID, nullable=False),
+        sa.Column("incident_id", sa.BigInteger(), nullable=False),
+        sa.Column("at", sa.BigInteger(), nullable=False),
+        sa.Column("action", sa.Text(), nullable=False),
+        sa.Column("person", sa.Text(), nullable=True),
+        sa.Column("note", sa.Text(), nullable=True),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index("incident_entries_by_incident", "incident_entries", ["incident_id"])
+    op.create_table(
         "incidents",
         sa.Column("id", ROW_ID, nullable=False),
         sa.Column("root", sa.Text(), nullable=False),
         sa.Column("open_root", sa.Text(), nullable=True),
         sa.Column("merged_into", sa.BigInteger(), nullable=True),
-        sa.Column("title", sa.Text(), nullable=False),
-        sa.Column("severity", sa.Text(), nullable=False),
-        sa.Column("report", sa.Text(), nullable=False),
         sa.Column("opened_at", sa.BigInteger(), nullable=False),
-        sa.Column("announce_at", sa.BigInteger(), nullable=True),
-        sa.Column("announced", sa.Text(), nullable=True),
         sa.Column("resolved_at", sa.BigInteger(), nullable=True),
+        sa.Column("body", sa.Text(), nullable=False),
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_index("incidents_by_merge", "incidents", ["merged_into"])
+    op.create_index("incidents_by_root", "incidents", ["root"])
     op.create_index("incidents_open", "incidents", ["open_root"], unique=True)
     op.create_table(
         "jobs",
@@ -191,6 +205,16 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("kind", "subject"),
     )
     op.create_table(
+        "observations",
+        sa.Column("dataset", sa.Text(), nullable=False),
+        sa.Column("indicator", sa.Text(), nullable=False),
+        sa.Column("observed_at", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("passed", sa.Boolean(), nullable=False),
+        sa.Column("value", sa.Double(), nullable=True),
+        sa.Column("detail", sa.Text(), nullable=True),
+        sa.PrimaryKeyConstraint("dataset", "indicator", "observed_at"),
+    )
+    op.create_table(
         "outages",
         sa.Column("warehouse", sa.Text(), nullable=False),
         sa.Column("since", sa.BigInteger(), nullable=False),
@@ -201,7 +225,7 @@ def upgrade() -> None:
         "outbox",
         sa.Column("id", ROW_ID, nullable=False),
         sa.Column("event", sa.Text(), nullable=False),
-        sa.Column("incident_id", sa.BigInteger(), nullable=False),
+        sa.Column("incident_id", sa.BigInteger(), nullable=True),
         sa.Column("route_key", sa.BigInteger(), autoincrement=False, nullable=False),
         sa.Column("route_label", sa.Text(), nullable=False),
         sa.Column("payload", sa.Text(), nullable=False),
@@ -227,6 +251,23 @@ def upgrade() -> None:
     )
     op.create_index("periods_by_due", "periods", ["job_id", "due_at"])
     op.create_index("periods_by_sighting", "periods", ["job_id", "first_seen"])
+    op.create_table(
+        "published_flows",
+        sa.Column("job_id", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("upstream_key", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("downstream_key", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("upstream", sa.Text(), nullable=True),
+        sa.Column("downstream", sa.Text(), nullable=True),
+        sa.PrimaryKeyConstraint("job_id", "upstream_key", "downstream_key"),
+    )
+    op.create_table(
+        "published_outcomes",
+        sa.Column("job_id", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("run_key", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("outcome", sa.Text(), nullable=False),
+        sa.Column("event_count", sa.Integer(), nullable=False),
+        sa.PrimaryKeyConstraint("job_id", "run_key"),
+    )
     op.create_table(
         "queries",
         sa.Column("query_key", sa.BigInteger(), autoincrement=False, nullable=False),
@@ -273,6 +314,37 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("shape_key"),
     )
     op.create_index("shapes_awaiting_parsing", "shapes", ["awaits_parsing"])
+    op.create_table(
+        "silences",
+        sa.Column("id", ROW_ID, nullable=False),
+        sa.Column("starts_at", sa.BigInteger(), nullable=False),
+        sa.Column("ends_at", sa.BigInteger(), nullable=False),
+        sa.Column("reason", sa.Text(), nullable=False),
+        sa.Column("created_by", sa.Text(), nullable=True),
+        sa.Column("incident", sa.BigInteger(), nullable=True),
+        sa.Column("dataset", sa.Text(), nullable=True),
+        sa.Column("job", sa.Text(), nullable=True),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_table(
+        "slo_definitions",
+        sa.Column("id", ROW_ID, nullable=False),
+        sa.Column("dataset", sa.Text(), nullable=False),
+        sa.Column("indicator", sa.Text(), nullable=False),
+        sa.Column("target", sa.Double(), nullable=False),
+        sa.Column("threshold", sa.Double(), nullable=True),
+        sa.Column("consumer", sa.Text(), nullable=False),
+        sa.Column("consequence", sa.Text(), nullable=False),
+        sa.Column("owner", sa.Text(), nullable=True),
+        sa.Column("window_us", sa.BigInteger(), nullable=False),
+        sa.Column("page_long_us", sa.BigInteger(), nullable=False),
+        sa.Column("page_short_us", sa.BigInteger(), nullable=False),
+        sa.Column("warn_long_us", sa.BigInteger(), nullable=False),
+        sa.Column("warn_short_us", sa.BigInteger(), nullable=False),
+        sa.Column("removed", sa.Boolean(), nullable=False),
+        sa.Column("set_at", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+    )
     op.create_table(
         "symlinks",
         sa.Column("dataset_key", sa.BigInteger(), autoincrement=False, nullable=False),

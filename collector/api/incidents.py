@@ -1,0 +1,98 @@
+"""Routes for incidents, silences and alerts."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Path, Query, Response
+from pydantic import BaseModel, ConfigDict, Field
+
+from collector.api.replies import PROBLEMS, reply
+from collector.api.state import Site
+from collector.on_call import OnCall
+from monitors.alerts.silences import Mute, MuteList
+from monitors.alerts.trial import Trial
+from monitors.checks.history import Instant
+from monitors.config.fields import Cadence
+from monitors.incidents.actions import Action, ReviewVerdict
+from monitors.incidents.listing import IncidentAnswer, IncidentList, find_incident, list_incidents
+from monitors.incidents.records import Severity
+
+router = APIRouter(prefix="/api/v1", tags=["incidents"], responses=PROBLEMS)
+
+Id = Annotated[int, Path(ge=0, lt=2**63)]
+
+
+class Body(BaseModel):
+    model_config = ConfigDict(extra="forbid", str_max_length=10_000)
+
+    by: str | None = None
+
+
+class Step(Body):
+    note: str | None = None
+    verdict: ReviewVerdict | None = None
+
+
+class ConsumerReport(Body):
+    summary: str
+    dataset: str | None = None
+    severity: Severity = Severity.WARN
+
+
+class NewSilence(Body):
+    """Give `duration` or `until`."""
+
+    reason: str
+    incident: Annotated[int, Field(ge=1, lt=2**63)] | None = None
+    dataset: str | None = None
+    job: str | None = None
+    start: Instant | None = None
+    until: Instant | None = None
+    duration: Cadence | None = None
+
+
+@router.get("/incidents", response_model=IncidentList)
+def get_incidents(
+    site: Site, resolved: bool = False, limit: Annotated[int, Query(ge=1, le=1000)] = 100
+) -> Response:
+    """The open incidents, newest first. `resolved` adds the others."""
+    with site.store.read() as connection:
+        return reply(list_incidents(connection, include_resolved=resolved, limit=limit))
+
+
+@router.post("/incidents", status_code=201, response_model=IncidentAnswer)
+def post_incident(site: Site, body: ConsumerReport) -> Response:
+    """Opens an incident that a consumer reported."""
+    return reply(OnCall(site).open(**dict(body)), 201)
+
+
+@router.get("/incidents/{incident_id}", response_model=IncidentAnswer)
+def get_incident(site: Site, incident_id: Id) -> Response:
+    with site.store.read() as connection:
+        return reply(find_incident(connection, incident_id))
+
+
+@router.post("/incidents/{incident_id}/{action}", response_model=IncidentAnswer)
+def post_step(site: Site, incident_id: Id, action: Action, body: Step | None = None) -> Response:
+    return reply(OnCall(site).act(incident_id, action, **dict(body or Step())))
+
+
+@router.get("/silences", response_model=MuteList)
+def get_silences(site: Site) -> Response:
+    """Those that are running or planned."""
+    return reply(OnCall(site).silences())
+
+
+@router.post("/silences", status_code=201, response_model=Mute)
+def post_silence(site: Site, body: NewSilence) -> Response:
+    return reply(OnCall(site).silence(**dict(body)), 201)
+
+
+@router.post("/silences/{silence_id}/end", response_model=MuteList)
+def post_silence_end(site: Site, silence_id: Id) -> Response:
+    return reply(OnCall(site).end_silence(silence_id))
+
+
+@router.post("/alerts/test", response_model=Trial)
+def post_trial(site: Site, route: int | None = None) -> Response:
+    """Sends a trial to every route, or to the one with this number."""
+    return reply(OnCall(site).trial(route))

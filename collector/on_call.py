@@ -1,0 +1,91 @@
+"""What the engineer on call does, from the command line or through the API."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from collector import clock
+from collector.installation import Installation
+from lineage.identity import shown
+from lineage.lookup import find_dataset
+from lineage.names import Name
+from lineage.owners import responsible_for
+from lineage.text import storable
+from monitors.alerts.silences import Mute, MuteList, add_silence, end_silence, silences_at
+from monitors.alerts.trial import Trial, send_trial
+from monitors.incidents.actions import Action, ReviewVerdict, act, consumer_report, open_by_hand
+from monitors.incidents.listing import IncidentAnswer, find_incident
+from monitors.incidents.records import Severity
+from monitors.incidents.timeline import TimelineEntry
+from sql.errors import AmbiguousError, InputError, NotFoundError
+
+
+@dataclass(frozen=True)
+class OnCall:
+    site: Installation
+
+    def incident(self, incident_id: int) -> IncidentAnswer:
+        with self.site.store.read() as connection:
+            return find_incident(connection, incident_id)
+
+    def act(
+        self,
+        incident_id: int,
+        action: Action,
+        *,
+        note: str | None,
+        by: str | None,
+        verdict: ReviewVerdict | None,
+    ) -> IncidentAnswer:
+        entry = TimelineEntry(clock.now(), action, by, note)
+        return self.incident(act(self.site.store, self.site.config, incident_id, entry, verdict))
+
+    def open(
+        self, *, summary: str, dataset: str | None, severity: Severity, by: str | None
+    ) -> IncidentAnswer:
+        name, owner = self._dataset_and_owner(dataset) if dataset else (None, None)
+        report = consumer_report(summary, name, owner, clock.now())
+        return self.incident(open_by_hand(self.site.store, self.site.config, report, severity, by))
+
+    def silence(
+        self,
+        *,
+        reason: str,
+        incident: int | None,
+        dataset: str | None,
+        job: str | None,
+        start: datetime | None,
+        until: datetime | None,
+        duration: timedelta | None,
+        by: str | None,
+    ) -> Mute:
+        starts_at = start or clock.now()
+        ends_at = until or (starts_at + duration if duration else None)
+        if ends_at is None or (until and duration) or ends_at <= clock.now():
+            raise InputError(
+                "A silence must end in the future. Give either how long it lasts, or until when."
+            )
+        return add_silence(self.site.store, Mute(starts_at, ends_at, reason, by, incident, dataset, job))
+
+    def silences(self) -> MuteList:
+        with self.site.store.read() as connection:
+            return MuteList(silences_at(connection, clock.now()))
+
+    def end_silence(self, silence_id: int) -> MuteList:
+        end_silence(self.site.store, silence_id, clock.now())
+        return self.silences()
+
+    def trial(self, route: int | None) -> Trial:
+        return send_trial(self.site.config.alerts.routes, route, clock.now())
+
+    def _dataset_and_owner(self, name: str) -> tuple[Name, str | None]:
+        """Consumers also report on tables that we have never heard of."""
+        with self.site.view() as view:
+            try:
+                dataset = find_dataset(view, name)
+            except AmbiguousError:
+                raise
+            except NotFoundError:
+                return Name("", storable(name)), next(
+                    (each.owner for each in self.site.config.datasets if each.table == name), None
+                )
+            return shown(view, dataset), responsible_for(view, dataset)

@@ -1,0 +1,61 @@
+"""Opsgenie, and its successor Jira Service Management, whose alert API is the same."""
+
+from datetime import datetime
+from typing import ClassVar
+from urllib.parse import urlsplit
+
+from lineage.text import shorten
+from monitors.alerts.channels.base import Channel, Destination, request, web_address
+from monitors.alerts.messages import Event, Message
+from monitors.alerts.wording import defused, wording_of
+from monitors.incidents.records import Severity
+
+ENDPOINTS = {
+    "opsgenie": "https://api.opsgenie.com/v2/alerts",
+    "jsm": "https://api.atlassian.com/jsm/ops/integration/v2/alerts",
+}
+MESSAGE, DESCRIPTION = 130, 15_000
+ACTIONS = {Event.RESOLVED: "close", Event.ACKNOWLEDGED: "acknowledge"}
+HOPELESS = (400, 422)
+
+
+class Opsgenie(Channel):
+    is_pager: ClassVar[bool] = True
+
+    def check(self, destination: Destination) -> None:
+        url, key = _endpoint_and_key(destination)
+        web_address(url)
+        if not key:
+            raise ValueError("it needs its API key: write opsgenie://KEY or jsm://KEY, or add `key`")
+
+    def send(self, destination: Destination, message: Message, now: datetime) -> None:
+        subject, words, (url, key) = message.incident, wording_of(message), _endpoint_and_key(destination)
+        if subject is None:
+            return
+
+        def call(method: str, action: str | None, body: object) -> None:
+            address = f"{url}/{subject.key}/{action}?identifierType=alias" if action else url
+            request(method, address, body, {"Authorization": f"GenieKey {key}"}, hopeless=HOPELESS)
+
+        if message.event in ACTIONS:
+            call("POST", ACTIONS[message.event], {"source": "hopwatch"})
+            return
+        first_line = shorten(defused(words.first_line), 1000)
+        # The description is shown as HTML.
+        description = f"{first_line}\n\n{words.body(DESCRIPTION - 1002, inert=True)}".replace("<", "\u2039")
+        priority = "P1" if subject.severity is Severity.PAGE else "P4"
+        fields = {"message": shorten(first_line, MESSAGE), "description": description, "priority": priority}
+        if message.event is Event.OPENED:
+            call("POST", None, fields | {"alias": subject.key, "source": "hopwatch"})
+        else:
+            # Creating it again would only count it twice.
+            for name, value in fields.items():
+                call("PUT", name, {name: value})
+
+
+def _endpoint_and_key(destination: Destination) -> tuple[str, str | None]:
+    parts = urlsplit(destination.address)
+    if parts.scheme in ENDPOINTS:
+        return ENDPOINTS[parts.scheme], destination.key or parts.netloc
+    base = destination.address.rstrip("/")
+    return base if base.endswith("/alerts") else f"{base}/v2/alerts", destination.key

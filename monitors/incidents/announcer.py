@@ -1,0 +1,76 @@
+"""Decides when an incident is worth a message."""
+
+import logging
+from datetime import datetime
+from functools import cached_property
+
+from sqlalchemy import Connection
+
+from monitors.alerts.dispatch import dispatch
+from monitors.alerts.messages import Event
+from monitors.alerts.silences import Mute, silences_at
+from monitors.config.sections import Config
+from monitors.incidents.records import Incident, Severity, merged_incidents, save
+from monitors.incidents.timeline import TimelineEntry, add_entry
+from monitors.incidents.titles import title_of
+
+logger = logging.getLogger(__name__)
+logger.addHandler(logging.NullHandler())
+
+
+class Announcer:
+    def __init__(self, connection: Connection, config: Config, now: datetime) -> None:
+        self.connection, self.config, self.now = connection, config, now
+
+    def keep_posted(self, incident: Incident) -> None:
+        """Sends whatever is due: the first message, an update or a reminder."""
+        cause = incident.report.cause
+        gist = f"{incident.root} {cause.kind} {incident.severity} {cause.fixed}"
+        if (
+            incident.resolved_at
+            or incident.announce_at is None
+            or incident.announce_at > self.now
+            or self.is_silenced(incident)
+        ):
+            return
+        if incident.announced != gist:
+            event = Event.UPDATED if incident.announced else Event.OPENED
+        elif self._needs_a_reminder(incident):
+            event = Event.REMINDER
+        else:
+            return
+        incident.announced, incident.told_at = gist, self.now
+        save(self.connection, incident)
+        add_entry(self.connection, incident.id, TimelineEntry(self.now, event, note=incident.title))
+        self.tell(incident, event)
+
+    def resolve(self, incident: Incident, entry: TimelineEntry) -> None:
+        """A silence does not hold this back: whoever was told must hear that it is over."""
+        family = [incident]
+        for member in family:
+            family += merged_incidents(self.connection, member)
+            member.resolved_at = self.now
+            member.title = title_of(member)
+            save(self.connection, member)
+            add_entry(self.connection, member.id, entry)
+            if member.announced:
+                self.tell(member, Event.RESOLVED)
+
+    def tell(self, incident: Incident, event: Event) -> None:
+        logger.warning("Incident %s %s: %r", incident.id, event, incident.title)
+        dispatch(
+            self.connection, self.config.alerts.routes, self.config.public_url, incident, event, self.now
+        )
+
+    def is_silenced(self, incident: Incident) -> bool:
+        return any(each.covers(incident) for each in self._silences)
+
+    @cached_property
+    def _silences(self) -> list[Mute]:
+        return [each for each in silences_at(self.connection, self.now) if each.starts_at <= self.now]
+
+    def _needs_a_reminder(self, incident: Incident) -> bool:
+        every = self.config.alerts.remind_every
+        is_in_hand = incident.acknowledged_at or incident.mitigated_at or incident.report.cause.fixed
+        is_due = bool(every) and incident.told_at is not None and self.now - incident.told_at >= every
+        return incident.severity is Severity.PAGE and is_due and not is_in_hand

@@ -1,0 +1,55 @@
+"""The incident for a table whose checks cannot measure, as when it has been renamed."""
+
+from collections.abc import Collection, Sequence
+
+from lineage.identity import declared_dataset, shown
+from lineage.names import Name
+from lineage.owners import responsible_for
+from lineage.tracing.answers import Cause, CauseKind, Status
+from lineage.view import View
+from monitors.checks.base import CheckStatus
+from monitors.checks.monitor import Monitor
+from monitors.checks.results import latest_result
+from monitors.incidents.assessment import Assessment
+from monitors.incidents.records import Incident, Report
+
+PREFIX = "error:"
+# An outage is one incident for the whole warehouse, and says nothing new about any table.
+OUTAGE = " is unreachable: "
+
+
+def assess_blind_spots(
+    view: View, monitors: Sequence[Monitor], changed: Collection[Name] | None, incidents: dict[str, Incident]
+) -> dict[str, Assessment | None]:
+    """`changed` holds the tables with a new check status, or is None to look at all."""
+    by_root: dict[str, list[Monitor]] = {}
+    for monitor in (each for each in monitors if changed is None or each.dataset in changed):
+        by_root.setdefault(f"{PREFIX}{monitor.dataset.key}", []).append(monitor)
+    found: dict[str, Assessment | None] = {
+        root: None for root in incidents if root.startswith(PREFIX) and changed is None
+    }
+    for root, on_table in by_root.items():
+        results = [each for monitor in on_table if (each := latest_result(view.connection, monitor, view.at))]
+        errors = [each for each in results if each.status == CheckStatus.ERROR]
+        if any(OUTAGE in each.message for each in errors):
+            found.pop(root, None)
+        elif errors:
+            dataset = declared_dataset(view, on_table[0].dataset)
+            cause = Cause(
+                kind=CauseKind.CHECK_FAILED,
+                job=None,
+                run_id=None,
+                dataset=shown(view, dataset),
+                since=incidents[root].report.cause.since if root in incidents else errors[0].evaluated_at,
+                fixed=False,
+                message="\n".join(dict.fromkeys(each.message for each in errors)),
+                owner=responsible_for(view, dataset),
+                log_url=None,
+                path=[shown(view, dataset)],
+                effect=Status.UNKNOWN,
+                check=errors[0].check_name,
+            )
+            found[root] = Assessment(Report(cause, cause.path, []), is_fault=True, is_news=True)
+        elif root in incidents:
+            found[root] = None
+    return found

@@ -1,0 +1,100 @@
+"""The weekly review: every SLO, least budget first, and what deserves a second look."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+
+from sqlalchemy import func, select
+
+from lineage.instants import format_duration
+from lineage.view import View
+from lineage.warning_tests import lasting_warnings
+from monitors.checks.base import CheckStatus
+from monitors.checks.monitor import Monitor
+from monitors.checks.results import latest_result
+from monitors.slos.budgets import SloStatus, budget_for, status_at
+from monitors.slos.definitions import Objective
+from sql.schema import check_results
+
+QUARTER = timedelta(days=91)
+WEEKS = timedelta(weeks=2)
+MOST_DATASETS = 30
+
+
+@dataclass(frozen=True)
+class Review:
+    slos: list[SloStatus]
+    flags: list[str]
+
+
+def review(view: View, objectives: Sequence[Objective], monitors: Sequence[Monitor]) -> Review:
+    statuses = {each: status_at(view.connection, each, view.now) for each in objectives}
+    flags = [*cautions(objectives), *_unconfirmed(view, statuses), *_warning_checks(view, monitors)]
+    flags += [
+        f"The test {test} on {dataset.name} has been warning for over two weeks. Fix it, make it an "
+        "error, or delete it."
+        for dataset, test in lasting_warnings(view, WEEKS)
+    ]
+    return Review(sorted(statuses.values(), key=_budget_left), flags)
+
+
+def cautions(objectives: Sequence[Objective]) -> Iterator[str]:
+    """What the config alone shows."""
+    if (count := len({each.dataset for each in objectives})) > MOST_DATASETS:
+        yield (
+            f"{count} datasets have SLOs. Beyond {MOST_DATASETS}, nobody reviews them; keep those that a "
+            "consumer needs."
+        )
+    for each in objectives:
+        slo = each.slo
+        if slo.source != "external" and slo.indicator != "lineage" and not each.monitors:
+            yield (
+                f"Nothing measures the {slo.indicator} of {each.dataset}. Add a {slo.indicator} check, or "
+                "`source: external`."
+            )
+        if budget_for(slo.target, slo.window // each.every) == 0:
+            yield (
+                f"The {slo.indicator} SLO of {each.dataset} allows no failure at all: "
+                f"{slo.window // each.every:,} observations, "
+                f"one every {format_duration(each.every)}. Lower the target, or observe more often."
+            )
+
+
+def _budget_left(status: SloStatus) -> tuple[float, int, str, str]:
+    share = (
+        status.budget_remaining / status.budget_total
+        if status.budget_total
+        else 1
+        if not status.spent
+        else status.budget_remaining
+    )
+    return share, status.budget_remaining, status.dataset, status.indicator
+
+
+def _unconfirmed(view: View, statuses: dict[Objective, SloStatus]) -> Iterator[str]:
+    for objective, status in statuses.items():
+        days = [objective.slo.reviewed, status.confirmed_at and status.confirmed_at.date()]
+        # A `reviewed` date speaks for itself, also for an SLO that is older than this store.
+        last = days[0] if days[0] and len(status.targets) <= 1 else max(filter(None, days), default=None)
+        if last and view.now.date() - last > QUARTER:
+            yield (
+                f"The {status.indicator} SLO of {status.dataset} has not been confirmed since {last}. "
+                f"Ask {status.consumer}, then set `reviewed:` to today's date."
+            )
+
+
+def _warning_checks(view: View, monitors: Sequence[Monitor]) -> Iterator[str]:
+    row = check_results.c
+    for monitor in monitors:
+        before, now = (latest_result(view.connection, monitor, at) for at in (view.now - WEEKS, view.now))
+        if before and now and before.status == now.status == CheckStatus.WARN:
+            passes = select(func.count()).where(
+                row.check_key == monitor.key,
+                row.status == CheckStatus.PASS.value,
+                row.evaluated_at.between(before.evaluated_at, view.now),
+            )
+            if not view.connection.scalar(passes):
+                yield (
+                    f"The check {monitor.name} on {monitor.table} has been warning for over two weeks. "
+                    "Fix it, or delete it."
+                )

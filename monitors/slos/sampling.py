@@ -1,0 +1,95 @@
+"""Takes each SLO's observation for the current slot. What cannot be told leaves a gap, never a pass."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any
+
+from lineage.environments import PRODUCTION
+from lineage.identity import datasets_declared_by, declarations_for, environment_of
+from lineage.names import Name
+from lineage.tracing.answers import CauseKind, Status
+from lineage.tracing.diagnosis import Root, diagnose
+from lineage.tracing.trace import status_of
+from lineage.view import View
+from monitors.checks.base import CheckStatus
+from monitors.checks.monitor import Monitor
+from monitors.checks.results import latest_result
+from monitors.slos.definitions import Objective
+from monitors.slos.observations import Observation, latest_observation
+from sql.columns import EPOCH
+
+Reading = tuple[bool, float | None, str | None]
+
+
+def sample(view: View, objectives: Sequence[Objective]) -> list[Observation]:
+    found = []
+    for objective in (each for each in objectives if each.slo.source != "external"):
+        slot = view.now - (view.now - EPOCH) % objective.every
+        latest = latest_observation(view.connection, objective, view.now)
+        if latest and latest.observed_at >= slot:
+            continue
+        reading = (
+            _lineage(view, objective)
+            if objective.slo.indicator == "lineage"
+            else _checks(view, objective, slot)
+        )
+        found += [Observation(objective.dataset, objective.slo.indicator, slot, *reading)] if reading else []
+    return found
+
+
+def datasets_of(view: View, objective: Objective) -> list[Name]:
+    found = sorted(datasets_declared_by(view, objective.declared))
+    return [each for each in found if environment_of(view, each) == PRODUCTION] or found
+
+
+def lineage_breaches(view: View, dataset: Name) -> list[Root]:
+    """The causes that break it, but for a failed test above it that has no SLO and blocked nothing."""
+    diagnosis = diagnose(view, dataset)
+
+    def counts(root: Root) -> bool:
+        tested = root.finding.dataset
+        if root.finding.kind is not CauseKind.TEST_FAILED or tested is None or tested == dataset:
+            return True
+        has_blocked = any(
+            each.carried and each.finding.via and each.finding.root == root.finding.root
+            for each in diagnosis.walk.sightings
+        )
+        return has_blocked or any(each.promises for each in declarations_for(view, tested))
+
+    return [root for root in diagnosis.roots if root.breaks and counts(root)]
+
+
+def _lineage(view: View, objective: Objective) -> Reading | None:
+    datasets = datasets_of(view, objective)
+    if breaches := [root.finding for dataset in datasets for root in lineage_breaches(view, dataset)]:
+        return (
+            False,
+            0,
+            "; ".join(f"{each.job.name if each.job else each.check}: {each.kind}" for each in breaches),
+        )
+    return (True, 1, None) if any(status_of(view, each) is not Status.UNKNOWN for each in datasets) else None
+
+
+def _checks(view: View, objective: Objective, slot: datetime) -> Reading | None:
+    readings = [_check(view, objective, monitor, slot) for monitor in objective.monitors]
+    failed = [each for each in readings if each and not each[0]]
+    return failed[0] if failed else readings[0] if readings and all(readings) else None
+
+
+def _check(view: View, objective: Objective, monitor: Monitor, slot: datetime) -> Reading | None:
+    result: Any = latest_result(view.connection, monitor, view.at)
+    # A check that runs less often than the dataset's cadence speaks until its next run is due.
+    fresh_from = min(slot, view.now - (view.now - EPOCH) % monitor.every)
+    if result is None or (result.evaluated_at < fresh_from and not monitor.check.after_write):
+        return None
+    if result.status in (CheckStatus.ERROR, CheckStatus.LEARNING):
+        return None
+    limit = objective.slo.limit
+    if limit is not None and result.value is not None:
+        passed = result.value >= limit if objective.slo.indicator == "completeness" else result.value <= limit
+    elif result.status == CheckStatus.WARN and monitor.check.severity != "warn":
+        # Merely odd, or with nothing to measure.
+        return None if result.value is None else (True, result.value, result.message)
+    else:
+        passed = result.status == CheckStatus.PASS
+    return passed, result.value, result.message
