@@ -157,5 +157,7 @@ class TestWithAStaleMart:
     def test_a_failed_poll_resolves_nothing(self, estate, warehouse):
         assert self.tick(estate, 3) == ["opened check_failed mart"]
         warehouse.execute("DROP TABLE mart")
-        assert self.tick(estate, 4) == []
+        self.tick(estate, 4)
+        assert [each["event"] for each in estate.messages()] == ["opened", "opened"]
+        assert estate.messages()[1]["incident"]["title"].startswith("Checks on mart cannot measure")
         assert estate.verdict("mart", 4) == ("broken", "check_failed freshness")
