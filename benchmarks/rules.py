@@ -2,12 +2,14 @@
 
 import argparse
 import json
+import os
 import sys
 import time
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import closing, suppress
+from dataclasses import dataclass
 from datetime import UTC, datetime
-from statistics import median
+from pathlib import Path
 
 import psycopg
 
@@ -20,6 +22,7 @@ from monitors.warehouses.session import Sessions
 from tests.support.postgres import Postgres, find_binaries
 
 NOW = datetime(2026, 10, 2, 12, tzinfo=UTC)
+TURNS = 4
 TABLE = """
     CREATE UNLOGGED TABLE orders AS SELECT
         n::bigint AS id,
@@ -60,43 +63,65 @@ RULES = [
 ]
 
 
-def timed(sessions: Sessions, groups: Sequence[Sequence[Monitor]]) -> tuple[float, list[Verdict]]:
-    started = time.perf_counter()
-    verdicts = [each.verdict for group in groups for each in judge_table(sessions, group, NOW, {})]
-    return time.perf_counter() - started, verdicts
+@dataclass
+class Stopwatch:
+    """Elapsed time, and the database server's processor time, which other load disturbs less."""
+
+    postmaster: int
+    wall: float = 0
+    cpu: float = 0
+
+    def judge(self, sessions: Sessions, groups: Sequence[Sequence[Monitor]]) -> list[Verdict]:
+        cpu, started = self._cpu(), time.perf_counter()
+        verdicts = [each.verdict for group in groups for each in judge_table(sessions, group, NOW, {})]
+        self.wall += time.perf_counter() - started
+        # Lets the postmaster reap its parallel workers, whose time then counts as its children's.
+        time.sleep(0.1)
+        self.cpu += self._cpu() - cpu
+        return verdicts
+
+    def _cpu(self) -> float:
+        ticks = 0
+        for path in Path("/proc").glob("[0-9]*/stat"):
+            with suppress(OSError):
+                fields = path.read_text().rpartition(")")[2].split()
+                if self.postmaster in (int(path.parent.name), int(fields[1])):
+                    ticks += sum(map(int, fields[11:15]))
+        return ticks / os.sysconf("SC_CLK_TCK")
 
 
-def compare(url: str, rounds: int) -> None:
+def compare(server: Postgres, rounds: int) -> None:
+    url, postmaster = server.url(), int((server.folder / "data/postmaster.pid").read_text().split()[0])
     dataset = {"table": "orders", "warehouse": "w", "time_column": "ordered_at", "checks": RULES}
     text = json.dumps({"warehouses": {"w": {"url": url}}, "datasets": [dataset]})
     config = parse_config(text.encode(), "benchmark", {})
-    monitors, ratios = monitors_of(config), []
+    monitors, fused, separate = monitors_of(config), Stopwatch(postmaster), Stopwatch(postmaster)
     with closing(Sessions(config.warehouses)) as sessions:
         # Neither side should pay for the connection, the catalog or a cold cache.
-        timed(sessions, [monitors[:2]])
-        for _ in range(rounds):
-            fused, together = timed(sessions, [monitors])
-            separate, alone = timed(sessions, [[each] for each in monitors])
+        Stopwatch(postmaster).judge(sessions, [monitors[:2]])
+        # The two sides take turns, so that both meet the same load on the machine.
+        for turn in list(range(TURNS)) * rounds:
+            together = fused.judge(sessions, [monitors])[turn::TURNS]
+            alone = separate.judge(sessions, [[each] for each in monitors[turn::TURNS]])
             if together != alone or any(each.status is not CheckStatus.PASS for each in together):
                 sys.exit(f"The verdicts differ, or do not all pass:\n{together}\n{alone}")
-            ratios.append(separate / fused)
-            print(
-                f"one scan {fused:.2f} s, one query per rule {separate:.2f} s: {ratios[-1]:.1f}x", flush=True
-            )
-    print(f"{len(RULES)} rules, median of {rounds} rounds: {median(ratios):.1f}x")
+    for name, one, many in (("elapsed", fused.wall, separate.wall), ("server CPU", fused.cpu, separate.cpu)):
+        one, many = one / (rounds * TURNS), many / rounds
+        if one:
+            print(f"{name}: one scan {one:.2f} s, one query per rule {many:.2f} s: {many / one:.2f}x")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=5_000_000)
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=2)
     options = parser.parse_args()
     server = Postgres(find_binaries() or sys.exit("PostgreSQL's initdb was not found; install PostgreSQL."))
     try:
         with psycopg.connect(server.url(), autocommit=True) as connection:
             connection.execute(TABLE.format(rows=options.rows))
             connection.execute("VACUUM ANALYZE orders")
-        compare(server.url(), options.rounds)
+        compare(server, options.rounds)
     finally:
         server.remove()
 
