@@ -8,6 +8,7 @@ from monitors.warehouses.engine import CatalogEntry, Column, Engine, Parameters,
 from monitors.warehouses.quoting import quote_text
 
 CONNECT_SECONDS = 10
+FIRST_WITH_JIT = 110000
 LITERAL_TYPES = {TimeKind.DATE: "DATE", TimeKind.NAIVE: "TIMESTAMP", TimeKind.AWARE: "TIMESTAMPTZ"}
 
 # pg_catalog, unlike information_schema, lists materialized views.
@@ -88,6 +89,8 @@ class Postgres(Engine):
             connection.execute(
                 f"SET LOCAL statement_timeout = {self._timeout_ms}; SET LOCAL TIME ZONE 'UTC'; "
                 "SET LOCAL DateStyle = 'ISO'"
+                # Each parallel worker would compile a fused scan anew, which costs more than it saves.
+                + ("; SET LOCAL jit = off" if connection.info.server_version >= FIRST_WITH_JIT else "")
             )
             # Streaming needs the extended protocol, which refuses a second statement.
             rows: Rows = list(connection.cursor().stream(sql, parameters))
