@@ -1,14 +1,21 @@
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
+ENGINES ?= .engines
+DRIVERS := test,test-engines,bigquery,clickhouse,databricks,mysql,redshift,snowflake,trino
 
-.PHONY: demo test e2e lint format bench clean
+.PHONY: demo test test-engines e2e lint format bench clean
 
 demo: $(VENV)/.app
 	$(BIN)/hopwatch demo $(ARGS)
 
 test: $(VENV)/.test
 	$(BIN)/pytest -q -n auto --dist loadfile $(ARGS)
+
+test-engines: $(ENGINES)/.drivers $(ENGINES)/mysql $(ENGINES)/trino
+	@PATH="$$PATH:/usr/sbin" command -v mariadbd >/dev/null || \
+		$$([ "$$(id -u)" = 0 ] || echo sudo) apt-get install -qy mariadb-server-core
+	HOPWATCH_ENGINES=$(abspath $(ENGINES)) $(ENGINES)/venv/bin/pytest -q tests/monitors/warehouses $(ARGS)
 
 e2e: $(VENV)/.test
 	$(BIN)/pytest e2e -x -v -s --tb=short $(ARGS)
@@ -28,7 +35,7 @@ bench: $(VENV)/.app
 	$(BIN)/python -m benchmarks.ingest $(ARGS)
 
 clean:
-	rm -rf $(VENV) .e2e .mypy_cache .pytest_cache .ruff_cache .import_linter_cache
+	rm -rf $(VENV) .engines .e2e .mypy_cache .pytest_cache .ruff_cache .import_linter_cache
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed. Name one: make PYTHON=python3.12")'
@@ -41,3 +48,12 @@ $(VENV)/.app: pyproject.toml | $(BIN)/pip
 $(VENV)/.test $(VENV)/.lint: $(VENV)/.%: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install -q -e '.[$*]'
 	@touch $@ $(VENV)/.app
+
+$(ENGINES)/.drivers: pyproject.toml
+	$(PYTHON) -m venv $(ENGINES)/venv
+	$(ENGINES)/venv/bin/pip install -q -e '.[$(DRIVERS)]'
+	@touch $@
+
+$(ENGINES)/mysql $(ENGINES)/trino:
+	@command -v micromamba >/dev/null || { echo "Install micromamba, which fetches MySQL and Trino."; exit 1; }
+	micromamba create -qy -p $(abspath $@) -c conda-forge $(@F)-server

@@ -25,7 +25,7 @@ def compare(what: str, ours: Decimal | None, other: str, truth: Decimal | None, 
 
 
 def _measured(target: Target, measure: str) -> tuple[int, Decimal | None]:
-    ((count, value),) = target.select(f"count(*), {fragment(measure)}")
+    ((count, value),) = target.select(f"count(*), {fragment(measure)} AS the_measure")
     return int(count), number(value)
 
 

@@ -1,6 +1,5 @@
 """BigQuery. It has no read-only session: the account's roles are what protects the data."""
 
-import re
 from collections.abc import Sequence
 from datetime import date, datetime, timedelta
 from typing import Any
@@ -11,7 +10,6 @@ from monitors.warehouses.standard import StandardEngine, kind_of
 
 API_SECONDS = 30
 OPTIONS = ("location", "credentials_path", "maximum_bytes_billed", "billing_project")
-_LAST_NAME = re.compile(r"`(?:[^`\\]|\\.)*`$")
 
 
 class BigQuery(StandardEngine):
@@ -79,8 +77,8 @@ class BigQuery(StandardEngine):
 
     def columns_source(self, name: Sequence[str] | None) -> str:
         place = quote_name(name[:2], self.dialect) if name else self._region
-        # Pseudo-columns such as _PARTITIONTIME are listed too, and have no position.
-        return f"SELECT * FROM {place}.INFORMATION_SCHEMA.COLUMNS"
+        # Pseudo-columns such as _PARTITIONTIME cannot be selected without an alias.
+        return f"SELECT * FROM {place}.INFORMATION_SCHEMA.COLUMNS WHERE is_hidden = 'NO'"
 
     def signals(self, connection: Any) -> Rows:
         return self.fetch(
@@ -88,10 +86,6 @@ class BigQuery(StandardEngine):
             "SELECT project_id, table_schema, table_name, total_rows, storage_last_modified_time, NULL "
             f"FROM {self._region}.INFORMATION_SCHEMA.TABLE_STORAGE WHERE NOT deleted",
         )
-
-    def qualified(self, table_sql: str, column_sql: str) -> str:
-        # A column cannot be reached through its project and dataset.
-        return f"{_LAST_NAME.findall(table_sql)[0]}.{column_sql}"
 
     def is_among(self, key_sql: str, query: str) -> str:
         # The subquery of IN must have one column, so several become a struct.

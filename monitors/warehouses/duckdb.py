@@ -7,7 +7,7 @@ from pathlib import Path
 from threading import Timer
 from typing import Any
 
-from monitors.warehouses.engine import Parameters, Rows, TimeKind, Unit, WarehouseError
+from monitors.warehouses.engine import Column, Parameters, Rows, TimeKind, Unit, WarehouseError
 from monitors.warehouses.standard import StandardEngine
 
 LOCK_WAIT_SECONDS = 10
@@ -64,7 +64,7 @@ class DuckDb(StandardEngine):
                    column_name, data_type, column_index AS ordinal_position
             FROM duckdb_columns() WHERE database_name = current_database() AND NOT internal"""
 
-    def find_table(self, connection: Any, parts: Sequence[str]) -> Any:
+    def find_table(self, connection: Any, parts: Sequence[str]) -> tuple[Sequence[str], list[Column]] | None:
         found = super().find_table(connection, parts)
         return found and (found[0][1:], found[1])
 

@@ -66,7 +66,7 @@ class Redshift(StandardEngine):
         return self.fetch(connection, SIZES) if self.fetch(connection, MAY_SEE_SIZES) == [(True,)] else []
 
     def matches(self, column_sql: str, pattern: str) -> str:
-        return f"REGEXP_INSTR(CAST({column_sql} AS VARCHAR(65535)), {self.text(pattern)}) > 0"
+        return f"CAST({column_sql} AS VARCHAR(65535)) ~ {self.text(pattern)}"
 
     def truncated(self, column_sql: str, kind: TimeKind, unit: Unit, zone: str) -> str:
         local = f"{column_sql} AT TIME ZONE {self.text(zone)}" if kind is TimeKind.AWARE else column_sql

@@ -53,7 +53,7 @@ class Snowflake(StandardEngine):
         )
 
     def placeholder(self, name: str, value: date | datetime) -> str:
-        return f"CAST(%({name})s AS {self.literal_types[kind_of(value)]})"
+        return f"%({name})s::{self.literal_types[kind_of(value)]}"
 
     def columns_source(self, name: Sequence[str] | None) -> str:
         database = [name[0].upper()] if name else None

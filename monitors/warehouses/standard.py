@@ -101,6 +101,12 @@ class StandardEngine(Engine):
     def time_literal(self, value: date | datetime, kind: TimeKind) -> str:
         return f"CAST('{value}' AS {self.literal_types[kind]})"
 
+    def qualified(self, table_sql: str, column_sql: str) -> str:
+        import sqlglot
+
+        # By the table's own name: BigQuery, for one, cannot reach a column through its schema.
+        return f"{table_sql[sqlglot.tokenize(table_sql, self.dialect)[-1].start :]}.{column_sql}"
+
     def text(self, text: str) -> str:
         return quote_text(text, self.dialect)
 

@@ -43,7 +43,7 @@ def mysql(folder, flavour):
         subprocess.run([program, *options, "--initialize-insecure"], check=True, capture_output=True)
         options.append("--mysqlx=0")
     else:
-        program = shutil.which("mariadbd", path=f"{PROGRAMS}/mariadb/usr/sbin:{os.environ['PATH']}:/usr/sbin")
+        program = shutil.which("mariadbd", path=f"{os.environ['PATH']}:/usr/sbin")
         data.mkdir()
         options.append("--skip-grant-tables")
     options += [f"--port={port}", "--bind-address=127.0.0.1", f"--socket={folder}/socket"]

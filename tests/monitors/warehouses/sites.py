@@ -6,6 +6,8 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
 
+import psycopg
+
 from monitors.warehouses.quoting import quote_name, quote_value
 from monitors.warehouses.registry import WarehouseConfig
 from monitors.warehouses.session import Session
@@ -25,6 +27,7 @@ TYPES = {
 @dataclass
 class Site(Warehouse):
     url: str
+    # `field()`, or the inherited method would be its default.
     execute: Callable = field()
     types: dict = field(default_factory=dict)
     # Ends CREATE TABLE.
@@ -78,8 +81,6 @@ def sqlite(folder, request):
 @contextmanager
 def postgresql(folder, request):
     url = request.getfixturevalue("postgres").new_database()
-    import psycopg
-
     with psycopg.connect(url, autocommit=True) as connection:
         yield Site(url, connection.execute)
 

@@ -1,0 +1,74 @@
+import subprocess
+import sys
+import threading
+
+import pytest
+
+from lineage.names import Name
+from lineage.platforms import normal_name
+from monitors.warehouses.engine import WarehouseError
+from monitors.warehouses.guard import require_query
+from monitors.warehouses.registry import WarehouseConfig
+from tests.monitors.warehouses import sites
+from tests.monitors.warehouses.shop import NOW
+
+REDSHIFT = "dwh.c1x.eu-west-1.redshift.amazonaws.com"
+WRITER = "import duckdb, sys; held = duckdb.connect(sys.argv[1]); print(flush=True); sys.stdin.read()"
+
+
+@pytest.mark.parametrize(
+    ("url", "table", "namespace", "name"),
+    [
+        ("duckdb:////data/shop.duckdb", "orders", "duckdb:///data/shop.duckdb", "shop.main.orders"),
+        ("mariadb://u@DB/shop", "orders", "mysql://db:3306", "shop.orders"),
+        ("clickhouse://u@db", "orders", "clickhouse://db:8123", "default.orders"),
+        ("trino://u:p@db/hive/raw", "marts.orders", "trino://db:443", "hive.marts.orders"),
+        ("snowflake://u@xy123.eu-west-1/shop", "t", "snowflake://xy123.eu-west-1.aws", "SHOP.PUBLIC.T"),
+        ("bigquery://acme", "`raw.Orders`", "bigquery", "acme.raw.Orders"),
+        ("databricks://token:p@host?catalog=main", "raw.orders", "databricks://host", "main.raw.orders"),
+        (f"redshift://u@{REDSHIFT}/shop", "orders", "redshift://dwh.eu-west-1:5439", "shop.public.orders"),
+    ],
+)
+def test_a_table_is_named_as_producers_name_it(url, table, namespace, name):
+    assert normal_name(WarehouseConfig(url=url).dataset_name(table)) == normal_name(Name(namespace, name))
+
+
+def test_a_missing_driver_names_its_extra(monkeypatch):
+    monkeypatch.setitem(sys.modules, "pymysql", None)
+    verdict = sites.Site("mariadb://reader@db.invalid/shop", None).judge({"type": "row_count"}, NOW)
+    assert (verdict.status, "pip install '.[mysql]'" in verdict.message) == ("error", True)
+
+
+@pytest.mark.parametrize(
+    ("dialect", "sql"),
+    [
+        ("duckdb", "COPY t TO 'out.csv'"),
+        ("mysql", "SELECT 1 INTO OUTFILE 'out'"),
+        ("bigquery", "SELECT 1; DELETE FROM t WHERE TRUE"),
+        ("databricks", "WITH x AS (SELECT 1) INSERT OVERWRITE t SELECT * FROM x"),
+        ("snowflake", "SELECT 1 ->> DROP TABLE t"),
+        ("trino", "-- nothing"),
+    ],
+)
+def test_only_one_query_is_let_through(dialect, sql):
+    with pytest.raises(WarehouseError, match="read-only"):
+        require_query(sql, dialect)
+
+
+def test_a_query_may_mention_writes():
+    require_query(
+        "/* drop */ (SELECT 'into', ';', `into`, insert(a, 1, 1, 'x'), b ->> '$.c' FROM t)", "mysql"
+    )
+
+
+def test_duckdb_waits_for_a_writer_and_holds_no_lock_between_polls(tmp_path):
+    with sites.duckdb(tmp_path, None) as site:
+        site.load("t", {"id": "int"}, [(1,)])
+    assert site.judge({"type": "row_count"}, NOW).value == 1
+    command = [sys.executable, "-c", WRITER, tmp_path / "shop.duckdb"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as writer:
+        assert writer.stdout.readline()
+        refused = site.judge({"type": "row_count"}, NOW, options={"timeout": "1s"})
+        assert "a writer holds the lock" in refused.message
+        threading.Timer(0.3, writer.stdin.close).start()
+        assert site.judge({"type": "row_count"}, NOW).value == 1
