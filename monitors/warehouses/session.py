@@ -18,7 +18,7 @@ from monitors.warehouses.engine import (
     UnreachableError,
     WarehouseError,
 )
-from monitors.warehouses.quoting import quote_name, quote_value, spelled_like, with_placeholders
+from monitors.warehouses.quoting import quote_name, spelled_like, with_placeholders
 from monitors.warehouses.registry import WarehouseConfig, table_parts
 
 
@@ -70,9 +70,6 @@ class Session:
     def catalog(self) -> list[CatalogEntry]:
         with self._asking() as connection:
             return self.engine.catalog(connection)
-
-    def literal(self, value: object) -> str:
-        return quote_value(value, self.engine.dialect)
 
     def quote(self, name: str) -> str:
         return quote_name([name], self.engine.dialect)

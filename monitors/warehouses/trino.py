@@ -36,7 +36,8 @@ class Trino(StandardEngine):
             **defaults | self.options(), timezone="UTC", session_properties=limit
         )
         # The driver connects lazily, and an outage must show here to count as one.
-        self.run(connection, "SELECT 1", None)
+        super().run(connection, "SELECT 1", None)
+        _follow_transactions(connection)
         return connection
 
     def run(self, connection: Any, sql: str, parameters: Parameters | None) -> Rows:
@@ -75,3 +76,15 @@ class Trino(StandardEngine):
         local = f"at_timezone({column_sql}, {self.text(zone)})" if kind is TimeKind.AWARE else column_sql
         # Truncated first, because the cast rounds 23:59:59.9999 into the next day.
         return f"CAST(date_trunc('{unit}', {local}) AS TIMESTAMP)"
+
+
+def _follow_transactions(connection: Any) -> None:
+    """The driver forgets a transaction that it did not begin itself, and its own are never read-only."""
+
+    def follow(response: Any, **_: Any) -> None:
+        if started := response.headers.get("X-Trino-Started-Transaction-Id"):
+            connection._client_session.transaction_id = started
+        elif "X-Trino-Clear-Transaction-Id" in response.headers:
+            connection._client_session.transaction_id = "NONE"
+
+    connection._http_session.hooks["response"].append(follow)

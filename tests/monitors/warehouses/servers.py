@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import threading
+import time
 from contextlib import closing, contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
@@ -21,6 +22,8 @@ def running(command, folder, probe, **options):
         assert process.poll() is None, (folder / "log").read_text()[-2000:]
         with suppress(Exception):
             return probe()
+        time.sleep(0.5)
+        return False
 
     with (folder / "log").open("w") as log:
         process = subprocess.Popen(command, stdout=log, stderr=log, **options)
@@ -75,7 +78,7 @@ def trino(folder):
         f"http-server.http.port={port}\ndiscovery.uri=http://127.0.0.1:{port}\nplugin.dir={folder}/plugin\n"
     )
     connection = connect("127.0.0.1", port, "loader", catalog="memory", schema="default", timezone="UTC")
-    command = [sys.executable, home / "bin/launcher.py", "run", f"--etc-dir={etc}", f"--data-dir={folder}"]
+    command = [sys.executable, home / "bin/launcher.py", "run", f"--etc-dir={etc}", f"--data-dir={folder}/var"]
     environment = os.environ | {"PATH": f"{PROGRAMS}/trino/bin:{os.environ['PATH']}"}
 
     def probe():

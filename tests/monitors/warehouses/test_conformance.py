@@ -11,7 +11,7 @@ from monitors.checks.runner import run_checks
 from monitors.checks.target import TimeColumn, as_datetime
 from monitors.config.loading import parse_config
 from monitors.config.wiring import monitors_of
-from monitors.warehouses.engine import Engine, WarehouseError
+from monitors.warehouses.engine import WarehouseError
 from monitors.warehouses.session import Session
 from monitors.warehouses.standard import StandardEngine
 from tests.monitors.warehouses.shop import CASES, IN_PERIOD, NOW, ODD_COLUMN, ODD_TABLE, TABLES
@@ -135,8 +135,6 @@ def test_parameters_keep_their_zone(site, session):
 
 
 def test_the_catalog_lists_tables_under_their_full_names(session):
-    if type(session.engine).catalog is Engine.catalog:
-        pytest.skip("no catalog")
     listed = {".".join(each.parts).lower(): each.columns for each in session.catalog()}
     for name, (columns, _) in TABLES.items():
         found = listed[".".join(session.engine.full_name([name])).lower()]
