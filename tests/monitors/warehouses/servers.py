@@ -78,7 +78,13 @@ def trino(folder):
         f"http-server.http.port={port}\ndiscovery.uri=http://127.0.0.1:{port}\nplugin.dir={folder}/plugin\n"
     )
     connection = connect("127.0.0.1", port, "loader", catalog="memory", schema="default", timezone="UTC")
-    command = [sys.executable, home / "bin/launcher.py", "run", f"--etc-dir={etc}", f"--data-dir={folder}/var"]
+    command = [
+        sys.executable,
+        home / "bin/launcher.py",
+        "run",
+        f"--etc-dir={etc}",
+        f"--data-dir={folder}/var",
+    ]
     environment = os.environ | {"PATH": f"{PROGRAMS}/trino/bin:{os.environ['PATH']}"}
 
     def probe():
