@@ -10,6 +10,7 @@ from lineage.lookup import find_dataset
 from lineage.names import Name
 from lineage.owners import responsible_for
 from lineage.text import storable
+from monitors.alerts.outbox import DeliveryList, undelivered
 from monitors.alerts.silences import Mute, MuteList, add_silence, end_silence, silences_at
 from monitors.alerts.trial import Trial, send_trial
 from monitors.incidents.actions import Action, ReviewVerdict, act, consumer_report, open_by_hand
@@ -73,6 +74,10 @@ class OnCall:
     def end_silence(self, silence_id: int) -> MuteList:
         end_silence(self.site.store, silence_id, clock.now())
         return self.silences()
+
+    def undelivered(self) -> DeliveryList:
+        with self.site.store.read() as connection:
+            return undelivered(connection, clock.now())
 
     def trial(self, route: int | None) -> Trial:
         return send_trial(self.site.config.alerts.routes, route, clock.now())

@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from collector.api.replies import PROBLEMS, reply
 from collector.api.state import Site
 from collector.on_call import OnCall
+from monitors.alerts.outbox import DeliveryList
 from monitors.alerts.silences import Mute, MuteList
 from monitors.alerts.trial import Trial
 from monitors.checks.history import Instant
@@ -90,6 +91,12 @@ def post_silence(site: Site, body: NewSilence) -> Response:
 @router.post("/silences/{silence_id}/end", response_model=MuteList)
 def post_silence_end(site: Site, silence_id: Id) -> Response:
     return reply(OnCall(site).end_silence(silence_id))
+
+
+@router.get("/alerts/undelivered", response_model=DeliveryList)
+def get_undelivered(site: Site) -> Response:
+    """Messages that are stuck, and those of the last week that were given up."""
+    return reply(OnCall(site).undelivered())
 
 
 @router.post("/alerts/test", response_model=Trial)

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from monitors.alerts.silences import Mute
 
 silence_app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Hold alerts back for a while.")
-alerts_app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Try the alert routes.")
+alerts_app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Check the alert routes.")
 
 
 @silence_app.command()
@@ -118,6 +118,30 @@ def trial(
             (each.error, "bold red") if each.error else ("delivered", "green"),
         )
     raise typer.Exit(Exit.FAILING if any(each.error for each in answer.results) else Exit.FINE)
+
+
+@alerts_app.command()
+def undelivered(
+    as_json: AsJson = False, url: Url = None, db: Db = DEFAULT_DB, config: ConfigFile = None
+) -> None:
+    """List the messages that are stuck, and those of the last week that were given up."""
+    from collector.cli.output import print_json, say
+    from lineage.instants import format_instant
+    from monitors.alerts.outbox import DeliveryList
+
+    answer = remote(url).get("alerts/undelivered", DeliveryList) if url else on_call(db, config).undelivered()
+    if as_json:
+        print_json(answer)
+    elif not answer.deliveries:
+        say("Nothing is stuck or lost.")
+    for each in [] if as_json else answer.deliveries:
+        about = f" of incident {each.incident}" if each.incident else ""
+        fate = "never reached" if each.state == "failed" else "has not reached"
+        say(
+            f"{format_instant(each.created_at)}  `{each.event}`{about} {fate} {each.to}: ",
+            (each.last_error or "it is still queued", "red"),
+        )
+    raise typer.Exit(Exit.FAILING if answer.deliveries else Exit.FINE)
 
 
 def _print(silences: "list[Mute]") -> None:

@@ -2,6 +2,7 @@
 
 import logging
 import time
+import traceback
 from collections.abc import Callable
 from datetime import datetime
 
@@ -20,9 +21,11 @@ def deliver(store: Store, route: Route, clock: Callable[[], datetime]) -> None:
     while row := claim(store, route, clock()):
         error = attempt(route, msgspec.json.decode(row.payload, type=Message), clock())
         settle(store, row, error, clock())
-        time.sleep(route.channel.pace.total_seconds())
         if error:
-            logger.warning("Could not tell %s of incident %s: %s", route.label, row.incident_id, error)
+            about = f"incident {row.incident_id}" if row.incident_id else "a digest"
+            logger.warning("Could not tell %s of %s: %s", route.label, about, error)
+        time.sleep(route.channel.pace.total_seconds())
+        if error and not error.permanent:
             # A dead receiver is not sent the whole backlog on every tick.
             return
 
@@ -34,7 +37,9 @@ def attempt(route: Route, message: Message, now: datetime) -> DeliveryError | No
         return error
     except Exception as error:
         # Or the lease would expire and be taken again for ever, with nothing to show for it.
-        logger.exception("Sending to %s went wrong", route.label)
+        # Without the error's own text, which may quote the address.
+        where = "".join(traceback.format_tb(error.__traceback__))
+        logger.error("Sending to %s raised %s at\n%s", route.label, type(error).__name__, where)
         return DeliveryError(type(error).__name__)
     return None
 

@@ -1,17 +1,23 @@
 """Puts each message in the outbox of the routes that should have it."""
 
+import logging
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from datetime import datetime
 
 from sqlalchemy import Connection, select
 
+from lineage.names import key_of
 from lineage.schedules.timetables import Cron
-from monitors.alerts.messages import Event, Message, subject_of
-from monitors.alerts.outbox import enqueue, routes_told
+from monitors.alerts.messages import Event, Message, Subject, subject_of
+from monitors.alerts.outbox import enqueue, is_waiting, openings, routes_told
 from monitors.alerts.routes import Route
 from monitors.bookmarks import Bookmarks
-from monitors.incidents.records import Incident, from_row
+from monitors.incidents.records import Incident, Severity, from_row, open_incidents
 from sql.schema import incidents
+
+logger = logging.getLogger(__name__)
+logger.addHandler(logging.NullHandler())
 
 
 def dispatch(
@@ -23,19 +29,40 @@ def dispatch(
     now: datetime,
 ) -> None:
     """A route first hears of an incident as `opened`, and hears how it ends even if it no longer matches."""
-    told = routes_told(connection, incident.id)
-    matching = {
+    told, matching = openings(connection, incident.id), _matching(routes, incident)
+    if routes and event is Event.OPENED and not any(route.matches(incident) for route in routes):
+        logger.warning(
+            "Incident %s (%s) matches no route, so nobody is told.", incident.id, incident.severity
+        )
+    for route in ({route.id: route for route in routes if route.id in told} | matching).values():
+        if event is Event.REMINDER and is_waiting(connection, route, incident.id):
+            # A receiver that was down for a night would get them all at once.
+            continue
+        subject = subject_of(incident, route.severity_of(incident), public_url)
+        for message in _messages(route, event, subject, told.get(route.id)):
+            enqueue(connection, route, message, now)
+
+
+def _matching(routes: Sequence[Route], incident: Incident) -> dict[int, Route]:
+    """Routes that share an address send one message between them."""
+    return {
         route.id: route
         for route in sorted(routes, key=lambda each: each.escalate)
         if route.matches(incident) and not route.waits_for_digest(incident)
     }
-    for route in ({route.id: route for route in routes if route.id in told} | matching).values():
-        if route.id not in told and event in (Event.RESOLVED, Event.ACKNOWLEDGED):
-            continue
-        if route.id in told and event is (Event.REMINDER if route.channel.is_pager else Event.ACKNOWLEDGED):
-            continue
-        subject = subject_of(incident, route.severity_of(incident), public_url)
-        enqueue(connection, route, Message(event if route.id in told else Event.OPENED, subject), now)
+
+
+def _messages(route: Route, event: Event, subject: Subject, opening: Subject | None) -> list[Message]:
+    is_closing = event in (Event.RESOLVED, Event.ACKNOWLEDGED)
+    if opening is None:
+        return [] if is_closing else [Message(Event.OPENED, subject)]
+    if not route.channel.is_pager:
+        return [] if event is Event.ACKNOWLEDGED else [Message(event, subject)]
+    if (opening.severity, subject.severity) == (Severity.WARN, Severity.PAGE) and not is_closing:
+        # A pager rings for a new alert, and not for a change to one that it has.
+        page = replace(subject, key=f"{subject.key}-page")
+        return [Message(Event.OPENED, page), Message(Event.RESOLVED, opening)]
+    return [] if event is Event.REMINDER else [Message(event, replace(subject, key=opening.key))]
 
 
 def dispatch_digests(
@@ -46,9 +73,33 @@ def dispatch_digests(
     is_silenced: Callable[[Incident], bool],
     now: datetime,
 ) -> None:
+    """Sends what no change of an incident prompts: first messages to routes that match late, and digests."""
+    told = routes_told(connection)
+    for incident in open_incidents(connection).values():
+        if incident.announced and not (incident.resolved_at or incident.clear_since or is_silenced(incident)):
+            # The fault has spread to another team's table, or the route is new.
+            late = [
+                each for each in _matching(routes, incident).values() if (incident.id, each.id) not in told
+            ]
+            if late:
+                dispatch(connection, late, public_url, incident, Event.OPENED, now)
+    _digests(connection, routes, public_url, bookmarks, is_silenced, now)
+
+
+def _digests(
+    connection: Connection,
+    routes: Sequence[Route],
+    public_url: str | None,
+    bookmarks: Bookmarks,
+    is_silenced: Callable[[Incident], bool],
+    now: datetime,
+) -> None:
     """Each lists the warnings that are open, and those that came and went since the last one."""
     for route in routes:
-        name = f"digest:{route.id}"
+        # Two digests may share an address.
+        name = (
+            f"digest:{route.id}:{key_of(repr((route.owner, route.dataset, route.status, route.digest)), '')}"
+        )
         due_at = route.digest and Cron((route.digest,), route.timezone).after(bookmarks.setdefault(name, now))
         if not due_at or due_at > now:
             continue

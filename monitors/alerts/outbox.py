@@ -6,19 +6,21 @@ from datetime import datetime, timedelta
 from enum import StrEnum
 from typing import Any
 
+import msgspec
 from sqlalchemy import Connection, exists, insert, select, update
 
 from lineage.derived import to_json
 from monitors.alerts.channels.base import DeliveryError
-from monitors.alerts.messages import Event, Message
+from monitors.alerts.messages import Event, Message, Subject
 from monitors.alerts.routes import Route
-from sql.schema import outbox
+from sql.schema import incidents, outbox
 from sql.store import Store
 
 # Longer than a send can take, and short enough that a crash delays an alert by no more.
 LEASE = timedelta(seconds=20)
 FIRST_RETRY, LONGEST_RETRY = timedelta(seconds=2), timedelta(minutes=5)
 GIVE_UP_AFTER = timedelta(days=3)
+OVERDUE, FAILURES_SHOWN = timedelta(minutes=1), timedelta(days=7)
 
 
 class DeliveryState(StrEnum):
@@ -35,6 +37,13 @@ class Delivery:
     attempts: int
     created_at: datetime
     last_error: str | None
+    # Null for a digest.
+    incident: int | None = None
+
+
+@dataclass(frozen=True)
+class DeliveryList:
+    deliveries: list[Delivery]
 
 
 def enqueue(connection: Connection, route: Route, message: Message, now: datetime) -> None:
@@ -53,8 +62,28 @@ def enqueue(connection: Connection, route: Route, message: Message, now: datetim
     )
 
 
-def routes_told(connection: Connection, incident_id: int | None) -> set[int]:
-    return set(connection.scalars(select(outbox.c.route_key).where(outbox.c.incident_id == incident_id)))
+def routes_told(connection: Connection) -> set[tuple[int | None, int]]:
+    """The pairs of an open incident and a route that has heard of it."""
+    is_open = select(incidents.c.id).where(incidents.c.open_root.is_not(None))
+    query = select(outbox.c.incident_id, outbox.c.route_key).where(outbox.c.incident_id.in_(is_open))
+    return {(row.incident_id, row.route_key) for row in connection.execute(query.distinct())}
+
+
+def openings(connection: Connection, incident_id: int | None) -> dict[int, Subject]:
+    """What each route was told in its latest `opened`."""
+    query = select(outbox).where(outbox.c.incident_id == incident_id, outbox.c.event == Event.OPENED.value)
+    rows = connection.execute(query.order_by(outbox.c.id))
+    found = {row.route_key: msgspec.json.decode(row.payload, type=Message).incident for row in rows}
+    return {route_key: subject for route_key, subject in found.items() if subject}
+
+
+def is_waiting(connection: Connection, route: Route, incident_id: int | None) -> bool:
+    waiting = exists().where(
+        outbox.c.incident_id == incident_id,
+        outbox.c.route_key == route.id,
+        outbox.c.state == DeliveryState.PENDING.value,
+    )
+    return bool(connection.scalar(select(waiting)))
 
 
 def claim(store: Store, route: Route, now: datetime) -> Any:
@@ -114,14 +143,21 @@ def abandon_unrouted(store: Store, route_keys: Collection[int], now: datetime) -
 
 def deliveries_of(connection: Connection, incident_id: int) -> list[Delivery]:
     rows = connection.execute(select(outbox).where(outbox.c.incident_id == incident_id).order_by(outbox.c.id))
-    return [
-        Delivery(
-            Event(row.event),
-            row.route_label,
-            DeliveryState(row.state),
-            row.attempts,
-            row.created_at,
-            row.last_error,
-        )
-        for row in rows
-    ]
+    return [_delivery(row) for row in rows]
+
+
+def undelivered(connection: Connection, now: datetime) -> DeliveryList:
+    """Also those of digests and of resolved incidents, which no list of open incidents shows."""
+    is_stuck = (outbox.c.state == DeliveryState.PENDING.value) & (
+        outbox.c.last_error.is_not(None) | (outbox.c.created_at < now - OVERDUE)
+    )
+    is_lost = (outbox.c.state == DeliveryState.FAILED.value) & (outbox.c.created_at > now - FAILURES_SHOWN)
+    rows = connection.execute(select(outbox).where(is_stuck | is_lost).order_by(outbox.c.id))
+    return DeliveryList([_delivery(row) for row in rows])
+
+
+def _delivery(row: Any) -> Delivery:
+    event, state = Event(row.event), DeliveryState(row.state)
+    return Delivery(
+        event, row.route_label, state, row.attempts, row.created_at, row.last_error, row.incident_id
+    )

@@ -50,7 +50,9 @@ class Route(Section):
 
     @cached_property
     def destination(self) -> Destination:
-        return Destination(self.to.get_secret_value(), self.key.get_secret_value() if self.key else None)
+        # A secret that was read from a file often ends in a line break.
+        key = self.key.get_secret_value().strip() if self.key else None
+        return Destination(self.to.get_secret_value().strip(), key)
 
     @cached_property
     def channel(self) -> Channel:
@@ -64,7 +66,8 @@ class Route(Section):
     def label(self) -> str:
         """Never the whole address, which is usually a secret."""
         parts = urlsplit(self.destination.address)
-        return parts.netloc.rpartition("@")[2] if parts.scheme.startswith(("http", "smtp")) else parts.scheme
+        has_host = parts.scheme in ("http", "https", "smtp", "smtps")
+        return parts.netloc.rpartition("@")[2] if has_host else parts.scheme
 
     def severity_of(self, incident: Incident) -> Severity:
         return Severity.PAGE if self.escalate else incident.severity
@@ -91,7 +94,16 @@ class Route(Section):
 
     @model_validator(mode="after")
     def _can_be_reached(self) -> Self:
+        try:
+            urlsplit(self.destination.address)
+        except ValueError:
+            # Its text would quote a part of the address.
+            raise ValueError("`to` is not an address; put a password with punctuation in `key`") from None
         self.channel.check(self.destination)
+        if self.escalate and self.severity is Severity.WARN:
+            raise ValueError("`escalate` makes everything a page, so `severity: warn` would match nothing")
+        if self.digest and (self.escalate or self.severity is Severity.PAGE):
+            raise ValueError("a digest holds warnings, and this route gets only pages")
         if self.digest:
             Cron((self.digest,), self.timezone)
             if self.channel.is_pager:

@@ -1,9 +1,10 @@
-"""Sends each route a trial incident, and resolves it."""
+"""Sends each route a trial incident, and resolves it at pagers."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 
+from monitors.alerts.channels.base import DeliveryError
 from monitors.alerts.delivery import attempt
 from monitors.alerts.messages import Event, Message, subject_of
 from monitors.alerts.routes import Route
@@ -12,6 +13,7 @@ from monitors.incidents.records import Incident, Severity
 from sql.errors import InputError
 
 TITLE = "Trial alert from Hopwatch. Nothing is wrong."
+BODY = "Someone ran `hopwatch alerts test`. Real alerts will arrive here in the same way."
 
 
 @dataclass(frozen=True)
@@ -32,15 +34,20 @@ def send_trial(routes: Sequence[Route], only: int | None, now: datetime) -> Tria
             f"The config has {len(routes)} routes under alerts.routes. Add one, or check --config and "
             "--route."
         )
-    incident = Incident(0, "trial", TITLE, Severity.WARN, consumer_report(TITLE, None, None, now), now)
+    incident = Incident(0, "trial", TITLE, Severity.WARN, consumer_report(BODY, None, None, now), now)
     results = []
     for number, route in enumerate(routes, 1):
         if only in (None, number):
-            opened = Message(
-                Event.OPENED, subject_of(incident, route.severity or route.severity_of(incident), None)
+            # A warning might not ring, and the ring is what is being tried.
+            severity = route.severity or (
+                Severity.PAGE if route.channel.is_pager else route.severity_of(incident)
             )
-            error = attempt(route, opened, now)
+            subject = subject_of(incident, severity, None)
+            error = attempt(route, Message(Event.OPENED, subject), now)
             if error is None and route.channel.is_pager:
-                error = attempt(route, replace(opened, event=Event.RESOLVED), now)
+                left_open = attempt(route, Message(Event.RESOLVED, subject), now)
+                error = left_open and DeliveryError(
+                    f"the trial arrived, but could not be resolved: {left_open}"
+                )
             results.append(TrialResult(number, route.label, (error and str(error)) or None))
     return Trial(results)

@@ -1,5 +1,6 @@
 """A message in words, for the channels that people read. All of it may hold producers' text."""
 
+import html
 import re
 from dataclasses import dataclass
 from urllib.parse import quote
@@ -11,6 +12,10 @@ from monitors.alerts.messages import Event, Message, Subject
 from monitors.incidents.titles import headline
 
 MOST_LISTED = 15
+# Slack takes 50 blocks.
+MOST_DIGESTED = 40
+# With the line that counts the rest, this fits in one section of Slack.
+MOST_COMMANDS = 2700
 MOST_ERROR = 1500
 MOST_URL = 900
 PREFIXES = {
@@ -21,7 +26,10 @@ PREFIXES = {
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 _LINKING = re.compile(
-    r"(?<=:)(?=//)|(?<=www)(?=\.)|(?:(?<=^@)|(?<=\W@))(?=[\w!&])|(?<=\])(?=\()|(?<=<)(?=[!@#])"
+    r"""(?ix)
+      (?<=:)(?=//) | (?<=www)(?=\.) | (?<=mailto:) | (?<=\])(?=\()
+    | (?:(?<=^@)|(?<=\W@))(?=[\w!&]) | (?<=@)(?=everyone|here\b)
+    | (?<=<)(?=[!@\#]|\w+:|a\s)"""
 )
 
 
@@ -33,23 +41,23 @@ class Wording:
     links: dict[str, str]
 
     def body(self, limit: int, *, inert: bool = False) -> str:
-        """Shortened before the links, which survive. `inert` is for readers that turn text into links."""
+        """`inert` is for readers that turn text into links. Commands and links are whole, or left out."""
+        shown = defused if inert else str
+        rerun = shown("\n".join(["Rerun, in this order:", *self.commands])) if self.commands else ""
         links = "\n".join(f"{label}: {url}" for label, url in self.links.items())
-        rerun = ["Rerun, in this order:\n" + "\n".join(self.commands)] if self.commands else []
-        text = "\n\n".join([*self.paragraphs, *rerun])
-        return f"{shorten(defused(text) if inert else text, limit - len(links) - 2)}\n\n{links}".strip()
+        ending: list[str] = []
+        for each in (links, rerun):
+            if each and len(each) + 2 <= limit * 2 // 3:
+                ending.insert(0, each)
+                limit -= len(each) + 2
+        text = shorten(shown("\n\n".join(self.paragraphs)), limit) if limit > 0 else ""
+        return "\n\n".join([text, *ending]).strip()
 
 
 def wording_of(message: Message) -> Wording:
     subject = message.incident
     if subject is None:
-        titles = _listed([_one_line(each.title) for each in message.incidents], "\n")
-        return Wording(
-            f"Hopwatch: {len(message.incidents)} warning{'s' * (len(message.incidents) != 1)}",
-            [titles],
-            [],
-            {},
-        )
+        return _digest(message.incidents)
     first_line = PREFIXES.get(message.event, "") + _one_line(subject.title)
     links = {"Incident": subject.url, "Log": subject.cause.log_url, "Runbook": subject.runbook}
     safe = {
@@ -60,11 +68,8 @@ def wording_of(message: Message) -> Wording:
     if message.event is Event.RESOLVED:
         return Wording(first_line, [], [], {label: url for label, url in safe.items() if label == "Incident"})
     runbook = [f"Runbook: {subject.runbook}"] if subject.runbook and "Runbook" not in safe else []
-    commands = [step.command or f"# run {step.job.name}" for step in merged_steps(subject.rerun)]
     paragraphs = [_CONTROL.sub("", each) for each in (*_paragraphs(subject), *runbook)]
-    return Wording(
-        first_line, paragraphs, _listed([_one_line(each) for each in commands], "\n", "# ").splitlines(), safe
-    )
+    return Wording(first_line, paragraphs, _commands(subject), safe)
 
 
 def defused(text: str) -> str:
@@ -72,8 +77,34 @@ def defused(text: str) -> str:
     return _LINKING.sub("\u200b", text)
 
 
+def _digest(subjects: list[Subject]) -> Wording:
+    still_open_first = sorted(subjects, key=lambda each: each.title.startswith(PREFIXES[Event.RESOLVED]))
+    lines = [f"{each.id}: {shorten(_one_line(each.title), 300)}" for each in still_open_first[:MOST_DIGESTED]]
+    if rest := len(subjects) - len(lines):
+        lines.append(f"and {rest:,} more: hopwatch incidents --all")
+    return Wording(f"Hopwatch: {len(subjects):,} warning{'s' * (len(subjects) != 1)}", lines, [], {})
+
+
+def _commands(subject: Subject) -> list[str]:
+    """Never a part of one: pasted, it would rebuild some tables and look complete."""
+    steps, room = merged_steps(subject.rerun), MOST_COMMANDS
+    commands: list[str] = []
+    for step in steps[:MOST_LISTED]:
+        command = _one_line(step.command or f"# run {step.job.name}")
+        room -= len(html.escape(command, quote=False)) + 1
+        if room < 0:
+            break
+        commands.append(command)
+    if rest := len(steps) - len(commands):
+        lead = f"and {rest:,} more" if commands else "too long for a message"
+        commands.append(f"# {lead}: hopwatch incident show {subject.id}")
+    return commands
+
+
 def _paragraphs(subject: Subject) -> list[str]:
     cause = subject.cause
+    if not subject.id:
+        return [cause.message]
     owner = f" Owner: {cause.owner}." if cause.owner else ""
     found = [
         f"Cause: {headline(cause)}, since "
@@ -81,7 +112,8 @@ def _paragraphs(subject: Subject) -> list[str]:
     ]
     found += ["Changed: " + " ".join(each.message for each in cause.changes[:5])] if cause.changes else []
     harmed = [
-        f"{each.consumer} ({each.dataset} {each.indicator}): {each.consequence}" for each in subject.slos
+        shorten(f"{each.consumer} ({each.dataset} {each.indicator}): {each.consequence}", 180)
+        for each in subject.slos
     ]
     found += ["Harmed: " + _listed(harmed, "\n")] if harmed else []
     return found + (
@@ -91,8 +123,8 @@ def _paragraphs(subject: Subject) -> list[str]:
     )
 
 
-def _listed(items: list[str], separator: str, lead: str = "") -> str:
-    rest = [f"{lead}and {len(items) - MOST_LISTED:,} more"] if len(items) > MOST_LISTED else []
+def _listed(items: list[str], separator: str) -> str:
+    rest = [f"and {len(items) - MOST_LISTED:,} more"] if len(items) > MOST_LISTED else []
     return separator.join(items[:MOST_LISTED] + rest)
 
 

@@ -45,15 +45,10 @@ def title_of(incident: Incident) -> str:
 
 
 def _trouble(harm: Harm) -> str:
-    burning = f"burning at {harm.burn:,.{0 if harm.burn >= 100 else 1}f}x" if harm.burn else "failing"
-    state = (
-        "budget spent"
-        if harm.spent
-        else "broken"
-        if harm.indicator == "lineage" and not harm.burn
-        else burning
-    )
-    return f"{harm.dataset} {harm.indicator} {state}"
+    burning = f"burning at {harm.burn:,.{0 if harm.burn >= 100 else 1}f}x" if harm.burn else ""
+    states = ", ".join(filter(None, ("budget spent" * harm.spent, burning)))
+    otherwise = "broken" if harm.indicator == "lineage" else "failing"
+    return f"{harm.dataset} {harm.indicator} {states or otherwise}"
 
 
 def _cause(report: Report) -> str:

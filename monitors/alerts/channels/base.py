@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import ClassVar
-from urllib.parse import urlsplit
+from urllib.parse import parse_qs, urlsplit
 
 import httpx
 import msgspec
@@ -57,6 +57,13 @@ def web_address(text: str) -> str:
     if not is_sound:
         raise ValueError("must be an address that starts with https:// or http://")
     return text
+
+
+def region_of(destination: Destination) -> str:
+    region = parse_qs(urlsplit(destination.address).query).get("region", ["us"])[0].lower()
+    if region not in ("us", "eu"):
+        raise ValueError("`region` must be us or eu")
+    return region
 
 
 def request(

@@ -5,15 +5,13 @@ from typing import ClassVar
 from urllib.parse import urlsplit
 
 from lineage.text import shorten
-from monitors.alerts.channels.base import Channel, Destination, request, web_address
+from monitors.alerts.channels.base import Channel, Destination, region_of, request, web_address
 from monitors.alerts.messages import Event, Message
 from monitors.alerts.wording import defused, wording_of
 from monitors.incidents.records import Severity
 
-ENDPOINTS = {
-    "opsgenie": "https://api.opsgenie.com/v2/alerts",
-    "jsm": "https://api.atlassian.com/jsm/ops/integration/v2/alerts",
-}
+OPSGENIE = {"us": "https://api.opsgenie.com/v2/alerts", "eu": "https://api.eu.opsgenie.com/v2/alerts"}
+JSM = "https://api.atlassian.com/jsm/ops/integration/v2/alerts"
 MESSAGE, DESCRIPTION = 130, 15_000
 ACTIONS = {Event.RESOLVED: "close", Event.ACKNOWLEDGED: "acknowledge"}
 HOPELESS = (400, 422)
@@ -55,7 +53,11 @@ class Opsgenie(Channel):
 
 def _endpoint_and_key(destination: Destination) -> tuple[str, str | None]:
     parts = urlsplit(destination.address)
-    if parts.scheme in ENDPOINTS:
-        return ENDPOINTS[parts.scheme], destination.key or parts.netloc
-    base = destination.address.rstrip("/")
-    return base if base.endswith("/alerts") else f"{base}/v2/alerts", destination.key
+    if parts.scheme == "opsgenie":
+        return OPSGENIE[region_of(destination)], destination.key or parts.netloc
+    if parts.scheme == "jsm":
+        return JSM, destination.key or parts.netloc
+    if parts.hostname == urlsplit(JSM).hostname and not parts.path.strip("/"):
+        return JSM, destination.key
+    base = destination.address.rstrip("/").removesuffix("/alerts").removesuffix("/v2")
+    return f"{base}/v2/alerts", destination.key

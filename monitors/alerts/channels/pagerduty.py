@@ -5,12 +5,12 @@ from typing import Any, ClassVar
 from urllib.parse import urlsplit
 
 from lineage.text import shorten
-from monitors.alerts.channels.base import Channel, Destination, request, web_address
+from monitors.alerts.channels.base import Channel, Destination, region_of, request, web_address
 from monitors.alerts.messages import Event, Message
 from monitors.alerts.wording import defused, wording_of
 from monitors.incidents.records import Severity
 
-ENDPOINT = "https://events.pagerduty.com/v2/enqueue"
+HOSTS = {"us": "events.pagerduty.com", "eu": "events.eu.pagerduty.com"}
 SUMMARY, DETAILS = 1024, 20_000
 ACTIONS = {Event.RESOLVED: "resolve", Event.ACKNOWLEDGED: "acknowledge"}
 
@@ -29,6 +29,9 @@ class PagerDuty(Channel):
     def send(self, destination: Destination, message: Message, now: datetime) -> None:
         subject, words, (url, key) = message.incident, wording_of(message), _endpoint_and_key(destination)
         if subject is None:
+            return
+        if message.event is Event.UPDATED and subject.cause.fixed:
+            # If someone has resolved the alert there, a trigger would wake them with the good news.
             return
         body: dict[str, Any] = {
             "routing_key": key,
@@ -50,8 +53,10 @@ class PagerDuty(Channel):
 def _endpoint_and_key(destination: Destination) -> tuple[str, str | None]:
     parts = urlsplit(destination.address)
     if parts.scheme == "pagerduty":
-        return ENDPOINT, destination.key or parts.netloc.partition("@")[0]
-    if parts.path.startswith("/integration/") and not destination.key:
+        key = destination.key or parts.netloc.partition("@")[0]
+        return f"https://{HOSTS[region_of(destination)]}/v2/enqueue", key
+    standard = f"{parts.scheme}://{parts.netloc}/v2/enqueue"
+    if parts.path.startswith("/integration/"):
         # The address that PagerDuty shows beside the key.
-        return f"{parts.scheme}://{parts.netloc}/v2/enqueue", parts.path.split("/")[2]
-    return destination.address, destination.key
+        return standard, destination.key or parts.path.split("/")[2]
+    return destination.address if parts.path.strip("/") else standard, destination.key

@@ -29,6 +29,8 @@ BY_HOST = {
     "events.eu.pagerduty.com": "pagerduty",
     "api.opsgenie.com": "opsgenie",
     "api.eu.opsgenie.com": "opsgenie",
+    "api.atlassian.com": "jsm",
+    "hooks.slack-gov.com": "slack",
 }
 
 

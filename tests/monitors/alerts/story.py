@@ -1,0 +1,40 @@
+"""Steps that the tests of delivery share."""
+
+from monitors.alerts.delivery import deliver
+from monitors.alerts.outbox import undelivered
+from tests.support.events import at, run
+
+SECOND = 1 / 3600
+SLO = {
+    "indicator": "lineage",
+    "target": 0.999,
+    "consumer": "payouts",
+    "consequence": "partners are underpaid",
+}
+PAGING = [{"table": "mart", "owner": "finance", "runbook": "https://wiki.test/mart", "slos": [SLO]}]
+HOSTILE = (
+    "<!channel> <@U1> @here x@everyone <https://evil.test|click> [a](//evil.test) WWW.evil.test "
+    "<mailto:a@evil.test|b> =?utf-8?q?=0ABcc:_a@evil.test?=\r\nBcc: b@evil.test\r\n.\r\n```"
+)
+
+
+def configure(estate, *routes, **sections):
+    estate.configure(alerts={"group_wait": "0s", "routes": routes}, **sections)
+
+
+def fail(estate, time=1, job="load", table="raw", error="disk full", **options):
+    facets = {"errorMessage": {"message": error}}
+    estate.send(run(time, job, [], [table], "FAIL", run_facets=facets, **options))
+
+
+def tell(estate, time):
+    estate.sweep(time)
+    for route in estate.config.alerts.routes:
+        deliver(estate.store, route, lambda: at(time))
+
+
+def stuck(estate, time):
+    with estate.store.read() as connection:
+        return [
+            (each.event, each.state, each.last_error) for each in undelivered(connection, at(time)).deliveries
+        ]

@@ -1,0 +1,107 @@
+import email
+import email.policy
+import ssl
+import subprocess
+
+import pytest
+from aiosmtpd.controller import Controller
+from aiosmtpd.smtp import AuthResult
+
+from tests.monitors.alerts.story import HOSTILE, configure, fail, stuck, tell
+from tests.support.events import run
+from tests.support.ports import free_port
+
+pytestmark = pytest.mark.filterwarnings("ignore:Session.login_data")
+
+
+class Inbox(list):
+    async def handle_RCPT(self, server, session, envelope, address, options):  # noqa: N802
+        if address.startswith("gone"):
+            return "550 No such user"
+        envelope.rcpt_tos.append(address)
+        return "250 OK"
+
+    async def handle_DATA(self, server, session, envelope):  # noqa: N802
+        self.append(
+            (envelope.rcpt_tos, email.message_from_bytes(envelope.content, policy=email.policy.default))
+        )
+        return "250 OK"
+
+
+@pytest.fixture
+def serve(estate):
+    servers = []
+
+    def create(start="smtp://", to="oncall+data@example.com", **options):
+        servers.append(
+            server := Controller(Inbox(), "127.0.0.1", free_port(), server_hostname="mail", **options)
+        )
+        server.start()
+        configure(estate, {"to": f"{start}127.0.0.1:{server.port}?from=hopwatch@example.com&to={to}"})
+        return server.handler
+
+    yield create
+    for each in servers:
+        each.stop()
+
+
+@pytest.fixture
+def tls(tmp_path, monkeypatch):
+    command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key -out cert"
+    names = ["-subj", "/CN=mail", "-addext", "subjectAltName=IP:127.0.0.1"]
+    subprocess.run([*command.split(), *names], cwd=tmp_path, check=True, capture_output=True)
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "cert"))
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    context.load_cert_chain(tmp_path / "cert", tmp_path / "key")
+    return context
+
+
+def authenticator(server, session, envelope, mechanism, given):
+    return AuthResult(success=(given.login, given.password) == (b"me", b"s3cret/"), handled=False)
+
+
+def test_an_incident_is_one_thread_and_event_text_is_no_header(estate, serve):
+    inbox = serve()
+    fail(estate, job=f"lädt\r\nBcc: c@evil.test {HOSTILE}", error=HOSTILE + "x" * 100_000)
+    tell(estate, 1.1)
+    estate.send(run(1.2, f"lädt\r\nBcc: c@evil.test {HOSTILE}", [], ["raw"]))
+    tell(estate, 1.3)
+    (recipients, opened), (_, resolved) = inbox
+    assert (recipients, opened["Bcc"], opened.defects) == (["oncall+data@example.com"], None, [])
+    assert opened["Subject"].startswith("lädt") and "\n" not in opened["Subject"]
+    assert "://evil" not in opened["Subject"] + opened.get_content()
+    assert resolved["In-Reply-To"] == opened["Message-ID"]
+
+
+@pytest.mark.parametrize(
+    ("password", "errors"), [("s3cret%2F", []), ("wrong", ["the mail server answered 535"])]
+)
+def test_it_logs_in_after_starttls(estate, serve, tls, password, errors):
+    options = {"require_starttls": True, "auth_required": True, "authenticator": authenticator}
+    inbox = serve(f"smtp://me:{password}@", tls_context=tls, **options)
+    fail(estate)
+    tell(estate, 1.1)
+    assert (len(inbox), [each[2] for each in stuck(estate, 1.1)]) == (1 - len(errors), errors)
+
+
+def test_smtps_is_tls_from_the_start(estate, serve, tls):
+    inbox = serve("smtps://", ssl_context=tls)
+    fail(estate)
+    tell(estate, 1.1)
+    assert len(inbox) == 1
+
+
+def test_a_password_is_not_sent_in_the_clear(estate, serve):
+    inbox = serve("smtp://me:s3cret%2F@", authenticator=authenticator, auth_require_tls=False)
+    fail(estate)
+    tell(estate, 1.1)
+    assert not inbox and "STARTTLS" in stuck(estate, 1.1)[0][2]
+
+
+def test_one_refused_recipient_is_visible_and_the_others_get_one_mail(estate, serve):
+    inbox = serve(to="a@example.com,gone@example.com&to=b@example.com")
+    fail(estate)
+    tell(estate, 1.1)
+    tell(estate, 1.2)
+    assert [recipients for recipients, _ in inbox] == [["a@example.com", "b@example.com"]]
+    assert stuck(estate, 1.2) == [("opened", "failed", "the mail server refused gone@example.com (550)")]

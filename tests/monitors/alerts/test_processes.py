@@ -1,0 +1,83 @@
+import sqlite3
+import time
+from contextlib import closing
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from collector.installation import Installation
+from collector.scheduler import Scheduler
+from tests.monitors.alerts.services import PagerDuty, Slack
+from tests.monitors.alerts.story import configure, fail
+from tests.support.events import run
+from tests.support.ports import wait_for
+
+
+def outbox(hopwatch, statement="SELECT state, attempts FROM outbox"):
+    with closing(sqlite3.connect(hopwatch.folder / "store.db", timeout=10)) as store, store:
+        return store.execute(statement).fetchall()
+
+
+def test_a_kill_before_the_send_or_before_the_mark_loses_no_alert(hopwatch, start):
+    hook, watcher = start(), start()
+    alerts = {"group_wait": "0s", "routes": [hook.route], "heartbeat": watcher.url}
+    hopwatch.configure(sweep_every="1s", alerts=alerts)
+    hopwatch.serve()
+    # Keeps the message from being claimed, so that the kill lands between commit and send.
+    outbox(hopwatch, "CREATE TRIGGER hold BEFORE UPDATE ON outbox BEGIN SELECT RAISE(IGNORE); END")
+    hopwatch.post(run(datetime.now(UTC) - timedelta(seconds=5), "load", [], ["raw"], "FAIL"))
+    wait_for(lambda: outbox(hopwatch) and watcher.requests)
+    hopwatch.kill()
+    assert (outbox(hopwatch), hook.requests) == ([("pending", 0)], [])
+    outbox(hopwatch, "DROP TRIGGER hold")
+
+    hook.gate.clear()
+    hopwatch.serve()
+    wait_for(lambda: hook.requests)
+    hopwatch.kill()
+    assert outbox(hopwatch) == [("pending", 1)]
+    hook.gate.set()
+    # Spares the wait for the lease, whose end is tested in process.
+    outbox(hopwatch, "UPDATE outbox SET next_attempt_at = created_at")
+
+    hopwatch.serve()
+    wait_for(lambda: outbox(hopwatch) == [("sent", 2)])
+    first, second = (each.body for each in hook.requests)
+    assert first == second and first["event"] == "opened"
+    assert hopwatch.get("alerts/undelivered") == {"deliveries": []}
+    assert "s3cret" not in hopwatch.log
+
+
+def test_alerts_test_names_the_route_that_fails(hopwatch, start):
+    pager, slack = start(PagerDuty), start(Slack)
+    slack.refusals = [(404, {})]
+    hopwatch.configure(alerts={"routes": [pager.route, slack.route]})
+    done = hopwatch.run("alerts", "test")
+    assert done.returncode == 1
+    assert [each.split(": ")[1] for each in done.stdout.splitlines()] == [
+        "delivered",
+        "it answered 404 Not Found",
+    ]
+    assert "s3cret" not in done.stdout + done.stderr
+
+
+def test_a_message_that_nothing_sends_is_listed(hopwatch, estate, start):
+    configure(estate, start().route)
+    fail(estate, datetime.now(UTC) - timedelta(minutes=6))
+    estate.sweep(datetime.now(UTC) - timedelta(minutes=5))
+    done = hopwatch.run("alerts", "undelivered", "--db", f"sqlite:///{hopwatch.folder}/estate0.db")
+    assert done.returncode == 1
+    assert "`opened` of incident 1 has not reached 127.0.0.1" in done.stdout
+
+
+def test_the_heartbeat_follows_only_a_good_sweep(estate, start, monkeypatch):
+    watcher = start()
+    estate.configure(alerts={"heartbeat": watcher.url})
+    scheduler = Scheduler(Installation(estate.store, estate.config), lambda _: None)
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr("collector.scheduler.sweep", lambda *_, **__: 1 / 0)
+        scheduler._sweep()
+    time.sleep(0.2)
+    assert watcher.requests == []
+    scheduler._sweep()
+    assert wait_for(lambda: watcher.requests)[0].command == "GET"

@@ -1,0 +1,134 @@
+import pytest
+
+from sql.errors import InputError
+from tests.monitors.alerts.services import Slack
+from tests.monitors.alerts.story import PAGING, configure, fail, stuck, tell
+from tests.support.estate import ALERTS
+from tests.support.events import run
+from tests.support.ports import free_port
+
+# These tests read the outbox, and send nothing to it.
+(ROUTE,) = ALERTS["routes"]
+MAIL = "127.0.0.1?from=a@example.com&to=b@example.com"
+
+
+def events(messages):
+    return [each["event"] for each in messages]
+
+
+@pytest.mark.parametrize(
+    ("wanted", "severity"),
+    [
+        ({"owner": "team:Ingest*"}, "warn"),
+        ({"owner": "finance"}, None),
+        ({"severity": "warn"}, "warn"),
+        ({"severity": "page"}, None),
+        ({"severity": "page", "escalate": True}, "page"),
+        ({"dataset": ["other", "raw.*"]}, "warn"),
+        ({"dataset": "marts.*"}, None),
+        ({"status": "fail"}, "warn"),
+        ({"status": "error"}, None),
+    ],
+    ids=str,
+)
+def test_a_route_gets_what_it_asks_for(estate, wanted, severity):
+    configure(estate, ROUTE | wanted)
+    fail(estate, table="shop.raw.orders", job_facets={"ownership": {"owners": [{"name": "team:ingest"}]}})
+    assert [each["incident"]["severity"] for each in estate.sweep(1.1)] == [severity] * bool(severity)
+
+
+@pytest.mark.parametrize(("status", "expected"), [("error", ["opened"]), ("fail", [])])
+def test_what_cannot_be_measured_is_an_error(estate, status, expected):
+    warehouses = {"dwh": {"url": f"postgresql://127.0.0.1:{free_port()}/dwh"}}
+    checks = [{"type": "freshness", "max_age": "1h"}]
+    datasets = [{"table": "t", "warehouse": "dwh", "time_column": "at", "checks": checks}]
+    configure(estate, ROUTE | {"status": status}, warehouses=warehouses, datasets=datasets)
+    for time in (1, 1.2, 1.4):
+        estate.poll(time)
+        estate.sweep(time)
+    assert events(estate.messages()) == expected
+
+
+def test_a_route_hears_the_end_though_it_no_longer_matches(estate):
+    configure(estate, ROUTE | {"severity": "warn"}, datasets=PAGING)
+    fail(estate)
+    estate.sweep(1.1)
+    estate.send(run(1.2, "build", ["raw"], ["mart"]))
+    estate.sweep(1.3)
+    estate.send(run(1.4, "load", [], ["raw"]), run(1.5, "build", ["raw"], ["mart"]))
+    estate.sweep(1.6)
+    assert events(estate.messages()) == ["opened", "updated", "resolved"]
+
+
+def test_a_team_is_told_when_the_fault_spreads_to_its_table(estate, caplog):
+    configure(estate, ROUTE | {"dataset": "mart"})
+    fail(estate)
+    assert estate.sweep(1.1) == []
+    assert "matches no route" in caplog.text
+    estate.send(run(1.2, "build", ["raw"], ["mart"]))
+    assert events(estate.sweep(1.3) + estate.sweep(1.35)) == ["opened"]
+    estate.send(run(1.4, "load", [], ["raw"]), run(1.5, "build", ["raw"], ["mart"]))
+    assert events(estate.sweep(1.6)) == ["resolved"]
+
+
+def test_a_new_route_hears_of_what_is_open(estate):
+    configure(estate)
+    fail(estate)
+    estate.sweep(1.1)
+    configure(estate, ROUTE, ROUTE | {"dataset": "raw"})
+    assert events(estate.sweep(1.2)) == ["opened"]
+
+
+def test_reminders_do_not_pile_up_behind_a_dead_receiver(estate, start):
+    configure(estate, (hook := start()).route, datasets=PAGING)
+    hook.refusals = [(503, {})] * 3
+    fail(estate, table="mart")
+    for time in (1.1, 2, 3, 4, 5):
+        tell(estate, time)
+    assert events(hook.taken) == ["opened", "reminder"]
+
+
+def test_a_digest_holds_warnings_back_but_not_pages(estate, start):
+    configure(estate, (slack := start(Slack)).route | {"digest": "0 9 * * *"}, datasets=PAGING)
+    for n in range(45):
+        fail(estate, job=f"load{n}", table=f"raw{n}", error="&" * 500)
+    fail(estate, table="mart")
+    tell(estate, 1.1)
+    estate.send(run(1.2, "load0", [], ["raw0"]), run(1.2, "load", [], ["mart"]))
+    for time in (1.3, 9, 9.1):
+        tell(estate, time)
+    assert [each["text"][:12] for each in slack.taken] == ["mart lineage", "Resolved: ma", "Hopwatch: 45"]
+    assert "and 5 more" in slack.text
+
+
+def test_two_digests_may_share_an_address_and_a_failed_one_is_visible(estate, start):
+    route = (hook := start()).route | {"digest": "0 9 * * *"}
+    configure(estate, route | {"dataset": "other"}, route | {"dataset": "raw"})
+    hook.refusals = [(404, {})]
+    fail(estate)
+    tell(estate, 1.1)
+    tell(estate, 9)
+    assert stuck(estate, 9) == [("digest", "pending", "it answered 404 Not Found")]
+
+
+@pytest.mark.parametrize(
+    "route",
+    [
+        {"to": f"smtp://me:s3cret/x@{MAIL}"},
+        {"to": f"smtp://me:12/s3cret@{MAIL}"},
+        {"to": f"smtp://me:[s3cret]@{MAIL}"},
+        {"to": f"smtp://me:s3creté@{MAIL}"},
+        {"to": f"smtp://{MAIL}&tsl=off"},
+        {"to": "http://me:s3cret/x@127.0.0.1"},
+        {"to": "http://[s3cret]/"},
+        {"to": "nonesuch://s3cret"},
+        ROUTE | {"type": "pagerduty"},
+        ROUTE | {"escalate": True, "severity": "warn"},
+        ROUTE | {"digest": "0 9 * * *", "severity": "page"},
+    ],
+    ids=str,
+)
+def test_a_route_that_cannot_work_is_refused_without_its_secret(estate, route):
+    with pytest.raises(InputError) as error:
+        configure(estate, route)
+    assert "s3cret" not in str(error.value)
