@@ -48,4 +48,6 @@ def init(
     say(f"Wrote {path}: it watches {counted(len(found.tables), 'table')}, and declares checks on {checked}.")
     if url and has_secret(warehouse.engine.url):
         say(f"The password is not in the file. Export the whole URL as {variable}.")
+    elif url and os.environ.get(variable, url) != url:
+        say(f"{variable} holds another URL, which overrides this one. Unset it, or use --from-env.")
     say("Read it, then run `hopwatch check` and `hopwatch serve`.")

@@ -40,6 +40,7 @@ class Suggestion:
     # None where its rows give no ground for a check.
     max_age_days: int | None
     evidence: str
+    settle_days: int = 1
 
 
 @dataclass(frozen=True)
@@ -84,7 +85,7 @@ def time_columns(columns: list[Column]) -> list[str]:
 
 def _suggest(session: Session, table: str, columns: list[str], now: datetime) -> Suggestion:
     try:
-        days = _days_with_rows(session, table, columns[0], now)
+        kind, days = _days_with_rows(session, table, columns[0], now)
     except WarehouseError as error:
         return Suggestion(table, columns, None, f"It could not be read: {error}")
     evidence = f"It has rows for {len(days)} of the last {DAYS_READ} days"
@@ -93,19 +94,29 @@ def _suggest(session: Session, table: str, columns: list[str], now: datetime) ->
     longest, lag = max((later - day).days for day, later in pairwise(days)), (now.date() - days[-1]).days
     if lag > longest + 2:
         return Suggestion(table, columns, None, f"{evidence}, but none since {days[-1]}. Is it stale?")
-    # Rows may arrive a day or two after their time, and a first config should raise no false alarm.
-    return Suggestion(table, columns, longest + min(max(lag, 1), 2), f"{evidence}, at most {longest}d apart.")
+    # One look cannot tell the hour of the load, only that the newest day was there by the end of today.
+    weekdays = {day.weekday() for day in days}
+    settle = 1 + sum((days[-1] + timedelta(days=n)).weekday() in weekdays for n in range(1, lag))
+    # A date counts to the end of its day, but a batch may stamp its rows with the start.
+    max_age = longest + settle + (kind is not TimeKind.DATE and lag > 0)
+    return Suggestion(table, columns, max_age, f"{evidence}, at most {longest}d apart.", settle)
 
 
-def _days_with_rows(session: Session, name: str, column_name: str, now: datetime) -> list[date]:
+def _days_with_rows(
+    session: Session, name: str, column_name: str, now: datetime
+) -> tuple[TimeKind, list[date]]:
     engine, table = session.engine, session.table(name)
     column = table.column(column_name)
     kind, column_sql = session.time_kind(table, column), session.quote(column.name)
     first = now.date() - timedelta(days=DAYS_READ - 1)
     midnight = datetime.combine(first, datetime.min.time(), UTC if kind is TimeKind.AWARE else None)
-    start = engine.time_literal(first if kind is TimeKind.DATE else midnight, kind)
+    start, end = (
+        engine.time_literal(each.date() if kind is TimeKind.DATE else each, kind)
+        for each in (midnight, midnight + timedelta(days=DAYS_READ))
+    )
+    time = engine.comparable_time(column_sql, kind)
     rows = session.rows(
         f"SELECT DISTINCT {engine.truncated(column_sql, kind, 'day', 'UTC')} FROM {table.sql} "
-        f"WHERE {engine.comparable_time(column_sql, kind)} >= {start}"
+        f"WHERE {time} >= {start} AND {time} < {end}"
     )
-    return sorted(day for (value,) in rows if (day := date.fromisoformat(str(value)[:10])) <= now.date())
+    return kind, sorted(date.fromisoformat(str(value)[:10]) for (value,) in rows)

@@ -76,7 +76,7 @@ def _dataset(suggestion: Suggestion) -> str:
         "  every: 1h",
         "  checks:",
         f"    - {{type: freshness, max_age: {suggestion.max_age_days or 2}d}}  # tighten it to your need",
-        "    - {type: volume, bucket: 1d}  # learned from the table's own history",
+        f"    - {{type: volume, settle: {suggestion.settle_days}d}}  # how late a day's rows may arrive",
     ]
     prefix = "  " if suggestion.max_age_days else "  # "
     evidence = "".join(each if each.isprintable() else " " for each in suggestion.evidence)

@@ -66,7 +66,11 @@ class DuckDb(StandardEngine):
 
     def find_table(self, connection: Any, parts: Sequence[str]) -> tuple[Sequence[str], list[Column]] | None:
         found = super().find_table(connection, parts)
-        return found and (found[0][1:], found[1])
+        if found is None:
+            return None
+        # Without the database, a schema that is named like the file is ambiguous.
+        ((database,),) = self.fetch(connection, "SELECT current_database()")
+        return (database, *found[0][1:]), found[1]
 
     def signals(self, connection: Any) -> Rows:
         return self.fetch(

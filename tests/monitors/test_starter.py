@@ -1,4 +1,4 @@
-from datetime import timedelta
+from datetime import UTC, datetime, time, timedelta
 
 import pytest
 
@@ -45,3 +45,46 @@ def test_a_file_is_replaced_only_when_asked(tmp_path):
     assert path.read_text() == "mine"
     init(warehouse.url, config=path, force=True)
     assert load_config(path, {}).warehouses["dwh"].watch.tables == ("*",)
+
+
+@pytest.mark.parametrize("kind", ["date", "timestamp"])
+@pytest.mark.parametrize("lag", [1, 2, 3])
+def test_a_late_daily_load_raises_no_alarm_before_the_next(warehouse, tmp_path, kind, lag):
+    today = datetime.combine(now().date(), time())
+    days = [today - timedelta(days=n) for n in range(lag, 30)]
+    warehouse.table(f"day {kind}", [day.date() if kind == "date" else day for day in days] * 50)
+    init(warehouse.url, config=tmp_path / "h.yaml")
+    config, before_next = (
+        load_config(tmp_path / "h.yaml", {}),
+        today.replace(tzinfo=UTC) + timedelta(hours=47),
+    )
+
+    def statuses(at):
+        return [each.verdict.status for each in run_checks(config.warehouses, monitors_of(config), at)]
+
+    assert statuses(before_next) == ["pass", "pass"]
+    assert statuses(before_next + timedelta(hours=2)) == ["fail", "fail"]
+
+
+def test_an_infinite_time_does_not_hide_a_table(postgres, tmp_path):
+    warehouse = Warehouse(postgres.new_database())
+    warehouse.table("ts timestamptz", ["infinity", *(now() - timedelta(days=n) for n in range(20))])
+    init(warehouse.url, config=tmp_path / "h.yaml")
+    assert load_config(tmp_path / "h.yaml", {}).datasets
+
+
+def test_a_variable_that_overrides_the_given_url_is_pointed_out(tmp_path, monkeypatch, capsys):
+    warehouse = Warehouse(f"sqlite:///{tmp_path}/w.db")
+    warehouse.table("id int")
+    monkeypatch.setenv("WAREHOUSE_URL", "sqlite:///other.db")
+    init(warehouse.url, config=tmp_path / "h.yaml")
+    assert "holds another URL" in capsys.readouterr().out
+
+
+def test_a_duckdb_schema_may_be_named_like_its_file(tmp_path):
+    with pytest.importorskip("duckdb").connect(tmp_path / "shop.duckdb") as connection:
+        connection.execute(
+            "CREATE SCHEMA shop; CREATE TABLE shop.shop.t AS SELECT now() - to_days(n) ts FROM range(20) r(n)"
+        )
+    init(f"duckdb:///{tmp_path}/shop.duckdb", config=tmp_path / "h.yaml")
+    assert [each.table for each in load_config(tmp_path / "h.yaml", {}).datasets] == ["shop.t"]
