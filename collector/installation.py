@@ -24,7 +24,7 @@ from monitors.config.sections import Config
 from monitors.config.wiring import lineage_settings, monitors_of, objectives_of
 from monitors.slos.history import record_definitions
 from monitors.slos.review import Review, review
-from monitors.volume.backtest import Backtest, backtest_events, backtest_table, volume_monitor
+from monitors.volume.backtest import Backtest, backtest_events, backtest_table, span_of, volume_monitor
 from monitors.volume.reported import judge_reported
 from monitors.watching.on_demand import check_watched
 from sql.store import Store, open_store
@@ -94,8 +94,9 @@ class Installation:
             save_results(self.store, judged)
         return CheckResults(as_answer(judged).results + automatic)
 
-    def backtest(self, dataset: str, check: str | None, start: datetime, end: datetime) -> Backtest:
+    def backtest(self, dataset: str, check: str | None, since: str, until: str) -> Backtest:
         monitor = volume_monitor(self.monitors, dataset, check)
+        start, end = span_of(monitor, since, until)
         if monitor.warehouse != EVENTS:
             return backtest_table(self.config.warehouses, monitor, start, end, clock.now())
         with self.view() as view:

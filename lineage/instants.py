@@ -1,7 +1,7 @@
 """Reads and writes instants and durations."""
 
 import re
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, timedelta, tzinfo
 
 EARLIEST = datetime(1000, 1, 1, tzinfo=UTC)
 LATEST = datetime(9000, 1, 1, tzinfo=UTC)
@@ -11,7 +11,7 @@ UNIT_SECONDS = {"w": 604_800, "d": 86_400, "h": 3_600, "m": 60, "s": 1}
 _AMOUNT = re.compile(r"(\d{1,6}(?:\.\d+)?)\s*([wdhms])\s*")
 
 
-def parse_instant(text: str) -> datetime:
+def parse_instant(text: str, zone: tzinfo = UTC) -> datetime:
     """Reads ISO 8601. A time without a zone is UTC: some producers leave the zone off only on FAIL."""
     try:
         parsed = datetime.fromisoformat(text.strip().upper().partition("[")[0])
@@ -19,7 +19,7 @@ def parse_instant(text: str) -> datetime:
         raise ValueError(f"{text[:60]!r} is not an ISO 8601 time such as 2026-10-01T06:00:00Z") from None
     if not EARLIEST.year < parsed.year < LATEST.year:
         raise ValueError(f"{text[:60]!r} is not between the years {EARLIEST.year} and {LATEST.year}")
-    return parsed.astimezone(UTC) if parsed.tzinfo else parsed.replace(tzinfo=UTC)
+    return (parsed if parsed.tzinfo else parsed.replace(tzinfo=zone)).astimezone(UTC)
 
 
 def parse_duration(text: str) -> timedelta:

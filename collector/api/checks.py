@@ -5,12 +5,11 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Response
 from pydantic import BaseModel, ConfigDict
 
-from collector.api.replies import PROBLEMS, read_instant, reply
+from collector.api.replies import PROBLEMS, read_instant, reply, with_plus
 from collector.api.state import Site
 from monitors.checks.history import ResultFilter, ResultPage, stored_results
 from monitors.checks.results import CheckResults
 from monitors.volume.backtest import Backtest
-from sql.errors import InputError
 
 router = APIRouter(prefix="/api/v1", tags=["checks"], responses=PROBLEMS)
 
@@ -37,13 +36,7 @@ def get_backtest(
     check: str | None = None,
 ) -> Response:
     """What a volume check would have said of each bucket, judged on earlier ones only."""
-    try:
-        since, until = read_instant(start), read_instant(end)
-    except InputError:
-        since = until = None
-    if since is None or until is None:
-        raise InputError("from and to must be ISO 8601 times such as 2026-10-01T06:00:00Z")
-    return reply(site.backtest(dataset, check, since, until))
+    return reply(site.backtest(dataset, check, with_plus(start), with_plus(end)))
 
 
 @router.get("/check-results", response_model=ResultPage)

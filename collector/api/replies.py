@@ -28,12 +28,16 @@ def reply(answer: object, status: int = 200, headers: dict[str, str] | None = No
     return Response(msgspec.json.encode(answer), status, headers, "application/json")
 
 
+def with_plus(time: str) -> str:
+    """An unescaped + in a URL arrives as a space."""
+    return re.sub(r"(?<=:\d\d)(\.\d+)? (?=\d\d:?\d\d$)", r"\1+", time)
+
+
 def read_instant(
     at: Annotated[str | None, Query(description="ISO 8601. Default: now.")] = None,
 ) -> datetime | None:
     try:
-        # An unescaped + in a URL arrives as a space.
-        return parse_instant(re.sub(r"(?<=:\d\d)(\.\d+)? (?=\d\d:?\d\d$)", r"\1+", at)) if at else None
+        return parse_instant(with_plus(at)) if at else None
     except ValueError as error:
         raise InputError(f"at: {error}") from None
 

@@ -1,14 +1,13 @@
 """The command that replays a volume check over the past."""
 
 from collections import Counter
-from datetime import datetime
 from itertools import groupby
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from collector.cli.checking import STYLES
-from collector.cli.options import DEFAULT_DB, AsJson, ConfigFile, DatasetName, Db, Exit, Url, instant
+from collector.cli.options import DEFAULT_DB, AsJson, ConfigFile, DatasetName, Db, Exit, Url
 from collector.cli.sources import local, remote
 
 if TYPE_CHECKING:
@@ -17,8 +16,10 @@ if TYPE_CHECKING:
 
 def backtest(
     dataset: DatasetName,
-    start: Annotated[datetime, typer.Option("--from", parser=instant, metavar="TIME", help="ISO 8601.")],
-    end: Annotated[datetime, typer.Option("--to", parser=instant, metavar="TIME", help="Not included.")],
+    start: Annotated[
+        str, typer.Option("--from", metavar="TIME", help="ISO 8601; by default in the dataset's zone.")
+    ],
+    end: Annotated[str, typer.Option("--to", metavar="TIME", help="Not included.")],
     check: Annotated[
         str | None, typer.Option(metavar="NAME", help="Default: the table's first volume check.")
     ] = None,

@@ -84,7 +84,7 @@ class Volume(Check):
 
     def judge_latest(self, sources: Sources, at: datetime, zone: ZoneInfo, memory: dict[str, Any]) -> Verdict:
         rules = self.rules(zone)
-        end = rules.settled_until(at)
+        end = sources.closed_before(rules.settled_until(at))
         *_, last = rules.grid.walls(end - 3 * rules.grid.step, end)
         remembered = Sources(
             remembering(sources.total, memory, "total"),

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
-from lineage.instants import TICK
+from lineage.instants import TICK, parse_instant
 from lineage.view import View
 from monitors.checks.base import CheckStatus
 from monitors.checks.memory import Memory
@@ -44,6 +44,15 @@ def volume_monitor(monitors: Sequence[Monitor], dataset: str, name: str | None) 
     raise InputError(f"No volume check is named {name!r}. Choose from: {', '.join(m.name for m in volumes)}")
 
 
+def span_of(monitor: Monitor, start: str, end: str) -> tuple[datetime, datetime]:
+    """A date means the dataset's own day, as it does under `exclude`."""
+    zone = ZoneInfo(monitor.timezone)
+    try:
+        return parse_instant(start, zone), parse_instant(end, zone)
+    except ValueError:
+        raise InputError("from and to must be ISO 8601 times such as 2026-10-01T06:00:00Z") from None
+
+
 def backtest_table(
     warehouses: Mapping[str, WarehouseConfig], monitor: Monitor, start: datetime, end: datetime, now: datetime
 ) -> Backtest:
@@ -74,7 +83,7 @@ def _backtest(monitor: Monitor, sources: Sources, start: datetime, end: datetime
     if (end - start) / grid.step > MOST_BUCKETS:
         raise InputError(f"That is more than {MOST_BUCKETS:,} {grid.unit}s. Bring --from and --to closer.")
     first, last = grid.wall(start), grid.wall(end - TICK) + grid.step
-    settled = max(first, min(last, rules.settled_until(now)))
+    settled = max(first, min(last, sources.closed_before(rules.settled_until(now))))
     buckets = list(judge_buckets(rules, sources, first, settled)) if first < settled else []
     buckets += [
         JudgedBucket(

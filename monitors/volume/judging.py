@@ -1,7 +1,7 @@
 """One verdict per bucket, from its total, its hours and its segments. Polls and backtests share it."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
@@ -14,6 +14,8 @@ from monitors.volume.exclusions import Exclusion, is_excluded
 
 # A segment that has been empty this long has left, and must not hide the next one that drops.
 SEGMENT_GONE = timedelta(days=14)
+# Empty buckets pass for this long, or for this many times the longest earlier gap.
+USUAL_SILENCE, SILENCE_MARGIN = timedelta(days=7), 1.5
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,8 @@ class Sources:
     total: Reader
     hours: Reader | None = None
     segments: Reader | None = None
+    # Moves the end of the settled buckets back past those that are still being written.
+    closed_before: Callable[[datetime], datetime] = lambda settled: settled
 
 
 @dataclass(frozen=True)
@@ -62,11 +66,19 @@ def judge_buckets(rules: Rules, sources: Sources, start: datetime, end: datetime
     # From the bucket before the first, to tell whether that one is the second odd one in a row.
     gaps = _gaps(rules, sources.hours, start - grid.step, since, end) if sources.hours else {}
     drops = _drops(rules, sources.segments(since, end), stretches, start) if sources.segments else {}
+    # A measure such as a count of errors may be 0 for ever, so only buckets without rows are silent.
+    silent = _long_silences(found, total)
     for wall in grid.walls(start, end):
         if wall not in found:
             yield _unjudged(rules, wall, total.get(wall, 0), is_known_event=wall not in stretches)
             continue
         bucket, before = _of_total(rules, found[wall]), found.get(wall - grid.step)
+        if wall in silent and bucket.status is CheckStatus.PASS:
+            message = (
+                f"Learning: there have been no rows since {wording.when(silent[wall], grid)}, "
+                "and its history cannot tell whether that is usual."
+            )
+            bucket = replace(bucket, status=CheckStatus.LEARNING, message=message)
         # A date that is known to differ may differ in its hours too.
         if wall in gaps and not (found[wall].occasion and not found[wall].is_odd):
             is_second = wall - grid.step in gaps or (before is not None and before.is_odd)
@@ -87,6 +99,18 @@ def _assessed(rules: Rules, series: Series, stretches: dict[datetime, float]) ->
         if first and wall >= first and (value := series.get(wall, 0.0)) is not None
     )
     return assess(points, hourly=rules.grid.unit == "hour", history=rules.history)
+
+
+def _long_silences(walls: Iterable[datetime], series: Series) -> dict[datetime, datetime]:
+    """Each bucket deep in a silence, and the last one with rows. A table that died young learns zeros."""
+    silent, last, allowed = {}, None, USUAL_SILENCE
+    for wall in walls:
+        last = last or wall
+        if wall in series:
+            last, allowed = wall, max(allowed, SILENCE_MARGIN * (wall - last))
+        elif wall - last > allowed:
+            silent[wall] = last
+    return silent
 
 
 def _of_total(rules: Rules, found: Assessment) -> JudgedBucket:

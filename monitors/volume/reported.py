@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from copy import deepcopy
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo
 
 from lineage.attempts import Attempt, attempts_before, is_backfill
@@ -21,7 +21,12 @@ from monitors.checks.monitor import Monitor
 from monitors.checks.runner import Judged, within_severity
 from monitors.checks.volume import Volume
 from monitors.volume.judging import Sources
-from sql.errors import NotFoundError
+from sql.errors import AmbiguousError, NotFoundError
+
+# A run that never ends must not stop the judging.
+LONGEST_WAIT = timedelta(days=1)
+# A new installation hears of a daily table within this time. After it, the name is likelier wrong.
+FIRST_EVENT_WAIT = timedelta(days=2)
 
 
 def located(view: View, monitor: Monitor) -> Monitor:
@@ -38,9 +43,19 @@ def judge_reported(view: View, monitor: Monitor, memory: Memory) -> Judged:
     try:
         sources = reported_sources(view, monitor.table, check.rules(zone).grid)
     except NotFoundError as error:
-        return Judged(monitor, Verdict(CheckStatus.ERROR, None, " ".join(str(error).split())), view.now)
+        return _unlocated(view, monitor, memory, error)
     verdict = within_severity(monitor, check.judge_latest(sources, view.now, zone, learned))
     return Judged(located(view, monitor), verdict, view.now, None if learned == memory.learned else learned)
+
+
+def _unlocated(view: View, monitor: Monitor, memory: Memory, error: NotFoundError) -> Judged:
+    message = " ".join(str(error).split())
+    learned = memory.learned or {"sought_since": view.now.isoformat()}
+    is_new = learned.keys() == {"sought_since"} and not isinstance(error, AmbiguousError)
+    if is_new and view.now - datetime.fromisoformat(learned["sought_since"]) < FIRST_EVENT_WAIT:
+        verdict = Verdict(CheckStatus.LEARNING, None, f"Learning: it needs a first event. {message}")
+        return Judged(monitor, verdict, view.now, None if memory.learned else learned)
+    return Judged(monitor, Verdict(CheckStatus.ERROR, None, message), view.now)
 
 
 def reported_sources(view: View, table: str, grid: Grid) -> Sources:
@@ -54,18 +69,39 @@ def reported_sources(view: View, table: str, grid: Grid) -> Sources:
                 writes[wall].append(write)
         return {WHOLE: {wall: _rows_written(view, dataset, each) for wall, each in writes.items()}}
 
-    return Sources(read)
+    def closed_before(settled: datetime) -> datetime:
+        since = grid.instant(settled - LONGEST_WAIT)
+        return min([settled, *(grid.wall(each.started_at) for each in _running_since(view, dataset, since))])
+
+    return Sources(read, closed_before=closed_before)
+
+
+def _running_since(view: View, dataset: Name, since: datetime) -> Iterator[Attempt]:
+    for attempt in _attempts_since(view, dataset, since):
+        if attempt.outcome is Outcome.RUNNING and attempt.started_at >= since:
+            # Many producers name a run's outputs only when it ends.
+            outputs = outputs_of(view, attempt.run)
+            if (dataset in outputs or not outputs) and _is_regular(view, attempt):
+                yield attempt
 
 
 def _writes_since(view: View, dataset: Name, since: datetime) -> Iterator[Attempt]:
+    for attempt in _attempts_since(view, dataset, since):
+        is_write = attempt.outcome is Outcome.SUCCEEDED and dataset in outputs_of(view, attempt.run)
+        if is_write and _is_regular(view, attempt):
+            yield attempt
+
+
+def _is_regular(view: View, attempt: Attempt) -> bool:
+    return not is_backfill(view, attempt.run) and not is_on_the_side(view, attempt.run)
+
+
+def _attempts_since(view: View, dataset: Name, since: datetime) -> Iterator[Attempt]:
     for job_id in jobs_touching(view, dataset, Role.WRITES):
         for attempt in attempts_before(view, job_id, view.at):
             if attempt.event.event_time < since:
                 break
-            run = attempt.run
-            is_write = attempt.outcome is Outcome.SUCCEEDED and dataset in outputs_of(view, run)
-            if is_write and not is_backfill(view, run) and not is_on_the_side(view, run):
-                yield attempt
+            yield attempt
 
 
 def _rows_written(view: View, dataset: Name, writes: list[Attempt]) -> float | None:

@@ -33,3 +33,10 @@ def test_the_terminal_shows_faults_and_folds_the_rest(hopwatch, table):
 
 def test_a_backward_span_is_bad_usage(hopwatch, table):
     assert hopwatch.run("backtest", "t", "--from", "2025-04-01", "--to", "2025-03-01").returncode == 2
+
+
+@pytest.mark.parametrize("zone", ["America/New_York", "Europe/Berlin"])
+def test_dates_are_the_datasets_own_days(hopwatch, table, zone):
+    hopwatch.configure(**table.config({"type": "volume", "measure": "sum(n)"}, timezone=zone))
+    text = hopwatch.run("backtest", "t", "--from", "2025-03-17", "--to", "2025-03-24").stdout
+    assert "Mon 2025-03-17 to Sun 2025-03-23, 7 days" in text

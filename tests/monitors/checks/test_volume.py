@@ -126,3 +126,13 @@ def test_polls_keep_within_the_history_and_then_read_only_recent_days(warehouse,
     assert [sql.partition(">=")[2].split("'")[1][:10] for sql in asked] == 2 * ["2026-09-03"] + 2 * [
         "2026-09-29"
     ]
+
+
+@pytest.mark.parametrize("days_alive", [1, 5])
+def test_a_table_that_died_in_its_first_week_does_not_pass(warehouse, days_alive):
+    warehouse.table(
+        "ts timestamp, n int", [(f"2026-10-0{day + 1} 10:00:00", 1000) for day in range(days_alive)]
+    )
+    verdict = warehouse.judge({"type": "volume", "measure": "sum(n)"}, "2026-10-31T12:00")
+    assert verdict.status == "learning"
+    assert f"2026-10-0{days_alive}" in verdict.message

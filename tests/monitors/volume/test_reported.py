@@ -1,3 +1,5 @@
+from datetime import timedelta
+
 import pytest
 
 from tests.support.events import dataset, run
@@ -7,9 +9,9 @@ CONFIG = [{"table": "orders", "checks": [{"type": "volume"}]}]
 NEXT_NOON = 21 * 24 + 12
 
 
-def load(day, rows, hour=3, **facets):
+def load(day, rows, hour=3, hours=0.1, **facets):
     output = dataset("shop.orders", **facets) | {"outputFacets": {"outputStatistics": {"rowCount": rows}}}
-    return run(day * 24 + hour, "load", outputs=[output])
+    return run(day * 24 + hour, "load", outputs=[output], lasts=timedelta(hours=hours))
 
 
 def verdict_after(estate, *last):
@@ -38,3 +40,22 @@ def test_appending_twice_is_a_doubled_load(estate):
 
 def test_rebuilding_twice_is_not(estate):
     assert not verdict_after(estate, load(20, 1000, **OVERWRITE), load(20, 1000, 9, **OVERWRITE)).causes
+
+
+@pytest.mark.parametrize(("rows", "status"), [(1000, "healthy"), (100, "broken")])
+def test_a_day_is_judged_only_when_its_load_has_ended(estate, rows, status):
+    estate.configure(datasets=CONFIG)
+    start, end = load(20, rows, 22, 15)
+    estate.send(*(load(day, 1000, 22, 15) for day in range(20)), [start])
+    estate.poll_events(NEXT_NOON)
+    assert not estate.trace("orders", NEXT_NOON).causes
+    estate.send([end])
+    estate.poll_events(NEXT_NOON + 2)
+    assert estate.trace("orders", NEXT_NOON + 2).status == status
+
+
+def test_a_new_installation_waits_two_days_for_the_first_event(estate):
+    estate.configure(datasets=CONFIG)
+    for hour, incidents in ((0, 0), (47, 0), (49, 1)):
+        estate.poll_events(hour)
+        assert len(estate.sweep(hour)) == incidents
