@@ -100,6 +100,8 @@ class Scheduler:
             if not self._store_is_down:
                 logger.error("Monitoring waits for the store. %s", error)
             self._store_is_down = True
+            # Events were refused meanwhile, so the next sweep counts this as downtime.
+            self._has_swept = False
         except Exception:
             logger.exception("The %s failed, and will be tried again", name)
         else:

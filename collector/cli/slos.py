@@ -36,7 +36,7 @@ def slo(
             (f"{each.level.replace('_', ' ').upper():<8}", STYLES[each.level]),
             (f"{each.dataset} {each.indicator}", "bold"),
             "  ",
-            (f"SPENT: {budget}", "bold red") if each.spent else budget,
+            (f"SPENT: {each.spending}", "bold red") if each.spent else budget,
         )
         facts = [
             f"{'nothing' if each.attainment is None else percent(each.attainment)} attained of "

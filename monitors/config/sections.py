@@ -129,6 +129,8 @@ class Config(Section):
                     raise ReferenceProblem(
                         where, f"no check is named {slo.check!r} (known: {', '.join(dataset.check_names)})"
                     )
+                if slo.window < dataset.every:
+                    raise ReferenceProblem(where, "the window is shorter than the dataset's `every`")
                 seen.add((dataset.table, slo.indicator))
         return self
 

@@ -9,7 +9,7 @@ from lineage.names import Name
 from lineage.tracing.answers import Cause, CauseKind, Status
 from monitors.alerts.messages import Event
 from monitors.config.sections import Config
-from monitors.incidents.announcer import Announcer
+from monitors.incidents.announcer import Announcer, Deputy
 from monitors.incidents.records import Incident, Report, Severity, incident_with_id, save
 from monitors.incidents.timeline import TimelineEntry, add_entry
 from monitors.incidents.titles import title_of
@@ -44,7 +44,7 @@ def act(
         incident = incident_with_id(connection, incident_id, lock=True)
         while incident.merged_into is not None:
             incident = incident_with_id(connection, incident.merged_into, lock=True)
-        action, announcer = Action(entry.action), Announcer(connection, config, entry.at)
+        action, announcer = Action(entry.action), Deputy(connection, config, entry.at)
         _refuse_if_pointless(incident, action, entry, verdict)
         if action is Action.RESOLVE:
             incident.dismissed = not incident.root.startswith(REPORTED)
@@ -70,7 +70,9 @@ def open_by_hand(store: Store, config: Config, report: Report, severity: Severit
     with store.write() as connection:
         save(connection, incident)
         add_entry(connection, incident.id, TimelineEntry(now, "reported", by, report.cause.message))
-        Announcer(connection, config, now).keep_posted(incident)
+        # Without routes of our own, the server's next sweep announces it on its own.
+        if config.alerts.routes:
+            Announcer(connection, config, now).keep_posted(incident)
     return incident.id or 0
 
 

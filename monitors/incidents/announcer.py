@@ -8,14 +8,18 @@ from sqlalchemy import Connection
 
 from monitors.alerts.dispatch import dispatch
 from monitors.alerts.messages import Event
+from monitors.alerts.outbox import routes_told
 from monitors.alerts.silences import Mute, silences_at
+from monitors.bookmarks import Bookmarks
 from monitors.config.sections import Config
-from monitors.incidents.records import Incident, Severity, merged_incidents, save
+from monitors.incidents.records import Incident, Severity, incident_with_id, merged_incidents, save
 from monitors.incidents.timeline import TimelineEntry, add_entry
 from monitors.incidents.titles import title_of
 
 logger = logging.getLogger(__name__)
 logger.addHandler(logging.NullHandler())
+
+OWED = "owed:"
 
 
 class Announcer:
@@ -62,6 +66,13 @@ class Announcer:
             self.connection, self.config.alerts.routes, self.config.public_url, incident, event, self.now
         )
 
+    def pass_on(self, bookmarks: Bookmarks) -> None:
+        """Sends what a `Deputy` could not."""
+        for name in sorted((each for each in bookmarks if each.startswith(OWED)), key=bookmarks.__getitem__):
+            del bookmarks[name]
+            incident_id, event = name.removeprefix(OWED).split(":")
+            self.tell(incident_with_id(self.connection, int(incident_id)), Event(event))
+
     def is_silenced(self, incident: Incident) -> bool:
         return any(each.covers(incident) for each in self._silences)
 
@@ -74,3 +85,15 @@ class Announcer:
         is_in_hand = incident.acknowledged_at or incident.mitigated_at or incident.report.cause.fixed
         is_due = bool(every) and incident.told_at is not None and self.now - incident.told_at >= every
         return incident.severity is Severity.PAGE and is_due and not is_in_hand
+
+
+class Deputy(Announcer):
+    """For a person's command, whose config may lack the server's routes. The sweep then speaks for it."""
+
+    def tell(self, incident: Incident, event: Event) -> None:
+        if routes_told(self.connection, incident.id) <= {each.id for each in self.config.alerts.routes}:
+            super().tell(incident, event)
+        else:
+            bookmarks = Bookmarks(self.connection)
+            bookmarks[f"{OWED}{incident.id}:{event}"] = self.now
+            bookmarks.save(self.connection)

@@ -1,18 +1,16 @@
 """Ties SLOs in trouble to the incident that explains them. One that none explains gets its own."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from lineage.identity import shown
-from lineage.names import Name, key_of
-from lineage.owners import responsible_for
-from lineage.tracing.answers import Cause, CauseKind, Status
+from lineage.names import key_of
 from lineage.tracing.checks import check_root
 from lineage.tracing.diagnosis import diagnose
 from lineage.view import View
 from monitors.bookmarks import Bookmarks
 from monitors.incidents.assessment import Assessment
-from monitors.incidents.records import Harm, Incident, Report, Severity
+from monitors.incidents.breaches import harm_to, unexplained
+from monitors.incidents.records import Harm, Incident, Severity
 from monitors.slos.budgets import LEAST_FAILURES_TO_PAGE, Level, SloStatus, budget_for, status_at
 from monitors.slos.definitions import Objective
 from monitors.slos.sampling import datasets_of, lineage_breaches
@@ -31,7 +29,11 @@ class Harms:
         bookmarks: Bookmarks,
     ) -> None:
         self._view, self._incidents, self._bookmarks = view, incidents, bookmarks
-        reports = {root: each.report for root, each in incidents.items() if root not in assessments}
+        reports = {
+            root: each.report
+            for root, each in incidents.items()
+            if root not in assessments and not each.clear_since
+        }
         reports |= {
             root: each.report
             for root, each in assessments.items()
@@ -40,6 +42,13 @@ class Harms:
         # The incident that holds each cause, which may be a symptom or one of a silent scheduler's jobs.
         self._holders = {root: root for root in reports if not root.startswith((BURN, BUDGET))}
         self._holders |= {symptom: root for root, report in reports.items() for symptom in report.symptoms}
+        # The SLOs whose trouble is known and goes on.
+        self._ongoing = {
+            harm.root
+            for root, each in incidents.items()
+            if root in reports or root in self._holders
+            for harm in each.harms
+        }
         self.by_root: dict[str, list[Harm]] = {}
         self.assessments: dict[str, Assessment | None] = {
             root: None for root in incidents if root.startswith((BURN, BUDGET))
@@ -48,25 +57,27 @@ class Harms:
     def weigh(self, objectives: Sequence[Objective]) -> None:
         for objective in objectives:
             status = status_at(self._view.connection, objective, self._view.now)
-            self._weigh_burn(objective, status)
-            self._weigh_budget(objective, status)
+            self._weigh_budget(objective, status, self._weigh_burn(objective, status))
 
-    def _weigh_burn(self, objective: Objective, status: SloStatus) -> None:
-        root, is_burning = f"{BURN}{key_of(*objective.key)}", status.level in (Level.WARN, Level.PAGE)
-        breaching = list(self._breaching(objective))
-        holders = breaching or (list(self._explaining(objective))[:1] if is_burning else [])
+    def _weigh_burn(self, objective: Objective, status: SloStatus) -> Harm | None:
+        root = f"{BURN}{key_of(*objective.key)}"
+        breaching = self._breaching(objective)
+        is_burning = status.level in (Level.WARN, Level.PAGE) and (
+            root in self._ongoing or self._has_failed_since_explained(status, root)
+        )
+        if not (breaching or is_burning):
+            self._keep_while_blind(root, status)
+            return None
         severity = Severity.PAGE if breaching or status.level is Level.PAGE else Severity.WARN
-        harm = self._harm(objective, status, severity, root)
-        for holder in dict.fromkeys(holders):
-            self.by_root.setdefault(holder, []).append(harm)
-        if holders:
+        harm = harm_to(self._view, objective, status, severity, root)
+        if holders := breaching or self._explaining(objective)[:1]:
+            for holder in holders:
+                self.by_root.setdefault(holder, []).append(harm)
             self._bookmarks[root] = self._view.now
             self.assessments.pop(root, None)
-        elif root in self._incidents and status.level is Level.NO_DATA:
-            self.assessments.pop(root)
-            self.by_root[root] = self._incidents[root].harms
-        elif is_burning and (root in self._incidents or self._has_failed_since_explained(status, root)):
-            self._open(root, objective, status, harm, "is burning its error budget")
+        elif root in self._incidents or self._has_failed_since_explained(status, root):
+            self._open(objective, status, harm)
+        return harm
 
     def _has_failed_since_explained(self, status: SloStatus, root: str) -> bool:
         """The windows still burn for a while after the cause is mended."""
@@ -77,103 +88,70 @@ class Harms:
             and (explained_at is None or latest.observed_at > explained_at)
         )
 
-    def _weigh_budget(self, objective: Objective, status: SloStatus) -> None:
-        root, slo = f"{BUDGET}{key_of(*objective.key)}", objective.slo
-        failed, slots = status.budget_total - status.budget_remaining, slo.window // objective.every
-        # In its first days an SLO has hardly any budget, and two failures would spend it.
-        is_telling = failed >= LEAST_FAILURES_TO_PAGE and (
-            2 * status.observations >= slots or failed >= budget_for(status.target, slots)
-        )
-        if root in self._incidents and status.level is Level.NO_DATA:
-            self.assessments.pop(root)
-            self.by_root[root] = self._incidents[root].harms
+    def _weigh_budget(self, objective: Objective, status: SloStatus, burning: Harm | None) -> None:
+        root, when_spent = f"{BUDGET}{key_of(*objective.key)}", objective.slo.when_spent
+        is_new = root not in self._incidents
+        if status.level is Level.NO_DATA:
+            self._keep_while_blind(root, status)
         elif not status.spent:
             self._bookmarks.pop(root, None)
-        elif root not in self._incidents and self._has_paged(objective):
+        elif is_new and (status.level is Level.PAGE or (burning and burning.severity is Severity.PAGE)):
             # Whoever is dealing with that outage needs no second incident about what it cost.
             self._bookmarks.setdefault(root, self._view.now)
-        elif (
-            is_telling
-            and slo.when_spent != "ignore"
-            and root not in self._bookmarks
-            and status.level is not Level.NO_DATA
-        ):
-            harm = replace(self._harm(objective, status, Severity(slo.when_spent), root), spent=True)
-            self._open(root, objective, status, harm, "has spent its error budget")
-            burn = f"{BURN}{key_of(*objective.key)}"
-            if burn not in self._incidents and status.level is Level.WARN:
+        elif is_new and burning and when_spent == "warn" and self._is_failing_and_told(status, burning):
+            # This may be the start of an outage, and it has a warning already.
+            return
+        elif when_spent != "ignore" and root not in self._bookmarks and _is_telling(objective, status):
+            harm = harm_to(self._view, objective, status, Severity(when_spent), root)
+            self._open(objective, status, replace(harm, spent=True))
+            if burning and burning.root not in self._incidents and status.level is Level.WARN:
                 # The blip that spent it is no incident of its own.
-                self.assessments.pop(burn, None)
+                self.assessments.pop(burning.root, None)
 
-    def _has_paged(self, objective: Objective) -> bool:
-        root = f"{BURN}{key_of(*objective.key)}"
-        return any(
-            each.root == root and each.severity is Severity.PAGE
-            for harms in self.by_root.values()
-            for each in harms
+    def _is_failing_and_told(self, status: SloStatus, burning: Harm) -> bool:
+        has_incident = burning.root in self._incidents or self._bookmarks.get(burning.root) == self._view.now
+        return has_incident and status.latest is not None and not status.latest.passed
+
+    def _keep_while_blind(self, root: str, status: SloStatus) -> None:
+        if root in self._incidents and status.level is Level.NO_DATA:
+            del self.assessments[root]
+            self.by_root[root] = self._incidents[root].harms
+
+    def _breaching(self, objective: Objective) -> list[str]:
+        if objective.slo.indicator != "lineage" or not self._holders:
+            return []
+        return self._holding(
+            each.finding.root
+            for dataset in datasets_of(self._view, objective)
+            for each in lineage_breaches(self._view, dataset)
         )
 
-    def _breaching(self, objective: Objective) -> Iterator[str]:
-        if objective.slo.indicator == "lineage" and self._holders:
-            roots = (
-                each.finding.root
-                for dataset in datasets_of(self._view, objective)
-                for each in lineage_breaches(self._view, dataset)
-            )
-            yield from (self._holders[each] for each in roots if each in self._holders)
-
-    def _explaining(self, objective: Objective) -> Iterator[str]:
-        """Its own checks' incident, or else that of the worst cause at or above its dataset."""
-        roots = [check_root(each.key) for each in objective.monitors]
-        if self._holders:
-            roots += [
-                each.finding.root
-                for dataset in datasets_of(self._view, objective)
-                for each in diagnose(self._view, dataset).roots
-            ]
-        return (self._holders[each] for each in roots if each in self._holders)
-
-    def _harm(self, objective: Objective, status: SloStatus, severity: Severity, root: str) -> Harm:
-        owners = (responsible_for(self._view, each) for each in datasets_of(self._view, objective))
-        burn = status.burn_rates["warn_long" if status.level is Level.WARN else "page_long"]
-        owner = status.owner or next(filter(None, owners), None)
-        return Harm(
-            root,
-            status.dataset,
-            status.indicator,
-            severity,
-            burn or None,
-            owner,
-            status.consumer,
-            status.consequence,
-        )
-
-    def _open(self, root: str, objective: Objective, status: SloStatus, harm: Harm, trouble: str) -> None:
-        view, known = self._view, self._incidents.get(root)
-        datasets = [shown(view, each) for each in datasets_of(view, objective)] or [
-            Name("", objective.dataset)
+    def _explaining(self, objective: Objective) -> list[str]:
+        """Its own checks' incidents, then those of the causes at or above its dataset, the worst first."""
+        slo = objective.slo
+        if not self._holders or (slo.indicator == "lineage" and slo.source != "external"):
+            return []
+        above = [
+            each.finding.root
+            for dataset in datasets_of(self._view, objective)
+            for each in diagnose(self._view, dataset).roots
+            # A load that did not happen makes no row invalid.
+            if each.finding.bad_content or slo.indicator != "validity"
         ]
-        detail = (
-            f" {status.latest.detail}"
-            if status.latest and status.latest.detail and not status.latest.passed
-            else ""
-        )
-        left = f"{status.budget_remaining} of {status.budget_total}"
-        cause = Cause(
-            kind=CauseKind.CHECK_FAILED,
-            job=None,
-            run_id=None,
-            dataset=datasets[0],
-            since=known.report.cause.since if known else view.now,
-            fixed=False,
-            message=f"It {trouble}: {left} failures are left.{detail}",
-            owner=harm.owner,
-            log_url=None,
-            path=datasets[:1],
-            effect=Status.BROKEN,
-            check=f"{status.indicator} SLO",
-        )
-        self.assessments[root] = Assessment(
-            Report(cause, datasets, [], runbook=objective.declared.runbook), is_fault=True, is_news=True
-        )
-        self.by_root[root] = [harm]
+        return self._holding([*(check_root(each.key) for each in objective.monitors), *above])
+
+    def _holding(self, roots: Iterable[str]) -> list[str]:
+        return list(dict.fromkeys(self._holders[each] for each in roots if each in self._holders))
+
+    def _open(self, objective: Objective, status: SloStatus, harm: Harm) -> None:
+        known = self._incidents.get(harm.root)
+        self.assessments[harm.root] = unexplained(self._view, objective, status, harm, known)
+        self.by_root[harm.root] = [harm]
+
+
+def _is_telling(objective: Objective, status: SloStatus) -> bool:
+    """In its first days an SLO has hardly any budget, and two failures would spend it."""
+    slots = objective.slo.window // objective.every
+    return status.failures >= LEAST_FAILURES_TO_PAGE and (
+        2 * status.observations >= slots or status.failures >= budget_for(status.target, slots)
+    )

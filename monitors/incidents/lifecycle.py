@@ -7,7 +7,16 @@ from datetime import datetime, timedelta
 from lineage.tracing.answers import CauseKind
 from monitors.incidents.announcer import Announcer
 from monitors.incidents.assessment import Assessment
-from monitors.incidents.records import Harm, Incident, Report, Severity, last_with_root, open_incidents, save
+from monitors.incidents.records import (
+    Harm,
+    Incident,
+    Report,
+    Severity,
+    last_with_root,
+    merged_incidents,
+    open_incidents,
+    save,
+)
 from monitors.incidents.timeline import TimelineEntry, add_entry
 from monitors.incidents.titles import title_of
 
@@ -32,10 +41,11 @@ class Lifecycle:
         explained |= {each.root: root for root, found in harms.items() for each in found if each.root != root}
         for root, assessment in standing.items():
             if root not in explained:
-                self._update(root, assessment)
-        for symptom, root in explained.items():
-            if symptom in self.incidents and root in self.incidents:
-                self._merge(self.incidents.pop(symptom), root)
+                self._update(root, assessment, harms.get(root, []))
+        # A page first, so that it lives on and nobody is woken a second time.
+        for symptom in sorted(self.incidents.values(), key=lambda each: each.severity is not Severity.PAGE):
+            if symptom.root in explained and explained[symptom.root] in self.incidents:
+                self._merge(self.incidents.pop(symptom.root), explained[symptom.root])
         for root, incident in list(self.incidents.items()):
             if root in assessments and root not in standing:
                 self._change(incident, clear_since=incident.clear_since or self.now)
@@ -44,7 +54,7 @@ class Lifecycle:
             else:
                 self.announcer.keep_posted(self._weigh(incident, harms.get(root, [])))
 
-    def _update(self, root: str, assessment: Assessment) -> None:
+    def _update(self, root: str, assessment: Assessment, harms: list[Harm]) -> None:
         incident, report = self.incidents.get(root), assessment.report
         if incident and incident.dismissed and _is_new_fault(incident.report, report):
             self._release(incident)
@@ -54,7 +64,8 @@ class Lifecycle:
         incident = incident or self._open(root, report)
         announce_at = incident.announce_at
         if incident.announced is None:
-            announce_at = (announce_at or self._end_of_wait(incident)) if assessment.is_news else None
+            is_news = assessment.is_news or _is_measured(harms)
+            announce_at = (announce_at or self._end_of_wait(incident)) if is_news else None
         self._change(incident, report=report, announce_at=announce_at, clear_since=None)
 
     def _open(self, root: str, report: Report) -> Incident:
@@ -83,8 +94,7 @@ class Lifecycle:
             self._release(incident)
             incident = self._open(incident.root, incident.report)
             incident.announce_at = self.now
-        if incident.announce_at is None and any(each.burn and each.indicator != "lineage" for each in harms):
-            # An old cause is news after all once it burns a budget.
+        if incident.announce_at is None and _is_measured(harms):
             incident.announce_at = self._end_of_wait(incident)
         worst_first = sorted(
             harms, key=lambda each: (each.severity is not Severity.PAGE, -(each.burn or 0), each.root)
@@ -118,6 +128,9 @@ class Lifecycle:
             self.announcer.resolve(incident, TimelineEntry(self.now, "resolved"))
 
     def _release(self, incident: Incident) -> None:
+        # These joined it after it was resolved by hand.
+        for symptom in merged_incidents(self.connection, incident):
+            self.announcer.resolve(symptom, TimelineEntry(self.now, "resolved"))
         self._change(incident, dismissed=False)
         del self.incidents[incident.root]
 
@@ -127,6 +140,11 @@ class Lifecycle:
         incident.title = title_of(incident)
         if incident != before:
             save(self.connection, incident)
+
+
+def _is_measured(harms: list[Harm]) -> bool:
+    """An old cause is news after all once it burns a budget. Lineage only repeats what the old events say."""
+    return any(each.indicator != "lineage" for each in harms)
 
 
 def _is_new_fault(before: Report, now: Report) -> bool:

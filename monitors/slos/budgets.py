@@ -54,6 +54,14 @@ class SloStatus:
     targets: list[TargetChange]
     confirmed_at: datetime | None
 
+    @property
+    def failures(self) -> int:
+        return self.budget_total - self.budget_remaining
+
+    @property
+    def spending(self) -> str:
+        return f"{self.failures:,} failure{'s' * (self.failures != 1)}, of {self.budget_total:,} allowed"
+
 
 def budget_for(target: float, observations: int) -> int:
     return int(((1 - Decimal(str(target))) * observations).to_integral_value(ROUND_HALF_UP))
@@ -69,22 +77,15 @@ def status_at(connection: Connection, objective: Objective, at: datetime) -> Slo
         (then[-1].target, then[-1].window_us * MICROSECOND) if is_past else (slo.target, slo.window)
     )
     whole, latest = tally(connection, objective, at, window), latest_observation(connection, objective, at)
-    rules = {"page": slo.page.at_cadence(every), "warn": slo.warn.at_cadence(every)}
-    tallies = {
-        f"{name}_{side}": tally(connection, objective, at, getattr(rule, side))
+    rules = {Level.PAGE: slo.page.at_cadence(every), Level.WARN: slo.warn.at_cadence(every)}
+    burn_rates = {
+        f"{name}_{side}": _burn(tally(connection, objective, at, getattr(rule, side)), target)
         for name, rule in rules.items()
         for side in ("long", "short")
     }
-    burn_rates = {name: _burn(each, target) for name, each in tallies.items()}
-
     level = Level.NO_DATA
     if latest and at - latest.observed_at <= STALE_CADENCES * every + STALE_SLACK:
-        burning = {
-            name: _is_burning(rule, tallies[f"{name}_long"], tallies[f"{name}_short"], latest, target)
-            for name, rule in rules.items()
-        }
-        pages = burning["page"] and tallies["page_long"].failed >= LEAST_FAILURES_TO_PAGE
-        level = Level.PAGE if pages else Level.WARN if any(burning.values()) else Level.OK
+        level = _level(connection, objective, rules, target, latest.observed_at)
     budget, first = budget_for(target, whole.observed), first_observed(connection, objective)
     slots = min(window // every, (at - first) // every + 1) if first and first <= at else 0
     changes = [
@@ -123,9 +124,14 @@ def _burn(window: Tally, target: float) -> float | None:
     )
 
 
-def _is_burning(rule: BurnRule, long: Tally, short: Tally, latest: Observation, target: float) -> bool:
-    # Capped at a total outage, which a loose target's burn rate could otherwise never reach.
-    share = min(Decimal(1), Decimal(str(rule.rate)) * (1 - Decimal(str(target))))
-    # The next observation may be a moment late.
-    recent = short if short.observed else Tally(1, int(not latest.passed))
-    return all(each.failed > 0 and each.failed >= share * each.observed for each in (long, recent))
+def _level(
+    connection: Connection, objective: Objective, rules: dict[Level, BurnRule], target: float, at: datetime
+) -> Level:
+    """As of the latest observation: while the next is late, a window would lose a pass and gain nothing."""
+    for level, rule in rules.items():
+        # Capped at a total outage, which a loose target's burn rate could otherwise never reach.
+        share = min(Decimal(1), Decimal(str(rule.rate)) * (1 - Decimal(str(target))))
+        short, long = (tally(connection, objective, at, length) for length in (rule.short, rule.long))
+        if all(each.failed > 0 and each.failed >= share * each.observed for each in (short, long)):
+            return level if long.failed >= LEAST_FAILURES_TO_PAGE else Level.WARN
+    return Level.OK

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
+from math import inf
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
@@ -19,6 +20,12 @@ class BurnRule(Section):
     rate: Annotated[float, Field(gt=0)]
     long: Cadence
     short: Cadence
+
+    @model_validator(mode="after")
+    def _short_is_shorter(self) -> Self:
+        if self.short > self.long:
+            raise ValueError("the short window is longer than the long one; swap them")
+        return self
 
     def at_cadence(self, every: timedelta) -> "BurnRule":
         """A window shorter than the cadence would be empty between observations."""
@@ -71,7 +78,8 @@ class SloConfig(Section):
             raise ValueError(f"a {self.indicator} SLO has no threshold; remove it")
         if isinstance(self.threshold, str) and self.indicator != "freshness":
             raise ValueError(f"the threshold of a {self.indicator} SLO is a ratio, such as 0.001")
-        _ = self.limit
+        if self.limit is not None and not 0 <= self.limit < inf:
+            raise ValueError("the threshold must be zero or more")
         return self
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import datetime
+from math import inf
 from typing import Any
 
 from lineage.environments import PRODUCTION
@@ -12,8 +13,10 @@ from lineage.tracing.diagnosis import Root, diagnose
 from lineage.tracing.trace import status_of
 from lineage.view import View
 from monitors.checks.base import CheckStatus
+from monitors.checks.completeness import Completeness
 from monitors.checks.monitor import Monitor
 from monitors.checks.results import latest_result
+from monitors.polling import slot_of
 from monitors.slos.definitions import Objective
 from monitors.slos.observations import Observation, latest_observation
 from sql.columns import EPOCH
@@ -78,18 +81,25 @@ def _checks(view: View, objective: Objective, slot: datetime) -> Reading | None:
 
 def _check(view: View, objective: Objective, monitor: Monitor, slot: datetime) -> Reading | None:
     result: Any = latest_result(view.connection, monitor, view.at)
-    # A check that runs less often than the dataset's cadence speaks until its next run is due.
-    fresh_from = min(slot, view.now - (view.now - EPOCH) % monitor.every)
-    if result is None or (result.evaluated_at < fresh_from and not monitor.check.after_write):
+    if result is None or not _is_current(objective, monitor, result.evaluated_at, slot):
         return None
     if result.status in (CheckStatus.ERROR, CheckStatus.LEARNING):
         return None
     limit = objective.slo.limit
     if limit is not None and result.value is not None:
-        passed = result.value >= limit if objective.slo.indicator == "completeness" else result.value <= limit
+        most = monitor.check.max_ratio if isinstance(monitor.check, Completeness) else inf
+        is_floor = objective.slo.indicator == "completeness"
+        passed = limit <= result.value <= most if is_floor else result.value <= limit
     elif result.status == CheckStatus.WARN and monitor.check.severity != "warn":
         # Merely odd, or with nothing to measure.
         return None if result.value is None else (True, result.value, result.message)
     else:
         passed = result.status == CheckStatus.PASS
     return passed, result.value, result.message
+
+
+def _is_current(objective: Objective, monitor: Monitor, evaluated_at: datetime, slot: datetime) -> bool:
+    if evaluated_at >= slot or monitor.check.after_write:
+        return True
+    # A check that runs less often than the dataset's cadence speaks until its next run is due.
+    return monitor.every > objective.every and slot_of(monitor, evaluated_at) == slot_of(monitor, slot)

@@ -1,0 +1,81 @@
+"""Finds the root causes that a sweep must look at again, from the jobs and tables that changed."""
+
+from collections.abc import Iterable
+from datetime import datetime
+
+from lineage.environments import PRODUCTION
+from lineage.facts import Role
+from lineage.graph import current_outputs, datasets_touched, with_nested_jobs
+from lineage.identity import canonical, declared_dataset, environment_of
+from lineage.names import Name
+from lineage.tracing.diagnosis import diagnose
+from lineage.tracing.overdue import missed_root, missed_without_datasets
+from lineage.view import View
+from monitors.config.sections import Config
+from monitors.incidents.assessment import Assessment, assess
+from monitors.incidents.records import Incident, Report
+from monitors.incidents.silence import group_silences, reports_by_root
+
+# Incidents with other roots are not found by tracing.
+TRACED = ("job:", "missed:", "check:", "skip:")
+
+
+def assess_causes(
+    view: View,
+    config: Config,
+    incidents: dict[str, Incident],
+    jobs: set[int],
+    checked: set[Name],
+    *,
+    everything: bool,
+) -> dict[str, Assessment | None]:
+    datasets = _datasets_of(view, jobs) | {declared_dataset(view, each) for each in checked}
+    suspects = _suspects(view, jobs, datasets)
+    reports = {root: each for root, each in reports_by_root(incidents).items() if root.startswith(TRACED)}
+    untold = reports_by_root(
+        {root: each for root, each in incidents.items() if _is_about_to_be_told(each, view.now)}
+    )
+    for root, report in reports.items():
+        if everything or root in untold or _is_touched(view, report, jobs, datasets):
+            suspects.setdefault(root, set())
+    assessments = {
+        root: assess(view, root, seen_at, reports.get(root), config.alerts.environments)
+        for root, seen_at in sorted(suspects.items())
+    }
+    return group_silences(view, incidents, assessments) if jobs or assessments else assessments
+
+
+def _datasets_of(view: View, jobs: Iterable[int]) -> set[Name]:
+    """What happens to a DAG also concerns the tables of the tasks in it that stayed silent."""
+    return {
+        dataset
+        for job_id in with_nested_jobs(view, jobs)
+        for dataset in current_outputs(view, job_id) | datasets_touched(view, job_id, Role.TESTS)
+    }
+
+
+def _suspects(view: View, jobs: Iterable[int], datasets: Iterable[Name]) -> dict[str, set[Name]]:
+    """The roots that may need an incident, each with the datasets where it was seen."""
+    suspects: dict[str, set[Name]] = {}
+    for dataset in datasets:
+        diagnosis = diagnose(view, dataset)
+        for root in diagnosis.roots:
+            if not root.finding.quiet:
+                # A developer's copy that is never rebuilt must not keep production's incident open.
+                home = environment_of(view, root.path[0])
+                reached = (each for each in root.path if environment_of(view, each) in (home, PRODUCTION))
+                suspects.setdefault(root.finding.root, set()).update(reached)
+    for job_id in jobs:
+        if missed_without_datasets(view, job_id):
+            suspects.setdefault(missed_root(job_id), set())
+    return suspects
+
+
+def _is_touched(view: View, report: Report, jobs: set[int], datasets: set[Name]) -> bool:
+    if not report.datasets:
+        return bool(jobs)
+    return any(canonical(view, each) in datasets for each in report.datasets)
+
+
+def _is_about_to_be_told(incident: Incident, now: datetime) -> bool:
+    return incident.announced is None and incident.announce_at is not None and incident.announce_at <= now
