@@ -8,7 +8,7 @@ from sqlalchemy import Connection
 
 from monitors.alerts.dispatch import dispatch
 from monitors.alerts.messages import Event
-from monitors.alerts.outbox import routes_told
+from monitors.alerts.outbox import openings
 from monitors.alerts.silences import Mute, silences_at
 from monitors.bookmarks import Bookmarks
 from monitors.config.sections import Config
@@ -91,7 +91,7 @@ class Deputy(Announcer):
     """For a person's command, whose config may lack the server's routes. The sweep then speaks for it."""
 
     def tell(self, incident: Incident, event: Event) -> None:
-        if routes_told(self.connection, incident.id) <= {each.id for each in self.config.alerts.routes}:
+        if openings(self.connection, incident.id).keys() <= {each.id for each in self.config.alerts.routes}:
             super().tell(incident, event)
         else:
             bookmarks = Bookmarks(self.connection)

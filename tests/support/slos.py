@@ -4,6 +4,7 @@ from monitors.config.wiring import monitors_of, objectives_of
 from monitors.incidents.listing import list_incidents
 from monitors.slos.observations import Observation, take_external
 from monitors.slos.review import review
+from sql.schema import outbox
 from tests.support.events import at
 
 
@@ -42,4 +43,7 @@ def incidents(estate, resolved=False):
 def told(estate, time, **options):
     """Polls and sweeps, and returns each new message as `event severity`."""
     estate.poll(time)
+    with estate.store.write() as connection:
+        # No reminder is queued behind a message that is still waiting.
+        connection.execute(outbox.update().values(state="sent"))
     return [f"{each['event']} {each['incident']['severity']}" for each in estate.sweep(time, **options)]
