@@ -11,11 +11,12 @@ from sqlalchemy import Connection, bindparam, func, insert, select
 from lineage.derived import to_json
 from lineage.instants import EARLIEST, format_instant
 from lineage.marks import mark_dataset
+from lineage.names import Name
 from lineage.settings import Reading
 from lineage.text import storable
 from monitors.checks.base import CheckStatus
 from monitors.checks.memory import save_memory
-from monitors.checks.monitor import Monitor
+from monitors.checks.monitor import EVENTS, Monitor
 from monitors.checks.runner import Judged
 from sql.schema import check_results
 from sql.store import Store
@@ -102,6 +103,9 @@ def _save(connection: Connection, judged: Judged) -> None:
         logger.warning("The %s check on %s cannot measure: %r", monitor.name, monitor.table, verdict.message)
     if has_changed or verdict.status is CheckStatus.FAIL:
         mark_dataset(connection, monitor.dataset, judged.evaluated_at)
+    if has_changed and monitor.warehouse == EVENTS:
+        # The sweep looks for checks in error under the config's name, not the one that events gave.
+        mark_dataset(connection, Name("", monitor.table), judged.evaluated_at)
 
 
 def latest_result(connection: Connection, monitor: Monitor, at: datetime) -> Any:

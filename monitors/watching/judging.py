@@ -52,7 +52,7 @@ def judge_entry(learned: Learned, entry: CatalogEntry, look: Look) -> dict[str, 
     return {
         FRESHNESS: Verdict(CheckStatus.LEARNING, None, NO_SIGNAL)
         if learned.signal is None
-        else judge_freshness(learned.writes, look.at),
+        else judge_freshness(learned.writes, look.at, by_count=learned.signal.startswith("rows")),
         VOLUME: _volume(learned, entry.row_count, look),
         SCHEMA: judge_drift(columns, learned.schema, look.at, look.accepted.get(SCHEMA)),
     }

@@ -108,7 +108,7 @@ class Rhythm:
         return max(1, sorted(tried)[-2 if len(tried) >= 3 * GAPS_NEEDED else -1])
 
 
-def judge_freshness(writes: Writes, at: datetime) -> Verdict:
+def judge_freshness(writes: Writes, at: datetime, *, by_count: bool = False) -> Verdict:
     rhythm = Rhythm(writes.gaps())
     if (needs := rhythm.needs()) or writes.quiet_since is None:
         return Verdict(CheckStatus.LEARNING, None, f"Learning when it is written: needs to see {needs}.")
@@ -118,10 +118,12 @@ def judge_freshness(writes: Writes, at: datetime) -> Verdict:
     late, limit = rhythm.limits() if quiet > 2 * HOUR else (2, 2)
     if quiet <= late * HOUR:
         return Verdict(CheckStatus.PASS, minutes, f"Quiet since {since}, which is usual for it.")
+    # A count does not show updates, or a rebuild of the same size.
+    sign = "change in its row count" if by_count else "write"
     return Verdict(
         CheckStatus.FAIL if quiet > limit * HOUR else CheckStatus.WARN,
         minutes,
-        f"No write since {since}; by its past, one was due within {format_duration(ceil(late) * HOUR)}.",
+        f"No {sign} since {since}; by its past, one was due within {format_duration(ceil(late) * HOUR)}.",
     )
 
 

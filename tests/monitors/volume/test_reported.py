@@ -59,3 +59,12 @@ def test_a_new_installation_waits_two_days_for_the_first_event(estate):
     for hour, incidents in ((0, 0), (47, 0), (49, 1)):
         estate.poll_events(hour)
         assert len(estate.sweep(hour)) == incidents
+
+
+def test_an_incident_for_missing_counts_opens_and_ends_without_a_restart(estate):
+    estate.configure(datasets=CONFIG)
+    estate.send(*(load(day, None if day == 20 else 1000) for day in range(23)))
+    estate.sweep(NEXT_NOON - 1)
+    for hour in (NEXT_NOON, NEXT_NOON + 24):
+        estate.poll_events(hour)
+        assert len(estate.sweep(hour) + estate.sweep(hour + 1)) == 1

@@ -99,3 +99,12 @@ def test_what_is_remembered_stays_small():
     table = Table()
     table.live(12 * WEEK, range(12 * WEEK))
     assert len(msgspec.json.encode(table.learned)) < 3000
+
+
+def test_a_steady_row_count_is_not_said_to_mean_no_write():
+    table = Table()
+    table.writes = 0
+    for hour in range(2 * WEEK):
+        table.rows += hour < 1.5 * WEEK
+        verdict = table.poll(hour)[FRESHNESS]
+    assert verdict.message.startswith("No change in its row count since")
