@@ -4,8 +4,12 @@ from pathlib import Path
 
 import pytest
 
-from monitors.config.loading import parse_config
+from monitors.checks.runner import run_checks
+from monitors.config.loading import load_config, parse_config
+from monitors.config.wiring import monitors_of
 from sql.errors import InputError
+from tests.support.events import at
+from tests.support.warehouses import Warehouse
 
 PROJECT = Path(__file__).parents[3]
 EXAMPLES = [
@@ -83,5 +87,18 @@ def test_a_file_saved_on_windows_reads_the_same(encoding):
 def test_every_example_in_the_docs_loads(example):
     values = dict.fromkeys(re.findall(r"\$\{(\w+)", example), "https://hooks.example.com/x")
     assert parse(
-        example, **values | {name: "postgresql://host/db" for name in values if name.startswith("DWH")}
+        example,
+        **values | {name: "postgresql://host/db" for name in values if name.startswith(("DWH", "WAREHOUSE"))},
     ).model_fields_set
+
+
+@pytest.mark.parametrize("columns", ["{id: int, gone: null}", "\n          id: int\n          gone:"])
+def test_a_column_listed_without_a_type_must_still_exist(tmp_path, columns):
+    warehouse = Warehouse(f"sqlite:///{tmp_path}/w.db")
+    warehouse.table("id INT")
+    path = tmp_path / "c.yaml"
+    text = DATASET.replace("sqlite:///w.db", warehouse.url)
+    path.write_text(f"{text}      - type: schema\n        columns: {columns}\n")
+    config = load_config(path, {})
+    (judged,) = run_checks(config.warehouses, monitors_of(config), at(0))
+    assert (judged.verdict.status, judged.verdict.message) == ("fail", "The column gone was removed.")
