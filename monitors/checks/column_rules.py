@@ -76,7 +76,8 @@ class Pattern(ColumnRule):
 
     def bad_rows(self, target: Target) -> str:
         column = target.column(self.column)
-        return f"{column} IS NOT NULL AND NOT ({target.session.engine.matches(column, self.pattern)})"
+        matches = target.session.engine.column_matches(column, target.table.column(self.column), self.pattern)
+        return f"{column} IS NOT NULL AND NOT ({matches})"
 
     def fault(self) -> str:
         return f"have a {self.column} that does not match {self.pattern}"

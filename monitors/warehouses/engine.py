@@ -1,7 +1,7 @@
 """What each warehouse engine must provide, with the behaviour that most of them share."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date, datetime, timedelta
 from enum import StrEnum
 from typing import Any, ClassVar, Literal
@@ -26,6 +26,8 @@ class TimeKind(StrEnum):
 class Column:
     name: str
     type: str
+    # SQL for the few values that fill most rows, where the engine keeps them.
+    common_values_sql: str | None = field(default=None, compare=False, repr=False)
 
 
 @dataclass(frozen=True)
@@ -97,6 +99,10 @@ class Engine:
     def matches(self, column_sql: str, pattern: str) -> str:
         """True where the regular expression is found anywhere in the column's text."""
         raise NotImplementedError
+
+    def column_matches(self, column_sql: str, column: Column, pattern: str) -> str:
+        """The same as `matches`, by any shortcut that the engine has for this column."""
+        return self.matches(column_sql, pattern)
 
     def has_no_match(
         self, columns_sql: Sequence[str], parent_sql: str, parent_columns_sql: Sequence[str]

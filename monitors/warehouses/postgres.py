@@ -12,9 +12,13 @@ FIRST_WITH_JIT = 110000
 LITERAL_TYPES = {TimeKind.DATE: "DATE", TimeKind.NAIVE: "TIMESTAMP", TimeKind.AWARE: "TIMESTAMPTZ"}
 
 # pg_catalog, unlike information_schema, lists materialized views.
+# The last value says whether COMMON_VALUES may be used. Another collation could change what a pattern means.
 COLUMNS = """
     SELECT n.nspname, c.relname, a.attname,
-           format_type(coalesce(nullif(t.typbasetype, 0), t.oid), a.atttypmod)
+           format_type(coalesce(nullif(t.typbasetype, 0), t.oid), a.atttypmod),
+           c.relkind <> 'v' AND t.typname IN ('text', 'varchar', 'bpchar')
+             AND a.attcollation IN (SELECT oid FROM pg_collation WHERE collname = 'default')
+             AND has_table_privilege('pg_catalog.pg_stats', 'select')
     FROM pg_class c
     JOIN pg_namespace n ON n.oid = c.relnamespace
     JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped
@@ -23,6 +27,13 @@ COLUMNS = """
       AND coalesce(lower(n.nspname) = lower(%(schema)s), pg_table_is_visible(c.oid))
     ORDER BY c.relname = %(table)s DESC, n.nspname = %(schema)s DESC, c.oid, a.attnum
 """
+
+# Searching a longer list, or one that most rows are not in, would cost more than it saves.
+COMMON_VALUES = (
+    "SELECT unnest((most_common_vals::text::text[])[1:10]) FROM pg_catalog.pg_stats "
+    "WHERE schemaname = {} AND tablename = {} AND attname = {} "
+    "AND (SELECT sum(share) FROM unnest(most_common_freqs[1:10]) AS share) > (1 - null_frac) / 2"
+)
 
 # Partitions count towards their root. pg_partition_tree and pg_relation_size would wait for locks.
 # After a reset, n_live_tup starts from 0 and is wrong until the table is next analyzed or vacuumed.
@@ -116,7 +127,15 @@ class Postgres(Engine):
         rows = self.fetch(
             connection, COLUMNS, {"table": parts[-1], "schema": parts[-2] if parts[1:] else None}
         )
-        return (rows[0][:2], [Column(*row[2:]) for row in rows if row[:2] == rows[0][:2]]) if rows else None
+        if not rows:
+            return None
+        return rows[0][:2], [self._column(*row) for row in rows if row[:2] == rows[0][:2]]
+
+    def _column(self, schema: str, table: str, name: str, kind: str, has_common_values: bool) -> Column:
+        if not has_common_values:
+            return Column(name, kind)
+        names = (quote_text(each, self.dialect) for each in (schema, table, name))
+        return Column(name, kind, COMMON_VALUES.format(*names))
 
     def time_kind(self, connection: Any, table_sql: str, column_sql: str, column: Column) -> TimeKind | None:
         if column.type.startswith("timestamp"):
@@ -128,6 +147,15 @@ class Postgres(Engine):
 
     def matches(self, column_sql: str, pattern: str) -> str:
         return f"CAST({column_sql} AS TEXT) ~ {quote_text(pattern, self.dialect)}"
+
+    def column_matches(self, column_sql: str, column: Column, pattern: str) -> str:
+        """Tries the pattern once on each common value, not once a row. Stale statistics cost only time."""
+        matches = self.matches(column_sql, pattern)
+        if column.common_values_sql is None:
+            return matches
+        common = f"({column.common_values_sql}) AS common (value)"
+        matching = f"SELECT value FROM {common} WHERE {self.matches('value', pattern)}"
+        return f"CAST({column_sql} AS TEXT) = ANY (ARRAY({matching})) OR {matches}"
 
     def time_literal(self, value: date | datetime, kind: TimeKind) -> str:
         return f"{LITERAL_TYPES[kind]} '{value}'"
