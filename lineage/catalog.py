@@ -19,7 +19,7 @@ from lineage.names import Name
 from lineage.owners import job_owner, responsible_for
 from lineage.platforms import normal_name, normal_namespace
 from lineage.runs import Run
-from lineage.schedules.sources import schedule_of
+from lineage.schedules.misses import any_schedule
 from lineage.text import storable
 from lineage.tracing.answers import Status
 from lineage.tracing.trace import status_of
@@ -136,7 +136,7 @@ def summarise_dataset(view: View, dataset: Name) -> DatasetSummary:
 
 def summarise_job(view: View, job_id: int) -> JobSummary:
     job, run = job_name(view, job_id) or Name("", ""), next(production_runs(view, job_id, view.at), None)
-    schedule = schedule_of(view, job_id, view.at)
+    schedule = any_schedule(view, job_id)
     return JobSummary(
         job=job,
         environment=view.settings.environments.of_shape(
@@ -144,7 +144,7 @@ def summarise_job(view: View, job_id: int) -> JobSummary:
         ),
         kind=run.kind if run else None,
         producer=run.shape.producer if run else None,
-        schedule=str(schedule.timetable) if schedule else None,
+        schedule=str(schedule) if schedule else None,
         owner=job_owner(view, job_id, run, None),
         retired=is_retired(view, job_id),
         last_run=summarise_run(view, run) if run else None,

@@ -22,7 +22,7 @@ from lineage.near_names import near_pairs
 from lineage.notices import Notice, notices_since
 from lineage.platforms import normal_name
 from lineage.runs import Run
-from lineage.schedules.misses import unfilled_slot
+from lineage.schedules.misses import is_expected, unfilled_slot
 from lineage.schedules.sources import schedule_of
 from lineage.view import View
 from sql.schema import ignored_facets, jobs, nestings, run_events
@@ -148,11 +148,7 @@ def _orphaned_dbt(runs: list[Run]) -> Iterator[Advice]:
 def _unscheduled(view: View, runs: list[Run]) -> Iterator[Advice]:
     def is_unwatched(run: Run) -> bool:
         is_driven = run.parent_link or run.streaming or (run.period and run.period.trigger is Trigger.ASSET)
-        return (
-            not is_driven
-            and schedule_of(view, run.job_id, view.at) is None
-            and bool(written_within(view, run.job_id))
-        )
+        return not is_driven and not is_expected(view, run.job_id) and bool(written_within(view, run.job_id))
 
     if found := [run.job for run in runs if is_unwatched(run)]:
         message = (

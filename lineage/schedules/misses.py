@@ -28,8 +28,13 @@ class Miss:
 
 
 def is_expected(view: View, job_id: int) -> bool:
-    """Whether the job has a schedule of any kind."""
-    return any(source(view, job_id, view.at) for source in (schedule_of, asset_schedule, learned_schedule))
+    return any_schedule(view, job_id) is not None
+
+
+def any_schedule(view: View, job_id: int) -> Schedule | None:
+    """Declared, reported, driven by assets, or learned."""
+    found = (source(view, job_id, view.at) for source in (schedule_of, asset_schedule, learned_schedule))
+    return next(filter(None, found), None)
 
 
 def unfilled_slot(view: View, job_id: int, after: datetime = EARLIEST) -> Miss | None:
