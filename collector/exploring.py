@@ -92,7 +92,7 @@ class Explorer:
 def _find_place(view: View, name: str | None, job: str | None, namespace: str | None) -> Place:
     """A name is a dataset's, or failing that a job's."""
     if job:
-        return _job_id(view, job, namespace)
+        return job_id_named(view, job, namespace)
     if not name:
         raise InputError("Name a dataset or a job.")
     try:
@@ -101,11 +101,11 @@ def _find_place(view: View, name: str | None, job: str | None, namespace: str | 
         raise
     except NotFoundError:
         with suppress(NotFoundError):
-            return _job_id(view, name, namespace)
+            return job_id_named(view, name, namespace)
         raise
 
 
-def _job_id(view: View, name: str, namespace: str | None) -> int:
+def job_id_named(view: View, name: str, namespace: str | None) -> int:
     """Of several jobs with one name, the one that runs in production."""
     job_ids = job_ids_named(view, find_job(view, name, namespace))
     runs = [run for job_id in job_ids if (run := latest_run(view, job_id, view.at))]

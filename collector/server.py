@@ -61,7 +61,8 @@ def address_of(listener: socket.socket) -> str:
 
 def build_server(installation: Installation, listener: socket.socket, token: str | None) -> uvicorn.Server:
     config = installation.config
-    access = Access(token, is_loopback(listener.getsockname()[0]), config.allowed_hosts, config.public_url)
+    on_loopback = is_loopback(listener.getsockname()[0])
+    access = Access(token, on_loopback, config.allowed_hosts, config.public_url, config.access)
     options = uvicorn.Config(
         create_app(installation, access),
         log_config=None,

@@ -46,6 +46,13 @@ def export(store: Store) -> Iterator[bytes]:
             yield from (zstandard.decompress(row.body) for row in page)
 
 
+def bodies(connection: Connection, digests: Sequence[bytes]) -> list[bytes]:
+    """These events as they were sent, in event-time order."""
+    event = schema.events.c
+    query = select(event.body).where(event.digest.in_(digests)).order_by(event.event_time, event.id)
+    return [zstandard.decompress(body) for body in connection.scalars(query)]
+
+
 def is_empty(store: Store) -> bool:
     with store.read() as connection:
         return connection.scalar(select(schema.events.c.id).limit(1)) is None

@@ -1,5 +1,6 @@
 """The list of jobs that are overdue, with the tables that go stale."""
 
+from collections.abc import Iterable
 from datetime import datetime
 
 from lineage.decisions import accepted_until
@@ -19,6 +20,16 @@ from lineage.view import View
 
 
 def missed_jobs(view: View) -> MissedJobs:
+    expected = {*scheduled_job_ids(view), *learnable_job_ids(view, unless_on_time=True)}
+    slow = [
+        (attempt, _stale(view, job_id))
+        for job_id in busy_job_ids(view)
+        if (attempt := overrunning_attempt(view, job_id))
+    ]
+    return MissedJobs(missed_among(view, expected), describe_overruns(view, slow))
+
+
+def missed_among(view: View, job_ids: Iterable[int]) -> list[MissedJob]:
     missed = [
         MissedJob(
             job=job,
@@ -28,15 +39,10 @@ def missed_jobs(view: View) -> MissedJobs:
             source=miss.schedule.source,
             datasets=_stale(view, job_id),
         )
-        for job_id in {*scheduled_job_ids(view), *learnable_job_ids(view, unless_on_time=True)}
+        for job_id in job_ids
         if (miss := _unaccepted_miss(view, job_id)) and (job := job_name(view, job_id))
     ]
-    slow = [
-        (attempt, _stale(view, job_id))
-        for job_id in busy_job_ids(view)
-        if (attempt := overrunning_attempt(view, job_id))
-    ]
-    return MissedJobs(sorted(missed, key=lambda each: (each.due_at, each.job)), describe_overruns(view, slow))
+    return sorted(missed, key=lambda each: (each.due_at, each.job))
 
 
 def _stale(view: View, job_id: int) -> list[Name]:

@@ -101,7 +101,7 @@ def graph_around(view: View, start: Place, direction: Direction, depth: int) -> 
             for each in jobs_after(view, job_id)
             if direction is not Direction.UP
         }
-    nodes = [_node(view, place, node_id) for place, node_id in ids.items()]
+    nodes = [node_at(view, place, node_id) for place, node_id in ids.items()]
     return Graph(focus, view.now, nodes, [Edge(*ends, current) for ends, current in edges.items()], truncated)
 
 
@@ -130,7 +130,7 @@ def _flows_within(view: View, job_id: int) -> list[Flow]:
     return [flow for member in jobs_within(view, job_id) for flow in flows_of(view, member)]
 
 
-def _node(view: View, place: Place, node_id: str) -> Node:
+def node_at(view: View, place: Place, node_id: str) -> Node:
     if isinstance(place, Name):
         name = shown(view, place)
         return Node(node_id, "dataset", name.namespace, name.name, status_of(view, place))

@@ -20,6 +20,9 @@ _SECRET_SETTING = re.compile(
     )
     ( '[^']*' | "[^"]*" | \{ [^{}]{0,200} \} | [^\s;&,'"]+ )"""
 )
+_SECRET_KEY = re.compile(
+    r"(?i)passw|pwd|secret|token|signature|credential|authorization|(?:api|access|account|private)[_.-]?key"
+)
 _SECRET_HINTS = (
     "pass",
     "pwd",
@@ -69,3 +72,18 @@ def shorten(text: str, limit: int) -> str:
 
 def first_line(text: str) -> str:
     return text.strip().partition("\n")[0]
+
+
+def redact_json(value: object) -> object:
+    """Also hides all of a value whose key, or whose sibling `name`, reads like a secret's."""
+    if isinstance(value, dict):
+        is_secret_pair = isinstance(name := value.get("name"), str) and _SECRET_KEY.search(name)
+        return {
+            redact(key): "***"
+            if _SECRET_KEY.search(key) or (is_secret_pair and key == "value")
+            else redact_json(each)
+            for key, each in value.items()
+        }
+    if isinstance(value, list):
+        return [redact_json(each) for each in value]
+    return redact(storable(value)) if isinstance(value, str) else value

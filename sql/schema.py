@@ -262,6 +262,8 @@ check_results = Table(
     Column("check_name", Text, nullable=False),
     Column("status", Text, nullable=False),
     Column("value", Double),
+    Column("low", Double),
+    Column("high", Double),
     Column("message", Text, nullable=False),
     Column("warehouse", Text),
     Column("check_type", Text, nullable=False),

@@ -8,21 +8,23 @@ from fastapi import FastAPI
 from starlette.types import ASGIApp
 
 from collector.api import checks, graph, health, incidents, ingest, slos, verdicts
-from collector.api.access import Access, Guard
+from collector.api.access import Access
 from collector.api.door_log import DoorLog
+from collector.api.guard import Guard
 from collector.api.metrics import Metrics
-from collector.api.replies import EXPECTED_ERRORS, explain
+from collector.api.replies import EXPECTED_ERRORS
 from collector.api.state import State
 from collector.group_commit import GroupCommit
 from collector.installation import Installation
 from collector.watcher import Watcher
+from collector.web import site
 from lineage.ignoring import Sieve
 
 
 def create_app(installation: Installation, access: Access) -> ASGIApp:
     watcher = Watcher(installation)
     sieve, door = Sieve(installation.settings.environments), DoorLog(installation.store)
-    state = State(installation, GroupCommit(installation.store), sieve, door, Metrics(watcher))
+    state = State(installation, GroupCommit(installation.store), sieve, door, Metrics(watcher), access)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
@@ -43,6 +45,7 @@ def create_app(installation: Installation, access: Access) -> ASGIApp:
     app.state.hopwatch = state
     for module in (ingest, health, verdicts, graph, incidents, slos, checks):
         app.include_router(module.router)
+    site.add_pages(app)
     for error in EXPECTED_ERRORS:
-        app.add_exception_handler(error, explain)
+        app.add_exception_handler(error, site.explain)
     return Guard(ingest.FastLane(app), access, door)

@@ -11,11 +11,6 @@ from sql.errors import StoreUnavailableError
 router = APIRouter(tags=["health"])
 
 
-@router.get("/", include_in_schema=False)
-async def index() -> dict[str, str]:
-    return {"name": "Hopwatch", "send_events_to": "/api/v1/lineage", "api": "/openapi.json"}
-
-
 @router.get("/healthz")
 async def healthz() -> dict[str, str]:
     """The process is alive."""

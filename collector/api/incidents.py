@@ -1,12 +1,12 @@
 """Routes for incidents, silences and alerts."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Path, Query, Response
 from pydantic import BaseModel, ConfigDict, Field
 
 from collector.api.replies import PROBLEMS, reply
-from collector.api.state import Site
+from collector.api.state import Person, Site
 from collector.on_call import OnCall
 from monitors.alerts.outbox import DeliveryList
 from monitors.alerts.silences import Mute, MuteList
@@ -26,6 +26,9 @@ class Body(BaseModel):
     model_config = ConfigDict(extra="forbid", str_max_length=10_000)
 
     by: str | None = None
+
+    def signed(self, person: str | None) -> dict[str, Any]:
+        return dict(self) | {"by": person or self.by}
 
 
 class Step(Body):
@@ -61,9 +64,9 @@ def get_incidents(
 
 
 @router.post("/incidents", status_code=201, response_model=IncidentAnswer)
-def post_incident(site: Site, body: ConsumerReport) -> Response:
+def post_incident(site: Site, person: Person, body: ConsumerReport) -> Response:
     """Opens an incident that a consumer reported."""
-    return reply(OnCall(site).open(**dict(body)), 201)
+    return reply(OnCall(site).open(**body.signed(person)), 201)
 
 
 @router.get("/incidents/{incident_id}", response_model=IncidentAnswer)
@@ -73,8 +76,10 @@ def get_incident(site: Site, incident_id: Id) -> Response:
 
 
 @router.post("/incidents/{incident_id}/{action}", response_model=IncidentAnswer)
-def post_step(site: Site, incident_id: Id, action: Action, body: Step | None = None) -> Response:
-    return reply(OnCall(site).act(incident_id, action, **dict(body or Step())))
+def post_step(
+    site: Site, person: Person, incident_id: Id, action: Action, body: Step | None = None
+) -> Response:
+    return reply(OnCall(site).act(incident_id, action, **(body or Step()).signed(person)))
 
 
 @router.get("/silences", response_model=MuteList)
@@ -84,8 +89,8 @@ def get_silences(site: Site) -> Response:
 
 
 @router.post("/silences", status_code=201, response_model=Mute)
-def post_silence(site: Site, body: NewSilence) -> Response:
-    return reply(OnCall(site).silence(**dict(body)), 201)
+def post_silence(site: Site, person: Person, body: NewSilence) -> Response:
+    return reply(OnCall(site).silence(**body.signed(person)), 201)
 
 
 @router.post("/silences/{silence_id}/end", response_model=MuteList)

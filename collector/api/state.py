@@ -5,6 +5,7 @@ from typing import Annotated
 
 from fastapi import Depends, Request
 
+from collector.api.access import PERSON, Access
 from collector.api.door_log import DoorLog
 from collector.api.metrics import Metrics
 from collector.group_commit import GroupCommit
@@ -19,6 +20,7 @@ class State:
     sieve: Sieve
     door: DoorLog
     metrics: Metrics
+    access: Access
 
 
 def state_of(request: Request) -> State:
@@ -31,3 +33,11 @@ async def _installation(request: Request) -> Installation:
 
 
 Site = Annotated[Installation, Depends(_installation)]
+
+
+async def _person(request: Request) -> str | None:
+    return request.scope.get(PERSON)
+
+
+# Whom a named token or a trusted proxy vouches for. It outranks any `by` in the request.
+Person = Annotated[str | None, Depends(_person)]

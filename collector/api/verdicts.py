@@ -6,7 +6,7 @@ from fastapi import APIRouter, Query, Response
 from pydantic import BaseModel, ConfigDict
 
 from collector.api.replies import PROBLEMS, At, reply
-from collector.api.state import Site
+from collector.api.state import Person, Site
 from lineage import deciding
 from lineage.decisions import Decision
 from lineage.names import Name
@@ -54,12 +54,12 @@ def get_missed(site: Site, at: At) -> Response:
 
 
 @router.post("/accept", status_code=201, response_model=Decision)
-def post_accept(site: Site, body: Acceptance) -> Response:
+def post_accept(site: Site, person: Person, body: Acceptance) -> Response:
     """Sets a cause aside. A new failure of the same job counts again."""
     subjects = [each for each in (body.job, body.dataset, body.name) if each]
     if len(subjects) != 1:
         raise InputError("Give exactly one of job, dataset and name.")
-    name, request = _request(subjects[0], body)
+    name, request = _request(subjects[0], body, person)
     with site.view(downstream=True) as view:
         if body.job:
             return reply(deciding.accept_job(site.store, view, name, request), 201)
@@ -68,12 +68,14 @@ def post_accept(site: Site, body: Acceptance) -> Response:
 
 
 @router.post("/retire", status_code=201, response_model=Decision)
-def post_retire(site: Site, body: Retirement) -> Response:
+def post_retire(site: Site, person: Person, body: Retirement) -> Response:
     """Stops expecting a job, until it runs again."""
     with site.view() as view:
-        return reply(deciding.retire(site.store, view, *_request(body.job, body)), 201)
+        return reply(deciding.retire(site.store, view, *_request(body.job, body, person)), 201)
 
 
-def _request(subject: Name | str, body: Retirement | Acceptance) -> tuple[str, deciding.Request]:
+def _request(
+    subject: Name | str, body: Retirement | Acceptance, person: str | None
+) -> tuple[str, deciding.Request]:
     name, namespace = (subject.name, subject.namespace) if isinstance(subject, Name) else (subject, None)
-    return name, deciding.Request(body.reason, body.by, namespace)
+    return name, deciding.Request(body.reason, person or body.by, namespace)

@@ -18,6 +18,7 @@ from collector import clock, server
 from collector.cli.output import counted, say
 from collector.cli.remote import Remote
 from collector.cli.trace_tree import print_trace
+from collector.demo import history
 from collector.demo.replay import recording_ending_by
 from collector.demo.warehouse import TABLE, create_warehouse
 from collector.installation import Installation
@@ -41,9 +42,11 @@ def run_demo(port: int | None, *, once: bool) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt), tempfile.TemporaryDirectory(prefix="hopwatch-demo-") as scratch:
         now = clock.now()
-        installation = Installation.open(
-            f"sqlite:///{scratch}/hopwatch.db", create_warehouse(Path(scratch), now)
-        )
+        config = create_warehouse(Path(scratch), now, "" if once else history.config(now))
+        installation = Installation.open(f"sqlite:///{scratch}/hopwatch.db", config)
+        if not once:
+            say("Computing four weeks of history for the web pages.")
+            history.live_through(installation, Path(scratch, "warehouse.db"), now)
         with _serving(installation, _listener(port, once=once)) as address:
             events = recording_ending_by("load_fails", now - timedelta(minutes=8))
             events += recording_ending_by("dag_goes_silent", now - timedelta(minutes=4))
@@ -54,7 +57,8 @@ def run_demo(port: int | None, *, once: bool) -> None:
             _show(Remote(address))
             if not once:
                 say()
-                say(f"Still serving until Ctrl-C. Try: {sys.argv[0]} trace dim_customer --url {address}")
+                say(f"Still serving until Ctrl-C. Open {address}, or try:")
+                say(f"  {sys.argv[0]} trace dim_customer --url {address}")
                 threading.Event().wait()
 
 

@@ -12,8 +12,8 @@ STOPPED_FOR = timedelta(hours=3)
 HISTORY = timedelta(weeks=5)
 
 
-def create_warehouse(folder: Path, now: datetime) -> Path:
-    """Returns the config that monitors it."""
+def create_warehouse(folder: Path, now: datetime, more: str) -> Path:
+    """Returns the config that monitors it. `more` is added to the end, which is the list of datasets."""
     path, draw = folder / "warehouse.db", random.Random(1)
     rows, moment = [], now - STOPPED_FOR
     while moment > now - HISTORY:
@@ -37,5 +37,5 @@ datasets:
     checks:
       - {{type: freshness, max_age: 45m}}
       - {{type: volume, bucket: 1d}}
-""")
+{more}""")
     return config

@@ -58,7 +58,5 @@ def subject_of(incident: Incident, severity: Severity, public_url: str | None) -
         owners=incident.owners,
         rerun=[] if incident.resolved_at else report.rerun,
         runbook=report.runbook,
-        url=f"{public_url.rstrip('/')}/api/v1/incidents/{incident.id}"
-        if public_url and incident.id
-        else None,
+        url=f"{public_url.rstrip('/')}/incidents/{incident.id}" if public_url and incident.id else None,
     )

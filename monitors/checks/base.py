@@ -27,6 +27,9 @@ class Verdict:
     message: str
     failing_rows: int | None = None
     sample: list[dict[str, Any]] | None = None
+    # The range that the value was expected in.
+    low: float | None = None
+    high: float | None = None
 
 
 class Check(Section):

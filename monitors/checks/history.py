@@ -3,7 +3,7 @@
 import json
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 from sqlalchemy import Connection, select
@@ -58,19 +58,21 @@ def stored_results(connection: Connection, wanted: ResultFilter) -> ResultPage:
         select(check_results).where(*conditions).order_by(row.id.desc()).limit(wanted.limit + 1)
     ).all()
     page = rows[: wanted.limit]
-    results = [
-        CheckResult(
-            each.dataset,
-            each.check_name,
-            CheckStatus(each.status),
-            each.value,
-            each.message,
-            each.evaluated_at,
-            each.failing_rows,
-            json.loads(each.sample or "null"),
-            each.warehouse,
-            each.check_type,
-        )
-        for each in page
-    ]
-    return ResultPage(results, page[-1].id if len(rows) > len(page) else None)
+    return ResultPage([from_row(each) for each in page], page[-1].id if len(rows) > len(page) else None)
+
+
+def from_row(row: Any) -> CheckResult:
+    return CheckResult(
+        row.dataset,
+        row.check_name,
+        CheckStatus(row.status),
+        row.value,
+        row.message,
+        row.evaluated_at,
+        row.failing_rows,
+        json.loads(row.sample or "null"),
+        row.warehouse,
+        row.check_type,
+        row.low,
+        row.high,
+    )

@@ -51,6 +51,8 @@ class CheckResult:
     sample: list[dict[str, Any]] | None = None
     warehouse: str | None = None
     type: str | None = None
+    low: float | None = None
+    high: float | None = None
 
 
 @dataclass(frozen=True)
@@ -93,6 +95,8 @@ def _save(connection: Connection, judged: Judged) -> None:
         "check_type": monitor.check.type,
         "status": verdict.status.value,
         "value": verdict.value,
+        "low": verdict.low,
+        "high": verdict.high,
         "message": storable(verdict.message),
         "failing_rows": verdict.failing_rows,
         "sample": to_json(verdict.sample) if verdict.sample else None,

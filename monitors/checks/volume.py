@@ -92,4 +92,4 @@ class Volume(Check):
             sources.segments and remembering(sources.segments, memory, "segments", self.min_segment_size),
         )
         (bucket,) = judge_buckets(rules, remembered, last, end)
-        return Verdict(bucket.status, bucket.value, bucket.message)
+        return Verdict(bucket.status, bucket.value, bucket.message, low=bucket.low, high=bucket.high)

@@ -11,6 +11,7 @@ from lineage.schedules.timetables import Cron, Interval, Timetable
 from monitors.alerts.channels.base import web_address
 from monitors.alerts.routes import AlertsConfig
 from monitors.checks.registry import AnyCheck
+from monitors.config.access import AccessConfig
 from monitors.config.fields import Cadence, Duration, OneOrMore, Section, Text, ZoneName
 from monitors.config.naming import AliasConfig, EnvironmentConfig
 from monitors.slos.definitions import SloConfig
@@ -86,6 +87,7 @@ class DatasetConfig(Section):
 class Config(Section):
     public_url: Annotated[str, AfterValidator(web_address)] | None = None
     allowed_hosts: tuple[Text, ...] = ()
+    access: AccessConfig = AccessConfig()
     sweep_every: Cadence = timedelta(seconds=15)
     warehouses: dict[str, WarehouseConfig] = Field(default_factory=dict)
     aliases: tuple[AliasConfig, ...] = ()

@@ -40,13 +40,16 @@ class IncidentList:
     incidents: list[IncidentAnswer]
 
 
-def list_incidents(connection: Connection, *, include_resolved: bool, limit: int) -> IncidentList:
+def list_incidents(
+    connection: Connection, *, include_resolved: bool, limit: int, before: int | None = None
+) -> IncidentList:
     query = (
         select(incidents)
         .where(incidents.c.merged_into.is_(None))
         .order_by(incidents.c.id.desc())
         .limit(limit)
     )
+    query = query if before is None else query.where(incidents.c.id < before)
     is_open = incidents.c.open_root.is_not(None) & incidents.c.resolved_at.is_(None)
     rows = connection.execute(query if include_resolved else query.where(is_open)).all()
     return IncidentList([_answer(connection, row.id, from_row(row)) for row in rows])

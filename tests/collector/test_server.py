@@ -34,7 +34,7 @@ def test_an_alert_outlives_a_dead_receiver_and_a_killed_server(hopwatch, receive
     opened, resolved = receiver.taken()
     assert opened["id"] == receiver.requests[0][1]["id"] != resolved["id"]
     assert opened["incident"]["cause"]["job"] == {"namespace": "n", "name": "load"}
-    assert resolved["incident"]["url"] == f"{hopwatch.url}/api/v1/incidents/{opened['incident']['id']}"
+    assert resolved["incident"]["url"] == f"{hopwatch.url}/incidents/{opened['incident']['id']}"
     assert hopwatch.get(f"incidents/{opened['incident']['id']}")["resolved_at"]
     assert "s3cret" not in hopwatch.log
 

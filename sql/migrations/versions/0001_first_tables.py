@@ -46,6 +46,8 @@ def upgrade() -> None:
         sa.Column("check_name", sa.Text(), nullable=False),
         sa.Column("status", sa.Text(), nullable=False),
         sa.Column("value", sa.Double(), nullable=True),
+        sa.Column("low", sa.Double(), nullable=True),
+        sa.Column("high", sa.Double(), nullable=True),
         sa.Column("message", sa.Text(), nullable=False),
         sa.Column("warehouse", sa.Text(), nullable=True),
         sa.Column("check_type", sa.Text(), nullable=False),

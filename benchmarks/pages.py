@@ -1,0 +1,112 @@
+"""Times each page in a small estate and in one ten times its size: python -m benchmarks.pages
+
+Both servers run at once and are asked in turn, so that whatever else loads the machine slows both.
+"""
+
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from statistics import median
+
+import httpx
+
+from collector.server import listen
+from lineage import log
+from lineage.entries import Entry, entry_from_bytes
+from sql.store import open_store
+
+SIZES, CHAIN, FAILING, ROUNDS = (1_000, 10_000), 10, 5, 15
+PAGES = (
+    "/",
+    "/dataset?name=c0.t9",
+    "/job?name=c0.j5",
+    "/run?job=c0.j5&id=5-0",
+    "/slos",
+    "/incidents",
+    "/incidents/1",
+    "/datasets",
+    "/datasets?q=c7.",
+    "/jobs",
+    "/setup",
+    "/doctor",
+    "/dataset?name=calendar",
+)
+SLO = {"indicator": "lineage", "target": 0.99, "consumer": "Finance", "consequence": "A report is wrong."}
+
+
+def events(number: int, now: datetime) -> Iterator[Entry]:
+    """Chains of jobs, each of which starts from the one calendar table. Every job has run twice."""
+    chain, step = divmod(number, CHAIN)
+    for day in (1, 0):
+        start = now - timedelta(days=day, minutes=20 - step)
+        end = "FAIL" if (day, step) == (0, 0) and chain < FAILING else "COMPLETE"
+        for kind, instant in (("START", start), (end, start + timedelta(seconds=30))):
+            event = {
+                "eventType": kind,
+                "eventTime": instant.isoformat(),
+                "run": {"runId": f"{number}-{day}"},
+                "job": {"namespace": "bench", "name": f"c{chain}.j{step}"},
+                "inputs": [{"namespace": "db", "name": f"c{chain}.t{step - 1}" if step else "calendar"}],
+                "outputs": [{"namespace": "db", "name": f"c{chain}.t{step}"}],
+            }
+            yield entry_from_bytes(json.dumps(event).encode(), instant)
+
+
+@contextmanager
+def serving(jobs: int) -> Iterator[httpx.Client]:
+    with tempfile.TemporaryDirectory() as folder:
+        url, now = f"sqlite:///{folder}/store.db", datetime.now(UTC)
+        store = open_store(url)
+        for first in range(0, jobs, 250):
+            log.append(store, [each for number in range(first, first + 250) for each in events(number, now)])
+        store.close()
+        Path(folder, "hopwatch.yaml").write_text(
+            json.dumps({"datasets": [{"table": "c0.t9", "slos": [SLO]}]})
+        )
+        with listen("127.0.0.1", 0) as probe:
+            port = probe.getsockname()[1]
+        command = [str(Path(sys.executable).with_name("hopwatch")), "serve", "--db", url, "--port", str(port)]
+        with (
+            subprocess.Popen(command, cwd=folder, stderr=subprocess.DEVNULL) as server,
+            httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=120) as client,
+        ):
+            try:
+                while server.poll() is None and not _has_swept(client):
+                    time.sleep(0.5)
+                yield client
+            finally:
+                server.terminate()
+
+
+def _has_swept(client: httpx.Client) -> bool:
+    with suppress(httpx.TransportError):
+        return client.get("/api/v1/incidents/1").is_success
+    return False
+
+
+def seconds(client: httpx.Client, page: str) -> float:
+    started = time.perf_counter()
+    client.get(page).raise_for_status()
+    return time.perf_counter() - started
+
+
+def main() -> None:
+    with ExitStack() as stack:
+        clients = [stack.enter_context(serving(jobs)) for jobs in SIZES]
+        print(f"{'page':28}{SIZES[0]:>8,} jobs{SIZES[1]:>8,} jobs   ratio")
+        for page in PAGES:
+            rounds = [
+                [seconds(each, page) for each in clients] for _ in range(3 if page == "/doctor" else ROUNDS)
+            ]
+            small, large = (median(times) * 1000 for times in zip(*rounds, strict=True))
+            print(f"{page:28}{small:10.0f} ms{large:10.0f} ms{large / small:8.2f}", flush=True)
+
+
+if __name__ == "__main__":
+    main()

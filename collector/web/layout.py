@@ -1,0 +1,103 @@
+"""Places a folded graph's nodes and edges. Graphviz sees only ids and sizes, never a name."""
+
+import threading
+from dataclasses import dataclass
+
+import pygraphviz
+
+from lineage.folding import Fold, FoldedGraph
+from lineage.neighbourhood import Node
+
+POINTS_PER_INCH, MARGIN = 72, 16
+LETTER_WIDTH, PADDING, LONGEST_LABEL = 7.3, 40, 30
+HEIGHTS = {"dataset": 40, "job": 26, "fold": 24}
+
+# Graphviz keeps its state in globals.
+_graphviz = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Box:
+    item: Node | Fold
+    kind: str
+    label: str
+    x: float
+    y: float
+    width: float
+    height: float
+
+
+@dataclass(frozen=True)
+class Line:
+    path: str
+    style: str
+
+
+@dataclass(frozen=True)
+class Drawing:
+    graph: FoldedGraph
+    boxes: list[Box]
+    lines: list[Line]
+    view_box: str
+    height: int
+
+
+def draw(graph: FoldedGraph) -> Drawing:
+    items: list[tuple[Node | Fold, str, str]] = [(each, each.type, _label(each.name)) for each in graph.nodes]
+    items += [(each, "fold", f"+{each.count:,} more") for each in graph.folds]
+    styles = {
+        ends: "lit" if ends in graph.lit else "plain" if current else "fading"
+        for ends, current in graph.edges.items()
+    }
+    styles |= {
+        ((each.id, each.node) if each.upstream else (each.node, each.id)): "fading" for each in graph.folds
+    }
+    with _graphviz:
+        layout = pygraphviz.AGraph(directed=True, ranksep=0.3, nodesep=0.2)
+        layout.node_attr.update(shape="box", fixedsize="true", label="")
+        layout.edge_attr.update(arrowhead="none")
+        for item, kind, label in items:
+            layout.add_node(
+                item.id, width=_width(label) / POINTS_PER_INCH, height=HEIGHTS[kind] / POINTS_PER_INCH
+            )
+        for ends, style in styles.items():
+            layout.add_edge(*ends, weight=20 if style == "lit" else 1)
+        layout.layout("dot")
+        _, _, width, height = map(float, layout.graph_attr["bb"].split(","))
+        centres = {item.id: _point(layout.get_node(item.id).attr["pos"], height) for item, _, _ in items}
+        lines = [
+            Line(_curve(layout.get_edge(*ends).attr["pos"], height), style) for ends, style in styles.items()
+        ]
+        layout.close()
+    boxes = [
+        Box(item, kind, label, *centres[item.id], _width(label), HEIGHTS[kind]) for item, kind, label in items
+    ]
+    lines.sort(key=lambda line: line.style == "lit")
+    return Drawing(
+        graph,
+        boxes,
+        lines,
+        f"{-MARGIN} {-MARGIN} {width + 2 * MARGIN} {height + 2 * MARGIN}",
+        round(height + 2 * MARGIN),
+    )
+
+
+def _label(name: str) -> str:
+    """Names differ at their ends."""
+    while len(name) > LONGEST_LABEL and name.count(".") > 1:
+        name = name.partition(".")[2]
+    return name if len(name) <= LONGEST_LABEL else f"…{name[1 - LONGEST_LABEL :]}"
+
+
+def _width(label: str) -> float:
+    return round(len(label) * LETTER_WIDTH + PADDING)
+
+
+def _point(text: str, height: float) -> tuple[float, float]:
+    x, y = map(float, text.split(","))
+    return x, round(height - y, 1)
+
+
+def _curve(spline: str, height: float) -> str:
+    first, *others = ("{},{}".format(*_point(each, height)) for each in spline.split())
+    return f"M{first}C{' '.join(others)}"

@@ -1,0 +1,92 @@
+"""The list of datasets, and the page of one."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request, Response
+
+from collector.api.graph import Offset, Required, Search
+from collector.api.replies import At
+from collector.api.state import Site
+from collector.exploring import Explorer
+from collector.web.charts import Chart, Reading, chart
+from collector.web.layout import draw
+from collector.web.rendering import render
+from lineage.columns import column_graph
+from lineage.folding import folded_graph
+from lineage.identity import declarations_for
+from lineage.lookup import find_dataset
+from lineage.names import Name
+from lineage.neighbourhood import Direction
+from lineage.owners import responsible_for
+from lineage.schema_changes import schema_changes
+from lineage.settings import CheckHistory
+from lineage.tracing.trace import trace
+from lineage.view import View
+from monitors.checks.results import CheckResult
+from monitors.checks.trends import dimension_of, pass_rates, trend
+
+router = APIRouter()
+
+PAGE_SIZE = 50
+
+Opened = Annotated[list[str], Query(alias="open", default_factory=list, max_length=50)]
+
+
+@dataclass(frozen=True)
+class CheckPanel:
+    name: str
+    results: list[CheckResult]
+    chart: Chart | None
+    # Why the latest result does not vouch for the table, if it does not.
+    blind_spot: str | None
+
+
+@router.get("/datasets")
+def datasets(
+    request: Request, site: Site, at: At, q: Search = None, namespace: str | None = None, offset: Offset = 0
+) -> Response:
+    found = Explorer(site).datasets(q=q, namespace=namespace, limit=PAGE_SIZE, offset=offset, at=at)
+    return render(
+        request, "datasets", at=at, found=found, offset=offset, size=PAGE_SIZE, declared=site.config.datasets
+    )
+
+
+@router.get("/dataset")
+def dataset(
+    request: Request,
+    site: Site,
+    at: At,
+    name: Required,
+    opened: Opened,
+    namespace: str | None = None,
+    column: str | None = None,
+) -> Response:
+    with site.view(at, downstream=True) as view:
+        found = find_dataset(view, name, namespace or None)
+        verdict = trace(view, found, Name(namespace or "", name))
+        checks = [check for each in declarations_for(view, found) for check in each.checks]
+        return render(
+            request,
+            "dataset",
+            at=at,
+            trace=verdict,
+            owner=responsible_for(view, found),
+            drawing=draw(folded_graph(view, found, verdict.causes, opened)),
+            column=column,
+            columns=column_graph(view, found, column or None, Direction.BOTH if column else Direction.UP),
+            checks=[_panel(view, each) for each in checks],
+            rates=pass_rates(view.connection, [each.key for each in checks], view.at),
+            schema_changes=schema_changes(view, found),
+        )
+
+
+def _panel(view: View, check: CheckHistory) -> CheckPanel:
+    results = trend(view.connection, check.key, view.at)
+    readings = [
+        Reading(each.evaluated_at, each.value, each.status, each.message, each.low, each.high)
+        for each in results
+    ]
+    is_charted = bool(results) and dimension_of(results[-1].type) in ("freshness", "volume")
+    drawn = chart(readings, max(view.now, results[-1].evaluated_at)) if is_charted else None
+    return CheckPanel(check.name, results, drawn, check.blind_spot(view.connection, view.at))

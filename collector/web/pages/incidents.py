@@ -1,0 +1,122 @@
+"""The list of incidents, the page of one, and the forms on it."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Form, Query, Request, Response
+
+from collector.api.incidents import Id
+from collector.api.state import Person, Site
+from collector.on_call import OnCall
+from collector.web.layout import Drawing, draw
+from collector.web.pages.datasets import PAGE_SIZE, Opened
+from collector.web.rendering import redirect, render
+from lineage.folding import folded_graph
+from lineage.identity import canonical
+from lineage.tracing.trace import trace
+from lineage.view import View
+from monitors.alerts.silences import silences_at
+from monitors.config.fields import Cadence
+from monitors.incidents.actions import Action, ReviewVerdict
+from monitors.incidents.listing import IncidentAnswer, find_incident, list_incidents
+from monitors.incidents.records import incident_with_id
+
+router = APIRouter()
+
+Text = Annotated[str, Form(max_length=10_000)]
+
+
+@router.get("/incidents")
+def incidents(
+    request: Request,
+    site: Site,
+    show: str = "all",
+    before: Annotated[int | None, Query(ge=0, lt=2**63)] = None,
+) -> Response:
+    with site.store.read() as connection:
+        found = list_incidents(
+            connection, include_resolved=show != "open", limit=PAGE_SIZE + 1, before=before
+        ).incidents
+    older = found[PAGE_SIZE - 1].id if len(found) > PAGE_SIZE else None
+    return render(
+        request,
+        "incidents",
+        incidents=found[:PAGE_SIZE],
+        older=older,
+        show=show,
+        silences=OnCall(site).silences().silences,
+    )
+
+
+@router.get("/incidents/{incident_id}")
+def incident(request: Request, site: Site, incident_id: Id, opened: Opened) -> Response:
+    with site.view(downstream=True) as view:
+        found, record = (
+            find_incident(view.connection, incident_id),
+            incident_with_id(view.connection, incident_id),
+        )
+        return render(
+            request,
+            "incident",
+            incident=found,
+            drawing=None if found.resolved_at else _drawing(view, found, opened),
+            silences=[each for each in silences_at(view.connection, view.now) if each.covers(record)],
+            verdicts=list(ReviewVerdict),
+        )
+
+
+@router.post("/incidents/{incident_id}")
+def act(
+    request: Request,
+    site: Site,
+    person: Person,
+    incident_id: Id,
+    action: Annotated[Action, Form()],
+    note: Text = "",
+    verdict: Annotated[ReviewVerdict | None, Form()] = None,
+) -> Response:
+    acted_on = OnCall(site).act(incident_id, action, note=note.strip() or None, by=person, verdict=verdict)
+    return redirect(request, f"incidents/{acted_on.id}")
+
+
+@router.post("/incidents/{incident_id}/silence")
+def silence(
+    request: Request,
+    site: Site,
+    person: Person,
+    incident_id: Id,
+    duration: Annotated[Cadence, Form()],
+    reason: Text = "",
+) -> Response:
+    OnCall(site).silence(
+        reason=reason,
+        incident=incident_id,
+        dataset=None,
+        job=None,
+        start=None,
+        until=None,
+        duration=duration,
+        by=person,
+    )
+    return redirect(request, f"incidents/{incident_id}")
+
+
+@router.post("/silences/{silence_id}/end")
+def end_silence(request: Request, site: Site, silence_id: Id) -> Response:
+    OnCall(site).end_silence(silence_id)
+    return redirect(request, "incidents")
+
+
+def _drawing(view: View, found: IncidentAnswer, opened: list[str]) -> Drawing | None:
+    """From the cause to a table with a harmed SLO, or else to the furthest that it reaches."""
+    if not found.datasets:
+        return None
+    promised = (
+        each
+        for harm in found.slos
+        for each in found.datasets
+        if each.name.lower().endswith(harm.dataset.lower())
+    )
+    end = canonical(view, next(promised, found.datasets[-1]))
+    ours = (found.cause.job, found.cause.check)
+    causes = [each for each in trace(view, end).causes if (each.job, each.check) == ours]
+    return draw(folded_graph(view, end, causes or [found.cause], opened))

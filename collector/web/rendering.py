@@ -1,0 +1,67 @@
+"""Turns a template into a response."""
+
+from datetime import datetime
+
+from fastapi import Request, Response
+from fastapi.responses import HTMLResponse, RedirectResponse
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from collector import clock
+from collector.api.access import COOKIE, PERSON
+from collector.api.guard import way_to_root
+from collector.web import wording
+from collector.web.links import Links
+from lineage.instants import format_duration, format_instant
+from monitors.incidents.titles import headline
+
+HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+        "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "X-Content-Type-Options": "nosniff",
+    # With no-referrer, browsers would leave the origin out of our own forms.
+    "Referrer-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
+
+_templates = Environment(
+    loader=PackageLoader("collector.web"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_templates.filters |= {
+    "ago": wording.ago,
+    "counted": wording.counted,
+    "duration": format_duration,
+    "headline": headline,
+    "number": wording.number,
+    "percent": wording.percent,
+    "sign": lambda status: wording.SIGNS[wording.tone(status)],
+    "tone": wording.tone,
+    "utc": format_instant,
+}
+_templates.tests["web_link"] = wording.is_web_link
+
+
+def render(
+    request: Request, page: str, *, status: int = 200, at: datetime | None = None, **values: object
+) -> Response:
+    text = _templates.get_template(f"{page}.html").render(
+        page=page,
+        link=Links(way_to_root(request.scope["path"]), request.query_params),
+        at=at,
+        now=clock.now(),
+        person=request.scope.get(PERSON),
+        signed_in=COOKIE in request.cookies,
+        **values,
+    )
+    return HTMLResponse(text, status, HEADERS)
+
+
+def redirect(request: Request, page: str) -> Response:
+    """`page` is below the root, whatever it starts with."""
+    return RedirectResponse(way_to_root(request.scope["path"]) + page.lstrip("/\\"), 303)

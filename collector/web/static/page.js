@@ -1,0 +1,118 @@
+// Pages work without script. This adds local times, copying, hover values and refresh.
+import { enliven as enlivenGraph } from "./graph.js";
+
+const tip = document.getElementById("tip");
+const stale = document.getElementById("stale");
+const main = document.getElementById("main");
+const clock = { month: "short", day: "numeric", hour: "2-digit", minute: "2-digit", timeZoneName: "short", hourCycle: "h23" };
+let shownAt = new Date();
+let isTyping = false;
+
+function local(instant) {
+  const date = new Date(instant);
+  const year = date.getFullYear() === new Date().getFullYear() ? undefined : "numeric";
+  return date.toLocaleString(undefined, { ...clock, year });
+}
+
+function enliven(root) {
+  for (const time of root.querySelectorAll("time")) {
+    time.title = `${local(time.dateTime)} (${new Date(time.dateTime).toISOString()})`;
+    if ("absolute" in time.dataset) time.textContent = local(time.dateTime);
+  }
+  for (const input of root.querySelectorAll("[data-instant]")) {
+    const date = new Date(input.dataset.instant || Date.now());
+    input.value = new Date(date - date.getTimezoneOffset() * 60000).toISOString().slice(0, 19);
+  }
+  for (const button of root.querySelectorAll("[data-copy]")) button.hidden = false;
+  for (const holder of root.querySelectorAll("[data-load]")) loadInto(holder);
+  enlivenGraph(root);
+}
+
+async function fetchPage(address) {
+  const response = await fetch(address, { headers: { Accept: "text/html" }, signal: AbortSignal.timeout(30000) });
+  if (!response.ok) throw new Error(`The server answered ${response.status}`);
+  if (new URL(response.url).pathname.endsWith("/login")) throw new Error("You are signed out");
+  return new DOMParser().parseFromString(await response.text(), "text/html");
+}
+
+async function loadInto(holder) {
+  // If it fails, the link that is there still leads to the same page.
+  const page = await fetchPage(holder.dataset.load).catch(() => null);
+  if (!page) return;
+  holder.replaceChildren(...page.getElementById(holder.dataset.load).childNodes);
+  enliven(holder);
+}
+
+function swapIn(page) {
+  const all = (selector) => [...main.querySelectorAll(selector)];
+  const focusable = "a, button, input, select, textarea, summary, [tabindex]";
+  const focused = all(focusable).indexOf(document.activeElement);
+  const open = new Map(all("details[id]").map((each) => [each.id, each.open]));
+  const scrolled = all("pre, .scroll").map((each) => [each.scrollLeft, each.scrollTop]);
+  const [left, top, fresh] = [scrollX, scrollY, page.getElementById("main")];
+  main.dataset.refresh = fresh.dataset.refresh;
+  main.replaceChildren(...fresh.childNodes);
+  document.title = page.title;
+  for (const each of all("details[id]")) each.open = open.get(each.id) ?? each.open;
+  enliven(main);
+  all("pre, .scroll").forEach((each, index) => each.scrollTo(...(scrolled[index] ?? [0, 0])));
+  all(focusable)[focused]?.focus({ preventScroll: true });
+  scrollTo(left, top);
+}
+
+function warn(reason) {
+  stale.textContent = `${reason}, so this page is as of ${local(shownAt)}.`;
+  stale.hidden = false;
+}
+
+async function refresh() {
+  if (!Number(main.dataset.refresh) || document.hidden) return;
+  try {
+    const page = await fetchPage(location.href);
+    if (isTyping || !getSelection().isCollapsed) {
+      if (Date.now() - shownAt > 120000) warn("Refreshing waits while you type or select");
+      return;
+    }
+    swapIn(page);
+    [shownAt, stale.hidden] = [new Date(), true];
+  } catch (error) {
+    warn(error.name === "Error" ? error.message : "The collector does not answer");
+  }
+}
+
+function keepRefreshing() {
+  const seconds = Number(main.dataset.refresh);
+  if (seconds) setTimeout(() => refresh().then(keepRefreshing), seconds * 1000);
+}
+
+function showTip(event) {
+  const source = event.target.closest?.("[data-tip]");
+  tip.hidden = !source;
+  if (!source) return;
+  const box = source.getBoundingClientRect();
+  tip.textContent = (source.dataset.at ? `${local(source.dataset.at)}\n` : "") + source.dataset.tip;
+  tip.style.left = `${Math.max(4, Math.min(box.left, innerWidth - tip.offsetWidth - 8))}px`;
+  tip.style.top = `${Math.max(4, box.top - tip.offsetHeight - 6)}px`;
+}
+
+addEventListener("pointerover", showTip);
+addEventListener("focusin", showTip);
+addEventListener("scroll", () => (tip.hidden = true));
+addEventListener("input", () => {
+  isTyping = [...main.querySelectorAll("input, textarea")].some((each) => each.value !== each.defaultValue && (each.type !== "datetime-local" || each === document.activeElement));
+});
+document.addEventListener("visibilitychange", refresh);
+addEventListener("click", async (event) => {
+  if (!event.target.matches("[data-copy]")) return;
+  const text = event.target.previousElementSibling;
+  // The clipboard is only offered over HTTPS and on loopback.
+  if (!navigator.clipboard) return getSelection().selectAllChildren(text);
+  await navigator.clipboard.writeText(text.textContent);
+  event.target.textContent = "Copied";
+});
+addEventListener("formdata", ({ target, formData }) => {
+  if ("picker" in target.dataset) formData.set("at", new Date(formData.get("at")).toISOString());
+}, true);
+
+enliven(main);
+keepRefreshing();

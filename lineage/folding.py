@@ -1,0 +1,116 @@
+"""As much of the graph around a place as can be read at a glance. Each cause's path is always in it."""
+
+from collections import deque
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from lineage.flows import flows_from, flows_into, flows_of, jobs_after, jobs_before
+from lineage.identity import canonical
+from lineage.lookup import job_name
+from lineage.names import Name
+from lineage.neighbourhood import Node, Place, node_at
+from lineage.tracing.answers import Cause, CauseKind
+from lineage.view import View
+
+# In nodes, so two for each job passed.
+STEPS = {True: 6, False: 2}
+MOST_NEIGHBOURS, MOST_OPENED, MOST_NODES, MOST_CAUSES = 4, 60, 30, 5
+
+Link = tuple[Place, Place]
+
+
+@dataclass(frozen=True)
+class Fold:
+    """Stands for the neighbours on one side of a node that are left out."""
+
+    id: str
+    node: str
+    upstream: bool
+    count: int
+
+
+@dataclass(frozen=True)
+class FoldedGraph:
+    focus: str
+    nodes: list[Node]
+    # Whether each is current.
+    edges: dict[tuple[str, str], bool]
+    folds: list[Fold]
+    lit: set[tuple[str, str]]
+    causes: set[str]
+    # Causes whose last run may have succeeded, since it is the next one that did not start.
+    missed: set[str]
+
+
+def folded_graph(view: View, start: Place, causes: Sequence[Cause], opened: Collection[str]) -> FoldedGraph:
+    """`opened` holds the ids of folds to show the inside of."""
+    paths = [_path_of(view, each) for each in causes[:MOST_CAUSES]]
+    lit = {link for path in paths for link in pairwise(path)}
+    edges: dict[Link, bool] = dict.fromkeys(sorted(lit, key=str), True)
+    shown = dict.fromkeys([start, *(place for path in paths for place in path)])
+    # Beside a faulty path, other branches would only crowd it, so they start folded.
+    queue = deque([(start, False, 0), *((place, True, STEPS[True] if lit else 0) for place in shown)])
+    folds, seen = [], set()
+    while queue:
+        place, upstream, distance = queue.popleft()
+        if (place, upstream) in seen:
+            continue
+        seen.add((place, upstream))
+        fold_id = f"{'up' if upstream else 'down'}-{_id(place)}"
+        has_room = distance < STEPS[upstream] and len(shown) < MOST_NODES
+        room = MOST_OPENED if fold_id in opened else MOST_NEIGHBOURS * has_room
+        around = _neighbours(view, place, upstream=upstream)
+        new = [each for each in around if each not in shown]
+        shown |= dict.fromkeys(new[:room])
+        for each in (each for each in around if each in shown):
+            edges[(each, place) if upstream else (place, each)] = around[each]
+            # A job without its tables says little, so opening a fold goes one step further.
+            step = STEPS[upstream] - 1 if fold_id in opened and len(new) <= MOST_NEIGHBOURS else distance + 1
+            queue.append((each, upstream, step))
+        if new[room:]:
+            folds.append(Fold(fold_id, _id(place), upstream, len(new) - room))
+    return FoldedGraph(
+        focus=_id(start),
+        nodes=[node_at(view, place, _id(place)) for place in shown],
+        edges={(_id(source), _id(target)): current for (source, target), current in edges.items()},
+        folds=folds,
+        lit={(_id(source), _id(target)) for source, target in lit},
+        causes={_id(path[0]) for path in paths if path},
+        missed={
+            _id(path[0])
+            for path, cause in zip(paths, causes, strict=False)
+            if path and isinstance(path[0], int) and cause.kind is CauseKind.MISSED and not cause.fixed
+        },
+    )
+
+
+def _id(place: Place) -> str:
+    return f"j{place % 2**64:x}" if isinstance(place, int) else f"d{place.key % 2**64:x}"
+
+
+def _path_of(view: View, cause: Cause) -> list[Place]:
+    """The cause's datasets, with the jobs between them."""
+    datasets = [canonical(view, each) for each in cause.path]
+    path: list[Place] = []
+    if datasets and cause.job:
+        writers = [each.job_id for each in flows_into(view, datasets[0])]
+        path += [each for each in writers if job_name(view, each) == cause.job][:1]
+    for source, output in pairwise([None, *datasets]):
+        if output:
+            path += [each.job_id for each in flows_into(view, output) if source and each.source == source][:1]
+            path.append(output)
+    return path
+
+
+def _neighbours(view: View, place: Place, *, upstream: bool) -> dict[Place, bool]:
+    if isinstance(place, Name):
+        flows = flows_into(view, place) if upstream else flows_from(view, place)
+        return {each.job_id: upstream or each.current for each in flows}
+    flows = flows_of(view, place)
+    tables: dict[Place, bool] = {
+        table: each.current or not upstream
+        for each in flows
+        if (table := each.source if upstream else each.output)
+    }
+    return tables | dict.fromkeys((jobs_before if upstream else jobs_after)(view, place), True)

@@ -1,0 +1,77 @@
+from datetime import timedelta
+
+import pytest
+
+from collector import clock
+from collector.demo import history
+from collector.demo.warehouse import create_warehouse
+from collector.installation import Installation
+from collector.web.charts import Reading, chart
+from collector.web.wording import is_web_link, percent
+from tests.support.events import at
+
+HTML = {"Accept": "text/html"}
+
+
+def test_the_demo_history_fills_every_page(hopwatch, store_url):
+    now = clock.now()
+    site = Installation.open(store_url, create_warehouse(hopwatch.folder, now, history.config(now)))
+    history.live_through(site, hopwatch.folder / "warehouse.db", now)
+    site.store.close()
+    hopwatch.environment["HOPWATCH_DB"] = store_url
+    hopwatch.serve()
+    for path, expected in {
+        "/": ["Producers last heard", "billing"],
+        "/dataset?name=invoices": [
+            "Shaded: expected",
+            "Bad rows found",
+            "currency was added",
+            "validity <b>98.",
+        ],
+        "/dataset?name=invoices&column=amount": ["Goes into"],
+        "/job?name=load_invoices": ["No run started in time", "failed after 20s"],
+        "/slos": ["Reminders go out without an amount.", "4 of 6 failures left"],
+        "/incidents": ["load_invoices failed", "load_invoices did not start"],
+        "/incidents/1": ["Record review"],
+        "/datasets?q=revenue": ["daily_revenue"],
+        "/jobs?namespace=billing": ["sum_revenue"],
+        "/api-docs": ["GET /api/v1/trace"],
+    }.items():
+        answer = hopwatch.http.get(path, headers=HTML)
+        assert [each for each in expected if each not in answer.text] == [], path
+        assert "default-src 'none'" in answer.headers["Content-Security-Policy"]
+
+
+def test_a_mistake_is_a_page_for_a_browser_and_json_for_a_program(hopwatch):
+    hopwatch.serve()
+    for path, status in {
+        "/dataset?name=x": 404,
+        "/dataset": 400,
+        "/slos?at=soon": 400,
+        "/incidents/7": 404,
+        "/a/b": 404,
+    }.items():
+        answer = hopwatch.http.get(path, headers=HTML)
+        assert (answer.status_code, f"Error {status}" in answer.text) == (status, True)
+        assert hopwatch.http.get(path).json()["detail"]
+    assert hopwatch.http.get("/login?next=//example.net").headers["Location"] == "./example.net"
+
+
+def test_a_pause_and_a_missing_value_are_gaps_in_a_chart():
+    values = {0: 1, 1: 2, 2: None, 3: 2, 4: 3, 20: 1, 21: 2}
+    drawn = chart(
+        [Reading(at(hour), value, "pass", "") for hour, value in values.items()], at(21) + timedelta(hours=21)
+    )
+    assert drawn.line.count("M") == 3
+    assert drawn.marks[-1].x == 300
+
+
+@pytest.mark.parametrize(
+    "url", ["javascript:alert(1)", " https://example.com", "data:text/html,x", "//example.com"]
+)
+def test_only_web_addresses_are_links(url):
+    assert not is_web_link(url)
+
+
+def test_a_share_is_never_rounded_up_to_all():
+    assert [percent(each) for each in (1, 0.999999, 0.5, 0)] == ["100%", "99.99%", "50%", "0%"]
