@@ -49,6 +49,7 @@ def shown(view: View, dataset: Name) -> Name:
     return next(iter(spellings(view, dataset)), None) or next(declared, dataset)
 
 
+@per_view
 def ending_with(view: View, suffix: str) -> set[Name]:
     """The datasets whose name ends with these whole steps, in any letter case."""
     parts = name_parts(suffix)

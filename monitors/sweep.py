@@ -12,7 +12,7 @@ from lineage.settings import Settings
 from lineage.sql_text import link_parsed_inputs
 from lineage.view import open_view
 from lineage.wakeups import jobs_fallen_due, next_wakeup, save_wakeups
-from monitors.alerts.dispatch import dispatch_digests
+from monitors.alerts.dispatch import dispatch_due
 from monitors.bookmarks import Bookmarks
 from monitors.config.sections import Config
 from monitors.config.wiring import monitors_of, objectives_of
@@ -63,7 +63,7 @@ def sweep(
         announcer.pass_on(bookmarks)
         downtime = _downtime(bookmarks, config, now, is_first=everything)
         Lifecycle(announcer, downtime).apply(assessments | harms.assessments, harms.by_root)
-        dispatch_digests(
+        dispatch_due(
             connection, config.alerts.routes, config.public_url, bookmarks, announcer.is_silenced, now
         )
         append(connection, observations)

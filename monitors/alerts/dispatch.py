@@ -65,7 +65,7 @@ def _messages(route: Route, event: Event, subject: Subject, opening: Subject | N
     return [] if event is Event.REMINDER else [Message(event, replace(subject, key=opening.key))]
 
 
-def dispatch_digests(
+def dispatch_due(
     connection: Connection,
     routes: Sequence[Route],
     public_url: str | None,

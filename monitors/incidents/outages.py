@@ -1,15 +1,18 @@
 """The incident for a warehouse that cannot be reached."""
 
 from collections.abc import Iterable
+from datetime import timedelta
 
 from lineage.tracing.answers import Cause, CauseKind, Status
 from lineage.view import View
 from monitors.config.sections import Config
 from monitors.incidents.assessment import Assessment
 from monitors.incidents.records import Report
+from monitors.warehouses.engine import BUSY
 from monitors.warehouses.outages import open_outages
 
 PREFIX = "warehouse:"
+LONGEST_LOAD = timedelta(hours=1)
 
 
 def is_outage(root: str) -> bool:
@@ -19,7 +22,8 @@ def is_outage(root: str) -> bool:
 def assess_outages(view: View, config: Config, open_roots: Iterable[str]) -> dict[str, Assessment | None]:
     assessments: dict[str, Assessment | None] = dict.fromkeys(filter(is_outage, open_roots))
     for name, outage in open_outages(view.connection).items():
-        if name in config.warehouses:
+        is_loading = BUSY in outage.reason and view.now - outage.since < LONGEST_LOAD
+        if name in config.warehouses and not is_loading:
             cause = Cause(
                 kind=CauseKind.CHECK_FAILED,
                 job=None,

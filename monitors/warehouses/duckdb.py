@@ -7,7 +7,7 @@ from pathlib import Path
 from threading import Timer
 from typing import Any
 
-from monitors.warehouses.engine import Column, Parameters, Rows, TimeKind, Unit, WarehouseError
+from monitors.warehouses.engine import BUSY, Column, Parameters, Rows, TimeKind, Unit, WarehouseError
 from monitors.warehouses.standard import StandardEngine
 
 LOCK_WAIT_SECONDS = 10
@@ -40,7 +40,7 @@ class DuckDb(StandardEngine):
                 if not any(each in str(error) for each in LOCKED):
                     raise
                 if time.monotonic() > deadline:
-                    raise WarehouseError(f"a writer holds the lock on {path}") from error
+                    raise WarehouseError(f"{BUSY} on {path}") from error
                 time.sleep(0.1)
 
     def run(self, connection: Any, sql: str, parameters: Parameters | None) -> Rows:

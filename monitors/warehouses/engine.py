@@ -14,6 +14,9 @@ Rows = list[tuple[Any, ...]]
 Parameters = Mapping[str, Any]
 Unit = Literal["hour", "day"]
 
+# In the reason for an outage that is part of normal loading.
+BUSY = "a writer holds the lock"
+
 
 class TimeKind(StrEnum):
     DATE = "date"

@@ -43,10 +43,16 @@ async function loadInto(holder) {
   enliven(holder);
 }
 
+// Not its position, or the focus could land on a button that has moved there.
+function identity(element) {
+  const marks = ["id", "href", "name", "value", "aria-label"].map((name) => element.getAttribute(name));
+  return JSON.stringify([element.tagName, marks, element.id ? "" : element.textContent]);
+}
+
 function swapIn(page) {
   const all = (selector) => [...main.querySelectorAll(selector)];
   const focusable = "a, button, input, select, textarea, summary, [tabindex]";
-  const focused = all(focusable).indexOf(document.activeElement);
+  const focused = main.contains(document.activeElement) && identity(document.activeElement);
   const open = new Map(all("details[id]").map((each) => [each.id, each.open]));
   const scrolled = all("pre, .scroll").map((each) => [each.scrollLeft, each.scrollTop]);
   const [left, top, fresh] = [scrollX, scrollY, page.getElementById("main")];
@@ -56,7 +62,7 @@ function swapIn(page) {
   for (const each of all("details[id]")) each.open = open.get(each.id) ?? each.open;
   enliven(main);
   all("pre, .scroll").forEach((each, index) => each.scrollTo(...(scrolled[index] ?? [0, 0])));
-  all(focusable)[focused]?.focus({ preventScroll: true });
+  all(focusable).find((each) => identity(each) === focused)?.focus({ preventScroll: true });
   scrollTo(left, top);
 }
 
