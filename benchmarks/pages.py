@@ -24,9 +24,9 @@ from sql.store import open_store
 SIZES, CHAIN, FAILING, ROUNDS = (1_000, 10_000), 10, 5, 15
 PAGES = (
     "/",
-    "/dataset?name=c0.t9",
-    "/job?name=c0.j5",
-    "/run?job=c0.j5&id=5-0",
+    "/dataset?name=c0.t9&namespace=db",
+    "/job?name=c0.j5&namespace=bench",
+    "/run?job=c0.j5&namespace=bench&id=5-0",
     "/slos",
     "/incidents",
     "/incidents/1",
@@ -35,7 +35,7 @@ PAGES = (
     "/jobs",
     "/setup",
     "/doctor",
-    "/dataset?name=calendar",
+    "/dataset?name=calendar&namespace=db",
 )
 SLO = {"indicator": "lineage", "target": 0.99, "consumer": "Finance", "consequence": "A report is wrong."}
 
@@ -99,13 +99,13 @@ def seconds(client: httpx.Client, page: str) -> float:
 def main() -> None:
     with ExitStack() as stack:
         clients = [stack.enter_context(serving(jobs)) for jobs in SIZES]
-        print(f"{'page':28}{SIZES[0]:>8,} jobs{SIZES[1]:>8,} jobs   ratio")
+        print(f"{'page':40}{SIZES[0]:>8,} jobs{SIZES[1]:>8,} jobs   ratio")
         for page in PAGES:
             rounds = [
                 [seconds(each, page) for each in clients] for _ in range(3 if page == "/doctor" else ROUNDS)
             ]
             small, large = (median(times) * 1000 for times in zip(*rounds, strict=True))
-            print(f"{page:28}{small:10.0f} ms{large:10.0f} ms{large / small:8.2f}", flush=True)
+            print(f"{page:40}{small:10.0f} ms{large:10.0f} ms{large / small:8.2f}", flush=True)
 
 
 if __name__ == "__main__":

@@ -27,17 +27,13 @@ class Coverage:
     checked: int
     watched: int
     promised: int
-    # The longest silent first.
     producers: list[Producer]
 
 
 def coverage(
     connection: Connection, monitors: Sequence[Monitor], objectives: Sequence[Objective]
 ) -> Coverage:
-    heard = select(jobs.c.namespace, func.count(), func.max(jobs.c.last_seen)).group_by(jobs.c.namespace)
-    producers = sorted(
-        (Producer(*row) for row in connection.execute(heard)), key=lambda each: each.last_heard
-    )
+    producers = producers_heard(connection)
     return Coverage(
         jobs=sum(each.jobs for each in producers),
         datasets=connection.scalar(select(func.count(datasets.c.dataset_key.distinct()))) or 0,
@@ -46,3 +42,9 @@ def coverage(
         promised=len({each.dataset for each in objectives}),
         producers=producers[:MOST_PRODUCERS],
     )
+
+
+def producers_heard(connection: Connection) -> list[Producer]:
+    """The longest silent first."""
+    heard = select(jobs.c.namespace, func.count(), func.max(jobs.c.last_seen)).group_by(jobs.c.namespace)
+    return sorted((Producer(*row) for row in connection.execute(heard)), key=lambda each: each.last_heard)

@@ -103,6 +103,8 @@ def _held_up_path(walk: Walk, sighting: Sighting) -> list[Name]:
 def _explanations(walk: Walk, sighting: Sighting, sightings: list[Sighting]) -> list[Finding]:
     """The faults at or above a late or short table that account for it."""
     symptom = sighting.finding
+    if symptom.scheduled_job_id and not symptom.breaks:
+        return _faults_awaited(walk, sighting, sightings)
     if symptom.check is None or symptom.bad_content:
         return []
     above: set[Stop] = nx.descendants(walk.graph, sighting.stop)
@@ -121,3 +123,17 @@ def _explanations(walk: Walk, sighting: Sighting, sightings: list[Sighting]) -> 
         )
 
     return [other.finding for other in sightings if explains(other)]
+
+
+def _faults_awaited(walk: Walk, sighting: Sighting, sightings: list[Sighting]) -> list[Finding]:
+    """A job whose cadence we only learned may be one that starts when its input is ready."""
+    miss = sighting.finding
+    above = {each.dataset for each in nx.descendants(walk.graph, sighting.stop)} - {miss.dataset}
+    return [
+        fault
+        for each in sightings
+        if (fault := each.finding).breaks
+        and fault.check is None
+        and fault.dataset in above
+        and fault.since <= miss.latest_at
+    ]

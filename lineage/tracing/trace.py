@@ -29,9 +29,9 @@ def trace(view: View, dataset: Name, asked_as: Name | None = None) -> Trace:
     gaps = [gap for each in upstream for gap in gaps_at(view, each)]
     overrunning = overruns_at(view, upstream)
     symptoms = {
-        (each.dataset, each.check): Symptom(shown(view, each.dataset), each.check, each.message)
+        (each.dataset, each.check): Symptom(shown(view, each.dataset), each.check or "schedule", each.message)
         for each in sorted(diagnosis.symptoms, key=lambda each: each.latest_at)
-        if each.dataset and each.check
+        if each.dataset
     }
     return Trace(
         dataset=asked_as if asked_as and asked_as in spellings(view, dataset) else shown(view, dataset),

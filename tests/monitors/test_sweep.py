@@ -161,3 +161,19 @@ class TestWithAStaleMart:
         assert [each["event"] for each in estate.messages()] == ["opened", "opened"]
         assert estate.messages()[1]["incident"]["title"].startswith("Checks on mart cannot measure")
         assert estate.verdict("mart", 4) == ("broken", "check_failed freshness")
+
+
+def test_a_job_that_waits_for_a_failed_load_is_no_second_incident(estate):
+    for hour in range(0, 60, 6):
+        estate.send(run(hour, "load", outputs=["raw"]), run(hour + 0.1, "build", ["raw"], ["mart"]))
+    estate.send(run(60, "load", outputs=["raw"], end="FAIL"))
+    told = estate.sweep(60.05) + estate.sweep(63)
+    assert [each["incident"]["cause"]["job"]["name"] for each in told if each["event"] == "opened"] == [
+        "load"
+    ]
+    assert [each.check for each in estate.trace("mart", 63).symptoms] == ["schedule"]
+
+    estate.send(run(64, "load", outputs=["raw"]))
+    assert "opened" not in [each["event"] for each in estate.sweep(64.1)]
+    estate.send(run(64.2, "build", ["raw"], ["mart"]))
+    assert [each["event"] for each in estate.sweep(64.3)] == ["resolved"]

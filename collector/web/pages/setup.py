@@ -5,7 +5,7 @@ from fastapi import APIRouter, Request, Response
 from collector.api.state import Site, state_of
 from collector.exploring import Explorer
 from collector.web.rendering import render
-from monitors.coverage import coverage
+from monitors.coverage import MOST_PRODUCERS, producers_heard
 
 router = APIRouter()
 
@@ -13,7 +13,7 @@ router = APIRouter()
 @router.get("/setup")
 def setup(request: Request, site: Site) -> Response:
     with site.store.read() as connection:
-        producers = coverage(connection, site.monitors, site.objectives).producers
+        producers = producers_heard(connection)[:MOST_PRODUCERS]
     return render(
         request,
         "setup",
