@@ -102,7 +102,7 @@ def main() -> None:
         print(f"{'page':40}{SIZES[0]:>8,} jobs{SIZES[1]:>8,} jobs   ratio")
         for page in PAGES:
             rounds = [
-                [seconds(each, page) for each in clients] for _ in range(3 if page == "/doctor" else ROUNDS)
+                [seconds(each, page) for each in clients] for _ in range(1 if page == "/doctor" else ROUNDS)
             ]
             small, large = (median(times) * 1000 for times in zip(*rounds, strict=True))
             print(f"{page:40}{small:10.0f} ms{large:10.0f} ms{large / small:8.2f}", flush=True)

@@ -5,7 +5,9 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from lineage.flows import flows_from, flows_into, flows_of, jobs_after, jobs_before
+from lineage.facts import Role
+from lineage.flows import flows_into, flows_of, jobs_after, jobs_before
+from lineage.graph import jobs_touching
 from lineage.identity import canonical
 from lineage.lookup import job_name
 from lineage.names import Name
@@ -16,6 +18,7 @@ from lineage.view import View
 # In nodes, so two for each job passed.
 STEPS = {True: 6, False: 2}
 MOST_NEIGHBOURS, MOST_OPENED, MOST_NODES, MOST_CAUSES = 4, 60, 30, 5
+HUB_READERS = 80
 
 Link = tuple[Place, Place]
 
@@ -85,6 +88,10 @@ def folded_graph(view: View, start: Place, causes: Sequence[Cause], opened: Coll
     )
 
 
+def is_hub(view: View, dataset: Name) -> bool:
+    return len(jobs_touching(view, dataset, Role.READS)) > HUB_READERS
+
+
 def _id(place: Place) -> str:
     return f"j{place % 2**64:x}" if isinstance(place, int) else f"d{place.key % 2**64:x}"
 
@@ -105,8 +112,13 @@ def _path_of(view: View, cause: Cause) -> list[Place]:
 
 def _neighbours(view: View, place: Place, *, upstream: bool) -> dict[Place, bool]:
     if isinstance(place, Name):
-        flows = flows_into(view, place) if upstream else flows_from(view, place)
-        return {each.job_id: upstream or each.current for each in flows}
+        if upstream:
+            return {each.job_id: True for each in flows_into(view, place)}
+        # A hub's other readers are only counted, so some of them may have stopped reading it.
+        readers = sorted(jobs_touching(view, place, Role.READS))
+        flows = [each for job_id in readers[:HUB_READERS] for each in flows_of(view, job_id)]
+        live: dict[Place, bool] = {each.job_id: each.current for each in flows if each.source == place}
+        return live | dict.fromkeys(readers[HUB_READERS:], True)
     flows = flows_of(view, place)
     tables: dict[Place, bool] = {
         table: each.current or not upstream

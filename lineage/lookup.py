@@ -66,6 +66,10 @@ def find_dataset(view: View, name: str, namespace: str | None = None) -> Name:
 
 def find_job(view: View, name: str, namespace: str | None = None) -> Name:
     text = storable(name)
+    if namespace is not None and any(
+        job_name(view, each) for each in job_ids_named(view, Name(namespace, text))
+    ):
+        return Name(namespace, text)
     known = {
         *_names_ending_with(view, jobs, text),
         *(job for job in view.settings.jobs if job.name.endswith(text)),

@@ -13,7 +13,7 @@ from collector.web.charts import Chart, Reading, chart
 from collector.web.layout import draw
 from collector.web.rendering import render
 from lineage.columns import column_graph
-from lineage.folding import folded_graph
+from lineage.folding import folded_graph, is_hub
 from lineage.identity import declarations_for
 from lineage.lookup import find_dataset
 from lineage.names import Name
@@ -61,6 +61,7 @@ def dataset(
     opened: Opened,
     namespace: str | None = None,
     column: str | None = None,
+    columns: bool = False,
 ) -> Response:
     with site.view(at, downstream=True) as view:
         found = find_dataset(view, name, namespace or None)
@@ -74,7 +75,9 @@ def dataset(
             owner=responsible_for(view, found),
             drawing=draw(folded_graph(view, found, verdict.causes, opened)),
             column=column,
-            columns=column_graph(view, found, column or None, Direction.BOTH if column else Direction.UP),
+            columns=column_graph(view, found, column or None, Direction.BOTH if column else Direction.UP)
+            if column or columns or not is_hub(view, found)
+            else None,
             checks=[_panel(view, each) for each in checks],
             rates=pass_rates(view.connection, [each.key for each in checks], view.at),
             schema_changes=schema_changes(view, found),

@@ -8,7 +8,7 @@ from collector.demo.warehouse import create_warehouse
 from collector.installation import Installation
 from collector.web.charts import Reading, chart
 from collector.web.wording import is_web_link, percent
-from tests.support.events import at
+from tests.support.events import at, run
 
 HTML = {"Accept": "text/html"}
 
@@ -75,3 +75,12 @@ def test_only_web_addresses_are_links(url):
 
 def test_a_share_is_never_rounded_up_to_all():
     assert [percent(each) for each in (1, 0.999999, 0.5, 0)] == ["100%", "99.99%", "50%", "0%"]
+
+
+def test_a_hub_is_folded_and_shows_its_columns_on_request(hopwatch):
+    readers = [each for n in range(90) for each in run(1, f"job{n}", ["hub"], [f"t{n}"])]
+    hopwatch.serve().http.post("/api/v1/lineage/batch", json=readers).raise_for_status()
+    folded = hopwatch.http.get("/dataset?name=hub&at=2026-10-02").text
+    assert "+86 more" in folded
+    assert "Show them" in folded
+    assert "described its columns" in hopwatch.http.get("/dataset?name=hub&columns=1").text
