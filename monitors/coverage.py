@@ -8,7 +8,7 @@ from sqlalchemy import Connection, func, select
 
 from monitors.checks.monitor import Monitor
 from monitors.slos.definitions import Objective
-from sql.schema import datasets, jobs, watched_tables
+from sql.schema import datasets, events, jobs, watched_tables
 
 MOST_PRODUCERS = 20
 
@@ -27,13 +27,17 @@ class Coverage:
     checked: int
     watched: int
     promised: int
+    # The longest silent first.
     producers: list[Producer]
 
 
 def coverage(
     connection: Connection, monitors: Sequence[Monitor], objectives: Sequence[Objective]
 ) -> Coverage:
-    producers = producers_heard(connection)
+    heard = select(jobs.c.namespace, func.count(), func.max(jobs.c.last_seen)).group_by(jobs.c.namespace)
+    producers = sorted(
+        (Producer(*row) for row in connection.execute(heard)), key=lambda each: each.last_heard
+    )
     return Coverage(
         jobs=sum(each.jobs for each in producers),
         datasets=connection.scalar(select(func.count(datasets.c.dataset_key.distinct()))) or 0,
@@ -44,7 +48,9 @@ def coverage(
     )
 
 
-def producers_heard(connection: Connection) -> list[Producer]:
-    """The longest silent first."""
-    heard = select(jobs.c.namespace, func.count(), func.max(jobs.c.last_seen)).group_by(jobs.c.namespace)
-    return sorted((Producer(*row) for row in connection.execute(heard)), key=lambda each: each.last_heard)
+def last_arrival(connection: Connection) -> datetime | None:
+    return connection.scalar(select(events.c.arrived_at).order_by(events.c.id.desc()).limit(1))
+
+
+def has_more_jobs_than(connection: Connection, count: int) -> bool:
+    return connection.scalar(select(jobs.c.job_id).offset(count).limit(1)) is not None
