@@ -49,7 +49,8 @@ def coverage(
 
 
 def last_arrival(connection: Connection) -> datetime | None:
-    return connection.scalar(select(events.c.arrived_at).order_by(events.c.id.desc()).limit(1))
+    at: datetime | None = connection.scalar(select(events.c.arrived_at).order_by(events.c.id.desc()).limit(1))
+    return at
 
 
 def has_more_jobs_than(connection: Connection, count: int) -> bool:
