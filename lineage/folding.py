@@ -1,7 +1,7 @@
 """As much of the graph around a place as can be read at a glance. Each cause's path is always in it."""
 
 from collections import deque
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -46,8 +46,8 @@ class FoldedGraph:
     missed: set[str]
 
 
-def folded_graph(view: View, start: Place, causes: Sequence[Cause], opened: Collection[str]) -> FoldedGraph:
-    """`opened` holds the ids of folds to show the inside of."""
+def folded_graph(view: View, start: Place, causes: Sequence[Cause], opened: Sequence[str]) -> FoldedGraph:
+    """`opened` holds the ids of folds to show the inside of. Each repeat shows more."""
     paths = [_path_of(view, each) for each in causes[:MOST_CAUSES]]
     lit = {link for path in paths for link in pairwise(path)}
     edges: dict[Link, bool] = dict.fromkeys(sorted(lit, key=str), True)
@@ -62,7 +62,7 @@ def folded_graph(view: View, start: Place, causes: Sequence[Cause], opened: Coll
         seen.add((place, upstream))
         fold_id = f"{'up' if upstream else 'down'}-{_id(place)}"
         has_room = distance < STEPS[upstream] and len(shown) < MOST_NODES
-        room = MOST_OPENED if fold_id in opened else MOST_NEIGHBOURS * has_room
+        room = MOST_OPENED * opened.count(fold_id) or MOST_NEIGHBOURS * has_room
         around = _neighbours(view, place, upstream=upstream)
         new = [each for each in around if each not in shown]
         shown |= dict.fromkeys(new[:room])

@@ -45,6 +45,11 @@ def missed_among(view: View, job_ids: Iterable[int]) -> list[MissedJob]:
     return sorted(missed, key=lambda each: (each.due_at, each.job))
 
 
+def is_overdue(view: View, job_id: int) -> bool:
+    """Whether `missed_among` would list it, without the walk downstream."""
+    return _unaccepted_miss(view, job_id) is not None
+
+
 def _stale(view: View, job_id: int) -> list[Name]:
     return [shown(view, each) for each in with_downstream(view, written_within(view, job_id))]
 

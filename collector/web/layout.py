@@ -8,9 +8,11 @@ import pygraphviz
 from lineage.folding import Fold, FoldedGraph
 from lineage.neighbourhood import Node
 
-POINTS_PER_INCH, MARGIN = 72, 16
+POINTS_PER_INCH, MARGIN = 72, 22
 LETTER_WIDTH, PADDING, LONGEST_LABEL = 7.3, 40, 30
 HEIGHTS = {"dataset": 40, "job": 26, "fold": 24}
+# A dataset's second line holds its status.
+LEAST_WIDTHS = {"dataset": 124}
 
 # Graphviz keeps its state in globals.
 _graphviz = threading.Lock()
@@ -58,7 +60,7 @@ def draw(graph: FoldedGraph) -> Drawing:
         layout.edge_attr.update(arrowhead="none")
         for item, kind, label in items:
             layout.add_node(
-                item.id, width=_width(label) / POINTS_PER_INCH, height=HEIGHTS[kind] / POINTS_PER_INCH
+                item.id, width=_width(kind, label) / POINTS_PER_INCH, height=HEIGHTS[kind] / POINTS_PER_INCH
             )
         for ends, style in styles.items():
             layout.add_edge(*ends, weight=20 if style == "lit" else 1)
@@ -70,7 +72,8 @@ def draw(graph: FoldedGraph) -> Drawing:
         ]
         layout.close()
     boxes = [
-        Box(item, kind, label, *centres[item.id], _width(label), HEIGHTS[kind]) for item, kind, label in items
+        Box(item, kind, label, *centres[item.id], _width(kind, label), HEIGHTS[kind])
+        for item, kind, label in items
     ]
     lines.sort(key=lambda line: line.style == "lit")
     return Drawing(
@@ -89,8 +92,8 @@ def _label(name: str) -> str:
     return name if len(name) <= LONGEST_LABEL else f"…{name[1 - LONGEST_LABEL :]}"
 
 
-def _width(label: str) -> float:
-    return round(len(label) * LETTER_WIDTH + PADDING)
+def _width(kind: str, label: str) -> float:
+    return max(round(len(label) * LETTER_WIDTH + PADDING), LEAST_WIDTHS.get(kind, 0))
 
 
 def _point(text: str, height: float) -> tuple[float, float]:

@@ -10,13 +10,11 @@ from lineage.tracing.answers import Cause, CauseKind, Status
 from monitors.alerts.messages import Event
 from monitors.config.sections import Config
 from monitors.incidents.announcer import Announcer, Deputy
-from monitors.incidents.records import Incident, Report, Severity, incident_with_id, save
+from monitors.incidents.records import REPORTED, Incident, Report, Severity, incident_with_id, save
 from monitors.incidents.timeline import TimelineEntry, add_entry
 from monitors.incidents.titles import title_of
 from sql.errors import InputError
 from sql.store import Store
-
-REPORTED = "reported:"
 
 
 class Action(StrEnum):

@@ -14,6 +14,8 @@ from lineage.tracing.answers import Cause, Status, Step
 from sql.errors import NotFoundError
 from sql.schema import incidents
 
+REPORTED = "reported:"
+
 
 class Severity(StrEnum):
     WARN = "warn"
@@ -102,6 +104,12 @@ class Incident:
 def open_incidents(connection: Connection, *, lock: bool = False) -> dict[str, Incident]:
     query = select(incidents).where(incidents.c.open_root.is_not(None)).order_by(incidents.c.id)
     return {row.root: from_row(row) for row in connection.execute(query.with_for_update() if lock else query)}
+
+
+def open_reports(connection: Connection) -> list[Incident]:
+    """The open incidents that people reported."""
+    query = select(incidents).where(incidents.c.open_root.startswith(REPORTED)).order_by(incidents.c.id)
+    return [each for each in map(from_row, connection.execute(query)) if not each.resolved_at]
 
 
 def incident_with_id(connection: Connection, incident_id: int, *, lock: bool = False) -> Incident:

@@ -14,7 +14,7 @@ from collector.web.layout import draw
 from collector.web.rendering import render
 from lineage.columns import column_graph
 from lineage.folding import folded_graph, is_hub
-from lineage.identity import declarations_for
+from lineage.identity import canonical, declarations_for
 from lineage.lookup import find_dataset
 from lineage.names import Name
 from lineage.neighbourhood import Direction
@@ -25,6 +25,7 @@ from lineage.tracing.trace import trace
 from lineage.view import View
 from monitors.checks.results import CheckResult
 from monitors.checks.trends import dimension_of, pass_rates, trend
+from monitors.incidents.records import open_reports
 
 router = APIRouter()
 
@@ -72,6 +73,12 @@ def dataset(
             "dataset",
             at=at,
             trace=verdict,
+            # A verdict knows nothing of what people have seen.
+            reports=[
+                each
+                for each in ([] if at else open_reports(view.connection))
+                if found in (canonical(view, name) for name in each.report.datasets)
+            ],
             owner=responsible_for(view, found),
             drawing=draw(folded_graph(view, found, verdict.causes, opened)),
             column=column,

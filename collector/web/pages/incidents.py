@@ -18,7 +18,7 @@ from monitors.alerts.silences import silences_at
 from monitors.config.fields import Cadence
 from monitors.incidents.actions import Action, ReviewVerdict
 from monitors.incidents.listing import IncidentAnswer, find_incident, list_incidents
-from monitors.incidents.records import incident_with_id
+from monitors.incidents.records import incident_with_id, open_incidents
 
 router = APIRouter()
 
@@ -60,6 +60,9 @@ def incident(request: Request, site: Site, incident_id: Id, opened: Opened) -> R
             incident=found,
             drawing=None if found.resolved_at else _drawing(view, found, opened),
             silences=[each for each in silences_at(view.connection, view.now) if each.covers(record)],
+            is_dismissed=any(each.id == found.id for each in open_incidents(view.connection).values())
+            if record.dismissed
+            else False,
             verdicts=list(ReviewVerdict),
         )
 
@@ -101,9 +104,9 @@ def silence(
 
 
 @router.post("/silences/{silence_id}/end")
-def end_silence(request: Request, site: Site, silence_id: Id) -> Response:
+def end_silence(request: Request, site: Site, silence_id: Id, back: Text = "incidents") -> Response:
     OnCall(site).end_silence(silence_id)
-    return redirect(request, "incidents")
+    return redirect(request, back)
 
 
 def _drawing(view: View, found: IncidentAnswer, opened: list[str]) -> Drawing | None:

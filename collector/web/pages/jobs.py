@@ -18,7 +18,7 @@ from lineage.catalog import Paging, RunSummary, list_runs, summarise_job, summar
 from lineage.folding import folded_graph
 from lineage.history import children, latest_run, runs_before, runs_with_key
 from lineage.lookup import find_job, job_ids_named
-from lineage.missed import missed_among
+from lineage.missed import is_overdue, missed_among
 from lineage.producers.generic import run_key
 from lineage.runs import Run
 from lineage.schedules.record import record_of
@@ -37,7 +37,13 @@ def jobs(
     request: Request, site: Site, at: At, q: Search = None, namespace: str | None = None, offset: Offset = 0
 ) -> Response:
     found = Explorer(site).jobs(q=q, namespace=namespace, limit=PAGE_SIZE, offset=offset, at=at)
-    return render(request, "jobs", at=at, found=found, offset=offset, size=PAGE_SIZE)
+    scheduled = {each.job for each in found.jobs if each.schedule}
+    scheduled |= {each.last_run.parent for each in found.jobs if each.last_run and each.last_run.parent}
+    with site.view(at) as view:
+        overdue = {
+            job for job in scheduled if any(is_overdue(view, each) for each in job_ids_named(view, job))
+        }
+    return render(request, "jobs", at=at, found=found, overdue=overdue, offset=offset, size=PAGE_SIZE)
 
 
 @router.get("/job")

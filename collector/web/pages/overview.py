@@ -12,7 +12,7 @@ from lineage.tracing.overdue import scheduled_job_of
 from monitors.alerts.silences import silences_at
 from monitors.bookmarks import Bookmarks
 from monitors.coverage import coverage
-from monitors.incidents.listing import list_incidents
+from monitors.incidents.listing import find_incident
 from monitors.incidents.records import Severity, open_incidents
 from monitors.incidents.silence import reports_by_root
 from monitors.slos.budgets import Level, SloStatus, status_at
@@ -30,19 +30,22 @@ def overview(request: Request, site: Site) -> Response:
         return redirect(request, "setup")
     with site.view(downstream=True) as view:
         connection, swept_at = view.connection, Bookmarks(view.connection).get("swept")
-        incidents = list_incidents(connection, include_resolved=False, limit=MOST_INCIDENTS).incidents
+        lasting = open_incidents(connection)
+        separate = [each for each in reversed(lasting.values()) if each.merged_into is None]
+        # Sorted before the list is cut, or a flood of warnings would hide an older page.
+        unresolved = sorted(
+            (each for each in separate if not each.resolved_at),
+            key=lambda each: (each.severity is not Severity.PAGE, each.acknowledged_at is not None),
+        )
         # Asking about every job takes seconds in a large estate, and the sweep has already done it.
-        overdue = [
-            job for root in reports_by_root(open_incidents(connection)) if (job := scheduled_job_of(root))
-        ]
+        overdue = [job for root in reports_by_root(lasting) if (job := scheduled_job_of(root))]
         slos = [status_at(connection, each, view.now) for each in site.objectives]
         return render(
             request,
             "overview",
-            incidents=sorted(
-                incidents, key=lambda each: (each.severity is not Severity.PAGE, each.state != "open")
-            ),
-            has_more=len(incidents) == MOST_INCIDENTS,
+            incidents=[find_incident(connection, each.id) for each in unresolved[:MOST_INCIDENTS] if each.id],
+            open_count=len(unresolved),
+            dismissed=[each for each in separate if each.dismissed],
             missed=missed_among(view, overdue[:MOST_MISSED]),
             more_missed=len(overdue[MOST_MISSED:]),
             slos=slos,

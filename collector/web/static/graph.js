@@ -19,14 +19,15 @@ export function enliven(root) {
     return scale > 0 && Number.isFinite(x + y + scale) ? { x, y, scale } : null;
   }
 
-  // Where the whole graph would be too small to read, start at the cause.
+  // Where the whole graph would be too small to read, start at the fold just opened, or else at the cause.
   function legibleView() {
     if (fitting >= LEAST_SCALE) return fitted;
-    const { e, f } = (svg.querySelector(".root g") ?? svg.querySelector(".focus g")).transform.baseVal[0].matrix;
+    const opened = svg.getElementById(new URLSearchParams(location.search).getAll("open").at(-1)?.split("-")[1]);
+    const { e, f } = (opened ?? svg.querySelector(".root g") ?? svg.querySelector(".focus g")).transform.baseVal[0].matrix;
     const within = (wanted, start, length, room) =>
       room >= length ? start + length / 2 : Math.min(Math.max(wanted, start + room / 2), start + length - room / 2);
     const [width, height] = [size.width / LEAST_SCALE, size.height / LEAST_SCALE];
-    const y = svg.querySelector(".root") ? f + height / 2 - 80 : f;
+    const y = !opened && svg.querySelector(".root") ? f + height / 2 - 80 : f;
     return { x: within(e, whole[0], whole[2], width), y: within(y, whole[1], whole[3], height), scale: LEAST_SCALE };
   }
 
@@ -63,6 +64,15 @@ export function enliven(root) {
     event.preventDefault();
     zoom(Math.exp(Math.max(-50, Math.min(event.deltaY, 50)) / 200));
   };
+  // The browser cannot scroll to a node that Tab reaches outside the view.
+  svg.addEventListener("keyup", ({ key, target }) => {
+    if (key !== "Tab" || target === svg) return;
+    const [node, frame] = [target.getBoundingClientRect(), svg.getBoundingClientRect()];
+    if (node.left >= frame.left && node.right <= frame.right && node.top >= frame.top && node.bottom <= frame.bottom) return;
+    const { e, f } = target.querySelector("g").transform.baseVal[0].matrix;
+    move({ x: e, y: f });
+    target.scrollIntoView({ block: "nearest" });
+  });
   svg.onkeydown = (event) => {
     if (event.key in KEYS) pan(...KEYS[event.key].map((way) => way * 60));
     else if ("+=-".includes(event.key) && !event.ctrlKey && !event.metaKey) zoom(event.key === "-" ? 1.33 : 0.75);

@@ -8,7 +8,10 @@ from collector.demo.warehouse import create_warehouse
 from collector.installation import Installation
 from collector.web.charts import Reading, chart
 from collector.web.wording import is_web_link, percent
+from lineage.folding import folded_graph
+from lineage.lookup import find_dataset
 from tests.support.events import at, run
+from tests.support.ports import wait_for
 
 HTML = {"Accept": "text/html"}
 
@@ -55,6 +58,44 @@ def test_a_mistake_is_a_page_for_a_browser_and_json_for_a_program(hopwatch):
         assert (answer.status_code, f"Error {status}" in answer.text) == (status, True)
         assert hopwatch.http.get(path).json()["detail"]
     assert hopwatch.http.get("/login?next=//example.net").headers["Location"] == "./example.net"
+
+
+def test_no_page_looks_well_while_a_fault_is_known(hopwatch):
+    hopwatch.configure(
+        sweep_every="1s",
+        alerts={"group_wait": "0s"},
+        jobs=[{"namespace": "n", "name": "late", "schedule": "0 * * * *"}],
+    )
+    hopwatch.serve()
+    then = clock.now() - timedelta(minutes=5)
+    hopwatch.post(run(then, "load", outputs=["raw"], end="FAIL"), run(then, "fine", outputs=["sales"]))
+    hopwatch.post(run(then - timedelta(hours=9), "late"))
+
+    def failure():
+        return [each for each in hopwatch.get("incidents")["incidents"] if each["cause"]["kind"] == "failed"]
+
+    wait_for(failure)
+    page = f"/incidents/{failure()[0]['id']}"
+    hopwatch.http.post(page, data={"action": "resolve"})
+    hopwatch.http.post("/api/v1/incidents", json={"summary": "Totals are doubled", "dataset": "sales"})
+    assert "the fault is still there" in hopwatch.http.get("/").text
+    assert "the fault is still there" in hopwatch.http.get(page).text
+    assert "Totals are doubled" in hopwatch.http.get("/dataset?name=sales").text
+    assert "Totals are doubled" not in hopwatch.http.get("/dataset?name=raw").text
+    later = {"at": (then + timedelta(hours=9)).isoformat()}
+    assert hopwatch.http.get("/jobs", params=later).text.count("next missed") == 1
+
+
+def test_opening_a_fold_again_shows_more(estate):
+    estate.send(*(run(1, f"reader{each}", inputs=["raw"], outputs=[f"out{each}"]) for each in range(70)))
+    with estate.view(2) as view:
+        raw, opened, left = find_dataset(view, "raw"), [], []
+        for _ in range(3):
+            graph = folded_graph(view, raw, [], opened)
+            folds = [each for each in graph.folds if each.node == graph.focus]
+            opened += [each.id for each in folds]
+            left.append(sum(each.count for each in folds))
+    assert left == [66, 10, 0]
 
 
 def test_a_pause_and_a_missing_value_are_gaps_in_a_chart():
