@@ -50,13 +50,14 @@ class Schedule:
 
 def record_declarations(store: Store, settings: Settings, now: datetime) -> None:
     """Dates each declared schedule: a job that never ran is late only from when we knew to expect it."""
-    wanted = {job.key: to_json(each.timetable) for job, each in settings.jobs.items() if each.timetable}
+    wanted = {job.key: each.timetable for job, each in settings.jobs.items() if each.timetable}
     if not wanted:
         return
     with store.read() as connection:
         rows = connection.execute(select(declarations).order_by(declarations.c.declared_at))
-        known = {row.name_key: row.schedule for row in rows}
-    changed = {key: schedule for key, schedule in wanted.items() if known.get(key) != schedule}
+        # Not as text: the encoder leaves a default out only if it is the very same object.
+        known = {row.name_key: _TIMETABLE.decode(row.schedule) for row in rows}
+    changed = {key: to_json(schedule) for key, schedule in wanted.items() if known.get(key) != schedule}
     if changed:
         with store.write() as connection:
             new = [{"name_key": key, "declared_at": now, "schedule": each} for key, each in changed.items()]

@@ -1,5 +1,8 @@
+import pickle
+
 import pytest
 
+from lineage.schedules.sources import record_declarations
 from tests.support.airflow import DagRun
 from tests.support.events import MINUTE, at, parent, run
 
@@ -120,3 +123,10 @@ def test_a_slot_that_is_still_awaited_at_a_clock_change_is_not_counted(estate):
     declare(estate, schedule="30 1 * * *", timezone="America/New_York")
     estate.send(run("2026-10-30T05:30:02Z", "load"))
     assert due(estate, "2026-11-01T06:00:00Z") == (at("2026-10-31T05:30:00Z"), 1)
+
+
+def test_settings_copied_to_another_process_forgive_no_missed_run(estate):
+    estate.configure(jobs=[{"namespace": "n", "name": "load", "schedule": "0 * * * *"}])
+    estate.send(run(1, "load"))
+    record_declarations(estate.store, pickle.loads(pickle.dumps(estate.settings)), at(5.1))
+    assert estate.missed(5.2)["load"].due_at == at(2)
