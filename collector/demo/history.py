@@ -77,6 +77,9 @@ def live_through(site: Installation, warehouse: Path, now: datetime) -> None:
             then = slot + timedelta(minutes=20)
             poll(site.store, site.settings, site.config.warehouses, monitors, partial(min, then, now))
             sweep(site.store, site.config, site.settings, then)
+            if back in FAILS + NULLS:
+                # A sweep weighs the observations that the one before it wrote.
+                sweep(site.store, site.config, site.settings, then + site.config.sweep_every)
     # Or the server would take the time since the last slot for its own downtime.
     sweep(site.store, site.config, site.settings, clock.now())
 
@@ -90,7 +93,7 @@ def _rows(
 ) -> list[tuple[str, str, float | None]]:
     rows = []
     while (start := start + timedelta(minutes=draw.uniform(2, 8) * (2 if start.weekday() >= 5 else 1))) < end:
-        amount = None if has_nulls and draw.random() < 0.1 else round(draw.uniform(20, 900), 2)
+        amount = None if has_nulls and draw.random() < 0.4 else round(draw.uniform(20, 900), 2)
         rows.append((f"{start:%Y-%m-%d %H:%M:%S}", f"C-{draw.randrange(1000, 9999)}", amount))
     return rows
 

@@ -43,6 +43,9 @@ def test_the_demo_history_fills_every_page(hopwatch, store_url):
         answer = hopwatch.http.get(path, headers=HTML)
         assert [each for each in expected if each not in answer.text] == [], path
         assert "default-src 'none'" in answer.headers["Content-Security-Policy"]
+    past = [each for each in hopwatch.get("incidents", resolved=True)["incidents"] if each["resolved_at"]]
+    assert {each["cause"]["kind"] for each in past} == {"missed", "failed", "check_failed"}
+    assert [each["title"] for each in past if "SLO" in (each["cause"]["check"] or "")] == []
 
 
 def test_a_mistake_is_a_page_for_a_browser_and_json_for_a_program(hopwatch):
