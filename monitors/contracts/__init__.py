@@ -1,0 +1,1 @@
+"""Data contracts: reading them, compiling them to checks, and keeping their versions."""

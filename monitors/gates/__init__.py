@@ -1,0 +1,1 @@
+"""Gates, which stop bad data before it is published."""

@@ -1,0 +1,8 @@
+"""The registry of contracts."""
+
+revision = "0002"
+down_revision = "0001"
+
+
+def upgrade() -> None:
+    pass

@@ -1,0 +1,1 @@
+"""Gate runs and quarantined rows."""

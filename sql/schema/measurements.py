@@ -1,0 +1,104 @@
+"""Check results, what checks have learned, and SLOs."""
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    Index,
+    Table,
+    Text,
+)
+
+from sql.columns import Instant, RowId
+from sql.schema.base import hash_column, metadata
+
+check_results = Table(
+    "check_results",
+    metadata,
+    Column("id", RowId, primary_key=True),
+    hash_column("check_key"),
+    Column("dataset", Text, nullable=False),
+    Column("check_name", Text, nullable=False),
+    Column("status", Text, nullable=False),
+    Column("value", Double),
+    Column("low", Double),
+    Column("high", Double),
+    Column("message", Text, nullable=False),
+    Column("warehouse", Text),
+    Column("check_type", Text, nullable=False),
+    Column("failing_rows", BigInteger),
+    Column("sample", Text),
+    Column("evaluated_at", Instant, nullable=False),
+    Index("check_results_by_check", "check_key", "evaluated_at"),
+    Index("check_results_by_dataset", "dataset", "id"),
+    Index("check_results_by_status", "check_key", "status", "evaluated_at"),
+)
+
+# What a check has learned so far, such as the buckets that it need not read again.
+check_memories = Table(
+    "check_memories",
+    metadata,
+    hash_column("check_key", primary_key=True),
+    Column("body", Text, nullable=False),
+)
+
+# What the automatic monitors have learned of each table, and when its catalog was last read.
+watched_tables = Table(
+    "watched_tables",
+    metadata,
+    hash_column("table_key", primary_key=True),
+    hash_column("leaf_key"),
+    Column("warehouse", Text, nullable=False),
+    Column("parts", Text, nullable=False),
+    Column("body", Text, nullable=False),
+    Index("watched_tables_by_leaf", "leaf_key"),
+)
+
+catalog_polls = Table(
+    "catalog_polls",
+    metadata,
+    Column("warehouse", Text, primary_key=True),
+    Column("polls", BigInteger, nullable=False),
+    Column("tried_at", Instant, nullable=False),
+    Column("read_at", Instant),
+    Column("error", Text),
+)
+
+outages = Table(
+    "outages",
+    metadata,
+    Column("warehouse", Text, primary_key=True),
+    Column("since", Instant, nullable=False),
+    Column("reason", Text, nullable=False),
+)
+
+slo_definitions = Table(
+    "slo_definitions",
+    metadata,
+    Column("id", RowId, primary_key=True),
+    Column("dataset", Text, nullable=False),
+    Column("indicator", Text, nullable=False),
+    Column("target", Double, nullable=False),
+    Column("threshold", Double),
+    Column("consumer", Text, nullable=False),
+    Column("consequence", Text, nullable=False),
+    Column("owner", Text),
+    *(
+        Column(f"{span}_us", BigInteger, nullable=False)
+        for span in ("window", "page_long", "page_short", "warn_long", "warn_short")
+    ),
+    Column("removed", Boolean, nullable=False),
+    Column("set_at", Instant, nullable=False),
+)
+
+observations = Table(
+    "observations",
+    metadata,
+    Column("dataset", Text, primary_key=True),
+    Column("indicator", Text, primary_key=True),
+    Column("observed_at", Instant, primary_key=True, autoincrement=False),
+    Column("passed", Boolean, nullable=False),
+    Column("value", Double),
+    Column("detail", Text),
+)

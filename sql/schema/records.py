@@ -1,0 +1,87 @@
+"""What the sweep and people write down about the graph. A rebuild never touches it."""
+
+from sqlalchemy import (
+    BigInteger,
+    Column,
+    Index,
+    Integer,
+    Table,
+    Text,
+)
+
+from sql.columns import Instant, RowId
+from sql.schema.base import hash_column, metadata
+
+marks = Table(
+    "marks",
+    metadata,
+    Column("id", RowId, primary_key=True),
+    Column("job_id", BigInteger),
+    Column("dataset", Text),
+    Column("due_at", Instant, nullable=False),
+    Index("marks_by_due", "due_at"),
+)
+
+deadlines = Table(
+    "deadlines",
+    metadata,
+    hash_column("job_id", primary_key=True),
+    Column("due_at", Instant, nullable=False),
+    Index("deadlines_by_due", "due_at"),
+)
+
+declarations = Table(
+    "declarations",
+    metadata,
+    hash_column("name_key", primary_key=True),
+    Column("declared_at", Instant, primary_key=True),
+    Column("schedule", Text, nullable=False),
+)
+
+notices = Table(
+    "notices",
+    metadata,
+    Column("kind", Text, primary_key=True),
+    Column("subject", Text, primary_key=True),
+    Column("first_seen", Instant, nullable=False),
+    Column("last_seen", Instant, nullable=False),
+)
+
+decisions = Table(
+    "decisions",
+    metadata,
+    Column("id", RowId, primary_key=True),
+    Column("action", Text, nullable=False),
+    hash_column("name_key"),
+    Column("subject", Text, nullable=False),
+    Column("reason", Text, nullable=False),
+    Column("decided_by", Text),
+    Column("decided_at", Instant, nullable=False),
+)
+
+bookmarks = Table(
+    "bookmarks",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("instant", Instant, nullable=False),
+)
+
+# Verdicts for the SQL views.
+published_outcomes = Table(
+    "published_outcomes",
+    metadata,
+    hash_column("job_id", primary_key=True),
+    hash_column("run_key", primary_key=True),
+    Column("outcome", Text, nullable=False),
+    Column("event_count", Integer, nullable=False),
+)
+
+published_flows = Table(
+    "published_flows",
+    metadata,
+    hash_column("job_id", primary_key=True),
+    hash_column("upstream_key", primary_key=True),
+    hash_column("downstream_key", primary_key=True),
+    Column("upstream", Text),
+    Column("downstream", Text),
+)
