@@ -1,0 +1,114 @@
+"""What a gate answers, on the command line, in the API and on pages."""
+
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from enum import StrEnum
+
+from lineage.text import first_line, shorten
+from monitors.checks.base import CheckStatus
+from monitors.gates.request import Mode
+
+NAMED_CHECKS = 5
+# The worst first. A failure is known, so it outranks what could not be measured.
+VERBS = {CheckStatus.FAIL: "failed", CheckStatus.ERROR: "could not measure", CheckStatus.WARN: "warned"}
+TROUBLES = (CheckStatus.FAIL, CheckStatus.ERROR)
+
+
+class GateState(StrEnum):
+    QUEUED = "queued"
+    RUNNING = "running"
+    DONE = "done"
+
+
+@dataclass(frozen=True)
+class TaskRun:
+    namespace: str
+    dag_id: str
+    run_id: str
+    task_id: str
+    map_index: int = -1
+    try_number: int = 1
+    log_url: str | None = None
+
+
+@dataclass(frozen=True)
+class GateResult:
+    # The published table, also where a staging table was checked in its place.
+    dataset: str
+    check: str
+    type: str
+    status: CheckStatus
+    value: float | None
+    message: str
+    failing_rows: int | None = None
+    quarantined: int = 0
+    anomaly: str | None = None
+    severity: str = "error"
+    column: str | None = None
+    # The OpenLineage name of the table that was checked.
+    namespace: str | None = None
+    name: str | None = None
+
+
+@dataclass(frozen=True)
+class Gate:
+    id: str
+    state: GateState
+    mode: Mode
+    dataset: str
+    submitted_at: datetime
+    contract: str | None = None
+    table: str | None = None
+    scope: str | None = None
+    run: TaskRun | None = None
+    url: str | None = None
+    status: CheckStatus | None = None
+    # Whether the pipeline must not go on.
+    stop: bool | None = None
+    summary: str = "It has not finished."
+    finished_at: datetime | None = None
+    results: list[GateResult] = field(default_factory=list)
+
+    def finished(self, results: list[GateResult], now: datetime) -> "Gate":
+        statuses = {each.status for each in results}
+        status = next((each for each in VERBS if each in statuses), CheckStatus.PASS)
+        return replace(
+            self,
+            state=GateState.DONE,
+            status=status,
+            stop=self.mode is Mode.FAIL and status in TROUBLES,
+            summary=summary_of(results, self.table or self.dataset),
+            finished_at=now,
+            results=results,
+        )
+
+
+@dataclass(frozen=True)
+class GateList:
+    gates: list[Gate]
+
+
+@dataclass(frozen=True)
+class ListedCheck:
+    check: str
+    type: str
+    dataset: str
+    severity: str
+
+
+@dataclass(frozen=True)
+class CheckList:
+    contract: str | None
+    checks: list[ListedCheck]
+
+
+def summary_of(results: list[GateResult], table: str) -> str:
+    total = f"{len(results):,} check{'s' * (len(results) != 1)} on {table}"
+    sentences = []
+    for status, verb in (VERBS | {CheckStatus.LEARNING: "had too little history to judge"}).items():
+        if found := [each for each in results if each.status is status]:
+            names = ", ".join(each.check for each in found[:NAMED_CHECKS])
+            more = f" and {len(found) - NAMED_CHECKS:,} more" if found[NAMED_CHECKS:] else ""
+            detail = "" if found[1:] else f" ({shorten(first_line(found[0].message), 300).rstrip('.')})"
+            sentences.append(f"{len(found):,} of {total} {verb}: {names}{more}{detail}.")
+    return " ".join(sentences) or f"{total} passed."

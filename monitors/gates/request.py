@@ -1,0 +1,120 @@
+"""What a gate is asked to do, and by which task."""
+
+import re
+from datetime import datetime
+from enum import StrEnum
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, FiniteFloat, StrictBool, model_validator
+
+from lineage.instants import format_instant
+from lineage.names import Name
+from lineage.text import storable
+from monitors.checks.history import Instant
+
+LINEAGE = "lineage"
+QUARANTINE_LIMIT = 1000
+LINEAGE_WAIT_SECONDS = 30
+
+Word = Annotated[str, Field(min_length=1, max_length=1000), AfterValidator(storable)]
+Value = StrictBool | int | FiniteFloat | Annotated[str, Field(max_length=10_000), AfterValidator(storable)]
+
+
+class Mode(StrEnum):
+    FAIL = "fail"
+    WARN = "warn"
+    QUARANTINE = "quarantine"
+
+
+class Asked(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _null_is_unsaid(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        return {key: each for key, each in given.items() if each is not None}
+
+
+class Task(Asked):
+    """One try of one task in one DAG run."""
+
+    namespace: Word = "default"
+    dag_id: Word
+    run_id: Word
+    task_id: Word
+    map_index: Annotated[int, Field(ge=-1, lt=2**31)] = -1
+    try_number: Annotated[int, Field(ge=0, lt=2**31)] = 1
+    log_url: Annotated[str, Field(max_length=4000), AfterValidator(storable)] | None = None
+    # The tasks right above it that succeeded, whose events must arrive before lineage is judged.
+    upstream_task_ids: list[Word] | None = None
+
+    @property
+    def dag(self) -> Name:
+        return Name(self.namespace, self.dag_id)
+
+    @property
+    def job(self) -> Name:
+        return self.sibling(self.task_id)
+
+    def sibling(self, task_id: str) -> Name:
+        return Name(self.namespace, f"{self.dag_id}.{task_id}")
+
+
+class GateRequest(Asked):
+    """Give one of `contract`, `contract_text` and `dataset`."""
+
+    contract: Word | None = None
+    contract_text: Annotated[str, Field(min_length=1, max_length=2_000_000)] | None = None
+    dataset: Word | None = None
+    dataset_namespace: Word | None = None
+    warehouse: Word | None = None
+    # None is all of them.
+    checks: list[Word] | None = None
+    table: Word | None = None
+    partition: dict[Word, Value] = {}
+    data_interval_start: Instant | None = None
+    data_interval_end: Instant | None = None
+    logical_date: Instant | None = None
+    scope_to_interval: bool = False
+    interval_column: Word | None = None
+    parameters: dict[Word, Value] = {}
+    mode: Mode = Mode.FAIL
+    quarantine_limit: Annotated[int, Field(ge=1, le=100_000)] = QUARANTINE_LIMIT
+    lineage: bool = False
+    lineage_wait: Annotated[float, Field(ge=0, le=3600)] = LINEAGE_WAIT_SECONDS
+    alert: bool = True
+    run: Task | None = None
+    request_id: Word | None = None
+
+    @property
+    def interval(self) -> tuple[datetime, datetime] | None:
+        """The span that every check is limited to."""
+        start, end = self.data_interval_start, self.data_interval_end
+        return (start, end) if start and end and (self.scope_to_interval or self.interval_column) else None
+
+    @property
+    def scope(self) -> str | None:
+        parts = [f"{column} = {value}" for column, value in self.partition.items()]
+        parts += [" to ".join(map(format_instant, self.interval))] if self.interval else []
+        return ", ".join(parts) or None
+
+    @model_validator(mode="after")
+    def _makes_sense(self) -> Self:
+        if sum(map(bool, (self.contract, self.contract_text, self.dataset))) != 1:
+            raise ValueError("name either a contract or a dataset")
+        if self.checks == [] and not self.lineage:
+            raise ValueError("a gate with no checks would pass anything; name some, or require lineage")
+        for name in self.parameters:
+            if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
+                raise ValueError(f"{name!r} cannot name a parameter; use letters, digits and _")
+        if self.scope_to_interval or self.interval_column:
+            if self.interval is None:
+                raise ValueError("to limit the checks to the data interval, give its start and its end")
+            if self.interval[0] >= self.interval[1]:
+                raise ValueError(
+                    "the data interval is empty, so no row would be checked. A cron string in Airflow 3 gives "
+                    "such intervals: use CronDataIntervalTimetable, or a partition"
+                )
+        return self
