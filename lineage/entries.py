@@ -12,6 +12,7 @@ from lineage.decoding import MAX_BYTES, TOO_LARGE, BadEventError, canonical, dec
 from lineage.derived import derived_rows
 from lineage.events import Event, read_event
 from lineage.facts import Facts
+from lineage.producers import hopwatch
 from lineage.producers.registry import read_facts
 from sql.upserts import Row
 
@@ -52,6 +53,9 @@ def rederive(body: bytes, digest: bytes, arrived_at: datetime) -> list[tuple[Tab
 def _derive(
     event: Event, digest: bytes, arrived_at: datetime
 ) -> tuple[Facts | None, list[tuple[Table, Row]]]:
+    if hopwatch.sent(event):
+        # Its results are already recorded. Read as a test, each would be a second cause.
+        return None, []
     try:
         facts = read_facts(event)
         return facts, list(derived_rows(event, facts, digest, arrived_at))

@@ -1,0 +1,1 @@
+"""Sends results onward to another OpenLineage consumer."""
