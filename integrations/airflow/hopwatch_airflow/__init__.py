@@ -1,0 +1,1 @@
+"""Hopwatch's gates as Airflow tasks. Airflow imports this while it starts, so it imports nothing."""
