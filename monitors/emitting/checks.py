@@ -1,11 +1,10 @@
 """Sends onward the results of scheduled checks."""
 
 from collections.abc import Sequence
-from zoneinfo import ZoneInfo
 
 from monitors.checks.runner import Judged
 from monitors.emitting.config import OpenLineageConfig
-from monitors.emitting.reports import Outcome, Report
+from monitors.emitting.reports import Outcome, Report, measures_whole_table
 from monitors.emitting.sender import sender_for
 
 
@@ -21,7 +20,6 @@ def emit_checks(config: OpenLineageConfig | None, judged: Sequence[Judged]) -> N
 def _outcome(judged: Judged) -> Outcome:
     monitor, check, verdict = judged.monitor, judged.monitor.check, judged.verdict
     columns = getattr(check, "columns", None) or (getattr(check, "column", None),)
-    period = check.period(judged.evaluated_at, ZoneInfo(monitor.timezone))
     return Outcome(
         dataset=monitor.dataset,
         check=monitor.name,
@@ -32,5 +30,5 @@ def _outcome(judged: Judged) -> Outcome:
         value=verdict.value,
         message=verdict.message,
         failing_rows=verdict.failing_rows,
-        is_whole_table=not (check.where or period),
+        is_whole_table=measures_whole_table(monitor, judged.evaluated_at),
     )

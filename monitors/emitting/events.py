@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime
+from typing import cast
 from uuid import NAMESPACE_URL, uuid5
 
 from openlineage.client.event_v2 import InputDataset, Job, Run, RunEvent, RunState
@@ -32,7 +33,7 @@ def events_of(report: Report, namespace: str) -> list[RunEvent]:
     by_dataset: dict[Name, list[Outcome]] = defaultdict(list)
     for outcome in report.outcomes:
         by_dataset[outcome.dataset].append(outcome)
-    mark = RunFacet(producer=PRODUCER).with_additional_properties(**report.details)
+    mark = cast(RunFacet, RunFacet(producer=PRODUCER).with_additional_properties(**report.details))
     run = Run(str(uuid5(NAMESPACE_URL, f"{PRODUCER}:{report.identity}")), {RUN_FACET: mark})
     kind = JobTypeJobFacet(processingType="BATCH", integration="HOPWATCH", jobType="TEST", producer=PRODUCER)
     job = Job(namespace, report.job, {"jobType": kind})

@@ -3,8 +3,10 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from zoneinfo import ZoneInfo
 
 from lineage.names import Name
+from monitors.checks.monitor import Monitor
 
 
 @dataclass(frozen=True)
@@ -31,3 +33,9 @@ class Report:
     ended_at: datetime
     outcomes: Sequence[Outcome]
     details: Mapping[str, str | int | None] = field(default_factory=dict)
+
+
+def measures_whole_table(monitor: Monitor, at: datetime) -> bool:
+    """A `not_null` with sentinels counts more than NULLs."""
+    check = monitor.check
+    return not (check.where or check.period(at, ZoneInfo(monitor.timezone)) or getattr(check, "sentinels", ()))

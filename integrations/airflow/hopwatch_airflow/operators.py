@@ -10,7 +10,7 @@ from hopwatch_airflow.hooks import DEFAULT_CONNECTION, HopwatchHook
 from hopwatch_airflow.runs import dates_of, run_of
 
 # These outrank a DAG's default_args: retrying bad data only delays the news.
-TASK_DEFAULTS = {"retries": 0, "do_xcom_push": False}
+TASK_DEFAULTS: Json = {"retries": 0, "do_xcom_push": False}
 
 
 class HopwatchOperator(BaseOperator):
