@@ -14,6 +14,7 @@ from monitors.checks.registry import AnyCheck
 from monitors.config.access import AccessConfig
 from monitors.config.fields import Cadence, Duration, OneOrMore, Section, Text, ZoneName
 from monitors.config.naming import AliasConfig, EnvironmentConfig
+from monitors.emitting.config import OpenLineageConfig
 from monitors.slos.definitions import SloConfig
 from monitors.warehouses.registry import WarehouseConfig
 
@@ -89,6 +90,7 @@ class Config(Section):
     allowed_hosts: tuple[Text, ...] = ()
     access: AccessConfig = AccessConfig()
     sweep_every: Cadence = timedelta(seconds=15)
+    openlineage: OpenLineageConfig | None = None
     warehouses: dict[str, WarehouseConfig] = Field(default_factory=dict)
     aliases: tuple[AliasConfig, ...] = ()
     environments: tuple[EnvironmentConfig, ...] = ()

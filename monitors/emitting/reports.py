@@ -38,4 +38,5 @@ class Report:
 def measures_whole_table(monitor: Monitor, at: datetime) -> bool:
     """A `not_null` with sentinels counts more than NULLs."""
     check = monitor.check
-    return not (check.where or check.period(at, ZoneInfo(monitor.timezone)) or getattr(check, "sentinels", ()))
+    has_sentinels = bool(getattr(check, "sentinels", ()))
+    return not (check.where or check.period(at, ZoneInfo(monitor.timezone)) or has_sentinels)

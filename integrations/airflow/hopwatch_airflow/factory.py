@@ -37,14 +37,15 @@ def gate_tasks(
         raise ValueError("`checks` must be a list of one or more names. Leave it out to run them all.")
     table, scope = (_take(options, keys) for keys in (WHICH_TABLE, HOW_TO_CHECK))
     place = _take(options, ("dag", "task_group"))
-    shared = TASK_DEFAULTS | options | {"dataset": dataset, "mode": mode, "dag": place.get("dag")}
+    shared: dict[str, Any] = {**TASK_DEFAULTS, **options, "dataset": dataset, "mode": mode}
 
     with TaskGroup(group_id, dag=place.get("dag"), parent_group=place.get("task_group")) as group:
-        shared["task_group"] = group
+        shared |= {"dag": group.dag, "task_group": group}
         mapped = shared | table | scope
         if checks is None:
             # Airflow can map only over an XCom, so this one row cannot be turned off.
-            listing = ListChecksOperator(task_id="list", contract=contract, **shared | {"do_xcom_push": True})
+            pushing: dict[str, Any] = {"do_xcom_push": True}
+            listing = ListChecksOperator(task_id="list", contract=contract, **shared | pushing)
             arguments = listing.output
             # The rule is for entering the gate. Under `all_done`, a failed listing would skip the checks.
             mapped["trigger_rule"] = "all_success"

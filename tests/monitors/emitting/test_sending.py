@@ -1,0 +1,176 @@
+import json
+import logging
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import jsonschema
+import pytest
+from referencing import Registry
+from referencing.jsonschema import DRAFT202012
+
+from lineage import log
+from monitors.checks.runner import run_checks
+from monitors.config.loading import parse_config
+from monitors.config.wiring import monitors_of
+from monitors.emitting.checks import emit_checks
+from monitors.emitting.config import OpenLineageConfig
+from monitors.emitting.sender import sender_for
+from sql import schema
+from sql.errors import InputError
+from tests.support.events import at
+from tests.support.warehouses import Warehouse
+
+SPEC = Path(__file__).parents[4] / "shared/data/openlineage-spec"
+CHECKS = (
+    {"type": "not_null", "column": "id"},
+    {"type": "row_count"},
+    {"type": "max", "column": "id", "max": 1, "severity": "warn"},
+    {"type": "min", "column": "id", "min": 0, "where": "id > 1"},
+    {"type": "unique", "column": "id"},
+)
+
+
+@pytest.fixture
+def judge(tmp_path):
+    warehouse = Warehouse(f"sqlite:///{tmp_path}/w.db")
+    warehouse.table("id int", [1, 2, None])
+
+    def judge(*checks):
+        sections = warehouse.config(*checks or CHECKS, options={"namespace": "postgres://wh:5432"})
+        config = parse_config(json.dumps(sections).encode(), "config", {})
+        return run_checks(config.warehouses, monitors_of(config), at(0))
+
+    return judge
+
+
+def sent(receiver, judged, **options):
+    config = OpenLineageConfig(url=receiver.url, **{"send": ["checks"]} | options)
+    emit_checks(config, judged)
+    assert sender_for(config).flush(30)
+    return [event for _, event in receiver.requests]
+
+
+def test_results_arrive_as_assertions_and_metrics_on_an_input(receiver, judge):
+    start, end = sent(receiver, judge())
+
+    assert (start["eventType"], end["eventType"]) == ("START", "COMPLETE")
+    assert start["run"]["runId"] == end["run"]["runId"]
+    assert not end.get("outputs")
+    (table,) = end["inputs"]
+    assert table["namespace"] == "postgres://wh:5432"
+    keys = ("assertion", "column", "success", "severity", "actual")
+    assert [
+        tuple(map(each.get, keys)) for each in table["inputFacets"]["dataQualityAssertions"]["assertions"]
+    ] == [
+        ("not_null", "id", False, "error", "1"),
+        ("row_count", None, True, "error", "3"),
+        ("max", "id", False, "warn", "2"),
+        ("min", "id", True, "error", "2"),
+        ("unique", "id", True, "error", "0"),
+    ]
+    # The filtered minimum is not the column's.
+    metrics = table["inputFacets"]["dataQualityMetrics"]
+    assert metrics["rowCount"] == 3
+    assert metrics["columnMetrics"] == {"id": {"nullCount": 1, "max": 2, "quantiles": {}}}
+
+
+@pytest.mark.skipif(not SPEC.exists(), reason="the spec's facet schemas are not beside the repository")
+@pytest.mark.parametrize(
+    ("key", "name"),
+    [
+        ("dataQualityAssertions", "DataQualityAssertionsDatasetFacet"),
+        ("dataQualityMetrics", "DataQualityMetricsInputDatasetFacet"),
+    ],
+)
+def test_the_facets_meet_the_specs_schemas(receiver, judge, key, name):
+    facet = sent(receiver, judge())[-1]["inputs"][0]["inputFacets"][key]
+    core = DRAFT202012.create_resource(
+        {"$defs": {"InputDatasetFacet": {"required": ["_producer", "_schemaURL"]}}}
+    )
+    rules = json.loads((SPEC / f"{name}.json").read_text()) | {"$ref": f"#/$defs/{name}"}
+
+    jsonschema.validate(facet, rules, registry=Registry(retrieve=lambda _: core))
+    assert facet["_schemaURL"].endswith(f"{name}.json#/$defs/{name}")
+
+
+def test_a_check_that_cannot_measure_is_no_success_and_fails_the_run(receiver, judge):
+    end = sent(receiver, judge({"type": "not_null", "column": "absent"}))[-1]
+
+    (facet,) = end["inputs"][0]["inputFacets"].values()
+    assert end["eventType"] == "FAIL"
+    assert [(each["success"], each["status"]) for each in facet["assertions"]] == [(False, "error")]
+
+
+def test_scheduled_checks_are_sent_only_if_asked_for(receiver, judge):
+    assert sent(receiver, judge(), send=["gates"]) == []
+
+
+def test_the_environment_cannot_divert_or_disable_sending(receiver, judge, monkeypatch, tmp_path):
+    monkeypatch.setenv("OPENLINEAGE_DISABLED", "true")
+    monkeypatch.setenv("OPENLINEAGE__TRANSPORT__TYPE", "file")
+    monkeypatch.setenv("OPENLINEAGE__TRANSPORT__LOG_FILE_PATH", str(tmp_path / "diverted"))
+
+    assert len(sent(receiver, judge())) == 2
+    assert not list(tmp_path.glob("diverted*"))
+
+
+def test_a_receiver_that_never_answers_holds_nothing_up(judge):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        url = f"http://127.0.0.1:{silent.getsockname()[1]}"
+        config = OpenLineageConfig(url=url, send=["checks"], timeout="1h")
+        emit_checks(config, judge())
+        assert not sender_for(config).flush(0)
+
+
+def test_a_refusal_is_logged_once_without_the_address_and_sending_resumes(receiver, judge, caplog):
+    caplog.set_level(logging.DEBUG)
+    receiver.status = 401
+    sent(receiver, judge())
+    sent(receiver, judge())
+    receiver.status = 200
+    sent(receiver, judge())
+
+    assert [status for status, _ in receiver.requests] == [401, 401, 200, 200]
+    assert caplog.text.count("answered 401") == caplog.text.count("again") == 1
+    assert "s3cret" not in caplog.text
+
+
+@pytest.mark.parametrize(
+    "proxy",
+    [
+        lambda event: event,
+        lambda event: event | {"producer": "https://proxy.example.com"},
+        lambda event: event | {"run": {"runId": event["run"]["runId"]}},
+    ],
+    ids=["directly", "signed by a proxy", "stripped by a proxy"],
+)
+def test_our_own_events_are_kept_but_say_nothing_when_they_come_back(receiver, judge, estate, proxy):
+    assert estate.send([proxy(event) for event in sent(receiver, judge())]) == 2
+    log.rebuild(estate.store)
+
+    with estate.store.read() as connection:
+        assert [table.name for table in schema.DERIVED if connection.execute(table.select()).first()] == []
+
+
+@pytest.mark.parametrize(
+    ("url", "endpoint"),
+    [
+        ("http://marquez:5000", "http://marquez:5000/api/v1/lineage"),
+        ("https://hub/openlineage/api/v1/lineage?a=b", "https://hub/openlineage/api/v1/lineage?a=b"),
+    ],
+)
+def test_only_a_bare_address_gains_the_usual_path(url, endpoint):
+    assert OpenLineageConfig(url=url).endpoint == endpoint
+
+
+def test_a_bad_address_is_refused_without_being_shown():
+    with pytest.raises(InputError, match="starts with https://") as refusal:
+        parse_config(b"openlineage: {url: 'marquez/s3cret'}", "config", {})
+    assert "s3cret" not in str(refusal.value)
+
+
+def test_the_client_library_is_not_imported_until_something_is_sent():
+    code = "import sys, monitors.emitting.gates; sys.exit('openlineage' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
