@@ -20,7 +20,7 @@ STAMP_SKEW = timedelta(minutes=1)
 FAILURES = (Outcome.FAILED, Outcome.LOST)
 
 _LATER_PERIOD = (
-    select(periods.c.due_at)
+    select(periods.c.first_seen)
     .where(periods.c.job_id == bindparam("job_id"), periods.c.due_at > bindparam("due_at"))
     .where(periods.c.first_seen < bindparam("started_at"))
     .where(periods.c.trigger.in_([Trigger.SCHEDULED.value, Trigger.UNKNOWN.value]))
@@ -90,7 +90,9 @@ def is_backfill(view: View, run: Run) -> bool:
     dag = holder.shape.handle.get("dag")
     job_id = Name(holder.job.namespace, dag).key if dag else holder.job_id
     asked = {"job_id": job_id, "due_at": period.due_at, "started_at": holder.started_at}
-    return view.connection.scalar(_LATER_PERIOD, asked) is not None
+    overtaken_at = view.connection.scalar(_LATER_PERIOD, asked)
+    view.rely_on(job_id, overtaken_at)
+    return overtaken_at is not None
 
 
 def period_due(view: View, run: Run) -> datetime:

@@ -13,6 +13,7 @@ from lineage.events import clean_name
 from lineage.facts import JobKind, Outcome, Role, Trigger
 from lineage.graph import inputs_of, jobs_touching, outputs_of, production_runs
 from lineage.history import declaration, latest_run, parent_of, runs_before
+from lineage.horizon import require_history
 from lineage.identity import canonical, environment_of, shown, spellings
 from lineage.lookup import job_name
 from lineage.names import Name
@@ -109,12 +110,14 @@ def list_datasets(view: View, search: str | None, namespace: str | None, paging:
 
 
 def list_jobs(view: View, search: str | None, namespace: str | None, paging: Paging) -> JobPage:
+    require_history(view)
     rows = _page(view, jobs, jobs.c.job_id, search, namespace, paging)
     listed = [summarise_job(view, row.key) for row in rows[: paging.limit] if not _is_echo(view, row.key)]
     return JobPage(listed, paging.next_offset(len(rows)))
 
 
 def list_runs(view: View, job_ids: list[int], paging: Paging) -> RunPage:
+    require_history(view)
     """Newest first."""
     wanted = paging.offset + paging.limit + 1
     runs = [run for job_id in job_ids for run in islice(runs_before(view, job_id, view.at), wanted)]

@@ -9,6 +9,7 @@ from lineage.downstream import built_from
 from lineage.facts import Role
 from lineage.flows import flows_from, flows_into, recent_runs
 from lineage.graph import jobs_touching, outputs_of
+from lineage.horizon import require_history
 from lineage.identity import shown
 from lineage.layouts import Layout, Origin, layout_in
 from lineage.lookup import job_name
@@ -51,6 +52,7 @@ class ColumnGraph:
 
 
 def column_graph(view: View, dataset: Name, column: str | None, direction: Direction) -> ColumnGraph:
+    require_history(view)
     known = columns_of(view, dataset)
     names = [find_column(view, dataset, column)] if column else list(known)
     starts = [ColumnName(dataset, name) for name in names]

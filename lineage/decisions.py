@@ -109,7 +109,9 @@ def _resumed_at(view: View, job_id: int, since: datetime) -> datetime | None:
     reported = select(func.min(periods.c.first_seen)).where(
         periods.c.job_id == job_id, periods.c.first_seen > since, periods.c.first_seen <= view.at
     )
-    return start_after(view, job_id, since) or view.connection.scalar(reported)
+    resumed_at = start_after(view, job_id, since) or view.connection.scalar(reported)
+    view.rely_on(job_id, resumed_at)
+    return resumed_at
 
 
 @per_view

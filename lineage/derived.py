@@ -85,7 +85,7 @@ def _report_row(facts: Facts) -> Row:
 def _run_rows(facts: Facts, digest: bytes, event_time: datetime, arrived_at: datetime) -> Rows:
     body = to_json(facts.shape)
     shape_key = key_of(str(facts.job_id), body)
-    shape = {"shape_key": shape_key, "job_id": facts.job_id, "body": body}
+    shape = {"shape_key": shape_key, "job_id": facts.job_id, "body": body, "query_key": facts.shape.query_key}
     seen = {"first_seen": event_time, "last_seen": event_time}
     yield schema.shapes, shape | seen | {"awaits_parsing": facts.shape.query_names_inputs}
     run_event = {

@@ -36,7 +36,7 @@ _OF_PAGE = _SEEN.where(
     )
 )
 _FAILED_CHILD = (
-    select(_keys.job_id)
+    select(_keys.job_id, _keys.event_time)
     .where(
         _keys.parent_key == bindparam("key"),
         _keys.state == State.FAIL.value,
@@ -99,8 +99,10 @@ def events_before(view: View, job_id: int, instant: datetime) -> Iterator[tuple[
             _extend(view, job_id, segment)
             continue
         event, run = segment.events[index]
-        if event.event_time <= instant and firsthand(view, run) is run:
-            yield event, run
+        if event.event_time <= instant:
+            view.rely_on(job_id, event.event_time)
+            if firsthand(view, run) is run:
+                yield event, run
         index += 1
 
 
@@ -114,7 +116,7 @@ def runs_before(view: View, job_id: int, instant: datetime) -> Iterator[Run]:
 
 def failed_runs(view: View, job_id: int, since: datetime, until: datetime, most: int) -> list[Run]:
     """The job's last runs that sent FAIL in the span, newest first. Reads none of the others."""
-    runs = _load(view, _OF_FAILED, job_id=job_id, since=since, top=until, size=most)
+    runs = _used(view, _load(view, _OF_FAILED, job_id=job_id, since=since, top=until, size=most))
     own = (run for run in runs if run.job_id == job_id)
     return sorted(own, key=lambda run: run.events[-1].order, reverse=True)
 
@@ -123,12 +125,15 @@ def start_after(view: View, job_id: int, instant: datetime) -> datetime | None:
     start: datetime | None = view.connection.scalar(
         _NEXT_START, {"job_id": job_id, "after": instant, "at": view.at}
     )
+    view.rely_on(job_id, start)
     return start
 
 
 def completions_after(view: View, job_id: int, instant: datetime) -> list[datetime]:
     """The times of the job's first few COMPLETE events after the instant."""
-    return list(view.connection.scalars(_COMPLETIONS, {"job_id": job_id, "after": instant, "at": view.at}))
+    ends = list(view.connection.scalars(_COMPLETIONS, {"job_id": job_id, "after": instant, "at": view.at}))
+    view.rely_on(job_id, *ends)
+    return ends
 
 
 def latest_run(view: View, job_id: int, instant: datetime) -> Run | None:
@@ -151,7 +156,7 @@ def runs_with_key(view: View, run_key: int) -> list[Run]:
     known = _known_runs(view)
     if run_key not in known:
         _load(view, _OF_RUN, key=run_key)
-    return known.setdefault(run_key, [])
+    return _used(view, known.setdefault(run_key, []))
 
 
 @per_view
@@ -190,14 +195,18 @@ def ancestors(view: View, run: Run) -> list[Run]:
 
 @per_view
 def children(view: View, run: Run) -> list[Run]:
-    found = [child for child in _load(view, _OF_CHILDREN, key=run.run_key) if parent_of(view, child) is run]
+    loaded = _used(view, _load(view, _OF_CHILDREN, key=run.run_key))
+    found = [child for child in loaded if parent_of(view, child) is run]
     return sorted((firsthand(view, child) for child in found), key=lambda child: child.events[0].order)
 
 
 @per_view
 def has_failed_child(view: View, run: Run) -> bool:
     """Cheaper than reading the children."""
-    return view.connection.scalar(_FAILED_CHILD, {"key": run.run_key, "at": view.at}) is not None
+    failure = view.connection.execute(_FAILED_CHILD, {"key": run.run_key, "at": view.at}).first()
+    if failure:
+        view.rely_on(*failure)
+    return failure is not None
 
 
 @per_view
@@ -210,6 +219,18 @@ def descendants(view: View, run: Run) -> list[Run]:
         seen.update(new)
         family.extend(new)
     return family[1:]
+
+
+def runs_relied_on(view: View) -> list[Run]:
+    moments = view.moments or set()
+    known = (run for runs in _known_runs(view).values() for run in runs)
+    return [run for run in known if any((run.job_id, each.event_time) in moments for each in run.events)]
+
+
+def _used(view: View, runs: list[Run]) -> list[Run]:
+    for run in runs:
+        view.rely_on(run.job_id, run.started_at)
+    return runs
 
 
 @per_view

@@ -12,6 +12,7 @@ from lineage.columns import ColumnName, find_column, untraced_below, walk_column
 from lineage.downstream import with_downstream
 from lineage.environments import PRODUCTION
 from lineage.facts import Consumer
+from lineage.horizon import require_history
 from lineage.identity import declarations_for, environment_of, keys_of, shown
 from lineage.lookup import job_name
 from lineage.names import Name
@@ -74,6 +75,7 @@ class Impact:
 
 
 def impact_of(view: View, start: Place, column: str | None = None) -> Impact:
+    require_history(view)
     subject = _subject(view, start, column)
     columns = (
         _affected_columns(view, start, subject.column) if isinstance(start, Name) and subject.column else None

@@ -29,6 +29,7 @@ def append(store: Store, entries: Sequence[Entry]) -> int:
     digests = list(fresh)
     bodies = dict(zip(digests, _compress([entry.body for entry in fresh.values()]), strict=True))
     with store.write() as connection:
+        hold(connection)
         for start in range(0, len(digests), PAGE):
             for digest in connection.scalars(_KNOWN, {"digests": digests[start : start + PAGE]}):
                 del fresh[digest]
@@ -37,6 +38,24 @@ def append(store: Store, entries: Sequence[Entry]) -> int:
         )
         _write_derived(connection, (row for entry in fresh.values() for row in entry.rows))
     return len(fresh)
+
+
+def hold(connection: Connection, *, alone: bool = False) -> None:
+    """Writers share the log. Whoever deletes from it has it alone, or might take a row that they rely on."""
+    if connection.dialect.name == "postgresql":
+        lock = "pg_advisory_xact_lock" if alone else "pg_advisory_xact_lock_shared"
+        connection.exec_driver_sql(f"SELECT {lock}(hashtext('hopwatch log'), hashtext(current_schema()))")
+
+
+def page_after(connection: Connection, last_id: int) -> Sequence[Any]:
+    event = schema.events.c
+    return connection.execute(
+        select(schema.events).where(event.id > last_id).order_by(event.id).limit(PAGE)
+    ).all()
+
+
+def unpack(connection: Connection, rows: Sequence[Any]) -> list[bytes]:
+    return [zstandard.decompress(row.body) for row in rows]
 
 
 def export(store: Store) -> Iterator[bytes]:
@@ -67,8 +86,7 @@ def rebuild(store: Store, on_progress: Callable[[int], object] = lambda _: None)
     """One transaction, so that no reader sees half a graph and an interrupted rebuild changes nothing."""
     count = 0
     with store.write() as connection:
-        if connection.dialect.name == "postgresql":
-            connection.exec_driver_sql("LOCK TABLE events IN EXCLUSIVE MODE")
+        hold(connection, alone=True)
         for table in schema.DERIVED:
             connection.execute(delete(table))
         for page in _pages(connection):
@@ -97,11 +115,10 @@ def _event_row(entry: Entry, compressed: bytes) -> Row:
 
 
 def _pages(connection: Connection) -> Iterator[Sequence[Any]]:
-    in_order = select(schema.events).order_by(schema.events.c.id).limit(PAGE)
-    page = connection.execute(in_order).all()
+    page = page_after(connection, 0)
     while page:
         yield page
-        page = connection.execute(in_order.where(schema.events.c.id > page[-1].id)).all()
+        page = page_after(connection, page[-1].id)
 
 
 def _write_derived(connection: Connection, rows: Iterable[tuple[Table, Row]]) -> None:

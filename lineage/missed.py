@@ -7,6 +7,7 @@ from lineage.decisions import accepted_until
 from lineage.downstream import with_downstream, written_within
 from lineage.enclosure import enclosers
 from lineage.graph import current_outputs, with_nested_jobs
+from lineage.horizon import require_history
 from lineage.identity import shown
 from lineage.instants import EARLIEST
 from lineage.lookup import job_name
@@ -20,6 +21,7 @@ from lineage.view import View
 
 
 def missed_jobs(view: View) -> MissedJobs:
+    require_history(view)
     expected = {*scheduled_job_ids(view), *learnable_job_ids(view, unless_on_time=True)}
     slow = [
         (attempt, _stale(view, job_id))

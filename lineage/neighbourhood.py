@@ -9,6 +9,7 @@ from typing import Literal
 from lineage.attempts import attempts_before
 from lineage.enclosure import jobs_within
 from lineage.flows import Flow, flows_from, flows_into, flows_of, jobs_after, jobs_before
+from lineage.horizon import require_history
 from lineage.identity import shown
 from lineage.lookup import job_name
 from lineage.names import Name
@@ -74,6 +75,7 @@ def hops(view: View, start: Place, *, upstream: bool, depth: int | None = None) 
 
 
 def graph_around(view: View, start: Place, direction: Direction, depth: int) -> Graph:
+    require_history(view)
     ids: dict[Place, str] = {}
     edges: dict[tuple[str, str], bool] = {}
 

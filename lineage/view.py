@@ -14,6 +14,8 @@ from sql.store import Store
 
 Arguments = ParamSpec("Arguments")
 Answer = TypeVar("Answer")
+# Pairs of a job id and the time of one of its events.
+Moments = set[tuple[int, datetime]]
 
 # How far ahead of ours a producer's clock may run before its events wait for their time.
 CLOCK_SKEW = timedelta(minutes=5)
@@ -28,13 +30,26 @@ class View:
     # The last event time that is seen.
     at: datetime
     memo: dict[Any, Any] = field(default_factory=dict)
+    # Given by retention, which must know what the answers rest on.
+    moments: Moments | None = None
+
+    def rely_on(self, job_id: int, *instants: datetime | None) -> None:
+        """Whatever reads events or periods names here those that it used, or retention would delete them."""
+        if self.moments is not None:
+            self.moments.update((job_id, each) for each in instants if each)
 
 
 @contextmanager
-def open_view(store: Store, settings: Settings, now: datetime, at: datetime | None = None) -> Iterator[View]:
+def open_view(
+    store: Store,
+    settings: Settings,
+    now: datetime,
+    at: datetime | None = None,
+    moments: Moments | None = None,
+) -> Iterator[View]:
     """Without `at`, a view of the present, which also sees events stamped by a slightly fast clock."""
     with store.read() as connection:
-        yield View(connection, settings, at or now, at or now + CLOCK_SKEW)
+        yield View(connection, settings, at or now, at or now + CLOCK_SKEW, moments=moments)
 
 
 def per_view(

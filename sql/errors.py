@@ -15,3 +15,7 @@ class AmbiguousError(NotFoundError):
 
 class StoreUnavailableError(Exception):
     """The store cannot be reached or written now. Trying again may work."""
+
+
+class BeyondHorizonError(InputError):
+    """A question about a time whose events retention has deleted."""

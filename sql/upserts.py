@@ -23,7 +23,7 @@ _POSTGRES = {"marker": "%s", "least": "least", "greatest": "greatest"}
 
 def merge_rows(connection: Connection, table: Table, rows: Iterable[Row]) -> None:
     """Adds the rows that are new. A known row only widens its `first_seen` and `last_seen`."""
-    key_of, spans = _key_getter(table), "first_seen" in table.c
+    key_of, spans = key_getter(table), "first_seen" in table.c
     merged: dict[Any, Row] = {}
     for row in rows:
         known = merged.setdefault(key_of(row), row)
@@ -52,7 +52,7 @@ def _insert(connection: Connection, table: Table, rows: Sequence[Row], *, widen:
 
 
 @cache
-def _key_getter(table: Table) -> "itemgetter[Any]":
+def key_getter(table: Table) -> "itemgetter[Any]":
     return itemgetter(*table.primary_key.columns.keys())
 
 

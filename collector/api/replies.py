@@ -12,7 +12,7 @@ from starlette.exceptions import HTTPException
 
 from lineage.instants import parse_instant
 from lineage.text import storable
-from sql.errors import InputError, NotFoundError, StoreUnavailableError
+from sql.errors import BeyondHorizonError, InputError, NotFoundError, StoreUnavailableError
 
 
 @dataclass(frozen=True)
@@ -61,4 +61,7 @@ async def explain(_: Request, error: Exception) -> Response:
             f"{'.'.join(map(str, each['loc'][1:] or each['loc']))}: {each['msg']}" for each in error.errors()
         )
         return reply(Problem(storable("; ".join(faults))), 400)
-    return reply(Problem(storable(str(error))), 404 if isinstance(error, NotFoundError) else 400)
+    status = (
+        404 if isinstance(error, NotFoundError) else 410 if isinstance(error, BeyondHorizonError) else 400
+    )
+    return reply(Problem(storable(str(error))), status)

@@ -8,7 +8,7 @@ import httpx
 import msgspec
 
 from lineage.text import redact
-from sql.errors import InputError, StoreUnavailableError
+from sql.errors import BeyondHorizonError, InputError, StoreUnavailableError
 
 Answer = TypeVar("Answer")
 
@@ -58,4 +58,6 @@ class Remote:
             reason = msgspec.json.decode(response.content)["detail"]
         except (ValueError, KeyError, TypeError):
             reason = f"The answer ({response.status_code}) is not Hopwatch's. Check --url."
+        if response.status_code == 410:
+            raise BeyondHorizonError(reason)
         raise (StoreUnavailableError if response.is_server_error else InputError)(reason)

@@ -58,7 +58,8 @@ def awaited_run(
     if job is None or assets is None:
         return None
     asked = {"job_id": schedule.job_id, "at": instant, "text": to_json(schedule.timetable)}
-    bounds = (view.connection.scalar(query, asked) or EARLIEST for query in (_LAST_TRIGGERED, _KNOWN_SINCE))
+    bounds = [view.connection.scalar(query, asked) or EARLIEST for query in (_LAST_TRIGGERED, _KNOWN_SINCE)]
+    view.rely_on(schedule.job_id, *bounds)
     due_at, sure_at = _met(view, job.namespace, assets, max(after, max(bounds) + STAMP_SKEW))
     if due_at > instant:
         return None

@@ -18,6 +18,7 @@ from sql.schema import jobs, nestings, run_events
 RUNS_FITTED = 40
 # Three weeks of a job that runs every five minutes.
 RUNS_FOR_HABITS = 6100
+HABITS_SPAN = timedelta(days=23)
 ROOT_KINDS = (JobKind.JOB, JobKind.DAG, JobKind.INVOCATION)
 LONGEST_REST = timedelta(days=8)
 
@@ -68,6 +69,13 @@ def empty_slots(
             yield (expected := slot)
 
 
+def rely_on_habits(view: View, job_id: int) -> None:
+    """Reads what only an overdue job is asked for, so that retention has kept it when that day comes."""
+    schedule = learned_schedule(view, job_id, view.at)
+    if schedule and isinstance(schedule.timetable, Cadence) and schedule.timetable.period < DAY:
+        _starts(view, job_id, view.at, RUNS_FOR_HABITS)
+
+
 def learnable_job_ids(view: View, *, unless_on_time: bool = False) -> list[int]:
     """In one query, so that only the few jobs that may be overdue need their runs fitted."""
     own = select(_run.state).where(_run.job_id == jobs.c.job_id, _run.event_time <= view.at)
@@ -96,4 +104,6 @@ def _is_on_time(view: View, last: datetime, second: datetime, third: datetime | 
 @per_view
 def _starts(view: View, job_id: int, instant: datetime, most: int) -> tuple[float, ...]:
     asked = {"job_id": job_id, "at": min(instant, view.at), "runs": most, "events": 2 * most + 10}
-    return tuple(each.timestamp() for each in reversed(view.connection.scalars(_STARTS, asked).all()))
+    starts = view.connection.scalars(_STARTS, asked).all()
+    view.rely_on(job_id, *starts[:RUNS_FITTED], *(each for each in starts if starts[0] - each < HABITS_SPAN))
+    return tuple(each.timestamp() for each in reversed(starts))

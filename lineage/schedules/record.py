@@ -6,6 +6,7 @@ from itertools import chain, islice
 
 from lineage.catalog import RunSummary, summarise_run
 from lineage.history import ancestors, latest_run, runs_before
+from lineage.horizon import horizon
 from lineage.instants import TICK
 from lineage.schedules.misses import any_schedule, count_missed, next_deadline, unfilled_slot
 from lineage.schedules.slots import slots_after
@@ -33,7 +34,14 @@ def record_of(view: View, job_id: int) -> Record:
     if schedule:
         # A miss lasts until the next start, so asking just before each start finds them all.
         starts = [run.started_at - TICK for run in islice(runs_before(view, schedule.job_id, view.at), RUNS)]
-        for then in (view, *(View(view.connection, view.settings, each, each) for each in starts[:-1])):
+        for then in (
+            view,
+            *(
+                View(view.connection, view.settings, each, each)
+                for each in starts[:-1]
+                if each > horizon(view)
+            ),
+        ):
             if miss := unfilled_slot(then, schedule.job_id):
                 slots = chain([miss.due_at], slots_after(miss.schedule.timetable, miss.due_at))
                 missed.update(islice(slots, min(count_missed(then, miss), MISSES_IN_A_ROW)))

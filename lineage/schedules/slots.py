@@ -23,7 +23,7 @@ MOST_EARLY = timedelta(minutes=5)
 MOST_NOMINAL_LAG = 2
 
 _LAST_DUE = (
-    select(periods.c.due_at)
+    select(periods.c.due_at, periods.c.first_seen)
     .where(periods.c.job_id == bindparam("job_id"), periods.c.first_seen <= bindparam("at"))
     .where(periods.c.trigger == Trigger.SCHEDULED.value, periods.c.due_at.is_not(None))
     .order_by(periods.c.due_at.desc())
@@ -64,7 +64,9 @@ def next_unfilled(
 def last_filled(view: View, schedule: Schedule, instant: datetime) -> datetime | None:
     """An instant whose next slot is the first unfilled one."""
     if schedule.source == AIRFLOW or _is_timed_dag(view, schedule.job_id):
-        due: datetime | None = view.connection.scalar(_LAST_DUE, {"job_id": schedule.job_id, "at": instant})
+        asked = {"job_id": schedule.job_id, "at": instant}
+        due, seen_at = view.connection.execute(_LAST_DUE, asked).first() or (None, None)
+        view.rely_on(schedule.job_id, seen_at)
         return due if due is None or schedule.source == AIRFLOW else _allowing_early(schedule.timetable, due)
     latest = None
     for event, run in events_before(view, schedule.job_id, instant):

@@ -82,7 +82,11 @@ def schedule_of(view: View, job_id: int, instant: datetime) -> Schedule | None:
 
 @per_view
 def reported_timetable(view: View, job_id: int, instant: datetime) -> Timetable | None:
-    text = view.connection.scalar(_LATEST, {"job_id": job_id, "at": instant})
+    text, seen_at = view.connection.execute(_LATEST, {"job_id": job_id, "at": instant}).first() or (
+        None,
+        None,
+    )
+    view.rely_on(job_id, seen_at)
     return _TIMETABLE.decode(text) if text else None
 
 
@@ -98,11 +102,15 @@ def known_since(
         is_first = len(dates) < 2
         return None if filled_at and (is_first or dates[0] <= filled_at) else dates[0] if dates else view.now
     asked = {"job_id": schedule.job_id, "at": instant, "since": filled_at or EARLIEST}
-    since, changed, current = None, filled_at is None, to_json(schedule.timetable)
+    since, current = None, to_json(schedule.timetable)
+    superseded = None
     for row in view.connection.execute(_SINCE, asked):
-        changed = changed or row.timetable != current
-        since = since or row.first_seen if row.timetable == current else None
-    return since if changed else None
+        if row.timetable == current:
+            since = since or row.first_seen
+        else:
+            since, superseded = None, row.first_seen
+    view.rely_on(schedule.job_id, since, superseded)
+    return since if superseded or filled_at is None else None
 
 
 def scheduled_job_ids(view: View) -> list[int]:

@@ -103,12 +103,12 @@ class Trace:
     causes: list[Cause]
     rerun: list[Step]
     gaps: list[Gap]
-    symptoms: list[Symptom]
+    symptoms: list[Symptom] = field(default_factory=list)
     # What people have accepted or retired, without which the verdict might be worse.
-    decisions: list[Decision]
-    built_at: datetime | None
-    built_by: Name | None
-    runbook: str | None
+    decisions: list[Decision] = field(default_factory=list)
+    built_at: datetime | None = None
+    built_by: Name | None = None
+    runbook: str | None = None
     overrunning: list[Overrun] = field(default_factory=list)
 
 

@@ -1,12 +1,13 @@
 """Puts a diagnosis into the words of the answer."""
 
 from lineage.history import ancestors
+from lineage.horizon import FIX, is_beyond_horizon, why_untold
 from lineage.identity import declarations_for, environment_of, shown, spellings
 from lineage.instants import TICK
 from lineage.names import Name
 from lineage.owners import job_owner, responsible_for
 from lineage.runs import Run
-from lineage.tracing.answers import Cause, CauseKind, Status, Symptom, Trace
+from lineage.tracing.answers import Cause, CauseKind, Gap, Status, Symptom, Trace
 from lineage.tracing.changes import changes_behind
 from lineage.tracing.checks import checks_of
 from lineage.tracing.diagnosis import Root, diagnose
@@ -22,6 +23,10 @@ from lineage.view import View
 
 def trace(view: View, dataset: Name, asked_as: Name | None = None) -> Trace:
     """`dataset` is a canonical name, as `lineage.lookup.find_dataset` returns."""
+    name = asked_as if asked_as and asked_as in spellings(view, dataset) else shown(view, dataset)
+    if is_beyond_horizon(view):
+        gaps = [Gap(name, why_untold(view), FIX)]
+        return Trace(name, environment_of(view, dataset), view.now, Status.UNKNOWN, [], [], gaps)
     diagnosis = diagnose(view, dataset)
     build = latest_build(view, dataset, view.at)
     status = status_of(view, dataset)
@@ -34,7 +39,7 @@ def trace(view: View, dataset: Name, asked_as: Name | None = None) -> Trace:
         if each.dataset
     }
     return Trace(
-        dataset=asked_as if asked_as and asked_as in spellings(view, dataset) else shown(view, dataset),
+        dataset=name,
         environment=environment_of(view, dataset),
         at=view.now,
         status=Status.AT_RISK if overrunning and status is Status.HEALTHY else status,
@@ -87,6 +92,8 @@ def _owner(view: View, finding: Finding, run: Run | None) -> str | None:
 
 
 def status_of(view: View, dataset: Name) -> Status:
+    if is_beyond_horizon(view):
+        return Status.UNKNOWN
     diagnosis, build = diagnose(view, dataset), latest_build(view, dataset, view.at)
     if any(root.breaks for root in diagnosis.roots):
         return Status.BROKEN

@@ -6,6 +6,7 @@ from datetime import timedelta
 
 from sqlalchemy import func, select
 
+from lineage.horizon import OBSERVATIONS, require_history
 from lineage.instants import format_duration
 from lineage.view import View
 from lineage.warning_tests import lasting_warnings
@@ -28,6 +29,7 @@ class Review:
 
 
 def review(view: View, objectives: Sequence[Objective], monitors: Sequence[Monitor]) -> Review:
+    require_history(view, OBSERVATIONS)
     statuses = {each: status_at(view.connection, each, view.now) for each in objectives}
     flags = [*cautions(objectives), *_unconfirmed(view, statuses), *_warning_checks(view, monitors)]
     flags += [

@@ -10,6 +10,7 @@ from zoneinfo import ZoneInfo
 from lineage.attempts import Attempt, attempts_before, is_backfill
 from lineage.facts import Outcome, Role
 from lineage.graph import is_on_the_side, jobs_touching, outputs_of, overwrites
+from lineage.horizon import horizon
 from lineage.lookup import find_dataset
 from lineage.names import Name
 from lineage.tracing.changes import row_count_in
@@ -67,7 +68,11 @@ def reported_sources(view: View, table: str, grid: Grid) -> Sources:
             # By its start, which keeps to the schedule where its end may cross midnight.
             if start <= (wall := grid.wall(write.started_at)) < end:
                 writes[wall].append(write)
-        return {WHOLE: {wall: _rows_written(view, dataset, each) for wall, each in writes.items()}}
+        series = {wall: _rows_written(view, dataset, each) for wall, each in writes.items()}
+        if series and (pruned := horizon(view)) > grid.instant(start):
+            # No write there may mean that it was deleted, which is not the same as no rows.
+            series = dict.fromkeys(grid.walls(min(series), min(end, grid.wall(pruned)))) | series
+        return {WHOLE: series}
 
     def closed_before(settled: datetime) -> datetime:
         since = grid.instant(settled - LONGEST_WAIT)

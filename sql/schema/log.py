@@ -79,7 +79,9 @@ shapes = Table(
     Column("awaits_parsing", Boolean, nullable=False),
     Column("first_seen", Instant, nullable=False),
     Column("last_seen", Instant, nullable=False),
+    Column("query_key", BigInteger),
     Index("shapes_awaiting_parsing", "awaits_parsing"),
+    Index("shapes_by_query", "query_key"),
 )
 
 queries = Table(
@@ -139,6 +141,7 @@ ignored_facets = Table(
     Column("facet", Text, primary_key=True),
     Column("digest", LargeBinary, primary_key=True),
     Column("reason", Text, nullable=False),
+    Index("ignored_facets_by_digest", "digest"),
 )
 
 symlinks = Table(
@@ -184,6 +187,7 @@ reports = Table(
     Column("dataset_namespace", Text),
     Column("namespace_guessed", Boolean, nullable=False),
     Index("reports_with_a_guess", "namespace_guessed"),
+    Index("reports_by_run", "run_key"),
 )
 
 DERIVED = (

@@ -1,0 +1,44 @@
+"""The command that applies retention now."""
+
+from typing import Annotated
+
+import typer
+
+from collector.cli.options import DEFAULT_DB, AsJson, ConfigFile, Db
+from collector.cli.sources import local
+from sql.errors import InputError
+
+
+def prune(
+    keep: Annotated[
+        str | None,
+        typer.Option(metavar="DURATION", help="How long to keep events. Default: retention.events."),
+    ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count what would be deleted.")] = False,
+    as_json: AsJson = False,
+    db: Db = DEFAULT_DB,
+    config: ConfigFile = None,
+) -> None:
+    """Delete what is past its retention limit, except what a verdict rests on."""
+    from pydantic import ValidationError
+
+    from collector import clock
+    from collector.cli.output import counted, print_json
+    from monitors.retention import passes
+    from monitors.retention.config import RetentionConfig
+
+    site = local(db, config)
+    try:
+        limits = RetentionConfig(**dict(site.config.retention) | ({"events": keep} if keep else {}))
+    except ValidationError as error:
+        raise InputError(f"--keep: {error.errors()[0]['msg'].removeprefix('Value error, ')}") from None
+    if limits.every is None:
+        raise InputError("No limit is set. Pass --keep 90d, or add a `retention` section to the config.")
+    deleted = passes.prune(site.store, site.settings, site.monitors, limits, clock.now(), dry_run=dry_run)
+    if as_json:
+        return print_json(deleted)
+    counts = [counted(getattr(deleted, kind), kind[:-1].replace("_", " ")) for kind, limit in limits if limit]
+    print(f"{'Would delete' if dry_run else 'Deleted'} {', '.join(counts)}.")
+    if deleted.events_kept:
+        print(f"Kept {counted(deleted.events_kept, 'older event')} that verdicts or the graph rest on.")
+    return None

@@ -1,0 +1,1 @@
+"""Deletes old events without changing a verdict."""

@@ -1,0 +1,1 @@
+"""Deletes what the config says need not be kept."""

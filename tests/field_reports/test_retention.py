@@ -1,0 +1,65 @@
+"""Pruning beside ingest, on a store with old rows of every kind."""
+
+import threading
+from datetime import timedelta
+
+from sqlalchemy import func, select
+
+from lineage import log
+from lineage.flows import flows_into
+from lineage.lookup import find_dataset
+from monitors.config.wiring import objectives_of
+from monitors.incidents.records import open_incidents
+from monitors.retention.config import RetentionConfig
+from monitors.retention.passes import prune
+from monitors.slos.review import review
+from sql import schema
+from tests.support.estate import Estate
+from tests.support.events import at, run
+from tests.support.recordings import recording
+
+NOW = 24 * 200
+SLO = {"indicator": "lineage", "target": 0.9, "window": "365d", "consumer": "finance", "consequence": "late"}
+
+
+def test_pruning_during_ingest_keeps_monthly_jobs_open_incidents_and_slo_history(store):
+    estate = Estate(store)
+    estate.configure(datasets=[{"table": "report", "slos": [SLO]}], edges_expire_after="365d")
+    estate.send(recording("airflow3/dbt_test_fails"), recording("airflow2/duckdb_send_events"))
+    estate.send(*(run(24 * day + 1, "load", outputs=["raw"]) for day in range(200)))
+    estate.send(run(24 * 150 + 2, "monthly", ["raw"], ["report"]), run(24 * 151, "feed", [], ["t"], "FAIL"))
+    for day in (151, 152, 153):
+        estate.sweep(24 * day + 0.1, everything=True)
+
+    def state():
+        with estate.view(NOW - 1) as view:
+            slos = review(view, objectives_of(estate.config, estate.settings), []).slos
+            flows = flows_into(view, find_dataset(view, "report"))
+            return slos, open_incidents(view.connection), flows, estate.trace("report", NOW - 1)
+
+    before, stored, sent, done = state(), log.count_events(store), [], threading.Event()
+
+    def ingest():
+        while not done.wait(0.005):
+            sent.append(estate.send(run(NOW + len(sent) / 3600, "load", outputs=["raw"])))
+
+    sender = threading.Thread(target=ingest)
+    sender.start()
+    try:
+        deleted = prune(store, estate.settings, [], RetentionConfig(events=timedelta(days=7)), at(NOW))
+    finally:
+        done.set()
+        sender.join()
+
+    assert deleted.events > 250
+    assert sum(sent) > 0
+    assert log.count_events(store) == stored - deleted.events + sum(sent)
+    slos, incidents, flows, report = after = state()
+    assert after == before
+    assert (slos[0].observations, report.built_by.name, flows[0].source.name) == (3, "monthly", "raw")
+    assert any(each.report.cause.job.name == "feed" for each in incidents.values())
+    with store.read() as connection:
+        shaped = select(func.count()).join_from(
+            schema.run_events, schema.shapes, schema.run_events.c.shape_key == schema.shapes.c.shape_key
+        )
+        assert connection.scalar(shaped) == log.count_events(store)

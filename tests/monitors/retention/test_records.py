@@ -1,0 +1,97 @@
+from datetime import timedelta
+
+import pytest
+from sqlalchemy import func, insert, select
+
+from monitors.config.wiring import objectives_of
+from monitors.retention.config import RetentionConfig
+from monitors.retention.passes import prune, prune_if_due
+from monitors.slos.history import record_definitions
+from monitors.slos.observations import Observation, append
+from monitors.slos.review import review
+from sql import schema
+from sql.errors import BeyondHorizonError
+from tests.support.events import at, run
+
+NOW = 24 * 60
+
+
+def apply(estate, **limits):
+    return prune(estate.store, estate.settings, [], RetentionConfig(**limits), at(NOW), rest=lambda: None)
+
+
+def read(estate, query):
+    with estate.store.read() as connection:
+        return [tuple(row) for row in connection.execute(query)]
+
+
+def store_results(estate, *statuses):
+    row = {
+        "check_key": 1,
+        "dataset": "t",
+        "check_name": "c",
+        "check_type": "x",
+        "message": "",
+        "sample": "[1]",
+    }
+    with estate.store.write() as connection:
+        rows = [row | {"status": each, "evaluated_at": at(hour)} for hour, each in enumerate(statuses)]
+        connection.execute(insert(schema.check_results), rows)
+
+
+def test_records_without_a_limit_are_kept(estate):
+    store_results(estate, *["pass"] * 5)
+    assert apply(estate, events="1d").check_results == 0
+    assert read(estate, select(func.count()).select_from(schema.check_results)) == [(5,)]
+
+
+def test_old_results_keep_their_failures_changes_and_last_word_but_no_rows(estate):
+    store_results(estate, "pass", "pass", "pass", "fail", "fail", "pass", "pass", "pass")
+    assert apply(estate, check_results="1d").check_results == 3
+    row = schema.check_results.c
+    left = read(estate, select(row.evaluated_at, row.sample).order_by(row.id))
+    assert left == [(at(hour), None) for hour in (0, 3, 4, 5, 7)]
+
+
+def test_an_slo_keeps_its_window_whatever_the_limit(estate):
+    slo = {"indicator": "freshness", "target": 0.9, "window": "28d", "consumer": "a", "consequence": "b"}
+    estate.configure(datasets=[{"table": "t", "every": "1d", "slos": [slo | {"source": "external"}]}])
+    objectives = objectives_of(estate.config, estate.settings)
+    record_definitions(estate.store, objectives, at(0))
+    with estate.store.write() as connection:
+        append(connection, [Observation("t", "freshness", at(24 * day), day % 9 > 0) for day in range(61)])
+
+    def slos(time):
+        with estate.view(time) as view:
+            return review(view, objectives, []).slos
+
+    before = slos(NOW), slos(NOW - 47)
+    assert apply(estate, observations="2d").observations == 29
+    assert (slos(NOW), slos(NOW - 47)) == before
+    with pytest.raises(BeyondHorizonError, match="observations"):
+        slos(NOW - 49)
+
+
+def test_only_resolved_and_delivered_incidents_go(estate):
+    for job in ("delivered", "undelivered", "open", "newest"):
+        estate.send(run(1, job, outputs=[job], end="FAIL"))
+        estate.sweep(1.1)
+    estate.send(*(run(2, job, outputs=[job]) for job in ("delivered", "undelivered", "newest")))
+    estate.sweep(2.1)
+    with estate.store.write() as connection:
+        connection.execute(
+            schema.outbox.update().where(schema.outbox.c.incident_id != 2).values(state="sent")
+        )
+    assert apply(estate, incidents="1d").incidents == 1
+    assert read(estate, select(schema.incidents.c.id).order_by("id")) == [(2,), (3,), (4,)]
+    assert read(estate, select(func.min(schema.outbox.c.incident_id))) == [(2,)]
+    assert estate.sweep(NOW, everything=True) == []
+
+
+def test_a_pass_is_not_repeated_by_a_restart(estate):
+    def left_after(time):
+        store_results(estate, *["pass"] * 5)
+        prune_if_due(estate.store, estate.settings, [], RetentionConfig(check_results="30d"), lambda: time)
+        return read(estate, select(func.count()).select_from(schema.check_results))[0][0]
+
+    assert [left_after(at(NOW) + timedelta(hours=hours)) for hours in (0, 1, 6)] == [2, 7, 2]
