@@ -29,7 +29,9 @@ def prune(
 
     site = local(db, config)
     try:
-        limits = RetentionConfig(**dict(site.config.retention) | ({"events": keep} if keep else {}))
+        limits = RetentionConfig.model_validate(
+            dict(site.config.retention) | ({"events": keep} if keep else {})
+        )
     except ValidationError as error:
         raise InputError(f"--keep: {error.errors()[0]['msg'].removeprefix('Value error, ')}") from None
     if limits.every is None:

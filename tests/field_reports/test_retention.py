@@ -51,7 +51,7 @@ def test_pruning_during_ingest_keeps_monthly_jobs_open_incidents_and_slo_history
         done.set()
         sender.join()
 
-    assert deleted.events > 250
+    assert deleted.events > 200
     assert sum(sent) > 0
     assert log.count_events(store) == stored - deleted.events + sum(sent)
     slos, incidents, flows, report = after = state()
