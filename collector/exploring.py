@@ -14,6 +14,7 @@ from lineage.impact import Impact, impact_of
 from lineage.lookup import find_dataset, find_job, job_ids_named
 from lineage.neighbourhood import Direction, Graph, Place, graph_around
 from lineage.view import View
+from monitors.contracts.faults import as_advice
 from sql.errors import AmbiguousError, InputError, NotFoundError
 
 
@@ -86,7 +87,7 @@ class Explorer:
 
     def doctor(self, *, at: datetime | None) -> Checkup:
         with self.site.view(at, downstream=True) as view:
-            return check_up(view)
+            return Checkup(as_advice(self.site.catalog.problems) + check_up(view).findings)
 
 
 def _find_place(view: View, name: str | None, job: str | None, namespace: str | None) -> Place:

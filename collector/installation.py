@@ -22,11 +22,14 @@ from monitors.checks.runner import run_checks
 from monitors.config.loading import load_config
 from monitors.config.sections import Config
 from monitors.config.wiring import lineage_settings, monitors_of, objectives_of
+from monitors.contracts.catalog import load_catalog
+from monitors.contracts.faults import as_results, with_gaps
 from monitors.slos.history import record_definitions
 from monitors.slos.review import Review, review
 from monitors.volume.backtest import Backtest, backtest_events, backtest_table, span_of, volume_monitor
 from monitors.volume.reported import judge_reported
 from monitors.watching.on_demand import check_watched
+from sql.errors import InputError
 from sql.store import Store, open_store
 
 DEFAULT_CONFIG = Path("hopwatch.yaml")
@@ -44,10 +47,13 @@ def read_config(given: Path | None) -> Config:
 class Installation:
     def __init__(self, store: Store, config: Config) -> None:
         self.store = store
-        self.config = config
-        self.settings = lineage_settings(config)
-        self.monitors = monitors_of(config)
-        self.objectives = objectives_of(config, self.settings)
+        self.declared = config
+        self.catalog = load_catalog(store, config)
+        # With a dataset for each table of each contract.
+        self.config = self.catalog.applied_to(config)
+        self.settings = with_gaps(lineage_settings(self.config), self.catalog.problems)
+        self.monitors = monitors_of(self.config)
+        self.objectives = objectives_of(self.config, self.settings)
         record_declarations(store, self.settings, clock.now())
         record_definitions(store, self.objectives, clock.now())
 
@@ -56,6 +62,9 @@ class Installation:
         # The config comes first, so that a mistake in it leaves no empty store behind.
         loaded = read_config(config)
         return cls(open_store(db), loaded)
+
+    def is_outdated(self) -> bool:
+        return self.catalog.is_outdated(self.store, self.declared)
 
     @contextmanager
     def view(self, at: datetime | None = None, *, downstream: bool = False) -> Iterator[View]:
@@ -77,9 +86,15 @@ class Installation:
             return review(view, self.objectives, self.monitors)
 
     def check(self, dataset: str | None, at: datetime | None) -> CheckResults:
-        monitors, automatic = check_watched(
-            self.store, self.settings, self.config, self.monitors, dataset, at, clock.now
-        )
+        unusable = as_results(self.catalog.problems, dataset, clock.now())
+        try:
+            monitors, automatic = check_watched(
+                self.store, self.settings, self.config, self.monitors, dataset, at, clock.now
+            )
+        except InputError:
+            if not unusable:
+                raise
+            return CheckResults(unusable)
         with self.view(at) as view:
             # The table as it is now, judged as of another time, is no fact about that time.
             memories = recall(view, monitors) if at is None else {}
@@ -92,7 +107,7 @@ class Installation:
         judged = run_checks(self.config.warehouses, polled, at or clock.now(), memories) + reported
         if at is None:
             save_results(self.store, judged)
-        return CheckResults(as_answer(judged).results + automatic)
+        return CheckResults(as_answer(judged).results + automatic + unusable)
 
     def backtest(self, dataset: str, check: str | None, since: str, until: str) -> Backtest:
         monitor = volume_monitor(self.monitors, dataset, check)

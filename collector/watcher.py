@@ -5,6 +5,7 @@ import multiprocessing
 import os
 import signal
 import threading
+from contextlib import suppress
 from datetime import UTC, datetime
 from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection
@@ -24,13 +25,18 @@ class Watcher:
     """Keeps the child running. The child ends as soon as this process does, however that happens."""
 
     def __init__(self, installation: Installation) -> None:
-        self._arguments = installation.store.url.render_as_string(hide_password=False), installation.config
+        self._url = installation.store.url.render_as_string(hide_password=False)
+        self._config = installation.declared
         self._stopping = threading.Event()
         self._supervisor = threading.Thread(target=self._supervise, name="watcher", daemon=True)
         self.last_sweep: datetime | None = None
 
     def start(self) -> None:
         self._supervisor.start()
+
+    def reconfigure(self, config: Config) -> None:
+        """The child, and any that replaces it, goes on with this config."""
+        self._config = config
 
     def stop(self) -> None:
         self._stopping.set()
@@ -39,9 +45,9 @@ class Watcher:
     def _supervise(self) -> None:
         context = multiprocessing.get_context("spawn")
         while not self._stopping.is_set():
-            ours, theirs = context.Pipe()
+            (ours, theirs), config = context.Pipe(), self._config
             child = context.Process(
-                target=_watch, args=(*self._arguments, theirs, logger.getEffectiveLevel())
+                target=_watch, args=(self._url, config, theirs, logger.getEffectiveLevel())
             )
             # Ctrl-C is for the parent to act on. The child inherits this thread's mask.
             if hasattr(signal, "pthread_sigmask"):
@@ -50,15 +56,17 @@ class Watcher:
             child.start()
             theirs.close()
             with ours:
-                self._listen(ours)
+                self._listen(ours, config)
             child.join()
             if not self._stopping.is_set():
                 logger.error("The monitor process ended with code %s, and is being restarted", child.exitcode)
                 self._stopping.wait(RESTART_SECONDS)
 
-    def _listen(self, pipe: Connection) -> None:
+    def _listen(self, pipe: Connection, sent: Config) -> None:
         try:
             while not self._stopping.is_set():
+                if self._config is not sent:
+                    pipe.send(sent := self._config)
                 if pipe.poll(0.1):
                     self.last_sweep = datetime.fromtimestamp(pipe.recv(), UTC)
         except (EOFError, OSError):
@@ -72,10 +80,14 @@ def _watch(url: str, config: Config, parent: Connection, log_level: int) -> None
         os.nice(5)
     from collector.scheduler import Scheduler
 
-    if not parent.poll():
-        Scheduler(
+    # The parent's end closes when it does. Work that is cut off is safe to repeat.
+    with suppress(EOFError, OSError):
+        while parent.poll():
+            config = parent.recv()
+        scheduler = Scheduler(
             Installation(Store(url), config), lambda swept_at: parent.send(swept_at.timestamp())
-        ).start()
-    # The parent never writes, so this returns when its end closes. Work that is cut off is safe to repeat.
-    parent.poll(None)
+        )
+        scheduler.start()
+        while True:
+            scheduler.reconfigure(parent.recv())
     os._exit(0)

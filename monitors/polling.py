@@ -32,13 +32,17 @@ def poll(
     warehouses: Mapping[str, WarehouseConfig],
     monitors: Sequence[Monitor],
     clock: Callable[[], datetime],
+    redefined: Container[Monitor] = (),
 ) -> None:
-    """Due times come from the stored results, so a restart neither skips nor repeats a check."""
+    """Due times come from the stored results, so a restart neither skips nor repeats a check.
+
+    The `redefined` are due at once, since their last result answered another question.
+    """
     for name in {each.warehouse for each in monitors}:
         probe(store, warehouses, name, clock)
     with open_view(store, settings, clock()) as view:
         outages = open_outages(view.connection)
-        due = [monitor for monitor in monitors if _is_due(view, monitor, outages)]
+        due = [each for each in monitors if each in redefined or _is_due(view, each, outages)]
         memories = recall(view, due)
     tables: SimpleQueue[list[Monitor]] = SimpleQueue()
     for group in by_table(due):
@@ -109,8 +113,10 @@ def _is_due(view: View, monitor: Monitor, outages: Container[str]) -> bool:
     if is_next_slot and not check.after_write:
         return True
     # Whoever has just repaired a table should not wait a whole cadence to hear that it worked.
-    follows_writes = latest.status == CheckStatus.FAIL or (
-        check.after_write and (is_next_slot or check.every is None)
+    follows_writes = (
+        False
+        or latest.status == CheckStatus.FAIL
+        or (check.after_write and (is_next_slot or check.every is None))
     )
     return follows_writes and _has_unjudged_write(view, monitor, latest.evaluated_at)
 

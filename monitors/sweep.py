@@ -1,5 +1,6 @@
 """Looks at what has changed or fallen due, and brings the incidents up to date."""
 
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from lineage.graph import with_nested_jobs
@@ -16,6 +17,8 @@ from monitors.alerts.dispatch import dispatch_due
 from monitors.bookmarks import Bookmarks
 from monitors.config.sections import Config
 from monitors.config.wiring import monitors_of, objectives_of
+from monitors.contracts.catalog import ContractProblem
+from monitors.contracts.faults import assess_contracts
 from monitors.incidents.announcer import Announcer
 from monitors.incidents.blind_spots import assess_blind_spots
 from monitors.incidents.causes import assess_causes
@@ -23,6 +26,7 @@ from monitors.incidents.harms import Harms
 from monitors.incidents.lifecycle import Downtime, Lifecycle
 from monitors.incidents.outages import assess_outages
 from monitors.incidents.records import open_incidents
+from monitors.incidents.removals import note_removals, roots_without_checks
 from monitors.slos.history import record_definitions
 from monitors.slos.observations import append
 from monitors.slos.sampling import sample
@@ -33,9 +37,15 @@ HARMLESS_DOWNTIME = timedelta(seconds=10)
 
 
 def sweep(
-    store: Store, config: Config, settings: Settings, now: datetime, *, everything: bool = False
+    store: Store,
+    config: Config,
+    settings: Settings,
+    now: datetime,
+    *,
+    everything: bool = False,
+    unusable: Sequence[ContractProblem] = (),
 ) -> None:
-    """`everything` is for the first sweep of a process, whose config may differ from the last one's."""
+    """`everything` is for the first sweep of a process or of a config, which may differ from the last."""
     link_parsed_inputs(store)
     objectives = objectives_of(config, settings)
     # Every time, since a command that was run with another config records its own.
@@ -49,10 +59,12 @@ def sweep(
             jobs.update(scheduled_job_ids(view), learnable_job_ids(view))
         assessments = assess_causes(view, config, incidents, jobs, marks.datasets, everything=everything)
         assessments |= assess_outages(view, config, incidents)
+        assessments |= assess_contracts(unusable, incidents, now)
         if everything or marks.datasets:
             assessments |= assess_blind_spots(
                 view, monitors_of(config), None if everything else marks.datasets, incidents
             )
+        removed = roots_without_checks(view, incidents) if everything else set()
         harms = Harms(view, incidents, assessments, bookmarks)
         harms.weigh(objectives)
         observations = sample(view, objectives)
@@ -62,7 +74,11 @@ def sweep(
         announcer = Announcer(connection, config, now)
         announcer.pass_on(bookmarks)
         downtime = _downtime(bookmarks, config, now, is_first=everything)
-        Lifecycle(announcer, downtime).apply(assessments | harms.assessments, harms.by_root)
+        lifecycle = Lifecycle(announcer, downtime)
+        note_removals(
+            connection, (each for root, each in lifecycle.incidents.items() if root in removed), now
+        )
+        lifecycle.apply(assessments | harms.assessments, harms.by_root)
         dispatch_due(
             connection, config.alerts.routes, config.public_url, bookmarks, announcer.is_silenced, now
         )

@@ -13,6 +13,10 @@ class AmbiguousError(NotFoundError):
     """A name matches several things."""
 
 
+class ConflictError(InputError):
+    """What was to be changed is no longer as the user last saw it."""
+
+
 class StoreUnavailableError(Exception):
     """The store cannot be reached or written now. Trying again may work."""
 

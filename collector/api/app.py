@@ -16,6 +16,7 @@ from collector.api.replies import EXPECTED_ERRORS
 from collector.api.state import State
 from collector.group_commit import GroupCommit
 from collector.installation import Installation
+from collector.live import Live
 from collector.watcher import Watcher
 from collector.web import site
 from lineage.ignoring import Sieve
@@ -24,7 +25,7 @@ from lineage.ignoring import Sieve
 def create_app(installation: Installation, access: Access) -> ASGIApp:
     watcher = Watcher(installation)
     sieve, door = Sieve(installation.settings.environments), DoorLog(installation.store)
-    state = State(installation, GroupCommit(installation.store), sieve, door, Metrics(watcher), access)
+    state = State(Live(installation), GroupCommit(installation.store), sieve, door, Metrics(watcher), access)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:

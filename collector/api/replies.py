@@ -12,7 +12,7 @@ from starlette.exceptions import HTTPException
 
 from lineage.instants import parse_instant
 from lineage.text import storable
-from sql.errors import BeyondHorizonError, InputError, NotFoundError, StoreUnavailableError
+from sql.errors import BeyondHorizonError, ConflictError, InputError, NotFoundError, StoreUnavailableError
 
 
 @dataclass(frozen=True)
@@ -45,6 +45,7 @@ def read_instant(
 At = Annotated[datetime | None, Depends(read_instant)]
 
 
+STATUSES = {NotFoundError: 404, ConflictError: 409, BeyondHorizonError: 410}
 EXPECTED_ERRORS = (InputError, StoreUnavailableError, HTTPException, RequestValidationError)
 
 
@@ -61,7 +62,5 @@ async def explain(_: Request, error: Exception) -> Response:
             f"{'.'.join(map(str, each['loc'][1:] or each['loc']))}: {each['msg']}" for each in error.errors()
         )
         return reply(Problem(storable("; ".join(faults))), 400)
-    status = (
-        404 if isinstance(error, NotFoundError) else 410 if isinstance(error, BeyondHorizonError) else 400
-    )
+    status = next((code for kind, code in STATUSES.items() if isinstance(error, kind)), 400)
     return reply(Problem(storable(str(error))), status)

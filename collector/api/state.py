@@ -10,17 +10,23 @@ from collector.api.door_log import DoorLog
 from collector.api.metrics import Metrics
 from collector.group_commit import GroupCommit
 from collector.installation import Installation
+from collector.live import Live
 from lineage.ignoring import Sieve
+from sql.errors import StoreUnavailableError
 
 
 @dataclass(frozen=True)
 class State:
-    installation: Installation
+    live: Live
     writer: GroupCommit
     sieve: Sieve
     door: DoorLog
     metrics: Metrics
     access: Access
+
+    @property
+    def installation(self) -> Installation:
+        return self.live.last
 
 
 def state_of(request: Request) -> State:
@@ -28,8 +34,13 @@ def state_of(request: Request) -> State:
     return state
 
 
-async def _installation(request: Request) -> Installation:
-    return state_of(request).installation
+def _installation(request: Request) -> Installation:
+    live = state_of(request).live
+    try:
+        return live.current()
+    except StoreUnavailableError:
+        # A route that needs the store will say so itself.
+        return live.last
 
 
 Site = Annotated[Installation, Depends(_installation)]

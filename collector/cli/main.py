@@ -16,13 +16,14 @@ from collector.cli import (
     events,
     graph,
     incidents,
+    pruning,
     serving,
     slos,
     starting,
     verdicts,
 )
 from collector.cli.options import Exit
-from sql.errors import InputError, StoreUnavailableError
+from sql.errors import BeyondHorizonError, InputError, StoreUnavailableError
 
 COMMANDS: dict[str, tuple[Callable[..., None], ...]] = {
     "Run": (starting.init, serving.serve, serving.demo, serving.validate, graph.doctor),
@@ -36,7 +37,7 @@ COMMANDS: dict[str, tuple[Callable[..., None], ...]] = {
     ),
     "Explore": (graph.impact, graph.graph, graph.columns, graph.datasets, graph.jobs, graph.runs),
     "Decide": (deciding.accept, deciding.retire),
-    "Events": (events.ingest, events.export, events.rebuild),
+    "Events": (events.ingest, events.export, events.rebuild, pruning.prune),
 }
 
 app = typer.Typer(
@@ -72,7 +73,8 @@ def main() -> None:
         from collector.cli.output import printable
 
         print(printable(str(error)), file=sys.stderr)
-        sys.exit(Exit.BAD_INPUT if isinstance(error, InputError) else Exit.CANNOT_TELL)
+        cannot_tell = isinstance(error, StoreUnavailableError | BeyondHorizonError)
+        sys.exit(Exit.CANNOT_TELL if cannot_tell else Exit.BAD_INPUT)
     except OSError as error:
         # Python would complain again when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

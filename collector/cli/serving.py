@@ -73,17 +73,24 @@ def demo(
 
 
 def validate(db: Db = DEFAULT_DB, config: ConfigFile = None) -> None:
-    """Check the config file, without touching the store or any warehouse."""
+    """Check the config file and its folder of contracts, without touching the store or any warehouse."""
     from collector.cli.output import counted, say
     from collector.installation import config_path, read_config
     from monitors.checks.cost import queries_per_day
     from monitors.config.wiring import lineage_settings, monitors_of, objectives_of
+    from monitors.contracts.catalog import load_catalog
     from monitors.slos.review import cautions
+    from sql.errors import InputError
 
-    loaded, path = read_config(config), config_path(config)
+    declared, path = read_config(config), config_path(config)
+    catalog = load_catalog(None, declared)
+    if catalog.problems:
+        raise InputError("\n".join(each.message for each in catalog.problems))
+    loaded = catalog.applied_to(declared)
     counts = [
         counted(len(loaded.jobs), "job"),
-        counted(len(loaded.datasets), "dataset"),
+        counted(len(declared.datasets), "dataset"),
+        *([counted(len(catalog.entries), "contract")] if declared.contracts.folder else []),
         counted(len(monitors_of(loaded)), "check"),
         counted(len(loaded.alerts.routes), "alert route"),
     ]

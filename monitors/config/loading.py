@@ -27,7 +27,12 @@ def load_config(path: Path, environment: Mapping[str, str]) -> Config:
         raise InputError(f"Cannot read the config {path}: {error.strerror}. Check --config.") from None
     if len(content) > MAX_BYTES:
         raise InputError(f"The config {path} is larger than 4 MiB. Check that --config names the right file.")
-    return parse_config(content, str(path), environment)
+    config = parse_config(content, str(path), environment)
+    if config.contracts.folder is None:
+        return config
+    # So that a command finds the server's contracts from whichever folder it is run in.
+    contracts = config.contracts.model_copy(update={"folder": path.parent / config.contracts.folder})
+    return config.model_copy(update={"contracts": contracts})
 
 
 def parse_config(content: bytes, origin: str, environment: Mapping[str, str]) -> Config:

@@ -11,7 +11,13 @@ from monitors.config.sections import Config, ReferenceProblem
 
 Location = tuple[str | int, ...]
 
-SHAPES = {"tuple_type": "a list", "list_type": "a list", "dict_type": "a mapping", "model_type": "a mapping"}
+SHAPES = {
+    "path_type": "a path",
+    "tuple_type": "a list",
+    "list_type": "a list",
+    "dict_type": "a mapping",
+    "model_type": "a mapping",
+}
 
 
 def explain(error: ValidationError, values: Any) -> list[tuple[Location, str]]:

@@ -12,9 +12,11 @@ from monitors.alerts.channels.base import web_address
 from monitors.alerts.routes import AlertsConfig
 from monitors.checks.registry import AnyCheck
 from monitors.config.access import AccessConfig
+from monitors.config.contracts import ContractsConfig
 from monitors.config.fields import Cadence, Duration, OneOrMore, Section, Text, ZoneName
 from monitors.config.naming import AliasConfig, EnvironmentConfig
 from monitors.emitting.config import OpenLineageConfig
+from monitors.retention.config import RetentionConfig
 from monitors.slos.definitions import SloConfig
 from monitors.warehouses.registry import WarehouseConfig
 
@@ -59,6 +61,8 @@ class DatasetConfig(Section):
     time_column: Text | None = None
     timezone: ZoneName = "UTC"
     every: Cadence = timedelta(minutes=15)
+    # Its checks also run whenever an event reports a write.
+    on_write: bool = False
     tolerates: Cadence | None = None
     checks: tuple[AnyCheck, ...] = ()
     slos: tuple[SloConfig, ...] = ()
@@ -97,7 +101,18 @@ class Config(Section):
     edges_expire_after: Cadence = timedelta(days=100)
     jobs: tuple[JobConfig, ...] = ()
     datasets: tuple[DatasetConfig, ...] = ()
+    contracts: ContractsConfig = ContractsConfig()
     alerts: AlertsConfig = AlertsConfig()
+    retention: RetentionConfig = RetentionConfig()
+
+    @model_validator(mode="after")
+    def _contracts_have_their_warehouse(self) -> Self:
+        if (name := self.contracts.warehouse) and name not in self.warehouses:
+            known = ", ".join(self.warehouses) or "none; add a warehouses section"
+            raise ReferenceProblem(
+                ("contracts", "warehouse"), f"no warehouse is named {name!r} (known: {known})"
+            )
+        return self
 
     @model_validator(mode="after")
     def _references_hold(self) -> Self:

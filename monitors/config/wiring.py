@@ -66,11 +66,18 @@ def objectives_of(config: Config, settings: Settings) -> list[Objective]:
 
 
 def _measuring(config: Config, dataset: DatasetConfig, slo: SloConfig) -> list[Monitor]:
-    return [
-        each
-        for each in _monitors(config, dataset)
-        if (each.name == slo.check if slo.check else each.check.type == slo.indicator)
-    ]
+    """The dataset's own checks, or failing those, the ones that contracts put on its table."""
+    place = dataset.warehouse, dataset.table
+    for entries in ([dataset], (each for each in config.datasets if (each.warehouse, each.table) == place)):
+        found = [
+            each
+            for entry in entries
+            for each in _monitors(config, entry)
+            if (each.name == slo.check if slo.check else each.check.type == slo.indicator)
+        ]
+        if found:
+            return found
+    return []
 
 
 def _full_name(config: Config, dataset: DatasetConfig) -> Name | None:

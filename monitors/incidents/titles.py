@@ -7,6 +7,8 @@ from monitors.incidents.records import Harm, Incident, Report
 
 NAMED_TABLES = 3
 DOWNTIME = "Hopwatch was down then, so events may have been lost."
+# The `check` of a cause that is a contract which cannot be read or run.
+CONTRACT = "contract"
 VERBS = {
     CauseKind.FAILED: "failed",
     CauseKind.LOST: "started and never ended",
@@ -22,6 +24,8 @@ def headline(cause: Cause) -> str:
     table = cause.dataset.name if cause.dataset else ""
     if cause.kind is CauseKind.REPORTED:
         return "A consumer reported a fault"
+    if cause.check == CONTRACT and not table:
+        return "A contract cannot be used"
     if cause.effect is Status.UNKNOWN:
         return f"Checks on {shorten(table, 200)} cannot measure" if table else "Checks cannot run"
     subject = cause.job.name if cause.job else f"The {cause.check} check on {table}"

@@ -4,10 +4,11 @@ from types import SimpleNamespace
 
 from collector.exploring import Explorer
 from lineage.neighbourhood import Direction
+from monitors.contracts.catalog import Catalog
 
 
 def explorer(estate, time):
-    return Explorer(SimpleNamespace(view=lambda *_, **__: estate.view(time)))
+    return Explorer(SimpleNamespace(view=lambda *_, **__: estate.view(time), catalog=Catalog()))
 
 
 def datasets(estate, time=99, q=None, limit=50, offset=0):

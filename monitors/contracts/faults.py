@@ -1,0 +1,85 @@
+"""Shows a contract that cannot be used wherever its checks would have shown."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+from sqlalchemy import Connection
+
+from lineage.doctor import Advice
+from lineage.names import key_of, leaf_key
+from lineage.settings import DeclaredDataset, Settings
+from lineage.tracing.answers import Cause, CauseKind, Status
+from monitors.checks.base import CheckStatus
+from monitors.checks.results import CheckResult
+from monitors.contracts.catalog import ContractProblem
+from monitors.incidents.assessment import Assessment
+from monitors.incidents.records import Incident, Report
+from monitors.incidents.titles import CONTRACT
+
+PREFIX = "contract:"
+
+
+@dataclass(frozen=True)
+class _Unusable:
+    """A `lineage.settings.CheckHistory` that never has a verdict."""
+
+    key: int
+    name: str
+    reason: str
+    judges_content = True
+    is_guess = False
+
+    def verdict(self, connection: Connection, at: datetime) -> None:
+        return None
+
+    def blind_spot(self, connection: Connection, at: datetime) -> str:
+        return self.reason
+
+
+def with_gaps(settings: Settings, problems: Sequence[ContractProblem]) -> Settings:
+    gaps = [
+        DeclaredDataset(
+            table, checks=[_Unusable(key_of(each.source), f"of contract {each.id}", each.message)]
+        )
+        for each in problems
+        for table in each.tables
+    ]
+    return replace(settings, datasets=[*settings.datasets, *gaps]) if gaps else settings
+
+
+def as_results(problems: Sequence[ContractProblem], dataset: str | None, now: datetime) -> list[CheckResult]:
+    return [
+        CheckResult(each.id or each.source, CONTRACT, CheckStatus.ERROR, None, each.message, now)
+        for each in problems
+        if each.is_fault and (dataset is None or leaf_key(dataset) in map(leaf_key, each.tables))
+    ]
+
+
+def as_advice(problems: Sequence[ContractProblem]) -> list[Advice]:
+    fix = "Correct it, then see `hopwatch contract list`. A running server needs no restart."
+    return [Advice("unusable_contract", each.message, fix) for each in problems]
+
+
+def assess_contracts(
+    problems: Sequence[ContractProblem], incidents: dict[str, Incident], now: datetime
+) -> dict[str, Assessment | None]:
+    found: dict[str, Assessment | None] = {root: None for root in incidents if root.startswith(PREFIX)}
+    for problem in (each for each in problems if each.is_fault):
+        root = f"{PREFIX}{key_of(problem.source)}"
+        cause = Cause(
+            kind=CauseKind.CHECK_FAILED,
+            job=None,
+            run_id=None,
+            dataset=None,
+            since=incidents[root].report.cause.since if root in incidents else now,
+            fixed=False,
+            message=problem.message,
+            owner=problem.owner,
+            log_url=None,
+            path=[],
+            effect=Status.UNKNOWN,
+            check=CONTRACT,
+        )
+        found[root] = Assessment(Report(cause, [], []), is_fault=True, is_news=True)
+    return found

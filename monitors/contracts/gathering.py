@@ -1,0 +1,145 @@
+"""Reads every contract into one catalog. No fault in one keeps another from being monitored."""
+
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
+
+from lineage.text import storable
+from monitors.config.sections import Config
+from monitors.contracts.binding import Neighbours, bind
+from monitors.contracts.catalog import ContractProblem, Entry
+from monitors.contracts.compiling import compile_contract
+from monitors.contracts.folder import ContractFile, LastGood, Listing, read_file
+from monitors.contracts.reading import read_contract
+from monitors.contracts.versions import ContractVersion
+from sql.errors import InputError
+
+logger = logging.getLogger(__name__)
+
+
+def file_version(folder: Path, path: str, text: str | None = None) -> ContractVersion:
+    source = storable(str(folder / path))
+    contract = read_contract(read_file(folder / path) if text is None else text, source)
+    return ContractVersion(contract.id, ContractFile(path).version, "folder", source, contract.text)
+
+
+class Gatherer:
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        self.problems: list[ContractProblem] = []
+        self._entries: dict[str, Entry] = {}
+
+    def add_folder(
+        self, folder: Path, listing: Listing, remembered: Mapping[str, LastGood]
+    ) -> dict[str, LastGood]:
+        """Returns what to remember."""
+        families = dict(listing.families)
+        if listing.error:
+            # A volume that failed to mount has not deleted any contract.
+            families |= {family: [] for family in remembered if family not in families}
+            still = " The contracts that were last read from it are still monitored." * bool(remembered)
+            self.problems.append(ContractProblem(None, str(folder), listing.error + still))
+        found = {
+            family: self._from_files(folder, family, files, remembered.get(family))
+            for family, files in families.items()
+        }
+        working = {}
+        # A copy whose id was left unchanged must not displace its original.
+        for family in sorted(found, key=lambda each: (not found[each][1], each not in remembered, each)):
+            entry, good = found[family]
+            if self._add(entry) and good:
+                working[family] = good
+        return working
+
+    def add_registry(self, saved: Sequence[ContractVersion]) -> None:
+        for version in saved:
+            holder = self._entries.get(version.id)
+            if holder is None:
+                self._add(self._from_version(version))
+            elif holder.version is None and not version.retired_at:
+                stand_in = self._from_version(version)
+                self._entries[version.id] = replace(holder, version=version, bound=stand_in.bound)
+
+    def fitted_entries(self) -> dict[str, Entry]:
+        neighbours = Neighbours(self.config)
+        return {
+            key: replace(each, bound=neighbours.admit(each.bound)) if each.bound else each
+            for key, each in sorted(self._entries.items())
+        }
+
+    def _add(self, entry: Entry) -> bool:
+        holder = self._entries.setdefault(entry.id, entry)
+        if entry.problem:
+            self.problems.append(entry.problem)
+        elif holder is not entry and entry.version and holder.version:
+            message = (
+                f"{entry.version.source} has the same id as {holder.version.source} ({entry.id}), "
+                "and is not monitored. Give it an id of its own, or delete one of them."
+            )
+            self.problems.append(ContractProblem(entry.id, entry.version.source, message))
+        return holder is entry
+
+    def _from_version(self, version: ContractVersion) -> Entry:
+        if version.retired_at:
+            return Entry(version.id, version, is_retired=True)
+        try:
+            if (read_contract(version.text, version.source).status or "").lower() == "retired":
+                return Entry(version.id, version, is_retired=True)
+            return Entry(version.id, version, bind(version, self.config))
+        except Exception as error:
+            is_fault = bool(self.config.warehouses) or version.origin == "folder"
+            problem = _problem(version.id, version.source, _reason(error, version.source), version)
+            return Entry(version.id, version, problem=replace(problem, is_fault=is_fault))
+
+    def _from_files(
+        self, folder: Path, family: str, files: list[ContractFile], last_good: LastGood | None
+    ) -> tuple[Entry, LastGood | None]:
+        newest, reason, source = None, None, storable(str(folder / (files[0].path if files else family)))
+        if files:
+            try:
+                newest = replace(self._from_version(file_version(folder, files[0].path)), family=family)
+            except Exception as error:
+                reason = _reason(error, source)
+            if newest and newest.version and not newest.problem:
+                return newest, LastGood(files[0].path, newest.version.text)
+            reason = newest.problem.message if newest and newest.problem else reason
+        for path, version in _stand_ins(folder, files[1:], last_good):
+            entry = replace(self._from_version(version), family=family, unreadable=reason)
+            if not entry.problem:
+                still = f"{reason}\nThe version that last worked is still in force."
+                problem = _problem(entry.id, source, still, version) if reason else None
+                return replace(entry, problem=problem), LastGood(path, version.text)
+        if newest:
+            return newest, last_good
+        name = PurePosixPath(family).name
+        guess = name if files and files[0].version is not None else name.rpartition(".")[0]
+        problem = ContractProblem(None, source, reason or f"{source} cannot be read.")
+        entry = Entry(guess.removesuffix(".odcs"), None, None, problem, problem.message, family=family)
+        return entry, last_good
+
+
+def _stand_ins(
+    folder: Path, older: list[ContractFile], last_good: LastGood | None
+) -> Iterator[tuple[str, ContractVersion]]:
+    candidates: list[tuple[str, str | None]] = [(last_good.path, last_good.text)] if last_good else []
+    for path, text in (*candidates, *((each.path, None) for each in older)):
+        with suppress(Exception):
+            yield path, file_version(folder, path, text)
+
+
+def _problem(contract_id: str, source: str, message: str, version: ContractVersion) -> ContractProblem:
+    with suppress(Exception):
+        contract = read_contract(version.text, version.source)
+        return ContractProblem(
+            contract_id, source, message, compile_contract(contract).tables, contract.owner
+        )
+    return ContractProblem(contract_id, source, message)
+
+
+def _reason(error: Exception, source: str) -> str:
+    if not isinstance(error, InputError):
+        logger.debug("Reading %s failed", source, exc_info=error)
+    text = storable(str(error) if isinstance(error, InputError) else f"cannot be used: {error!r}")
+    return text if source in text else f"{source}: {text}"

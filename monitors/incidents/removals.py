@@ -1,0 +1,37 @@
+"""An incident whose check was removed ends, but must not pass for a repair."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from datetime import datetime
+
+from sqlalchemy import Connection
+
+from lineage.identity import canonical
+from lineage.tracing.checks import check_root, checks_of
+from lineage.view import View
+from monitors.incidents.records import Incident, save
+from monitors.incidents.timeline import TimelineEntry, add_entry
+
+REMOVED = "The check was removed while it failed, so the fault may remain."
+
+
+def roots_without_checks(view: View, incidents: Mapping[str, Incident]) -> set[str]:
+    return {
+        root
+        for root, incident in incidents.items()
+        if root.startswith("check:")
+        and (dataset := incident.report.cause.dataset)
+        and not incident.clear_since
+        and all(check_root(each.key) != root for each in checks_of(view, canonical(view, dataset)))
+    }
+
+
+def note_removals(connection: Connection, incidents: Iterable[Incident], now: datetime) -> None:
+    for incident in incidents:
+        cause = incident.report.cause
+        if not cause.message.startswith(REMOVED):
+            incident.report = replace(
+                incident.report, cause=replace(cause, message=f"{REMOVED}\n{cause.message}")
+            )
+            save(connection, incident)
+            add_entry(connection, incident.id, TimelineEntry(now, "note", note=REMOVED))

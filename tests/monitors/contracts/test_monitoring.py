@@ -1,0 +1,133 @@
+import shutil
+
+import pytest
+
+from collector.exploring import Explorer
+from monitors.incidents.removals import REMOVED
+from sql.errors import InputError
+from tests.support.events import MINUTE, run
+from tests.support.registry import FAILING, PASSING, Shop, contract
+
+
+@pytest.fixture
+def shop(estate, tmp_path):
+    return Shop(estate, tmp_path)
+
+
+def told(messages):
+    return [(each["event"], each["incident"]["title"]) for each in messages]
+
+
+def test_a_failing_rule_breaks_its_table_and_alerts(shop):
+    shop.contracts.save(FAILING)
+    [(event, title)] = told(shop.tick(1))
+    assert event == "opened"
+    assert "amount" in title
+    assert shop.estate.trace("orders", 1).status == "broken"
+
+
+def test_a_reported_write_is_checked_before_the_next_cadence(shop):
+    shop.write("orders.yaml", PASSING)
+    assert shop.tick(1) == []
+    shop.warehouse.insert([(None, 3)], "orders")
+    assert shop.tick(1 + MINUTE) == []
+    shop.estate.send(run(1 + 2 * MINUTE, "load", outputs=[shop.site.monitors[0].dataset.name]))
+    assert [event for event, _ in told(shop.tick(1 + 3 * MINUTE))] == ["opened"]
+
+
+@pytest.mark.parametrize("change", ["rule", "file", "status"])
+def test_removing_a_failing_rule_ends_its_incident_and_says_so(shop, change):
+    path = shop.write("orders.yaml", FAILING)
+    shop.tick(1)
+    if change == "file":
+        path.unlink()
+    else:
+        path.write_text(PASSING if change == "rule" else FAILING.replace("active", "retired"))
+    [(event, title)] = told(shop.tick(1 + MINUTE))
+    assert event == "resolved"
+    assert REMOVED.rstrip(".") in title
+
+
+def test_a_broken_file_alerts_and_its_last_good_version_outlives_a_restart(shop):
+    shop.write("orders.yaml", FAILING)
+    shop.tick(1)
+    shop.write("orders.yaml", "kind: [")
+    shop.start()
+    [(event, title)] = told(shop.tick(2))
+    assert event == "opened"
+    assert title.startswith("A contract cannot be used")
+    trace = shop.estate.trace("orders", 2)
+    assert trace.status == "broken"
+    assert any("orders.yaml" in each.message for each in trace.gaps)
+    with pytest.raises(InputError, match=r"orders\.yaml"):
+        shop.contracts.find("orders")
+    shop.write("orders.yaml", FAILING)
+    assert [(event, title[:10]) for event, title in told(shop.tick(3))] == [("resolved", "A contract")]
+
+
+def test_a_file_that_never_worked_shows_everywhere_and_stops_no_other(shop):
+    shop.write("orders.yaml", PASSING)
+    shop.write("stock.yaml", "\0")
+    results = shop.site.check(None, None).results
+    assert {(each.check == "contract", each.status) for each in results} == {(False, "pass"), (True, "error")}
+    assert {each.id: each.status for each in shop.contracts.list().contracts} == {
+        "orders": "pass",
+        "stock": "error",
+    }
+    assert "stock.yaml" in Explorer(shop.site).doctor(at=None).findings[0].message
+
+
+def test_a_broken_newest_number_leaves_the_one_before_in_force(shop):
+    shop.write("orders/orders.v1.yaml", PASSING)
+    shop.write("orders/orders.v2.yaml", "")
+    status = shop.contracts.status("orders")
+    assert (status.version, status.status, bool(status.rules)) == (1, "error", True)
+
+
+def test_a_folder_that_is_gone_deletes_no_contract(shop):
+    shop.write("orders.yaml", FAILING)
+    shop.tick(1)
+    shutil.rmtree(shop.folder)
+    assert [event for event, _ in told(shop.tick(2))] == ["opened"]
+    assert shop.estate.trace("orders", 2).status == "broken"
+
+
+def test_a_copy_with_the_same_id_does_not_displace_the_original(shop):
+    shop.write("orders.yaml", FAILING)
+    shop.tick(1)
+    shop.write("a_copy.yaml", PASSING)
+    assert shop.contracts.find("orders").text == FAILING
+    assert "a_copy.yaml has the same id" in shop.contracts.list().problems[0].message
+
+
+def test_the_configs_checks_and_two_contracts_share_a_table_and_no_history(shop):
+    shop.write("orders.yaml", FAILING)
+    taken = shop.site.monitors[-1].name
+    shop.write("finance.yaml", FAILING.replace('"id": "orders"', '"id": "finance"'))
+    check = {"type": "validity", "name": taken, "invalid_when": "amount < 0", "window": "all"}
+    shop.start(datasets=[{"table": "orders", "warehouse": "dwh", "checks": [check]}])
+    monitors = shop.site.monitors
+    assert (
+        len({each.key for each in monitors}) == len(monitors) == len(shop.site.check("orders", None).results)
+    )
+    assert {taken, f"finance/{taken}", f"orders/{taken}"} <= {each.name for each in monitors}
+    assert {each.key for each in shop.contracts.bound("orders").monitors} < {each.key for each in monitors}
+
+
+def test_the_default_warehouse_serves_only_contracts_that_name_none(shop):
+    shop.write("orders.yaml", PASSING)
+    shop.write(
+        "typo.yaml", contract("typo", more={"customProperties": [{"property": "warehouse", "value": "c"}]})
+    )
+    shop.start(
+        warehouses={name: {"url": shop.warehouse.url} for name in "ab"},
+        contracts={"folder": str(shop.folder), "warehouse": "b", "every": "2h"},
+    )
+    assert {(each.warehouse, each.every.seconds) for each in shop.site.monitors} == {("b", 7200)}
+    assert [each.id for each in shop.contracts.list().problems] == ["typo"]
+
+
+def test_a_preview_keeps_nothing(shop):
+    shop.contracts.save(FAILING)
+    assert "fail" in {each.status for each in shop.contracts.preview(FAILING).results}
+    assert shop.contracts.status("orders").status == "pending"
