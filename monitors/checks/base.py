@@ -7,6 +7,8 @@ from enum import StrEnum
 from typing import Any, ClassVar, Literal
 from zoneinfo import ZoneInfo
 
+from pydantic import Field, FiniteFloat, StrictBool, StrictInt
+
 from monitors.checks.periods import Period, Window, period_at
 from monitors.checks.target import Aggregate, Target
 from monitors.config.fields import Cadence, Duration, Section, Text
@@ -48,6 +50,9 @@ class Check(Section):
     after_write: bool = False
     settle: Duration | None = None
     severity: Literal["error", "warn"] = "error"
+    # Values for `{{ name }}`, and the length of the data interval, for a run that is given none.
+    parameters: dict[str, StrictBool | StrictInt | FiniteFloat | str] = Field(default_factory=dict)
+    interval: Cadence | None = None
 
     @property
     def label(self) -> str:
@@ -56,6 +61,11 @@ class Check(Section):
     @property
     def needs_time(self) -> bool:
         return self.needs_time_column
+
+    @property
+    def takes_scope(self) -> bool:
+        """False if it needs the table's history, which a gate's partition would hide."""
+        return True
 
     @property
     def can_use_events(self) -> bool:
@@ -83,6 +93,10 @@ class Check(Section):
     def queries(self) -> tuple[int, int]:
         """The queries of a passing run beside the shared scan: on its own warehouse, and on the other."""
         return (0, 0) if self.shares_scan else (1, 0)
+
+    def failing_condition(self, target: Target) -> str | None:
+        """SQL that is true for the rows at fault. None for a check that is not about single rows."""
+        return None
 
     def judge(self, target: Target) -> Verdict:
         raise NotImplementedError

@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable
+from dataclasses import replace
 from datetime import date
 from decimal import Decimal
 from typing import Annotated, Any, ClassVar, Self
@@ -12,6 +13,7 @@ from monitors.checks.base import CheckStatus, Verdict, WindowedCheck
 from monitors.checks.numbers import exactly, number, plain, single_number
 from monitors.checks.periods import period_at
 from monitors.checks.target import Target
+from monitors.checks.templates import filled, redirected
 from monitors.config.fields import Section, Text
 from monitors.warehouses.engine import Rows
 
@@ -31,31 +33,76 @@ LIMITS: dict[str, tuple[Callable[[Decimal, Decimal], bool], str, int]] = {
 }
 
 
-def run_query(target: Target, sql: str, warehouse: str | None = None) -> Rows:
+KEYS = (*LIMITS, "equals", "not_equals")
+
+
+def run_query(target: Target, sql: str, warehouse: str | None = None, column: str | None = None) -> Rows:
     """A query from the config, with the check's period bound to it. That is yesterday if it has none."""
     period = target.period or period_at("yesterday", target.at, target.zone, None)
-    session = target.sessions[warehouse or target.warehouse]
-    return session.rows(sql.strip().removesuffix(";"), period.parameters if period else None)
+    sql = sql.strip().removesuffix(";")
+    if warehouse and warehouse != target.warehouse:
+        target = replace(target, warehouse=warehouse, table=replace(target.table, columns=[]))
+    return target.session.rows(filled(sql, target, column), period.parameters if period else None)
 
 
-class BoundedCheck(WindowedCheck):
-    needs_a_limit: ClassVar[bool] = True
+def run_on_own_rows(target: Target, sql: str, column: str | None = None) -> Rows:
+    """Wherever the query names the check's table, it reads only the rows that the check is limited to."""
+    if not (target.where or target.partition or target.stands_for or target.is_period_imposed):
+        return run_query(target, sql, None, column)
+    period = target.period or period_at("yesterday", target.at, target.zone, None)
+    sql = filled(sql.strip().removesuffix(";"), target, column)
+    rows = target if target.is_period_imposed else target.over(None, target.where)
+    return target.session.rows(
+        redirected(sql, target, rows.query("*")), period.parameters if period else None
+    )
 
+
+class Limits(Section):
     min: Limit | None = None
     max: Limit | None = None
     greater_than: Limit | None = None
     less_than: Limit | None = None
     equals: StrictBool | Limit | str | date | None = Field(None, union_mode="smart")
+    not_equals: StrictBool | Limit | None = None
+    # The two ends themselves pass.
+    not_between: tuple[StrictInt | FiniteFloat, StrictInt | FiniteFloat] | None = None
     # Moves each limit outward by this share of itself.
     tolerance: Annotated[float, Field(ge=0)] = 0
 
     @property
     def has_limits(self) -> bool:
-        return any(getattr(self, key) is not None for key in (*LIMITS, "equals"))
+        return any(getattr(self, key) is not None for key in (*KEYS, "not_between"))
 
     @property
     def limit_queries(self) -> int:
-        return sum(isinstance(getattr(self, key), LimitQuery) for key in (*LIMITS, "equals"))
+        return sum(isinstance(getattr(self, key), LimitQuery) for key in KEYS)
+
+    def broken_limit(self, target: Target, value: Decimal) -> str | None:
+        if not self.has_limits:
+            return None if value else "it must be true, or not 0"
+        if self.not_between and exactly(self.not_between[0]) < value < exactly(self.not_between[1]):
+            return f"it must not be between {' and '.join(map(plain, self.not_between))}"
+        for key in (key for key in KEYS if getattr(self, key) is not None):
+            given = getattr(self, key)
+            limit = (
+                single_number(run_query(target, given.query), key)
+                if isinstance(given, LimitQuery)
+                else number(given)
+            )
+            if limit is None:
+                return f"the query for `{key}` returned nothing to compare it with"
+            slack = abs(limit) * exactly(self.tolerance)
+            if key == "equals" and abs(value - limit) > slack:
+                return f"it must be {plain(limit)}" + (f" ± {plain(slack)}" if slack else "")
+            if key == "not_equals" and value == limit:
+                return f"it must not be {plain(limit)}"
+            if key in LIMITS and not LIMITS[key][0](value, moved := limit + LIMITS[key][2] * slack):
+                return f"it must be {LIMITS[key][1]} {plain(moved)}"
+        return None
+
+
+class BoundedCheck(WindowedCheck, Limits):
+    needs_a_limit: ClassVar[bool] = True
 
     def queries(self) -> tuple[int, int]:
         return super().queries()[0] + self.limit_queries, 0
@@ -73,28 +120,9 @@ class BoundedCheck(WindowedCheck):
         value = number(measured)
         if value is None:
             return Verdict(CheckStatus.FAIL, None, f"{what} is NULL, so there was nothing to measure.")
-        if broken := self._broken_limit(target, value):
+        if broken := self.broken_limit(target, value):
             return Verdict(CheckStatus.FAIL, float(value), f"{what} is {plain(value)}; {broken}.")
         return Verdict(CheckStatus.PASS, float(value), f"{what} is {plain(value)}.")
-
-    def _broken_limit(self, target: Target, value: Decimal) -> str | None:
-        if not self.has_limits:
-            return None if value else "it must be true, or not 0"
-        for key in (key for key in (*LIMITS, "equals") if getattr(self, key) is not None):
-            given = getattr(self, key)
-            limit = (
-                single_number(run_query(target, given.query), key)
-                if isinstance(given, LimitQuery)
-                else number(given)
-            )
-            if limit is None:
-                return f"the query for `{key}` returned nothing to compare it with"
-            slack = abs(limit) * exactly(self.tolerance)
-            if key == "equals" and abs(value - limit) > slack:
-                return f"it must be {plain(limit)}" + (f" ± {plain(slack)}" if slack else "")
-            if key in LIMITS and not LIMITS[key][0](value, moved := limit + LIMITS[key][2] * slack):
-                return f"it must be {LIMITS[key][1]} {plain(moved)}"
-        return None
 
     @model_validator(mode="after")
     def _can_fail(self) -> Self:

@@ -11,7 +11,6 @@ from monitors.checks.numbers import number
 from monitors.checks.periods import DAY, HOUR
 from monitors.checks.target import Target, as_datetime
 from monitors.warehouses.engine import TimeKind, Unit, WarehouseError
-from monitors.warehouses.quoting import fragment
 
 # Late rows and repairs are looked for this far back.
 REREAD = timedelta(days=3)
@@ -63,7 +62,7 @@ def table_reader(target: Target, measure: str, grid: Grid, by: str | None = None
 
     def read(start: datetime, end: datetime) -> dict[str, Series]:
         rows = target.select(
-            f"{keys}, {fragment(measure)}",
+            f"{keys}, {target.fragment(measure)}",
             column.within(grid.instant(start), grid.instant(end)),
             rest=f"GROUP BY {'1, 2' if by else '1'} LIMIT {MOST_GROUPS + 1}",
         )

@@ -1,13 +1,21 @@
 """Rules on the value of one column. NULL breaks only `not_null`, so that one fault is counted once."""
 
 import re
+from collections.abc import Sequence
 from datetime import date
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, StrictBool, StrictFloat, StrictInt, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    Field,
+    StrictBool,
+    StrictFloat,
+    StrictInt,
+    model_validator,
+)
 
-from lineage.column_types import plain_type
-from monitors.checks.row_rule import ColumnRule
+from monitors.checks.families import Family, family_of
+from monitors.checks.row_rule import ColumnRule, Count
 from monitors.checks.target import Target
 from monitors.config.fields import Text
 
@@ -15,6 +23,12 @@ Value = StrictBool | StrictInt | Annotated[StrictFloat, Field(allow_inf_nan=Fals
 
 # For each bound, the comparison that breaks it.
 BREAKS = {"min": "<", "max": ">", "greater_than": "<=", "less_than": ">="}
+SHAPES: dict[Family | None, str] = {
+    "number": r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?",
+    "time": r"\d+[-:]\d.*|-?infinity",
+    "boolean": r"true|false",
+    "nested": r"[\[{].*",
+}
 
 
 class NotNull(ColumnRule):
@@ -23,8 +37,9 @@ class NotNull(ColumnRule):
 
     def bad_rows(self, target: Target) -> str:
         column = target.column(self.column)
+        possible = [each for each in self.sentinels if _could_hold(target, self.column, each)]
         return f"{column} IS NULL" + (
-            f" OR {column} IN ({_listed(target, self.column, self.sentinels)})" if self.sentinels else ""
+            f" OR {column} IN ({_listed(target, self.column, possible)})" if possible else ""
         )
 
     def fault(self) -> str:
@@ -59,12 +74,27 @@ class Range(ColumnRule):
         return self
 
 
+def _regular_expression(pattern: str) -> str:
+    try:
+        # Unicode classes are fine in warehouses, and unknown to Python.
+        re.compile(re.sub(r"\\[pP]\{\w+\}|\[:\w+:\]", "x", pattern))
+    except (re.error, OverflowError, RecursionError) as error:
+        raise ValueError(f"is not a regular expression: {error}") from None
+    return pattern
+
+
+RegularExpression = Annotated[Text, AfterValidator(_regular_expression)]
+
+
 class AcceptedValues(ColumnRule):
     type: Literal["accepted_values"]
     values: Annotated[tuple[Value, ...], Field(min_length=1)]
+    # A value must match this as well.
+    pattern: RegularExpression | None = None
 
     def bad_rows(self, target: Target) -> str:
-        return f"{target.column(self.column)} NOT IN ({_listed(target, self.column, self.values)})"
+        unlisted = f"{target.column(self.column)} NOT IN ({_listed(target, self.column, self.values)})"
+        return f"{unlisted} OR {_differs(target, self.column, self.pattern)}" if self.pattern else unlisted
 
     def fault(self) -> str:
         return f"have a {self.column} that is not accepted"
@@ -72,30 +102,64 @@ class AcceptedValues(ColumnRule):
 
 class Pattern(ColumnRule):
     type: Literal["pattern"]
-    pattern: Text
+    pattern: RegularExpression
 
     def bad_rows(self, target: Target) -> str:
-        column = target.column(self.column)
-        matches = target.session.engine.column_matches(column, target.table.column(self.column), self.pattern)
-        return f"{column} IS NOT NULL AND NOT ({matches})"
+        return _differs(target, self.column, self.pattern)
 
     def fault(self) -> str:
         return f"have a {self.column} that does not match {self.pattern}"
 
-    @field_validator("pattern")
-    @classmethod
-    def _is_a_regular_expression(cls, pattern: str) -> str:
-        try:
-            # Unicode classes are fine in warehouses, and unknown to Python.
-            re.compile(re.sub(r"\\[pP]\{\w+\}|\[:\w+:\]", "x", pattern))
-        except re.error as error:
-            raise ValueError(f"is not a regular expression: {error}") from None
-        return pattern
+
+class Length(ColumnRule):
+    """In characters."""
+
+    type: Literal["length"]
+    min: Count = 0
+    max: Count | None = None
+
+    def bad_rows(self, target: Target) -> str:
+        length = target.session.engine.length(target.column(self.column))
+        return f"{length} < {self.min}" + ("" if self.max is None else f" OR {length} > {self.max}")
+
+    def fault(self) -> str:
+        faults = [f"fewer than {self.min}"] * bool(self.min) + [f"more than {self.max}"] * (
+            self.max is not None
+        )
+        return f"have a {self.column} of {' or '.join(faults)} characters"
+
+    @model_validator(mode="after")
+    def _has_a_limit(self) -> Self:
+        if not self.min and self.max is None:
+            raise ValueError("give max, or a min above 0")
+        return self
 
 
-def _listed(target: Target, column: str, values: tuple[Value, ...]) -> str:
-    """YAML reads the code 404 as a number, which strict engines will not compare with a text."""
-    found = target.table.column(column)
-    if plain_type(found.type) in ("text", "char"):
-        values = tuple(str(each).lower() if isinstance(each, int | float) else each for each in values)
-    return ", ".join(target.session.engine.literal(each, found) for each in values)
+class MultipleOf(ColumnRule):
+    type: Literal["multiple_of"]
+    factor: Annotated[float, Field(gt=0, allow_inf_nan=False)]
+
+    def bad_rows(self, target: Target) -> str:
+        times = f"({target.session.engine.as_float(target.column(self.column))} / {self.factor!r})"
+        # In floating point, 0.3 is not quite three times 0.1.
+        return f"abs({times} - round({times})) > 1e-9 + 1e-15 * abs({times})"
+
+    def fault(self) -> str:
+        return f"have a {self.column} that is not a multiple of {self.factor:g}"
+
+
+def _differs(target: Target, name: str, pattern: str) -> str:
+    column = target.column(name)
+    matches = target.session.engine.column_matches(column, target.table.column(name), pattern)
+    return f"{column} IS NOT NULL AND NOT ({matches})"
+
+
+def _listed(target: Target, column: str, values: Sequence[Value]) -> str:
+    return ", ".join(target.literal(each, column) for each in values)
+
+
+def _could_hold(target: Target, column: str, value: Value) -> bool:
+    """A strict engine refuses to compare a number or a date with 'N/A'."""
+    shape = SHAPES.get(family_of(target.table.column(column).type))
+    is_strict = target.session.engine.dialect != "sqlite"
+    return shape is None or not is_strict or re.fullmatch(shape, str(value), re.I) is not None

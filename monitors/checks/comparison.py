@@ -10,22 +10,29 @@ from monitors.checks.numbers import exactly, number, percent, plain
 from monitors.checks.periods import Window
 from monitors.checks.target import Target
 from monitors.config.fields import Text
-from monitors.warehouses.quoting import fragment
 
 
-def compare(what: str, ours: Decimal | None, other: str, truth: Decimal | None, tolerance: float) -> Verdict:
+def compare(
+    what: str,
+    ours: Decimal | None,
+    other: str,
+    truth: Decimal | None,
+    tolerance: float,
+    *,
+    zero_as_one: bool = False,
+) -> Verdict:
     """The value is |ours - truth| / |truth|."""
     told = ["NULL" if each is None else plain(each) for each in (ours, truth)]
     message = f"{what} is {told[0]} and {other} has {told[1]}"
-    if ours is None or truth is None or (truth == 0 and ours != 0):
+    if ours is None or truth is None or (truth == 0 and ours != 0 and not zero_as_one):
         return Verdict(CheckStatus.FAIL, None, f"{message}.")
-    share = abs(ours - truth) / abs(truth) if truth else Decimal(0)
+    share = abs(ours - truth) / (abs(truth) or 1)
     apart = f": {percent(share)} apart, and {percent(tolerance)} is allowed" if share else ""
     return Verdict(passed_if(share <= exactly(tolerance)), float(share), f"{message}{apart}.")
 
 
-def _measured(target: Target, measure: str) -> tuple[int, Decimal | None]:
-    ((count, value),) = target.select(f"count(*), {fragment(measure)} AS the_measure")
+def _measured(target: Target, measure: str, column: str | None = None) -> tuple[int, Decimal | None]:
+    ((count, value),) = target.select(f"count(*), {target.fragment(measure, column)} AS the_measure")
     return int(count), number(value)
 
 
@@ -38,6 +45,10 @@ class Reconciliation(WindowedCheck):
     against_where: Text | None = None
     against_time_column: Text | None = None
     tolerance: Annotated[float, Field(ge=0)] = 0
+    # What `{column}` in the measures stands for.
+    column: Text | None = None
+    # NULL counts as 0, and a difference from 0 is taken as a share of 1.
+    null_as_zero: bool = False
 
     @property
     def other_warehouse(self) -> str | None:
@@ -51,12 +62,16 @@ class Reconciliation(WindowedCheck):
             self.against_warehouse, self.against, self.against_time_column, self.against_where or self.where
         )
         (count, ours), (other_count, truth) = (
-            _measured(target, self.measure),
-            _measured(other, self.against_measure or self.measure),
+            _measured(target, self.measure, self.column),
+            _measured(other, self.against_measure or self.measure, self.column),
         )
+        what = self.measure.replace("{column}", self.column or "") + target.in_period
+        if self.null_as_zero:
+            zero = Decimal(0)
+            return compare(what, ours or zero, self.against, truth or zero, self.tolerance, zero_as_one=True)
         if count == other_count == 0:
             return Verdict(CheckStatus.WARN, None, f"Neither table has rows{target.in_period} to compare.")
-        return compare(f"{self.measure}{target.in_period}", ours, self.against, truth, self.tolerance)
+        return compare(what, ours, self.against, truth, self.tolerance)
 
 
 class DaysAgo(WindowedCheck):
@@ -70,6 +85,10 @@ class DaysAgo(WindowedCheck):
     days: Annotated[int, Field(ge=1, le=3660)] = 7
     max_ratio: Annotated[float, Field(ge=1)] | None = None
     max_change: Annotated[float, Field(ge=0)] | None = None
+
+    @property
+    def takes_scope(self) -> bool:
+        return False
 
     def queries(self) -> tuple[int, int]:
         return 2, 0

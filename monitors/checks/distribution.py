@@ -34,6 +34,10 @@ class Distribution(Check):
     # The least difference in shares that counts.
     min_shift: Annotated[float, Field(gt=0, le=1)] = 0.1
 
+    @property
+    def takes_scope(self) -> bool:
+        return False
+
     def period(self, at: datetime, zone: ZoneInfo) -> Period | None:
         day = period_at("yesterday", at, zone, self.settle)
         return day and Period(day.start - HISTORY, day.end)

@@ -10,7 +10,6 @@ from monitors.checks.periods import Window
 from monitors.checks.row_rule import RowRule
 from monitors.checks.target import Target
 from monitors.config.fields import Text
-from monitors.warehouses.quoting import fragment
 
 
 class SqlRule(RowRule):
@@ -20,8 +19,8 @@ class SqlRule(RowRule):
 
     def bad_rows(self, target: Target) -> str:
         if self.invalid_when:
-            return fragment(self.invalid_when)
-        return f"CASE WHEN {fragment(self.valid_when or '')} THEN 0 ELSE 1 END = 1"
+            return target.fragment(self.invalid_when)
+        return f"CASE WHEN {target.fragment(self.valid_when or '')} THEN 0 ELSE 1 END = 1"
 
     def fault(self) -> str:
         sql = " ".join((self.invalid_when or self.valid_when or "").split())

@@ -34,6 +34,10 @@ class Freshness(Check, Calendar):
     def limit(self) -> float | None:
         return None if self.max_age is None else self.max_age / timedelta(minutes=1)
 
+    @property
+    def takes_scope(self) -> bool:
+        return self.min_oldest_age is None
+
     def queries(self) -> tuple[int, int]:
         return 1, 0
 

@@ -8,7 +8,6 @@ from monitors.checks.bounds import BoundedCheck
 from monitors.checks.target import ROWS, Aggregate, Target
 from monitors.config.fields import Text
 from monitors.warehouses.engine import WarehouseError
-from monitors.warehouses.quoting import fragment
 
 
 class RowCount(BoundedCheck):
@@ -83,7 +82,7 @@ class Metric(Measurement):
     def judge(self, target: Target) -> Verdict:
         # A count(*) beside the measure would hide, on SQLite, that it is no aggregate.
         has_rows = f"SELECT count(*) FROM ({target.query('1 AS one', rest='LIMIT 1')}) AS first_row"
-        rows = target.select(f"{fragment(self.measure)}, ({has_rows})", rest="LIMIT 2")
+        rows = target.select(f"{target.fragment(self.measure)}, ({has_rows})", rest="LIMIT 2")
         if len(rows) != 1:
             raise WarehouseError("`measure` must be an aggregate, such as avg(amount)")
         return self.judge_value(target, " ".join(self.measure.split()), *rows[0])

@@ -6,6 +6,7 @@ from datetime import timedelta
 
 from lineage.names import Name, key_of
 from monitors.checks.base import Check
+from monitors.checks.periods import Period
 from sql.errors import InputError, NotFoundError
 
 # In place of a warehouse's name, for a monitor that reads what events report.
@@ -22,6 +23,14 @@ class Monitor:
     time_column: str | None
     timezone: str
     every: timedelta
+    # Also runs when an event reports a write.
+    on_write: bool = False
+    # A further condition on the rows, such as a gate's partition.
+    scope: str | None = None
+    # The published table, when `table` is its staging copy.
+    stands_for: str | None = None
+    # A gate's data interval, in place of the check's own window.
+    period: Period | None = None
 
     @property
     def key(self) -> int:

@@ -9,12 +9,14 @@ from zoneinfo import ZoneInfo
 from pydantic import Field, model_validator
 
 from monitors.checks.base import CheckStatus, Verdict, WindowedCheck
-from monitors.checks.bounds import BoundedCheck, run_query
+from monitors.checks.bounds import BoundedCheck, run_on_own_rows, run_query
 from monitors.checks.comparison import compare
 from monitors.checks.numbers import single_number
 from monitors.checks.periods import PARAMETERS, Period, period_at
 from monitors.checks.target import Target
+from monitors.checks.templates import TABLE
 from monitors.config.fields import Text
+from monitors.warehouses.engine import WarehouseError
 
 _PARAMETER = re.compile(rf"(?<!:):({'|'.join(PARAMETERS)})\b")
 FALSE_TEXTS = ("", "0", "f", "false", "n", "no")
@@ -35,7 +37,7 @@ class OwnQuery(WindowedCheck):
 
     @model_validator(mode="after")
     def _has_no_where(self) -> Self:
-        if self.where:
+        if self.where and not (self.type == "query" and TABLE.search(self.query)):
             raise ValueError("`where` does not apply to a query; write the condition into it")
         return self
 
@@ -46,9 +48,15 @@ class Query(OwnQuery, BoundedCheck):
     needs_a_limit: ClassVar[bool] = False
 
     type: Literal["query"]
+    # What `{column}` in the query stands for.
+    column: Text | None = None
+    # Any more than one row of one column is an error.
+    one_value: bool = False
 
     def judge(self, target: Target) -> Verdict:
-        rows = run_query(target, self.query)
+        rows = run_on_own_rows(target, self.query, self.column)
+        if self.one_value and rows and (len(rows), len(rows[0])) != (1, 1):
+            raise WarehouseError("the query must return one row with one value; aggregate it")
         if not rows:
             return Verdict(CheckStatus.FAIL, None, f"The query{target.in_period} returned no row.")
         verdicts = []
@@ -80,7 +88,11 @@ class Consistency(OwnQuery):
     def queries(self) -> tuple[int, int]:
         return 1, 1
 
+    @property
+    def takes_scope(self) -> bool:
+        return False
+
     def judge(self, target: Target) -> Verdict:
-        ours = single_number(run_query(target, self.query), "`query`")
+        ours = single_number(run_on_own_rows(target, self.query), "`query`")
         truth = single_number(run_query(target, self.against, self.against_warehouse), "`against`")
         return compare(f"The query's result{target.in_period}", ours, "the truth", truth, self.tolerance)

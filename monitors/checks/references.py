@@ -9,6 +9,7 @@ from monitors.checks.base import Verdict
 from monitors.checks.row_rule import RowRule
 from monitors.checks.target import ROWS, Aggregate, Target
 from monitors.config.fields import Duration, OneOrMore, Text
+from monitors.warehouses.registry import table_parts
 
 
 class References(RowRule):
@@ -33,7 +34,8 @@ class References(RowRule):
         return f"have a {', '.join(self.columns)} that {self.parent} lacks"
 
     def bad_rows(self, target: Target) -> str:
-        parent = target.other(None, self.parent, None, None)
+        is_own = target.stands_for is not None and target.is_named(table_parts(self.parent))
+        parent = target if is_own else target.other(None, self.parent, None, None)
         own = [
             target.session.engine.qualified(target.table.sql, target.column(each)) for each in self.columns
         ]

@@ -1,12 +1,14 @@
 """What all rules on single rows share: one predicate gives both the count and the sample."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from decimal import Decimal
-from typing import Annotated, ClassVar
+from typing import Annotated, ClassVar, Literal, Self
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, model_validator
 
 from monitors.checks.base import CheckStatus, Verdict, WindowedCheck
+from monitors.checks.bounds import Limits
 from monitors.checks.numbers import exactly, percent, rows_text
 from monitors.checks.target import ROWS, Aggregate, Target
 from monitors.config.fields import Text
@@ -27,6 +29,9 @@ class RowRule(WindowedCheck):
     max_percent: Percent | None = None
     warn_rows: Count | None = None
     warn_percent: Percent | None = None
+    # In place of those four: any limits on the value.
+    expect: Limits | None = None
+    value_in: Literal["rows", "percent"] = "rows"
     sample: SampleSize = SAMPLED_ROWS
     allow_empty: bool = False
 
@@ -41,15 +46,32 @@ class RowRule(WindowedCheck):
     def aggregates(self, target: Target) -> Sequence[Aggregate]:
         return ROWS, Aggregate("count", "*", f"({self.bad_rows(target)})")
 
+    def failing_condition(self, target: Target) -> str:
+        return f"({self.bad_rows(target)})"
+
     def judge(self, target: Target) -> Verdict:
-        predicate = f"({self.bad_rows(target)})"
+        predicate = self.failing_condition(target)
         total, bad = map(int, target.measure(ROWS, Aggregate("count", "*", predicate)))
-        status = self.status(total, bad)
-        sample = target.sample(predicate, self.sample) if bad and status is not CheckStatus.PASS else None
-        return Verdict(status, self.value(total, bad), self.message(target, total, bad), bad, sample)
+        verdict = self.verdict(target, total, bad)
+        if bad and verdict.status is not CheckStatus.PASS:
+            return replace(verdict, sample=target.sample(predicate, self.sample))
+        return verdict
+
+    def verdict(self, target: Target, total: int, bad: int) -> Verdict:
+        status, message = self.status(total, bad), self.message(target, total, bad)
+        if self.expect:
+            if broken := self.expect.broken_limit(target, self._measure(total, bad)):
+                status = CheckStatus.FAIL
+                message += f" As {'a percentage' if self.value_in == 'percent' else 'a count'}, {broken}."
+            elif total:
+                status = CheckStatus.PASS
+        return Verdict(status, self.value(total, bad), message, bad)
 
     def value(self, total: int, bad: int) -> float | None:
-        return bad
+        return float(self._measure(total, bad))
+
+    def _measure(self, total: int, bad: int) -> Decimal:
+        return Decimal(100 * bad) / total if total and self.value_in == "percent" else Decimal(bad)
 
     def most_share(self) -> Decimal | None:
         return None if self.max_percent is None else exactly(self.max_percent) / 100
@@ -71,6 +93,13 @@ class RowRule(WindowedCheck):
             return f"There are no rows{target.in_period} to check."
         share = f" ({percent(bad / total)})" if bad else ""
         return f"{bad:,} of {rows_text(total)}{share}{target.in_period} {self.fault()}."
+
+    @model_validator(mode="after")
+    def _has_one_kind_of_limit(self) -> Self:
+        others = (self.max_rows, self.max_percent, self.warn_rows, self.warn_percent)
+        if self.expect and (not self.expect.has_limits or any(each is not None for each in others)):
+            raise ValueError("give `expect` a limit, and no max_ or warn_ limit beside it")
+        return self
 
 
 class ColumnRule(RowRule):

@@ -14,6 +14,8 @@ from monitors.checks.base import CheckStatus, Verdict
 from monitors.checks.fusing import scan_once
 from monitors.checks.memory import Memory
 from monitors.checks.monitor import Monitor
+from monitors.checks.parameters import Parameters, with_defaults
+from monitors.checks.periods import Period, period_at
 from monitors.checks.target import Aggregate, Target
 from monitors.warehouses.engine import WarehouseError
 from monitors.warehouses.registry import WarehouseConfig
@@ -29,6 +31,9 @@ class Judged:
     evaluated_at: datetime
     # What the check has learned, if that changed.
     memory: dict[str, Any] | None = None
+    # The failing rows, if they were asked for, or why they could not be had.
+    rows: list[dict[str, Any]] | None = None
+    rows_error: str | None = None
 
 
 def run_checks(
@@ -36,12 +41,14 @@ def run_checks(
     monitors: Sequence[Monitor],
     at: datetime,
     memories: Mapping[Monitor, Memory] | None = None,
+    parameters: Parameters | None = None,
+    keep_rows: int = 0,
 ) -> list[Judged]:
     with closing(Sessions(warehouses)) as sessions:
         judged = {
             each.monitor: each
             for group in by_table(monitors)
-            for each in judge_table(sessions, group, at, memories or {})
+            for each in judge_table(sessions, group, at, memories or {}, parameters, keep_rows)
         }
     return [judged[monitor] for monitor in monitors]
 
@@ -54,7 +61,12 @@ def by_table(monitors: Sequence[Monitor]) -> list[list[Monitor]]:
 
 
 def judge_table(
-    sessions: Sessions, monitors: Sequence[Monitor], at: datetime, memories: Mapping[Monitor, Memory]
+    sessions: Sessions,
+    monitors: Sequence[Monitor],
+    at: datetime,
+    memories: Mapping[Monitor, Memory],
+    parameters: Parameters | None = None,
+    keep_rows: int = 0,
 ) -> list[Judged]:
     """The monitors are all on one table."""
     targets: dict[Monitor, Target] = {}
@@ -62,7 +74,7 @@ def judge_table(
     verdicts: dict[Monitor, Verdict] = {}
     for monitor in monitors:
         try:
-            target = target_of(sessions, monitor, at, memories.get(monitor, Memory()))
+            target = target_of(sessions, monitor, at, memories.get(monitor, Memory()), parameters)
             if monitor.check.shares_scan:
                 # Building the scope may fail too, and must do so here and not in the shared scan.
                 _ = target.scope
@@ -77,11 +89,44 @@ def judge_table(
         for each, target in targets.items()
         if target.memory != memories.get(each, Memory()).learned
     }
-    return [Judged(monitor, verdicts[monitor], at, learned.get(monitor)) for monitor in monitors]
+    judged = [Judged(monitor, verdicts[monitor], at, learned.get(monitor)) for monitor in monitors]
+    return [_with_rows(each, targets.get(each.monitor), keep_rows) for each in judged]
 
 
-def target_of(sessions: Sessions, monitor: Monitor, at: datetime, memory: Memory) -> Target:
+def _with_rows(judged: Judged, target: Target | None, limit: int) -> Judged:
+    verdict = judged.verdict
+    if not (limit and target and verdict.failing_rows) or verdict.status is CheckStatus.PASS:
+        return judged
+    try:
+        return replace(judged, rows=_failing_rows(judged.monitor, target, limit))
+    except Exception as error:
+        return replace(judged, rows_error=_error(error).message)
+
+
+def _failing_rows(monitor: Monitor, target: Target, limit: int) -> list[dict[str, Any]] | None:
+    condition = monitor.check.failing_condition(target)
+    return None if condition is None else target.whole_rows(condition, limit)
+
+
+def failing_rows(
+    warehouses: Mapping[str, WarehouseConfig],
+    monitor: Monitor,
+    at: datetime,
+    limit: int,
+    parameters: Parameters | None = None,
+) -> list[dict[str, Any]] | None:
+    """Whole rows, by the predicate that counts them. None for a check that is not about single rows."""
+    with closing(Sessions(warehouses)) as sessions:
+        return _failing_rows(monitor, target_of(sessions, monitor, at, Memory(), parameters), limit)
+
+
+def target_of(
+    sessions: Sessions, monitor: Monitor, at: datetime, memory: Memory, parameters: Parameters | None = None
+) -> Target:
     zone, check = ZoneInfo(monitor.timezone), monitor.check
+    imposed = monitor.period if check.takes_scope else None
+    period = imposed or check.period(at, zone)
+    usual = period or period_at(check.interval or "yesterday", at, zone, check.settle) or Period(at, at)
     return Target(
         sessions=sessions,
         warehouse=monitor.warehouse,
@@ -90,9 +135,14 @@ def target_of(sessions: Sessions, monitor: Monitor, at: datetime, memory: Memory
         zone=zone,
         time_column=monitor.time_column,
         where=check.where,
-        period=check.period(at, zone),
+        period=period,
         memory=deepcopy(memory.learned),
         accepted_at=memory.accepted_at,
+        parameters=with_defaults({**check.parameters, **(parameters or {})}, usual, zone),
+        partition=monitor.scope if check.takes_scope else None,
+        stands_for=monitor.stands_for,
+        is_period_imposed=imposed is not None,
+        has_logical_date=any((parameters or {}).get(name) for name in ("ds", "logical_date")),
     )
 
 

@@ -1,5 +1,7 @@
 """The table that a check runs on, as of the instant that it is judged at."""
 
+import json
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime, time
@@ -9,9 +11,14 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from lineage.facets import prose
+from lineage.text import storable
+from monitors.checks.families import family_of
+from monitors.checks.parameters import Parameters
 from monitors.checks.periods import Period
+from monitors.checks.templates import filled
 from monitors.warehouses.engine import Rows, TimeKind, Unit, WarehouseError
 from monitors.warehouses.quoting import fragment
+from monitors.warehouses.registry import table_parts
 from monitors.warehouses.session import Session, Sessions, Table
 
 MOST_SAMPLED_COLUMNS = 100
@@ -86,6 +93,13 @@ class Target:
     # When a person last accepted this check's failure.
     accepted_at: datetime | None = None
     measured: dict[Aggregate, Any] = field(default_factory=dict)
+    parameters: Parameters = field(default_factory=dict)
+    # The monitor's `scope` and `stands_for`.
+    partition: str | None = None
+    stands_for: str | None = None
+    is_period_imposed: bool = False
+    # False when `ds` is only our default.
+    has_logical_date: bool = False
 
     @property
     def session(self) -> Session:
@@ -102,7 +116,7 @@ class Target:
     def scope(self) -> list[str]:
         """The conditions that limit the check to its rows."""
         period = [self.time.within(self.period.start, self.period.end)] if self.period else []
-        return ([fragment(self.where)] if self.where else []) + period
+        return [self.fragment(each) for each in (self.where, self.partition) if each] + period
 
     @property
     def in_period(self) -> str:
@@ -112,13 +126,32 @@ class Target:
     def column(self, name: str) -> str:
         return self.session.quote(self.table.column(name).name)
 
+    def fragment(self, sql: str, column: str | None = None) -> str:
+        """A user's expression, with its holes filled."""
+        return fragment(filled(sql, self, column))
+
+    def literal(self, value: object, column: str) -> str:
+        """YAML reads the code 404 as a number, which strict engines will not compare with a text."""
+        found = self.table.column(column)
+        if isinstance(value, int | float) and family_of(found.type) == "text":
+            value = str(value).lower()
+        return self.session.engine.literal(value, found)
+
+    def is_named(self, parts: Sequence[str]) -> bool:
+        """True for a spelling of this table, or of the one that it stands for."""
+        names = (table_parts(each) for each in (self.table.name, self.stands_for) if each)
+        return any(
+            all(ours.lower() == theirs.lower() for ours, theirs in zip(name[::-1], parts[::-1], strict=False))
+            for name in names
+        )
+
     def over(self, period: Period | None, where: str | None) -> "Target":
         return replace(self, period=period, where=where, measured={})
 
     def other(
         self, warehouse: str | None, table: str, time_column: str | None, where: str | None
     ) -> "Target":
-        """Another table, over the same period."""
+        """Another table, over the same period. Also in the same partition, unless `where` picks its own."""
         home = warehouse or self.warehouse
         found = self.sessions[home].table(table)
         return replace(
@@ -126,6 +159,8 @@ class Target:
             warehouse=home,
             table=found,
             time_column=time_column or self.time_column,
+            partition=None if where != self.where and "{{" in (where or "") else self.partition,
+            stands_for=None,
         )
 
     def query(self, columns: str, *conditions: str, rest: str = "") -> str:
@@ -148,22 +183,48 @@ class Target:
         return [self.measured[each] for each in aggregates]
 
     def sample(self, condition: str, size: int, rest: str = "") -> list[dict[str, Any]] | None:
-        names = [each.name for each in self.table.columns[:MOST_SAMPLED_COLUMNS]]
-        columns = [self.session.quote(name) for name in names]
-        # Drivers refuse some of the very values that rules find, such as the year 58,000.
-        for attempt in (columns, [f"CAST({each} AS VARCHAR)" for each in columns]) if size else ():
-            # A sample that cannot be had must not turn a failure into an error.
-            with suppress(WarehouseError):
-                rows = self.select(", ".join(attempt), condition, rest=f"{rest} LIMIT {size}")
-                return [dict(zip(names, map(_plain, row), strict=True)) for row in rows] or None
+        # A sample that cannot be had must not turn a failure into an error.
+        with suppress(WarehouseError):
+            if size:
+                return self._rows(condition, f"{rest} LIMIT {size}", MOST_SAMPLED_COLUMNS, _short) or None
         return None
 
+    def whole_rows(self, condition: str, limit: int) -> list[dict[str, Any]]:
+        return self._rows(condition, f"LIMIT {limit:d}", None, _whole)
 
-def _plain(value: Any) -> Any:
-    """As JSON can hold it."""
-    if value is None or isinstance(value, int) or (isinstance(value, float) and isfinite(value)):
-        return value
+    def _rows(
+        self, condition: str, rest: str, most_columns: int | None, as_text: Callable[[Any], str]
+    ) -> list[dict[str, Any]]:
+        names = [each.name for each in self.table.columns[:most_columns]]
+        columns = [self.session.quote(name) for name in names]
+        try:
+            rows = self.select(", ".join(columns), condition, rest=rest)
+        except WarehouseError:
+            # Drivers refuse some of the very values that rules find, such as the year 58,000.
+            rows = self.select(
+                ", ".join(f"CAST({each} AS VARCHAR)" for each in columns), condition, rest=rest
+            )
+        return [
+            {name: cell if _is_json(cell) else as_text(cell) for name, cell in zip(names, row, strict=True)}
+            for row in rows
+        ]
+
+
+def _is_json(value: Any) -> bool:
+    return value is None or isinstance(value, int) or (isinstance(value, float) and isfinite(value))
+
+
+def _short(value: Any) -> str:
     return prose(value, MOST_SAMPLED_CHARACTERS) or ""
+
+
+def _whole(value: Any) -> str:
+    if isinstance(value, bytes | bytearray | memoryview):
+        return f"\\x{value.hex()}"
+    if isinstance(value, dict | list):
+        with suppress(TypeError):
+            value = json.dumps(value, default=str, ensure_ascii=False)
+    return storable(str(value))
 
 
 def as_datetime(value: Any) -> datetime:

@@ -16,11 +16,11 @@ SPAN, DAY = timedelta(days=28), timedelta(days=1)
 POINTS = 140
 # A rule on rows that is not listed is about validity.
 DIMENSIONS = {
-    "freshness": ("freshness",),
+    "freshness": ("freshness", "age", "row_age"),
     "volume": ("volume", "row_count"),
     "completeness": ("completeness",),
     "consistency": ("consistency", "reconciliation", "references", "days_ago"),
-    "schema": ("schema",),
+    "schema": ("schema", "columns"),
     "distribution": ("null_rate", "categories", "hour_of_day", "timestamps", "zscore"),
 }
 

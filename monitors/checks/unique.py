@@ -1,6 +1,7 @@
 """Whether a key repeats, and whether that looks like a second delivery or like a join that fanned out."""
 
 import re
+from dataclasses import replace
 from typing import Any, ClassVar, Literal
 
 from pydantic import AliasChoices, Field
@@ -24,40 +25,51 @@ class Unique(RowRule):
 
     type: Literal["unique"]
     columns: OneOrMore = Field(validation_alias=AliasChoices("columns", "column"))
+    # Counts each row with a NULL in its key too, as a primary key would.
+    count_nulls: bool = False
 
     @property
     def label(self) -> str:
         return self.name or f"unique({', '.join(self.columns)})"
 
     def fault(self) -> str:
-        return f"repeat an earlier row's {', '.join(self.columns)}"
+        return f"repeat an earlier row's {', '.join(self.columns)}" + " or have NULL there" * self.count_nulls
+
+    def bad_rows(self, target: Target) -> str:
+        """Every copy of a repeated key, since nothing says which one is right."""
+        is_repeated = self._is_repeated(target, "")
+        return f"NOT ({self._key(target)[1]}) OR {is_repeated}" if self.count_nulls else is_repeated
 
     def judge(self, target: Target) -> Verdict:
-        columns = [target.column(each) for each in self.columns]
-        key, is_whole = ", ".join(columns), " AND ".join(f"{each} IS NOT NULL" for each in columns)
+        key, is_whole = self._key(target)
         groups = target.query(
             f"count(*) AS copies, max(CASE WHEN {is_whole} THEN 1 ELSE 0 END) AS whole",
             rest=f"GROUP BY {key}",
         )
-        ((total, surplus),) = target.session.rows(
-            f"SELECT sum(copies), sum((copies - 1) * whole) FROM ({groups}) AS key_groups"
+        ((total, surplus, nulls),) = target.session.rows(
+            "SELECT sum(copies), sum((copies - 1) * whole), sum(copies * (1 - whole)) "
+            f"FROM ({groups}) AS key_groups"
         )
-        total, bad = int(total or 0), int(surplus or 0)
-        status, message = self.status(total, bad), self.message(target, total, bad)
-        if not bad or status is CheckStatus.PASS:
-            return Verdict(status, bad, message, bad)
-        repeated = target.query(
-            key, is_whole, rest=f"GROUP BY {key} HAVING count(*) > 1 LIMIT {max(KEYS_SAMPLED, self.sample)}"
-        )
-        is_repeated = target.session.engine.is_among(key, repeated)
+        bad = int(surplus or 0) + int(nulls or 0) * self.count_nulls
+        verdict = self.verdict(target, int(total or 0), bad)
+        if not bad or verdict.status is CheckStatus.PASS:
+            return verdict
+        if not surplus:
+            return replace(verdict, sample=target.sample(f"NOT ({is_whole})", self.sample))
+        is_repeated = self._is_repeated(target, f" LIMIT {max(KEYS_SAMPLED, self.sample)}")
         rows = target.sample(is_repeated, max(ROWS_COMPARED, self.sample), f"ORDER BY {key}") or []
-        return Verdict(
-            status,
-            bad,
-            f"{message} {self._likely_cause(target, rows)}".strip(),
-            bad,
-            rows[: self.sample] or None,
-        )
+        message = f"{verdict.message} {self._likely_cause(target, rows)}".strip()
+        return replace(verdict, message=message, sample=rows[: self.sample] or None)
+
+    def _key(self, target: Target) -> tuple[str, str]:
+        """Its columns, and the condition that none of them is NULL."""
+        columns = [target.column(each) for each in self.columns]
+        return ", ".join(columns), " AND ".join(f"{each} IS NOT NULL" for each in columns)
+
+    def _is_repeated(self, target: Target, limit: str) -> str:
+        key, is_whole = self._key(target)
+        repeated = target.query(key, is_whole, rest=f"GROUP BY {key} HAVING count(*) > 1{limit}")
+        return target.session.engine.is_among(key, repeated)
 
     def _likely_cause(self, target: Target, rows: list[dict[str, Any]]) -> str:
         names = [target.table.column(each).name for each in self.columns]

@@ -132,6 +132,12 @@ class Engine:
     def as_float(self, sql: str) -> str:
         return f"CAST({sql} AS DOUBLE PRECISION)"
 
+    def length(self, sql: str) -> str:
+        """Of a value as text, in characters and not bytes."""
+        from sqlglot import exp
+
+        return exp.Length(this=exp.cast(exp.var(sql), "text")).sql(self.dialect)
+
     def find_table(self, connection: Any, parts: Sequence[str]) -> tuple[Sequence[str], list[Column]] | None:
         """The table's name as the catalog spells it, and its columns."""
         raise NotImplementedError

@@ -1,0 +1,45 @@
+"""Whether the table has the columns that were promised, each of the right broad kind."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from monitors.checks.base import Check, CheckStatus, Verdict
+from monitors.checks.families import Family, family_of
+from monitors.checks.target import Target
+from monitors.config.fields import Text
+from monitors.warehouses.quoting import spelled_like
+
+# Engines that keep one kind of value in a column of another: (dialect, promised, found).
+STAND_INS = {
+    ("sqlite", "time", "text"),
+    ("sqlite", "nested", "text"),
+    ("sqlite", "boolean", "number"),
+    ("mysql", "boolean", "number"),
+    ("clickhouse", "boolean", "number"),
+}
+
+
+class DeclaredColumns(Check):
+    """Further columns are no fault."""
+
+    type: Literal["columns"]
+    columns: Annotated[dict[str, Family | None], Field(min_length=1)]
+    optional: tuple[Text, ...] = ()
+
+    def queries(self) -> tuple[int, int]:
+        return 0, 0
+
+    def judge(self, target: Target) -> Verdict:
+        types = {each.name: each.type for each in target.table.columns}
+        faults = []
+        for wanted, promised in self.columns.items():
+            if (name := spelled_like(wanted, types)) is None:
+                faults += [] if wanted in self.optional else [f"{wanted} is missing"]
+            elif promised and (found := family_of(types[name])) not in (None, promised):
+                is_usual = (target.session.engine.dialect, promised, found) in STAND_INS
+                faults += [] if is_usual else [f"{name} is {types[name]} and not a {promised} type"]
+        if not faults:
+            return Verdict(CheckStatus.PASS, 0, "The columns are as declared.")
+        more = f", and {len(faults) - 10} more" if len(faults) > 10 else ""
+        return Verdict(CheckStatus.FAIL, len(faults), f"The column {', '.join(faults[:10])}{more}.")
