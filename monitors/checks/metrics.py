@@ -1,11 +1,13 @@
 """One number measured on the table, against limits."""
 
 from collections.abc import Sequence
+from datetime import datetime
 from typing import Any, ClassVar, Literal
 
+from lineage.instants import format_instant
 from monitors.checks.base import CheckStatus, Verdict
 from monitors.checks.bounds import BoundedCheck
-from monitors.checks.target import ROWS, Aggregate, Target
+from monitors.checks.target import ROWS, Aggregate, Target, as_datetime
 from monitors.config.fields import Text
 from monitors.warehouses.engine import WarehouseError
 
@@ -18,13 +20,28 @@ class RowCount(BoundedCheck):
     shares_scan: ClassVar[bool] = True
 
     type: Literal["row_count"]
+    # Counts only the rows from the start of the data interval on.
+    since_interval: bool = False
+
+    @property
+    def needs_time(self) -> bool:
+        return super().needs_time or self.since_interval
 
     def aggregates(self, target: Target) -> Sequence[Aggregate]:
-        return (ROWS,)
+        if not self.since_interval:
+            return (ROWS,)
+        return (Aggregate("count", "*", f"{target.time.sql} >= {target.time.literal(_start(target))}"),)
 
     def judge(self, target: Target) -> Verdict:
         check = self if self.has_limits else self.model_copy(update={"min": 1})
-        return check.against_limits(target, "The row count", *target.measure(ROWS))
+        since = f" since {format_instant(_start(target))}" if self.since_interval else ""
+        return check.against_limits(
+            target, f"The row count{since}", *target.measure(*self.aggregates(target))
+        )
+
+
+def _start(target: Target) -> datetime:
+    return as_datetime(target.parameters["data_interval_start"])
 
 
 class Measurement(BoundedCheck):

@@ -1,0 +1,1 @@
+"""Validation against the published ODCS schema and model."""

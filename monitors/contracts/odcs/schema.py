@@ -1,0 +1,38 @@
+"""The published JSON schema, less what is reported better elsewhere."""
+
+import json
+from functools import cache
+from typing import Any
+
+from open_data_contract_standard.model import OpenDataContractStandard
+
+CLOSERS = ("unevaluatedProperties", "additionalProperties")
+
+
+@cache
+def published() -> dict[str, Any]:
+    schema: dict[str, Any] = json.loads(OpenDataContractStandard.json_schema())  # type: ignore[no-untyped-call]
+    return schema
+
+
+@cache
+def lenient() -> dict[str, Any]:
+    """Unknown keys are left to `keys`, and a rule's metric and operator to the compiler."""
+    schema: dict[str, Any] = _opened(published())
+    definitions = schema["$defs"]
+    definitions["DataQualityOperators"] = {}
+    definitions["DataQualityLibrary"]["properties"]["metric"] = {"type": "string"}
+    # Version 3.0 called it `rule`.
+    del definitions["DataQualityLibrary"]["required"]
+    # Else a property without a logicalType would have to meet the demands of every type at once.
+    for branch in definitions["SchemaBaseProperty"]["allOf"]:
+        if "if" in branch:
+            branch["if"]["required"] = ["logicalType"]
+    definitions["SchemaBaseProperty"]["properties"]["logicalTypeOptions"] = {"type": "object"}
+    return schema
+
+
+def _opened(node: Any) -> Any:
+    if isinstance(node, dict):
+        return {key: _opened(each) for key, each in node.items() if not (key in CLOSERS and each is False)}
+    return [_opened(each) for each in node] if isinstance(node, list) else node

@@ -1,0 +1,1 @@
+"""Turns each kind of promise in a contract into a check."""

@@ -1,0 +1,131 @@
+"""A contract's YAML. Comments and order survive, and dates stay the text that was written."""
+
+import io
+import json
+from typing import Any
+
+from ruamel.yaml import YAML
+from ruamel.yaml.constructor import RoundTripConstructor
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.nodes import MappingNode, ScalarNode
+from ruamel.yaml.representer import RoundTripRepresenter
+from ruamel.yaml.scalarbool import ScalarBoolean
+
+from monitors.contracts.problems import ContractError, Problem
+
+MAX_BYTES = 1024 * 1024
+MAX_VALUES = 100_000
+MAX_DEPTH = 40
+TIMESTAMP = "tag:yaml.org,2002:timestamp"
+
+
+class _DateText(str):
+    """Written back without quotes."""
+
+
+class _TooLargeError(Exception):
+    pass
+
+
+class _Constructor(RoundTripConstructor):
+    def construct_document(self, node: Any) -> Any:
+        """Measures what the aliases expand to, before anything follows them."""
+        waiting, values, characters = [(node, 0)], 0, 0
+        while waiting:
+            each, depth = waiting.pop()
+            if isinstance(each, ScalarNode):
+                characters += len(each.value)
+            else:
+                is_mapping = isinstance(each, MappingNode)
+                inner = [half for pair in each.value for half in pair] if is_mapping else each.value
+                waiting += [(child, depth + 1) for child in inner]
+                values += len(inner)
+            if values > 2 * MAX_VALUES or characters > 4 * MAX_BYTES or depth > MAX_DEPTH:
+                raise _TooLargeError
+        return super().construct_document(node)
+
+
+class _Representer(RoundTripRepresenter):
+    pass
+
+
+_Constructor.add_constructor(TIMESTAMP, lambda _, node: _DateText(node.value))
+_Representer.add_representer(_DateText, lambda writer, text: writer.represent_scalar(TIMESTAMP, str(text)))
+
+
+def _yaml() -> YAML:
+    yaml = YAML()
+    yaml.Constructor, yaml.Representer = _Constructor, _Representer
+    yaml.preserve_quotes, yaml.width, yaml.max_depth = True, 4096, MAX_DEPTH
+    yaml.indent(mapping=2, sequence=4, offset=2)
+    return yaml
+
+
+def decoded(content: str | bytes, source: str) -> str:
+    """Without a byte order mark, and with plain line ends."""
+    if len(content) > MAX_BYTES:
+        raise _refusal(source, 1, "it is larger than 1 MiB; check that it is the right file, or split it")
+    try:
+        text = content if isinstance(content, str) else content.decode(json.detect_encoding(content))
+    except UnicodeDecodeError as error:
+        line = error.object[: error.start].count(b"\n") + 1
+        raise _refusal(source, line, "this is not UTF-8 or UTF-16 text; save it as UTF-8") from None
+    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def load_tree(content: str | bytes, source: str) -> Any:
+    text = decoded(content, source)
+    # Counted before parsing, which is slow.
+    if text.count(",") + text.count("\n") > MAX_VALUES // 2:
+        raise _refusal(source, 1, f"it has over {MAX_VALUES // 2:,} lines and commas; split it")
+    try:
+        return _yaml().load(text)
+    except _TooLargeError:
+        raise _refusal(source, 1, "its YAML aliases expand too far; write the repeated parts out") from None
+    except MarkedYAMLError as error:
+        mark = error.problem_mark or error.context_mark
+        raise _refusal(source, mark.line + 1 if mark else 1, f"not valid YAML: {_reason(error)}") from None
+    except (YAMLError, ValueError, TypeError, KeyError, AssertionError, RecursionError) as error:
+        reason = str(error).partition("\n")[0][:200]
+        raise _refusal(source, 1, f"it cannot be read as YAML ({reason})") from None
+
+
+def dump_tree(tree: Any) -> str:
+    written = io.StringIO()
+    _yaml().dump(tree, written)
+    return written.getvalue()
+
+
+def plain(node: Any) -> Any:
+    """As JSON would hold it. A key that is left empty is absent, except for those that may be null."""
+    if isinstance(node, dict):
+        return {
+            plain(str(key)): plain(each)
+            for key, each in node.items()
+            if each is not None or key == "value" or str(key).startswith("must")
+        }
+    if isinstance(node, list | tuple):
+        return [plain(each) for each in node]
+    if isinstance(node, bool | ScalarBoolean):
+        return bool(node)
+    if node is None or isinstance(node, int | float):
+        return None if node is None else int(node) if isinstance(node, int) else float(node)
+    # JSON writes an emoji as two escapes, which YAML leaves apart.
+    return str(node).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def _reason(error: MarkedYAMLError) -> str:
+    problem = str(error.problem or error.context).partition(" with value ")[0].strip()[:200]
+    if "depth" in type(error).__name__.lower():
+        return f"nested more than {MAX_DEPTH} levels deep"
+    hints = {
+        "duplicate": "keep one",
+        "\\t": "indent with spaces, not tabs",
+        "another document": "put each contract in a file of its own",
+    }
+    usual = "check the indentation, and quote a value that starts with * or { or holds a colon"
+    return f"{problem}; {next((hint for sign, hint in hints.items() if sign in problem), usual)}"
+
+
+def _refusal(source: str, line: int, message: str) -> ContractError:
+    return ContractError(source, [Problem(line, "error", message)])
