@@ -114,7 +114,7 @@ def _is_due(view: View, monitor: Monitor, outages: Container[str]) -> bool:
         return True
     # Whoever has just repaired a table should not wait a whole cadence to hear that it worked.
     follows_writes = (
-        False
+        monitor.on_write
         or latest.status == CheckStatus.FAIL
         or (check.after_write and (is_next_slot or check.every is None))
     )

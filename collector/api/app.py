@@ -7,7 +7,7 @@ from importlib.metadata import version
 from fastapi import FastAPI
 from starlette.types import ASGIApp
 
-from collector.api import checks, graph, health, incidents, ingest, slos, verdicts
+from collector.api import checks, contracts, graph, health, incidents, ingest, slos, verdicts
 from collector.api.access import Access
 from collector.api.door_log import DoorLog
 from collector.api.guard import Guard
@@ -44,7 +44,7 @@ def create_app(installation: Installation, access: Access) -> ASGIApp:
         redirect_slashes=False,
     )
     app.state.hopwatch = state
-    for module in (ingest, health, verdicts, graph, incidents, slos, checks):
+    for module in (ingest, health, verdicts, graph, incidents, slos, checks, contracts):
         app.include_router(module.router)
     site.add_pages(app)
     for error in EXPECTED_ERRORS:

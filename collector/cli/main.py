@@ -12,11 +12,14 @@ from collector.cli import (
     alerting,
     backtesting,
     checking,
+    contracts,
     deciding,
     events,
     graph,
     incidents,
     pruning,
+    registry,
+    reviewing,
     serving,
     slos,
     starting,
@@ -46,6 +49,18 @@ app = typer.Typer(
 for panel, commands in COMMANDS.items():
     for command in commands:
         app.command(rich_help_panel=panel)(command)
+contracts.app.command("list")(registry.list_contracts)
+for command in (
+    registry.status,
+    registry.show,
+    registry.history,
+    registry.publish,
+    registry.retire,
+    reviewing.diff,
+    reviewing.propose,
+):
+    contracts.app.command()(command)
+app.add_typer(contracts.app, name="contract")
 app.add_typer(incidents.app, name="incident")
 app.add_typer(alerting.silence_app, name="silence")
 app.add_typer(alerting.alerts_app, name="alerts")

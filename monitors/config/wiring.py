@@ -96,6 +96,7 @@ def _monitors(config: Config, dataset: DatasetConfig) -> list[Monitor]:
             time_column=check.time_column or dataset.time_column,
             timezone=dataset.timezone,
             every=check.every or dataset.every,
+            on_write=dataset.on_write,
         )
         for name, check in zip(dataset.check_names, dataset.checks, strict=True)
     ]
