@@ -49,7 +49,7 @@ def _paired(
     before: list[TableOutline], after: list[TableOutline]
 ) -> Iterator[tuple[TableOutline | None, TableOutline | None]]:
     """`orders` and `public.orders` are one table, unless either has a closer match."""
-    names = {name_parts(each.name) for each in before}
+    names = [name_parts(each.name) for each in before]
     left = list(after)
     for table in before:
         own = name_parts(table.name)
