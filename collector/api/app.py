@@ -7,13 +7,25 @@ from importlib.metadata import version
 from fastapi import FastAPI
 from starlette.types import ASGIApp
 
-from collector.api import checks, contracts, graph, health, incidents, ingest, slos, verdicts
+from collector.api import (
+    checks,
+    contracts,
+    gates,
+    graph,
+    health,
+    incidents,
+    ingest,
+    quarantine,
+    slos,
+    verdicts,
+)
 from collector.api.access import Access
 from collector.api.door_log import DoorLog
 from collector.api.guard import Guard
 from collector.api.metrics import Metrics
 from collector.api.replies import EXPECTED_ERRORS
 from collector.api.state import State
+from collector.gate_runner import GateRunner
 from collector.group_commit import GroupCommit
 from collector.installation import Installation
 from collector.live import Live
@@ -27,11 +39,15 @@ def create_app(installation: Installation, access: Access) -> ASGIApp:
     sieve, door = Sieve(installation.settings.environments), DoorLog(installation.store)
     state = State(Live(installation), GroupCommit(installation.store), sieve, door, Metrics(watcher), access)
 
+    gate_runner = GateRunner(state.live)
+
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         watcher.start()
+        gate_runner.start()
         yield
         await state.writer.close()
+        gate_runner.stop()
         watcher.stop()
 
     # FastAPI's documentation pages would load scripts from another origin.
@@ -44,7 +60,7 @@ def create_app(installation: Installation, access: Access) -> ASGIApp:
         redirect_slashes=False,
     )
     app.state.hopwatch = state
-    for module in (ingest, health, verdicts, graph, incidents, slos, checks, contracts):
+    for module in (ingest, health, verdicts, graph, incidents, slos, checks, contracts, gates, quarantine):
         app.include_router(module.router)
     site.add_pages(app)
     for error in EXPECTED_ERRORS:

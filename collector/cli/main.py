@@ -15,9 +15,11 @@ from collector.cli import (
     contracts,
     deciding,
     events,
+    gating,
     graph,
     incidents,
     pruning,
+    quarantine,
     registry,
     reviewing,
     serving,
@@ -36,6 +38,7 @@ COMMANDS: dict[str, tuple[Callable[..., None], ...]] = {
         verdicts.incidents,
         slos.slo,
         checking.check,
+        gating.gate,
         backtesting.backtest,
     ),
     "Explore": (graph.impact, graph.graph, graph.columns, graph.datasets, graph.jobs, graph.runs),
@@ -62,6 +65,7 @@ for command in (
     contracts.app.command()(command)
 app.add_typer(contracts.app, name="contract")
 app.add_typer(incidents.app, name="incident")
+app.add_typer(quarantine.app, name="quarantine")
 app.add_typer(alerting.silence_app, name="silence")
 app.add_typer(alerting.alerts_app, name="alerts")
 

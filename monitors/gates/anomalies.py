@@ -38,6 +38,11 @@ class Anomaly:
     is_latest: bool = True
 
 
+@dataclass(frozen=True)
+class AnomalyList:
+    anomalies: list[Anomaly]
+
+
 def judge_count(dataset: str, check: str, count: int, earlier: Sequence[int], at: datetime) -> Anomaly | None:
     """Medians, so that one bad night does not hide the next. Only a rise is an anomaly."""
     if len(earlier) < LEAST_HISTORY:

@@ -4,11 +4,14 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from enum import StrEnum
 
+from lineage.names import Name
 from lineage.text import first_line, shorten
 from monitors.checks.base import CheckStatus
 from monitors.gates.request import Mode
 
 NAMED_CHECKS = 5
+# The name of the one result of a gate that could not run at all.
+WHOLE_GATE = "gate"
 # The worst first. A failure is known, so it outranks what could not be measured.
 VERBS = {CheckStatus.FAIL: "failed", CheckStatus.ERROR: "could not measure", CheckStatus.WARN: "warned"}
 TROUBLES = (CheckStatus.FAIL, CheckStatus.ERROR)
@@ -29,6 +32,10 @@ class TaskRun:
     map_index: int = -1
     try_number: int = 1
     log_url: str | None = None
+
+    @property
+    def job(self) -> Name:
+        return Name(self.namespace, f"{self.dag_id}.{self.task_id}")
 
 
 @dataclass(frozen=True)

@@ -3,14 +3,26 @@
 import re
 from datetime import datetime
 from enum import StrEnum
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Self, TypeVar
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, FiniteFloat, StrictBool, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    FiniteFloat,
+    StrictBool,
+    ValidationError,
+    model_validator,
+)
 
 from lineage.instants import format_instant
 from lineage.names import Name
 from lineage.text import storable
 from monitors.checks.history import Instant
+from sql.errors import InputError
+
+Model = TypeVar("Model", bound=BaseModel)
 
 LINEAGE = "lineage"
 QUARANTINE_LIMIT = 1000
@@ -47,7 +59,7 @@ class Task(Asked):
     map_index: Annotated[int, Field(ge=-1, lt=2**31)] = -1
     try_number: Annotated[int, Field(ge=0, lt=2**31)] = 1
     log_url: Annotated[str, Field(max_length=4000), AfterValidator(storable)] | None = None
-    # The tasks right above it that succeeded, whose events must arrive before lineage is judged.
+    # The tasks right above it that have ended, whose events must arrive before lineage is judged.
     upstream_task_ids: list[Word] | None = None
 
     @property
@@ -114,7 +126,17 @@ class GateRequest(Asked):
                 raise ValueError("to limit the checks to the data interval, give its start and its end")
             if self.interval[0] >= self.interval[1]:
                 raise ValueError(
-                    "the data interval is empty, so no row would be checked. A cron string in Airflow 3 gives "
+                    "the data interval is empty, so no row would be checked. In Airflow 3 a cron string has "
                     "such intervals: use CronDataIntervalTimetable, or a partition"
                 )
         return self
+
+
+def validated(model: type[Model], **given: object) -> Model:
+    try:
+        return model.model_validate(given)
+    except ValidationError as error:
+        first = error.errors()[0]
+        where = f"{'.'.join(map(str, first['loc']))}: " if first["loc"] else ""
+        reason = f"{where}{first['msg'].removeprefix('Value error, ')}"
+        raise InputError(storable(f"{reason[0].upper()}{reason[1:]}.")) from None

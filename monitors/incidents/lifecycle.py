@@ -17,6 +17,7 @@ from monitors.incidents.records import (
     open_incidents,
     save,
 )
+from monitors.incidents.stopped_tasks import explained_by_gates, is_old_stop
 from monitors.incidents.timeline import TimelineEntry, add_entry
 from monitors.incidents.titles import title_of
 
@@ -38,6 +39,7 @@ class Lifecycle:
     def apply(self, assessments: Mapping[str, Assessment | None], harms: Mapping[str, list[Harm]]) -> None:
         standing = {root: each for root, each in assessments.items() if each}
         explained = {symptom: root for root, each in standing.items() for symptom in each.report.symptoms}
+        explained |= explained_by_gates(self.incidents, standing)
         explained |= {each.root: root for root, found in harms.items() for each in found if each.root != root}
         for root, assessment in standing.items():
             if root not in explained:
@@ -60,6 +62,8 @@ class Lifecycle:
             self._release(incident)
             incident = None
         if incident is None and not assessment.is_fault:
+            return
+        if incident is None and not _is_measured(harms) and is_old_stop(self.connection, report.cause):
             return
         incident = incident or self._open(root, report)
         announce_at = incident.announce_at

@@ -1,6 +1,6 @@
 """Incidents as the API and the command line show them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
 
@@ -33,6 +33,8 @@ class IncidentAnswer:
     runbook: str | None
     timeline: list[TimelineEntry]
     deliveries: list[Delivery]
+    # The gates that raised it, if any did.
+    gate_ids: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -83,4 +85,5 @@ def _answer(connection: Connection, incident_id: int, incident: Incident) -> Inc
         runbook=report.runbook,
         timeline=timeline_of(connection, incident_id),
         deliveries=deliveries_of(connection, incident_id),
+        gate_ids=report.gate.gate_ids if report.gate else [],
     )

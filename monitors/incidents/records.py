@@ -15,6 +15,7 @@ from sql.errors import NotFoundError
 from sql.schema import incidents
 
 REPORTED = "reported:"
+GATE = "gate:"
 
 
 class Severity(StrEnum):
@@ -34,6 +35,19 @@ class Report:
     fixed_at: datetime | None = None
     silence: "Silence | None" = None
     runbook: str | None = None
+    gate: "GateTrouble | None" = None
+
+
+@dataclass(frozen=True)
+class GateTrouble:
+    """What the gates of one DAG run found. The worst comes first."""
+
+    gate_ids: list[str]
+    checks: list[str]
+    table: str
+    stopped: bool
+    run: str | None
+    latest_at: datetime
 
 
 @dataclass(frozen=True)

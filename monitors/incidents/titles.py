@@ -3,7 +3,7 @@
 from lineage.instants import format_instant
 from lineage.text import first_line, shorten
 from lineage.tracing.answers import Cause, CauseKind, Status
-from monitors.incidents.records import Harm, Incident, Report
+from monitors.incidents.records import GateTrouble, Harm, Incident, Report
 
 NAMED_TABLES = 3
 DOWNTIME = "Hopwatch was down then, so events may have been lost."
@@ -28,7 +28,8 @@ def headline(cause: Cause) -> str:
         return "A contract cannot be used"
     if cause.effect is Status.UNKNOWN:
         return f"Checks on {shorten(table, 200)} cannot measure" if table else "Checks cannot run"
-    subject = cause.job.name if cause.job else f"The {cause.check} check on {table}"
+    job = None if cause.kind is CauseKind.CHECK_FAILED else cause.job
+    subject = job.name if job else f"The {cause.check} check on {table}"
     return f"{shorten(subject, 200)} {VERBS[cause.kind]}"
 
 
@@ -36,7 +37,9 @@ def title_of(incident: Incident) -> str:
     report, harms = incident.report, incident.harms
     owner = next(filter(None, (*(each.owner for each in harms[:1]), report.cause.owner)), None)
     owned = f" [{shorten(owner, 80)}]" if owner else ""
-    if not harms:
+    if report.gate and not harms:
+        title = _cause(report) + owned
+    elif not harms:
         title = _cause(report) + _tables(report) + owned
     else:
         more = f" (and {len(harms) - 1} more SLO{'s' * (len(harms) > 2)})" if harms[1:] else ""
@@ -57,6 +60,8 @@ def _trouble(harm: Harm) -> str:
 
 def _cause(report: Report) -> str:
     cause = report.cause
+    if report.gate:
+        return _gate(report.gate, is_error=cause.effect is Status.UNKNOWN)
     is_missed = cause.kind is CauseKind.MISSED
     detail = f"due {format_instant(cause.since)}" if is_missed else shorten(first_line(cause.message), 160)
     if silence := report.silence:
@@ -65,6 +70,15 @@ def _cause(report: Report) -> str:
             f"The scheduler of {shorten(silence.namespace, 200)} fell silent ({jobs} missed, first {detail})"
         )
     return f"{headline(cause)} ({detail.rstrip('.')})"
+
+
+def _gate(gate: GateTrouble, *, is_error: bool) -> str:
+    checks = [shorten(each, 80) for each in dict.fromkeys(gate.checks)]
+    more = f" and {len(checks) - NAMED_TABLES} more" if checks[NAMED_TABLES:] else ""
+    run = shorten(gate.run or "a pipeline", 200)
+    deed = f"A gate stopped {run}" if gate.stopped else f"A gate let {run} go on"
+    found = "could not measure" if is_error else "failed"
+    return f"{deed}: {', '.join(checks[:NAMED_TABLES])}{more} {found} on {shorten(gate.table, 100)}"
 
 
 def _tables(report: Report) -> str:

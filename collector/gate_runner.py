@@ -1,0 +1,85 @@
+"""Runs gates in a child process, where decoding a thousand failing rows cannot hold up ingest."""
+
+import logging
+import multiprocessing
+import os
+import signal
+import threading
+from contextlib import suppress
+from multiprocessing import resource_tracker
+from multiprocessing.connection import Connection
+
+from collector import clock
+from collector.gate_worker import GateWorker
+from collector.installation import Installation
+from collector.live import Live
+from collector.logs import configure_logging
+from monitors.config.sections import Config
+from monitors.gates.queue import has_work
+from sql.errors import StoreUnavailableError
+from sql.store import Store
+
+IDLE_SECONDS = 1
+TICK_SECONDS = 0.2
+STOP_SECONDS = 5
+
+logger = logging.getLogger(__name__)
+
+
+class GateRunner:
+    """Starts the child at the first gate, so that a server without gates pays nothing for them."""
+
+    def __init__(self, live: Live) -> None:
+        self._live, self._store = live, live.last.store
+        self._stopping = threading.Event()
+        self._supervisor = threading.Thread(target=self._supervise, name="gates", daemon=True)
+
+    def start(self) -> None:
+        self._supervisor.start()
+
+    def stop(self) -> None:
+        self._stopping.set()
+        self._supervisor.join(STOP_SECONDS)
+
+    def _supervise(self) -> None:
+        while not self._stopping.wait(IDLE_SECONDS):
+            with suppress(StoreUnavailableError):
+                if has_work(self._store, clock.now()):
+                    self._run_child()
+
+    def _run_child(self) -> None:
+        context = multiprocessing.get_context("spawn")
+        ours, theirs = context.Pipe()
+        url, sent = self._store.url.render_as_string(hide_password=False), self._live.last.declared
+        child = context.Process(target=_work, args=(url, sent, theirs, logger.getEffectiveLevel()))
+        # Ctrl-C is for the parent to act on. The child inherits this thread's mask.
+        if hasattr(signal, "pthread_sigmask"):
+            resource_tracker.ensure_running()
+            signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+        child.start()
+        theirs.close()
+        with ours, suppress(OSError):
+            while child.is_alive() and not self._stopping.wait(TICK_SECONDS / 4):
+                if self._live.last.declared is not sent:
+                    ours.send(sent := self._live.last.declared)
+        child.join()
+        if not self._stopping.is_set():
+            logger.error("The gate process ended with code %s. Its gates will be run again.", child.exitcode)
+
+
+def _work(url: str, config: Config, parent: Connection, log_level: int) -> None:
+    configure_logging(log_level)
+    if hasattr(os, "nice"):
+        # A gate can wait a moment. A late answer to a sender loses its event.
+        os.nice(5)
+    live = Live(Installation(Store(url), config))
+    worker = GateWorker(live.last.store, live.current)
+    # The parent's end closes when it does.
+    with suppress(EOFError, OSError):
+        while True:
+            if parent.poll(TICK_SECONDS):
+                live.reconfigure(parent.recv())
+            with suppress(StoreUnavailableError):
+                worker.tick()
+    # Work that is cut off has written nothing, and is taken up again when its lease ends.
+    os._exit(0)

@@ -1,0 +1,107 @@
+"""Runs a gate's checks. It writes nothing, so a worker that dies leaves nothing to undo."""
+
+from collections.abc import Mapping
+from contextlib import closing
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import Any
+
+from lineage.settings import Settings
+from lineage.text import storable
+from lineage.view import open_view
+from monitors.checks.base import CheckStatus, Verdict
+from monitors.checks.memory import Memory, recall
+from monitors.checks.monitor import EVENTS, Monitor
+from monitors.checks.runner import Judged, run_checks
+from monitors.gates.answers import GateResult
+from monitors.gates.request import GateRequest, Mode
+from monitors.gates.scoping import aimed, parameters_of, takes_scope
+from monitors.volume.reported import judge_reported
+from monitors.warehouses.engine import WarehouseError
+from monitors.warehouses.registry import WarehouseConfig
+from monitors.warehouses.session import Sessions
+from sql.store import Store
+
+NO_WAREHOUSE = "it reads what events report of the published table, so it cannot judge a staging table"
+
+
+@dataclass(frozen=True)
+class Measured:
+    result: GateResult
+    # The rows to quarantine. None leaves an earlier try's copies alone.
+    rows: list[dict[str, Any]] | None = None
+    # Set where the result is also a fact about the whole published table.
+    published: Judged | None = None
+
+
+def measure(
+    store: Store,
+    settings: Settings,
+    warehouses: Mapping[str, WarehouseConfig],
+    monitors: list[Monitor],
+    request: GateRequest,
+    now: datetime,
+) -> list[Measured]:
+    with open_view(store, settings, now) as view:
+        memories = recall(view, monitors)
+        judged = {
+            each: _error(each, NO_WAREHOUSE, now)
+            if request.table
+            else judge_reported(view, each, memories.get(each, Memory()))
+            for each in monitors
+            if each.warehouse == EVENTS
+        }
+    aims: dict[Monitor, Monitor] = {}
+    with closing(Sessions(warehouses)) as sessions:
+        for monitor in (each for each in monitors if each.warehouse != EVENTS):
+            try:
+                aims[monitor] = aimed(sessions, monitor, request)
+            except WarehouseError as error:
+                judged[monitor] = _error(monitor, str(error), now)
+    # A staging table is held to what was learned from the published one.
+    learned = {aim: memories[monitor] for monitor, aim in aims.items()}
+    keep = request.quarantine_limit if request.mode is Mode.QUARANTINE else 0
+    ran = run_checks(
+        warehouses, list(aims.values()), now, learned, parameters=parameters_of(request), keep_rows=keep
+    )
+    judged.update(zip(aims, ran, strict=True))
+    return [_measured(warehouses, each, judged[each], request) for each in monitors]
+
+
+def _error(monitor: Monitor, reason: str, now: datetime) -> Judged:
+    return Judged(monitor, Verdict(CheckStatus.ERROR, None, reason), now)
+
+
+def _measured(
+    warehouses: Mapping[str, WarehouseConfig], monitor: Monitor, judged: Judged, request: GateRequest
+) -> Measured:
+    verdict, check = judged.verdict, monitor.check
+    is_error = verdict.status is CheckStatus.ERROR
+    message = verdict.message
+    if request.scope and not takes_scope(check) and not is_error:
+        message += " This check judges the whole table."
+    if judged.rows_error:
+        message += f" Its rows could not be quarantined: {judged.rows_error}"
+    name = monitor.dataset
+    if request.table and monitor.warehouse != EVENTS:
+        name = warehouses[monitor.warehouse].dataset_name(request.table)
+    result = GateResult(
+        dataset=monitor.table,
+        check=monitor.name,
+        type=check.type,
+        status=verdict.status,
+        value=verdict.value,
+        message=storable(message),
+        failing_rows=verdict.failing_rows,
+        quarantined=len(judged.rows or ()),
+        severity=check.severity,
+        column=getattr(check, "column", None),
+        namespace=name.namespace or None,
+        name=name.name,
+    )
+    # A parameter may narrow a rule to one day, as a partition does.
+    is_whole = not (request.table or request.scope or "{{" in repr(check) or is_error)
+    rows = None if is_error or judged.rows_error else judged.rows or []
+    if request.mode is not Mode.QUARANTINE and verdict.status is not CheckStatus.PASS:
+        rows = None
+    return Measured(result, rows, replace(judged, monitor=monitor) if is_whole else None)

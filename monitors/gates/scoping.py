@@ -1,0 +1,71 @@
+"""Points a subject's checks at a staging table, a partition or a data interval."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import UTC
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from monitors.checks.base import Check, WindowedCheck
+from monitors.checks.monitor import Monitor
+from monitors.checks.periods import Period
+from monitors.checks.query import OwnQuery
+from monitors.gates.request import GateRequest
+from monitors.warehouses.session import Sessions
+from sql.errors import InputError
+
+PARTITION = "hopwatch_partition_"
+
+
+def takes_scope(check: Check) -> bool:
+    """The others judge the table against its own past or its definition, which one slice cannot show."""
+    return isinstance(check, WindowedCheck) and check.takes_scope
+
+
+def refuse_unscopable(monitors: Sequence[Monitor], request: GateRequest) -> None:
+    tables = sorted({each.table for each in monitors})
+    if request.table and tables[1:]:
+        raise InputError(
+            f"A staging table stands in for one table, and these checks are on {', '.join(tables)}. "
+            "Name the checks of one of them."
+        )
+    for each in monitors if request.interval and not request.interval_column else ():
+        if takes_scope(each.check) and not each.time_column:
+            raise InputError(f"{each.table} has no time_column to apply the interval to. Name the column.")
+
+
+def parameters_of(request: GateRequest) -> dict[str, Any]:
+    logical = request.logical_date or request.data_interval_start
+    dates = {
+        "ds": logical and logical.astimezone(UTC).date(),
+        "logical_date": logical,
+        "data_interval_start": request.data_interval_start,
+        "data_interval_end": request.data_interval_end,
+    }
+    values = {f"{PARTITION}{index}": each for index, each in enumerate(request.partition.values())}
+    return {name: each for name, each in dates.items() if each} | dict(request.parameters) | values
+
+
+def aimed(sessions: Sessions, monitor: Monitor, request: GateRequest) -> Monitor:
+    """Raises WarehouseError if a partition's column cannot be found."""
+    if request.table:
+        monitor = replace(monitor, table=request.table, stands_for=monitor.table)
+    if not takes_scope(monitor.check):
+        return monitor
+    if request.interval:
+        start, end = (each.astimezone(ZoneInfo(monitor.timezone)) for each in request.interval)
+        column = request.interval_column or monitor.time_column
+        monitor = replace(monitor, period=Period(start, end), time_column=column)
+    return _in_partition(sessions, monitor, request) if request.partition else monitor
+
+
+def _in_partition(sessions: Sessions, monitor: Monitor, request: GateRequest) -> Monitor:
+    session, check = sessions[monitor.warehouse], monitor.check
+    table = session.table(monitor.table)
+    scope = " AND ".join(
+        f"{session.quote(table.column(name).name)} = {{{{ {PARTITION}{index} }}}}"
+        for index, name in enumerate(request.partition)
+    )
+    # Under its own window of "yesterday", a check would find no rows in an older partition, and pass it.
+    changes: dict[str, Any] = {} if isinstance(check, OwnQuery) else {"window": "all"}
+    return replace(monitor, scope=scope, check=check.model_copy(update=changes))

@@ -1,0 +1,128 @@
+"""The DAG run that a gate is a task of: what has run before it, and what can only run after it."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from datetime import timedelta
+from itertools import islice
+
+import networkx as nx
+from sqlalchemy import select
+
+from lineage.attempts import FAILURES, Attempt, final_attempt
+from lineage.enclosure import enclosers
+from lineage.facts import Outcome
+from lineage.history import ancestors, latest_run, runs_before
+from lineage.names import Name
+from lineage.runs import Run
+from lineage.tracing.dag_runs import task_order
+from lineage.tracing.writers import UNSETTLED
+from lineage.view import View
+from monitors.gates.request import Task
+from sql.schema.gates import gate_runs
+
+# Of one task, to find those of this DAG run among them. A mapped task has up to 1,024 by default.
+RUNS_SEARCHED = 2000
+CLOSE = timedelta(days=1)
+
+
+@dataclass
+class Surroundings:
+    """Tasks go by their job names."""
+
+    view: View
+    task: Task
+    _attempts: dict[str, list[Attempt]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        view, task, own = self.view, self.task, self.task.job.name
+        self._dag_run = next(iter(self._runs_of(task.dag.name)), None)
+        described = self._dag_run or latest_run(view, task.dag.key, view.at)
+        order: nx.DiGraph[str] = task_order(view, described) if described else nx.DiGraph()
+        self._silent = set((described and described.latest(lambda event: event.shape.silent_children)) or ())
+        self._vouched = {task.sibling(each).name for each in task.upstream_task_ids or ()}
+        self._knows_order = own in order
+        self._before = self._vouched | (nx.ancestors(order, own) if own in order else set())
+        self._after = nx.descendants(order, own) if own in order else set()
+        self._direct = set(order.predecessors(own)) if own in order else set()
+        self.is_heard = described is not None or any(
+            latest_run(view, self._key(each), view.at) for each in (own, *self._before)
+        )
+
+    def task_of(self, job_id: int, job: Name | None) -> str | None:
+        """The task of this DAG that the job is, or runs inside."""
+        dag = self.task.dag
+        if (
+            job
+            and job.namespace == dag.namespace
+            and job.name in (self.task.job.name, *self._before, *self._after)
+        ):
+            return job.name
+        around = enclosers(self.view, job_id, self.view.at)
+        return next((each.child.name for each in around if each.job_id == dag.key), None)
+
+    def is_ahead(self, task: str | None) -> bool:
+        """Whether the task gets its turn only once the gate has passed."""
+        if task is None or task in self._before:
+            return False
+        if task == self.task.job.name:
+            return True
+        return task in self._after if self._knows_order else not self.attempts(task)
+
+    def ran_inside(self, run: Run | None) -> bool:
+        """Whether the gate's own task started it on this try, as in `dbt run; hopwatch gate`."""
+        own = {each.run for each in self.attempts(self.task.job.name)}
+        return run is not None and not own.isdisjoint(ancestors(self.view, run))
+
+    def is_gate(self, task: str | None) -> bool:
+        query = select(gate_runs.c.id).where(gate_runs.c.job_id == self._key(task or "")).limit(1)
+        return self.view.connection.scalar(query) is not None
+
+    def has_succeeded(self, task: str | None) -> bool:
+        attempts = self.attempts(task) if task else []
+        return bool(attempts) and all(each.outcome is Outcome.SUCCEEDED for each in attempts)
+
+    def failures(self) -> list[Attempt]:
+        """A trigger rule can let the gate run after these."""
+        return [
+            each for task in sorted(self._before) for each in self.attempts(task) if each.outcome in FAILURES
+        ]
+
+    def owing(self) -> list[str]:
+        """The tasks that have ended in Airflow, though their events do not say so yet."""
+
+        def owes(task: str) -> bool:
+            outcomes = {each.outcome for each in self.attempts(task)}
+            return bool(outcomes & {*UNSETTLED, Outcome.LOST}) if outcomes else task in self._vouched
+
+        return sorted(each for each in self._before - self._silent if owes(each))
+
+    def unheard(self, writers: Collection[str | None]) -> list[str]:
+        """Tasks that may have been skipped, or whose events are on their way."""
+        expected = {each for each in self._before if each in writers}
+        expected |= self._direct if self.task.upstream_task_ids is None else set()
+        return sorted(each for each in expected - self._silent if not self.attempts(each))
+
+    def attempts(self, task: str) -> list[Attempt]:
+        """The last try of each mapped index in this DAG run."""
+        if task not in self._attempts:
+            last: dict[int | None, Run] = {}
+            for run in sorted(self._runs_of(task), key=lambda each: each.started_at):
+                last[run.map_index] = run
+            self._attempts[task] = [final_attempt(self.view, run) for run in last.values()]
+        return self._attempts[task]
+
+    def _runs_of(self, job: str) -> list[Run]:
+        found: list[Run] = []
+        is_dag = job == self.task.dag_id
+        for run in islice(runs_before(self.view, self._key(job), self.view.at), RUNS_SEARCHED):
+            if run.cycle == self.task.run_id:
+                found.append(run)
+            # Only a mapped task has more to find, and its indexes lie close together.
+            elif found and (
+                is_dag or found[0].map_index is None or run.started_at < found[-1].started_at - CLOSE
+            ):
+                break
+        return found
+
+    def _key(self, job: str) -> int:
+        return Name(self.task.namespace, job).key

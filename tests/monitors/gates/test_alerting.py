@@ -1,0 +1,92 @@
+from monitors.gates.history import list_gates
+from tests.support.airflow import DagRun
+from tests.support.gates import gate, open_incidents, task
+
+ORDER = {"load": ["gate"], "gate": ["swap"], "swap": []}
+
+
+def events(messages):
+    return [each["event"] for each in messages]
+
+
+def mapped(estate, time, run="r1", attempt=1, **asked):
+    for index, check in enumerate(("ids", "amounts")):
+        gate(estate, time, checks=[check], run=task(run, map_index=index, try_number=attempt), **asked)
+        estate.sweep(time)
+
+
+def test_mapped_tasks_and_their_retries_make_one_alert_that_ends_when_all_pass(estate, orders):
+    mapped(estate, 1)
+    mapped(estate, 1.1, attempt=2)
+    (incident,) = open_incidents(estate)
+    assert incident.title == "A gate stopped d (r1): amounts, ids failed on t [ops]"
+    orders.execute("UPDATE t SET id = 1 WHERE id IS NULL")
+    mapped(estate, 1.2, attempt=3)
+    assert events(estate.messages()) == ["opened"]
+    orders.execute("UPDATE t SET amount = 1")
+    mapped(estate, 1.3, attempt=4)
+    assert events(estate.messages()) == ["opened", "resolved"]
+    with estate.store.read() as connection:
+        assert [each.run.try_number for each in list_gates(connection).gates] == [4, 4]
+
+
+def test_a_later_run_resolves_but_an_error_a_backfill_or_a_slice_does_not(estate, orders):
+    orders.table("id int, amount int", [(None, 1)], name="s")
+    gate(estate, 1, table="s", logical_date="2026-10-01", run=task())
+    orders.execute("UPDATE s SET id = 1")
+    gate(estate, 2, table="absent", run=task("blind"))
+    gate(estate, 3, table="s", partition={"id": 1}, run=task("slice"))
+    assert len(open_incidents(estate)) == 2
+    gate(estate, 4, table="s", logical_date="2026-09-01", run=task("backfill"))
+    assert ["(r1)" in each.title for each in open_incidents(estate)] == [True]
+    gate(estate, 5, table="s", logical_date="2026-10-02", run=task("r2"))
+    assert open_incidents(estate) == []
+
+
+def test_one_partition_passing_does_not_answer_for_another(estate, orders):
+    for run in (task(), None):
+        gate(estate, 1, partition={"amount": 1}, run=run)
+        gate(estate, 1.1, partition={"amount": 7}, run=run)
+    assert len(open_incidents(estate)) == 2
+
+
+def test_a_try_that_finishes_late_does_not_overrule_its_retry(estate, orders):
+    orders.table("id int, amount int", [(1, 1)], name="s")
+    gate(estate, 1, table="s", run=task(try_number=2))
+    orders.execute("UPDATE s SET id = NULL")
+    assert gate(estate, 2, table="s", run=task(try_number=1)).stop
+    assert open_incidents(estate) == []
+
+
+def test_the_task_that_a_gate_stopped_is_no_second_alert(estate, orders):
+    orders.table("id int, amount int", [(None, 1)], name="s")
+    first = (
+        DagRun("d", 0, ORDER).task("load", 0.1, [], ["s"]).task("gate", 0.2).task("swap", 0.3, ["s"], ["t"])
+    )
+    estate.send(first.end(0.4, load="success", gate="success", swap="success"))
+    second = DagRun("d", 24, ORDER).task("load", 24.1, [], ["s"]).task("gate", 24.2, end="FAIL")
+    run = second.facet["dagRun"]["run_id"]
+    gate(estate, 24.2, table="s", run=task(run))
+    estate.send(second.end(24.3, load="success", gate="failed", swap="upstream_failed"))
+    assert events(estate.sweep(24.4)) == ["opened"]
+    assert estate.verdict("t", 24.4)[0] == "broken"
+
+    orders.execute("UPDATE s SET id = 1")
+    again = DagRun("d", 25, ORDER, due=24, cleared=1).task("gate", 25.1, tries=(2, 0))
+    estate.send(again.events[:-1])
+    gate(estate, 25.1, table="s", run=task(run, try_number=2))
+    estate.sweep(25.1)
+    estate.send(again.events)
+    estate.sweep(25.2)
+    estate.sweep(25.3, everything=True)
+    assert events(estate.messages()) == ["opened", "resolved"]
+
+
+def test_a_removed_check_does_not_keep_the_incident_open(estate, orders):
+    gate(estate, 1, checks=["amounts"], run=task())
+    gate(estate, 2, checks=["amounts"], run=task(try_number=2), alert=False)
+    estate.configure(**orders.config({"type": "not_null", "column": "amount"}))
+    gate(estate, 3, run=task("r2", task_id="another"))
+    assert len(open_incidents(estate)) == 1
+    gate(estate, 4, run=task("r2"))
+    assert open_incidents(estate) == []

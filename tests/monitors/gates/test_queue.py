@@ -1,0 +1,79 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from collector import clock
+from collector.gate_worker import MOST_CLAIMS, GateWorker
+from collector.gating import Gating
+from collector.installation import Installation
+from monitors.gates import queue
+from monitors.gates.history import find_gate
+from monitors.gates.request import GateRequest
+from sql.errors import InputError
+from tests.support.estate import Estate
+from tests.support.gates import open_incidents, task
+from tests.support.ports import wait_for
+
+
+@pytest.fixture
+def site(store, lite):
+    estate = Estate(store)
+    lite.table("id int", [None])
+    estate.configure(
+        **lite.config(*({"type": "not_null", "column": "id", "name": f"c{n}"} for n in range(6)))
+    )
+    return Installation(store, estate.config)
+
+
+def stored(site, gate):
+    with site.store.read() as connection:
+        return find_gate(connection, gate.id)
+
+
+def test_a_lease_that_runs_out_passes_the_gate_on_and_voids_the_first_worker(site):
+    gating, request = Gating(site), GateRequest(dataset="t", request_id="once")
+    gate = gating.submit(request)
+    assert gating.submit(request).id == gate.id
+    with pytest.raises(InputError, match="another gate"):
+        gating.submit(GateRequest(dataset="t", request_id="once", mode="warn"))
+    now = clock.now()
+    first = queue.claim_next(site.store, now)
+    queue.renew(site.store, [first], now + queue.LEASE / 2)
+    assert queue.claim_next(site.store, now + queue.LEASE) is None
+    second = queue.claim_next(site.store, now + 2 * queue.LEASE)
+    gating.work_on(first)
+    assert stored(site, gate).state == "running"
+    gating.work_on(second)
+    assert stored(site, gate).stop
+    assert queue.claim_next(site.store, now + 9 * queue.LEASE) is None
+
+
+def test_workers_side_by_side_take_each_gate_once_and_open_one_incident(site):
+    gating = Gating(site)
+    for n in range(6):
+        gating.submit(GateRequest(dataset="t", checks=[f"c{n}"], run=task(map_index=n)))
+
+    def work(_):
+        claim = wait_for(lambda: queue.claim_next(site.store, clock.now()))
+        gating.work_on(claim)
+        return claim.gate.id
+
+    with ThreadPoolExecutor(6) as pool:
+        taken = set(pool.map(work, range(6)))
+    (incident,) = open_incidents(site)
+    assert len(taken) == 6
+    assert set(incident.gate_ids) == taken
+
+
+def test_a_gate_that_keeps_being_cut_off_ends_as_an_error_which_a_retry_resolves(site, lite, monkeypatch):
+    gate = Gating(site).submit(GateRequest(dataset="t", run=task()))
+    with monkeypatch.context() as patch:
+        patch.setattr(queue, "LEASE", 0 * queue.LEASE)
+        for _ in range(MOST_CLAIMS):
+            queue.claim_next(site.store, clock.now())
+    GateWorker(site.store, lambda: site).tick()
+    assert wait_for(lambda: stored(site, gate).status) == "error"
+    assert len(open_incidents(site)) == 1
+    lite.execute("UPDATE t SET id = 1")
+    Gating(site).run(GateRequest(dataset="t", run=task(try_number=2)))
+    assert open_incidents(site) == []
