@@ -87,7 +87,9 @@ class Explorer:
 
     def doctor(self, *, at: datetime | None) -> Checkup:
         with self.site.view(at, downstream=True) as view:
-            return Checkup(as_advice(self.site.catalog.problems) + check_up(view).findings)
+            findings = as_advice(self.site.catalog.problems) + check_up(view).findings
+        # A table may be declared by the config and by several contracts.
+        return Checkup(list(dict.fromkeys(findings)))
 
 
 def _find_place(view: View, name: str | None, job: str | None, namespace: str | None) -> Place:

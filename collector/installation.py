@@ -51,7 +51,7 @@ class Installation:
         self.catalog = load_catalog(store, config)
         # With a dataset for each table of each contract.
         self.config = self.catalog.applied_to(config)
-        self.settings = with_gaps(lineage_settings(self.config), self.catalog.problems)
+        self.settings = with_gaps(lineage_settings(self.config), self.catalog)
         self.monitors = monitors_of(self.config)
         self.objectives = objectives_of(self.config, self.settings)
         record_declarations(store, self.settings, clock.now())

@@ -119,6 +119,8 @@ class Scheduler:
                     coalesce=True,
                 )
             self._timed = site
+            for key in self._definitions.copy().keys() - {each.key for each in site.monitors}:
+                del self._definitions[key]
 
     def _sweep(self) -> None:
         site, now = self._live.current(), clock.now()

@@ -71,7 +71,7 @@ class Neighbours:
         # One spelling lets all of a table's checks share a scan, and be asked for together.
         changes = {"table": self._spellings.get(place, dataset.table), "checks": checks}
         fields = {name: getattr(dataset, name) for name in dataset.model_fields_set}
-        return DatasetConfig.model_construct(**fields | changes)
+        return DatasetConfig.model_construct(None, **fields | changes)
 
     def note(self, datasets: Iterable[DatasetConfig]) -> None:
         for dataset in datasets:

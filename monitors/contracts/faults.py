@@ -12,7 +12,7 @@ from lineage.settings import DeclaredDataset, Settings
 from lineage.tracing.answers import Cause, CauseKind, Status
 from monitors.checks.base import CheckStatus
 from monitors.checks.results import CheckResult
-from monitors.contracts.catalog import ContractProblem
+from monitors.contracts.catalog import Catalog, ContractProblem
 from monitors.incidents.assessment import Assessment
 from monitors.incidents.records import Incident, Report
 from monitors.incidents.titles import CONTRACT
@@ -37,14 +37,15 @@ class _Unusable:
         return self.reason
 
 
-def with_gaps(settings: Settings, problems: Sequence[ContractProblem]) -> Settings:
-    gaps = [
-        DeclaredDataset(
-            table, checks=[_Unusable(key_of(each.source), f"of contract {each.id}", each.message)]
-        )
-        for each in problems
-        for table in each.tables
-    ]
+def with_gaps(settings: Settings, catalog: Catalog) -> Settings:
+    gaps = []
+    for problem in catalog.problems:
+        unusable = _Unusable(key_of(problem.source), f"of contract {problem.id}", problem.message)
+        entry = catalog.entries.get(problem.id or "")
+        # A table that no event names is known only by its full name.
+        placed = {each.table: each.dataset for each in entry.bound.monitors} if entry and entry.bound else {}
+        tables = placed or dict.fromkeys(problem.tables)
+        gaps += [DeclaredDataset(table, name, checks=[unusable]) for table, name in tables.items()]
     return replace(settings, datasets=[*settings.datasets, *gaps]) if gaps else settings
 
 

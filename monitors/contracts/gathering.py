@@ -12,6 +12,7 @@ from monitors.contracts.binding import Neighbours, bind
 from monitors.contracts.catalog import ContractProblem, Entry
 from monitors.contracts.compiling import compile_contract
 from monitors.contracts.folder import ContractFile, LastGood, Listing, read_file
+from monitors.contracts.linting import lint_contract
 from monitors.contracts.reading import read_contract
 from monitors.contracts.versions import ContractVersion
 from sql.errors import InputError
@@ -113,11 +114,19 @@ class Gatherer:
                 return replace(entry, problem=problem), LastGood(path, version.text)
         if newest:
             return newest, last_good
-        name = PurePosixPath(family).name
-        guess = name if files and files[0].version is not None else name.rpartition(".")[0]
-        problem = ContractProblem(None, source, reason or f"{source} cannot be read.")
-        entry = Entry(guess.removesuffix(".odcs"), None, None, problem, problem.message, family=family)
-        return entry, last_good
+        return _never_worked(family, files, source, reason or f"{source} cannot be read."), last_good
+
+
+def _never_worked(family: str, files: list[ContractFile], source: str, reason: str) -> Entry:
+    """Its id and tables as far as they can be made out, so that whoever asks for them hears why."""
+    problem = ContractProblem(None, source, reason)
+    with suppress(Exception):
+        lint = lint_contract(read_file(Path(source)), source)
+        tables = sorted({each.table for each in lint.rules if each.table})
+        problem = replace(problem, id=lint.id and storable(lint.id), tables=tables)
+    name = PurePosixPath(family).name
+    stem = name if files and files[0].version is not None else name.rpartition(".")[0].removesuffix(".odcs")
+    return Entry(problem.id or stem, None, None, problem, reason, family=family)
 
 
 def _stand_ins(

@@ -67,7 +67,8 @@ class Lookup:
         found = [self._read(each) for each in files if each.version == number]
         found += [each for each in saved if each.version == number]
         if not found:
-            numbers = sorted({each.version for each in (*files, *saved)} - {None}, key=lambda n: -(n or 0))
+            kept = [each.version for each in files] + [each.version for each in saved]
+            numbers = sorted(set(filter(None, kept)), reverse=True)
             known = ", ".join(f"v{each}" for each in numbers[:LISTED])
             fix = f"It has {known}." if known else "Its file has no number; publish it to get one."
             raise NotFoundError(f"There is no {pin(entry.id, number)}. {fix}")

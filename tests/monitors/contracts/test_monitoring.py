@@ -131,3 +131,12 @@ def test_a_preview_keeps_nothing(shop):
     shop.contracts.save(FAILING)
     assert "fail" in {each.status for each in shop.contracts.preview(FAILING).results}
     assert shop.contracts.status("orders").status == "pending"
+
+
+def test_a_misspelt_rule_in_a_new_file_is_a_gap_in_its_tables_trace(shop):
+    shop.write(
+        "new.yaml", contract(sku={"required": True, "quality": [{"metric": "nullValues", "mustBee": 0}]})
+    )
+    shop.estate.send(run(1, "load", outputs=["orders"]))
+    assert shop.contracts.status("orders").status == "error"
+    assert any("mustBee" in each.message for each in shop.estate.trace("orders", 2).gaps)
