@@ -18,7 +18,7 @@ from collector import clock, server
 from collector.cli.output import counted, say
 from collector.cli.remote import Remote
 from collector.cli.trace_tree import print_trace
-from collector.demo import history
+from collector.demo import gating, history
 from collector.demo.replay import recording_ending_by
 from collector.demo.warehouse import TABLE, create_warehouse
 from collector.installation import Installation
@@ -47,6 +47,7 @@ def run_demo(port: int | None, *, once: bool) -> None:
         if not once:
             say("Computing four weeks of history for the web pages.")
             history.live_through(installation, Path(scratch, "warehouse.db"), now)
+            installation = gating.gate_batches(installation, Path(scratch, "warehouse.db"))
         with _serving(installation, _listener(port, once=once)) as address:
             events = recording_ending_by("load_fails", now - timedelta(minutes=8))
             events += recording_ending_by("dag_goes_silent", now - timedelta(minutes=4))

@@ -33,6 +33,9 @@ class Links:
     def run(self, job: Name, run_id: str) -> str:
         return self.to("run", job=job.name, namespace=job.namespace, id=run_id)
 
+    def contract(self, ref: str) -> str:
+        return self.to("contract", id=ref, at=None)
+
     def here(self, **changes: object) -> str:
         kept = [(key, each) for key, each in self.query.multi_items() if key not in changes]
         return "?" + urlencode(kept + [(key, str(each)) for key, each in changes.items() if each])

@@ -35,12 +35,14 @@ _templates = Environment(
 )
 _templates.filters |= {
     "ago": wording.ago,
+    "as_text": wording.as_text,
     "counted": wording.counted,
     "duration": format_duration,
     "headline": headline,
     "number": wording.number,
     "percent": wording.percent,
     "sign": lambda status: wording.SIGNS[wording.tone(status)],
+    "spaced": wording.spaced,
     "tone": wording.tone,
     "utc": format_instant,
 }

@@ -9,12 +9,13 @@ from starlette.staticfiles import StaticFiles
 
 from collector.api import replies
 from collector.api.guard import is_page
-from collector.web.pages import api_docs, datasets, incidents, jobs, login, overview, setup, slos
+from collector.web.pages import api_docs, contract_editor, contracts, datasets, incidents, jobs, login, overview, quarantine, setup, slos
 from collector.web.rendering import render
 
 
 def add_pages(app: FastAPI) -> None:
-    for module in (overview, datasets, jobs, slos, incidents, setup, login, api_docs):
+    gating = contracts, contract_editor, quarantine
+    for module in (overview, datasets, jobs, slos, incidents, *gating, setup, login, api_docs):
         app.include_router(module.router, include_in_schema=False)
     app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
 

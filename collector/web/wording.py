@@ -1,5 +1,6 @@
 """How statuses, times and numbers read on a page."""
 
+import json
 from datetime import datetime, timedelta
 
 from lineage.instants import format_duration
@@ -42,3 +43,12 @@ def counted(count: int, noun: str) -> str:
 
 def is_web_link(text: str | None) -> bool:
     return (text or "").lower().startswith(("http://", "https://"))
+
+
+def as_text(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def spaced(name: str) -> str:
+    """mustBeLessThan reads as "must be less than"."""
+    return "".join(f" {each.lower()}" if each.isupper() else each for each in name)

@@ -65,7 +65,7 @@ def inspect(warehouse: WarehouseConfig, limit: int, now: datetime) -> Inspection
         largest = sorted(tables, key=lambda each: (-(each.row_count or 0), each.parts))
         dated = [(each, columns) for each in largest if (columns := time_columns(each.columns))][:limit]
         suggestions = [
-            _suggest(session, table_name(warehouse, each.parts), columns, now) for each, columns in dated
+            suggest(session, table_name(warehouse, each.parts), columns, now) for each, columns in dated
         ]
     return Inspection(tables, suggestions)
 
@@ -83,7 +83,7 @@ def time_columns(columns: list[Column]) -> list[str]:
     )
 
 
-def _suggest(session: Session, table: str, columns: list[str], now: datetime) -> Suggestion:
+def suggest(session: Session, table: str, columns: list[str], now: datetime) -> Suggestion:
     try:
         kind, days = _days_with_rows(session, table, columns[0], now)
     except WarehouseError as error:

@@ -10,6 +10,9 @@ from collector.api.replies import At
 from collector.api.state import Site
 from collector.exploring import Explorer
 from collector.web.charts import Chart, Reading, chart
+from collector.web.gate_runs import by_dag_run
+from monitors.gates.history import list_gates
+from monitors.gates.quarantine import count_rows
 from collector.web.layout import draw
 from collector.web.rendering import render
 from lineage.columns import column_graph
@@ -68,6 +71,9 @@ def dataset(
         found = find_dataset(view, name, namespace or None)
         verdict = trace(view, found, Name(namespace or "", name))
         checks = [check for each in declarations_for(view, found) for check in each.checks]
+        keys = {each.key for each in checks}
+        # Contracts and gates are not kept as of an instant.
+        tables = set() if at else {each.table for each in site.monitors if each.key in keys}
         return render(
             request,
             "dataset",
@@ -87,6 +93,15 @@ def dataset(
             else None,
             checks=[_panel(view, each) for each in checks],
             rates=pass_rates(view.connection, [each.key for each in checks], view.at),
+            contracts=[
+                each.id
+                for each in site.catalog.entries.values()
+                if each.bound and tables and any(monitor.key in keys for monitor in each.bound.monitors)
+            ],
+            gates=by_dag_run(
+                [gate for each in tables for gate in list_gates(view.connection, dataset=each).gates]
+            ),
+            quarantined=[each for each in count_rows(view.connection) if each.dataset in tables],
             schema_changes=schema_changes(view, found),
         )
 

@@ -7,6 +7,8 @@ from fastapi import APIRouter, Form, Query, Request, Response
 from collector.api.incidents import Id
 from collector.api.state import Person, Site
 from collector.on_call import OnCall
+from collector.web.gate_runs import MOST_GATES, by_dag_run
+from monitors.gates.history import find_gate
 from collector.web.layout import Drawing, draw
 from collector.web.pages.datasets import PAGE_SIZE, Opened
 from collector.web.rendering import redirect, render
@@ -63,6 +65,7 @@ def incident(request: Request, site: Site, incident_id: Id, opened: Opened) -> R
             is_dismissed=any(each.id == found.id for each in open_incidents(view.connection).values())
             if record.dismissed
             else False,
+            gates=by_dag_run([find_gate(view.connection, each) for each in found.gate_ids[:MOST_GATES]]),
             verdicts=list(ReviewVerdict),
         )
 

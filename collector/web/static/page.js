@@ -23,7 +23,7 @@ function enliven(root) {
     const date = new Date(input.dataset.instant || Date.now());
     input.value = new Date(date - date.getTimezoneOffset() * 60000).toISOString().slice(0, 19);
   }
-  for (const button of root.querySelectorAll("[data-copy]")) button.hidden = false;
+  for (const button of root.querySelectorAll("[data-copy], [data-select-all]")) button.hidden = false;
   for (const holder of root.querySelectorAll("[data-load]")) loadInto(holder);
   enlivenGraph(root);
 }
@@ -49,7 +49,7 @@ function identity(element) {
   return JSON.stringify([element.tagName, marks, element.id ? "" : element.textContent]);
 }
 
-function swapIn(page) {
+export function swapIn(page) {
   const all = (selector) => [...main.querySelectorAll(selector)];
   const focusable = "a, button, input, select, textarea, summary, [tabindex]";
   const focused = main.contains(document.activeElement) && identity(document.activeElement);
@@ -115,6 +115,10 @@ addEventListener("click", async (event) => {
   if (!navigator.clipboard) return getSelection().selectAllChildren(text);
   await navigator.clipboard.writeText(text.textContent);
   event.target.textContent = "Copied";
+});
+addEventListener("change", ({ target }) => {
+  if (!target.matches("[data-select-all]")) return;
+  for (const box of target.closest("table").querySelectorAll("[name=ids]")) box.checked = target.checked;
 });
 addEventListener("formdata", ({ target, formData }) => {
   if ("picker" in target.dataset) formData.set("at", new Date(formData.get("at")).toISOString());

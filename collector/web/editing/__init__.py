@@ -1,0 +1,1 @@
+"""The contract editor. Its only state is the text, which travels with each request."""

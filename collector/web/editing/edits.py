@@ -1,0 +1,162 @@
+"""Changes single values in YAML text, and leaves its comments, order and unknown fields alone."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from ruamel.yaml.comments import CommentedMap, CommentedSeq
+from ruamel.yaml.error import CommentMark
+from ruamel.yaml.scalarstring import LiteralScalarString
+from ruamel.yaml.tokens import CommentToken
+
+from monitors.contracts.yaml_text import dump_tree, load_tree
+from sql.errors import InputError
+
+SOURCE = "The contract"
+# In a path, the place after a list's last item.
+END = -1
+
+Path = tuple[str | int, ...]
+
+
+@dataclass(frozen=True)
+class Put:
+    path: Path
+    value: Any
+    # The key beside it whose place it takes.
+    instead_of: str | None = None
+
+
+@dataclass(frozen=True)
+class Remove:
+    path: Path
+
+
+Edit = Put | Remove
+
+
+def edited(text: str, edits: Sequence[Edit]) -> str:
+    """Paths are those of the text as given."""
+    if puts := [each for each in edits if isinstance(each, Put)]:
+        tree = load_tree(text, SOURCE)
+        for each in puts:
+            _put(tree, each)
+        text = dump_tree(tree)
+    # From the last, so that no removal moves the target of another.
+    paths = {each.path for each in edits if isinstance(each, Remove)}
+    paths = {path for path in paths if not any(path[:length] in paths for length in range(len(path)))}
+    for path in sorted(paths, key=lambda path: [(isinstance(step, str), step) for step in path], reverse=True):
+        text = _without(text, path)
+    return text
+
+
+def value_at(node: Any, path: Path) -> Any:
+    for step in path:
+        if isinstance(step, int):
+            node = node[step] if isinstance(node, list) and 0 <= step < len(node) else None
+        else:
+            node = node.get(step) if isinstance(node, dict) else None
+    return node
+
+
+def _put(tree: Any, put: Put) -> None:
+    path, value = put.path, put.value
+    while path[:-1] and value_at(tree, path[:-1]) is None:
+        value = [value] if isinstance(path[-1], int) else {path[-1]: value}
+        path = path[:-1]
+    holder, key, value = value_at(tree, path[:-1]), path[-1], _as_node(value)
+    if not isinstance(holder, CommentedSeq if isinstance(key, int) else CommentedMap):
+        place = ".".join(map(str, path[:-1]))
+        raise InputError(f"The form cannot change `{place}`, which has an unusual shape. Edit it as YAML.")
+    if put.instead_of:
+        holder.insert(list(holder).index(put.instead_of), key, value)
+        del holder[put.instead_of]
+        if put.instead_of in holder.ca.items:
+            holder.ca.items[key] = holder.ca.items.pop(put.instead_of)
+    elif key != END and key in holder:
+        below = _take_comments_below(holder[key])
+        holder[key] = value
+        _put_comments_below(value, below, (holder, key))
+    else:
+        below = _take_comments_below(holder)
+        if key == END:
+            holder.append(value)
+        else:
+            holder[key] = value
+        _put_comments_below(holder, below, None)
+
+
+def _as_node(value: Any) -> Any:
+    if isinstance(value, dict):
+        return CommentedMap({key: _as_node(each) for key, each in value.items()})
+    if isinstance(value, list):
+        return CommentedSeq(map(_as_node, value))
+    return LiteralScalarString(value) if isinstance(value, str) and "\n" in value else value
+
+
+def _last_value(node: Any) -> tuple[Any, Any] | None:
+    """The holder and key of the last thing written in a block, on which ruamel hangs the comments below."""
+    found = None
+    while isinstance(node, CommentedMap | CommentedSeq) and node and not node.fa.flow_style():
+        found = node, list(node)[-1] if isinstance(node, CommentedMap) else len(node) - 1
+        node = node[found[1]]
+    return found
+
+
+def _comment_slot(holder: Any, key: Any) -> tuple[list[Any], int]:
+    return holder.ca.items.setdefault(key, [None] * 4), 2 if isinstance(holder, CommentedMap) else 0
+
+
+def _take_comments_below(node: Any) -> str:
+    """They introduce whatever comes next, so what is added must go above them."""
+    if not (last := _last_value(node)):
+        return ""
+    slots, index = _comment_slot(*last)
+    if slots[index] is None:
+        return ""
+    beside, _, below = str(slots[index].value).partition("\n")
+    if isinstance(last[0][last[1]], LiteralScalarString):
+        beside, below = "", " " * slots[index].column + slots[index].value
+    slots[index] = CommentToken(f"{beside}\n", slots[index].start_mark) if beside else None
+    return below
+
+
+def _put_comments_below(node: Any, below: str, otherwise: tuple[Any, Any] | None) -> None:
+    if below and (last := _last_value(node) or otherwise):
+        slots, index = _comment_slot(*last)
+        is_literal = isinstance(last[0][last[1]], LiteralScalarString)
+        slots[index] = CommentToken(below if is_literal else f"\n{below}", CommentMark(0))
+
+
+def _without(text: str, path: Path) -> str:
+    tree = load_tree(text, SOURCE)
+    # An emptied list would read as null.
+    while path[1:] and len(value_at(tree, path[:-1]) or ()) == 1:
+        path = path[:-1]
+    if value_at(tree, path[:-1]) is None:
+        return text
+    holder, key = value_at(tree, path[:-1]), path[-1]
+    place = (holder.lc.data or {}).get(key)
+    with suppress(KeyError):
+        del holder[key]
+    # ruamel would drop the comments below it too. Cutting lines keeps them, where it means the same.
+    with suppress(InputError):
+        if place and load_tree(shorter := _cut(text, place[0], place[1], key), SOURCE) == tree:
+            return shorter
+    return dump_tree(tree)
+
+
+def _cut(text: str, first: int, column: int, key: str | int) -> str:
+    lines = text.split("\n")
+    depth = len(lines[first]) - len(lines[first].lstrip()) if isinstance(key, int) else column
+    last = first
+    for number, line in enumerate(lines[first + 1 :], first + 1):
+        content = line.lstrip()
+        if not content or content.startswith("#"):
+            continue
+        indent = len(line) - len(content)
+        if indent < depth or (indent == depth and not (isinstance(key, str) and content.startswith("- "))):
+            break
+        last = number
+    return "\n".join(lines[:first] + lines[last + 1 :])

@@ -1,0 +1,50 @@
+"""Gates as people think of them: mapped tasks make one for each check, but it is one run of the DAG."""
+
+from dataclasses import dataclass
+
+from monitors.gates.answers import VERBS, Gate, GateResult, GateState
+
+MOST_GATES = 500
+
+
+@dataclass(frozen=True)
+class GateRun:
+    # The worst first.
+    gates: list[Gate]
+
+    @property
+    def first(self) -> Gate:
+        return self.gates[0]
+
+    @property
+    def status(self) -> str:
+        return self.first.status or self.first.state
+
+    @property
+    def stopped(self) -> bool:
+        return any(each.stop for each in self.gates)
+
+    @property
+    def results(self) -> list[GateResult]:
+        return [result for each in self.gates for result in each.results]
+
+    @property
+    def troubles(self) -> list[GateResult]:
+        return [each for each in self.results if each.status in VERBS]
+
+
+def by_dag_run(gates: list[Gate]) -> list[GateRun]:
+    """Newest first."""
+    groups: dict[object, list[Gate]] = {}
+    for gate in sorted(gates, key=lambda each: each.submitted_at, reverse=True):
+        run = gate.run
+        key = (run.dag_id, run.run_id, run.task_id, run.namespace, gate.dataset) if run else gate.id
+        groups.setdefault(key, []).append(gate)
+    return [GateRun(sorted(each, key=_rank)) for each in groups.values()]
+
+
+def _rank(gate: Gate) -> int:
+    """A run has not passed until its last gate has."""
+    if gate.status in VERBS:
+        return list(VERBS).index(gate.status)
+    return len(VERBS) + (gate.state is GateState.DONE)

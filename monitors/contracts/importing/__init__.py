@@ -1,0 +1,1 @@
+"""Drafts of contracts, from what dbt or a warehouse already knows."""

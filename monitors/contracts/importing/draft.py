@@ -1,0 +1,95 @@
+"""A drafted table, and how drafts are written as ODCS."""
+
+import io
+import re
+import textwrap
+from dataclasses import dataclass, field
+from typing import Any
+
+from ruamel.yaml import YAML
+from ruamel.yaml.scalarstring import LiteralScalarString, SingleQuotedScalarString
+
+from lineage.column_types import plain_type
+
+Entry = dict[str, Any]
+
+LOGICAL_TYPES = {
+    "array": r".*\]$|array\b|list\b",
+    "integer": r"(u?(tiny|small|big|huge)?int(eger)?\d*)( unsigned)?$",
+    "number": r"(numeric|bignumeric|real|double)$",
+    "boolean": r"boolean$",
+    "timestamp": r"timestamp|datetime",
+    "date": r"date$",
+    "time": r"time(tz)?$",
+    "string": r"(text|char)$",
+    "object": r"(struct|record)\b",
+}
+# Readers of YAML 1.1 take these for truth values, dates or numbers in base 60.
+_AMBIGUOUS = re.compile(r"(y|n|yes|no|on|off|[-+]?\d[\d:_-]*)$", re.IGNORECASE)
+
+
+@dataclass
+class TableDraft:
+    """`entry` is the table's item under `schema`. `left_out` says what the source had that it lacks."""
+
+    entry: Entry
+    owner: str | None = None
+    slas: list[Entry] = field(default_factory=list)
+    left_out: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def name(self) -> str:
+        return str(self.entry["name"])
+
+    def column(self, name: str) -> Entry:
+        columns: list[Entry] = self.entry.setdefault("properties", [])
+        if not any(each["name"].lower() == name.lower() for each in columns):
+            columns.append({"name": name})
+        return next(each for each in columns if each["name"].lower() == name.lower())
+
+
+def types_of(physical: str | None) -> Entry:
+    plain = plain_type(physical or "")
+    logical = next((name for name, pattern in LOGICAL_TYPES.items() if re.match(pattern, plain)), None)
+    return {"logicalType": logical, "physicalType": physical or None}
+
+
+def contract_text(contract_id: str, tables: list[TableDraft], origin: str, warehouse: str | None) -> str:
+    owners = {each.owner for each in tables}
+    custom = {"owner": owners.pop() if len(owners) == 1 else None, "warehouse": warehouse}
+    document = {
+        "apiVersion": "v3.1.0",
+        "kind": "DataContract",
+        "id": contract_id,
+        "version": "1.0.0",
+        "status": "draft",
+        "schema": [each.entry for each in tables],
+        "slaProperties": [sla for each in tables for sla in each.slas],
+        "customProperties": [{"property": key, "value": value} for key, value in custom.items() if value],
+    }
+    remarks = [f"Drafted from {origin}."]
+    remarks += [note for each in tables for note in each.notes]
+    remarks += [f"Not imported: {reason}" for each in tables for reason in each.left_out]
+    stream, writer = io.StringIO(), YAML()
+    writer.indent(mapping=2, sequence=4, offset=2)
+    writer.width = 4096
+    writer.dump(_tidy(document), stream)
+    return "".join(map(_comment, remarks)) + stream.getvalue()
+
+
+def _comment(remark: str) -> str:
+    plain = "".join(each if each.isprintable() else " " for each in remark)
+    return textwrap.fill(plain, 110, initial_indent="# ", subsequent_indent="#   ") + "\n"
+
+
+def _tidy(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _tidy(each) for key, each in value.items() if each not in (None, [], {})}
+    if isinstance(value, list):
+        return [_tidy(each) for each in value]
+    if isinstance(value, str) and "\n" in value and value.replace("\n", "").isprintable():
+        return LiteralScalarString(value)
+    if isinstance(value, str) and _AMBIGUOUS.match(value):
+        return SingleQuotedScalarString(value)
+    return value

@@ -1,0 +1,114 @@
+import json
+import re
+from pathlib import Path
+
+import pytest
+import yaml
+
+from monitors.checks.runner import run_checks
+from monitors.config.loading import parse_config
+from monitors.contracts.compiling import contract_monitors
+from monitors.contracts.importing.draft import contract_text
+from monitors.contracts.importing.from_dbt import draft_from_dbt
+from monitors.contracts.linting import lint_contract
+from monitors.contracts.reading import read_contract
+from sql.errors import InputError
+from tests.support.events import at
+from tests.support.warehouses import Warehouse
+
+HERE = Path(__file__).parent
+
+
+def drafted(source, select=(), schema=None):
+    text = contract_text("shop", draft_from_dbt({"schema.yml": source.encode()}, select, schema), "dbt", None)
+    lint = lint_contract(text, "draft")
+    assert (lint.problems, [each for each in lint.rules if not each.enforced]) == ([], [])
+    return text
+
+
+def test_each_rule_passes_warns_or_fails_as_its_dbt_test_does(postgres):
+    warehouse, source = Warehouse(postgres.new_database()), (HERE / "schema.yml").read_text()
+    warehouse.execute((HERE / "shop.sql").read_text())
+    config = parse_config(json.dumps({"warehouses": {"w": {"url": warehouse.url}}}).encode(), "config", {})
+    monitors = contract_monitors(read_contract(drafted(source), "draft"), config.warehouses)
+    judged = run_checks(config.warehouses, monitors, at(12))
+    statuses = {each.monitor.name: each.verdict.status for each in judged}
+    expected = dict(re.findall(r"name: (\w+_(pass|warn|fail))\b", source))
+    assert len(expected) == 23
+    assert {
+        name: statuses.get(f"{name}_warning", "pass") if statuses[name] == "pass" else statuses[name]
+        for name in expected
+    } == expected
+
+
+def test_plain_tests_types_and_freshness_become_plain_odcs():
+    document = yaml.safe_load(
+        drafted("""
+        sources:
+          - name: raw
+            config: {loaded_at_field: at, freshness: {error_after: {count: 6, period: hour}}}
+            tables:
+              - name: orders
+                description: "One row: per order"
+                columns: [{name: id, data_type: BIGINT, description: "no", tests: [unique, not_null]}]
+              - {name: frozen, config: {freshness: null}}
+        """)
+    )
+    orders = document["schema"][0]
+    assert (orders["physicalName"], orders["description"]) == ("raw.orders", "One row: per order")
+    assert orders["properties"][0] == {
+        "name": "id",
+        "logicalType": "integer",
+        "physicalType": "BIGINT",
+        "description": "no",
+        "unique": True,
+        "required": True,
+    }
+    assert document["slaProperties"] == [{"property": "latency", "value": 6, "unit": "h", "element": "orders.at"}]
+
+
+def test_a_model_is_placed_by_its_schema_alias_and_latest_version():
+    source = """
+    models:
+      - {name: a, config: {schema: marts, alias: b}}
+      - name: c
+        latest_version: 2
+        columns: [{name: old}, {name: kept}]
+        versions: [{v: 2, columns: [{include: all, exclude: [old]}, {name: new}]}, {v: 3}]
+      - {name: unwanted}
+    """
+    first, second = yaml.safe_load(drafted(source, ["a", "c"], "prod"))["schema"]
+    assert (first["physicalName"], second["physicalName"]) == ("prod_marts.b", "prod.c_v2")
+    assert [each["name"] for each in second["properties"]] == ["kept", "new"]
+
+
+@pytest.mark.parametrize(
+    ("test", "reason"),
+    [
+        ("my_own_test", "my_own_test on m.c: ODCS has no such rule"),
+        ("unique: {config: {enabled: false}}", "it is disabled"),
+        ("""unique: {config: {where: "d > {{ var('x') }}"}}""", "`where` holds Jinja"),
+        ("unique: {config: {error_if: between 1 and 2}}", "`error_if` is more than a comparison"),
+        ("accepted_values: {}", "it has no `values`"),
+        ("relationships: {to: elsewhere, field: id}", "not a ref() or a source()"),
+        ("[1]", "neither a test's name nor a mapping"),
+    ],
+)
+def test_a_test_that_cannot_be_converted_is_named_in_the_draft(test, reason):
+    text = drafted(f"models:\n- name: m\n  columns:\n  - name: c\n    tests:\n    - not_null\n    - {test}")
+    assert reason in text.replace("\n#   ", " ")
+    assert yaml.safe_load(text)["schema"][0]["properties"] == [{"name": "c", "required": True}]
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        ("models: [", "not a dbt property file"),
+        ("version: 2", "No models, sources"),
+        ("models: [{columns: []}]", "needs a `name`"),
+        ("models: [{name: m, columns: id}]", "`columns` of m must be a list"),
+    ],
+)
+def test_a_bad_file_is_refused_with_the_reason(source, message):
+    with pytest.raises(InputError, match=message):
+        drafted(source)
