@@ -27,7 +27,8 @@ def import_contract(
         str | None, typer.Option(help="The warehouse that holds the tables, by its name in the config.")
     ] = None,
     select: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="Only this dbt model, seed or source. Repeatable.")
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Only this dbt model, seed or source. Repeatable."),
     ] = None,
     schema: Annotated[str | None, typer.Option(help="The schema of dbt's target.")] = None,
     contract_id: Annotated[str | None, typer.Option("--id", help="Default: the table's name.")] = None,
@@ -58,7 +59,9 @@ def import_contract(
         raise InputError("None of these has a table, so there is nothing to draft.")
     if output and output.suffix not in SUFFIXES:
         if contract_id and tables[1:]:
-            raise InputError("--id names one contract, but a folder gets one per table. Leave one of them out.")
+            raise InputError(
+                "--id names one contract, but a folder gets one per table. Leave one of them out."
+            )
         named = [(contract_id or _as_id(each.name), each) for each in tables]
         texts = [
             (output / f"{_as_id(name)}.odcs.yaml", contract_text(name, [each], origin, warehouse))

@@ -12,6 +12,7 @@ from collector.cli import (
     alerting,
     backtesting,
     checking,
+    contract_importing,
     contracts,
     deciding,
     events,
@@ -63,6 +64,7 @@ for command in (
     reviewing.propose,
 ):
     contracts.app.command()(command)
+contracts.app.command("import")(contract_importing.import_contract)
 app.add_typer(contracts.app, name="contract")
 app.add_typer(incidents.app, name="incident")
 app.add_typer(quarantine.app, name="quarantine")

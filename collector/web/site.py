@@ -9,7 +9,19 @@ from starlette.staticfiles import StaticFiles
 
 from collector.api import replies
 from collector.api.guard import is_page
-from collector.web.pages import api_docs, contract_editor, contracts, datasets, incidents, jobs, login, overview, quarantine, setup, slos
+from collector.web.pages import (
+    api_docs,
+    contract_editor,
+    contracts,
+    datasets,
+    incidents,
+    jobs,
+    login,
+    overview,
+    quarantine,
+    setup,
+    slos,
+)
 from collector.web.rendering import render
 
 

@@ -31,4 +31,6 @@ def merged(base: str, ours: str, theirs: str) -> str | None:
 
 def _changes(old: list[str], new: list[str]) -> set[tuple[int, int, tuple[str, ...]]]:
     steps = SequenceMatcher(None, old, new).get_opcodes()
-    return {(start, end, tuple(new[first:last])) for step, start, end, first, last in steps if step != "equal"}
+    return {
+        (start, end, tuple(new[first:last])) for step, start, end, first, last in steps if step != "equal"
+    }

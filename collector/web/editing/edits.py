@@ -10,6 +10,7 @@ from ruamel.yaml.error import CommentMark
 from ruamel.yaml.scalarstring import LiteralScalarString
 from ruamel.yaml.tokens import CommentToken
 
+from monitors.contracts.importing.draft import styled
 from monitors.contracts.yaml_text import dump_tree, load_tree
 from sql.errors import InputError
 
@@ -46,7 +47,9 @@ def edited(text: str, edits: Sequence[Edit]) -> str:
     # From the last, so that no removal moves the target of another.
     paths = {each.path for each in edits if isinstance(each, Remove)}
     paths = {path for path in paths if not any(path[:length] in paths for length in range(len(path)))}
-    for path in sorted(paths, key=lambda path: [(isinstance(step, str), step) for step in path], reverse=True):
+    for path in sorted(
+        paths, key=lambda path: [(isinstance(step, str), step) for step in path], reverse=True
+    ):
         text = _without(text, path)
     return text
 
@@ -76,6 +79,12 @@ def _put(tree: Any, put: Put) -> None:
             holder.ca.items[key] = holder.ca.items.pop(put.instead_of)
     elif key != END and key in holder:
         below = _take_comments_below(holder[key])
+        if (
+            isinstance(value, CommentedSeq)
+            and isinstance(holder[key], CommentedSeq)
+            and holder[key].fa.flow_style()
+        ):
+            value.fa.set_flow_style()
         holder[key] = value
         _put_comments_below(value, below, (holder, key))
     else:
@@ -92,7 +101,7 @@ def _as_node(value: Any) -> Any:
         return CommentedMap({key: _as_node(each) for key, each in value.items()})
     if isinstance(value, list):
         return CommentedSeq(map(_as_node, value))
-    return LiteralScalarString(value) if isinstance(value, str) and "\n" in value else value
+    return styled(value)
 
 
 def _last_value(node: Any) -> tuple[Any, Any] | None:

@@ -62,7 +62,9 @@ def review(known: Contracts, draft: Draft) -> Review:
         return Review(lint, None, base, known.diff(draft.text))
     is_behind = (in_force.version or 0) != base and in_force.text != draft.text
     conflict = _conflict(known, draft, base, in_force) if is_behind else None
-    return Review(lint, in_force, base, known.diff(draft.text), line_diff(in_force.text, draft.text), conflict)
+    return Review(
+        lint, in_force, base, known.diff(draft.text), line_diff(in_force.text, draft.text), conflict
+    )
 
 
 def _conflict(known: Contracts, draft: Draft, base: int, theirs: ContractVersion) -> Conflict:

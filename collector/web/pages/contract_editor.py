@@ -71,7 +71,9 @@ class Editor:
         if not found.lint.ok:
             raise InputError("Nothing was saved. Correct the errors below first.")
         if found.conflict:
-            raise ConflictError(f"Nothing was saved: {found.conflict.theirs.ref} came first. Your text is kept.")
+            raise ConflictError(
+                f"Nothing was saved: {found.conflict.theirs.ref} came first. Your text is kept."
+            )
         # A proposal is reviewed anyway.
         if found.consent and found.consent != sent.get("consent") and not is_proposal:
             raise InputError("Nothing was saved. Read the breaking changes below, and tick to accept them.")
@@ -127,7 +129,9 @@ def open_editor(request: Request, site: Site, id: str = "") -> Response:
 
 
 @router.post("/contract-editor")
-def edit(request: Request, site: Site, person: Person, sent: Annotated[dict[str, str], Depends(_sent)]) -> Response:
+def edit(
+    request: Request, site: Site, person: Person, sent: Annotated[dict[str, str], Depends(_sent)]
+) -> Response:
     base, action, note = sent.get("base", ""), sent.get("action", ""), sent.get("note", "").strip() or None
     draft = Draft(sent.get("text", ""), sent.get("began", ""), int(base[:9]) if base.isdecimal() else 0)
     editor = Editor(Contracts(site), draft, sent.get("tab", "yaml"))
@@ -143,5 +147,7 @@ def edit(request: Request, site: Site, person: Person, sent: Annotated[dict[str,
             return redirect(request, f"contract?{urlencode({'id': saved.contract.id, outcome: 1})}")
     except (InputError, StoreUnavailableError) as error:
         editor.problem = str(error)
-        editor.status = 409 if isinstance(error, ConflictError) else 400 if isinstance(error, InputError) else 503
+        editor.status = (
+            409 if isinstance(error, ConflictError) else 400 if isinstance(error, InputError) else 503
+        )
     return editor.page(request, sent)

@@ -104,7 +104,9 @@ def contract(request: Request, site: Site, id: Required) -> Response:
 def gates(request: Request, site: Site, contract: str | None = None) -> Response:
     with site.store.read() as connection:
         found = by_dag_run(list_gates(connection, contract, limit=MOST_GATES).gates)[:PAGE_SIZE]
-        return render(request, "gates", gates=found, contract=contract, open_rows=_open_rows(connection).total())
+        return render(
+            request, "gates", gates=found, contract=contract, open_rows=_open_rows(connection).total()
+        )
 
 
 @router.get("/gate")

@@ -11,8 +11,6 @@ from collector.api.state import Site
 from collector.exploring import Explorer
 from collector.web.charts import Chart, Reading, chart
 from collector.web.gate_runs import by_dag_run
-from monitors.gates.history import list_gates
-from monitors.gates.quarantine import count_rows
 from collector.web.layout import draw
 from collector.web.rendering import render
 from lineage.columns import column_graph
@@ -28,6 +26,8 @@ from lineage.tracing.trace import trace
 from lineage.view import View
 from monitors.checks.results import CheckResult
 from monitors.checks.trends import dimension_of, pass_rates, trend
+from monitors.gates.history import list_gates
+from monitors.gates.quarantine import count_rows
 from monitors.incidents.records import open_reports
 
 router = APIRouter()

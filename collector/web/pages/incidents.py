@@ -8,7 +8,6 @@ from collector.api.incidents import Id
 from collector.api.state import Person, Site
 from collector.on_call import OnCall
 from collector.web.gate_runs import MOST_GATES, by_dag_run
-from monitors.gates.history import find_gate
 from collector.web.layout import Drawing, draw
 from collector.web.pages.datasets import PAGE_SIZE, Opened
 from collector.web.rendering import redirect, render
@@ -18,6 +17,7 @@ from lineage.tracing.trace import trace
 from lineage.view import View
 from monitors.alerts.silences import silences_at
 from monitors.config.fields import Cadence
+from monitors.gates.history import find_gate
 from monitors.incidents.actions import Action, ReviewVerdict
 from monitors.incidents.listing import IncidentAnswer, find_incident, list_incidents
 from monitors.incidents.records import incident_with_id, open_incidents

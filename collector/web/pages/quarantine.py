@@ -72,11 +72,15 @@ def triage(
 def quarantined_row(request: Request, site: Site, row_id: Id) -> Response:
     found = _rows(site, RowFilter(state="all", limit=1, before=min(row_id + 1, 2**63 - 1))).rows
     if not found or found[0].id != row_id:
-        raise NotFoundError(f"There is no quarantined row {row_id}. A retry of its gate may have replaced it.")
+        raise NotFoundError(
+            f"There is no quarantined row {row_id}. A retry of its gate may have replaced it."
+        )
     return render(request, "quarantined_row", row=found[0])
 
 
-def _resolution(site: Installation, wanted: RowFilter, action: Action, ids: list[int], seen: str) -> Resolution:
+def _resolution(
+    site: Installation, wanted: RowFilter, action: Action, ids: list[int], seen: str
+) -> Resolution:
     if action != "resolve-all":
         if not ids:
             raise InputError(f"Tick the rows to {action} first.")

@@ -153,7 +153,9 @@ def _not_null(test: DataTest, _: Locate) -> Meaning:
 
 def _unique(test: DataTest, _: Locate) -> Meaning:
     key = test.need("column_name")
-    failures = f"SELECT 1 AS one FROM {{rows}} AS t WHERE {key} IS NOT NULL GROUP BY {key} HAVING count(*) > 1"
+    failures = (
+        f"SELECT 1 AS one FROM {{rows}} AS t WHERE {key} IS NOT NULL GROUP BY {key} HAVING count(*) > 1"
+    )
     return Meaning(failures, _library(test, "duplicateValues"))
 
 
@@ -206,7 +208,9 @@ def _accepted_range(test: DataTest, _: Locate) -> Meaning:
 
 def _all_of(conditions: Sequence[str]) -> Meaning:
     is_bad = " OR ".join(f"NOT ({each})" for each in conditions)
-    return Meaning(f"SELECT 1 AS one FROM {{rows}} AS t WHERE {is_bad}", _custom("expression", expression=is_bad))
+    return Meaning(
+        f"SELECT 1 AS one FROM {{rows}} AS t WHERE {is_bad}", _custom("expression", expression=is_bad)
+    )
 
 
 CONVERTERS: dict[str, Callable[[DataTest, Locate], Meaning]] = {

@@ -88,6 +88,11 @@ def _tidy(value: Any) -> Any:
         return {key: _tidy(each) for key, each in value.items() if each not in (None, [], {})}
     if isinstance(value, list):
         return [_tidy(each) for each in value]
+    return styled(value)
+
+
+def styled(value: Any) -> Any:
+    """A scalar as it should be written, so that every reader of YAML reads it alike."""
     if isinstance(value, str) and "\n" in value and value.replace("\n", "").isprintable():
         return LiteralScalarString(value)
     if isinstance(value, str) and _AMBIGUOUS.match(value):

@@ -55,7 +55,9 @@ def _draft(resource: Resource, name: str, known: list[Resource], schema: str | N
             types_of(data_type and str(data_type)), description=_prose(column.get("description"))
         )
     for holder in (*columns, entry):
-        subject = None if holder is entry else f'"{holder["name"]}"' if holder.get("quote") else holder["name"]
+        subject = (
+            None if holder is entry else f'"{holder["name"]}"' if holder.get("quote") else holder["name"]
+        )
         for written in listed(holder, "tests", "data_tests"):
             _add_test(draft, written, subject, partial(_locate, known, schema))
         for constraint in listed(holder, "constraints"):
@@ -75,7 +77,9 @@ def _add_test(draft: TableDraft, written: Any, subject: str | None, locate: part
         return
     holder = draft.column(test.column) if test.column else draft.entry
     for rule in rules:
-        says_more = rule["severity"] != "error" or any(map(rule.get, ("name", "description", "customProperties")))
+        says_more = rule["severity"] != "error" or any(
+            map(rule.get, ("name", "description", "customProperties"))
+        )
         if rule.get("metric") in FLAGS and not says_more:
             holder[FLAGS[rule["metric"]]] = True
             continue
@@ -107,7 +111,9 @@ def _add_freshness(draft: TableDraft, resource: Resource) -> None:
     freshness, column = resource.setting("freshness"), str(resource.setting("loaded_at_field") or "")
     if not (resource.source and isinstance(freshness, dict)):
         return
-    limits = Resource(resource.name, resource.source, resource.table, {}, resource.inherited).setting("freshness")
+    limits = Resource(resource.name, resource.source, resource.table, {}, resource.inherited).setting(
+        "freshness"
+    )
     merged = (limits if isinstance(limits, dict) else {}) | freshness
     limit, place = merged.get("error_after"), f"the freshness of {draft.name}"
     if not column.isidentifier() or merged.get("filter"):
@@ -118,7 +124,12 @@ def _add_freshness(draft: TableDraft, resource: Resource) -> None:
     if isinstance(limit, dict) and limit.get("count") and str(limit.get("period")) in UNITS:
         element = f"{draft.name}.{draft.column(column)['name']}"
         draft.slas.append(
-            {"property": "latency", "value": limit["count"], "unit": UNITS[limit["period"]], "element": element}
+            {
+                "property": "latency",
+                "value": limit["count"],
+                "unit": UNITS[limit["period"]],
+                "element": element,
+            }
         )
 
 

@@ -70,4 +70,6 @@ def _add_latency(draft: TableDraft, session: Session, table: Table, now: datetim
     draft.notes.append(f"The latency of {table.name}, by {columns[0]}, {verb}. {found.evidence}")
     if found.max_age_days:
         element = f"{draft.name}.{columns[0]}"
-        draft.slas.append({"property": "latency", "value": found.max_age_days, "unit": "d", "element": element})
+        draft.slas.append(
+            {"property": "latency", "value": found.max_age_days, "unit": "d", "element": element}
+        )

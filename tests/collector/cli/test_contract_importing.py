@@ -8,7 +8,9 @@ from tests.support.warehouses import Warehouse
 def test_a_draft_of_a_live_table_passes_on_it_until_the_table_breaks_it(hopwatch, postgres):
     warehouse, now = Warehouse(postgres.new_database()), datetime.now(UTC)
     rows = [(n, 7, n or None, now - timedelta(days=n)) for n in range(14)]
-    warehouse.table('id bigint, shop_id int, "Net: amount" numeric(9, 2), created_at timestamptz', rows, "orders")
+    warehouse.table(
+        'id bigint, shop_id int, "Net: amount" numeric(9, 2), created_at timestamptz', rows, "orders"
+    )
     warehouse.execute("ALTER TABLE orders ADD tags text[], ADD body jsonb, ADD token uuid, ADD took interval")
     hopwatch.configure(warehouses={"dwh": {"url": warehouse.url}})
     assert hopwatch.run("contract", "import", "public.orders", "-o", "orders.yaml").returncode == 0
@@ -17,7 +19,9 @@ def test_a_draft_of_a_live_table_passes_on_it_until_the_table_breaks_it(hopwatch
     assert [each["name"] for each in columns if each.get("required")] == ["id", "shop_id", "created_at"]
     assert [each["name"] for each in columns if each.get("unique")] == ["id"]
     assert draft["slaProperties"][0]["element"] == "orders.created_at"
-    assert {each["status"] for each in hopwatch.json("contract", "test", "orders.yaml")["results"]} == {"pass"}
+    assert {each["status"] for each in hopwatch.json("contract", "test", "orders.yaml")["results"]} == {
+        "pass"
+    }
     warehouse.insert([(1, 7, 1, now)], "orders")
     assert hopwatch.run("contract", "test", "orders.yaml").returncode == 1
 

@@ -54,7 +54,9 @@ def submit(changes=(), action="check", text=TEXT):
 
 
 def changed(text):
-    return [each.text[0] + each.text[1:].strip() for each in line_diff(TEXT, text) if each.tone in ("good", "bad")]
+    return [
+        each.text[0] + each.text[1:].strip() for each in line_diff(TEXT, text) if each.tone in ("good", "bad")
+    ]
 
 
 def test_an_untouched_form_changes_nothing():
@@ -68,7 +70,10 @@ def test_an_untouched_form_changes_nothing():
         ({f"{ID}.unique": "on"}, ["+unique: true"]),
         ({f"{AMOUNT}.required": "on"}, ["+required: true"]),
         ({"name": "a: b"}, ["+name: 'a: b'"]),
-        ({f"{RULE}.where": "id > 0"}, ["+customProperties:", "+- property: where", "+value: id > 0"]),
+        (
+            {f"{RULE}.customProperties.where": "id > 0"},
+            ["+customProperties:", "+- property: where", "+value: id > 0"],
+        ),
     ],
 )
 def test_a_change_touches_only_its_own_lines(changes, lines):
@@ -82,9 +87,17 @@ def test_what_is_added_goes_above_the_comment_of_the_next_column():
 def test_values_keep_their_types_and_an_operator_is_replaced():
     field = form_of(TEXT).tables[0].rules[0].fields[0]
     assert field.shown == 'paid\n"1"\n2'
-    changes = {field.key: f"{field.shown}\nno\n10:30", f"{RULE}.limit": "mustBeBetween", f"{RULE}.limit.value": "0, 5"}
+    changes = {
+        field.key: f"{field.shown}\nno\n10:30",
+        f"{RULE}.limit": "mustBeBetween",
+        f"{RULE}.limit.value": "0, 5",
+    }
     assert yaml.safe_load(submit(changes))["schema"][0]["properties"][1]["quality"] == [
-        {"metric": "invalidValues", "arguments": {"validValues": ["paid", "1", 2, "no", "10:30"]}, "mustBeBetween": [0, 5]}
+        {
+            "metric": "invalidValues",
+            "arguments": {"validValues": ["paid", "1", 2, "no", "10:30"]},
+            "mustBeBetween": [0, 5],
+        }
     ]
 
 
@@ -107,7 +120,9 @@ def test_each_kind_of_rule_can_be_added_filled_in_and_enforced(kind):
     answers = {"validValues": "1", "missingValues": '""', "query": "SELECT 0\nFROM {object}", "metric": "sum"}
     answers = dict.fromkeys((key for key, *_ in PARAMETERS.get(kind, ())), "5") | answers
     answers |= {"mustBeLessThan": "9", "column": "amount"}
-    changes = {each.key: answers[key] for each in rule.fields if (key := each.key.rpartition(".")[2]) in answers}
+    changes = {
+        each.key: answers[key] for each in rule.fields if (key := each.key.rpartition(".")[2]) in answers
+    }
     lint = lint_contract(submit(changes, text=text), "form")
     assert [each for each in lint.problems if each.level == "error"] == []
     assert [each.enforced for each in lint.rules if each.origin == "quality"] == [True, True]

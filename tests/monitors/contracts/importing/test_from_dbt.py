@@ -64,7 +64,9 @@ def test_plain_tests_types_and_freshness_become_plain_odcs():
         "unique": True,
         "required": True,
     }
-    assert document["slaProperties"] == [{"property": "latency", "value": 6, "unit": "h", "element": "orders.at"}]
+    assert document["slaProperties"] == [
+        {"property": "latency", "value": 6, "unit": "h", "element": "orders.at"}
+    ]
 
 
 def test_a_model_is_placed_by_its_schema_alias_and_latest_version():
