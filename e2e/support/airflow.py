@@ -22,6 +22,8 @@ def airflow_settings(home, dags, database, port):
         "AIRFLOW__CORE__EXECUTOR": "LocalExecutor",
         "AIRFLOW__CORE__LOAD_EXAMPLES": "false",
         "AIRFLOW__CORE__PARALLELISM": "2",
+        "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_ALL_ADMINS": "true",
+        "AIRFLOW__CORE__TEST_CONNECTION": "Enabled",
         "AIRFLOW__DAG_PROCESSOR__MIN_FILE_PROCESS_INTERVAL": "3600",
         "AIRFLOW__DAG_PROCESSOR__PARSING_PROCESSES": "1",
         "AIRFLOW__DATABASE__SQL_ALCHEMY_CONN": database.url.replace("postgresql:", "postgresql+psycopg2:"),
@@ -58,6 +60,26 @@ class Airflow:
     def wait_until_idle(self):
         busy = "SELECT dag_id FROM dag_run WHERE state IN ('queued', 'running')"
         self._wait("Airflow's runs to end", lambda: not self.database.column(busy))
+
+    def tasks(self, dag):
+        """The state of each task of the latest run. A mapped one is named as `task[label]`."""
+        query = """
+            SELECT ARRAY[task_id || coalesce('[' || rendered_map_index || ']', ''), state] FROM task_instance
+            WHERE (dag_id, run_id) =
+                (SELECT dag_id, run_id FROM dag_run WHERE dag_id = %s ORDER BY id DESC LIMIT 1)
+        """
+        return dict(self.database.column(query, dag))
+
+    def runs(self, dag):
+        return self.database.column("SELECT state FROM dag_run WHERE dag_id = %s ORDER BY id", dag)
+
+    def api(self, method, route, **options):
+        url = self.shell.environment["AIRFLOW__API__BASE_URL"]
+        with httpx.Client(base_url=url, trust_env=False, timeout=120) as http:
+            token = http.get("/auth/token").json()["access_token"]
+            response = http.request(method, route, headers={"Authorization": f"Bearer {token}"}, **options)
+        assert response.is_success, response.text
+        return response.json()
 
     def _run(self, dag, command):
         (latest,) = self.database.column("SELECT coalesce(max(id), 0) FROM dag_run")

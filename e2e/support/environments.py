@@ -3,9 +3,9 @@
 import subprocess
 import sys
 
-from e2e.support.paths import EXAMPLE, ROOT
+from e2e.support.paths import EXAMPLE, INTEGRATION, ROOT
 
-FOLDER = ROOT / ".e2e"
+FOLDER = (ROOT / ".e2e").resolve()
 
 
 def installed(tool):
@@ -19,6 +19,13 @@ def installed(tool):
         _run(uv, "pip", "install", "-q", "--compile-bytecode", "--python", environment, "-r", requirements)
         stamp.write_text(wanted)
     return environment / "bin"
+
+
+def airflow_with_integration():
+    """Our package is built and installed afresh each time, so that its metadata is tested too."""
+    programs = installed("airflow")
+    _run(_uv(), "pip", "install", "-q", "--no-deps", "--reinstall", "--python", programs.parent, INTEGRATION)
+    return programs
 
 
 def _uv():

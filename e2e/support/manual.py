@@ -1,4 +1,4 @@
-"""The settings that docs/connecting.md gives, read from the page so that the page is what is tested."""
+"""The settings that the manual gives, read from its pages so that they are what is tested."""
 
 import re
 import shlex
@@ -6,6 +6,7 @@ import shlex
 from e2e.support.paths import ROOT
 
 PAGE = (ROOT / "docs/connecting.md").read_text()
+GATES_PAGE = (ROOT / "docs/airflow.md").read_text()
 ADDRESS = "http://hopwatch:5000"
 TOKEN = re.search(r"`HOPWATCH_TOKEN=(.+?)`", PAGE)[1]
 
@@ -18,13 +19,20 @@ def producer_settings(url):
     return settings
 
 
+def gate_settings(url):
+    settings = _block_setting("AIRFLOW_CONN_HOPWATCH_DEFAULT")
+    host, ours = ADDRESS.removeprefix("http://"), url.removeprefix("http://")
+    assert all(host in each for each in settings.values()), f"the page no longer points at {host}"
+    return {name: value.replace(host, ours) for name, value in settings.items()}
+
+
 def operator_settings():
     return _block_setting("OPENLINEAGE_PARENT_ID")
 
 
 def _block_setting(name):
     """All the variables of the first shell block that sets this one."""
-    for block in re.findall(r"^```sh\n(.*?)^```", PAGE, re.DOTALL | re.MULTILINE):
+    for block in re.findall(r"^```sh\n(.*?)^```", PAGE + GATES_PAGE, re.DOTALL | re.MULTILINE):
         if re.search(rf"^{name}=", block, re.MULTILINE):
             return dict(word.split("=", 1) for word in shlex.split(block, comments=True))
-    raise AssertionError(f"docs/connecting.md no longer sets {name}")
+    raise AssertionError(f"the manual no longer sets {name}")

@@ -2,3 +2,4 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
 EXAMPLE = ROOT / "examples/shop"
+INTEGRATION = ROOT / "integrations/airflow"

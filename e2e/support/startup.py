@@ -7,10 +7,12 @@ import tempfile
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+from ruamel.yaml import YAML
+
 from e2e.support import manual
 from e2e.support.airflow import Airflow, airflow_settings
 from e2e.support.database import Database
-from e2e.support.environments import installed
+from e2e.support.environments import airflow_with_integration, installed
 from e2e.support.paths import EXAMPLE
 from e2e.support.shell import Shell
 from e2e.support.shop import GROUP_WAIT_SECONDS, SWEEP_SECONDS, Shop
@@ -27,7 +29,7 @@ def assembled_shop():
     """Everything runs but Airflow, which is left to the caller so that its logs can be shown if it fails."""
     binaries = find_binaries()
     assert binaries, "PostgreSQL's initdb was not found; install PostgreSQL"
-    programs = [installed("airflow"), installed("dbt")]
+    programs = [airflow_with_integration(), installed("dbt")]
     cleanup = ExitStack()
     with _on_stop_signals(signal.default_int_handler):
         try:
@@ -53,7 +55,13 @@ def _assemble(cleanup, binaries, programs):
     hopwatch = Hopwatch(scratch, postgres.new_database("hopwatch"))
     cleanup.callback(hopwatch.kill)
     hopwatch.environment["HOPWATCH_TOKEN"] = manual.TOKEN
-    hopwatch.configure(sweep_every=f"{SWEEP_SECONDS}s", alerts={"group_wait": f"{GROUP_WAIT_SECONDS}s"})
+    hopwatch.environment["WAREHOUSE_URL"] = warehouse.url
+    shutil.copytree(example / "contracts", scratch / "contracts")
+    hopwatch.configure(
+        **YAML(typ="safe").load(example / "hopwatch.yaml"),
+        sweep_every=f"{SWEEP_SECONDS}s",
+        alerts={"group_wait": f"{GROUP_WAIT_SECONDS}s"},
+    )
     hopwatch.serve("--webhook", receiver.url)
 
     # Only PATH is inherited, so that the developer's own Airflow and dbt settings play no part.
@@ -66,6 +74,7 @@ def _assemble(cleanup, binaries, programs):
         **NO_TELEMETRY,
         **airflow_settings(scratch / "airflow", example / "dags", metadata, free_port()),
         **manual.producer_settings(hopwatch.url),
+        **manual.gate_settings(hopwatch.url),
     }
     shell = Shell(example / "dbt", environment, logs=scratch)
     cleanup.callback(shell.close)

@@ -15,3 +15,11 @@ create table raw.customers (like shop.customers, loaded_at timestamptz);
 create table raw.orders (like shop.orders, loaded_at timestamptz);
 create table raw.order_items (like shop.order_items, loaded_at timestamptz);
 create table raw.fx_rates (like shop.fx_rates, loaded_at timestamptz);
+
+-- What the gated DAGs publish, with yesterday's good rows. Each load goes to a _next table first.
+create schema published;
+create table published.orders as select * from shop.orders;
+create table published.orders_next (like published.orders);
+create table published.customers as select * from shop.customers;
+create table published.customers_next (like published.customers);
+create table published.payouts (lines bigint, paid_at timestamptz);

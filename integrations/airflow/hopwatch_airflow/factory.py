@@ -36,10 +36,12 @@ def gate_tasks(
     if checks is not None and (isinstance(checks, str) or not checks):
         raise ValueError("`checks` must be a list of one or more names. Leave it out to run them all.")
     table, scope = (_take(options, keys) for keys in (WHICH_TABLE, HOW_TO_CHECK))
-    place = _take(options, ("dag", "task_group"))
+    place = _take(options, ("dag",))
+    if parent := options.pop("task_group", None):
+        place |= {"parent_group": parent, "dag": parent.dag}
     shared: dict[str, Any] = {**TASK_DEFAULTS, **options, "dataset": dataset, "mode": mode}
 
-    with TaskGroup(group_id, dag=place.get("dag"), parent_group=place.get("task_group")) as group:
+    with TaskGroup(group_id, **place) as group:
         shared |= {"dag": group.dag, "task_group": group}
         mapped = shared | table | scope
         if checks is None:

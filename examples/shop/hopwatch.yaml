@@ -1,0 +1,5 @@
+warehouses:
+  analytics:
+    url: ${WAREHOUSE_URL}
+contracts:
+  folder: contracts
