@@ -20,6 +20,7 @@ from monitors.alerts.outbox import abandon_unrouted
 from monitors.checks.monitor import EVENTS, Monitor
 from monitors.config.sections import Config
 from monitors.contracts.catalog import Catalog
+from monitors.emitting.checks import emit_checks
 from monitors.polling import poll, poll_events, probe
 from monitors.retention.passes import prune_if_due
 from monitors.sweep import sweep
@@ -135,7 +136,8 @@ class Scheduler:
 
     def _poll(self, site: Installation, monitors: list[Monitor]) -> None:
         redefined = {each for each in monitors if self._definitions.get(each.key) != _definition(each)}
-        poll(site.store, site.settings, site.config.warehouses, monitors, clock.now, redefined)
+        emit = partial(emit_checks, site.config.openlineage)
+        poll(site.store, site.settings, site.config.warehouses, monitors, clock.now, redefined, emit)
         self._definitions.update({each.key: _definition(each) for each in redefined})
 
     def _start_unless_busy(self, name: str, work: Callable[[], None]) -> None:

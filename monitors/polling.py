@@ -16,7 +16,7 @@ from monitors.checks.memory import recall
 from monitors.checks.monitor import Monitor
 from monitors.checks.periods import DAY, SETTLE
 from monitors.checks.results import latest_result, save_results
-from monitors.checks.runner import by_table, judge_table
+from monitors.checks.runner import Judged, by_table, judge_table
 from monitors.volume.reported import judge_reported, located
 from monitors.warehouses.engine import UnreachableError
 from monitors.warehouses.outages import note_reachability, open_outages
@@ -33,6 +33,7 @@ def poll(
     monitors: Sequence[Monitor],
     clock: Callable[[], datetime],
     redefined: Container[Monitor] = (),
+    on_results: Callable[[list[Judged]], None] = lambda _: None,
 ) -> None:
     """Due times come from the stored results, so a restart neither skips nor repeats a check.
 
@@ -56,7 +57,9 @@ def poll(
             try:
                 while True:
                     group = tables.get_nowait()
-                    save_results(store, judge_table(sessions, group, clock(), memories))
+                    judged = judge_table(sessions, group, clock(), memories)
+                    save_results(store, judged)
+                    on_results(judged)
             finally:
                 for session in sessions.opened.values():
                     if session.unreachable and session.name not in outages:

@@ -39,4 +39,4 @@ def measures_whole_table(monitor: Monitor, at: datetime) -> bool:
     """A `not_null` with sentinels counts more than NULLs."""
     check = monitor.check
     has_sentinels = bool(getattr(check, "sentinels", ()))
-    return not (check.where or check.period(at, ZoneInfo(monitor.timezone)) or has_sentinels)
+    return not (check.where or monitor.scope or check.period(at, ZoneInfo(monitor.timezone)) or has_sentinels)
