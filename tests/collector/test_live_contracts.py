@@ -1,3 +1,7 @@
+from collector.contracting import Contracts
+from collector.installation import Installation
+from collector.watcher import Watcher
+from monitors.config.sections import Config
 from tests.support.ports import wait_for
 from tests.support.registry import FAILING, PASSING, contract
 from tests.support.warehouses import Warehouse
@@ -42,3 +46,20 @@ def test_a_running_server_follows_its_registry_and_its_folder(hopwatch, receiver
     assert (diff.returncode, "orders.amount is now required" in diff.stdout) == (1, True)
     assert hopwatch.get("contracts/orders@v1")["text"] == PASSING
     wait_for(lambda: statuses() == {"orders": "fail", "rows": "fail"})
+
+
+def test_the_monitor_process_goes_on_with_a_new_config(estate, receiver, tmp_path):
+    warehouse = Warehouse(f"sqlite:///{tmp_path}/shop.db")
+    warehouse.table("sku text, amount int", [("b", None)], name="orders")
+    site = Installation(estate.store, Config())
+    Contracts(site).save(FAILING)
+    watcher = Watcher(site)
+    watcher.start()
+    try:
+        wait_for(lambda: watcher.last_sweep)
+        alerts = {"group_wait": "0s", "routes": [{"to": receiver.url}]}
+        estate.configure(sweep_every="1s", warehouses={"dwh": {"url": warehouse.url}}, alerts=alerts)
+        watcher.reconfigure(estate.config)
+        assert "amount" in wait_for(lambda: receiver.taken("opened"))[0]["incident"]["title"]
+    finally:
+        watcher.stop()

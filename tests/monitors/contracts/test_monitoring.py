@@ -140,3 +140,11 @@ def test_a_misspelt_rule_in_a_new_file_is_a_gap_in_its_tables_trace(shop):
     shop.estate.send(run(1, "load", outputs=["orders"]))
     assert shop.contracts.status("orders").status == "error"
     assert any("mustBee" in each.message for each in shop.estate.trace("orders", 2).gaps)
+
+
+def test_an_slo_in_the_config_is_measured_by_the_contracts_check(shop):
+    rule = {"slaProperties": [{"property": "latency", "value": 1, "unit": "h", "element": "orders.amount"}]}
+    shop.write("orders.yaml", contract(more=rule, amount={}))
+    slo = {"indicator": "freshness", "target": 0.99, "consumer": "planner", "consequence": "late"}
+    shop.start(datasets=[{"table": "orders", "warehouse": "dwh", "slos": [slo]}])
+    assert shop.site.objectives[0].threshold == 60
