@@ -40,7 +40,7 @@ class Age(Check, Counting):
 
     @property
     def takes_scope(self) -> bool:
-        return self.min is None
+        return False
 
     def judge(self, target: Target) -> Verdict:
         ((found,),) = target.select(f"{'max' if self.of == 'newest' else 'min'}({target.time.sql})")

@@ -36,7 +36,8 @@ class Freshness(Check, Calendar):
 
     @property
     def takes_scope(self) -> bool:
-        return self.min_oldest_age is None
+        """The partition of a backfill is always old."""
+        return False
 
     def queries(self) -> tuple[int, int]:
         return 1, 0

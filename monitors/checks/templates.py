@@ -7,6 +7,7 @@ from datetime import UTC, date, datetime
 from math import isfinite
 from typing import TYPE_CHECKING
 
+from monitors.checks.families import family_of
 from monitors.checks.parameters import Parameter
 from monitors.warehouses.engine import Column, TimeKind, WarehouseError
 from monitors.warehouses.quoting import quote_text, quote_value
@@ -21,6 +22,7 @@ TABLE = re.compile(r"\$?\{(?P<table>object|table)\}")
 COLUMN = re.compile(r"\$?\{(?P<column>property|column)\}")
 HOLE = re.compile("|".join(each.pattern for each in (PARAMETER, TABLE, COLUMN)))
 _MARK = re.compile(r"hopwatch_hole_(\d+)_")
+_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 _COMPARISON = re.compile(r"""(?<![\w."`:])(\w+|"[^"]+"|`[^`]+`)\s*(<=|>=|<>|!=|=|<|>)\s*\Z""")
 
 
@@ -95,7 +97,14 @@ def _with_literal(before: str, value: Parameter, target: "Target") -> str:
         return _compared_time(before, value, target) or before + instant
     if value is None:
         return f"{before}NULL"
-    if compared := _compared(before, target):
+    compared = _compared(before, target)
+    family = family_of(compared[1].type) if compared else None
+    if compared and family == "text":
+        literal = target.literal(value, compared[1].name)
+    elif family == "number" and isinstance(value, str) and _NUMBER.fullmatch(value):
+        # The command line has only texts.
+        literal = value
+    elif compared and isinstance(value, str):
         literal = target.literal(value, compared[1].name)
     elif isinstance(value, date):
         literal = engine.time_literal(value, TimeKind.DATE)

@@ -82,7 +82,7 @@ class Contract:
         return next((str(each) for each in candidates if each), None)
 
     def dump(self) -> str:
-        return dump_tree(load_tree(self.text, self.source))
+        return dump_tree(load_tree(self.text, self.source), like=self.text)
 
 
 def entries(node: Node, key: str) -> list[tuple[int, Node]]:

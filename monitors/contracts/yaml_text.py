@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 from typing import Any
 
 from ruamel.yaml import YAML
@@ -17,6 +18,8 @@ MAX_BYTES = 1024 * 1024
 MAX_VALUES = 100_000
 MAX_DEPTH = 40
 TIMESTAMP = "tag:yaml.org,2002:timestamp"
+_FIRST_LIST = re.compile(r"^\w+: *(?:#.*)?\n(?: *(?:#.*)?\n)*( *)- ", re.M)
+_OPENING = re.compile(r"(?: *(?:#.*)?\n)*--- *\n")
 
 
 class _DateText(str):
@@ -90,9 +93,15 @@ def load_tree(content: str | bytes, source: str) -> Any:
         raise _refusal(source, 1, f"it cannot be read as YAML ({reason})") from None
 
 
-def dump_tree(tree: Any) -> str:
-    written = io.StringIO()
-    _yaml().dump(tree, written)
+def dump_tree(tree: Any, like: str = "") -> str:
+    """With the indentation of the text `like`, and its opening `---`."""
+    written, yaml = io.StringIO(), _yaml()
+    if listed := _FIRST_LIST.search(like):
+        yaml.indent(sequence=len(listed[1]) + 2, offset=len(listed[1]))
+    if opening := _OPENING.match(like):
+        # ruamel drops the comments before it.
+        written.write(opening[0])
+    yaml.dump(tree, written)
     return written.getvalue()
 
 

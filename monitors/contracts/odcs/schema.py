@@ -2,16 +2,15 @@
 
 import json
 from functools import cache
+from importlib.resources import files
 from typing import Any
-
-from open_data_contract_standard.model import OpenDataContractStandard
 
 CLOSERS = ("unevaluatedProperties", "additionalProperties")
 
 
 @cache
 def published() -> dict[str, Any]:
-    schema: dict[str, Any] = json.loads(OpenDataContractStandard.json_schema())  # type: ignore[no-untyped-call]
+    schema: dict[str, Any] = json.loads((files("open_data_contract_standard") / "schema.json").read_bytes())
     return schema
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import islice
+from typing import Any
 
 from jsonschema import Draft201909Validator, ValidationError
 from open_data_contract_standard.model import OpenDataContractStandard
@@ -48,7 +49,8 @@ def key_findings(document: Node) -> list[Finding]:
 
 def _explained(error: ValidationError, document: Node) -> Iterator[Finding]:
     location: Location = tuple(error.absolute_path)
-    value, kind, wanted = error.instance, error.validator, error.schema
+    value: Any = error.instance
+    kind, wanted = error.validator, error.schema
     key = next((str(step) for step in reversed(location) if isinstance(step, str)), "the contract")
     what = f"each entry of {key}" if location and isinstance(location[-1], int) else key
     if error.context:

@@ -40,24 +40,25 @@ def plan_of(document: Node, line_at: Callable[[Location], int]) -> Plan:
     for draft, name in zip(drafts, _names(drafts), strict=True):
         check, reason = _compiled(draft, name, document, plan.findings)
         plan.findings += schedule_findings(draft)
-        table = draft.table.physical if draft.table else None
-        if check and table:
-            plan.tables[table].checks.append(check)
+        home = draft.table.physical if draft.table else None
+        if check and home:
+            plan.tables[home].checks.append(check)
         line, kinds = line_at(draft.location), (check.type, check.severity) if check else (None, None)
         plan.rules.append(
-            Rule(name, table, draft.column, draft.origin, draft.kind, line, bool(check), reason, *kinds)
+            Rule(name, home, draft.column, draft.origin, draft.kind, line, bool(check), reason, *kinds)
         )
     return plan
 
 
 def _drafts(document: Node, tables: list[Table]) -> Iterator[Draft]:
-    is_dq, found = is_airflow_dq(document), []
+    is_dq = is_airflow_dq(document)
+    found: list[Draft] = []
     for (index, node), table in zip(entries(document, "schema"), tables, strict=False):
         here: Location = ("schema", index)
         found += [*structure_drafts(table, here, is_dq=is_dq), *relationship_drafts(table, here, tables)]
-        for number, each in entries(node, "properties"):
+        for number, column in entries(node, "properties"):
             found += quality_drafts(
-                each, (*here, "properties", number), table, physical_name(each), is_dq=is_dq
+                column, (*here, "properties", number), table, physical_name(column), is_dq=is_dq
             )
         found += quality_drafts(node, here, table, None, is_dq=is_dq)
     found += quality_drafts(document, (), tables[0] if is_dq or len(tables) == 1 else None, None, is_dq=is_dq)

@@ -95,7 +95,7 @@ def _settings(entry: Node, element: str, table: Table | None, column: str | None
         why = f"its element {element} is in no table of the schema" if element else "it has no element"
         raise UnsupportedError(f"{why}; name the time column as table.column")
     severity = entry.get("severity") or custom_of(entry).get("severity")
-    usual = {"time_column": column, "severity": severity_of(severity, "warn" if is_dq else "error")}
+    usual: Settings = {"time_column": column, "severity": severity_of(severity, "warn" if is_dq else "error")}
     usual["where"] = custom_of(entry).get("where")
     if kind == "frequency":
         length = UNITS["d"]
