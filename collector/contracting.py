@@ -7,8 +7,6 @@ from functools import cached_property
 from math import inf
 from pathlib import Path
 
-from monitors.contracts.linting import Lint, lint_contract
-
 from collector import clock
 from collector.installation import Installation
 from monitors.checks.results import CheckResults, as_answer
@@ -18,6 +16,7 @@ from monitors.contracts.binding import Bound, Neighbours, bind, unsaved
 from monitors.contracts.catalog import Entry
 from monitors.contracts.git import Repository
 from monitors.contracts.harm import ContractDiff, compare
+from monitors.contracts.linting import Lint, lint_contract
 from monitors.contracts.lookup import Lookup
 from monitors.contracts.status import ContractList, ContractStatus, list_contracts, status_of
 from monitors.contracts.versions import ContractVersion, Saved, VersionList, split_pin

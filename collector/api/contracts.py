@@ -3,7 +3,6 @@
 from typing import Annotated
 
 from fastapi import APIRouter, Response
-from monitors.contracts.linting import Lint
 from pydantic import BaseModel, ConfigDict, Field
 
 from collector.api.replies import PROBLEMS, reply
@@ -11,6 +10,7 @@ from collector.api.state import Person, Site
 from collector.contracting import UNSAVED, Contracts
 from monitors.checks.results import CheckResults
 from monitors.contracts.harm import ContractDiff
+from monitors.contracts.linting import Lint
 from monitors.contracts.proposing import Proposal
 from monitors.contracts.status import ContractList, ContractStatus
 from monitors.contracts.versions import ContractVersion, Saved, VersionList

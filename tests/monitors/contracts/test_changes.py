@@ -1,7 +1,7 @@
 import pytest
-from monitors.contracts.reading import read_contract
 
 from monitors.contracts.changes import changes_between
+from monitors.contracts.reading import read_contract
 from tests.support.events import dataset, run
 from tests.support.facets import mapping, schema
 from tests.support.registry import Shop, contract
