@@ -11,6 +11,7 @@ from monitors.emitting.reports import Report
 
 MOST_WAITING = 1000
 SECONDS_AT_EXIT = 2
+SECONDS_TO_LOAD = 30
 RETRY = {"total": 2, "backoff_factor": 0.3, "status_forcelist": (502, 503, 504), "allowed_methods": ("POST",)}
 
 logger = logging.getLogger(__name__)
@@ -21,6 +22,7 @@ class Sender:
         self._config = config
         self._waiting: Queue[Report] = Queue(MOST_WAITING)
         self._problem: str | None = None
+        self._has_loaded = threading.Event()
         threading.Thread(target=self._work, name="sending to OpenLineage", daemon=True).start()
 
     def submit(self, report: Report) -> None:
@@ -34,6 +36,12 @@ class Sender:
         with self._waiting.all_tasks_done:
             return self._waiting.all_tasks_done.wait_for(lambda: not self._waiting.unfinished_tasks, seconds)
 
+    def finish(self) -> None:
+        """The grace is for the receiver, so it starts once the library, which is slow to load, is there."""
+        self._has_loaded.wait(SECONDS_TO_LOAD)
+        if not self.flush(SECONDS_AT_EXIT):
+            self._note(f"no answer within {SECONDS_AT_EXIT} s of exiting")
+
     def _work(self) -> None:
         while True:
             report = self._waiting.get()
@@ -45,6 +53,7 @@ class Sender:
                 status = getattr(getattr(error, "response", None), "status_code", None)
                 self._note(f"the receiver answered {status}" if status else type(error).__name__)
             finally:
+                self._has_loaded.set()
                 self._waiting.task_done()
 
     def _send(self, report: Report) -> None:
@@ -52,6 +61,7 @@ class Sender:
 
         from monitors.emitting.events import events_of
 
+        self._has_loaded.set()
         config = self._config
         # OpenLineageClient would add the transports, tags and filters of OPENLINEAGE_* and openlineage.yml.
         options = HttpConfig(
@@ -85,5 +95,5 @@ def sender_for(config: OpenLineageConfig) -> Sender:
     logging.getLogger("urllib3.connectionpool").setLevel(logging.ERROR)
     logging.getLogger("openlineage").setLevel(logging.ERROR)
     sender = Sender(config)
-    atexit.register(sender.flush, SECONDS_AT_EXIT)
+    atexit.register(sender.finish)
     return sender

@@ -171,6 +171,15 @@ def test_a_bad_address_is_refused_without_being_shown():
     assert "s3cret" not in str(refusal.value)
 
 
+def test_a_command_sends_its_gate_before_it_exits(hopwatch, receiver, tmp_path):
+    warehouse = Warehouse(f"sqlite:///{tmp_path}/w.db")
+    warehouse.table("id int", [None])
+    hopwatch.configure(**warehouse.config(CHECKS[0]), openlineage={"url": receiver.url})
+
+    assert hopwatch.run("gate", "t").returncode == 1
+    assert [event["eventType"] for _, event in receiver.requests] == ["START", "COMPLETE"]
+
+
 def test_the_client_library_is_not_imported_until_something_is_sent():
     code = "import sys, monitors.emitting.gates; sys.exit('openlineage' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
