@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from monitors.checks.target import Target
 
 # Also takes in Jinja's filters and calls, so that they are refused and not compared as text.
-PARAMETER = re.compile(r"\{\{\s*(?P<parameter>[A-Za-z_]\w*(?:\s*[.|(\[+-][^{}]*?)?)\s*\}\}")
+PARAMETER = re.compile(r"\{\{\s*(?P<parameter>[A-Za-z_]\w*(?:\s*[.|(\[+-][^{}]{0,200}?)?)\s*\}\}")
 TABLE = re.compile(r"\$?\{(?P<table>object|table)\}")
 COLUMN = re.compile(r"\$?\{(?P<column>property|column)\}")
 HOLE = re.compile("|".join(each.pattern for each in (PARAMETER, TABLE, COLUMN)))

@@ -56,7 +56,7 @@ class ZScore(ColumnRule):
         period = target.scope[-1] if target.period else None
         left_out = [fragment(each) for each in (target.partition, period) if each]
         # A `where` that picks the day is no filter to keep.
-        is_kept = left_out and "{{" not in (target.where or "")
+        is_kept = bool(left_out) and "{{" not in (target.where or "")
         left_out += [fragment(target.where)] if target.where and not is_kept else []
         outside = f"CASE WHEN {' AND '.join(left_out)} THEN 0 ELSE 1 END = 1"
         return replace(whole, where=target.where if is_kept else None, partition=outside)

@@ -82,10 +82,11 @@ def unknown_keys(node: Any, location: Location = (), shape: _Shape | None = None
 
 def _unknown(key: str, unused: list[str], location: Location) -> Finding:
     operators = [each for each in unused if each.startswith("must")]
-    meant = misspelling_of(key, unused)
+    meant = misspelling_of(key, unused, 0.82)
     if operators and (key.lower().startswith("must") or meant in operators):
         return location, "error", f"unknown operator {key[:100]!r}; {nearest(key, operators)}"
-    if meant in ENFORCING:
+    # `requiredBy` is somebody's own key, and `requried` is not.
+    if meant in ENFORCING and abs(len(key.replace("_", "")) - len(meant)) <= 1:
         return location, "error", f"unknown key {key!r}; did you mean {meant!r}?"
     hint = f"did you mean {meant!r}?" if meant else "customProperties is the place for it"
     return location, "warning", f"ODCS has no key {key[:100]!r} here, so it is kept but not read; {hint}"

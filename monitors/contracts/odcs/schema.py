@@ -27,7 +27,8 @@ def lenient() -> dict[str, Any]:
     for branch in definitions["SchemaBaseProperty"]["allOf"]:
         if "if" in branch:
             branch["if"]["required"] = ["logicalType"]
-    definitions["SchemaBaseProperty"]["properties"]["logicalTypeOptions"] = {"type": "object"}
+    # It compares every pair, and a repeat does no harm.
+    definitions["SchemaBaseProperty"]["properties"]["enum"].pop("uniqueItems", None)
     return schema
 
 

@@ -48,7 +48,7 @@ OLD_METRICS = {
     "duplicateCount": "duplicateValues",
     "countCheck": "rowCount",
 }
-_QUERY = re.compile(r"(\s|\(|--.*\n|/\*.*?\*/)*(select|with|from)\b", re.I)
+_QUERY = re.compile(r"(\s|\(|--.*\n|/\*[\s\S]*?\*/)*+(select|with|from)\b", re.I)
 
 
 def quality_drafts(

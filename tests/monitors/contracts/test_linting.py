@@ -22,7 +22,7 @@ FULL = (
           - {name: prose, type: text, description: Größe matters}
           - {name: theirs, type: custom, engine: soda, implementation: anything}
         examples: [2026-03-01, 10:30, 2026-03-01T10:30:00Z, NO]
-        x-lineage: {from: crm}
+        requiredBy: {team: crm}
 slaProperties:
   - {id: quick, property: latency, value: 5, unit: minutes, element: orders.at}
   - {id: up, property: availability, value: 99.9%}

@@ -116,6 +116,7 @@ RULES = {
     "dq expression": (table(dq("expression", expression="amount < 1", name="free")), 0, 1),
     "dq sql predicate": (table(sql("amount < 1", severity="blocking")), 0, 1),
     "dq anomaly": (on("amount", dq("anomaly", baselineWhere="amount BETWEEN 10 AND 20")), 0, 2),
+    "dq anomaly outside where": (on("amount", dq("anomaly", where="amount > 15.5")), 0, 1),
     "dq freshness": (on("ts", dq("freshness", mustBeLessThan=2)), 0, 2),
     "dq freshness in hours": (on("ts", dq("freshness", mustBeLessThan=37, unit="hour")), 0, 37),
     "dq oldest": (on("day", dq("freshness", aggregate="min", mustBeAtLeast=433)), 433, 3),
