@@ -85,7 +85,7 @@ def _await_incidents(collector: Remote) -> IncidentList:
     deadline = time.monotonic() + WAIT_SECONDS
     while time.monotonic() < deadline:
         answer = collector.get("incidents", IncidentList)
-        if {each.cause.kind for each in answer.incidents} >= {
+        if {each.cause.kind for each in answer.incidents if not each.gate_ids} >= {
             CauseKind.FAILED,
             CauseKind.MISSED,
             CauseKind.CHECK_FAILED,

@@ -1,4 +1,4 @@
-"""What an edit would do: whether it is valid, whom it would break, and whether someone else got there first."""
+"""What an edit would do: whether it is valid, whom it breaks, and whether another edit came first."""
 
 from contextlib import suppress
 from dataclasses import dataclass, field

@@ -94,7 +94,7 @@ def rule_fields(tree: Any, path: Path) -> list[Field]:
             _where(tree, path),
         ]
     else:
-        return [field_at(tree, (*path, "description"), "Description", "prose")]
+        return [field_at(tree, (*path, "name"), "Rule name"), field_at(tree, (*path, "description"), "Description", "prose")]
     return [
         *fields,
         field_at(tree, (*path, "severity"), "Severity", "choice", severities),
@@ -103,7 +103,7 @@ def rule_fields(tree: Any, path: Path) -> list[Field]:
 
 
 def _limit(rule: dict[str, Any], path: Path) -> list[Field]:
-    """The first operator. The form sends both controls as one value, since the operator is the limit's key."""
+    """The first operator and its limit, as one value, since the operator is the key of the limit."""
     old = next((each for each in OPERATORS if each in rule), None)
     limits = [] if old is None else rule[old] if isinstance(rule[old], list) else [rule[old]]
 

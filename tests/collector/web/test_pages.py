@@ -3,7 +3,7 @@ from datetime import timedelta
 import pytest
 
 from collector import clock
-from collector.demo import history
+from collector.demo import gating, history
 from collector.demo.warehouse import create_warehouse
 from collector.installation import Installation
 from collector.web.charts import Reading, chart
@@ -20,6 +20,7 @@ def test_the_demo_history_fills_every_page(hopwatch, store_url):
     now = clock.now()
     site = Installation.open(store_url, create_warehouse(hopwatch.folder, now, history.config(now)))
     history.live_through(site, hopwatch.folder / "warehouse.db", now)
+    gating.gate_batches(site, hopwatch.folder / "warehouse.db")
     site.store.close()
     hopwatch.environment["HOPWATCH_DB"] = store_url
     hopwatch.serve()
@@ -29,6 +30,7 @@ def test_the_demo_history_fills_every_page(hopwatch, store_url):
             "Shaded: expected",
             "Bad rows found",
             "currency was added",
+            "8 open rows",
             "validity <b>98.",
         ],
         "/dataset?name=invoices&column=amount": ["Goes into"],
@@ -38,6 +40,11 @@ def test_the_demo_history_fills_every_page(hopwatch, store_url):
         "/incidents/1": ["Record review"],
         "/datasets?q=revenue": ["daily_revenue"],
         "/jobs?namespace=billing": ["sum_revenue"],
+        "/contracts": ["1 not enforced", "anomaly", "8 open rows"],
+        "/contract?id=invoices": ["matches_the_ledger", "Keep credit notes out.", "batch_6"],
+        "/contract?id=invoices@v1": ["Version 1 is not the one in force"],
+        "/gates": ["invoices@v2 on invoices_staging"],
+        "/quarantine?check=customer_is_numbered": ["2 rows", "unknown"],
         "/api-docs": ["GET /api/v1/trace"],
     }.items():
         answer = hopwatch.http.get(path, headers=HTML)
