@@ -1,8 +1,13 @@
 """Gates as people think of them: mapped tasks make one for each check, but it is one run of the DAG."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 
+from sqlalchemy import Connection
+
 from monitors.gates.answers import VERBS, Gate, GateResult, GateState
+from monitors.gates.history import find_gate
+from sql.errors import NotFoundError
 
 MOST_GATES = 500
 
@@ -41,6 +46,15 @@ def by_dag_run(gates: list[Gate]) -> list[GateRun]:
         key = (run.dag_id, run.run_id, run.task_id, run.namespace, gate.dataset) if run else gate.id
         groups.setdefault(key, []).append(gate)
     return [GateRun(sorted(each, key=_rank)) for each in groups.values()]
+
+
+def runs_of(connection: Connection, gate_ids: list[str]) -> list[GateRun]:
+    gates = []
+    for each in gate_ids:
+        # An incident may outlive its gates.
+        with suppress(NotFoundError):
+            gates.append(find_gate(connection, each))
+    return by_dag_run(gates)
 
 
 def _rank(gate: Gate) -> int:

@@ -10,6 +10,7 @@ from ruamel.yaml.error import CommentMark
 from ruamel.yaml.scalarstring import LiteralScalarString
 from ruamel.yaml.tokens import CommentToken
 
+from collector.web.editing.transplanting import transplanted
 from monitors.contracts.importing.draft import styled
 from monitors.contracts.yaml_text import dump_tree, load_tree
 from sql.errors import InputError
@@ -41,9 +42,13 @@ def edited(text: str, edits: Sequence[Edit]) -> str:
     """Paths are those of the text as given."""
     if puts := [each for each in edits if isinstance(each, Put)]:
         tree = load_tree(text, SOURCE)
+        before = dump_tree(tree, like=text)
         for each in puts:
             _put(tree, each)
-        text = dump_tree(tree)
+        after = dump_tree(tree, like=text)
+        # Writing the tree also evens out indents and joins wrapped lines, which would drown the change.
+        narrow = after if before == text else transplanted(text, before, after)
+        text = narrow if narrow and (narrow == after or _reads_as(narrow, tree)) else after
     # From the last, so that no removal moves the target of another.
     paths = {each.path for each in edits if isinstance(each, Remove)}
     paths = {path for path in paths if not any(path[:length] in paths for length in range(len(path)))}
@@ -150,10 +155,15 @@ def _without(text: str, path: Path) -> str:
     with suppress(KeyError):
         del holder[key]
     # ruamel would drop the comments below it too. Cutting lines keeps them, where it means the same.
+    if place and _reads_as(shorter := _cut(text, place[0], place[1], key), tree):
+        return shorter
+    return dump_tree(tree, like=text)
+
+
+def _reads_as(text: str, tree: Any) -> bool:
     with suppress(InputError):
-        if place and load_tree(shorter := _cut(text, place[0], place[1], key), SOURCE) == tree:
-            return shorter
-    return dump_tree(tree)
+        return bool(load_tree(text, SOURCE) == tree)
+    return False
 
 
 def _cut(text: str, first: int, column: int, key: str | int) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from collector.web.editing.edits import END, SOURCE, Edit, Path, Put, Remove, edited, value_at
@@ -50,6 +51,8 @@ class ContractForm:
         yield from (*self.rules, *self.slas)
 
 
+# One request asks several times, and a large contract takes seconds to parse.
+@lru_cache(maxsize=4)
 def form_of(text: str) -> ContractForm:
     tree = load_tree(text, SOURCE)
     if not isinstance(tree, dict):

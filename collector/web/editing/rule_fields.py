@@ -94,7 +94,10 @@ def rule_fields(tree: Any, path: Path) -> list[Field]:
             _where(tree, path),
         ]
     else:
-        return [field_at(tree, (*path, "name"), "Rule name"), field_at(tree, (*path, "description"), "Description", "prose")]
+        return [
+            field_at(tree, (*path, "name"), "Rule name"),
+            field_at(tree, (*path, "description"), "Description", "prose"),
+        ]
     return [
         *fields,
         field_at(tree, (*path, "severity"), "Severity", "choice", severities),

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Form, Query, Request, Response
 from collector.api.incidents import Id
 from collector.api.state import Person, Site
 from collector.on_call import OnCall
-from collector.web.gate_runs import MOST_GATES, by_dag_run
+from collector.web.gate_runs import runs_of
 from collector.web.layout import Drawing, draw
 from collector.web.pages.datasets import PAGE_SIZE, Opened
 from collector.web.rendering import redirect, render
@@ -17,7 +17,6 @@ from lineage.tracing.trace import trace
 from lineage.view import View
 from monitors.alerts.silences import silences_at
 from monitors.config.fields import Cadence
-from monitors.gates.history import find_gate
 from monitors.incidents.actions import Action, ReviewVerdict
 from monitors.incidents.listing import IncidentAnswer, find_incident, list_incidents
 from monitors.incidents.records import incident_with_id, open_incidents
@@ -60,12 +59,12 @@ def incident(request: Request, site: Site, incident_id: Id, opened: Opened) -> R
             request,
             "incident",
             incident=found,
-            drawing=None if found.resolved_at else _drawing(view, found, opened),
+            drawing=None if found.resolved_at or found.gate_ids else _drawing(view, found, opened),
             silences=[each for each in silences_at(view.connection, view.now) if each.covers(record)],
             is_dismissed=any(each.id == found.id for each in open_incidents(view.connection).values())
             if record.dismissed
             else False,
-            gates=by_dag_run([find_gate(view.connection, each) for each in found.gate_ids[:MOST_GATES]]),
+            gates=runs_of(view.connection, found.gate_ids),
             verdicts=list(ReviewVerdict),
         )
 

@@ -36,7 +36,12 @@ def test_the_demo_history_fills_every_page(hopwatch, store_url):
         "/dataset?name=invoices&column=amount": ["Goes into"],
         "/job?name=load_invoices": ["No run started in time", "failed after 20s"],
         "/slos": ["Reminders go out without an amount.", "4 of 6 failures left"],
-        "/incidents": ["load_invoices failed", "load_invoices did not start"],
+        "/incidents": [
+            "load_invoices failed",
+            "load_invoices did not start",
+            "A gate on invoices did not pass",
+        ],
+        "/incidents/4": ["A gate on invoices did not pass", "8 rows quarantined"],
         "/incidents/1": ["Record review"],
         "/datasets?q=revenue": ["daily_revenue"],
         "/jobs?namespace=billing": ["sum_revenue"],

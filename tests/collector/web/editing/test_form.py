@@ -107,6 +107,11 @@ def test_removing_keeps_the_neighbours_comments_and_leaves_no_empty_list():
     assert "x-pii: false\n      # In cents.\n" in without_rule
 
 
+def test_uneven_indents_and_wrapped_lines_stay_as_they_are():
+    text = "id:   a\nname: one\n  two\ntags:\n    - x\nschema:\n- name: t\n  properties:\n  - name: c\n"
+    assert submit({f"{ID}.unique": "on"}, text=text) == f"{text}    unique: true\n"
+
+
 def test_a_contract_written_as_json_can_be_edited():
     text = '{"id": "a", "schema": [{"name": "t", "properties": [{"name": "x"}, {"name": "y"}]}]}'
     result = submit({f"{STATUS}.required": "on"}, f"remove:{ID}", text)
