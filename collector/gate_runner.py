@@ -69,9 +69,6 @@ class GateRunner:
 
 def _work(url: str, config: Config, parent: Connection, log_level: int) -> None:
     configure_logging(log_level)
-    if hasattr(os, "nice"):
-        # A gate can wait a moment. A late answer to a sender loses its event.
-        os.nice(5)
     live = Live(Installation(Store(url), config))
     worker = GateWorker(live.last.store, live.current)
     # The parent's end closes when it does.

@@ -11,6 +11,7 @@ from sqlalchemy import ColumnElement, Select, delete, exists, func, select, upda
 from lineage.horizon import OBSERVATIONS, advance_horizon
 from monitors.alerts.outbox import DeliveryState
 from monitors.checks.base import CheckStatus
+from monitors.gates.pruning import delete_gates, spent_gates
 from sql.schema import check_results, incident_entries, incidents, observations, outbox, slo_definitions
 from sql.store import Store
 
@@ -40,7 +41,14 @@ class Pruner:
                 if earlier.status == later.status != CheckStatus.FAIL.value
             ]
             deleted += self._delete(row.id, repeats)
-        return deleted
+        return deleted + self._gates(cutoff)
+
+    def _gates(self, cutoff: datetime) -> int:
+        doomed = [each.id for each in self._read(spent_gates(cutoff))]
+        for ids in self._batches(doomed):
+            with self.store.write() as connection:
+                delete_gates(connection, ids)
+        return len(doomed)
 
     def observations(self, cutoff: datetime) -> int:
         """Each SLO keeps a window more, so that it can be judged at any instant after the cutoff."""

@@ -1,6 +1,7 @@
 import pytest
 
 from monitors.gates.quarantine import Resolution, reopen, resolve
+from monitors.retention.records import Pruner
 from sql.errors import NotFoundError
 from tests.support.estate import Estate
 from tests.support.events import at
@@ -59,3 +60,14 @@ def test_an_unknown_id_changes_nothing_and_a_resolution_can_be_undone(estate, or
         assert resolve(connection, Resolution(ids=ids), at(2)).resolved == 2
         assert reopen(connection, Resolution(ids=ids[:1])).reopened == 1
     assert [each.id for each in quarantined(estate).rows] == ids[:1]
+
+
+def test_retention_keeps_open_rows_and_drops_resolved_ones(estate, orders):
+    orders.execute("CREATE TABLE s AS SELECT * FROM t")
+    for check in ("ids", "amounts"):
+        gate(estate, 1, mode="quarantine", table="s", checks=[check], alert=False)
+    with estate.store.write() as connection:
+        resolve(connection, Resolution(dataset="t", check="ids"), at(2))
+    pruner = Pruner(estate.store, lambda: None, dry_run=False)
+    assert [pruner.check_results(at(hour)) for hour in (1.5, 3)] == [0, 1]
+    assert [each.check for each in quarantined(estate, state="all").rows] == ["amounts"]
