@@ -3,15 +3,15 @@
 import re
 from datetime import datetime
 from enum import StrEnum
+from math import isfinite
 from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import (
     AfterValidator,
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     Field,
-    FiniteFloat,
-    StrictBool,
     ValidationError,
     model_validator,
 )
@@ -29,7 +29,17 @@ QUARANTINE_LIMIT = 1000
 LINEAGE_WAIT_SECONDS = 30
 
 Word = Annotated[str, Field(min_length=1, max_length=1000), AfterValidator(storable)]
-Value = StrictBool | int | FiniteFloat | Annotated[str, Field(max_length=10_000), AfterValidator(storable)]
+
+
+def _value(given: object) -> bool | int | float | str:
+    if isinstance(given, int) or (isinstance(given, float) and isfinite(given)):
+        return given
+    if isinstance(given, str) and len(given) <= 10_000:
+        return storable(given)
+    raise ValueError("must be a text of up to 10,000 characters, a number, true or false")
+
+
+Value = Annotated[bool | int | float | str, BeforeValidator(_value)]
 
 
 class Mode(StrEnum):
