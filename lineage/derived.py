@@ -13,9 +13,10 @@ from lineage.names import Name, key_of, leaf_key
 from lineage.platforms import GUESSED_SCHEME, normal_name
 from lineage.producers.datasets import consumers_of, symlinks_of
 from sql import schema
+from sql.columns import microseconds
 from sql.upserts import Row
 
-Rows = Iterator[tuple[Table, Row]]
+Rows = Iterable[tuple[Table, Row]]
 
 _ENCODER = msgspec.json.Encoder(order="deterministic")
 
@@ -25,13 +26,14 @@ def to_json(value: object) -> str:
 
 
 def derived_rows(event: Event, facts: Facts | None, digest: bytes, arrived_at: datetime) -> Rows:
-    seen = {"first_seen": event.event_time, "last_seen": event.event_time}
+    event_time = microseconds(event.event_time)
+    seen = {"first_seen": event_time, "last_seen": event_time}
     for mention in event.mentions:
         yield from _dataset_rows(mention, seen)
     if event.dataset:
         yield schema.datasets, _dataset_row(event.dataset.name) | seen
     if facts:
-        yield from _run_rows(facts, digest, event.event_time, arrived_at)
+        yield from _run_rows(facts, digest, event_time, microseconds(arrived_at))
         yield from _job_rows(facts, seen)
         yield from _asset_rows(facts)
         yield from edge_rows(facts.job_id, _roles(facts), seen)
@@ -82,7 +84,7 @@ def _report_row(facts: Facts) -> Row:
     }
 
 
-def _run_rows(facts: Facts, digest: bytes, event_time: datetime, arrived_at: datetime) -> Rows:
+def _run_rows(facts: Facts, digest: bytes, event_time: int, arrived_at: int) -> Rows:
     body = to_json(facts.shape)
     shape_key = key_of(str(facts.job_id), body)
     shape = {"shape_key": shape_key, "job_id": facts.job_id, "body": body, "query_key": facts.shape.query_key}
@@ -125,7 +127,8 @@ def _job_rows(facts: Facts, seen: Row) -> Rows:
             yield schema.jobs, _job_row(job_id, facts.scheduled_job) | seen
         timetable = to_json(facts.timetable) if facts.timetable else None
         period_key = key_of(period.trigger, str(period.due_at), period.label or "", timetable or "")
-        row = {"trigger": period.trigger.value, "due_at": period.due_at, "timetable": timetable}
+        due_at = period.due_at and microseconds(period.due_at)
+        row = {"trigger": period.trigger.value, "due_at": due_at, "timetable": timetable}
         yield schema.periods, {"job_id": job_id, "period_key": period_key} | row | seen
 
 

@@ -1,6 +1,7 @@
 """Typed access to an event's facets. A malformed one is noted and ignored, never fatal."""
 
 from datetime import datetime
+from functools import lru_cache
 from typing import Any, TypeVar
 
 import msgspec
@@ -11,6 +12,7 @@ from lineage.text import redact, shorten, storable
 Facet = TypeVar("Facet")
 
 MAX_TEXT = 4000
+MOST_REMEMBERED = 8000
 
 
 class Camel(msgspec.Struct, rename="camel"):
@@ -31,12 +33,16 @@ class Facets:
     def __contains__(self, key: str) -> bool:
         return key in self._raw
 
+    def has_any(self, keys: frozenset[str]) -> bool:
+        return not keys.isdisjoint(self._raw)
+
     def raw(self, key: str) -> Any:
         raw = self._raw.get(key)
         return None if isinstance(raw, dict) and raw.get("_deleted") is True else raw
 
     def get(self, key: str, model: type[Facet]) -> Facet | None:
-        if key not in self._raw or (raw := self.raw(key)) is None:
+        raw = self._raw.get(key)
+        if raw is None or (type(raw) is dict and raw.get("_deleted") is True):
             return None
         try:
             return msgspec.convert(raw, model, strict=False)
@@ -53,7 +59,16 @@ def prose(value: object, limit: int = MAX_TEXT) -> str | None:
     if value is None or value == "":
         return None
     # Cut generously first: redacting megabytes would stall ingest.
-    return shorten(storable(redact(str(value)[: limit * 2])), limit)
+    text = str(value)[: limit * 2]
+    return shorten(_remembered(text) if len(text) <= MOST_REMEMBERED else _cleaned(text), limit)
+
+
+def _cleaned(text: str) -> str:
+    return storable(redact(text))
+
+
+# Run after run sends the same owners, labels and SQL.
+_remembered = lru_cache(maxsize=2048)(_cleaned)
 
 
 def instant_or_none(value: object) -> datetime | None:

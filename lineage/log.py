@@ -1,43 +1,37 @@
 """The event log: appending to it, reading it out, and deriving everything from it again."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from datetime import datetime
+from operator import attrgetter
 from typing import Any
 
-import zstandard
-from sqlalchemy import Connection, Table, bindparam, delete, func, select
+from sqlalchemy import Connection, Table, delete, func, select
 
+from lineage.derived import Rows
 from lineage.entries import Entry, rederive
-from lineage.instants import LATEST
 from lineage.marks import mark_jobs
+from lineage.packing import packer_for_more, unpack
 from sql import schema
+from sql.columns import microseconds
 from sql.store import Store
 from sql.upserts import Row, insert_new, merge_rows
 
 PAGE = 500
-CODEC = "zstd"
-
-_KNOWN = select(schema.events.c.digest).where(
-    schema.events.c.digest.in_(bindparam("digests", expanding=True))
-)
 
 
 def append(store: Store, entries: Sequence[Entry]) -> int:
     """Commits the entries in one transaction, and returns how many were new."""
-    fresh = {entry.digest: entry for entry in entries}
-    digests = list(fresh)
-    bodies = dict(zip(digests, _compress([entry.body for entry in fresh.values()]), strict=True))
+    distinct = list({entry.digest: entry for entry in entries}.values())
+    if not store.path:
+        # Replicas that are sent the same events in different orders must not deadlock on their digests.
+        distinct.sort(key=attrgetter("event_time", "digest"))
+    packer = packer_for_more(store, len(distinct))
+    bodies = packer.pack([entry.body for entry in distinct])
+    rows = [_event_row(entry, packer.codec, body) for entry, body in zip(distinct, bodies, strict=True)]
     with store.write() as connection:
         hold(connection)
-        for start in range(0, len(digests), PAGE):
-            for digest in connection.scalars(_KNOWN, {"digests": digests[start : start + PAGE]}):
-                del fresh[digest]
-        insert_new(
-            connection, schema.events, [_event_row(each, bodies[each.digest]) for each in fresh.values()]
-        )
-        _write_derived(connection, (row for entry in fresh.values() for row in entry.rows))
-    return len(fresh)
+        new = set(insert_new(connection, schema.events, rows, returning="digest"))
+        _write_derived(connection, (entry.rows for entry in distinct if entry.digest in new))
+    return len(new)
 
 
 def hold(connection: Connection, *, alone: bool = False) -> None:
@@ -54,22 +48,20 @@ def page_after(connection: Connection, last_id: int) -> Sequence[Any]:
     ).all()
 
 
-def unpack(connection: Connection, rows: Sequence[Any]) -> list[bytes]:
-    return [zstandard.decompress(row.body) for row in rows]
-
-
 def export(store: Store) -> Iterator[bytes]:
     """Every event as one line of JSON, in the order of arrival."""
     with store.read() as connection:
         for page in _pages(connection):
-            yield from (zstandard.decompress(row.body) for row in page)
+            yield from unpack(connection, page)
 
 
 def bodies(connection: Connection, digests: Sequence[bytes]) -> list[bytes]:
     """These events as they were sent, in event-time order."""
     event = schema.events.c
-    query = select(event.body).where(event.digest.in_(digests)).order_by(event.event_time, event.id)
-    return [zstandard.decompress(body) for body in connection.scalars(query)]
+    query = (
+        select(event.codec, event.body).where(event.digest.in_(digests)).order_by(event.event_time, event.id)
+    )
+    return unpack(connection, connection.execute(query).all())
 
 
 def is_empty(store: Store) -> bool:
@@ -90,28 +82,21 @@ def rebuild(store: Store, on_progress: Callable[[int], object] = lambda _: None)
         for table in schema.DERIVED:
             connection.execute(delete(table))
         for page in _pages(connection):
-            rows = (
-                row
-                for each in page
-                for row in rederive(zstandard.decompress(each.body), each.digest, each.arrived_at)
-            )
-            _write_derived(connection, rows)
+            unpacked = zip(page, unpack(connection, page), strict=True)
+            _write_derived(connection, (rederive(body, row.digest, row.arrived_at) for row, body in unpacked))
             count += len(page)
             on_progress(len(page))
     return count
 
 
-def _compress(bodies: list[bytes]) -> list[bytes]:
-    """In one call, which leaves the interpreter to the requests for its whole length."""
-    if not bodies:
-        return []
-    frames = zstandard.ZstdCompressor(level=1).multi_compress_to_buffer(bodies)  # type: ignore[arg-type]
-    return [frames[index].tobytes() for index in range(len(bodies))]
-
-
-def _event_row(entry: Entry, compressed: bytes) -> Row:
-    times = {"event_time": entry.event_time, "arrived_at": entry.arrived_at}
-    return {"digest": entry.digest, "codec": CODEC, "body": compressed} | times
+def _event_row(entry: Entry, codec: str, body: bytes) -> Row:
+    return {
+        "digest": entry.digest,
+        "event_time": microseconds(entry.event_time),
+        "arrived_at": microseconds(entry.arrived_at),
+        "codec": codec,
+        "body": body,
+    }
 
 
 def _pages(connection: Connection) -> Iterator[Sequence[Any]]:
@@ -121,20 +106,20 @@ def _pages(connection: Connection) -> Iterator[Sequence[Any]]:
         page = page_after(connection, page[-1].id)
 
 
-def _write_derived(connection: Connection, rows: Iterable[tuple[Table, Row]]) -> None:
-    by_table: dict[Table, list[Row]] = defaultdict(list)
-    for table, row in rows:
-        by_table[table].append(row)
-    for table in schema.DERIVED:
-        merge_rows(connection, table, by_table[table])
+def _write_derived(connection: Connection, rows_by_event: Iterable[Rows]) -> None:
+    by_table: dict[Table, list[Row]] = {table: [] for table in schema.DERIVED}
+    for rows in rows_by_event:
+        for table, row in rows:
+            by_table[table].append(row)
+    merge_rows(connection, by_table)
     mark_jobs(connection, _touched(by_table[schema.jobs], by_table[schema.run_events]))
 
 
-def _touched(jobs: list[Row], run_events: list[Row]) -> set[tuple[int, datetime]]:
+def _touched(jobs: list[Row], run_events: list[Row]) -> set[tuple[int, int]]:
     """Each job once, and once more for each event from the future, which shows only when its time comes."""
-    earliest: dict[int, datetime] = {}
+    earliest: dict[int, int] = {}
     for row in jobs:
-        earliest[row["job_id"]] = min(earliest.get(row["job_id"], LATEST), row["first_seen"])
+        earliest[row["job_id"]] = min(earliest.get(row["job_id"], row["first_seen"]), row["first_seen"])
     early = {
         (row["job_id"], row["event_time"]) for row in run_events if row["event_time"] > row["arrived_at"]
     }

@@ -26,7 +26,7 @@ class Marks:
     earliest: datetime
 
 
-def mark_jobs(connection: Connection, jobs: Iterable[tuple[int, datetime]]) -> None:
+def mark_jobs(connection: Connection, jobs: Iterable[tuple[int, datetime | int]]) -> None:
     insert_new(connection, marks, [{"job_id": job_id, "due_at": due_at} for job_id, due_at in jobs])
 
 

@@ -19,11 +19,8 @@ class Notice(StrEnum):
 
 def note(store: Store, kind: Notice, subject: str, now: datetime) -> None:
     with store.write() as connection:
-        merge_rows(
-            connection,
-            notices,
-            [{"kind": kind.value, "subject": subject, "first_seen": now, "last_seen": now}],
-        )
+        row = {"kind": kind.value, "subject": subject, "first_seen": now, "last_seen": now}
+        merge_rows(connection, {notices: [row]})
 
 
 def notices_since(connection: Connection, since: datetime) -> Sequence[Any]:

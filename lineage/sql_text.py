@@ -6,6 +6,7 @@ from functools import lru_cache
 import msgspec
 from sqlalchemy import Connection, bindparam, select, update
 
+from lineage import log
 from lineage.derived import edge_rows, to_json
 from lineage.facts import Role, Shape
 from lineage.names import Name
@@ -75,8 +76,10 @@ def link_parsed_inputs(store: Store) -> None:
             )
         ]
         with store.write() as connection:
-            for target in (datasets, edges):
-                merge_rows(connection, target, [row for table, row in found if table is target])
+            # It takes rows in another order than ingest does.
+            log.hold(connection, alone=True)
+            tables = (datasets, edges)
+            merge_rows(connection, {each: [row for table, row in found if table is each] for each in tables})
             done = update(shapes).where(shapes.c.shape_key == bindparam("key")).values(awaits_parsing=False)
             connection.execute(done, [{"key": key} for key in sorted(row.shape_key for row in rows)])
             saved = [{"key": s.query_key, "parsed": to_json(p)} for s, p in zip(decoded, parses, strict=True)]

@@ -96,7 +96,7 @@ def _store_url(text: str) -> URL:
 def _sqlite_engine(url: URL) -> Engine:
     engine = create_engine(
         url,
-        connect_args={"timeout": SQLITE_BUSY_SECONDS, "isolation_level": None},
+        connect_args={"timeout": SQLITE_BUSY_SECONDS, "isolation_level": None, "cached_statements": 512},
         max_overflow=-1,
         hide_parameters=True,
     )
@@ -105,6 +105,8 @@ def _sqlite_engine(url: URL) -> Engine:
     def make_durable(connection: Any, _: Any) -> None:
         _enter_wal_mode(connection)
         connection.execute("PRAGMA synchronous = FULL")
+        # Fewer checkpoints copy the busy pages less often.
+        connection.execute("PRAGMA wal_autocheckpoint = 8000")
 
     return engine
 

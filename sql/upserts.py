@@ -1,73 +1,159 @@
 """Inserts whose result does not depend on order or repetition.
 
-These are ingest's hot path, so each is one statement of many rows, handed straight to the driver.
-Per-row calls would give up the interpreter once per row, and wait to get it back each time.
+These are ingest's hot path. Each driver call gives up the interpreter and waits to get it back, so rows go
+many to a statement, in statements that repeat and so are prepared once. Only the schema's names enter them.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from functools import cache, lru_cache
 from operator import itemgetter
 from typing import Any
 
-from sqlalchemy import Connection, Table
+import msgspec
+from sqlalchemy import Connection, LargeBinary, Table
+from sqlalchemy.dialects import postgresql
 
-from sql.columns import microseconds
+from sql.columns import Instant, microseconds
 
+# An instant may be a datetime or, which is faster, its microseconds.
 Row = dict[str, Any]
+Columns = tuple[str, ...]
 
-ROWS_PER_STATEMENT = 90
-_SQLITE = {"marker": "?", "least": "min", "greatest": "max"}
-_POSTGRES = {"marker": "%s", "least": "least", "greatest": "greatest"}
+SQLITE_PAGES = (512, 32)
 
 
-def merge_rows(connection: Connection, table: Table, rows: Iterable[Row]) -> None:
+def merge_rows(connection: Connection, rows: Mapping[Table, Iterable[Row]]) -> None:
     """Adds the rows that are new. A known row only widens its `first_seen` and `last_seen`."""
-    key_of, spans = key_getter(table), "first_seen" in table.c
-    merged: dict[Any, Row] = {}
-    for row in rows:
-        known = merged.setdefault(key_of(row), row)
-        if spans and known is not row:
-            merged[key_of(row)] = known | {
-                "first_seen": min(known["first_seen"], row["first_seen"]),
-                "last_seen": max(known["last_seen"], row["last_seen"]),
-            }
-    # Writers that lock rows in one order cannot deadlock.
-    _insert(connection, table, [merged[key] for key in sorted(merged)], widen=spans)
+    merged = {table: found for table, each in rows.items() if (found := _merged(table, each))}
+    if connection.dialect.name == "sqlite":
+        for table, each in merged.items():
+            _insert_sqlite(connection, table, each)
+        return
+    # One round trip for all the tables. Its parts run in the same order for every writer.
+    if merged:
+        layout = tuple((table, tuple(each[0])) for table, each in merged.items())
+        connection.exec_driver_sql(_postgres_merge(layout), tuple(_as_json(*each) for each in merged.items()))
 
 
-def insert_new(connection: Connection, table: Table, rows: Sequence[Row]) -> None:
-    """Adds the rows that break no unique index, in the order given."""
-    _insert(connection, table, rows, widen=False)
-
-
-def _insert(connection: Connection, table: Table, rows: Sequence[Row], *, widen: bool) -> None:
-    for start in range(0, len(rows), ROWS_PER_STATEMENT):
-        page, columns = rows[start : start + ROWS_PER_STATEMENT], tuple(rows[0])
-        values = [row[column] for row in page for column in columns]
-        connection.exec_driver_sql(
-            _statement(connection.dialect.name, table, columns, len(page), widen),
-            tuple([microseconds(value) if type(value) is datetime else value for value in values]),
-        )
+def insert_new(connection: Connection, table: Table, rows: Sequence[Row], returning: str = "") -> list[Any]:
+    """Adds the rows that break no unique index, in the order given, and returns that column of them."""
+    tail = f" RETURNING {table.c[returning].name}" if returning else ""
+    if connection.dialect.name == "sqlite" or not rows:
+        return _insert_sqlite(connection, table, rows, tail, widen=False)
+    statement = _postgres_insert(table, tuple(rows[0]), widen=False) + tail
+    result = connection.exec_driver_sql(statement, (_as_json(table, rows),))
+    return list(result.scalars()) if returning else []
 
 
 @cache
-def key_getter(table: Table) -> "itemgetter[Any]":
+def key_getter(table: Table) -> Callable[[Row], Any]:
     return itemgetter(*table.primary_key.columns.keys())
 
 
-@lru_cache(maxsize=2048)
-def _statement(dialect: str, table: Table, columns: tuple[str, ...], count: int, widen: bool) -> str:
-    """Built only from the schema's own names."""
-    words = _SQLITE if dialect == "sqlite" else _POSTGRES
-    names = ", ".join(f'"{table.c[column].name}"' for column in columns)
-    values = ", ".join([f"({', '.join([words['marker']] * len(columns))})"] * count)
-    insert = f"INSERT INTO {table.name} ({names}) VALUES {values} ON CONFLICT"
-    if not widen:
-        return f"{insert} DO NOTHING"
+def _merged(table: Table, rows: Iterable[Row]) -> list[Row]:
+    key_of, spans = key_getter(table), _has_span(table)
+    merged: dict[Any, Row] = {}
+    for row in rows:
+        known = merged.setdefault(key := key_of(row), row)
+        if spans and known is not row:
+            first, last = (
+                min(known["first_seen"], row["first_seen"]),
+                max(known["last_seen"], row["last_seen"]),
+            )
+            merged[key] = known | {"first_seen": first, "last_seen": last}
+    # Writers that lock rows in one order cannot deadlock.
+    return [merged[key] for key in sorted(merged)]
+
+
+def _insert_sqlite(
+    connection: Connection, table: Table, rows: Sequence[Row], tail: str = "", *, widen: bool = True
+) -> list[Any]:
+    added: list[Any] = []
+    for page in _sqlite_pages(_with_microseconds(table, rows)):
+        columns = tuple(page[0])
+        values = [row[column] for row in page for column in columns]
+        result = connection.exec_driver_sql(
+            _sqlite_insert(table, columns, len(page), widen) + tail, tuple(values)
+        )
+        added += result.scalars().all() if tail else ()
+    return added
+
+
+def _sqlite_pages(rows: Sequence[Row]) -> Iterator[Sequence[Row]]:
+    start = 0
+    while left := len(rows) - start:
+        size = next((each for each in SQLITE_PAGES if each <= left), left)
+        yield rows[start : (start := start + size)]
+
+
+def _with_microseconds(table: Table, rows: Sequence[Row]) -> Sequence[Row]:
+    for column in _instant_columns(table):
+        if rows and column in rows[0] and datetime in set(map(type, map(itemgetter(column), rows))):
+            rows = [
+                row | {column: microseconds(at)} if type(at := row[column]) is datetime else row
+                for row in rows
+            ]
+    return rows
+
+
+def _as_json(table: Table, rows: Sequence[Row]) -> str:
+    """The driver adapts parameters one by one in Python, which costs more than the server's parsing."""
+    return msgspec.json.encode(_with_microseconds(table, rows)).decode()
+
+
+@cache
+def _instant_columns(table: Table) -> Columns:
+    return tuple(column.name for column in table.c if isinstance(column.type, Instant))
+
+
+@cache
+def _has_span(table: Table) -> bool:
+    return "first_seen" in table.c
+
+
+@lru_cache(maxsize=1024)
+def _sqlite_insert(table: Table, columns: Columns, count: int, widen: bool) -> str:
+    values = ", ".join([f"({', '.join('?' * len(columns))})"] * count)
+    return f"{_into(table, columns)} VALUES {values} {_on_conflict(table, widen, 'min', 'max')}"
+
+
+@lru_cache(maxsize=1024)
+def _postgres_merge(layout: tuple[tuple[Table, Columns], ...]) -> str:
+    parts = (
+        f"into_{table.name} AS ({_postgres_insert(table, columns, widen=True)})" for table, columns in layout
+    )
+    return f"WITH {', '.join(parts)} SELECT 1"
+
+
+@cache
+def _postgres_insert(table: Table, columns: Columns, *, widen: bool) -> str:
+    types = {name: table.c[name].type for name in columns}
+    is_binary = {name: isinstance(each, LargeBinary) for name, each in types.items()}
+    dialect = postgresql.dialect()  # type: ignore[no-untyped-call]
+    fields = ", ".join(
+        f'"{name}" {"text" if is_binary[name] else each.compile(dialect)}' for name, each in types.items()
+    )
+    chosen = ", ".join(
+        f"decode(\"{name}\", 'base64')" if is_binary[name] else f'"{name}"' for name in columns
+    )
     return (
-        f"{insert} ({', '.join(table.primary_key.columns.keys())}) DO UPDATE SET "
-        f"first_seen = {words['least']}({table.name}.first_seen, excluded.first_seen), "
-        f"last_seen = {words['greatest']}({table.name}.last_seen, excluded.last_seen) "
+        f"{_into(table, columns)} SELECT {chosen} FROM json_to_recordset(%s::json) AS given({fields}) "
+        f"{_on_conflict(table, widen, 'least', 'greatest')}"
+    )
+
+
+def _into(table: Table, columns: Columns) -> str:
+    names = ", ".join(f'"{table.c[column].name}"' for column in columns)
+    return f"INSERT INTO {table.name} ({names})"
+
+
+def _on_conflict(table: Table, widen: bool, least: str, greatest: str) -> str:
+    if not (widen and _has_span(table)):
+        return "ON CONFLICT DO NOTHING"
+    return (
+        f"ON CONFLICT ({', '.join(table.primary_key.columns.keys())}) DO UPDATE SET "
+        f"first_seen = {least}({table.name}.first_seen, excluded.first_seen), "
+        f"last_seen = {greatest}({table.name}.last_seen, excluded.last_seen) "
         f"WHERE excluded.first_seen < {table.name}.first_seen OR excluded.last_seen > {table.name}.last_seen"
     )

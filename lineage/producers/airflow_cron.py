@@ -1,6 +1,7 @@
 """Respells cron as croniter reads it, which Airflow uses, so that cronsim finds the same slots."""
 
 import re
+from functools import lru_cache
 
 MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 WEEKDAYS = ("sun", "mon", "tue", "wed", "thu", "fri", "sat")
@@ -11,6 +12,7 @@ LIMITS = ((0, 59), (0, 23), (1, 31), (1, 12), (0, 6))
 DAY, WEEKDAY = 2, 4
 
 
+@lru_cache(maxsize=1024)
 def from_croniter(expression: str) -> str:
     fields = expression.replace("?", "*").split()
     if len(fields) < len(LIMITS):

@@ -8,6 +8,7 @@ from sqlalchemy import Table, select
 
 from lineage import log
 from lineage.entries import rederive
+from lineage.packing import unpack
 from lineage.view import Moments
 from sql import schema
 from sql.store import Store
@@ -59,7 +60,7 @@ def expired_pages(store: Store, cutoff: datetime) -> Iterator[list[Expired]]:
             if not old:
                 return
             due = [each for each in old if each.event_time < cutoff]
-            bodies = log.unpack(connection, due)
+            bodies = unpack(connection, due)
         last_id = page[-1].id
         yield [
             Expired(each.id, each.event_time, rederive(body, each.digest, each.arrived_at))

@@ -26,6 +26,15 @@ events = Table(
     Index("events_by_digest", "digest", unique=True),
 )
 
+dictionaries = Table(
+    "dictionaries",
+    metadata,
+    Column("codec", Text, primary_key=True),
+    Column("body", LargeBinary, nullable=False),
+    # The id of the newest event at the time.
+    Column("trained_after", BigInteger, nullable=False),
+)
+
 jobs = Table(
     "jobs",
     metadata,
