@@ -39,14 +39,42 @@ async def send_all(port: int, requests: list[bytes], connections: int) -> float:
     async def sender() -> None:
         reader, writer = await asyncio.open_connection("127.0.0.1", port)
         for request in waiting:
-            writer.write(request)
-            head = await reader.readuntil(b"\r\n\r\n")
-            length = re.search(rb"content-length: (\d+)", head)
-            body = await reader.readexactly(int(length[1]) if length else 0)
-            if not head.startswith(b"HTTP/1.1 20"):
-                raise RuntimeError(f"The server answered {head[:12]!r}: {body!r}")
+            await _exchange(reader, writer, request)
         writer.close()
 
     started = time.perf_counter()
     await asyncio.gather(*(sender() for _ in range(connections)))
     return time.perf_counter() - started
+
+
+def batched(bodies: list[bytes], size: int) -> list[bytes]:
+    return [b"[%s]" % b",".join(bodies[start : start + size]) for start in range(0, len(bodies), size)]
+
+
+async def send_paced(port: int, requests: list[bytes], per_second: float) -> list[float]:
+    """Each request's seconds, from when it was due, so that a stall cannot hide the queue behind it."""
+    idle: list[tuple[asyncio.StreamReader, asyncio.StreamWriter]] = []
+
+    async def send(request: bytes, due: float) -> float:
+        connection = idle.pop() if idle else await asyncio.open_connection("127.0.0.1", port)
+        await _exchange(*connection, request)
+        idle.append(connection)
+        return time.perf_counter() - due
+
+    started, sending = time.perf_counter(), []
+    for index, request in enumerate(requests):
+        await asyncio.sleep((due := started + index / per_second) - time.perf_counter())
+        sending.append(asyncio.create_task(send(request, due)))
+    seconds = await asyncio.gather(*sending)
+    for _, writer in idle:
+        writer.close()
+    return seconds
+
+
+async def _exchange(reader: asyncio.StreamReader, writer: asyncio.StreamWriter, request: bytes) -> None:
+    writer.write(request)
+    head = await reader.readuntil(b"\r\n\r\n")
+    length = re.search(rb"content-length: (\d+)", head)
+    body = await reader.readexactly(int(length[1]) if length else 0)
+    if not head.startswith(b"HTTP/1.1 20"):
+        raise RuntimeError(f"The server answered {head[:12]!r}: {body!r}")

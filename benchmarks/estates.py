@@ -1,0 +1,83 @@
+"""Large stores, made by playing the recorded shop every day on many estates."""
+
+import gzip
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from itertools import islice
+from pathlib import Path
+
+from benchmarks.load import RECORDING
+from lineage import log
+from lineage.entries import entry_from_bytes
+from lineage.names import Name
+from lineage.sql_text import link_parsed_inputs
+from sql.store import Store, open_store
+
+JOBS_PER_ESTATE, EVENTS_PER_DAY = 18, 36
+# Each estate of a chain loads the mart of the one before it.
+CHAIN = 5
+MART = "analytics.marts.fct_order_line"
+_TIME = re.compile(rb"2026-12-25T11:4(\d)")
+_INVOCATION = re.compile(rb'("invocation_id": ")[0-9a-f]{8}')
+
+
+@dataclass(frozen=True)
+class Size:
+    estates: int
+    days: int
+
+    def __str__(self) -> str:
+        return f"{self.estates * JOBS_PER_ESTATE:,} jobs, {self.events:,} events"
+
+    @property
+    def events(self) -> int:
+        return self.estates * self.days * EVENTS_PER_DAY
+
+
+def mart_of(estate: int) -> Name:
+    return Name(f"postgres://dwh{estate}:5432", MART)
+
+
+def last_full_hour() -> datetime:
+    return datetime.now(UTC).replace(minute=0, second=0, microsecond=0) - timedelta(hours=1)
+
+
+def _template(*, chained: bool) -> bytes:
+    lines = gzip.decompress(RECORDING.read_bytes()).splitlines()[:EVENTS_PER_DAY]
+    events = [json.loads(line) for line in lines]
+    for source in (each for event in events for each in event.get("inputs", ())):
+        if chained and source["name"] == "analytics.shop.orders":
+            source.update(namespace="postgres://upstream:5432", name=MART)
+    text = "\n".join(map(json.dumps, events)).encode()
+    return text.replace(b'"run_type": "manual"', b'"run_type": "scheduled"').replace(
+        b"manual__", b"scheduled__"
+    )
+
+
+def daily_events(size: Size, last_hour: datetime) -> Iterator[bytes]:
+    """Scheduled runs that all succeed. The last day's are in the given hour."""
+    templates = _template(chained=False), _template(chained=True)
+    for day in reversed(range(size.days)):
+        hour = last_hour - timedelta(days=day)
+        for estate in range(size.estates):
+            step, copy = estate % CHAIN, b"%06x" % (day * size.estates + estate)
+            text = _TIME.sub(f"{hour:%Y-%m-%dT%H}:{step}".encode() + rb"\1", templates[step > 0])
+            text = _INVOCATION.sub(rb"\g<1>00" + copy, text).replace(b'"01a2ad', b'"' + copy)
+            text = re.sub(rb'"0 [23] \* \* \*"', b'"%d %d * * *"' % (10 * step + 5, hour.hour), text)
+            text = text.replace(b"shop-", b"shop%d-" % estate).replace(b"//warehouse", b"//dwh%d" % estate)
+            yield from text.replace(b"//upstream", b"//dwh%d" % (estate - 1)).splitlines()
+
+
+def filled(folder: Path, size: Size, last_hour: datetime) -> Store:
+    """Through the real write path. Each event arrives as it happens, and a full store is reused."""
+    store = open_store(f"sqlite:///{folder}/{size.estates}x{size.days}.db")
+    events = islice(daily_events(size, last_hour), stored := log.count_events(store), None)
+    while stored < size.events and (page := list(islice(events, 2000))):
+        day = size.days - 1 - stored // (size.estates * EVENTS_PER_DAY)
+        arrived_at = last_hour - timedelta(days=day, hours=-1)
+        stored += log.append(store, [entry_from_bytes(each, arrived_at) for each in page])
+    link_parsed_inputs(store)
+    return store

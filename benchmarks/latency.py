@@ -1,0 +1,99 @@
+"""Ingest latency at half load: on a quiet server, and while sweeps, polls, pages and retention run."""
+
+import argparse
+import asyncio
+import json
+import shutil
+import sqlite3
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from itertools import cycle, islice
+from pathlib import Path
+from statistics import quantiles
+
+import httpx
+
+from benchmarks.estates import CHAIN, Size, filled, last_full_hour, mart_of
+from benchmarks.load import recorded_events, requests_for, send_all, send_paced
+from benchmarks.servers import Server, last_sweep, serving
+from lineage.log import count_events
+from sql.store import Store
+from tests.support.ports import wait_for
+
+SIZE, TABLES = Size(estates=12, days=150), 20
+PAGE_PAUSE = 0.5
+
+
+def busy_config(folder: str) -> dict[str, object]:
+    with closing(sqlite3.connect(f"{folder}/warehouse.db")) as warehouse, warehouse:
+        for table in range(TABLES):
+            warehouse.execute(f"CREATE TABLE t{table} (id INTEGER)")
+            warehouse.executemany(f"INSERT INTO t{table} VALUES (?)", zip(range(10_000)))
+    checks = [{"type": "not_null", "column": "id"}, {"type": "row_count", "min": 1}]
+    return {
+        "sweep_every": "5s",
+        "retention": {"events": "7d"},
+        "warehouses": {"dwh": {"url": f"sqlite:///{folder}/warehouse.db"}},
+        "datasets": [
+            {"table": f"t{table}", "warehouse": "dwh", "every": "5s", "checks": checks}
+            for table in range(TABLES)
+        ],
+    }
+
+
+@contextmanager
+def browsing(server: Server) -> Iterator[list[int]]:
+    mart, done, statuses = mart_of(CHAIN - 1), threading.Event(), []
+    pages = cycle(["/", f"/dataset?namespace={mart.namespace}&name={mart.name}", "/datasets", "/jobs"])
+
+    def browse() -> None:
+        with httpx.Client(base_url=server.url, trust_env=False, timeout=60) as client:
+            while not done.wait(PAGE_PAUSE):
+                statuses.append(client.get(next(pages)).raise_for_status().status_code)
+
+    (reader := threading.Thread(target=browse)).start()
+    try:
+        yield statuses
+    finally:
+        done.set()
+        reader.join()
+
+
+def report(name: str, seconds: list[float]) -> float:
+    cuts = quantiles([each * 1000 for each in seconds], n=100)
+    print(f"{name:6} p50 {cuts[49]:6.1f} ms   p99 {cuts[98]:6.1f} ms   most {max(seconds) * 1000:6.0f} ms")
+    return cuts[98]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seconds", type=int, default=40, help="per side")
+    seconds, events = parser.parse_args().seconds, recorded_events()
+
+    def requests(count: float) -> list[bytes]:
+        return requests_for(list(islice(events, int(count))), "/api/v1/lineage")
+
+    with tempfile.TemporaryDirectory() as folder:
+        (seed := filled(Path(folder), SIZE, last_full_hour())).close()
+
+        def command(name: str, config: dict[str, object]) -> tuple[str, ...]:
+            Path(folder, f"{name}.yaml").write_text(json.dumps(config))
+            store = shutil.copy(str(seed.path), f"{folder}/{name}.db")
+            return "hopwatch", "serve", "--db", f"sqlite:///{store}", "--config", f"{folder}/{name}.yaml"
+
+        with serving(*command("quiet", {"sweep_every": "1d"})) as server:
+            wait_for(lambda: last_sweep(server), seconds=300)
+            rate = 4000 / asyncio.run(send_all(server.port, requests(4000), 32)) / 2
+            print(f"{rate:,.0f} events a second for {seconds} s")
+            quiet = report("Quiet", asyncio.run(send_paced(server.port, requests(rate * seconds), rate)))
+        sent = requests(rate * seconds)
+        with serving(*command("busy", busy_config(folder))) as server, browsing(server) as pages:
+            busy = report("Busy", asyncio.run(send_paced(server.port, sent, rate)))
+        pruned = SIZE.events + len(sent) - count_events(Store(f"sqlite:///{folder}/busy.db"))
+    print(f"{busy / quiet:.1f}x, beside {len(pages)} pages and the deletion of {pruned:,} events")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,115 @@
+"""Traces and idle sweeps at ten times the jobs and the history, and the store and memory at the largest."""
+
+import argparse
+import asyncio
+import shutil
+import tempfile
+import time
+from collections.abc import Callable
+from datetime import datetime, timedelta
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from statistics import median
+
+import httpx
+
+from benchmarks.estates import CHAIN, Size, filled, last_full_hour, mart_of
+from benchmarks.load import recorded_events, requests_for, send_all
+from benchmarks.servers import family, last_sweep, serving
+from lineage.marks import due_marks
+from lineage.neighbourhood import Direction, graph_around
+from lineage.tracing.answers import Status
+from lineage.tracing.trace import trace
+from lineage.view import open_view
+from monitors.config.sections import Config
+from monitors.config.wiring import lineage_settings
+from monitors.sweep import sweep
+from sql.store import Store
+from tests.support.ports import wait_for
+
+SMALL, WIDE, DEEP = Size(estates=56, days=50), Size(estates=556, days=50), Size(estates=56, days=500)
+ROUNDS = 15
+CONFIG = Config()
+SETTINGS = lineage_settings(CONFIG)
+MART = mart_of(CHAIN - 1)
+
+
+def in_turn(work: dict[Size, Callable[[], object]]) -> None:
+    """So that whatever else loads the machine slows them alike."""
+    seconds: dict[Size, list[float]] = {size: [] for size in work}
+    for _ in range(ROUNDS):
+        for size, each in work.items():
+            started = time.perf_counter()
+            each()
+            seconds[size].append(time.perf_counter() - started)
+    for size, each in seconds.items():
+        print(f"  {size!s:32} {median(each) * 1000:7.1f} ms   {median(each) / median(seconds[SMALL]):.2f}x")
+
+
+def trace_mart(store: Store, now: datetime) -> None:
+    with open_view(store, SETTINGS, now) as view:
+        assert trace(view, MART).status is Status.HEALTHY
+
+
+def catch_up(store: Store, now: datetime) -> None:
+    while True:
+        sweep(store, CONFIG, SETTINGS, now)
+        with store.read() as connection:
+            if not due_marks(connection, now).ids:
+                return
+
+
+def peak_memory(store: Store) -> None:
+    """A server's first sweep looks at every job. Then come events, traces and pages."""
+    with serving("hopwatch", "serve", "--db", str(store.url)) as server:
+        started = time.perf_counter()
+        wait_for(lambda: time.sleep(1) or last_sweep(server), seconds=1800)
+        print(f"  first sweep {time.perf_counter() - started:.0f} s")
+        asyncio.run(
+            send_all(server.port, requests_for(list(islice(recorded_events(), 3000)), "/api/v1/lineage"), 32)
+        )
+        with httpx.Client(base_url=server.url, trust_env=False, timeout=600) as client:
+            for estate in range(CHAIN - 1, WIDE.estates, 10 * CHAIN):
+                mart = mart_of(estate)
+                for path in ("/api/v1/trace", "/dataset"):
+                    client.get(
+                        path, params={"namespace": mart.namespace, "name": mart.name}
+                    ).raise_for_status()
+            for path in ("/", "/datasets", "/jobs", "/incidents", "/api/v1/missed"):
+                client.get(path).raise_for_status()
+        peaks = [peak_megabytes(each.pid) for each in family(server.pid)]
+        print(f"  peak memory {sum(peaks):.0f} MB ({' + '.join(f'{each:.0f}' for each in peaks)} by process)")
+
+
+def peak_megabytes(pid: int) -> float:
+    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+    return next(int(each.split()[1]) for each in lines if each.startswith("VmHWM")) * 1024 / 1e6
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--keep", type=Path, help="a folder that keeps the stores for another run today")
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = parser.parse_args().keep or Path(scratch)
+        folder.mkdir(exist_ok=True)
+        if not (stamp := folder / "last_hour").exists():
+            stamp.write_text(last_full_hour().isoformat())
+        last_hour = datetime.fromisoformat(stamp.read_text())
+        stores = {size: filled(folder, size, last_hour) for size in (SMALL, WIDE, DEEP)}
+        now = last_hour + timedelta(hours=1)
+        with open_view(stores[SMALL], SETTINGS, now) as view:
+            print(f"Trace of {len(graph_around(view, MART, Direction.UP, 100).nodes)} nodes")
+        in_turn({size: partial(trace_mart, store, now) for size, store in stores.items()})
+        print("Idle sweep")
+        for size in (SMALL, WIDE):
+            catch_up(stores[size], now)
+        in_turn({size: partial(sweep, stores[size], CONFIG, SETTINGS, now) for size in (SMALL, WIDE)})
+        stores[WIDE].close()
+        print(f"At {WIDE}\n  {Path(str(stores[WIDE].path)).stat().st_size / WIDE.events:,.0f} bytes an event")
+        copy = shutil.copy(str(stores[WIDE].path), Path(scratch, "copy.db"))
+        peak_memory(Store(f"sqlite:///{copy}"))
+
+
+if __name__ == "__main__":
+    main()
