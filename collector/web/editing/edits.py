@@ -74,7 +74,8 @@ def _put(tree: Any, put: Put) -> None:
         value = [value] if isinstance(path[-1], int) else {path[-1]: value}
         path = path[:-1]
     holder, key, value = value_at(tree, path[:-1]), path[-1], _as_node(value)
-    if not isinstance(holder, CommentedSeq if isinstance(key, int) else CommentedMap):
+    is_fit = isinstance(holder, CommentedSeq if isinstance(key, int) else CommentedMap)
+    if not is_fit:
         place = ".".join(map(str, path[:-1]))
         raise InputError(f"The form cannot change `{place}`, which has an unusual shape. Edit it as YAML.")
     if put.instead_of:

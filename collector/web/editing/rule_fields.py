@@ -88,7 +88,10 @@ def rule_fields(tree: Any, path: Path) -> list[Field]:
         fields = [field_at(tree, (*path, "query"), "Query", "sql", hint=hint), *_limit(rule, path)]
     elif rule.get("type", "library") == "library":
         fields = [
-            *(field_at(tree, (*path, "arguments", key), *rest) for key, *rest in ARGUMENTS.get(kind, ())),
+            *(
+                field_at(tree, (*path, "arguments", key), label, control)
+                for key, label, control in ARGUMENTS.get(kind, ())
+            ),
             *_limit(rule, path),
             field_at(tree, (*path, "unit"), "Counted in", "choice", ("", "rows", "percent")),
             _where(tree, path),

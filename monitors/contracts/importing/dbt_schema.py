@@ -34,10 +34,10 @@ class Resource:
 
 def read_resources(files: Mapping[str, bytes], schema: str | None) -> list[Resource]:
     """`schema` is where dbt builds, which only its profile knows."""
-    found = []
+    found: list[Resource] = []
     for path, content in files.items():
         try:
-            # dbt reads YAML 1.1, where a bare `yes` is true.
+            # With dbt's own reader, since readers differ on a bare `yes` or `Y`.
             document = yaml.safe_load(content)
             found += _resources(document, schema) if isinstance(document, dict) else []
         except (yaml.YAMLError, ValueError) as error:

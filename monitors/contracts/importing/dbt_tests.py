@@ -97,7 +97,7 @@ def rules_for(test: DataTest, locate: Locate) -> list[Entry]:
         raise NotConvertibleError(f"its `{key}` holds Jinja, which only dbt can render")
     if str(test.settings.get("fail_calc", "count(*)")).lower() != "count(*)":
         raise NotConvertibleError("it has a `fail_calc` of its own")
-    rules = []
+    rules: list[Entry] = []
     for severity, operator in _levels(test.settings):
         if meaning.rule and operator == ANY_FAILURE:
             scope = [{"property": "where", "value": str(where)}] if where else None

@@ -114,3 +114,32 @@ def test_a_test_that_cannot_be_converted_is_named_in_the_draft(test, reason):
 def test_a_bad_file_is_refused_with_the_reason(source, message):
     with pytest.raises(InputError, match=message):
         drafted(source)
+
+
+def test_dbt_utils_tests_and_constraints_are_enforced(warehouse):
+    warehouse.table("a integer, b integer", [(1, None), (1, None), (2, 5)], "m")
+    text = drafted("""
+    models:
+      - name: m
+        constraints: [{type: unique, columns: [a, b]}]
+        tests:
+          - dbt_utils.unique_combination_of_columns: {combination_of_columns: [a, b]}
+          - dbt_utils.expression_is_true: {expression: a < b}
+          - dbt_utils.expression_is_true: {expression: a > b}
+        columns:
+          - name: a
+            tests:
+              - dbt_utils.accepted_range: {min_value: 1, max_value: 2}
+              - dbt_utils.accepted_range: {min_value: 1, inclusive: false, config: {where: b IS NULL}}
+    """)
+    config = parse_config(json.dumps({"warehouses": {"w": {"url": warehouse.url}}}).encode(), "config", {})
+    monitors = contract_monitors(read_contract(text, "draft"), config.warehouses)
+    verdicts = {each.monitor.name: each.verdict for each in run_checks(config.warehouses, monitors, at(12))}
+    assert "error" not in {each.status for each in verdicts.values()}
+    assert sorted(
+        (name.split("_m")[0], each.value) for name, each in verdicts.items() if each.status == "fail"
+    ) == [
+        ("accepted_range", 2),
+        ("expression_is_true", 1),
+        ("unique_combination_of_columns", 1),
+    ]
