@@ -1,6 +1,6 @@
 """Every table."""
 
-from sql.schema import contracts, gates
+from sql.schema import contracts, gates, replicas
 from sql.schema.alerting import incident_entries, incidents, outbox, silences
 from sql.schema.base import metadata
 from sql.schema.log import (
@@ -77,6 +77,7 @@ __all__ = [
     "published_flows",
     "published_outcomes",
     "queries",
+    "replicas",
     "reports",
     "run_events",
     "shapes",
