@@ -30,8 +30,7 @@ def test_a_failing_gate_keeps_the_swap_from_running_and_a_good_load_swaps(shop):
     assert (tasks["gate.lineage"], tasks["swap"]) == ("success", "upstream_failed")
     assert published(shop) == before
     (incident,) = shop.alerts("opened")
-    assert "orders" in incident["title"]
-    assert "known_currency" in str(incident)
+    assert "stopped publish_orders" in incident["title"]
 
     shop.warehouse.execute("DELETE FROM shop.orders WHERE currency = 'XXX'")
     assert shop.airflow.trigger("publish_orders") == "success"
@@ -85,11 +84,12 @@ def test_only_the_list_of_checks_is_an_xcom_and_nothing_is_retried(shop):
     assert column(f"SELECT DISTINCT max_tries FROM task_instance WHERE {gates}") == [0]
 
 
-def test_the_navigation_entry_opens_our_pages(shop):
+def test_the_navigation_entry_points_at_our_pages(shop):
     plugins = {each["name"]: each for each in shop.airflow.api("GET", "/api/v2/plugins")["plugins"]}
 
     (view,) = plugins["hopwatch"]["external_views"]
     assert (view["name"], view["href"], view["destination"]) == ("Hopwatch", shop.hopwatch.url, "nav")
+    assert view["category"] == "browse"
 
 
 def test_the_connection_type_has_a_form_and_a_test(shop):

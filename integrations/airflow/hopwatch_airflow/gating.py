@@ -23,7 +23,7 @@ def pass_gate(client: Client, request: Mapping[str, Any], result_timeout: float)
         summary = f"Nothing was checked. {error}"
         gate = {"status": "error", "stop": request["mode"] == "fail", "summary": summary, "results": []}
     for result in gate["results"]:
-        logger.log(_level(result), "%s", _line(result))
+        logger.log(_level(result), "%s", _line(result, gate["table"] or result["dataset"]))
     summary = f"{gate['summary']} {gate.get('url') or ''}".strip()
     if gate["stop"]:
         raise GateStoppedError(summary)
@@ -49,7 +49,7 @@ def _level(outcome: Json) -> int:
     return logging.INFO if outcome["status"] == "pass" else logging.WARNING
 
 
-def _line(result: Json) -> str:
+def _line(result: Json, table: str) -> str:
     copied = f"Rows quarantined: {result['quarantined']:,}." if result.get("quarantined") else None
     text = " ".join(filter(None, (result["message"], copied, result.get("anomaly"))))
-    return f"{result['status'].upper()} {result['check']} on {result['dataset']}: {text}"
+    return f"{result['status'].upper()} {result['check']} on {table}: {text}"

@@ -14,5 +14,7 @@ class HopwatchPlugin(AirflowPlugin):
             "name": "Hopwatch",
             "href": conf.get("hopwatch", "ui_url", fallback=DEFAULT_UI_URL),
             "destination": "nav",
+            # At the top level, Airflow 3.3 draws an external link as a button that does nothing.
+            "category": "browse",
         }
     ]

@@ -64,9 +64,10 @@ def test_good_data_passes_and_each_result_is_logged(client, caplog):
     assert "PASS not_null(id) on t: 0 of 2 rows" in caplog.text
 
 
-def test_bad_data_stops_only_a_fail_gate(client):
+def test_bad_data_stops_only_a_fail_gate(client, caplog):
     with pytest.raises(GateStoppedError, match=r"not_null\(id\)"):
         ask(client, table="staged")
+    assert "FAIL not_null(id) on staged" in caplog.text
     assert ask(client, "warn", table="staged")["status"] == "fail"
     assert [each["quarantined"] for each in ask(client, "quarantine", table="staged")["results"]] == [1, 0]
 
