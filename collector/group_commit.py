@@ -2,7 +2,8 @@
 
 import asyncio
 import logging
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
@@ -14,8 +15,8 @@ from sql.store import Store
 # Senders give up after 5 s, and Java's then drops the event. A 503 before that is retried.
 WAIT_SECONDS = 4.0
 SECONDS_PER_EVENT = 0.002
-MOST_QUEUED_EVENTS = 50_000
-MOST_QUEUED_BYTES = 128 * 1024 * 1024
+MOST_QUEUED_EVENTS = 10_000
+MOST_QUEUED_BYTES = 64 * 1024 * 1024
 
 logger = logging.getLogger(__name__)
 
@@ -23,6 +24,7 @@ logger = logging.getLogger(__name__)
 @dataclass(frozen=True, slots=True)
 class Waiting:
     entries: Sequence[Entry]
+    size: int
     committed: asyncio.Future[None]
 
 
@@ -31,19 +33,27 @@ class GroupCommit:
         self._store = store
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="commit")
         self._queue: list[Waiting] = []
-        self._queued_events = self._queued_bytes = 0
+        # Waiting, or being committed.
+        self.queued_events = self.queued_bytes = 0
         self._writer: asyncio.Task[None] | None = None
         self.failure: str | None = None
+        # Told of each group's events and seconds.
+        self.on_commit: Callable[[int, float], object] = lambda events, seconds: None
 
     async def append(self, entries: Sequence[Entry]) -> None:
         """Returns once the entries are on disk."""
-        if self._queued_events > MOST_QUEUED_EVENTS or self._queued_bytes > MOST_QUEUED_BYTES:
+        size = sum(len(entry.body) for entry in entries)
+        is_full = (
+            self.queued_events + len(entries) > MOST_QUEUED_EVENTS
+            or self.queued_bytes + size > MOST_QUEUED_BYTES
+        )
+        if is_full and self.queued_events:
             raise StoreUnavailableError("Too many events are waiting for the store.")
         loop = asyncio.get_running_loop()
         committed: asyncio.Future[None] = loop.create_future()
-        self._queue.append(Waiting(entries, committed))
-        self._queued_events += len(entries)
-        self._queued_bytes += sum(len(entry.body) for entry in entries)
+        self._queue.append(Waiting(entries, size, committed))
+        self.queued_events += len(entries)
+        self.queued_bytes += size
         if self._writer is None or self._writer.done():
             self._writer = loop.create_task(self._write_all())
         timer = loop.call_later(WAIT_SECONDS + SECONDS_PER_EVENT * len(entries), _time_out, committed)
@@ -60,8 +70,11 @@ class GroupCommit:
     async def _write_all(self) -> None:
         while self._queue:
             group, self._queue = self._queue, []
-            self._queued_events = self._queued_bytes = 0
+            started, count = time.perf_counter(), sum(len(each.entries) for each in group)
             errors = await asyncio.get_running_loop().run_in_executor(self._thread, self._commit, group)
+            self.queued_events -= count
+            self.queued_bytes -= sum(each.size for each in group)
+            self.on_commit(count, time.perf_counter() - started)
             for waiting, error in zip(group, errors, strict=True):
                 if waiting.committed.done():
                     continue

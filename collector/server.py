@@ -2,6 +2,7 @@
 
 import gc
 import socket
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -74,4 +75,7 @@ def build_server(installation: Installation, listener: socket.socket, token: str
     )
     # What is loaded by now lives for good, and the collector need not scan it again and again under load.
     gc.freeze()
+    gc.set_threshold(20_000, 20, 50)
+    # A commit gives up the interpreter at every statement, and by default waits 5 ms to get it back.
+    sys.setswitchinterval(0.0005)
     return uvicorn.Server(options)

@@ -1,6 +1,8 @@
 """Turns the bytes of one event into a JSON object, or says why they are not one."""
 
 import json
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -13,6 +15,7 @@ TOO_LARGE = "the event is larger than 32 MiB; turn off the facet that makes it s
 TOO_DEEP = f"the JSON is nested more than {MAX_DEPTH} levels deep; turn off the facet that nests so far"
 
 _ENCODER = msgspec.json.Encoder(order="sorted")
+_BATCH = msgspec.json.Decoder(list[msgspec.Raw])
 _BRACKETS = bytes.maketrans(b"[]", b"{}")
 _OTHER_BYTES = bytes(set(range(256)) - set(b"[]{}"))
 
@@ -41,6 +44,20 @@ def decode(body: bytes, *, keep_stray_bytes: bool = False) -> tuple[Any, bool]:
         raise BadEventError(f"not UTF-8 text at byte {error.start + 1}{hint}") from None
     except ValueError as error:
         raise BadEventError(f"not valid JSON: {error}") from None
+
+
+def split_batch(body: bytes) -> Sequence[msgspec.Raw | bytes]:
+    """Each event's own JSON, undecoded where the batch is strict JSON."""
+    with suppress(ValueError, RecursionError):
+        if body.isascii() or body.decode():
+            return _BATCH.decode(body)
+    values, _ = decode(body, keep_stray_bytes=True)
+    if not isinstance(values, list):
+        raise BadEventError("a batch must be a JSON array; send a single event to /api/v1/lineage")
+    try:
+        return [json.dumps(each).encode() for each in values]
+    except RecursionError:
+        raise BadEventError(TOO_DEEP) from None
 
 
 def canonical(value: Any, strict: bool) -> bytes:

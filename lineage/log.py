@@ -119,7 +119,8 @@ def _touched(jobs: list[Row], run_events: list[Row]) -> set[tuple[int, int]]:
     """Each job once, and once more for each event from the future, which shows only when its time comes."""
     earliest: dict[int, int] = {}
     for row in jobs:
-        earliest[row["job_id"]] = min(earliest.get(row["job_id"], row["first_seen"]), row["first_seen"])
+        seen: int = row["first_seen"]
+        earliest[row["job_id"]] = min(earliest.get(row["job_id"], seen), seen)
     early = {
         (row["job_id"], row["event_time"]) for row in run_events if row["event_time"] > row["arrived_at"]
     }

@@ -1,22 +1,33 @@
 """The routes that producers send to. An event is acknowledged only after it is committed."""
 
+import asyncio
+from collections.abc import AsyncIterator, Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
+from typing import TypeVar
 
 from fastapi import APIRouter, FastAPI, Request, Response
-from starlette.concurrency import run_in_threadpool
+from msgspec import Raw
 from starlette.types import Receive, Scope, Send
 
 from collector import clock
 from collector.api.bodies import read_body
 from collector.api.replies import EXPECTED_ERRORS, PROBLEMS, explain, reply
 from collector.api.state import State, state_of
-from lineage.decoding import BadEventError, decode
-from lineage.entries import Entry, entry_from_bytes, entry_from_value
+from lineage.decoding import BadEventError, split_batch
+from lineage.entries import Entry, entry_from_bytes
 
 # Larger bodies are decoded in a thread, so that small ones are not kept waiting.
 INLINE_BYTES = 256 * 1024
 MOST_FAILURES_LISTED = 1000
+PART, EVENTS_PER_TURN = 500, 16
+
+Result = TypeVar("Result")
+
+# One at a time, since a decoded body takes several times its size.
+_LARGE_BODIES = ThreadPoolExecutor(1, thread_name_prefix="decode")
 
 router = APIRouter(tags=["ingest"], responses=PROBLEMS)
 
@@ -53,12 +64,10 @@ def _takes(schema: dict[str, object]) -> dict[str, object]:
 )
 async def post_event(request: Request) -> Response:
     """Stores one OpenLineage run, job or dataset event."""
-    state, body, now = state_of(request), await read_body(request), clock.now()
-    is_small = len(body) < INLINE_BYTES
-    await _store(
-        state,
-        [entry_from_bytes(body, now) if is_small else await run_in_threadpool(entry_from_bytes, body, now)],
-    )
+    state = state_of(request)
+    with state.intake.request() as claim:
+        body = await read_body(request, claim)
+        await _store(state, [await _entry(body, clock.now())])
     return Response(status_code=201)
 
 
@@ -70,12 +79,17 @@ async def post_event(request: Request) -> Response:
 async def post_batch(request: Request) -> Response:
     """Stores the good events of an array, and lists the others by index."""
     state = state_of(request)
-    entries, failures, received = await run_in_threadpool(_read_batch, await read_body(request), clock.now())
-    await _store(state, entries)
-    failed = received - len(entries)
-    if failures:
+    failures: list[FailedEvent] = []
+    stored = 0
+    with state.intake.request() as claim:
+        events = await _off_the_loop(split_batch, await read_body(request, claim))
+        # A part at a time, so that a large batch neither fills memory nor keeps the store from other senders.
+        async for entries in _parts(events, clock.now(), failures):
+            await _store(state, entries)
+            stored += len(entries)
+    if failed := len(events) - stored:
         _count_refusal(request, 400, failures[0].reason, failed)
-    summary = Summary(received, len(entries), failed, retriable=0, non_retriable=failed)
+    summary = Summary(len(events), stored, failed, retriable=0, non_retriable=failed)
     return reply(BatchResult("partial_success" if failed else "success", summary, failures))
 
 
@@ -126,16 +140,29 @@ def _count_refusal(request: Request, status: int, reason: str, count: int = 1) -
     state.door.refused(status, reason, request.client.host if request.client else "?")
 
 
-def _read_batch(body: bytes, arrived_at: datetime) -> tuple[list[Entry], list[FailedEvent], int]:
-    values, strict = decode(body, keep_stray_bytes=True)
-    if not isinstance(values, list):
-        raise BadEventError("a batch must be a JSON array; send a single event to /api/v1/lineage")
+async def _off_the_loop(work: Callable[[bytes], Result], body: bytes) -> Result:
+    if len(body) < INLINE_BYTES:
+        return work(body)
+    return await asyncio.get_running_loop().run_in_executor(_LARGE_BODIES, work, body)
+
+
+async def _entry(body: bytes, arrived_at: datetime) -> Entry:
+    return await _off_the_loop(partial(entry_from_bytes, arrived_at=arrived_at), body)
+
+
+async def _parts(
+    events: Sequence[Raw | bytes], arrived_at: datetime, failures: list[FailedEvent]
+) -> AsyncIterator[list[Entry]]:
     entries: list[Entry] = []
-    failures: list[FailedEvent] = []
-    for index, value in enumerate(values):
+    for index, event in enumerate(events):
         try:
-            entries.append(entry_from_value(value, strict, arrived_at))
+            entries.append(await _entry(bytes(event), arrived_at))
         except BadEventError as error:
             if len(failures) < MOST_FAILURES_LISTED:
                 failures.append(FailedEvent(index, str(error)))
-    return entries, failures, len(values)
+        if len(entries) == PART:
+            yield entries
+            entries = []
+        if index % EVENTS_PER_TURN == 0:
+            await asyncio.sleep(0)
+    yield entries

@@ -1,12 +1,13 @@
 """What the routes share while the server runs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated
 
 from fastapi import Depends, Request
 
 from collector.api.access import PERSON, Access
 from collector.api.door_log import DoorLog
+from collector.api.intake import Intake
 from collector.api.metrics import Metrics
 from collector.group_commit import GroupCommit
 from collector.installation import Installation
@@ -23,6 +24,7 @@ class State:
     door: DoorLog
     metrics: Metrics
     access: Access
+    intake: Intake = field(default_factory=Intake)
 
     @property
     def installation(self) -> Installation:

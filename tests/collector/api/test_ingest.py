@@ -1,9 +1,10 @@
 import gzip
 import json
+import socket
 import sqlite3
 import uuid
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from datetime import UTC, datetime, timedelta
 
 import httpx
@@ -152,3 +153,16 @@ def test_a_locked_sqlite_file_gives_503_and_not_a_hang(hopwatch):
         assert hopwatch.http.post(SINGLE, json=failure("t")).status_code == 503
     hopwatch.post(failure("t"))
     assert status_of(hopwatch, "t") == "broken"
+
+
+def test_bodies_in_flight_are_bounded_and_large_ones_cannot_shut_out_small(server):
+    head = b"POST /api/v1/lineage/batch HTTP/1.1\r\nHost: localhost\r\nContent-Length: 32000000\r\n\r\n"
+    large = b"[" + b" " * 8_000_000 + b"]"
+    with ExitStack() as stack:
+        for _ in range(3):
+            slow = stack.enter_context(socket.create_connection(("127.0.0.1", server.port)))
+            slow.sendall(head + b" " * 31_900_000)
+        refusal = wait_for(lambda: (each := server.http.post(BATCH, content=large)).is_error and each)
+        assert (refusal.status_code, refusal.headers["Retry-After"]) == (503, "1")
+        server.post(failure("beside_an_import"))
+    wait_for(lambda: server.http.post(BATCH, content=large).is_success)

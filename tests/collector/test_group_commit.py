@@ -1,0 +1,43 @@
+import asyncio
+import json
+import threading
+
+import pytest
+
+from collector import group_commit
+from collector.group_commit import GroupCommit
+from lineage import log
+from lineage.entries import entry_from_bytes
+from sql.errors import StoreUnavailableError
+from tests.support.events import at, run
+
+
+def entry(number, padding=0):
+    return entry_from_bytes(json.dumps(run(1, f"job{number}")[0] | {"x": " " * padding}).encode(), at(1))
+
+
+@pytest.mark.parametrize(("limit", "value"), [("MOST_QUEUED_EVENTS", 3), ("MOST_QUEUED_BYTES", 35_000)])
+def test_a_full_queue_refuses_more_and_loses_nothing_that_it_took(estate, monkeypatch, limit, value):
+    monkeypatch.setattr(group_commit, limit, value)
+
+    async def send():
+        writer = GroupCommit(estate.store)
+        sends = [writer.append([entry(number, 10_000)]) for number in range(5)]
+        answers = await asyncio.gather(*sends, return_exceptions=True)
+        await writer.append([entry(9)])
+        await writer.close()
+        return [type(each) for each in answers], writer.queued_events, writer.queued_bytes
+
+    assert asyncio.run(send()) == ([type(None)] * 3 + [StoreUnavailableError] * 2, 0, 0)
+    assert log.count_events(estate.store) == 4
+
+
+def test_the_same_events_in_opposite_orders_do_not_deadlock(store):
+    entries, added = [entry(number) for number in range(600)], []
+    writers = [
+        threading.Thread(target=lambda each=each: added.append(log.append(store, each)))
+        for each in (entries, entries[::-1])
+    ]
+    for step in (threading.Thread.start, threading.Thread.join):
+        list(map(step, writers))
+    assert sorted(added) == [0, 600]
