@@ -33,20 +33,26 @@ class TimeColumn:
     name: str
     kind: TimeKind
     zone: ZoneInfo
+    # For times that a caller gave.
+    binds: bool = False
 
     @property
     def sql(self) -> str:
         return self.session.engine.comparable_time(self.session.quote(self.name), self.kind)
 
     def literal(self, instant: datetime) -> str:
+        value, engine = self._on_own_clock(instant), self.session.engine
+        literal = engine.time_literal(value, self.kind)
+        return self.session.bind(engine.time_parameter(value, self.kind), literal) if self.binds else literal
+
+    def _on_own_clock(self, instant: datetime) -> date:
+        if self.kind is TimeKind.AWARE:
+            return instant.astimezone(UTC)
         local = instant.astimezone(self.zone)
-        value: date = local.date() if self.kind is TimeKind.DATE else local.replace(tzinfo=None)
-        return self.session.engine.time_literal(
-            instant.astimezone(UTC) if self.kind is TimeKind.AWARE else value, self.kind
-        )
+        return local.date() if self.kind is TimeKind.DATE else local.replace(tzinfo=None)
 
     def within(self, start: datetime, end: datetime) -> str:
-        if self.kind is TimeKind.NAIVE and self.literal(end) <= self.literal(start):
+        if self.kind is TimeKind.NAIVE and self._on_own_clock(end) <= self._on_own_clock(start):
             # The hour that a clock change repeats: the column cannot tell its two passes apart.
             end = start.astimezone(self.zone) + (end.astimezone(UTC) - start.astimezone(UTC))
         ends_mid_day = self.kind is TimeKind.DATE and end.astimezone(self.zone).time() != time()
@@ -110,7 +116,8 @@ class Target:
         if self.time_column is None:
             raise WarehouseError("the dataset has no time_column; add one to the config")
         column = self.table.column(self.time_column)
-        return TimeColumn(self.session, column.name, self.session.time_kind(self.table, column), self.zone)
+        kind = self.session.time_kind(self.table, column)
+        return TimeColumn(self.session, column.name, kind, self.zone, binds=self.is_period_imposed)
 
     @cached_property
     def scope(self) -> list[str]:

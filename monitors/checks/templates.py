@@ -1,4 +1,4 @@
-"""Fills the holes in a check's SQL. A value becomes one literal, and a name one quoted identifier."""
+"""Fills the holes in a check's SQL. A value is bound or becomes one literal, and a name is quoted."""
 
 import re
 from contextlib import suppress
@@ -52,7 +52,10 @@ def filled(sql: str, target: "Target", column: str | None = None) -> str:
             text = _MARK.sub(lambda each: _as_text(hole_at(each), target, column), token.text)
             value = _value(hole, target) if is_whole and hole["parameter"] else None
             compared = _compared_time(done, value, target) if isinstance(value, datetime) else None
-            done = compared or done + quote_text(text, dialect)
+            literal = quote_text(text, dialect)
+            done = compared or done + (
+                target.session.bind(text, literal) if _compared(done, target) else literal
+            )
         elif is_whole and kind == "VAR" and hole["parameter"]:
             done = _with_literal(done, _value(hole, target), target)
         elif is_whole and hole["table"]:
@@ -101,13 +104,15 @@ def _with_literal(before: str, value: Parameter, target: "Target") -> str:
     family = family_of(compared[1].type) if compared else None
     if compared and family == "text":
         literal = target.literal(value, compared[1].name)
+        literal = target.session.bind(value, literal) if isinstance(value, str) else literal
     elif family == "number" and isinstance(value, str) and _NUMBER.fullmatch(value):
         # The command line has only texts.
         literal = value
     elif compared and isinstance(value, str):
-        literal = target.literal(value, compared[1].name)
+        literal = target.session.bind(value, target.literal(value, compared[1].name))
     elif isinstance(value, date):
         literal = engine.time_literal(value, TimeKind.DATE)
+        literal = target.session.bind(value, literal) if compared else literal
     else:
         literal = quote_value(value, engine.dialect)
     # After another minus, a bare one would start a comment.
@@ -127,7 +132,7 @@ def _compared_time(before: str, value: datetime, target: "Target") -> str | None
     with suppress(WarehouseError):
         if compared := _compared(before, target):
             found, column = compared
-            time = replace(target, time_column=column.name).time
+            time = replace(replace(target, time_column=column.name).time, binds=True)
             is_mid_day = time.kind is TimeKind.DATE and value.time() != datetime.min.time()
             # An interval that ends in the middle of a day holds part of that day.
             sign = "<=" if is_mid_day and found[2] == "<" else found[2]

@@ -16,6 +16,7 @@ LOCKED = ("Could not set lock", "already open in")
 
 class DuckDb(StandardEngine):
     dialect = "duckdb"
+    binds_values = True
     time_types = {"timestamp": TimeKind.NAIVE, "date": TimeKind.DATE}
     literal_types = {TimeKind.DATE: "DATE", TimeKind.NAIVE: "TIMESTAMP", TimeKind.AWARE: "TIMESTAMPTZ"}
 

@@ -59,6 +59,8 @@ class Engine:
 
     dialect: ClassVar[str]
     default_port: ClassVar[int | None] = None
+    # Whether the driver sends texts and times apart from the SQL. For the others we escape them.
+    binds_values: ClassVar[bool] = False
 
     def __init__(self, url: URL) -> None:
         self.url = url
@@ -152,6 +154,10 @@ class Engine:
     def time_literal(self, value: date | datetime, kind: TimeKind) -> str:
         """`value` is in UTC for an aware column, and has no zone for a naive one."""
         raise NotImplementedError
+
+    def time_parameter(self, value: date | datetime, kind: TimeKind) -> str | date:
+        """What to bind in place of `time_literal`."""
+        return value
 
     def truncated(self, column_sql: str, kind: TimeKind, unit: Unit, zone: str) -> str:
         """The wall-clock start, in the zone, of the hour or day that the value falls in."""

@@ -71,6 +71,7 @@ CATALOG = """
 
 class Postgres(Engine):
     dialect = "postgres"
+    binds_values = True
     default_port = 5432
 
     def full_name(self, parts: Sequence[str]) -> Sequence[str]:

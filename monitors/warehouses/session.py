@@ -4,6 +4,7 @@ import difflib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from datetime import date
 from functools import cache
 from threading import BoundedSemaphore
 from typing import Any
@@ -55,11 +56,21 @@ class Session:
         self.unreachable: UnreachableError | None = None
         self._tables: dict[str, Table] = {}
         self._time_kinds: dict[tuple[str, Column], TimeKind | None] = {}
+        self._bound: dict[str, Any] = {}
+
+    def bind(self, value: str | date, literal: str) -> str:
+        """SQL that stands for a caller's value in this session's queries. Equal values get equal SQL."""
+        if not self.engine.binds_values:
+            return literal
+        name = next((name for name, each in self._bound.items() if repr(each) == repr(value)), None)
+        self._bound[name := name or f"hopwatch_{len(self._bound)}"] = value
+        return f":{name}"
 
     def rows(self, sql: str, parameters: Parameters | None = None) -> Rows:
         """Each `:name` in the SQL is bound to the parameter of that name."""
         with self._asking() as connection:
             used: set[str] = set()
+            parameters = {**self._bound, **(parameters or {})}
             if parameters and ":" in sql:
                 marks = {name: self.engine.placeholder(name, value) for name, value in parameters.items()}
                 sql, used = with_placeholders(sql, self.engine.dialect, marks)

@@ -34,6 +34,7 @@ CATALOG = """
 
 class Sqlite(Engine):
     dialect = "sqlite"
+    binds_values = True
 
     def namespace(self) -> str:
         return f"sqlite://{self.url.database}"
@@ -106,8 +107,10 @@ class Sqlite(Engine):
         )
 
     def time_literal(self, value: date | datetime, kind: TimeKind) -> str:
-        is_time = isinstance(value, datetime)
-        return f"'{value:%Y-%m-%d %H:%M:%S.%f}"[:24] + "'" if is_time else f"'{value}'"
+        return f"'{self.time_parameter(value, kind)}'"
+
+    def time_parameter(self, value: date | datetime, kind: TimeKind) -> str:
+        return f"{value:%Y-%m-%d %H:%M:%S.%f}"[:23] if isinstance(value, datetime) else str(value)
 
     def truncated(self, column_sql: str, kind: TimeKind, unit: Unit, zone: str) -> str:
         if kind is TimeKind.AWARE and zone != "UTC":
