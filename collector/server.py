@@ -12,6 +12,7 @@ from filelock import FileLock, Timeout
 from collector.api.access import Access, is_loopback
 from collector.api.app import create_app
 from collector.installation import Installation
+from collector.tokens.issued import IssuedTokens
 from sql.errors import InputError
 from sql.store import Store
 
@@ -19,11 +20,12 @@ from sql.store import Store
 KEEP_ALIVE_SECONDS = 75
 
 
-def check_exposure(host: str, token: str | None, *, allow_open: bool) -> None:
-    if not (token or allow_open or is_loopback(host)):
+def check_exposure(host: str, *, has_tokens: bool, allow_open: bool) -> None:
+    if not (has_tokens or allow_open or is_loopback(host)):
         raise InputError(
             f"Refusing to listen on {host} without a token: anyone who can reach it could read and write.\n"
-            "Set HOPWATCH_TOKEN, or pass --allow-unauthenticated if the network is trusted."
+            "Make one with `hopwatch token create`, set HOPWATCH_TOKEN, or pass --allow-unauthenticated "
+            "if the network is trusted."
         )
 
 
@@ -63,7 +65,7 @@ def address_of(listener: socket.socket) -> str:
 def build_server(installation: Installation, listener: socket.socket, token: str | None) -> uvicorn.Server:
     config = installation.config
     on_loopback = is_loopback(listener.getsockname()[0])
-    access = Access(token, on_loopback, config.allowed_hosts, config.public_url, config.access)
+    access = Access(token, on_loopback, config, IssuedTokens(installation.store))
     options = uvicorn.Config(
         create_app(installation, access),
         log_config=None,

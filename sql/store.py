@@ -7,13 +7,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import URL, Connection, Engine, create_engine, event, exc, make_url
+from sqlalchemy import URL, Connection, Engine, ExceptionContext, create_engine, event, exc, make_url
 
 from sql.errors import InputError, StoreUnavailableError
 from sql.migrate import is_current, upgrade
 
 EXAMPLES = "Use sqlite:///hopwatch.db or postgresql://user:password@host/database."
 SQLITE_BUSY_SECONDS = 30
+READ_ONLY_TRANSACTION = "25006"
 POSTGRES_CONNECTION = {
     "connect_timeout": 3,
     "keepalives_idle": 10,
@@ -126,6 +127,14 @@ def _enter_wal_mode(connection: sqlite3.Connection) -> None:
 
 def _postgres_engine(url: URL) -> Engine:
     defaults = {key: value for key, value in POSTGRES_CONNECTION.items() if key not in url.query}
-    return create_engine(
+    engine = create_engine(
         url, connect_args=defaults, pool_pre_ping=True, max_overflow=20, hide_parameters=True
     )
+
+    @event.listens_for(engine, "handle_error")
+    def reconnect_if_read_only(context: ExceptionContext) -> None:
+        # A session on a demoted primary, or one opened while the database was read-only, stays so for ever.
+        if getattr(context.original_exception, "sqlstate", None) == READ_ONLY_TRANSACTION:
+            context.is_disconnect = True
+
+    return engine

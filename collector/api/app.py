@@ -23,6 +23,7 @@ from collector.api.access import Access
 from collector.api.door_log import DoorLog
 from collector.api.guard import Guard
 from collector.api.metrics import Metrics
+from collector.api.readiness import Readiness
 from collector.api.replies import EXPECTED_ERRORS
 from collector.api.state import State
 from collector.gate_runner import GateRunner
@@ -37,7 +38,10 @@ from lineage.ignoring import Sieve
 def create_app(installation: Installation, access: Access) -> ASGIApp:
     watcher = Watcher(installation)
     sieve, door = Sieve(installation.settings.environments), DoorLog(installation.store)
-    state = State(Live(installation), GroupCommit(installation.store), sieve, door, Metrics(watcher), access)
+    live, writer = Live(installation), GroupCommit(installation.store)
+    state = State(
+        live, writer, sieve, door, Metrics(live, writer), access, Readiness(installation.store, writer)
+    )
 
     gate_runner = GateRunner(state.live)
 
@@ -65,4 +69,4 @@ def create_app(installation: Installation, access: Access) -> ASGIApp:
     site.add_pages(app)
     for error in EXPECTED_ERRORS:
         app.add_exception_handler(error, site.explain)
-    return Guard(ingest.FastLane(app), access, door)
+    return Guard(ingest.FastLane(app), state, site.explain)

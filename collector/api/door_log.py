@@ -23,7 +23,13 @@ class DoorLog:
 
     def refused(self, status: int, reason: str, client: str) -> None:
         if self._note(Notice.REFUSED_EVENTS, str(status)):
-            logger.warning("Refused an event from %s with %s, and it is lost: %r", client, status, reason)
+            logger.warning(
+                "Refused an event from %s with %s, and it is lost: %r",
+                client,
+                status,
+                reason,
+                extra={"client": client, "status": status},
+            )
 
     def doubled(self, path: str) -> None:
         self._note(Notice.DOUBLED_PATH, path)

@@ -1,12 +1,11 @@
 """Routes for whatever watches the collector."""
 
 from fastapi import APIRouter, Request, Response
-from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from collector.api.replies import Problem, reply
 from collector.api.state import state_of
-from lineage import log
-from sql.errors import StoreUnavailableError
+
+TEXT_FORMAT = "text/plain; version=0.0.4; charset=utf-8"
 
 router = APIRouter(tags=["health"])
 
@@ -18,16 +17,15 @@ async def healthz() -> dict[str, str]:
 
 
 @router.get("/readyz", responses={503: {"model": Problem}})
-def readyz(request: Request) -> Response:
-    """The store answers."""
-    try:
-        log.is_empty(state_of(request).installation.store)
-    except StoreUnavailableError:
-        # No token is needed here, so the store's address stays out of the answer.
-        return reply(Problem("The store is unavailable."), 503, {"Retry-After": "1"})
+async def readyz(request: Request) -> Response:
+    """The store takes a write, and the server is not shutting down."""
+    if problem := await state_of(request).readiness.problem():
+        return reply(Problem(problem), 503, {"Retry-After": "1"})
     return reply({"status": "ok"})
 
 
-@router.get("/metrics", response_class=Response)
+@router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
 async def metrics(request: Request) -> Response:
-    return Response(generate_latest(state_of(request).metrics.registry), media_type=CONTENT_TYPE_LATEST)
+    """For Prometheus. It answers while the store is away, without what only the store knows."""
+    state = state_of(request)
+    return Response(await state.metrics.scrape(state.readiness), media_type=TEXT_FORMAT)

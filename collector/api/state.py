@@ -5,10 +5,12 @@ from typing import Annotated
 
 from fastapi import Depends, Request
 
-from collector.api.access import PERSON, Access
+from collector.api.access import Access
 from collector.api.door_log import DoorLog
 from collector.api.intake import Intake
 from collector.api.metrics import Metrics
+from collector.api.readiness import Readiness
+from collector.api.visitors import NOBODY, VISITOR
 from collector.group_commit import GroupCommit
 from collector.installation import Installation
 from collector.live import Live
@@ -24,6 +26,7 @@ class State:
     door: DoorLog
     metrics: Metrics
     access: Access
+    readiness: Readiness
     intake: Intake = field(default_factory=Intake)
 
     @property
@@ -49,7 +52,8 @@ Site = Annotated[Installation, Depends(_installation)]
 
 
 async def _person(request: Request) -> str | None:
-    return request.scope.get(PERSON)
+    name: str | None = request.scope.get(VISITOR, NOBODY).name
+    return name
 
 
 # Whom a named token or a trusted proxy vouches for. It outranks any `by` in the request.

@@ -1,5 +1,6 @@
 """The `hopwatch` command."""
 
+import logging
 import os
 import sys
 from collections.abc import Callable
@@ -26,9 +27,11 @@ from collector.cli import (
     serving,
     slos,
     starting,
+    tokens,
     verdicts,
 )
 from collector.cli.options import Exit
+from collector.logs import is_logging_json
 from sql.errors import BeyondHorizonError, InputError, StoreUnavailableError
 
 COMMANDS: dict[str, tuple[Callable[..., None], ...]] = {
@@ -70,6 +73,7 @@ app.add_typer(incidents.app, name="incident")
 app.add_typer(quarantine.app, name="quarantine")
 app.add_typer(alerting.silence_app, name="silence")
 app.add_typer(alerting.alerts_app, name="alerts")
+app.add_typer(tokens.app, name="token")
 
 
 def _print_version(asked: bool) -> None:
@@ -93,7 +97,10 @@ def main() -> None:
     except (InputError, StoreUnavailableError) as error:
         from collector.cli.output import printable
 
-        print(printable(str(error)), file=sys.stderr)
+        if is_logging_json():
+            logging.getLogger(__name__).critical("%s", error)
+        else:
+            print(printable(str(error)), file=sys.stderr)
         cannot_tell = isinstance(error, StoreUnavailableError | BeyondHorizonError)
         sys.exit(Exit.CANNOT_TELL if cannot_tell else Exit.BAD_INPUT)
     except OSError as error:

@@ -50,7 +50,7 @@ class Remote:
             ) from None
         if response.status_code == 401:
             raise InputError(
-                "The collector refused the token. Set HOPWATCH_TOKEN to the one that it was started with."
+                "The collector refused the token. Set HOPWATCH_TOKEN to one that is in use there."
             )
         try:
             if response.is_success:

@@ -7,13 +7,14 @@ from typing import Annotated
 import typer
 
 from collector.cli.options import DEFAULT_DB, ConfigFile, Db
+from collector.logs import LogFormat, LogLevel, configure_logging
 
 Port = Annotated[int, typer.Option(min=0, max=65535, envvar="HOPWATCH_PORT")]
 
 
 def serve(
     host: Annotated[
-        str, typer.Option(envvar="HOPWATCH_HOST", help="Beyond loopback, HOPWATCH_TOKEN is needed.")
+        str, typer.Option(envvar="HOPWATCH_HOST", help="Beyond loopback, a token is needed.")
     ] = "127.0.0.1",
     port: Port = 5000,
     webhook: Annotated[
@@ -28,21 +29,28 @@ def serve(
             help="Listen beyond loopback without a token.",
         ),
     ] = False,
+    log_format: Annotated[
+        LogFormat, typer.Option(envvar="HOPWATCH_LOG_FORMAT", case_sensitive=False)
+    ] = LogFormat.TEXT,
+    log_level: Annotated[
+        LogLevel, typer.Option(envvar="HOPWATCH_LOG_LEVEL", case_sensitive=False)
+    ] = LogLevel.INFO,
     db: Db = DEFAULT_DB,
     config: ConfigFile = None,
 ) -> None:
     """Collect events, watch schedules and tables, and send alerts."""
     from collector import server
     from collector.installation import Installation, read_config
-    from collector.logs import configure_logging
+    from collector.tokens.records import list_tokens
     from monitors.config.wiring import with_defaults
     from sql.store import open_store
 
     token = os.environ.get("HOPWATCH_TOKEN", "").strip() or None
-    server.check_exposure(host, token, allow_open=allow_unauthenticated)
+    configure_logging(log_level.number, log_format)
     loaded = read_config(config)
-    configure_logging()
     store = open_store(db)
+    has_tokens = bool(token or loaded.access.tokens or list_tokens(store))
+    server.check_exposure(host, has_tokens=has_tokens, allow_open=allow_unauthenticated)
     with (
         server.sole_server(store, "Stop it first: a SQLite file has one server."),
         server.listen(host, port) as listener,

@@ -7,8 +7,10 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from collector import clock
-from collector.api.access import COOKIE, PERSON
+from collector.api.access import COOKIE
 from collector.api.guard import way_to_root
+from collector.api.visitors import NOBODY, VISITOR
+from collector.tokens.scopes import Scope
 from collector.web import wording
 from collector.web.links import Links
 from lineage.instants import format_duration, format_instant
@@ -52,12 +54,14 @@ _templates.tests["web_link"] = wording.is_web_link
 def render(
     request: Request, page: str, *, status: int = 200, at: datetime | None = None, **values: object
 ) -> Response:
+    visitor = request.scope.get(VISITOR, NOBODY)
     text = _templates.get_template(f"{page}.html").render(
         page=page,
         link=Links(way_to_root(request.scope["path"]), request.query_params),
         at=at,
         now=clock.now(),
-        person=request.scope.get(PERSON),
+        person=visitor.name,
+        may_write=Scope.WRITE in visitor.scopes,
         signed_in=COOKIE in request.cookies,
         **values,
     )

@@ -21,9 +21,17 @@ def deliver(store: Store, route: Route, clock: Callable[[], datetime]) -> None:
     while row := claim(store, route, clock()):
         error = attempt(route, msgspec.json.decode(row.payload, type=Message), clock())
         settle(store, row, error, clock())
+        about = f"incident {row.incident_id}" if row.incident_id else "a digest"
+        fields = {
+            "incident": row.incident_id,
+            "event": row.event,
+            "route": route.label,
+            "attempt": row.attempts + 1,
+        }
         if error:
-            about = f"incident {row.incident_id}" if row.incident_id else "a digest"
-            logger.warning("Could not tell %s of %s: %s", route.label, about, error)
+            logger.warning("Could not tell %s of %s: %s", route.label, about, error, extra=fields)
+        else:
+            logger.info("Told %s of %s.", route.label, about, extra=fields)
         time.sleep(route.channel.pace.total_seconds())
         if error and not error.permanent:
             # A dead receiver is not sent the whole backlog on every tick.

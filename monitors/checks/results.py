@@ -104,7 +104,14 @@ def _save(connection: Connection, judged: Judged) -> None:
     }
     connection.execute(insert(check_results), row)
     if has_changed and verdict.status is CheckStatus.ERROR:
-        logger.warning("The %s check on %s cannot measure: %r", monitor.name, monitor.table, verdict.message)
+        fields = {"check": monitor.name, "dataset": monitor.table, "warehouse": monitor.warehouse}
+        logger.warning(
+            "The %s check on %s cannot measure: %r",
+            monitor.name,
+            monitor.table,
+            verdict.message,
+            extra=fields,
+        )
     if has_changed or verdict.status is CheckStatus.FAIL:
         mark_dataset(connection, monitor.dataset, judged.evaluated_at)
     if has_changed and monitor.warehouse == EVENTS:

@@ -61,7 +61,8 @@ class Announcer:
                 self.tell(member, Event.RESOLVED)
 
     def tell(self, incident: Incident, event: Event) -> None:
-        logger.warning("Incident %s %s: %r", incident.id, event, incident.title)
+        fields = {"incident": incident.id, "event": event, "severity": incident.severity}
+        logger.warning("Incident %s %s: %r", incident.id, event, incident.title, extra=fields)
         dispatch(
             self.connection, self.config.alerts.routes, self.config.public_url, incident, event, self.now
         )

@@ -68,7 +68,12 @@ def survey(store: Store, settings: Settings, scope: Scope, clock: Callable[[], d
     except WarehouseError as error:
         at, found = clock(), Survey(error=str(error))
         if previous is None or previous.error is None:
-            logger.warning("The catalog of %s cannot be read: %r", scope.name, found.error)
+            logger.warning(
+                "The catalog of %s cannot be read: %r",
+                scope.name,
+                found.error,
+                extra={"warehouse": scope.name},
+            )
     else:
         with open_view(store, settings, at := clock()) as view:
             found = _judge_catalog(view, scope, entries, known, previous)

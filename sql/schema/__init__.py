@@ -42,6 +42,7 @@ from sql.schema.records import (
     published_flows,
     published_outcomes,
 )
+from sql.schema.serving import tokens, write_probes
 
 __all__ = [
     "DERIVED",
@@ -84,5 +85,7 @@ __all__ = [
     "silences",
     "slo_definitions",
     "symlinks",
+    "tokens",
     "watched_tables",
+    "write_probes",
 ]

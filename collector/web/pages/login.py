@@ -1,37 +1,57 @@
 """Trades a token for a cookie."""
 
+import logging
+from math import ceil
 from typing import Annotated
 
 from fastapi import APIRouter, Form, Query, Request, Response
 
-from collector.api.access import COOKIE, LOGIN_LASTS
+from collector import clock
+from collector.api.access import COOKIE, Access
+from collector.api.guard import UNCHECKED, peer_of
 from collector.api.state import state_of
+from collector.api.visitors import RefusedError
+from collector.tokens.keys import LOGIN_LASTS, login_for
+from collector.tokens.scopes import Scope
 from collector.web.rendering import redirect, render
+from sql.errors import StoreUnavailableError
 
 router = APIRouter()
+logger = logging.getLogger(__name__)
 
 Next = Annotated[str, Query(alias="next")]
 
 
 @router.get("/login")
 def login(request: Request, page: Next = "") -> Response:
-    return (
-        render(request, "login", is_wrong=False)
-        if state_of(request).access.tokens
-        else redirect(request, page)
-    )
+    if state_of(request).access.needs_token:
+        return render(request, "login", problem=None)
+    return redirect(request, page)
 
 
 @router.post("/login")
-def sign_in(request: Request, token: Annotated[str, Form()] = "", page: Next = "") -> Response:
-    access = state_of(request).access
-    name = access.holder_of(token.strip().encode(errors="replace"))
-    if name is None:
-        return render(request, "login", status=401, is_wrong=True)
+async def sign_in(request: Request, token: Annotated[str, Form()] = "", page: Next = "") -> Response:
+    access, peer, now = state_of(request).access, peer_of(request.scope), clock.now()
+    secret = token.strip().encode(errors="replace")
+    # Nobody can guess a token that we made, so a guesser behind the same proxy locks no holder of one out.
+    if (wait := access.logins.wait(peer, now)) and not access.issued.active.for_token(secret):
+        seconds = ceil(wait.total_seconds())
+        problem = f"Too many failed attempts from your address. Try again in {seconds} seconds."
+        response = render(request, "login", status=429, problem=problem)
+        response.headers["Retry-After"] = str(seconds)
+        return response
+    try:
+        await _require_reader(access, secret)
+    except StoreUnavailableError:
+        return render(request, "login", status=503, problem=UNCHECKED)
+    except RefusedError as error:
+        access.logins.failed(peer, now)
+        logger.warning("A login from %s failed. %s", peer, error.detail, extra={"client": peer})
+        return render(request, "login", status=error.status_code, problem=error.detail)
     response = redirect(request, page)
     response.set_cookie(
         COOKIE,
-        access.cookie_for(name),
+        login_for(secret),
         max_age=int(LOGIN_LASTS.total_seconds()),
         # Without a path the browser takes the login page's folder, which is the proxy's prefix.
         path=None,
@@ -41,6 +61,14 @@ def sign_in(request: Request, token: Annotated[str, Form()] = "", page: Next = "
         samesite="lax",
     )
     return response
+
+
+async def _require_reader(access: Access, token: bytes) -> None:
+    key = await access.key_for(token)
+    if key is None:
+        raise RefusedError(401, "That token is not known here.")
+    if Scope.READ not in key.scopes:
+        raise RefusedError(403, "That token may only send events. Pages need one with the read scope.")
 
 
 @router.post("/logout")

@@ -21,7 +21,7 @@ def setup(request: Request, site: Site) -> Response:
         request,
         "setup",
         address=(site.config.public_url or str(request.base_url)).rstrip("/"),
-        has_token=bool(state_of(request).access.tokens),
+        has_token=state_of(request).access.needs_token,
         heard_at=heard_at,
         is_large=is_large,
     )

@@ -1,13 +1,26 @@
+import asyncio
+from datetime import timedelta
+
 import pytest
 
 from collector.api.access import COOKIE, Access
+from collector.api.throttle import MOST_FAILURES, WINDOW, Throttle
+from collector.api.visitors import RefusedError
 from collector.server import check_exposure
-from monitors.config.access import AccessConfig
+from collector.tokens.issued import IssuedTokens
+from collector.tokens.keys import login_for
+from monitors.config.sections import Config
 from sql.errors import InputError
+from tests.support.events import DAY
 
-OPEN = Access(
-    None, on_loopback=True, allowed_hosts=["hopwatch.internal"], public_url="https://watch.example.com/x"
-)
+
+def admitted(access, method, headers, peer="192.0.2.1"):
+    """The visitor's name, or the status of the refusal."""
+    sent = {key.encode(): each.encode() for key, each in headers.items() if each}
+    try:
+        return asyncio.run(access.admit(method, sent, peer)).name
+    except RefusedError as error:
+        return error.status_code
 
 
 @pytest.mark.parametrize(
@@ -25,44 +38,57 @@ OPEN = Access(
         ("POST", "rebound.example.net", "http://rebound.example.net", 403),
     ],
 )
-def test_an_open_server_serves_programs_but_not_other_sites(method, host, origin, status):
-    headers = {b"host": host.encode()} | ({b"origin": origin.encode()} if origin else {})
-    assert (OPEN.admit(method, headers, "127.0.0.1")[1] or [None])[0] == status
+def test_an_open_server_serves_programs_but_not_other_sites(estate, method, host, origin, status):
+    config = Config(allowed_hosts=["hopwatch.internal"], public_url="https://watch.example.com/x")
+    access = Access(None, True, config, IssuedTokens(estate.store))
+    assert admitted(access, method, {"host": host, "origin": origin}, "127.0.0.1") == status
 
 
 @pytest.mark.parametrize("host", ["0.0.0.0", "::", "", "collector.example.com"])
 def test_listening_beyond_loopback_needs_a_token_or_consent(host):
     with pytest.raises(InputError, match="HOPWATCH_TOKEN"):
-        check_exposure(host, None, allow_open=False)
-    assert check_exposure(host, "token", allow_open=False) is None
-    assert check_exposure(host, None, allow_open=True) is None
+        check_exposure(host, has_tokens=False, allow_open=False)
+    assert check_exposure(host, has_tokens=True, allow_open=False) is None
+    assert check_exposure(host, has_tokens=False, allow_open=True) is None
 
 
-PEOPLE = AccessConfig(tokens={"night": "n" * 16}, proxy_header="X-User", trusted_proxies=["10.0.0.0/8"])
-CLOSED = Access("shared", on_loopback=False, people=PEOPLE)
-LOGIN = f"{COOKIE}={CLOSED.cookie_for('night')}"
+PEOPLE = Config(
+    access={"tokens": {"night": "n" * 16}, "proxy_header": "X-User", "trusted_proxies": ["10.0.0.0/8"]}
+)
+LOGIN = f"{COOKIE}={login_for(b'n' * 16)}"
 
 
 @pytest.mark.parametrize(
-    ("headers", "peer", "person", "status"),
+    ("headers", "peer", "outcome"),
     [
-        ({"authorization": "Bearer shared"}, "192.0.2.1", None, None),
-        ({"authorization": f"Bearer {'n' * 16}"}, "192.0.2.1", "night", None),
-        ({"x-user": "day"}, "10.1.1.1", "day", None),
-        ({"x-user": "day"}, "192.0.2.1", None, 401),
-        ({"x-user": "day", "origin": "https://other.example"}, "10.1.1.1", "day", 403),
-        ({"cookie": LOGIN, "origin": "https://watch"}, "192.0.2.1", "night", None),
-        ({"cookie": LOGIN, "origin": "https://other.example"}, "192.0.2.1", "night", 403),
-        ({"cookie": LOGIN}, "192.0.2.1", "night", 403),
-        ({"cookie": f"{LOGIN}x", "origin": "https://watch"}, "192.0.2.1", None, 401),
+        ({"authorization": "Bearer shared"}, "192.0.2.1", None),
+        ({"authorization": f"Bearer {'n' * 16}"}, "192.0.2.1", "night"),
+        ({"x-user": "day"}, "10.1.1.1", "day"),
+        ({"x-user": "day"}, "192.0.2.1", 401),
+        ({"x-user": "day", "origin": "https://other.example"}, "10.1.1.1", 403),
+        ({"cookie": LOGIN, "origin": "https://watch"}, "192.0.2.1", "night"),
+        ({"cookie": LOGIN, "origin": "https://other.example"}, "192.0.2.1", 403),
+        ({"cookie": LOGIN}, "192.0.2.1", 403),
+        ({"cookie": f"{LOGIN}x", "origin": "https://watch"}, "192.0.2.1", 401),
     ],
 )
-def test_who_is_named_and_who_is_refused(headers, peer, person, status):
-    sent = {key.encode(): each.encode() for key, each in (headers | {"host": "watch"}).items()}
-    name, refusal = CLOSED.admit("POST", sent, peer)
-    assert (name, refusal and refusal[0]) == (person, status)
+def test_who_is_named_and_who_is_refused(estate, headers, peer, outcome):
+    access = Access("shared", False, PEOPLE, IssuedTokens(estate.store))
+    assert admitted(access, "POST", headers | {"host": "watch"}, peer) == outcome
 
 
-def test_changing_a_token_signs_its_holder_out():
-    changed = Access("shared", on_loopback=False, people=AccessConfig(tokens={"night": "m" * 16}))
-    assert changed.admit("GET", {b"cookie": LOGIN.encode()}, "192.0.2.1")[1][0] == 401
+@pytest.mark.parametrize("tokens", [{"night": "m" * 16}, {}])
+def test_changing_or_removing_a_token_signs_its_holder_out_and_opens_nothing(estate, tokens):
+    access = Access(None, False, PEOPLE, IssuedTokens(estate.store))
+    assert admitted(access, "GET", {"cookie": LOGIN}) == "night"
+    access.reconfigure(Config(access={"tokens": tokens}))
+    assert admitted(access, "GET", {"cookie": LOGIN}) == admitted(access, "GET", {}) == 401
+
+
+def test_an_address_that_keeps_failing_waits_and_others_do_not():
+    throttle = Throttle()
+    for _ in range(MOST_FAILURES):
+        assert throttle.wait("a", DAY) is None
+        throttle.failed("a", DAY)
+    assert throttle.wait("a", DAY + timedelta(minutes=1)) == WINDOW - timedelta(minutes=1)
+    assert throttle.wait("b", DAY) is throttle.wait("a", DAY + WINDOW) is None

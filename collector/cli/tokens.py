@@ -1,0 +1,122 @@
+"""`hopwatch token`. It works on the store alone, so that no token can make another."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from collector import clock
+from collector.cli.options import DEFAULT_DB, AsJson, ConfigFile, Db
+from collector.cli.sources import user
+from collector.tokens.scopes import Scope
+from sql.errors import ConflictError
+
+if TYPE_CHECKING:
+    from collector.tokens.records import TokenRecord
+
+app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Give out and revoke access.")
+
+Name = Annotated[
+    str, typer.Argument(metavar="NAME", help="Whose it is. Their actions are recorded under it.")
+]
+Scopes = Annotated[
+    list[Scope],
+    typer.Option(
+        "--scope",
+        help="ingest sends events; read sees pages, answers and metrics; write also acts, and runs gates. "
+        "Repeat it for several.",
+    ),
+]
+
+
+@app.command()
+def create(
+    name: Name, scopes: Scopes, as_json: AsJson = False, db: Db = DEFAULT_DB, config: ConfigFile = None
+) -> None:
+    """Print a new token, once. The store keeps only its hash."""
+    from collector.cli.output import print_json
+    from collector.tokens.records import create_token, list_tokens
+    from sql.store import open_store
+
+    if name in (configured := _configured(config)):
+        raise ConflictError(f"access.tokens in the config already has a {name}. Choose another name.")
+    store = open_store(db)
+    is_first = not configured and not list_tokens(store)
+    made = create_token(store, name, scopes, clock.now(), user())
+    print_json(made) if as_json else print(made.token)
+    _tell(f"Created {name} ({', '.join(made.scopes)}) in {store}. It cannot be shown again.")
+    if is_first:
+        _tell("A server that had no token now needs one from everybody, senders of events included.")
+
+
+@app.command("list")
+def list_all(
+    with_revoked: Annotated[bool, typer.Option("--all", help="Also the revoked ones.")] = False,
+    as_json: AsJson = False,
+    db: Db = DEFAULT_DB,
+    config: ConfigFile = None,
+) -> None:
+    """List the store's tokens, with their scopes and when each was last used."""
+    from collector.cli.output import print_json, say
+    from collector.tokens.records import list_tokens
+    from sql.store import open_store
+
+    configured = _configured(config)
+    records = [each for each in list_tokens(open_store(db)) if with_revoked or not each.revoked_at]
+    if as_json:
+        return print_json({"tokens": records, "configured": configured})
+    width = max(map(len, [*configured, *(each.name for each in records)]), default=0)
+    for each in records:
+        say((each.name.ljust(width), "bold"), f"  {','.join(each.scopes):<17}  ", _history(each))
+    for name in configured:
+        say((name.ljust(width), "bold"), f"  {','.join(Scope)}  from access.tokens in the config")
+    if not width:
+        say("No token is in use. `hopwatch token create NAME --scope ingest` makes one.")
+    return None
+
+
+@app.command()
+def revoke(name: Name, as_json: AsJson = False, db: Db = DEFAULT_DB, config: ConfigFile = None) -> None:
+    """Stop a token and its logins on every server, within seconds."""
+    from collector.cli.output import print_json
+    from collector.tokens.records import list_tokens, revoke_token
+    from sql.store import open_store
+
+    store = open_store(db)
+    revoked = revoke_token(store, name, clock.now(), user())
+    print_json(revoked) if as_json else print(f"Revoked {name}.")
+    if all(each.revoked_at for each in list_tokens(store)):
+        _tell("That was the store's last token. Servers stay closed to everybody who holds no other.")
+
+
+@app.command()
+def forget(db: Db = DEFAULT_DB, config: ConfigFile = None) -> None:
+    """Delete the records of revoked tokens. A server with no token left is open after its next start."""
+    from collector.cli.output import counted
+    from collector.tokens.records import forget_revoked, list_tokens
+    from sql.store import open_store
+
+    store = open_store(db)
+    print(f"Forgot {counted(forget_revoked(store), 'revoked token')}.")
+    if not list_tokens(store):
+        _tell("The store has none left. Unless it is given another, a server is open after its next start.")
+
+
+def _configured(config: Path | None) -> list[str]:
+    from collector.installation import read_config
+
+    return list(read_config(config).access.tokens)
+
+
+def _history(record: "TokenRecord") -> str:
+    from collector.cli.output import when
+    from lineage.instants import format_instant
+
+    used = f"last used {when(record.last_used_at, clock.now())}" if record.last_used_at else "never used"
+    revoked = f", revoked {format_instant(record.revoked_at)}" if record.revoked_at else ""
+    return f"created {format_instant(record.created_at)}, {used}{revoked}"
+
+
+def _tell(note: str) -> None:
+    """Not on standard output, which a script takes for the token."""
+    typer.echo(note, err=True)

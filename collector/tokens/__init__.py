@@ -1,0 +1,1 @@
+"""Who holds which token, and what it allows."""

@@ -1,0 +1,33 @@
+"""What the server keeps for itself: tokens, and room for testing that it can write."""
+
+from sqlalchemy import Column, Index, LargeBinary, Table, Text
+
+from sql.columns import Instant, RowId
+from sql.schema.base import metadata
+
+tokens = Table(
+    "tokens",
+    metadata,
+    Column("id", RowId, primary_key=True),
+    Column("name", Text, nullable=False),
+    # The name until it is revoked, then NULL: the unique index allows one usable token per name.
+    Column("active_name", Text),
+    Column("scopes", Text, nullable=False),
+    Column("digest", Text, nullable=False),
+    Column("login_digest", Text, nullable=False),
+    Column("created_at", Instant, nullable=False),
+    Column("created_by", Text),
+    Column("last_used_at", Instant),
+    Column("revoked_at", Instant),
+    Column("revoked_by", Text),
+    Index("tokens_active", "active_name", unique=True),
+)
+
+# Always empty: a probe deletes its row before it commits.
+write_probes = Table(
+    "write_probes",
+    metadata,
+    Column("id", RowId, primary_key=True),
+    Column("ballast", LargeBinary, nullable=False),
+    info={"transient": True},
+)

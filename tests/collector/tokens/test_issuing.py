@@ -1,0 +1,96 @@
+import asyncio
+
+import pytest
+from sqlalchemy import event, select
+
+from collector import clock
+from collector.api.access import COOKIE, Access
+from collector.api.visitors import RefusedError
+from collector.tokens.issued import IssuedTokens
+from collector.tokens.keys import login_for
+from collector.tokens.records import forget_revoked, list_tokens, revoke_token
+from monitors.config.sections import Config
+from sql.errors import ConflictError, InputError, NotFoundError
+from sql.schema import tokens
+from tests.support.events import run
+from tests.support.ports import wait_for
+from tests.support.tokens import bearer, browser_of, issue
+
+
+def admit(access, **headers):
+    sent = {key.encode(): each.encode() for key, each in headers.items()}
+    return asyncio.run(access.admit("GET", sent, "192.0.2.1"))
+
+
+def started_on(store):
+    return Access(None, False, Config(), IssuedTokens(store))
+
+
+def test_a_token_works_at_once_and_stops_on_a_running_server(hopwatch):
+    hopwatch.serve()
+    made = hopwatch.run("token", "create", "night", "--scope", "write", "--scope", "ingest")
+    token, browser = made.stdout.strip(), browser_of(hopwatch)
+    assert "now needs one from everybody" in made.stderr
+
+    def send():
+        return hopwatch.http.post("/api/v1/lineage", json=run(1, "load")[0], headers=bearer(token))
+
+    assert send().status_code == 201
+    assert browser.post("/login", data={"token": token}).status_code == 303
+    assert "night <button>Sign out" in browser.get("/jobs").text
+    (listed,) = hopwatch.json("token", "list")["tokens"]
+    assert (listed["scopes"], bool(listed["last_used_at"])) == (["ingest", "read", "write"], True)
+
+    assert "stay closed" in hopwatch.run("token", "revoke", "night").stderr
+    wait_for(lambda: send().status_code == 401)
+    assert "night was revoked" in send().text
+    assert browser.get("/jobs").headers["location"].startswith("./login")
+    assert hopwatch.http.get("/api/v1/missed").status_code == 401
+    assert token not in hopwatch.log
+
+
+def test_what_the_store_keeps_lets_nobody_in(store):
+    token = issue(store, "night", "read")
+    access = started_on(store)
+    with store.read() as connection:
+        row = connection.execute(select(tokens)).one()
+    assert token.partition("_")[2] not in str(row)
+    assert admit(access, cookie=f"{COOKIE}={login_for(token.encode())}").name == "night"
+    for stored in (row.digest, row.login_digest):
+        with pytest.raises(RefusedError):
+            admit(access, authorization=f"Bearer {stored}", cookie=f"{COOKIE}={login_for(stored.encode())}")
+
+
+def test_a_known_token_costs_no_query_and_neither_does_a_foreign_one(estate):
+    token, statements = issue(estate.store, "airflow", "ingest"), []
+    access = started_on(estate.store)
+    admit(access, authorization=f"Bearer {token}")
+    wait_for(lambda: list_tokens(estate.store)[0].last_used_at)
+    event.listen(estate.store.engine, "before_cursor_execute", lambda *call: statements.append(call[2]))
+    for _ in range(20):
+        admit(access, authorization=f"Bearer {token}")
+        with pytest.raises(RefusedError):
+            admit(access, authorization="Bearer wrong")
+    assert statements == []
+
+
+def test_only_forgetting_the_last_token_and_a_restart_open_a_server(store):
+    issue(store, "night", "read")
+    revoke_token(store, "night", clock.now())
+    running = started_on(store)
+    assert forget_revoked(store) == 1
+    asyncio.run(running.issued.refresh())
+    assert (running.needs_token, started_on(store).needs_token) == (True, False)
+
+
+def test_a_name_is_taken_only_while_its_token_is_in_use(store):
+    issue(store, "night", "read")
+    with pytest.raises(ConflictError, match="already a token named night"):
+        issue(store, "night", "write")
+    revoke_token(store, "night", clock.now())
+    with pytest.raises(NotFoundError):
+        revoke_token(store, "night", clock.now())
+    issue(store, "night", "write")
+    assert [each.scopes for each in list_tokens(store)] == [["read"], ["read", "write"]]
+    with pytest.raises(InputError, match="letters, digits"):
+        issue(store, "two\nlines", "read")
