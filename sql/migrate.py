@@ -16,24 +16,34 @@ REVISIONS = sorted(path.name.partition("_")[0] for path in (MIGRATIONS / "versio
 
 
 def is_current(connection: Connection) -> bool:
+    return known_revision(connection) == REVISIONS[-1]
+
+
+def known_revision(connection: Connection) -> str | None:
     revision = _revision(connection)
     if revision is not None and revision not in REVISIONS:
         raise InputError(f"The store was written by a newer Hopwatch (format {revision}). Upgrade this one.")
-    return revision == REVISIONS[-1]
+    return revision
 
 
-def upgrade(connection: Connection) -> None:
-    from alembic import command
-    from alembic.config import Config
-
+def lock_format(connection: Connection) -> None:
     if connection.dialect.name == "postgresql":
         # Replicas that start together must not both create the tables.
         connection.execute(text("SELECT pg_advisory_xact_lock(:key)"), {"key": ADVISORY_LOCK})
+
+
+def upgrade(connection: Connection, to: str = "head") -> None:
+    from alembic import command
+    from alembic.config import Config
+
+    lock_format(connection)
     config = Config(attributes={"connection": connection})
     config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
     drop_views(connection)
-    command.upgrade(config, "head")
-    create_views(connection)
+    command.upgrade(config, to)
+    if to == "head":
+        # The views are written for the newest tables.
+        create_views(connection)
 
 
 def _revision(connection: Connection) -> str | None:

@@ -1,0 +1,1 @@
+"""Copies a whole store into one portable file, and back."""

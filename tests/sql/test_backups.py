@@ -1,0 +1,266 @@
+import io
+import json
+import math
+import shutil
+import tracemalloc
+from datetime import timedelta
+from random import Random
+
+import pytest
+from sqlalchemy import Boolean, Double, LargeBinary, Text, func, inspect, select
+
+from collector.contracting import Contracts
+from collector.installation import Installation
+from lineage import log, packing
+from lineage.horizon import advance_horizon
+from monitors.alerts.delivery import deliver
+from sql import schema
+from sql.backups.archive import End, Header, Reader, Writer
+from sql.backups.restoring import check, restore
+from sql.backups.saving import back_up, replacing
+from sql.backups.tables import TRANSIENT, stored_tables
+from sql.errors import InputError
+from sql.migrate import REVISIONS, is_current, upgrade
+from sql.store import Store, open_store
+from tests.support.estate import Estate
+from tests.support.events import at, run
+from tests.support.registry import PASSING
+from tests.support.slos import external, incidents, observe, reviewed
+
+
+def saved(store):
+    file = io.BytesIO()
+    back_up(store, file, "1.0", at(0))
+    return file.getvalue()
+
+
+def load(store, content):
+    restore(store, Reader(io.BytesIO(content), "the.backup"))
+    return store
+
+
+def contents(store):
+    with store.read() as connection:
+        tables = stored_tables(connection).items()
+        return {name: sorted(map(repr, connection.execute(select(table)))) for name, table in tables}
+
+
+def has_tables(store):
+    with store.read() as connection:
+        return bool(inspect(connection).get_table_names())
+
+
+def fill_every_table(store):
+    """One row each, of awkward values, so that a table added later is covered too."""
+    values = {Text: 'tab\t"é"\\N\n🙂', LargeBinary: b"\0\xff\\", Boolean: True, Double: -math.inf}
+    with store.write() as connection:
+        for table in schema.metadata.tables.values():
+            row = {each.name: values.get(type(each.type), 7) for each in table.c}
+            row |= {each.name: at(1.23456) for each in table.c if type(each.type).__name__ == "Instant"}
+            connection.execute(table.insert().values(row))
+
+
+@pytest.fixture
+def stores(postgres, tmp_path):
+    """Makes stores that have no tables yet."""
+    made = []
+
+    def create(kind):
+        made.append(
+            Store(f"sqlite:///{tmp_path}/{len(made)}.db" if kind == "sqlite" else postgres.new_database())
+        )
+        return made[-1]
+
+    yield create
+    for each in made:
+        each.close()
+
+
+def test_every_table_but_the_leases_goes_to_postgresql_and_back_unchanged(new_estate, stores):
+    source = new_estate().store
+    fill_every_table(source)
+
+    there = load(stores("postgresql"), saved(source))
+    back = load(stores("sqlite"), saved(there))
+
+    assert contents(source) == contents(there) == contents(back)
+    assert contents(back).keys() == schema.metadata.tables.keys() - TRANSIENT
+    with there.write() as connection:
+        assert connection.scalar(select(func.count()).select_from(schema.metadata.tables["leases"])) == 0
+        for table in schema.metadata.tables.values():
+            if table.autoincrement_column is not None and table.name not in TRANSIENT:
+                sequence = func.pg_get_serial_sequence(table.name, table.autoincrement_column.name)
+                assert connection.scalar(select(func.nextval(sequence))) == 8, table.name
+
+
+@pytest.mark.parametrize(("source", "target"), [("sqlite", "postgresql"), ("postgresql", "sqlite")])
+def test_a_restored_store_answers_the_same_and_carries_on(source, target, stores, receiver, monkeypatch):
+    monkeypatch.setattr(packing, "SAMPLES", 100)
+    sections = {"datasets": [external()], "alerts": {"group_wait": "0s", "routes": [{"to": receiver.url}]}}
+
+    def estate_on(store):
+        estate = Estate(store)
+        estate.configure(**sections)
+        return estate
+
+    def tell(estate, time):
+        estate.sweep(time, everything=True)
+        deliver(estate.store, estate.config.alerts.routes[0], lambda: at(time))
+        return [each["incident"]["id"] for each in receiver.taken()]
+
+    def answers(estate):
+        contracts = Contracts(Installation(estate.store, estate.config))
+        verdicts = estate.trace("mart", 3), estate.trace("mart", -200).status, reviewed(estate, 3)
+        return verdicts, incidents(estate, True), contracts.find("orders"), list(log.export(estate.store))
+
+    empty = stores(source)
+    before = estate_on(open_store(empty.url.render_as_string(hide_password=False)))
+    before.send(*(run(-hour, "load", [], ["raw"]) for hour in range(60)))
+    before.send(run(1, "load", [], ["raw"], "FAIL"), run(2, "build", ["raw"], ["mart"]))
+    observe(before, "...x......", 2)
+    with before.store.write() as connection:
+        advance_horizon(connection, at(-100))
+        row = {"contract_id": "orders", "version": 1, "body": PASSING, "saved_at": at(0)}
+        connection.execute(schema.contracts.contract_versions.insert().values(row))
+    (told,) = tell(before, 2.1)
+    assert contents(before.store)["dictionaries"]
+
+    after = estate_on(load(stores(target), saved(before.store)))
+
+    assert answers(after) == answers(before)
+    assert tell(after, 2.2) == [told]
+    assert after.send(run(2.3, "other", [], ["side"], "FAIL")) == 2
+    assert tell(after, 2.4) == [told, told + 1]
+    before.store.close()
+
+
+@pytest.mark.parametrize("kind", ["sqlite", "postgresql"])
+def test_the_id_of_a_deleted_row_is_not_given_out_again(new_estate, stores, kind):
+    source, rows = new_estate().store, schema.gates.quarantined_rows
+    fill_every_table(source)
+    with source.write() as connection:
+        row = dict(connection.execute(select(rows)).one()._mapping)
+        connection.execute(rows.delete())
+
+    with load(stores(kind), saved(source)).write() as connection:
+        del row["id"]
+        assert connection.execute(rows.insert().values(row)).inserted_primary_key == (8,)
+
+
+def test_a_backup_is_one_snapshot_while_writers_go_on(store, new_estate):
+    estate = Estate(store)
+    estate.send(run(0, "load", [], ["raw"]))
+    expected = contents(store)
+
+    class Busy(io.BytesIO):
+        def write(self, content):
+            estate.send(run(1, f"job{self.tell()}", [], ["other"]))
+            return super().write(content)
+
+    back_up(store, file := Busy(), "1.0", at(0))
+
+    assert contents(load(new_estate().store, file.getvalue())) == expected != contents(store)
+
+
+def test_an_older_format_is_saved_as_it_is_and_restored_through_the_migrations(store, stores):
+    old = stores("sqlite")
+    with old.write() as connection:
+        upgrade(connection, to="0003")
+        body = json.dumps({"query_key": 42})
+        connection.exec_driver_sql(f"INSERT INTO shapes VALUES (1, 2, '{body}', 0, 3, 4)")
+    content = saved(old)
+
+    with load(store, content).read() as connection:
+        assert is_current(connection)
+        assert connection.scalar(select(schema.shapes.c.query_key)) == 42
+    with old.read() as connection:
+        assert not is_current(connection)
+
+
+def test_a_store_with_rows_is_left_alone(store, new_estate):
+    Estate(store).send(run(0, "load", [], ["raw"]))
+    expected = contents(store)
+    with pytest.raises(InputError, match="is not empty"):
+        load(store, saved(new_estate().store))
+    assert contents(store) == expected
+
+
+@pytest.mark.parametrize("kind", ["sqlite", "postgresql"])
+def test_a_file_that_breaks_off_at_its_very_end_restores_nothing(estate, stores, kind):
+    estate.send(run(0, "load", [], ["raw"]))
+    target = stores(kind)
+    with pytest.raises(InputError, match="cut short"):
+        load(target, saved(estate.store)[:-1])
+    assert not has_tables(target)
+
+
+def test_any_cut_and_any_changed_byte_is_noticed(estate):
+    estate.send(run(0, "load", [], ["raw"]))
+    whole = saved(estate.store)
+    changed = (
+        whole[:index] + bytes([whole[index] ^ 0x41]) + whole[index + 1 :] for index in range(len(whole))
+    )
+    for content in (*(whole[:size] for size in range(len(whole))), *changed, whole + b"\n"):
+        with pytest.raises(InputError, match=r"empty|cut short|damaged|not a file that"):
+            check(Reader(io.BytesIO(content), "the.backup"))
+
+
+def test_a_backup_from_a_newer_release_is_refused(tmp_path):
+    writer = Writer(file := io.BytesIO())
+    writer.write(Header(f"{int(REVISIONS[-1]) + 1:04}", "9.0", at(0)))
+    writer.write(End({}, {}))
+    with pytest.raises(InputError, match=r"newer Hopwatch \(9.0"):
+        load(Store(f"sqlite:///{tmp_path}/new.db"), file.getvalue())
+    assert not list(tmp_path.iterdir())
+
+
+def test_text_that_postgresql_cannot_hold_does_not_stop_a_move(estate, stores):
+    with estate.store.write() as connection:
+        connection.execute(schema.outages.insert().values(warehouse="w", since=at(0), reason="a\0b"))
+    with load(stores("postgresql"), saved(estate.store)).read() as connection:
+        assert connection.scalar(select(schema.outages.c.reason)) == "a\ufffdb"
+
+
+def test_memory_does_not_grow_with_the_store(estate, stores, tmp_path):
+    times = {"event_time": at(0), "arrived_at": at(0) + timedelta(1), "codec": "zstd"}
+    with estate.store.write() as connection:
+        for index in range(80):
+            body = Random(index).randbytes(1_000_000)
+            connection.execute(schema.events.insert().values(digest=bytes([index]), body=body, **times))
+    target = stores("sqlite")
+    tracemalloc.start()
+    with replacing(tmp_path / "b") as file:
+        back_up(estate.store, file, "1.0", at(0))
+    with (tmp_path / "b").open("rb") as file:
+        restore(target, Reader(file, "b"))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+
+    assert log.count_events(target) == 80
+    assert peak < 40_000_000
+
+
+def test_a_failed_backup_leaves_the_last_one_and_no_other_file_is_replaced(estate, tmp_path):
+    (folder := tmp_path / "backups").mkdir()
+    path = folder / "last"
+    path.write_bytes(last := saved(estate.store))
+    with pytest.raises(OSError, match="full"), replacing(path) as file:
+        file.write(b"half")
+        raise OSError("full")
+    assert [each.read_bytes() for each in folder.iterdir()] == [last]
+
+    with pytest.raises(InputError, match="is not a backup"), replacing(shutil.copy(estate.store.path, path)):
+        pass
+
+
+def test_the_commands_work_beside_a_running_server(hopwatch, tmp_path):
+    assert "no Hopwatch store" in hopwatch.run("backup", "b").stderr
+    hopwatch.serve().post(run(0, "load", [], ["raw"]))
+
+    assert hopwatch.run("backup", "b").stdout.startswith("Saved 2 events, ")
+
+    assert (tmp_path / "b").stat().st_mode & 0o777 == 0o600
+    done = hopwatch.run("restore", "-", "--db", "sqlite:///new.db", stdin=(tmp_path / "b").read_bytes())
+    assert done.stdout.startswith("Restored 2 events, ")
+    refused = hopwatch.run("restore", "b")
+    assert (refused.returncode, "is not empty" in refused.stderr) == (2, True)
