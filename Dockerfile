@@ -1,7 +1,9 @@
 FROM python:3.12-slim AS build
 WORKDIR /source
 COPY . .
-RUN python -m venv /opt/hopwatch && /opt/hopwatch/bin/pip install --no-cache-dir .
+# Such as kafka,snowflake.
+ARG EXTRAS=""
+RUN python -m venv /opt/hopwatch && /opt/hopwatch/bin/pip install --no-cache-dir ".${EXTRAS:+[$EXTRAS]}"
 
 FROM python:3.12-slim
 RUN useradd --uid 10001 --no-log-init --home-dir /data hopwatch && install -d -o hopwatch -g hopwatch /data
