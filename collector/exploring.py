@@ -4,6 +4,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 
+from collector import clock
 from collector.installation import Installation
 from lineage.catalog import DatasetPage, JobPage, Paging, RunPage, list_datasets, list_jobs, list_runs
 from lineage.columns import ColumnGraph, column_graph
@@ -15,6 +16,7 @@ from lineage.lookup import find_dataset, find_job, job_ids_named
 from lineage.neighbourhood import Direction, Graph, Place, graph_around
 from lineage.view import View
 from monitors.contracts.faults import as_advice
+from monitors.kafka.status import kafka_advice
 from sql.errors import AmbiguousError, InputError, NotFoundError
 
 
@@ -88,6 +90,7 @@ class Explorer:
     def doctor(self, *, at: datetime | None) -> Checkup:
         with self.site.view(at, downstream=True) as view:
             findings = as_advice(self.site.catalog.problems) + check_up(view).findings
+            findings[:0] = kafka_advice(view.connection, self.site.config.kafka, clock.now())
         # A table may be declared by the config and by several contracts.
         return Checkup(list(dict.fromkeys(findings)))
 

@@ -27,6 +27,7 @@ from monitors.incidents.lifecycle import Downtime, Lifecycle
 from monitors.incidents.outages import assess_outages
 from monitors.incidents.records import open_incidents
 from monitors.incidents.removals import note_removals, roots_without_checks
+from monitors.kafka.backlog import assess_backlog, backlog_at
 from monitors.slos.history import record_definitions
 from monitors.slos.observations import append
 from monitors.slos.sampling import sample
@@ -60,6 +61,8 @@ def sweep(
         assessments = assess_causes(view, config, incidents, jobs, marks.datasets, everything=everything)
         assessments |= assess_outages(view, config, incidents)
         assessments |= assess_contracts(unusable, incidents, now)
+        backlog = backlog_at(view, config, bookmarks)
+        assessments |= assess_backlog(backlog, incidents)
         if everything or marks.datasets:
             assessments |= assess_blind_spots(
                 view, monitors_of(config), None if everything else marks.datasets, incidents
@@ -67,14 +70,14 @@ def sweep(
         removed = roots_without_checks(view, incidents) if everything else set()
         harms = Harms(view, incidents, assessments, bookmarks)
         harms.weigh(objectives)
-        observations = sample(view, objectives)
+        observations = sample(view, objectives, events_awaited=bool(backlog and backlog.is_awaited))
         wakeups = {job_id: next_wakeup(view, job_id) for job_id in jobs}
         publication = prepare(view, with_nested_jobs(view, jobs), marks.earliest)
     with store.write() as connection:
         announcer = Announcer(connection, config, now)
         announcer.pass_on(bookmarks)
         downtime = _downtime(bookmarks, config, now, is_first=everything)
-        lifecycle = Lifecycle(announcer, downtime)
+        lifecycle = Lifecycle(announcer, downtime, backlog.may_clear if backlog else None)
         note_removals(
             connection, (each for root, each in lifecycle.incidents.items() if root in removed), now
         )

@@ -29,6 +29,7 @@ from collector.api.state import State
 from collector.gate_runner import GateRunner
 from collector.group_commit import GroupCommit
 from collector.installation import Installation
+from collector.kafka.service import KafkaIngest
 from collector.live import Live
 from collector.watcher import Watcher
 from collector.web import site
@@ -44,12 +45,15 @@ def create_app(installation: Installation, access: Access) -> ASGIApp:
     )
 
     gate_runner = GateRunner(state.live)
+    kafka = KafkaIngest(state.live, state.metrics)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         watcher.start()
         gate_runner.start()
+        kafka.start()
         yield
+        kafka.stop()
         await state.writer.close()
         gate_runner.stop()
         watcher.stop()

@@ -12,6 +12,7 @@ import typer
 from collector.cli import (
     alerting,
     backtesting,
+    backups,
     checking,
     contract_importing,
     contracts,
@@ -20,6 +21,7 @@ from collector.cli import (
     gating,
     graph,
     incidents,
+    kafka,
     pruning,
     quarantine,
     registry,
@@ -47,7 +49,7 @@ COMMANDS: dict[str, tuple[Callable[..., None], ...]] = {
     ),
     "Explore": (graph.impact, graph.graph, graph.columns, graph.datasets, graph.jobs, graph.runs),
     "Decide": (deciding.accept, deciding.retire),
-    "Events": (events.ingest, events.export, events.rebuild, pruning.prune),
+    "Events": (events.ingest, events.export, events.rebuild, pruning.prune, backups.backup, backups.restore),
 }
 
 app = typer.Typer(
@@ -70,6 +72,7 @@ for command in (
 contracts.app.command("import")(contract_importing.import_contract)
 app.add_typer(contracts.app, name="contract")
 app.add_typer(incidents.app, name="incident")
+app.add_typer(kafka.app, name="kafka")
 app.add_typer(quarantine.app, name="quarantine")
 app.add_typer(alerting.silence_app, name="silence")
 app.add_typer(alerting.alerts_app, name="alerts")

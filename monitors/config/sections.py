@@ -16,6 +16,7 @@ from monitors.config.contracts import ContractsConfig
 from monitors.config.fields import Cadence, Duration, OneOrMore, Section, Text, ZoneName
 from monitors.config.naming import AliasConfig, EnvironmentConfig
 from monitors.emitting.config import OpenLineageConfig
+from monitors.kafka.config import KafkaConfig
 from monitors.retention.config import RetentionConfig
 from monitors.slos.definitions import SloConfig
 from monitors.warehouses.registry import WarehouseConfig
@@ -94,6 +95,7 @@ class Config(Section):
     allowed_hosts: tuple[Text, ...] = ()
     access: AccessConfig = AccessConfig()
     sweep_every: Cadence = timedelta(seconds=15)
+    kafka: KafkaConfig | None = None
     openlineage: OpenLineageConfig | None = None
     warehouses: dict[str, WarehouseConfig] = Field(default_factory=dict)
     aliases: tuple[AliasConfig, ...] = ()

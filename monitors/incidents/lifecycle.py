@@ -1,6 +1,6 @@
 """Opens, updates, merges and resolves incidents."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from copy import copy
 from datetime import datetime, timedelta
 
@@ -30,7 +30,14 @@ Downtime = tuple[datetime, datetime]
 class Lifecycle:
     """Works inside one transaction, so that each change commits together with its messages."""
 
-    def __init__(self, announcer: Announcer, downtime: Downtime | None) -> None:
+    def __init__(
+        self,
+        announcer: Announcer,
+        downtime: Downtime | None,
+        may_clear: Callable[[Incident], bool] | None = None,
+    ) -> None:
+        """`may_clear` tells whether events that are known to be on their way could end an incident."""
+        self.may_clear = may_clear
         self.announcer, self.downtime = announcer, downtime
         self.connection, self.alerts, self.now = announcer.connection, announcer.config.alerts, announcer.now
         # Read again under lock: a person may have acted on one since the sweep looked.
@@ -53,8 +60,12 @@ class Lifecycle:
                 self._change(incident, clear_since=incident.clear_since or self.now)
             if incident.clear_since:
                 self._resolve_unless_flapping(incident)
-            else:
-                self.announcer.keep_posted(self._weigh(incident, harms.get(root, [])))
+            elif not self._awaits_events(weighed := self._weigh(incident, harms.get(root, []))):
+                self.announcer.keep_posted(weighed)
+
+    def _awaits_events(self, incident: Incident) -> bool:
+        is_unproven = incident.announced is None and not _is_measured(incident.harms)
+        return is_unproven and self.may_clear is not None and self.may_clear(incident)
 
     def _update(self, root: str, assessment: Assessment, harms: list[Harm]) -> None:
         incident, report = self.incidents.get(root), assessment.report

@@ -9,6 +9,8 @@ NAMED_TABLES = 3
 DOWNTIME = "Hopwatch was down then, so events may have been lost."
 # The `check` of a cause that is a contract which cannot be read or run.
 CONTRACT = "contract"
+# And of one that is a backlog of events.
+KAFKA = "kafka"
 VERBS = {
     CauseKind.FAILED: "failed",
     CauseKind.LOST: "started and never ended",
@@ -26,6 +28,8 @@ def headline(cause: Cause) -> str:
         return "A consumer reported a fault"
     if cause.check == CONTRACT and not table:
         return "A contract cannot be used"
+    if cause.check == KAFKA and not table:
+        return "Events are waiting in Kafka"
     if cause.effect is Status.UNKNOWN:
         return f"Checks on {shorten(table, 200)} cannot measure" if table else "Checks cannot run"
     job = None if cause.kind is CauseKind.CHECK_FAILED else cause.job

@@ -24,9 +24,11 @@ from sql.columns import EPOCH
 Reading = tuple[bool, float | None, str | None]
 
 
-def sample(view: View, objectives: Sequence[Objective]) -> list[Observation]:
+def sample(view: View, objectives: Sequence[Objective], *, events_awaited: bool = False) -> list[Observation]:
     found = []
     for objective in (each for each in objectives if each.slo.source != "external"):
+        if events_awaited and objective.slo.indicator == "lineage":
+            continue
         slot = view.now - (view.now - EPOCH) % objective.every
         latest = latest_observation(view.connection, objective, view.now)
         if latest and latest.observed_at >= slot:

@@ -1,6 +1,6 @@
 """Every table."""
 
-from sql.schema import contracts, gates, replicas
+from sql.schema import contracts, gates, kafka, replicas
 from sql.schema.alerting import incident_entries, incidents, outbox, silences
 from sql.schema.base import metadata
 from sql.schema.log import (
@@ -66,6 +66,7 @@ __all__ = [
     "incident_entries",
     "incidents",
     "jobs",
+    "kafka",
     "layouts",
     "marks",
     "metadata",

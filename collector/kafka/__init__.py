@@ -1,0 +1,1 @@
+"""Reads events from Kafka, as a member of a consumer group."""

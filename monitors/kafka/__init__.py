@@ -1,0 +1,1 @@
+"""What the store and the sweep know of Kafka. The consumer is in `collector.kafka`."""
