@@ -1,19 +1,16 @@
 """Runs gates in a child process, where decoding a thousand failing rows cannot hold up ingest."""
 
 import logging
-import multiprocessing
 import os
-import signal
 import threading
 from contextlib import suppress
-from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection
 
 from collector import clock
+from collector.children import child_process
 from collector.gate_worker import GateWorker
 from collector.installation import Installation
 from collector.live import Live
-from collector.logs import configure_logging
 from monitors.config.sections import Config
 from monitors.gates.queue import has_work
 from sql.errors import StoreUnavailableError
@@ -48,35 +45,26 @@ class GateRunner:
                     self._run_child()
 
     def _run_child(self) -> None:
-        context = multiprocessing.get_context("spawn")
-        ours, theirs = context.Pipe()
         url, sent = self._store.url.render_as_string(hide_password=False), self._live.last.declared
-        child = context.Process(target=_work, args=(url, sent, theirs, logger.getEffectiveLevel()))
-        # Ctrl-C is for the parent to act on. The child inherits this thread's mask.
-        if hasattr(signal, "pthread_sigmask"):
-            resource_tracker.ensure_running()
-            signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
-        child.start()
-        theirs.close()
-        with ours, suppress(OSError):
+        with child_process(_work, url, sent) as (child, pipe), suppress(OSError):
             while child.is_alive() and not self._stopping.wait(TICK_SECONDS / 4):
                 if self._live.last.declared is not sent:
-                    ours.send(sent := self._live.last.declared)
-        child.join()
+                    pipe.send(sent := self._live.last.declared)
         if not self._stopping.is_set():
             logger.error("The gate process ended with code %s. Its gates will be run again.", child.exitcode)
 
 
-def _work(url: str, config: Config, parent: Connection, log_level: int) -> None:
-    configure_logging(log_level)
+def _work(parent: Connection, url: str, config: Config) -> None:
     live = Live(Installation(Store(url), config))
     worker = GateWorker(live.last.store, live.current)
     # The parent's end closes when it does.
     with suppress(EOFError, OSError):
         while True:
             if parent.poll(TICK_SECONDS):
-                live.reconfigure(parent.recv())
+                config = parent.recv()
             with suppress(StoreUnavailableError):
+                if config is not live.last.declared:
+                    live.reconfigure(config)
                 worker.tick()
     # Work that is cut off has written nothing, and is taken up again when its lease ends.
     os._exit(0)

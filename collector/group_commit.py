@@ -37,8 +37,15 @@ class GroupCommit:
         self.queued_events = self.queued_bytes = 0
         self._writer: asyncio.Task[None] | None = None
         self.failure: str | None = None
+        self._refused_at: float | None = None
         # Told of each group's events and seconds.
         self.on_commit: Callable[[int, float], object] = lambda events, seconds: None
+
+    @property
+    def is_refusing(self) -> bool:
+        """Whether the last sender was turned away, and only just now."""
+        refused_at = self._refused_at
+        return refused_at is not None and time.monotonic() - refused_at < WAIT_SECONDS
 
     async def append(self, entries: Sequence[Entry]) -> None:
         """Returns once the entries are on disk."""
@@ -48,6 +55,7 @@ class GroupCommit:
             or self.queued_bytes + size > MOST_QUEUED_BYTES
         )
         if is_full and self.queued_events:
+            self._refused_at = time.monotonic()
             raise StoreUnavailableError("Too many events are waiting for the store.")
         loop = asyncio.get_running_loop()
         committed: asyncio.Future[None] = loop.create_future()
@@ -59,6 +67,10 @@ class GroupCommit:
         timer = loop.call_later(WAIT_SECONDS + SECONDS_PER_EVENT * len(entries), _time_out, committed)
         try:
             await committed
+            self._refused_at = None
+        except StoreUnavailableError:
+            self._refused_at = time.monotonic()
+            raise
         finally:
             timer.cancel()
 

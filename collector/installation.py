@@ -30,6 +30,7 @@ from monitors.volume.backtest import Backtest, backtest_events, backtest_table, 
 from monitors.volume.reported import judge_reported
 from monitors.watching.on_demand import check_watched
 from sql.errors import InputError
+from sql.members import is_monitored_by_a_replica
 from sql.store import Store, open_store
 
 DEFAULT_CONFIG = Path("hopwatch.yaml")
@@ -44,6 +45,21 @@ def read_config(given: Path | None) -> Config:
     return load_config(path, os.environ) if path else Config()
 
 
+def reread_config(path: Path | None) -> Config:
+    """`path` is the file read at the start. One that has since gone or been emptied would end all alerts."""
+    config = read_config(path)
+    if path and not config.model_fields_set and _is_blank(path):
+        raise InputError(f"The config {path} is empty. Write {{}} in it if you mean to have no settings.")
+    return config
+
+
+def _is_blank(path: Path) -> bool:
+    try:
+        return not path.read_bytes().strip()
+    except OSError:
+        return True
+
+
 class Installation:
     def __init__(self, store: Store, config: Config) -> None:
         self.store = store
@@ -54,8 +70,11 @@ class Installation:
         self.settings = with_gaps(lineage_settings(self.config), self.catalog)
         self.monitors = monitors_of(self.config)
         self.objectives = objectives_of(self.config, self.settings)
-        record_declarations(store, self.settings, clock.now())
-        record_definitions(store, self.objectives, clock.now())
+        if self.settings.jobs or self.objectives:
+            # Changes are left to the sweep, or two configs would take turns in the history during a deploy.
+            only_new = is_monitored_by_a_replica(store)
+            record_declarations(store, self.settings, clock.now(), only_new=only_new)
+            record_definitions(store, self.objectives, clock.now(), only_new=only_new)
 
     @classmethod
     def open(cls, db: str, config: Path | None) -> "Installation":

@@ -1,60 +1,59 @@
-"""The server's own timers: the sweep, a poll per warehouse and a delivery per route.
+"""The server's own timers. Each piece of work runs on the replica that holds its lease.
 
 APScheduler only ticks. What is due is read from the store, so nothing is lost in a restart.
 """
 
 import logging
 import threading
+import time
 from collections.abc import Callable
-from datetime import UTC, datetime, timedelta
+from contextlib import suppress
+from datetime import UTC, timedelta
 from functools import partial
+from math import inf
 
 from apscheduler.executors.debug import DebugExecutor
 from apscheduler.schedulers.background import BackgroundScheduler
 
 from collector import clock
+from collector.chores import DELIVERY, Chore, Chores
 from collector.installation import Installation
 from collector.live import Live
-from monitors.alerts.delivery import deliver, send_heartbeat
-from monitors.alerts.outbox import abandon_unrouted
-from monitors.checks.monitor import EVENTS, Monitor
+from collector.replicas import config_key
+from collector.watcher import Done
+from lineage.schedules.sources import record_declarations
+from monitors.alerts.delivery import send_heartbeat
 from monitors.config.sections import Config
 from monitors.contracts.catalog import Catalog
-from monitors.emitting.checks import emit_checks
-from monitors.polling import poll, poll_events, probe
-from monitors.retention.passes import prune_if_due
 from monitors.sweep import sweep
-from monitors.watching.scope import scopes_of
-from monitors.watching.survey import survey_if_due
 from sql.errors import StoreUnavailableError
-from sql.leadership import Leadership
+from sql.leases import LeasedStore, LeaseLostError, Leases
+from sql.members import RENEW_EVERY
 
-DELIVERY_TICK = timedelta(seconds=1)
 CHANGE_TICK = timedelta(seconds=2)
-RETENTION_TICK = timedelta(minutes=1)
-HOUSEKEEPING_TICK = timedelta(hours=1)
+CHANGES, RENEWAL = "look for changes", "renewal of leases"
+# A store that takes small writes and refuses large ones is not back.
+CALM_SECONDS = 5
 
 logger = logging.getLogger(__name__)
 
 
-Timer = tuple[timedelta, Callable[[], None]]
-
-
 class Scheduler:
-    def __init__(self, installation: Installation, on_sweep: Callable[[datetime], None]) -> None:
-        self._on_sweep = on_sweep
+    def __init__(self, installation: Installation, on_done: Callable[[Done], None], server: str) -> None:
+        self._on_done = on_done
         self._live = Live(installation)
+        self._leases = Leases(installation.store, server)
+        self._chores = Chores(installation, self._sweep)
         # Each tick only starts a thread, so it can run in the timer's own.
         self._timers = BackgroundScheduler(timezone=UTC, executors={"default": DebugExecutor()})
         self._busy: dict[str, threading.Thread] = {}
-        self._leadership = Leadership(installation.store)
-        self._store_is_down = False
-        self._retiming = threading.Lock()
-        # The installations that the timers are set for, and that the last good sweep used.
+        self._starting, self._retiming = threading.Lock(), threading.Lock()
+        self._store_failed_at = -inf
+        # The installation that the timers are set for, with its key and its work.
         self._timed: Installation | None = None
-        self._swept: Installation | None = None
-        # What each check was when it was last polled, or when we started.
-        self._definitions = {each.key: _definition(each) for each in installation.monitors}
+        self._plan: tuple[int, dict[str, Chore]] = 0, {}
+        # What the last good sweep went by.
+        self._swept: tuple[Installation, LeasedStore] | None = None
         self._wanted: Config | None = None
 
     def start(self) -> None:
@@ -62,37 +61,20 @@ class Scheduler:
         self._timers.start()
 
     def reconfigure(self, config: Config) -> None:
-        """Takes effect at the next look for changes, which is tried again while the store is away."""
+        """While the store is away, each look for changes tries it again."""
         self._wanted = config
+        self._start_unless_busy(CHANGES, self._follow_changes)
 
-    def _timers_of(self, site: Installation) -> dict[str, Timer]:
-        """By name. Work under one name never overlaps, even across a change of config."""
-        config, store = site.config, site.store
-        timers: dict[str, Timer] = {
-            "look for changes": (min(config.sweep_every, CHANGE_TICK), self._follow_changes),
-            "sweep": (config.sweep_every, self._sweep),
-        }
-        for name in config.warehouses:
-            if monitors := [each for each in site.monitors if each.warehouse == name]:
-                tick = min(config.sweep_every, *(each.every for each in monitors))
-                timers[f"poll of {name}"] = tick, partial(self._poll, site, monitors)
-            else:
-                work = partial(probe, store, config.warehouses, name, clock.now)
-                timers[f"probe of {name}"] = config.sweep_every, work
-        if reported := [each for each in site.monitors if each.warehouse == EVENTS]:
-            work = partial(poll_events, store, site.settings, reported, clock.now)
-            timers["poll of reported row counts"] = config.sweep_every, work
-        for name, scope in scopes_of(config).items():
-            work = partial(survey_if_due, store, site.settings, scope, clock.now)
-            timers[f"watch of {name}"] = min(config.sweep_every, scope.warehouse.watch.every), work
-        routes = {route.id: route for route in config.alerts.routes}
-        for number, route in enumerate(routes.values(), 1):
-            timers[f"delivery to route {number}"] = DELIVERY_TICK, partial(deliver, store, route, clock.now)
-        if every := config.retention.every:
-            work = partial(prune_if_due, store, site.settings, site.monitors, config.retention, clock.now)
-            timers["retention"] = min(every, RETENTION_TICK), work
-        timers["housekeeping"] = HOUSEKEEPING_TICK, lambda: abandon_unrouted(store, routes, clock.now())
-        return timers
+    def stop(self, seconds: float) -> None:
+        """Waits only for deliveries. Other work that is cut off is repeated, and nobody is any the wiser."""
+        self._timers.pause()
+        self._leases.wind_down()
+        deadline = time.monotonic() + seconds
+        for name, thread in list(self._busy.items()):
+            if name.startswith(DELIVERY):
+                thread.join(max(deadline - time.monotonic(), 0))
+        with suppress(StoreUnavailableError):
+            self._leases.release()
 
     def _follow_changes(self) -> None:
         wanted = self._wanted
@@ -104,69 +86,85 @@ class Scheduler:
             if site is self._timed:
                 return
             _log_changes(self._timed, site)
-            timers = self._timers_of(site)
-            for job in self._timers.get_jobs():
-                if job.id not in timers:
-                    job.remove()
-            for name, (interval, work) in timers.items():
+            chores = self._chores.of(site)
+            self._plan = config_key(site), chores
+            timers = {name: (each.every, partial(self._do, name, each)) for name, each in chores.items()}
+            own = {
+                CHANGES: (min(site.config.sweep_every, CHANGE_TICK), self._follow_changes),
+                RENEWAL: (RENEW_EVERY, self._renew),
+            }
+            self._timers.remove_all_jobs()
+            for name, (interval, work) in [*own.items(), *timers.items()]:
                 self._timers.add_job(
                     partial(self._start_unless_busy, name, work),
                     "interval",
-                    id=name,
-                    replace_existing=True,
                     seconds=interval.total_seconds(),
                     next_run_time=clock.now(),
                     misfire_grace_time=None,
                     coalesce=True,
                 )
             self._timed = site
-            for key in self._definitions.copy().keys() - {each.key for each in site.monitors}:
-                del self._definitions[key]
 
-    def _sweep(self) -> None:
+    def _renew(self) -> None:
+        (key, chores), leases = self._plan, self._leases
+        before, was_superseded = leases.usable(), leases.is_superseded
+        # Messages that wait for a route which the newer config has dropped still go out.
+        lasting = [name for name, each in chores.items() if each.kind == DELIVERY]
+        leases.renew(key, [name for name, each in chores.items() if not each.lease], lasting)
+        after = leases.usable()
+        if leases.is_superseded and not was_superseded:
+            logger.warning("Another server has a newer config, so it does the monitoring.")
+        if before.keys() != after.keys() and not self._live.last.store.path:
+            logger.info("This server now holds: %s.", ", ".join(after) or "nothing")
+        for name, chore in chores.items():
+            if after.get(lease := chore.lease or name) not in (None, before.get(lease)):
+                self._start_unless_busy(name, partial(self._do, name, chore))
+        if -inf < self._store_failed_at < time.monotonic() - CALM_SECONDS:
+            self._store_failed_at = -inf
+            logger.warning("The store is back.")
+
+    def _do(self, name: str, chore: Chore) -> None:
+        with self._leases.use(chore.lease or name) as store:
+            if store is None:
+                return
+            began_at, started = clock.now(), time.monotonic()
+            try:
+                chore.work(store)
+            except LeaseLostError:
+                logger.info("The %s has passed to another server.", name, extra={"work": name})
+            except Exception:
+                self._on_done(Done(chore.kind, began_at, time.monotonic() - started, is_ok=False))
+                raise
+            else:
+                self._on_done(Done(chore.kind, began_at, time.monotonic() - started, is_ok=True))
+
+    def _sweep(self, store: LeasedStore) -> None:
         site, now = self._live.current(), clock.now()
-        is_first = site is not self._swept
-        sweep(
-            site.store, site.config, site.settings, now, everything=is_first, unusable=site.catalog.problems
-        )
-        self._swept = site
-        self._on_sweep(now)
+        # Another replica may have swept in between, by another config.
+        if is_first := self._swept != (site, store):
+            record_declarations(store, site.settings, now)
+        sweep(store, site.config, site.settings, now, everything=is_first, unusable=site.catalog.problems)
+        self._swept = site, store
         if heartbeat := site.config.alerts.heartbeat:
             self._start_unless_busy("heartbeat", partial(send_heartbeat, heartbeat.get_secret_value()))
 
-    def _poll(self, site: Installation, monitors: list[Monitor]) -> None:
-        redefined = {each for each in monitors if self._definitions.get(each.key) != _definition(each)}
-        emit = partial(emit_checks, site.config.openlineage)
-        poll(site.store, site.settings, site.config.warehouses, monitors, clock.now, redefined, emit)
-        self._definitions.update({each.key: _definition(each) for each in redefined})
-
     def _start_unless_busy(self, name: str, work: Callable[[], None]) -> None:
-        if name not in self._busy or not self._busy[name].is_alive():
-            self._busy[name] = threading.Thread(target=self._run, args=(name, work), name=name, daemon=True)
-            self._busy[name].start()
+        """Work under one name never overlaps, even across a change of config."""
+        with self._starting:
+            if name not in self._busy or not self._busy[name].is_alive():
+                thread = threading.Thread(target=self._run, args=(name, work), name=name, daemon=True)
+                thread.start()
+                self._busy[name] = thread
 
     def _run(self, name: str, work: Callable[[], None]) -> None:
         try:
-            if self._leadership.is_ours():
-                work()
-            else:
-                self._swept = None
+            work()
         except StoreUnavailableError as error:
-            if not self._store_is_down:
-                logger.error("Monitoring waits for the store. %s", error)
-            self._store_is_down = True
-            # Events were refused meanwhile, so the next sweep counts this as downtime.
-            self._swept = None
+            if self._store_failed_at == -inf:
+                logger.error("Monitoring waits for the store. %s", error, extra={"work": name})
+            self._store_failed_at = time.monotonic()
         except Exception:
-            logger.exception("The %s failed, and will be tried again", name)
-        else:
-            if self._store_is_down:
-                logger.warning("The store is back.")
-            self._store_is_down = False
-
-
-def _definition(monitor: Monitor) -> object:
-    return monitor.check, monitor.time_column, monitor.timezone
+            logger.exception("The %s failed, and will be tried again", name, extra={"work": name})
 
 
 def _log_changes(before: Installation | None, site: Installation) -> None:

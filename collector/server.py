@@ -1,23 +1,59 @@
 """Starts the HTTP server, after making sure that it is safe to."""
 
 import gc
+import logging
+import os
 import socket
 import sys
-from collections.abc import Iterator
+import threading
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from types import FrameType
 
 import uvicorn
 from filelock import FileLock, Timeout
 
 from collector.api.access import Access, is_loopback
-from collector.api.app import create_app
+from collector.api.app import create_app, create_state
+from collector.api.state import State
 from collector.installation import Installation
+from collector.roles import Role
 from collector.tokens.issued import IssuedTokens
+from monitors.config.sections import Config
 from sql.errors import InputError
 from sql.store import Store
 
 # Longer than clients and load balancers keep a connection, so that none is closed under a request.
 KEEP_ALIVE_SECONDS = 75
+DRAIN_SECONDS = 10
+# Within the 30 s that Kubernetes allows.
+SHUTDOWN_SECONDS = 25
+
+logger = logging.getLogger(__name__)
+
+
+class Server(uvicorn.Server):
+    def __init__(self, options: uvicorn.Config, shared: State) -> None:
+        super().__init__(options)
+        self.shared = shared
+
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        """Uvicorn's own raises the signal again at the end, and so a clean stop would look like a crash."""
+        if not self.should_exit:
+            deadline = threading.Timer(SHUTDOWN_SECONDS, _give_up)
+            deadline.daemon = True
+            deadline.start()
+        self.should_exit = self.shared.readiness.is_stopping = True
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        logger.info("Shutting down.")
+        await super().shutdown(sockets)
+        logger.info("Stopped.")
+
+
+def _give_up() -> None:
+    logger.error("Work was still under way after %s s. Nothing acknowledged is lost.", SHUTDOWN_SECONDS)
+    os._exit(1)
 
 
 def check_exposure(host: str, *, has_tokens: bool, allow_open: bool) -> None:
@@ -62,22 +98,30 @@ def address_of(listener: socket.socket) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-def build_server(installation: Installation, listener: socket.socket, token: str | None) -> uvicorn.Server:
+def build_server(
+    installation: Installation,
+    listener: socket.socket,
+    token: str | None,
+    role: Role = Role.ALL,
+    load: Callable[[], Config] | None = None,
+) -> Server:
+    """`load` reads the config again."""
     config = installation.config
     on_loopback = is_loopback(listener.getsockname()[0])
     access = Access(token, on_loopback, config, IssuedTokens(installation.store))
+    state = create_state(installation, access, role, load)
     options = uvicorn.Config(
-        create_app(installation, access),
+        create_app(state, f"{socket.gethostname()}:{listener.getsockname()[1]}"),
         log_config=None,
         access_log=False,
         server_header=False,
         proxy_headers=False,
         timeout_keep_alive=KEEP_ALIVE_SECONDS,
-        timeout_graceful_shutdown=10,
+        timeout_graceful_shutdown=DRAIN_SECONDS,
     )
     # What is loaded by now lives for good, and the collector need not scan it again and again under load.
     gc.freeze()
     gc.set_threshold(20_000, 20, 50)
     # A commit gives up the interpreter at every statement, and by default waits 5 ms to get it back.
     sys.setswitchinterval(0.0005)
-    return uvicorn.Server(options)
+    return Server(options, state)

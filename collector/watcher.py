@@ -1,34 +1,56 @@
 """Runs the scheduler in a child process, where a long sweep cannot keep ingest from the interpreter."""
 
 import logging
-import multiprocessing
 import os
-import signal
 import threading
+from collections.abc import Callable
 from contextlib import suppress
-from datetime import UTC, datetime
-from multiprocessing import resource_tracker
+from dataclasses import dataclass
+from datetime import datetime
 from multiprocessing.connection import Connection
+from queue import SimpleQueue
 
+from collector.children import child_process
 from collector.installation import Installation
-from collector.logs import configure_logging
 from monitors.config.sections import Config
+from sql.errors import StoreUnavailableError
 from sql.store import Store
 
+TICK_SECONDS = 0.25
 RESTART_SECONDS = 2
-STOP_SECONDS = 5
+# Longer than a delivery takes, so that a restart does not make one be sent twice.
+FINISH_SECONDS = 5
+STOP_SECONDS = FINISH_SECONDS + 3
+HUNG_SECONDS = 60
+STOP = "stop"
 
 logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Done:
+    """One run of a piece of work."""
+
+    kind: str
+    began_at: datetime
+    seconds: float
+    is_ok: bool
 
 
 class Watcher:
     """Keeps the child running. The child ends as soon as this process does, however that happens."""
 
-    def __init__(self, installation: Installation) -> None:
-        self._url = installation.store.url.render_as_string(hide_password=False)
-        self._config = installation.declared
+    def __init__(
+        self,
+        installation: Installation,
+        server: str,
+        on_work: Callable[[str, float, bool], None] = lambda *_: None,
+    ) -> None:
+        self._store, self._config = installation.store, installation.declared
+        self._server, self._on_work = server, on_work
         self._stopping = threading.Event()
         self._supervisor = threading.Thread(target=self._supervise, name="watcher", daemon=True)
+        # By this server. On a replica that does not hold the sweep, it stands still.
         self.last_sweep: datetime | None = None
 
     def start(self) -> None:
@@ -40,54 +62,73 @@ class Watcher:
 
     def stop(self) -> None:
         self._stopping.set()
-        self._supervisor.join(STOP_SECONDS)
+        self._supervisor.join(STOP_SECONDS + 2)
 
     def _supervise(self) -> None:
-        context = multiprocessing.get_context("spawn")
+        url = self._store.url.render_as_string(hide_password=False)
         while not self._stopping.is_set():
-            (ours, theirs), config = context.Pipe(), self._config
-            child = context.Process(
-                target=_watch, args=(self._url, config, theirs, logger.getEffectiveLevel())
-            )
-            # Ctrl-C is for the parent to act on. The child inherits this thread's mask.
-            if hasattr(signal, "pthread_sigmask"):
-                resource_tracker.ensure_running()
-                signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
-            child.start()
-            theirs.close()
-            with ours:
-                self._listen(ours, config)
-            child.join()
-            if not self._stopping.is_set():
-                logger.error("The monitor process ended with code %s, and is being restarted", child.exitcode)
-                self._stopping.wait(RESTART_SECONDS)
+            try:
+                with child_process(_watch, url, self._server) as (child, pipe), suppress(EOFError, OSError):
+                    if self._converse(pipe):
+                        pipe.send(STOP)
+                        child.join(STOP_SECONDS)
+            except OSError as error:
+                logger.error("The monitor process cannot be started, and will be tried again: %s", error)
+            else:
+                if not self._stopping.is_set():
+                    logger.error(
+                        "The monitor process ended with code %s, and is being restarted", child.exitcode
+                    )
+            self._stopping.wait(RESTART_SECONDS)
 
-    def _listen(self, pipe: Connection, sent: Config) -> None:
-        try:
-            while not self._stopping.is_set():
-                if self._config is not sent:
-                    pipe.send(sent := self._config)
-                if pipe.poll(0.1):
-                    self.last_sweep = datetime.fromtimestamp(pipe.recv(), UTC)
-        except (EOFError, OSError):
-            return
+    def _converse(self, pipe: Connection) -> bool:
+        """Each side speaks only when asked, so neither blocks on a full pipe when the other is frozen.
+
+        Returns whether the child has begun, and is fit to finish its work.
+        """
+        sent, has_begun, is_awaited, silence = None, False, True, 0.0
+        while not self._stopping.is_set():
+            if not is_awaited:
+                config = self._config
+                pipe.send(None if config is sent else config)
+                sent, is_awaited, silence = config, True, 0.0
+            elif pipe.poll(TICK_SECONDS):
+                self._take(pipe.recv())
+                has_begun, is_awaited = True, False
+                self._stopping.wait(TICK_SECONDS if sent else 0)
+            # Counted, not timed: a pause of the whole machine is no fault of the child's.
+            elif (silence := silence + TICK_SECONDS) > HUNG_SECONDS and has_begun:
+                logger.error("The monitor process has not answered for %s s.", HUNG_SECONDS)
+                return False
+        return has_begun
+
+    def _take(self, runs: list[Done]) -> None:
+        for each in runs:
+            self._on_work(each.kind, each.seconds, each.is_ok)
+            if each.kind == "sweep" and each.is_ok:
+                self.last_sweep = each.began_at
 
 
-def _watch(url: str, config: Config, parent: Connection, log_level: int) -> None:
-    configure_logging(log_level)
+def _watch(parent: Connection, url: str, server: str) -> None:
     if hasattr(os, "nice"):
         # A late sweep catches up. A late answer to a sender loses its event.
         os.nice(5)
     from collector.scheduler import Scheduler
 
+    store, scheduler, config = Store(url), None, None
+    runs: SimpleQueue[Done] = SimpleQueue()
     # The parent's end closes when it does. Work that is cut off is safe to repeat.
     with suppress(EOFError, OSError):
-        while parent.poll():
-            config = parent.recv()
-        scheduler = Scheduler(
-            Installation(Store(url), config), lambda swept_at: parent.send(swept_at.timestamp())
-        )
-        scheduler.start()
-        while True:
-            scheduler.reconfigure(parent.recv())
+        parent.send([])
+        while (message := parent.recv()) != STOP:
+            config = message or config
+            if scheduler and message:
+                scheduler.reconfigure(message)
+            elif config and not scheduler:
+                with suppress(StoreUnavailableError):
+                    scheduler = Scheduler(Installation(store, config), runs.put, server)
+                    scheduler.start()
+            parent.send([runs.get() for _ in range(runs.qsize())])
+        if scheduler:
+            scheduler.stop(FINISH_SECONDS)
     os._exit(0)

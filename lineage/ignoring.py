@@ -12,10 +12,13 @@ RUNS_REMEMBERED = 50_000
 
 class Sieve:
     def __init__(self, environments: Environments) -> None:
-        self._environments = environments
-        self._is_needed = any(rule.ignore for rule in environments.rules)
+        self.reconfigure(environments)
         # A run's closing event often names no dataset, and kept alone it would be taken for production's.
         self._ignored_runs: OrderedDict[tuple[int, int], None] = OrderedDict()
+
+    def reconfigure(self, environments: Environments) -> None:
+        self._environments = environments
+        self._is_needed = any(rule.ignore for rule in environments.rules)
 
     def kept(self, entries: Iterable[Entry]) -> list[Entry]:
         return [entry for entry in entries if not (self._is_needed and self._ignores(entry))]

@@ -1,7 +1,7 @@
 """Looks at what has changed or fallen due, and brings the incidents up to date."""
 
 from collections.abc import Sequence
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from lineage.graph import with_nested_jobs
 from lineage.marks import clear_marks, due_marks
@@ -19,11 +19,12 @@ from monitors.config.sections import Config
 from monitors.config.wiring import monitors_of, objectives_of
 from monitors.contracts.catalog import ContractProblem
 from monitors.contracts.faults import assess_contracts
+from monitors.downtime import note_sweep
 from monitors.incidents.announcer import Announcer
 from monitors.incidents.blind_spots import assess_blind_spots
 from monitors.incidents.causes import assess_causes
 from monitors.incidents.harms import Harms
-from monitors.incidents.lifecycle import Downtime, Lifecycle
+from monitors.incidents.lifecycle import Lifecycle
 from monitors.incidents.outages import assess_outages
 from monitors.incidents.records import open_incidents
 from monitors.incidents.removals import note_removals, roots_without_checks
@@ -32,9 +33,6 @@ from monitors.slos.history import record_definitions
 from monitors.slos.observations import append
 from monitors.slos.sampling import sample
 from sql.store import Store
-
-# Senders retry for about this long, so a shorter absence of ours loses nothing.
-HARMLESS_DOWNTIME = timedelta(seconds=10)
 
 
 def sweep(
@@ -76,7 +74,7 @@ def sweep(
     with store.write() as connection:
         announcer = Announcer(connection, config, now)
         announcer.pass_on(bookmarks)
-        downtime = _downtime(bookmarks, config, now, is_first=everything)
+        downtime = note_sweep(connection, bookmarks, config, now, is_first=everything)
         lifecycle = Lifecycle(announcer, downtime, backlog.may_clear if backlog else None)
         note_removals(
             connection, (each for root, each in lifecycle.incidents.items() if root in removed), now
@@ -90,11 +88,3 @@ def sweep(
         publish(connection, publication)
         bookmarks.save(connection)
         clear_marks(connection, marks)
-
-
-def _downtime(bookmarks: Bookmarks, config: Config, now: datetime, *, is_first: bool) -> Downtime | None:
-    """The last time that we were away, if ever."""
-    last_sweep, bookmarks["swept"] = bookmarks.get("swept", now), now
-    if is_first and now - last_sweep > config.sweep_every + HARMLESS_DOWNTIME:
-        bookmarks.update(down=last_sweep, up=now)
-    return (bookmarks["down"], bookmarks["up"]) if "down" in bookmarks else None

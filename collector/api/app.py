@@ -1,8 +1,10 @@
 """Assembles the application."""
 
-from collections.abc import AsyncIterator
+import asyncio
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from importlib.metadata import version
+from typing import Protocol
 
 from fastapi import FastAPI
 from starlette.types import ASGIApp
@@ -16,6 +18,7 @@ from collector.api import (
     incidents,
     ingest,
     quarantine,
+    servers,
     slos,
     verdicts,
 )
@@ -31,32 +34,54 @@ from collector.group_commit import GroupCommit
 from collector.installation import Installation
 from collector.kafka.service import KafkaIngest
 from collector.live import Live
+from collector.presence import Presence
+from collector.reloading import Reloader
+from collector.roles import Role
 from collector.watcher import Watcher
 from collector.web import site
 from lineage.ignoring import Sieve
+from monitors.config.sections import Config
+from sql.members import Duty
+
+ROUTES = (ingest, health, verdicts, graph, incidents, slos, checks, contracts, gates, quarantine, servers)
 
 
-def create_app(installation: Installation, access: Access) -> ASGIApp:
-    watcher = Watcher(installation)
-    sieve, door = Sieve(installation.settings.environments), DoorLog(installation.store)
-    live, writer = Live(installation), GroupCommit(installation.store)
-    state = State(
-        live, writer, sieve, door, Metrics(live, writer), access, Readiness(installation.store, writer)
-    )
+class Service(Protocol):
+    def start(self) -> None: ...
+    def stop(self) -> None: ...
 
-    gate_runner = GateRunner(state.live)
-    kafka = KafkaIngest(state.live, state.metrics)
+
+def create_state(
+    installation: Installation, access: Access, role: Role, load: Callable[[], Config] | None
+) -> State:
+    store, sieve = installation.store, Sieve(installation.settings.environments)
+    live, writer = Live(installation), GroupCommit(store)
+    metrics, reloader = Metrics(live, writer), Reloader(live, load)
+    reloader.followers += [access.reconfigure, lambda _: sieve.reconfigure(live.last.settings.environments)]
+    reloader.observers.append(metrics.on_reload)
+    readiness = Readiness(store, writer)
+    return State(live, writer, sieve, DoorLog(store), metrics, access, readiness, reloader, role)
+
+
+def create_app(state: State, server: str) -> ASGIApp:
+    """`server` is the name under which other replicas know this one."""
+    installation, role = state.installation, state.role
+    duty = Duty.INGEST if role.ingests else Duty.API
+    presence = Presence(installation.store, server, duty, lambda: not state.writer.is_refusing)
+    services: list[Service] = [presence]
+    if role.ingests:
+        services.append(KafkaIngest(state.live, state.metrics))
+    if role.monitors:
+        watcher = Watcher(installation, server, state.metrics.on_work)
+        state.reloader.followers.append(watcher.reconfigure)
+        services += [watcher, GateRunner(state.live)]
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        watcher.start()
-        gate_runner.start()
-        kafka.start()
+        for each in services:
+            each.start()
         yield
-        kafka.stop()
-        await state.writer.close()
-        gate_runner.stop()
-        watcher.stop()
+        await asyncio.gather(state.writer.close(), *(asyncio.to_thread(each.stop) for each in services))
 
     # FastAPI's documentation pages would load scripts from another origin.
     app = FastAPI(
@@ -68,7 +93,7 @@ def create_app(installation: Installation, access: Access) -> ASGIApp:
         redirect_slashes=False,
     )
     app.state.hopwatch = state
-    for module in (ingest, health, verdicts, graph, incidents, slos, checks, contracts, gates, quarantine):
+    for module in ROUTES:
         app.include_router(module.router)
     site.add_pages(app)
     for error in EXPECTED_ERRORS:

@@ -18,11 +18,13 @@ from collector.api.replies import EXPECTED_ERRORS, PROBLEMS, explain, reply
 from collector.api.state import State, state_of
 from lineage.decoding import BadEventError, split_batch
 from lineage.entries import Entry, entry_from_bytes
+from sql.errors import StoreUnavailableError
 
 # Larger bodies are decoded in a thread, so that small ones are not kept waiting.
 INLINE_BYTES = 256 * 1024
 MOST_FAILURES_LISTED = 1000
 PART, EVENTS_PER_TURN = 500, 16
+NOT_INGESTING = "This server has the role `monitors`. Send events to one whose role is `ingest` or `all`."
 
 Result = TypeVar("Result")
 
@@ -116,6 +118,9 @@ class FastLane:
         scope["app"] = self.app
         request = Request(scope, receive)
         try:
+            if not state_of(request).role.ingests:
+                _count_refusal(request, 503, NOT_INGESTING)
+                raise StoreUnavailableError(NOT_INGESTING)
             response = await handler(request)
         except EXPECTED_ERRORS as error:
             response = await explain(request, error)

@@ -14,6 +14,8 @@ from collector.api.visitors import NOBODY, VISITOR
 from collector.group_commit import GroupCommit
 from collector.installation import Installation
 from collector.live import Live
+from collector.reloading import Reloader
+from collector.roles import Role
 from lineage.ignoring import Sieve
 from sql.errors import StoreUnavailableError
 
@@ -27,6 +29,8 @@ class State:
     metrics: Metrics
     access: Access
     readiness: Readiness
+    reloader: Reloader
+    role: Role
     intake: Intake = field(default_factory=Intake)
 
     @property

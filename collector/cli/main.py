@@ -26,6 +26,7 @@ from collector.cli import (
     quarantine,
     registry,
     reviewing,
+    servers,
     serving,
     slos,
     starting,
@@ -38,6 +39,7 @@ from sql.errors import BeyondHorizonError, InputError, StoreUnavailableError
 
 COMMANDS: dict[str, tuple[Callable[..., None], ...]] = {
     "Run": (starting.init, serving.serve, serving.demo, serving.validate, graph.doctor),
+    "Operate": (servers.servers, servers.reload),
     "Ask": (
         verdicts.trace,
         verdicts.missed,

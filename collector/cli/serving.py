@@ -8,6 +8,8 @@ import typer
 
 from collector.cli.options import DEFAULT_DB, ConfigFile, Db
 from collector.logs import LogFormat, LogLevel, configure_logging
+from collector.roles import Role
+from collector.signals import Signals
 
 Port = Annotated[int, typer.Option(min=0, max=65535, envvar="HOPWATCH_PORT")]
 
@@ -17,6 +19,12 @@ def serve(
         str, typer.Option(envvar="HOPWATCH_HOST", help="Beyond loopback, a token is needed.")
     ] = "127.0.0.1",
     port: Port = 5000,
+    role: Annotated[
+        Role,
+        typer.Option(
+            envvar="HOPWATCH_ROLE", case_sensitive=False, help="On PostgreSQL, replicas may split the work."
+        ),
+    ] = Role.ALL,
     webhook: Annotated[
         str | None,
         typer.Option(envvar="HOPWATCH_WEBHOOK", metavar="URL", help="Send every alert here, with no config."),
@@ -39,15 +47,17 @@ def serve(
     config: ConfigFile = None,
 ) -> None:
     """Collect events, watch schedules and tables, and send alerts."""
+    signals = Signals()
     from collector import server
-    from collector.installation import Installation, read_config
+    from collector.installation import Installation, config_path, read_config, reread_config
     from collector.tokens.records import list_tokens
     from monitors.config.wiring import with_defaults
     from sql.store import open_store
 
     token = os.environ.get("HOPWATCH_TOKEN", "").strip() or None
     configure_logging(log_level.number, log_format)
-    loaded = read_config(config)
+    path = config_path(config)
+    loaded = read_config(path)
     store = open_store(db)
     has_tokens = bool(token or loaded.access.tokens or list_tokens(store))
     server.check_exposure(host, has_tokens=has_tokens, allow_open=allow_unauthenticated)
@@ -58,10 +68,18 @@ def serve(
         address = server.address_of(listener)
         installation = Installation(store, with_defaults(loaded, address, webhook))
         logger = logging.getLogger(__name__)
-        logger.info("Listening on %s, storing in %s. Point OPENLINEAGE_URL here.", address, store)
-        if not installation.config.alerts.routes:
+        advice = "Point OPENLINEAGE_URL here." if role.ingests else "This role takes no events."
+        logger.info("Listening on %s, storing in %s. %s", address, store, advice)
+        if store.path and role is not Role.ALL:
+            lost = "no alert is sent" if role.ingests else "only `hopwatch ingest` adds events"
+            logger.warning("A SQLite file has one server, so with the role `%s` %s.", role, lost)
+        if role.monitors and not installation.config.alerts.routes:
             logger.info("Incidents go only to this log. Pass --webhook, or add alerts.routes to the config.")
-        server.build_server(installation, listener, token).run(sockets=[listener])
+        running = server.build_server(
+            installation, listener, token, role, lambda: with_defaults(reread_config(path), address, webhook)
+        )
+        signals.reload_with(running.shared.reloader.reload_in_background)
+        running.run(sockets=[listener])
 
 
 def demo(

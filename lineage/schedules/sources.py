@@ -48,7 +48,7 @@ class Schedule:
         return f"after {self.timetable.assets}" if self.source == ASSET else str(self.timetable)
 
 
-def record_declarations(store: Store, settings: Settings, now: datetime) -> None:
+def record_declarations(store: Store, settings: Settings, now: datetime, *, only_new: bool = False) -> None:
     """Dates each declared schedule: a job that never ran is late only from when we knew to expect it."""
     wanted = {job.key: each.timetable for job, each in settings.jobs.items() if each.timetable}
     if not wanted:
@@ -57,6 +57,8 @@ def record_declarations(store: Store, settings: Settings, now: datetime) -> None
         rows = connection.execute(select(declarations).order_by(declarations.c.declared_at))
         # Not as text: the encoder leaves a default out only if it is the very same object.
         known = {row.name_key: _TIMETABLE.decode(row.schedule) for row in rows}
+    if only_new:
+        wanted = {key: schedule for key, schedule in wanted.items() if key not in known}
     changed = {key: to_json(schedule) for key, schedule in wanted.items() if known.get(key) != schedule}
     if changed:
         with store.write() as connection:

@@ -17,8 +17,10 @@ from sql.store import Store
 logger = logging.getLogger(__name__)
 
 
-def deliver(store: Store, route: Route, clock: Callable[[], datetime]) -> None:
-    while row := claim(store, route, clock()):
+def deliver(
+    store: Store, route: Route, clock: Callable[[], datetime], is_ending: Callable[[], bool] = lambda: False
+) -> None:
+    while not is_ending() and (row := claim(store, route, clock())):
         error = attempt(route, msgspec.json.decode(row.payload, type=Message), clock())
         settle(store, row, error, clock())
         about = f"incident {row.incident_id}" if row.incident_id else "a digest"

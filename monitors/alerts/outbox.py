@@ -109,6 +109,14 @@ def claim(store: Store, route: Route, now: datetime) -> Any:
     return row if won else None
 
 
+def free_claims(store: Store, route: Route, now: datetime) -> None:
+    """For when nobody can still be sending: a first try that was cut off need not wait for its lease."""
+    was_cut_off = (outbox.c.attempts > 0) & outbox.c.last_error.is_(None)
+    waiting = (outbox.c.route_key == route.id) & (outbox.c.state == DeliveryState.PENDING.value)
+    with store.write() as connection:
+        connection.execute(update(outbox).where(waiting, was_cut_off).values(next_attempt_at=now))
+
+
 def settle(store: Store, row: Any, error: DeliveryError | None, now: datetime) -> None:
     state = DeliveryState.SENT
     if error:

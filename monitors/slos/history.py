@@ -13,7 +13,12 @@ from sql.store import Store
 
 
 def record_definitions(
-    store: Store, objectives: Sequence[Objective], now: datetime, *, complete: bool = False
+    store: Store,
+    objectives: Sequence[Objective],
+    now: datetime,
+    *,
+    complete: bool = False,
+    only_new: bool = False,
 ) -> None:
     """`complete` says that no other SLO exists, which only the server's config can."""
     if not objectives and not complete:
@@ -21,7 +26,7 @@ def record_definitions(
     with store.read() as connection:
         rows = connection.execute(select(slo_definitions).order_by(slo_definitions.c.id))
         latest = {(row.dataset, row.indicator): row._asdict() for row in rows}
-    wanted = {each.key: _row(each) for each in objectives}
+    wanted = {each.key: _row(each) for each in objectives if not (only_new and each.key in latest)}
     if complete:
         wanted |= {
             key: {k: v for k, v in row.items() if k not in ("id", "set_at")} | {"removed": True}

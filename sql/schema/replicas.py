@@ -21,6 +21,7 @@ members = Table(
     Column("configured_at", Instant),
     # The names of the leases that it would take, as a JSON array.
     Column("offers", Text),
+    info={"transient": True},
 )
 
 leases = Table(
@@ -30,4 +31,5 @@ leases = Table(
     Column("holder", Text),
     # Rises with every change of hands, so that work begun in an earlier term cannot commit.
     Column("term", BigInteger, nullable=False),
+    info={"transient": True},
 )

@@ -53,7 +53,7 @@ def test_the_monitor_process_goes_on_with_a_new_config(estate, receiver, tmp_pat
     warehouse.table("sku text, amount int", [("b", None)], name="orders")
     site = Installation(estate.store, Config())
     Contracts(site).save(FAILING)
-    watcher = Watcher(site)
+    watcher = Watcher(site, "host:1")
     watcher.start()
     try:
         wait_for(lambda: watcher.last_sweep)

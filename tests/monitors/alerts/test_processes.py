@@ -37,8 +37,8 @@ def test_a_kill_before_the_send_or_before_the_mark_loses_no_alert(hopwatch, star
     hopwatch.kill()
     assert outbox(hopwatch) == [("pending", 1)]
     hook.gate.set()
-    # Spares the wait for the lease, whose end is tested in process.
-    outbox(hopwatch, "UPDATE outbox SET next_attempt_at = created_at")
+    # Puts the end of the message's lease out of reach: the only server need not wait for it.
+    outbox(hopwatch, "UPDATE outbox SET next_attempt_at = next_attempt_at + 3600000000")
 
     hopwatch.serve()
     wait_for(lambda: outbox(hopwatch) == [("sent", 2)])
@@ -73,11 +73,11 @@ def test_a_message_that_nothing_sends_is_listed(hopwatch, estate, start):
 def test_the_heartbeat_follows_only_a_good_sweep(estate, start, monkeypatch):
     watcher = start()
     estate.configure(alerts={"heartbeat": watcher.url})
-    scheduler = Scheduler(Installation(estate.store, estate.config), lambda _: None)
+    scheduler = Scheduler(Installation(estate.store, estate.config), lambda _: None, "host:1")
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
         patch.setattr("collector.scheduler.sweep", lambda *_, **__: 1 / 0)
-        scheduler._sweep()
+        scheduler._sweep(estate.store)
     time.sleep(0.2)
     assert watcher.requests == []
-    scheduler._sweep()
+    scheduler._sweep(estate.store)
     assert wait_for(lambda: watcher.requests)[0].command == "GET"

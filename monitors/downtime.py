@@ -1,0 +1,50 @@
+"""When no server could take events. A run that looks missed or lost then may only have gone unheard."""
+
+from datetime import datetime, timedelta
+
+from sqlalchemy import Connection
+
+from monitors.bookmarks import Bookmarks
+from monitors.config.sections import Config
+from monitors.incidents.lifecycle import Downtime
+from sql.members import RENEW_EVERY, last_ingesting, store_time
+
+# Senders retry for about this long, so a shorter absence of ours loses nothing.
+HARMLESS = timedelta(seconds=10)
+# Only the last downtime is kept, so those that come in a burst are joined.
+JOINED_WITHIN = timedelta(minutes=15)
+# For a store that no server has ingested into yet, such as a restored one, the last sweep is the evidence.
+LONGEST_USUAL_SWEEP = timedelta(minutes=1)
+
+
+def note_return(connection: Connection, now: datetime) -> Downtime | None:
+    """For a server that can take events, just before it records so. Returns the downtime that this ends."""
+    last, slack = last_ingesting(connection), RENEW_EVERY
+    if last is None:
+        last, slack = Bookmarks(connection).get("swept", now), LONGEST_USUAL_SWEEP
+    if now - last <= slack + HARMLESS:
+        return None
+    bookmarks = Bookmarks(connection)
+    bookmarks["down"], bookmarks["up"] = _joined(bookmarks, last, now)
+    bookmarks.save(connection)
+    return last, now
+
+
+def note_sweep(
+    connection: Connection, bookmarks: Bookmarks, config: Config, now: datetime, *, is_first: bool
+) -> Downtime | None:
+    """The last time that we were away, if ever. A gap between sweeps is none, while events were taken."""
+    last_sweep, bookmarks["swept"] = bookmarks.get("swept", now), now
+    last = last_ingesting(connection)
+    if last is None and is_first and now - last_sweep > config.sweep_every + HARMLESS:
+        bookmarks.update(down=last_sweep, up=now)
+    # Read again: a server may have come back since the sweep took its snapshot.
+    known = bookmarks if last is None else Bookmarks(connection)
+    if last and store_time(connection) - last > RENEW_EVERY + HARMLESS:
+        return _joined(known, last, now)
+    return (known["down"], known["up"]) if "down" in known else None
+
+
+def _joined(bookmarks: Bookmarks, down: datetime, up: datetime) -> Downtime:
+    is_burst = "up" in bookmarks and down - bookmarks["up"] < JOINED_WITHIN
+    return min(bookmarks["down"], down) if is_burst else down, up

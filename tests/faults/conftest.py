@@ -1,0 +1,26 @@
+import pytest
+
+from tests.support.processes import Hopwatch
+
+
+@pytest.fixture
+def settings(receiver):
+    return {
+        "sweep_every": "1s",
+        "alerts": {"group_wait": "0s", "catch_up": "1s", "routes": [{"to": receiver.url}]},
+    }
+
+
+@pytest.fixture
+def serve(tmp_path_factory, settings):
+    """Starts one more server on the given store."""
+    servers = []
+
+    def start(store_url, *arguments, **sections):
+        servers.append(Hopwatch(tmp_path_factory.mktemp("server"), store_url))
+        servers[-1].configure(**settings | sections)
+        return servers[-1].serve(*arguments)
+
+    yield start
+    for each in servers:
+        each.kill()

@@ -1,0 +1,116 @@
+import os
+import resource
+import subprocess
+import time
+from contextlib import suppress
+
+import psycopg
+import pytest
+
+from monitors.downtime import HARMLESS
+from monitors.incidents.titles import DOWNTIME
+from sql.members import RENEW_EVERY
+from tests.support.family import family_of, needs_proc
+from tests.support.ports import wait_for
+from tests.support.postgres import Postgres
+from tests.support.traffic import Traffic
+
+
+def readiness(server):
+    return server.http.get("/readyz").status_code
+
+
+@pytest.fixture
+def own_postgres(postgres_binaries):
+    server = Postgres(postgres_binaries, durable=True)
+    yield server
+    with suppress(subprocess.CalledProcessError):
+        server.remove()
+
+
+def test_postgresql_crashing_under_load_loses_nothing_and_counts_as_downtime(
+    serve, receiver, settings, own_postgres
+):
+    def is_declared():
+        with psycopg.connect(url) as connection:
+            return connection.execute("SELECT 1 FROM declarations").fetchone()
+
+    def misses():
+        return [
+            each["incident"] for each in receiver.taken() if each["incident"]["cause"]["kind"] == "missed"
+        ]
+
+    server = serve(url := own_postgres.url())
+    with Traffic(server) as traffic:
+        traffic.flow()
+        wait_for(lambda: any(each["holds"] for each in server.get("servers")["servers"]))
+        server.configure(**settings, jobs=[{"namespace": "n", "name": "due", "max_gap": "8s", "grace": "1s"}])
+        server.http.post("/api/v1/reload").raise_for_status()
+        wait_for(is_declared)
+        traffic.fail(server, "just_acknowledged")
+        own_postgres.stop()
+        wait_for(lambda: traffic.answers[503, "1"])
+        assert (readiness(server), server.http.get("/healthz").status_code) == (503, 200)
+        time.sleep((HARMLESS + RENEW_EVERY).total_seconds())
+        own_postgres.start()
+        traffic.flow()
+        traffic.fail(server, "afterwards")
+    assert readiness(server) == 200
+    traffic.assert_nothing_is_lost(url, receiver)
+    assert [each["title"].endswith(DOWNTIME) for each in wait_for(misses)] == [True]
+    assert "No server could take events" in server.log and "is being restarted" not in server.log
+
+
+class SmallDisk:
+    def __init__(self, folder):
+        self.folder = folder
+
+    def fill(self, _):
+        with suppress(OSError), (self.folder / "filler").open("wb", buffering=0) as filler:
+            while True:
+                filler.write(bytes(65536))
+
+    def free(self, _):
+        (self.folder / "filler").unlink()
+
+
+class SizeLimit(SmallDisk):
+    """Where nothing can be mounted: no file of the server's may grow. Its log is smaller than the limit."""
+
+    def fill(self, server):
+        self._limit(server, (self.folder / "store.db-wal").stat().st_size)
+
+    def free(self, server):
+        self._limit(server, resource.RLIM_INFINITY)
+
+    def _limit(self, server, size):
+        for pid in family_of(server):
+            resource.prlimit(pid, resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
+
+
+@pytest.fixture
+def disk(tmp_path):
+    mount = ["mount", "-t", "tmpfs", "-o", "size=48m", "tmpfs", tmp_path]
+    if os.geteuid() or subprocess.run(mount, capture_output=True).returncode:
+        yield SizeLimit(tmp_path)
+    else:
+        yield SmallDisk(tmp_path)
+        subprocess.run(["umount", "--lazy", tmp_path], check=True)
+
+
+@needs_proc
+def test_a_full_disk_answers_503_and_the_server_recovers_by_itself(disk, serve, receiver):
+    server = serve(url := f"sqlite:///{disk.folder}/store.db")
+    wait_for(lambda: any(each["holds"] for each in server.get("servers")["servers"]))
+    with Traffic(server) as traffic:
+        traffic.flow()
+        traffic.fail(server, "just_acknowledged")
+        disk.fill(server)
+        wait_for(lambda: traffic.answers[503, "1"] > 20 and readiness(server) == 503)
+    assert server.get("trace", name="out_just_acknowledged")["status"] == "broken"
+    wait_for(lambda: "Monitoring waits for the store" in server.log)
+    # A load balancer has stopped sending by now, so no event can show that there is room again.
+    disk.free(server)
+    wait_for(lambda: readiness(server) == 200)
+    traffic.fail(server, "afterwards")
+    traffic.assert_nothing_is_lost(url, receiver)
