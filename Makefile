@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 ENGINES ?= .engines
 DRIVERS := test,test-engines,bigquery,clickhouse,databricks,mysql,redshift,snowflake,trino
 
-.PHONY: demo test test-engines e2e lint format bench clean
+.PHONY: demo test test-engines e2e fuzz fuzz-api lint format bench clean
 
 demo: $(VENV)/.app
 	$(BIN)/hopwatch demo $(ARGS)
@@ -19,6 +19,12 @@ test-engines: $(ENGINES)/.drivers $(ENGINES)/mysql $(ENGINES)/trino
 
 e2e: $(VENV)/.test
 	$(BIN)/pytest e2e -x -v -s --tb=short $(ARGS)
+
+fuzz: $(VENV)/.test
+	FUZZ_CASES=$${FUZZ_CASES:-5000} $(BIN)/pytest -q -s tests/fuzz $(ARGS)
+
+fuzz-api: $(VENV)/.test $(VENV)/schemathesis/bin/schemathesis
+	$(BIN)/python -m tests.fuzz.api $(VENV)/schemathesis/bin/schemathesis --max-examples 50 $(ARGS)
 
 lint: $(VENV)/.test $(VENV)/.lint
 	$(BIN)/ruff check .
@@ -48,6 +54,10 @@ $(VENV)/.app: pyproject.toml | $(BIN)/pip
 $(VENV)/.test $(VENV)/.lint: $(VENV)/.%: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install -q -e '.[$*]'
 	@touch $@ $(VENV)/.app
+
+$(VENV)/schemathesis/bin/schemathesis: | $(BIN)/pip
+	$(PYTHON) -m venv $(VENV)/schemathesis
+	$(VENV)/schemathesis/bin/pip install -q 'schemathesis>=4'
 
 $(ENGINES)/.drivers: pyproject.toml
 	$(PYTHON) -m venv $(ENGINES)/venv

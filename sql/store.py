@@ -11,6 +11,7 @@ from sqlalchemy import URL, Connection, Engine, ExceptionContext, create_engine,
 
 from sql.errors import InputError, StoreUnavailableError
 from sql.migrate import is_current, upgrade
+from sql.urls import SPLIT_PASSWORD, splits_password
 
 EXAMPLES = "Use sqlite:///hopwatch.db or postgresql://user:password@host/database."
 SQLITE_BUSY_SECONDS = 30
@@ -84,6 +85,8 @@ def _store_url(text: str) -> URL:
         url = make_url(text)
     except (exc.ArgumentError, ValueError):
         raise InputError(f"--db is not a database URL. {EXAMPLES}") from None
+    if splits_password(url):
+        raise InputError(f"--db {SPLIT_PASSWORD}.")
     backend = url.get_backend_name()
     if backend in ("postgres", "postgresql"):
         return url.set(drivername="postgresql+psycopg")

@@ -35,6 +35,9 @@ class Readiness:
             return "The server is shutting down."
         try:
             await self._probe.answer(WAIT_SECONDS)
+            # The store may take the probe and still refuse events. This lapses a few seconds after the last.
+            if (failure := self._writer.failure) and self._writer.is_refusing:
+                raise StoreUnavailableError(failure)
         except StoreUnavailableError as error:
             if self._was_writable:
                 logger.error("Not ready. %s", error)

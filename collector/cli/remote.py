@@ -20,6 +20,8 @@ class Remote:
         if not url.startswith(("http://", "https://")):
             raise InputError("--url must start with http:// or https://, as in http://127.0.0.1:5000.")
         token = token or os.environ.get("HOPWATCH_TOKEN", "").strip()
+        if not (token.isascii() and token.isprintable()):
+            raise InputError("HOPWATCH_TOKEN holds a line break or a character beyond ASCII. Copy it again.")
         headers = {"Content-Type": "application/json"} | (
             {"Authorization": f"Bearer {token}"} if token else {}
         )

@@ -16,6 +16,10 @@ from sql.errors import InputError
 MAX_BYTES = 4 * 1024 * 1024
 MAX_VALUES = 500_000
 MAX_DEPTH = 30
+# ruamel has no error of its own for these.
+MISFIT_TAG = "a value does not fit its tag, such as !!int, or the %YAML version is unknown; take that out"
+# A secret that starts with * or ! is read as an alias or a tag, and the parser's message quotes it.
+_QUOTED = re.compile(r"""(?:(?<=alias)|(?<=handle)|(?<=tag)|:) ['"].*""")
 _VARIABLE = re.compile(r"\$\$\{|\$\{(\w+)(?::-([^}]*))?\}")
 
 
@@ -74,12 +78,16 @@ def _read_yaml(content: bytes, origin: str) -> Any:
             problem, hint = f"nested more than {MAX_DEPTH} levels deep", ""
         elif "duplicate" in problem or "\\t" in problem:
             hint = "; keep one" if "duplicate" in problem else "; indent with spaces, not tabs"
+        if "duplicate" not in problem:
+            problem = _QUOTED.sub("", problem)
         raise InputError(
             f"{origin}:{mark.line + 1 if mark else 1}: not valid YAML: {problem}{hint}"
         ) from None
     except (YAMLError, ValueError, TypeError, RecursionError) as error:
-        reason = str(error).partition("\n")[0]
+        reason = _QUOTED.sub("", str(error).partition("\n")[0])
         raise InputError(f"{origin}: cannot be read as YAML ({reason}); save it as UTF-8 text") from None
+    except (AttributeError, LookupError, AssertionError):
+        raise InputError(f"{origin}: not valid YAML: {MISFIT_TAG}") from None
 
 
 class _Expander:

@@ -12,6 +12,7 @@ from ruamel.yaml.nodes import MappingNode, ScalarNode
 from ruamel.yaml.representer import RoundTripRepresenter
 from ruamel.yaml.scalarbool import ScalarBoolean
 
+from monitors.config.loading import MISFIT_TAG
 from monitors.contracts.problems import ContractError, Problem
 
 MAX_BYTES = 1024 * 1024
@@ -88,9 +89,11 @@ def load_tree(content: str | bytes, source: str) -> Any:
     except MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         raise _refusal(source, mark.line + 1 if mark else 1, f"not valid YAML: {_reason(error)}") from None
-    except (YAMLError, ValueError, TypeError, KeyError, AssertionError, RecursionError) as error:
+    except (YAMLError, ValueError, TypeError, RecursionError) as error:
         reason = str(error).partition("\n")[0][:200]
         raise _refusal(source, 1, f"it cannot be read as YAML ({reason})") from None
+    except (AttributeError, LookupError, AssertionError):
+        raise _refusal(source, 1, f"not valid YAML: {MISFIT_TAG}") from None
 
 
 def dump_tree(tree: Any, like: str = "") -> str:

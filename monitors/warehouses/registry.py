@@ -22,6 +22,7 @@ from monitors.warehouses.snowflake import Snowflake
 from monitors.warehouses.sqlite import Sqlite
 from monitors.warehouses.trino import Trino
 from monitors.watching.config import Watch, WatchConfig
+from sql.urls import SPLIT_PASSWORD, splits_password
 
 ENGINES: dict[str, type[Engine]] = {
     "postgresql": Postgres,
@@ -60,6 +61,8 @@ class WarehouseConfig(Section):
             raise ValueError(
                 "url is not a database URL such as postgresql://user:password@host/database"
             ) from None
+        if splits_password(url):
+            raise ValueError(f"url {SPLIT_PASSWORD}")
         if url.get_backend_name() not in ENGINES:
             raise ValueError(f"{url.get_backend_name()} cannot be polled; use one of: {', '.join(ENGINES)}")
         return ENGINES[url.get_backend_name()](url)
