@@ -141,8 +141,10 @@ class Gating:
         # Only the checks that the clock also runs speak for the published table: no draft or old version.
         watched = {each.key: each.check for each in site.monitors}
         return [
-            each if watched.get(monitor.key) == monitor.check else replace(each, published=None)
-            for monitor, each in zip(monitors, measured, strict=True)
+            replace(each, published=None)
+            if each.published and watched.get(each.published.monitor.key) != each.published.monitor.check
+            else each
+            for each in measured
         ] + [Measured(each) for each in lineage]
 
     def _finish(

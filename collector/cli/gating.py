@@ -58,6 +58,7 @@ def gate(
     column: Annotated[str | None, _text("--time-column", "COLUMN", "For --from and --to.")] = None,
     logical_date: Annotated[datetime | None, _time("--logical-date", "Fills {{ ds }}.")] = None,
     parameter: Annotated[list[str] | None, _text("--parameter", "NAME=VALUE", "Fills {{ NAME }}.")] = None,
+    allow_empty: Annotated[bool, typer.Option("--allow-empty", help="Do not fail for want of rows.")] = False,
     lineage: Annotated[bool, typer.Option("--lineage", help="Also require sound lineage.")] = False,
     lineage_only: Annotated[bool, typer.Option("--lineage-only", help="Require nothing else.")] = False,
     wait: Annotated[
@@ -103,6 +104,7 @@ def gate(
         "lineage": lineage or lineage_only,
         "lineage_wait": None if wait is None else wait.total_seconds(),
         "quarantine_limit": limit,
+        "allow_empty": allow_empty,
         "warehouse": warehouse,
         "dataset_namespace": namespace,
         "alert": alert,

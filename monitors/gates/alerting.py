@@ -17,7 +17,16 @@ from monitors.gates.answers import Gate, GateResult
 from monitors.gates.history import find_gate
 from monitors.gates.subjects import Subject
 from monitors.incidents.announcer import Deputy
-from monitors.incidents.records import GATE, GateTrouble, Incident, Report, Severity, open_incidents, save
+from monitors.incidents.records import (
+    GATE,
+    GateTrouble,
+    Incident,
+    Report,
+    Severity,
+    last_with_root,
+    open_incidents,
+    save,
+)
 from monitors.incidents.timeline import TimelineEntry, add_entry
 from monitors.incidents.titles import title_of
 from sql.schema.gates import gate_results
@@ -43,7 +52,7 @@ def bring_up_to_date(
     incidents = open_incidents(connection, lock=True)
     for group in groups:
         root, troubles = f"{GATE}{group}", _troubles(connection, group)
-        incident = incidents.get(root)
+        incident = incidents.get(root) or _joined(connection, root)
         is_ours = any(each.id == gate.id for each, _ in troubles)
         if incident and incident.dismissed and (not troubles or (is_ours and gate.run is None)):
             incident.dismissed = False
@@ -54,7 +63,10 @@ def bring_up_to_date(
             entry = TimelineEntry(now, "resolved", note=f"No check fails any more{by}.")
             Deputy(connection, config, now).resolve(incident, entry)
         elif incident or is_ours:
-            report = _report(troubles, incident and incident.report, subject, gate, published, now)
+            report = _report(troubles, incident.report if incident else None, subject, gate, published, now)
+            if incident and incident.merged_into and _causes_in(report) != _causes_in(incident.report):
+                # The sweep decides anew whether another incident explains it.
+                incident.merged_into, incident.announce_at = None, now + config.alerts.group_wait
             is_new = incident is None
             incident = incident or Incident(
                 None, root, "", Severity.WARN, report, now, announce_at=now + config.alerts.group_wait
@@ -64,6 +76,22 @@ def bring_up_to_date(
             save(connection, incident)
             if is_new:
                 add_entry(connection, incident.id, TimelineEntry(now, "detected", note=incident.title))
+
+
+def _joined(connection: Connection, root: str) -> Incident | None:
+    last = last_with_root(connection, root)
+    return last if last and last.merged_into and not last.resolved_at else None
+
+
+def _causes_in(report: Report) -> set[str]:
+    return set(report.gate.causes if report.gate else ())
+
+
+def _causes(troubles: list[Trouble]) -> list[str]:
+    """Empty if bad rows were found as well. Missing rows are what a fault upstream leaves behind."""
+    if any(each.judges_content and each.status is CheckStatus.FAIL for _, each in troubles):
+        return []
+    return list(dict.fromkeys(cause for _, each in troubles for cause in each.causes))
 
 
 def _troubles(connection: Connection, group: int) -> list[Trouble]:
@@ -121,6 +149,7 @@ def _report(
         stopped=any(each.stop for each, _ in troubles),
         run=f"{run.dag_id} ({run.run_id})" if run else None,
         latest_at=max(each.finished_at or now for each, _ in troubles),
+        causes=_causes(troubles),
     )
     report = before or Report(cause, datasets, [], runbook=subject.runbook)
     return replace(

@@ -55,6 +55,10 @@ class GateResult:
     # The OpenLineage name of the table that was checked.
     namespace: str | None = None
     name: str | None = None
+    # False where a load that failed would explain a failure.
+    judges_content: bool = True
+    # For lineage: the roots of the faults that it found.
+    causes: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

@@ -43,6 +43,8 @@ def judge_lineage(
                 message=storable(found.message),
                 namespace=name.namespace or None,
                 name=name.name,
+                judges_content=False,
+                causes=list(found.causes),
             )
         )
     return results, is_provisional

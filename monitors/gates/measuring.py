@@ -14,6 +14,7 @@ from monitors.checks.memory import Memory, recall
 from monitors.checks.monitor import EVENTS, Monitor
 from monitors.checks.runner import Judged, run_checks
 from monitors.gates.answers import GateResult
+from monitors.gates.emptiness import is_allowed, probes
 from monitors.gates.request import GateRequest, Mode
 from monitors.gates.scoping import aimed, parameters_of, takes_scope
 from monitors.volume.reported import judge_reported
@@ -32,6 +33,8 @@ class Measured:
     rows: list[dict[str, Any]] | None = None
     # Set where the result is also a fact about the whole published table.
     published: Judged | None = None
+    # False for what is recorded only so that it ends an earlier failure.
+    is_shown: bool = True
 
 
 def measure(
@@ -52,20 +55,30 @@ def measure(
             if each.warehouse == EVENTS
         }
     aims: dict[Monitor, Monitor] = {}
+    extra = probes(monitors)
+    is_asked = not is_allowed(monitors, request)
     with closing(Sessions(warehouses)) as sessions:
-        for monitor in (each for each in monitors if each.warehouse != EVENTS):
+        for monitor in [each for each in monitors if each.warehouse != EVENTS] + extra * is_asked:
             try:
                 aims[monitor] = aimed(sessions, monitor, request)
             except WarehouseError as error:
                 judged[monitor] = _error(monitor, str(error), now)
     # A staging table is held to what was learned from the published one.
-    learned = {aim: memories[monitor] for monitor, aim in aims.items()}
+    learned = {aim: memories.get(monitor, Memory()) for monitor, aim in aims.items()}
     keep = request.quarantine_limit if request.mode is Mode.QUARANTINE else 0
     ran = run_checks(
         warehouses, list(aims.values()), now, learned, parameters=parameters_of(request), keep_rows=keep
     )
     judged.update(zip(aims, ran, strict=True))
-    return [_measured(warehouses, each, judged[each], request) for each in monitors]
+    measured = [_measured(warehouses, each, judged[each], request) for each in monitors]
+    blind = {each.result.dataset for each in measured if each.result.status is CheckStatus.ERROR}
+    for probe in extra:
+        found = judged.get(probe) or Judged(probe, Verdict(CheckStatus.PASS, None, "It may be empty."), now)
+        # A table that cannot be read needs saying only once.
+        if not (found.verdict.status is CheckStatus.ERROR and probe.table in blind):
+            result = _measured(warehouses, probe, found, request).result
+            measured.append(Measured(result, is_shown=result.status is not CheckStatus.PASS))
+    return measured
 
 
 def _error(monitor: Monitor, reason: str, now: datetime) -> Judged:
@@ -98,6 +111,7 @@ def _measured(
         column=getattr(check, "column", None),
         namespace=name.namespace or None,
         name=name.name,
+        judges_content=check.judges_content,
     )
     # A parameter may narrow a rule to one day, as a partition does.
     is_whole = not (request.table or request.scope or "{{" in repr(check) or is_error)

@@ -16,7 +16,7 @@ from monitors.gates.answers import TROUBLES, WHOLE_GATE, Gate, GateResult
 from monitors.gates.measuring import Measured
 from monitors.gates.quarantine import replace_copies
 from monitors.gates.queue import Claim
-from monitors.gates.request import LINEAGE
+from monitors.gates.request import HAS_ROWS, LINEAGE
 from monitors.gates.subjects import Subject
 from sql.schema.gates import gate_results, gate_runs
 
@@ -43,7 +43,8 @@ class Recorder:
         if connection.dialect.name == "postgresql":
             # The mapped tasks of one run finish together, and must agree on one incident.
             connection.execute(select(func.pg_advisory_xact_lock(key_of("gates"))))
-        gate = self._gate.finished([self._keep(each) for each in measured], self._now)
+        kept = [(self._keep(each), each.is_shown) for each in measured]
+        gate = self._gate.finished([result for result, is_shown in kept if is_shown], self._now)
         if all(each.type != WHOLE_GATE for each in gate.results):
             self._clear_what_cannot_pass()
         connection.execute(update(gate_runs).where(_run.id == gate.id).values(body=to_json(gate)))
@@ -57,13 +58,13 @@ class Recorder:
 
     def _keep(self, measured: Measured) -> GateResult:
         result, gate, task, request = measured.result, self._gate, self._task, self._request
-        origin = {
+        origin: dict[str, Any] = {
             "gate_id": gate.id,
             "contract": self._subject.contract_id,
             "dataset": result.dataset,
             "check_name": result.check,
         }
-        row = origin | {
+        row: dict[str, Any] = origin | {
             "group_key": self._group,
             "series_key": self._series(result.dataset, result.check),
             "scope_key": self._scope,
@@ -154,7 +155,9 @@ class Recorder:
                 is_over = not is_sibling
             else:
                 is_over = (
-                    bool(known) and row.check_name not in (*known, LINEAGE) and self._is_own_subject(row)
+                    bool(known)
+                    and row.check_name not in (*known, LINEAGE, HAS_ROWS)
+                    and self._is_own_subject(row)
                 )
             is_earlier = row.submitted_at < self._gate.submitted_at
             if is_over and is_earlier and row.series_key == self._series(row.dataset, row.check_name):

@@ -25,6 +25,7 @@ from sql.errors import InputError
 Model = TypeVar("Model", bound=BaseModel)
 
 LINEAGE = "lineage"
+HAS_ROWS = "gate_has_rows"
 QUARANTINE_LIMIT = 1000
 LINEAGE_WAIT_SECONDS = 30
 
@@ -104,6 +105,7 @@ class GateRequest(Asked):
     parameters: dict[Word, Value] = {}
     mode: Mode = Mode.FAIL
     quarantine_limit: Annotated[int, Field(ge=1, le=100_000)] = QUARANTINE_LIMIT
+    allow_empty: bool = False
     lineage: bool = False
     lineage_wait: Annotated[float, Field(ge=0, le=3600)] = LINEAGE_WAIT_SECONDS
     alert: bool = True

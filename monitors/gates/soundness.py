@@ -38,6 +38,7 @@ class Soundness:
     message: str
     # Events that are on their way may change it.
     is_provisional: bool = False
+    causes: tuple[str, ...] = ()
 
 
 class LineageGate:
@@ -59,7 +60,8 @@ class LineageGate:
         judged = self._judged()
         roots = [each for dataset in judged for each in diagnose(view, dataset).roots if self._counts(each)]
         broken = [each for each in roots if each.breaks and not self._is_made_good(each)]
-        faults = [self._words(each) for each in broken] or self._failed_in_this_run(judged)
+        faults = [(each.finding.root, self._words(each)) for each in broken]
+        faults = faults or self._failed_in_this_run(judged)
         owing = dag.owing() if dag and dag.is_heard else []
         doubts = self._doubts(judged)
         unknown = [each for each in judged if status_of(view, each) is Status.UNKNOWN]
@@ -73,7 +75,9 @@ class LineageGate:
         if faults:
             # After a clear, the events of the repair may be the ones on their way.
             was_cleared = dag is not None and dag.task.try_number > 1 and bool(dag.failures())
-            return Soundness(CheckStatus.FAIL, _listed(faults, " "), bool(doubts) or was_cleared)
+            message = _listed([words for _, words in faults], " ")
+            causes = tuple(dict.fromkeys(root for root, _ in faults))
+            return Soundness(CheckStatus.FAIL, message, bool(doubts) or was_cleared, causes)
         if len(unknown) == len(judged) and not self._has_only_sources(judged):
             return Soundness(
                 CheckStatus.ERROR,
@@ -113,7 +117,7 @@ class LineageGate:
     def _writing_tasks(self, dataset: Name) -> list[str | None]:
         view, dag = self._view, self._dag
         return [
-            dag.task_of(each.job_id, each.write and each.write.run.job) if dag else None
+            dag.task_of(each.job_id, each.write.run.job if each.write else None) if dag else None
             for each in writer_records(view, dataset, view.at)
             if not has_lapsed(view, each.job_id, dataset)
         ]
@@ -129,7 +133,7 @@ class LineageGate:
 
     def _task_at_fault(self, root: Root) -> str | None:
         finding = root.finding
-        job_id = finding.turn.job_id if finding.turn else finding.job and finding.job.key
+        job_id = finding.turn.job_id if finding.turn else finding.job.key if finding.job else None
         return self._dag.task_of(job_id, finding.job) if self._dag and job_id else None
 
     def _counts(self, root: Root) -> bool:
@@ -137,7 +141,7 @@ class LineageGate:
         is_remeasured = finding.kind is CauseKind.CHECK_FAILED and self._is_own(finding.check)
         if finding.dataset == self._published and (self._staging or is_remeasured):
             return False
-        if dag is None or dag.ran_inside(finding.turn and finding.turn.run):
+        if dag is None or dag.ran_inside(finding.turn.run if finding.turn else None):
             return True
         if finding.scheduled_job_id == dag.task.dag.key or finding.job == dag.task.dag:
             # This DAG is running now, whatever became of its earlier runs.
@@ -165,16 +169,16 @@ class LineageGate:
         task = self._task_at_fault(root)
         return task == root.finding.turn.job.name and dag.has_succeeded(task)
 
-    def _failed_in_this_run(self, judged: list[Name]) -> list[str]:
+    def _failed_in_this_run(self, judged: list[Name]) -> list[tuple[str, str]]:
         """In a backfill, a failure only puts the table at risk, but it is this run's rows that it spoils."""
         view = self._view
         above = {stop.dataset for each in judged for stop in diagnose(view, each).walk.reached_from}
-        return [
-            f"{each.run.job.name} failed in this run "
-            f"({_brief(failure(view, each, self._published).message)})."
+        found = [
+            (each.run.job.name, failure(view, each, self._published))
             for each in (self._dag.failures() if self._dag else ())
             if current_outputs(view, each.run.job_id) & above
         ]
+        return [(each.root, f"{job} failed in this run ({_brief(each.message)}).") for job, each in found]
 
     def _doubts(self, judged: list[Name]) -> list[str]:
         view, dag = self._view, self._dag

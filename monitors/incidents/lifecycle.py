@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Mapping
 from copy import copy
+from dataclasses import replace
 from datetime import datetime, timedelta
 
 from lineage.tracing.answers import CauseKind
 from monitors.incidents.announcer import Announcer
 from monitors.incidents.assessment import Assessment
+from monitors.incidents.joined_gates import holder_of, joined_gates, stopped_runs
 from monitors.incidents.records import (
     Harm,
     Incident,
@@ -42,11 +44,12 @@ class Lifecycle:
         self.connection, self.alerts, self.now = announcer.connection, announcer.config.alerts, announcer.now
         # Read again under lock: a person may have acted on one since the sweep looked.
         self.incidents = open_incidents(self.connection, lock=True)
+        self.joined = joined_gates(self.connection, self.incidents)
 
     def apply(self, assessments: Mapping[str, Assessment | None], harms: Mapping[str, list[Harm]]) -> None:
         standing = {root: each for root, each in assessments.items() if each}
         explained = {symptom: root for root, each in standing.items() for symptom in each.report.symptoms}
-        explained |= explained_by_gates(self.incidents, standing)
+        explained |= explained_by_gates(self.incidents, self.joined, standing)
         explained |= {each.root: root for root, found in harms.items() for each in found if each.root != root}
         for root, assessment in standing.items():
             if root not in explained:
@@ -55,17 +58,40 @@ class Lifecycle:
         for symptom in sorted(self.incidents.values(), key=lambda each: each.severity is not Severity.PAGE):
             if symptom.root in explained and explained[symptom.root] in self.incidents:
                 self._merge(self.incidents.pop(symptom.root), explained[symptom.root])
-        for root, incident in list(self.incidents.items()):
+        for root, incident in self.incidents.items():
             if root in assessments and root not in standing:
                 self._change(incident, clear_since=incident.clear_since or self.now)
-            if incident.clear_since:
+        self._join_gates()
+        for root, incident in list(self.incidents.items()):
+            self._change(incident, stopped_runs=stopped_runs(self.joined.get(root, [])))
+            if incident.clear_since and incident.stopped_runs:
+                self._await_gates(incident)
+            elif incident.clear_since:
                 self._resolve_unless_flapping(incident)
-            elif not self._awaits_events(weighed := self._weigh(incident, harms.get(root, []))):
+            elif not self._awaits_events(weighed := self._weigh(incident, self._harms_of(root, harms))):
                 self.announcer.keep_posted(weighed)
 
     def _awaits_events(self, incident: Incident) -> bool:
         is_unproven = incident.announced is None and not _is_measured(incident.harms)
         return is_unproven and self.may_clear is not None and self.may_clear(incident)
+
+    def _harms_of(self, root: str, harms: Mapping[str, list[Harm]]) -> list[Harm]:
+        """Also those laid to the gates that have joined it, and to the tasks that they stopped."""
+        held = {name for each in self.joined.get(root, ()) for name in (each.root, *each.report.symptoms)}
+        roots = (root, *sorted(held - self.incidents.keys()))
+        return list(dict.fromkeys(each for name in roots for each in harms.get(name, [])))
+
+    def _join_gates(self) -> None:
+        for gate in list(self.incidents.values()):
+            if holder := holder_of(gate, self.incidents, self.joined):
+                self._merge(self.incidents.pop(gate.root), holder)
+                self.joined = joined_gates(self.connection, self.incidents)
+
+    def _await_gates(self, incident: Incident) -> None:
+        """The cause is mended, but a run that it stopped has yet to be cleared."""
+        report = incident.report
+        self._change(incident, report=replace(report, cause=replace(report.cause, fixed=True)))
+        self.announcer.keep_posted(incident)
 
     def _update(self, root: str, assessment: Assessment, harms: list[Harm]) -> None:
         incident, report = self.incidents.get(root), assessment.report

@@ -48,6 +48,8 @@ class GateTrouble:
     stopped: bool
     run: str | None
     latest_at: datetime
+    # The roots of the faults upstream that explain all of it, if any do.
+    causes: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -103,6 +105,8 @@ class Incident:
     dismissed: bool = False
     review: str | None = None
     merged_into: int | None = None
+    # The DAG runs that a gate has stopped for this cause, and that still wait.
+    stopped_runs: list[str] = field(default_factory=list)
 
     @property
     def owners(self) -> list[str]:

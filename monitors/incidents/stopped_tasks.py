@@ -17,15 +17,20 @@ LONGEST_GATE = timedelta(hours=12)
 
 
 def explained_by_gates(
-    incidents: Mapping[str, Incident], standing: Mapping[str, Assessment]
+    incidents: Mapping[str, Incident],
+    joined: Mapping[str, list[Incident]],
+    standing: Mapping[str, Assessment],
 ) -> dict[str, str]:
     """Each root with the gate's that explains it. A fault that began later is one of its own."""
     return {
         symptom: root
-        for root, incident in incidents.items()
+        for root, holder in incidents.items()
+        for incident in (holder, *joined.get(root, ()))
         if (gate := incident.report.gate)
         for symptom in incident.report.symptoms
-        if symptom in standing and standing[symptom].report.cause.since <= gate.latest_at + REPORTED_WITHIN
+        if symptom != root
+        and symptom in standing
+        and standing[symptom].report.cause.since <= gate.latest_at + REPORTED_WITHIN
     }
 
 

@@ -49,6 +49,9 @@ def title_of(incident: Incident) -> str:
         more = f" (and {len(harms) - 1} more SLO{'s' * (len(harms) > 2)})" if harms[1:] else ""
         title = f"{_trouble(harms[0])}{more}{owned}: {harms[0].consequence.rstrip('.')}."
         title += "" if harms[0].root == incident.root else f" Cause: {_cause(report)}"
+    if runs := incident.stopped_runs:
+        more = f" and {len(runs) - 1} more" if runs[1:] else ""
+        title = f"{title.rstrip('.')}. A gate stopped {shorten(runs[0], 200)}{more}."
     if incident.after_downtime:
         title = f"{title.rstrip('.')}. {DOWNTIME}"
     is_waiting = report.cause.fixed and incident.resolved_at is None

@@ -14,7 +14,14 @@ from hopwatch_airflow.operators import (
 
 LABEL = "{{ task.checks[0] if task.checks else 'all checks' }}"
 WHICH_TABLE = ("warehouse", "table")
-HOW_TO_CHECK = ("partition", "interval_column", "scope_to_interval", "parameters", "quarantine_limit")
+HOW_TO_CHECK = (
+    "partition",
+    "interval_column",
+    "scope_to_interval",
+    "parameters",
+    "quarantine_limit",
+    "allow_empty",
+)
 
 
 def gate_tasks(

@@ -63,6 +63,7 @@ class GateOperator(HopwatchOperator):
         scope_to_interval: bool = False,
         parameters: Mapping[str, Any] | None = None,
         quarantine_limit: int | None = None,
+        allow_empty: bool = False,
         lineage: bool = False,
         lineage_wait: float | None = None,
         **kwargs: Any,
@@ -76,6 +77,7 @@ class GateOperator(HopwatchOperator):
         self.scope_to_interval = scope_to_interval
         self.parameters = parameters
         self.quarantine_limit = quarantine_limit
+        self.allow_empty = allow_empty
         self.lineage = lineage
         self.lineage_wait = lineage_wait
 
@@ -90,6 +92,7 @@ class GateOperator(HopwatchOperator):
             scope_to_interval=self.scope_to_interval,
             parameters=self.parameters,
             quarantine_limit=self.quarantine_limit,
+            allow_empty=self.allow_empty,
             lineage=self.lineage,
             lineage_wait=self.lineage_wait,
         )
