@@ -28,15 +28,16 @@ def status(as_json: AsJson = False, db: Db = DEFAULT_DB, config: ConfigFile = No
         )
     with site.store.read() as connection:
         answer = status_of(connection, site.config.kafka, clock.now())
+    is_fine = answer.is_current and not answer.problem
     if as_json:
         print_json(answer)
     else:
-        state = ("up to date", "green") if answer.is_current else ("behind", "red")
+        state = ("up to date", "green") if is_fine else ("in trouble" if answer.problem else "behind", "red")
         say(f"The group {answer.group} on {', '.join(answer.topics)} is ", state, ".")
         say(answer.message)
         if answer.rejected:
             say(f"{counted(answer.rejected, 'message')} set aside: see `hopwatch kafka rejected`.")
-    raise typer.Exit(Exit.FINE if answer.is_current and not answer.problem else Exit.FAILING)
+    raise typer.Exit(Exit.FINE if is_fine else Exit.FAILING)
 
 
 @app.command()

@@ -14,7 +14,8 @@ DEFAULTS = {
     "enable.metrics.push": "false",
     "auto.commit.interval.ms": "1000",
     "queued.max.messages.kbytes": "16384",
-    "fetch.max.bytes": "4194304",
+    # This counts compressed bytes, and events compress very well.
+    "fetch.max.bytes": "1048576",
     # With a queue that small, the usual second's pause after it fills would set the pace.
     "fetch.queue.backoff.ms": "50",
     # Producers often create the topic with their first event.
@@ -29,6 +30,8 @@ FIXED = {
     "auto.offset.reset": "earliest",
 }
 _SECRET = re.compile(r"password|passphrase|secret|token|pem|\.config$|credentials|extensions|assertion")
+# Which connection failed and how soon, which would make one lasting fault look like many.
+_PASSING_DETAIL = re.compile(r"^(\S+: )+(?=Connect to|Failed to resolve)| \(after \d+ms in state .*")
 
 logger = logging.getLogger(__name__)
 
@@ -73,7 +76,7 @@ class Client:
         self.is_dead = self.is_dead or error.fatal() or error.name() == "_FATAL"
         # That all brokers are down says less than why the last one is.
         if error.name() != "_ALL_BROKERS_DOWN" or self.last_error is None:
-            self.last_error = re.sub(r" \(after \d+ms in state .*", "", self.explain(error))
+            self.last_error = _PASSING_DETAIL.sub("", self.explain(error))
 
     def _censored(self, text: str) -> str:
         for secret in sorted(filter(None, self._secrets), key=len, reverse=True):

@@ -96,4 +96,6 @@ def _why_unread(message: Message, error: Exception) -> str:
         return "it looks like Avro or Protobuf with a schema registry's prefix; send plain JSON"
     if message.body.startswith(b"\x1f\x8b"):
         return "it is gzip; send plain JSON, and set the producer's compression.type instead"
+    if message.body.lstrip().startswith(b"["):
+        return "it is an array; send one event in each message"
     return str(error)

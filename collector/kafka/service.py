@@ -5,14 +5,12 @@ import threading
 from collections.abc import Callable
 from contextlib import closing, suppress
 from dataclasses import replace
-from functools import cached_property
 from typing import TYPE_CHECKING
-
-from prometheus_client import CollectorRegistry, Counter, Gauge
 
 from collector import clock
 from collector.kafka.client import Client
 from collector.kafka.intake import Intake, Tally
+from collector.kafka.metrics import KafkaMetrics
 from collector.live import Live
 from monitors.kafka.config import KafkaConfig
 from monitors.kafka.progress import Sighting, record
@@ -28,26 +26,9 @@ STOP_SECONDS = 5.0
 logger = logging.getLogger(__name__)
 
 
-class KafkaMetrics:
-    def __init__(self, registry: CollectorRegistry) -> None:
-        def gauge(name: str, text: str) -> Gauge:
-            return Gauge(f"hopwatch_kafka_{name}", text, registry=registry)
-
-        self.up = gauge(
-            "up", "1 while the brokers answer, the topics exist and the store takes their events."
-        )
-        self.lag = gauge("lag_messages", "Messages past the group's committed offsets, when last seen.")
-        self.read_until = gauge("read_until_timestamp_seconds", "All that Kafka held at this time is stored.")
-        self.messages = Counter(
-            "hopwatch_kafka_messages", "Messages read from Kafka, by result.", ["result"], registry=registry
-        )
-        for result in ("accepted", "ignored", "refused"):
-            self.messages.labels(result)
-
-
 class KafkaIngest:
     def __init__(self, live: Live, metrics: "Metrics") -> None:
-        self._live, self._shared = live, metrics
+        self._live, self._shared, self._metrics = live, metrics, KafkaMetrics()
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._follow_config, name="kafka", daemon=True)
         self._member: Member | None = None
@@ -62,29 +43,27 @@ class KafkaIngest:
         self._stopping.set()
         self._thread.join(STOP_SECONDS + 1)
 
-    @cached_property
-    def _metrics(self) -> KafkaMetrics:
-        # Only on first use: without Kafka there must be no `up` of 0 to alert on.
-        return KafkaMetrics(self._shared.registry)
-
     def _follow_config(self) -> None:
         while not self._stopping.is_set():
             if (config := self._live.last.declared.kafka) is None:
                 self._stopping.wait(1)
                 continue
-            self._metrics.up.set(0)
-            self._member, self._failure, self._told, ending = None, None, "", threading.Event()
-            threads = [
-                threading.Thread(target=self._keep, args=(job, config, ending), name=name, daemon=True)
-                for name, job in (("kafka-member", self._consume), ("kafka-lookout", self._look))
-            ]
-            for thread in threads:
-                thread.start()
-            while not self._stopping.wait(0.5) and self._live.last.declared.kafka == config:
-                pass
-            ending.set()
-            for thread in threads:
-                thread.join(STOP_SECONDS)
+            with self._metrics.shown_in(self._shared.registry):
+                self._run_until_changed(config)
+
+    def _run_until_changed(self, config: KafkaConfig) -> None:
+        self._member, self._failure, self._told, ending = None, None, "", threading.Event()
+        threads = [
+            threading.Thread(target=self._keep, args=(job, config, ending), name=name, daemon=True)
+            for name, job in (("kafka-member", self._consume), ("kafka-lookout", self._look))
+        ]
+        for thread in threads:
+            thread.start()
+        while not self._stopping.wait(0.5) and self._live.last.declared.kafka == config:
+            pass
+        ending.set()
+        for thread in threads:
+            thread.join(STOP_SECONDS)
 
     def _keep(
         self,

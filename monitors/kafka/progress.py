@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from sqlalchemy import Connection, select, update
+from sqlalchemy import Connection, func, select, update
 
 from sql.schema.kafka import kafka_groups
 from sql.store import Store
@@ -30,9 +30,10 @@ def progress_of(connection: Connection, group: str) -> Sighting | None:
 
 
 def followed_since(store: Store, group: str, now: datetime) -> datetime:
+    """When this store first read from Kafka, under any name: a group is renamed to read again."""
     with store.write() as connection:
         insert_new(connection, kafka_groups, [{"name": group, "followed_since": now}])
-        since: datetime = connection.scalars(select(_group.followed_since).where(_group.name == group)).one()
+        since: datetime = connection.scalars(select(func.min(_group.followed_since))).one()
         return since
 
 

@@ -56,7 +56,9 @@ def kafka_advice(connection: Connection, config: KafkaConfig | None, now: dateti
             fix = "Check that a server with the ingest role runs, and its log. Later runs may show as missed."
             yield Advice("kafka_behind", describe(progress), fix)
         elif progress.problem:
-            yield Advice("kafka_problem", progress.problem, "Check the config's kafka section.")
+            yield Advice(
+                "kafka_problem", progress.problem, "Check the brokers, and the config's kafka section."
+            )
         if progress.overrun_at and now - progress.overrun_at < NOTICES_KEPT:
             message = (
                 f"Kafka had deleted messages before they were read, at {format_instant(progress.overrun_at)}."

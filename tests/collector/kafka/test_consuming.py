@@ -140,6 +140,8 @@ def test_an_absent_topic_is_named_and_a_reload_is_followed(cluster, replica, est
     server.reconfigure(kafka=cluster.section())
 
     wait_for(lambda: log.count_events(estate.store) == 2 and server.metric("up") == 1)
+    server.reconfigure()
+    wait_for(lambda: server.metric("up") is None)
 
 
 @pytest.mark.parametrize(
