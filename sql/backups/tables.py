@@ -7,10 +7,7 @@ from sqlalchemy import Connection, MetaData, Table, func, inspect, select, text
 from sql.schema import metadata
 
 # Claims of running processes, which mean nothing in another store.
-TRANSIENT = {table.name for table in metadata.tables.values() if table.info.get("transient")} | {
-    "leases",
-    "members",
-}
+TRANSIENT = {table.name for table in metadata.tables.values() if table.info.get("transient")}
 
 
 def stored_tables(connection: Connection) -> dict[str, Table]:
