@@ -46,7 +46,7 @@ class JsonFormatter(logging.Formatter):
     """Whatever a call passes as `extra` becomes a field."""
 
     def format(self, record: logging.LogRecord) -> str:
-        entry = {
+        entry: dict[str, object] = {
             "time": _time(record),
             "level": record.levelname.lower(),
             "message": redact(record.getMessage()),

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from datetime import datetime
 from itertools import product
+from typing import Any
 
 from prometheus_client.core import GaugeMetricFamily, Metric
 from sqlalchemy import Connection, func, select
@@ -29,9 +30,8 @@ SLO_FIELDS = {
 }
 
 
-def gauge(
-    name: str, meaning: str, values: float | Mapping[tuple[str, ...], float | None], *labels: str
-) -> Metric:
+def gauge(name: str, meaning: str, values: float | Mapping[Any, float | None], *labels: str) -> Metric:
+    """With labels, `values` is keyed by a tuple of theirs."""
     family = GaugeMetricFamily(f"hopwatch_{name}", meaning, labels=labels)
     for key, value in values.items() if isinstance(values, Mapping) else [((), values)]:
         if value is not None:
