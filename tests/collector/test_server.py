@@ -1,3 +1,6 @@
+import multiprocessing
+import os
+import signal
 import sqlite3
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
@@ -5,6 +8,9 @@ from pathlib import Path
 
 import pytest
 
+from collector.installation import Installation
+from collector.watcher import Watcher
+from monitors.config.sections import Config
 from tests.support.events import run
 from tests.support.ports import wait_for
 from tests.support.processes import Hopwatch
@@ -98,3 +104,20 @@ def test_the_monitor_process_ends_with_the_server(hopwatch):
     assert started
     hopwatch.kill()
     wait_for(lambda: not any(map(is_running, started)))
+
+
+def test_a_monitor_process_that_hangs_is_replaced(estate, monkeypatch):
+    watcher = Watcher(Installation(estate.store, Config()), "host:1")
+    monkeypatch.setattr("collector.watcher.RESTART_SECONDS", 0)
+    watcher.start()
+    try:
+        first = wait_for(lambda: watcher.last_sweep)
+        (frozen,) = multiprocessing.active_children()
+        os.kill(frozen.pid, signal.SIGSTOP)
+        with monkeypatch.context() as patch:
+            patch.setattr("collector.watcher.HUNG_SECONDS", 0.5)
+            wait_for(lambda: frozen.exitcode is not None)
+        wait_for(lambda: watcher.last_sweep > first)
+    finally:
+        watcher.stop()
+    assert multiprocessing.active_children() == []

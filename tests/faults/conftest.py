@@ -1,3 +1,6 @@
+import tempfile
+from pathlib import Path
+
 import pytest
 
 from tests.support.processes import Hopwatch
@@ -14,12 +17,12 @@ def settings(receiver):
 @pytest.fixture
 def serve(tmp_path_factory, settings):
     """Starts one more server on the given store."""
-    servers = []
+    servers, folder = [], tmp_path_factory.mktemp("servers")
 
     def start(store_url, *arguments, **sections):
-        servers.append(Hopwatch(tmp_path_factory.mktemp("server"), store_url))
-        servers[-1].configure(**settings | sections)
-        return servers[-1].serve(*arguments)
+        servers.append(server := Hopwatch(Path(tempfile.mkdtemp(dir=folder)), store_url))
+        server.configure(**settings | sections)
+        return server.serve(*arguments)
 
     yield start
     for each in servers:

@@ -1,20 +1,22 @@
 import signal
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import psycopg
-import pytest
 
 from tests.support.family import family_of, needs_proc, signal_all
 from tests.support.ports import wait_for
 from tests.support.traffic import Traffic
+from tests.support.warehouses import Warehouse
 
 # Holds a sweep in its transaction, with the incident written and its message not yet.
 TRAP = """
     CREATE FUNCTION trap() RETURNS trigger LANGUAGE plpgsql AS
         $$ BEGIN PERFORM pg_advisory_xact_lock_shared(1); RETURN NEW; END $$;
-    CREATE TRIGGER trap BEFORE INSERT ON outbox FOR EACH ROW EXECUTE FUNCTION trap();
-    SELECT pg_advisory_lock(1)
+    CREATE TRIGGER trap BEFORE INSERT ON outbox FOR EACH ROW EXECUTE FUNCTION trap()
 """
 TRAPPED = "SELECT 1 FROM pg_stat_activity WHERE wait_event = 'advisory' AND datname = current_database()"
+POLLED_IN = "SELECT evaluated_at / 1000000 FROM check_results WHERE check_type = 'validity'"
 
 
 def holdings(server):
@@ -22,39 +24,54 @@ def holdings(server):
     return {int(each["name"].split(":")[-1]): each["holds"] for each in server.get("servers")["servers"]}
 
 
+def together(*starts):
+    with ThreadPoolExecutor() as pool:
+        return [each.result() for each in [pool.submit(start) for start in starts]]
+
+
 @needs_proc
-@pytest.mark.parametrize("blow", [signal.SIGKILL, signal.SIGSTOP], ids=["killed", "frozen"])
-def test_one_of_two_replicas_is_lost_in_the_middle_of_a_sweep(serve, receiver, postgres, blow):
-    url = postgres.new_database()
-    replicas = serve(url), serve(url)
-    wait_for(lambda: [len(each) for each in holdings(replicas[0]).values()] == [1, 1])
-    survivor, victim = sorted(replicas, key=lambda each: "sweep" in holdings(each)[each.port])
-    pids = family_of(victim)
-    try:
-        with Traffic(*replicas) as traffic:
-            traffic.flow()
-            with psycopg.connect(url, autocommit=True) as store:
-                store.execute(TRAP)
-                traffic.fail(victim, "in_the_sweep")
-                wait_for(lambda: store.execute(TRAPPED).fetchone())
-                signal_all(pids, blow)
-            traffic.fail(survivor, "afterwards")
-            wait_for(lambda: len(receiver.taken()) >= 2)
-            assert len(holdings(survivor)[survivor.port]) == 2
-            if blow == signal.SIGSTOP:
-                signal_all(pids, signal.SIGCONT)
-                wait_for(lambda: [len(each) for each in holdings(survivor).values()] == [1, 1])
-                traffic.fail(victim, "after_the_thaw")
-        traffic.assert_nothing_is_lost(url, receiver)
-    finally:
-        if blow == signal.SIGSTOP:
-            signal_all(pids, signal.SIGCONT)
+def test_one_of_two_replicas_freezes_and_then_one_is_killed_in_the_middle_of_a_sweep(
+    serve, receiver, postgres, tmp_path
+):
+    def strike(blow):
+        wait_for(lambda: [len(each) for each in holdings(replicas[0]).values()] == [2, 2])
+        held = holdings(replicas[0])
+        survivor, victim = sorted(replicas, key=lambda each: "sweep" in held[each.port])
+        store.execute("SELECT pg_advisory_lock(1)")
+        traffic.fail(victim, f"before_{blow.name}")
+        wait_for(lambda: store.execute(TRAPPED).fetchone())
+        signal_all(family_of(victim), blow)
+        store.execute("SELECT pg_advisory_unlock(1)")
+        traffic.fail(survivor, f"after_{blow.name}")
+        wait_for(lambda: len({each["id"] for each in receiver.taken()}) >= len(traffic.failed_jobs), 60)
+        wait_for(lambda: len(holdings(survivor)[survivor.port]) == 4)
+        return survivor
+
+    url, warehouse = postgres.new_database(), Warehouse(f"sqlite:///{tmp_path}/shop.db")
+    warehouse.table("sku text", [("a",)], name="orders")
+    check = {"type": "validity", "invalid_when": "sku IS NULL", "max_ratio": 0}
+    polled = {
+        "warehouses": {"dwh": {"url": warehouse.url}},
+        "datasets": [{"table": "orders", "warehouse": "dwh", "every": "1s", "checks": [check]}],
+    }
+    replicas = together(*[partial(serve, url, **polled)] * 2)
+    with psycopg.connect(url, autocommit=True) as store, Traffic(*replicas) as traffic:
+        store.execute(TRAP)
+        traffic.flow()
+        try:
+            strike(signal.SIGSTOP)
+        finally:
+            signal_all([pid for each in replicas for pid in family_of(each)], signal.SIGCONT)
+        survivor = strike(signal.SIGKILL)
+        seconds = [row[0] for row in store.execute(POLLED_IN)]
+    traffic.assert_nothing_is_lost(url, receiver)
     assert len(survivor.get("incidents")["incidents"]) == len(traffic.failed_jobs)
+    assert 1 < len(seconds) == len(set(seconds))
 
 
 def test_split_roles_make_one_collector(serve, receiver, postgres):
     url = postgres.new_database()
-    ingest, monitors = serve(url, "--role", "ingest"), serve(url, "--role", "monitors")
+    ingest, monitors = together(*(partial(serve, url, "--role", each) for each in ("ingest", "monitors")))
     refusal = monitors.http.post("/api/v1/lineage", json={})
     assert (refusal.status_code, "role `monitors`" in refusal.text) == (503, True)
     traffic = Traffic(ingest, monitors)
