@@ -88,13 +88,13 @@ class Scheduler:
             _log_changes(self._timed, site)
             chores = self._chores.of(site)
             self._plan = config_key(site), chores
-            timers = {name: (each.every, partial(self._do, name, each)) for name, each in chores.items()}
-            own = {
+            timers: dict[str, tuple[timedelta, Callable[[], None]]] = {
                 CHANGES: (min(site.config.sweep_every, CHANGE_TICK), self._follow_changes),
                 RENEWAL: (RENEW_EVERY, self._renew),
             }
+            timers |= {name: (each.every, partial(self._do, name, each)) for name, each in chores.items()}
             self._timers.remove_all_jobs()
-            for name, (interval, work) in [*own.items(), *timers.items()]:
+            for name, (interval, work) in timers.items():
                 self._timers.add_job(
                     partial(self._start_unless_busy, name, work),
                     "interval",

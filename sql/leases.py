@@ -9,7 +9,7 @@ from datetime import datetime
 
 from sqlalchemy import Connection, func, select, update
 
-from sql.members import LASTS, Duty, Member, living, store_time
+from sql.members import FORGOTTEN_AFTER, LASTS, Duty, Member, living, store_time
 from sql.schema.replicas import leases, members
 from sql.sharing import Offer, share_out
 from sql.store import Store
@@ -82,8 +82,9 @@ class Leases:
             good_until = time.monotonic() + LASTS.total_seconds()
             with self._member.store.write() as connection:
                 now = store_time(connection)
-                since = self._configured_at(connection, config_key, now)
-                others = [] if self._store.path else _offers(connection, self._member.id)
+                dates = self._config_dates(connection, config_key, now)
+                since = dates[config_key]
+                others = [] if self._store.path else _offers(connection, self._member.id, dates)
                 self._weigh_config((since, config_key), others, now)
                 work = [name for name in work if name in lasting or not self.is_superseded]
                 self._member.renew(
@@ -116,11 +117,13 @@ class Leases:
         else:
             self.is_superseded = False
 
-    def _configured_at(self, connection: Connection, config_key: int, now: datetime) -> datetime:
-        """When the first replica took up this config, so that restarting an old one does not make it new."""
-        known = [self._config[1]] if self._config and self._config[0] == config_key else []
-        first = select(func.min(members.c.configured_at)).where(members.c.config_key == config_key)
-        return min(filter(None, [*known, connection.scalar(first)]), default=now)
+    def _config_dates(self, connection: Connection, own_key: int, now: datetime) -> dict[int, datetime]:
+        """When the first replica took up each config, so that restarting an old one does not make it new."""
+        key, is_recent = members.c.config_key, members.c.expires_at > now - FORGOTTEN_AFTER
+        first = select(key, func.min(members.c.configured_at)).where(key.is_not(None), is_recent)
+        dates = {row[0]: row[1] for row in connection.execute(first.group_by(key))}
+        remembered = self._config[1] if self._config and self._config[0] == own_key else now
+        return dates | {own_key: min(remembered, dates.get(own_key, now))}
 
     def _settle(self, connection: Connection, own: Offer, others: Sequence[Offer]) -> dict[str, int]:
         rows = {row.name: row for row in connection.execute(select(leases))}
@@ -156,9 +159,9 @@ class Leases:
         self._held = {name: kept.get(name) or LeasedStore(self._store, name, terms[name]) for name in terms}
 
 
-def _offers(connection: Connection, own_id: str) -> list[Offer]:
+def _offers(connection: Connection, own_id: str, dates: dict[int, datetime]) -> list[Offer]:
     return [
-        Offer(row.id, (row.configured_at, row.config_key), json.loads(row.offers))
+        Offer(row.id, (dates.get(row.config_key, row.configured_at), row.config_key), json.loads(row.offers))
         for row in living(connection)
         if row.duty == Duty.MONITORS and row.id != own_id
     ]

@@ -1,5 +1,6 @@
 import signal
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
 from functools import partial
 
 import psycopg
@@ -16,7 +17,7 @@ TRAP = """
     CREATE TRIGGER trap BEFORE INSERT ON outbox FOR EACH ROW EXECUTE FUNCTION trap()
 """
 TRAPPED = "SELECT 1 FROM pg_stat_activity WHERE wait_event = 'advisory' AND datname = current_database()"
-POLLED_IN = "SELECT evaluated_at / 1000000 FROM check_results WHERE check_type = 'validity'"
+POLLED_IN = "SELECT evaluated_at / 1000000 FROM check_results WHERE check_type = 'freshness'"
 
 
 def holdings(server):
@@ -48,8 +49,8 @@ def test_one_of_two_replicas_freezes_and_then_one_is_killed_in_the_middle_of_a_s
         return survivor
 
     url, warehouse = postgres.new_database(), Warehouse(f"sqlite:///{tmp_path}/shop.db")
-    warehouse.table("sku text", [("a",)], name="orders")
-    check = {"type": "validity", "invalid_when": "sku IS NULL", "max_ratio": 0}
+    warehouse.table("ts timestamp", [(datetime.now(UTC).isoformat(),)], name="orders")
+    check = {"type": "freshness", "max_age": "1h", "time_column": "ts"}
     polled = {
         "warehouses": {"dwh": {"url": warehouse.url}},
         "datasets": [{"table": "orders", "warehouse": "dwh", "every": "1s", "checks": [check]}],

@@ -118,6 +118,16 @@ def test_the_newest_config_monitors_and_an_old_one_only_empties_its_own_routes(s
     assert [*old.usable(), *restarted.usable()] == ["delivery y"]
 
 
+def test_replicas_that_dated_one_config_apart_by_starting_together_are_equals(shared, join):
+    first, second = join(shared, "a"), join(shared, "b")
+    settle(first, second)
+    with shared.write() as connection:
+        later = store_time(connection)
+        connection.execute(update(members).where(members.c.server == "b").values(configured_at=later))
+    first.renew(OLD, WORK)
+    assert (first.is_superseded, len(first.usable())) == (False, 3)
+
+
 def test_an_old_config_returns_only_when_the_newer_has_stayed_away(shared, join, monkeypatch):
     old, new = join(shared, "a"), join(shared, "b")
     for replica, key in ((old, OLD), (new, NEW), (old, OLD)):
