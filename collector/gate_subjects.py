@@ -6,6 +6,7 @@ from lineage.identity import declarations_for, shown
 from lineage.lookup import find_dataset
 from lineage.names import Name
 from monitors.checks.monitor import monitors_on
+from monitors.contracts.faults import concerns
 from monitors.gates.request import GateRequest
 from monitors.gates.subjects import Guarded, Subject
 from sql.errors import AmbiguousError, InputError, NotFoundError
@@ -17,7 +18,12 @@ def find_subject(site: Installation, request: GateRequest) -> Subject:
     if request.checks == []:
         return _for_lineage(site, request.dataset, request.dataset_namespace)
     monitors = [each for each in site.monitors if request.warehouse in (None, each.warehouse)]
-    monitors = monitors_on(monitors, request.dataset)
+    try:
+        monitors = monitors_on(monitors, request.dataset)
+    except InputError:
+        _refuse_if_rules_are_missing(site, request.dataset)
+        raise
+    _refuse_if_rules_are_missing(site, monitors[0].table)
     if len({each.warehouse for each in monitors}) > 1:
         raise AmbiguousError(f"{request.dataset!r} is in several warehouses. Name one.")
     first = monitors[0]
@@ -28,6 +34,15 @@ def find_subject(site: Installation, request: GateRequest) -> Subject:
         owner=next((each.owner for each in declared if each.owner), None),
         runbook=next((each.runbook for each in declared if each.runbook), None),
     )
+
+
+def _refuse_if_rules_are_missing(site: Installation, table: str) -> None:
+    """A dataset's checks include its contracts', so the rest alone must not open the gate."""
+    for problem in site.catalog.problems:
+        if problem.is_fault and concerns(problem, table):
+            raise InputError(
+                f"A contract on {table} cannot be used, so nothing was checked. {problem.message}"
+            )
 
 
 def _contract(site: Installation, request: GateRequest) -> Subject:

@@ -7,7 +7,7 @@ from datetime import datetime
 from sqlalchemy import Connection
 
 from lineage.doctor import Advice
-from lineage.names import key_of, leaf_key
+from lineage.names import key_of, name_parts
 from lineage.settings import DeclaredDataset, Settings
 from lineage.tracing.answers import Cause, CauseKind, Status
 from monitors.checks.base import CheckStatus
@@ -53,8 +53,17 @@ def as_results(problems: Sequence[ContractProblem], dataset: str | None, now: da
     return [
         CheckResult(each.id or each.source, CONTRACT, CheckStatus.ERROR, None, each.message, now)
         for each in problems
-        if each.is_fault and (dataset is None or leaf_key(dataset) in map(leaf_key, each.tables))
+        if each.is_fault and (dataset is None or concerns(each, dataset))
     ]
+
+
+def concerns(problem: ContractProblem, table: str) -> bool:
+    """Names are compared as far as both go, so `raw.orders` is not `marts.orders`."""
+    steps = name_parts(table)[::-1]
+    return any(
+        all(ours == theirs for ours, theirs in zip(steps, name_parts(each)[::-1], strict=False))
+        for each in problem.tables
+    )
 
 
 def as_advice(problems: Sequence[ContractProblem]) -> list[Advice]:

@@ -14,6 +14,7 @@ from monitors.contracts.compiling import compile_contract
 from monitors.contracts.folder import ContractFile, LastGood, Listing, read_file
 from monitors.contracts.linting import lint_contract
 from monitors.contracts.reading import read_contract
+from monitors.contracts.salvage import tables_named_in
 from monitors.contracts.versions import ContractVersion
 from sql.errors import InputError
 
@@ -121,11 +122,12 @@ def _never_worked(family: str, files: list[ContractFile], source: str, reason: s
     """Its id and tables as far as they can be made out, so that whoever asks for them hears why."""
     problem = ContractProblem(None, source, reason)
     with suppress(Exception):
-        lint = lint_contract(read_file(Path(source)), source)
-        tables = sorted({each.table for each in lint.rules if each.table})
+        lint = lint_contract(text := read_file(Path(source)), source)
+        tables = sorted({each.table for each in lint.rules if each.table}) or tables_named_in(text)
         problem = replace(problem, id=lint.id and storable(lint.id), tables=tables)
     name = PurePosixPath(family).name
     stem = name if files and files[0].version is not None else name.rpartition(".")[0].removesuffix(".odcs")
+    problem = replace(problem, tables=problem.tables or [stem])
     return Entry(problem.id or stem, None, None, problem, reason, family=family)
 
 

@@ -1,0 +1,33 @@
+import pytest
+
+from collector.gating import Gating
+from monitors.contracts.salvage import tables_named_in
+from monitors.gates.request import GateRequest
+from sql.errors import InputError
+from tests.support.events import run
+from tests.support.registry import PASSING, Shop
+
+
+@pytest.mark.parametrize(
+    ("text", "tables"),
+    [
+        ("schema:\n  - name: orders\n   properties: [\n  - name: id\n physicalName: ID", ["orders"]),
+        ("schema:\n  - name: o\n    physicalName: 'marts.orders'\n  [", ["marts.orders"]),
+        ("customProperties:\n- property: dataset\n  value: a.b\nschema:\n- name: c\n[", ["a.b"]),
+        (PASSING[:-5], ["orders"]),
+        ("[", []),
+    ],
+)
+def test_tables_are_made_out_in_text_that_does_not_parse(text, tables):
+    assert tables_named_in(text) == tables
+
+
+def test_a_table_whose_contract_never_parsed_does_not_pass_on_its_other_checks(estate, tmp_path):
+    shop = Shop(estate, tmp_path)
+    shop.write("sales.yaml", PASSING[:-5])
+    shop.start(datasets=[{"table": "orders", "warehouse": "dwh", "checks": [{"type": "row_count"}]}])
+    assert {each.status for each in shop.site.check("orders", None).results} == {"pass", "error"}
+    with pytest.raises(InputError, match=r"A contract on orders cannot be used.*sales\.yaml"):
+        Gating(shop.site).run(GateRequest(dataset="orders"))
+    shop.estate.send(run(0, "load", [], ["orders"]))
+    assert "sales.yaml" in str(shop.estate.trace("orders", 1).gaps)
