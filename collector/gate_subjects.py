@@ -61,6 +61,7 @@ def _contract(site: Installation, request: GateRequest) -> Subject:
         contract_id=bound.contract.id,
         contract=bound.version.ref if request.contract else bound.contract.id,
         owner=bound.contract.owner,
+        not_enforced=[each.name for each in bound.contract.rules if not each.enforced],
     )
 
 

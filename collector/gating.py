@@ -120,6 +120,7 @@ class Gating:
             contract=subject.contract,
             table=request.table,
             scope=request.scope,
+            not_enforced=subject.not_enforced if monitors else [],
             run=run,
             url=f"{site_url.rstrip('/')}/gate?id={gate_id}" if site_url else None,
         )

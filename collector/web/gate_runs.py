@@ -35,7 +35,8 @@ class GateRun:
 
     @property
     def troubles(self) -> list[GateResult]:
-        return [each for each in self.results if each.status in VERBS]
+        """What stopped the pipeline comes before what only warned."""
+        return [each for status in VERBS for each in self.results if each.status is status]
 
 
 def by_dag_run(gates: list[Gate]) -> list[GateRun]:

@@ -13,7 +13,7 @@ from monitors.checks.base import CheckStatus, Verdict, WindowedCheck
 from monitors.checks.numbers import exactly, number, plain, single_number
 from monitors.checks.periods import period_at
 from monitors.checks.target import Target
-from monitors.checks.templates import filled, redirected
+from monitors.checks.templates import TABLE, filled, redirected
 from monitors.config.fields import Section, Text
 from monitors.warehouses.engine import Rows
 
@@ -50,10 +50,13 @@ def run_on_own_rows(target: Target, sql: str, column: str | None = None) -> Rows
     if not (target.where or target.partition or target.stands_for or target.is_period_imposed):
         return run_query(target, sql, None, column)
     period = target.period or period_at("yesterday", target.at, target.zone, None)
+    # Beside `{object}`, the published table's own name is what the staging table is compared with.
+    is_compared = bool(target.stands_for and TABLE.search(sql))
     sql = filled(sql.strip().removesuffix(";"), target, column)
     rows = target if target.is_period_imposed else target.over(None, target.where)
     return target.session.rows(
-        redirected(sql, target, rows.query("*")), period.parameters if period else None
+        redirected(sql, target, rows.query("*"), only_as_filled=is_compared),
+        period.parameters if period else None,
     )
 
 
@@ -119,7 +122,8 @@ class BoundedCheck(WindowedCheck, Limits):
             )
         value = number(measured)
         if value is None:
-            return Verdict(CheckStatus.FAIL, None, f"{what} is NULL, so there was nothing to measure.")
+            lacking = "NULL" if measured is None else "NaN"
+            return Verdict(CheckStatus.FAIL, None, f"{what} is {lacking}, so there was nothing to measure.")
         if broken := self.broken_limit(target, value):
             return Verdict(CheckStatus.FAIL, float(value), f"{what} is {plain(value)}; {broken}.")
         return Verdict(CheckStatus.PASS, float(value), f"{what} is {plain(value)}.")

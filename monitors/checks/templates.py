@@ -140,7 +140,7 @@ def _compared_time(before: str, value: datetime, target: "Target") -> str | None
     return None
 
 
-def redirected(sql: str, target: "Target", rows: str) -> str:
+def redirected(sql: str, target: "Target", rows: str, *, only_as_filled: bool = False) -> str:
     """A query that reads `rows` wherever it names the check's table, or the one that it stands for."""
     import sqlglot
     from sqlglot import exp
@@ -152,13 +152,25 @@ def redirected(sql: str, target: "Target", rows: str) -> str:
             "the query cannot be parsed, so it cannot be limited to a partition or a staging table"
         ) from None
     own = {each.alias.lower() for each in tree.find_all(exp.CTE)}
-    places = []
+
+    def is_ours(parts: list[exp.Expr]) -> bool:
+        if not parts or any("start" not in each.meta for each in parts):
+            return False
+        if only_as_filled:
+            return sql[parts[0].meta["start"] : parts[-1].meta["end"] + 1] == target.table.sql
+        names = [each.name for each in parts]
+        return ".".join(names).lower() not in own and target.is_named(names)
+
+    edits = []
     for table in tree.find_all(exp.Table):
-        parts = [each.name for each in table.parts]
-        is_named = all("start" in each.meta for each in table.parts)
-        if parts and is_named and ".".join(parts).lower() not in own and target.is_named(parts):
-            places.append((table.parts[0].meta["start"], table.parts[-1].meta, bool(table.alias)))
-    for start, last, has_alias in sorted(places, key=lambda place: -place[0]):
-        alias = "" if has_alias else f" AS {sql[last['start'] : last['end'] + 1]}"
-        sql = f"{sql[:start]}({rows}){alias}{sql[last['end'] + 1 :]}"
+        if is_ours(list(table.parts)):
+            first, last = table.parts[0].meta, table.parts[-1].meta
+            alias = "" if table.alias else f" AS {sql[last['start'] : last['end'] + 1]}"
+            edits.append((first["start"], last["end"] + 1, f"({rows}){alias}"))
+    for column in tree.find_all(exp.Column):
+        # An alias has no schema, so `marts.orders.id` becomes `orders.id`.
+        if column.parts[2:] and is_ours(list(column.parts[:-1])):
+            edits.append((column.parts[0].meta["start"], column.parts[-2].meta["start"], ""))
+    for start, end, text in sorted(edits, reverse=True):
+        sql = f"{sql[:start]}{text}{sql[end:]}"
     return sql

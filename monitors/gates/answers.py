@@ -79,6 +79,7 @@ class Gate:
     summary: str = "It has not finished."
     finished_at: datetime | None = None
     results: list[GateResult] = field(default_factory=list)
+    not_enforced: list[str] = field(default_factory=list)
 
     def finished(self, results: list[GateResult], now: datetime) -> "Gate":
         statuses = {each.status for each in results}
@@ -88,7 +89,7 @@ class Gate:
             state=GateState.DONE,
             status=status,
             stop=self.mode is Mode.FAIL and status in TROUBLES,
-            summary=summary_of(results, self.table or self.dataset),
+            summary=summary_of(results, self.table or self.dataset) + _unenforced(self.not_enforced),
             finished_at=now,
             results=results,
         )
@@ -111,6 +112,12 @@ class ListedCheck:
 class CheckList:
     contract: str | None
     checks: list[ListedCheck]
+
+
+def _unenforced(rules: list[str]) -> str:
+    more = f" and {len(rules) - NAMED_CHECKS:,} more" if rules[NAMED_CHECKS:] else ""
+    names = ", ".join(shorten(each, 80) for each in rules[:NAMED_CHECKS])
+    return f" Not enforced: {names}{more}; `hopwatch contract lint` says why." if rules else ""
 
 
 def summary_of(results: list[GateResult], table: str) -> str:

@@ -1,7 +1,7 @@
 """What a gate guards: the checks of a contract or of a dataset."""
 
 import difflib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from lineage.names import Name
 from monitors.checks.monitor import Monitor
@@ -25,6 +25,8 @@ class Subject:
     contract: str | None = None
     owner: str | None = None
     runbook: str | None = None
+    # The names of the contract's rules that became no check.
+    not_enforced: list[str] = field(default_factory=list)
 
     def chosen(self, names: list[str] | None) -> list[Monitor]:
         known = [each.name for each in self.monitors]

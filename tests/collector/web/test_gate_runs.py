@@ -23,3 +23,9 @@ def test_mapped_tasks_show_as_one_run_that_passes_only_when_all_have():
         ("fail", True),
         ("pass", False),
     ]
+
+
+def test_failures_are_named_before_warnings():
+    results = [GateResult("orders", each, "unique", CheckStatus(each), 0, "") for each in ("warn", "fail")]
+    (run,) = by_dag_run([mapped(1, 0).finished(results, at(1))])
+    assert [each.check for each in run.troubles] == ["fail", "warn"]

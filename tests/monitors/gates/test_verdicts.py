@@ -2,6 +2,7 @@ import pytest
 
 from sql.errors import InputError
 from tests.support.gates import gate, task
+from tests.support.registry import contract
 
 DAYS = [(1, "2026-09-01 10:00:00", "eu"), (None, "2026-09-02 00:00:00", "o''us")]
 FIRST_DAY = {"data_interval_start": "2026-09-01", "data_interval_end": "2026-09-02"}
@@ -69,3 +70,26 @@ def test_a_jump_in_failing_rows_is_an_anomaly_and_retries_are_no_history(estate,
     assert [run(f"r{hour}", hour) for hour in range(7, 12)] == [None] * 5
     orders.insert([(None, 1, None)] * 40)
     assert run("last", 12).startswith("41 failing rows, where 1 is usual")
+
+
+def test_a_query_can_compare_the_staging_table_with_the_published_one(estate, warehouse):
+    warehouse.table("id int", [1, 2, 3])
+    warehouse.table("id int", [1], name="s")
+    lost = "SELECT (SELECT count(*) FROM t) - (SELECT count(*) FROM {object})"
+    estate.configure(**warehouse.config({"type": "query", "query": lost, "max": 0}))
+    (result,) = gate(estate, 1, table="s").results
+    assert (result.status, result.value) == ("fail", 2)
+
+
+def test_a_column_that_is_named_with_its_schema_follows_the_staging_table(estate, lite):
+    lite.table("id int", [1])
+    lite.table("id int", [7], name="s")
+    estate.configure(**lite.config({"type": "query", "query": "SELECT max(main.t.id) FROM main.t"}))
+    assert gate(estate, 1, table="s").results[0].value == 7
+
+
+def test_a_gate_names_the_rules_that_it_did_not_enforce(estate, orders):
+    rule = {"name": "by soda", "type": "custom", "engine": "soda", "implementation": "x"}
+    answer = gate(estate, 1, contract_text=contract(table="t", amount={"required": True, "quality": [rule]}))
+    assert (answer.stop, answer.not_enforced) == (False, ["by soda"])
+    assert "passed. Not enforced: by soda;" in answer.summary
