@@ -17,6 +17,7 @@ import httpx
 from benchmarks.estates import CHAIN, Size, filled, last_full_hour, mart_of
 from benchmarks.load import recorded_events, requests_for, send_all
 from benchmarks.servers import family, last_sweep, serving
+from lineage.identity import canonical
 from lineage.marks import due_marks
 from lineage.neighbourhood import Direction, graph_around
 from lineage.tracing.answers import Status
@@ -49,7 +50,7 @@ def in_turn(work: dict[Size, Callable[[], object]]) -> None:
 
 def trace_mart(store: Store, now: datetime) -> None:
     with open_view(store, SETTINGS, now) as view:
-        assert trace(view, MART).status is Status.HEALTHY
+        assert trace(view, canonical(view, MART)).status is Status.HEALTHY
 
 
 def catch_up(store: Store, now: datetime) -> None:
@@ -99,7 +100,7 @@ def main() -> None:
         stores = {size: filled(folder, size, last_hour) for size in (SMALL, WIDE, DEEP)}
         now = last_hour + timedelta(hours=1)
         with open_view(stores[SMALL], SETTINGS, now) as view:
-            print(f"Trace of {len(graph_around(view, MART, Direction.UP, 100).nodes)} nodes")
+            print(f"Trace of {len(graph_around(view, canonical(view, MART), Direction.UP, 100).nodes)} nodes")
         in_turn({size: partial(trace_mart, store, now) for size, store in stores.items()})
         print("Idle sweep")
         for size in (SMALL, WIDE):
