@@ -3,11 +3,14 @@
 import gzip
 import json
 import re
+import sqlite3
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from itertools import islice
 from pathlib import Path
+
+from sqlalchemy import event
 
 from benchmarks.load import RECORDING
 from lineage import log
@@ -48,7 +51,7 @@ def last_full_hour() -> datetime:
 def _template(*, chained: bool) -> bytes:
     lines = gzip.decompress(RECORDING.read_bytes()).splitlines()[:EVENTS_PER_DAY]
     events = [json.loads(line) for line in lines]
-    for source in (each for event in events for each in event.get("inputs", ())):
+    for source in (each for one in events for each in one.get("inputs", ())):
         if chained and source["name"] == "analytics.shop.orders":
             source.update(namespace="postgres://upstream:5432", name=MART)
     text = "\n".join(map(json.dumps, events)).encode()
@@ -74,10 +77,18 @@ def daily_events(size: Size, last_hour: datetime) -> Iterator[bytes]:
 def filled(folder: Path, size: Size, last_hour: datetime) -> Store:
     """Through the real write path. Each event arrives as it happens, and a full store is reused."""
     store = open_store(f"sqlite:///{folder}/{size.estates}x{size.days}.db")
+    store.close()
+    event.listen(store.engine, "connect", _hurry)
     events = islice(daily_events(size, last_hour), stored := log.count_events(store), None)
     while stored < size.events and (page := list(islice(events, 2000))):
         day = size.days - 1 - stored // (size.estates * EVENTS_PER_DAY)
         arrived_at = last_hour - timedelta(days=day, hours=-1)
         stored += log.append(store, [entry_from_bytes(each, arrived_at) for each in page])
     link_parsed_inputs(store)
-    return store
+    store.close()
+    return open_store(str(store.url))
+
+
+def _hurry(connection: sqlite3.Connection, _: object) -> None:
+    for setting in ("synchronous = OFF", "cache_size = -1000000", "wal_autocheckpoint = 100000"):
+        connection.execute(f"PRAGMA {setting}")

@@ -23,10 +23,9 @@ ABSENCES = 5
 
 _EDGES = select(edges).where(edges.c.dataset_key == bindparam("key"), edges.c.first_seen <= bindparam("at"))
 _OF_JOB = (
-    select(datasets.c.namespace, datasets.c.name)
+    select(edges.c.role, datasets.c.namespace, datasets.c.name)
     .join(edges, edges.c.dataset_key == datasets.c.dataset_key)
-    .where(edges.c.job_id == bindparam("job_id"), edges.c.role == bindparam("role"))
-    .where(edges.c.first_seen <= bindparam("at"))
+    .where(edges.c.job_id == bindparam("job_id"), edges.c.first_seen <= bindparam("at"))
 )
 _NESTED = select(nestings.c.job_id).where(nestings.c.parent_job_id == bindparam("job_id"))
 
@@ -44,8 +43,15 @@ def jobs_touching(view: View, dataset: Name, role: Role) -> dict[int, Span]:
 
 @per_view
 def datasets_touched(view: View, job_id: int, role: Role) -> set[Name]:
-    rows = view.connection.execute(_OF_JOB, {"job_id": job_id, "role": role.value, "at": view.at})
-    return {canonical(view, Name(*row)) for row in rows}
+    return {canonical(view, each) for each in _touched(view, job_id).get(role, ())}
+
+
+@per_view
+def _touched(view: View, job_id: int) -> dict[Role, list[Name]]:
+    by_role: dict[Role, list[Name]] = {}
+    for role, namespace, name in view.connection.execute(_OF_JOB, {"job_id": job_id, "at": view.at}):
+        by_role.setdefault(Role(role), []).append(Name(namespace, name))
+    return by_role
 
 
 def with_nested_jobs(view: View, job_ids: Iterable[int]) -> list[int]:
@@ -53,10 +59,17 @@ def with_nested_jobs(view: View, job_ids: Iterable[int]) -> list[int]:
     family = sorted(job_ids)
     seen = set(family)
     for job_id in family:
-        new = set(view.connection.scalars(_NESTED, {"job_id": job_id})) - seen
+        new = _nested_in(view, job_id) - seen
         seen |= new
         family.extend(sorted(new))
     return family
+
+
+def _nested_in(view: View, job_id: int) -> set[int]:
+    if (key := (_nested_in, job_id)) not in view.lasting:
+        view.lasting[key] = set(view.connection.scalars(_NESTED, {"job_id": job_id}))
+    nested: set[int] = view.lasting[key]
+    return nested
 
 
 @per_view
@@ -115,6 +128,9 @@ def known_outputs(view: View, job_id: int, instant: datetime, map_index: int | N
                 break
         if outputs:
             by_index.setdefault(run.map_index, set()).update(outputs)
+            # Earlier runs can add nothing to all that the job ever wrote.
+            if by_index.get(map_index) == datasets_touched(view, job_id, Role.WRITES):
+                break
         if guess := run.latest(lambda event: event.shape.presumed_output):
             presumed.add(canonical(view, guess))
     if map_index is not None and map_index in by_index:
@@ -157,10 +173,8 @@ def current_outputs(view: View, job_id: int) -> set[Name]:
     return known_outputs(view, job_id, view.at) if writes_anything(view, job_id) else set()
 
 
-@per_view
 def writes_anything(view: View, job_id: int) -> bool:
-    asked = {"job_id": job_id, "role": Role.WRITES.value, "at": view.at}
-    return view.connection.execute(_OF_JOB.limit(1), asked).first() is not None
+    return Role.WRITES in _touched(view, job_id)
 
 
 def _describing(view: View, run: Run) -> Run:

@@ -60,6 +60,12 @@ _NEXT_START = (
     .order_by(_keys.event_time)
     .limit(1)
 )
+_RECENT_STATES = (
+    select(_keys.run_key, _keys.state, _keys.event_time)
+    .where(_keys.job_id == bindparam("job_id"), _keys.event_time <= bindparam("at"))
+    .order_by(_keys.event_time.desc())
+    .limit(bindparam("size"))
+)
 _REPORTS = (
     select(reports.c.run_key)
     .where(reports.c.work_key == bindparam("key"), reports.c.secondhand == bindparam("secondhand"))
@@ -119,6 +125,18 @@ def failed_runs(view: View, job_id: int, since: datetime, until: datetime, most:
     runs = _used(view, _load(view, _OF_FAILED, job_id=job_id, since=since, top=until, size=most))
     own = (run for run in runs if run.job_id == job_id)
     return sorted(own, key=lambda run: run.events[-1].order, reverse=True)
+
+
+def unsettled_runs(view: View, job_id: int, failed_since: datetime, events: int) -> list[Run]:
+    """Among the job's last events, the runs that have not ended or have just failed. Reads no others."""
+    rows = view.connection.execute(_RECENT_STATES, {"job_id": job_id, "at": view.at, "size": events})
+    last = {key: (state, at) for key, state, at in sorted(rows, key=lambda row: (row.event_time, row.state))}
+    keys = (
+        key
+        for key, (state, at) in last.items()
+        if state in (State.START, State.RUNNING) or (state == State.FAIL and at >= failed_since)
+    )
+    return [run for key in keys for run in runs_with_key(view, key) if run.job_id == job_id]
 
 
 def start_after(view: View, job_id: int, instant: datetime) -> datetime | None:

@@ -25,6 +25,7 @@ from sql.schema import datasets, jobs
 
 MAX_CANDIDATES = 12
 MAX_COMPARED = 20_000
+FEW_JOBS = 300
 
 _JOB_IDS = select(jobs.c.job_id).where(jobs.c.name_key == bindparam("key")).order_by(jobs.c.job_id)
 _JOB_NAMES = (
@@ -96,6 +97,14 @@ def job_name(view: View, job_id: int) -> Name | None:
         return next((job for job in view.settings.jobs if job.key == job_id), None)
     row = ([row for row in rows if row.first_seen <= view.at] or rows[:1])[-1]
     return Name(row.namespace, row.name)
+
+
+def in_name_order(view: View, job_ids: Collection[int]) -> list[int]:
+    """Neighbours by name share their DAG and their upstream, which are then read once. Few need no order."""
+    if len(job_ids) <= FEW_JOBS:
+        return sorted(job_ids)
+    named = view.connection.scalars(select(jobs.c.job_id).order_by(jobs.c.namespace, jobs.c.name))
+    return list(dict.fromkeys([*(each for each in named if each in job_ids), *sorted(job_ids)]))
 
 
 def _as_sent(namespace: str, name: str) -> Iterable[Name]:

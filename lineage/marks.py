@@ -3,7 +3,8 @@
 A cursor over event ids would skip rows when replicas commit out of order.
 """
 
-from collections.abc import Iterable
+from array import array
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -12,18 +13,20 @@ from sqlalchemy import Connection, delete, insert, select
 
 from lineage.names import Name
 from sql.schema import marks
+from sql.store import Store
 from sql.upserts import insert_new
 
-BATCH = 20_000
-DELETE_PAGE = 500
+# Enough for the import of a million events, so that its jobs are looked at once.
+BATCH = 1_000_000
+PAGE = 2000
 
 
 @dataclass(frozen=True)
 class Marks:
-    ids: list[int]
-    job_ids: set[int]
+    ids: Sequence[int]
+    # Each job, with the earliest time that changed.
+    jobs: dict[int, datetime]
     datasets: set[Name]
-    earliest: datetime
 
 
 def mark_jobs(connection: Connection, jobs: Iterable[tuple[int, datetime | int]]) -> None:
@@ -35,15 +38,20 @@ def mark_dataset(connection: Connection, dataset: Name, due_at: datetime) -> Non
 
 
 def due_marks(connection: Connection, at: datetime) -> Marks:
-    rows = connection.execute(select(marks).where(marks.c.due_at <= at).limit(BATCH)).all()
-    return Marks(
-        ids=[row.id for row in rows],
-        job_ids={row.job_id for row in rows if row.job_id is not None},
-        datasets={msgspec.json.decode(row.dataset, type=Name) for row in rows if row.dataset},
-        earliest=min((row.due_at for row in rows), default=at),
-    )
+    ids, datasets = array("q"), set()
+    jobs: dict[int, datetime] = {}
+    due = select(marks).where(marks.c.due_at <= at).limit(BATCH).execution_options(yield_per=PAGE)
+    for mark_id, job_id, dataset, due_at in connection.execute(due):
+        ids.append(mark_id)
+        if job_id is None:
+            datasets.add(dataset)
+        else:
+            jobs[job_id] = min(jobs.get(job_id, due_at), due_at)
+    return Marks(ids, jobs, {msgspec.json.decode(each, type=Name) for each in datasets})
 
 
-def clear_marks(connection: Connection, taken: Marks) -> None:
-    for start in range(0, len(taken.ids), DELETE_PAGE):
-        connection.execute(delete(marks).where(marks.c.id.in_(taken.ids[start : start + DELETE_PAGE])))
+def clear_marks(store: Store, taken: Marks) -> None:
+    """Apart from the sweep's own commit, to keep that short. Marks left by a crash only repeat some work."""
+    for start in range(0, len(taken.ids), PAGE):
+        with store.write() as connection:
+            connection.execute(delete(marks).where(marks.c.id.in_(list(taken.ids[start : start + PAGE]))))

@@ -17,7 +17,7 @@ from lineage.schedules.misses import Miss, count_missed, unfilled_slot
 from lineage.schedules.overruns import busy_job_ids, describe_overruns, overrunning_attempt
 from lineage.schedules.sources import scheduled_job_ids
 from lineage.tracing.answers import MissedJob, MissedJobs
-from lineage.view import View
+from lineage.view import View, in_bounded_memory
 
 
 def missed_jobs(view: View) -> MissedJobs:
@@ -41,7 +41,7 @@ def missed_among(view: View, job_ids: Iterable[int]) -> list[MissedJob]:
             source=miss.schedule.source,
             datasets=_stale(view, job_id),
         )
-        for job_id in job_ids
+        for job_id in in_bounded_memory(view, job_ids)
         if (miss := _unaccepted_miss(view, job_id)) and (job := job_name(view, job_id))
     ]
     return sorted(missed, key=lambda each: (each.due_at, each.job))

@@ -1,40 +1,65 @@
 """Writes down, for the SQL views, the verdicts that SQL cannot work out: run outcomes and live edges."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import islice
 
-from sqlalchemy import Connection, bindparam, delete
+from sqlalchemy import Connection, bindparam, delete, select
 
 from lineage.attempts import final_attempt
 from lineage.flows import flows_of
+from lineage.graph import with_nested_jobs
 from lineage.history import runs_before
 from lineage.identity import shown
+from lineage.instants import LATEST
+from lineage.lookup import in_name_order
 from lineage.names import Name
 from lineage.platforms import normal_name
-from lineage.view import View
-from sql.schema import published_flows, published_outcomes
+from lineage.view import View, in_bounded_memory
+from sql.schema import published_flows, published_outcomes, unpublished
 from sql.upserts import Row, insert_new
 
 # A parent's end or a deadline can change the outcome of runs older than what was just ingested.
 RUNS_REVISITED = 3
 MOST_RUNS = 2000
+RUNS_PER_SWEEP = 3000
 
 
-@dataclass(frozen=True)
+@dataclass
 class Publication:
-    job_ids: list[int]
-    outcomes: list[Row]
-    flows: list[Row]
+    job_ids: list[int] = field(default_factory=list)
+    outcomes: list[Row] = field(default_factory=list)
+    flows: list[Row] = field(default_factory=list)
+    # The jobs that are newly left for later sweeps, each with the time from which its runs changed.
+    postponed: dict[int, datetime] = field(default_factory=dict)
 
 
-def prepare(view: View, job_ids: list[int], since: datetime) -> Publication:
-    outcomes = [row for job_id in job_ids for row in _outcomes(view, job_id, since)]
-    return Publication(job_ids, outcomes, [row for job_id in job_ids for row in _flows(view, job_id)])
+def prepare(view: View, changed: Mapping[int, datetime]) -> Publication:
+    """What has just changed comes first. After an import or a start, the rest must not hold alerts up."""
+    backlog = {row.job_id: row.since for row in view.connection.execute(select(unpublished))}
+    due: dict[int, datetime] = {}
+    for job_id in in_name_order(view, changed):
+        for member in with_nested_jobs(view, [job_id]):
+            due[member] = min(changed[job_id], due.get(member, LATEST), backlog.get(member, LATEST))
+    publication = Publication()
+    for job_id, since in in_bounded_memory(
+        view, (*due.items(), *(each for each in backlog.items() if each[0] not in due))
+    ):
+        if len(publication.outcomes) < RUNS_PER_SWEEP:
+            publication.job_ids.append(job_id)
+            publication.outcomes += _outcomes(view, job_id, since)
+            publication.flows += _flows(view, job_id)
+        elif backlog.get(job_id) != since:
+            publication.postponed[job_id] = since
+    return publication
 
 
 def publish(connection: Connection, publication: Publication) -> None:
+    if settled := [{"job": job_id} for job_id in (*publication.job_ids, *publication.postponed)]:
+        connection.execute(delete(unpublished).where(unpublished.c.job_id == bindparam("job")), settled)
+        waiting = [{"job_id": job_id, "since": since} for job_id, since in publication.postponed.items()]
+        insert_new(connection, unpublished, waiting)
     if publication.job_ids:
         stale = delete(published_flows).where(published_flows.c.job_id == bindparam("job"))
         connection.execute(stale, [{"job": job_id} for job_id in publication.job_ids])

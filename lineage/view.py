@@ -1,6 +1,6 @@
 """The store as of one instant. Every question is a function of a view."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
@@ -14,11 +14,14 @@ from sql.store import Store
 
 Arguments = ParamSpec("Arguments")
 Answer = TypeVar("Answer")
+Item = TypeVar("Item")
 # Pairs of a job id and the time of one of its events.
 Moments = set[tuple[int, datetime]]
 
 # How far ahead of ours a producer's clock may run before its events wait for their time.
 CLOCK_SKEW = timedelta(minutes=5)
+# About 60 MB.
+MOST_REMEMBERED = 30_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +33,8 @@ class View:
     # The last event time that is seen.
     at: datetime
     memo: dict[Any, Any] = field(default_factory=dict)
+    # Small answers that hold no run, and so can outlive the memo.
+    lasting: dict[Any, Any] = field(default_factory=dict)
     # Given by retention, which must know what the answers rest on.
     moments: Moments | None = None
 
@@ -67,3 +72,17 @@ def per_view(
         return answer
 
     return remembered
+
+
+def in_bounded_memory(view: View, items: Iterable[Item]) -> Iterator[Item]:
+    """Empties a large memo between items. Runs compare by identity, so none may be kept across items."""
+    limit = None
+    for item in items:
+        if len(view.memo) > (limit or MOST_REMEMBERED):
+            view.memo.clear()
+            limit = None
+        is_cold = not view.memo
+        yield item
+        if is_cold:
+            # Where one item alone fills the memo, emptying it each time would repeat all of its work.
+            limit = max(MOST_REMEMBERED, 3 * len(view.memo))

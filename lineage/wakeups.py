@@ -2,16 +2,16 @@
 
 from collections.abc import Mapping
 from datetime import datetime
-from itertools import islice
 
 from sqlalchemy import Connection, bindparam, delete, insert, select
 
-from lineage.attempts import attempts_before
+from lineage.attempts import RETRY_WAIT, attempts_of
+from lineage.history import unsettled_runs
 from lineage.schedules.misses import next_deadline
 from lineage.view import View
 from sql.schema import deadlines
 
-ATTEMPTS_WATCHED = 20
+EVENTS_WATCHED = 60
 
 
 def jobs_fallen_due(view: View) -> set[int]:
@@ -19,7 +19,8 @@ def jobs_fallen_due(view: View) -> set[int]:
 
 
 def next_wakeup(view: View, job_id: int) -> datetime | None:
-    waiting = (each.deadline for each in islice(attempts_before(view, job_id, view.at), ATTEMPTS_WATCHED))
+    runs = unsettled_runs(view, job_id, view.now - RETRY_WAIT, EVENTS_WATCHED)
+    waiting = (each.deadline for run in runs for each in attempts_of(view, run).values())
     return min(filter(None, (next_deadline(view, job_id), *waiting)), default=None)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from datetime import datetime
 
-from lineage.graph import with_nested_jobs
+from lineage.lookup import in_name_order
 from lineage.marks import clear_marks, due_marks
 from lineage.publishing import prepare, publish
 from lineage.schedules.assets import followers
@@ -11,7 +11,7 @@ from lineage.schedules.learned import learnable_job_ids
 from lineage.schedules.sources import scheduled_job_ids
 from lineage.settings import Settings
 from lineage.sql_text import link_parsed_inputs
-from lineage.view import open_view
+from lineage.view import in_bounded_memory, open_view
 from lineage.wakeups import jobs_fallen_due, next_wakeup, save_wakeups
 from monitors.alerts.dispatch import dispatch_due
 from monitors.bookmarks import Bookmarks
@@ -52,7 +52,7 @@ def sweep(
     with open_view(store, settings, now) as view:
         marks, incidents = due_marks(view.connection, view.at), open_incidents(view.connection)
         bookmarks = Bookmarks(view.connection)
-        jobs = marks.job_ids | jobs_fallen_due(view)
+        jobs = marks.jobs.keys() | jobs_fallen_due(view)
         jobs |= followers(view, jobs)
         if everything:
             jobs.update(scheduled_job_ids(view), learnable_job_ids(view))
@@ -69,8 +69,10 @@ def sweep(
         harms = Harms(view, incidents, assessments, bookmarks)
         harms.weigh(objectives)
         observations = sample(view, objectives, events_awaited=bool(backlog and backlog.is_awaited))
-        wakeups = {job_id: next_wakeup(view, job_id) for job_id in jobs}
-        publication = prepare(view, with_nested_jobs(view, jobs), marks.earliest)
+        wakeups = {
+            job_id: next_wakeup(view, job_id) for job_id in in_bounded_memory(view, in_name_order(view, jobs))
+        }
+        publication = prepare(view, dict.fromkeys(jobs, now) | marks.jobs)
     with store.write() as connection:
         announcer = Announcer(connection, config, now)
         announcer.pass_on(bookmarks)
@@ -87,4 +89,4 @@ def sweep(
         save_wakeups(connection, wakeups)
         publish(connection, publication)
         bookmarks.save(connection)
-        clear_marks(connection, marks)
+    clear_marks(store, marks)

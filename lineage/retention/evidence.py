@@ -21,8 +21,10 @@ from lineage.names import Name
 from lineage.schedules.learned import rely_on_habits
 from lineage.schedules.overruns import overrunning_attempt
 from lineage.settings import Settings
-from lineage.tracing.overdue import missed_without_datasets
-from lineage.tracing.trace import trace
+from lineage.tracing.gaps import gaps_at
+from lineage.tracing.overdue import missed_without_datasets, overruns_at
+from lineage.tracing.trace import status_of, trace
+from lineage.tracing.walk import is_spotless
 from lineage.view import Moments, View, open_view
 from lineage.wakeups import next_wakeup
 from sql.schema import datasets, jobs
@@ -63,7 +65,13 @@ def _questions(store: Store) -> Iterator[Question]:
 
 def _about_dataset(view: View, spelling: Name) -> None:
     dataset = canonical(view, spelling)
-    trace(view, dataset)
+    if is_spotless(view, dataset):
+        # The rest of its trace is made of the same about the datasets above it.
+        status_of(view, dataset)
+        list(gaps_at(view, dataset))
+        overruns_at(view, [dataset])
+    else:
+        trace(view, dataset)
     flows_into(view, dataset)
 
 

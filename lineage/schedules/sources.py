@@ -84,12 +84,17 @@ def schedule_of(view: View, job_id: int, instant: datetime) -> Schedule | None:
 
 @per_view
 def reported_timetable(view: View, job_id: int, instant: datetime) -> Timetable | None:
-    text, seen_at = view.connection.execute(_LATEST, {"job_id": job_id, "at": instant}).first() or (
-        None,
-        None,
-    )
+    timetable, seen_at = _sighting(view, job_id, view.at)
+    if seen_at > instant:
+        timetable, seen_at = _sighting(view, job_id, instant)
     view.rely_on(job_id, seen_at)
-    return _TIMETABLE.decode(text) if text else None
+    return timetable
+
+
+@per_view
+def _sighting(view: View, job_id: int, instant: datetime) -> tuple[Timetable | None, datetime]:
+    row = view.connection.execute(_LATEST, {"job_id": job_id, "at": instant}).first()
+    return (_TIMETABLE.decode(row.timetable), row.first_seen) if row else (None, EARLIEST)
 
 
 def known_since(

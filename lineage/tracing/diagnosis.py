@@ -8,7 +8,7 @@ from lineage.names import Name
 from lineage.tracing.answers import CauseKind
 from lineage.tracing.examination import own_findings
 from lineage.tracing.findings import Finding
-from lineage.tracing.walk import Sighting, Stop, Walk, walk_upstream
+from lineage.tracing.walk import Sighting, Stop, Walk, is_spotless, walk_upstream
 from lineage.view import View, per_view
 
 
@@ -59,6 +59,11 @@ def diagnose(view: View, dataset: Name) -> Diagnosis:
         key=lambda each: (each.fixed, not each.breaks, each.finding.since, each.finding.root, each.path)
     )
     return Diagnosis(walk, roots, symptoms)
+
+
+def roots_of(view: View, dataset: Name) -> list[Root]:
+    """For asking of many datasets, most of them sound."""
+    return [] if is_spotless(view, dataset) else diagnose(view, dataset).roots
 
 
 def standing(view: View, finding: Finding) -> Finding | None:

@@ -10,7 +10,8 @@ from lineage.runs import Run
 from lineage.tracing.answers import Cause, CauseKind, Gap, Status, Symptom, Trace
 from lineage.tracing.changes import changes_behind
 from lineage.tracing.checks import checks_of
-from lineage.tracing.diagnosis import Root, diagnose
+from lineage.tracing.diagnosis import Root, diagnose, roots_of
+from lineage.tracing.examination import own_findings
 from lineage.tracing.findings import Finding
 from lineage.tracing.gaps import gaps_at, why_unknown
 from lineage.tracing.overdue import overruns_at
@@ -94,15 +95,15 @@ def _owner(view: View, finding: Finding, run: Run | None) -> str | None:
 def status_of(view: View, dataset: Name) -> Status:
     if is_beyond_horizon(view):
         return Status.UNKNOWN
-    diagnosis, build = diagnose(view, dataset), latest_build(view, dataset, view.at)
-    if any(root.breaks for root in diagnosis.roots):
+    roots, build = roots_of(view, dataset), latest_build(view, dataset, view.at)
+    if any(root.breaks for root in roots):
         return Status.BROKEN
     if is_dropped(view, dataset, view.at):
         return Status.UNKNOWN
-    has_own_finding = any(each.stop == diagnosis.walk.start for each in diagnosis.walk.sightings)
+    has_own_finding = bool(own_findings(view, dataset, view.at))
     if not (build or has_own_finding or _was_checked(view, dataset) or was_tested(view, dataset)):
         return Status.UNKNOWN
-    return Status.AT_RISK if diagnosis.roots else Status.HEALTHY
+    return Status.AT_RISK if roots else Status.HEALTHY
 
 
 def _was_checked(view: View, dataset: Name) -> bool:

@@ -71,6 +71,28 @@ def walk_upstream(view: View, dataset: Name) -> Walk:
     return walk
 
 
+def is_spotless(view: View, dataset: Name) -> bool:
+    """True only if a walk would see nothing. Each stop is looked at once for all the datasets below it."""
+    known: dict[Stop, bool] = view.lasting.setdefault(is_spotless, {})
+    path: dict[Name, tuple[Stop, Iterator[tuple[Stop, bool]]]] = {}
+    stop: Stop | None = Stop(dataset, view.at)
+    while stop or path:
+        if stop and not known.get(stop):
+            # A loop is left to the walk, which knows where to cut it.
+            if stop in known or stop.dataset in path or own_findings(view, stop.dataset, stop.at):
+                known.update(dict.fromkeys([stop, *(each for each, _ in path.values())], False))
+                return False
+            path[stop.dataset] = stop, _sources(view, stop)
+        stop = None
+        if path:
+            last, sources = next(reversed(path.values()))
+            stop, _ = next(sources, (None, False))
+            if stop is None:
+                known[last] = True
+                path.popitem()
+    return True
+
+
 def _sources(view: View, stop: Stop) -> Iterator[tuple[Stop, bool]]:
     tolerances = [each.tolerates for each in declarations_for(view, stop.dataset) if each.tolerates]
     for reading in readings(view, stop.dataset, stop.at):

@@ -1,16 +1,18 @@
 """Finds the root causes that a sweep must look at again, from the jobs and tables that changed."""
 
-from collections.abc import Iterable
+from collections.abc import Iterator
 from datetime import datetime
+from itertools import chain
 
 from lineage.environments import PRODUCTION
 from lineage.facts import Role
 from lineage.graph import current_outputs, datasets_touched, with_nested_jobs
 from lineage.identity import canonical, declared_dataset, environment_of
+from lineage.lookup import in_name_order
 from lineage.names import Name
-from lineage.tracing.diagnosis import diagnose
+from lineage.tracing.diagnosis import roots_of
 from lineage.tracing.overdue import missed_root, missed_without_datasets
-from lineage.view import View
+from lineage.view import View, in_bounded_memory
 from monitors.config.sections import Config
 from monitors.incidents.assessment import Assessment, assess
 from monitors.incidents.records import Incident, Report
@@ -18,6 +20,9 @@ from monitors.incidents.silence import group_silences, reports_by_root
 
 # Incidents with other roots are not found by tracing.
 TRACED = ("job:", "missed:", "check:", "skip:")
+
+# The roots that may need an incident, each with the datasets where it was seen.
+Suspects = dict[str, set[Name]]
 
 
 def assess_causes(
@@ -29,8 +34,16 @@ def assess_causes(
     *,
     everything: bool,
 ) -> dict[str, Assessment | None]:
-    datasets = _datasets_of(view, jobs) | {declared_dataset(view, each) for each in checked}
-    suspects = _suspects(view, jobs, datasets)
+    suspects: Suspects = {}
+    datasets: set[Name] = set()
+    declared = (declared_dataset(view, each) for each in checked)
+    for dataset in in_bounded_memory(view, chain(_datasets_of(view, jobs), declared)):
+        if dataset not in datasets:
+            datasets.add(dataset)
+            _add_suspects(view, dataset, suspects)
+    for job_id in in_bounded_memory(view, jobs):
+        if missed_without_datasets(view, job_id):
+            suspects.setdefault(missed_root(job_id), set())
     reports = {root: each for root, each in reports_by_root(incidents).items() if root.startswith(TRACED)}
     untold = reports_by_root(
         {root: each for root, each in incidents.items() if _is_about_to_be_told(each, view.now)}
@@ -40,35 +53,25 @@ def assess_causes(
             suspects.setdefault(root, set())
     assessments = {
         root: assess(view, root, seen_at, reports.get(root), config.alerts.environments)
-        for root, seen_at in sorted(suspects.items())
+        for root, seen_at in in_bounded_memory(view, sorted(suspects.items()))
     }
     return group_silences(view, incidents, assessments) if jobs or assessments else assessments
 
 
-def _datasets_of(view: View, jobs: Iterable[int]) -> set[Name]:
+def _datasets_of(view: View, jobs: set[int]) -> Iterator[Name]:
     """What happens to a DAG also concerns the tables of the tasks in it that stayed silent."""
-    return {
-        dataset
-        for job_id in with_nested_jobs(view, jobs)
-        for dataset in current_outputs(view, job_id) | datasets_touched(view, job_id, Role.TESTS)
-    }
+    members = (each for job_id in in_name_order(view, jobs) for each in with_nested_jobs(view, [job_id]))
+    for job_id in dict.fromkeys(members):
+        yield from current_outputs(view, job_id) | datasets_touched(view, job_id, Role.TESTS)
 
 
-def _suspects(view: View, jobs: Iterable[int], datasets: Iterable[Name]) -> dict[str, set[Name]]:
-    """The roots that may need an incident, each with the datasets where it was seen."""
-    suspects: dict[str, set[Name]] = {}
-    for dataset in datasets:
-        diagnosis = diagnose(view, dataset)
-        for root in diagnosis.roots:
-            if not root.finding.quiet:
-                # A developer's copy that is never rebuilt must not keep production's incident open.
-                home = environment_of(view, root.path[0])
-                reached = (each for each in root.path if environment_of(view, each) in (home, PRODUCTION))
-                suspects.setdefault(root.finding.root, set()).update(reached)
-    for job_id in jobs:
-        if missed_without_datasets(view, job_id):
-            suspects.setdefault(missed_root(job_id), set())
-    return suspects
+def _add_suspects(view: View, dataset: Name, suspects: Suspects) -> None:
+    for root in roots_of(view, dataset):
+        if not root.finding.quiet:
+            # A developer's copy that is never rebuilt must not keep production's incident open.
+            home = environment_of(view, root.path[0])
+            reached = (each for each in root.path if environment_of(view, each) in (home, PRODUCTION))
+            suspects.setdefault(root.finding.root, set()).update(reached)
 
 
 def _is_touched(view: View, report: Report, jobs: set[int], datasets: set[Name]) -> bool:

@@ -9,7 +9,7 @@ from lineage.environments import PRODUCTION
 from lineage.identity import datasets_declared_by, declarations_for, environment_of
 from lineage.names import Name
 from lineage.tracing.answers import CauseKind, Status
-from lineage.tracing.diagnosis import Root, diagnose
+from lineage.tracing.diagnosis import Root, diagnose, roots_of
 from lineage.tracing.trace import status_of
 from lineage.view import View
 from monitors.checks.base import CheckStatus
@@ -49,7 +49,6 @@ def datasets_of(view: View, objective: Objective) -> list[Name]:
 
 def lineage_breaches(view: View, dataset: Name) -> list[Root]:
     """The causes that break it, but for a failed test above it that has no SLO and blocked nothing."""
-    diagnosis = diagnose(view, dataset)
 
     def counts(root: Root) -> bool:
         tested = root.finding.dataset
@@ -57,11 +56,11 @@ def lineage_breaches(view: View, dataset: Name) -> list[Root]:
             return True
         has_blocked = any(
             each.carried and each.finding.via and each.finding.root == root.finding.root
-            for each in diagnosis.walk.sightings
+            for each in diagnose(view, dataset).walk.sightings
         )
         return has_blocked or any(each.promises for each in declarations_for(view, tested))
 
-    return [root for root in diagnosis.roots if root.breaks and counts(root)]
+    return [root for root in roots_of(view, dataset) if root.breaks and counts(root)]
 
 
 def _lineage(view: View, objective: Objective) -> Reading | None:

@@ -41,6 +41,7 @@ from sql.schema.records import (
     notices,
     published_flows,
     published_outcomes,
+    unpublished,
 )
 from sql.schema.serving import tokens, write_probes
 
@@ -87,6 +88,7 @@ __all__ = [
     "slo_definitions",
     "symlinks",
     "tokens",
+    "unpublished",
     "watched_tables",
     "write_probes",
 ]

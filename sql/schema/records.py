@@ -85,3 +85,11 @@ published_flows = Table(
     Column("upstream", Text),
     Column("downstream", Text),
 )
+
+# The jobs whose verdicts wait for a later sweep.
+unpublished = Table(
+    "unpublished",
+    metadata,
+    hash_column("job_id", primary_key=True),
+    Column("since", Instant, nullable=False),
+)
