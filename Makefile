@@ -2,14 +2,15 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 ENGINES ?= .engines
+BENCH ?= startup ingest cpu latency scale
 DRIVERS := test,test-engines,bigquery,clickhouse,databricks,mysql,redshift,snowflake,trino
 
-.PHONY: demo test test-engines e2e fuzz fuzz-api lint format bench clean
+.PHONY: demo test test-engines e2e fuzz fuzz-api lint format bench compiled clean
 
 demo: $(VENV)/.app
 	$(BIN)/hopwatch demo $(ARGS)
 
-test: $(VENV)/.test
+test: $(VENV)/.test compiled
 	$(BIN)/pytest -q -n auto --dist loadfile $(ARGS)
 
 test-engines: $(ENGINES)/.drivers $(ENGINES)/mysql $(ENGINES)/trino
@@ -37,8 +38,12 @@ format: $(VENV)/.lint
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
 
-bench: $(VENV)/.app
-	$(BIN)/python -m benchmarks.ingest $(ARGS)
+bench: $(VENV)/.bench compiled
+	for name in $(BENCH); do $(BIN)/python -m benchmarks.$$name $(ARGS) || exit; done
+
+# Where Python may not write bytecode by itself, each process that a test starts would compile it all again.
+compiled: | $(BIN)/pip
+	@$(BIN)/python -m compileall -q collector lineage monitors sql
 
 clean:
 	rm -rf $(VENV) .engines .e2e .mypy_cache .pytest_cache .ruff_cache .import_linter_cache
@@ -51,7 +56,7 @@ $(VENV)/.app: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install -q -e .
 	@touch $@
 
-$(VENV)/.test $(VENV)/.lint: $(VENV)/.%: pyproject.toml | $(BIN)/pip
+$(VENV)/.test $(VENV)/.lint $(VENV)/.bench: $(VENV)/.%: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install -q -e '.[$*]'
 	@touch $@ $(VENV)/.app
 
