@@ -7,7 +7,7 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 
 from collector import clock
-from collector.children import child_process
+from collector.children import EXIT_SECONDS, child_process
 from collector.gate_worker import GateWorker
 from collector.installation import Installation
 from collector.live import Live
@@ -66,5 +66,8 @@ def _work(parent: Connection, url: str, config: Config) -> None:
                 if config is not live.last.declared:
                     live.reconfigure(config)
                 worker.tick()
-    # Work that is cut off has written nothing, and is taken up again when its lease ends.
+    # Work that is cut off has written nothing. A store that hangs must not keep us: the leases end anyway.
+    handing_back = threading.Thread(target=worker.hand_back, daemon=True)
+    handing_back.start()
+    handing_back.join(EXIT_SECONDS)
     os._exit(0)

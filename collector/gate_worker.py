@@ -3,6 +3,7 @@
 import logging
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 
 from collector import clock
 from collector.gating import Gating
@@ -35,6 +36,12 @@ class GateWorker:
             thread = threading.Thread(target=self._work, args=(claim,), name="gate", daemon=True)
             self._working[thread] = claim
             thread.start()
+
+    def hand_back(self) -> None:
+        """For a server that stops: another may take its gates at once."""
+        with suppress(StoreUnavailableError):
+            for claim in self._working.values():
+                queue.put_back(self._store, claim, clock.now())
 
     def _work(self, claim: Claim) -> None:
         try:

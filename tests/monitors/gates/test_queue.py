@@ -1,3 +1,4 @@
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -77,3 +78,16 @@ def test_a_gate_that_keeps_being_cut_off_ends_as_an_error_which_a_retry_resolves
     lite.execute("UPDATE t SET id = 1")
     Gating(site).run(GateRequest(dataset="t", run=task(try_number=2)))
     assert open_incidents(site) == []
+
+
+def test_a_worker_that_stops_hands_its_gates_on_at_once(site):
+    Gating(site).submit(GateRequest(dataset="t"))
+    may_go_on = threading.Event()
+    worker = GateWorker(site.store, lambda: may_go_on.wait(30) and site)
+    worker.tick()
+    assert queue.claim_next(site.store, clock.now()) is None
+    worker.hand_back()
+    assert queue.claim_next(site.store, clock.now()).count == 1
+    may_go_on.set()
+    for thread in worker._working:
+        thread.join()
