@@ -40,12 +40,13 @@ class _Unusable:
 def with_gaps(settings: Settings, catalog: Catalog) -> Settings:
     gaps = []
     for problem in catalog.problems:
-        unusable = _Unusable(key_of(problem.source), f"of contract {problem.id}", problem.message)
+        name = f"of contract {problem.id or problem.source}"
+        unusable = _Unusable(key_of(problem.source), name, problem.message)
         entry = catalog.entries.get(problem.id or "")
         # A table that no event names is known only by its full name.
         placed = {each.table: each.dataset for each in entry.bound.monitors} if entry and entry.bound else {}
         tables = placed or dict.fromkeys(problem.tables)
-        gaps += [DeclaredDataset(table, name, checks=[unusable]) for table, name in tables.items()]
+        gaps += [DeclaredDataset(table, known, checks=[unusable]) for table, known in tables.items()]
     return replace(settings, datasets=[*settings.datasets, *gaps]) if gaps else settings
 
 

@@ -30,4 +30,5 @@ def test_a_table_whose_contract_never_parsed_does_not_pass_on_its_other_checks(e
     with pytest.raises(InputError, match=r"A contract on orders cannot be used.*sales\.yaml"):
         Gating(shop.site).run(GateRequest(dataset="orders"))
     shop.estate.send(run(0, "load", [], ["orders"]))
-    assert "sales.yaml" in str(shop.estate.trace("orders", 1).gaps)
+    gaps = str(shop.estate.trace("orders", 1).gaps)
+    assert ("sales.yaml" in gaps, "contract None" in gaps) == (True, False)
