@@ -14,6 +14,7 @@ from tests.fuzz.mutations import SEED
 from tests.support.postgres import Postgres, find_binaries
 from tests.support.processes import Hopwatch
 
+NAMES = Path(__file__).absolute().with_name("schemathesis.toml")
 # The others expect every request that fits the schema to succeed, and every other to fail. Here names must
 # exist and times must parse, and ingest takes all that it can.
 CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
@@ -35,7 +36,13 @@ def main(schemathesis, *arguments):
         hopwatch = Hopwatch(Path(scratch), database and database.url())
         try:
             fill(hopwatch)
-            command = [Path(schemathesis).absolute(), "run", f"{hopwatch.serve().url}/openapi.json"]
+            command = [
+                Path(schemathesis).absolute(),
+                "--config-file",
+                NAMES,
+                "run",
+                f"{hopwatch.serve().url}/openapi.json",
+            ]
             options = ["--checks", CHECKS, "--seed", str(SEED), "--continue-on-failure"]
             status = subprocess.run([*command, *options, *arguments], cwd=scratch).returncode
             log = hopwatch.log
