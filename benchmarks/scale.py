@@ -13,6 +13,7 @@ from pathlib import Path
 from statistics import median
 
 import httpx
+from sqlalchemy import select
 
 from benchmarks.estates import CHAIN, Size, filled, last_full_hour, mart_of
 from benchmarks.load import recorded_events, requests_for, send_all
@@ -26,6 +27,7 @@ from lineage.view import open_view
 from monitors.config.sections import Config
 from monitors.config.wiring import lineage_settings
 from monitors.sweep import sweep
+from sql.schema import unpublished
 from sql.store import Store
 from tests.support.ports import wait_for
 
@@ -57,7 +59,7 @@ def catch_up(store: Store, now: datetime) -> None:
     while True:
         sweep(store, CONFIG, SETTINGS, now)
         with store.read() as connection:
-            if not due_marks(connection, now).ids:
+            if not (due_marks(connection, now).ids or connection.execute(select(unpublished)).first()):
                 return
 
 

@@ -3,9 +3,6 @@
 from collections.abc import Iterator
 from itertools import accumulate
 
-import sqlglot
-from sqlglot.errors import TokenError
-
 from lineage.schedules.timetables import Cron
 from monitors.checks.parameters import BUILT_IN
 from monitors.checks.templates import HOLE, PARAMETER
@@ -30,12 +27,14 @@ def require_sound_sql(settings: Settings) -> None:
 
 
 def _fault(sql: str, dialect: str) -> str | None:
+    import sqlglot
+
     try:
         require_query(sql, dialect)
         kinds = (each.token_type.name for each in sqlglot.tokenize(sql, dialect))
     except WarehouseError as error:
         return str(error)
-    except TokenError:
+    except sqlglot.errors.TokenError:
         return "its SQL has a quote or a comment that is not closed"
     depths = list(accumulate((each == "L_PAREN") - (each == "R_PAREN") for each in kinds))
     return "its SQL has parentheses that do not pair up" if min(depths) < 0 or depths[-1] else None
