@@ -69,6 +69,7 @@ def test_the_lineage_gate_stops_on_a_load_that_failed_in_another_dag(shop):
     logs = shop.shell.logs.glob("airflow/logs/dag_id=pay_partners/*/task_id=upstream_is_sound/*.log")
     assert any("load_orders.load_raw_orders" in each.read_text() for each in logs)
     opened = shop.alerts("opened")
+    assert len(opened) == 1
 
     shop.warehouse.execute("ALTER TABLE shop.orders RENAME state TO status")
     shop.follow(shop.trace(MART)["rerun"])

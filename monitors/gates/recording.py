@@ -99,7 +99,8 @@ class Recorder:
         who = (task.namespace, task.dag_id, task.task_id) if task else ("staging" if request.table else "",)
         # A slice that passes says nothing of the whole table, and has counts of another size.
         slicing = (*request.partition, "interval" if request.interval else "")
-        return key_of(*who, (self._gate.contract or "").partition("@")[0], dataset, check, *slicing)
+        places = sorted({each.warehouse for each in self._subject.monitors if each.table == dataset})
+        return key_of(*who, (self._gate.contract or "").partition("@")[0], *places, dataset, check, *slicing)
 
     def _earlier_try(self, row: dict[str, Any]) -> Any:
         """One task may gate several partitions, and a retry may name its staging table anew."""

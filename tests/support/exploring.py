@@ -8,7 +8,9 @@ from monitors.contracts.catalog import Catalog
 
 
 def explorer(estate, time):
-    return Explorer(SimpleNamespace(view=lambda *_, **__: estate.view(time), catalog=Catalog()))
+    return Explorer(
+        SimpleNamespace(view=lambda *_, **__: estate.view(time), catalog=Catalog(), config=estate.config)
+    )
 
 
 def datasets(estate, time=99, q=None, limit=50, offset=0):

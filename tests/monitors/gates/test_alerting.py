@@ -1,6 +1,8 @@
 from monitors.gates.history import list_gates
 from tests.support.airflow import DagRun
+from tests.support.contracts import contract_text
 from tests.support.gates import gate, open_incidents, task
+from tests.support.warehouses import Warehouse
 
 ORDER = {"load": ["gate"], "gate": ["swap"], "swap": []}
 
@@ -90,3 +92,14 @@ def test_a_removed_check_does_not_keep_the_incident_open(estate, orders):
     assert len(open_incidents(estate)) == 1
     gate(estate, 4, run=task("r2"))
     assert open_incidents(estate) == []
+
+
+def test_a_pass_on_another_warehouse_clears_nothing(estate, orders, tmp_path):
+    copy = Warehouse(f"sqlite:///{tmp_path}/copy.db")
+    copy.table("id int", [(1,)])
+    estate.configure(warehouses={"w": {"url": orders.url}, "copy": {"url": copy.url}})
+    contract = contract_text({"name": "id", "required": True})
+    assert gate(estate, 1, contract_text=contract, warehouse="w", run=task("r1")).stop
+    assert not gate(estate, 2, contract_text=contract, warehouse="copy", run=task("r2")).stop
+    estate.sweep(2)
+    assert len(open_incidents(estate)) == 1
