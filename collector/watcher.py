@@ -1,5 +1,6 @@
 """Runs the scheduler in a child process, where a long sweep cannot keep ingest from the interpreter."""
 
+import gc
 import logging
 import os
 import threading
@@ -115,6 +116,9 @@ def _watch(parent: Connection, url: str, server: str) -> None:
         os.nice(5)
     from collector.scheduler import Scheduler
 
+    # A sweep makes many objects and few cycles.
+    gc.freeze()
+    gc.set_threshold(20_000, 20, 50)
     store, scheduler, config = Store(url), None, None
     runs: SimpleQueue[Done] = SimpleQueue()
     # The parent's end closes when it does. Work that is cut off is safe to repeat.

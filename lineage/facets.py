@@ -33,8 +33,9 @@ class Facets:
     def __contains__(self, key: str) -> bool:
         return key in self._raw
 
-    def has_any(self, keys: frozenset[str]) -> bool:
-        return not keys.isdisjoint(self._raw)
+    def has_any(self, keys: tuple[str, ...]) -> bool:
+        """Quicker than asking for each, and most are absent."""
+        return not self._raw.keys().isdisjoint(keys)
 
     def raw(self, key: str) -> Any:
         raw = self._raw.get(key)

@@ -10,6 +10,8 @@ from lineage.names import Name
 
 MAX_LABEL = 300
 
+ASSERTING = ("dataQualityAssertions", "greatExpectations_assertions")
+
 
 class Result(Camel):
     """One entry of `dataQualityAssertions`, `greatExpectations_assertions` or `test`."""
@@ -49,6 +51,7 @@ def _results(event: Event) -> list[tuple[Name, Result]]:
     on_datasets = [
         (mention.name, result)
         for mention in (*event.inputs, *event.outputs)
+        if mention.facets.has_any(ASSERTING) or mention.io_facets.has_any(ASSERTING)
         for result in _results_on(mention)
     ]
     facet = event.run_facets.get("test", TestFacet)
@@ -63,7 +66,7 @@ def _results(event: Event) -> list[tuple[Name, Result]]:
 
 def _results_on(mention: Mention) -> Iterator[Result]:
     for facets in (mention.facets, mention.io_facets):
-        for key in ("dataQualityAssertions", "greatExpectations_assertions"):
+        for key in ASSERTING:
             if facet := facets.get(key, AssertionsFacet):
                 yield from facet.assertions
 

@@ -11,6 +11,7 @@ from lineage.facts import Consumer, Effect, Facts, Use
 from lineage.names import Name, key_of
 
 OVERWRITING = {"CREATE", "OVERWRITE", "TRUNCATE", "RENAME", "DROP"}
+COUNTING = ("outputStatistics", "inputStatistics", "dataQualityMetrics")
 EFFECTS = {"ALTER": Effect.ALTERS, "DROP": Effect.DROPS}
 # Spark sends the largest 64-bit integer, and database drivers -1, for a count that they do not know.
 MOST_ROWS = 2**62
@@ -175,7 +176,9 @@ def _store_layout(facts: Facts, parts: dict[str, Any]) -> int:
 
 
 def _row_count(mention: Mention) -> int | None:
-    for key in ("outputStatistics", "inputStatistics", "dataQualityMetrics"):
+    if not (mention.io_facets.has_any(COUNTING) or mention.facets.has_any(COUNTING)):
+        return None
+    for key in COUNTING:
         facet = mention.io_facets.get(key, Statistics) or mention.facets.get(key, Statistics)
         if facet and facet.row_count is not None and 0 <= facet.row_count < MOST_ROWS:
             return facet.row_count

@@ -160,6 +160,6 @@ def _report(
 def _line(gate: Gate, result: GateResult) -> str:
     scope = f" ({gate.scope})" if gate.scope else ""
     verb = " could not measure" if result.status is CheckStatus.ERROR else ""
-    copied = f" {result.quarantined:,} quarantined." if result.quarantined else ""
+    copied = f" Rows quarantined: {result.quarantined:,}." if result.quarantined else ""
     message = shorten(first_line(result.message), 300)
     return f"{result.check} on {gate.table or result.dataset}{scope}{verb}: {message}{copied}"
