@@ -96,11 +96,16 @@ def living(connection: Connection) -> Sequence[Any]:
     return connection.execute(query.order_by(_member.id)).all()
 
 
-def is_monitored_by_a_replica(store: Store) -> bool:
+def replicas_with(store: Store, duty: Duty) -> list[str]:
+    """Their names. A SQLite file has no replicas."""
     if store.path:
-        return False
+        return []
     with store.read() as connection:
-        return any(each.duty == Duty.MONITORS for each in living(connection))
+        return sorted({each.server for each in living(connection) if each.duty == duty})
+
+
+def is_monitored_by_a_replica(store: Store) -> bool:
+    return bool(replicas_with(store, Duty.MONITORS))
 
 
 def last_ingesting(connection: Connection) -> datetime | None:

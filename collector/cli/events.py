@@ -74,14 +74,18 @@ def rebuild(
     from collector.server import sole_server
     from lineage import log
     from lineage.sql_text import link_parsed_inputs
+    from sql.members import Duty, replicas_with
 
     store = local(db, config).store
     total = log.count_events(store)
     refusal = (
         "It could store no event during the rebuild, and senders would drop them. Stop it, or pass --force."
     )
+    may_block = force or total <= QUICK_REBUILD
+    if not may_block and (servers := replicas_with(store, Duty.INGEST)):
+        raise InputError(f"A server is running on {store} ({', '.join(servers)}). {refusal}")
     with (
-        nullcontext() if force or total <= QUICK_REBUILD else sole_server(store, refusal),
+        nullcontext() if may_block else sole_server(store, refusal),
         progress_bar() as progress,
     ):
         task = progress.add_task("Rebuilding", total=total)
