@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from math import inf
 
 from lineage import log
 from lineage.entries import Entry
@@ -17,6 +18,7 @@ WAIT_SECONDS = 4.0
 SECONDS_PER_EVENT = 0.002
 MOST_QUEUED_EVENTS = 10_000
 MOST_QUEUED_BYTES = 64 * 1024 * 1024
+STUCK = "A commit of events is overdue: the store is slow, or locked by something such as a rebuild."
 
 logger = logging.getLogger(__name__)
 
@@ -38,14 +40,20 @@ class GroupCommit:
         self._writer: asyncio.Task[None] | None = None
         self.failure: str | None = None
         self._refused_at: float | None = None
+        self._commit_due_at = inf
         # Told of each group's events and seconds.
         self.on_commit: Callable[[int, float], object] = lambda events, seconds: None
 
     @property
+    def is_stuck(self) -> bool:
+        """Whether the commit under way has outlasted its senders. Every new event would wait behind it."""
+        return time.monotonic() > self._commit_due_at
+
+    @property
     def is_refusing(self) -> bool:
-        """Whether the last sender was turned away, and only just now."""
+        """Whether the last sender was turned away only just now, or the next one would be."""
         refused_at = self._refused_at
-        return refused_at is not None and time.monotonic() - refused_at < WAIT_SECONDS
+        return self.is_stuck or (refused_at is not None and time.monotonic() - refused_at < WAIT_SECONDS)
 
     async def append(self, entries: Sequence[Entry]) -> None:
         """Returns once the entries are on disk."""
@@ -83,7 +91,7 @@ class GroupCommit:
         while self._queue:
             group, self._queue = self._queue, []
             started, count = time.perf_counter(), sum(len(each.entries) for each in group)
-            errors = await asyncio.get_running_loop().run_in_executor(self._thread, self._commit, group)
+            errors = await self._commit_watched(group, WAIT_SECONDS + SECONDS_PER_EVENT * count)
             self.queued_events -= count
             self.queued_bytes -= sum(each.size for each in group)
             self.on_commit(count, time.perf_counter() - started)
@@ -94,6 +102,16 @@ class GroupCommit:
                     waiting.committed.set_exception(StoreUnavailableError(error))
                 else:
                     waiting.committed.set_result(None)
+
+    async def _commit_watched(self, group: list[Waiting], seconds: float) -> list[str | None]:
+        loop = asyncio.get_running_loop()
+        self._commit_due_at = time.monotonic() + seconds
+        alarm = loop.call_later(seconds, logger.error, f"{STUCK} Senders get 503.")
+        try:
+            return await loop.run_in_executor(self._thread, self._commit, group)
+        finally:
+            alarm.cancel()
+            self._commit_due_at = inf
 
     def _commit(self, group: list[Waiting]) -> list[str | None]:
         try:

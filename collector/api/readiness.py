@@ -5,7 +5,7 @@ import os
 
 from sqlalchemy import delete, insert
 
-from collector.group_commit import GroupCommit
+from collector.group_commit import STUCK, GroupCommit
 from collector.shared_call import SharedCall
 from sql.errors import StoreUnavailableError
 from sql.schema.serving import write_probes
@@ -34,6 +34,8 @@ class Readiness:
         if self.is_stopping:
             return "The server is shutting down."
         try:
+            if self._writer.is_stuck:
+                raise StoreUnavailableError(STUCK)
             await self._probe.answer(WAIT_SECONDS)
             # The store may take the probe and still refuse events. This lapses a few seconds after the last.
             if (failure := self._writer.failure) and self._writer.is_refusing:

@@ -1,14 +1,17 @@
 import asyncio
 import json
 import threading
+from contextlib import closing
 
 import pytest
 
 from collector import group_commit
+from collector.api.readiness import Readiness
 from collector.group_commit import GroupCommit
 from lineage import log
 from lineage.entries import entry_from_bytes
 from sql.errors import StoreUnavailableError
+from sql.store import open_store
 from tests.support.events import at, run
 
 
@@ -41,3 +44,24 @@ def test_the_same_events_in_opposite_orders_do_not_deadlock(store):
     for step in (threading.Thread.start, threading.Thread.join):
         list(map(step, writers))
     assert sorted(added) == [0, 600]
+
+
+def test_a_server_whose_events_wait_on_a_lock_is_not_ready_and_says_why(postgres, monkeypatch, caplog):
+    monkeypatch.setattr(group_commit, "WAIT_SECONDS", 0.1)
+
+    async def send(store):
+        writer = GroupCommit(store)
+        readiness = Readiness(store, writer)
+        with store.write() as rebuild:
+            log.hold(rebuild, alone=True)
+            with pytest.raises(StoreUnavailableError):
+                await writer.append([entry(1)])
+            await asyncio.sleep(0.2)
+            assert await readiness.problem() and writer.is_refusing
+        await writer.close()
+        assert await readiness.problem() is None
+
+    with closing(open_store(postgres.new_database())) as store:
+        asyncio.run(send(store))
+        assert log.count_events(store) == 1
+    assert "locked by something such as a rebuild. Senders get 503" in caplog.text
