@@ -2,7 +2,7 @@
 
 import sqlite3
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,7 @@ from sql.urls import SPLIT_PASSWORD, splits_password
 EXAMPLES = "Use sqlite:///hopwatch.db or postgresql://user:password@host/database."
 SQLITE_BUSY_SECONDS = 30
 READ_ONLY_TRANSACTION = "25006"
+AFTER_COMMIT = "after_commit"
 POSTGRES_CONNECTION = {
     "connect_timeout": 3,
     "keepalives_idle": 10,
@@ -49,8 +50,12 @@ class Store:
             if self.path:
                 # A transaction that takes the lock later fails at once instead of waiting its turn.
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
+            actions: list[Callable[[], object]] = []
+            connection.info[AFTER_COMMIT] = actions
             yield connection
             connection.commit()
+        for action in actions:
+            action()
 
     def close(self) -> None:
         self.engine.dispose()
@@ -65,6 +70,11 @@ class Store:
         except (exc.DBAPIError, exc.TimeoutError) as error:
             reason = str(getattr(error, "orig", error)).strip().partition("\n")[0]
             raise StoreUnavailableError(f"The store {self} is unavailable: {reason}") from error
+
+
+def after_commit(connection: Connection, action: Callable[[], object]) -> None:
+    """Inside `Store.write`, for what cannot be taken back, such as a line in the log."""
+    connection.info[AFTER_COMMIT].append(action)
 
 
 def open_store(url: str) -> Store:

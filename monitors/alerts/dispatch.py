@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import datetime
+from functools import partial
 
 from sqlalchemy import Connection, select
 
@@ -15,6 +16,7 @@ from monitors.alerts.routes import Route
 from monitors.bookmarks import Bookmarks
 from monitors.incidents.records import Incident, Severity, from_row, open_incidents
 from sql.schema import incidents
+from sql.store import after_commit
 
 logger = logging.getLogger(__name__)
 logger.addHandler(logging.NullHandler())
@@ -31,9 +33,8 @@ def dispatch(
     """A route first hears of an incident as `opened`, and hears how it ends even if it no longer matches."""
     told, matching = openings(connection, incident.id), _matching(routes, incident)
     if routes and event is Event.OPENED and not any(route.matches(incident) for route in routes):
-        logger.warning(
-            "Incident %s (%s) matches no route, so nobody is told.", incident.id, incident.severity
-        )
+        entry = "Incident %s (%s) matches no route, so nobody is told.", incident.id, incident.severity
+        after_commit(connection, partial(logger.warning, *entry))
     for route in ({route.id: route for route in routes if route.id in told} | matching).values():
         if event is Event.REMINDER and is_waiting(connection, route, incident.id):
             # A receiver that was down for a night would get them all at once.

@@ -2,7 +2,7 @@
 
 import logging
 from datetime import datetime
-from functools import cached_property
+from functools import cached_property, partial
 
 from sqlalchemy import Connection
 
@@ -15,6 +15,7 @@ from monitors.config.sections import Config
 from monitors.incidents.records import Incident, Severity, incident_with_id, merged_incidents, save
 from monitors.incidents.timeline import TimelineEntry, add_entry
 from monitors.incidents.titles import title_of
+from sql.store import after_commit
 
 logger = logging.getLogger(__name__)
 logger.addHandler(logging.NullHandler())
@@ -62,7 +63,8 @@ class Announcer:
 
     def tell(self, incident: Incident, event: Event) -> None:
         fields = {"incident": incident.id, "event": event, "severity": incident.severity}
-        logger.warning("Incident %s %s: %r", incident.id, event, incident.title, extra=fields)
+        entry = "Incident %s %s: %r", incident.id, event, incident.title
+        after_commit(self.connection, partial(logger.warning, *entry, extra=fields))
         dispatch(
             self.connection, self.config.alerts.routes, self.config.public_url, incident, event, self.now
         )

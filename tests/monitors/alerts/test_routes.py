@@ -1,3 +1,5 @@
+from unittest.mock import Mock
+
 import pytest
 
 from sql.errors import InputError
@@ -69,6 +71,17 @@ def test_a_team_is_told_when_the_fault_spreads_to_its_table(estate, caplog):
     assert events(estate.sweep(1.3) + estate.sweep(1.35)) == ["opened"]
     estate.send(run(1.4, "load", [], ["raw"]), run(1.5, "build", ["raw"], ["mart"]))
     assert events(estate.sweep(1.6)) == ["resolved"]
+
+
+def test_a_sweep_that_is_rolled_back_logs_no_incident(estate, caplog, monkeypatch):
+    configure(estate, ROUTE | {"dataset": "mart"})
+    fail(estate)
+    with monkeypatch.context() as patch, pytest.raises(OSError):
+        patch.setattr("monitors.sweep.publish", Mock(side_effect=OSError))
+        estate.sweep(1.1)
+    assert "Incident" not in caplog.text
+    estate.sweep(1.2)
+    assert caplog.text.count("Incident 1 opened") == caplog.text.count("matches no route") == 1
 
 
 def test_a_new_route_hears_of_what_is_open(estate):
