@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from collector.live import Live
 from monitors.config.sections import Config
+from monitors.contracts.folder import list_folder
 from sql.errors import InputError, StoreUnavailableError
 
 KEPT = "The config was not reloaded, and the old one stays in force."
@@ -59,6 +60,10 @@ class Reloader:
         if self._load is None:
             raise InputError("This server has no config file to read.")
         before, config = self._live.last.declared, self._load()
+        folder = config.contracts.folder
+        # The contracts that last worked are remembered by folder, so a slip here would drop them all.
+        if folder != before.contracts.folder and (problem := list_folder(folder).error):
+            raise InputError(problem)
         self._live.reconfigure(config)
         for follow in self.followers:
             follow(config)

@@ -34,6 +34,7 @@ def test_a_reload_takes_a_good_config_and_keeps_the_old_one_on_an_error(hopwatch
 
     for fault, reason in [
         (lambda: file.write_text("sweep_evry: 1s"), "hopwatch.yaml:1"),
+        (lambda: file.write_text("contracts: {folder: mistyped}"), "Cannot list mistyped"),
         (lambda: file.write_text(""), "is empty"),
         (file.unlink, "Cannot read the config"),
     ]:
