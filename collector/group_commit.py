@@ -15,7 +15,7 @@ from sql.store import Store
 
 # Senders give up after 5 s, and Java's then drops the event. A 503 before that is retried.
 WAIT_SECONDS = 4.0
-SECONDS_PER_EVENT = 0.002
+SECONDS_PER_EVENT, SECONDS_PER_MEGABYTE = 0.002, 0.2
 MOST_QUEUED_EVENTS = 10_000
 MOST_QUEUED_BYTES = 64 * 1024 * 1024
 STUCK = "A commit of events is overdue: the store is slow, or locked by something such as a rebuild."
@@ -72,7 +72,7 @@ class GroupCommit:
         self.queued_bytes += size
         if self._writer is None or self._writer.done():
             self._writer = loop.create_task(self._write_all())
-        timer = loop.call_later(WAIT_SECONDS + SECONDS_PER_EVENT * len(entries), _time_out, committed)
+        timer = loop.call_later(_allowance(len(entries), size), _time_out, committed)
         try:
             await committed
             self._refused_at = None
@@ -91,9 +91,10 @@ class GroupCommit:
         while self._queue:
             group, self._queue = self._queue, []
             started, count = time.perf_counter(), sum(len(each.entries) for each in group)
-            errors = await self._commit_watched(group, WAIT_SECONDS + SECONDS_PER_EVENT * count)
+            size = sum(each.size for each in group)
+            errors = await self._commit_watched(group, _allowance(count, size))
             self.queued_events -= count
-            self.queued_bytes -= sum(each.size for each in group)
+            self.queued_bytes -= size
             self.on_commit(count, time.perf_counter() - started)
             for waiting, error in zip(group, errors, strict=True):
                 if waiting.committed.done():
@@ -129,6 +130,11 @@ class GroupCommit:
             return ["The store refused the event. The collector's log has the reason."]
         self.failure = None
         return [None] * len(group)
+
+
+def _allowance(events: int, size: int) -> float:
+    """Or a body that is slow only for its size would be refused on every retry."""
+    return WAIT_SECONDS + SECONDS_PER_EVENT * events + SECONDS_PER_MEGABYTE * (size // 2**20)
 
 
 def _time_out(committed: asyncio.Future[None]) -> None:

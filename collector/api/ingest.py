@@ -23,7 +23,7 @@ from sql.errors import StoreUnavailableError
 # Larger bodies are decoded in a thread, so that small ones are not kept waiting.
 INLINE_BYTES = 256 * 1024
 MOST_FAILURES_LISTED = 1000
-PART, EVENTS_PER_TURN = 500, 16
+PART, PART_BYTES, EVENTS_PER_TURN = 500, 4 * 1024 * 1024, 16
 NOT_INGESTING = "This server has the role `monitors`. Send events to one whose role is `ingest` or `all`."
 
 Result = TypeVar("Result")
@@ -125,7 +125,7 @@ class FastLane:
         except EXPECTED_ERRORS as error:
             response = await explain(request, error)
             if response.status_code < 500:
-                _count_refusal(request, response.status_code, str(error))
+                _count_refusal(request, response.status_code, getattr(error, "detail", str(error)))
         if scope["path"].count("/api/v1") > 1:
             state_of(request).door.doubled(scope["path"].rstrip("/"))
         await response(scope, receive, send)
@@ -159,15 +159,17 @@ async def _parts(
     events: Sequence[Raw | bytes], arrived_at: datetime, failures: list[FailedEvent]
 ) -> AsyncIterator[list[Entry]]:
     entries: list[Entry] = []
+    size = 0
     for index, event in enumerate(events):
         try:
             entries.append(await _entry(bytes(event), arrived_at))
+            size += len(event)
         except BadEventError as error:
             if len(failures) < MOST_FAILURES_LISTED:
                 failures.append(FailedEvent(index, str(error)))
-        if len(entries) == PART:
+        if len(entries) == PART or size >= PART_BYTES:
             yield entries
-            entries = []
+            entries, size = [], 0
         if index % EVENTS_PER_TURN == 0:
             await asyncio.sleep(0)
     yield entries

@@ -35,6 +35,14 @@ def test_a_full_queue_refuses_more_and_loses_nothing_that_it_took(estate, monkey
     assert log.count_events(estate.store) == 4
 
 
+def test_a_large_event_is_given_longer_to_be_stored(estate, monkeypatch):
+    monkeypatch.setattr(group_commit, "WAIT_SECONDS", 0)
+    monkeypatch.setattr(group_commit, "SECONDS_PER_EVENT", 0)
+    monkeypatch.setattr(group_commit, "SECONDS_PER_MEGABYTE", 30)
+    asyncio.run(GroupCommit(estate.store).append([entry(1, 2**21)]))
+    assert log.count_events(estate.store) == 1
+
+
 def test_the_same_events_in_opposite_orders_do_not_deadlock(store):
     entries, added = [entry(number) for number in range(600)], []
     writers = [

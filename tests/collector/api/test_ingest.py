@@ -1,5 +1,6 @@
 import gzip
 import json
+import re
 import socket
 import sqlite3
 import uuid
@@ -166,3 +167,13 @@ def test_bodies_in_flight_are_bounded_and_large_ones_cannot_shut_out_small(serve
         assert (refusal.status_code, refusal.headers["Retry-After"]) == (503, "1")
         server.post(failure("beside_an_import"))
     wait_for(lambda: server.http.post(BATCH, content=large).is_success)
+
+
+def test_a_batch_of_large_events_is_committed_in_parts_so_that_others_get_a_turn(server):
+    def commits():
+        return float(re.search(r"commit_seconds_count (\S+)", server.http.get("/metrics").text)[1])
+
+    before = commits()
+    bulky = [failure(f"bulky{number}") | {"padding": "x" * 2**21} for number in range(6)]
+    assert server.http.post(BATCH, json=bulky).json()["summary"]["successful"] == 6
+    assert commits() - before == 3
