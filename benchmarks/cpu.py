@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import os
 import shutil
 import subprocess
 import sys
@@ -46,8 +47,7 @@ def main() -> None:
     python, events, costs = options.python or rentgen_python(), recorded_events(), defaultdict(list)
     with tempfile.TemporaryDirectory() as folder, durable_postgres() as postgres:
         # Data.Rentgen monitors nothing, so our sweep is left out too.
-        (config := Path(folder, "hopwatch.yaml")).write_text("sweep_every: 1d")
-        ours = ("hopwatch", "serve", "--config", str(config), "--db")
+        ours = ("hopwatch", "serve", "--config", os.devnull, "--role", "ingest", "--db")
         theirs = [python, DRIVER, postgres.new_database(), str(BATCH)]
         with (
             serving(*ours, postgres.new_database()) as single,

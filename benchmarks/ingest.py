@@ -23,6 +23,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--events", type=int, default=4000, help="per round")
     parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--role", default="ingest", help="with `all`, both servers also sweep throughout")
     options = parser.parse_args()
     events, rates = recorded_events(), defaultdict(list)
     with ExitStack() as stack:
@@ -32,7 +33,8 @@ def main() -> None:
         }
         commands = {BASELINE: ("uvicorn", "benchmarks.no_storage:app", "--no-access-log")}
         commands |= {
-            name: ("hopwatch", "serve", "--db", url, "--config", os.devnull) for name, url in stores.items()
+            name: ("hopwatch", "serve", "--db", url, "--config", os.devnull, "--role", options.role)
+            for name, url in stores.items()
         }
         ports = {name: stack.enter_context(serving(*command)).port for name, command in commands.items()}
         # Rounds alternate between the servers, so that a busy moment on the machine hits them alike.

@@ -16,6 +16,7 @@ from sql.store import Store
 # Senders give up after 5 s, and Java's then drops the event. A 503 before that is retried.
 WAIT_SECONDS = 4.0
 SECONDS_PER_EVENT, SECONDS_PER_MEGABYTE = 0.002, 0.2
+LULL, LONGEST_GATHERING, ENOUGH = 0.001, 0.025, 100
 MOST_QUEUED_EVENTS = 10_000
 MOST_QUEUED_BYTES = 64 * 1024 * 1024
 STUCK = "A commit of events is overdue: the store is slow, or locked by something such as a rebuild."
@@ -35,6 +36,8 @@ class GroupCommit:
         self._store = store
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="commit")
         self._queue: list[Waiting] = []
+        # A lone sender, who waits for each answer, has nobody to wait for.
+        self._was_alone = True
         # Waiting, or being committed.
         self.queued_events = self.queued_bytes = 0
         self._writer: asyncio.Task[None] | None = None
@@ -89,6 +92,7 @@ class GroupCommit:
 
     async def _write_all(self) -> None:
         while self._queue:
+            await self._gather()
             group, self._queue = self._queue, []
             started, count = time.perf_counter(), sum(len(each.entries) for each in group)
             size = sum(each.size for each in group)
@@ -113,6 +117,14 @@ class GroupCommit:
         finally:
             alarm.cancel()
             self._commit_due_at = inf
+
+    async def _gather(self) -> None:
+        """Waits while events pour in. A commit beside them would only fight them for the interpreter."""
+        deadline, seen = time.perf_counter() + LONGEST_GATHERING, int(self._was_alone)
+        while seen < len(self._queue) and self.queued_events < ENOUGH and time.perf_counter() < deadline:
+            seen = len(self._queue)
+            await asyncio.sleep(LULL)
+        self._was_alone = len(self._queue) == 1
 
     def _commit(self, group: list[Waiting]) -> list[str | None]:
         try:

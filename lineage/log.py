@@ -29,9 +29,10 @@ def append(store: Store, entries: Sequence[Entry]) -> int:
     rows = [_event_row(entry, packer.codec, body) for entry, body in zip(distinct, bodies, strict=True)]
     with store.write() as connection:
         hold(connection)
-        new = set(insert_new(connection, schema.events, rows, returning="digest"))
-        _write_derived(connection, (entry.rows for entry in distinct if entry.digest in new))
-    return len(new)
+        if new := insert_new(connection, schema.events, rows):
+            # Also for the duplicates among them: their rows change nothing, and picking them out costs more.
+            _write_derived(connection, (entry.rows for entry in distinct))
+    return new
 
 
 def hold(connection: Connection, *, alone: bool = False) -> None:

@@ -28,7 +28,7 @@ def merge_rows(connection: Connection, rows: Mapping[Table, Iterable[Row]]) -> N
     merged = {table: found for table, each in rows.items() if (found := _merged(table, each))}
     if connection.dialect.name == "sqlite":
         for table, each in merged.items():
-            _insert_sqlite(connection, table, each)
+            _insert_sqlite(connection, table, each, widen=True)
         return
     # One round trip for all the tables. Its parts run in the same order for every writer.
     if merged:
@@ -36,14 +36,12 @@ def merge_rows(connection: Connection, rows: Mapping[Table, Iterable[Row]]) -> N
         connection.exec_driver_sql(_postgres_merge(layout), tuple(_as_json(*each) for each in merged.items()))
 
 
-def insert_new(connection: Connection, table: Table, rows: Sequence[Row], returning: str = "") -> list[Any]:
-    """Adds the rows that break no unique index, in the order given, and returns that column of them."""
-    tail = f" RETURNING {table.c[returning].name}" if returning else ""
+def insert_new(connection: Connection, table: Table, rows: Sequence[Row]) -> int:
+    """Adds the rows that break no unique index, in the order given, and returns how many."""
     if connection.dialect.name == "sqlite" or not rows:
-        return _insert_sqlite(connection, table, rows, tail, widen=False)
-    statement = _postgres_insert(table, tuple(rows[0]), widen=False) + tail
-    result = connection.exec_driver_sql(statement, (_as_json(table, rows),))
-    return list(result.scalars()) if returning else []
+        return _insert_sqlite(connection, table, rows, widen=False)
+    statement = _postgres_insert(table, tuple(rows[0]), widen=False)
+    return connection.exec_driver_sql(statement, (_as_json(table, rows),)).rowcount
 
 
 @cache
@@ -66,17 +64,12 @@ def _merged(table: Table, rows: Iterable[Row]) -> list[Row]:
     return [merged[key] for key in sorted(merged)]
 
 
-def _insert_sqlite(
-    connection: Connection, table: Table, rows: Sequence[Row], tail: str = "", *, widen: bool = True
-) -> list[Any]:
-    added: list[Any] = []
+def _insert_sqlite(connection: Connection, table: Table, rows: Sequence[Row], *, widen: bool) -> int:
+    added = 0
     for page in _sqlite_pages(_with_microseconds(table, rows)):
         columns = tuple(page[0])
-        values = [row[column] for row in page for column in columns]
-        result = connection.exec_driver_sql(
-            _sqlite_insert(table, columns, len(page), widen) + tail, tuple(values)
-        )
-        added += result.scalars().all() if tail else ()
+        values = tuple([row[column] for row in page for column in columns])
+        added += connection.exec_driver_sql(_sqlite_insert(table, columns, len(page), widen), values).rowcount
     return added
 
 
