@@ -17,7 +17,7 @@ from benchmarks.ingest import BATCH, BATCH_CONNECTIONS, CONNECTIONS
 from benchmarks.load import batched, recorded_events, requests_for, send_all
 from benchmarks.servers import cpu_seconds, durable_postgres, pid_of, serving
 
-RELEASE = "data-rentgen[consumer,postgres]==0.7.2"
+RELEASE = "data-rentgen[consumer,http2kafka,postgres]==0.7.2"
 ENVIRONMENT = Path(".engines/rentgen")
 DRIVER = Path(__file__).with_name("rentgen_driver.py")
 RENTGEN = f"Data.Rentgen, batches of {BATCH}"

@@ -7,6 +7,7 @@ import shutil
 import sqlite3
 import tempfile
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from itertools import cycle, islice
@@ -22,7 +23,7 @@ from lineage.log import count_events
 from sql.store import Store
 from tests.support.ports import wait_for
 
-SIZE, TABLES = Size(estates=12, days=150), 20
+SIZE, TABLES = Size(estates=6, days=150), 20
 PAGE_PAUSE = 0.5
 
 
@@ -89,9 +90,14 @@ def main() -> None:
             print(f"{rate:,.0f} events a second for {seconds} s")
             quiet = report("Quiet", asyncio.run(send_paced(server.port, requests(rate * seconds), rate)))
         sent = requests(rate * seconds)
-        with serving(*command("busy", busy_config(folder))) as server, browsing(server) as pages:
-            busy = report("Busy", asyncio.run(send_paced(server.port, sent, rate)))
-        pruned = SIZE.events + len(sent) - count_events(Store(f"sqlite:///{folder}/busy.db"))
+        with serving(*command("busy", busy_config(folder))) as server:
+            store = Store(f"sqlite:///{folder}/busy.db")
+            # Retention reads for a while before it deletes.
+            wait_for(lambda: time.sleep(1) or count_events(store) < SIZE.events, seconds=600)
+            before = count_events(store)
+            with browsing(server) as pages:
+                busy = report("Busy", asyncio.run(send_paced(server.port, sent, rate)))
+            pruned = before + len(sent) - count_events(store)
     print(f"{busy / quiet:.1f}x, beside {len(pages)} pages and the deletion of {pruned:,} events")
 
 

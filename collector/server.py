@@ -1,10 +1,8 @@
 """Starts the HTTP server, after making sure that it is safe to."""
 
-import gc
 import logging
 import os
 import socket
-import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -17,6 +15,7 @@ from collector.api.access import Access, is_loopback
 from collector.api.app import create_app, create_state
 from collector.api.state import State
 from collector.installation import Installation
+from collector.interpreter import tune_interpreter
 from collector.roles import Role
 from collector.tokens.issued import IssuedTokens
 from monitors.config.sections import Config
@@ -119,9 +118,5 @@ def build_server(
         timeout_keep_alive=KEEP_ALIVE_SECONDS,
         timeout_graceful_shutdown=DRAIN_SECONDS,
     )
-    # What is loaded by now lives for good, and the collector need not scan it again and again under load.
-    gc.freeze()
-    gc.set_threshold(20_000, 20, 50)
-    # A commit gives up the interpreter at every statement, and by default waits 5 ms to get it back.
-    sys.setswitchinterval(0.0005)
+    tune_interpreter()
     return Server(options, state)

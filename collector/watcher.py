@@ -1,6 +1,5 @@
 """Runs the scheduler in a child process, where a long sweep cannot keep ingest from the interpreter."""
 
-import gc
 import logging
 import os
 import threading
@@ -13,6 +12,7 @@ from queue import SimpleQueue
 
 from collector.children import child_process
 from collector.installation import Installation
+from collector.interpreter import tune_interpreter
 from monitors.config.sections import Config
 from sql.errors import StoreUnavailableError
 from sql.store import Store
@@ -116,9 +116,7 @@ def _watch(parent: Connection, url: str, server: str) -> None:
         os.nice(5)
     from collector.scheduler import Scheduler
 
-    # A sweep makes many objects and few cycles.
-    gc.freeze()
-    gc.set_threshold(20_000, 20, 50)
+    tune_interpreter()
     store, scheduler, config = Store(url), None, None
     runs: SimpleQueue[Done] = SimpleQueue()
     # The parent's end closes when it does. Work that is cut off is safe to repeat.

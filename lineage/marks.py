@@ -18,7 +18,7 @@ from sql.upserts import insert_new
 
 # Enough for the import of a million events, so that its jobs are looked at once.
 BATCH = 1_000_000
-PAGE = 2000
+PAGE = 500
 
 
 @dataclass(frozen=True)

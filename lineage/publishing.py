@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import islice
 
-from sqlalchemy import Connection, bindparam, delete, select
+from sqlalchemy import Connection, select
 
 from lineage.attempts import final_attempt
 from lineage.flows import flows_of
@@ -18,7 +18,7 @@ from lineage.names import Name
 from lineage.platforms import normal_name
 from lineage.view import View, in_bounded_memory
 from sql.schema import published_flows, published_outcomes, unpublished
-from sql.upserts import Row, insert_new
+from sql.upserts import Row, delete_among, insert_new, replace_rows
 
 # A parent's end or a deadline can change the outcome of runs older than what was just ingested.
 RUNS_REVISITED = 3
@@ -56,23 +56,12 @@ def prepare(view: View, changed: Mapping[int, datetime]) -> Publication:
 
 
 def publish(connection: Connection, publication: Publication) -> None:
-    if settled := [{"job": job_id} for job_id in (*publication.job_ids, *publication.postponed)]:
-        connection.execute(delete(unpublished).where(unpublished.c.job_id == bindparam("job")), settled)
-        waiting = [{"job_id": job_id, "since": since} for job_id, since in publication.postponed.items()]
-        insert_new(connection, unpublished, waiting)
-    if publication.job_ids:
-        stale = delete(published_flows).where(published_flows.c.job_id == bindparam("job"))
-        connection.execute(stale, [{"job": job_id} for job_id in publication.job_ids])
-        insert_new(connection, published_flows, publication.flows)
-    if publication.outcomes:
-        row = published_outcomes.c
-        stale = delete(published_outcomes).where(
-            row.job_id == bindparam("job"), row.run_key == bindparam("run")
-        )
-        connection.execute(
-            stale, [{"job": each["job_id"], "run": each["run_key"]} for each in publication.outcomes]
-        )
-        insert_new(connection, published_outcomes, publication.outcomes)
+    delete_among(connection, unpublished.c.job_id, publication.job_ids)
+    waiting = ({"job_id": job_id, "since": since} for job_id, since in publication.postponed.items())
+    replace_rows(connection, unpublished, waiting)
+    delete_among(connection, published_flows.c.job_id, publication.job_ids)
+    insert_new(connection, published_flows, publication.flows)
+    replace_rows(connection, published_outcomes, publication.outcomes)
 
 
 def _outcomes(view: View, job_id: int, since: datetime) -> Iterator[Row]:

@@ -3,13 +3,14 @@
 from collections.abc import Mapping
 from datetime import datetime
 
-from sqlalchemy import Connection, bindparam, delete, insert, select
+from sqlalchemy import Connection, select
 
 from lineage.attempts import RETRY_WAIT, attempts_of
 from lineage.history import unsettled_runs
 from lineage.schedules.misses import next_deadline
 from lineage.view import View
 from sql.schema import deadlines
+from sql.upserts import delete_among, replace_rows
 
 EVENTS_WATCHED = 60
 
@@ -25,8 +26,6 @@ def next_wakeup(view: View, job_id: int) -> datetime | None:
 
 
 def save_wakeups(connection: Connection, wakeups: Mapping[int, datetime | None]) -> None:
-    if wakeups:
-        gone = delete(deadlines).where(deadlines.c.job_id == bindparam("job"))
-        connection.execute(gone, [{"job": job_id} for job_id in sorted(wakeups)])
-    if rows := [{"job_id": job_id, "due_at": due_at} for job_id, due_at in sorted(wakeups.items()) if due_at]:
-        connection.execute(insert(deadlines), rows)
+    delete_among(connection, deadlines.c.job_id, (job_id for job_id, due_at in wakeups.items() if not due_at))
+    rows = ({"job_id": job_id, "due_at": due_at} for job_id, due_at in wakeups.items() if due_at)
+    replace_rows(connection, deadlines, rows)

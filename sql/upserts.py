@@ -11,7 +11,7 @@ from operator import itemgetter
 from typing import Any
 
 import msgspec
-from sqlalchemy import Connection, LargeBinary, Table
+from sqlalchemy import Column, Connection, LargeBinary, Table, delete
 from sqlalchemy.dialects import postgresql
 
 from sql.columns import Instant, microseconds
@@ -19,8 +19,11 @@ from sql.columns import Instant, microseconds
 # An instant may be a datetime or, which is faster, its microseconds.
 Row = dict[str, Any]
 Columns = tuple[str, ...]
+# What a known row takes from a new one, given the engine's words for the least and the greatest.
+Update = Callable[[Table, str, str], str]
 
 SQLITE_PAGES = (512, 32)
+DELETE_PAGE = 500
 
 
 def merge_rows(connection: Connection, rows: Mapping[Table, Iterable[Row]]) -> None:
@@ -28,7 +31,7 @@ def merge_rows(connection: Connection, rows: Mapping[Table, Iterable[Row]]) -> N
     merged = {table: found for table, each in rows.items() if (found := _merged(table, each))}
     if connection.dialect.name == "sqlite":
         for table, each in merged.items():
-            _insert_sqlite(connection, table, each, widen=True)
+            _insert_sqlite(connection, table, each, _widening)
         return
     # One round trip for all the tables. Its parts run in the same order for every writer.
     if merged:
@@ -38,9 +41,23 @@ def merge_rows(connection: Connection, rows: Mapping[Table, Iterable[Row]]) -> N
 
 def insert_new(connection: Connection, table: Table, rows: Sequence[Row]) -> int:
     """Adds the rows that break no unique index, in the order given, and returns how many."""
+    return _insert(connection, table, rows, _nothing)
+
+
+def replace_rows(connection: Connection, table: Table, rows: Iterable[Row]) -> None:
+    _insert(connection, table, _merged(table, rows), _everything)
+
+
+def delete_among(connection: Connection, column: Column[Any], values: Iterable[object]) -> None:
+    ordered = list(values)
+    for start in range(0, len(ordered), DELETE_PAGE):
+        connection.execute(delete(column.table).where(column.in_(ordered[start : start + DELETE_PAGE])))
+
+
+def _insert(connection: Connection, table: Table, rows: Sequence[Row], update: Update) -> int:
     if connection.dialect.name == "sqlite" or not rows:
-        return _insert_sqlite(connection, table, rows, widen=False)
-    statement = _postgres_insert(table, tuple(rows[0]), widen=False)
+        return _insert_sqlite(connection, table, rows, update)
+    statement = _postgres_insert(table, tuple(rows[0]), update)
     return connection.exec_driver_sql(statement, (_as_json(table, rows),)).rowcount
 
 
@@ -64,12 +81,14 @@ def _merged(table: Table, rows: Iterable[Row]) -> list[Row]:
     return [merged[key] for key in sorted(merged)]
 
 
-def _insert_sqlite(connection: Connection, table: Table, rows: Sequence[Row], *, widen: bool) -> int:
+def _insert_sqlite(connection: Connection, table: Table, rows: Sequence[Row], update: Update) -> int:
     added = 0
     for page in _sqlite_pages(_with_microseconds(table, rows)):
         columns = tuple(page[0])
         values = tuple([row[column] for row in page for column in columns])
-        added += connection.exec_driver_sql(_sqlite_insert(table, columns, len(page), widen), values).rowcount
+        added += connection.exec_driver_sql(
+            _sqlite_insert(table, columns, len(page), update), values
+        ).rowcount
     return added
 
 
@@ -106,21 +125,21 @@ def _has_span(table: Table) -> bool:
 
 
 @lru_cache(maxsize=1024)
-def _sqlite_insert(table: Table, columns: Columns, count: int, widen: bool) -> str:
+def _sqlite_insert(table: Table, columns: Columns, count: int, update: Update) -> str:
     values = ", ".join([f"({', '.join('?' * len(columns))})"] * count)
-    return f"{_into(table, columns)} VALUES {values} {_on_conflict(table, widen, 'min', 'max')}"
+    return f"{_into(table, columns)} VALUES {values} {_on_conflict(table, update, 'min', 'max')}"
 
 
 @lru_cache(maxsize=1024)
 def _postgres_merge(layout: tuple[tuple[Table, Columns], ...]) -> str:
     parts = (
-        f"into_{table.name} AS ({_postgres_insert(table, columns, widen=True)})" for table, columns in layout
+        f"into_{table.name} AS ({_postgres_insert(table, columns, _widening)})" for table, columns in layout
     )
     return f"WITH {', '.join(parts)} SELECT 1"
 
 
 @cache
-def _postgres_insert(table: Table, columns: Columns, *, widen: bool) -> str:
+def _postgres_insert(table: Table, columns: Columns, update: Update) -> str:
     types = {name: table.c[name].type for name in columns}
     is_binary = {name: isinstance(each, LargeBinary) for name, each in types.items()}
     dialect = postgresql.dialect()  # type: ignore[no-untyped-call]
@@ -132,7 +151,7 @@ def _postgres_insert(table: Table, columns: Columns, *, widen: bool) -> str:
     )
     return (
         f"{_into(table, columns)} SELECT {chosen} FROM json_to_recordset(%s::json) AS given({fields}) "
-        f"{_on_conflict(table, widen, 'least', 'greatest')}"
+        f"{_on_conflict(table, update, 'least', 'greatest')}"
     )
 
 
@@ -141,11 +160,24 @@ def _into(table: Table, columns: Columns) -> str:
     return f"INSERT INTO {table.name} ({names})"
 
 
-def _on_conflict(table: Table, widen: bool, least: str, greatest: str) -> str:
-    if not (widen and _has_span(table)):
-        return "ON CONFLICT DO NOTHING"
+def _on_conflict(table: Table, update: Update, least: str, greatest: str) -> str:
+    changes = update(table, least, greatest)
+    key = ", ".join(table.primary_key.columns.keys())
+    return f"ON CONFLICT ({key}) DO UPDATE SET {changes}" if changes else "ON CONFLICT DO NOTHING"
+
+
+def _nothing(table: Table, least: str, greatest: str) -> str:
+    return ""
+
+
+def _everything(table: Table, least: str, greatest: str) -> str:
+    return ", ".join(f'"{each.name}" = excluded."{each.name}"' for each in table.c if not each.primary_key)
+
+
+def _widening(table: Table, least: str, greatest: str) -> str:
+    if not _has_span(table):
+        return ""
     return (
-        f"ON CONFLICT ({', '.join(table.primary_key.columns.keys())}) DO UPDATE SET "
         f"first_seen = {least}({table.name}.first_seen, excluded.first_seen), "
         f"last_seen = {greatest}({table.name}.last_seen, excluded.last_seen) "
         f"WHERE excluded.first_seen < {table.name}.first_seen OR excluded.last_seen > {table.name}.last_seen"

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Any
 
 from sqlalchemy import Connection, bindparam, delete, exists, select
 
@@ -25,6 +24,7 @@ from sql.schema import (
     shapes,
 )
 from sql.store import Store
+from sql.upserts import delete_among
 
 RUNS_PER_BATCH = 50
 
@@ -107,8 +107,8 @@ def _delete(connection: Connection, doomed: list[Expired], cutoff: datetime) -> 
         *connection.scalars(select(events.c.digest).where(events.c.id.in_([each.id for each in runless]))),
     ]
     for table in (ignored_facets, events):
-        _delete_among(connection, table.c.digest, digests)
-    _delete_among(connection, reports.c.run_key, {row.run_key for row in gone})
+        delete_among(connection, table.c.digest, digests)
+    delete_among(connection, reports.c.run_key, {row.run_key for row in gone})
     if gone:
         outcome = published_outcomes.c
         stale = (outcome.job_id == bindparam("job")) & (outcome.run_key == bindparam("run"))
@@ -116,12 +116,6 @@ def _delete(connection: Connection, doomed: list[Expired], cutoff: datetime) -> 
         connection.execute(delete(published_outcomes).where(stale), [{"job": a, "run": b} for a, b in runs])
     _delete_unused_shapes(connection, {row.shape_key for row in gone}, cutoff)
     return len(digests)
-
-
-def _delete_among(connection: Connection, column: Any, values: Collection[object]) -> None:
-    ordered = list(values)
-    for start in range(0, len(ordered), log.PAGE):
-        connection.execute(delete(column.table).where(column.in_(ordered[start : start + log.PAGE])))
 
 
 def _delete_unused_shapes(connection: Connection, shape_keys: Collection[int], cutoff: datetime) -> None:
