@@ -5,6 +5,7 @@ import logging
 import os
 import subprocess
 import sys
+from datetime import UTC, datetime
 from pathlib import Path
 
 from data_rentgen.consumer.extractors import BatchExtractor
@@ -14,13 +15,19 @@ from data_rentgen.db.settings import DatabaseSettings
 from data_rentgen.openlineage.run_event import OpenLineageRunEvent
 from pydantic import TypeAdapter
 
-# It partitions runs by the time in their ids, and the benchmark's ids count up from 1970.
-PARTITIONS = ("--start", "1970-01-01", "--end", "1972-01-01", "--granularity", "year")
+# It partitions by event time, and runs by the time in their ids, which in the benchmark count up from 1970.
+YEARS = (1970, datetime.now(UTC).year - 1)
 
 
 def create_tables(url: str) -> None:
     environment = os.environ | {"DATA_RENTGEN__DATABASE__URL": url}
-    for step in (("migrations", "upgrade", "head"), ("scripts.create_partitions", *PARTITIONS)):
+    spans = [
+        ("--start", f"{year}-01-01", "--end", f"{year + 2}-01-01", "--granularity", "year") for year in YEARS
+    ]
+    for step in (
+        ("migrations", "upgrade", "head"),
+        *(("scripts.create_partitions", *each) for each in spans),
+    ):
         command = [sys.executable, "-m", f"data_rentgen.db.{step[0]}", *step[1:]]
         subprocess.run(command, env=environment, check=True, capture_output=True)
 
@@ -38,6 +45,6 @@ async def save_files(url: str, batch: int) -> None:
 
 
 if __name__ == "__main__":
-    database = sys.argv[1].replace("postgresql://", "postgresql+asyncpg://")
+    database = sys.argv[1].replace("postgresql://postgres@", "postgresql+asyncpg://postgres:unused@")
     create_tables(database)
     asyncio.run(save_files(database, int(sys.argv[2])))
