@@ -12,6 +12,7 @@ from lineage.history import ancestors, descendants, events_before, parent_of
 from lineage.names import Name
 from lineage.runs import TERMINAL, Run, RunEvent
 from lineage.view import View, per_view
+from sql.columns import unindexed
 from sql.schema import periods
 
 RETRY_WAIT = timedelta(hours=1)
@@ -22,7 +23,7 @@ FAILURES = (Outcome.FAILED, Outcome.LOST)
 _LATER_PERIOD = (
     select(periods.c.first_seen)
     .where(periods.c.job_id == bindparam("job_id"), periods.c.due_at > bindparam("due_at"))
-    .where(periods.c.first_seen < bindparam("started_at"))
+    .where(unindexed(periods.c.first_seen) < bindparam("started_at"))
     .where(periods.c.trigger.in_([Trigger.SCHEDULED.value, Trigger.UNKNOWN.value]))
     .limit(1)
 )

@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime, timedelta
 
-from sqlalchemy import BigInteger, Dialect, Integer, TypeDecorator
+from sqlalchemy import BigInteger, ColumnElement, Dialect, Integer, TypeDecorator, literal_column, type_coerce
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 MICROSECOND = timedelta(microseconds=1)
@@ -26,3 +26,8 @@ class Instant(TypeDecorator[datetime]):
 
     def process_result_value(self, value: int | None, dialect: Dialect) -> datetime | None:
         return None if value is None else EPOCH + value * MICROSECOND
+
+
+def unindexed(column: ColumnElement[datetime]) -> ColumnElement[datetime]:
+    """Keeps the planner from an index on this column, where that would scan all of a job's history."""
+    return type_coerce(column + literal_column("0"), Instant)

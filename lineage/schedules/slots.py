@@ -15,6 +15,7 @@ from lineage.runs import Run
 from lineage.schedules.sources import AIRFLOW, Schedule, known_since, reported_timetable
 from lineage.schedules.timetables import Base, Interval, Unscheduled
 from lineage.view import View, per_view
+from sql.columns import unindexed
 from sql.schema import periods
 
 LEAST_GRACE, MOST_GRACE = timedelta(minutes=1), timedelta(minutes=15)
@@ -24,7 +25,7 @@ MOST_NOMINAL_LAG = 2
 
 _LAST_DUE = (
     select(periods.c.due_at, periods.c.first_seen)
-    .where(periods.c.job_id == bindparam("job_id"), periods.c.first_seen <= bindparam("at"))
+    .where(periods.c.job_id == bindparam("job_id"), unindexed(periods.c.first_seen) <= bindparam("at"))
     .where(periods.c.trigger == Trigger.SCHEDULED.value, periods.c.due_at.is_not(None))
     .order_by(periods.c.due_at.desc())
     .limit(1)
