@@ -19,8 +19,8 @@ from collector import clock
 from collector.chores import DELIVERY, Chore, Chores
 from collector.installation import Installation
 from collector.live import Live
+from collector.progress import Done
 from collector.replicas import config_key
-from collector.watcher import Done
 from lineage.schedules.sources import record_declarations
 from monitors.alerts.delivery import send_heartbeat
 from monitors.config.sections import Config

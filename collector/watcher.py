@@ -5,7 +5,6 @@ import os
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import datetime
 from multiprocessing.connection import Connection
 from queue import SimpleQueue
@@ -13,6 +12,7 @@ from queue import SimpleQueue
 from collector.children import child_process
 from collector.installation import Installation
 from collector.interpreter import tune_interpreter
+from collector.progress import Done
 from monitors.config.sections import Config
 from sql.errors import StoreUnavailableError
 from sql.store import Store
@@ -26,16 +26,6 @@ HUNG_SECONDS = 60
 STOP = "stop"
 
 logger = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Done:
-    """One run of a piece of work."""
-
-    kind: str
-    began_at: datetime
-    seconds: float
-    is_ok: bool
 
 
 class Watcher:

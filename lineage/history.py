@@ -7,79 +7,19 @@ from datetime import datetime
 from typing import Any
 
 import msgspec
-from sqlalchemy import Select, bindparam, func, select
+from sqlalchemy import Select, func, select
 
+from lineage import run_queries
 from lineage.derived import declarations_of
 from lineage.facts import Detail, JobKind, Shape, State
 from lineage.runs import Run, RunEvent
 from lineage.view import View, per_view
-from sql.schema import jobs, reports, run_events, shapes
+from sql.schema import jobs
 
-FIRST_PAGE = 8
 GROWTH = 4
 
 _SHAPE = msgspec.json.Decoder(Shape)
 _DETAIL = msgspec.json.Decoder(Detail)
-_EVENTS = select(run_events, shapes.c.body).join(shapes, shapes.c.shape_key == run_events.c.shape_key)
-_SEEN = _EVENTS.where(run_events.c.event_time <= bindparam("at"))
-_keys = run_events.alias("wanted").c
-_OF_RUN = _SEEN.where(run_events.c.run_key == bindparam("key"))
-_OF_CHILDREN = _SEEN.where(
-    run_events.c.run_key.in_(select(_keys.run_key).where(_keys.parent_key == bindparam("key")))
-)
-_OF_PAGE = _SEEN.where(
-    run_events.c.run_key.in_(
-        select(_keys.run_key)
-        .where(_keys.job_id == bindparam("job_id"), _keys.event_time <= bindparam("top"))
-        .order_by(_keys.event_time.desc())
-        .limit(bindparam("size"))
-    )
-)
-_FAILED_CHILD = (
-    select(_keys.job_id, _keys.event_time)
-    .where(
-        _keys.parent_key == bindparam("key"),
-        _keys.state == State.FAIL.value,
-        _keys.event_time <= bindparam("at"),
-    )
-    .limit(1)
-)
-_OF_FAILED = _SEEN.where(
-    run_events.c.run_key.in_(
-        select(_keys.run_key)
-        .where(_keys.job_id == bindparam("job_id"), _keys.state == State.FAIL.value)
-        .where(_keys.event_time.between(bindparam("since"), bindparam("top")))
-        .order_by(_keys.event_time.desc())
-        .limit(bindparam("size"))
-    )
-)
-_NEXT_START = (
-    select(_keys.event_time)
-    .where(_keys.job_id == bindparam("job_id"), _keys.state == State.START.value)
-    .where(_keys.event_time > bindparam("after"), _keys.event_time <= bindparam("at"))
-    .order_by(_keys.event_time)
-    .limit(1)
-)
-_RECENT_STATES = (
-    select(_keys.run_key, _keys.state, _keys.event_time)
-    .where(_keys.job_id == bindparam("job_id"), _keys.event_time <= bindparam("at"))
-    .order_by(_keys.event_time.desc())
-    .limit(bindparam("size"))
-)
-_REPORTS = (
-    select(reports.c.run_key)
-    .where(reports.c.work_key == bindparam("key"), reports.c.secondhand == bindparam("secondhand"))
-    .order_by(reports.c.run_key)
-)
-_COMPLETIONS = (
-    select(_keys.event_time)
-    .where(
-        _keys.job_id == bindparam("job_id"), _keys.state.in_([State.COMPLETE.value, State.CHECKPOINT.value])
-    )
-    .where(_keys.event_time > bindparam("after"), _keys.event_time <= bindparam("at"))
-    .order_by(_keys.event_time)
-    .limit(FIRST_PAGE)
-)
 
 
 @dataclass
@@ -122,14 +62,16 @@ def runs_before(view: View, job_id: int, instant: datetime) -> Iterator[Run]:
 
 def failed_runs(view: View, job_id: int, since: datetime, until: datetime, most: int) -> list[Run]:
     """The job's last runs that sent FAIL in the span, newest first. Reads none of the others."""
-    runs = _used(view, _load(view, _OF_FAILED, job_id=job_id, since=since, top=until, size=most))
+    runs = _used(view, _load(view, run_queries.OF_FAILED, job_id=job_id, since=since, top=until, size=most))
     own = (run for run in runs if run.job_id == job_id)
     return sorted(own, key=lambda run: run.events[-1].order, reverse=True)
 
 
 def unsettled_runs(view: View, job_id: int, failed_since: datetime, events: int) -> list[Run]:
     """Among the job's last events, the runs that have not ended or have just failed. Reads no others."""
-    rows = view.connection.execute(_RECENT_STATES, {"job_id": job_id, "at": view.at, "size": events})
+    rows = view.connection.execute(
+        run_queries.RECENT_STATES, {"job_id": job_id, "at": view.at, "size": events}
+    )
     last = {key: (state, at) for key, state, at in sorted(rows, key=lambda row: (row.event_time, row.state))}
     keys = (
         key
@@ -141,7 +83,7 @@ def unsettled_runs(view: View, job_id: int, failed_since: datetime, events: int)
 
 def start_after(view: View, job_id: int, instant: datetime) -> datetime | None:
     start: datetime | None = view.connection.scalar(
-        _NEXT_START, {"job_id": job_id, "after": instant, "at": view.at}
+        run_queries.NEXT_START, {"job_id": job_id, "after": instant, "at": view.at}
     )
     view.rely_on(job_id, start)
     return start
@@ -149,7 +91,9 @@ def start_after(view: View, job_id: int, instant: datetime) -> datetime | None:
 
 def completions_after(view: View, job_id: int, instant: datetime) -> list[datetime]:
     """The times of the job's first few COMPLETE events after the instant."""
-    ends = list(view.connection.scalars(_COMPLETIONS, {"job_id": job_id, "after": instant, "at": view.at}))
+    ends = list(
+        view.connection.scalars(run_queries.COMPLETIONS, {"job_id": job_id, "after": instant, "at": view.at})
+    )
     view.rely_on(job_id, *ends)
     return ends
 
@@ -173,7 +117,7 @@ def declaration(view: View, job_id: int, instant: datetime) -> Run | None:
 def runs_with_key(view: View, run_key: int) -> list[Run]:
     known = _known_runs(view)
     if run_key not in known:
-        _load(view, _OF_RUN, key=run_key)
+        _load(view, run_queries.OF_RUN, key=run_key)
     return _used(view, known.setdefault(run_key, []))
 
 
@@ -182,7 +126,7 @@ def other_reports(view: View, run: Run) -> list[Run]:
     """The same work as its artifacts tell it, or, for a run from artifacts, as its own events do."""
     work_key = run.latest(lambda event: event.detail.work_key)
     asked = {"key": work_key, "secondhand": not run.shape.secondhand}
-    keys = view.connection.scalars(_REPORTS, asked).all() if work_key else ()
+    keys = view.connection.scalars(run_queries.REPORTS, asked).all() if work_key else ()
     return [each for key in keys for each in runs_with_key(view, key) if each.ends]
 
 
@@ -213,7 +157,7 @@ def ancestors(view: View, run: Run) -> list[Run]:
 
 @per_view
 def children(view: View, run: Run) -> list[Run]:
-    loaded = _used(view, _load(view, _OF_CHILDREN, key=run.run_key))
+    loaded = _used(view, _load(view, run_queries.OF_CHILDREN, key=run.run_key))
     found = [child for child in loaded if parent_of(view, child) is run]
     return sorted((firsthand(view, child) for child in found), key=lambda child: child.events[0].order)
 
@@ -221,7 +165,7 @@ def children(view: View, run: Run) -> list[Run]:
 @per_view
 def has_failed_child(view: View, run: Run) -> bool:
     """Cheaper than reading the children."""
-    failure = view.connection.execute(_FAILED_CHILD, {"key": run.run_key, "at": view.at}).first()
+    failure = view.connection.execute(run_queries.FAILED_CHILD, {"key": run.run_key, "at": view.at}).first()
     if failure:
         view.rely_on(*failure)
     return failure is not None
@@ -277,8 +221,8 @@ def _segment(view: View, job_id: int, instant: datetime) -> Segment:
 
 
 def _extend(view: View, job_id: int, segment: Segment) -> None:
-    segment.size = segment.size * GROWTH or FIRST_PAGE
-    runs = _load(view, _OF_PAGE, job_id=job_id, top=segment.top, size=segment.size)
+    segment.size = segment.size * GROWTH or run_queries.FIRST_PAGE
+    runs = _load(view, run_queries.OF_PAGE, job_id=job_id, top=segment.top, size=segment.size)
     events = [
         (e, run) for run in runs if run.job_id == job_id for e in run.events if e.event_time <= segment.top
     ]
