@@ -17,7 +17,7 @@ from sqlalchemy import select
 
 from benchmarks.estates import CHAIN, Size, filled, last_full_hour, mart_of
 from benchmarks.load import recorded_events, requests_for, send_all
-from benchmarks.servers import family, last_sweep, serving
+from benchmarks.servers import Server, family, last_sweep, serving
 from lineage.identity import canonical
 from lineage.marks import due_marks
 from lineage.neighbourhood import Direction, graph_around
@@ -65,10 +65,10 @@ def catch_up(store: Store, now: datetime) -> None:
 
 def peak_memory(store: Store) -> None:
     """A server's first sweep looks at every job. Then come events, traces and pages."""
+    started = time.time()
     with serving("hopwatch", "serve", "--db", str(store.url)) as server:
-        started = time.perf_counter()
-        wait_for(lambda: time.sleep(1) or last_sweep(server), seconds=1800)
-        print(f"  first sweep {time.perf_counter() - started:.0f} s")
+        await_sweep(server, started)
+        print(f"  first sweep done after {time.time() - started:.0f} s")
         asyncio.run(
             send_all(server.port, requests_for(list(islice(recorded_events(), 3000)), "/api/v1/lineage"), 32)
         )
@@ -81,8 +81,13 @@ def peak_memory(store: Store) -> None:
                     ).raise_for_status()
             for path in ("/", "/datasets", "/jobs", "/incidents", "/api/v1/missed"):
                 client.get(path).raise_for_status()
+        await_sweep(server, time.time())
         peaks = [peak_megabytes(each.pid) for each in family(server.pid)]
         print(f"  peak memory {sum(peaks):.0f} MB ({' + '.join(f'{each:.0f}' for each in peaks)} by process)")
+
+
+def await_sweep(server: Server, begun_after: float) -> None:
+    wait_for(lambda: time.sleep(1) or last_sweep(server) >= begun_after, seconds=1800)
 
 
 def peak_megabytes(pid: int) -> float:
