@@ -60,7 +60,8 @@ def _assemble(cleanup, binaries, programs):
     hopwatch.configure(
         **YAML(typ="safe").load(example / "hopwatch.yaml"),
         sweep_every=f"{SWEEP_SECONDS}s",
-        alerts={"group_wait": f"{GROUP_WAIT_SECONDS}s"},
+        # Several scenarios break the same load within minutes, which would be damped as flapping.
+        alerts={"group_wait": f"{GROUP_WAIT_SECONDS}s", "flap_window": "0s"},
     )
     hopwatch.serve("--webhook", receiver.url)
 
