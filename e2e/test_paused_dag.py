@@ -1,6 +1,8 @@
 from e2e.support.shop import MART, names
 
 STALE = {"analytics.raw.fx_rates", "analytics.intermediate.int_order_lines", MART}
+# It reads the mart, and is in the graph only once the lineage gate's scenario has run.
+PAYOUTS = "analytics.published.payouts"
 
 
 def test_a_paused_dag_is_reported_with_the_tables_that_go_stale(shop):
@@ -12,7 +14,7 @@ def test_a_paused_dag_is_reported_with_the_tables_that_go_stale(shop):
     assert "analytics.raw.fx_rates" in names(incident["datasets"])
     (missed,) = shop.missed()
     assert missed["job"]["name"] == "load_fx"
-    assert names(missed["datasets"]) == STALE
+    assert names(missed["datasets"]) - {PAYOUTS} == STALE
 
     shop.follow(incident["rerun"])
 
