@@ -26,7 +26,9 @@ RENTGEN = f"Data.Rentgen, batches of {BATCH}"
 def rentgen_python() -> Path:
     python, stamp = ENVIRONMENT / "bin/python", ENVIRONMENT / "installed.txt"
     if not stamp.exists():
-        if newer := shutil.which("python3.12"):
+        newer = shutil.which("python3.12")
+        # A version manager's shim is on the PATH even when it has no such Python.
+        if newer and subprocess.run([newer, "-V"], capture_output=True).returncode == 0:
             subprocess.run([newer, "-m", "venv", ENVIRONMENT], check=True)
         elif shutil.which("micromamba"):
             create = ["micromamba", "create", "-qy", "-p", ENVIRONMENT.resolve(), "-c", "conda-forge"]
