@@ -24,6 +24,7 @@ from lineage.platforms import normal_name
 from lineage.runs import Run
 from lineage.schedules.misses import is_expected, unfilled_slot
 from lineage.schedules.sources import schedule_of
+from lineage.text import counted, listed
 from lineage.view import View
 from sql.schema import ignored_facets, jobs, nestings, run_events
 
@@ -222,7 +223,7 @@ def _ignored(view: View) -> Iterator[Advice]:
         query.order_by(row.facet, row.reason).limit(50)
     ).all():
         sender = f", such as those of {job}" if (job := job_name(view, job_id)) else ""
-        message = f"`{facet}` was ignored in {count:,} event{'s' * (count != 1)}{sender}: {reason}."
+        message = f"`{facet}` was ignored in {counted(count, 'event')}{sender}: {reason}."
         yield Advice(
             "ignored_facet", message, "Correct it in the producer, or upgrade its OpenLineage integration."
         )
@@ -259,5 +260,4 @@ def _quoted(text: str) -> str:
 
 
 def _some(names: list[str]) -> str:
-    more = f" and {len(names) - NAMES_LISTED} more" if len(names) > NAMES_LISTED else ""
-    return ", ".join(names[:NAMES_LISTED]) + more
+    return listed(names, NAMES_LISTED)

@@ -1,11 +1,14 @@
 """Reads and writes instants and durations."""
 
 import re
-from datetime import UTC, datetime, timedelta, tzinfo
+from datetime import UTC, date, datetime, time, timedelta, tzinfo
 
 EARLIEST = datetime(1000, 1, 1, tzinfo=UTC)
 LATEST = datetime(9000, 1, 1, tzinfo=UTC)
 TICK = timedelta(microseconds=1)
+HOUR, DAY, WEEK = timedelta(hours=1), timedelta(days=1), timedelta(weeks=1)
+# Anything longer is a slip, and could overflow a date that it is added to.
+LONGEST_DURATION = 3660 * DAY
 
 UNIT_SECONDS = {"w": 604_800, "d": 86_400, "h": 3_600, "m": 60, "s": 1}
 _AMOUNT = re.compile(r"(\d{1,6}(?:\.\d+)?)\s*([wdhms])\s*")
@@ -20,6 +23,15 @@ def parse_instant(text: str, zone: tzinfo = UTC) -> datetime:
     if not EARLIEST.year < parsed.year < LATEST.year:
         raise ValueError(f"{text[:60]!r} is not between the years {EARLIEST.year} and {LATEST.year}")
     return (parsed if parsed.tzinfo else parsed.replace(tzinfo=zone)).astimezone(UTC)
+
+
+def as_datetime(value: object) -> datetime:
+    """A time, a date or the ISO text of either, with or without a zone as it came."""
+    if isinstance(value, str):
+        return datetime.fromisoformat(value)
+    if not isinstance(value, date):
+        raise ValueError(f"{str(value)[:60]!r} is not a date or a time")
+    return value if isinstance(value, datetime) else datetime.combine(value, time())
 
 
 def parse_duration(text: str) -> timedelta:
@@ -42,3 +54,10 @@ def format_duration(duration: timedelta) -> str:
 
 def format_instant(instant: datetime) -> str:
     return f"{instant.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"
+
+
+def ago(instant: datetime, now: datetime) -> str:
+    if abs(now - instant) < timedelta(seconds=5):
+        return "just now"
+    distance = format_duration(now - instant)
+    return f"{distance} ago" if instant < now else f"in {distance}"

@@ -18,7 +18,7 @@ from lineage.identity import (
     spellings,
 )
 from lineage.names import Name, leaf_key, name_parts
-from lineage.text import redact, storable
+from lineage.text import listed, redact, storable
 from lineage.view import View, per_view
 from sql.errors import AmbiguousError, NotFoundError
 from sql.schema import datasets, jobs
@@ -160,7 +160,4 @@ def _unknown(view: View, what: str, asked: str, text: str, table: Table) -> NotF
 
 
 def _listing(names: list[Name]) -> str:
-    lines = [str(name) for name in names[:MAX_CANDIDATES]]
-    if len(names) > MAX_CANDIDATES:
-        lines.append(f"and {len(names) - MAX_CANDIDATES} more")
-    return "".join(f"\n  {line}" for line in lines)
+    return "\n  " + listed([str(name) for name in names], MAX_CANDIDATES, "\n  ")

@@ -1,6 +1,7 @@
-"""Makes producers' text safe to store and to show."""
+"""Makes text safe to store, and fit to show."""
 
 import re
+from collections.abc import Sequence
 
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff\ufffd]")
 _URL_CREDENTIALS = re.compile(
@@ -72,6 +73,19 @@ def shorten(text: str, limit: int) -> str:
 
 def first_line(text: str) -> str:
     return text.strip().partition("\n")[0]
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(items: Sequence[str], most: int, separator: str = ", ") -> str:
+    """Such as `a, b and 3 more`. In a list of lines, the count has a line of its own."""
+    shown = separator.join(items[:most])
+    if len(items) <= most:
+        return shown
+    before_count = separator if "\n" in separator else " "
+    return f"{shown}{before_count}and {len(items) - most:,} more"
 
 
 def redact_json(value: object) -> object:

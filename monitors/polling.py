@@ -8,13 +8,14 @@ from queue import Empty, SimpleQueue
 from zoneinfo import ZoneInfo
 
 from lineage.identity import declared_dataset
+from lineage.instants import DAY
 from lineage.settings import Settings
 from lineage.tracing.writers import latest_build
 from lineage.view import View, open_view
 from monitors.checks.base import CheckStatus
 from monitors.checks.memory import recall
 from monitors.checks.monitor import Monitor
-from monitors.checks.periods import DAY, SETTLE
+from monitors.checks.periods import SETTLE
 from monitors.checks.results import latest_result, save_results
 from monitors.checks.runner import Judged, by_table, judge_table
 from monitors.volume.reported import judge_reported, located

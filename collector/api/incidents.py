@@ -11,8 +11,7 @@ from collector.on_call import OnCall
 from monitors.alerts.outbox import DeliveryList
 from monitors.alerts.silences import Mute, MuteList
 from monitors.alerts.trial import Trial
-from monitors.checks.history import Instant
-from monitors.config.fields import Cadence
+from monitors.config.fields import Cadence, Instant
 from monitors.incidents.actions import Action, ReviewVerdict
 from monitors.incidents.listing import IncidentAnswer, IncidentList, find_incident, list_incidents
 from monitors.incidents.records import Severity

@@ -9,7 +9,7 @@ from collector import clock
 from collector.api.replies import PROBLEMS, At, reply
 from collector.api.state import Site
 from lineage.facets import prose
-from monitors.checks.history import Instant
+from monitors.config.fields import Instant
 from monitors.slos.observations import Observation, take_external
 from monitors.slos.review import Review
 

@@ -9,6 +9,7 @@ import typer
 from collector.cli.checking import STYLES
 from collector.cli.options import DEFAULT_DB, AsJson, ConfigFile, DatasetName, Db, Exit, Url
 from collector.cli.sources import local, remote
+from lineage.text import counted
 
 if TYPE_CHECKING:
     from monitors.volume.backtest import Backtest
@@ -46,7 +47,7 @@ def backtest(
 def _print(answer: "Backtest", *, every_bucket: bool) -> None:
     from zoneinfo import ZoneInfo
 
-    from collector.cli.output import counted, say
+    from collector.cli.output import say
 
     is_hourly, zone = answer.bucket == "1h", ZoneInfo(answer.timezone)
     unit, layout = ("hour", "%a %Y-%m-%d %H:%M") if is_hourly else ("day", "%a %Y-%m-%d")

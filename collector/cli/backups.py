@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from collector.cli.options import DEFAULT_DB, ConfigFile, Db
+from lineage.text import counted
 from sql.errors import InputError
 
 if TYPE_CHECKING:
@@ -88,7 +89,6 @@ def restore(
 
 
 def _contents(end: "End") -> str:
-    from collector.cli.output import counted
 
     named = {noun: end.rows.get(table, 0) for table, noun in COUNTED.items()}
     others = counted(sum(end.rows.values()) - sum(named.values()), "other row")

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from collector.cli.options import ConfigFile
+from lineage.text import counted
 from sql.errors import InputError
 
 if TYPE_CHECKING:
@@ -41,7 +42,7 @@ def import_contract(
     db: Annotated[str | None, typer.Option("--db", hidden=True)] = None,
 ) -> None:
     """Draft a contract from dbt's tests, or from a live table."""
-    from collector.cli.output import counted, printable
+    from collector.cli.output import printable
     from monitors.contracts.importing.draft import contract_text
     from monitors.contracts.importing.from_dbt import draft_from_dbt
 

@@ -8,6 +8,7 @@ import typer
 
 from collector.cli.checking import exit_for, print_results
 from collector.cli.options import DEFAULT_DB, AsJson, At, ConfigFile, Db, Exit
+from lineage.text import counted
 from sql.errors import InputError
 
 if TYPE_CHECKING:
@@ -121,7 +122,7 @@ def _linted(path: Path) -> "Lint":
 
 
 def _print_lint(lint: "Lint") -> None:
-    from collector.cli.output import counted, printable, say
+    from collector.cli.output import printable, say
 
     for rule in lint.rules:
         state = ("enforced      ", "green") if rule.enforced else ("not enforced  ", "yellow")

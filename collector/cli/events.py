@@ -8,6 +8,7 @@ import typer
 
 from collector.cli.options import DEFAULT_DB, ConfigFile, Db, Exit, Url
 from collector.cli.sources import local, remote
+from lineage.text import counted
 from sql.errors import InputError
 
 # A rebuild blocks ingest. Up to this size it ends before senders stop retrying.
@@ -34,7 +35,6 @@ def ingest(
 ) -> None:
     """Read OpenLineage events, or a dbt target folder. Bad events are reported, and the rest are kept."""
     from collector.cli.importing import Import
-    from collector.cli.output import counted
     from collector.cli.sinks import LocalSink, RemoteSink
     from lineage.sql_text import link_parsed_inputs
 
@@ -70,7 +70,6 @@ def rebuild(
     from contextlib import nullcontext
 
     from collector.cli.importing import progress_bar
-    from collector.cli.output import counted
     from collector.server import sole_server
     from lineage import log
     from lineage.sql_text import link_parsed_inputs

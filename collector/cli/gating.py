@@ -12,6 +12,7 @@ import typer
 from collector.cli.checking import STYLES
 from collector.cli.options import DEFAULT_DB, AsJson, ConfigFile, Db, Exit, Namespace, Url, duration, instant
 from collector.cli.sources import local, remote
+from lineage.text import counted
 from sql.errors import InputError, StoreUnavailableError
 
 if TYPE_CHECKING:
@@ -194,7 +195,7 @@ def _patiently(request: "Callable[[], Gate]", seconds: float) -> "Gate":
 
 
 def _print(answer: "Gate") -> None:
-    from collector.cli.output import counted, say
+    from collector.cli.output import say
 
     for each in answer.results:
         status = (f"{each.status.upper():<9}", STYLES[each.status])

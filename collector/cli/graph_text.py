@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from collector.cli.output import counted, say
+from collector.cli.output import say
 from collector.cli.trace_tree import STYLES
 from lineage.catalog import DatasetPage, JobPage, RunPage
 from lineage.columns import ColumnEdge, ColumnGraph, ColumnName
@@ -10,7 +10,7 @@ from lineage.doctor import Checkup
 from lineage.environments import PRODUCTION
 from lineage.impact import Impact
 from lineage.instants import format_duration, format_instant
-from lineage.text import first_line, shorten
+from lineage.text import counted, first_line, shorten
 
 OUTCOME_STYLES = {"succeeded": "green", "failed": "bold red", "lost": "bold red", "running": ""}
 

@@ -1,9 +1,10 @@
 """An incident in the terminal."""
 
 from collector import clock
-from collector.cli.output import counted, say, when
+from collector.cli.output import say, when
 from collector.cli.trace_tree import print_cause, print_steps
 from lineage.instants import format_instant
+from lineage.text import counted
 from monitors.incidents.listing import IncidentAnswer
 
 

@@ -7,6 +7,7 @@ import typer
 
 from collector.cli.options import DEFAULT_DB, AsJson, ConfigFile, Db, Exit
 from collector.cli.sources import local
+from lineage.text import counted
 from sql.errors import InputError
 
 app = typer.Typer(
@@ -18,7 +19,7 @@ app = typer.Typer(
 def status(as_json: AsJson = False, db: Db = DEFAULT_DB, config: ConfigFile = None) -> None:
     """Say how far the servers have read. Exits with 1 if they are behind or cannot read."""
     from collector import clock
-    from collector.cli.output import counted, print_json, say
+    from collector.cli.output import print_json, say
     from monitors.kafka.status import status_of
 
     site = local(db, config)
@@ -48,7 +49,7 @@ def rejected(
     config: ConfigFile = None,
 ) -> None:
     """List the messages that were no events, newest first."""
-    from collector.cli.output import counted, print_json, say
+    from collector.cli.output import print_json, say
     from lineage.instants import format_instant
     from monitors.kafka.rejects import list_rejects
 
@@ -94,7 +95,6 @@ def discard(
     config: ConfigFile = None,
 ) -> None:
     """Delete rejected messages from the store."""
-    from collector.cli.output import counted
     from monitors.kafka import rejects
 
     if bool(ids) == everything:

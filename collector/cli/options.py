@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from lineage.instants import parse_duration, parse_instant
+from lineage.instants import LONGEST_DURATION, parse_duration, parse_instant
 
 DEFAULT_DB = "sqlite:///hopwatch.db"
 
@@ -28,7 +28,7 @@ def instant(text: str) -> datetime:
 
 def duration(text: str) -> timedelta:
     try:
-        return min(parse_duration(text), timedelta(days=3660))
+        return min(parse_duration(text), LONGEST_DURATION)
     except ValueError as error:
         raise typer.BadParameter(str(error)) from None
 

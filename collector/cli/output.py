@@ -8,7 +8,7 @@ import msgspec
 from rich.console import Console
 from rich.text import Text
 
-from lineage.instants import format_duration, format_instant
+from lineage.instants import ago, format_instant
 
 _CONTROL = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
@@ -30,10 +30,4 @@ def print_json(answer: object) -> None:
 
 
 def when(instant: datetime, now: datetime) -> str:
-    return (
-        f"{format_instant(instant)} ({format_duration(now - instant)} {'ago' if instant <= now else 'ahead'})"
-    )
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+    return f"{format_instant(instant)} ({ago(instant, now)})"

@@ -6,6 +6,7 @@ import typer
 
 from collector.cli.options import DEFAULT_DB, AsJson, ConfigFile, Db
 from collector.cli.sources import local
+from lineage.text import counted
 from sql.errors import InputError
 
 
@@ -23,7 +24,7 @@ def prune(
     from pydantic import ValidationError
 
     from collector import clock
-    from collector.cli.output import counted, print_json
+    from collector.cli.output import print_json
     from monitors.retention import passes
     from monitors.retention.config import RetentionConfig
 

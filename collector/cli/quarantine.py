@@ -6,6 +6,7 @@ import typer
 
 from collector.cli.options import DEFAULT_DB, AsJson, ConfigFile, Db, Url
 from collector.cli.sources import local, remote, user
+from lineage.text import counted
 
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="List and resolve quarantined rows.")
 
@@ -29,7 +30,7 @@ def list_(
     config: ConfigFile = None,
 ) -> None:
     """List them, newest first."""
-    from collector.cli.output import counted, print_json, say
+    from collector.cli.output import print_json, say
     from lineage.instants import format_instant
     from lineage.text import shorten
     from monitors.gates.quarantine import RowFilter, RowPage, list_rows
@@ -73,7 +74,7 @@ def resolve(
     config: ConfigFile = None,
 ) -> None:
     """Mark rows as dealt with: by id, or all that match. The warehouse is not touched."""
-    from collector.cli.output import counted, print_json, say
+    from collector.cli.output import print_json, say
     from collector.gating import Gating
     from monitors.gates.quarantine import Resolution, Resolved
     from monitors.gates.request import validated
@@ -103,7 +104,7 @@ def reopen(
     config: ConfigFile = None,
 ) -> None:
     """Undo `resolve`."""
-    from collector.cli.output import counted, print_json, say
+    from collector.cli.output import print_json, say
     from collector.gating import Gating
     from monitors.gates.quarantine import Reopened, Resolution
     from monitors.gates.request import validated

@@ -3,8 +3,9 @@
 from collections import Counter
 
 from collector.cli import checking
-from collector.cli.output import counted, say
+from collector.cli.output import say
 from lineage.instants import format_instant
+from lineage.text import counted
 from monitors.contracts.changes import Change
 from monitors.contracts.harm import ContractDiff
 from monitors.contracts.status import WORST_FIRST, ContractList, ContractStatus

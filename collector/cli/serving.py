@@ -10,6 +10,7 @@ from collector.cli.options import DEFAULT_DB, ConfigFile, Db
 from collector.logs import LogFormat, LogLevel, configure_logging
 from collector.roles import Role
 from collector.signals import Signals
+from lineage.text import counted
 
 Port = Annotated[int, typer.Option(min=0, max=65535, envvar="HOPWATCH_PORT")]
 
@@ -100,7 +101,7 @@ def demo(
 
 def validate(db: Db = DEFAULT_DB, config: ConfigFile = None) -> None:
     """Check the config file and its folder of contracts, without touching the store or any warehouse."""
-    from collector.cli.output import counted, say
+    from collector.cli.output import say
     from collector.installation import config_path, read_config
     from monitors.checks.cost import queries_per_day
     from monitors.config.wiring import lineage_settings, monitors_of, objectives_of

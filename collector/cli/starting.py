@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from collector.cli.options import ConfigFile
+from lineage.text import counted
 from sql.errors import InputError
 
 
@@ -24,7 +25,7 @@ def init(
 ) -> None:
     """Inspect a warehouse and write a commented starter config."""
     from collector import clock
-    from collector.cli.output import counted, say
+    from collector.cli.output import say
     from collector.installation import DEFAULT_CONFIG
     from monitors.starter.inspection import inspect, warehouse_at
     from monitors.starter.text import has_secret, starter_config

@@ -9,6 +9,7 @@ from collector import clock
 from collector.cli.options import DEFAULT_DB, AsJson, ConfigFile, Db
 from collector.cli.sources import user
 from collector.tokens.scopes import Scope
+from lineage.text import counted
 from sql.errors import ConflictError
 
 if TYPE_CHECKING:
@@ -92,7 +93,6 @@ def revoke(name: Name, as_json: AsJson = False, db: Db = DEFAULT_DB, config: Con
 @app.command()
 def forget(db: Db = DEFAULT_DB, config: ConfigFile = None) -> None:
     """Delete the records of revoked tokens. A server with no token left is open after its next start."""
-    from collector.cli.output import counted
     from collector.tokens.records import forget_revoked, list_tokens
     from sql.store import open_store
 

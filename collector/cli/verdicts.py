@@ -7,6 +7,7 @@ import typer
 
 from collector.cli.options import DEFAULT_DB, AsJson, At, ConfigFile, DatasetName, Db, Exit, Namespace, Url
 from collector.cli.sources import local, remote
+from lineage.text import counted
 
 TRACE_EXITS = {"broken": Exit.FAILING, "unknown": Exit.CANNOT_TELL}
 TABLES_LISTED = 8
@@ -39,7 +40,7 @@ def missed(
 ) -> None:
     """List the runs that were due and never started."""
     from collector import clock
-    from collector.cli.output import counted, print_json, say, when
+    from collector.cli.output import print_json, say, when
     from collector.cli.trace_tree import print_overruns
     from lineage.tracing.answers import MissedJobs
 

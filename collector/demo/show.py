@@ -15,7 +15,7 @@ from pathlib import Path
 import httpx
 
 from collector import clock, server
-from collector.cli.output import counted, say
+from collector.cli.output import say
 from collector.cli.remote import Remote
 from collector.cli.trace_tree import print_trace
 from collector.demo import gating, history
@@ -23,6 +23,7 @@ from collector.demo.replay import recording_ending_by
 from collector.demo.warehouse import TABLE, create_warehouse
 from collector.installation import Installation
 from collector.logs import configure_logging
+from lineage.text import counted
 from lineage.tracing.answers import CauseKind, Trace
 from monitors.incidents.listing import IncidentList
 from sql.errors import InputError, StoreUnavailableError

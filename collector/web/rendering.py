@@ -13,7 +13,8 @@ from collector.api.visitors import NOBODY, VISITOR
 from collector.tokens.scopes import Scope
 from collector.web import wording
 from collector.web.links import Links
-from lineage.instants import format_duration, format_instant
+from lineage.instants import ago, format_duration, format_instant
+from lineage.text import counted
 from monitors.incidents.titles import headline
 
 HEADERS = {
@@ -36,9 +37,9 @@ _templates = Environment(
     auto_reload=False,
 )
 _templates.filters |= {
-    "ago": wording.ago,
+    "ago": ago,
     "as_text": wording.as_text,
-    "counted": wording.counted,
+    "counted": counted,
     "duration": format_duration,
     "headline": headline,
     "number": wording.number,

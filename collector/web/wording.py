@@ -1,9 +1,6 @@
 """How statuses, times and numbers read on a page."""
 
 import json
-from datetime import datetime, timedelta
-
-from lineage.instants import format_duration
 
 # Each tone has a sign too, so that colour is never the only clue.
 SIGNS = {"good": "✓", "bad": "✕", "warn": "!", "busy": "▸", "none": "?"}
@@ -19,14 +16,6 @@ def tone(status: str | None) -> str:
     return next((name for name, statuses in TONES.items() if status in statuses), "none")
 
 
-def ago(instant: datetime, now: datetime) -> str:
-    if abs(now - instant) < timedelta(seconds=5):
-        return "just now"
-    return (
-        f"{format_duration(now - instant)} ago" if instant < now else f"in {format_duration(now - instant)}"
-    )
-
-
 def number(value: float) -> str:
     return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
 
@@ -35,10 +24,6 @@ def percent(share: float) -> str:
     """Never rounded up to 100%, which would hide a failure."""
     shown = min(share, 0.9999) if share < 1 else share
     return f"{shown * 100:.2f}".rstrip("0").rstrip(".") + "%"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def is_web_link(text: str | None) -> bool:

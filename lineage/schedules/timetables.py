@@ -10,7 +10,7 @@ from cronsim import CronSim, CronSimError
 from dateutil import relativedelta
 from msgspec import Struct
 
-from lineage.instants import LATEST, format_duration
+from lineage.instants import LATEST, LONGEST_DURATION, format_duration
 
 PRESETS = {
     "@hourly": "0 * * * *",
@@ -26,7 +26,6 @@ CALENDAR_FIELDS = {
     *("years", "months", "days", "leapdays", "hours", "minutes", "seconds"),
     *("month", "day", "hour", "minute", "second"),
 }
-LONGEST_INTERVAL = timedelta(days=3660)
 _ANY_TIME = datetime(2001, 1, 1, tzinfo=UTC)
 
 
@@ -132,8 +131,8 @@ class Interval(Base, frozen=True):
     weekday: tuple[int, ...] = ()
 
     def __post_init__(self) -> None:
-        bounded = 0 <= self.seconds <= LONGEST_INTERVAL.total_seconds()
-        if not bounded or not timedelta(seconds=1) <= self._step(_ANY_TIME) - _ANY_TIME <= LONGEST_INTERVAL:
+        bounded = 0 <= self.seconds <= LONGEST_DURATION.total_seconds()
+        if not bounded or not timedelta(seconds=1) <= self._step(_ANY_TIME) - _ANY_TIME <= LONGEST_DURATION:
             raise ValueError("the interval must be between one second and ten years")
 
     def __str__(self) -> str:

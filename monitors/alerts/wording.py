@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from urllib.parse import quote
 
 from lineage.instants import format_instant
-from lineage.text import shorten
+from lineage.text import counted, listed, shorten
 from lineage.tracing.rerun import merged_steps
 from monitors.alerts.messages import Event, Message, Subject
 from monitors.incidents.titles import headline
@@ -82,7 +82,7 @@ def _digest(subjects: list[Subject]) -> Wording:
     lines = [f"{each.id}: {shorten(_one_line(each.title), 300)}" for each in still_open_first[:MOST_DIGESTED]]
     if rest := len(subjects) - len(lines):
         lines.append(f"and {rest:,} more: hopwatch incidents --all")
-    return Wording(f"Hopwatch: {len(subjects):,} warning{'s' * (len(subjects) != 1)}", lines, [], {})
+    return Wording(f"Hopwatch: {counted(len(subjects), 'warning')}", lines, [], {})
 
 
 def _commands(subject: Subject) -> list[str]:
@@ -115,17 +115,12 @@ def _paragraphs(subject: Subject) -> list[str]:
         shorten(f"{each.consumer} ({each.dataset} {each.indicator}): {each.consequence}", 180)
         for each in subject.slos
     ]
-    found += ["Harmed: " + _listed(harmed, "\n")] if harmed else []
-    return found + (
-        ["Affected: " + _listed([shorten(each.name, 120) for each in subject.datasets], ", ")]
-        if subject.datasets
-        else []
-    )
-
-
-def _listed(items: list[str], separator: str) -> str:
-    rest = [f"and {len(items) - MOST_LISTED:,} more"] if len(items) > MOST_LISTED else []
-    return separator.join(items[:MOST_LISTED] + rest)
+    affected = [shorten(each.name, 120) for each in subject.datasets]
+    if harmed:
+        found.append("Harmed: " + listed(harmed, MOST_LISTED, "\n"))
+    if affected:
+        found.append("Affected: " + listed(affected, MOST_LISTED))
+    return found
 
 
 def _one_line(text: str) -> str:

@@ -2,11 +2,12 @@
 
 from calendar import monthrange
 from dataclasses import dataclass
-from datetime import date, timedelta
+from datetime import date
 from functools import lru_cache
 
+from lineage.instants import DAY
+
 MONTHS_SEARCHED = 3
-DAY = timedelta(days=1)
 
 
 @dataclass(frozen=True)

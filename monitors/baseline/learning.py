@@ -1,12 +1,12 @@
 """What has been learned so far: a weekly shape, a level, and the size of past errors."""
 
 from collections import defaultdict, deque
-from datetime import datetime, timedelta
+from datetime import datetime
 from statistics import median
 
+from lineage.instants import WEEK
 from monitors.baseline.bands import FEW, Band, Errors, band_around
 
-WEEK = timedelta(weeks=1)
 WEEKS_USED = 8
 # The level is a median, so it follows a shift that has lasted half of this: four days, or two if hourly.
 LEVEL_BUCKETS = {False: 7, True: 96}

@@ -6,8 +6,9 @@ from datetime import datetime, timedelta
 from statistics import median
 from typing import Literal, NamedTuple
 
+from lineage.instants import DAY
 from monitors.baseline.bands import COUNTING_SPREAD, SPREADS, Band, band_around, root
-from monitors.baseline.dates import DAY, Occasion, occasions
+from monitors.baseline.dates import Occasion, occasions
 from monitors.baseline.learning import Learned
 
 # Gross faults show after one week. The weekly shape needs two.

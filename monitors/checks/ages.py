@@ -6,8 +6,8 @@ from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
+from lineage.instants import DAY, HOUR
 from monitors.checks.base import Check, CheckStatus, Verdict, passed_if
-from monitors.checks.periods import DAY, HOUR
 from monitors.checks.row_rule import RowRule
 from monitors.checks.target import Target
 from monitors.config.fields import Section

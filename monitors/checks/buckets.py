@@ -7,9 +7,9 @@ from math import isfinite
 from typing import Any
 from zoneinfo import ZoneInfo
 
+from lineage.instants import DAY, HOUR, as_datetime
 from monitors.checks.numbers import number
-from monitors.checks.periods import DAY, HOUR
-from monitors.checks.target import Target, as_datetime
+from monitors.checks.target import Target
 from monitors.warehouses.engine import TimeKind, Unit, WarehouseError
 
 # Late rows and repairs are looked for this far back.

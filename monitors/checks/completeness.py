@@ -6,8 +6,9 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
+from lineage.text import counted
 from monitors.checks.base import CheckStatus, Verdict, WindowedCheck
-from monitors.checks.numbers import exactly, percent, rows_text
+from monitors.checks.numbers import exactly, percent
 from monitors.checks.periods import Window
 from monitors.checks.target import ROWS, Aggregate, Target
 from monitors.config.fields import Text
@@ -53,7 +54,7 @@ class Completeness(WindowedCheck):
             )
         ratio = Decimal(ours) / theirs
         message = (
-            f"It has {ours:,} of the {rows_text(theirs)} that {self.source} has{target.in_period} "
+            f"It has {ours:,} of the {counted(theirs, 'row')} that {self.source} has{target.in_period} "
             f"({percent(ratio)})"
         )
         if ratio > exactly(self.max_ratio):

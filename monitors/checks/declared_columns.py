@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from lineage.text import listed
 from monitors.checks.base import Check, CheckStatus, Verdict
 from monitors.checks.families import Family, family_of
 from monitors.checks.target import Target
@@ -41,5 +42,4 @@ class DeclaredColumns(Check):
                 faults += [] if is_usual else [f"{name} is {types[name]} and not a {promised} type"]
         if not faults:
             return Verdict(CheckStatus.PASS, 0, "The columns are as declared.")
-        more = f", and {len(faults) - 10} more" if len(faults) > 10 else ""
-        return Verdict(CheckStatus.FAIL, len(faults), f"The column {', '.join(faults[:10])}{more}.")
+        return Verdict(CheckStatus.FAIL, len(faults), f"The column {listed(faults, 10)}.")

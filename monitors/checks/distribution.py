@@ -10,10 +10,11 @@ from zoneinfo import ZoneInfo
 
 from pydantic import Field
 
+from lineage.instants import DAY, as_datetime
 from monitors.checks.base import Check, CheckStatus, Verdict, passed_if
 from monitors.checks.numbers import percent
-from monitors.checks.periods import DAY, Period, period_at
-from monitors.checks.target import Target, as_datetime
+from monitors.checks.periods import Period, period_at
+from monitors.checks.target import Target
 from monitors.config.fields import Text
 from monitors.warehouses.engine import TimeKind, WarehouseError
 

@@ -7,9 +7,9 @@ from typing import ClassVar, Literal, Self
 from pydantic import model_validator
 
 from lineage.instants import format_duration, format_instant
+from lineage.text import counted
 from monitors.checks.base import Check, CheckStatus, Verdict, passed_if
 from monitors.checks.calendars import Calendar
-from monitors.checks.numbers import rows_text
 from monitors.checks.target import Target
 from monitors.config.fields import Duration
 from monitors.warehouses.engine import TimeKind
@@ -52,7 +52,7 @@ class Freshness(Check, Calendar):
         ((found, future),) = target.session.rows(
             f"SELECT ({extreme}), ({target.query('count(*)', f'{column.sql} > {horizon}')})"
         )
-        ignored = f" Ignored {rows_text(future)} dated in the future." if future else ""
+        ignored = f" Ignored {counted(future, 'row')} dated in the future." if future else ""
         if found is None:
             return self._without_a_time(target, ignored)
         until = column.instant(found)

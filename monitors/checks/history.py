@@ -2,21 +2,16 @@
 
 import json
 from dataclasses import dataclass
-from datetime import datetime
-from typing import Annotated, Any
+from typing import Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field
 from sqlalchemy import Connection, select
 
-from lineage.instants import parse_instant
 from lineage.text import storable
 from monitors.checks.base import CheckStatus
 from monitors.checks.results import CheckResult
+from monitors.config.fields import Instant
 from sql.schema import check_results
-
-Instant = Annotated[
-    datetime, BeforeValidator(lambda value: parse_instant(value) if isinstance(value, str) else value)
-]
 
 
 class ResultFilter(BaseModel):

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Any, ClassVar, Literal
 
-from lineage.instants import format_instant
+from lineage.instants import as_datetime, format_instant
 from monitors.checks.base import CheckStatus, Verdict
 from monitors.checks.bounds import BoundedCheck
-from monitors.checks.target import ROWS, Aggregate, Target, as_datetime
+from monitors.checks.target import ROWS, Aggregate, Target
 from monitors.config.fields import Text
 from monitors.warehouses.engine import WarehouseError
 

@@ -37,7 +37,3 @@ def percent(share: Decimal | float) -> str:
         return f"{scaled:,.0f}%"
     texts = (f"{Decimal(f'{scaled:.{digits}g}'):f}" for digits in range(4, 18))
     return next(text for text in texts if text != "100" or scaled == 100) + "%"
-
-
-def rows_text(count: int) -> str:
-    return f"{count:,} row{'s' * (count != 1)}"

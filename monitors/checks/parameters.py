@@ -1,11 +1,11 @@
 """The values that `{{ name }}` stands for in a check's SQL."""
 
 from collections.abc import Mapping
-from contextlib import suppress
-from datetime import date, datetime, time
+from datetime import date, datetime
 from zoneinfo import ZoneInfo
 
-from monitors.checks.periods import DAY, Period
+from lineage.instants import DAY, as_datetime
+from monitors.checks.periods import Period
 from monitors.warehouses.engine import WarehouseError
 
 Parameter = str | int | float | bool | date | datetime | None
@@ -36,9 +36,8 @@ def with_defaults(given: Parameters, usual: Period, zone: ZoneInfo) -> dict[str,
 
 
 def _instant(name: str, value: Parameter, zone: ZoneInfo) -> datetime:
-    with suppress(ValueError):
-        value = datetime.fromisoformat(value) if isinstance(value, str) else value
-    if not isinstance(value, date):
-        raise WarehouseError(f"the parameter {name} must be a date or time such as 2026-03-01")
-    moment = value if isinstance(value, datetime) else datetime.combine(value, time())
+    try:
+        moment = as_datetime(value)
+    except ValueError:
+        raise WarehouseError(f"the parameter {name} must be a date or time such as 2026-03-01") from None
     return moment.astimezone(zone) if moment.tzinfo else moment.replace(tzinfo=zone)

@@ -8,9 +8,8 @@ from zoneinfo import ZoneInfo
 
 from pydantic import BeforeValidator
 
-from lineage.instants import parse_duration
+from lineage.instants import DAY, HOUR, LONGEST_DURATION, parse_duration
 
-DAY, HOUR = timedelta(days=1), timedelta(hours=1)
 SETTLE = {DAY: timedelta(hours=6), HOUR: timedelta(minutes=15)}
 
 PARAMETERS = ("start", "end", "start_date", "end_date", "local_start", "local_end")
@@ -22,7 +21,7 @@ def _window(value: object) -> object:
     if value in get_args(Named):
         return value
     with suppress(ValueError):
-        if timedelta() < (length := parse_duration(str(value))) <= 3660 * DAY:
+        if timedelta() < (length := parse_duration(str(value))) <= LONGEST_DURATION:
             return length
     raise ValueError(f"must be a duration such as 7d, or one of: {', '.join(get_args(Named))}")
 

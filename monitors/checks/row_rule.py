@@ -7,9 +7,10 @@ from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from lineage.text import counted
 from monitors.checks.base import CheckStatus, Verdict, WindowedCheck
 from monitors.checks.bounds import Limits
-from monitors.checks.numbers import exactly, percent, rows_text
+from monitors.checks.numbers import exactly, percent
 from monitors.checks.target import ROWS, Aggregate, Target
 from monitors.config.fields import Text
 
@@ -92,7 +93,7 @@ class RowRule(WindowedCheck):
         if total == 0:
             return f"There are no rows{target.in_period} to check."
         share = f" ({percent(bad / total)})" if bad else ""
-        return f"{bad:,} of {rows_text(total)}{share}{target.in_period} {self.fault()}."
+        return f"{bad:,} of {counted(total, 'row')}{share}{target.in_period} {self.fault()}."
 
     @model_validator(mode="after")
     def _has_one_kind_of_limit(self) -> Self:

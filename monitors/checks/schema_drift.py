@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field
 
 from lineage.column_types import column_differences
+from lineage.text import listed
 from monitors.checks.base import Check, CheckStatus, Verdict
 from monitors.checks.target import Target
 
@@ -29,9 +30,9 @@ class SchemaDrift(Check):
         seen: Columns = {each.name: each.type for each in target.table.columns}
         if self.columns is None:
             return judge_drift(seen, target.memory, target.at, target.accepted_at)
-        listed = {name.lower() for name in self.columns}
+        declared = {name.lower() for name in self.columns}
         found = column_differences(
-            self.columns, {name: kind for name, kind in seen.items() if name.lower() in listed}
+            self.columns, {name: kind for name, kind in seen.items() if name.lower() in declared}
         )
         return _verdict(CheckStatus.FAIL if found else CheckStatus.PASS, found)
 
@@ -59,9 +60,8 @@ def judge_drift(seen: Columns, memory: dict[str, Any], at: datetime, accepted_at
 
 
 def _verdict(status: CheckStatus, found: list[str]) -> Verdict:
-    more = f", and {len(found) - 10} more" if len(found) > 10 else ""
     return Verdict(
         status,
         len(found),
-        f"The column {', '.join(found[:10])}{more}." if found else "The columns are as expected.",
+        f"The column {listed(found, 10)}." if found else "The columns are as expected.",
     )

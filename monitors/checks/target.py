@@ -11,6 +11,7 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from lineage.facets import prose
+from lineage.instants import as_datetime
 from lineage.text import storable
 from monitors.checks.families import family_of
 from monitors.checks.parameters import Parameters
@@ -232,9 +233,3 @@ def _whole(value: Any) -> str:
         with suppress(TypeError):
             value = json.dumps(value, default=str, ensure_ascii=False)
     return storable(str(value))
-
-
-def as_datetime(value: Any) -> datetime:
-    if isinstance(value, str):
-        return datetime.fromisoformat(value)
-    return value if isinstance(value, datetime) else datetime.combine(value, time())

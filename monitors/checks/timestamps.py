@@ -6,8 +6,8 @@ from typing import Literal, Self
 
 from pydantic import model_validator
 
+from lineage.text import counted
 from monitors.checks.base import Verdict
-from monitors.checks.numbers import rows_text
 from monitors.checks.row_rule import RowRule
 from monitors.checks.target import Aggregate, Target
 from monitors.config.fields import Duration, Text
@@ -42,7 +42,7 @@ class Timestamps(RowRule):
             return verdict
         counts = target.measure(*(Aggregate("count", "*", each) for each in kinds.values()))
         found = "".join(
-            f" {rows_text(count)}: {kind}." for kind, count in zip(kinds, counts, strict=True) if count
+            f" {counted(count, 'row')}: {kind}." for kind, count in zip(kinds, counts, strict=True) if count
         )
         return replace(verdict, message=verdict.message + found)
 

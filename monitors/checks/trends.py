@@ -2,17 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from sqlalchemy import BigInteger, Connection, case, func, select, type_coerce
 
+from lineage.instants import DAY
 from monitors.checks.base import CheckStatus
 from monitors.checks.history import from_row
 from monitors.checks.results import CheckResult
 from sql.columns import EPOCH, MICROSECOND
 from sql.schema import check_results
 
-SPAN, DAY = timedelta(days=28), timedelta(days=1)
+SPAN = 28 * DAY
 POINTS = 140
 # A rule on rows that is not listed is about validity.
 DIMENSIONS = {

@@ -7,10 +7,11 @@ from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, Field
 
+from lineage.instants import DAY
 from monitors.baseline.model import DAYS_TO_LEARN
 from monitors.checks.base import Check, Verdict
 from monitors.checks.buckets import Grid, remembering, table_reader
-from monitors.checks.periods import DAY, SETTLE, Period, period_at
+from monitors.checks.periods import SETTLE, Period, period_at
 from monitors.checks.target import Target
 from monitors.config.fields import Duration, Text
 from monitors.volume.exclusions import Exclusions

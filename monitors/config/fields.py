@@ -1,14 +1,12 @@
 """The kinds of value that the config uses throughout."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Annotated
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
-from lineage.instants import parse_duration
+from lineage.instants import LONGEST_DURATION, parse_duration, parse_instant
 from lineage.schedules.timetables import zone_named
-
-LONGEST = timedelta(days=3660)
 
 
 class Section(BaseModel):
@@ -19,7 +17,7 @@ def _duration(value: object) -> timedelta:
     if isinstance(value, timedelta):
         return value
     duration = timedelta() if value in (0, "0") else parse_duration(str(value))
-    if duration > LONGEST:
+    if duration > LONGEST_DURATION:
         raise ValueError("must be ten years or less")
     return duration
 
@@ -44,3 +42,6 @@ Cadence = Annotated[Duration, AfterValidator(_not_zero)]
 ZoneName = Annotated[str, AfterValidator(_zone)]
 Text = Annotated[str, Field(min_length=1)]
 OneOrMore = Annotated[tuple[Text, ...], BeforeValidator(_as_list), Field(min_length=1)]
+Instant = Annotated[
+    datetime, BeforeValidator(lambda value: parse_instant(value) if isinstance(value, str) else value)
+]

@@ -6,7 +6,7 @@ from datetime import datetime
 
 from sqlalchemy import Connection, select
 
-from lineage.text import first_line, shorten
+from lineage.text import first_line, listed, shorten
 from lineage.tracing.answers import Cause, CauseKind, Status
 from lineage.tracing.checks import check_root
 from lineage.tracing.findings import job_root
@@ -122,8 +122,6 @@ def _report(
     failing = {each.check for each in newest}
     touched = (names[each.dataset] for each in newest if each.dataset in names)
     datasets = list(dict.fromkeys([*(before.datasets if before else ()), *touched]))
-    lines = [_line(*each) for each in troubles[:LISTED_CHECKS]]
-    lines += [f"and {len(troubles) - LISTED_CHECKS:,} more"] if troubles[LISTED_CHECKS:] else []
     owners = (before and before.cause.owner, subject.owner if failing else None)
     cause = Cause(
         kind=CauseKind.CHECK_FAILED,
@@ -132,7 +130,7 @@ def _report(
         dataset=names.get(worst.dataset) or next(iter(datasets), None),
         since=before.cause.since if before else now,
         fixed=False,
-        message="\n".join(lines),
+        message=listed([_line(*each) for each in troubles], LISTED_CHECKS, "\n"),
         owner=", ".join(dict.fromkeys(name for each in owners if each for name in each.split(", "))) or None,
         log_url=run.log_url if run else None,
         path=datasets[:1],

@@ -9,7 +9,7 @@ from statistics import median
 import msgspec
 from sqlalchemy import Connection, exists, select
 
-from lineage.text import storable
+from lineage.text import counted, storable
 from monitors.checks.monitor import Monitor
 from sql.schema import check_results
 from sql.schema.gates import gate_results
@@ -57,7 +57,7 @@ def judge_count(dataset: str, check: str, count: int, earlier: Sequence[int], at
     if count <= high:
         return None
     message = (
-        f"{count:,} failing row{'s' * (count != 1)}, where {usual:,.0f} is usual "
+        f"{counted(count, 'failing row')}, where {usual:,.0f} is usual "
         f"and up to {int(high):,} expected from the last {len(earlier)} runs."
     )
     return Anomaly(None, dataset, check, count, usual, high, message, at)

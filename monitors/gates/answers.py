@@ -5,7 +5,7 @@ from datetime import datetime
 from enum import StrEnum
 
 from lineage.names import Name
-from lineage.text import first_line, shorten
+from lineage.text import counted, first_line, listed, shorten
 from monitors.checks.base import CheckStatus
 from monitors.gates.request import Mode
 
@@ -115,18 +115,16 @@ class CheckList:
 
 
 def _unenforced(rules: list[str]) -> str:
-    more = f" and {len(rules) - NAMED_CHECKS:,} more" if rules[NAMED_CHECKS:] else ""
-    names = ", ".join(shorten(each, 80) for each in rules[:NAMED_CHECKS])
-    return f" Not enforced: {names}{more}; `hopwatch contract lint` says why." if rules else ""
+    names = listed([shorten(each, 80) for each in rules], NAMED_CHECKS)
+    return f" Not enforced: {names}; `hopwatch contract lint` says why." if rules else ""
 
 
 def summary_of(results: list[GateResult], table: str) -> str:
-    total = f"{len(results):,} check{'s' * (len(results) != 1)} on {table}"
+    total = f"{counted(len(results), 'check')} on {table}"
     sentences = []
     for status, verb in (VERBS | {CheckStatus.LEARNING: "had too little history to judge"}).items():
         if found := [each for each in results if each.status is status]:
-            names = ", ".join(each.check for each in found[:NAMED_CHECKS])
-            more = f" and {len(found) - NAMED_CHECKS:,} more" if found[NAMED_CHECKS:] else ""
+            names = listed([each.check for each in found], NAMED_CHECKS)
             detail = "" if found[1:] else f" ({shorten(first_line(found[0].message), 300).rstrip('.')})"
-            sentences.append(f"{len(found):,} of {total} {verb}: {names}{more}{detail}.")
+            sentences.append(f"{len(found):,} of {total} {verb}: {names}{detail}.")
     return " ".join(sentences) or f"{total} passed."

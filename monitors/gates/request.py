@@ -19,7 +19,7 @@ from pydantic import (
 from lineage.instants import format_instant
 from lineage.names import Name
 from lineage.text import storable
-from monitors.checks.history import Instant
+from monitors.config.fields import Instant
 from sql.errors import InputError
 
 Model = TypeVar("Model", bound=BaseModel)

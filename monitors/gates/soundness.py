@@ -15,7 +15,7 @@ from lineage.graph import current_outputs, jobs_touching
 from lineage.history import latest_run
 from lineage.identity import declarations_for, shown, spellings
 from lineage.names import Name
-from lineage.text import first_line, shorten
+from lineage.text import first_line, listed, shorten
 from lineage.tracing.answers import CauseKind, Status
 from lineage.tracing.diagnosis import Root, diagnose
 from lineage.tracing.examination import current_inputs, has_lapsed
@@ -214,5 +214,4 @@ def _brief(message: str) -> str:
 
 
 def _listed(items: list[str], separator: str = ", ") -> str:
-    items = list(dict.fromkeys(items))
-    return separator.join(items[:NAMED]) + (f" and {len(items) - NAMED:,} more" if items[NAMED:] else "")
+    return listed(list(dict.fromkeys(items)), NAMED, separator)

@@ -1,7 +1,7 @@
 """The one line that says who is harmed, and by what."""
 
 from lineage.instants import format_instant
-from lineage.text import first_line, shorten
+from lineage.text import counted, first_line, listed, shorten
 from lineage.tracing.answers import Cause, CauseKind, Status
 from monitors.incidents.records import GateTrouble, Harm, Incident, Report
 
@@ -46,12 +46,11 @@ def title_of(incident: Incident) -> str:
     elif not harms:
         title = _cause(report) + _tables(report) + owned
     else:
-        more = f" (and {len(harms) - 1} more SLO{'s' * (len(harms) > 2)})" if harms[1:] else ""
+        more = f" (and {counted(len(harms) - 1, 'more SLO')})" if harms[1:] else ""
         title = f"{_trouble(harms[0])}{more}{owned}: {harms[0].consequence.rstrip('.')}."
         title += "" if harms[0].root == incident.root else f" Cause: {_cause(report)}"
     if runs := incident.stopped_runs:
-        more = f" and {len(runs) - 1} more" if runs[1:] else ""
-        title = f"{title.rstrip('.')}. A gate stopped {shorten(runs[0], 200)}{more}."
+        title = f"{title.rstrip('.')}. A gate stopped {listed([shorten(each, 200) for each in runs], 1)}."
     if incident.after_downtime:
         title = f"{title.rstrip('.')}. {DOWNTIME}"
     is_waiting = report.cause.fixed and incident.resolved_at is None
@@ -72,7 +71,7 @@ def _cause(report: Report) -> str:
     is_missed = cause.kind is CauseKind.MISSED
     detail = f"due {format_instant(cause.since)}" if is_missed else shorten(first_line(cause.message), 160)
     if silence := report.silence:
-        jobs = f"{len(silence.members)} job{'s' * (len(silence.members) > 1)}"
+        jobs = counted(len(silence.members), "job")
         return (
             f"The scheduler of {shorten(silence.namespace, 200)} fell silent ({jobs} missed, first {detail})"
         )
@@ -81,15 +80,13 @@ def _cause(report: Report) -> str:
 
 def _gate(gate: GateTrouble, *, is_error: bool) -> str:
     checks = [shorten(each, 80) for each in dict.fromkeys(gate.checks)]
-    more = f" and {len(checks) - NAMED_TABLES} more" if checks[NAMED_TABLES:] else ""
     run = shorten(gate.run or "a pipeline", 200)
     deed = f"A gate stopped {run}" if gate.stopped else f"A gate let {run} go on"
     found = "could not measure" if is_error else "failed"
-    return f"{deed}: {', '.join(checks[:NAMED_TABLES])}{more} {found} on {shorten(gate.table, 100)}"
+    return f"{deed}: {listed(checks, NAMED_TABLES)} {found} on {shorten(gate.table, 100)}"
 
 
 def _tables(report: Report) -> str:
     names = [shorten(each.name, 100) for each in report.datasets]
-    more = f" and {len(names) - NAMED_TABLES} more" if len(names) > NAMED_TABLES else ""
     fate = "going stale" if report.cause.kind is CauseKind.MISSED else "affected"
-    return f"; {fate}: {', '.join(names[:NAMED_TABLES])}{more}" if names else ""
+    return f"; {fate}: {listed(names, NAMED_TABLES)}" if names else ""

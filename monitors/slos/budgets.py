@@ -7,6 +7,7 @@ from enum import StrEnum
 
 from sqlalchemy import Connection
 
+from lineage.text import counted
 from monitors.slos.definitions import BurnRule, Objective
 from monitors.slos.history import definitions_of
 from monitors.slos.observations import Observation, Tally, first_observed, latest_observation, tally
@@ -60,7 +61,7 @@ class SloStatus:
 
     @property
     def spending(self) -> str:
-        return f"{self.failures:,} failure{'s' * (self.failures != 1)}, of {self.budget_total:,} allowed"
+        return f"{counted(self.failures, 'failure')}, of {self.budget_total:,} allowed"
 
 
 def budget_for(target: float, observations: int) -> int:

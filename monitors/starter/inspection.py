@@ -8,6 +8,7 @@ from itertools import pairwise
 
 from pydantic import SecretStr, ValidationError
 
+from lineage.instants import as_datetime
 from monitors.warehouses.engine import CatalogEntry, Column, TimeKind, WarehouseError
 from monitors.warehouses.registry import WarehouseConfig
 from monitors.warehouses.session import Session
@@ -119,4 +120,4 @@ def _days_with_rows(
         f"SELECT DISTINCT {engine.truncated(column_sql, kind, 'day', 'UTC')} FROM {table.sql} "
         f"WHERE {time} >= {start} AND {time} < {end}"
     )
-    return kind, sorted(date.fromisoformat(str(value)[:10]) for (value,) in rows)
+    return kind, sorted(as_datetime(value).date() for (value,) in rows)

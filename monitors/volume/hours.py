@@ -4,8 +4,8 @@ from collections.abc import Callable
 from datetime import datetime, timedelta
 from statistics import median
 
+from lineage.instants import DAY, HOUR
 from monitors.checks.buckets import Series
-from monitors.checks.periods import DAY, HOUR
 
 SEARCHED = timedelta(weeks=4)
 LEAST_DAYS = 4

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from datetime import datetime
 
+from lineage.instants import HOUR
 from lineage.text import shorten
 from monitors.baseline.model import DAYS_TO_LEARN, DOUBLED, HALVED, Assessment
 from monitors.checks.buckets import Grid
-from monitors.checks.periods import HOUR
 
 ROWS = "count(*)"
 MOST_NAMED = 5

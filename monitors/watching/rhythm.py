@@ -10,11 +10,11 @@ from statistics import median
 
 import msgspec
 
-from lineage.instants import format_duration, format_instant
+from lineage.instants import HOUR, format_duration, format_instant
+from lineage.text import counted
 from monitors.checks.base import CheckStatus, Verdict
 from sql.columns import EPOCH
 
-HOUR = timedelta(hours=1)
 WEEK = 168
 GAPS_NEEDED = 7
 # Eight weeks are kept, or for a slow table as long as holds this many writes.
@@ -59,8 +59,8 @@ class Rhythm:
         # Until a weekend has been seen, nobody can tell whether the table rests on it.
         seen = {hour % WEEK for start, end in self.gaps for hour in range(start, min(end, start + WEEK))}
         writes, days = GAPS_NEEDED - len(self.gaps), ceil((WEEK - len(seen)) / 24)
-        wanted = [f"{writes} more write{'s' * (writes > 1)} in separate hours"] * (writes > 0)
-        wanted += [f"{days} more day{'s' * (days > 1)} of the week"] * (days > 0)
+        wanted = [f"{counted(writes, 'more write')} in separate hours"] * (writes > 0)
+        wanted += [f"{counted(days, 'more day')} of the week"] * (days > 0)
         return " and ".join(wanted) or None
 
     def limits(self) -> tuple[float, float]:

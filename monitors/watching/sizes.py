@@ -6,6 +6,7 @@ from itertools import pairwise
 import msgspec
 
 from lineage.instants import format_instant
+from lineage.text import counted
 from monitors.checks.base import CheckStatus, Verdict
 
 DAYS_NEEDED, DAYS_KEPT, WEEKS_NEEDED = 7, 37, 3
@@ -46,7 +47,7 @@ def judge_volume(
     _record(sizes, rows, at.toordinal(), was_blind=was_blind or sizes.odd_since is not None)
     sizes.odd_since = None
     if missing > 0:
-        message = f"Learning its size: needs {missing} more whole day{'s' * (missing > 1)} of row counts."
+        message = f"Learning its size: needs {counted(missing, 'more whole day')} of row counts."
         return Verdict(CheckStatus.LEARNING, rows, message)
     return _judge_growth(sizes.days, rows) or Verdict(
         CheckStatus.PASS, rows, f"About {rows:,} rows, which is usual for it."

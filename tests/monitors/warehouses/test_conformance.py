@@ -6,9 +6,10 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
+from lineage.instants import as_datetime
 from monitors.checks.registry import AnyCheck
 from monitors.checks.runner import run_checks
-from monitors.checks.target import TimeColumn, as_datetime
+from monitors.checks.target import TimeColumn
 from monitors.config.loading import parse_config
 from monitors.config.wiring import monitors_of
 from monitors.warehouses.engine import WarehouseError
