@@ -5,25 +5,19 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from datetime import datetime
 from queue import Empty, SimpleQueue
-from zoneinfo import ZoneInfo
 
-from lineage.identity import declared_dataset
-from lineage.instants import DAY
 from lineage.settings import Settings
-from lineage.tracing.writers import latest_build
-from lineage.view import View, open_view
-from monitors.checks.base import CheckStatus
+from lineage.view import open_view
+from monitors.checks.due import is_due
 from monitors.checks.memory import recall
 from monitors.checks.monitor import Monitor
-from monitors.checks.periods import SETTLE
-from monitors.checks.results import latest_result, save_results
+from monitors.checks.results import save_results
 from monitors.checks.runner import Judged, by_table, judge_table
 from monitors.volume.reported import judge_reported, located
 from monitors.warehouses.engine import UnreachableError
 from monitors.warehouses.outages import note_reachability, open_outages
 from monitors.warehouses.registry import WarehouseConfig
 from monitors.warehouses.session import Sessions
-from sql.columns import EPOCH
 from sql.store import Store
 
 
@@ -44,7 +38,7 @@ def poll(
         probe(store, warehouses, name, clock)
     with open_view(store, settings, clock()) as view:
         outages = open_outages(view.connection)
-        due = [each for each in monitors if each in redefined or _is_due(view, each, outages)]
+        due = [each for each in monitors if each in redefined or is_due(view, each, outages)]
         memories = recall(view, due)
     tables: SimpleQueue[list[Monitor]] = SimpleQueue()
     for group in by_table(due):
@@ -89,48 +83,7 @@ def poll_events(
 ) -> None:
     """For the monitors that have no warehouse."""
     with open_view(store, settings, clock()) as view:
-        due = [monitor for monitor in monitors if _is_due(view, located(view, monitor), ())]
+        due = [monitor for monitor in monitors if is_due(view, located(view, monitor), ())]
         judged = [judge_reported(view, monitor, memory) for monitor, memory in recall(view, due).items()]
     if judged:
         save_results(store, judged)
-
-
-def slot_of(monitor: Monitor, instant: datetime) -> int:
-    """Cadences keep to the clock, so that checks with one cadence fall due together and share a scan."""
-    if monitor.every % DAY:
-        return (instant - EPOCH) // monitor.every
-    # At midnight yesterday has not settled, and a daily check would always judge it a day late.
-    settle = SETTLE[DAY] if monitor.check.settle is None else monitor.check.settle
-    return (instant - settle).astimezone(ZoneInfo(monitor.timezone)).toordinal() // monitor.every.days
-
-
-def _is_due(view: View, monitor: Monitor, outages: Container[str]) -> bool:
-    check, latest = monitor.check, latest_result(view.connection, monitor, view.at)
-    if latest is None:
-        return True
-    is_next_slot = slot_of(monitor, view.now) > slot_of(monitor, latest.evaluated_at)
-    if latest.status == CheckStatus.ERROR:
-        needed = filter(None, (monitor.warehouse, check.other_warehouse))
-        is_back = " is unreachable: " in latest.message and not any(each in outages for each in needed)
-        if is_back or is_next_slot:
-            return True
-    if is_next_slot and not check.after_write:
-        return True
-    # Whoever has just repaired a table should not wait a whole cadence to hear that it worked.
-    follows_writes = (
-        monitor.on_write
-        or latest.status == CheckStatus.FAIL
-        or (check.after_write and (is_next_slot or check.every is None))
-    )
-    return follows_writes and _has_unjudged_write(view, monitor, latest.evaluated_at)
-
-
-def _has_unjudged_write(view: View, monitor: Monitor, judged_at: datetime) -> bool:
-    build = latest_build(view, declared_dataset(view, monitor.dataset), view.at)
-    if build is None:
-        return False
-    if judged_at < max(build.ended_at, build.event.arrived_at) <= view.now:
-        return True
-    # The run after a load at 03:00 could not judge yesterday, which settles at 06:00.
-    then, now = (monitor.check.period(each, ZoneInfo(monitor.timezone)) for each in (judged_at, view.now))
-    return now is not None and now != then and now.end <= build.ended_at <= view.now

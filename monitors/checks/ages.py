@@ -38,10 +38,6 @@ class Age(Check, Counting):
     less_than: Length | None = None
     min: Length | None = None
 
-    @property
-    def takes_scope(self) -> bool:
-        return False
-
     def judge(self, target: Target) -> Verdict:
         ((found,),) = target.select(f"{'max' if self.of == 'newest' else 'min'}({target.time.sql})")
         if found is None:

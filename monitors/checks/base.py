@@ -40,6 +40,8 @@ class Check(Section):
     judges_content: ClassVar[bool] = True
     # True for a check that has `aggregates`.
     shares_scan: ClassVar[bool] = False
+    # True if a gate may limit it to a partition. One slice cannot show the table's age, past or definition.
+    takes_scope: ClassVar[bool] = False
 
     type: str
     name: Text | None = None
@@ -61,11 +63,6 @@ class Check(Section):
     @property
     def needs_time(self) -> bool:
         return self.needs_time_column
-
-    @property
-    def takes_scope(self) -> bool:
-        """False if it needs the table's history, which a gate's partition would hide."""
-        return True
 
     @property
     def can_use_events(self) -> bool:
@@ -106,6 +103,7 @@ class WindowedCheck(Check):
     """A check that can be limited to a period."""
 
     default_window: ClassVar[Window | None] = None
+    takes_scope: ClassVar[bool] = True
 
     window: Window | None = None
 
@@ -115,6 +113,14 @@ class WindowedCheck(Check):
 
     def period(self, at: datetime, zone: ZoneInfo) -> Period | None:
         return period_at(self.window or self.default_window or "all", at, zone, self.settle)
+
+
+class ColumnCheck(Check):
+    column: Text
+
+    @property
+    def label(self) -> str:
+        return self.name or f"{self.type}({self.column})"
 
 
 def passed_if(holds: bool) -> CheckStatus:

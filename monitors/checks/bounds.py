@@ -2,20 +2,17 @@
 
 import operator
 from collections.abc import Callable
-from dataclasses import replace
 from datetime import date
 from decimal import Decimal
 from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import Field, FiniteFloat, StrictBool, StrictInt, model_validator
 
-from monitors.checks.base import CheckStatus, Verdict, WindowedCheck
+from monitors.checks.base import CheckStatus, Verdict, WindowedCheck, passed_if
 from monitors.checks.numbers import exactly, number, plain, single_number
-from monitors.checks.periods import period_at
 from monitors.checks.target import Target
-from monitors.checks.templates import TABLE, filled, redirected
+from monitors.checks.user_queries import run_query
 from monitors.config.fields import Section, Text
-from monitors.warehouses.engine import Rows
 
 
 class LimitQuery(Section):
@@ -34,30 +31,6 @@ LIMITS: dict[str, tuple[Callable[[Decimal, Decimal], bool], str, int]] = {
 
 
 KEYS = (*LIMITS, "equals", "not_equals")
-
-
-def run_query(target: Target, sql: str, warehouse: str | None = None, column: str | None = None) -> Rows:
-    """A query from the config, with the check's period bound to it. That is yesterday if it has none."""
-    period = target.period or period_at("yesterday", target.at, target.zone, None)
-    sql = sql.strip().removesuffix(";")
-    if warehouse and warehouse != target.warehouse:
-        target = replace(target, warehouse=warehouse, table=replace(target.table, columns=[]))
-    return target.session.rows(filled(sql, target, column), period.parameters if period else None)
-
-
-def run_on_own_rows(target: Target, sql: str, column: str | None = None) -> Rows:
-    """Wherever the query names the check's table, it reads only the rows that the check is limited to."""
-    if not (target.where or target.partition or target.stands_for or target.is_period_imposed):
-        return run_query(target, sql, None, column)
-    period = target.period or period_at("yesterday", target.at, target.zone, None)
-    # Beside `{object}`, the published table's own name is what the staging table is compared with.
-    is_compared = bool(target.stands_for and TABLE.search(sql))
-    sql = filled(sql.strip().removesuffix(";"), target, column)
-    rows = target if target.is_period_imposed else target.over(None, target.where)
-    return target.session.rows(
-        redirected(sql, target, rows.query("*"), only_as_filled=is_compared),
-        period.parameters if period else None,
-    )
 
 
 class Limits(Section):
@@ -116,7 +89,7 @@ class BoundedCheck(WindowedCheck, Limits):
             holds = measured is not None and str(measured) == str(self.equals)
             message = f"{what} is {'NULL' if measured is None else repr(str(measured)[:200])}"
             return Verdict(
-                CheckStatus.PASS if holds else CheckStatus.FAIL,
+                passed_if(holds),
                 None,
                 f"{message}; it must be {str(self.equals)!r}.",
             )

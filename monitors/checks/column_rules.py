@@ -14,10 +14,10 @@ from pydantic import (
     model_validator,
 )
 
-from monitors.checks.families import Family, family_of
 from monitors.checks.row_rule import ColumnRule, Count
 from monitors.checks.target import Target
 from monitors.config.fields import Text
+from monitors.warehouses.families import Family, family_of
 
 Value = StrictBool | StrictInt | Annotated[StrictFloat, Field(allow_inf_nan=False)] | str | date
 
@@ -39,7 +39,7 @@ class NotNull(ColumnRule):
         column = target.column(self.column)
         possible = [each for each in self.sentinels if _could_hold(target, self.column, each)]
         return f"{column} IS NULL" + (
-            f" OR {column} IN ({_listed(target, self.column, possible)})" if possible else ""
+            f" OR {column} IN ({_literals(target, self.column, possible)})" if possible else ""
         )
 
     def fault(self) -> str:
@@ -60,7 +60,7 @@ class Range(ColumnRule):
 
     def bad_rows(self, target: Target) -> str:
         return " OR ".join(
-            f"{target.column(self.column)} {sign} {_listed(target, self.column, (limit,))}"
+            f"{target.column(self.column)} {sign} {_literals(target, self.column, (limit,))}"
             for sign, limit in self._limits
         )
 
@@ -93,7 +93,7 @@ class AcceptedValues(ColumnRule):
     pattern: RegularExpression | None = None
 
     def bad_rows(self, target: Target) -> str:
-        unlisted = f"{target.column(self.column)} NOT IN ({_listed(target, self.column, self.values)})"
+        unlisted = f"{target.column(self.column)} NOT IN ({_literals(target, self.column, self.values)})"
         return f"{unlisted} OR {_differs(target, self.column, self.pattern)}" if self.pattern else unlisted
 
     def fault(self) -> str:
@@ -123,9 +123,8 @@ class Length(ColumnRule):
         return f"{length} < {self.min}" + ("" if self.max is None else f" OR {length} > {self.max}")
 
     def fault(self) -> str:
-        faults = [f"fewer than {self.min}"] * bool(self.min) + [f"more than {self.max}"] * (
-            self.max is not None
-        )
+        faults = [f"fewer than {self.min}"] if self.min else []
+        faults += [] if self.max is None else [f"more than {self.max}"]
         return f"have a {self.column} of {' or '.join(faults)} characters"
 
     @model_validator(mode="after")
@@ -154,8 +153,8 @@ def _differs(target: Target, name: str, pattern: str) -> str:
     return f"{column} IS NOT NULL AND NOT ({matches})"
 
 
-def _listed(target: Target, column: str, values: Sequence[Value]) -> str:
-    return ", ".join(target.literal(each, column) for each in values)
+def _literals(target: Target, column: str, values: Sequence[Value]) -> str:
+    return ", ".join(target.session.literal(each, target.table.column(column)) for each in values)
 
 
 def _could_hold(target: Target, column: str, value: Value) -> bool:

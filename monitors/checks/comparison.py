@@ -79,16 +79,13 @@ class DaysAgo(WindowedCheck):
 
     default_window: ClassVar[Window | None] = "yesterday"
     judges_content: ClassVar[bool] = False
+    takes_scope: ClassVar[bool] = False
 
     type: Literal["days_ago"]
     measure: Text = "count(*)"
     days: Annotated[int, Field(ge=1, le=3660)] = 7
     max_ratio: Annotated[float, Field(ge=1)] | None = None
     max_change: Annotated[float, Field(ge=0)] | None = None
-
-    @property
-    def takes_scope(self) -> bool:
-        return False
 
     def queries(self) -> tuple[int, int]:
         return 2, 0

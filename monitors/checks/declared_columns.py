@@ -6,9 +6,9 @@ from pydantic import Field
 
 from lineage.text import listed
 from monitors.checks.base import Check, CheckStatus, Verdict
-from monitors.checks.families import Family, family_of
 from monitors.checks.target import Target
 from monitors.config.fields import Text
+from monitors.warehouses.families import Family, family_of
 from monitors.warehouses.quoting import spelled_like
 
 # Engines that keep one kind of value in a column of another: (dialect, promised, found).

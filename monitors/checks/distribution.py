@@ -11,11 +11,10 @@ from zoneinfo import ZoneInfo
 from pydantic import Field
 
 from lineage.instants import DAY, as_datetime
-from monitors.checks.base import Check, CheckStatus, Verdict, passed_if
+from monitors.checks.base import Check, CheckStatus, ColumnCheck, Verdict, passed_if
 from monitors.checks.numbers import percent
 from monitors.checks.periods import Period, period_at
 from monitors.checks.target import Target
-from monitors.config.fields import Text
 from monitors.warehouses.engine import TimeKind, WarehouseError
 
 HISTORY = 28 * DAY
@@ -34,10 +33,6 @@ class Distribution(Check):
 
     # The least difference in shares that counts.
     min_shift: Annotated[float, Field(gt=0, le=1)] = 0.1
-
-    @property
-    def takes_scope(self) -> bool:
-        return False
 
     def period(self, at: datetime, zone: ZoneInfo) -> Period | None:
         day = period_at("yesterday", at, zone, self.settle)
@@ -91,13 +86,7 @@ class Distribution(Check):
         )
 
 
-class ColumnDistribution(Distribution):
-    column: Text
-
-    @property
-    def label(self) -> str:
-        return self.name or f"{self.type}({self.column})"
-
+class ColumnDistribution(Distribution, ColumnCheck):
     def counts_by(self, target: Target, group_sql: str) -> dict[date, Counter[Hashable]]:
         day = target.time.truncated("day")
         rows = target.select(f"{day}, {group_sql}, count(*)", rest=f"GROUP BY 1, 2 LIMIT {MOST_GROUPS}")

@@ -34,14 +34,6 @@ class Freshness(Check, Calendar):
     def limit(self) -> float | None:
         return None if self.max_age is None else self.max_age / timedelta(minutes=1)
 
-    @property
-    def takes_scope(self) -> bool:
-        """The partition of a backfill is always old."""
-        return False
-
-    def queries(self) -> tuple[int, int]:
-        return 1, 0
-
     def judge(self, target: Target) -> Verdict:
         column = target.time
         horizon = column.literal(target.at if column.kind is TimeKind.DATE else target.at + FUTURE_SLACK)

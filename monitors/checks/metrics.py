@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Any, ClassVar, Literal
 
 from lineage.instants import as_datetime, format_instant
-from monitors.checks.base import CheckStatus, Verdict
+from monitors.checks.base import CheckStatus, ColumnCheck, Verdict
 from monitors.checks.bounds import BoundedCheck
 from monitors.checks.target import ROWS, Aggregate, Target
 from monitors.config.fields import Text
@@ -56,15 +56,7 @@ class Measurement(BoundedCheck):
         return Verdict(status, verdict.value, f"There are no rows{target.in_period} to measure.")
 
 
-class ColumnMetric(Measurement):
-    column: Text
-
-    @property
-    def label(self) -> str:
-        return self.name or f"{self.type}({self.column})"
-
-
-class Extreme(ColumnMetric):
+class Extreme(Measurement, ColumnCheck):
     shares_scan: ClassVar[bool] = True
 
     type: Literal["min", "max"]
@@ -78,7 +70,7 @@ class Extreme(ColumnMetric):
         )
 
 
-class DistinctCount(ColumnMetric):
+class DistinctCount(Measurement, ColumnCheck):
     """Not fused: one DISTINCT makes engines sort, which would slow the whole shared scan."""
 
     type: Literal["distinct_count"]

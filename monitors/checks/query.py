@@ -9,12 +9,13 @@ from zoneinfo import ZoneInfo
 from pydantic import Field, model_validator
 
 from monitors.checks.base import CheckStatus, Verdict, WindowedCheck
-from monitors.checks.bounds import BoundedCheck, run_on_own_rows, run_query
+from monitors.checks.bounds import BoundedCheck
 from monitors.checks.comparison import compare
 from monitors.checks.numbers import single_number
 from monitors.checks.periods import PARAMETERS, Period, period_at
 from monitors.checks.target import Target
 from monitors.checks.templates import TABLE
+from monitors.checks.user_queries import run_on_own_rows, run_query
 from monitors.config.fields import Text
 from monitors.warehouses.engine import WarehouseError
 
@@ -72,6 +73,8 @@ def _truth(cell: Any) -> Any:
 
 
 class Consistency(OwnQuery):
+    takes_scope: ClassVar[bool] = False
+
     type: Literal["consistency"]
     against: Text
     against_warehouse: Text | None = None
@@ -87,10 +90,6 @@ class Consistency(OwnQuery):
 
     def queries(self) -> tuple[int, int]:
         return 1, 1
-
-    @property
-    def takes_scope(self) -> bool:
-        return False
 
     def judge(self, target: Target) -> Verdict:
         ours = single_number(run_on_own_rows(target, self.query), "`query`")

@@ -8,11 +8,11 @@ from typing import Annotated, ClassVar, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from lineage.text import counted
-from monitors.checks.base import CheckStatus, Verdict, WindowedCheck
+from monitors.checks.base import CheckStatus, ColumnCheck, Verdict, WindowedCheck
 from monitors.checks.bounds import Limits
 from monitors.checks.numbers import exactly, percent
+from monitors.checks.samples import sample_rows
 from monitors.checks.target import ROWS, Aggregate, Target
-from monitors.config.fields import Text
 
 SAMPLED_ROWS = 10
 
@@ -55,7 +55,7 @@ class RowRule(WindowedCheck):
         total, bad = map(int, target.measure(ROWS, Aggregate("count", "*", predicate)))
         verdict = self.verdict(target, total, bad)
         if bad and verdict.status is not CheckStatus.PASS:
-            return replace(verdict, sample=target.sample(predicate, self.sample))
+            return replace(verdict, sample=sample_rows(target, predicate, self.sample))
         return verdict
 
     def verdict(self, target: Target, total: int, bad: int) -> Verdict:
@@ -103,12 +103,8 @@ class RowRule(WindowedCheck):
         return self
 
 
-class ColumnRule(RowRule):
-    column: Text
-
-    @property
-    def label(self) -> str:
-        return self.name or f"{self.type}({self.column})"
+class ColumnRule(RowRule, ColumnCheck):
+    """A rule on the values of one column."""
 
 
 def _limits(total: int, rows: int | None, share: Decimal | None) -> list[Decimal]:

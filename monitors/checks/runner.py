@@ -16,6 +16,7 @@ from monitors.checks.memory import Memory
 from monitors.checks.monitor import Monitor
 from monitors.checks.parameters import Parameters, with_defaults
 from monitors.checks.periods import Period, period_at
+from monitors.checks.samples import whole_rows
 from monitors.checks.target import Aggregate, Target
 from monitors.warehouses.engine import WarehouseError
 from monitors.warehouses.registry import WarehouseConfig
@@ -98,34 +99,17 @@ def _with_rows(judged: Judged, target: Target | None, limit: int) -> Judged:
     if not (limit and target and verdict.failing_rows) or verdict.status is CheckStatus.PASS:
         return judged
     try:
-        return replace(judged, rows=_failing_rows(judged.monitor, target, limit))
+        condition = judged.monitor.check.failing_condition(target)
+        return replace(judged, rows=whole_rows(target, condition, limit)) if condition else judged
     except Exception as error:
         return replace(judged, rows_error=_error(error).message)
-
-
-def _failing_rows(monitor: Monitor, target: Target, limit: int) -> list[dict[str, Any]] | None:
-    condition = monitor.check.failing_condition(target)
-    return None if condition is None else target.whole_rows(condition, limit)
-
-
-def failing_rows(
-    warehouses: Mapping[str, WarehouseConfig],
-    monitor: Monitor,
-    at: datetime,
-    limit: int,
-    parameters: Parameters | None = None,
-) -> list[dict[str, Any]] | None:
-    """Whole rows, by the predicate that counts them. None for a check that is not about single rows."""
-    with closing(Sessions(warehouses)) as sessions:
-        return _failing_rows(monitor, target_of(sessions, monitor, at, Memory(), parameters), limit)
 
 
 def target_of(
     sessions: Sessions, monitor: Monitor, at: datetime, memory: Memory, parameters: Parameters | None = None
 ) -> Target:
     zone, check = ZoneInfo(monitor.timezone), monitor.check
-    imposed = monitor.period if check.takes_scope else None
-    period = imposed or check.period(at, zone)
+    period = monitor.period or check.period(at, zone)
     usual = period or period_at(check.interval or "yesterday", at, zone, check.settle) or Period(at, at)
     return Target(
         sessions=sessions,
@@ -139,9 +123,9 @@ def target_of(
         memory=deepcopy(memory.learned),
         accepted_at=memory.accepted_at,
         parameters=with_defaults({**check.parameters, **(parameters or {})}, usual, zone),
-        partition=monitor.scope if check.takes_scope else None,
+        partition=monitor.scope,
         stands_for=monitor.stands_for,
-        is_period_imposed=imposed is not None,
+        is_period_imposed=monitor.period is not None,
         has_logical_date=any((parameters or {}).get(name) for name in ("ds", "logical_date")),
     )
 

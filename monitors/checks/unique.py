@@ -8,6 +8,7 @@ from pydantic import AliasChoices, Field
 
 from monitors.checks.base import CheckStatus, Verdict
 from monitors.checks.row_rule import RowRule
+from monitors.checks.samples import sample_rows
 from monitors.checks.target import Target
 from monitors.config.fields import OneOrMore
 
@@ -55,9 +56,9 @@ class Unique(RowRule):
         if not bad or verdict.status is CheckStatus.PASS:
             return verdict
         if not surplus:
-            return replace(verdict, sample=target.sample(f"NOT ({is_whole})", self.sample))
+            return replace(verdict, sample=sample_rows(target, f"NOT ({is_whole})", self.sample))
         is_repeated = self._is_repeated(target, f" LIMIT {max(KEYS_SAMPLED, self.sample)}")
-        rows = target.sample(is_repeated, max(ROWS_COMPARED, self.sample), f"ORDER BY {key}") or []
+        rows = sample_rows(target, is_repeated, max(ROWS_COMPARED, self.sample), f"ORDER BY {key}") or []
         message = f"{verdict.message} {self._likely_cause(target, rows)}".strip()
         return replace(verdict, message=message, sample=rows[: self.sample] or None)
 

@@ -48,10 +48,6 @@ class Volume(Check):
         return self.measure == ROWS and not (self.by or self.where)
 
     @property
-    def takes_scope(self) -> bool:
-        return False
-
-    @property
     def reads_hours(self) -> bool:
         return self.missing_hours and self.bucket == "1d"
 

@@ -8,17 +8,10 @@ from monitors.checks.base import CheckStatus, Verdict, WindowedCheck
 from monitors.checks.monitor import EVENTS, Monitor
 from monitors.checks.target import Target
 from monitors.gates.request import HAS_ROWS, GateRequest
-from monitors.gates.scoping import takes_scope
 
 
 class HasRows(WindowedCheck):
     judges_content: ClassVar[bool] = False
-
-    is_scoped: bool
-
-    @property
-    def takes_scope(self) -> bool:
-        return self.is_scoped
 
     def judge(self, target: Target) -> Verdict:
         if target.select("1", rest="LIMIT 1"):
@@ -31,13 +24,17 @@ class HasRows(WindowedCheck):
         )
 
 
+class WholeTableHasRows(HasRows):
+    takes_scope: ClassVar[bool] = False
+
+
 def probes(monitors: Sequence[Monitor]) -> list[Monitor]:
     """One for each table. It sees the gate's slice, if any of the table's checks does."""
     found = {}
-    for each in sorted(monitors, key=lambda each: takes_scope(each.check)):
+    for each in sorted(monitors, key=lambda each: each.check.takes_scope):
         if each.warehouse != EVENTS:
-            check = HasRows(type=HAS_ROWS, is_scoped=takes_scope(each.check))
-            found[each.table] = replace(each, name=HAS_ROWS, check=check)
+            kind = HasRows if each.check.takes_scope else WholeTableHasRows
+            found[each.table] = replace(each, name=HAS_ROWS, check=kind(type=HAS_ROWS))
     return list(found.values())
 
 

@@ -16,7 +16,7 @@ from monitors.checks.runner import Judged, run_checks
 from monitors.gates.answers import GateResult
 from monitors.gates.emptiness import is_allowed, probes
 from monitors.gates.request import GateRequest, Mode
-from monitors.gates.scoping import aimed, parameters_of, takes_scope
+from monitors.gates.scoping import aimed, parameters_of
 from monitors.volume.reported import judge_reported
 from monitors.warehouses.engine import WarehouseError
 from monitors.warehouses.registry import WarehouseConfig
@@ -91,7 +91,7 @@ def _measured(
     verdict, check = judged.verdict, monitor.check
     is_error = verdict.status is CheckStatus.ERROR
     message = verdict.message
-    if request.scope and not takes_scope(check) and not is_error:
+    if request.scope and not check.takes_scope and not is_error:
         message += " This check judges the whole table."
     if judged.rows_error:
         message += f" Its rows could not be quarantined: {judged.rows_error}"

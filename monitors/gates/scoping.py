@@ -6,7 +6,6 @@ from datetime import UTC
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from monitors.checks.base import Check, WindowedCheck
 from monitors.checks.monitor import Monitor
 from monitors.checks.periods import Period
 from monitors.checks.query import OwnQuery
@@ -17,11 +16,6 @@ from sql.errors import InputError
 PARTITION = "hopwatch_partition_"
 
 
-def takes_scope(check: Check) -> bool:
-    """The others judge the table against its own past or its definition, which one slice cannot show."""
-    return isinstance(check, WindowedCheck) and check.takes_scope
-
-
 def refuse_unscopable(monitors: Sequence[Monitor], request: GateRequest) -> None:
     tables = sorted({each.table for each in monitors})
     if request.table and tables[1:]:
@@ -30,7 +24,7 @@ def refuse_unscopable(monitors: Sequence[Monitor], request: GateRequest) -> None
             "Name the checks of one of them."
         )
     for each in monitors if request.interval and not request.interval_column else ():
-        if takes_scope(each.check) and not each.time_column:
+        if each.check.takes_scope and not each.time_column:
             raise InputError(f"{each.table} has no time_column to apply the interval to. Name the column.")
 
 
@@ -50,7 +44,7 @@ def aimed(sessions: Sessions, monitor: Monitor, request: GateRequest) -> Monitor
     """Raises WarehouseError if a partition's column cannot be found."""
     if request.table:
         monitor = replace(monitor, table=request.table, stands_for=monitor.table)
-    if not takes_scope(monitor.check):
+    if not monitor.check.takes_scope:
         return monitor
     if request.interval:
         start, end = (each.astimezone(ZoneInfo(monitor.timezone)) for each in request.interval)

@@ -14,9 +14,9 @@ from lineage.tracing.trace import status_of
 from lineage.view import View
 from monitors.checks.base import CheckStatus
 from monitors.checks.completeness import Completeness
+from monitors.checks.due import slot_of
 from monitors.checks.monitor import Monitor
 from monitors.checks.results import latest_result
-from monitors.polling import slot_of
 from monitors.slos.definitions import Objective
 from monitors.slos.observations import Observation, latest_observation
 from sql.columns import EPOCH

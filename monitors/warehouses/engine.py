@@ -16,6 +16,8 @@ Unit = Literal["hour", "day"]
 
 # In the reason for an outage that is part of normal loading.
 BUSY = "a writer holds the lock"
+# In the message of every check that an outage stops, which is how stored results are known for such.
+UNREACHABLE = " is unreachable: "
 
 
 class TimeKind(StrEnum):

@@ -11,6 +11,7 @@ from typing import Any
 
 from lineage.text import first_line, redact, shorten, storable
 from monitors.warehouses.engine import (
+    UNREACHABLE,
     CatalogEntry,
     Column,
     Parameters,
@@ -19,6 +20,7 @@ from monitors.warehouses.engine import (
     UnreachableError,
     WarehouseError,
 )
+from monitors.warehouses.families import family_of
 from monitors.warehouses.quoting import quote_name, spelled_like, with_placeholders
 from monitors.warehouses.registry import WarehouseConfig, table_parts
 
@@ -85,6 +87,12 @@ class Session:
     def quote(self, name: str) -> str:
         return quote_name([name], self.engine.dialect)
 
+    def literal(self, value: object, column: Column) -> str:
+        """YAML reads the code 404 as a number, which strict engines will not compare with a text."""
+        if isinstance(value, int | float) and family_of(column.type) == "text":
+            value = str(value).lower()
+        return self.engine.literal(value, column)
+
     def table(self, name: str) -> Table:
         if name not in self._tables:
             with self._asking() as connection:
@@ -138,7 +146,7 @@ class Session:
             except Exception as error:
                 # Remembered, so that twenty checks do not each wait out a connection timeout.
                 self.unreachable = UnreachableError(
-                    f"the warehouse {self.name} is unreachable: {self._reason(error)}"
+                    f"the warehouse {self.name}{UNREACHABLE}{self._reason(error)}"
                 )
         raise self.unreachable
 

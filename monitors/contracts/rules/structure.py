@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator
 from functools import partial
 
-from monitors.checks.families import Family, family_of
 from monitors.contracts.contract import Node, entries
 from monitors.contracts.problems import Location
 from monitors.contracts.rules.draft import Draft, Settings, UnsupportedError, refused, values_of
 from monitors.contracts.rules.tables import Table, physical_name
+from monitors.warehouses.families import Family, family_of
 
 FAMILIES: dict[str, Family] = {
     **dict.fromkeys(("string", "text"), "text"),

@@ -9,7 +9,7 @@ import pytest
 from lineage.instants import as_datetime
 from monitors.checks.registry import AnyCheck
 from monitors.checks.runner import run_checks
-from monitors.checks.target import TimeColumn
+from monitors.checks.time_column import TimeColumn
 from monitors.config.loading import parse_config
 from monitors.config.wiring import monitors_of
 from monitors.warehouses.engine import WarehouseError
