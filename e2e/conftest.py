@@ -15,21 +15,26 @@ def idle_shop(pytestconfig):
 
 
 @pytest.fixture(scope="session")
-def running_shop(idle_shop):
-    """One estate for all scenarios, after a first scheduled run of each DAG."""
+def first_events(idle_shop):
+    """Starts Airflow, which all scenarios share. Returns the events of a first run of three DAGs."""
+    idle_shop.hopwatch.start()
     idle_shop.airflow.start()
     for dag in ("load_fx", "load_orders", "dbt_shop"):
-        assert idle_shop.airflow.unpause(dag) == "success", f"the first run of {dag} failed"
-    return idle_shop
+        assert idle_shop.airflow.run(dag) == "success", f"the first run of {dag} failed"
+    idle_shop.wait_until_quiet()
+    return idle_shop.sent.events()
 
 
 @pytest.fixture
-def shop(running_shop):
-    """The estate, healthy and with no alerts. A scenario must leave it healthy."""
-    running_shop.assert_healthy()
-    assert running_shop.receiver.taken() == []
-    yield running_shop
-    running_shop.receiver.requests.clear()
+def shop(idle_shop, first_events):
+    """The estate under a new Hopwatch, which knows nothing of other scenarios. Leave the tables sound."""
+    idle_shop.wait_until_quiet()
+    idle_shop.sent.keep_only(
+        lambda event: event in first_events or event["job"]["name"].startswith("load_fx")
+    )
+    idle_shop.replace_hopwatch()
+    idle_shop.assert_healthy()
+    return idle_shop
 
 
 @pytest.hookimpl(wrapper=True)

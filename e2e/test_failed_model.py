@@ -2,10 +2,10 @@ from e2e.support.shop import MART
 
 
 def test_a_model_that_errors_is_named_and_not_the_mart_or_the_wrapper(shop):
-    model = shop.dbt_project / "models/staging/stg_order_items.sql"
+    model = shop.folder / "dbt/models/staging/stg_order_items.sql"
     sound = model.read_text()
     model.write_text(sound.replace("quantity::int", "no_such_column::int"))
-    assert shop.airflow.trigger("dbt_shop") == "failed"
+    assert shop.airflow.run("dbt_shop") == "failed"
 
     (incident,) = shop.alerts("opened")
     assert "stg_order_items" in incident["title"]
@@ -20,6 +20,6 @@ def test_a_model_that_errors_is_named_and_not_the_mart_or_the_wrapper(shop):
     assert "dbt_build" in cause["log_url"]
 
     model.write_text(sound)
-    shop.follow(trace["rerun"])
+    shop.rerun_as_printed_by("trace", MART)
 
     shop.assert_only_incident_resolves(incident)

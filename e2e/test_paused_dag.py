@@ -1,12 +1,12 @@
 from e2e.support.shop import MART, names
 
 STALE = {"analytics.raw.fx_rates", "analytics.intermediate.int_order_lines", MART}
-# It reads the mart, and is in the graph only once the lineage gate's scenario has run.
-PAYOUTS = "analytics.published.payouts"
 
 
 def test_a_paused_dag_is_reported_with_the_tables_that_go_stale(shop):
-    shop.airflow.pause("load_fx")
+    # Pausing would freeze a run that is under way.
+    shop.wait_until_quiet()
+    shop.airflow.set_paused("load_fx", True)
 
     (incident,) = shop.alerts("opened")
     assert "load_fx" in incident["title"]
@@ -14,8 +14,8 @@ def test_a_paused_dag_is_reported_with_the_tables_that_go_stale(shop):
     assert "analytics.raw.fx_rates" in names(incident["datasets"])
     (missed,) = shop.missed()
     assert missed["job"]["name"] == "load_fx"
-    assert names(missed["datasets"]) - {PAYOUTS} == STALE
+    assert names(missed["datasets"]) == STALE
 
-    shop.follow(incident["rerun"])
+    shop.rerun_as_printed_by("incident", "show", incident["id"])
 
     shop.assert_only_incident_resolves(incident)

@@ -1,4 +1,4 @@
-"""A small Airflow 3. It is driven by its command line, and watched through its database, which is cheaper."""
+"""A small Airflow 3. Its command line is slow, so it is driven by its API and watched in its database."""
 
 import secrets
 from contextlib import suppress
@@ -38,28 +38,47 @@ class Airflow:
         self.shell.run("airflow db migrate")
         self.shell.start("api-server", "airflow api-server")
         self.shell.start("dag-processor", "airflow dag-processor")
-        self.shell.start("scheduler", "airflow scheduler --skip-serve-logs")
+        self.start_scheduler()
         self._wait("Airflow's API server", self._answers)
 
-    def unpause(self, dag):
-        """Returns the state of the run that this starts, for the latest slot."""
+    def start_scheduler(self):
+        self.shell.start("scheduler", "airflow scheduler --skip-serve-logs")
+
+    def kill_scheduler(self):
+        self.shell.kill("scheduler")
+
+    def run(self, dag):
+        """Runs the DAG once, and returns the state that the run ends in."""
+        return self.end_of(dag, self.begin(dag))
+
+    def begin(self, dag):
+        """Returns the run's number. The first is scheduled, for the latest slot; later ones are manual."""
+        print(f"  running {dag}")
+        if number := len(self.runs(dag)):
+            now = datetime.now(UTC).isoformat(timespec="seconds")
+            self.api("POST", f"/api/v2/dags/{dag}/dagRuns", json={"logical_date": now})
+        else:
+            self.set_paused(dag, False)
+        return number
+
+    def set_paused(self, dag, is_paused):
         parsed = "SELECT dag_id FROM serialized_dag WHERE dag_id = %s"
         self._wait(f"{dag} to be parsed", lambda: self.database.column(parsed, dag))
-        return self._run(dag, f"airflow dags unpause {dag}")
+        self.api("PATCH", f"/api/v2/dags/{dag}?update_mask=is_paused", json={"is_paused": is_paused})
 
-    def trigger(self, dag):
-        """Returns the state of the run. Like a scheduled run, it has a logical date."""
-        now = datetime.now(UTC).isoformat(timespec="seconds")
-        return self._run(dag, f"airflow dags trigger {dag} --logical-date {now}")
+    def end_of(self, dag, number):
+        """The state that a run ends in. A DAG's runs are numbered from 0."""
 
-    def pause(self, dag):
-        # Pausing would freeze a run that is under way.
-        self.wait_until_idle()
-        self.shell.run(f"airflow dags pause {dag}")
+        def ended():
+            return [each for each in self.runs(dag)[number : number + 1] if each in ("success", "failed")]
+
+        return self._wait(f"a run of {dag} to end", ended)[0]
 
     def wait_until_idle(self):
-        busy = "SELECT dag_id FROM dag_run WHERE state IN ('queued', 'running')"
-        self._wait("Airflow's runs to end", lambda: not self.database.column(busy))
+        self._wait("Airflow's runs to end", self.is_idle)
+
+    def is_idle(self):
+        return not self.database.column("SELECT dag_id FROM dag_run WHERE state IN ('queued', 'running')")
 
     def tasks(self, dag):
         """The state of each task of the latest run. A mapped one is named as `task[label]`."""
@@ -80,12 +99,6 @@ class Airflow:
             response = http.request(method, route, headers={"Authorization": f"Bearer {token}"}, **options)
         assert response.is_success, response.text
         return response.json()
-
-    def _run(self, dag, command):
-        (latest,) = self.database.column("SELECT coalesce(max(id), 0) FROM dag_run")
-        self.shell.run(command)
-        ended = "SELECT state FROM dag_run WHERE dag_id = %s AND id > %s AND state IN ('success', 'failed')"
-        return self._wait(f"a run of {dag} to end", lambda: self.database.column(ended, dag, latest))[0]
 
     def _answers(self):
         url = self.shell.environment["AIRFLOW__API__BASE_URL"]

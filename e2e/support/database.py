@@ -1,3 +1,5 @@
+from contextlib import contextmanager
+
 import psycopg
 
 
@@ -12,3 +14,10 @@ class Database:
     def column(self, query, *parameters):
         with psycopg.connect(self.url) as connection:
             return [row[0] for row in connection.execute(query, parameters)]
+
+    @contextmanager
+    def locked(self, table):
+        """Whoever reads the table waits until the block ends."""
+        with psycopg.connect(self.url) as connection:
+            connection.execute(f"LOCK TABLE {table}")
+            yield

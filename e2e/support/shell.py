@@ -15,15 +15,18 @@ class Shell:
         print(f"  $ {line}")
         process = self._spawn(line, subprocess.PIPE)
         try:
-            output, _ = process.communicate(timeout=300)
+            output, _ = process.communicate(timeout=600)
         finally:
             _end(process)
         assert process.returncode == 0, f"exit code {process.returncode} from: {line}\n{output}"
         return output
 
     def start(self, name, line):
-        with (self.logs / f"{name}.log").open("w") as log:
+        with (self.logs / f"{name}.log").open("a") as log:
             self.services[name] = self._spawn(line, log)
+
+    def kill(self, name):
+        _end(self.services.pop(name))
 
     def assert_services_run(self):
         for name, process in self.services.items():

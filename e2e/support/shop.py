@@ -1,66 +1,108 @@
 """The running estate, as the engineer on call sees it."""
 
-import json
+import signal
 import time
 from dataclasses import dataclass
+from datetime import UTC, datetime
+from itertools import dropwhile, takewhile
 from pathlib import Path
 
 from e2e.support.airflow import Airflow
 from e2e.support.database import Database
+from e2e.support.sent import Sent
+from e2e.support.server import GROUP_WAIT_SECONDS, SWEEP_SECONDS, Server
 from e2e.support.shell import Shell
 from e2e.support.waiting import wait_until
-from tests.support.processes import Hopwatch, Receiver
+from tests.support.processes import Receiver
 
 MART = "analytics.marts.fct_order_line"
-SWEEP_SECONDS, GROUP_WAIT_SECONDS = 1, 5
 
 
 @dataclass
 class Shop:
     airflow: Airflow
-    hopwatch: Hopwatch
+    hopwatch: Server
     receiver: Receiver
+    sent: Sent
     shell: Shell
     warehouse: Database
-    dbt_project: Path
+    folder: Path
 
-    def ask(self, *arguments):
-        done = self.hopwatch.run(*arguments, "--url", self.hopwatch.url, "--json")
-        assert done.stdout, done.stderr
-        return json.loads(done.stdout)
+    def replace_hopwatch(self):
+        """With one that has no incidents or results, and the events in `sent`."""
+        self.hopwatch.stop(signal.SIGTERM)
+        self.receiver.requests.clear()
+        self.hopwatch.start()
+        self.hopwatch.printed("ingest", self.sent.folder)
+
+    def wait_until_quiet(self):
+        """Until nothing runs, all events have arrived, and `load_fx` is not about to start."""
+
+        def is_quiet():
+            has_arrived = not self.sent.open_runs() and not self.has_undelivered_events()
+            return self.airflow.is_idle() and has_arrived and 3 <= datetime.now(UTC).second < 55
+
+        wait_until("Airflow's runs to end, and all their events to arrive", is_quiet)
+
+    def has_undelivered_events(self):
+        return self.sent.count() > self.hopwatch.count_events()
+
+    def place_order(self):
+        (order,) = self.warehouse.column("""
+            WITH new AS (INSERT INTO shop.orders SELECT max(order_id) + 1, 1, 'paid', 'EUR' FROM shop.orders
+                         RETURNING order_id)
+            INSERT INTO shop.order_items SELECT 10 * order_id, order_id, 'TEE', '1' FROM new
+            RETURNING order_id
+        """)
+        return order
+
+    def orders_in(self, table):
+        return self.warehouse.column(f"SELECT order_id FROM {table} ORDER BY 1")
 
     def trace(self, table):
-        return self.ask("trace", table)
+        return self.hopwatch.ask("trace", table)
 
     def missed(self):
-        return self.ask("missed")["missed"]
+        return self.hopwatch.ask("missed")["missed"]
+
+    def incidents(self):
+        """The open ones, whether or not anybody has been told."""
+        return self.hopwatch.ask("incidents")["incidents"]
+
+    def told(self, event):
+        """The incidents in such messages so far."""
+        return [message["incident"] for message in self.receiver.taken(event)]
 
     def alerts(self, event):
         """The incidents in such messages, once one has come and any other has had time to."""
-        wait_until(f"an alert that an incident is {event}", lambda: self.receiver.taken(event))
-        time.sleep(GROUP_WAIT_SECONDS + 3 * SWEEP_SECONDS)
-        return self._incidents(event)
+        wait_until(f"an alert that an incident is {event}", lambda: self.told(event))
+        self.allow_time_for_alerts()
+        return self.told(event)
 
-    def follow(self, rerun):
-        """Runs each command as it is given, after the one before has finished."""
-        assert rerun, "nothing to rerun"
-        for step in rerun:
-            assert step["command"], f"no command for {step['job']}"
-            self.shell.run(step["command"])
+    def allow_time_for_alerts(self):
+        time.sleep(GROUP_WAIT_SECONDS + 3 * SWEEP_SECONDS)
+
+    def rerun_as_printed_by(self, *arguments):
+        """Pastes each line under "Rerun" into a shell, after the one before has finished."""
+        printed = self.hopwatch.printed(*arguments)
+        print(printed)
+        from_heading = list(dropwhile(lambda line: not line.startswith("Rerun"), printed.splitlines()))
+        lines = [line.strip() for line in takewhile(str.strip, from_heading[1:])]
+        assert lines, "nothing to rerun"
+        for line in lines:
+            self.shell.run(line)
             self.airflow.wait_until_idle()
 
     def assert_only_incident_resolves(self, incident):
-        for alerts in (self.alerts("resolved"), self._incidents("opened")):
+        for alerts in (self.alerts("resolved"), self.told("opened")):
             assert [each["id"] for each in alerts] == [incident["id"]], [each["title"] for each in alerts]
+        assert not (still_open := self.incidents()), [each["title"] for each in still_open]
         self.assert_healthy()
 
     def assert_healthy(self):
         trace = self.trace(MART)
         assert trace["status"] == "healthy", trace
         assert not (missed := self.missed()), missed
-
-    def _incidents(self, event):
-        return [message["incident"] for message in self.receiver.taken(event)]
 
 
 def names(things):

@@ -7,18 +7,18 @@ import tempfile
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from ruamel.yaml import YAML
-
 from e2e.support import manual
 from e2e.support.airflow import Airflow, airflow_settings
 from e2e.support.database import Database
 from e2e.support.environments import airflow_with_integration, installed
 from e2e.support.paths import EXAMPLE
+from e2e.support.sent import Sent
+from e2e.support.server import Server
 from e2e.support.shell import Shell
-from e2e.support.shop import GROUP_WAIT_SECONDS, SWEEP_SECONDS, Shop
+from e2e.support.shop import Shop
 from tests.support.ports import free_port
 from tests.support.postgres import Postgres, find_binaries
-from tests.support.processes import Hopwatch, Receiver
+from tests.support.processes import Receiver
 
 NO_TELEMETRY = {"DO_NOT_TRACK": "1", "DBT_SEND_ANONYMOUS_USAGE_STATS": "false", "SCARF_ANALYTICS": "false"}
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -26,7 +26,7 @@ STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 @contextmanager
 def assembled_shop():
-    """Everything runs but Airflow, which is left to the caller so that its logs can be shown if it fails."""
+    """Starting Airflow and Hopwatch is left to the caller, so that their logs can be shown if that fails."""
     binaries = find_binaries()
     assert binaries, "PostgreSQL's initdb was not found; install PostgreSQL"
     programs = [airflow_with_integration(), installed("dbt")]
@@ -52,18 +52,9 @@ def _assemble(cleanup, binaries, programs):
 
     receiver = cleanup.enter_context(Receiver())
     cleanup.callback(receiver.shutdown)
-    hopwatch = Hopwatch(scratch, postgres.new_database("hopwatch"))
+    hopwatch = Server(example, postgres, warehouse, receiver)
     cleanup.callback(hopwatch.kill)
-    hopwatch.environment["HOPWATCH_TOKEN"] = manual.TOKEN
-    hopwatch.environment["WAREHOUSE_URL"] = warehouse.url
-    shutil.copytree(example / "contracts", scratch / "contracts")
-    hopwatch.configure(
-        **YAML(typ="safe").load(example / "hopwatch.yaml"),
-        sweep_every=f"{SWEEP_SECONDS}s",
-        # Several scenarios break the same load within minutes, which would be damped as flapping.
-        alerts={"group_wait": f"{GROUP_WAIT_SECONDS}s", "flap_window": "0s"},
-    )
-    hopwatch.serve("--webhook", receiver.url)
+    sent = Sent(scratch / "sent")
 
     # Only PATH is inherited, so that the developer's own Airflow and dbt settings play no part.
     environment = {
@@ -74,12 +65,12 @@ def _assemble(cleanup, binaries, programs):
         "AIRFLOW_CONN_WAREHOUSE": warehouse.url,
         **NO_TELEMETRY,
         **airflow_settings(scratch / "airflow", example / "dags", metadata, free_port()),
-        **manual.producer_settings(hopwatch.url),
+        **sent.added_to(manual.producer_settings(hopwatch.url)),
         **manual.gate_settings(hopwatch.url),
     }
     shell = Shell(example / "dbt", environment, logs=scratch)
     cleanup.callback(shell.close)
-    return Shop(Airflow(shell, metadata), hopwatch, receiver, shell, warehouse, example / "dbt")
+    return Shop(Airflow(shell, metadata), hopwatch, receiver, sent, shell, warehouse, example)
 
 
 @contextmanager

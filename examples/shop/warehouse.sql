@@ -2,7 +2,7 @@
 create schema shop;
 create table shop.customers (customer_id int, name text, email text);
 create table shop.orders (order_id int, customer_id int, status text, currency text);
-create table shop.order_items (line_id int, order_id int, sku text, quantity text);
+create table shop.order_items (line_id int, order_id int, sku text, quantity text, ordered_at timestamptz default now());
 create table shop.fx_rates (currency text, rate numeric);
 
 insert into shop.customers values (1, 'Ada', 'ada@example.com'), (2, 'Bo', 'bo@example.com');

@@ -23,7 +23,7 @@ def load(table, columns, **options):
 
 with DAG("load_orders", schedule="0 2 * * *", start_date=START, default_args={"owner": "ingest-team"}):
     orders = load("orders", "order_id, customer_id, status, currency")
-    items = load("order_items", "line_id, order_id, sku, quantity")
+    items = load("order_items", "line_id, order_id, sku, quantity, ordered_at")
     load("customers", "customer_id, name, email", owner="crm-team")
     orders >> items
 
