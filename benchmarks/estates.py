@@ -14,7 +14,7 @@ from sqlalchemy import event
 
 from benchmarks.load import RECORDING
 from lineage import log
-from lineage.entries import entry_from_bytes
+from lineage.intake.entries import entry_from_bytes
 from lineage.names import Name
 from lineage.sql_text import link_parsed_inputs
 from sql.store import Store, open_store

@@ -18,7 +18,7 @@ import httpx
 
 from collector.server import listen
 from lineage import log
-from lineage.entries import Entry, entry_from_bytes
+from lineage.intake.entries import Entry, entry_from_bytes
 from sql.store import open_store
 
 SIZES, CHAIN, FAILING, ROUNDS = (1_000, 10_000), 10, 5, 15

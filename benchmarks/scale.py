@@ -18,9 +18,9 @@ from sqlalchemy import select
 from benchmarks.estates import CHAIN, Size, filled, last_full_hour, mart_of
 from benchmarks.load import recorded_events, requests_for, send_all
 from benchmarks.servers import Server, family, last_sweep, serving
+from lineage.exploring.neighbourhood import Direction, graph_around
 from lineage.identity import canonical
 from lineage.marks import due_marks
-from lineage.neighbourhood import Direction, graph_around
 from lineage.tracing.answers import Status
 from lineage.tracing.trace import trace
 from lineage.view import open_view

@@ -19,8 +19,8 @@ from itertools import pairwise
 from statistics import median
 
 from lineage import log
-from lineage.entries import entry_from_bytes
 from lineage.instants import TICK
+from lineage.intake.entries import entry_from_bytes
 from lineage.missed import missed_jobs
 from lineage.names import Name
 from lineage.schedules.fitting import LEAST_RUNS, fit

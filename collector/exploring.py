@@ -6,14 +6,22 @@ from datetime import datetime
 
 from collector import clock
 from collector.installation import Installation
-from lineage.catalog import DatasetPage, JobPage, Paging, RunPage, list_datasets, list_jobs, list_runs
-from lineage.columns import ColumnGraph, column_graph
-from lineage.doctor import Checkup, check_up
+from lineage.columns.graph import ColumnGraph, column_graph
+from lineage.doctor.checkup import Checkup, check_up
+from lineage.exploring.catalog import (
+    DatasetPage,
+    JobPage,
+    Paging,
+    RunPage,
+    list_datasets,
+    list_jobs,
+    list_runs,
+)
+from lineage.exploring.impact import Impact, impact_of
+from lineage.exploring.neighbourhood import Direction, Graph, Place, graph_around
 from lineage.graph import is_production_run
 from lineage.history import latest_run
-from lineage.impact import Impact, impact_of
 from lineage.lookup import find_dataset, find_job, job_ids_named
-from lineage.neighbourhood import Direction, Graph, Place, graph_around
 from lineage.view import View
 from monitors.contracts.faults import as_advice
 from monitors.kafka.status import kafka_advice

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from math import inf
 
 from lineage import log
-from lineage.entries import Entry
+from lineage.intake.entries import Entry
 from sql.errors import StoreUnavailableError
 from sql.store import Store
 

@@ -8,7 +8,7 @@ import threading
 from datetime import UTC, datetime
 from enum import StrEnum
 
-from lineage.text import redact
+from lineage.redaction import redact
 
 FORMAT_VARIABLE = "HOPWATCH_LOG_FORMAT"
 # Libraries say nothing below a warning: they log addresses and headers, and a webhook's address is a secret.

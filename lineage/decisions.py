@@ -7,7 +7,6 @@ from enum import StrEnum
 import msgspec
 from sqlalchemy import func, insert, select
 
-from lineage.derived import to_json
 from lineage.enclosure import enclosers
 from lineage.facts import JobKind
 from lineage.history import latest_run, start_after
@@ -17,6 +16,7 @@ from lineage.marks import mark_dataset, mark_jobs
 from lineage.names import Name
 from lineage.text import storable
 from lineage.view import View, per_view
+from sql.bodies import to_json
 from sql.errors import InputError
 from sql.schema import decisions, jobs, periods
 from sql.store import Store

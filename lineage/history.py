@@ -10,8 +10,8 @@ import msgspec
 from sqlalchemy import Select, func, select
 
 from lineage import run_queries
-from lineage.derived import declarations_of
 from lineage.facts import Detail, JobKind, Shape, State
+from lineage.intake.derived import declarations_of
 from lineage.runs import Run, RunEvent
 from lineage.view import View, per_view
 from sql.schema import jobs

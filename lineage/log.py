@@ -6,8 +6,8 @@ from typing import Any
 
 from sqlalchemy import Connection, Table, delete, func, select
 
-from lineage.derived import Rows
-from lineage.entries import Entry, rederive
+from lineage.intake.derived import Rows
+from lineage.intake.entries import Entry, rederive
 from lineage.marks import mark_jobs
 from lineage.packing import packer_for_more, unpack
 from sql import schema

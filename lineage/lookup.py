@@ -6,7 +6,6 @@ from collections.abc import Collection, Iterable
 from sqlalchemy import Table, bindparam, func, select
 
 from lineage.environments import PRODUCTION
-from lineage.events import clean_name
 from lineage.identity import (
     canonical,
     datasets_declared_by,
@@ -17,8 +16,10 @@ from lineage.identity import (
     shown,
     spellings,
 )
+from lineage.intake.events import clean_name
 from lineage.names import Name, leaf_key, name_parts
-from lineage.text import listed, redact, storable
+from lineage.redaction import redact
+from lineage.text import listed, storable
 from lineage.view import View, per_view
 from sql.errors import AmbiguousError, NotFoundError
 from sql.schema import datasets, jobs

@@ -7,11 +7,12 @@ import msgspec
 from sqlalchemy import Connection, bindparam, select, update
 
 from lineage import log
-from lineage.derived import edge_rows, to_json
 from lineage.facts import Role, Shape
+from lineage.intake.derived import edge_rows
 from lineage.names import Name
 from lineage.platforms import scheme_of
 from lineage.text import first_line, shorten
+from sql.bodies import to_json
 from sql.schema import datasets, edges, queries, shapes
 from sql.store import Store
 from sql.upserts import merge_rows

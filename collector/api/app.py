@@ -39,7 +39,7 @@ from collector.reloading import Reloader
 from collector.roles import Role
 from collector.watcher import Watcher
 from collector.web import site
-from lineage.ignoring import Sieve
+from lineage.intake.ignoring import Sieve
 from monitors.config.sections import Config
 from sql.members import Duty
 

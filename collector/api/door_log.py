@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 
 from collector import clock
 from lineage.instants import EARLIEST
-from lineage.notices import Notice, note
+from lineage.intake.notices import Notice, note
 from sql.errors import StoreUnavailableError
 from sql.store import Store
 

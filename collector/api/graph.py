@@ -8,12 +8,12 @@ from fastapi.responses import PlainTextResponse
 from collector.api.replies import PROBLEMS, At, reply
 from collector.api.state import Site
 from collector.exploring import Explorer
-from lineage.catalog import DatasetPage, JobPage, RunPage
-from lineage.columns import ColumnGraph
-from lineage.doctor import Checkup
-from lineage.drawing import DRAWINGS
-from lineage.impact import Impact
-from lineage.neighbourhood import Direction, Graph
+from lineage.columns.graph import ColumnGraph
+from lineage.doctor.checkup import Checkup
+from lineage.exploring.catalog import DatasetPage, JobPage, RunPage
+from lineage.exploring.drawing import DRAWINGS
+from lineage.exploring.impact import Impact
+from lineage.exploring.neighbourhood import Direction, Graph
 
 router = APIRouter(prefix="/api/v1", tags=["graph"], responses=PROBLEMS)
 

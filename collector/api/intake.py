@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from lineage.decoding import MAX_BYTES
+from lineage.intake.decoding import MAX_BYTES
 from sql.errors import StoreUnavailableError
 
 MOST_BYTES = 4 * MAX_BYTES

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, StrictBool
 from collector import clock
 from collector.api.replies import PROBLEMS, At, reply
 from collector.api.state import Site
-from lineage.facets import prose
+from lineage.intake.facets import prose
 from monitors.config.fields import Instant
 from monitors.slos.observations import Observation, take_external
 from monitors.slos.review import Review

@@ -97,8 +97,8 @@ def graph(
     config: ConfigFile = None,
 ) -> None:
     """Print the graph around a dataset or a job, as Mermaid, DOT or JSON."""
-    from lineage.drawing import DRAWINGS
-    from lineage.neighbourhood import Direction
+    from lineage.exploring.drawing import DRAWINGS
+    from lineage.exploring.neighbourhood import Direction
 
     subject = {"name": None if is_job else name, "job": name if is_job else None, "namespace": namespace}
     answer = _ask("graph", url, db, config, **subject, direction=Direction(direction), depth=depth, at=at)
@@ -120,7 +120,7 @@ def columns(
 ) -> None:
     """Show where a dataset's columns come from, and where they go."""
     from collector.cli.graph_text import print_columns
-    from lineage.neighbourhood import Direction
+    from lineage.exploring.neighbourhood import Direction
 
     answer = _ask(
         "columns",

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from collector.cli.output import say
 from collector.cli.trace_tree import STYLES
-from lineage.catalog import DatasetPage, JobPage, RunPage
-from lineage.columns import ColumnEdge, ColumnGraph, ColumnName
-from lineage.doctor import Checkup
+from lineage.columns.graph import ColumnEdge, ColumnGraph, ColumnName
+from lineage.doctor.checkup import Checkup
 from lineage.environments import PRODUCTION
-from lineage.impact import Impact
+from lineage.exploring.catalog import DatasetPage, JobPage, RunPage
+from lineage.exploring.impact import Impact
 from lineage.instants import format_duration, format_instant
 from lineage.text import counted, first_line, shorten
 

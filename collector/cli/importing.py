@@ -11,10 +11,10 @@ from rich.progress import Progress
 from collector import clock
 from collector.cli.output import printable
 from collector.cli.sinks import Sink
-from lineage.dbt_folders import Placement, artifact_kind, read_artifacts
-from lineage.decoding import BadEventError
-from lineage.entries import Entry, entry_from_bytes, entry_from_value
-from lineage.files import read_pieces
+from lineage.intake.dbt_folders import Placement, artifact_kind, read_artifacts
+from lineage.intake.decoding import BadEventError
+from lineage.intake.entries import Entry, entry_from_bytes, entry_from_value
+from lineage.intake.files import read_pieces
 from lineage.platforms import GUESSED_SCHEME
 
 SUFFIXES = (".json", ".jsonl", ".ndjson", ".gz")

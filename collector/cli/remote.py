@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import httpx
 import msgspec
 
-from lineage.text import redact
+from lineage.redaction import redact
 from sql.errors import BeyondHorizonError, InputError, StoreUnavailableError
 
 Answer = TypeVar("Answer")

@@ -7,10 +7,10 @@ from collector.cli.remote import Remote
 from collector.exploring import Explorer
 from collector.installation import Installation
 from lineage import log
-from lineage.catalog import DatasetPage, JobPage
-from lineage.decoding import BadEventError
-from lineage.entries import Entry
-from lineage.ignoring import Sieve
+from lineage.exploring.catalog import DatasetPage, JobPage
+from lineage.intake.decoding import BadEventError
+from lineage.intake.entries import Entry
+from lineage.intake.ignoring import Sieve
 from lineage.names import Name
 
 MATCHES_READ = 20

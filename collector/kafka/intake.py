@@ -8,9 +8,9 @@ from datetime import datetime, timedelta
 from collector import clock
 from collector.live import Live
 from lineage import log
-from lineage.decoding import BadEventError
-from lineage.entries import Entry, entry_from_bytes
-from lineage.ignoring import Sieve
+from lineage.intake.decoding import BadEventError
+from lineage.intake.entries import Entry, entry_from_bytes
+from lineage.intake.ignoring import Sieve
 from monitors.kafka.progress import followed_since
 from monitors.kafka.rejects import Message, set_aside
 from sql.errors import StoreUnavailableError

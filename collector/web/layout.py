@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import pygraphviz
 
-from lineage.folding import Fold, FoldedGraph
-from lineage.neighbourhood import Node
+from lineage.exploring.folding import Fold, FoldedGraph
+from lineage.exploring.neighbourhood import Node
 
 POINTS_PER_INCH, MARGIN = 72, 22
 LETTER_WIDTH, PADDING, LONGEST_LABEL = 7.3, 40, 30

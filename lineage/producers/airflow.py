@@ -6,9 +6,9 @@ from typing import Any
 
 from msgspec import Struct, field
 
-from lineage.events import Event
-from lineage.facets import Camel, instant_or_none, prose
 from lineage.facts import Facts, JobKind, Outcome, Period, State, Trigger
+from lineage.intake.events import Event
+from lineage.intake.facets import Camel, instant_or_none, prose
 from lineage.names import Name
 from lineage.producers.airflow_timetables import read_outlets, read_timetable
 from lineage.producers.commands import Command, RerunRequest

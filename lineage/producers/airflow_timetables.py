@@ -6,8 +6,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from lineage.facets import instant_or_none
 from lineage.instants import parse_instant
+from lineage.intake.facets import instant_or_none
 from lineage.producers.airflow_cron import from_croniter
 from lineage.schedules.timetables import (
     CALENDAR_FIELDS,

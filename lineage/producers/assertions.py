@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
-from lineage.events import Event, Mention
-from lineage.facets import Camel, prose
 from lineage.facts import Assertion
+from lineage.intake.events import Event, Mention
+from lineage.intake.facets import Camel, prose
 from lineage.names import Name
 
 MAX_LABEL = 300

@@ -5,9 +5,9 @@ from typing import Any
 
 import msgspec
 
-from lineage.events import Event, Mention, clean_name
-from lineage.facets import Camel, Facets, prose
 from lineage.facts import Consumer, Effect, Facts, Use
+from lineage.intake.events import Event, Mention, clean_name
+from lineage.intake.facets import Camel, Facets, prose
 from lineage.names import Name, key_of
 
 OVERWRITING = {"CREATE", "OVERWRITE", "TRUNCATE", "RENAME", "DROP"}

@@ -5,8 +5,8 @@ import shlex
 
 from msgspec import Struct, field
 
-from lineage.events import Event, Mention
 from lineage.facts import Assertion, Facts, JobKind, Shape, State, Storage, Use
+from lineage.intake.events import Event, Mention
 from lineage.names import Name, key_of
 from lineage.producers.commands import Command, RerunRequest
 from lineage.producers.generic import job_type_of

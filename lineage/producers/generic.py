@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from msgspec import field
 
-from lineage.events import Event, clean_name
-from lineage.facets import Camel, instant_or_none, prose
 from lineage.facts import Dependency, Detail, Facts, Period, Query, Shape, State, Storage, Trigger
+from lineage.intake.events import Event, clean_name
+from lineage.intake.facets import Camel, instant_or_none, prose
 from lineage.names import Name, key_of
 from lineage.producers.assertions import read_assertions
 from lineage.producers.datasets import owner_in, read_datasets

@@ -1,6 +1,6 @@
 """Recognises the events that Hopwatch itself sends, should they come back."""
 
-from lineage.events import Event
+from lineage.intake.events import Event
 
 PRODUCER = "urn:hopwatch"
 RUN_FACET = "hopwatch_result"

@@ -2,8 +2,8 @@
 
 from typing import Protocol
 
-from lineage.events import Event
 from lineage.facts import Facts
+from lineage.intake.events import Event
 from lineage.producers import airflow, dbt, generic, spark
 from lineage.producers.commands import Command, RerunRequest
 

@@ -1,8 +1,8 @@
 """Spark: an application's run holds one run per query, each named after its plan."""
 
-from lineage.events import Event
-from lineage.facets import Camel, prose
 from lineage.facts import Facts, JobKind
+from lineage.intake.events import Event
+from lineage.intake.facets import Camel, prose
 from lineage.producers.commands import Command, RerunRequest
 from lineage.producers.generic import job_type_of
 

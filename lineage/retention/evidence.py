@@ -10,9 +10,9 @@ from functools import partial
 from sqlalchemy import select
 
 from lineage.attempts import final_attempt
-from lineage.catalog import summarise_job
 from lineage.durations import earlier_durations
 from lineage.enclosure import enclosers
+from lineage.exploring.catalog import summarise_job
 from lineage.flows import flows_into, flows_of, recent_runs
 from lineage.history import ancestors, declaration, latest_run, runs_relied_on
 from lineage.identity import canonical

@@ -7,7 +7,7 @@ from datetime import datetime
 from sqlalchemy import Table, select
 
 from lineage import log
-from lineage.entries import rederive
+from lineage.intake.entries import rederive
 from lineage.packing import unpack
 from lineage.view import Moments
 from sql import schema

@@ -7,8 +7,8 @@ from datetime import datetime, timedelta
 from sqlalchemy import Connection, bindparam, delete, exists, select
 
 from lineage import log
-from lineage.derived import declarations_of
 from lineage.horizon import advance_horizon
+from lineage.intake.derived import declarations_of
 from lineage.retention.evidence import Question, gather_evidence
 from lineage.retention.expiry import Expired, choose_spared, expired_pages, has_expired_events
 from lineage.settings import Settings

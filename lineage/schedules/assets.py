@@ -6,16 +6,17 @@ from datetime import datetime, timedelta
 from sqlalchemy import bindparam, func, select
 
 from lineage.attempts import attempts_before, final_attempt
-from lineage.derived import asset_key, to_json
 from lineage.facts import Outcome, Trigger
 from lineage.graph import with_nested_jobs
 from lineage.history import completions_after, latest_run, parent_of
 from lineage.instants import EARLIEST, LATEST
+from lineage.intake.derived import asset_key
 from lineage.lookup import job_name
 from lineage.schedules.slots import MOST_GRACE
 from lineage.schedules.sources import ASSET, Schedule, declared_jobs, reported_timetable
 from lineage.schedules.timetables import Assets
 from lineage.view import View, per_view
+from sql.bodies import to_json
 from sql.schema import asset_links, periods
 
 # A task's closing event can be stamped just after the run that it triggered.

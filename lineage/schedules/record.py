@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from itertools import chain, islice
 
-from lineage.catalog import RunSummary, summarise_run
+from lineage.exploring.catalog import RunSummary, summarise_run
 from lineage.history import ancestors, latest_run, runs_before
 from lineage.horizon import horizon
 from lineage.instants import TICK

@@ -6,7 +6,6 @@ from datetime import datetime, timedelta
 import msgspec
 from sqlalchemy import bindparam, func, select
 
-from lineage.derived import to_json
 from lineage.instants import EARLIEST
 from lineage.lookup import job_ids_named
 from lineage.marks import mark_jobs
@@ -14,6 +13,7 @@ from lineage.names import Name
 from lineage.schedules.timetables import Base, Timetable, Unscheduled
 from lineage.settings import DeclaredJob, Settings
 from lineage.view import View, per_view
+from sql.bodies import to_json
 from sql.schema import declarations, periods
 from sql.store import Store
 from sql.upserts import insert_new

@@ -8,12 +8,12 @@ from itertools import islice
 from sqlalchemy import bindparam, select
 
 from lineage.attempts import attempts_before
-from lineage.column_types import column_differences
+from lineage.columns.layouts import layout_in
+from lineage.columns.types import column_differences
 from lineage.facts import Outcome
 from lineage.graph import inputs_of, is_on_the_side, outputs_of
 from lineage.identity import canonical, shown
 from lineage.instants import TICK
-from lineage.layouts import layout_in
 from lineage.names import Name
 from lineage.runs import Run
 from lineage.text import shorten

@@ -9,10 +9,10 @@ from typing import Any
 import msgspec
 from sqlalchemy import Connection, exists, insert, select, update
 
-from lineage.derived import to_json
 from monitors.alerts.channels.base import DeliveryError
 from monitors.alerts.messages import Event, Message, Subject
 from monitors.alerts.routes import Route
+from sql.bodies import to_json
 from sql.schema import incidents, outbox
 from sql.store import Store
 

@@ -8,7 +8,6 @@ from typing import Any
 
 from sqlalchemy import Connection, bindparam, func, insert, select
 
-from lineage.derived import to_json
 from lineage.instants import EARLIEST, format_instant
 from lineage.marks import mark_dataset
 from lineage.names import Name
@@ -18,6 +17,7 @@ from monitors.checks.base import CheckStatus
 from monitors.checks.memory import save_memory
 from monitors.checks.monitor import EVENTS, Monitor
 from monitors.checks.runner import Judged
+from sql.bodies import to_json
 from sql.schema import check_results
 from sql.store import Store
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from math import isfinite
 from typing import Any
 
-from lineage.facets import prose
+from lineage.intake.facets import prose
 from lineage.text import storable
 from monitors.checks.target import Target
 from monitors.warehouses.engine import WarehouseError

@@ -5,7 +5,7 @@ from typing import Annotated, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from lineage.environments import PRODUCTION, Rule
-from lineage.events import clean_name
+from lineage.intake.events import clean_name
 from lineage.names import Name
 from monitors.config.fields import OneOrMore, Section, Text
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from lineage.column_types import same_type
-from lineage.impact import AffectedConsumer, AffectedDataset
+from lineage.columns.types import same_type
+from lineage.exploring.impact import AffectedConsumer, AffectedDataset
 from lineage.names import name_parts
 from monitors.contracts.contract import Contract
 from monitors.contracts.outline import ColumnOutline, Node, TableOutline, nodes, outline

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from lineage.text import redact, storable
+from lineage.redaction import redact
+from lineage.text import storable
 from sql.errors import InputError
 
 TIMEOUT_SECONDS = 60

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
+from lineage.exploring.impact import Impact, impact_of
 from lineage.identity import datasets_declared_by, shown, spellings
-from lineage.impact import Impact, impact_of
 from lineage.names import Name, name_parts
 from lineage.settings import DeclaredDataset
 from lineage.view import View

@@ -19,7 +19,7 @@ from openlineage.client.generated.data_quality_metrics_input_dataset import (
 )
 from openlineage.client.generated.job_type_job import JobTypeJobFacet
 
-from lineage.facets import prose
+from lineage.intake.facets import prose
 from lineage.names import Name
 from lineage.producers.hopwatch import PRODUCER, RUN_FACET
 from monitors.emitting.reports import Outcome, Report

@@ -7,10 +7,10 @@ from uuid import uuid4
 
 from sqlalchemy import Connection, select, update
 
-from lineage.derived import to_json
 from monitors.gates.answers import Gate, GateState
 from monitors.gates.history import read_gate
 from monitors.gates.request import GateRequest
+from sql.bodies import to_json
 from sql.errors import InputError
 from sql.schema.gates import gate_runs
 from sql.store import Store

@@ -6,7 +6,6 @@ from typing import Any
 
 from sqlalchemy import Connection, exists, func, insert, select, update
 
-from lineage.derived import to_json
 from lineage.names import key_of
 from monitors.checks.base import CheckStatus
 from monitors.config.sections import Config
@@ -18,6 +17,7 @@ from monitors.gates.quarantine import replace_copies
 from monitors.gates.queue import Claim
 from monitors.gates.request import HAS_ROWS, LINEAGE
 from monitors.gates.subjects import Subject
+from sql.bodies import to_json
 from sql.schema.gates import gate_results, gate_runs
 
 _result, _run = gate_results.c, gate_runs.c

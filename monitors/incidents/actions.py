@@ -4,7 +4,7 @@ from datetime import datetime
 from enum import StrEnum
 from uuid import uuid4
 
-from lineage.facets import prose
+from lineage.intake.facets import prose
 from lineage.names import Name
 from lineage.tracing.answers import Cause, CauseKind, Status
 from monitors.alerts.messages import Event

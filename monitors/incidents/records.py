@@ -8,9 +8,9 @@ from typing import Any
 import msgspec
 from sqlalchemy import Connection, insert, select, update
 
-from lineage.derived import to_json
 from lineage.names import Name
 from lineage.tracing.answers import Cause, Status, Step
+from sql.bodies import to_json
 from sql.errors import NotFoundError
 from sql.schema import incidents
 

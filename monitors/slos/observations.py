@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 
 from sqlalchemy import Connection, bindparam, case, delete, func, select
 
-from lineage.facets import prose
+from lineage.intake.facets import prose
 from lineage.view import CLOCK_SKEW
 from monitors.slos.definitions import Objective
 from sql.errors import InputError

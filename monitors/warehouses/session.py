@@ -9,7 +9,8 @@ from functools import cache
 from threading import BoundedSemaphore
 from typing import Any
 
-from lineage.text import first_line, redact, shorten, storable
+from lineage.redaction import redact
+from lineage.text import first_line, shorten, storable
 from monitors.warehouses.engine import (
     UNREACHABLE,
     CatalogEntry,

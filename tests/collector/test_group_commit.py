@@ -9,7 +9,7 @@ from collector import group_commit
 from collector.api.readiness import Readiness
 from collector.group_commit import GroupCommit
 from lineage import log
-from lineage.entries import entry_from_bytes
+from lineage.intake.entries import entry_from_bytes
 from sql.errors import StoreUnavailableError
 from sql.store import open_store
 from tests.support.events import at, run

@@ -12,8 +12,8 @@ from ruamel.yaml import YAML
 from collector.exploring import Explorer
 from collector.installation import Installation
 from lineage import log
-from lineage.decoding import split_batch
-from lineage.entries import entry_from_bytes
+from lineage.intake.decoding import split_batch
+from lineage.intake.entries import entry_from_bytes
 from lineage.schedules.sources import record_declarations
 from lineage.view import open_view
 from monitors.checks.cost import queries_per_day

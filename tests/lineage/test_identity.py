@@ -4,7 +4,7 @@ import pytest
 
 from lineage.names import Name
 from lineage.platforms import normal_name
-from lineage.text import redact, without_credentials
+from lineage.redaction import redact, without_credentials
 from tests.support.events import dataset, run
 from tests.support.exploring import datasets, edges, job_names
 from tests.support.facets import named

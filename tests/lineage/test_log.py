@@ -2,9 +2,10 @@ import json
 
 import pytest
 
-from lineage import entries, log
-from lineage.decoding import BadEventError
-from lineage.entries import entry_from_bytes
+from lineage import log
+from lineage.intake import entries
+from lineage.intake.decoding import BadEventError
+from lineage.intake.entries import entry_from_bytes
 from tests.support.estate import Estate
 from tests.support.events import at, event, run
 

@@ -5,7 +5,7 @@ import json
 from sqlalchemy import select
 
 from lineage import deciding, log
-from lineage.entries import entry_from_bytes
+from lineage.intake.entries import entry_from_bytes
 from lineage.lookup import find_dataset
 from lineage.missed import missed_jobs
 from lineage.schedules.sources import record_declarations

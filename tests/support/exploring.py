@@ -3,7 +3,7 @@
 from types import SimpleNamespace
 
 from collector.exploring import Explorer
-from lineage.neighbourhood import Direction
+from lineage.exploring.neighbourhood import Direction
 from monitors.contracts.catalog import Catalog
 
 

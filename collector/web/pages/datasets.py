@@ -13,14 +13,14 @@ from collector.web.charts import Chart, Reading, chart
 from collector.web.gate_runs import by_dag_run
 from collector.web.layout import draw
 from collector.web.rendering import render
-from lineage.columns import column_graph
-from lineage.folding import folded_graph, is_hub
+from lineage.columns.changes import schema_changes
+from lineage.columns.graph import column_graph
+from lineage.exploring.folding import folded_graph, is_hub
+from lineage.exploring.neighbourhood import Direction
 from lineage.identity import canonical, declarations_for
 from lineage.lookup import find_dataset
 from lineage.names import Name
-from lineage.neighbourhood import Direction
 from lineage.owners import responsible_for
-from lineage.schema_changes import schema_changes
 from lineage.settings import CheckHistory
 from lineage.tracing.trace import trace
 from lineage.view import View

@@ -11,7 +11,7 @@ from collector.web.gate_runs import runs_of
 from collector.web.layout import Drawing, draw
 from collector.web.pages.datasets import PAGE_SIZE, Opened
 from collector.web.rendering import redirect, render
-from lineage.folding import folded_graph
+from lineage.exploring.folding import folded_graph
 from lineage.identity import canonical
 from lineage.tracing.trace import trace
 from lineage.view import View

@@ -14,15 +14,16 @@ from collector.web.layout import draw
 from collector.web.pages.datasets import PAGE_SIZE, Opened
 from collector.web.rendering import render
 from lineage import log
-from lineage.catalog import Paging, RunSummary, list_runs, summarise_job, summarise_run
-from lineage.folding import folded_graph
+from lineage.exploring.catalog import Paging, RunSummary, list_runs, summarise_job, summarise_run
+from lineage.exploring.folding import folded_graph
 from lineage.history import children, latest_run, runs_before, runs_with_key
 from lineage.lookup import find_job, job_ids_named
 from lineage.missed import is_overdue, missed_among
 from lineage.producers.generic import run_key
+from lineage.redaction import redact_json
 from lineage.runs import Run
 from lineage.schedules.record import record_of
-from lineage.text import redact_json, shorten
+from lineage.text import shorten
 from lineage.view import View
 from sql.errors import NotFoundError
 

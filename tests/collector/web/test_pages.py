@@ -8,7 +8,7 @@ from collector.demo.warehouse import create_warehouse
 from collector.installation import Installation
 from collector.web.charts import Reading, chart
 from collector.web.wording import is_web_link, percent
-from lineage.folding import folded_graph
+from lineage.exploring.folding import folded_graph
 from lineage.lookup import find_dataset
 from tests.support.events import at, run
 from tests.support.ports import wait_for

@@ -7,7 +7,8 @@ from typing import Any, TypeVar
 import msgspec
 
 from lineage.instants import parse_instant
-from lineage.text import redact, shorten, storable
+from lineage.redaction import redact
+from lineage.text import shorten, storable
 
 Facet = TypeVar("Facet")
 

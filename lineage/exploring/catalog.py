@@ -9,12 +9,12 @@ from sqlalchemy import ColumnElement, Table, func, select
 
 from lineage.attempts import final_attempt
 from lineage.decisions import is_retired
-from lineage.events import clean_name
 from lineage.facts import JobKind, Outcome, Role, Trigger
 from lineage.graph import inputs_of, jobs_touching, outputs_of, production_runs
 from lineage.history import declaration, latest_run, parent_of, runs_before
 from lineage.horizon import require_history
 from lineage.identity import canonical, environment_of, shown, spellings
+from lineage.intake.events import clean_name
 from lineage.lookup import job_name
 from lineage.names import Name
 from lineage.owners import job_owner, responsible_for

@@ -8,10 +8,10 @@ from typing import Any
 
 from sqlalchemy import Table
 
-from lineage.decoding import MAX_BYTES, TOO_LARGE, BadEventError, canonical, decode
-from lineage.derived import derived_rows
-from lineage.events import Event, read_event
 from lineage.facts import Facts
+from lineage.intake.decoding import MAX_BYTES, TOO_LARGE, BadEventError, canonical, decode
+from lineage.intake.derived import derived_rows
+from lineage.intake.events import Event, read_event
 from lineage.producers import hopwatch
 from lineage.producers.registry import read_facts
 from sql.upserts import Row

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 from sqlalchemy import bindparam, select
 
-from lineage.events import clean_name
-from lineage.facets import Camel, Facets, prose
 from lineage.graph import inputs_of, outputs_of
 from lineage.identity import canonical, spellings
+from lineage.intake.events import clean_name
+from lineage.intake.facets import Camel, Facets, prose
 from lineage.names import Name, name_parts
 from lineage.runs import Run
 from lineage.view import View, per_view

@@ -1,6 +1,6 @@
 """A graph as DOT or Mermaid text. Names appear only inside escaped labels."""
 
-from lineage.neighbourhood import Graph, Node
+from lineage.exploring.neighbourhood import Graph, Node
 
 FAULTY = {"broken", "failed", "lost"}
 

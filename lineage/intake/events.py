@@ -5,11 +5,12 @@ from datetime import datetime
 from functools import lru_cache
 from typing import Any
 
-from lineage.decoding import BadEventError
-from lineage.facets import Facets
 from lineage.instants import parse_instant
+from lineage.intake.decoding import BadEventError
+from lineage.intake.facets import Facets
 from lineage.names import Name
-from lineage.text import redact, storable, without_credentials
+from lineage.redaction import redact, without_credentials
+from lineage.text import storable
 
 MAX_NAME = 16_384
 

@@ -5,16 +5,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 
+from lineage.columns.layouts import Layout, Origin, layout_in
 from lineage.downstream import built_from
+from lineage.exploring.neighbourhood import Direction
 from lineage.facts import Role
 from lineage.flows import flows_from, flows_into, recent_runs
 from lineage.graph import jobs_touching, outputs_of
 from lineage.horizon import require_history
 from lineage.identity import shown
-from lineage.layouts import Layout, Origin, layout_in
 from lineage.lookup import job_name
 from lineage.names import Name
-from lineage.neighbourhood import Direction
 from lineage.view import View, per_view
 from sql.errors import NotFoundError
 

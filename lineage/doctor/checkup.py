@@ -9,6 +9,7 @@ from itertools import islice, pairwise
 from sqlalchemy import func, select
 
 from lineage.decisions import is_retired
+from lineage.doctor.near_names import near_pairs
 from lineage.downstream import written_within
 from lineage.environments import PRODUCTION
 from lineage.facts import JobKind, Trigger
@@ -16,10 +17,9 @@ from lineage.graph import is_production_run
 from lineage.history import latest_run, runs_before
 from lineage.identity import datasets_declared_by, ending_with, shown, spellings
 from lineage.instants import format_duration, format_instant
+from lineage.intake.notices import Notice, notices_since
 from lineage.lookup import job_name
 from lineage.names import Name, name_parts
-from lineage.near_names import near_pairs
-from lineage.notices import Notice, notices_since
 from lineage.platforms import normal_name
 from lineage.runs import Run
 from lineage.schedules.misses import is_expected, unfilled_slot

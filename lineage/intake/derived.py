@@ -4,25 +4,19 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime
 from functools import lru_cache
 
-import msgspec
 from sqlalchemy import Table
 
-from lineage.events import Event, Mention
 from lineage.facts import Facts, JobKind, Role, State
+from lineage.intake.events import Event, Mention
 from lineage.names import Name, key_of, leaf_key
 from lineage.platforms import GUESSED_SCHEME, normal_name
 from lineage.producers.datasets import consumers_of, symlinks_of
 from sql import schema
+from sql.bodies import to_json
 from sql.columns import microseconds
 from sql.upserts import Row
 
 Rows = Iterable[tuple[Table, Row]]
-
-_ENCODER = msgspec.json.Encoder(order="deterministic")
-
-
-def to_json(value: object) -> str:
-    return _ENCODER.encode(value).decode()
 
 
 def derived_rows(event: Event, facts: Facts | None, digest: bytes, arrived_at: datetime) -> Rows:

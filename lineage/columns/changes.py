@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from datetime import datetime
 from itertools import islice, pairwise
 
-from lineage.column_types import column_differences
+from lineage.columns.layouts import layout_in
+from lineage.columns.types import column_differences
 from lineage.flows import flows_into
 from lineage.graph import outputs_of, production_runs
-from lineage.layouts import layout_in
 from lineage.names import Name
 from lineage.view import View
 

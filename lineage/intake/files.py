@@ -12,7 +12,7 @@ import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from lineage.decoding import MAX_BYTES, TOO_DEEP, TOO_LARGE
+from lineage.intake.decoding import MAX_BYTES, TOO_DEEP, TOO_LARGE
 
 CHUNK = 1 << 20
 # An error this close to the end of what has been read may only mean that more is to come.

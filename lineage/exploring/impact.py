@@ -8,15 +8,15 @@ from typing import Literal
 import msgspec
 from sqlalchemy import bindparam, select
 
-from lineage.columns import ColumnName, find_column, untraced_below, walk_columns
+from lineage.columns.graph import ColumnName, find_column, untraced_below, walk_columns
 from lineage.downstream import with_downstream
 from lineage.environments import PRODUCTION
+from lineage.exploring.neighbourhood import Place, hops
 from lineage.facts import Consumer
 from lineage.horizon import require_history
 from lineage.identity import declarations_for, environment_of, keys_of, shown
 from lineage.lookup import job_name
 from lineage.names import Name
-from lineage.neighbourhood import Place, hops
 from lineage.owners import job_owner, responsible_for
 from lineage.view import View
 from sql.schema import consumers

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
+from lineage.exploring.neighbourhood import Node, Place, node_at
 from lineage.facts import Role
 from lineage.flows import flows_into, flows_of, jobs_after, jobs_before
 from lineage.graph import jobs_touching
 from lineage.identity import canonical
 from lineage.lookup import job_name
 from lineage.names import Name
-from lineage.neighbourhood import Node, Place, node_at
 from lineage.tracing.answers import Cause, CauseKind
 from lineage.view import View
 

@@ -3,9 +3,9 @@
 from collections import OrderedDict
 from collections.abc import Iterable
 
-from lineage.entries import Entry
 from lineage.environments import Environments
 from lineage.facts import Use
+from lineage.intake.entries import Entry
 
 RUNS_REMEMBERED = 50_000
 

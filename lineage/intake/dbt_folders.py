@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from lineage.decoding import BadEventError, decode
+from lineage.intake.decoding import BadEventError, decode
 from lineage.names import Name, name_parts
 from lineage.platforms import GUESSED_SCHEME, normal_namespace, scheme_of
 from lineage.producers.dbt_artifacts import BUILT, Converter

@@ -1,0 +1,1 @@
+"""The columns of datasets: their types, their changes and their lineage."""

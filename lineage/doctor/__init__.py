@@ -1,0 +1,1 @@
+"""Finds what makes answers wrong, and says how to fix it."""
