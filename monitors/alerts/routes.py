@@ -1,5 +1,6 @@
 """Who is told of what: the config's `alerts` section."""
 
+from collections import Counter
 from collections.abc import Iterable
 from datetime import timedelta
 from fnmatch import fnmatchcase
@@ -7,13 +8,13 @@ from functools import cached_property
 from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, SecretStr, model_validator
+from pydantic import AfterValidator, PrivateAttr, SecretStr, model_validator
 
 from lineage.environments import PRODUCTION
 from lineage.names import key_of
 from lineage.schedules.timetables import Cron
 from monitors.alerts.channels.base import Channel, Destination, web_address
-from monitors.alerts.channels.registry import CHANNELS, ChannelName, channel_for
+from monitors.alerts.channels.registry import CHANNELS, channel_for
 from monitors.config.fields import Duration, OneOrMore, Section, Text, ZoneName
 from monitors.incidents.records import Incident, Severity
 
@@ -21,6 +22,12 @@ from monitors.incidents.records import Incident, Severity
 def _secret_address(address: SecretStr) -> SecretStr:
     web_address(address.get_secret_value())
     return address
+
+
+def _channel_name(name: str) -> str:
+    if name not in CHANNELS:
+        raise ValueError(f"must be one of: {', '.join(CHANNELS)}")
+    return name
 
 
 def fits(patterns: Iterable[str], names: Iterable[str]) -> bool:
@@ -35,7 +42,7 @@ def fits(patterns: Iterable[str], names: Iterable[str]) -> bool:
 
 class Route(Section):
     to: SecretStr
-    type: ChannelName | None = None
+    type: Annotated[str, AfterValidator(_channel_name)] | None = None
     # A routing key, an API key, or the secret that signs a webhook.
     key: SecretStr | None = None
     severity: Severity | None = None
@@ -47,6 +54,8 @@ class Route(Section):
     # A cron expression. The route then gets warnings only in a digest.
     digest: Text | None = None
     timezone: ZoneName = "UTC"
+    # Its place in the list, where another route has the same host.
+    _number: int | None = PrivateAttr(None)
 
     @cached_property
     def destination(self) -> Destination:
@@ -67,7 +76,8 @@ class Route(Section):
         """Never the whole address, which is usually a secret."""
         parts = urlsplit(self.destination.address)
         has_host = parts.scheme in ("http", "https", "smtp", "smtps")
-        return parts.netloc.rpartition("@")[2] if has_host else parts.scheme
+        place = parts.netloc.rpartition("@")[2] if has_host else parts.scheme
+        return f"{place} (route {self._number})" if self._number else place
 
     def severity_of(self, incident: Incident) -> Severity:
         return Severity.PAGE if self.escalate else incident.severity
@@ -119,3 +129,12 @@ class AlertsConfig(Section):
     heartbeat: Annotated[SecretStr, AfterValidator(_secret_address)] | None = None
     environments: OneOrMore = (PRODUCTION,)
     routes: tuple[Route, ...] = ()
+
+    @model_validator(mode="after")
+    def _routes_can_be_told_apart(self) -> Self:
+        labels = {route.id: route.label for route in self.routes}
+        shared = Counter(labels.values())
+        for number, route in enumerate(self.routes, 1):
+            if shared[labels[route.id]] > 1:
+                route._number = number
+        return self

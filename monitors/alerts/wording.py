@@ -59,14 +59,15 @@ def wording_of(message: Message) -> Wording:
     if subject is None:
         return _digest(message.incidents)
     first_line = PREFIXES.get(message.event, "") + _one_line(subject.title)
-    links = {"Incident": subject.url, "Log": subject.cause.log_url, "Runbook": subject.runbook}
+    incident = f"Incident {subject.id}"
+    links = {incident: subject.url, "Log": subject.cause.log_url, "Runbook": subject.runbook}
     safe = {
         label: quote(url, safe="%/:?#[]@!$&'()*+,;=~")
         for label, url in links.items()
         if url and _is_web_link(url)
     }
     if message.event is Event.RESOLVED:
-        return Wording(first_line, [], [], {label: url for label, url in safe.items() if label == "Incident"})
+        return Wording(first_line, [], [], {label: url for label, url in safe.items() if label == incident})
     runbook = [f"Runbook: {subject.runbook}"] if subject.runbook and "Runbook" not in safe else []
     paragraphs = [_CONTROL.sub("", each) for each in (*_paragraphs(subject), *runbook)]
     return Wording(first_line, paragraphs, _commands(subject), safe)

@@ -30,6 +30,9 @@ class DeliveryError(Exception):
 
 
 class Channel:
+    # A route that names no `type` has this channel if its address has one of these.
+    schemes: ClassVar[tuple[str, ...]] = ()
+    hosts: ClassVar[tuple[str, ...]] = ()
     # A pager keeps its own state per incident, and does its own reminding.
     is_pager: ClassVar[bool] = False
     # The least time between two messages.

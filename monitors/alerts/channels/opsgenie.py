@@ -1,7 +1,6 @@
 """Opsgenie, and its successor Jira Service Management, whose alert API is the same."""
 
 from datetime import datetime
-from typing import ClassVar
 from urllib.parse import urlsplit
 
 from lineage.text import shorten
@@ -18,7 +17,9 @@ HOPELESS = (400, 422)
 
 
 class Opsgenie(Channel):
-    is_pager: ClassVar[bool] = True
+    schemes = ("opsgenie", "jsm")
+    hosts = ("api.opsgenie.com", "api.eu.opsgenie.com", "api.atlassian.com")
+    is_pager = True
 
     def check(self, destination: Destination) -> None:
         url, key = _endpoint_and_key(destination)

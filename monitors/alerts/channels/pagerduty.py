@@ -1,7 +1,7 @@
 """PagerDuty's Events API, version 2."""
 
 from datetime import datetime, timedelta
-from typing import Any, ClassVar
+from typing import Any
 from urllib.parse import urlsplit
 
 from lineage.text import shorten
@@ -16,9 +16,11 @@ ACTIONS = {Event.RESOLVED: "resolve", Event.ACKNOWLEDGED: "acknowledge"}
 
 
 class PagerDuty(Channel):
-    is_pager: ClassVar[bool] = True
+    schemes = ("pagerduty",)
+    hosts = tuple(HOSTS.values())
+    is_pager = True
     # 120 calls a minute for each routing key.
-    pace: ClassVar[timedelta] = timedelta(seconds=0.5)
+    pace = timedelta(seconds=0.5)
 
     def check(self, destination: Destination) -> None:
         url, key = _endpoint_and_key(destination)

@@ -3,7 +3,6 @@
 import html
 import re
 from datetime import datetime, timedelta
-from typing import ClassVar
 
 from monitors.alerts.channels.base import Channel, Destination, request
 from monitors.alerts.messages import Message
@@ -13,7 +12,8 @@ SECTION = 3000
 
 
 class Slack(Channel):
-    pace: ClassVar[timedelta] = timedelta(seconds=1)
+    hosts = ("hooks.slack.com", "hooks.slack-gov.com")
+    pace = timedelta(seconds=1)
 
     def send(self, destination: Destination, message: Message, now: datetime) -> None:
         words = wording_of(message)

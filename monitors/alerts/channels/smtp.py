@@ -19,10 +19,12 @@ EXAMPLE = "smtp://user:password@host:587?from=hopwatch@example.com&to=oncall@exa
 
 
 class Smtp(Channel):
+    schemes = ("smtp", "smtps")
+
     def check(self, destination: Destination) -> None:
         parts, options = urlsplit(destination.address), _options(destination)
         try:
-            has_host = parts.scheme in ("smtp", "smtps") and parts.hostname and parts.port != 0
+            has_host = parts.scheme in self.schemes and parts.hostname and parts.port != 0
         except ValueError:
             # Its text would quote a part of the password.
             has_host = False

@@ -145,3 +145,9 @@ def test_a_route_that_cannot_work_is_refused_without_its_secret(estate, route):
     with pytest.raises(InputError) as error:
         configure(estate, route)
     assert "s3cret" not in str(error.value)
+
+
+def test_routes_on_one_host_are_told_apart_without_their_secret_paths(estate):
+    configure(estate, *({"to": f"https://{place}"} for place in ("a.test/s3cret", "b.test/x", "a.test/y")))
+    labels = [each.label for each in estate.config.alerts.routes]
+    assert labels == ["a.test (route 1)", "b.test", "a.test (route 3)"]
