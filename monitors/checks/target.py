@@ -103,6 +103,9 @@ class Target:
         """Another table, over the same period. Also in the same partition, unless `where` picks its own."""
         home = warehouse or self.warehouse
         found = self.sessions[home].table(table)
+        if (home, found.sql) == (self.warehouse, self.table.sql) and not self.is_named(table_parts(table)):
+            # SQLite has no schemas, and a table always agrees with itself.
+            raise WarehouseError(f"in this warehouse {table} is {self.table.name} itself; name another table")
         return replace(
             self.over(self.period, where),
             warehouse=home,

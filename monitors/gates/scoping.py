@@ -1,6 +1,7 @@
 """Points a subject's checks at a staging table, a partition or a data interval."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC
 from typing import Any
@@ -10,7 +11,8 @@ from monitors.checks.monitor import Monitor
 from monitors.checks.periods import Period
 from monitors.checks.query import OwnQuery
 from monitors.gates.request import GateRequest
-from monitors.warehouses.session import Sessions
+from monitors.warehouses.engine import WarehouseError
+from monitors.warehouses.session import Session, Sessions
 from sql.errors import InputError
 
 PARTITION = "hopwatch_partition_"
@@ -41,8 +43,9 @@ def parameters_of(request: GateRequest) -> dict[str, Any]:
 
 
 def aimed(sessions: Sessions, monitor: Monitor, request: GateRequest) -> Monitor:
-    """Raises WarehouseError if a partition's column cannot be found."""
+    """Raises WarehouseError if the staging table or a partition's column cannot be found."""
     if request.table:
+        _refuse_the_published_table(sessions[monitor.warehouse], request.table, monitor.table)
         monitor = replace(monitor, table=request.table, stands_for=monitor.table)
     if not monitor.check.takes_scope:
         return monitor
@@ -51,6 +54,18 @@ def aimed(sessions: Sessions, monitor: Monitor, request: GateRequest) -> Monitor
         column = request.interval_column or monitor.time_column
         monitor = replace(monitor, period=Period(start, end), time_column=column)
     return _in_partition(sessions, monitor, request) if request.partition else monitor
+
+
+def _refuse_the_published_table(session: Session, staging: str, published: str) -> None:
+    """SQLite has no schemas, so `staging.orders` would be `orders`, and pass on rows that it never saw."""
+    found, is_published = session.table(staging), False
+    # Before its first load there is no published table.
+    with suppress(WarehouseError):
+        is_published = found.sql == session.table(published).sql
+    if is_published and staging != published:
+        raise WarehouseError(
+            f"in this warehouse {staging} is {published} itself; name a staging table that exists, or none"
+        )
 
 
 def _in_partition(sessions: Sessions, monitor: Monitor, request: GateRequest) -> Monitor:

@@ -93,3 +93,10 @@ def test_a_gate_names_the_rules_that_it_did_not_enforce(estate, orders):
     answer = gate(estate, 1, contract_text=contract(table="t", amount={"required": True, "quality": [rule]}))
     assert (answer.stop, answer.not_enforced) == (False, ["by soda"])
     assert "passed. Not enforced: by soda;" in answer.summary
+
+
+def test_a_staging_table_that_sqlite_takes_for_the_published_one_is_an_error(estate, orders):
+    orders.execute("UPDATE t SET id = 1, amount = 1")
+    answer = gate(estate, 1, table="staging.t")
+    assert (answer.status, answer.stop) == ("error", True)
+    assert "staging.t is t itself" in answer.results[0].message
