@@ -36,16 +36,14 @@ class Chore:
 
 
 class Chores:
-    def __init__(self, site: Installation, sweep: Work) -> None:
+    def __init__(self, sweep: Work) -> None:
         self._sweep = sweep
-        # What each check was when it was last polled, or when we started.
-        self._definitions = {each.key: _definition(each) for each in site.monitors}
+        # By warehouse, what its last poll went by.
+        self._polled: dict[str, Installation] = {}
         self._delivered_under: dict[int, LeasedStore] = {}
 
     def of(self, site: Installation) -> dict[str, Chore]:
         """By names that are the same on every replica."""
-        for key in self._definitions.copy().keys() - {each.key for each in site.monitors}:
-            del self._definitions[key]
         config, settings, now = site.config, site.settings, clock.now
         chores = {SWEEP: Chore(SWEEP, config.sweep_every, self._sweep)}
         for name in config.warehouses:
@@ -76,10 +74,9 @@ class Chores:
         if not monitors:
             probe(store, site.config.warehouses, name, clock.now)
             return
-        redefined = {each for each in monitors if self._definitions.get(each.key) != _definition(each)}
-        emit = partial(emit_checks, site.config.openlineage)
-        poll(store, site.settings, site.config.warehouses, monitors, clock.now, redefined, emit)
-        self._definitions.update({each.key: _definition(each) for each in redefined})
+        emit, is_first = partial(emit_checks, site.config.openlineage), self._polled.get(name) is not site
+        poll(store, site.settings, site.config.warehouses, monitors, clock.now, emit, is_first=is_first)
+        self._polled[name] = site
 
     def _deliver(self, route: Route, store: LeasedStore) -> None:
         # On PostgreSQL a replica that is cut off from the store may still be sending.
@@ -87,7 +84,3 @@ class Chores:
             free_claims(store, route, clock.now())
             self._delivered_under[route.id] = store
         deliver(store, route, clock.now, lambda: store.is_ending)
-
-
-def _definition(monitor: Monitor) -> object:
-    return monitor.check, monitor.time_column, monitor.timezone

@@ -43,7 +43,7 @@ class Scheduler:
         self._on_done = on_done
         self._live = Live(installation)
         self._leases = Leases(installation.store, server)
-        self._chores = Chores(installation, self._sweep)
+        self._chores = Chores(self._sweep)
         # Each tick only starts a thread, so it can run in the timer's own.
         self._timers = BackgroundScheduler(timezone=UTC, executors={"default": DebugExecutor()})
         self._busy: dict[str, threading.Thread] = {}

@@ -1,6 +1,6 @@
 """Runs checks when they fall due, whether or not any event arrives."""
 
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from datetime import datetime
@@ -8,7 +8,7 @@ from queue import Empty, SimpleQueue
 
 from lineage.settings import Settings
 from lineage.view import open_view
-from monitors.checks.due import is_due
+from monitors.checks.due import is_due, is_outdated
 from monitors.checks.memory import recall
 from monitors.checks.monitor import Monitor
 from monitors.checks.results import save_results
@@ -27,18 +27,21 @@ def poll(
     warehouses: Mapping[str, WarehouseConfig],
     monitors: Sequence[Monitor],
     clock: Callable[[], datetime],
-    redefined: Container[Monitor] = (),
     on_results: Callable[[list[Judged]], None] = lambda _: None,
+    *,
+    is_first: bool = False,
 ) -> None:
     """Due times come from the stored results, so a restart neither skips nor repeats a check.
 
-    The `redefined` are due at once, since their last result answered another question.
+    `is_first` is for the first poll of a process or of a config, which also runs the checks that it changed.
     """
     for name in {each.warehouse for each in monitors}:
         probe(store, warehouses, name, clock)
     with open_view(store, settings, clock()) as view:
         outages = open_outages(view.connection)
-        due = [each for each in monitors if each in redefined or is_due(view, each, outages)]
+        due = [
+            each for each in monitors if is_due(view, each, outages) or (is_first and is_outdated(view, each))
+        ]
         memories = recall(view, due)
     tables: SimpleQueue[list[Monitor]] = SimpleQueue()
     for group in by_table(due):

@@ -9,6 +9,7 @@ from lineage.instants import DAY
 from lineage.tracing.writers import latest_build
 from lineage.view import View
 from monitors.checks.base import CheckStatus
+from monitors.checks.memory import is_redefined
 from monitors.checks.monitor import Monitor
 from monitors.checks.periods import SETTLE
 from monitors.checks.results import latest_result
@@ -44,6 +45,12 @@ def is_due(view: View, monitor: Monitor, outages: Container[str]) -> bool:
         or (check.after_write and (is_next_slot or check.every is None))
     )
     return follows_writes and _has_unjudged_write(view, monitor, latest.evaluated_at)
+
+
+def is_outdated(view: View, monitor: Monitor) -> bool:
+    """Whether a new config may have changed its answer."""
+    latest = latest_result(view.connection, monitor, view.at)
+    return latest is None or latest.status == CheckStatus.ERROR or is_redefined(view.connection, monitor)
 
 
 def _has_unjudged_write(view: View, monitor: Monitor, judged_at: datetime) -> bool:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Connection, bindparam, delete, insert, select
+from sqlalchemy import Connection, bindparam, delete, select
 
 from lineage.decisions import accepted_until
 from lineage.instants import EARLIEST
@@ -14,6 +14,10 @@ from lineage.names import key_of
 from lineage.view import View
 from monitors.checks.monitor import Monitor
 from sql.schema import check_memories
+from sql.upserts import insert_new
+
+# The settings that do not change what a check measures.
+NOT_MEASURING = ("every", "severity", "after_write")
 
 _BODY = select(check_memories.c.body).where(check_memories.c.check_key == bindparam("key"))
 
@@ -27,22 +31,40 @@ class Memory:
 def recall(view: View, monitors: Sequence[Monitor]) -> dict[Monitor, Memory]:
     memories = {}
     for monitor in monitors:
-        stored = json.loads(view.connection.scalar(_BODY, {"key": monitor.key}) or "{}")
-        learned = stored["learned"] if stored.get("under") == _definition(monitor) else {}
         accepted_at = accepted_until(view, monitor.key)
+        learned = _learned(_stored(view.connection, monitor), monitor)
         memories[monitor] = Memory(learned, accepted_at if accepted_at > EARLIEST else None)
     return memories
 
 
+def is_redefined(connection: Connection, monitor: Monitor) -> bool:
+    """Whether its last result answered another question."""
+    return _stored(connection, monitor).get("ran_as") != _definition(monitor)
+
+
 def save_memory(connection: Connection, monitor: Monitor, learned: dict[str, Any] | None) -> None:
-    """None leaves what is stored as it is."""
-    if learned is not None:
+    """With None, what it had learned stays."""
+    stored = _stored(connection, monitor)
+    body = {
+        "ran_as": _definition(monitor),
+        "under": _definition(monitor, *NOT_MEASURING),
+        "learned": _learned(stored, monitor) if learned is None else learned,
+    }
+    if body != stored:
         connection.execute(delete(check_memories).where(check_memories.c.check_key == monitor.key))
-        body = json.dumps({"under": _definition(monitor), "learned": learned})
-        connection.execute(insert(check_memories), {"check_key": monitor.key, "body": body})
+        insert_new(connection, check_memories, [{"check_key": monitor.key, "body": json.dumps(body)}])
 
 
-def _definition(monitor: Monitor) -> int:
+def _stored(connection: Connection, monitor: Monitor) -> dict[str, Any]:
+    stored: dict[str, Any] = json.loads(connection.scalar(_BODY, {"key": monitor.key}) or "{}")
+    return stored
+
+
+def _learned(stored: dict[str, Any], monitor: Monitor) -> dict[str, Any]:
     """What was learned under another definition of the check does not hold for this one."""
-    settings = monitor.check.model_dump(exclude={"every", "severity", "after_write"}, exclude_defaults=True)
+    return stored["learned"] if stored.get("under") == _definition(monitor, *NOT_MEASURING) else {}
+
+
+def _definition(monitor: Monitor, *without: str) -> int:
+    settings = monitor.check.model_dump(exclude=set(without), exclude_defaults=True)
     return key_of(repr(settings), monitor.time_column or "", monitor.timezone)

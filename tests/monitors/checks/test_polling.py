@@ -8,8 +8,9 @@ import pytest
 from monitors.checks.cost import queries_per_day
 from monitors.checks.history import ResultFilter, stored_results
 from monitors.config.wiring import monitors_of
+from monitors.polling import poll
 from monitors.warehouses.sqlite import Sqlite
-from tests.support.events import DAY, run
+from tests.support.events import DAY, at, run
 from tests.support.ports import wait_for
 from tests.support.warehouses import Warehouse
 
@@ -179,3 +180,35 @@ def test_a_warehouse_that_hangs_delays_neither_ingest_nor_another(hopwatch, lite
         hopwatch.serve().post(run(0, "load"))
         wait_for(lambda: len(hopwatch.get("check-results", warehouse="w")["results"]) >= 3)
         assert hopwatch.get("check-results", warehouse="hung")["results"] == []
+
+
+def test_a_restart_runs_the_checks_that_were_changed_or_in_error_and_no_others(estate, declare):
+    def restart(hour):
+        config = estate.config
+        poll(
+            estate.store,
+            estate.settings,
+            config.warehouses,
+            monitors_of(config),
+            lambda: at(hour),
+            judged.extend,
+            is_first=True,
+        )
+
+    judged, unchanged = [], NOT_NULL | {"name": "same"}
+    typo = {"type": "not_null", "column": "y", "name": "typo"}
+    declare(unchanged, typo, {"type": "row_count", "min": 99})
+    estate.poll(1)
+    declare(unchanged, typo, {"type": "row_count", "min": 1})
+    restart(1.01)
+    restart(1.02)
+    assert [(each.monitor.name, each.verdict.status) for each in judged] == [
+        ("typo", "error"),
+        ("row_count", "pass"),
+        ("typo", "error"),
+    ]
+
+
+def test_a_source_that_sqlite_takes_for_the_table_itself_is_an_error(estate, declare):
+    declare({"type": "completeness", "source": "raw.t", "window": "all"}, table="marts.t")
+    assert [status for _, status in polled(estate, 1)] == ["error"]
