@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
+from itertools import chain, count
 from typing import Any, ClassVar, Literal
 from zoneinfo import ZoneInfo
 
@@ -125,3 +126,12 @@ class ColumnCheck(Check):
 
 def passed_if(holds: bool) -> CheckStatus:
     return CheckStatus.PASS if holds else CheckStatus.FAIL
+
+
+def check_names(checks: Sequence[Check]) -> list[str]:
+    """A name keys a check's history, so one that is taken is numbered."""
+    names: dict[str, None] = {}
+    for check in checks:
+        numbered = (f"{check.label}_{number}" for number in count(2))
+        names[next(each for each in chain([check.label], numbered) if each not in names)] = None
+    return list(names)

@@ -9,17 +9,16 @@ from pydantic import ValidationError
 from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
-from monitors.config.problems import Location, explain, line_of
+from lineage.text import first_line
+from monitors.config.problems import Problem, with_explained
+from monitors.config.references import broken_references
 from monitors.config.sections import Config
+from monitors.config.yaml_files import MISFIT_TAG, Location, line_of, syntax_fault, unquoted, whole_characters
 from sql.errors import InputError
 
 MAX_BYTES = 4 * 1024 * 1024
 MAX_VALUES = 500_000
 MAX_DEPTH = 30
-# ruamel has no error of its own for these.
-MISFIT_TAG = "a value does not fit its tag, such as !!int, or the %YAML version is unknown; take that out"
-# A secret that starts with * or ! is read as an alias or a tag, and the parser's message quotes it.
-_QUOTED = re.compile(r"""(?:(?<=alias)|(?<=handle)|(?<=tag)|:) ['"].*""")
 _VARIABLE = re.compile(r"\$\$\{|\$\{(\w+)(?::-([^}]*))?\}")
 
 
@@ -49,12 +48,15 @@ def parse_config(content: bytes, origin: str, environment: Mapping[str, str]) ->
         )
     expander = _Expander(environment)
     values = expander.expand(document, ())
-    problems = expander.problems
-    if not problems:
-        try:
-            return Config.model_validate(values)
-        except ValidationError as error:
-            problems = explain(error, values)
+    unset = [location for location, _ in expander.problems]
+    problems = [each for each in broken_references(values) if each[0] not in unset]
+    try:
+        config = Config.model_validate(values)
+        if not (problems or unset):
+            return config
+    except ValidationError as error:
+        problems = with_explained(problems, error, values, unset)
+    problems += expander.problems
     lines = sorted((line_of(document, location), message) for location, message in problems)
     raise InputError("\n".join(f"{origin}:{line}: {message}" for line, message in dict.fromkeys(lines)))
 
@@ -70,21 +72,10 @@ def _read_yaml(content: bytes, origin: str) -> Any:
     try:
         return reader.load(content)
     except MarkedYAMLError as error:
-        mark = error.problem_mark or error.context_mark
-        # A duplicate key's message goes on to quote its values, which may be secret.
-        problem = str(error.problem or error.context).partition(" with value ")[0].strip()
-        hint = "; quote a value that starts with * or holds ${...} or a colon" if "found" in problem else ""
-        if "max_depth" in problem or "depth" in type(error).__name__.lower():
-            problem, hint = f"nested more than {MAX_DEPTH} levels deep", ""
-        elif "duplicate" in problem or "\\t" in problem:
-            hint = "; keep one" if "duplicate" in problem else "; indent with spaces, not tabs"
-        if "duplicate" not in problem:
-            problem = _QUOTED.sub("", problem)
-        raise InputError(
-            f"{origin}:{mark.line + 1 if mark else 1}: not valid YAML: {problem}{hint}"
-        ) from None
+        line, fault = syntax_fault(error, MAX_DEPTH)
+        raise InputError(f"{origin}:{line}: {fault}") from None
     except (YAMLError, ValueError, TypeError, RecursionError) as error:
-        reason = _QUOTED.sub("", str(error).partition("\n")[0])
+        reason = unquoted(first_line(str(error)))
         raise InputError(f"{origin}: cannot be read as YAML ({reason}); save it as UTF-8 text") from None
     except (AttributeError, LookupError, AssertionError):
         raise InputError(f"{origin}: not valid YAML: {MISFIT_TAG}") from None
@@ -95,7 +86,7 @@ class _Expander:
 
     def __init__(self, environment: Mapping[str, str]) -> None:
         self.environment = environment
-        self.problems: list[tuple[Location, str]] = []
+        self.problems: list[Problem] = []
         self.count = 0
 
     def expand(self, value: Any, location: Location) -> Any:
@@ -112,9 +103,7 @@ class _Expander:
         if isinstance(value, list):
             return [self.expand(each, (*location, index)) for index, each in enumerate(value)]
         if isinstance(value, str):
-            # JSON writes an emoji as two escapes, which YAML leaves apart.
-            text = value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-            return _VARIABLE.sub(lambda match: self._lookup(match, location), text)
+            return _VARIABLE.sub(lambda match: self._lookup(match, location), whole_characters(value))
         return value
 
     def _lookup(self, match: re.Match[str], location: Location) -> str:

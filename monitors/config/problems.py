@@ -1,63 +1,85 @@
 """Turns validation errors into messages that name the line and the fix."""
 
-import difflib
 from collections.abc import Iterator
 from typing import Any, get_args
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from monitors.config.sections import Config, ReferenceProblem
+from monitors.config.sections import Config
+from monitors.config.wording import misspelling_of, nearest, reason_of
+from monitors.config.yaml_files import Location
 
-Location = tuple[str | int, ...]
+Problem = tuple[Location, str]
 
-SHAPES = {
-    "path_type": "a path",
-    "tuple_type": "a list",
-    "list_type": "a list",
-    "dict_type": "a mapping",
-    "model_type": "a mapping",
+# Keys that other tools use, and that look nothing like ours.
+SYNONYMS = {
+    "url": "to",
+    "address": "to",
+    "name": "table",
+    "dataset": "table",
+    "cron": "schedule",
+    "tests": "checks",
 }
+CLOSE_ENOUGH = 0.5
 
 
-def explain(error: ValidationError, values: Any) -> list[tuple[Location, str]]:
+def fault_at(location: Location, reason: str) -> Problem:
+    return location, f"{_path(location)}: {reason}"
+
+
+def with_explained(
+    references: list[Problem], error: ValidationError, values: Any, unset: list[Location]
+) -> list[Problem]:
+    """Without the faults that only follow from a misspelt key, or from a variable that is `unset`."""
     details = error.errors()
-    # A misspelt key is also a missing one, and one message serves.
-    misspelt = {each["loc"][:-1] for each in details if each["type"] == "extra_forbidden"}
-    kept = (each for each in details if each["type"] != "missing" or each["loc"][:-1] not in misspelt)
-    return [_explain(each, values) for each in kept]
+    unknown = (each["loc"] for each in details if each["type"] == "extra_forbidden")
+    meant = {(*location[:-1], key) for location in unknown if (key := _key_meant(location))}
+    problems = [
+        (location, message)
+        for location, message in references
+        if not any(_may_mend(each, location) for each in meant)
+    ]
+    for detail in details:
+        location, message = _explain(detail, values)
+        is_about_value = detail["type"] not in ("missing", "extra_forbidden")
+        is_unset = is_about_value and any(each[: len(location)] == location for each in unset)
+        if not (is_unset or (detail["type"] == "missing" and detail["loc"] in meant)):
+            problems.append((location, message))
+    return problems
 
 
-def line_of(document: Any, location: Location) -> int:
-    line, node = 0, document
-    for step in location:
-        try:
-            line = node.lc.data[step][0]
-            node = node[step]
-        except (AttributeError, KeyError, IndexError, TypeError):
-            break
-    return line + 1
+def _may_mend(key: Location, fault: Location) -> bool:
+    is_section = key[0] in ("warehouses", "environments") and len(key) == 1
+    return is_section or (key[:-1] == fault and key[-1] in ("warehouse", "time_column"))
 
 
-def _explain(detail: ErrorDetails, values: Any) -> tuple[Location, str]:
+def _key_meant(location: Location) -> str | None:
+    key, valid = str(location[-1]), _keys_at(location[:-1])
+    return SYNONYMS[key] if SYNONYMS.get(key) in valid else misspelling_of(key, valid, CLOSE_ENOUGH)
+
+
+def _explain(detail: ErrorDetails, values: Any) -> Problem:
     context, kind = detail.get("ctx", {}), detail["type"]
     location = _as_written(detail["loc"], values)
-    if isinstance(cause := context.get("error"), ReferenceProblem):
-        location = cause.location
     if kind == "extra_forbidden":
         key = str(detail["loc"][-1])
-        return (
-            location,
-            f"unknown key {key!r}{_within(location[:-1])}; {_nearest(key, _keys_at(detail['loc'][:-1]))}",
-        )
+        fix = nearest(_key_meant(detail["loc"]) or key, _keys_at(detail["loc"][:-1]))
+        return location, f"unknown key {key!r}{_within(location[:-1])}; {fix}"
     if kind in ("missing", "union_tag_not_found"):
         key = str(detail["loc"][-1]) if kind == "missing" else "type"
         return location, f"the key {key!r} is missing{_within(location)}; add it"
     if kind == "union_tag_invalid":
         tags = context["expected_tags"].replace("'", "").split(", ")
-        return (*location, "type"), f"unknown type {context['tag']!r}; {_nearest(context['tag'], tags)}"
-    message = f"must be {SHAPES[kind]}" if kind in SHAPES else detail["msg"].removeprefix("Value error, ")
-    return location, f"{_path(location)}: {message}"
+        return (
+            *location,
+            "type",
+        ), f"unknown type {context['tag']!r}; {nearest(context['tag'], tags, CLOSE_ENOUGH)}"
+    if kind == "model_type":
+        return fault_at(
+            location, f"must be a mapping, with keys such as {', '.join(_keys_at(detail['loc'])[:3])}"
+        )
+    return fault_at(location, reason_of(detail))
 
 
 def _as_written(location: Location, values: Any) -> Location:
@@ -92,11 +114,6 @@ def _models_in(annotation: Any) -> Iterator[type[BaseModel]]:
         yield annotation
     for argument in get_args(annotation):
         yield from _models_in(argument)
-
-
-def _nearest(word: str, valid: list[str]) -> str:
-    close = difflib.get_close_matches(word, valid, n=1, cutoff=0.5)
-    return f"did you mean {close[0]!r}?" if close else f"use one of: {', '.join(valid)}"
 
 
 def _within(location: Location) -> str:

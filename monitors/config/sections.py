@@ -6,10 +6,10 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from lineage.environments import PRODUCTION
 from lineage.schedules.timetables import Cron, Interval, Timetable
 from monitors.alerts.channels.base import web_address
 from monitors.alerts.routes import AlertsConfig
+from monitors.checks.base import check_names
 from monitors.checks.registry import AnyCheck
 from monitors.config.access import AccessConfig
 from monitors.config.contracts import ContractsConfig
@@ -21,13 +21,7 @@ from monitors.retention.config import RetentionConfig
 from monitors.slos.definitions import SloConfig
 from monitors.warehouses.registry import WarehouseConfig
 
-
-class ReferenceProblem(ValueError):  # noqa: N818
-    """A fault between sections, with the place to report it at."""
-
-    def __init__(self, location: tuple[str | int, ...], message: str) -> None:
-        super().__init__(message)
-        self.location = location
+USUAL_CADENCE = timedelta(minutes=15)
 
 
 class JobConfig(Section):
@@ -61,7 +55,7 @@ class DatasetConfig(Section):
     runbook: Text | None = None
     time_column: Text | None = None
     timezone: ZoneName = "UTC"
-    every: Cadence = timedelta(minutes=15)
+    every: Cadence = USUAL_CADENCE
     # Its checks also run whenever an event reports a write.
     on_write: bool = False
     tolerates: Cadence | None = None
@@ -70,24 +64,7 @@ class DatasetConfig(Section):
 
     @cached_property
     def check_names(self) -> list[str]:
-        """A second check of one type is numbered, unless it has a name."""
-        names: list[str] = []
-        for check in self.checks:
-            count = sum(each.label == check.label for each in self.checks[: len(names)])
-            names.append(f"{check.label}_{count + 1}" if count else check.label)
-        return names
-
-    @model_validator(mode="after")
-    def _checks_can_run(self) -> Self:
-        if not self.warehouse and not all(check.can_use_events for check in self.checks):
-            raise ValueError(
-                "a dataset with checks needs a warehouse; name one from the warehouses section "
-                "(only a volume check without measure, where or by can do without)"
-            )
-        for check in self.checks:
-            if self.warehouse and check.needs_time and not (check.time_column or self.time_column):
-                raise ValueError(f"a {check.type} check needs the dataset's time_column; add one")
-        return self
+        return check_names(self.checks)
 
 
 class Config(Section):
@@ -106,65 +83,3 @@ class Config(Section):
     contracts: ContractsConfig = ContractsConfig()
     alerts: AlertsConfig = AlertsConfig()
     retention: RetentionConfig = RetentionConfig()
-
-    @model_validator(mode="after")
-    def _contracts_have_their_warehouse(self) -> Self:
-        if (name := self.contracts.warehouse) and name not in self.warehouses:
-            known = ", ".join(self.warehouses) or "none; add a warehouses section"
-            raise ReferenceProblem(
-                ("contracts", "warehouse"), f"no warehouse is named {name!r} (known: {known})"
-            )
-        return self
-
-    @model_validator(mode="after")
-    def _references_hold(self) -> Self:
-        seen: set[tuple[str | None, ...]] = set()
-        for index, dataset in enumerate(self.datasets):
-            if dataset.warehouse and dataset.warehouse not in self.warehouses:
-                known = ", ".join(self.warehouses) or "none; add a warehouses section"
-                problem = f"no warehouse is named {dataset.warehouse!r} (known: {known})"
-                raise ReferenceProblem(("datasets", index, "warehouse"), problem)
-            for number, check in enumerate(dataset.checks):
-                if check.other_warehouse and check.other_warehouse not in self.warehouses:
-                    problem = (
-                        f"no warehouse is named {check.other_warehouse!r} (known: "
-                        f"{', '.join(self.warehouses)})"
-                    )
-                    raise ReferenceProblem(("datasets", index, "checks", number), problem)
-            if (key := ("dataset", dataset.warehouse, dataset.table)) in seen:
-                raise ReferenceProblem(
-                    ("datasets", index), f"{dataset.table} is listed twice; merge the entries"
-                )
-            seen.add(key)
-        return self
-
-    @model_validator(mode="after")
-    def _slos_are_sound(self) -> Self:
-        seen = set()
-        for index, dataset in enumerate(self.datasets):
-            for number, slo in enumerate(dataset.slos):
-                where = ("datasets", index, "slos", number)
-                if (dataset.table, slo.indicator) in seen:
-                    raise ReferenceProblem(where, f"{dataset.table} has two {slo.indicator} SLOs; keep one")
-                if slo.check and slo.check not in dataset.check_names:
-                    raise ReferenceProblem(
-                        where, f"no check is named {slo.check!r} (known: {', '.join(dataset.check_names)})"
-                    )
-                if slo.window < dataset.every:
-                    raise ReferenceProblem(where, "the window is shorter than the dataset's `every`")
-                seen.add((dataset.table, slo.indicator))
-        return self
-
-    @model_validator(mode="after")
-    def _names_are_sound(self) -> Self:
-        seen: set[tuple[str, ...]] = set()
-        for name in set(self.alerts.environments) - {PRODUCTION, *(each.name for each in self.environments)}:
-            raise ReferenceProblem(
-                ("alerts", "environments"), f"no environment is named {name!r}; add it under environments"
-            )
-        for index, job in enumerate(self.jobs):
-            if (key := ("job", job.namespace, job.name)) in seen:
-                problem = f"{job.name} is listed twice; give one entry a list of schedules"
-                raise ReferenceProblem(("jobs", index), problem)
-            seen.add(key)
-        return self

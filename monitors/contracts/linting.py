@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import lru_cache, partial
 
-from monitors.config.problems import line_of
+from monitors.config.yaml_files import line_of
 from monitors.contracts.contract import Contract, Rule
 from monitors.contracts.odcs.validation import key_findings, schema_findings
 from monitors.contracts.problems import ContractError, Finding, Problem

@@ -1,13 +1,12 @@
 """What can be wrong with a contract."""
 
-import difflib
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from monitors.config.yaml_files import Location
 from sql.errors import InputError
 
-Location = tuple[str | int, ...]
 Level = Literal["error", "warning"]
 # A problem before its line has been looked up.
 Finding = tuple[Location, Level, str]
@@ -28,15 +27,3 @@ class ContractError(InputError):
         more = [f"and {len(errors) - MOST_TOLD} more errors"] * (len(errors) > MOST_TOLD)
         super().__init__("\n".join(errors[:MOST_TOLD] + more))
         self.problems = list(problems)
-
-
-def misspelling_of(word: str, valid: Iterable[str], cutoff: float = 0.8) -> str | None:
-    spellings = {each.lower(): each for each in valid}
-    close = difflib.get_close_matches(word[:100].lower(), spellings, n=1, cutoff=cutoff)
-    return spellings[close[0]] if close else None
-
-
-def nearest(word: object, valid: Iterable[str]) -> str:
-    names = list(valid)
-    close = misspelling_of(str(word), names, 0.6)
-    return f"did you mean {close!r}?" if close else f"use one of: {', '.join(names[:30])}"

@@ -12,7 +12,7 @@ from ruamel.yaml.nodes import MappingNode, ScalarNode
 from ruamel.yaml.representer import RoundTripRepresenter
 from ruamel.yaml.scalarbool import ScalarBoolean
 
-from monitors.config.loading import MISFIT_TAG
+from monitors.config.yaml_files import MISFIT_TAG, syntax_fault, whole_characters
 from monitors.contracts.problems import ContractError, Problem
 
 MAX_BYTES = 1024 * 1024
@@ -87,8 +87,7 @@ def load_tree(content: str | bytes, source: str) -> Any:
     except _TooLargeError:
         raise _refusal(source, 1, "its YAML aliases expand too far; write the repeated parts out") from None
     except MarkedYAMLError as error:
-        mark = error.problem_mark or error.context_mark
-        raise _refusal(source, mark.line + 1 if mark else 1, f"not valid YAML: {_reason(error)}") from None
+        raise _refusal(source, *syntax_fault(error, MAX_DEPTH)) from None
     except (YAMLError, ValueError, TypeError, RecursionError) as error:
         reason = str(error).partition("\n")[0][:200]
         raise _refusal(source, 1, f"it cannot be read as YAML ({reason})") from None
@@ -122,21 +121,7 @@ def plain(node: Any) -> Any:
         return bool(node)
     if node is None or isinstance(node, int | float):
         return None if node is None else int(node) if isinstance(node, int) else float(node)
-    # JSON writes an emoji as two escapes, which YAML leaves apart.
-    return str(node).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-
-
-def _reason(error: MarkedYAMLError) -> str:
-    problem = str(error.problem or error.context).partition(" with value ")[0].strip()[:200]
-    if "depth" in type(error).__name__.lower():
-        return f"nested more than {MAX_DEPTH} levels deep"
-    hints = {
-        "duplicate": "keep one",
-        "\\t": "indent with spaces, not tabs",
-        "another document": "put each contract in a file of its own",
-    }
-    usual = "check the indentation, and quote a value that starts with * or { or holds a colon"
-    return f"{problem}; {next((hint for sign, hint in hints.items() if sign in problem), usual)}"
+    return whole_characters(str(node))
 
 
 def _refusal(source: str, line: int, message: str) -> ContractError:

@@ -20,6 +20,7 @@ from lineage.instants import format_instant
 from lineage.names import Name
 from lineage.text import storable
 from monitors.config.fields import Instant
+from monitors.config.wording import reason_of
 from sql.errors import InputError
 
 Model = TypeVar("Model", bound=BaseModel)
@@ -150,5 +151,5 @@ def validated(model: type[Model], **given: object) -> Model:
     except ValidationError as error:
         first = error.errors()[0]
         where = f"{'.'.join(map(str, first['loc']))}: " if first["loc"] else ""
-        reason = f"{where}{first['msg'].removeprefix('Value error, ')}"
+        reason = f"{where}{reason_of(first)}"
         raise InputError(storable(f"{reason[0].upper()}{reason[1:]}.")) from None

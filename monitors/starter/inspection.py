@@ -9,6 +9,7 @@ from itertools import pairwise
 from pydantic import SecretStr, ValidationError
 
 from lineage.instants import as_datetime
+from monitors.config.wording import reason_of
 from monitors.warehouses.engine import CatalogEntry, Column, TimeKind, WarehouseError
 from monitors.warehouses.registry import WarehouseConfig
 from monitors.warehouses.session import Session
@@ -54,7 +55,7 @@ def warehouse_at(url: str) -> WarehouseConfig:
     try:
         return WarehouseConfig(url=SecretStr(url), timeout=TIMEOUT)
     except ValidationError as error:
-        raise InputError(error.errors()[0]["msg"].removeprefix("Value error, ")) from None
+        raise InputError(reason_of(error.errors()[0])) from None
 
 
 def inspect(warehouse: WarehouseConfig, limit: int, now: datetime) -> Inspection:

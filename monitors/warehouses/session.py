@@ -1,6 +1,5 @@
 """One connection to a warehouse, held for one poll. Every failure leaves as a WarehouseError."""
 
-import difflib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ from typing import Any
 
 from lineage.redaction import redact
 from lineage.text import first_line, shorten, storable
+from monitors.config.wording import misspelling_of
 from monitors.warehouses.engine import (
     UNREACHABLE,
     CatalogEntry,
@@ -38,9 +38,9 @@ class Table:
         names = [each.name for each in self.columns]
         if found := spelled_like(wanted, names):
             return self.columns[names.index(found)]
-        close = difflib.get_close_matches(wanted, names, n=1)
+        close = misspelling_of(wanted, names, 0.6)
         raise WarehouseError(
-            f"{self.name} has no column {wanted}" + (f"; did you mean {close[0]}?" if close else "")
+            f"{self.name} has no column {wanted}" + (f"; did you mean {close}?" if close else "")
         )
 
 

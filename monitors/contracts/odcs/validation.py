@@ -8,10 +8,12 @@ from jsonschema import Draft201909Validator, ValidationError
 from open_data_contract_standard.model import OpenDataContractStandard
 from pydantic import ValidationError as ModelError
 
+from monitors.config.wording import nearest
+from monitors.config.yaml_files import Location
 from monitors.contracts.contract import Node, is_airflow_dq
 from monitors.contracts.odcs.keys import unknown_keys
 from monitors.contracts.odcs.schema import lenient, published
-from monitors.contracts.problems import Finding, Location, nearest
+from monitors.contracts.problems import Finding
 
 MOST_FINDINGS = 500
 SHAPES = {

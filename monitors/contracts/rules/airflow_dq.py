@@ -3,8 +3,8 @@
 from functools import partial
 
 from monitors.checks.numbers import exactly
+from monitors.config.yaml_files import Location
 from monitors.contracts.contract import Node, custom_of
-from monitors.contracts.problems import Location
 from monitors.contracts.rules.draft import (
     Draft,
     MistakeError,

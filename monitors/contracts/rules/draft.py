@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from math import isfinite
 from typing import Any
 
+from monitors.config.wording import nearest
+from monitors.config.yaml_files import Location
 from monitors.contracts.contract import Node, Origin
-from monitors.contracts.problems import Location, nearest
 from monitors.contracts.rules.tables import Table
 
 # A check's settings, as in the config.

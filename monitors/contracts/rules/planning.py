@@ -8,8 +8,10 @@ from pydantic import TypeAdapter, ValidationError
 from monitors.checks.base import Check
 from monitors.checks.registry import AnyCheck
 from monitors.config.sections import DatasetConfig
+from monitors.config.wording import reason_of
+from monitors.config.yaml_files import Location
 from monitors.contracts.contract import Node, Rule, TablePlan, custom_of, entries, is_airflow_dq
-from monitors.contracts.problems import Finding, Location
+from monitors.contracts.problems import Finding
 from monitors.contracts.rules.draft import Draft, MistakeError, Settings, UnsupportedError
 from monitors.contracts.rules.quality import quality_drafts
 from monitors.contracts.rules.relationships import relationship_drafts
@@ -122,7 +124,7 @@ def _path_to(key: str | None, node: Node) -> Location:
 def _reason(error: ValidationError) -> str:
     first = error.errors()[0]
     key = first["loc"][:2][-1]
-    return f"{key}: {first['msg'].removeprefix('Value error, ')}"
+    return f"{key}: {reason_of(first)}"
 
 
 def _table_settings(table: Table, document: Node, drafts: list[Draft], findings: list[Finding]) -> Settings:

@@ -6,8 +6,9 @@ from contextlib import suppress
 from functools import partial
 
 from monitors.checks.templates import COLUMN, TABLE
+from monitors.config.wording import misspelling_of
+from monitors.config.yaml_files import Location
 from monitors.contracts.contract import Node, custom_of, entries
-from monitors.contracts.problems import Location, misspelling_of
 from monitors.contracts.rules import airflow_dq
 from monitors.contracts.rules.draft import (
     Draft,

@@ -8,8 +8,8 @@ from functools import partial
 
 from pydantic import TypeAdapter, ValidationError
 
+from monitors.config.wording import misspelling_of
 from monitors.contracts.contract import Node, custom_of, entries, is_airflow_dq
-from monitors.contracts.problems import misspelling_of
 from monitors.contracts.rules.airflow_dq import UNITS as WHOLE_UNITS
 from monitors.contracts.rules.draft import (
     Draft,
