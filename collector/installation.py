@@ -22,8 +22,8 @@ from monitors.checks.runner import run_checks
 from monitors.config.loading import load_config
 from monitors.config.sections import Config
 from monitors.config.wiring import lineage_settings, monitors_of, objectives_of
-from monitors.contracts.catalog import load_catalog
 from monitors.contracts.faults import as_results, with_gaps
+from monitors.contracts.loading import load_catalog
 from monitors.slos.history import record_definitions
 from monitors.slos.review import Review, review
 from monitors.volume.backtest import Backtest, backtest_events, backtest_table, span_of, volume_monitor

@@ -58,13 +58,14 @@ def test(
     from collector.installation import read_config
     from monitors.checks.results import as_answer
     from monitors.checks.runner import run_checks
-    from monitors.contracts.compiling import contract_monitors
-    from monitors.contracts.reading import read_contract_file
+    from monitors.contracts.binding import bind, unsaved
+    from monitors.contracts.yaml_text import read_file
 
     parameters = dict(map(_parameter, param or ()))
-    contract, warehouses = read_contract_file(file), read_config(config).warehouses
-    monitors = contract_monitors(contract, warehouses, warehouse)
-    answer = as_answer(run_checks(warehouses, monitors, at or clock.now(), parameters=parameters))
+    version, declared = unsaved(read_file(file), str(file)), read_config(config)
+    bound = bind(version, declared, warehouse)
+    contract, monitors = bound.contract, bound.monitors
+    answer = as_answer(run_checks(declared.warehouses, monitors, at or clock.now(), parameters=parameters))
     for each in contract.warnings:
         print(printable(f"{file}:{each.line}: warning: {each.message}"), file=sys.stderr)
     if as_json:
@@ -113,7 +114,8 @@ def _contracts_in(path: Path) -> list[Path]:
 
 def _linted(path: Path) -> "Lint":
     from monitors.contracts.linting import Lint, lint_contract
-    from monitors.contracts.reading import ContractError, file_content
+    from monitors.contracts.problems import ContractError
+    from monitors.contracts.yaml_text import file_content
 
     try:
         return lint_contract(file_content(path), str(path))

@@ -116,8 +116,8 @@ def publish(
 ) -> None:
     """Save a contract in the registry as its next version, and monitor it."""
     from collector.cli.output import print_json, say
-    from monitors.contracts.folder import read_file
     from monitors.contracts.versions import Saved
+    from monitors.contracts.yaml_text import read_file
 
     text, by = read_file(file), by or user()
     if url:

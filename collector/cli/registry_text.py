@@ -6,7 +6,7 @@ from collector.cli import checking
 from collector.cli.output import say
 from lineage.instants import format_instant
 from lineage.text import counted
-from monitors.contracts.changes import Change
+from monitors.contracts.changes import TIGHTENED, Change
 from monitors.contracts.harm import ContractDiff
 from monitors.contracts.status import WORST_FIRST, ContractList, ContractStatus
 from monitors.contracts.versions import VersionList, pin
@@ -45,9 +45,9 @@ def print_history(answer: VersionList) -> None:
 def print_diff(diff: ContractDiff) -> None:
     say((f"{diff.old} -> {diff.new}" if diff.old else f"{diff.new} is a new contract.", "bold"))
     for change in diff.changes:
-        say(
-            (f"{'BREAKING':<10}", "bold red") if change.breaking else (f"{'safe':<10}", "dim"), change.message
-        )
+        harmless = ("STRICTER", "yellow") if change.kind == TIGHTENED else ("safe", "dim")
+        word, style = ("BREAKING", "bold red") if change.breaking else harmless
+        say((f"{word:<10}", style), change.message)
         _harm(change)
     for gap in diff.gaps:
         say(("Note: ", "yellow"), gap)

@@ -50,8 +50,8 @@ def propose(
     """Commit a contract to a new git branch. Your working tree, index and branch stay as they are."""
     from collector.cli.output import print_json, say
     from collector.cli.registry_text import print_diff
-    from monitors.contracts.folder import read_file
     from monitors.contracts.proposing import Proposal
+    from monitors.contracts.yaml_text import read_file
 
     text = read_file(file)
     if url:
@@ -98,7 +98,8 @@ def _remote_diff(url: str, old: str | None, new: str) -> "ContractDiff":
 
 def _version(name: str, find: "Callable[[str], ContractVersion]") -> "ContractVersion":
     from monitors.contracts.binding import unsaved
-    from monitors.contracts.folder import SUFFIXES, read_file
+    from monitors.contracts.folder import SUFFIXES
+    from monitors.contracts.yaml_text import read_file
 
     # Path.is_file raises on a name that is too long for a file.
     is_file = name.lower().endswith(SUFFIXES) or os.path.isfile(name)  # noqa: PTH113

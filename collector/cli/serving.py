@@ -105,7 +105,7 @@ def validate(db: Db = DEFAULT_DB, config: ConfigFile = None) -> None:
     from collector.installation import config_path, read_config
     from monitors.checks.cost import queries_per_day
     from monitors.config.wiring import lineage_settings, monitors_of, objectives_of
-    from monitors.contracts.catalog import load_catalog
+    from monitors.contracts.loading import load_catalog
     from monitors.slos.review import cautions
     from sql.errors import InputError
 

@@ -1,16 +1,19 @@
 """What differs between two versions of a contract, and which differences break its users."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from lineage.columns.types import same_type
 from lineage.exploring.impact import AffectedConsumer, AffectedDataset
 from lineage.names import name_parts
-from monitors.contracts.contract import Contract
-from monitors.contracts.outline import ColumnOutline, Node, TableOutline, nodes, outline
+from monitors.contracts.contract import Contract, Node
+from monitors.contracts.outline import ColumnOutline, TableOutline, nodes, outline
+from monitors.contracts.tightening import tightened_rule, tightened_service_level
 
 BREAKING = ("table_removed", "column_removed", "type_changed", "newly_required", "newly_unique")
+# No reader is harmed by it, but data that passed yesterday may fail today.
+TIGHTENED = "tightened"
 _COMPARED_APART = ("schema", "quality", "slaProperties")
 
 # The kind, the column and the message.
@@ -30,7 +33,7 @@ class Change:
 
 
 def changes_between(old: Contract | None, new: Contract) -> list[Change]:
-    """The breaking ones come first."""
+    """The breaking ones come first, and then the tightened."""
     before, after = outline(old) if old else [], outline(new)
     found: list[tuple[str | None, Found]] = []
     for table, successor in _paired(before, after):
@@ -42,7 +45,7 @@ def changes_between(old: Contract | None, new: Contract) -> list[Change]:
             found.append((successor.name, ("table_added", None, f"The table {successor.name} is added.")))
     found += [(None, each) for each in (_contract_changes(old.document, new.document) if old else ())]
     changes = [Change(kind, table, column, kind in BREAKING, text) for table, (kind, column, text) in found]
-    return sorted(changes, key=lambda each: not each.breaking)
+    return sorted(changes, key=lambda each: (not each.breaking, each.kind != TIGHTENED))
 
 
 def _paired(
@@ -80,7 +83,9 @@ def _table_changes(old: TableOutline, new: TableOutline) -> Iterator[Found]:
     for (column_key, label), verb in _differences(old.rules, new.rules):
         if column_key not in gone:
             place = f"{old.name}.{column_key}" if column_key else old.name
-            yield f"rule_{verb}", column_key, f"The rule {label} on {place} is {verb}."
+            versions = (each.rules.get((column_key, label), []) for each in (old, new))
+            kind, words = _unless_tightened(f"rule_{verb}", verb, map(tightened_rule, *versions))
+            yield kind, column_key, f"The rule {label} on {place} is {words}."
     for key, verb in _differences(old.details, new.details):
         yield "detail_changed", None, f"`{key}` of {old.name} is {verb}."
 
@@ -99,7 +104,9 @@ def _column_changes(old: ColumnOutline, new: ColumnOutline, label: str) -> Itera
     if old.required and not new.required:
         yield "no_longer_required", old.name, f"{label} may now be null."
     for key, verb in _differences(old.details, new.details):
-        yield "detail_changed", old.name, f"`{key}` of {label} is {verb}."
+        tighter = [tightened_rule({key: old.details.get(key)}, {key: new.details.get(key)})]
+        kind, words = _unless_tightened("detail_changed", verb, tighter)
+        yield kind, old.name, f"`{key}` of {label} is {words}."
 
 
 def _key_changes(old: TableOutline, new: TableOutline) -> Iterator[Found]:
@@ -116,11 +123,19 @@ def _key_changes(old: TableOutline, new: TableOutline) -> Iterator[Found]:
 
 
 def _contract_changes(old: Node, new: Node) -> Iterator[Found]:
-    for label, verb in _differences(_levels(old), _levels(new)):
-        yield f"sla_{verb}", None, f"The service level {label} is {verb}."
+    before, after = _levels(old), _levels(new)
+    for label, verb in _differences(before, after):
+        tighter = map(tightened_service_level, before.get(label, []), after.get(label, []))
+        kind, words = _unless_tightened(f"sla_{verb}", verb, tighter)
+        yield kind, None, f"The service level {label} is {words}."
     for key, verb in _differences(old, new):
         if key not in _COMPARED_APART:
             yield "detail_changed", None, f"`{key}` is {verb}."
+
+
+def _unless_tightened(kind: str, verb: str, tighter: Iterable[list[str]]) -> tuple[str, str]:
+    limits = [each for found in tighter for each in found]
+    return (TIGHTENED, f"tightened: {'; '.join(limits)}") if limits else (kind, verb)
 
 
 def _levels(document: Node) -> dict[str, list[Node]]:

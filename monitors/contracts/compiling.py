@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from monitors.checks.base import Check
-from monitors.checks.monitor import Monitor
 from monitors.checks.references import References
 from monitors.config.sections import DatasetConfig
 from monitors.contracts.contract import Contract, Rule
@@ -55,24 +54,3 @@ def compile_contract(
     ]
     rules = [replace(each, table=each.table and placed(each.table)) for each in contract.rules]
     return Compiled(name, datasets, [placed(each.table) for each in contract.plans], rules)
-
-
-def contract_monitors(
-    contract: Contract, warehouses: Mapping[str, WarehouseConfig], warehouse: str | None = None
-) -> list[Monitor]:
-    compiled = compile_contract(contract, warehouses, warehouse)
-    name = compiled.warehouse or ""
-    return [
-        Monitor(
-            warehouse=name,
-            table=dataset.table,
-            dataset=warehouses[name].dataset_name(dataset.table),
-            name=check.label,
-            check=check,
-            time_column=check.time_column or dataset.time_column,
-            timezone=dataset.timezone,
-            every=dataset.every,
-        )
-        for dataset in compiled.datasets
-        for check in dataset.checks
-    ]

@@ -6,7 +6,6 @@ from typing import Any, Literal
 
 from monitors.checks.base import Check
 from monitors.contracts.problems import Problem
-from monitors.contracts.yaml_text import dump_tree, load_tree
 
 Node = dict[str, Any]
 Origin = Literal["schema", "quality", "sla"]
@@ -80,9 +79,6 @@ class Contract:
             *(each["username"] for each in present),
         ]
         return next((str(each) for each in candidates if each), None)
-
-    def dump(self) -> str:
-        return dump_tree(load_tree(self.text, self.source), like=self.text)
 
 
 def entries(node: Node, key: str) -> list[tuple[int, Node]]:

@@ -10,13 +10,11 @@ from sqlalchemy import Connection, delete, select
 
 from lineage.names import key_of
 from lineage.text import storable
-from sql.errors import InputError
 from sql.schema.contracts import contract_files
 from sql.store import Store
 from sql.upserts import insert_new
 
 SUFFIXES = (".yaml", ".yml", ".json")
-MAX_BYTES = 4 * 1024 * 1024
 _NUMBERED = re.compile(r"(.+)\.v([0-9]{1,9})(?:\.odcs)?\.(?:ya?ml|json)", re.DOTALL)
 
 
@@ -73,20 +71,6 @@ def list_folder(folder: Path | None) -> Listing:
         families.setdefault(file.family, []).append(file)
     problem = f"Cannot list {errors[0].filename}: {errors[0].strerror}." if errors else None
     return Listing(families, problem and f"{problem} Restore it, or change contracts.folder in the config.")
-
-
-def read_file(path: Path) -> str:
-    try:
-        with path.open("rb") as file:
-            content = file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
-    if len(content) > MAX_BYTES:
-        raise InputError(f"{path} is larger than 4 MiB. Check that it is a contract.")
-    try:
-        return content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not text. Save it as UTF-8.") from None
 
 
 def recall_files(connection: Connection, folder: Path) -> dict[str, LastGood]:

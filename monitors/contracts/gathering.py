@@ -11,11 +11,12 @@ from monitors.config.sections import Config
 from monitors.contracts.binding import Neighbours, bind
 from monitors.contracts.catalog import ContractProblem, Entry
 from monitors.contracts.compiling import compile_contract
-from monitors.contracts.folder import ContractFile, LastGood, Listing, read_file
+from monitors.contracts.folder import ContractFile, LastGood, Listing
 from monitors.contracts.linting import lint_contract
 from monitors.contracts.reading import read_contract
 from monitors.contracts.salvage import tables_named_in
 from monitors.contracts.versions import ContractVersion
+from monitors.contracts.yaml_text import read_file
 from sql.errors import InputError
 
 logger = logging.getLogger(__name__)

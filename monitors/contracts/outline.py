@@ -2,12 +2,9 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
 
 from monitors.contracts.compiling import compile_contract
-from monitors.contracts.contract import Contract
-
-Node = dict[str, Any]
+from monitors.contracts.contract import Contract, Node
 
 NO_NULLS = ("notNull", "nullValues", "nullCount")
 NO_DUPLICATES = ("unique", "duplicateValues", "duplicateCount")

@@ -52,6 +52,12 @@ class ContractList:
     contracts: list[ContractStatus]
     problems: list[ContractProblem]
 
+    @property
+    def other_problems(self) -> list[ContractProblem]:
+        """Those that no contract in the list shows as its own."""
+        shown = {each.problem for each in self.contracts}
+        return [each for each in self.problems if each.message not in shown]
+
 
 def list_contracts(view: View, catalog: Catalog) -> ContractList:
     return ContractList([status_of(view, each) for each in catalog.entries.values()], catalog.problems)

@@ -3,6 +3,7 @@
 import io
 import json
 import re
+from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML
@@ -63,6 +64,19 @@ def _yaml() -> YAML:
     yaml.preserve_quotes, yaml.width, yaml.max_depth = True, 4096, MAX_DEPTH
     yaml.indent(mapping=2, sequence=4, offset=2)
     return yaml
+
+
+def file_content(path: Path) -> bytes:
+    """Of a file that is too large, only enough to show it."""
+    try:
+        with path.open("rb") as file:
+            return file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise ContractError(str(path), [Problem(1, "error", f"cannot be read: {error.strerror}")]) from None
+
+
+def read_file(path: Path) -> str:
+    return decoded(file_content(path), str(path))
 
 
 def decoded(content: str | bytes, source: str) -> str:

@@ -20,7 +20,7 @@ from monitors.checks.cost import queries_per_day
 from monitors.config.loading import parse_config
 from monitors.config.sections import Config
 from monitors.config.wiring import lineage_settings, monitors_of, objectives_of
-from monitors.contracts.compiling import contract_monitors
+from monitors.contracts.binding import bind, unsaved
 from monitors.contracts.reading import read_contract
 from monitors.slos.review import review
 from monitors.sweep import sweep
@@ -94,11 +94,11 @@ def test_a_damaged_config_loads_or_is_refused(estate):
 
 
 def test_a_damaged_contract_compiles_or_is_refused():
-    warehouses = parse_config(b"warehouses: {dwh: {url: 'sqlite:///w.db'}}", "config", {}).warehouses
+    config = parse_config(b"warehouses: {dwh: {url: 'sqlite:///w.db'}}", "config", {})
     shop = [path.read_bytes() for path in sorted(PROJECT.glob("examples/shop/contracts/*.yaml"))]
 
     def compile_it(content):
-        contract_monitors(read_contract(content, "contract"), warehouses, "dwh")
+        bind(unsaved(read_contract(content, "contract").text), config, "dwh")
 
     survives(compile_it, damaged([*shop, *examples(contracts=True)], parse_yaml))
 

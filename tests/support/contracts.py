@@ -6,8 +6,8 @@ from dataclasses import replace
 import duckdb
 
 from monitors.checks.runner import run_checks
-from monitors.contracts.compiling import contract_monitors
-from monitors.contracts.reading import read_contract
+from monitors.config.sections import Config
+from monitors.contracts.binding import bind, unsaved
 from monitors.warehouses.registry import WarehouseConfig
 from tests.support.warehouses import Warehouse
 
@@ -42,7 +42,8 @@ def judged(warehouse, text, at, parameters=None, keep_rows=0, **changes):
     """By rule name. The changes are made to each monitor, as a gate makes them."""
     warehouses = {"w": WarehouseConfig(url=warehouse.url)}
     monitors = [
-        replace(each, **changes) for each in contract_monitors(read_contract(text, "c.yaml"), warehouses)
+        replace(each, **changes)
+        for each in bind(unsaved(text, "c.yaml"), Config(warehouses=warehouses)).monitors
     ]
     return {
         each.monitor.name: each for each in run_checks(warehouses, monitors, at, None, parameters, keep_rows)

@@ -62,7 +62,7 @@ def contracts(request: Request, site: Site, q: Search = None, offset: Offset = 0
         request,
         "contracts",
         listed=listed,
-        problems=[each for each in answer.problems if each.id not in site.catalog.entries],
+        problems=answer.other_problems,
         open_rows=open_rows.total(),
         offset=offset,
         size=PAGE_SIZE,

@@ -100,10 +100,10 @@ def _settings(entry: Node, element: str, table: Table | None, column: str | None
     if kind == "frequency":
         length = UNITS["d"]
         if not is_dq:
-            length = _length(entry, kind)
+            length = length_of(entry, kind)
         else:
             with suppress(MistakeError, UnsupportedError):
-                length = _length(entry, kind)
+                length = length_of(entry, kind)
         return {"type": "row_count", "since_interval": True, "interval": length, **usual}
     if is_dq and (unit := WHOLE_UNITS.get(str(entry.get("unit", "day")).lower())):
         count = number_of(entry.get("value"), "value")
@@ -111,12 +111,12 @@ def _settings(entry: Node, element: str, table: Table | None, column: str | None
         return {"type": "age", "unit": unit, **limit, **usual}
     return {
         "type": "freshness",
-        "max_age" if kind == "latency" else "min_oldest_age": _length(entry, kind),
+        "max_age" if kind == "latency" else "min_oldest_age": length_of(entry, kind),
         **usual,
     }
 
 
-def _length(entry: Node, kind: str) -> timedelta:
+def length_of(entry: Node, kind: str) -> timedelta:
     value, unit = entry.get("value"), entry.get("unit")
     if isinstance(value, str) and (both := _WITH_UNIT.fullmatch(value.strip())):
         value, unit = both.groups()

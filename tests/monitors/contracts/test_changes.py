@@ -73,3 +73,42 @@ def test_a_breaking_change_lists_only_the_columns_and_owners_below_it(estate, tm
 def test_no_lineage_is_not_taken_for_no_readers(estate, tmp_path):
     diff = Shop(estate, tmp_path).contracts.diff(contract(a={}), old_text=contract(b={}))
     assert diff.gaps == ["No event names orders, so what reads it is not known."]
+
+
+def rule(**limit):
+    return {"a": {"quality": [{"metric": "nullValues", **limit}]}}
+
+
+def valid(*values):
+    return {
+        "a": {"quality": [{"metric": "invalidValues", "arguments": {"validValues": values}, "mustBe": 0}]}
+    }
+
+
+def length(most):
+    return {"a": {"logicalType": "string", "logicalTypeOptions": {"maxLength": most}}}
+
+
+def level(kind, value, unit):
+    return {
+        "more": {"slaProperties": [{"property": kind, "value": value, "unit": unit, "element": "orders.id"}]}
+    }
+
+
+@pytest.mark.parametrize(
+    ("loose", "tight", "words"),
+    [
+        (rule(mustBeLessThan=10), rule(mustBeLessThan=5), "from mustBeLessThan 10 to 5"),
+        (rule(mustBeLessOrEqualTo=5), rule(mustBeLessThan=5), "to mustBeLessThan 5"),
+        (rule(mustBeBetween=[1, 9]), rule(mustBeBetween=[2, 9]), "from mustBeGreaterThan 1 to 2"),
+        (valid("x", "y"), valid("x"), "validValues no longer has y"),
+        (length(9), length(5), "from maxLength 9 to 5"),
+        (level("latency", 1, "d"), level("latency", 4, "h"), "from 1d to 4h"),
+        (level("retention", 1, "y"), level("retention", 400, "d"), "from 365d to 400d"),
+    ],
+)
+def test_a_tightened_limit_is_flagged_but_breaks_nobody(loose, tight, words):
+    loose, tight = (read_contract(contract(**each), "c") for each in (loose, tight))
+    (change,) = changes_between(loose, tight)
+    assert (change.kind, change.breaking, words in change.message) == ("tightened", False, True)
+    assert [each.kind.endswith("_changed") for each in changes_between(tight, loose)] == [True]

@@ -7,6 +7,7 @@ import pytest
 from monitors.contracts.compiling import compile_contract
 from monitors.contracts.linting import lint_contract
 from monitors.contracts.reading import read_contract
+from monitors.contracts.yaml_text import dump_tree, load_tree
 from monitors.warehouses.registry import WarehouseConfig
 from sql.errors import InputError
 from tests.support.contracts import contract_text, custom
@@ -54,7 +55,7 @@ def test_every_rule_is_listed_as_enforced_or_not_with_its_reason():
 
 @pytest.mark.parametrize("text", [FULL, "# Ours\n---\n" + HEAD + "tags:\n- a\n"])
 def test_unknown_fields_comments_and_dates_survive_a_round_trip(text):
-    assert read_contract(text, "c").dump().replace("'10:30'", "10:30") == text
+    assert dump_tree(load_tree(text, "c"), like=text).replace("'10:30'", "10:30") == text
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be", "utf-32"])

@@ -7,6 +7,7 @@ from monitors.incidents.removals import REMOVED
 from sql.errors import InputError
 from tests.support.events import MINUTE, run
 from tests.support.registry import FAILING, PASSING, Shop, contract
+from tests.support.warehouses import Warehouse
 
 
 @pytest.fixture
@@ -148,3 +149,12 @@ def test_an_slo_in_the_config_is_measured_by_the_contracts_check(shop):
     slo = {"indicator": "freshness", "target": 0.99, "consumer": "planner", "consequence": "late"}
     shop.start(datasets=[{"table": "orders", "warehouse": "dwh", "slos": [slo]}])
     assert shop.site.objectives[0].threshold == 60
+
+
+def test_testing_a_file_uses_the_same_default_warehouse_as_monitoring(hopwatch):
+    warehouse = Warehouse(f"sqlite:///{hopwatch.folder}/w.db")
+    warehouse.table("sku text, amount int", [("a", 1)], name="orders")
+    warehouses = {"other": {"url": "sqlite:///absent.db"}, "dwh": {"url": warehouse.url}}
+    hopwatch.configure(warehouses=warehouses, contracts={"warehouse": "dwh"})
+    (file := hopwatch.folder / "orders.yaml").write_text(PASSING)
+    assert hopwatch.run("contract", "test", str(file)).returncode == 0

@@ -32,3 +32,15 @@ def test_a_table_whose_contract_never_parsed_does_not_pass_on_its_other_checks(e
     shop.estate.send(run(0, "load", [], ["orders"]))
     gaps = str(shop.estate.trace("orders", 1).gaps)
     assert ("sales.yaml" in gaps, "contract None" in gaps) == (True, False)
+
+
+def test_each_problem_is_shown_once_beside_its_contract_or_above_the_list(estate, tmp_path):
+    shop = Shop(estate, tmp_path)
+    for name, text in (("a.yaml", PASSING), ("copy.yaml", PASSING), ("sales.yaml", "[")):
+        shop.write(name, text)
+    listing = shop.contracts.list()
+    assert [(each.id, bool(each.problem)) for each in listing.contracts] == [
+        ("orders", False),
+        ("sales", True),
+    ]
+    assert ["has the same id" in each.message for each in listing.other_problems] == [True]

@@ -7,11 +7,10 @@ import yaml
 
 from monitors.checks.runner import run_checks
 from monitors.config.loading import parse_config
-from monitors.contracts.compiling import contract_monitors
+from monitors.contracts.binding import bind, unsaved
 from monitors.contracts.importing.draft import contract_text
 from monitors.contracts.importing.from_dbt import draft_from_dbt
 from monitors.contracts.linting import lint_contract
-from monitors.contracts.reading import read_contract
 from sql.errors import InputError
 from tests.support.events import at
 from tests.support.warehouses import Warehouse
@@ -30,7 +29,7 @@ def test_each_rule_passes_warns_or_fails_as_its_dbt_test_does(postgres):
     warehouse, source = Warehouse(postgres.new_database()), (HERE / "schema.yml").read_text()
     warehouse.execute((HERE / "shop.sql").read_text())
     config = parse_config(json.dumps({"warehouses": {"w": {"url": warehouse.url}}}).encode(), "config", {})
-    monitors = contract_monitors(read_contract(drafted(source), "draft"), config.warehouses)
+    monitors = bind(unsaved(drafted(source)), config).monitors
     judged = run_checks(config.warehouses, monitors, at(12))
     statuses = {each.monitor.name: each.verdict.status for each in judged}
     expected = dict(re.findall(r"name: (\w+_(pass|warn|fail))\b", source))
@@ -133,7 +132,7 @@ def test_dbt_utils_tests_and_constraints_are_enforced(warehouse):
               - dbt_utils.accepted_range: {min_value: 1, inclusive: false, config: {where: b IS NULL}}
     """)
     config = parse_config(json.dumps({"warehouses": {"w": {"url": warehouse.url}}}).encode(), "config", {})
-    monitors = contract_monitors(read_contract(text, "draft"), config.warehouses)
+    monitors = bind(unsaved(text), config).monitors
     verdicts = {each.monitor.name: each.verdict for each in run_checks(config.warehouses, monitors, at(12))}
     assert "error" not in {each.status for each in verdicts.values()}
     assert sorted(
