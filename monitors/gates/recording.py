@@ -15,7 +15,8 @@ from monitors.gates.answers import TROUBLES, WHOLE_GATE, Gate, GateResult
 from monitors.gates.measuring import Measured
 from monitors.gates.quarantine import replace_copies
 from monitors.gates.queue import Claim
-from monitors.gates.request import HAS_ROWS, LINEAGE
+from monitors.gates.request import HAS_ROWS, LINEAGE, GateRequest, Mode
+from monitors.gates.scoping import slice_of
 from monitors.gates.subjects import Subject
 from sql.bodies import to_json
 from sql.schema.gates import gate_results, gate_runs
@@ -143,8 +144,23 @@ class Recorder:
         if row["period"]:
             # A backfill that passes does not mend a later day.
             conditions.append(_result.period.is_(None) | (_result.period <= row["period"]))
-        change = update(gate_results).where(*conditions).values(alerting=False)
-        self._groups.update(self._connection.scalars(change.returning(_result.group_key)))
+        query = select(gate_results, _run.request).join(gate_runs, _run.id == _result.gate_id)
+        for earlier in self._connection.execute(query.where(*conditions)).all():
+            if not self._is_left_behind(earlier):
+                self._clear(earlier)
+
+    def _is_left_behind(self, earlier: Any) -> bool:
+        """A pass on today's partition neither repairs yesterday's, nor publishes it."""
+        on_table = (each for each in self._subject.monitors if each.table == earlier.dataset)
+        check = next((each.check for each in on_table if each.name == earlier.check_name), None)
+        request = GateRequest.model_validate_json(earlier.request)
+        judges_slice = check.takes_scope if check else earlier.check_name == HAS_ROWS
+        is_harmed = request.mode is Mode.FAIL or (judges_slice and earlier.status == CheckStatus.FAIL)
+        return is_harmed and slice_of(request, check) != slice_of(self._request, check)
+
+    def _clear(self, row: Any) -> None:
+        self._connection.execute(update(gate_results).where(_result.id == row.id).values(alerting=False))
+        self._groups.add(row.group_key)
 
     def _clear_what_cannot_pass(self) -> None:
         """No later run reports on a check that was removed, or on an earlier failure to run at all."""
@@ -162,9 +178,7 @@ class Recorder:
                 )
             is_earlier = row.submitted_at < self._gate.submitted_at
             if is_over and is_earlier and row.series_key == self._series(row.dataset, row.check_name):
-                change = update(gate_results).where(_result.id == row.id).values(alerting=False)
-                self._connection.execute(change)
-                self._groups.add(row.group_key)
+                self._clear(row)
 
     def _is_own_subject(self, row: Any) -> bool:
         return not self._request.contract_text and any(

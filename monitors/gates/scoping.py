@@ -7,9 +7,12 @@ from datetime import UTC
 from typing import Any
 from zoneinfo import ZoneInfo
 
+from monitors.checks.base import Check
 from monitors.checks.monitor import Monitor
+from monitors.checks.parameters import BUILT_IN
 from monitors.checks.periods import Period
 from monitors.checks.query import OwnQuery
+from monitors.checks.templates import PARAMETER
 from monitors.gates.request import GateRequest
 from monitors.warehouses.engine import WarehouseError
 from monitors.warehouses.session import Session, Sessions
@@ -78,3 +81,17 @@ def _in_partition(sessions: Sessions, monitor: Monitor, request: GateRequest) ->
     # Under its own window of "yesterday", a check would find no rows in an older partition, and pass it.
     changes: dict[str, Any] = {} if isinstance(check, OwnQuery) else {"window": "all"}
     return replace(monitor, scope=scope, check=check.model_copy(update=changes))
+
+
+def slice_of(request: GateRequest, check: Check | None) -> object:
+    """Equal for two requests under which the check looks at the same partition, interval and day."""
+    named = {each["parameter"] for each in PARAMETER.finditer(repr(check))}
+    if named & set(BUILT_IN):
+        # Each of them that is not given follows from the others.
+        named.update(BUILT_IN)
+    partition = {column.lower(): str(value) for column, value in request.partition.items()}
+    return (
+        partition,
+        request.interval,
+        {name: each for name, each in parameters_of(request).items() if name in named},
+    )

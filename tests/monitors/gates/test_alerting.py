@@ -1,3 +1,5 @@
+import pytest
+
 from monitors.gates.history import list_gates
 from tests.support.airflow import DagRun
 from tests.support.contracts import contract_text
@@ -103,3 +105,31 @@ def test_a_pass_on_another_warehouse_clears_nothing(estate, orders, tmp_path):
     assert not gate(estate, 2, contract_text=contract, warehouse="copy", run=task("r2")).stop
     estate.sweep(2)
     assert len(open_incidents(estate)) == 1
+
+
+@pytest.mark.parametrize("mode", ["fail", "warn"])
+def test_a_later_runs_partition_does_not_answer_for_an_earlier_one(estate, orders, mode):
+    asked = {"checks": ["ids"], "mode": mode}
+    gate(estate, 1, partition={"amount": 1}, run=task("monday"), **asked)
+    assert gate(estate, 2, partition={"amount": 7}, run=task("tuesday"), **asked).status == "pass"
+    assert len(open_incidents(estate)) == 1
+    orders.execute("UPDATE t SET id = 1")
+    gate(estate, 3, partition={"amount": "1"}, run=task("monday_again"), **asked)
+    assert open_incidents(estate) == []
+
+
+def test_a_check_that_picks_its_own_day_does_not_answer_for_another(estate, lite):
+    lite.table("id int, day text", [(None, "2026-10-01"), (1, "2026-10-02")])
+    estate.configure(**lite.config({"type": "not_null", "column": "id", "where": "day = '{{ ds }}'"}))
+    assert gate(estate, 1, logical_date="2026-10-01", run=task("r1")).stop
+    assert not gate(estate, 2, logical_date="2026-10-02", run=task("r2")).stop
+    assert len(open_incidents(estate)) == 1
+
+
+def test_an_error_that_stopped_nothing_ends_with_the_next_partitions_pass(estate, orders):
+    orders.execute("ALTER TABLE t RENAME TO away")
+    gate(estate, 1, partition={"amount": 1}, mode="warn", run=task("monday"))
+    assert len(open_incidents(estate)) == 1
+    orders.execute("ALTER TABLE away RENAME TO t")
+    gate(estate, 2, partition={"amount": 7}, mode="warn", run=task("tuesday"))
+    assert open_incidents(estate) == []
