@@ -8,7 +8,7 @@ from sqlalchemy import Connection, insert, select, update
 
 from lineage.text import storable
 from monitors.alerts.routes import fits
-from monitors.incidents.records import Incident, incident_with_id
+from monitors.incidents.records import Incident, survivor_of
 from sql.errors import InputError, NotFoundError
 from sql.schema import silences
 from sql.store import Store
@@ -57,7 +57,7 @@ def add_silence(store: Store, mute: Mute) -> Mute:
     }
     with store.write() as connection:
         if mute.incident:
-            incident_with_id(connection, mute.incident)
+            values["incident"] = survivor_of(connection, mute.incident).id
         (new_id,) = connection.execute(insert(silences).values(values)).inserted_primary_key or (None,)
     return replace(mute, **values, id=new_id)
 

@@ -7,10 +7,16 @@ from uuid import uuid4
 from lineage.intake.facets import prose
 from lineage.names import Name
 from lineage.tracing.answers import Cause, CauseKind, Status
-from monitors.alerts.messages import Event
 from monitors.config.sections import Config
 from monitors.incidents.announcer import Announcer, Deputy
-from monitors.incidents.records import REPORTED, Incident, Report, Severity, incident_with_id, save
+from monitors.incidents.records import (
+    REPORTED,
+    Incident,
+    Report,
+    Severity,
+    save,
+    survivor_of,
+)
 from monitors.incidents.timeline import TimelineEntry, add_entry
 from monitors.incidents.titles import title_of
 from sql.errors import InputError
@@ -39,18 +45,15 @@ def act(
 ) -> int:
     """Returns the id of the incident acted on, which is the surviving one after a merge."""
     with store.write() as connection:
-        incident = incident_with_id(connection, incident_id, lock=True)
-        while incident.merged_into is not None:
-            incident = incident_with_id(connection, incident.merged_into, lock=True)
+        incident = survivor_of(connection, incident_id, lock=True)
         action, announcer = Action(entry.action), Deputy(connection, config, entry.at)
         _refuse_if_pointless(incident, action, entry, verdict)
         if action is Action.RESOLVE:
             incident.dismissed = not incident.root.startswith(REPORTED)
             announcer.resolve(incident, TimelineEntry(entry.at, "resolved", entry.by, entry.note))
             return incident.id or incident_id
-        if action in (Action.ACKNOWLEDGE, Action.MITIGATE) and incident.acknowledged_at is None:
-            incident.acknowledged_at = entry.at
-            announcer.tell(incident, Event.ACKNOWLEDGED)
+        if action in (Action.ACKNOWLEDGE, Action.MITIGATE):
+            announcer.acknowledge(incident)
         if action is Action.MITIGATE:
             incident.mitigated_at = incident.mitigated_at or entry.at
         incident.review = verdict if action is Action.REVIEW else incident.review

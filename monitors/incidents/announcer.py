@@ -51,15 +51,22 @@ class Announcer:
 
     def resolve(self, incident: Incident, entry: TimelineEntry) -> None:
         """A silence does not hold this back: whoever was told must hear that it is over."""
-        family = [incident]
-        for member in family:
-            family += merged_incidents(self.connection, member)
+        for member in self._with_merged(incident):
             member.resolved_at = self.now
             member.title = title_of(member)
             save(self.connection, member)
             add_entry(self.connection, member.id, entry)
             if member.announced:
                 self.tell(member, Event.RESOLVED)
+
+    def acknowledge(self, incident: Incident) -> None:
+        """One that was merged into it may have an alert of its own, which a pager would go on escalating."""
+        for member in self._with_merged(incident):
+            if member.acknowledged_at is None:
+                member.acknowledged_at = self.now
+                save(self.connection, member)
+                if member is incident or member.announced:
+                    self.tell(member, Event.ACKNOWLEDGED)
 
     def tell(self, incident: Incident, event: Event) -> None:
         fields = {"incident": incident.id, "event": event, "severity": incident.severity}
@@ -82,6 +89,12 @@ class Announcer:
     @cached_property
     def _silences(self) -> list[Mute]:
         return [each for each in silences_at(self.connection, self.now) if each.starts_at <= self.now]
+
+    def _with_merged(self, incident: Incident) -> list[Incident]:
+        family = [incident]
+        for member in family:
+            family += merged_incidents(self.connection, member)
+        return family
 
     def _needs_a_reminder(self, incident: Incident) -> bool:
         every = self.config.alerts.remind_every

@@ -138,6 +138,14 @@ def incident_with_id(connection: Connection, incident_id: int, *, lock: bool = F
     return from_row(row)
 
 
+def survivor_of(connection: Connection, incident_id: int, *, lock: bool = False) -> Incident:
+    """The incident itself, or the one that it was merged into."""
+    incident = incident_with_id(connection, incident_id, lock=lock)
+    while incident.merged_into is not None:
+        incident = incident_with_id(connection, incident.merged_into, lock=lock)
+    return incident
+
+
 def merged_incidents(connection: Connection, incident: Incident) -> list[Incident]:
     query = select(incidents).where(incidents.c.merged_into == incident.id, incidents.c.resolved_at.is_(None))
     return [from_row(row) for row in connection.execute(query.order_by(incidents.c.id))]
