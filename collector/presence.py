@@ -7,8 +7,9 @@ from contextlib import suppress
 
 from lineage.instants import format_duration
 from monitors.downtime import note_return
+from sql.clock import store_time
 from sql.errors import StoreUnavailableError
-from sql.members import RENEW_EVERY, Duty, Member, store_time
+from sql.members import RENEW_EVERY, Duty, Member
 from sql.store import Store
 
 STOP_SECONDS = 2

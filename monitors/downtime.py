@@ -7,7 +7,8 @@ from sqlalchemy import Connection
 from monitors.bookmarks import Bookmarks
 from monitors.config.sections import Config
 from monitors.incidents.lifecycle import Downtime
-from sql.members import RENEW_EVERY, last_ingesting, store_time
+from sql.clock import store_time
+from sql.members import RENEW_EVERY, last_ingesting
 
 # Senders retry for about this long, so a shorter absence of ours loses nothing.
 HARMLESS = timedelta(seconds=10)

@@ -9,7 +9,8 @@ from datetime import datetime
 
 from sqlalchemy import Connection, func, select, update
 
-from sql.members import FORGOTTEN_AFTER, LASTS, Duty, Member, living, store_time
+from sql.clock import store_time
+from sql.members import FORGOTTEN_AFTER, LASTS, Duty, Member, living
 from sql.schema.replicas import leases, members
 from sql.sharing import Offer, share_out
 from sql.store import Store

@@ -6,22 +6,9 @@ from enum import StrEnum
 from typing import Any
 from uuid import uuid4
 
-from sqlalchemy import (
-    ColumnElement,
-    Connection,
-    column,
-    delete,
-    event,
-    func,
-    insert,
-    literal_column,
-    select,
-    table,
-    text,
-    update,
-)
+from sqlalchemy import Connection, column, delete, event, func, insert, select, table, text, update
 
-from sql.columns import Instant
+from sql.clock import now_column, store_time
 from sql.schema.replicas import members
 from sql.store import Store
 
@@ -29,8 +16,6 @@ RENEW_EVERY = timedelta(seconds=2)
 LASTS = timedelta(seconds=10)
 FORGOTTEN_AFTER = timedelta(minutes=10)
 
-_SQLITE_NOW = "CAST((julianday('now') - 2440587.5) * 86400000000 AS INTEGER)"
-_POSTGRES_NOW = "CAST(extract(epoch FROM clock_timestamp()) * 1000000 AS BIGINT)"
 _SESSIONS = table("pg_stat_activity", column("pid"))
 _END_TRANSACTIONS = text("""
     SELECT pg_terminate_backend(pid) FROM pg_stat_activity
@@ -78,18 +63,13 @@ class Member:
         if self.store.path:
             return
         with self.store.connect() as connection:
-            expired = (_member.expires_at <= _now(connection)) & (_member.id != self.id)
+            expired = (_member.expires_at <= now_column(connection)) & (_member.id != self.id)
             if names := connection.scalars(select(_member.id).where(expired)).all():
                 connection.execute(_END_TRANSACTIONS, {"names": list(names), "lasts": LASTS})
 
 
-def store_time(connection: Connection) -> datetime:
-    """The one clock that all replicas agree on."""
-    return connection.execute(select(_now(connection))).scalar_one()
-
-
 def living(connection: Connection) -> Sequence[Any]:
-    query = select(members).where(_member.expires_at > _now(connection))
+    query = select(members).where(_member.expires_at > now_column(connection))
     if connection.dialect.name == "postgresql":
         # A killed process's connections close, so nobody need wait for its time to run out.
         query = query.where(_member.session.in_(select(_SESSIONS.c.pid)))
@@ -111,10 +91,6 @@ def is_monitored_by_a_replica(store: Store) -> bool:
 def last_ingesting(connection: Connection) -> datetime | None:
     at: datetime | None = connection.scalar(select(func.max(_member.ingested_at)))
     return at
-
-
-def _now(connection: Connection) -> ColumnElement[datetime]:
-    return literal_column(_SQLITE_NOW if connection.dialect.name == "sqlite" else _POSTGRES_NOW, Instant)
 
 
 def _forget_the_dead(connection: Connection, now: datetime) -> None:

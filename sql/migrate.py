@@ -13,16 +13,22 @@ ADVISORY_LOCK = 0x686F7077
 
 # File names start with their revision, so an up-to-date store opens without importing Alembic.
 REVISIONS = sorted(path.name.partition("_")[0] for path in (MIGRATIONS / "versions").glob("[0-9]*.py"))
+NEWEST = REVISIONS[-1]
 
 
 def is_current(connection: Connection) -> bool:
-    return known_revision(connection) == REVISIONS[-1]
+    return known_revision(connection) == NEWEST
 
 
 def known_revision(connection: Connection) -> str | None:
-    revision = _revision(connection)
+    revision = stored_revision(connection) if inspect(connection).has_table(VERSION_TABLE) else None
     if revision is not None and revision not in REVISIONS:
         raise InputError(f"The store was written by a newer Hopwatch (format {revision}). Upgrade this one.")
+    return revision
+
+
+def stored_revision(connection: Connection) -> str | None:
+    revision: str | None = connection.exec_driver_sql(f"SELECT version_num FROM {VERSION_TABLE}").scalar()
     return revision
 
 
@@ -44,10 +50,3 @@ def upgrade(connection: Connection, to: str = "head") -> None:
     if to == "head":
         # The views are written for the newest tables.
         create_views(connection)
-
-
-def _revision(connection: Connection) -> str | None:
-    if not inspect(connection).has_table(VERSION_TABLE):
-        return None
-    revision: str | None = connection.scalar(text(f"SELECT version_num FROM {VERSION_TABLE}"))
-    return revision

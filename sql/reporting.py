@@ -5,35 +5,39 @@ from pathlib import Path
 
 from sqlalchemy import Connection
 
-VIEWS = sorted((Path(__file__).parent / "views").glob("*.sql"))
+from sql.clock import now_sql
 
-# The files are plain SQL but for TIME(microseconds), NOW() in microseconds, and the prefix `dq.`.
+FOLDER = Path(__file__).parent / "views"
+VIEWS = sorted(FOLDER.glob("*.sql"))
+
+# The files are plain SQL but for TIME(microseconds), NOW() in microseconds, and {name} for parts/name.sql.
+_PART = re.compile(r"\{(\w+)\}")
 _TIME = re.compile(r"\bTIME\(([^()]*)\)")
-_SQLITE = {
-    "time": r"strftime('%Y-%m-%d %H:%M:%f', (\1) / 1e6, 'unixepoch')",
-    "now": "CAST((julianday('now') - 2440587.5) * 864e8 AS INTEGER)",
+_AS_TIME = {
+    "sqlite": r"strftime('%Y-%m-%d %H:%M:%f', (\1) / 1e6, 'unixepoch')",
+    "postgresql": r"to_timestamp((\1) / 1e6)",
 }
-_POSTGRES = {"time": r"to_timestamp((\1) / 1e6)", "now": "CAST(extract(epoch FROM now()) * 1e6 AS BIGINT)"}
 
 
 def create_views(connection: Connection) -> None:
     prefix = _prefix(connection)
     if prefix:
         connection.exec_driver_sql(f"CREATE SCHEMA IF NOT EXISTS {prefix[:-1]}")
-    words = _POSTGRES if prefix else _SQLITE
     for path in VIEWS:
-        body = (
-            _TIME.sub(words["time"], path.read_text()).replace("NOW()", words["now"]).replace("dq.", prefix)
-        )
-        connection.exec_driver_sql(
-            f"CREATE VIEW {prefix}{_name(path)} AS\n{body}", execution_options={"no_parameters": True}
-        )
+        statement = f"CREATE VIEW {prefix}{path.stem} AS\n{_expanded(connection, path)}"
+        connection.exec_driver_sql(statement, execution_options={"no_parameters": True})
 
 
 def drop_views(connection: Connection) -> None:
     prefix = _prefix(connection)
-    for path in reversed(VIEWS):
-        connection.exec_driver_sql(f"DROP VIEW IF EXISTS {prefix}{_name(path)}")
+    for path in VIEWS:
+        connection.exec_driver_sql(f"DROP VIEW IF EXISTS {prefix}{path.stem}")
+
+
+def _expanded(connection: Connection, path: Path) -> str:
+    whole = _PART.sub(lambda match: (FOLDER / f"parts/{match[1]}.sql").read_text(), path.read_text())
+    timed = _TIME.sub(_AS_TIME[connection.dialect.name], whole)
+    return timed.replace("NOW()", now_sql(connection, per_transaction=True))
 
 
 def _prefix(connection: Connection) -> str:
@@ -42,8 +46,3 @@ def _prefix(connection: Connection) -> str:
         return ""
     schema = connection.exec_driver_sql("SELECT current_schema()").scalar_one()
     return "dq." if schema == "public" else connection.dialect.identifier_preparer.quote(f"{schema}_dq") + "."
-
-
-def _name(path: Path) -> str:
-    """The number in a file's name puts it after the views that it reads."""
-    return path.stem.partition("_")[2]

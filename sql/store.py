@@ -10,7 +10,7 @@ from typing import Any
 from sqlalchemy import URL, Connection, Engine, ExceptionContext, create_engine, event, exc, make_url
 
 from sql.errors import InputError, StoreUnavailableError
-from sql.migrate import is_current, upgrade
+from sql.migrate import NEWEST, is_current, stored_revision, upgrade
 from sql.urls import SPLIT_PASSWORD, splits_password
 
 EXAMPLES = "Use sqlite:///hopwatch.db or postgresql://user:password@host/database."
@@ -37,6 +37,18 @@ class Store:
     @contextmanager
     def read(self) -> Iterator[Connection]:
         """One snapshot, so that an answer never mixes two states of the store."""
+        with self.read_any_format() as connection:
+            self._require_our_format(connection)
+            yield connection
+
+    @contextmanager
+    def write(self) -> Iterator[Connection]:
+        with self.write_any_format() as connection:
+            self._require_our_format(connection)
+            yield connection
+
+    @contextmanager
+    def read_any_format(self) -> Iterator[Connection]:
         with self.connect() as connection:
             if self.path:
                 connection.exec_driver_sql("BEGIN")
@@ -45,7 +57,7 @@ class Store:
             yield connection
 
     @contextmanager
-    def write(self) -> Iterator[Connection]:
+    def write_any_format(self) -> Iterator[Connection]:
         with self.connect() as connection:
             if self.path:
                 # A transaction that takes the lock later fails at once instead of waiting its turn.
@@ -68,8 +80,24 @@ class Store:
         except (exc.IntegrityError, exc.DataError):
             raise
         except (exc.DBAPIError, exc.TimeoutError) as error:
-            reason = str(getattr(error, "orig", error)).strip().partition("\n")[0]
-            raise StoreUnavailableError(f"The store {self} is unavailable: {reason}") from error
+            raise StoreUnavailableError(f"The store {self} is unavailable: {reason_for(error)}") from error
+
+    def require_folder(self) -> None:
+        if self.path and not self.path.parent.is_dir():
+            raise InputError(f"The folder {self.path.parent} does not exist. Create it, or change --db.")
+
+    def _require_our_format(self, connection: Connection) -> None:
+        """Another replica, or any command of a newer release, may upgrade the store under us."""
+        if (revision := stored_revision(connection)) != NEWEST:
+            raise StoreUnavailableError(
+                f"The store {self} is now in format {revision}, and this Hopwatch knows {NEWEST}. "
+                "Restart it with the newest release that uses the store."
+            )
+
+
+def reason_for(error: Exception) -> str:
+    """The driver's own first line, without the statement."""
+    return str(getattr(error, "orig", error)).strip().partition("\n")[0]
 
 
 def after_commit(connection: Connection, action: Callable[[], object]) -> None:
@@ -80,12 +108,11 @@ def after_commit(connection: Connection, action: Callable[[], object]) -> None:
 def open_store(url: str) -> Store:
     """Opens the store, creating or upgrading its tables first where needed."""
     store = Store(url)
-    if store.path and not store.path.parent.is_dir():
-        raise InputError(f"The folder {store.path.parent} does not exist. Create it, or change --db.")
-    with store.read() as connection:
+    store.require_folder()
+    with store.read_any_format() as connection:
         needs_upgrade = not is_current(connection)
     if needs_upgrade:
-        with store.write() as connection:
+        with store.write_any_format() as connection:
             upgrade(connection)
     return store
 

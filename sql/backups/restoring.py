@@ -11,7 +11,7 @@ from sql.errors import InputError, StoreUnavailableError
 from sql.migrate import REVISIONS, VERSION_TABLE, known_revision, lock_format, upgrade
 from sql.reporting import drop_views
 from sql.schema import metadata
-from sql.store import Store
+from sql.store import Store, reason_for
 
 
 def check(backup: Reader) -> End:
@@ -24,12 +24,11 @@ def check(backup: Reader) -> End:
 def restore(store: Store, backup: Reader) -> End:
     """Builds the tables as they were when the backup was taken, fills them, and migrates from there."""
     _require_known_format(backup)
-    if store.path and not store.path.parent.is_dir():
-        raise InputError(f"The folder {store.path.parent} does not exist. Create it, or change --db.")
-    with store.read() as connection:
+    store.require_folder()
+    with store.read_any_format() as connection:
         # Before any lock is asked for, so that a store in use is not held up.
         _require_empty(store, connection)
-    with store.write() as connection:
+    with store.write_any_format() as connection:
         _clear(store, connection)
         upgrade(connection, to=backup.header.revision)
         tables = stored_tables(connection)
@@ -88,9 +87,9 @@ def _load(store: Store, connection: Connection, table: Table, block: Block) -> N
             texts = [at for at, name in enumerate(block.columns) if isinstance(table.c[name].type, String)]
             _copy(connection.connection.driver_connection, target, block.rows, texts)
     except (psycopg.Error, exc.IntegrityError, exc.DataError) as error:
-        reason = str(getattr(error, "orig", error)).strip().partition("\n")[0]
         raise StoreUnavailableError(
-            f"The store {store} did not take the table {table.name}, so nothing was restored: {reason}"
+            f"The store {store} did not take the table {table.name}, so nothing was restored: "
+            f"{reason_for(error)}"
         ) from error
 
 

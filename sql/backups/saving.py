@@ -24,7 +24,7 @@ def back_up(store: Store, file: IO[bytes], release: str, now: datetime) -> End:
     absent = InputError(f"There is no Hopwatch store at {store}. Check --db.")
     if store.path and not store.path.is_file():
         raise absent
-    with store.read() as connection:
+    with store.read_any_format() as connection:
         if (revision := known_revision(connection)) is None:
             raise absent
         writer, tables = Writer(file), stored_tables(connection)

@@ -40,13 +40,13 @@ def load(store, content):
 
 
 def contents(store):
-    with store.read() as connection:
+    with store.read_any_format() as connection:
         tables = stored_tables(connection).items()
         return {name: sorted(map(repr, connection.execute(select(table)))) for name, table in tables}
 
 
 def has_tables(store):
-    with store.read() as connection:
+    with store.read_any_format() as connection:
         return bool(inspect(connection).get_table_names())
 
 
@@ -164,7 +164,7 @@ def test_a_backup_is_one_snapshot_while_writers_go_on(store, new_estate):
 
 def test_an_older_format_is_saved_as_it_is_and_restored_through_the_migrations(store, stores):
     old = stores("sqlite")
-    with old.write() as connection:
+    with old.write_any_format() as connection:
         upgrade(connection, to="0003")
         body = json.dumps({"query_key": 42})
         connection.exec_driver_sql(f"INSERT INTO shapes VALUES (1, 2, '{body}', 0, 3, 4)")
@@ -173,7 +173,7 @@ def test_an_older_format_is_saved_as_it_is_and_restored_through_the_migrations(s
     with load(store, content).read() as connection:
         assert is_current(connection)
         assert connection.scalar(select(schema.shapes.c.query_key)) == 42
-    with old.read() as connection:
+    with old.read_any_format() as connection:
         assert not is_current(connection)
 
 

@@ -4,9 +4,9 @@ from datetime import timedelta
 import pytest
 from sqlalchemy import text, update
 
+from sql.clock import store_time
 from sql.errors import StoreUnavailableError
 from sql.leases import LeaseLostError, Leases
-from sql.members import store_time
 from sql.schema.replicas import members
 from sql.store import Store, open_store
 

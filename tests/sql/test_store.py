@@ -31,6 +31,14 @@ def test_a_store_from_a_newer_release_is_refused(store, store_url):
         open_store(store_url)
 
 
+@pytest.mark.parametrize("use", ["read", "write"])
+def test_a_store_that_a_newer_release_upgrades_while_it_is_open_is_no_longer_used(store, use):
+    with store.write() as connection:
+        connection.execute(text(f"UPDATE {VERSION_TABLE} SET version_num = '9999'"))
+    with pytest.raises(StoreUnavailableError, match="now in format 9999"), getattr(store, use)():
+        pass
+
+
 def test_a_reader_keeps_its_snapshot(store):
     count = text("SELECT count(*) FROM deadlines")
     with store.read() as reader:

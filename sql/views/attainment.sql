@@ -8,11 +8,10 @@ WITH counted AS (
         count(CASE WHEN NOT o.passed THEN 1 END) AS failed,
         -- The small term rounds a half up, whichever side of it the float fell on.
         CAST(round((1 - d.target) * count(o.observed_at) + 1e-9) AS INTEGER) AS budget_total
-    FROM slo_definitions AS d
+    FROM ({current_slos}) AS d
     LEFT JOIN observations AS o
         ON o.dataset = d.dataset AND o.indicator = d.indicator
         AND o.observed_at > NOW() - d.window_us AND o.observed_at <= NOW()
-    WHERE NOT d.removed AND d.id IN (SELECT max(id) FROM slo_definitions GROUP BY dataset, indicator)
     GROUP BY d.dataset, d.indicator, d.target
 )
 SELECT

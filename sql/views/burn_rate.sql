@@ -1,8 +1,5 @@
 -- How fast each SLO spends its budget in each of its four alerting windows, as of now.
-WITH defined AS (
-    SELECT * FROM slo_definitions
-    WHERE NOT removed AND id IN (SELECT max(id) FROM slo_definitions GROUP BY dataset, indicator)
-),
+WITH defined AS ({current_slos}),
 spans AS (
     SELECT dataset, indicator, target, 'page_long' AS window_name, page_long_us AS span FROM defined
     UNION ALL SELECT dataset, indicator, target, 'page_short', page_short_us FROM defined
