@@ -16,7 +16,7 @@ from benchmarks.load import RECORDING
 from lineage import log
 from lineage.intake.entries import entry_from_bytes
 from lineage.names import Name
-from lineage.sql_text import link_parsed_inputs
+from lineage.parsed_inputs import link_parsed_inputs
 from sql.store import Store, open_store
 
 JOBS_PER_ESTATE, EVENTS_PER_DAY = 18, 36

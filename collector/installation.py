@@ -10,8 +10,8 @@ from collector import clock
 from lineage.lookup import find_dataset
 from lineage.missed import missed_jobs
 from lineage.names import Name
+from lineage.parsed_inputs import link_parsed_inputs
 from lineage.schedules.sources import record_declarations
-from lineage.sql_text import link_parsed_inputs
 from lineage.tracing.answers import MissedJobs, Trace
 from lineage.tracing.trace import trace
 from lineage.view import View, open_view

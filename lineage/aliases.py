@@ -7,6 +7,7 @@ from collections import Counter
 
 from sqlalchemy import bindparam, select
 
+from lineage.breadth_first import reachable
 from lineage.names import Name
 from lineage.platforms import GUESSED_SCHEME, normal_name, normal_namespace
 from lineage.view import View, per_view
@@ -26,15 +27,11 @@ _GUESSES = (
 @per_view
 def same_datasets(view: View, spelling: Name) -> list[Name]:
     """The normal names of one dataset, the preferred one first."""
-    found = [_placed(view, spelling)]
-    if found[0] != spelling:
-        return same_datasets(view, found[0]) if _placed(view, found[0]) == found[0] else found
-    aliases, seen = _dataset_aliases(view), set(found)
-    for name in found:
-        linked = [Name(*row) for key in filing_keys(view, name) for row in _symlinks(view, key)]
-        new = {*aliases.get(name, ()), *(_placed(view, each) for each in linked)} - seen
-        seen |= new
-        found += new
+    placed = _placed(view, spelling)
+    if placed != spelling:
+        return same_datasets(view, placed) if _placed(view, placed) == placed else [placed]
+    aliases = _dataset_aliases(view)
+    found = reachable([placed], lambda name: [*aliases.get(name, ()), *_linked_to(view, name)])
     renamed = {_placed(view, each) for each in view.settings.dataset_aliases} if len(found) > 1 else set()
     # People know a table better than the path that it is kept under.
     return sorted(found, key=lambda name: (name in renamed, name not in aliases, "/" in name.name, name))
@@ -44,6 +41,14 @@ def filing_keys(view: View, name: Name) -> list[int]:
     """The name's own key, and its keys under each namespace that is an alias of its own."""
     others = (source for source, target in _namespace_aliases(view).items() if target == name.namespace)
     return [name.key, *(normal_name(Name(source, name.name)).key for source in others)]
+
+
+@per_view
+def _linked_to(view: View, name: Name) -> list[Name]:
+    if not _has_symlinks(view):
+        return []
+    rows = (row for key in filing_keys(view, name) for row in view.connection.execute(_LINKED, {"key": key}))
+    return [_placed(view, Name(*row)) for row in rows]
 
 
 def _placed(view: View, spelling: Name) -> Name:
@@ -86,12 +91,3 @@ def _dataset_aliases(view: View) -> dict[Name, list[Name]]:
 @per_view
 def _has_symlinks(view: View) -> bool:
     return view.connection.scalar(_ANY_LINK) is not None
-
-
-@per_view
-def _symlinks(view: View, key: int) -> list[tuple[str, str]]:
-    return (
-        [(row[0], row[1]) for row in view.connection.execute(_LINKED, {"key": key})]
-        if _has_symlinks(view)
-        else []
-    )

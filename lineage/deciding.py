@@ -27,7 +27,7 @@ class Request:
 
 def retire(store: Store, view: View, name: str, request: Request) -> Decision:
     job = find_job(view, name, request.namespace)
-    return record(store, view, Decision(Action.RETIRE, request.reason, view.now, request.by, job), job.key)
+    return _decide_on_job(store, view, Action.RETIRE, job, request)
 
 
 def accept_job(store: Store, view: View, name: str, request: Request) -> Decision:
@@ -36,7 +36,7 @@ def accept_job(store: Store, view: View, name: str, request: Request) -> Decisio
         raise InputError(
             f"{job.name} is no cause now. Accept a job that `hopwatch trace` or `hopwatch missed` names."
         )
-    return record(store, view, Decision(Action.ACCEPT, request.reason, view.now, request.by, job), job.key)
+    return _decide_on_job(store, view, Action.ACCEPT, job, request)
 
 
 def accept_on_dataset(store: Store, view: View, name: str, check: str | None, request: Request) -> Decision:
@@ -58,12 +58,7 @@ def accept_on_dataset(store: Store, view: View, name: str, check: str | None, re
         raise InputError(f"{shown(view, dataset).name} has {len(found)} causes. Name one:{choices}")
     (cause,) = found
     if cause.job:
-        return record(
-            store,
-            view,
-            Decision(Action.ACCEPT, request.reason, view.now, request.by, cause.job),
-            cause.job.key,
-        )
+        return _decide_on_job(store, view, Action.ACCEPT, cause.job, request)
     subject = cause.dataset and shown(view, cause.dataset)
     decision = Decision(Action.ACCEPT, request.reason, view.now, request.by, None, subject, cause.check)
     return record(store, view, decision, cause.subject)
@@ -85,6 +80,10 @@ def accept(store: Store, view: View, name: str, check: str | None, request: Requ
         if isinstance(job, NotFoundError):
             raise job from None
     return accept_job(store, view, name, request)
+
+
+def _decide_on_job(store: Store, view: View, action: Action, job: Name, request: Request) -> Decision:
+    return record(store, view, Decision(action, request.reason, view.now, request.by, job), job.key)
 
 
 def _is_a_cause(view: View, job: Name) -> bool:

@@ -1,7 +1,9 @@
-"""What is built from a dataset. Call `lineage.sql_text.link_parsed_inputs` before opening the view."""
+"""What is built from a dataset. Call `lineage.parsed_inputs.link_parsed_inputs` before opening the view."""
 
 from collections.abc import Iterable
+from functools import partial
 
+from lineage.breadth_first import reachable
 from lineage.decisions import is_retired
 from lineage.enclosure import jobs_within
 from lineage.environments import PRODUCTION
@@ -21,13 +23,7 @@ def built_from(view: View, dataset: Name) -> list[Name]:
 
 def with_downstream(view: View, datasets: Iterable[Name]) -> list[Name]:
     """The datasets, then all below them, the nearest first."""
-    found = sorted(set(datasets))
-    seen = set(found)
-    for dataset in found:
-        new = [each for each in built_from(view, dataset) if each not in seen]
-        seen.update(new)
-        found.extend(new)
-    return found
+    return reachable(sorted(datasets), partial(built_from, view))
 
 
 def written_within(view: View, job_id: int) -> set[Name]:

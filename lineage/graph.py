@@ -7,14 +7,16 @@ from datetime import datetime
 from sqlalchemy import bindparam, select
 
 from lineage.attempts import attempts_before
+from lineage.breadth_first import reachable
 from lineage.environments import PRODUCTION
 from lineage.facts import Effect, Outcome, Role, State, Use
 from lineage.history import declaration, runs_before, runs_with_key
 from lineage.identity import canonical, environment_of, keys_of
-from lineage.names import Name, name_parts
+from lineage.names import Name, ends_with
+from lineage.parsed_inputs import parsed_query, tables_read
 from lineage.producers.generic import run_key
 from lineage.runs import Run
-from lineage.sql_text import Parsed, parsed_query, tables_read
+from lineage.sql_text import Parsed
 from lineage.view import View, per_view
 from sql.schema import datasets, edges, nestings
 
@@ -56,13 +58,7 @@ def _touched(view: View, job_id: int) -> dict[Role, list[Name]]:
 
 def with_nested_jobs(view: View, job_ids: Iterable[int]) -> list[int]:
     """The jobs, and all that have ever run inside them."""
-    family = sorted(job_ids)
-    seen = set(family)
-    for job_id in family:
-        new = _nested_in(view, job_id) - seen
-        seen |= new
-        family.extend(sorted(new))
-    return family
+    return reachable(sorted(job_ids), lambda job_id: sorted(_nested_in(view, job_id)))
 
 
 def _nested_in(view: View, job_id: int) -> set[int]:
@@ -109,8 +105,8 @@ def overwrites(view: View, run: Run, dataset: Name) -> bool:
     use = outputs_of(view, run)[dataset]
     if use.overwrites:
         return True
-    parts, parsed = name_parts(use.dataset.name), query_of(view, run)
-    return any(parts[-len(table) :] == table for table in map(name_parts, parsed.replaces if parsed else ()))
+    parsed = query_of(view, run)
+    return parsed is not None and any(ends_with(use.dataset.name, table) for table in parsed.replaces)
 
 
 @per_view

@@ -4,7 +4,7 @@ from sqlalchemy import bindparam, select
 
 from lineage.aliases import filing_keys, same_datasets
 from lineage.environments import PRODUCTION
-from lineage.names import Name, leaf_key, name_parts
+from lineage.names import Name, ends_with, leaf_key
 from lineage.settings import DeclaredDataset
 from lineage.view import View, per_view
 from sql.schema import datasets
@@ -52,9 +52,8 @@ def shown(view: View, dataset: Name) -> Name:
 @per_view
 def ending_with(view: View, suffix: str) -> set[Name]:
     """The datasets whose name ends with these whole steps, in any letter case."""
-    parts = name_parts(suffix)
     rows = view.connection.execute(_BY_LEAF, {"key": leaf_key(suffix)})
-    return {canonical(view, Name(*row)) for row in rows if name_parts(row.name)[-len(parts) :] == parts}
+    return {canonical(view, Name(*row)) for row in rows if ends_with(row.name, suffix)}
 
 
 def datasets_declared_by(view: View, declared: DeclaredDataset) -> set[Name]:

@@ -17,7 +17,7 @@ from lineage.identity import (
     spellings,
 )
 from lineage.intake.events import clean_name
-from lineage.names import Name, leaf_key, name_parts
+from lineage.names import Name, ends_with, leaf_key, name_parts
 from lineage.redaction import redact
 from lineage.text import listed, storable
 from lineage.view import View, per_view
@@ -27,6 +27,7 @@ from sql.schema import datasets, jobs
 MAX_CANDIDATES = 12
 MAX_COMPARED = 20_000
 FEW_JOBS = 300
+LEAST_LIKENESS = 0.6
 
 _JOB_IDS = select(jobs.c.job_id).where(jobs.c.name_key == bindparam("key")).order_by(jobs.c.job_id)
 _JOB_NAMES = (
@@ -54,13 +55,10 @@ def find_dataset(view: View, name: str, namespace: str | None = None) -> Name:
         each for each in found if text in (spelling.name for spelling in spellings(view, each) or [each])
     }
     found = exact or found
-    if (
-        len(found) > 1
-        and len(live := {each for each in found if environment_of(view, each) == PRODUCTION}) == 1
-    ):
-        return live.pop()
     if len(found) == 1:
         return found.pop()
+    if len(live := {each for each in found if environment_of(view, each) == PRODUCTION}) == 1:
+        return live.pop()
     if found:
         raise _ambiguous("dataset", name, [shown(view, each) for each in found])
     raise _unknown(view, "dataset", name, name, datasets)
@@ -114,11 +112,10 @@ def _as_sent(namespace: str, name: str) -> Iterable[Name]:
 
 
 def _declared_ending_with(view: View, suffix: str) -> set[Name]:
-    parts = name_parts(suffix)
     return {
         dataset
         for declared in declared_by_leaf(view, leaf_key(suffix))
-        if declared.name and name_parts(declared.name.name)[-len(parts) :] == parts
+        if declared.name and ends_with(declared.name.name, suffix)
         for dataset in datasets_declared_by(view, declared)
     }
 
@@ -145,17 +142,13 @@ def _unknown(view: View, what: str, asked: str, text: str, table: Table) -> NotF
     matcher, steps = difflib.SequenceMatcher(b=text.lower()[:200]), len(name_parts(text))
 
     def likeness(candidate: Name) -> float:
+        if text.lower() in candidate.name.lower():
+            return 1
         matcher.set_seq1(".".join(name_parts(candidate.name)[-steps:])[:200])
-        return (
-            1
-            if text.lower() in candidate.name.lower()
-            else matcher.ratio()
-            if matcher.quick_ratio() > 0.6
-            else 0
-        )
+        return matcher.ratio() if matcher.quick_ratio() > LEAST_LIKENESS else 0
 
     ranked = sorted(((likeness(each), each) for each in known), key=lambda pair: -pair[0])
-    if near := [each for score, each in ranked if score > 0.6]:
+    if near := [each for score, each in ranked if score > LEAST_LIKENESS]:
         return NotFoundError(f"{problem} Did you mean:{_listing(near[:5])}")
     return NotFoundError(f"{problem} The known {what}s are:{_listing(known)}")
 

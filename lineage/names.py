@@ -33,5 +33,11 @@ def name_parts(name: str) -> list[str]:
     return re.split(r"[./]", re.sub(r'["`\[\]]', "", name).lower().strip("/"))
 
 
+def ends_with(name: str, suffix: str) -> bool:
+    """By whole steps, in any letter case and however they are quoted."""
+    steps = name_parts(suffix)
+    return name_parts(name)[-len(steps) :] == steps
+
+
 def leaf_key(name: str) -> int:
     return key_of(name_parts(name)[-1])

@@ -1,26 +1,20 @@
-"""What a job's SQL says about tables. Each distinct query is parsed once, never while a sender waits."""
+"""Which tables a piece of SQL reads, and which it replaces whole.
+
+sqlglot is imported late: it is slow to load, and most commands parse nothing.
+"""
 
 import logging
 from functools import lru_cache
+from typing import TYPE_CHECKING, Any
 
 import msgspec
-from sqlalchemy import Connection, bindparam, select, update
 
-from lineage import log
-from lineage.facts import Role, Shape
-from lineage.intake.derived import edge_rows
-from lineage.names import Name
-from lineage.platforms import scheme_of
 from lineage.text import first_line, shorten
-from sql.bodies import to_json
-from sql.schema import datasets, edges, queries, shapes
-from sql.store import Store
-from sql.upserts import merge_rows
 
-BATCH = 200
+if TYPE_CHECKING:
+    from sqlglot import exp
+
 DIALECTS = {"sqlserver": "tsql", "awsathena": "athena", "unitycatalog": "databricks", "fabric": "tsql"}
-
-_QUERY = select(queries).where(queries.c.query_key == bindparam("key"))
 
 # sqlglot warns about each statement that it leaves unparsed, quoting the SQL.
 logging.getLogger("sqlglot").setLevel(logging.ERROR)
@@ -34,100 +28,44 @@ class Parsed(msgspec.Struct, omit_defaults=True):
     error: str | None = None
 
 
-def parsed_query(connection: Connection, shape: Shape) -> Parsed | None:
-    row = connection.execute(_QUERY, {"key": shape.query_key}).first() if shape.query_key else None
-    if row is None:
-        return None
-    if row.parsed:
-        return msgspec.json.decode(row.parsed, type=Parsed)
-    home = _home(shape)
-    return _parse(row.text, row.dialect or (scheme_of(home.namespace) if home else ""))
-
-
-def tables_read(shape: Shape, parsed: Parsed) -> list[Name]:
-    """The query's tables, named as the job's own datasets are."""
-    home = _home(shape)
-    if home is None:
-        return []
-    prefix = home.name.split(".")
-    # A bare name cannot be placed, and dbt writes every reference in full.
-    qualified = [table.split(".") for table in parsed.reads if "." in table]
-    return [
-        Name(home.namespace, ".".join(prefix[: max(0, len(prefix) - len(parts))] + parts))
-        for parts in qualified
-    ]
-
-
-def link_parsed_inputs(store: Store) -> None:
-    """Indexes the edges that only compiled SQL shows, so that they can be followed downstream too."""
-    while True:
-        with store.read() as connection:
-            rows = connection.execute(select(shapes).where(shapes.c.awaits_parsing).limit(BATCH)).all()
-            decoded = [msgspec.json.decode(row.body, type=Shape) for row in rows]
-            parses = [parsed_query(connection, shape) or Parsed() for shape in decoded]
-        if not rows:
-            return
-        found = [
-            (table, edge)
-            for row, shape, parsed in zip(rows, decoded, parses, strict=True)
-            for table, edge in edge_rows(
-                row.job_id,
-                [(table, Role.READS) for table in tables_read(shape, parsed)],
-                {"first_seen": row.first_seen, "last_seen": row.last_seen},
-            )
-        ]
-        with store.write() as connection:
-            # It takes rows in another order than ingest does.
-            log.hold(connection, alone=True)
-            tables = (datasets, edges)
-            merge_rows(connection, {each: [row for table, row in found if table is each] for each in tables})
-            done = update(shapes).where(shapes.c.shape_key == bindparam("key")).values(awaits_parsing=False)
-            connection.execute(done, [{"key": key} for key in sorted(row.shape_key for row in rows)])
-            saved = [{"key": s.query_key, "parsed": to_json(p)} for s, p in zip(decoded, parses, strict=True)]
-            connection.execute(update(queries).where(queries.c.query_key == bindparam("key")), saved)
-
-
-def _home(shape: Shape) -> Name | None:
-    return next((use.dataset for use in (*shape.outputs, *shape.inputs)), None)
-
-
 @lru_cache(maxsize=512)
-def _parse(text: str, dialect: str) -> Parsed:
-    # Imported late: it is slow to load, and most commands parse nothing.
+def parse_sql(text: str, dialect: str) -> Parsed:
     import sqlglot
-    from sqlglot import exp
-
-    def dotted(table: exp.Table) -> str:
-        return ".".join(part.name for part in table.parts)
 
     dialect = DIALECTS.get(dialect, dialect)
     try:
         statements = sqlglot.parse(text, dialect=dialect if sqlglot.Dialect.get(dialect) else None)
     except (sqlglot.errors.SqlglotError, RecursionError, ValueError, TypeError, IndexError) as error:
         return Parsed(error=shorten(first_line(str(error)), 200))
-    reads: set[str] = set()
-    replaces: set[str] = set()
-    for statement in filter(None, statements):
-        tables = [
-            table
-            for table in statement.find_all(exp.Table)
-            if isinstance(table.this, exp.Identifier | exp.Dot)
-        ]
-        reads.update(map(dotted, tables))
-        if isinstance(statement, exp.TruncateTable):
-            replaces.update(map(dotted, tables))
-        elif (
-            (
-                (isinstance(statement, exp.Delete) and not statement.args.get("where"))
-                or (isinstance(statement, exp.Create) and not statement.args.get("exists"))
-                or (
-                    isinstance(statement, exp.Insert)
-                    and statement.args.get("overwrite")
-                    and not statement.find(exp.Partition)
-                )
-            )
-            and statement.this
-            and (target := statement.this.find(exp.Table))
-        ):
-            replaces.add(dotted(target))
+    reads = {_dotted(table) for each in statements if each for table in _tables(each)}
+    replaces = {_dotted(table) for each in statements if each for table in _replaced(each)}
     return Parsed(sorted(reads), sorted(replaces))
+
+
+def _tables(statement: Any) -> "list[exp.Table]":
+    """Without table functions."""
+    from sqlglot import exp
+
+    return [each for each in statement.find_all(exp.Table) if isinstance(each.this, exp.Identifier | exp.Dot)]
+
+
+def _replaced(statement: Any) -> "list[exp.Table]":
+    from sqlglot import exp
+
+    match statement:
+        case exp.TruncateTable():
+            return _tables(statement)
+        case exp.Delete():
+            is_whole = not statement.args.get("where")
+        case exp.Create():
+            is_whole = not statement.args.get("exists")
+        case exp.Insert():
+            is_whole = bool(statement.args.get("overwrite")) and not statement.find(exp.Partition)
+        case _:
+            return []
+    target = is_whole and statement.this and statement.this.find(exp.Table)
+    return [target] if target else []
+
+
+def _dotted(table: "exp.Table") -> str:
+    return ".".join(part.name for part in table.parts)

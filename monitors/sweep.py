@@ -5,12 +5,12 @@ from datetime import datetime
 
 from lineage.lookup import in_name_order
 from lineage.marks import clear_marks, due_marks
+from lineage.parsed_inputs import link_parsed_inputs
 from lineage.publishing import prepare, publish
 from lineage.schedules.assets import followers
 from lineage.schedules.learned import learnable_job_ids
 from lineage.schedules.sources import scheduled_job_ids
 from lineage.settings import Settings
-from lineage.sql_text import link_parsed_inputs
 from lineage.view import in_bounded_memory, open_view
 from lineage.wakeups import jobs_fallen_due, next_wakeup, save_wakeups
 from monitors.alerts.dispatch import dispatch_due

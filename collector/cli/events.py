@@ -36,7 +36,7 @@ def ingest(
     """Read OpenLineage events, or a dbt target folder. Bad events are reported, and the rest are kept."""
     from collector.cli.importing import Import
     from collector.cli.sinks import LocalSink, RemoteSink
-    from lineage.sql_text import link_parsed_inputs
+    from lineage.parsed_inputs import link_parsed_inputs
 
     if not paths and sys.stdin.isatty():
         raise InputError("Name a file or a folder to read, or pipe events in.")
@@ -72,7 +72,7 @@ def rebuild(
     from collector.cli.importing import progress_bar
     from collector.server import sole_server
     from lineage import log
-    from lineage.sql_text import link_parsed_inputs
+    from lineage.parsed_inputs import link_parsed_inputs
     from sql.members import Duty, replicas_with
 
     store = local(db, config).store

@@ -4,7 +4,9 @@ import difflib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cache
 
+from lineage.breadth_first import levels
 from lineage.columns.layouts import Layout, Origin, layout_in
 from lineage.downstream import built_from
 from lineage.exploring.neighbourhood import Direction
@@ -17,6 +19,11 @@ from lineage.lookup import job_name
 from lineage.names import Name
 from lineage.view import View, per_view
 from sql.errors import NotFoundError
+
+# A dataset and a column's name in lower case.
+End = tuple[Name, str]
+# The job, the column that it writes, and where that comes from.
+Link = tuple[int, str, Origin]
 
 
 @dataclass(frozen=True, order=True)
@@ -106,18 +113,25 @@ def columns_of(view: View, dataset: Name) -> dict[str, str | None]:
 
 
 def walk_columns(view: View, starts: list[ColumnName], *, upstream: bool) -> Iterator[ColumnEdge]:
-    depths = {(each.dataset, each.column.lower()): 0 for each in starts}
-    queue = list(depths)
-    for dataset, column in queue:
-        depth = depths[dataset, column] + 1
-        for target in [dataset] if upstream else built_from(view, dataset):
-            for job_id, name, origin in _links_by_end(view, target, upstream).get((dataset, column), ()):
-                ends = ColumnName(origin.dataset, origin.column), ColumnName(target, name)
-                yield ColumnEdge(*ends, job_name(view, job_id), origin.indirect, depth)
-                far = ends[0] if upstream else ends[1]
-                if (key := (far.dataset, far.column.lower())) not in depths:
-                    depths[key] = depth
-                    queue.append(key)
+    @cache
+    def steps_from(end: End) -> list[tuple[ColumnName, ColumnName, int, bool]]:
+        targets = [end[0]] if upstream else built_from(view, end[0])
+        return [
+            (ColumnName(origin.dataset, origin.column), ColumnName(target, name), job_id, origin.indirect)
+            for target in targets
+            for job_id, name, origin in _links_by_end(view, target, upstream).get(end, ())
+        ]
+
+    def far_ends(end: End) -> list[End]:
+        return [_end(source if upstream else target) for source, target, _, _ in steps_from(end)]
+
+    for depth, level in enumerate(levels(map(_end, starts), far_ends), start=1):
+        for source, target, job_id, indirect in (step for end in level for step in steps_from(end)):
+            yield ColumnEdge(source, target, job_name(view, job_id), indirect, depth)
+
+
+def _end(column: ColumnName) -> End:
+    return column.dataset, column.column.lower()
 
 
 def untraced_below(view: View, datasets: list[Name]) -> list[Name]:
@@ -148,7 +162,7 @@ def _written_layouts(view: View, dataset: Name) -> dict[int, Layout]:
 
 
 @per_view
-def _links(view: View, dataset: Name) -> list[tuple[int, str, Origin]]:
+def _links(view: View, dataset: Name) -> list[Link]:
     layouts = _written_layouts(view, dataset).items()
     return [
         (job_id, name, each)
@@ -159,10 +173,8 @@ def _links(view: View, dataset: Name) -> list[tuple[int, str, Origin]]:
 
 
 @per_view
-def _links_by_end(
-    view: View, dataset: Name, by_target: bool
-) -> dict[tuple[Name, str], list[tuple[int, str, Origin]]]:
-    index: dict[tuple[Name, str], list[tuple[int, str, Origin]]] = {}
+def _links_by_end(view: View, dataset: Name, by_target: bool) -> dict[End, list[Link]]:
+    index: dict[End, list[Link]] = {}
     for job_id, name, origin in _links(view, dataset):
         key = (dataset, name.lower()) if by_target else (origin.dataset, origin.column.lower())
         index.setdefault(key, []).append((job_id, name, origin))

@@ -10,7 +10,7 @@ from lineage.graph import inputs_of, outputs_of
 from lineage.identity import canonical, spellings
 from lineage.intake.events import clean_name
 from lineage.intake.facets import Camel, Facets, prose
-from lineage.names import Name, name_parts
+from lineage.names import Name, ends_with
 from lineage.runs import Run
 from lineage.view import View, per_view
 from sql.schema import layouts
@@ -104,13 +104,13 @@ def _origins(view: View, run: Run, fields: list[InputField], *, indirect: bool =
 @per_view
 def _own_input(view: View, run: Run, spelling: Name) -> Name:
     """Column facets often drop the database from a name that the run's inputs give in full."""
-    dataset, inputs, parts = canonical(view, spelling), inputs_of(view, run), name_parts(spelling.name)
+    dataset, inputs = canonical(view, spelling), inputs_of(view, run)
     if dataset in inputs:
         return dataset
     alike = [
         each
         for each in inputs
-        if any(name_parts(s.name)[-len(parts) :] == parts for s in (each, *spellings(view, each)))
+        if any(ends_with(known.name, spelling.name) for known in (each, *spellings(view, each)))
     ]
     return alike[0] if len(alike) == 1 else dataset
 

@@ -117,8 +117,8 @@ def list_jobs(view: View, search: str | None, namespace: str | None, paging: Pag
 
 
 def list_runs(view: View, job_ids: list[int], paging: Paging) -> RunPage:
-    require_history(view)
     """Newest first."""
+    require_history(view)
     wanted = paging.offset + paging.limit + 1
     runs = [run for job_id in job_ids for run in islice(runs_before(view, job_id, view.at), wanted)]
     runs = sorted(runs, key=lambda run: run.events[-1].order, reverse=True)[paging.offset : wanted]

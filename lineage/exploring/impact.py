@@ -89,7 +89,8 @@ def impact_of(view: View, start: Place, column: str | None = None) -> Impact:
             continue
         if columns is None or (output in columns if output else source in columns or source == start):
             job_depths.setdefault(hop.flow.job_id, hop.depth)
-            depths |= {output: hop.depth} if output and output != start and output not in depths else {}
+            if output and output != start:
+                depths.setdefault(output, hop.depth)
     datasets = [
         AffectedDataset(
             shown(view, each), depth, responsible_for(view, each), (columns and columns[each]) or None

@@ -4,9 +4,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
+from functools import partial
+from itertools import count
 from typing import Literal
 
 from lineage.attempts import attempts_before
+from lineage.breadth_first import levels
 from lineage.enclosure import jobs_within
 from lineage.flows import Flow, flows_from, flows_into, flows_of, jobs_after, jobs_before
 from lineage.horizon import require_history
@@ -63,15 +66,12 @@ class Hop:
 
 def hops(view: View, start: Place, *, upstream: bool, depth: int | None = None) -> Iterator[Hop]:
     """Every flow above or below the start, the nearest first. Depth counts jobs."""
-    level = _first_flows(view, start, upstream=upstream)
-    seen: set[Flow] = set()
-    distance = 1
-    while level and (depth is None or distance <= depth):
-        level = [each for each in dict.fromkeys(level) if each not in seen]
-        seen.update(level)
+    found = levels(
+        _first_flows(view, start, upstream=upstream), partial(_next_flows, view, upstream=upstream)
+    )
+    distances = count(1) if depth is None else range(1, depth + 1)
+    for distance, level in zip(distances, found, strict=False):
         yield from (Hop(each, distance) for each in level)
-        level = [following for each in level for following in _next_flows(view, each, upstream=upstream)]
-        distance += 1
 
 
 def graph_around(view: View, start: Place, direction: Direction, depth: int) -> Graph:

@@ -1,6 +1,7 @@
 """Finds dbt's artifacts among the files to import, and reads them."""
 
 import gzip
+import io
 import json
 import re
 import zlib
@@ -123,11 +124,15 @@ def _load(path: Path, model: type[Artifact]) -> Artifact:
 
 def _is_too_large(path: Path) -> bool:
     """Seeking unpacks gzip a piece at a time, so the refusal takes little memory."""
-    with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
+    with _opened(path) as file:
         file.seek(MAX_BYTES)
         return bool(file.read(1))
 
 
+def _opened(path: Path) -> io.BufferedIOBase:
+    return gzip.open(path) if path.suffix == ".gz" else path.open("rb")
+
+
 def _read(path: Path, size: int) -> bytes:
-    with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
+    with _opened(path) as file:
         return file.read(size)

@@ -60,7 +60,7 @@ def split_batch(body: bytes) -> Sequence[msgspec.Raw | bytes]:
         raise BadEventError(TOO_DEEP) from None
 
 
-def canonical(value: Any, strict: bool) -> bytes:
+def canonical_json(value: Any, strict: bool) -> bytes:
     """The same bytes for the same value, however it was spaced, ordered or encoded."""
     try:
         if not strict:

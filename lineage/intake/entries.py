@@ -9,7 +9,7 @@ from typing import Any
 from sqlalchemy import Table
 
 from lineage.facts import Facts
-from lineage.intake.decoding import MAX_BYTES, TOO_LARGE, BadEventError, canonical, decode
+from lineage.intake.decoding import MAX_BYTES, TOO_LARGE, BadEventError, canonical_json, decode
 from lineage.intake.derived import derived_rows
 from lineage.intake.events import Event, read_event
 from lineage.producers import hopwatch
@@ -40,7 +40,7 @@ def entry_from_bytes(body: bytes, arrived_at: datetime) -> Entry:
 
 def entry_from_value(value: Any, strict: bool, arrived_at: datetime, as_sent: bytes | None = None) -> Entry:
     event = read_event(value)
-    content = canonical(value, strict)
+    content = canonical_json(value, strict)
     digest = sha256(content).digest()[:16]
     facts, rows = _derive(event, digest, arrived_at)
     return Entry(digest, event.event_time, arrived_at, as_sent or content, rows, facts)

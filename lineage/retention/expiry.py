@@ -81,7 +81,10 @@ def choose_spared(store: Store, cutoff: datetime, evidence: Moments) -> Spared:
             if event.run_key is not None and _was_relied_on(event, evidence):
                 spared.run_keys.add(event.run_key)
     for _, event_id, run_key in witnesses.values():
-        spared.event_ids.add(event_id) if run_key is None else spared.run_keys.add(run_key)
+        if run_key is None:
+            spared.event_ids.add(event_id)
+        else:
+            spared.run_keys.add(run_key)
     return spared
 
 

@@ -68,8 +68,10 @@ def prune_events(
         gone = {each.id for each in doomed}
         held |= {key for each in page if each.id not in gone for key in _periods_of(each)}
         kept += len(page) - len(doomed)
-        deleted += len(doomed) if dry_run else 0
-        for start in range(0, 0 if dry_run else len(doomed), RUNS_PER_BATCH):
+        if dry_run:
+            deleted += len(doomed)
+            continue
+        for start in range(0, len(doomed), RUNS_PER_BATCH):
             with store.write() as connection:
                 deleted += _delete(connection, doomed[start : start + RUNS_PER_BATCH], cutoff)
             rest()

@@ -6,7 +6,7 @@ from datetime import datetime
 
 from sqlalchemy import Connection
 
-from lineage.doctor.checkup import Advice
+from lineage.doctor.advice import Advice
 from lineage.names import key_of, name_parts
 from lineage.settings import DeclaredDataset, Settings
 from lineage.tracing.answers import Cause, CauseKind, Status

@@ -6,7 +6,8 @@ from datetime import datetime, timedelta
 
 from sqlalchemy import Connection
 
-from lineage.doctor.checkup import NOTICES_KEPT, Advice
+from lineage.doctor.advice import Advice
+from lineage.doctor.losses import NOTICES_KEPT
 from lineage.instants import EARLIEST, format_instant
 from monitors.kafka.config import KafkaConfig
 from monitors.kafka.progress import Sighting, progress_of

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
 
+from lineage.parsed_inputs import link_parsed_inputs
 from lineage.retention.evidence import Question
 from lineage.retention.pruning import Pruned, prune_events
 from lineage.settings import Settings
-from lineage.sql_text import link_parsed_inputs
 from lineage.view import View
 from lineage.warning_tests import lasting_warnings
 from monitors.bookmarks import Bookmarks

@@ -8,8 +8,8 @@ from lineage import deciding, log
 from lineage.intake.entries import entry_from_bytes
 from lineage.lookup import find_dataset
 from lineage.missed import missed_jobs
+from lineage.parsed_inputs import link_parsed_inputs
 from lineage.schedules.sources import record_declarations
-from lineage.sql_text import link_parsed_inputs
 from lineage.tracing.trace import trace
 from lineage.view import open_view
 from monitors.config.loading import parse_config

@@ -1,0 +1,21 @@
+"""The walk for graphs whose edges are read from the store as they are reached, and that may have loops."""
+
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from typing import TypeVar
+
+Node = TypeVar("Node", bound=Hashable)
+
+
+def levels(starts: Iterable[Node], following: Callable[[Node], Iterable[Node]]) -> Iterator[list[Node]]:
+    """The starts, then what is one step from them, and so on. A level is worked out only when asked for."""
+    level = list(dict.fromkeys(starts))
+    seen = set(level)
+    while level:
+        yield level
+        level = list(dict.fromkeys(each for node in level for each in following(node) if each not in seen))
+        seen.update(level)
+
+
+def reachable(starts: Iterable[Node], following: Callable[[Node], Iterable[Node]]) -> list[Node]:
+    """The starts and all that they lead to, each once, the nearest first."""
+    return [node for level in levels(starts, following) for node in level]

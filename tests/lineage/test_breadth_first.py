@@ -1,0 +1,14 @@
+from itertools import islice
+
+from lineage.breadth_first import levels, reachable
+
+DIAMOND_WITH_A_LOOP = {"a": "bc", "b": "d", "c": "db", "d": "a"}
+
+
+def test_each_node_is_reached_once_at_its_least_distance():
+    assert list(levels("aa", DIAMOND_WITH_A_LOOP.get)) == [["a"], ["b", "c"], ["d"]]
+    assert reachable("c", DIAMOND_WITH_A_LOOP.get) == ["c", "d", "b", "a"]
+
+
+def test_nothing_is_read_beyond_the_last_level_asked_for():
+    assert list(islice(levels("a", {"a": "b"}.__getitem__), 2)) == [["a"], ["b"]]
