@@ -10,7 +10,7 @@ UNTOLD = ("type", "name", "severity", "allow_empty", "one_value", "min_baseline"
 
 
 def described(settings: Settings) -> str:
-    """In the config's own words, which docs/checks.md explains."""
+    """In the config's own words, which docs/config.md explains."""
     told = {key: each for key, each in settings.items() if key not in UNTOLD and each not in (None, [])}
     if told.get("value_in") == "rows":
         del told["value_in"]

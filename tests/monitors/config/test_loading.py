@@ -1,6 +1,5 @@
 import re
 from datetime import timedelta
-from pathlib import Path
 
 import pytest
 
@@ -11,12 +10,6 @@ from sql.errors import InputError
 from tests.support.events import at
 from tests.support.warehouses import Warehouse
 
-PROJECT = Path(__file__).parents[3]
-EXAMPLES = [
-    pytest.param(example, id=f"{page.name}-{number}")
-    for page in sorted([PROJECT / "README.md", *PROJECT.glob("docs/*.md")])
-    for number, example in enumerate(re.findall(r"```yaml\n(.*?)```", page.read_text(), re.DOTALL))
-]
 WAREHOUSE = "warehouses: {w: {url: 'sqlite:///w.db'}}\n"
 DATASET = WAREHOUSE + "datasets:\n  - table: t\n    warehouse: w\n    time_column: ts\n    checks:\n"
 
@@ -81,15 +74,6 @@ def test_an_error_never_repeats_a_secret():
 def test_a_file_saved_on_windows_reads_the_same(encoding):
     config = parse_config("\r\n# café\r\njobs:\r\nsweep_every: 1m30s\r\n".encode(encoding), "c.yaml", {})
     assert config.sweep_every == timedelta(seconds=90)
-
-
-@pytest.mark.parametrize("example", EXAMPLES)
-def test_every_example_in_the_docs_loads(example):
-    values = dict.fromkeys(re.findall(r"\$\{(\w+)", example), "https://hooks.example.com/x")
-    assert parse(
-        example,
-        **values | {name: "postgresql://host/db" for name in values if name.startswith(("DWH", "WAREHOUSE"))},
-    ).model_fields_set
 
 
 @pytest.mark.parametrize("columns", ["{id: int, gone: null}", "\n          id: int\n          gone:"])

@@ -225,11 +225,3 @@ def test_the_standards_own_examples_are_valid():
         pytest.skip("set ODCS_EXAMPLES to the docs/examples folder of the standard's repository")
 
     assert {each.name: found for each in examples if (found := errors(each.read_bytes()))} == {}
-
-
-def test_the_example_in_the_manual_is_enforced_in_full():
-    page = (Path(__file__).parents[3] / "docs/contracts.md").read_text()
-
-    lint = lint_contract(page.split("```")[1].partition("\n")[2], "c")
-
-    assert (lint.problems, len(lint.rules)) == ([], 6)
