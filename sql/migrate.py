@@ -4,6 +4,7 @@ from pathlib import Path
 
 from sqlalchemy import Connection, inspect, text
 
+from sql.clock import now_sql
 from sql.errors import InputError
 from sql.reporting import create_views, drop_views
 
@@ -30,6 +31,14 @@ def known_revision(connection: Connection) -> str | None:
 def stored_revision(connection: Connection) -> str | None:
     revision: str | None = connection.exec_driver_sql(f"SELECT version_num FROM {VERSION_TABLE}").scalar()
     return revision
+
+
+def is_served(connection: Connection) -> bool:
+    """Whether a server has renewed its membership lately. The store may be in any format."""
+    if not inspect(connection).has_table("members"):
+        return False
+    alive = text(f"SELECT 1 FROM members WHERE expires_at > {now_sql(connection)} LIMIT 1")
+    return connection.scalar(alive) is not None
 
 
 def lock_format(connection: Connection) -> None:

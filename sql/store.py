@@ -10,7 +10,7 @@ from typing import Any
 from sqlalchemy import URL, Connection, Engine, ExceptionContext, create_engine, event, exc, make_url
 
 from sql.errors import InputError, StoreUnavailableError
-from sql.migrate import NEWEST, is_current, stored_revision, upgrade
+from sql.migrate import NEWEST, is_current, is_served, stored_revision, upgrade
 from sql.urls import SPLIT_PASSWORD, splits_password
 
 EXAMPLES = "Use sqlite:///hopwatch.db or postgresql://user:password@host/database."
@@ -87,7 +87,7 @@ class Store:
             raise InputError(f"The folder {self.path.parent} does not exist. Create it, or change --db.")
 
     def _require_our_format(self, connection: Connection) -> None:
-        """Another replica, or any command of a newer release, may upgrade the store under us."""
+        """A replica of a newer release may upgrade the store under us."""
         if (revision := stored_revision(connection)) != NEWEST:
             raise StoreUnavailableError(
                 f"The store {self} is now in format {revision}, and this Hopwatch knows {NEWEST}. "
@@ -105,12 +105,21 @@ def after_commit(connection: Connection, action: Callable[[], object]) -> None:
     connection.info[AFTER_COMMIT].append(action)
 
 
-def open_store(url: str) -> Store:
-    """Opens the store, creating or upgrading its tables first where needed."""
+def open_store(url: str, *, as_server: bool = False) -> Store:
+    """Opens the store, creating or upgrading its tables first where needed.
+
+    An upgrade puts older servers out of service, so only a replica that takes their place may run one then.
+    """
     store = Store(url)
     store.require_folder()
     with store.read_any_format() as connection:
         needs_upgrade = not is_current(connection)
+        is_replica = as_server and not store.path
+        if needs_upgrade and not is_replica and is_served(connection):
+            raise InputError(
+                f"An older Hopwatch is serving {store}, and would lose events if this one upgraded it. "
+                "Upgrade the server first, or ask it with --url. One that was killed counts for 10 s more."
+            )
     if needs_upgrade:
         with store.write_any_format() as connection:
             upgrade(connection)

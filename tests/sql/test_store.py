@@ -3,12 +3,15 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
-from sqlalchemy import text
+from sqlalchemy import insert, text, update
 
+from lineage.instants import HOUR
+from sql.clock import store_time
 from sql.errors import InputError, StoreUnavailableError
-from sql.migrate import VERSION_TABLE
+from sql.migrate import REVISIONS, VERSION_TABLE, is_current, upgrade
 from sql.schema import metadata
-from sql.store import open_store
+from sql.schema.replicas import members
+from sql.store import Store, open_store
 from tests.support.ports import free_port
 
 
@@ -37,6 +40,24 @@ def test_a_store_that_a_newer_release_upgrades_while_it_is_open_is_no_longer_use
         connection.execute(text(f"UPDATE {VERSION_TABLE} SET version_num = '9999'"))
     with pytest.raises(StoreUnavailableError, match="now in format 9999"), getattr(store, use)():
         pass
+
+
+def test_only_a_replica_upgrades_a_store_that_an_older_server_is_on(store_url):
+    old = Store(store_url)
+    with old.write_any_format() as connection:
+        upgrade(connection, to=REVISIONS[-2])
+        alive = {"id": "a", "server": "a", "duty": "ingest", "expires_at": store_time(connection) + HOUR}
+        connection.execute(insert(members).values(alive))
+
+    with pytest.raises(InputError, match="An older Hopwatch is serving"):
+        open_store(store_url)
+    if old.path:
+        with pytest.raises(InputError, match="An older Hopwatch is serving"):
+            open_store(store_url, as_server=True)
+        with old.write_any_format() as connection:
+            connection.execute(update(members).values(expires_at=store_time(connection)))
+    with open_store(store_url, as_server=True).read() as connection:
+        assert is_current(connection)
 
 
 def test_a_reader_keeps_its_snapshot(store):
