@@ -26,6 +26,12 @@ def first_events(idle_shop):
 
 
 @pytest.fixture
+def running_shop(idle_shop, first_events):
+    """For tests that break nothing and expect no alerts, and so can do with any Hopwatch."""
+    return idle_shop
+
+
+@pytest.fixture
 def shop(idle_shop, first_events):
     """The estate under a new Hopwatch, which knows nothing of other scenarios. Leave the tables sound."""
     idle_shop.wait_until_quiet()
