@@ -18,6 +18,7 @@ from monitors.gates.queue import Claim
 from monitors.gates.request import HAS_ROWS, LINEAGE, GateRequest, Mode
 from monitors.gates.scoping import slice_of
 from monitors.gates.subjects import Subject
+from monitors.incidents.records import GATE, last_with_root
 from sql.bodies import to_json
 from sql.schema.gates import gate_results, gate_runs
 
@@ -151,6 +152,10 @@ class Recorder:
 
     def _is_left_behind(self, earlier: Any) -> bool:
         """A pass on today's partition neither repairs yesterday's, nor publishes it."""
+        incident = last_with_root(self._connection, f"{GATE}{earlier.group_key}")
+        if incident is None or incident.resolved_at:
+            # A person has let it go.
+            return False
         on_table = (each for each in self._subject.monitors if each.table == earlier.dataset)
         check = next((each.check for each in on_table if each.name == earlier.check_name), None)
         request = GateRequest.model_validate_json(earlier.request)

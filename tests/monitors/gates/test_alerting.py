@@ -1,8 +1,12 @@
 import pytest
 
 from monitors.gates.history import list_gates
+from monitors.incidents import records
+from monitors.incidents.actions import act
+from monitors.incidents.timeline import TimelineEntry
 from tests.support.airflow import DagRun
 from tests.support.contracts import contract_text
+from tests.support.events import at
 from tests.support.gates import gate, open_incidents, task
 from tests.support.warehouses import Warehouse
 
@@ -133,3 +137,11 @@ def test_an_error_that_stopped_nothing_ends_with_the_next_partitions_pass(estate
     orders.execute("ALTER TABLE away RENAME TO t")
     gate(estate, 2, partition={"amount": 7}, mode="warn", run=task("tuesday"))
     assert open_incidents(estate) == []
+
+
+def test_a_partition_that_was_resolved_by_hand_is_forgotten_at_the_next_pass(estate, orders):
+    gate(estate, 1, partition={"amount": 1}, run=task("monday"))
+    act(estate.store, estate.config, 1, TimelineEntry(at(1.5), "resolve", "kim"))
+    gate(estate, 2, partition={"amount": 7}, run=task("tuesday"))
+    with estate.store.read() as connection:
+        assert records.open_incidents(connection) == {}
