@@ -6,16 +6,14 @@ from dataclasses import replace
 from datetime import datetime
 from functools import partial
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection
 
-from lineage.names import key_of
-from lineage.schedules.timetables import Cron
+from monitors.alerts.digests import queue_digests
 from monitors.alerts.messages import Event, Message, Subject, subject_of
 from monitors.alerts.outbox import enqueue, is_waiting, openings, routes_told
 from monitors.alerts.routes import Route
 from monitors.bookmarks import Bookmarks
-from monitors.incidents.records import Incident, Severity, from_row, open_incidents
-from sql.schema import incidents
+from monitors.incidents.records import Incident, Severity, open_incidents
 from sql.store import after_commit
 
 logger = logging.getLogger(__name__)
@@ -84,45 +82,4 @@ def dispatch_due(
             ]
             if late:
                 dispatch(connection, late, public_url, incident, Event.OPENED, now)
-    _digests(connection, routes, public_url, bookmarks, is_silenced, now)
-
-
-def _digests(
-    connection: Connection,
-    routes: Sequence[Route],
-    public_url: str | None,
-    bookmarks: Bookmarks,
-    is_silenced: Callable[[Incident], bool],
-    now: datetime,
-) -> None:
-    """Each lists the warnings that are open, and those that came and went since the last one."""
-    for route in routes:
-        # Two digests may share an address.
-        name = (
-            f"digest:{route.id}:{key_of(repr((route.owner, route.dataset, route.status, route.digest)), '')}"
-        )
-        due_at = route.digest and Cron((route.digest,), route.timezone).after(bookmarks.setdefault(name, now))
-        if not due_at or due_at > now:
-            continue
-        recent = incidents.c.resolved_at.is_(None) | (incidents.c.resolved_at > bookmarks[name])
-        rows = connection.execute(
-            select(incidents).where(recent, incidents.c.merged_into.is_(None)).order_by(incidents.c.id)
-        )
-        wanted = [
-            each
-            for each in map(from_row, rows)
-            if each.announced
-            and route.matches(each)
-            and route.waits_for_digest(each)
-            and not is_silenced(each)
-        ]
-        for each in wanted:
-            each.title = f"Resolved: {each.title}" if each.resolved_at else each.title
-        if wanted:
-            enqueue(
-                connection,
-                route,
-                Message(Event.DIGEST, None, [subject_of(each, each.severity, public_url) for each in wanted]),
-                now,
-            )
-        bookmarks[name] = now
+    queue_digests(connection, routes, public_url, bookmarks, is_silenced, now)
