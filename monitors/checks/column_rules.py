@@ -158,7 +158,6 @@ def _literals(target: Target, column: str, values: Sequence[Value]) -> str:
 
 
 def _could_hold(target: Target, column: str, value: Value) -> bool:
-    """A strict engine refuses to compare a number or a date with 'N/A'."""
     shape = SHAPES.get(family_of(target.table.column(column).type))
-    is_strict = target.session.engine.dialect != "sqlite"
+    is_strict = target.session.engine.is_strict
     return shape is None or not is_strict or re.fullmatch(shape, str(value), re.I) is not None

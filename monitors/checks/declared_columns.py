@@ -11,15 +11,6 @@ from monitors.config.fields import Text
 from monitors.warehouses.families import Family, family_of
 from monitors.warehouses.quoting import spelled_like
 
-# Engines that keep one kind of value in a column of another: (dialect, promised, found).
-STAND_INS = {
-    ("sqlite", "time", "text"),
-    ("sqlite", "nested", "text"),
-    ("sqlite", "boolean", "number"),
-    ("mysql", "boolean", "number"),
-    ("clickhouse", "boolean", "number"),
-}
-
 
 class DeclaredColumns(Check):
     """Further columns are no fault."""
@@ -38,7 +29,7 @@ class DeclaredColumns(Check):
             if (name := spelled_like(wanted, types)) is None:
                 faults += [] if wanted in self.optional else [f"{wanted} is missing"]
             elif promised and (found := family_of(types[name])) not in (None, promised):
-                is_usual = (target.session.engine.dialect, promised, found) in STAND_INS
+                is_usual = target.session.engine.stand_ins.get(promised) == found
                 faults += [] if is_usual else [f"{name} is {types[name]} and not a {promised} type"]
         if not faults:
             return Verdict(CheckStatus.PASS, 0, "The columns are as declared.")

@@ -11,7 +11,7 @@ from monitors.checks.parameters import Parameter, Parameters
 from monitors.checks.time_column import TimeColumn
 from monitors.warehouses.engine import Column, TimeKind, WarehouseError
 from monitors.warehouses.families import family_of
-from monitors.warehouses.quoting import quote_text, quote_value
+from monitors.warehouses.quoting import quote_value
 from monitors.warehouses.registry import table_parts
 from monitors.warehouses.session import Session, Table
 
@@ -92,7 +92,7 @@ class Template:
         return value.isoformat() if isinstance(value, date) else "" if value is None else str(value)
 
     def _with_text(self, before: str, text: str) -> str:
-        literal = quote_text(text, self.session.engine.dialect)
+        literal = self.session.engine.text(text)
         return before + (self.session.bind(text, literal) if self._comparison(before) else literal)
 
     def _with_literal(self, before: str, value: Parameter) -> str:

@@ -6,10 +6,17 @@ from datetime import date, datetime, timedelta
 from math import ceil
 from typing import Any
 
-from monitors.warehouses.engine import Column, Parameters, Rows, TimeKind, Unit
-from monitors.warehouses.standard import CONNECT_SECONDS, StandardEngine, in_utc, kind_of
+from monitors.warehouses.engine import (
+    CONNECT_SECONDS,
+    TRUNCATED_FORMATS,
+    Column,
+    Parameters,
+    Rows,
+    TimeKind,
+    Unit,
+)
+from monitors.warehouses.standard import StandardEngine, in_utc, kind_of
 
-FORMATS = {"hour": "%Y-%m-%d %H:00:00", "day": "%Y-%m-%d 00:00:00"}
 INSTANT = "DateTime64(6, 'UTC')"
 _WRAPPERS = re.compile(r"^(?:LowCardinality\(|Nullable\(|SimpleAggregateFunction\(\w+, )+")
 
@@ -31,6 +38,7 @@ SIGNALS = """
 class ClickHouse(StandardEngine):
     dialect = "clickhouse"
     default_port = 8123
+    stand_ins = {"boolean": "number"}
     levels = ("table_schema", "table_name")
     # Every DateTime is an instant. Its zone only says how it is printed.
     time_types = {"datetime": TimeKind.AWARE, "date": TimeKind.DATE}
@@ -103,4 +111,4 @@ class ClickHouse(StandardEngine):
     def truncated(self, column_sql: str, kind: TimeKind, unit: Unit, zone: str) -> str:
         if kind is TimeKind.DATE:
             return f"toString({column_sql})"
-        return f"formatDateTime({column_sql}, '{FORMATS[unit]}', {self.text(zone)})"
+        return f"formatDateTime({column_sql}, '{TRUNCATED_FORMATS[unit]}', {self.text(zone)})"

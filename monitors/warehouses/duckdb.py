@@ -7,7 +7,7 @@ from pathlib import Path
 from threading import Timer
 from typing import Any
 
-from monitors.warehouses.engine import BUSY, Column, Parameters, Rows, TimeKind, Unit, WarehouseError
+from monitors.warehouses.engine import BUSY, Column, Parameters, Rows, WarehouseError
 from monitors.warehouses.standard import StandardEngine
 
 LOCK_WAIT_SECONDS = 10
@@ -17,8 +17,6 @@ LOCKED = ("Could not set lock", "already open in")
 class DuckDb(StandardEngine):
     dialect = "duckdb"
     binds_values = True
-    time_types = {"timestamp": TimeKind.NAIVE, "date": TimeKind.DATE}
-    literal_types = {TimeKind.DATE: "DATE", TimeKind.NAIVE: "TIMESTAMP", TimeKind.AWARE: "TIMESTAMPTZ"}
 
     def namespace(self) -> str:
         return f"duckdb://{self.url.database}"
@@ -82,7 +80,3 @@ class DuckDb(StandardEngine):
 
     def matches(self, column_sql: str, pattern: str) -> str:
         return f"regexp_matches(CAST({column_sql} AS VARCHAR), {self.text(pattern)})"
-
-    def truncated(self, column_sql: str, kind: TimeKind, unit: Unit, zone: str) -> str:
-        local = f"timezone({self.text(zone)}, {column_sql})" if kind is TimeKind.AWARE else column_sql
-        return f"date_trunc('{unit}', CAST({local} AS TIMESTAMP))"

@@ -8,12 +8,16 @@ from typing import Any, ClassVar, Literal
 
 from sqlalchemy import URL
 
-from monitors.warehouses.quoting import quote_value
+from monitors.warehouses.families import Family
+from monitors.warehouses.quoting import quote_text, quote_value
 
 Rows = list[tuple[Any, ...]]
 Parameters = Mapping[str, Any]
 Unit = Literal["hour", "day"]
 
+CONNECT_SECONDS = 10
+# For engines that truncate a time by printing it.
+TRUNCATED_FORMATS = {"hour": "%Y-%m-%d %H:00:00", "day": "%Y-%m-%d 00:00:00"}
 # In the reason for an outage that is part of normal loading.
 BUSY = "a writer holds the lock"
 # In the message of every check that an outage stops, which is how stored results are known for such.
@@ -63,6 +67,15 @@ class Engine:
     default_port: ClassVar[int | None] = None
     # Whether the driver sends texts and times apart from the SQL. For the others we escape them.
     binds_values: ClassVar[bool] = False
+    # Whether it refuses to compare a number or a date with a text such as 'N/A'.
+    is_strict: ClassVar[bool] = True
+    # Kinds of value that it keeps in a column of another kind.
+    stand_ins: ClassVar[Mapping[Family, Family]] = {}
+    literal_types: ClassVar[Mapping[TimeKind, str]] = {
+        TimeKind.DATE: "DATE",
+        TimeKind.NAIVE: "TIMESTAMP",
+        TimeKind.AWARE: "TIMESTAMPTZ",
+    }
 
     def __init__(self, url: URL) -> None:
         self.url = url
@@ -129,6 +142,9 @@ class Engine:
         """True where the key, of one column or several, is a row of the query."""
         return f"({key_sql}) IN (SELECT {key_sql} FROM ({query}) AS listed)"
 
+    def text(self, text: str) -> str:
+        return quote_text(text, self.dialect)
+
     def literal(self, value: object, column: Column) -> str:
         """A value from the config, to compare with the column."""
         return quote_value(value, self.dialect)
@@ -155,7 +171,7 @@ class Engine:
 
     def time_literal(self, value: date | datetime, kind: TimeKind) -> str:
         """`value` is in UTC for an aware column, and has no zone for a naive one."""
-        raise NotImplementedError
+        return f"{self.literal_types[kind]} '{value}'"
 
     def time_parameter(self, value: date | datetime, kind: TimeKind) -> str | date:
         """What to bind in place of `time_literal`."""
@@ -163,4 +179,5 @@ class Engine:
 
     def truncated(self, column_sql: str, kind: TimeKind, unit: Unit, zone: str) -> str:
         """The wall-clock start, in the zone, of the hour or day that the value falls in."""
-        raise NotImplementedError
+        local = f"{column_sql} AT TIME ZONE {self.text(zone)}" if kind is TimeKind.AWARE else column_sql
+        return f"date_trunc('{unit}', CAST({local} AS TIMESTAMP))"

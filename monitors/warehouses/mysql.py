@@ -7,10 +7,9 @@ from functools import cache
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from monitors.warehouses.engine import Parameters, Rows, TimeKind, Unit
-from monitors.warehouses.standard import CONNECT_SECONDS, StandardEngine, in_utc
+from monitors.warehouses.engine import CONNECT_SECONDS, TRUNCATED_FORMATS, Parameters, Rows, TimeKind, Unit
+from monitors.warehouses.standard import StandardEngine, in_utc
 
-FORMATS = {"hour": "%Y-%m-%d %H:00:00", "day": "%Y-%m-%d 00:00:00"}
 OWN_SCHEMAS = "('mysql', 'sys', 'performance_schema')"
 WEEK = 7 * 86400
 
@@ -18,6 +17,7 @@ WEEK = 7 * 86400
 class MySql(StandardEngine):
     dialect = "mysql"
     default_port = 3306
+    stand_ins = {"boolean": "number"}
     levels = ("table_schema", "table_name")
     time_types = {"timestamp": TimeKind.AWARE, "datetime": TimeKind.NAIVE, "date": TimeKind.DATE}
 
@@ -75,7 +75,7 @@ class MySql(StandardEngine):
             starts, offsets = (", ".join(map(str, each)) for each in _clock_changes(zone))
             offset = f"ELT(INTERVAL(UNIX_TIMESTAMP({column_sql}), {starts}), {offsets})"
             column_sql = f"TIMESTAMPADD(SECOND, {offset}, {column_sql})"
-        return f"DATE_FORMAT({column_sql}, '{FORMATS[unit]}')"
+        return f"DATE_FORMAT({column_sql}, '{TRUNCATED_FORMATS[unit]}')"
 
 
 @cache

@@ -1,15 +1,20 @@
 """PostgreSQL, through psycopg."""
 
 from collections.abc import Sequence
-from datetime import date, datetime, timedelta
+from datetime import timedelta
 from typing import Any
 
-from monitors.warehouses.engine import CatalogEntry, Column, Engine, Parameters, Rows, TimeKind, Unit
-from monitors.warehouses.quoting import quote_text
+from monitors.warehouses.engine import (
+    CONNECT_SECONDS,
+    CatalogEntry,
+    Column,
+    Engine,
+    Parameters,
+    Rows,
+    TimeKind,
+)
 
-CONNECT_SECONDS = 10
 FIRST_WITH_JIT = 110000
-LITERAL_TYPES = {TimeKind.DATE: "DATE", TimeKind.NAIVE: "TIMESTAMP", TimeKind.AWARE: "TIMESTAMPTZ"}
 
 # pg_catalog, unlike information_schema, lists materialized views.
 # The last value says whether COMMON_VALUES may be used. Another collation could change what a pattern means.
@@ -135,7 +140,7 @@ class Postgres(Engine):
     def _column(self, schema: str, table: str, name: str, kind: str, has_common_values: bool) -> Column:
         if not has_common_values:
             return Column(name, kind)
-        names = (quote_text(each, self.dialect) for each in (schema, table, name))
+        names = (self.text(each) for each in (schema, table, name))
         return Column(name, kind, COMMON_VALUES.format(*names))
 
     def time_kind(self, connection: Any, table_sql: str, column_sql: str, column: Column) -> TimeKind | None:
@@ -147,7 +152,7 @@ class Postgres(Engine):
         return f"{function}({argument})" + (f" FILTER (WHERE {condition})" if condition else "")
 
     def matches(self, column_sql: str, pattern: str) -> str:
-        return f"CAST({column_sql} AS TEXT) ~ {quote_text(pattern, self.dialect)}"
+        return f"CAST({column_sql} AS TEXT) ~ {self.text(pattern)}"
 
     def column_matches(self, column_sql: str, column: Column, pattern: str) -> str:
         """Tries the pattern once on each common value, not once a row. Stale statistics cost only time."""
@@ -157,14 +162,3 @@ class Postgres(Engine):
         common = f"({column.common_values_sql}) AS common (value)"
         matching = f"SELECT value FROM {common} WHERE {self.matches('value', pattern)}"
         return f"CAST({column_sql} AS TEXT) = ANY (ARRAY({matching})) OR {matches}"
-
-    def time_literal(self, value: date | datetime, kind: TimeKind) -> str:
-        return f"{LITERAL_TYPES[kind]} '{value}'"
-
-    def truncated(self, column_sql: str, kind: TimeKind, unit: Unit, zone: str) -> str:
-        local = (
-            f"{column_sql} AT TIME ZONE {quote_text(zone, self.dialect)}"
-            if kind is TimeKind.AWARE
-            else column_sql
-        )
-        return f"date_trunc('{unit}', CAST({local} AS TIMESTAMP))"

@@ -6,8 +6,8 @@ from datetime import date, datetime, timedelta
 from math import ceil
 from typing import Any
 
-from monitors.warehouses.engine import Parameters, Rows, TimeKind, Unit
-from monitors.warehouses.standard import CONNECT_SECONDS, StandardEngine, kind_of
+from monitors.warehouses.engine import CONNECT_SECONDS, Parameters, Rows
+from monitors.warehouses.standard import StandardEngine, kind_of
 
 MAY_SEE_SIZES = "SELECT has_table_privilege('pg_catalog.svv_table_info', 'select')"
 # Its names are padded with spaces.
@@ -20,8 +20,6 @@ SIZES = """
 class Redshift(StandardEngine):
     dialect = "redshift"
     default_port = 5439
-    time_types = {"timestamptz": TimeKind.AWARE, "timestamp": TimeKind.NAIVE, "date": TimeKind.DATE}
-    literal_types = {TimeKind.DATE: "DATE", TimeKind.NAIVE: "TIMESTAMP", TimeKind.AWARE: "TIMESTAMPTZ"}
 
     def home(self) -> Sequence[str]:
         return self.url.database or "dev", "public"
@@ -67,7 +65,3 @@ class Redshift(StandardEngine):
 
     def matches(self, column_sql: str, pattern: str) -> str:
         return f"CAST({column_sql} AS VARCHAR(65535)) ~ {self.text(pattern)}"
-
-    def truncated(self, column_sql: str, kind: TimeKind, unit: Unit, zone: str) -> str:
-        local = f"{column_sql} AT TIME ZONE {self.text(zone)}" if kind is TimeKind.AWARE else column_sql
-        return f"DATE_TRUNC('{unit}', CAST({local} AS TIMESTAMP))"

@@ -10,6 +10,7 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from monitors.warehouses.engine import (
+    TRUNCATED_FORMATS,
     CatalogEntry,
     Column,
     Engine,
@@ -19,9 +20,7 @@ from monitors.warehouses.engine import (
     Unit,
     WarehouseError,
 )
-from monitors.warehouses.quoting import quote_text
 
-FORMATS = {"hour": "%Y-%m-%d %H:00:00", "day": "%Y-%m-%d 00:00:00"}
 STEPS_BETWEEN_CLOCK_READS = 100_000
 _ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d(?P<time>[T ][\d:.]+(?P<zone>Z|[+-]\d\d:\d\d)?)?")
 
@@ -35,6 +34,8 @@ CATALOG = """
 class Sqlite(Engine):
     dialect = "sqlite"
     binds_values = True
+    is_strict = False
+    stand_ins = {"time": "text", "nested": "text", "boolean": "number"}
 
     def namespace(self) -> str:
         return f"sqlite://{self.url.database}"
@@ -98,7 +99,7 @@ class Sqlite(Engine):
         return f":{name}"
 
     def matches(self, column_sql: str, pattern: str) -> str:
-        return f"{column_sql} REGEXP {quote_text(pattern, self.dialect)}"
+        return f"{column_sql} REGEXP {self.text(pattern)}"
 
     def comparable_time(self, column_sql: str, kind: TimeKind) -> str:
         # As text, 2026-10-01T01:00 would sort after 2026-10-01 23:00.
@@ -114,8 +115,8 @@ class Sqlite(Engine):
 
     def truncated(self, column_sql: str, kind: TimeKind, unit: Unit, zone: str) -> str:
         if kind is TimeKind.AWARE and zone != "UTC":
-            column_sql = f"wall_clock(datetime({column_sql}), {quote_text(zone, self.dialect)})"
-        return f"strftime('{FORMATS[unit]}', {column_sql})"
+            column_sql = f"wall_clock(datetime({column_sql}), {self.text(zone)})"
+        return f"strftime('{TRUNCATED_FORMATS[unit]}', {column_sql})"
 
 
 def _wall_clock(utc: str | None, zone: str) -> str | None:

@@ -16,9 +16,8 @@ from monitors.warehouses.engine import (
     WarehouseError,
 )
 from monitors.warehouses.guard import require_query
-from monitors.warehouses.quoting import quote_name, quote_text, spelled_like
+from monitors.warehouses.quoting import quote_name, spelled_like
 
-CONNECT_SECONDS = 10
 Parts = tuple[str, ...]
 
 
@@ -26,8 +25,11 @@ class StandardEngine(Engine):
     # The catalog's columns that make up a table's full name.
     levels: ClassVar[Parts] = ("table_catalog", "table_schema", "table_name")
     # By the start of the type's name in lower case. The first that fits wins.
-    time_types: ClassVar[Mapping[str, TimeKind]]
-    literal_types: ClassVar[Mapping[TimeKind, str]]
+    time_types: ClassVar[Mapping[str, TimeKind]] = {
+        "timestamptz": TimeKind.AWARE,
+        "timestamp": TimeKind.NAIVE,
+        "date": TimeKind.DATE,
+    }
 
     def driver(self, module: str) -> Any:
         try:
@@ -106,9 +108,6 @@ class StandardEngine(Engine):
 
         # By the table's own name: BigQuery, for one, cannot reach a column through its schema.
         return f"{table_sql[sqlglot.tokenize(table_sql, self.dialect)[-1].start :]}.{column_sql}"
-
-    def text(self, text: str) -> str:
-        return quote_text(text, self.dialect)
 
     def within_database(self, name: Sequence[str] | None, view: str) -> str:
         """A view of the information schema, in the table's database or else the URL's."""

@@ -11,7 +11,6 @@ from monitors.warehouses.standard import StandardEngine, in_utc, kind_of
 
 class Trino(StandardEngine):
     dialect = "trino"
-    time_types = {"timestamp": TimeKind.NAIVE, "date": TimeKind.DATE}
 
     @property
     def port(self) -> int:
