@@ -59,25 +59,20 @@ def period_at(
     """A closed period is due only `settle` after its end. Until then the one before it is."""
 
     def settled(unit: timedelta) -> datetime:
-        local = (
-            (at - (SETTLE[unit] if settle is None else settle))
-            .astimezone(zone)
-            .replace(minute=0, second=0, microsecond=0)
-        )
+        wait = SETTLE[unit] if settle is None else settle
+        local = (at - wait).astimezone(zone).replace(minute=0, second=0, microsecond=0)
         return local.replace(hour=0) if unit == DAY else local
 
     def before(end: datetime, length: timedelta) -> Period:
         # Hours are elapsed time: on the wall clock, the hour before a clock change may not exist.
         return Period((end.astimezone(UTC) - length).astimezone(zone) if length % DAY else end - length, end)
 
-    today = (at - (settle or timedelta())).astimezone(zone).replace(hour=0, minute=0, second=0, microsecond=0)
+    now = (at - (settle or timedelta())).astimezone(zone)
+    today = now.replace(hour=0, minute=0, second=0, microsecond=0)
     if isinstance(window, timedelta):
-        end = (
-            settled(HOUR if window % DAY else DAY)
-            if not window % HOUR
-            else (at - (settle or timedelta())).astimezone(zone)
-        )
-        return before(end, window)
+        if window % HOUR:
+            return before(now, window)
+        return before(settled(HOUR if window % DAY else DAY), window)
     month = settled(DAY).replace(day=1)
     return {
         "today": Period(today, today + DAY),

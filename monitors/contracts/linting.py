@@ -47,7 +47,7 @@ def examined(content: str | bytes, source: str) -> tuple[Lint, Contract | None]:
         *unknown,
         *(each for each in plan.findings if each[0] not in misspelt or each[1] != "error"),
     ]
-    problems = sorted({Problem(line_of(tree, location), *rest) for location, *rest in findings})  # type: ignore[arg-type]
+    problems = sorted({Problem(line_of(tree, place), level, text) for place, level, text in findings})
     is_sound = not _has_error(findings)
     lint = Lint(source, str(document["id"]) if "id" in document else None, is_sound, problems, plan.rules)
     contract = Contract(source, text, document, plan.rules, list(plan.tables.values()), problems)

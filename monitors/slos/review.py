@@ -63,13 +63,10 @@ def cautions(objectives: Sequence[Objective]) -> Iterator[str]:
 
 
 def _budget_left(status: SloStatus) -> tuple[float, int, str, str]:
-    share = (
-        status.budget_remaining / status.budget_total
-        if status.budget_total
-        else 1
-        if not status.spent
-        else status.budget_remaining
-    )
+    if status.budget_total:
+        share = status.budget_remaining / status.budget_total
+    else:
+        share = status.budget_remaining if status.spent else 1
     return share, status.budget_remaining, status.dataset, status.indicator
 
 

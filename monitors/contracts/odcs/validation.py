@@ -13,7 +13,7 @@ from monitors.config.yaml_files import Location
 from monitors.contracts.contract import Node, is_airflow_dq
 from monitors.contracts.odcs.keys import unknown_keys
 from monitors.contracts.odcs.schema import lenient, published
-from monitors.contracts.problems import Finding
+from monitors.contracts.problems import Finding, Level
 
 MOST_FINDINGS = 500
 SHAPES = {
@@ -55,6 +55,7 @@ def _explained(error: ValidationError, document: Node) -> Iterator[Finding]:
     kind, wanted = error.validator, error.schema
     key = next((str(step) for step in reversed(location) if isinstance(step, str)), "the contract")
     what = f"each entry of {key}" if location and isinstance(location[-1], int) else key
+    level: Level
     if error.context:
         yield from (each for inner in _closest(error) for each in _explained(inner, document))
     elif not isinstance(wanted, dict):
@@ -63,13 +64,13 @@ def _explained(error: ValidationError, document: Node) -> Iterator[Finding]:
         is_excused = not location and is_airflow_dq(document)
         for name in (each for each in wanted["required"] if each not in value):
             level = "warning" if is_excused and name != "id" else "error"
-            yield location, level, f"the key {name!r} is missing from {key}; add it"  # type: ignore[misc]
+            yield location, level, f"the key {name!r} is missing from {key}; add it"
     elif kind == "enum" and key == "logicalType" and str(value) in OLD_TYPES:
         yield location, "warning", f"ODCS has no logicalType {value!r}; it is read as {OLD_TYPES[str(value)]}"
     elif kind == "enum":
         allowed = [each for each in wanted["enum"] if not each.startswith("v2")]
         level = "warning" if key == "dimension" else "error"
-        yield location, level, f"unknown {key} {str(value)[:100]!r}; {nearest(value, allowed)}"  # type: ignore[misc]
+        yield location, level, f"unknown {key} {str(value)[:100]!r}; {nearest(value, allowed)}"
     elif kind == "type":
         yield from _wrong_type(error, location, what, document)
     elif kind == "pattern":

@@ -30,6 +30,7 @@ FORMATS = {
     "uri": "^[A-Za-z][A-Za-z0-9+.-]*:[^ ]*$",
 }
 _ISO = re.compile(r"\d{4}-\d\d-\d\d([T ].+)?|\d\d:\d\d.*")
+PROMISES = ("required", "unique", "primaryKey", "enum", "logicalTypeOptions", "relationships", "quality")
 NESTED = "rules on the parts of a nested value are not compiled; write a sql rule"
 
 
@@ -98,20 +99,12 @@ def _nested_drafts(table: Table, node: Node, location: Location, path: str) -> I
     ]
     halves = node["map"] if isinstance(node.get("map"), dict) else {}
     others = [(("items",), node.get("items")), *((("map", key), each) for key, each in halves.items())]
-    for steps, part in [*parts, *(each for each in others if isinstance(each[1], dict))]:
-        place, name = (*location, *steps), f"{path}.{part.get('name', steps[-1])}"  # type: ignore[union-attr]
-        for key in (
-            "required",
-            "unique",
-            "primaryKey",
-            "enum",
-            "logicalTypeOptions",
-            "relationships",
-            "quality",
-        ):
-            if part.get(key):  # type: ignore[union-attr]
-                yield Draft((*place, key), "schema", key, table, name, refused(NESTED))
-        yield from _nested_drafts(table, part, place, name)  # type: ignore[arg-type]
+    parts += [(steps, each) for steps, each in others if isinstance(each, dict)]
+    for steps, part in parts:
+        place, name = (*location, *steps), f"{path}.{part.get('name', steps[-1])}"
+        for key in filter(part.get, PROMISES):
+            yield Draft((*place, key), "schema", key, table, name, refused(NESTED))
+        yield from _nested_drafts(table, part, place, name)
 
 
 def _family(node: Node) -> Family | None:
