@@ -124,6 +124,11 @@ class ColumnCheck(Check):
         return self.name or f"{self.type}({self.column})"
 
 
+def without_rows(message: str) -> Verdict:
+    """Nothing was judged. Whether there should be rows is for other checks to say."""
+    return Verdict(CheckStatus.WARN, None, message, failing_rows=0)
+
+
 def passed_if(holds: bool) -> CheckStatus:
     return CheckStatus.PASS if holds else CheckStatus.FAIL
 

@@ -5,7 +5,7 @@ from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
-from monitors.checks.base import CheckStatus, Verdict, WindowedCheck, passed_if
+from monitors.checks.base import CheckStatus, Verdict, WindowedCheck, passed_if, without_rows
 from monitors.checks.numbers import exactly, number, percent, plain
 from monitors.checks.periods import Window
 from monitors.checks.target import Target
@@ -70,7 +70,7 @@ class Reconciliation(WindowedCheck):
             zero = Decimal(0)
             return compare(what, ours or zero, self.against, truth or zero, self.tolerance, zero_as_one=True)
         if count == other_count == 0:
-            return Verdict(CheckStatus.WARN, None, f"Neither table has rows{target.in_period} to compare.")
+            return without_rows(f"Neither table has rows{target.in_period} to compare.")
         return compare(what, ours, self.against, truth, self.tolerance)
 
 

@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Any, ClassVar, Literal
 
 from lineage.instants import as_datetime, format_instant
-from monitors.checks.base import CheckStatus, ColumnCheck, Verdict
+from monitors.checks.base import CheckStatus, ColumnCheck, Verdict, without_rows
 from monitors.checks.bounds import BoundedCheck
 from monitors.checks.target import ROWS, Aggregate, Target
 from monitors.config.fields import Text
@@ -52,8 +52,10 @@ class Measurement(BoundedCheck):
         verdict = self.against_limits(target, what, value)
         if rows or (verdict.status is CheckStatus.FAIL and not self.allow_empty):
             return verdict
-        status = CheckStatus.PASS if self.allow_empty else CheckStatus.WARN
-        return Verdict(status, verdict.value, f"There are no rows{target.in_period} to measure.")
+        message = f"There are no rows{target.in_period} to measure."
+        return (
+            Verdict(CheckStatus.PASS, verdict.value, message) if self.allow_empty else without_rows(message)
+        )
 
 
 class Extreme(Measurement, ColumnCheck):

@@ -34,6 +34,9 @@ _LATEST = (
     select(check_results).where(_UP_TO).order_by(_result.evaluated_at.desc(), _result.id.desc()).limit(1)
 )
 _LATEST_WITH_STATUS = _LATEST.where(_result.status == bindparam("status"))
+_LATEST_WITH_ROWS = _LATEST_WITH_STATUS.where(
+    _result.value.is_not(None) | _result.failing_rows.is_distinct_from(0)
+)
 _FIRST_FAILURE = select(func.min(_result.evaluated_at)).where(
     _UP_TO, _result.status == CheckStatus.FAIL.value, _result.evaluated_at > bindparam("after")
 )
@@ -86,7 +89,7 @@ def save_results(store: Store, judged: Sequence[Judged]) -> None:
 def _save(connection: Connection, judged: Judged) -> None:
     monitor, verdict = judged.monitor, judged.verdict
     previous = latest_result(connection, monitor, judged.evaluated_at)
-    has_changed = previous is None or previous.status != verdict.status
+    has_changed = previous is None or not say_the_same(previous, verdict)
     row = {
         "check_key": monitor.key,
         "warehouse": monitor.warehouse,
@@ -123,6 +126,15 @@ def latest_result(connection: Connection, monitor: Monitor, at: datetime) -> Any
     return connection.execute(_LATEST, {"key": monitor.key, "at": at}).first()
 
 
+def had_no_rows(result: Any) -> bool:
+    """Whether a verdict, or its stored row, came from `without_rows`."""
+    return (result.status, result.value, result.failing_rows) == (CheckStatus.WARN, None, 0)
+
+
+def say_the_same(one: Any, other: Any) -> bool:
+    return (one.status, had_no_rows(one)) == (other.status, had_no_rows(other))
+
+
 class StoredCheck:
     """A monitor's results, as `lineage.settings.CheckHistory`."""
 
@@ -135,11 +147,17 @@ class StoredCheck:
         self.judges_content = monitor.check.judges_content
 
     def verdict(self, connection: Connection, at: datetime) -> Reading | None:
-        """An error neither starts a failure nor ends one."""
+        """Neither an error nor a lack of rows starts a failure, or ends one."""
         asked = {"key": self.key, "at": at}
+        # A check that has been lowered to a warning is no cause, with rows or without.
+        warned = _LATEST_WITH_STATUS if self.monitor.check.severity == "warn" else _LATEST_WITH_ROWS
         failed, *others = (
-            connection.execute(_LATEST_WITH_STATUS, asked | {"status": status.value}).first()
-            for status in (CheckStatus.FAIL, CheckStatus.PASS, CheckStatus.WARN)
+            connection.execute(query, asked | {"status": status.value}).first()
+            for query, status in (
+                (_LATEST_WITH_STATUS, CheckStatus.FAIL),
+                (_LATEST_WITH_STATUS, CheckStatus.PASS),
+                (warned, CheckStatus.WARN),
+            )
         )
         fine = max(filter(None, others), key=lambda row: row.evaluated_at, default=None)
         fine_at = fine.evaluated_at if fine else EARLIEST
@@ -152,7 +170,7 @@ class StoredCheck:
         latest = latest_result(connection, self.monitor, at)
         if latest is None:
             return "it has not run yet"
-        if latest.status in (CheckStatus.ERROR, CheckStatus.LEARNING):
+        if latest.status in (CheckStatus.ERROR, CheckStatus.LEARNING) or had_no_rows(latest):
             return str(latest.message)
         overdue = (
             not self.monitor.check.after_write

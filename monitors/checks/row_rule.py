@@ -8,7 +8,7 @@ from typing import Annotated, ClassVar, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from lineage.text import counted
-from monitors.checks.base import CheckStatus, ColumnCheck, Verdict, WindowedCheck
+from monitors.checks.base import CheckStatus, ColumnCheck, Verdict, WindowedCheck, without_rows
 from monitors.checks.bounds import Limits
 from monitors.checks.numbers import exactly, percent
 from monitors.checks.samples import sample_rows
@@ -66,6 +66,8 @@ class RowRule(WindowedCheck):
                 message += f" As {'a percentage' if self.value_in == 'percent' else 'a count'}, {broken}."
             elif total:
                 status = CheckStatus.PASS
+        if total == 0 and status is CheckStatus.WARN:
+            return without_rows(message)
         return Verdict(status, self.value(total, bad), message, bad)
 
     def value(self, total: int, bad: int) -> float | None:
@@ -79,7 +81,6 @@ class RowRule(WindowedCheck):
 
     def status(self, total: int, bad: int) -> CheckStatus:
         if total == 0:
-            # Nothing was checked. Whether there should be rows is for other checks to say.
             return CheckStatus.PASS if self.allow_empty else CheckStatus.WARN
         limits = _limits(total, self.max_rows, self.most_share())
         warn_limits = _limits(

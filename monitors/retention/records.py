@@ -11,6 +11,7 @@ from sqlalchemy import ColumnElement, Select, delete, exists, func, select, upda
 from lineage.horizon import OBSERVATIONS, advance_horizon
 from monitors.alerts.outbox import DeliveryState
 from monitors.checks.base import CheckStatus
+from monitors.checks.results import say_the_same
 from monitors.gates.pruning import delete_gates, spent_gates
 from sql.schema import check_results, incident_entries, incidents, observations, outbox, slo_definitions
 from sql.store import Store
@@ -33,12 +34,13 @@ class Pruner:
             self._write(update(check_results).where(row.id.in_(ids)).values(sample=None))
         deleted = 0
         for (key,) in self._read(select(row.check_key).distinct()):
-            own = select(row.id, row.status).where(row.check_key == key, row.evaluated_at < cutoff)
+            own = select(row.id, row.status, row.value, row.failing_rows)
+            own = own.where(row.check_key == key, row.evaluated_at < cutoff)
             # The last of them stays, since it may be the check's latest word.
             repeats = [
                 later.id
                 for earlier, later in pairwise(self._read(own.order_by(row.evaluated_at, row.id))[:-1])
-                if earlier.status == later.status != CheckStatus.FAIL.value
+                if say_the_same(earlier, later) and later.status != CheckStatus.FAIL
             ]
             deleted += self._delete(row.id, repeats)
         return deleted + self._gates(cutoff)

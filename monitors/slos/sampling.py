@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from datetime import datetime
 from math import inf
-from typing import Any
 
 from lineage.environments import PRODUCTION
 from lineage.identity import datasets_declared_by, declarations_for, environment_of
@@ -16,7 +15,7 @@ from monitors.checks.base import CheckStatus
 from monitors.checks.completeness import Completeness
 from monitors.checks.due import slot_of
 from monitors.checks.monitor import Monitor
-from monitors.checks.results import latest_result
+from monitors.checks.results import had_no_rows, latest_result
 from monitors.slos.definitions import Objective
 from monitors.slos.observations import Observation, latest_observation
 from sql.columns import EPOCH
@@ -81,10 +80,10 @@ def _checks(view: View, objective: Objective, slot: datetime) -> Reading | None:
 
 
 def _check(view: View, objective: Objective, monitor: Monitor, slot: datetime) -> Reading | None:
-    result: Any = latest_result(view.connection, monitor, view.at)
+    result = latest_result(view.connection, monitor, view.at)
     if result is None or not _is_current(objective, monitor, result.evaluated_at, slot):
         return None
-    if result.status in (CheckStatus.ERROR, CheckStatus.LEARNING):
+    if result.status in (CheckStatus.ERROR, CheckStatus.LEARNING) or had_no_rows(result):
         return None
     limit = objective.slo.limit
     if limit is not None and result.value is not None:

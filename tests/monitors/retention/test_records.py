@@ -45,6 +45,17 @@ def test_records_without_a_limit_are_kept(estate):
     assert read(estate, select(func.count()).select_from(schema.check_results)) == [(5,)]
 
 
+def test_the_warning_that_ended_a_failure_is_kept_among_those_that_had_no_rows(estate):
+    store_results(estate, "fail", "warn", "warn", "warn", "warn")
+    row = schema.check_results.c
+    with estate.store.write() as connection:
+        connection.execute(
+            schema.check_results.update().where(row.evaluated_at != at(2)).values(failing_rows=0)
+        )
+    apply(estate, check_results="1d")
+    assert (at(2),) in read(estate, select(row.evaluated_at))
+
+
 def test_old_results_keep_their_failures_changes_and_last_word_but_no_rows(estate):
     store_results(estate, "pass", "pass", "pass", "fail", "fail", "pass", "pass", "pass")
     assert apply(estate, check_results="1d").check_results == 3
