@@ -76,6 +76,11 @@ class Check(Section):
         return None
 
     @property
+    def indicator(self) -> str | None:
+        """The SLOs of this indicator are measured by it, unless they name a check."""
+        return self.type
+
+    @property
     def limit(self) -> float | None:
         """For an indicator: the value at which it fails, which is its SLO's threshold."""
         return None

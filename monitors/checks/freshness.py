@@ -31,6 +31,11 @@ class Freshness(Check, Calendar):
     min_oldest_age: Duration | None = None
 
     @property
+    def indicator(self) -> str | None:
+        """How far history reaches, as in a contract's retention, says nothing of how new the rows are."""
+        return self.type if self.min_oldest_age is None else None
+
+    @property
     def limit(self) -> float | None:
         return None if self.max_age is None else self.max_age / timedelta(minutes=1)
 

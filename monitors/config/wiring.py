@@ -73,7 +73,7 @@ def _measuring(config: Config, dataset: DatasetConfig, slo: SloConfig) -> list[M
             each
             for entry in entries
             for each in _monitors(config, entry)
-            if (each.name == slo.check if slo.check else each.check.type == slo.indicator)
+            if (each.name == slo.check if slo.check else each.check.indicator == slo.indicator)
         ]
         if found:
             return found

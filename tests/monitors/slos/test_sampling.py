@@ -80,3 +80,28 @@ def test_a_failed_test_upstream_counts_if_it_blocked_the_build(estate):
     estate.send(Invocation(1).model("stg").checks("stg", unique="fail").end())
     assert told(estate, 1.25) == ["opened page"]
     assert not status(estate, 1.25).latest.passed
+
+
+@pytest.mark.parametrize("threshold", [{}, {"threshold": "1h"}])
+def test_how_far_history_reaches_says_nothing_of_freshness(estate, warehouse, threshold):
+    warehouse.insert([at(-48)])
+    retention = {"type": "freshness", "min_oldest_age": "7d"}
+    estate.configure(**warehouse.config(FRESH, retention, slos=[slo(**threshold)]))
+    told(estate, 0.25)
+    assert status(estate, 0.25).latest.passed
+
+
+@pytest.mark.parametrize("severity", ["error", "warn"])
+def test_a_rule_with_no_rows_to_check_is_a_gap(estate, warehouse, severity):
+    warehouse.execute("DELETE FROM t")
+    check = {"type": "not_null", "column": "ts", "name": "dated", "severity": severity}
+    estate.configure(**warehouse.config(check, slos=[slo("validity", check="dated")]))
+    told(estate, 0.25)
+    assert status(estate, 0.25).observations == 0
+
+
+def test_an_empty_table_is_stale_also_for_a_check_that_only_warns(estate, warehouse):
+    warehouse.execute("DELETE FROM t")
+    estate.configure(**warehouse.config(FRESH | {"severity": "warn"}, slos=[slo()]))
+    told(estate, 0.25)
+    assert not status(estate, 0.25).latest.passed
