@@ -96,15 +96,16 @@ def _causes(troubles: list[Trouble]) -> list[str]:
 
 def _troubles(connection: Connection, group: int) -> list[Trouble]:
     """Failures before errors."""
-    query = select(_result.gate_id, _result.check_name).where(_result.group_key == group, _result.alerting)
+    query = select(_result.gate_id, _result.dataset, _result.check_name)
+    query = query.where(_result.group_key == group, _result.alerting)
     rows = connection.execute(query.order_by(_result.submitted_at.desc(), _result.id)).all()
     gates = {gate_id: find_gate(connection, gate_id) for gate_id in {row.gate_id for row in rows}}
     latest: dict[tuple[object, ...], Trouble] = {}
-    for gate_id, check in rows:
+    for gate_id, dataset, check in rows:
         gate = gates[gate_id]
-        for result in (each for each in gate.results if each.check == check):
+        for result in (each for each in gate.results if (each.dataset, each.check) == (dataset, check)):
             task = gate.run and gate.run.task_id
-            latest.setdefault((result.dataset, check, gate.table, gate.scope, task), (gate, result))
+            latest.setdefault((dataset, check, gate.table, gate.scope, task), (gate, result))
     return sorted(latest.values(), key=lambda each: (each[1].status is not CheckStatus.FAIL, each[1].check))
 
 

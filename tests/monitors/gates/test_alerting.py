@@ -6,7 +6,7 @@ from monitors.incidents.actions import act
 from monitors.incidents.timeline import TimelineEntry
 from tests.support.airflow import DagRun
 from tests.support.contracts import contract_text
-from tests.support.events import at
+from tests.support.events import at, run
 from tests.support.gates import gate, open_incidents, task
 from tests.support.warehouses import Warehouse
 
@@ -52,9 +52,9 @@ def test_a_later_run_resolves_but_an_error_a_backfill_or_a_slice_does_not(estate
 
 
 def test_one_partition_passing_does_not_answer_for_another(estate, orders):
-    for run in (task(), None):
-        gate(estate, 1, partition={"amount": 1}, run=run)
-        gate(estate, 1.1, partition={"amount": 7}, run=run)
+    for asker in (task(), None):
+        gate(estate, 1, partition={"amount": 1}, run=asker)
+        gate(estate, 1.1, partition={"amount": 7}, run=asker)
     assert len(open_incidents(estate)) == 2
 
 
@@ -145,3 +145,14 @@ def test_a_partition_that_was_resolved_by_hand_is_forgotten_at_the_next_pass(est
     gate(estate, 2, partition={"amount": 7}, run=task("tuesday"))
     with estate.store.read() as connection:
         assert records.open_incidents(connection) == {}
+
+
+def test_a_table_that_passes_stays_out_of_the_incident_of_one_that_fails_the_same_check(estate, orders):
+    orders.table("id int", [], name="refunds")
+    schema = [{"name": each, "properties": [{"name": "id"}]} for each in ("t", "refunds")]
+    estate.send(run(0, "load", [], ["t"]), run(0, "load refunds", [], ["refunds"], "FAIL"))
+    gate(estate, 1, contract_text=contract_text(schema=schema), lineage=True, allow_empty=True, run=task())
+    with estate.store.read() as connection:
+        (incident,) = records.open_incidents(connection).values()
+    assert incident.report.gate.checks == ["lineage"]
+    assert [each.name for each in incident.report.datasets] == ["refunds"]
