@@ -112,4 +112,5 @@ class _Expander:
         value = self.environment.get(match[1]) or match[2]
         if value is None:
             self.problems.append((location, f"the environment variable {match[1]} is not set; export it"))
-        return value or ""
+        # A secret that was read from a file often ends in a line break.
+        return (value or "").rstrip("\r\n")

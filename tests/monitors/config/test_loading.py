@@ -63,6 +63,13 @@ def test_a_variable_is_never_read_as_yaml():
     assert config.warehouses["w"].engine.url.password == "a: #b"
 
 
+def test_a_secret_from_a_file_loses_its_last_line_break():
+    text = "alerts: {heartbeat: '${BEAT}'}\nwarehouses: {w: {url: '${DWH}'}}"
+    config = parse(text, BEAT="https://example.com/up\n", DWH="postgresql://u@h/db\r\n")
+    assert config.alerts.heartbeat.get_secret_value() == "https://example.com/up"
+    assert config.warehouses["w"].engine.url.database == "db"
+
+
 def test_an_error_never_repeats_a_secret():
     with pytest.raises(InputError) as raised:
         parse("warehouses: {w: {url: 'hunter2'}}\nalerts: {routes: [{to: 'ftp://x/hunter2'}]}")
