@@ -1,12 +1,30 @@
+import gc
 import os
 import shutil
+import sys
 
 import pytest
 
 from sql.store import open_store
 from tests.support.estate import Estate
-from tests.support.postgres import Postgres, find_binaries
+from tests.support.postgres import THROWAWAY, Postgres, find_binaries
 from tests.support.processes import Hopwatch, Receiver
+from tests.support.stores import open_scratch_store
+
+
+def pytest_addoption(parser):
+    parser.addoption("--no-fork", action="store_true", help="Start every `hopwatch` command from scratch.")
+
+
+def pytest_configure(config):
+    # On macOS, system libraries are not safe to use after a fork.
+    Hopwatch.is_forked = sys.platform == "linux" and not config.getoption("--no-fork")
+    # Most of what a worker holds is modules, and scanning them again and again frees nothing.
+    gc.set_threshold(20_000, 20, 50)
+
+
+def pytest_collection_finish():
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")
@@ -19,24 +37,9 @@ def postgres_binaries():
 
 @pytest.fixture(scope="session")
 def postgres(postgres_binaries):
-    server = Postgres(postgres_binaries)
+    server = Postgres(postgres_binaries, settings=THROWAWAY)
     yield server
     server.remove()
-
-
-@pytest.fixture(params=["sqlite", "postgresql"])
-def store_url(request, tmp_path):
-    if request.param == "sqlite":
-        return f"sqlite:///{tmp_path}/store.db"
-    return request.getfixturevalue("postgres").new_database()
-
-
-@pytest.fixture
-def store(store_url):
-    """An empty store, on each database in turn."""
-    opened = open_store(store_url)
-    yield opened
-    opened.close()
 
 
 @pytest.fixture(scope="session")
@@ -46,13 +49,48 @@ def migrated_file(tmp_path_factory):
     return path
 
 
+@pytest.fixture(scope="session")
+def migrated_database(postgres):
+    open_store(postgres.new_database("migrated")).close()
+    return "migrated"
+
+
+@pytest.fixture
+def postgres_store_url(postgres, migrated_database):
+    return postgres.new_database(template=migrated_database)
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def store_url(request, tmp_path):
+    """Of a store with tables and no rows, on each database in turn."""
+    if request.param == "sqlite":
+        return f"sqlite:///{shutil.copy(request.getfixturevalue('migrated_file'), tmp_path / 'store.db')}"
+    return request.getfixturevalue("postgres_store_url")
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def blank_url(request, tmp_path):
+    """Of a database that Hopwatch has never opened, on each in turn."""
+    if request.param == "sqlite":
+        return f"sqlite:///{tmp_path}/store.db"
+    return request.getfixturevalue("postgres").new_database()
+
+
+@pytest.fixture
+def store(store_url):
+    """An empty store, on each database in turn."""
+    opened = open_scratch_store(store_url)
+    yield opened
+    opened.close()
+
+
 @pytest.fixture
 def new_estate(migrated_file, tmp_path):
     estates = []
 
     def create():
         path = shutil.copy(migrated_file, tmp_path / f"estate{len(estates)}.db")
-        estates.append(Estate(open_store(f"sqlite:///{path}")))
+        estates.append(Estate(open_scratch_store(f"sqlite:///{path}")))
         return estates[-1]
 
     yield create

@@ -1,4 +1,5 @@
 def test_the_demo_shows_three_faults_and_leaves_nothing_behind(hopwatch):
+    hopwatch.is_forked = False
     hopwatch.environment["TMPDIR"] = str(hopwatch.folder)
     done = hopwatch.run("demo", "--once")
     assert done.returncode == 0

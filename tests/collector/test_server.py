@@ -4,14 +4,12 @@ import signal
 import sqlite3
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
-
-import pytest
 
 from collector.installation import Installation
 from collector.watcher import Watcher
 from monitors.config.sections import Config
 from tests.support.events import run
+from tests.support.family import family_of, is_running, needs_proc
 from tests.support.ports import wait_for
 from tests.support.processes import Hopwatch
 
@@ -86,21 +84,12 @@ def test_one_server_per_sqlite_file_but_commands_work_beside_it(hopwatch):
     assert (taken.returncode, "Choose another --host or --port" in taken.stderr) == (2, True)
 
 
-@pytest.mark.skipif(not Path("/proc").is_dir(), reason="reads the process table of Linux")
+@needs_proc
 def test_the_monitor_process_ends_with_the_server(hopwatch):
-    def children():
-        tasks = Path(f"/proc/{hopwatch.process.pid}/task").iterdir()
-        return [pid for task in tasks for pid in (task / "children").read_text().split()]
-
-    def is_running(pid):
-        try:
-            return Path(f"/proc/{pid}/stat").read_text().split()[2] != "Z"
-        except OSError:
-            return False
-
+    hopwatch.is_forked = False
     hopwatch.serve()
     wait_for(lambda: "timestamp_seconds 0.0" not in hopwatch.http.get("/metrics").text)
-    started = children()
+    started = family_of(hopwatch)[1:]
     assert started
     hopwatch.kill()
     wait_for(lambda: not any(map(is_running, started)))

@@ -19,8 +19,9 @@ def serve(tmp_path_factory, settings):
     """Starts one more server on the given store."""
     servers, folder = [], tmp_path_factory.mktemp("servers")
 
-    def start(store_url, *arguments, **sections):
+    def start(store_url, *arguments, afresh=False, **sections):
         servers.append(server := Hopwatch(Path(tempfile.mkdtemp(dir=folder)), store_url))
+        server.is_forked &= not afresh
         server.configure(**settings | sections)
         return server.serve(*arguments)
 

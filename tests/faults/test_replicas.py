@@ -55,7 +55,8 @@ def test_one_of_two_replicas_freezes_and_then_one_is_killed_in_the_middle_of_a_s
         "warehouses": {"dwh": {"url": warehouse.url}},
         "datasets": [{"table": "orders", "warehouse": "dwh", "every": "1s", "checks": [check]}],
     }
-    replicas = together(*[partial(serve, url, **polled)] * 2)
+    # Forks of one process hash alike, which would hide a config key that differs between replicas.
+    replicas = together(*(partial(serve, url, afresh=each, **polled) for each in (True, False)))
     with psycopg.connect(url, autocommit=True) as store, Traffic(*replicas) as traffic:
         store.execute(TRAP)
         traffic.flow()

@@ -31,7 +31,7 @@ def test_kill_9_under_load_loses_nothing(serve, receiver, tmp_path):
 
 
 def test_sigterm_finishes_what_was_begun_and_leaves_nothing_behind(serve, receiver, tmp_path, monkeypatch):
-    server = serve(url := f"sqlite:///{tmp_path}/store.db")
+    server = serve(url := f"sqlite:///{tmp_path}/store.db", afresh=True)
     # The receiver keeps a delivery under way until the server has been told to stop.
     may_answer, answer = threading.Event(), receiver.Handler.send_response
     monkeypatch.setattr(

@@ -42,21 +42,21 @@ def test_a_store_that_a_newer_release_upgrades_while_it_is_open_is_no_longer_use
         pass
 
 
-def test_only_a_replica_upgrades_a_store_that_an_older_server_is_on(store_url):
-    old = Store(store_url)
+def test_only_a_replica_upgrades_a_store_that_an_older_server_is_on(blank_url):
+    old = Store(blank_url)
     with old.write_any_format() as connection:
         upgrade(connection, to=REVISIONS[-2])
         alive = {"id": "a", "server": "a", "duty": "ingest", "expires_at": store_time(connection) + HOUR}
         connection.execute(insert(members).values(alive))
 
     with pytest.raises(InputError, match="An older Hopwatch is serving"):
-        open_store(store_url)
+        open_store(blank_url)
     if old.path:
         with pytest.raises(InputError, match="An older Hopwatch is serving"):
-            open_store(store_url, as_server=True)
+            open_store(blank_url, as_server=True)
         with old.write_any_format() as connection:
             connection.execute(update(members).values(expires_at=store_time(connection)))
-    with open_store(store_url, as_server=True).read() as connection:
+    with open_store(blank_url, as_server=True).read() as connection:
         assert is_current(connection)
 
 
@@ -69,8 +69,8 @@ def test_a_reader_keeps_its_snapshot(store):
         assert reader.scalar(count) == 0
 
 
-def test_several_first_users_at_once_all_succeed(store_url, hopwatch):
-    hopwatch.environment["HOPWATCH_DB"] = store_url
+def test_several_first_users_at_once_all_succeed(blank_url, hopwatch):
+    hopwatch.environment["HOPWATCH_DB"] = blank_url
     with ThreadPoolExecutor(3) as pool:
         results = list(pool.map(lambda _: hopwatch.run("missed"), range(3)))
     assert [(each.returncode, each.stderr) for each in results] == [(0, "")] * 3

@@ -11,6 +11,9 @@ import psycopg
 
 from tests.support.ports import free_port
 
+# For hundreds of databases that each live for a moment. Autovacuum alone would visit every one each minute.
+THROWAWAY = ("autovacuum=off", "full_page_writes=off", "wal_level=minimal", "max_wal_senders=0")
+
 
 def find_binaries():
     on_path = shutil.which("initdb")
@@ -19,7 +22,7 @@ def find_binaries():
 
 
 class Postgres:
-    def __init__(self, binaries, durable=False):
+    def __init__(self, binaries, durable=False, settings=()):
         self.binaries, self.port = binaries, free_port()
         self.folder = Path(tempfile.mkdtemp(prefix="hopwatch-pg-"))
         # PostgreSQL refuses to run as root.
@@ -27,6 +30,7 @@ class Postgres:
         if self.user:
             shutil.chown(self.folder, self.user)
         self.options = f"-p {self.port} -h 127.0.0.1 -k '' -c fsync={'on' if durable else 'off'}"
+        self.options += "".join(f" -c {each}" for each in settings)
         self._run("initdb", "-U", "postgres", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync")
         self.start()
 
@@ -43,10 +47,10 @@ class Postgres:
     def url(self, database="postgres"):
         return f"postgresql://postgres@127.0.0.1:{self.port}/{database}"
 
-    def new_database(self, name=None):
+    def new_database(self, name=None, template="template1"):
         name = name or f"test_{uuid.uuid4().hex}"
         with psycopg.connect(self.url(), autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
+            connection.execute(f"CREATE DATABASE {name} TEMPLATE {template}")
         return self.url(name)
 
     def _run(self, program, *arguments):

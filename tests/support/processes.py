@@ -3,20 +3,27 @@
 import http.server
 import json
 import os
+import ssl
 import subprocess
 import sys
+import tempfile
 import threading
 from contextlib import suppress
 from pathlib import Path
 
 import httpx
 
+from tests.support.forking import ForkServer
 from tests.support.ports import free_port, wait_for
 
 COMMAND = Path(sys.executable).with_name("hopwatch")
+FORK_SERVER = ForkServer()
 
 
 class Hopwatch:
+    # The suite turns this on. A test of how processes start and stop turns it off for its own.
+    is_forked = False
+
     def __init__(self, folder, db=None):
         self.folder, self.process = folder, None
         self.environment = {
@@ -28,26 +35,25 @@ class Hopwatch:
         (self.folder / "hopwatch.yaml").write_text(json.dumps(sections, indent=1))
 
     def run(self, *arguments, stdin=b""):
-        command = [COMMAND, *map(str, arguments)]
-        done = subprocess.run(
-            command, cwd=self.folder, env=self.environment, input=stdin, capture_output=True, timeout=120
-        )
-        done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()
+        with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
+            process = self._start(arguments, stdin, stdout, stderr)
+            try:
+                code = process.wait(120)
+            finally:
+                process.kill()
+            done = subprocess.CompletedProcess(arguments, code, _text_of(stdout), _text_of(stderr))
         assert "Traceback" not in done.stderr, done.stderr
         return done
 
     def json(self, *arguments):
         return json.loads(self.run(*arguments, "--json").stdout)
 
-    def serve(self, *arguments):
-        self.port = free_port()
+    def serve(self, *arguments, port=None):
+        self.port = port or free_port()
         self.url = f"http://127.0.0.1:{self.port}"
-        self.http = httpx.Client(base_url=self.url, trust_env=False, timeout=30)
+        self.http = plain_client(self.url)
         with (self.folder / "log").open("a") as log:
-            command = [COMMAND, "serve", "--port", str(self.port), *arguments]
-            self.process = subprocess.Popen(
-                command, cwd=self.folder, env=self.environment, stdout=log, stderr=log
-            )
+            self.process = self._start(["serve", "--port", self.port, *arguments], b"", log, log)
         wait_for(self._is_ready)
         return self
 
@@ -74,10 +80,32 @@ class Hopwatch:
             self.process.kill()
             self.process.wait()
 
+    def _start(self, arguments, given, stdout, stderr):
+        start = FORK_SERVER.start if self.is_forked else subprocess.Popen
+        command, (reading, writing) = [str(each) for each in (COMMAND, *arguments)], os.pipe()
+        with suppress(BrokenPipeError), os.fdopen(writing, "wb") as feed:
+            with os.fdopen(reading) as stdin:
+                process = start(
+                    command, cwd=self.folder, env=self.environment, stdin=stdin, stdout=stdout, stderr=stderr
+                )
+            feed.write(given)
+        return process
+
     def _is_ready(self):
         assert self.process.poll() is None, self.log
         with suppress(httpx.TransportError):
             return self.http.get("/readyz").status_code == 200
+
+
+def plain_client(url, **options):
+    """Skips loading the certificate authorities, which takes longer than most requests."""
+    no_authorities = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    return httpx.Client(base_url=url, verify=no_authorities, trust_env=False, timeout=30, **options)
+
+
+def _text_of(file):
+    file.seek(0)
+    return file.read().decode()
 
 
 class Receiver(http.server.ThreadingHTTPServer):

@@ -1,10 +1,9 @@
 """Makes tokens, and sends them as programs and browsers do."""
 
-import httpx
-
 from collector import clock
 from collector.tokens.records import create_token
 from collector.tokens.scopes import Scope
+from tests.support.processes import plain_client
 
 
 def issue(store, name, *scopes):
@@ -17,4 +16,4 @@ def bearer(token):
 
 def browser_of(hopwatch):
     headers = {"Accept": "text/html", "Origin": hopwatch.url}
-    return httpx.Client(base_url=hopwatch.url, headers=headers, trust_env=False, timeout=30)
+    return plain_client(hopwatch.url, headers=headers)
