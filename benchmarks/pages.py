@@ -16,7 +16,7 @@ from statistics import median
 
 import httpx
 
-from collector.server import listen
+from collector.listening import listen
 from lineage import log
 from lineage.intake.entries import Entry, entry_from_bytes
 from sql.store import open_store

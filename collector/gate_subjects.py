@@ -2,14 +2,14 @@
 
 from collector.contracting import Contracts
 from collector.installation import Installation
+from collector.naming import known_dataset
 from lineage.identity import declarations_for, shown
-from lineage.lookup import find_dataset
 from lineage.names import Name
 from monitors.checks.monitor import monitors_on
 from monitors.contracts.faults import concerns
 from monitors.gates.request import GateRequest
 from monitors.gates.subjects import Guarded, Subject
-from sql.errors import AmbiguousError, InputError, NotFoundError
+from sql.errors import AmbiguousError, InputError
 
 
 def find_subject(site: Installation, request: GateRequest) -> Subject:
@@ -67,14 +67,9 @@ def _contract(site: Installation, request: GateRequest) -> Subject:
 
 def _for_lineage(site: Installation, text: str, namespace: str | None) -> Subject:
     """A table that nothing names yet is no mistake: the events of its first build may be on their way."""
-    name = Name(namespace or "", text)
     with site.view() as view:
-        try:
-            dataset = find_dataset(view, text, namespace)
-        except AmbiguousError:
-            raise
-        except NotFoundError:
-            return Subject([Guarded(text, name)], [])
+        if (dataset := known_dataset(view, text, namespace)) is None:
+            return Subject([Guarded(text, Name(namespace or "", text))], [])
         declared = declarations_for(view, dataset)
         return Subject(
             [Guarded(text, shown(view, dataset))],

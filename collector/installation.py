@@ -1,13 +1,13 @@
 """A store and a config, opened together. The command line and the API ask their questions through it."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
 
 from collector import clock
-from lineage.lookup import find_dataset
+from collector.config_file import read_config
+from collector.naming import dataset_not_job
 from lineage.missed import missed_jobs
 from lineage.names import Name
 from lineage.parsed_inputs import link_parsed_inputs
@@ -19,7 +19,6 @@ from monitors.checks.memory import Memory, recall
 from monitors.checks.monitor import EVENTS
 from monitors.checks.results import CheckResults, as_answer, save_results
 from monitors.checks.runner import run_checks
-from monitors.config.loading import load_config
 from monitors.config.sections import Config
 from monitors.config.wiring import lineage_settings, monitors_of, objectives_of
 from monitors.contracts.faults import as_results, with_gaps
@@ -32,32 +31,6 @@ from monitors.watching.on_demand import check_watched
 from sql.errors import InputError
 from sql.members import is_monitored_by_a_replica
 from sql.store import Store, open_store
-
-DEFAULT_CONFIG = Path("hopwatch.yaml")
-
-
-def config_path(given: Path | None) -> Path | None:
-    return given or (DEFAULT_CONFIG if DEFAULT_CONFIG.exists() else None)
-
-
-def read_config(given: Path | None) -> Config:
-    path = config_path(given)
-    return load_config(path, os.environ) if path else Config()
-
-
-def reread_config(path: Path | None) -> Config:
-    """`path` is the file read at the start. One that has since gone or been emptied would end all alerts."""
-    config = read_config(path)
-    if path and not config.model_fields_set and _is_blank(path):
-        raise InputError(f"The config {path} is empty. Write {{}} in it if you mean to have no settings.")
-    return config
-
-
-def _is_blank(path: Path) -> bool:
-    try:
-        return not path.read_bytes().strip()
-    except OSError:
-        return True
 
 
 class Installation:
@@ -94,7 +67,7 @@ class Installation:
 
     def trace(self, name: str, namespace: str | None, at: datetime | None) -> Trace:
         with self.view(at) as view:
-            return trace(view, find_dataset(view, name, namespace), Name(namespace or "", name))
+            return trace(view, dataset_not_job(view, name, namespace), Name(namespace or "", name))
 
     def missed(self, at: datetime | None) -> MissedJobs:
         with self.view(at, downstream=True) as view:

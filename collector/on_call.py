@@ -4,9 +4,10 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from collector import clock
+from collector.briefing import Board, Briefer, Briefing
 from collector.installation import Installation
+from collector.naming import known_dataset
 from lineage.identity import shown
-from lineage.lookup import find_dataset
 from lineage.names import Name
 from lineage.owners import responsible_for
 from lineage.text import storable
@@ -14,19 +15,24 @@ from monitors.alerts.outbox import DeliveryList, undelivered
 from monitors.alerts.silences import Mute, MuteList, add_silence, end_silence, silences_at
 from monitors.alerts.trial import Trial, send_trial
 from monitors.incidents.actions import Action, ReviewVerdict, act, consumer_report, open_by_hand
-from monitors.incidents.listing import IncidentAnswer, find_incident
+from monitors.incidents.listing import find_incident, list_incidents
 from monitors.incidents.records import Severity
 from monitors.incidents.timeline import TimelineEntry
-from sql.errors import AmbiguousError, InputError, NotFoundError
+from sql.errors import InputError
 
 
 @dataclass(frozen=True)
 class OnCall:
     site: Installation
 
-    def incident(self, incident_id: int) -> IncidentAnswer:
+    def incidents(self, *, resolved: bool, limit: int, before: int | None = None) -> Board:
         with self.site.store.read() as connection:
-            return find_incident(connection, incident_id)
+            found = list_incidents(connection, include_resolved=resolved, limit=limit, before=before)
+            return Briefer(connection, clock.now()).board(found.incidents, self.site.config.sweep_every)
+
+    def incident(self, incident_id: int) -> Briefing:
+        with self.site.store.read() as connection:
+            return Briefer(connection, clock.now()).brief(find_incident(connection, incident_id))
 
     def act(
         self,
@@ -36,13 +42,11 @@ class OnCall:
         note: str | None,
         by: str | None,
         verdict: ReviewVerdict | None,
-    ) -> IncidentAnswer:
+    ) -> Briefing:
         entry = TimelineEntry(clock.now(), action, by, note)
         return self.incident(act(self.site.store, self.site.config, incident_id, entry, verdict))
 
-    def open(
-        self, *, summary: str, dataset: str | None, severity: Severity, by: str | None
-    ) -> IncidentAnswer:
+    def open(self, *, summary: str, dataset: str | None, severity: Severity, by: str | None) -> Briefing:
         name, owner = self._dataset_and_owner(dataset) if dataset else (None, None)
         report = consumer_report(summary, name, owner, clock.now())
         return self.incident(open_by_hand(self.site.store, self.site.config, report, severity, by))
@@ -51,13 +55,13 @@ class OnCall:
         self,
         *,
         reason: str,
-        incident: int | None,
-        dataset: str | None,
-        job: str | None,
-        start: datetime | None,
-        until: datetime | None,
-        duration: timedelta | None,
         by: str | None,
+        incident: int | None = None,
+        dataset: str | None = None,
+        job: str | None = None,
+        start: datetime | None = None,
+        until: datetime | None = None,
+        duration: timedelta | None = None,
     ) -> Mute:
         starts_at = start or clock.now()
         ends_at = until or (starts_at + duration if duration else None)
@@ -85,12 +89,7 @@ class OnCall:
     def _dataset_and_owner(self, name: str) -> tuple[Name, str | None]:
         """Consumers also report on tables that we have never heard of."""
         with self.site.view() as view:
-            try:
-                dataset = find_dataset(view, name)
-            except AmbiguousError:
-                raise
-            except NotFoundError:
-                return Name("", storable(name)), next(
-                    (each.owner for each in self.site.config.datasets if each.table == name), None
-                )
-            return shown(view, dataset), responsible_for(view, dataset)
+            if dataset := known_dataset(view, name):
+                return shown(view, dataset), responsible_for(view, dataset)
+        owners = (each.owner for each in self.site.config.datasets if each.table == name)
+        return Name("", storable(name)), next(owners, None)

@@ -1,9 +1,10 @@
-"""Starts the HTTP server, after making sure that it is safe to."""
+"""Builds the HTTP server, and stops it cleanly."""
 
 import logging
 import os
 import socket
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import FrameType
@@ -11,22 +12,24 @@ from types import FrameType
 import uvicorn
 from filelock import FileLock, Timeout
 
-from collector.api.access import Access, is_loopback
+from collector.api.access import Access
 from collector.api.app import create_app, create_state
 from collector.api.state import State
 from collector.installation import Installation
 from collector.interpreter import tune_interpreter
+from collector.listening import is_loopback
 from collector.roles import Role
 from collector.tokens.issued import IssuedTokens
 from monitors.config.sections import Config
-from sql.errors import InputError
-from sql.store import Store
+from sql.errors import InputError, StoreUnavailableError
+from sql.store import Store, open_store
 
 # Longer than clients and load balancers keep a connection, so that none is closed under a request.
 KEEP_ALIVE_SECONDS = 75
 DRAIN_SECONDS = 10
 # Within the 30 s that Kubernetes allows.
 SHUTDOWN_SECONDS = 25
+STORE_RETRY_SECONDS = 1
 
 logger = logging.getLogger(__name__)
 
@@ -55,13 +58,19 @@ def _give_up() -> None:
     os._exit(1)
 
 
-def check_exposure(host: str, *, has_tokens: bool, allow_open: bool) -> None:
-    if not (has_tokens or allow_open or is_loopback(host)):
-        raise InputError(
-            f"Refusing to listen on {host} without a token: anyone who can reach it could read and write.\n"
-            "Make one with `hopwatch token create`, set HOPWATCH_TOKEN, or pass --allow-unauthenticated "
-            "if the network is trusted."
-        )
+def await_store(url: str) -> Store:
+    """PostgreSQL may be starting beside us. A SQLite file that cannot be opened will not mend itself."""
+    is_file, told = Store(url).path is not None, None
+    while True:
+        try:
+            return open_store(url)
+        except StoreUnavailableError as error:
+            if is_file:
+                raise
+            if str(error) != told:
+                logger.error("Waiting for the store, and taking no events until it answers. %s", error)
+            told = str(error)
+        time.sleep(STORE_RETRY_SECONDS)
 
 
 @contextmanager
@@ -81,20 +90,14 @@ def sole_server(store: Store, refusal: str) -> Iterator[None]:
         lock.release()
 
 
-def listen(host: str, port: int) -> socket.socket:
-    try:
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        return socket.create_server((host, port), family=family, backlog=2048)
-    except OSError as error:
-        reason = (error.strerror or str(error)).partition(" (while")[0]
-        raise InputError(
-            f"Cannot listen on {host}:{port}: {reason}. Choose another --host or --port."
-        ) from None
-
-
-def address_of(listener: socket.socket) -> str:
-    host, port = listener.getsockname()[:2]
-    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+def log_start(installation: Installation, address: str, role: Role) -> None:
+    advice = "Point OPENLINEAGE_URL here." if role.ingests else "This role takes no events."
+    logger.info("Listening on %s, storing in %s. %s", address, installation.store, advice)
+    if installation.store.path and role is not Role.ALL:
+        lost = "no alert is sent" if role.ingests else "only `hopwatch ingest` adds events"
+        logger.warning("A SQLite file has one server, so with the role `%s` %s.", role, lost)
+    if role.monitors and not installation.config.alerts.routes:
+        logger.info("Incidents go only to this log. Pass --webhook, or add alerts.routes to the config.")
 
 
 def build_server(

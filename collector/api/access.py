@@ -10,6 +10,7 @@ from starlette.requests import cookie_parser
 
 from collector.api.throttle import Throttle
 from collector.api.visitors import Headers, RefusedError, Visitor
+from collector.listening import is_loopback
 from collector.tokens.issued import IssuedTokens
 from collector.tokens.keys import PREFIX, Key, Keyring
 from monitors.config.sections import Config
@@ -23,12 +24,6 @@ NO_TOKEN = (
 )
 OTHER_SITE = "Requests from other sites are refused. Behind a proxy, set public_url in the config."
 OTHER_HOST = "This host name is not the collector's. Add it to allowed_hosts in the config."
-
-
-def is_loopback(host: str) -> bool:
-    with suppress(ValueError):
-        return ipaddress.ip_address(host).is_loopback
-    return host == "localhost"
 
 
 class Access:

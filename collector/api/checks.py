@@ -5,7 +5,8 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Response
 from pydantic import BaseModel, ConfigDict
 
-from collector.api.replies import PROBLEMS, read_instant, reply, with_plus
+from collector.api.parameters import read_instant, with_plus
+from collector.api.replies import PROBLEMS, reply
 from collector.api.state import Site
 from monitors.checks.history import ResultFilter, ResultPage, stored_results
 from monitors.checks.results import CheckResults

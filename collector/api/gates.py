@@ -1,9 +1,8 @@
 """Routes for gates."""
 
-from typing import Annotated
+from fastapi import APIRouter, Response
 
-from fastapi import APIRouter, Query, Response
-
+from collector.api.parameters import Limit
 from collector.api.replies import PROBLEMS, reply
 from collector.api.state import Site
 from collector.gating import Gating
@@ -13,8 +12,6 @@ from monitors.gates.history import find_gate, list_gates
 from monitors.gates.request import GateRequest, validated
 
 router = APIRouter(prefix="/api/v1", tags=["gates"], responses=PROBLEMS)
-
-Limit = Annotated[int, Query(ge=1, le=1000)]
 
 
 @router.post("/gates", status_code=202, response_model=Gate)

@@ -5,7 +5,8 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Query, Response
 from fastapi.responses import PlainTextResponse
 
-from collector.api.replies import PROBLEMS, At, reply
+from collector.api.parameters import At, Limit, Offset, Required, Search
+from collector.api.replies import PROBLEMS, reply
 from collector.api.state import Site
 from collector.exploring import Explorer
 from lineage.columns.graph import ColumnGraph
@@ -16,11 +17,6 @@ from lineage.exploring.impact import Impact
 from lineage.exploring.neighbourhood import Direction, Graph
 
 router = APIRouter(prefix="/api/v1", tags=["graph"], responses=PROBLEMS)
-
-Limit = Annotated[int, Query(ge=1, le=1000)]
-Offset = Annotated[int, Query(ge=0, le=1_000_000, description="The previous page's `next_offset`.")]
-Search = Annotated[str | None, Query(max_length=1000, description="Words that the name must all contain.")]
-Required = Annotated[str, Query(min_length=1)]
 
 
 @router.get("/datasets", response_model=DatasetPage)

@@ -2,23 +2,22 @@
 
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Path, Query, Response
+from fastapi import APIRouter, Response
 from pydantic import BaseModel, ConfigDict, Field
 
+from collector.api.parameters import Id, Limit
 from collector.api.replies import PROBLEMS, reply
 from collector.api.state import Person, Site
+from collector.briefing import Board, Briefing
 from collector.on_call import OnCall
 from monitors.alerts.outbox import DeliveryList
 from monitors.alerts.silences import Mute, MuteList
 from monitors.alerts.trial import Trial
 from monitors.config.fields import Cadence, Instant
 from monitors.incidents.actions import Action, ReviewVerdict
-from monitors.incidents.listing import IncidentAnswer, IncidentList, find_incident, list_incidents
 from monitors.incidents.records import Severity
 
 router = APIRouter(prefix="/api/v1", tags=["incidents"], responses=PROBLEMS)
-
-Id = Annotated[int, Path(ge=0, lt=2**63)]
 
 
 class Body(BaseModel):
@@ -53,28 +52,24 @@ class NewSilence(Body):
     duration: Cadence | None = None
 
 
-@router.get("/incidents", response_model=IncidentList)
-def get_incidents(
-    site: Site, resolved: bool = False, limit: Annotated[int, Query(ge=1, le=1000)] = 100
-) -> Response:
+@router.get("/incidents", response_model=Board)
+def get_incidents(site: Site, resolved: bool = False, limit: Limit = 100) -> Response:
     """The open incidents, newest first. `resolved` adds the others."""
-    with site.store.read() as connection:
-        return reply(list_incidents(connection, include_resolved=resolved, limit=limit))
+    return reply(OnCall(site).incidents(resolved=resolved, limit=limit))
 
 
-@router.post("/incidents", status_code=201, response_model=IncidentAnswer)
+@router.post("/incidents", status_code=201, response_model=Briefing)
 def post_incident(site: Site, person: Person, body: ConsumerReport) -> Response:
     """Opens an incident that a consumer reported."""
     return reply(OnCall(site).open(**body.signed(person)), 201)
 
 
-@router.get("/incidents/{incident_id}", response_model=IncidentAnswer)
+@router.get("/incidents/{incident_id}", response_model=Briefing)
 def get_incident(site: Site, incident_id: Id) -> Response:
-    with site.store.read() as connection:
-        return reply(find_incident(connection, incident_id))
+    return reply(OnCall(site).incident(incident_id))
 
 
-@router.post("/incidents/{incident_id}/{action}", response_model=IncidentAnswer)
+@router.post("/incidents/{incident_id}/{action}", response_model=Briefing)
 def post_step(
     site: Site, person: Person, incident_id: Id, action: Action, body: Step | None = None
 ) -> Response:

@@ -1,16 +1,13 @@
 """Answers and errors as HTTP responses."""
 
-import re
 from dataclasses import dataclass
-from datetime import datetime
-from typing import Annotated, Any
+from typing import Any
 
 import msgspec
-from fastapi import Depends, Query, Request, Response
+from fastapi import Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
-from lineage.instants import parse_instant
 from lineage.text import storable
 from sql.errors import BeyondHorizonError, ConflictError, InputError, NotFoundError, StoreUnavailableError
 
@@ -28,25 +25,12 @@ def reply(answer: object, status: int = 200, headers: dict[str, str] | None = No
     return Response(msgspec.json.encode(answer), status, headers, "application/json")
 
 
-def with_plus(time: str) -> str:
-    """An unescaped + in a URL arrives as a space."""
-    return re.sub(r"(?<=:\d\d)(\.\d+)? (?=\d\d:?\d\d$)", r"\1+", time)
-
-
-def read_instant(
-    at: Annotated[str | None, Query(description="ISO 8601. Default: now.")] = None,
-) -> datetime | None:
-    try:
-        return parse_instant(with_plus(at)) if at else None
-    except ValueError as error:
-        raise InputError(f"at: {error}") from None
-
-
-At = Annotated[datetime | None, Depends(read_instant)]
-
-
-STATUSES = {NotFoundError: 404, ConflictError: 409, BeyondHorizonError: 410}
+STATUSES = {NotFoundError: 404, ConflictError: 409, BeyondHorizonError: 410, StoreUnavailableError: 503}
 EXPECTED_ERRORS = (InputError, StoreUnavailableError, HTTPException, RequestValidationError)
+
+
+def status_for(error: Exception) -> int:
+    return next((code for kind, code in STATUSES.items() if isinstance(error, kind)), 400)
 
 
 async def explain(_: Request, error: Exception) -> Response:
@@ -62,5 +46,4 @@ async def explain(_: Request, error: Exception) -> Response:
             f"{'.'.join(map(str, each['loc'][1:] or each['loc']))}: {each['msg']}" for each in error.errors()
         )
         return reply(Problem(storable("; ".join(faults))), 400)
-    status = next((code for kind, code in STATUSES.items() if isinstance(error, kind)), 400)
-    return reply(Problem(storable(str(error))), status)
+    return reply(Problem(storable(str(error))), status_for(error))

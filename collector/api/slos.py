@@ -6,7 +6,8 @@ from fastapi import APIRouter, Response
 from pydantic import BaseModel, ConfigDict, Field, StrictBool
 
 from collector import clock
-from collector.api.replies import PROBLEMS, At, reply
+from collector.api.parameters import At
+from collector.api.replies import PROBLEMS, reply
 from collector.api.state import Site
 from lineage.intake.facets import prose
 from monitors.config.fields import Instant

@@ -1,11 +1,10 @@
 """Routes that say what is wrong, and that record what people decide about it."""
 
-from typing import Annotated
-
-from fastapi import APIRouter, Query, Response
+from fastapi import APIRouter, Response
 from pydantic import BaseModel, ConfigDict
 
-from collector.api.replies import PROBLEMS, At, reply
+from collector.api.parameters import At, Required
+from collector.api.replies import PROBLEMS, reply
 from collector.api.state import Person, Site
 from lineage import deciding
 from lineage.decisions import Decision
@@ -40,9 +39,7 @@ class Acceptance(BaseModel):
 
 
 @router.get("/trace", response_model=Trace)
-def get_trace(
-    site: Site, at: At, name: Annotated[str, Query(min_length=1)], namespace: str | None = None
-) -> Response:
+def get_trace(site: Site, at: At, name: Required, namespace: str | None = None) -> Response:
     """Whether the dataset is sound, and if not, why. `name` may be an unambiguous suffix."""
     return reply(site.trace(name, namespace or None, at))
 

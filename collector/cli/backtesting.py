@@ -7,15 +7,17 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from collector.cli.checking import STYLES
-from collector.cli.options import DEFAULT_DB, AsJson, ConfigFile, DatasetName, Db, Exit, Url
-from collector.cli.sources import local, remote
+from collector.cli.options import DatasetName, Exit
+from collector.cli.sources import Source, with_source
 from lineage.text import counted
 
 if TYPE_CHECKING:
     from monitors.volume.backtest import Backtest
 
 
+@with_source
 def backtest(
+    source: Source,
     dataset: DatasetName,
     start: Annotated[
         str, typer.Option("--from", metavar="TIME", help="ISO 8601; by default in the dataset's zone.")
@@ -25,21 +27,16 @@ def backtest(
         str | None, typer.Option(metavar="NAME", help="Default: the table's first volume check.")
     ] = None,
     every_bucket: Annotated[bool, typer.Option("--all", help="Give quiet buckets a line each too.")] = False,
-    as_json: AsJson = False,
-    url: Url = None,
-    db: Db = DEFAULT_DB,
-    config: ConfigFile = None,
 ) -> None:
     """Show what a volume check would have said of each past hour or day. Nothing is stored or sent."""
-    from collector.cli.output import print_json
     from monitors.volume.backtest import Backtest
 
-    if url:
+    if source.url:
         span = {"from": start, "to": end}
-        answer = remote(url).get("backtest", Backtest, dataset=dataset, check=check, **span)
+        answer = source.remote.get("backtest", Backtest, dataset=dataset, check=check, **span)
     else:
-        answer = local(db, config).backtest(dataset, check, start, end)
-    print_json(answer) if as_json else _print(answer, every_bucket=every_bucket)
+        answer = source.site.backtest(dataset, check, start, end)
+    source.show(answer, lambda each: _print(each, every_bucket=every_bucket))
     # A fault in the past is the answer that was asked for, and no failure of the present.
     raise typer.Exit(Exit.FINE)
 

@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from collector.cli.options import DEFAULT_DB, AsJson, At, ConfigFile, Db, Exit, Url
-from collector.cli.sources import local, remote
+from collector.cli.options import At, Exit
+from collector.cli.sources import Source, with_source
 
 if TYPE_CHECKING:
     from monitors.checks.results import CheckResult
@@ -13,34 +13,27 @@ if TYPE_CHECKING:
 STYLES = {"pass": "green", "warn": "yellow", "fail": "bold red", "error": "bold magenta", "learning": "dim"}
 
 
+@with_source
 def check(
+    source: Source,
     dataset: Annotated[
         str | None, typer.Argument(help="A table from the config, or a suffix. Default: all.")
     ] = None,
     at: At = None,
-    as_json: AsJson = False,
-    url: Url = None,
-    db: Db = DEFAULT_DB,
-    config: ConfigFile = None,
 ) -> None:
     """Run the config's checks now. Results are kept, unless --at is given."""
-    from collector.cli.output import print_json
     from monitors.checks.results import CheckResults
 
-    if url:
-        answer = remote(url).post("check", CheckResults, {"dataset": dataset, "at": at})
+    if source.url:
+        answer = source.remote.post("check", CheckResults, {"dataset": dataset, "at": at})
     else:
-        answer = local(db, config).check(dataset, at)
-    if as_json:
-        print_json(answer)
-    else:
-        print_results(answer.results)
+        answer = source.site.check(dataset, at)
+    source.show(answer, lambda each: print_results(each.results))
     raise typer.Exit(exit_for(answer.results))
 
 
 def print_results(results: "list[CheckResult]") -> None:
-    from collector.cli.output import say
-    from lineage.text import shorten
+    from collector.cli.output import row_text, say
 
     for each in results:
         say(
@@ -49,8 +42,7 @@ def print_results(results: "list[CheckResult]") -> None:
             f"  {each.check}  {each.message}",
         )
         for row in each.sample or ():
-            cells = (f"{key}={'NULL' if value is None else value}" for key, value in row.items())
-            say((f"{'':9}{shorten(', '.join(cells), 200)}", "dim"))
+            say((f"{'':9}{row_text(row)}", "dim"))
 
 
 def exit_for(results: "list[CheckResult]") -> Exit:

@@ -101,7 +101,7 @@ def _inspect(
     tables: list[str], name: str | None, config: Path | None, *, scan: bool
 ) -> tuple[str, list["TableDraft"]]:
     from collector import clock
-    from collector.installation import read_config
+    from collector.config_file import read_config
     from monitors.contracts.importing.from_table import draft_from_table
 
     warehouses = read_config(config).warehouses

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from collector.cli.checking import exit_for, print_results
+from collector.cli.groups import group
 from collector.cli.options import DEFAULT_DB, AsJson, At, ConfigFile, Db, Exit
 from lineage.text import counted
 from sql.errors import InputError
@@ -14,7 +15,7 @@ from sql.errors import InputError
 if TYPE_CHECKING:
     from monitors.contracts.linting import Lint
 
-app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Work with ODCS data contracts.")
+app = group("Work with ODCS data contracts.")
 
 
 @app.command()
@@ -45,7 +46,8 @@ def test(
         str | None, typer.Option(metavar="NAME", help="From the config. Default: the contract's own.")
     ] = None,
     param: Annotated[
-        list[str] | None, typer.Option(metavar="NAME=VALUE", help="A value for {{ NAME }}. May be repeated.")
+        list[str] | None,
+        typer.Option("--param", "--parameter", metavar="NAME=VALUE", help="Fills {{ NAME }}. Repeatable."),
     ] = None,
     at: At = None,
     as_json: AsJson = False,
@@ -55,12 +57,16 @@ def test(
     """Run a contract's rules on a warehouse. Nothing is stored."""
     from collector import clock
     from collector.cli.output import print_json, printable
-    from collector.installation import read_config
+    from collector.config_file import read_config
     from monitors.checks.results import as_answer
     from monitors.checks.runner import run_checks
     from monitors.contracts.binding import bind, unsaved
     from monitors.contracts.yaml_text import read_file
 
+    if not file.suffix and not file.exists():
+        raise InputError(
+            f"There is no file {file}. For a contract in force, try: hopwatch contract status {file}"
+        )
     parameters = dict(map(_parameter, param or ()))
     version, declared = unsaved(read_file(file), str(file)), read_config(config)
     bound = bind(version, declared, warehouse)
@@ -99,17 +105,15 @@ def _parameter(pair: str) -> tuple[str, str]:
 
 
 def _contracts_in(path: Path) -> list[Path]:
+    """The files that a server would read there, old versions included."""
+    from monitors.contracts.folder import list_folder
+
     if not path.is_dir():
         return [path]
-    found = sorted(
-        each
-        for each in path.rglob("*")
-        if each.suffix.lower() in (".yaml", ".yml")
-        and not any(step.startswith(".") for step in each.relative_to(path).parts)
-    )
-    if not found:
-        raise InputError(f"The folder {path} holds no .yaml or .yml file.")
-    return found
+    listing = list_folder(path)
+    if listing.error or not listing.families:
+        raise InputError(listing.error or f"The folder {path} holds no .yaml, .yml or .json file.")
+    return sorted(path / each.path for family in listing.families.values() for each in family)
 
 
 def _linted(path: Path) -> "Lint":

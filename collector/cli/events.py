@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from collector.cli.options import DEFAULT_DB, ConfigFile, Db, Exit, Url
-from collector.cli.sources import local, remote
+from collector.cli.sources import Source, local
 from lineage.text import counted
 from sql.errors import InputError
 
@@ -40,11 +40,12 @@ def ingest(
 
     if not paths and sys.stdin.isatty():
         raise InputError("Name a file or a folder to read, or pipe events in.")
-    sink = RemoteSink(remote(url)) if url else LocalSink(local(db, config))
+    source = Source(url=url, db=db, config=config)
+    sink = RemoteSink(source.remote) if url else LocalSink(source.site)
     work = Import(sink, namespace, job_namespace)
     work.read(paths or [Path("-")])
     if not url:
-        link_parsed_inputs(local(db, config).store)
+        link_parsed_inputs(source.site.store)
     notes = [f", {sink.duplicates:,} of them already stored"] if sink.duplicates else []
     notes += [f", {sink.ignored:,} of them in ignored environments"] if sink.ignored else []
     notes += [f"; {counted(work.problems, 'problem')}"] if work.problems else []

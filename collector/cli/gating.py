@@ -10,8 +10,8 @@ from uuid import uuid4
 import typer
 
 from collector.cli.checking import STYLES
-from collector.cli.options import DEFAULT_DB, AsJson, ConfigFile, Db, Exit, Namespace, Url, duration, instant
-from collector.cli.sources import local, remote
+from collector.cli.options import Exit, Namespace, duration, instant
+from collector.cli.sources import Source, with_source
 from lineage.text import counted
 from sql.errors import InputError, StoreUnavailableError
 
@@ -39,7 +39,9 @@ def _span(flag: str, text: str) -> Any:
     return typer.Option(flag, parser=duration, metavar="DURATION", help=text)
 
 
+@with_source
 def gate(
+    source: Source,
     subject: Annotated[
         str | None,
         typer.Argument(
@@ -58,7 +60,10 @@ def gate(
     end: Annotated[datetime | None, _time("--to", "Only rows before this time.")] = None,
     column: Annotated[str | None, _text("--time-column", "COLUMN", "For --from and --to.")] = None,
     logical_date: Annotated[datetime | None, _time("--logical-date", "Fills {{ ds }}.")] = None,
-    parameter: Annotated[list[str] | None, _text("--parameter", "NAME=VALUE", "Fills {{ NAME }}.")] = None,
+    parameter: Annotated[
+        list[str] | None,
+        typer.Option("--parameter", "--param", metavar="NAME=VALUE", help="Fills {{ NAME }}."),
+    ] = None,
     allow_empty: Annotated[bool, typer.Option("--allow-empty", help="Do not fail for want of rows.")] = False,
     lineage: Annotated[bool, typer.Option("--lineage", help="Also require sound lineage.")] = False,
     lineage_only: Annotated[bool, typer.Option("--lineage-only", help="Require nothing else.")] = False,
@@ -75,13 +80,9 @@ def gate(
     job_namespace: Annotated[str | None, _text("--job-namespace", "NAME", "The DAG's, in events.")] = None,
     alert: Annotated[bool, typer.Option("--alert/--no-alert", help="Open an incident on trouble.")] = True,
     timeout: Annotated[timedelta | None, _span("--timeout", "With --url. Default: 1h.")] = None,
-    as_json: AsJson = False,
-    url: Url = None,
-    db: Db = DEFAULT_DB,
-    config: ConfigFile = None,
 ) -> None:
     """Check a table before it is published. Exits 1 on bad data and 3 if it cannot tell, in fail mode."""
-    from collector.cli.output import print_json, printable
+    from collector.cli.output import printable
     from monitors.gates.request import GateRequest, validated
 
     if sum(map(bool, (subject, contract, dataset))) != 1:
@@ -114,13 +115,15 @@ def gate(
     }
     meanings = [validated(GateRequest, **asked, **each) for each in _meanings(subject, contract, dataset)]
     try:
-        answer = _ask(meanings, url, timeout or timedelta(hours=1)) if url else _run(meanings, db, config)
+        answer = (
+            _ask(source, meanings, timeout or timedelta(hours=1)) if source.url else _run(source, meanings)
+        )
     except StoreUnavailableError as error:
         if mode == "fail":
             raise
         typer.echo(f"{printable(str(error))}\nNothing was checked. A {mode} gate lets that pass.", err=True)
         return
-    (print_json if as_json else _print)(answer)
+    source.show(answer, _print)
     if answer.stop:
         raise typer.Exit(Exit.FAILING if answer.status == "fail" else Exit.CANNOT_TELL)
 
@@ -156,19 +159,19 @@ def _first_known(meanings: "list[GateRequest]", attempt: "Callable[[GateRequest]
             raise InputError(f"{other}\n{error}") from None
 
 
-def _run(meanings: "list[GateRequest]", db: str, config: Path | None) -> "Gate":
+def _run(source: Source, meanings: "list[GateRequest]") -> "Gate":
     from collector.gating import Gating
 
-    gating = Gating(local(db, config))
+    gating = Gating(source.site)
     answer = _first_known(meanings, gating.run)
     gating.tell_without_server()
     return answer
 
 
-def _ask(meanings: "list[GateRequest]", url: str, timeout: timedelta) -> "Gate":
+def _ask(source: Source, meanings: "list[GateRequest]", timeout: timedelta) -> "Gate":
     from monitors.gates.answers import Gate, GateState
 
-    server, deadline = remote(url), time.monotonic() + timeout.total_seconds()
+    server, deadline = source.remote, time.monotonic() + timeout.total_seconds()
 
     def submit(request: "GateRequest") -> Gate:
         body = request.model_dump_json(exclude_defaults=True).encode()

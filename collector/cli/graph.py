@@ -1,13 +1,11 @@
 """Commands that read the graph and list what is in it."""
 
-from collections.abc import Callable
-from pathlib import Path
 from typing import Annotated, Any, Literal, get_type_hints
 
 import typer
 
-from collector.cli.options import DEFAULT_DB, AsJson, At, ConfigFile, DatasetName, Db, Exit, Namespace, Url
-from collector.cli.sources import local, remote
+from collector.cli.options import At, DatasetName, Exit, Namespace
+from collector.cli.sources import Source, with_source
 
 Search = Annotated[str | None, typer.Argument(help="Words that the name must all contain.")]
 Limit = Annotated[int, typer.Option(min=1, max=1000)]
@@ -20,70 +18,57 @@ IsJob = Annotated[bool, typer.Option("--job", help="Read NAME as a job, even if 
 ColumnName = Annotated[str | None, typer.Option("--column", help="One column. DATASET.COLUMN works too.")]
 
 
+@with_source
 def datasets(
+    source: Source,
     search: Search = None,
     namespace: Namespace = None,
     limit: Limit = 50,
     offset: Offset = 0,
     at: At = None,
-    as_json: AsJson = False,
-    url: Url = None,
-    db: Db = DEFAULT_DB,
-    config: ConfigFile = None,
 ) -> None:
     """List or search the datasets, with their verdicts."""
     from collector.cli.graph_text import print_datasets
 
-    _show(
-        _ask("datasets", url, db, config, q=search, namespace=namespace, limit=limit, offset=offset, at=at),
-        as_json,
-        print_datasets,
-    )
+    answer = _ask(source, "datasets", q=search, namespace=namespace, limit=limit, offset=offset, at=at)
+    source.show(answer, print_datasets)
 
 
+@with_source
 def jobs(
+    source: Source,
     search: Search = None,
     namespace: Namespace = None,
     limit: Limit = 50,
     offset: Offset = 0,
     at: At = None,
-    as_json: AsJson = False,
-    url: Url = None,
-    db: Db = DEFAULT_DB,
-    config: ConfigFile = None,
 ) -> None:
     """List or search the jobs, with their latest runs."""
     from collector.cli.graph_text import print_jobs
 
-    _show(
-        _ask("jobs", url, db, config, q=search, namespace=namespace, limit=limit, offset=offset, at=at),
-        as_json,
-        print_jobs,
-    )
+    answer = _ask(source, "jobs", q=search, namespace=namespace, limit=limit, offset=offset, at=at)
+    source.show(answer, print_jobs)
 
 
+@with_source
 def runs(
+    source: Source,
     job: Annotated[str, typer.Argument(help="Its name, or any unambiguous suffix.")],
     namespace: Namespace = None,
     limit: Limit = 50,
     offset: Offset = 0,
     at: At = None,
-    as_json: AsJson = False,
-    url: Url = None,
-    db: Db = DEFAULT_DB,
-    config: ConfigFile = None,
 ) -> None:
     """List a job's runs, newest first."""
     from collector.cli.graph_text import print_runs
 
-    _show(
-        _ask("runs", url, db, config, job=job, namespace=namespace, limit=limit, offset=offset, at=at),
-        as_json,
-        print_runs,
-    )
+    answer = _ask(source, "runs", job=job, namespace=namespace, limit=limit, offset=offset, at=at)
+    source.show(answer, print_runs)
 
 
+@with_source
 def graph(
+    source: Source,
     name: AnyName,
     is_job: IsJob = False,
     namespace: Namespace = None,
@@ -91,90 +76,75 @@ def graph(
     depth: Annotated[int, typer.Option(min=1, help="How many jobs away.")] = 10,
     form: Annotated[Literal["mermaid", "dot", "json"], typer.Option("--format")] = "mermaid",
     at: At = None,
-    as_json: AsJson = False,
-    url: Url = None,
-    db: Db = DEFAULT_DB,
-    config: ConfigFile = None,
 ) -> None:
     """Print the graph around a dataset or a job, as Mermaid, DOT or JSON."""
+    from collector.cli.output import print_json
     from lineage.exploring.drawing import DRAWINGS
     from lineage.exploring.neighbourhood import Direction
 
     subject = {"name": None if is_job else name, "job": name if is_job else None, "namespace": namespace}
-    answer = _ask("graph", url, db, config, **subject, direction=Direction(direction), depth=depth, at=at)
-    _show(answer, as_json or form == "json", lambda each: print(DRAWINGS[form](each), end=""))
+    answer = _ask(source, "graph", **subject, direction=Direction(direction), depth=depth, at=at)
+    source.show(answer, print_json if form == "json" else lambda each: print(DRAWINGS[form](each), end=""))
     if answer.truncated:
         typer.echo("The graph was cut short. Narrow it with --depth or --direction.", err=True)
 
 
+@with_source
 def columns(
+    source: Source,
     dataset: DatasetName,
     column: ColumnName = None,
     namespace: Namespace = None,
     direction: Way = "both",
     at: At = None,
-    as_json: AsJson = False,
-    url: Url = None,
-    db: Db = DEFAULT_DB,
-    config: ConfigFile = None,
 ) -> None:
     """Show where a dataset's columns come from, and where they go."""
     from collector.cli.graph_text import print_columns
     from lineage.exploring.neighbourhood import Direction
 
     answer = _ask(
+        source,
         "columns",
-        url,
-        db,
-        config,
         name=dataset,
         column=column,
         namespace=namespace,
         direction=Direction(direction),
         at=at,
     )
-    _show(answer, as_json, print_columns)
+    source.show(answer, print_columns)
 
 
+@with_source
 def impact(
+    source: Source,
     name: AnyName,
     is_job: IsJob = False,
     column: ColumnName = None,
     namespace: Namespace = None,
     at: At = None,
-    as_json: AsJson = False,
-    url: Url = None,
-    db: Db = DEFAULT_DB,
-    config: ConfigFile = None,
 ) -> None:
     """List everything downstream of a dataset, a column or a job, with owners and consumers."""
     from collector.cli.graph_text import print_impact
 
     subject = {"name": None if is_job else name, "job": name if is_job else None, "namespace": namespace}
-    _show(_ask("impact", url, db, config, **subject, column=column, at=at), as_json, print_impact)
+    answer = _ask(source, "impact", **subject, column=column, at=at)
+    source.show(answer, print_impact)
 
 
-def doctor(
-    at: At = None, as_json: AsJson = False, url: Url = None, db: Db = DEFAULT_DB, config: ConfigFile = None
-) -> None:
+@with_source
+def doctor(source: Source, at: At = None) -> None:
     """Find what makes answers wrong, and print the fix."""
     from collector.cli.graph_text import print_checkup
 
-    answer = _ask("doctor", url, db, config, at=at)
-    _show(answer, as_json, print_checkup)
+    answer = _ask(source, "doctor", at=at)
+    source.show(answer, print_checkup)
     raise typer.Exit(Exit.FAILING if answer.findings else Exit.FINE)
 
 
-def _ask(route: str, url: str | None, db: str, config: Path | None, **query: Any) -> Any:
+def _ask(source: Source, route: str, **query: Any) -> Any:
     from collector.exploring import Explorer
 
     question = getattr(Explorer, route)
-    if url:
-        return remote(url).get(route, get_type_hints(question)["return"], **query)
-    return question(Explorer(local(db, config)), **query)
-
-
-def _show(answer: Any, as_json: bool, print_text: Callable[[Any], None]) -> None:
-    from collector.cli.output import print_json
-
-    (print_json if as_json else print_text)(answer)
+    if source.url:
+        return source.remote.get(route, get_type_hints(question)["return"], **query)
+    return question(Explorer(source.site), **query)

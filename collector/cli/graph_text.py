@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from collector.cli.output import say
+from collector.cli.output import notes, say
 from collector.cli.trace_tree import STYLES
 from lineage.columns.graph import ColumnEdge, ColumnGraph, ColumnName
 from lineage.doctor.checkup import Checkup
@@ -17,23 +17,23 @@ OUTCOME_STYLES = {"succeeded": "green", "failed": "bold red", "lost": "bold red"
 
 def print_datasets(page: DatasetPage) -> None:
     for each in page.datasets:
-        notes = _notes(
+        details = notes(
             each.dataset.namespace, each.environment if each.environment != PRODUCTION else None, each.owner
         )
-        say((f"{each.status:<9}", STYLES[each.status]), each.dataset.name, notes)
+        say((f"{each.status:<9}", STYLES[each.status]), each.dataset.name, details)
     _print_end(len(page.datasets), "dataset", page.next_offset)
 
 
 def print_jobs(page: JobPage) -> None:
     for each in page.jobs:
         outcome = "retired" if each.retired else each.last_run.outcome if each.last_run else "never ran"
-        notes = _notes(
+        details = notes(
             each.job.namespace,
             each.environment if each.environment != PRODUCTION else None,
             each.schedule,
             each.owner,
         )
-        say(_outcome(outcome), each.job.name, notes)
+        say(_outcome(outcome), each.job.name, details)
     _print_end(len(page.jobs), "job", page.next_offset)
 
 
@@ -44,16 +44,16 @@ def print_runs(page: RunPage) -> None:
         say(
             _outcome(each.outcome),
             format_instant(each.started_at),
-            _notes(took, each.trigger, each.run_id),
+            notes(took, each.trigger, each.run_id),
             error,
         )
     _print_end(len(page.runs), "run", page.next_offset)
 
 
 def print_columns(graph: ColumnGraph) -> None:
-    say((graph.dataset.name, "bold"), _notes(graph.dataset.namespace))
+    say((graph.dataset.name, "bold"), notes(graph.dataset.namespace))
     for column in graph.columns:
-        say("  ", (column.name, "bold"), _notes(column.type))
+        say("  ", (column.name, "bold"), notes(column.type))
         start = ColumnName(graph.dataset, column.name)
         _print_branches(graph.upstream, start, upstream=True)
         _print_branches(graph.downstream, start, upstream=False)
@@ -80,15 +80,15 @@ def print_impact(impact: Impact) -> None:
             "  ",
             (each.consumer, "bold"),
             harm,
-            _notes(f"{each.kind or 'use'} of {each.dataset.name}", each.owner, each.url),
+            notes(f"{each.kind or 'use'} of {each.dataset.name}", each.owner, each.url),
         )
     _heading("Datasets, by distance", impact.datasets)
     for dataset in impact.datasets:
         columns = f" ({', '.join(dataset.columns or ['any column'])})" if subject.column else ""
-        say(f"  {dataset.depth}  {dataset.dataset.name}{columns}", _notes(dataset.owner))
+        say(f"  {dataset.depth}  {dataset.dataset.name}{columns}", notes(dataset.owner))
     _heading("Jobs", impact.jobs)
     for job in impact.jobs:
-        say(f"  {job.depth}  {job.job.name}", _notes(job.owner))
+        say(f"  {job.depth}  {job.job.name}", notes(job.owner))
     _heading("Owners", impact.owners)
     for owner in impact.owners:
         say(f"  {owner}")
@@ -120,8 +120,8 @@ def _print_branches(edges: Sequence[ColumnEdge], start: ColumnName, *, upstream:
     while stack:
         edge, depth = stack.pop()
         far = edge.source if upstream else edge.target
-        notes = _notes("indirect" if edge.indirect else None, edge.job.name if edge.job else None)
-        say(f"{'  ' * depth}{'←' if upstream else '→'} {far.dataset.name}.{far.column}", notes)
+        details = notes("indirect" if edge.indirect else None, edge.job.name if edge.job else None)
+        say(f"{'  ' * depth}{'←' if upstream else '→'} {far.dataset.name}.{far.column}", details)
         stack += [(each, depth + 1) for each in reversed(by_near_end.pop(key(far), []))]
 
 
@@ -133,10 +133,6 @@ def _heading(title: str, items: Sequence[object]) -> None:
 
 def _outcome(outcome: str) -> tuple[str, str]:
     return f"{outcome:<15}", OUTCOME_STYLES.get(outcome, "yellow")
-
-
-def _notes(*notes: str | None) -> tuple[str, str]:
-    return "".join(f"  {each}" for each in notes if each), "dim"
 
 
 def _print_end(count: int, noun: str, next_offset: int | None) -> None:

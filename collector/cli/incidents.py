@@ -1,142 +1,144 @@
-"""`hopwatch incident`: look at one incident, and act on it."""
+"""`hopwatch incidents`, and `hopwatch incident`: look at one, and act on it."""
 
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from collector.cli.options import DEFAULT_DB, AsJson, ConfigFile, Db, Url
-from collector.cli.sources import on_call, remote, user
+from collector.cli.groups import group
+from collector.cli.options import Exit, Id
+from collector.cli.sources import Source, user, with_source
+from sql.errors import NotFoundError
 
 if TYPE_CHECKING:
-    from monitors.incidents.listing import IncidentAnswer
+    from collector.briefing import Board
 
-app = typer.Typer(
-    no_args_is_help=True, rich_markup_mode=None, help="Look at one incident, act on it, or open one."
-)
+app = group("Look at one incident, act on it, or open one.")
 
-Id = Annotated[int, typer.Argument(metavar="ID", min=0, max=2**62)]
 Note = Annotated[str | None, typer.Option("--note", help="For the timeline.")]
-STEPS = {
-    "acknowledge": "Say that you are on it. Reminders stop, and pagers stop escalating.",
-    "mitigate": "Say that consumers are shielded, though the cause stands.",
-    "resolve": "Close it by hand. A new failure opens a new incident.",
-}
 
 
-@app.command()
-def show(
-    incident: Id, as_json: AsJson = False, url: Url = None, db: Db = DEFAULT_DB, config: ConfigFile = None
+@with_source
+def incidents(
+    source: Source,
+    resolved: Annotated[bool, typer.Option("--all", help="Include resolved incidents.")] = False,
+    limit: Annotated[int, typer.Option(min=1, max=1000)] = 100,
 ) -> None:
-    """Show its cause, what to rerun, its timeline and its deliveries."""
-    from collector.cli.incident_text import print_incident
-    from collector.cli.output import print_json
-    from monitors.incidents.listing import IncidentAnswer
+    """List the incidents that the server has opened, and any alert that it could not deliver."""
+    from collector.cli.incident_text import print_board
 
-    answer = (
-        remote(url).get(f"incidents/{incident}", IncidentAnswer)
-        if url
-        else on_call(db, config).incident(incident)
-    )
-    (print_json if as_json else print_incident)(answer)
+    answer = board(source, resolved=resolved, limit=limit)
+    source.show(answer, lambda each: print_board(each, source.caution()))
+    raise typer.Exit(Exit.FINE if all(each.resolved_at for each in answer.incidents) else Exit.FAILING)
 
 
-def _add_step(action: str, help_text: str) -> None:
-    def step(
-        incident: Id,
-        note: Note = None,
-        as_json: AsJson = False,
-        url: Url = None,
-        db: Db = DEFAULT_DB,
-        config: ConfigFile = None,
-    ) -> None:
-        _confirm(_act(incident, action, note, None, url, db, config), as_json)
+def board(source: Source, *, resolved: bool = False, limit: int = 1000) -> "Board":
+    from collector.briefing import Board
 
-    app.command(action, help=help_text)(step)
-    if action == "acknowledge":
-        app.command("ack", hidden=True)(step)
-
-
-for name, text in STEPS.items():
-    _add_step(name, text)
+    if source.url:
+        return source.remote.get("incidents", Board, resolved=resolved, limit=limit)
+    return source.on_call.incidents(resolved=resolved, limit=limit)
 
 
 @app.command()
+@with_source
+def show(source: Source, incident: Id) -> None:
+    """Show its cause, whom it affects, what to rerun, and its timeline."""
+    from collector.briefing import Briefing
+    from collector.cli.incident_text import print_incident
+
+    if source.url:
+        answer = source.remote.get(f"incidents/{incident}", Briefing)
+    else:
+        with _doubting_the_store(source):
+            answer = source.on_call.incident(incident)
+    source.show(answer, print_incident)
+
+
+@app.command("ack", hidden=True)
+@app.command()
+@with_source
+def acknowledge(source: Source, incident: Id, note: Note = None) -> None:
+    """Say that you are on it. Reminders stop, and pagers stop escalating."""
+    _act(source, incident, "acknowledge", note)
+
+
+@app.command()
+@with_source
+def mitigate(source: Source, incident: Id, note: Note = None) -> None:
+    """Say that consumers are shielded, though the cause stands."""
+    _act(source, incident, "mitigate", note)
+
+
+@app.command()
+@with_source
+def resolve(source: Source, incident: Id, note: Note = None) -> None:
+    """Close it by hand. A new failure opens a new incident."""
+    _act(source, incident, "resolve", note)
+
+
+@app.command()
+@with_source
 def review(
+    source: Source,
     incident: Id,
     verdict: Annotated[Literal["right", "too_strict", "too_loose", "missing_indicator"], typer.Argument()],
     note: Note = None,
-    as_json: AsJson = False,
-    url: Url = None,
-    db: Db = DEFAULT_DB,
-    config: ConfigFile = None,
 ) -> None:
     """Record whether the SLO was right, too strict or too loose, or an indicator was missing."""
-    _confirm(_act(incident, "review", note, verdict, url, db, config), as_json)
+    _act(source, incident, "review", note, verdict)
 
 
 @app.command("note")
-def add_note(
-    incident: Id,
-    text: str,
-    as_json: AsJson = False,
-    url: Url = None,
-    db: Db = DEFAULT_DB,
-    config: ConfigFile = None,
-) -> None:
+@with_source
+def add_note(source: Source, incident: Id, text: str) -> None:
     """Add a note to its timeline."""
-    _confirm(_act(incident, "note", text, None, url, db, config), as_json)
+    _act(source, incident, "note", text)
 
 
 @app.command("open")
+@with_source
 def open_incident(
+    source: Source,
     summary: Annotated[str, typer.Argument(help="What the consumer saw.")],
     dataset: str | None = None,
     severity: Literal["warn", "page"] = "warn",
-    as_json: AsJson = False,
-    url: Url = None,
-    db: Db = DEFAULT_DB,
-    config: ConfigFile = None,
 ) -> None:
     """Open an incident that a consumer reported."""
-    from monitors.incidents.listing import IncidentAnswer
+    from collector.briefing import Briefing
+    from collector.cli.incident_text import print_state
     from monitors.incidents.records import Severity
 
-    if url:
-        answer = remote(url).post(
-            "incidents",
-            IncidentAnswer,
-            {"summary": summary, "dataset": dataset, "severity": severity, "by": user()},
-        )
-    else:
-        answer = on_call(db, config).open(
-            summary=summary, dataset=dataset, severity=Severity(severity), by=user()
-        )
-    _confirm(answer, as_json)
-
-
-def _act(
-    incident: int,
-    action: str,
-    note: str | None,
-    verdict: str | None,
-    url: str | None,
-    db: str,
-    config: Path | None,
-) -> "IncidentAnswer":
-    from monitors.incidents.actions import Action, ReviewVerdict
-    from monitors.incidents.listing import IncidentAnswer
-
-    if url:
-        return remote(url).post(
-            f"incidents/{incident}/{action}", IncidentAnswer, {"note": note, "verdict": verdict, "by": user()}
-        )
-    return on_call(db, config).act(
-        incident, Action(action), note=note, by=user(), verdict=ReviewVerdict(verdict) if verdict else None
+    report: dict[str, Any] = {
+        "summary": summary,
+        "dataset": dataset,
+        "severity": Severity(severity),
+        "by": user(),
+    }
+    answer = (
+        source.remote.post("incidents", Briefing, report) if source.url else source.on_call.open(**report)
     )
+    source.show(answer, print_state)
 
 
-def _confirm(answer: "IncidentAnswer", as_json: bool) -> None:
-    from collector.cli.output import print_json, say
+def _act(source: Source, incident: int, action: str, note: str | None, verdict: str | None = None) -> None:
+    from collector.briefing import Briefing
+    from collector.cli.incident_text import print_state
+    from monitors.incidents.actions import Action, ReviewVerdict
 
-    print_json(answer) if as_json else say(f"Incident {answer.id} is {answer.state}: {answer.title}")
+    step: dict[str, Any] = {"note": note, "verdict": verdict and ReviewVerdict(verdict), "by": user()}
+    if source.url:
+        answer = source.remote.post(f"incidents/{incident}/{action}", Briefing, step)
+    else:
+        with _doubting_the_store(source):
+            answer = source.on_call.act(incident, Action(action), **step)
+    source.show(answer, print_state)
+
+
+@contextmanager
+def _doubting_the_store(source: Source) -> Iterator[None]:
+    try:
+        yield
+    except NotFoundError as error:
+        raise NotFoundError(f"{error}{source.caution()}") from None

@@ -5,14 +5,13 @@ from typing import Annotated
 
 import typer
 
+from collector.cli.groups import group
 from collector.cli.options import DEFAULT_DB, AsJson, ConfigFile, Db, Exit
 from collector.cli.sources import local
 from lineage.text import counted
 from sql.errors import InputError
 
-app = typer.Typer(
-    no_args_is_help=True, rich_markup_mode=None, help="See how Kafka is read, and its rejected messages."
-)
+app = group("See how Kafka is read, and its rejected messages.")
 
 
 @app.command()

@@ -28,57 +28,55 @@ from collector.cli import (
     reviewing,
     servers,
     serving,
+    silences,
     slos,
     starting,
     tokens,
     verdicts,
 )
+from collector.cli.groups import group
 from collector.cli.options import Exit
 from collector.logs import is_logging_json
 from sql.errors import BeyondHorizonError, InputError, StoreUnavailableError
 
 COMMANDS: dict[str, tuple[Callable[..., None], ...]] = {
-    "Run": (starting.init, serving.serve, serving.demo, serving.validate, graph.doctor),
-    "Operate": (servers.servers, servers.reload),
-    "Ask": (
-        verdicts.trace,
-        verdicts.missed,
-        verdicts.incidents,
-        slos.slo,
-        checking.check,
-        gating.gate,
-        backtesting.backtest,
-    ),
+    "Set up": (serving.demo, starting.init, starting.validate, serving.serve, graph.doctor),
+    "On call": (incidents.incidents, verdicts.trace, verdicts.missed, deciding.accept, deciding.retire),
+    "Data quality": (checking.check, gating.gate, slos.slo, backtesting.backtest),
     "Explore": (graph.impact, graph.graph, graph.columns, graph.datasets, graph.jobs, graph.runs),
-    "Decide": (deciding.accept, deciding.retire),
-    "Events": (events.ingest, events.export, events.rebuild, pruning.prune, backups.backup, backups.restore),
+    "Events": (events.ingest, events.export, events.rebuild, pruning.prune),
+    "Operate": (servers.servers, servers.reload, backups.backup, backups.restore),
+}
+GROUPS = {
+    "On call": {"incident": incidents.app, "silence": silences.app},
+    "Data quality": {"contract": contracts.app, "quarantine": quarantine.app},
+    "Events": {"kafka": kafka.app},
+    "Operate": {"alerts": alerting.app, "token": tokens.app},
+}
+CONTRACT_COMMANDS = {
+    "import": contract_importing.import_contract,
+    "list": registry.list_contracts,
+    "status": registry.status,
+    "show": registry.show,
+    "history": registry.history,
+    "publish": registry.publish,
+    "retire": registry.retire,
+    "diff": reviewing.diff,
+    "propose": reviewing.propose,
 }
 
-app = typer.Typer(
-    no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
+app = group(
+    "Names the failed hop, the missed run and the stale table in your data pipelines.",
+    add_completion=False,
+    pretty_exceptions_enable=False,
 )
-for panel, commands in COMMANDS.items():
+for heading, commands in COMMANDS.items():
     for command in commands:
-        app.command(rich_help_panel=panel)(command)
-contracts.app.command("list")(registry.list_contracts)
-for command in (
-    registry.status,
-    registry.show,
-    registry.history,
-    registry.publish,
-    registry.retire,
-    reviewing.diff,
-    reviewing.propose,
-):
-    contracts.app.command()(command)
-contracts.app.command("import")(contract_importing.import_contract)
-app.add_typer(contracts.app, name="contract")
-app.add_typer(incidents.app, name="incident")
-app.add_typer(kafka.app, name="kafka")
-app.add_typer(quarantine.app, name="quarantine")
-app.add_typer(alerting.silence_app, name="silence")
-app.add_typer(alerting.alerts_app, name="alerts")
-app.add_typer(tokens.app, name="token")
+        app.command(rich_help_panel=heading)(command)
+    for name, members in GROUPS.get(heading, {}).items():
+        app.add_typer(members, name=name, rich_help_panel=heading)
+for name, command in CONTRACT_COMMANDS.items():
+    contracts.app.command(name)(command)
 
 
 def _print_version(asked: bool) -> None:
@@ -93,7 +91,7 @@ def hopwatch(
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
     ] = False,
 ) -> None:
-    """Names the failed hop, the missed run and the stale table in your data pipelines."""
+    pass
 
 
 def main() -> None:

@@ -65,3 +65,7 @@ Namespace = Annotated[
     str | None, typer.Option("--namespace", help="Needed only where the name is ambiguous.")
 ]
 DatasetName = Annotated[str, typer.Argument(metavar="DATASET", help="Its name, or any unambiguous suffix.")]
+
+
+Id = Annotated[int, typer.Argument(metavar="ID", min=0, max=2**62)]
+Reason = Annotated[str, typer.Option("--reason", help="Why, for whoever is on call next.")]

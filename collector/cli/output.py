@@ -2,6 +2,7 @@
 
 import re
 import sys
+from collections.abc import Mapping
 from datetime import datetime
 
 import msgspec
@@ -9,6 +10,7 @@ from rich.console import Console
 from rich.text import Text
 
 from lineage.instants import ago, format_instant
+from lineage.text import shorten
 
 _CONTROL = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
@@ -31,3 +33,11 @@ def print_json(answer: object) -> None:
 
 def when(instant: datetime, now: datetime) -> str:
     return f"{format_instant(instant)} ({ago(instant, now)})"
+
+
+def notes(*texts: str | None) -> tuple[str, str]:
+    return "".join(f"  {each}" for each in texts if each), "dim"
+
+
+def row_text(row: Mapping[str, object]) -> str:
+    return shorten(", ".join(f"{key}={'NULL' if each is None else each}" for key, each in row.items()), 200)

@@ -25,6 +25,7 @@ def prune(
 
     from collector import clock
     from collector.cli.output import print_json
+    from monitors.config.wording import reason_of
     from monitors.retention import passes
     from monitors.retention.config import RetentionConfig
 
@@ -34,7 +35,7 @@ def prune(
             dict(site.config.retention) | ({"events": keep} if keep else {})
         )
     except ValidationError as error:
-        raise InputError(f"--keep: {error.errors()[0]['msg'].removeprefix('Value error, ')}") from None
+        raise InputError(f"--keep: {reason_of(error.errors()[0])}") from None
     if limits.every is None:
         raise InputError("No limit is set. Pass --keep 90d, or add a `retention` section to the config.")
     deleted = passes.prune(site.store, site.settings, site.monitors, limits, clock.now(), dry_run=dry_run)

@@ -3,11 +3,12 @@
 from collections import Counter
 
 from collector.cli import checking
-from collector.cli.output import say
+from collector.cli.output import notes, say
 from lineage.instants import format_instant
 from lineage.text import counted
 from monitors.contracts.changes import TIGHTENED, Change
 from monitors.contracts.harm import ContractDiff
+from monitors.contracts.proposing import Proposal
 from monitors.contracts.status import WORST_FIRST, ContractList, ContractStatus
 from monitors.contracts.versions import VersionList, pin
 
@@ -36,10 +37,10 @@ def print_history(answer: VersionList) -> None:
         if each.retired_at:
             say(
                 ("retired", "dim"),
-                _signed(format_instant(each.retired_at), each.retired_by, each.retired_because),
+                notes(format_instant(each.retired_at), each.retired_by, each.retired_because),
             )
         saved = format_instant(each.saved_at) if each.saved_at else each.source
-        say((each.ref, "bold"), _signed(saved, each.saved_by, each.note))
+        say((each.ref, "bold"), notes(saved, each.saved_by, each.note))
 
 
 def print_diff(diff: ContractDiff) -> None:
@@ -59,6 +60,15 @@ def print_diff(diff: ContractDiff) -> None:
         if diff.changes
         else "No changes."
     )
+
+
+def print_proposal(proposal: Proposal) -> None:
+    print_diff(proposal.diff)
+    say(f"{proposal.path} is on the branch ", (proposal.branch, "bold"), f", as {proposal.commit[:8]}.")
+    if proposal.pushed:
+        say(f"It is pushed to {proposal.pushed}.")
+    else:
+        say(f"To share it: git push origin {proposal.branch}")
 
 
 def _harm(change: Change) -> None:
@@ -94,7 +104,3 @@ def _word(status: str, width: int) -> tuple[str, str]:
 
 def _owned(owner: str | None) -> str:
     return f"  [{owner}]" if owner else ""
-
-
-def _signed(*parts: str | None) -> str:
-    return "".join(f"  {each}" for each in parts if each)

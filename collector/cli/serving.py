@@ -1,16 +1,16 @@
-"""Commands that start the server, or check that it could start."""
+"""Commands that start the server."""
 
-import logging
 import os
+from contextlib import ExitStack
 from typing import Annotated
 
 import typer
 
 from collector.cli.options import DEFAULT_DB, ConfigFile, Db
+from collector.listening import address_of, check_exposure, is_loopback, listen
 from collector.logs import LogFormat, LogLevel, configure_logging
 from collector.roles import Role
 from collector.signals import Signals
-from lineage.text import counted
 
 Port = Annotated[int, typer.Option(min=0, max=65535, envvar="HOPWATCH_PORT")]
 
@@ -49,33 +49,29 @@ def serve(
 ) -> None:
     """Collect events, watch schedules and tables, and send alerts."""
     signals = Signals()
-    from collector import server
-    from collector.installation import Installation, config_path, read_config, reread_config
-    from collector.tokens.records import list_tokens
-    from monitors.config.wiring import with_defaults
-    from sql.store import open_store
-
-    token = os.environ.get("HOPWATCH_TOKEN", "").strip() or None
     configure_logging(log_level.number, log_format)
-    path = config_path(config)
-    loaded = read_config(path)
-    store = open_store(db)
-    has_tokens = bool(token or loaded.access.tokens or list_tokens(store))
-    server.check_exposure(host, has_tokens=has_tokens, allow_open=allow_unauthenticated)
-    with (
-        server.sole_server(store, "Stop it first: a SQLite file has one server."),
-        server.listen(host, port) as listener,
-    ):
-        address = server.address_of(listener)
+    token = os.environ.get("HOPWATCH_TOKEN", "").strip() or None
+    with ExitStack() as held:
+        # Senders give up on a closed port within seconds, but wait at an open one while we load.
+        is_allowed = token or allow_unauthenticated or is_loopback(host)
+        early = held.enter_context(listen(host, port)) if is_allowed else None
+
+        from collector import server
+        from collector.config_file import config_path, read_config, reread_config
+        from collector.installation import Installation
+        from collector.tokens.records import list_tokens
+        from monitors.config.wiring import with_defaults
+
+        path = config_path(config)
+        loaded = read_config(path)
+        store = server.await_store(db)
+        has_tokens = bool(token or loaded.access.tokens or list_tokens(store))
+        check_exposure(host, has_tokens=has_tokens, allow_open=allow_unauthenticated)
+        held.enter_context(server.sole_server(store, "Stop it first: a SQLite file has one server."))
+        listener = early or held.enter_context(listen(host, port))
+        address = address_of(listener)
         installation = Installation(store, with_defaults(loaded, address, webhook))
-        logger = logging.getLogger(__name__)
-        advice = "Point OPENLINEAGE_URL here." if role.ingests else "This role takes no events."
-        logger.info("Listening on %s, storing in %s. %s", address, store, advice)
-        if store.path and role is not Role.ALL:
-            lost = "no alert is sent" if role.ingests else "only `hopwatch ingest` adds events"
-            logger.warning("A SQLite file has one server, so with the role `%s` %s.", role, lost)
-        if role.monitors and not installation.config.alerts.routes:
-            logger.info("Incidents go only to this log. Pass --webhook, or add alerts.routes to the config.")
+        server.log_start(installation, address, role)
         running = server.build_server(
             installation, listener, token, role, lambda: with_defaults(reread_config(path), address, webhook)
         )
@@ -97,41 +93,3 @@ def demo(
     if db or config:
         typer.echo("The demo uses a scratch store and config of its own, and leaves yours alone.", err=True)
     run_demo(port, once=once)
-
-
-def validate(db: Db = DEFAULT_DB, config: ConfigFile = None) -> None:
-    """Check the config file and its folder of contracts, without touching the store or any warehouse."""
-    from collector.cli.output import say
-    from collector.installation import config_path, read_config
-    from monitors.checks.cost import queries_per_day
-    from monitors.config.wiring import lineage_settings, monitors_of, objectives_of
-    from monitors.contracts.loading import load_catalog
-    from monitors.slos.review import cautions
-    from sql.errors import InputError
-
-    declared, path = read_config(config), config_path(config)
-    catalog = load_catalog(None, declared)
-    if catalog.problems:
-        raise InputError("\n".join(each.message for each in catalog.problems))
-    loaded = catalog.applied_to(declared)
-    counts = [
-        counted(len(loaded.jobs), "job"),
-        counted(len(declared.datasets), "dataset"),
-        *([counted(len(catalog.entries), "contract")] if declared.contracts.folder else []),
-        counted(len(monitors_of(loaded)), "check"),
-        counted(len(loaded.alerts.routes), "alert route"),
-    ]
-    say(
-        f"{path} is valid: {', '.join(counts)}."
-        if path
-        else "There is no hopwatch.yaml here, and none is needed."
-    )
-    for caution in cautions(objectives_of(loaded, lineage_settings(loaded))):
-        say(("Note: ", "yellow"), caution)
-    for name, count in queries_per_day(monitors_of(loaded)).items():
-        after_writes = f", and {count.per_write:,} per round of writes" if count.per_write else ""
-        say(f"{name}: about {count.daily:,.0f} queries a day{after_writes}.")
-    for name, warehouse in loaded.warehouses.items():
-        if (watch := warehouse.watch).is_on:
-            when = "however many there are" if watch.tables else "once lineage names any"
-            say(f"{name}: {watch.reads_per_day:,.0f} catalog reads a day for watched tables, {when}.")

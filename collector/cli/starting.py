@@ -1,11 +1,11 @@
-"""The command that writes a first config."""
+"""Commands that write a first config, and check one."""
 
 import os
 from typing import Annotated
 
 import typer
 
-from collector.cli.options import ConfigFile
+from collector.cli.options import DEFAULT_DB, ConfigFile, Db
 from lineage.text import counted
 from sql.errors import InputError
 
@@ -26,7 +26,7 @@ def init(
     """Inspect a warehouse and write a commented starter config."""
     from collector import clock
     from collector.cli.output import say
-    from collector.installation import DEFAULT_CONFIG
+    from collector.config_file import DEFAULT_CONFIG
     from monitors.starter.inspection import inspect, warehouse_at
     from monitors.starter.text import has_secret, starter_config
 
@@ -52,3 +52,40 @@ def init(
     elif url and os.environ.get(variable, url) != url:
         say(f"{variable} holds another URL, which overrides this one. Unset it, or use --from-env.")
     say("Read it, then run `hopwatch check` and `hopwatch serve`.")
+
+
+def validate(db: Db = DEFAULT_DB, config: ConfigFile = None) -> None:
+    """Check the config file and its folder of contracts, without touching the store or any warehouse."""
+    from collector.cli.output import say
+    from collector.config_file import config_path, read_config
+    from monitors.checks.cost import queries_per_day
+    from monitors.config.wiring import lineage_settings, monitors_of, objectives_of
+    from monitors.contracts.loading import load_catalog
+    from monitors.slos.review import cautions
+
+    declared, path = read_config(config), config_path(config)
+    catalog = load_catalog(None, declared)
+    if catalog.problems:
+        raise InputError("\n".join(each.message for each in catalog.problems))
+    loaded = catalog.applied_to(declared)
+    counts = [
+        counted(len(loaded.jobs), "job"),
+        counted(len(declared.datasets), "dataset"),
+        *([counted(len(catalog.entries), "contract")] if declared.contracts.folder else []),
+        counted(len(monitors_of(loaded)), "check"),
+        counted(len(loaded.alerts.routes), "alert route"),
+    ]
+    say(
+        f"{path} is valid: {', '.join(counts)}."
+        if path
+        else "There is no hopwatch.yaml here, and none is needed."
+    )
+    for caution in cautions(objectives_of(loaded, lineage_settings(loaded))):
+        say(("Note: ", "yellow"), caution)
+    for name, count in queries_per_day(monitors_of(loaded)).items():
+        after_writes = f", and {count.per_write:,} per round of writes" if count.per_write else ""
+        say(f"{name}: about {count.daily:,.0f} queries a day{after_writes}.")
+    for name, warehouse in loaded.warehouses.items():
+        if (watch := warehouse.watch).is_on:
+            when = "however many there are" if watch.tables else "once lineage names any"
+            say(f"{name}: {watch.reads_per_day:,.0f} catalog reads a day for watched tables, {when}.")

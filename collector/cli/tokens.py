@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from collector import clock
+from collector.cli.groups import group
 from collector.cli.options import DEFAULT_DB, AsJson, ConfigFile, Db
 from collector.cli.sources import user
 from collector.tokens.scopes import Scope
@@ -15,7 +16,7 @@ from sql.errors import ConflictError
 if TYPE_CHECKING:
     from collector.tokens.records import TokenRecord
 
-app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Give out and revoke access.")
+app = group("Give out and revoke access.")
 
 Name = Annotated[
     str, typer.Argument(metavar="NAME", help="Whose it is. Their actions are recorded under it.")
@@ -103,7 +104,7 @@ def forget(db: Db = DEFAULT_DB, config: ConfigFile = None) -> None:
 
 
 def _configured(config: Path | None) -> list[str]:
-    from collector.installation import read_config
+    from collector.config_file import read_config
 
     return list(read_config(config).access.tokens)
 

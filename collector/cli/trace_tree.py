@@ -1,12 +1,12 @@
-"""A trace in the terminal: the verdict, then each cause with its path, then what to run."""
+"""Verdicts in the terminal. A trace gives the status, each cause with its path, then what to run."""
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from collector.cli.output import say, when
 from lineage.instants import format_duration
-from lineage.text import shorten
-from lineage.tracing.answers import Cause, CauseKind, Overrun, Status, Step, Trace
+from lineage.text import counted, listed, shorten
+from lineage.tracing.answers import Cause, CauseKind, MissedJobs, Overrun, Status, Step, Trace
 from lineage.tracing.rerun import merged_steps
 from monitors.incidents.titles import headline
 
@@ -19,6 +19,7 @@ STYLES = {
 MESSAGE_LINES = 6
 PATH_STEPS = 10
 MOST_GAPS = 8
+MOST_STALE = 8
 
 
 def print_trace(trace: Trace) -> None:
@@ -79,6 +80,19 @@ def print_cause(cause: Cause, now: datetime) -> None:
         names = [*names[: PATH_STEPS - 4], f"… {len(names) - PATH_STEPS + 1} more", *names[-3:]]
     for depth, name in enumerate(names):
         say(("   " * depth + "└─ ", "dim"), name)
+
+
+def print_missed(answer: MissedJobs, now: datetime, caution: str) -> None:
+    if not answer.missed:
+        say("No run is missing.", caution)
+    for each in answer.missed:
+        say(("MISSED", "bold red"), "  ", (each.job.name, "bold"), (f"  {each.job.namespace}", "dim"))
+        say(("  due       ", "dim"), f"{when(each.due_at, now)}; {counted(each.count, 'run')} missed")
+        say(("  schedule  ", "dim"), f"{each.schedule} ({each.source})")
+        stale = listed([dataset.name for dataset in each.datasets], MOST_STALE, "\n")
+        for index, name in enumerate(stale.splitlines()):
+            say(("            " if index else "  stale     ", "dim"), name)
+    print_overruns(answer.overrunning, now)
 
 
 def print_overruns(overruns: Sequence[Overrun], now: datetime) -> None:

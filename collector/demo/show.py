@@ -22,6 +22,7 @@ from collector.demo import gating, history
 from collector.demo.replay import recording_ending_by
 from collector.demo.warehouse import TABLE, create_warehouse
 from collector.installation import Installation
+from collector.listening import address_of, listen
 from collector.logs import configure_logging
 from lineage.text import counted
 from lineage.tracing.answers import CauseKind, Trace
@@ -99,15 +100,15 @@ def _await_incidents(collector: Remote) -> IncidentList:
 def _listener(port: int | None, *, once: bool) -> socket.socket:
     if port is None and not once:
         with suppress(InputError):
-            return server.listen("127.0.0.1", DEFAULT_PORT)
-    return server.listen("127.0.0.1", port or 0)
+            return listen("127.0.0.1", DEFAULT_PORT)
+    return listen("127.0.0.1", port or 0)
 
 
 @contextmanager
 def _serving(installation: Installation, listener: socket.socket) -> Iterator[str]:
     running = server.build_server(installation, listener, token=None)
     thread = threading.Thread(target=running.run, args=([listener],), daemon=True)
-    address = server.address_of(listener)
+    address = address_of(listener)
     thread.start()
     try:
         yield address

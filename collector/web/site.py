@@ -14,6 +14,7 @@ from collector.web.pages import (
     contract_editor,
     contracts,
     datasets,
+    gates,
     incidents,
     jobs,
     login,
@@ -26,7 +27,7 @@ from collector.web.rendering import render
 
 
 def add_pages(app: FastAPI) -> None:
-    gating = contracts, contract_editor, quarantine
+    gating = contracts, contract_editor, gates, quarantine
     for module in (overview, datasets, jobs, slos, incidents, *gating, setup, login, api_docs):
         app.include_router(module.router, include_in_schema=False)
     app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))

@@ -1,17 +1,25 @@
 import multiprocessing
 import os
 import signal
+import socket
 import sqlite3
+import subprocess
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
+
+import pytest
 
 from collector.installation import Installation
+from collector.server import await_store
 from collector.watcher import Watcher
+from lineage import log
 from monitors.config.sections import Config
+from sql.errors import StoreUnavailableError
 from tests.support.events import run
 from tests.support.family import family_of, is_running, needs_proc
-from tests.support.ports import wait_for
-from tests.support.processes import Hopwatch
+from tests.support.ports import free_port, wait_for
+from tests.support.processes import COMMAND, Hopwatch
 
 QUICK = {"sweep_every": "1s"}
 
@@ -110,3 +118,43 @@ def test_a_monitor_process_that_hangs_is_replaced(estate, monkeypatch):
     finally:
         watcher.stop()
     assert multiprocessing.active_children() == []
+
+
+def test_the_server_waits_for_postgresql_and_says_so_once(postgres, monkeypatch, caplog):
+    url = postgres.url("not_there_yet")
+    naps = []
+
+    def nap(seconds):
+        naps.append(seconds)
+        if len(naps) == 3:
+            postgres.new_database("not_there_yet")
+
+    monkeypatch.setattr("collector.server.time", SimpleNamespace(sleep=nap))
+    with closing(await_store(url)) as store:
+        assert log.is_empty(store)
+    assert (len(naps), caplog.text.count("Waiting for the store")) == (3, 1)
+
+
+def test_a_sqlite_file_that_cannot_be_opened_is_not_waited_for(tmp_path):
+    (tmp_path / "store.db").write_text("not a database " * 20)
+    with pytest.raises(StoreUnavailableError, match="not a database"):
+        await_store(f"sqlite:///{tmp_path}/store.db")
+
+
+def test_a_server_without_its_store_holds_its_port_open_and_stops_cleanly(hopwatch):
+    port, environment = free_port(), hopwatch.environment
+    command = [
+        COMMAND,
+        "serve",
+        "--port",
+        str(port),
+        "--db",
+        f"postgresql://u:hunter2@127.0.0.1:{free_port()}/d",
+    ]
+    with subprocess.Popen(command, cwd=hopwatch.folder, env=environment, stderr=subprocess.PIPE) as server:
+        try:
+            said = server.stderr.readline().decode()
+            socket.create_connection(("127.0.0.1", port)).close()
+        finally:
+            server.terminate()
+    assert ("Waiting for the store" in said, "hunter2" in said, server.returncode) == (True, False, 0)

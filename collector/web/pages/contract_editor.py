@@ -9,6 +9,7 @@ from urllib.parse import urlencode
 from fastapi import APIRouter, Depends, Request, Response
 
 from collector import clock
+from collector.api.replies import status_for
 from collector.api.state import Person, Site
 from collector.contracting import Contracts
 from collector.web.editing.form import apply_form, form_of
@@ -146,8 +147,5 @@ def edit(
             outcome = "saved" if saved.created else "unchanged"
             return redirect(request, f"contract?{urlencode({'id': saved.contract.id, outcome: 1})}")
     except (InputError, StoreUnavailableError) as error:
-        editor.problem = str(error)
-        editor.status = (
-            409 if isinstance(error, ConflictError) else 400 if isinstance(error, InputError) else 503
-        )
+        editor.problem, editor.status = str(error), status_for(error)
     return editor.page(request, sent)

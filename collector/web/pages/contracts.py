@@ -1,4 +1,4 @@
-"""The list of contracts, the page of one, and the gates that ran them."""
+"""The list of contracts, and the page of one."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -10,19 +10,18 @@ from fastapi.responses import RedirectResponse
 from sqlalchemy import Connection
 
 from collector import clock
-from collector.api.graph import Offset, Required, Search
 from collector.api.guard import way_to_root
+from collector.api.parameters import Offset, Required, Search
 from collector.api.state import Site
 from collector.contracting import Contracts
 from collector.installation import Installation
 from collector.web.editing.comparing import line_diff
 from collector.web.gate_runs import MOST_GATES, GateRun, by_dag_run
-from collector.web.pages.datasets import PAGE_SIZE
+from collector.web.parameters import PAGE_SIZE
 from collector.web.rendering import render
 from monitors.contracts.status import WORST_FIRST, ContractStatus, Standing
-from monitors.contracts.versions import split_pin
 from monitors.gates.anomalies import Anomaly, list_anomalies, monitor_anomalies
-from monitors.gates.history import find_gate, list_gates
+from monitors.gates.history import list_gates
 from monitors.gates.quarantine import count_rows
 
 router = APIRouter()
@@ -98,26 +97,6 @@ def contract(request: Request, site: Site, id: Required) -> Response:
             anomalies=_anomalies(connection, site, status.id),
             open_rows=_open_rows(connection)[status.id],
         )
-
-
-@router.get("/gates")
-def gates(request: Request, site: Site, contract: str | None = None) -> Response:
-    with site.store.read() as connection:
-        found = by_dag_run(list_gates(connection, contract, limit=MOST_GATES).gates)[:PAGE_SIZE]
-        return render(
-            request, "gates", gates=found, contract=contract, open_rows=_open_rows(connection).total()
-        )
-
-
-@router.get("/gate")
-def gate(request: Request, site: Site, id: Required) -> Response:
-    with site.store.read() as connection:
-        found = find_gate(connection, id)
-        recent = by_dag_run(list_gates(connection, dataset=found.dataset, limit=MOST_GATES).gates)
-    whole = next((each for each in recent if found in each.gates), GateRun([found]))
-    # A gate may be given a contract's text, which is then kept nowhere.
-    is_kept = split_pin(found.contract or "")[0] in site.catalog.entries
-    return render(request, "gate", gate=found, whole=whole, is_kept=is_kept)
 
 
 def _words_of(status: ContractStatus) -> str:

@@ -1,17 +1,16 @@
 """The list of datasets, and the page of one."""
 
 from dataclasses import dataclass
-from typing import Annotated
 
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, Request, Response
 
-from collector.api.graph import Offset, Required, Search
-from collector.api.replies import At
+from collector.api.parameters import At, Offset, Required, Search
 from collector.api.state import Site
 from collector.exploring import Explorer
 from collector.web.charts import Chart, Reading, chart
 from collector.web.gate_runs import by_dag_run
 from collector.web.layout import draw
+from collector.web.parameters import PAGE_SIZE, Opened
 from collector.web.rendering import render
 from lineage.columns.changes import schema_changes
 from lineage.columns.graph import column_graph
@@ -31,10 +30,6 @@ from monitors.gates.quarantine import count_rows
 from monitors.incidents.records import open_reports
 
 router = APIRouter()
-
-PAGE_SIZE = 50
-
-Opened = Annotated[list[str], Query(alias="open", default_factory=list, max_length=50)]
 
 
 @dataclass(frozen=True)

@@ -2,14 +2,14 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Form, Query, Request, Response
+from fastapi import APIRouter, Form, Request, Response
 
-from collector.api.incidents import Id
+from collector.api.parameters import Id
 from collector.api.state import Person, Site
 from collector.on_call import OnCall
 from collector.web.gate_runs import runs_of
 from collector.web.layout import Drawing, draw
-from collector.web.pages.datasets import PAGE_SIZE, Opened
+from collector.web.parameters import PAGE_SIZE, Before, Opened, Text
 from collector.web.rendering import redirect, render
 from lineage.exploring.folding import folded_graph
 from lineage.identity import canonical
@@ -23,15 +23,13 @@ from monitors.incidents.records import incident_with_id, open_incidents
 
 router = APIRouter()
 
-Text = Annotated[str, Form(max_length=10_000)]
-
 
 @router.get("/incidents")
 def incidents(
     request: Request,
     site: Site,
     show: str = "all",
-    before: Annotated[int | None, Query(ge=0, lt=2**63)] = None,
+    before: Before = None,
 ) -> Response:
     with site.store.read() as connection:
         found = list_incidents(

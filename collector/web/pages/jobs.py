@@ -6,12 +6,12 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 
-from collector.api.graph import Offset, Required, Search
-from collector.api.replies import At
+from collector.api.parameters import At, Offset, Required, Search
 from collector.api.state import Site
-from collector.exploring import Explorer, job_id_named
+from collector.exploring import Explorer
+from collector.naming import job_id_named
 from collector.web.layout import draw
-from collector.web.pages.datasets import PAGE_SIZE, Opened
+from collector.web.parameters import PAGE_SIZE, Opened
 from collector.web.rendering import render
 from lineage import log
 from lineage.exploring.catalog import Paging, RunSummary, list_runs, summarise_job, summarise_run

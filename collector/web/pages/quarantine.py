@@ -6,11 +6,11 @@ from urllib.parse import urlencode
 
 from fastapi import APIRouter, Depends, Form, Query, Request, Response
 
-from collector.api.incidents import Id
+from collector.api.parameters import Id
 from collector.api.state import Person, Site
 from collector.gating import Gating
 from collector.installation import Installation
-from collector.web.pages.incidents import Text
+from collector.web.parameters import Before, Text
 from collector.web.rendering import redirect, render
 from monitors.gates.quarantine import Resolution, RowFilter, RowNumber, RowPage, count_rows, list_rows
 from sql.errors import InputError, NotFoundError
@@ -26,7 +26,7 @@ def _wanted(
     check: Filter = "",
     contract: Filter = "",
     state: Literal["open", "resolved", "all", ""] = "",
-    before: Annotated[int | None, Query(ge=0, lt=2**63)] = None,
+    before: Before = None,
 ) -> RowFilter:
     names = {"dataset": dataset, "check": check, "contract": contract, "state": state}
     return RowFilter.model_validate({key: each or None for key, each in names.items()} | {"before": before})

@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter, Request, Response
 
-from collector.api.replies import At
+from collector.api.parameters import At
 from collector.api.state import Site
 from collector.web.charts import Reading, chart
 from collector.web.rendering import render

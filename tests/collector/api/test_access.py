@@ -6,7 +6,7 @@ import pytest
 from collector.api.access import COOKIE, Access
 from collector.api.throttle import MOST_FAILURES, WINDOW, Throttle
 from collector.api.visitors import RefusedError
-from collector.server import check_exposure
+from collector.listening import check_exposure
 from collector.tokens.issued import IssuedTokens
 from collector.tokens.keys import login_for
 from monitors.config.sections import Config

@@ -1,0 +1,38 @@
+import pytest
+
+from collector.cli.groups import MEANT
+
+
+@pytest.mark.parametrize(
+    ("guess", "meant"),
+    [
+        ("ack 7", "hopwatch incident acknowledge 7"),
+        ("incident 7", "hopwatch incident show 7"),
+        ("incident silence 7", "hopwatch silence add --incident 7"),
+        ("contract test orders", "hopwatch contract status orders"),
+        ("trase", "'trace'"),
+    ],
+)
+def test_a_wrong_guess_is_answered_with_the_command_meant(typed, guess, meant):
+    code, said = typed(guess)
+    assert (code, meant in said) == (2, True)
+
+
+def test_only_commands_that_exist_are_offered(typed):
+    for meant in MEANT.values():
+        assert typed(f"{meant.replace('ID', '1')} --help")[0] == 0, meant
+
+
+def test_help_has_headings_and_whole_summaries(typed):
+    said = typed("--help")[1]
+    assert "Names the failed hop" in said
+    assert "On call:" in said
+    assert "..." not in said.partition("Options:")[2]
+
+
+def test_no_guess_is_the_name_of_a_command(built_app):
+    names = set(built_app.commands)
+    names |= {
+        f"{name} {each}" for name in names for each in getattr(built_app.commands[name], "commands", ())
+    }
+    assert not names & MEANT.keys()
