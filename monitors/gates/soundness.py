@@ -4,12 +4,14 @@ This is not the published table's status. That table is broken for as long as a 
 rebuilt, and a gate that asked only for its status would never open again.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
+from functools import cache
 
 from sqlalchemy import select
 
 from lineage.attempts import final_attempt
+from lineage.breadth_first import reachable
 from lineage.facts import Outcome, Role
 from lineage.graph import current_outputs, jobs_touching
 from lineage.history import latest_run
@@ -97,16 +99,17 @@ class LineageGate:
         """The tables that hold the new rows: those built so far on the way to the published one."""
         view, staging = self._view, self._staging
         if staging and jobs_touching(view, staging, Role.WRITES):
-            queue = [staging]
-        else:
-            queue = list(current_inputs(view, self._published)) if staging else [self._published]
-        judged = []
-        for dataset in queue:
-            if dataset != staging and self._is_built_later(dataset):
-                queue += [each for each in current_inputs(view, dataset) if each not in queue]
-            else:
-                judged.append(dataset)
-        return judged
+            return [staging]
+
+        def inputs_if_unbuilt(dataset: Name) -> Iterable[Name]:
+            return () if is_built(dataset) else current_inputs(view, dataset)
+
+        @cache
+        def is_built(dataset: Name) -> bool:
+            return dataset == staging or not self._is_built_later(dataset)
+
+        starts = current_inputs(view, self._published) if staging else [self._published]
+        return list(filter(is_built, reachable(starts, inputs_if_unbuilt)))
 
     def _has_only_sources(self, judged: list[Name]) -> bool:
         """A table is yet to be built from tables that no pipeline writes, so no run can have failed."""
