@@ -36,7 +36,7 @@ class Report:
 
 
 def measures_whole_table(monitor: Monitor, at: datetime) -> bool:
-    """A `not_null` with sentinels counts more than NULLs."""
+    """A `not_null` with sentinels counts more than NULLs, and a `row_count` may count only new rows."""
     check = monitor.check
-    has_sentinels = bool(getattr(check, "sentinels", ()))
-    return not (check.where or monitor.scope or check.period(at, ZoneInfo(monitor.timezone)) or has_sentinels)
+    is_other = getattr(check, "sentinels", ()) or getattr(check, "since_interval", False)
+    return not (check.where or monitor.scope or check.period(at, ZoneInfo(monitor.timezone)) or is_other)

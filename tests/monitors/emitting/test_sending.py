@@ -35,7 +35,7 @@ CHECKS = (
 @pytest.fixture
 def judge(tmp_path):
     warehouse = Warehouse(f"sqlite:///{tmp_path}/w.db")
-    warehouse.table("id int", [1, 2, None])
+    warehouse.table("id int, ts timestamp", [(each, None) for each in (1, 2, None)])
 
     def judge(*checks):
         sections = warehouse.config(*checks or CHECKS, options={"namespace": "postgres://wh:5432"})
@@ -74,6 +74,12 @@ def test_results_arrive_as_assertions_and_metrics_on_an_input(receiver, judge):
     metrics = table["inputFacets"]["dataQualityMetrics"]
     assert metrics["rowCount"] == 3
     assert metrics["columnMetrics"] == {"id": {"nullCount": 1, "max": 2, "quantiles": {}}}
+
+
+def test_a_count_of_new_rows_is_not_sent_as_the_size_of_the_table(receiver, judge):
+    judged = judge({"type": "row_count", "since_interval": True})
+    assert judged[0].verdict.value == 0
+    assert "dataQualityMetrics" not in sent(receiver, judged)[-1]["inputs"][0]["inputFacets"]
 
 
 @pytest.mark.skipif(not SPEC.exists(), reason="the spec's facet schemas are not beside the repository")
