@@ -12,7 +12,7 @@ from cronsim import CronSim
 from pydantic import BeforeValidator, Field, model_validator
 
 from lineage.schedules.timetables import PRESETS, Cron
-from monitors.config.fields import Section, Text
+from monitors.config.fields import Section, Text, as_list
 
 TICKS_SEARCHED = 200_000
 
@@ -20,9 +20,7 @@ TICKS_SEARCHED = 200_000
 class Calendar(Section):
     deadline: Text | None = None
     # Dates, and countries such as DE or US-NY for their public holidays.
-    holidays: Annotated[
-        tuple[date | str, ...], BeforeValidator(lambda value: value if isinstance(value, list) else [value])
-    ] = ()
+    holidays: Annotated[tuple[date | str, ...], BeforeValidator(as_list)] = ()
     # Only this working day of each month has a deadline. -1 is the last.
     working_day: Annotated[int, Field(ge=-15, le=15)] | None = None
 

@@ -33,7 +33,7 @@ def _zone(name: str) -> str:
     return name
 
 
-def _as_list(value: object) -> object:
+def as_list(value: object) -> object:
     return value if isinstance(value, list | tuple) else [value]
 
 
@@ -41,7 +41,7 @@ Duration = Annotated[timedelta, BeforeValidator(_duration)]
 Cadence = Annotated[Duration, AfterValidator(_not_zero)]
 ZoneName = Annotated[str, AfterValidator(_zone)]
 Text = Annotated[str, Field(min_length=1)]
-OneOrMore = Annotated[tuple[Text, ...], BeforeValidator(_as_list), Field(min_length=1)]
+OneOrMore = Annotated[tuple[Text, ...], BeforeValidator(as_list), Field(min_length=1)]
 Instant = Annotated[
     datetime, BeforeValidator(lambda value: parse_instant(value) if isinstance(value, str) else value)
 ]

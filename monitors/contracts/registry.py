@@ -61,9 +61,7 @@ def save_version(
     while True:
         # The key refuses the slower of two writers, who then sees the other's version.
         with suppress(exc.IntegrityError), store.write() as connection:
-            saved = _add(connection, draft, base_version, taken_up_to)
-            connection.commit()
-            return saved
+            return _add(connection, draft, base_version, taken_up_to)
 
 
 def retire_version(

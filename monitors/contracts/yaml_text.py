@@ -13,6 +13,7 @@ from ruamel.yaml.nodes import MappingNode, ScalarNode
 from ruamel.yaml.representer import RoundTripRepresenter
 from ruamel.yaml.scalarbool import ScalarBoolean
 
+from lineage.text import first_line
 from monitors.config.yaml_files import MISFIT_TAG, syntax_fault, whole_characters
 from monitors.contracts.problems import ContractError, Problem
 
@@ -103,7 +104,7 @@ def load_tree(content: str | bytes, source: str) -> Any:
     except MarkedYAMLError as error:
         raise _refusal(source, *syntax_fault(error, MAX_DEPTH)) from None
     except (YAMLError, ValueError, TypeError, RecursionError) as error:
-        reason = str(error).partition("\n")[0][:200]
+        reason = first_line(str(error))[:200]
         raise _refusal(source, 1, f"it cannot be read as YAML ({reason})") from None
     except (AttributeError, LookupError, AssertionError):
         raise _refusal(source, 1, f"not valid YAML: {MISFIT_TAG}") from None

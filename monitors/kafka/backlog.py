@@ -12,8 +12,8 @@ from monitors.config.sections import Config
 from monitors.incidents.assessment import Assessment
 from monitors.incidents.records import Incident, Report
 from monitors.incidents.titles import KAFKA
-from monitors.kafka.progress import Sighting, progress_of
-from monitors.kafka.status import CURRENT_WITHIN, describe
+from monitors.kafka.progress import CURRENT_WITHIN, Sighting, progress_of
+from monitors.kafka.status import describe
 
 ROOT = "kafka:"
 AWAITED = "kafka awaited"
@@ -40,7 +40,7 @@ class Backlog:
     @property
     def is_awaited(self) -> bool:
         """Whether the store is behind Kafka, with hope of catching up."""
-        return self.now - self.read_until > CURRENT_WITHIN and self._has_hope
+        return not self.progress.is_current(self.now) and self._has_hope
 
     @property
     def _has_hope(self) -> bool:
@@ -73,7 +73,7 @@ def backlog_at(view: View, config: Config, bookmarks: Bookmarks) -> Backlog | No
 def assess_backlog(backlog: Backlog | None, open_roots: Iterable[str]) -> dict[str, Assessment | None]:
     """Alerts are never held back for long without somebody being told why."""
     is_open = ROOT in open_roots
-    if backlog is None or backlog.now - backlog.read_until <= CURRENT_WITHIN:
+    if backlog is None or backlog.progress.is_current(backlog.now):
         return {ROOT: None} if is_open else {}
     if not is_open and backlog.now - max(backlog.read_until, backlog.awaited_since) < TOO_FAR_BEHIND:
         return {}

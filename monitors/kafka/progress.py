@@ -1,13 +1,17 @@
 """How far a consumer group has come. Any replica may write it, and the sweep reads it."""
 
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from sqlalchemy import Connection, func, select, update
 
+from lineage.instants import EARLIEST
 from sql.schema.kafka import kafka_groups
 from sql.store import Store
 from sql.upserts import insert_new
+
+# A consumer that keeps up is seen to have read everything within two looks at the brokers.
+CURRENT_WITHIN = timedelta(seconds=45)
 
 _group = kafka_groups.c
 
@@ -21,6 +25,9 @@ class Sighting:
     waiting: int | None = None
     problem: str | None = None
     overrun_at: datetime | None = None
+
+    def is_current(self, now: datetime) -> bool:
+        return now - (self.read_until or EARLIEST) <= CURRENT_WITHIN
 
 
 def progress_of(connection: Connection, group: str) -> Sighting | None:

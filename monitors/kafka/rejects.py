@@ -8,7 +8,7 @@ from hashlib import sha256
 import zstandard
 from sqlalchemy import Connection, delete, func, select
 
-from lineage.text import shorten
+from lineage.text import shorten, storable
 from sql.errors import NotFoundError
 from sql.schema.kafka import kafka_rejects
 from sql.store import Store
@@ -55,8 +55,7 @@ def set_aside(store: Store, refused: Sequence[tuple[Message, str]], now: datetim
             "partition": message.partition,
             "offset": message.offset,
             "digest": sha256(message.body).digest()[:16],
-            # A reason may quote the message, and the store takes neither NUL nor half a character.
-            "reason": shorten(reason, 500).replace("\0", "?").encode(errors="replace").decode(),
+            "reason": storable(shorten(reason, 500)),
             "rejected_at": now,
             "size": len(message.body),
             "body": zstandard.compress(message.body),

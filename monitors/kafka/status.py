@@ -2,19 +2,16 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from sqlalchemy import Connection
 
 from lineage.doctor.advice import Advice
 from lineage.doctor.losses import NOTICES_KEPT
-from lineage.instants import EARLIEST, format_instant
+from lineage.instants import format_instant
 from monitors.kafka.config import KafkaConfig
 from monitors.kafka.progress import Sighting, progress_of
 from monitors.kafka.rejects import list_rejects
-
-# A consumer that keeps up is seen to have read everything within two looks at the brokers.
-CURRENT_WITHIN = timedelta(seconds=45)
 
 
 @dataclass(frozen=True)
@@ -34,7 +31,7 @@ def status_of(connection: Connection, config: KafkaConfig, now: datetime) -> Kaf
     return KafkaStatus(
         group=config.group,
         topics=list(config.topics),
-        is_current=now - (progress.read_until or EARLIEST) <= CURRENT_WITHIN,
+        is_current=progress.is_current(now),
         read_until=progress.read_until,
         waiting=progress.waiting,
         problem=progress.problem,
@@ -53,7 +50,7 @@ def describe(progress: Sighting) -> str:
 def kafka_advice(connection: Connection, config: KafkaConfig | None, now: datetime) -> Iterator[Advice]:
     if config:
         progress = progress_of(connection, config.group) or Sighting()
-        if now - (progress.read_until or EARLIEST) > CURRENT_WITHIN:
+        if not progress.is_current(now):
             fix = "Check that a server with the ingest role runs, and its log. Later runs may show as missed."
             yield Advice("kafka_behind", describe(progress), fix)
         elif progress.problem:

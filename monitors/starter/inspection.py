@@ -3,12 +3,14 @@
 import re
 from contextlib import closing
 from dataclasses import dataclass
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from itertools import pairwise
+from zoneinfo import ZoneInfo
 
 from pydantic import SecretStr, ValidationError
 
-from lineage.instants import as_datetime
+from lineage.instants import DAY, as_datetime
+from monitors.checks.time_column import TimeColumn
 from monitors.config.wording import reason_of
 from monitors.warehouses.engine import CatalogEntry, Column, TimeKind, WarehouseError
 from monitors.warehouses.registry import WarehouseConfig
@@ -107,18 +109,11 @@ def suggest(session: Session, table: str, columns: list[str], now: datetime) -> 
 def _days_with_rows(
     session: Session, name: str, column_name: str, now: datetime
 ) -> tuple[TimeKind, list[date]]:
-    engine, table = session.engine, session.table(name)
-    column = table.column(column_name)
-    kind, column_sql = session.time_kind(table, column), session.quote(column.name)
-    first = now.date() - timedelta(days=DAYS_READ - 1)
-    midnight = datetime.combine(first, datetime.min.time(), UTC if kind is TimeKind.AWARE else None)
-    start, end = (
-        engine.time_literal(each.date() if kind is TimeKind.DATE else each, kind)
-        for each in (midnight, midnight + timedelta(days=DAYS_READ))
-    )
-    time = engine.comparable_time(column_sql, kind)
+    table = session.table(name)
+    column = TimeColumn.of(session, table, column_name, ZoneInfo("UTC"), binds=False)
+    end = datetime.combine(now.date(), time(), UTC) + DAY
     rows = session.rows(
-        f"SELECT DISTINCT {engine.truncated(column_sql, kind, 'day', 'UTC')} FROM {table.sql} "
-        f"WHERE {time} >= {start} AND {time} < {end}"
+        f"SELECT DISTINCT {column.truncated('day')} FROM {table.sql} "
+        f"WHERE {column.within(end - DAYS_READ * DAY, end)}"
     )
-    return kind, sorted(as_datetime(value).date() for (value,) in rows)
+    return column.kind, sorted(as_datetime(value).date() for (value,) in rows)
