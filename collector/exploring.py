@@ -5,18 +5,12 @@ from datetime import datetime
 
 from collector import clock
 from collector.installation import Installation
+from collector.listing import JobList, ListedJob, Slice, narrowed, page_of_datasets, page_of_jobs
 from collector.naming import find_place, split_column
+from collector.statuses import DatasetStatus, JobStatus, RunStatus
 from lineage.columns.graph import ColumnGraph, column_graph
 from lineage.doctor.checkup import Checkup, check_up
-from lineage.exploring.catalog import (
-    DatasetPage,
-    JobPage,
-    Paging,
-    RunPage,
-    list_datasets,
-    list_jobs,
-    list_runs,
-)
+from lineage.exploring.catalog import DatasetPage, DatasetSummary, Paging, RunPage, RunSummary, list_runs
 from lineage.exploring.impact import Impact, impact_of
 from lineage.exploring.neighbourhood import Direction, Graph, graph_around
 from lineage.lookup import find_dataset, find_job, job_ids_named
@@ -32,22 +26,60 @@ class Explorer:
     site: Installation
 
     def datasets(
-        self, *, q: str | None, namespace: str | None, limit: int, offset: int, at: datetime | None
+        self,
+        *,
+        q: str | None,
+        namespace: str | None,
+        limit: int,
+        offset: int,
+        at: datetime | None,
+        status: DatasetStatus | None = None,
     ) -> DatasetPage:
-        with self.site.view(at, downstream=True) as view:
-            return list_datasets(view, q, namespace, Paging(limit, offset))
+        def fetch(paging: Paging) -> Slice[DatasetSummary]:
+            with self.site.view(at, downstream=True) as view:
+                page = page_of_datasets(view, q, namespace, paging)
+            return page.datasets, page.next_offset
+
+        keep = (lambda each: each.status == status) if status else None
+        return DatasetPage(*narrowed(fetch, Paging(limit, offset), keep))
 
     def jobs(
-        self, *, q: str | None, namespace: str | None, limit: int, offset: int, at: datetime | None
-    ) -> JobPage:
-        with self.site.view(at) as view:
-            return list_jobs(view, q, namespace, Paging(limit, offset))
+        self,
+        *,
+        q: str | None,
+        namespace: str | None,
+        limit: int,
+        offset: int,
+        at: datetime | None,
+        status: JobStatus | None = None,
+    ) -> JobList:
+        def fetch(paging: Paging) -> Slice[ListedJob]:
+            with self.site.view(at) as view:
+                page = page_of_jobs(view, q, namespace, paging)
+            return page.jobs, page.next_offset
+
+        keep = (lambda each: status in each.statuses) if status else None
+        return JobList(*narrowed(fetch, Paging(limit, offset), keep))
 
     def runs(
-        self, *, job: str, namespace: str | None, limit: int, offset: int, at: datetime | None
+        self,
+        *,
+        job: str,
+        namespace: str | None,
+        limit: int,
+        offset: int,
+        at: datetime | None,
+        status: RunStatus | None = None,
     ) -> RunPage:
         with self.site.view(at) as view:
-            return list_runs(view, job_ids_named(view, find_job(view, job, namespace)), Paging(limit, offset))
+            job_ids = job_ids_named(view, find_job(view, job, namespace))
+
+            def fetch(paging: Paging) -> Slice[RunSummary]:
+                page = list_runs(view, job_ids, paging)
+                return page.runs, page.next_offset
+
+            keep = (lambda each: each.outcome == status) if status else None
+            return RunPage(*narrowed(fetch, Paging(limit, offset), keep))
 
     def graph(
         self,

@@ -9,9 +9,11 @@ from collector.api.parameters import At, Limit, Offset, Required, Search
 from collector.api.replies import PROBLEMS, reply
 from collector.api.state import Site
 from collector.exploring import Explorer
+from collector.listing import JobList
+from collector.statuses import DatasetStatus, JobStatus, RunStatus
 from lineage.columns.graph import ColumnGraph
 from lineage.doctor.checkup import Checkup
-from lineage.exploring.catalog import DatasetPage, JobPage, RunPage
+from lineage.exploring.catalog import DatasetPage, RunPage
 from lineage.exploring.drawing import DRAWINGS
 from lineage.exploring.impact import Impact
 from lineage.exploring.neighbourhood import Direction, Graph
@@ -21,24 +23,48 @@ router = APIRouter(prefix="/api/v1", tags=["graph"], responses=PROBLEMS)
 
 @router.get("/datasets", response_model=DatasetPage)
 def get_datasets(
-    site: Site, at: At, q: Search = None, namespace: str | None = None, limit: Limit = 50, offset: Offset = 0
+    site: Site,
+    at: At,
+    q: Search = None,
+    namespace: str | None = None,
+    status: DatasetStatus | None = None,
+    limit: Limit = 50,
+    offset: Offset = 0,
 ) -> Response:
-    return reply(Explorer(site).datasets(q=q, namespace=namespace, limit=limit, offset=offset, at=at))
+    return reply(
+        Explorer(site).datasets(q=q, namespace=namespace, status=status, limit=limit, offset=offset, at=at)
+    )
 
 
-@router.get("/jobs", response_model=JobPage)
+@router.get("/jobs", response_model=JobList)
 def get_jobs(
-    site: Site, at: At, q: Search = None, namespace: str | None = None, limit: Limit = 50, offset: Offset = 0
+    site: Site,
+    at: At,
+    q: Search = None,
+    namespace: str | None = None,
+    status: JobStatus | None = None,
+    limit: Limit = 50,
+    offset: Offset = 0,
 ) -> Response:
-    return reply(Explorer(site).jobs(q=q, namespace=namespace, limit=limit, offset=offset, at=at))
+    return reply(
+        Explorer(site).jobs(q=q, namespace=namespace, status=status, limit=limit, offset=offset, at=at)
+    )
 
 
 @router.get("/runs", response_model=RunPage)
 def get_runs(
-    site: Site, at: At, job: Required, namespace: str | None = None, limit: Limit = 50, offset: Offset = 0
+    site: Site,
+    at: At,
+    job: Required,
+    namespace: str | None = None,
+    status: RunStatus | None = None,
+    limit: Limit = 50,
+    offset: Offset = 0,
 ) -> Response:
     """One job's runs, newest first."""
-    return reply(Explorer(site).runs(job=job, namespace=namespace, limit=limit, offset=offset, at=at))
+    return reply(
+        Explorer(site).runs(job=job, namespace=namespace, status=status, limit=limit, offset=offset, at=at)
+    )
 
 
 @router.get("/graph", response_model=Graph, responses={200: {"content": {"text/plain": {}}}})

@@ -6,6 +6,7 @@ import typer
 
 from collector.cli.options import At, DatasetName, Exit, Namespace
 from collector.cli.sources import Source, with_source
+from collector.statuses import DatasetStatus, JobStatus, RunStatus
 
 Search = Annotated[str | None, typer.Argument(help="Words that the name must all contain.")]
 Limit = Annotated[int, typer.Option(min=1, max=1000)]
@@ -22,6 +23,7 @@ ColumnName = Annotated[str | None, typer.Option("--column", help="One column. DA
 def datasets(
     source: Source,
     search: Search = None,
+    status: Annotated[DatasetStatus | None, typer.Option(help="Only those with this verdict.")] = None,
     namespace: Namespace = None,
     limit: Limit = 50,
     offset: Offset = 0,
@@ -30,14 +32,19 @@ def datasets(
     """List or search the datasets, with their verdicts."""
     from collector.cli.graph_text import print_datasets
 
-    answer = _ask(source, "datasets", q=search, namespace=namespace, limit=limit, offset=offset, at=at)
-    source.show(answer, print_datasets)
+    answer = _ask(
+        source, "datasets", q=search, namespace=namespace, status=status, limit=limit, offset=offset, at=at
+    )
+    source.show(answer, lambda each: print_datasets(each, source.caution()))
 
 
 @with_source
 def jobs(
     source: Source,
     search: Search = None,
+    status: Annotated[
+        JobStatus | None, typer.Option(help="Missed, retired, or how the latest run went.")
+    ] = None,
     namespace: Namespace = None,
     limit: Limit = 50,
     offset: Offset = 0,
@@ -46,14 +53,17 @@ def jobs(
     """List or search the jobs, with their latest runs."""
     from collector.cli.graph_text import print_jobs
 
-    answer = _ask(source, "jobs", q=search, namespace=namespace, limit=limit, offset=offset, at=at)
-    source.show(answer, print_jobs)
+    answer = _ask(
+        source, "jobs", q=search, namespace=namespace, status=status, limit=limit, offset=offset, at=at
+    )
+    source.show(answer, lambda each: print_jobs(each, source.caution()))
 
 
 @with_source
 def runs(
     source: Source,
     job: Annotated[str, typer.Argument(help="Its name, or any unambiguous suffix.")],
+    status: Annotated[RunStatus | None, typer.Option(help="Only those with this outcome.")] = None,
     namespace: Namespace = None,
     limit: Limit = 50,
     offset: Offset = 0,
@@ -62,7 +72,9 @@ def runs(
     """List a job's runs, newest first."""
     from collector.cli.graph_text import print_runs
 
-    answer = _ask(source, "runs", job=job, namespace=namespace, limit=limit, offset=offset, at=at)
+    answer = _ask(
+        source, "runs", job=job, namespace=namespace, status=status, limit=limit, offset=offset, at=at
+    )
     source.show(answer, print_runs)
 
 
@@ -137,7 +149,7 @@ def doctor(source: Source, at: At = None) -> None:
     from collector.cli.graph_text import print_checkup
 
     answer = _ask(source, "doctor", at=at)
-    source.show(answer, print_checkup)
+    source.show(answer, lambda each: print_checkup(each, source.caution()))
     raise typer.Exit(Exit.FAILING if answer.findings else Exit.FINE)
 
 

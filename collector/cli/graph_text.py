@@ -4,10 +4,11 @@ from collections.abc import Sequence
 
 from collector.cli.output import notes, say
 from collector.cli.trace_tree import STYLES
+from collector.listing import JobList
 from lineage.columns.graph import ColumnEdge, ColumnGraph, ColumnName
 from lineage.doctor.checkup import Checkup
 from lineage.environments import PRODUCTION
-from lineage.exploring.catalog import DatasetPage, JobPage, RunPage
+from lineage.exploring.catalog import DatasetPage, RunPage
 from lineage.exploring.impact import Impact
 from lineage.instants import format_duration, format_instant
 from lineage.text import counted, first_line, shorten
@@ -15,16 +16,16 @@ from lineage.text import counted, first_line, shorten
 OUTCOME_STYLES = {"succeeded": "green", "failed": "bold red", "lost": "bold red", "running": ""}
 
 
-def print_datasets(page: DatasetPage) -> None:
+def print_datasets(page: DatasetPage, caution: str) -> None:
     for each in page.datasets:
         details = notes(
             each.dataset.namespace, each.environment if each.environment != PRODUCTION else None, each.owner
         )
         say((f"{each.status:<9}", STYLES[each.status]), each.dataset.name, details)
-    _print_end(len(page.datasets), "dataset", page.next_offset)
+    _print_end(len(page.datasets), "dataset", page.next_offset, caution)
 
 
-def print_jobs(page: JobPage) -> None:
+def print_jobs(page: JobList, caution: str) -> None:
     for each in page.jobs:
         outcome = "retired" if each.retired else each.last_run.outcome if each.last_run else "never ran"
         details = notes(
@@ -33,8 +34,9 @@ def print_jobs(page: JobPage) -> None:
             each.schedule,
             each.owner,
         )
-        say(_outcome(outcome), each.job.name, details)
-    _print_end(len(page.jobs), "job", page.next_offset)
+        late = ("  next run missed" if each.missed else "", "bold red")
+        say(_outcome(outcome), each.job.name, late, details)
+    _print_end(len(page.jobs), "job", page.next_offset, caution)
 
 
 def print_runs(page: RunPage) -> None:
@@ -94,7 +96,7 @@ def print_impact(impact: Impact) -> None:
         say(f"  {owner}")
 
 
-def print_checkup(checkup: Checkup) -> None:
+def print_checkup(checkup: Checkup, caution: str) -> None:
     for each in checkup.findings:
         say((each.message, "bold"))
         say(f"  {each.fix}")
@@ -105,7 +107,7 @@ def print_checkup(checkup: Checkup) -> None:
     say(
         f"{counted(len(checkup.findings), 'finding')}."
         if checkup.findings
-        else "Found nothing that makes answers wrong."
+        else f"Found nothing that makes answers wrong.{caution}"
     )
 
 
@@ -135,8 +137,8 @@ def _outcome(outcome: str) -> tuple[str, str]:
     return f"{outcome:<15}", OUTCOME_STYLES.get(outcome, "yellow")
 
 
-def _print_end(count: int, noun: str, next_offset: int | None) -> None:
+def _print_end(count: int, noun: str, next_offset: int | None, caution: str = "") -> None:
     if next_offset is not None:
         say((f"There are more: --offset {next_offset}", "dim"))
     elif not count:
-        say(f"No {noun} matches.")
+        say(f"No {noun} matches.", caution)

@@ -6,8 +6,9 @@ from typing import Any, Protocol
 from collector.cli.remote import Remote
 from collector.exploring import Explorer
 from collector.installation import Installation
+from collector.listing import JobList
 from lineage import log
-from lineage.exploring.catalog import DatasetPage, JobPage
+from lineage.exploring.catalog import DatasetPage
 from lineage.intake.decoding import BadEventError
 from lineage.intake.entries import Entry
 from lineage.intake.ignoring import Sieve
@@ -66,4 +67,4 @@ class RemoteSink:
         ]
 
     def find_jobs(self, search: str) -> list[Name]:
-        return [each.job for each in self._collector.get("jobs", JobPage, q=search, limit=MATCHES_READ).jobs]
+        return [each.job for each in self._collector.get("jobs", JobList, q=search, limit=MATCHES_READ).jobs]

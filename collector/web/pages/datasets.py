@@ -7,6 +7,7 @@ from fastapi import APIRouter, Request, Response
 from collector.api.parameters import At, Offset, Required, Search
 from collector.api.state import Site
 from collector.exploring import Explorer
+from collector.statuses import DatasetStatus
 from collector.web.charts import Chart, Reading, chart
 from collector.web.gate_runs import by_dag_run
 from collector.web.layout import draw
@@ -43,11 +44,19 @@ class CheckPanel:
 
 @router.get("/datasets")
 def datasets(
-    request: Request, site: Site, at: At, q: Search = None, namespace: str | None = None, offset: Offset = 0
+    request: Request,
+    site: Site,
+    at: At,
+    q: Search = None,
+    namespace: str | None = None,
+    status: DatasetStatus | None = None,
+    offset: Offset = 0,
 ) -> Response:
-    found = Explorer(site).datasets(q=q, namespace=namespace, limit=PAGE_SIZE, offset=offset, at=at)
+    found = Explorer(site).datasets(
+        q=q, namespace=namespace, status=status, limit=PAGE_SIZE, offset=offset, at=at
+    )
     return render(
-        request, "datasets", at=at, found=found, offset=offset, size=PAGE_SIZE, declared=site.config.datasets
+        request, "datasets", at=at, found=found, status_wanted=status, offset=offset, size=PAGE_SIZE
     )
 
 

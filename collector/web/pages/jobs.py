@@ -10,6 +10,7 @@ from collector.api.parameters import At, Offset, Required, Search
 from collector.api.state import Site
 from collector.exploring import Explorer
 from collector.naming import job_id_named
+from collector.statuses import JobStatus
 from collector.web.layout import draw
 from collector.web.parameters import PAGE_SIZE, Opened
 from collector.web.rendering import render
@@ -18,7 +19,7 @@ from lineage.exploring.catalog import Paging, RunSummary, list_runs, summarise_j
 from lineage.exploring.folding import folded_graph
 from lineage.history import children, latest_run, runs_before, runs_with_key
 from lineage.lookup import find_job, job_ids_named
-from lineage.missed import is_overdue, missed_among
+from lineage.missed import missed_among
 from lineage.producers.generic import run_key
 from lineage.redaction import redact_json
 from lineage.runs import Run
@@ -35,16 +36,18 @@ MOST_EVENTS, LONGEST_EVENT = 50, 200_000
 
 @router.get("/jobs")
 def jobs(
-    request: Request, site: Site, at: At, q: Search = None, namespace: str | None = None, offset: Offset = 0
+    request: Request,
+    site: Site,
+    at: At,
+    q: Search = None,
+    namespace: str | None = None,
+    status: JobStatus | None = None,
+    offset: Offset = 0,
 ) -> Response:
-    found = Explorer(site).jobs(q=q, namespace=namespace, limit=PAGE_SIZE, offset=offset, at=at)
-    scheduled = {each.job for each in found.jobs if each.schedule}
-    scheduled |= {each.last_run.parent for each in found.jobs if each.last_run and each.last_run.parent}
-    with site.view(at) as view:
-        overdue = {
-            job for job in scheduled if any(is_overdue(view, each) for each in job_ids_named(view, job))
-        }
-    return render(request, "jobs", at=at, found=found, overdue=overdue, offset=offset, size=PAGE_SIZE)
+    found = Explorer(site).jobs(
+        q=q, namespace=namespace, status=status, limit=PAGE_SIZE, offset=offset, at=at
+    )
+    return render(request, "jobs", at=at, found=found, status_wanted=status, offset=offset, size=PAGE_SIZE)
 
 
 @router.get("/job")

@@ -24,6 +24,8 @@ def server(tmp_path_factory):
     [
         ("datasets marts --limit 1", "There are more: --offset 1"),
         ("jobs load_raw", "load_orders.load_raw_orders"),
+        ("datasets --status broken", "analytics.marts.fct_order_line"),
+        ("jobs --status failed", "dbt_build"),
         ("runs dbt_build", "failed"),
         ("graph fct_order_line --format dot --direction up", "digraph lineage"),
         ("columns fct_order_line.quantity", "← analytics.raw.order_items.quantity"),
@@ -49,6 +51,7 @@ def test_the_command_line_and_the_api_give_one_graph(server):
         ("graph?name=nothing", 404),
         ("graph?name=raw.orders&format=png", 400),
         ("datasets?limit=0", 400),
+        ("jobs?status=fine", 400),
         ("datasets?q=%00&namespace=%00", 200),
         ("runs?job=%00", 404),
         ("columns?name=fct_order_line.nothing", 404),

@@ -1,0 +1,102 @@
+"""Lists of datasets, jobs and runs, with what the events alone leave out, and narrowed by status."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from typing import TypeVar
+
+from lineage.exploring.catalog import (
+    DatasetPage,
+    JobSummary,
+    Paging,
+    list_datasets,
+    list_jobs,
+    summarise_dataset,
+)
+from lineage.identity import datasets_declared_by, shown, spellings
+from lineage.lookup import job_ids_named
+from lineage.missed import is_overdue
+from lineage.names import Name
+from lineage.platforms import normal_namespace
+from lineage.view import View
+
+Item = TypeVar("Item")
+# The items of a page, and the offset of the next.
+Slice = tuple[list[Item], int | None]
+
+# A status is derived, so a filter has to judge everything. This many at a time keep the memory small.
+JUDGED_AT_ONCE = 500
+
+
+@dataclass(frozen=True)
+class ListedJob(JobSummary):
+    # A run of it, or of its DAG, is due and has not started, however well the last one went.
+    missed: bool
+
+    @property
+    def statuses(self) -> list[str]:
+        if self.retired:
+            return ["retired"]
+        return ([self.last_run.outcome] if self.last_run else []) + (["missed"] if self.missed else [])
+
+
+@dataclass(frozen=True)
+class JobList:
+    jobs: list[ListedJob]
+    next_offset: int | None
+
+
+def page_of_datasets(view: View, search: str | None, namespace: str | None, paging: Paging) -> DatasetPage:
+    """The config's tables that no event names come first. They can be broken like any other."""
+    unreported = _unreported(view, search, namespace)
+    end = paging.offset + paging.limit
+    first = [summarise_dataset(view, each) for each in unreported[paging.offset : end]]
+    if end < len(unreported):
+        return DatasetPage(first, end)
+    rest = Paging(paging.limit - len(first), max(paging.offset - len(unreported), 0))
+    found = list_datasets(view, search, namespace, rest)
+    return DatasetPage(first + found.datasets, None if found.next_offset is None else end)
+
+
+def page_of_jobs(view: View, search: str | None, namespace: str | None, paging: Paging) -> JobList:
+    found = list_jobs(view, search, namespace, paging)
+    listed = [ListedJob(**vars(each), missed=_is_missed(view, each)) for each in found.jobs]
+    return JobList(listed, found.next_offset)
+
+
+def narrowed(
+    fetch: Callable[[Paging], Slice[Item]], paging: Paging, keep: Callable[[Item], bool] | None
+) -> Slice[Item]:
+    """The page of the items that `keep` passes. Its offset counts only those."""
+    if keep is None:
+        return fetch(paging)
+    found = list(islice(filter(keep, _everything(fetch)), paging.offset, paging.offset + paging.limit + 1))
+    return found[: paging.limit], paging.next_offset(len(found))
+
+
+def _everything(fetch: Callable[[Paging], Slice[Item]]) -> Iterator[Item]:
+    offset: int | None = 0
+    while offset is not None:
+        items, offset = fetch(Paging(JUDGED_AT_ONCE, offset))
+        yield from items
+
+
+def _unreported(view: View, search: str | None, namespace: str | None) -> list[Name]:
+    words = (search or "").lower().split()
+    found = {
+        dataset: shown(view, dataset)
+        for declared in view.settings.datasets
+        if declared.name
+        and all(word in declared.name.name.lower() for word in words)
+        and (not namespace or normal_namespace(namespace) == normal_namespace(declared.name.namespace))
+        for dataset in datasets_declared_by(view, declared)
+        if not spellings(view, dataset)
+    }
+    return sorted(found, key=lambda each: (found[each].name, each))
+
+
+def _is_missed(view: View, job: JobSummary) -> bool:
+    scheduled = job.job if job.schedule else None, job.last_run.parent if job.last_run else None
+    return not job.retired and any(
+        is_overdue(view, job_id) for name in scheduled if name for job_id in job_ids_named(view, name)
+    )
