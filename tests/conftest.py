@@ -57,7 +57,14 @@ def migrated_database(postgres):
 
 @pytest.fixture
 def postgres_store_url(postgres, migrated_database):
-    return postgres.new_database(template=migrated_database)
+    with postgres.scratch_database(migrated_database) as url:
+        yield url
+
+
+@pytest.fixture
+def postgres_url(postgres):
+    with postgres.scratch_database() as url:
+        yield url
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])
@@ -73,7 +80,7 @@ def blank_url(request, tmp_path):
     """Of a database that Hopwatch has never opened, on each in turn."""
     if request.param == "sqlite":
         return f"sqlite:///{tmp_path}/store.db"
-    return request.getfixturevalue("postgres").new_database()
+    return request.getfixturevalue("postgres_url")
 
 
 @pytest.fixture

@@ -8,4 +8,4 @@ def warehouse(request, tmp_path):
     """An empty warehouse, on each engine in turn."""
     if request.param == "sqlite":
         return Warehouse(f"sqlite:///{tmp_path}/warehouse.db")
-    return Warehouse(request.getfixturevalue("postgres").new_database())
+    return Warehouse(request.getfixturevalue("postgres_url"))

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import tempfile
 import uuid
+from contextlib import contextmanager
 from pathlib import Path
 
 import psycopg
@@ -50,8 +51,17 @@ class Postgres:
     def new_database(self, name=None, template="template1"):
         name = name or f"test_{uuid.uuid4().hex}"
         with psycopg.connect(self.url(), autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name} TEMPLATE {template}")
+            # The default since 15 also writes every page to the log, which takes twice as long.
+            strategy = "STRATEGY file_copy" if connection.info.server_version >= 150_000 else ""
+            connection.execute(f"CREATE DATABASE {name} TEMPLATE {template} {strategy}")
         return self.url(name)
+
+    @contextmanager
+    def scratch_database(self, template="template1"):
+        """Dropped before its files reach the disk. Kept to the end, a suite's would fill gigabytes."""
+        yield (url := self.new_database(template=template))
+        with psycopg.connect(self.url(), autocommit=True) as connection:
+            connection.execute(f"DROP DATABASE {url.rpartition('/')[2]} WITH (FORCE)")
 
     def _run(self, program, *arguments):
         command = [self.binaries / program, "-D", self.folder / "data", *arguments]

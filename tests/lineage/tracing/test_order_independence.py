@@ -1,6 +1,7 @@
 """An answer depends only on the set of events up to its instant."""
 
 import random
+from datetime import timedelta
 
 import pytest
 
@@ -53,11 +54,12 @@ def assert_same_answers(subject, new_estate, events, questions, rng):
     def answers(estate, time):
         return [estate.trace(name, time) for name in questions[time]], estate.missed(time)
 
-    reference, wanted = new_estate(), {}
+    reference, wanted, unsent = new_estate(), {}, events
     for estate in (subject, reference):
-        estate.configure(jobs=JOBS)
+        estate.configure(min(questions) - timedelta(hours=2), jobs=JOBS)
     for time in sorted(questions):
-        reference.send([each for each in events if at(each["eventTime"]) <= time])
+        reference.send([each for each in unsent if at(each["eventTime"]) <= time])
+        unsent = [each for each in unsent if at(each["eventTime"]) > time]
         wanted[time] = answers(reference, time)
     jumbled = events + rng.sample(events, len(events) // 3)
     rng.shuffle(jumbled)

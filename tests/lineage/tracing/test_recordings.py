@@ -11,9 +11,10 @@ SCHEDULES = [(name, each) for name, scenario in SCENARIOS.items() for each in sc
 
 @pytest.mark.parametrize("name", SCENARIOS)
 def test_names_the_injected_fault_at_every_checkpoint(store, name):
-    estate, events = Estate(store), recording(name)
+    estate, events, sent = Estate(store), recording(name), 0
     for point in sorted(SCENARIOS[name]["checkpoints"], key=lambda each: each["after_events"]):
-        estate.send(events[: point["after_events"]])
+        estate.send(events[sent : point["after_events"]])
+        sent = point["after_events"]
         answer = estate.trace(point["dataset"]["name"], point["at"], point["dataset"]["namespace"])
         faulty = ("broken", "at_risk") if "judgement_call" in point else ("broken",)
         assert answer.status in (("healthy",) if point["healthy"] else faulty), point

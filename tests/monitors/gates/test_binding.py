@@ -10,7 +10,7 @@ from tests.support.warehouses import Warehouse
 @pytest.fixture(params=["sqlite", "duckdb", "postgresql"])
 def warehouse(request, tmp_path):
     if request.param == "postgresql":
-        return Warehouse(request.getfixturevalue("postgres").new_database())
+        return Warehouse(request.getfixturevalue("postgres_url"))
     path = tmp_path / "dwh.db"
     return DuckWarehouse(path) if request.param == "duckdb" else Warehouse(f"sqlite:///{path}")
 
