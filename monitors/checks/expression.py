@@ -52,3 +52,9 @@ class Validity(SqlRule):
 
     def value(self, total: int, bad: int) -> float | None:
         return bad / total if total else None
+
+    @model_validator(mode="after")
+    def _has_one_share(self) -> Self:
+        if self.max_ratio is not None and (self.max_percent is not None or self.expect):
+            raise ValueError("max_ratio takes no max_percent or expect beside it; keep one")
+        return self

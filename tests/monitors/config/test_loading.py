@@ -70,6 +70,15 @@ def test_a_secret_from_a_file_loses_its_last_line_break():
     assert config.warehouses["w"].engine.url.database == "db"
 
 
+@pytest.mark.parametrize("other", ["max_percent: 5", "expect: {max: 5}"])
+def test_a_limit_that_would_be_ignored_is_refused(other):
+    check = f"{{type: validity, invalid_when: x < 0, window: all, max_ratio: 0.1, {other}}}"
+    with pytest.raises(InputError, match="keep one"):
+        parse(
+            f"warehouses: {{w: {{url: 'sqlite:///w'}}}}\ndatasets: [{{table: t, warehouse: w, checks: [{check}]}}]"
+        )
+
+
 def test_an_error_never_repeats_a_secret():
     with pytest.raises(InputError) as raised:
         parse("warehouses: {w: {url: 'hunter2'}}\nalerts: {routes: [{to: 'ftp://x/hunter2'}]}")
