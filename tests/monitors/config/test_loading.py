@@ -73,10 +73,9 @@ def test_a_secret_from_a_file_loses_its_last_line_break():
 @pytest.mark.parametrize("other", ["max_percent: 5", "expect: {max: 5}"])
 def test_a_limit_that_would_be_ignored_is_refused(other):
     check = f"{{type: validity, invalid_when: x < 0, window: all, max_ratio: 0.1, {other}}}"
+    datasets = f"datasets: [{{table: t, warehouse: w, checks: [{check}]}}]"
     with pytest.raises(InputError, match="keep one"):
-        parse(
-            f"warehouses: {{w: {{url: 'sqlite:///w'}}}}\ndatasets: [{{table: t, warehouse: w, checks: [{check}]}}]"
-        )
+        parse(f"warehouses: {{w: {{url: 'sqlite:///w'}}}}\n{datasets}")
 
 
 def test_an_error_never_repeats_a_secret():
