@@ -1,25 +1,55 @@
 """Incidents with what their state alone would hide: a silence, a fault that lasts, a sweep that stopped."""
 
-from dataclasses import dataclass
+import shlex
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from functools import cached_property
 
 from sqlalchemy import Connection
 
+from lineage.instants import format_instant
+from lineage.text import shorten
+from lineage.tracing.answers import CauseKind, Status
 from monitors.alerts.silences import Mute, silences_at
 from monitors.bookmarks import Bookmarks
 from monitors.incidents.listing import IncidentAnswer, find_incident
-from monitors.incidents.records import Incident, incident_with_id, open_incidents
+from monitors.incidents.records import Incident, Report, incident_with_id, open_incidents
+from monitors.incidents.timeline import TimelineEntry
+from monitors.incidents.titles import headline
 
 SWEEPS_MISSED, SWEEP_SLACK = 3, timedelta(minutes=1)
+# The entries of a timeline whose note is the incident's title at the time.
+TITLED = ("detected", "opened", "updated", "reminder")
+
+
+@dataclass(frozen=True)
+class Remedy:
+    purpose: str
+    command: str
 
 
 @dataclass(frozen=True, kw_only=True)
 class Briefing(IncidentAnswer):
+    # A few words, where the title also says who is harmed.
+    heading: str
     # Running or planned, and only while it is unresolved.
     silences: list[Mute]
     # It was resolved by hand, and its cause still stands.
     fault_lasts: bool
+    # Why no alert has gone out, if none has.
+    untold: str | None
+    # What can end it, besides a rerun.
+    remedies: list[Remedy]
+
+    @property
+    def story(self) -> list[TimelineEntry]:
+        """The timeline, with each wording of the title once."""
+        seen: set[str | None] = {self.title}
+        entries = []
+        for each in self.timeline:
+            entries.append(replace(each, note=None) if each.action in TITLED and each.note in seen else each)
+            seen.add(each.note)
+        return entries
 
 
 @dataclass(frozen=True)
@@ -39,15 +69,22 @@ class Briefer:
 
     def brief(self, answer: IncidentAnswer) -> Briefing:
         record = incident_with_id(self._connection, answer.id)
+        fault_lasts = record.dismissed and any(each.id == answer.id for each in self.lasting.values())
+        silences = [each for each in self.silences if not answer.resolved_at and each.covers(record)]
         return Briefing(
             **vars(answer),
-            silences=[each for each in self.silences if not answer.resolved_at and each.covers(record)],
-            fault_lasts=record.dismissed and any(each.id == answer.id for each in self.lasting.values()),
+            heading=_heading(record.report),
+            silences=silences,
+            fault_lasts=fault_lasts,
+            untold=self._why_untold(record, silences),
+            remedies=_remedies(record.report) if fault_lasts or not answer.resolved_at else [],
         )
 
     def board(self, listed: list[IncidentAnswer], sweep_every: timedelta) -> Board:
         swept_at = Bookmarks(self._connection).get("swept")
-        dismissed = [each.id for each in self.lasting.values() if each.dismissed and each.id]
+        dismissed = [
+            each.id for each in self.lasting.values() if each.dismissed and each.id and not each.merged_into
+        ]
         return Board(
             [self.brief(each) for each in listed],
             [self.brief(find_incident(self._connection, each)) for each in reversed(dismissed)],
@@ -58,3 +95,49 @@ class Briefer:
     @cached_property
     def lasting(self) -> dict[str, Incident]:
         return open_incidents(self._connection)
+
+    def _why_untold(self, record: Incident, silences: list[Mute]) -> str | None:
+        if record.announced or record.merged_into:
+            return None
+        if record.announce_at is None:
+            return "No alert is sent for it: it was already history when its events arrived."
+        if record.resolved_at:
+            return "It ended before an alert went out."
+        if any(each.starts_at <= self._now for each in silences):
+            return "Its alert waits for the silence to end."
+        if record.announce_at > self._now:
+            return f"Its alert waits until {format_instant(record.announce_at)}, in case the fault passes."
+        return "Its alert is due at the server's next look for faults."
+
+
+def _heading(report: Report) -> str:
+    if report.silence:
+        return f"The scheduler of {shorten(report.silence.namespace, 200)} fell silent"
+    # A gate's cause names the published table, which is not what failed.
+    if report.gate:
+        return f"A gate on {report.cause.dataset.name if report.cause.dataset else 'a table'} did not pass"
+    return headline(report.cause)
+
+
+def _remedies(report: Report) -> list[Remedy]:
+    cause, excused = report.cause, "If the data is fine as it is"
+    if report.gate or report.silence or cause.fixed or cause.kind is CauseKind.REPORTED:
+        return []
+    if cause.kind is not CauseKind.CHECK_FAILED and cause.job:
+        job = "--namespace", cause.job.namespace, "--reason", "WHY"
+        accept = Remedy(excused, _command("accept", cause.job.name, *job))
+        retire = Remedy("If the job was removed for good", _command("retire", cause.job.name, *job))
+        return [accept, retire] if cause.kind is CauseKind.MISSED else [accept]
+    if cause.dataset is None or cause.check is None:
+        return []
+    if cause.check.endswith(" SLO"):
+        return [Remedy("To see its budget", _command("slo"))]
+    table = cause.dataset
+    again = Remedy("Once it is mended, to measure again at once", _command("check", table.name))
+    check = "--namespace", table.namespace, "--check", cause.check, "--reason", "WHY"
+    is_error = cause.effect is Status.UNKNOWN
+    return [again] if is_error else [again, Remedy(excused, _command("accept", table.name, *check))]
+
+
+def _command(*words: str) -> str:
+    return shlex.join(("hopwatch", *words))

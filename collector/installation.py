@@ -7,7 +7,7 @@ from pathlib import Path
 
 from collector import clock
 from collector.config_file import read_config
-from collector.naming import dataset_not_job
+from collector.naming import dataset_asked_about
 from lineage.missed import missed_jobs
 from lineage.names import Name
 from lineage.parsed_inputs import link_parsed_inputs
@@ -67,7 +67,7 @@ class Installation:
 
     def trace(self, name: str, namespace: str | None, at: datetime | None) -> Trace:
         with self.view(at) as view:
-            return trace(view, dataset_not_job(view, name, namespace), Name(namespace or "", name))
+            return trace(view, dataset_asked_about(view, name, namespace), Name(namespace or "", name))
 
     def missed(self, at: datetime | None) -> MissedJobs:
         with self.view(at, downstream=True) as view:

@@ -5,10 +5,16 @@ from contextlib import suppress
 from lineage.exploring.neighbourhood import Place
 from lineage.graph import is_production_run
 from lineage.history import latest_run
+from lineage.instants import format_instant
 from lineage.lookup import find_dataset, find_job, job_ids_named
 from lineage.names import Name
 from lineage.view import View
+from monitors.checks.history import ResultFilter, stored_results
+from monitors.checks.results import CheckResult
 from sql.errors import AmbiguousError, InputError, NotFoundError
+
+# Database, schema and table.
+MOST_STEPS = 3
 
 
 def known_dataset(view: View, name: str, namespace: str | None = None) -> Name | None:
@@ -21,18 +27,35 @@ def known_dataset(view: View, name: str, namespace: str | None = None) -> Name |
         return None
 
 
-def dataset_not_job(view: View, name: str, namespace: str | None) -> Name:
-    """An alert names the job first, so that is what people try."""
+def dataset_asked_about(view: View, name: str, namespace: str | None) -> Name:
+    """People follow alerts, which name the job first, and may outlive the table."""
     try:
         return find_dataset(view, name, namespace)
     except AmbiguousError:
         raise
     except NotFoundError as error:
+        if last := _last_result(view, name):
+            raise NotFoundError(
+                f"{last.dataset} is no longer monitored: it was dropped, or this config leaves it out, and "
+                f"no event names it.\nIts last result was {last.status} for {last.check}, at "
+                f"{format_instant(last.evaluated_at)}: {last.message}"
+            ) from None
         hint = ""
         with suppress(NotFoundError):
             job = find_job(view, name, namespace)
             hint = f"\n{job.name} is a job: `hopwatch runs` lists its runs, and `hopwatch impact` its tables."
         raise NotFoundError(f"{error}{hint}") from None
+
+
+def _last_result(view: View, name: str) -> CheckResult | None:
+    """Results are filed under the config's name for a table, which may leave out the leading steps."""
+    steps = name.split(".")[-MOST_STEPS:]
+    wanted = (
+        ResultFilter(dataset=".".join(steps[start:]), limit=1, before=None) for start in range(len(steps))
+    )
+    found = (result for each in wanted for result in stored_results(view.connection, each).results)
+    last = next(found, None)
+    return None if last is None or known_dataset(view, last.dataset) else last
 
 
 def find_place(view: View, name: str | None, job: str | None, namespace: str | None) -> Place:

@@ -127,16 +127,16 @@ class Scheduler:
         with self._leases.use(chore.lease or name) as store:
             if store is None:
                 return
-            began_at, started = clock.now(), time.monotonic()
+            started = time.monotonic()
             try:
                 chore.work(store)
             except LeaseLostError:
                 logger.info("The %s has passed to another server.", name, extra={"work": name})
             except Exception:
-                self._on_done(Done(chore.kind, began_at, time.monotonic() - started, is_ok=False))
+                self._on_done(Done(chore.kind, time.monotonic() - started, is_ok=False))
                 raise
             else:
-                self._on_done(Done(chore.kind, began_at, time.monotonic() - started, is_ok=True))
+                self._on_done(Done(chore.kind, time.monotonic() - started, is_ok=True))
 
     def _sweep(self, store: LeasedStore) -> None:
         site, now = self._live.current(), clock.now()

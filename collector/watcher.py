@@ -5,7 +5,6 @@ import os
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import datetime
 from multiprocessing.connection import Connection
 from queue import SimpleQueue
 
@@ -35,14 +34,12 @@ class Watcher:
         self,
         installation: Installation,
         server: str,
-        on_work: Callable[[str, float, bool], None] = lambda *_: None,
+        on_work: Callable[[Done], None],
     ) -> None:
         self._store, self._config = installation.store, installation.declared
         self._server, self._on_work = server, on_work
         self._stopping = threading.Event()
         self._supervisor = threading.Thread(target=self._supervise, name="watcher", daemon=True)
-        # By this server. On a replica that does not hold the sweep, it stands still.
-        self.last_sweep: datetime | None = None
 
     def start(self) -> None:
         self._supervisor.start()
@@ -84,7 +81,8 @@ class Watcher:
                 pipe.send(None if config is sent else config)
                 sent, is_awaited, silence = config, True, 0.0
             elif pipe.poll(TICK_SECONDS):
-                self._take(pipe.recv())
+                for each in pipe.recv():
+                    self._on_work(each)
                 has_begun, is_awaited = True, False
                 self._stopping.wait(TICK_SECONDS if sent else 0)
             # Counted, not timed: a pause of the whole machine is no fault of the child's.
@@ -92,12 +90,6 @@ class Watcher:
                 logger.error("The monitor process has not answered for %s s.", HUNG_SECONDS)
                 return False
         return has_begun
-
-    def _take(self, runs: list[Done]) -> None:
-        for each in runs:
-            self._on_work(each.kind, each.seconds, each.is_ok)
-            if each.kind == "sweep" and each.is_ok:
-                self.last_sweep = each.began_at
 
 
 def _watch(parent: Connection, url: str, server: str) -> None:

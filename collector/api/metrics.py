@@ -14,6 +14,7 @@ from collector.api.readiness import Readiness
 from collector.api.store_metrics import StoreMetrics
 from collector.group_commit import GroupCommit
 from collector.live import Live
+from collector.progress import Done
 
 COMMIT_BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2, 4)
 WORK_BUCKETS = (0.01, 0.1, 0.5, 1, 5, 15, 60, 300)
@@ -54,9 +55,9 @@ class Metrics:
         self.on_reload(True)
         ProcessCollector(registry=own)
 
-    def on_work(self, kind: str, seconds: float, ok: bool) -> None:
-        self._work.labels(kind).observe(seconds)
-        self._failures.labels(kind).inc(not ok)
+    def on_work(self, done: Done) -> None:
+        self._work.labels(done.kind).observe(done.seconds)
+        self._failures.labels(done.kind).inc(not done.is_ok)
 
     def on_reload(self, ok: bool) -> None:
         self._config_is_good.set(ok)

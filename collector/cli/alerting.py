@@ -5,8 +5,9 @@ from typing import Annotated
 import typer
 
 from collector.cli.groups import group
-from collector.cli.options import Exit
+from collector.cli.options import DEFAULT_URL, Exit
 from collector.cli.sources import Source, with_source
+from sql.errors import InputError
 
 app = group("Check the alert routes.")
 
@@ -25,8 +26,13 @@ def trial(
 
     if source.url:
         answer = source.remote.post("alerts/test" + ("" if route is None else f"?route={route}"), Trial, {})
+    elif routes := read_config(source.config).alerts.routes:
+        answer = send_trial(routes, route, clock.now())
     else:
-        answer = send_trial(read_config(source.config).alerts.routes, route, clock.now())
+        raise InputError(
+            "The config has no alerts.routes. Add one, or check --config.\n"
+            f"To try the --webhook of a running server, add --url {DEFAULT_URL}."
+        )
     source.show(answer, print_trial)
     raise typer.Exit(Exit.FAILING if any(each.error for each in answer.results) else Exit.FINE)
 

@@ -1,14 +1,19 @@
 """Incidents, silences and deliveries in the terminal."""
 
+from typing import TYPE_CHECKING
+
 from collector import clock
-from collector.briefing import Board, Briefing
+from collector.briefing import Board, Briefing, Remedy
 from collector.cli.output import say, when
 from collector.cli.trace_tree import print_cause, print_steps
 from lineage.instants import format_instant
 from lineage.text import counted, listed
 from monitors.alerts.outbox import Delivery, DeliveryList
 from monitors.alerts.silences import Mute, MuteList
-from monitors.alerts.trial import Trial
+
+if TYPE_CHECKING:
+    # It loads every channel and the config, which a question to a server has no use for.
+    from monitors.alerts.trial import Trial
 
 FAULT_LASTS = "It was resolved by hand, but the fault is still there."
 MOST_AFFECTED = 20
@@ -29,7 +34,7 @@ def print_board(board: Board, caution: str) -> None:
 def print_incident(incident: Briefing) -> None:
     _print_summary(incident)
     if incident.merged_into:
-        say(f"  It is now part of incident {incident.merged_into}.")
+        say(f"  It is now part of another: `hopwatch incident show {incident.merged_into}`.")
     say()
     print_cause(incident.cause, clock.now())
     _print_affected(incident)
@@ -38,17 +43,16 @@ def print_incident(incident: Briefing) -> None:
     if incident.runbook:
         say(("Runbook  ", "bold"), incident.runbook)
     _print_timeline(incident)
-    if incident.state == "open" and not incident.merged_into:
-        say()
-        say(("Respond", "bold"))
-        say((f"  hopwatch incident acknowledge {incident.id}", "cyan"))
-        say((f"  hopwatch silence add --incident {incident.id} --for 2h --reason WHY", "cyan"))
+    if not incident.merged_into:
+        _print_responses(incident)
 
 
-def print_state(incident: Briefing) -> None:
-    say(f"Incident {incident.id} is {incident.state}: {incident.title}")
+def print_state(incident: Briefing, done: str | None = None) -> None:
+    """`done` is for a step that leaves the state as it was."""
+    say(f"{done} " if done else "", f"Incident {incident.id} is {incident.state}: {incident.heading}")
     if incident.fault_lasts:
         say(("As of the last look, the fault is still there.", "yellow"))
+        _print_remedies(incident.remedies)
 
 
 def print_silences(answer: MuteList) -> None:
@@ -67,7 +71,7 @@ def print_new_silence(mute: Mute, board: Board) -> None:
         say(("It covers no incident that is open now.", "yellow"))
 
 
-def print_trial(trial: Trial) -> None:
+def print_trial(trial: "Trial") -> None:
     for each in trial.results:
         outcome = (each.error, "bold red") if each.error else ("delivered", "green")
         say(f"Route {each.route}, {each.to}: ", outcome)
@@ -89,7 +93,7 @@ def _print_summary(incident: Briefing) -> None:
     style = "green" if is_over else "bold red" if incident.severity == "page" else "bold yellow"
     say(
         (f"Incident {incident.id}  ", "bold"),
-        (f"{incident.severity.upper()}, {incident.state}", style),
+        (f"{incident.severity.upper()}, {'merged' if incident.merged_into else incident.state}", style),
         f"  opened {when(incident.opened_at, clock.now())}",
     )
     say(f"  {incident.title}")
@@ -115,15 +119,37 @@ def _print_affected(incident: Briefing) -> None:
 def _print_timeline(incident: Briefing) -> None:
     say()
     say(("Timeline", "bold"))
-    for entry in incident.timeline:
+    for entry in incident.story:
         say(
             (f"  {format_instant(entry.at)}  ", "dim"),
             entry.action,
             f" by {entry.by}" if entry.by else "",
-            f": {entry.note}" if entry.note and entry.note != incident.title else "",
+            f": {entry.note}" if entry.note else "",
         )
     for each in (each for each in incident.deliveries if each.state == "sent"):
         say((f"  `{each.event}` was delivered to {each.to}", "dim"))
+    if incident.untold:
+        say((f"  {incident.untold}", "dim"))
+
+
+def _print_responses(incident: Briefing) -> None:
+    steps = []
+    if incident.state == "open":
+        steps.append(Remedy("To stop reminders", f"hopwatch incident acknowledge {incident.id}"))
+    steps += incident.remedies
+    if not (incident.resolved_at or incident.silences):
+        silence = f"hopwatch silence add --incident {incident.id} --for 2h --reason WHY"
+        steps.append(Remedy("To hold its alerts back", silence))
+    if steps:
+        say()
+        say(("Respond, with any of these", "bold"))
+        _print_remedies(steps)
+
+
+def _print_remedies(remedies: list[Remedy]) -> None:
+    for each in remedies:
+        say((f"  # {each.purpose}", "dim"))
+        say((f"  {each.command}", "cyan"))
 
 
 def _print_silence(mute: Mute) -> None:

@@ -30,7 +30,9 @@ def incidents(
 
     answer = board(source, resolved=resolved, limit=limit)
     source.show(answer, lambda each: print_board(each, source.caution()))
-    raise typer.Exit(Exit.FINE if all(each.resolved_at for each in answer.incidents) else Exit.FAILING)
+    if not all(each.resolved_at for each in answer.incidents):
+        raise typer.Exit(Exit.FAILING)
+    raise typer.Exit(Exit.FINE if answer.is_sweeping else Exit.CANNOT_TELL)
 
 
 def board(source: Source, *, resolved: bool = False, limit: int = 1000) -> "Board":
@@ -133,7 +135,8 @@ def _act(source: Source, incident: int, action: str, note: str | None, verdict: 
     else:
         with _doubting_the_store(source):
             answer = source.on_call.act(incident, Action(action), **step)
-    source.show(answer, print_state)
+    done = {"note": "Noted.", "review": "The review is recorded."}.get(action)
+    source.show(answer, lambda each: print_state(each, done))
 
 
 @contextmanager

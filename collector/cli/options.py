@@ -10,6 +10,7 @@ import typer
 from lineage.instants import LONGEST_DURATION, parse_duration, parse_instant
 
 DEFAULT_DB = "sqlite:///hopwatch.db"
+DEFAULT_URL = "http://127.0.0.1:5000"
 
 
 class Exit(IntEnum):

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from collector.cli.options import DEFAULT_DB, AsJson, ConfigFile, Db
+from collector.cli.options import DEFAULT_DB, DEFAULT_URL, AsJson, ConfigFile, Db
 from collector.cli.sources import Source, with_source
 from lineage.instants import format_instant
 
@@ -26,7 +26,7 @@ def reload(
     url: Annotated[
         str,
         typer.Option(envvar="HOPWATCH_URL", metavar="URL", help="The server, with HOPWATCH_TOKEN if set."),
-    ] = "http://127.0.0.1:5000",
+    ] = DEFAULT_URL,
     as_json: AsJson = False,
     db: Db = DEFAULT_DB,
     config: ConfigFile = None,

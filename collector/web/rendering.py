@@ -14,7 +14,7 @@ from collector.tokens.scopes import Scope
 from collector.web import wording
 from collector.web.links import Links
 from lineage.instants import ago, format_duration, format_instant
-from lineage.text import counted
+from lineage.text import counted, first_line
 from monitors.incidents.titles import headline
 
 HEADERS = {
@@ -41,6 +41,7 @@ _templates.filters |= {
     "as_text": wording.as_text,
     "counted": counted,
     "duration": format_duration,
+    "first_line": first_line,
     "headline": headline,
     "number": wording.number,
     "percent": wording.percent,

@@ -53,10 +53,11 @@ def test_the_monitor_process_goes_on_with_a_new_config(estate, receiver, tmp_pat
     warehouse.table("sku text, amount int", [("b", None)], name="orders")
     site = Installation(estate.store, Config())
     Contracts(site).save(FAILING)
-    watcher = Watcher(site, "host:1")
+    done = []
+    watcher = Watcher(site, "host:1", done.append)
     watcher.start()
     try:
-        wait_for(lambda: watcher.last_sweep)
+        wait_for(lambda: any(each.kind == "sweep" for each in done))
         alerts = {"group_wait": "0s", "routes": [{"to": receiver.url}]}
         estate.configure(sweep_every="1s", warehouses={"dwh": {"url": warehouse.url}}, alerts=alerts)
         watcher.reconfigure(estate.config)

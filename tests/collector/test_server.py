@@ -104,17 +104,19 @@ def test_the_monitor_process_ends_with_the_server(hopwatch):
 
 
 def test_a_monitor_process_that_hangs_is_replaced(estate, monkeypatch):
-    watcher = Watcher(Installation(estate.store, Config()), "host:1")
+    done = []
+    watcher = Watcher(Installation(estate.store, Config()), "host:1", done.append)
     monkeypatch.setattr("collector.watcher.RESTART_SECONDS", 0)
     watcher.start()
     try:
-        first = wait_for(lambda: watcher.last_sweep)
+        wait_for(lambda: done)
         (frozen,) = multiprocessing.active_children()
         os.kill(frozen.pid, signal.SIGSTOP)
         with monkeypatch.context() as patch:
             patch.setattr("collector.watcher.HUNG_SECONDS", 0.5)
             wait_for(lambda: frozen.exitcode is not None)
-        wait_for(lambda: watcher.last_sweep > first)
+        done.clear()
+        wait_for(lambda: any(each.kind == "sweep" and each.is_ok for each in done))
     finally:
         watcher.stop()
     assert multiprocessing.active_children() == []

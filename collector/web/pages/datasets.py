@@ -7,6 +7,7 @@ from fastapi import APIRouter, Request, Response
 from collector.api.parameters import At, Offset, Required, Search
 from collector.api.state import Site
 from collector.exploring import Explorer
+from collector.naming import dataset_asked_about
 from collector.statuses import DatasetStatus
 from collector.web.charts import Chart, Reading, chart
 from collector.web.gate_runs import by_dag_run
@@ -18,7 +19,6 @@ from lineage.columns.graph import column_graph
 from lineage.exploring.folding import folded_graph, is_hub
 from lineage.exploring.neighbourhood import Direction
 from lineage.identity import canonical, declarations_for
-from lineage.lookup import find_dataset
 from lineage.names import Name
 from lineage.owners import responsible_for
 from lineage.settings import CheckHistory
@@ -72,7 +72,7 @@ def dataset(
     columns: bool = False,
 ) -> Response:
     with site.view(at, downstream=True) as view:
-        found = find_dataset(view, name, namespace or None)
+        found = dataset_asked_about(view, name, namespace or None)
         verdict = trace(view, found, Name(namespace or "", name))
         checks = [check for each in declarations_for(view, found) for check in each.checks]
         keys = {each.key for each in checks}

@@ -6,6 +6,7 @@ from fastapi import APIRouter, Form, Request, Response
 
 from collector.api.parameters import Id
 from collector.api.state import Person, Site
+from collector.briefing import Briefer
 from collector.on_call import OnCall
 from collector.web.gate_runs import runs_of
 from collector.web.layout import Drawing, draw
@@ -15,11 +16,9 @@ from lineage.exploring.folding import folded_graph
 from lineage.identity import canonical
 from lineage.tracing.trace import trace
 from lineage.view import View
-from monitors.alerts.silences import silences_at
 from monitors.config.fields import Cadence
 from monitors.incidents.actions import Action, ReviewVerdict
-from monitors.incidents.listing import IncidentAnswer, find_incident, list_incidents
-from monitors.incidents.records import incident_with_id, open_incidents
+from monitors.incidents.listing import IncidentAnswer, find_incident
 
 router = APIRouter()
 
@@ -31,10 +30,8 @@ def incidents(
     show: str = "all",
     before: Before = None,
 ) -> Response:
-    with site.store.read() as connection:
-        found = list_incidents(
-            connection, include_resolved=show != "open", limit=PAGE_SIZE + 1, before=before
-        ).incidents
+    on_call = OnCall(site)
+    found = on_call.incidents(resolved=show != "open", limit=PAGE_SIZE + 1, before=before).incidents
     older = found[PAGE_SIZE - 1].id if len(found) > PAGE_SIZE else None
     return render(
         request,
@@ -42,26 +39,20 @@ def incidents(
         incidents=found[:PAGE_SIZE],
         older=older,
         show=show,
-        silences=OnCall(site).silences().silences,
+        silences=on_call.silences().silences,
     )
 
 
 @router.get("/incidents/{incident_id}")
 def incident(request: Request, site: Site, incident_id: Id, opened: Opened) -> Response:
     with site.view(downstream=True) as view:
-        found, record = (
-            find_incident(view.connection, incident_id),
-            incident_with_id(view.connection, incident_id),
-        )
+        found = Briefer(view.connection, view.now).brief(find_incident(view.connection, incident_id))
         return render(
             request,
             "incident",
             incident=found,
             drawing=None if found.resolved_at or found.gate_ids else _drawing(view, found, opened),
-            silences=[each for each in silences_at(view.connection, view.now) if each.covers(record)],
-            is_dismissed=any(each.id == found.id for each in open_incidents(view.connection).values())
-            if record.dismissed
-            else False,
+            has_routes=bool(site.config.alerts.routes),
             gates=runs_of(view.connection, found.gate_ids),
             verdicts=list(ReviewVerdict),
         )
@@ -90,16 +81,7 @@ def silence(
     duration: Annotated[Cadence, Form()],
     reason: Text = "",
 ) -> Response:
-    OnCall(site).silence(
-        reason=reason,
-        incident=incident_id,
-        dataset=None,
-        job=None,
-        start=None,
-        until=None,
-        duration=duration,
-        by=person,
-    )
+    OnCall(site).silence(reason=reason, incident=incident_id, duration=duration, by=person)
     return redirect(request, f"incidents/{incident_id}")
 
 

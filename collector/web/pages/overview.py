@@ -1,19 +1,21 @@
 """What needs attention now."""
 
-from datetime import timedelta
+from collections.abc import Mapping
 
 from fastapi import APIRouter, Request, Response
 
 from collector.api.state import Site
+from collector.briefing import Briefer
 from collector.web.rendering import redirect, render
 from lineage import log
-from lineage.missed import missed_among
+from lineage.missed import is_overdue, missed_among
+from lineage.schedules.learned import learnable_job_ids
+from lineage.schedules.sources import scheduled_job_ids
 from lineage.tracing.overdue import scheduled_job_of
-from monitors.alerts.silences import silences_at
-from monitors.bookmarks import Bookmarks
-from monitors.coverage import coverage
+from lineage.view import View
+from monitors.coverage import coverage, has_more_jobs_than
 from monitors.incidents.listing import find_incident
-from monitors.incidents.records import Severity, open_incidents
+from monitors.incidents.records import Incident, Severity
 from monitors.incidents.silence import reports_by_root
 from monitors.slos.budgets import Level, SloStatus, status_at
 
@@ -21,7 +23,8 @@ router = APIRouter()
 
 MOST_INCIDENTS, MOST_MISSED = 50, 20
 LOW_BUDGET = 0.25
-SWEEP_SLACK = timedelta(minutes=1)
+# Asking about every job on each refresh takes too long beyond this many, and the sweep has done it.
+EXAMINED_UNASKED = 500
 
 
 @router.get("/")
@@ -29,33 +32,44 @@ def overview(request: Request, site: Site) -> Response:
     if log.is_empty(site.store) and not (site.config.datasets or site.config.warehouses or site.config.jobs):
         return redirect(request, "setup")
     with site.view(downstream=True) as view:
-        connection, swept_at = view.connection, Bookmarks(view.connection).get("swept")
-        lasting = open_incidents(connection)
-        separate = [each for each in reversed(lasting.values()) if each.merged_into is None]
+        connection, briefer = view.connection, Briefer(view.connection, view.now)
         # Sorted before the list is cut, or a flood of warnings would hide an older page.
         unresolved = sorted(
-            (each for each in separate if not each.resolved_at),
+            (
+                each
+                for each in reversed(briefer.lasting.values())
+                if not (each.resolved_at or each.merged_into)
+            ),
             key=lambda each: (each.severity is not Severity.PAGE, each.acknowledged_at is not None),
         )
-        # Asking about every job takes seconds in a large estate, and the sweep has already done it.
-        overdue = [job for root in reports_by_root(lasting) if (job := scheduled_job_of(root))]
+        first = [find_incident(connection, each.id) for each in unresolved[:MOST_INCIDENTS] if each.id]
+        is_large = has_more_jobs_than(connection, EXAMINED_UNASKED)
+        overdue = _with_incidents(briefer.lasting) if is_large else _overdue(view)
         slos = [status_at(connection, each, view.now) for each in site.objectives]
         return render(
             request,
             "overview",
-            incidents=[find_incident(connection, each.id) for each in unresolved[:MOST_INCIDENTS] if each.id],
+            board=briefer.board(first, site.config.sweep_every),
             open_count=len(unresolved),
-            dismissed=[each for each in separate if each.dismissed],
             missed=missed_among(view, overdue[:MOST_MISSED]),
             more_missed=len(overdue[MOST_MISSED:]),
+            is_large=is_large,
             slos=slos,
             at_risk=[each for each in slos if _is_at_risk(each)],
             coverage=coverage(connection, site.monitors, site.objectives),
-            silences=silences_at(connection, view.now),
-            swept_at=swept_at,
-            is_sweeping=swept_at and view.now - swept_at < 3 * site.config.sweep_every + SWEEP_SLACK,
+            silences=briefer.silences,
             routes=len(site.config.alerts.routes),
         )
+
+
+def _overdue(view: View) -> list[int]:
+    """A miss has no incident until the next sweep, and none at all while the sweep is stalled."""
+    expected = {*scheduled_job_ids(view), *learnable_job_ids(view, unless_on_time=True)}
+    return [each for each in sorted(expected) if is_overdue(view, each)]
+
+
+def _with_incidents(lasting: Mapping[str, Incident]) -> list[int]:
+    return [job for root in reports_by_root(lasting) if (job := scheduled_job_of(root))]
 
 
 def _is_at_risk(slo: SloStatus) -> bool:

@@ -1,9 +1,13 @@
+import json
 from datetime import timedelta
 
 import pytest
 
 from collector import clock
+from lineage.instants import format_instant
+from tests.support.airflow import DagRun
 from tests.support.events import at, run
+from tests.support.warehouses import Warehouse
 
 
 @pytest.fixture
@@ -46,7 +50,89 @@ def test_the_list_says_when_nobody_is_looking_for_faults(failed_load, typed, mon
     assert "may lack some" in typed("incidents")[1]
 
 
-@pytest.mark.parametrize("line", ["incidents", "missed", "incident show 7", "incident ack 7"])
+def test_an_empty_list_is_no_all_clear_while_nobody_is_looking(estate, typed, monkeypatch):
+    assert typed("incidents")[0] == 3
+    estate.sweep(3)
+    monkeypatch.setattr(clock, "now", lambda: at(3))
+    assert typed("incidents")[0] == 0
+
+
+def offered(typed, word):
+    lines = typed("incident show 1")[1].splitlines()
+    (line,) = (each for each in lines if each.startswith(f"  hopwatch {word}"))
+    return line.removeprefix("  hopwatch")
+
+
+def test_the_offered_acceptance_ends_the_incident_whatever_the_job_is_called(estate, typed, monkeypatch):
+    estate.send(run(1, "it's $(load)", [], ["raw"], "FAIL"))
+    estate.sweep(2)
+    monkeypatch.setattr(clock, "now", lambda: at(3))
+    assert typed(offered(typed, "accept"))[0] == 0
+    assert [each["event"] for each in estate.sweep(4)] == ["resolved"]
+    assert "hopwatch accept" not in typed("incident show 1")[1]
+
+
+@pytest.fixture
+def doubled_rows(estate, tmp_path, monkeypatch):
+    warehouse = Warehouse(f"sqlite:///{tmp_path}/shop.db")
+    warehouse.table("id int", [(1,), (1,)], name="orders")
+    config = {
+        "warehouses": {"dwh": {"url": warehouse.url}},
+        "datasets": [{"table": "orders", "warehouse": "dwh", "checks": [{"type": "unique", "column": "id"}]}],
+    }
+    (tmp_path / "hopwatch.yaml").write_text(json.dumps(config))
+    estate.configure(**config)
+    estate.poll(1)
+    estate.sweep(2)
+    monkeypatch.setattr(clock, "now", lambda: at(3))
+
+
+def test_a_failing_check_comes_with_commands_that_work(doubled_rows, typed):
+    assert typed(offered(typed, "check"))[1].startswith("FAIL")
+    assert "orders" in typed("datasets --status broken")[1]
+    assert typed(offered(typed, "accept"))[0] == 0
+
+
+def test_a_table_that_is_no_longer_monitored_says_what_became_of_it(doubled_rows, typed, tmp_path):
+    (tmp_path / "hopwatch.yaml").unlink()
+    code, said = typed("trace main.orders")
+    assert (code, "no longer monitored" in said, "fail for unique(id)" in said) == (2, True, True)
+    assert "no longer monitored" not in typed("trace customers")[1]
+
+
+def test_an_incident_says_why_nobody_has_been_told(estate, typed, monkeypatch):
+    estate.configure(alerts={"group_wait": "10h"})
+    estate.send(run(1, "load", [], ["raw"], "FAIL"))
+    estate.sweep(2)
+    monkeypatch.setattr(clock, "now", lambda: at(3))
+    assert f"waits until {format_instant(at(12))}" in typed("incident show 1")[1]
+    typed("silence add --incident 1 --for 1m --reason known")
+    assert "waits for the silence" in typed("incident show 1")[1]
+    estate.sweep(13)
+    assert "waits" not in typed("incident show 1")[1]
+
+
+def test_a_silent_scheduler_is_not_headed_by_one_of_its_jobs(estate, typed):
+    for name in ("a", "b"):
+        dag = DagRun(name, 0, due=0, timetable={"expression": "0 * * * *", "interval": 0})
+        estate.send(dag.task("load", 0, [], [name]).end(0.01, load="success"))
+    estate.sweep(1.3)
+    assert typed("incident ack 1")[1] == "Incident 1 is acknowledged: The scheduler of n fell silent\n"
+
+
+def test_a_note_and_a_review_are_confirmed(failed_load, typed):
+    assert typed("incident note 1 looking")[1] == "Noted. Incident 1 is open: load failed\n"
+    assert typed("incident review 1 right")[1].startswith("The review is recorded.")
+
+
+def test_a_trial_without_routes_points_to_the_servers_webhook(typed):
+    code, said = typed("alerts test")
+    assert (code, "--webhook" in said, "--url" in said) == (2, True, True)
+
+
+@pytest.mark.parametrize(
+    "line", ["incidents", "missed", "doctor", "datasets", "jobs", "incident show 7", "incident ack 7"]
+)
 def test_an_empty_store_is_suspected_of_being_the_wrong_one(typed, line):
     assert "check --db, or ask the server with --url" in typed(line)[1]
 

@@ -94,11 +94,24 @@ def test_no_page_looks_well_while_a_fault_is_known(hopwatch):
     hopwatch.http.post(page, data={"action": "resolve"})
     hopwatch.http.post("/api/v1/incidents", json={"summary": "Totals are doubled", "dataset": "sales"})
     assert "the fault is still there" in hopwatch.http.get("/").text
-    assert "the fault is still there" in hopwatch.http.get(page).text
+    assert "the fault is still there" in hopwatch.http.get("/incidents").text
+    assert all(
+        each in hopwatch.http.get(page).text for each in ("is still there", "Rerun", "hopwatch accept load")
+    )
+    broken = hopwatch.http.get("/datasets?status=broken").text
+    assert (">raw<" in broken, ">sales<" in broken) == (True, False)
     assert "Totals are doubled" in hopwatch.http.get("/dataset?name=sales").text
     assert "Totals are doubled" not in hopwatch.http.get("/dataset?name=raw").text
     later = {"at": (then + timedelta(hours=9)).isoformat()}
     assert hopwatch.http.get("/jobs", params=later).text.count("next missed") == 1
+
+
+def test_the_overview_shows_a_missed_run_that_has_no_incident(hopwatch):
+    hopwatch.configure(jobs=[{"namespace": "n", "name": "late", "max_gap": "1s", "grace": "1s"}])
+    hopwatch.serve("--role", "ingest")
+    wait_for(lambda: hopwatch.get("missed")["missed"])
+    assert hopwatch.get("incidents")["incidents"] == []
+    assert ">late<" in hopwatch.http.get("/").text
 
 
 def test_opening_a_fold_again_shows_more(estate):
