@@ -32,10 +32,12 @@ def together(*starts):
 
 @needs_proc
 def test_one_of_two_replicas_freezes_and_then_one_is_killed_in_the_middle_of_a_sweep(
-    serve, receiver, postgres, tmp_path
+    serve, receiver, postgres_store_url, tmp_path
 ):
     def strike(blow):
-        wait_for(lambda: [len(each) for each in holdings(replicas[0]).values()] == [2, 2])
+        with traffic.eased():
+            wait_for(lambda: [len(each) for each in holdings(replicas[0]).values()] == [2, 2])
+        traffic.flow()
         held = holdings(replicas[0])
         survivor, victim = sorted(replicas, key=lambda each: "sweep" in held[each.port])
         store.execute("SELECT pg_advisory_lock(1)")
@@ -44,11 +46,12 @@ def test_one_of_two_replicas_freezes_and_then_one_is_killed_in_the_middle_of_a_s
         signal_all(family_of(victim), blow)
         store.execute("SELECT pg_advisory_unlock(1)")
         traffic.fail(survivor, f"after_{blow.name}")
-        wait_for(lambda: len({each["id"] for each in receiver.taken()}) >= len(traffic.failed_jobs), 60)
-        wait_for(lambda: len(holdings(survivor)[survivor.port]) == 4)
+        with traffic.eased():
+            wait_for(lambda: len({each["id"] for each in receiver.taken()}) >= len(traffic.failed_jobs), 60)
+            wait_for(lambda: len(holdings(survivor)[survivor.port]) == 4)
         return survivor
 
-    url, warehouse = postgres.new_database(), Warehouse(f"sqlite:///{tmp_path}/shop.db")
+    url, warehouse = postgres_store_url, Warehouse(f"sqlite:///{tmp_path}/shop.db")
     warehouse.table("ts timestamp", [(datetime.now(UTC).isoformat(),)], name="orders")
     check = {"type": "freshness", "max_age": "1h", "time_column": "ts"}
     polled = {
@@ -59,7 +62,6 @@ def test_one_of_two_replicas_freezes_and_then_one_is_killed_in_the_middle_of_a_s
     replicas = together(*(partial(serve, url, afresh=each, **polled) for each in (True, False)))
     with psycopg.connect(url, autocommit=True) as store, Traffic(*replicas) as traffic:
         store.execute(TRAP)
-        traffic.flow()
         try:
             strike(signal.SIGSTOP)
         finally:

@@ -9,8 +9,10 @@ def free_port():
 
 
 def wait_for(condition, seconds=40):
-    deadline = time.monotonic() + seconds
+    """Looks less often as time passes, because most conditions cost a server some work."""
+    began = time.monotonic()
     while not (result := condition()):
-        assert time.monotonic() < deadline, f"still waiting after {seconds} s"
-        time.sleep(0.05)
+        waited = time.monotonic() - began
+        assert waited < seconds, f"still waiting after {seconds} s"
+        time.sleep(min(0.02 + waited / 10, 0.25))
     return result

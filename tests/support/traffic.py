@@ -5,7 +5,7 @@ import json
 import threading
 import uuid
 from collections import Counter, defaultdict
-from contextlib import closing
+from contextlib import closing, contextmanager
 from datetime import UTC, datetime
 
 from lineage import log
@@ -14,6 +14,7 @@ from tests.support.events import event
 from tests.support.ports import wait_for
 
 SENDERS = 6
+BUSY_PAUSE, IDLE_PAUSE = 0.005, 0.1
 
 
 class Traffic:
@@ -21,6 +22,7 @@ class Traffic:
         self.servers, self.answers = servers, Counter()
         self.acknowledged, self.failed_jobs = set(), set()
         self._stopping, self._lock = threading.Event(), threading.Lock()
+        self._pause = BUSY_PAUSE
         self._threads = [threading.Thread(target=self._keep_sending, args=(n,)) for n in range(SENDERS)]
 
     def __enter__(self):
@@ -37,6 +39,13 @@ class Traffic:
         """Returns once so many more events have been acknowledged."""
         wanted = len(self.acknowledged) + count
         wait_for(lambda: len(self.acknowledged) >= wanted)
+
+    @contextmanager
+    def eased(self):
+        """For a long wait between faults, such as for a lease to end."""
+        self._pause = IDLE_PAUSE
+        yield
+        self._pause = BUSY_PAUSE
 
     def fail(self, server, job):
         wait_for(lambda: self._send(server, "FAIL", job))
@@ -64,7 +73,7 @@ class Traffic:
             assert "Traceback" not in each.log and "deadlock" not in each.log, each.log
 
     def _keep_sending(self, number):
-        while not self._stopping.wait(0.005):
+        while not self._stopping.wait(self._pause):
             number += 1
             if not self._send(self.servers[number % len(self.servers)], "COMPLETE", f"steady{number % 5}"):
                 self._stopping.wait(0.05)

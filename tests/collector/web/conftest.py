@@ -5,6 +5,13 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--no-proxy-server"]
+FEATURES_OFF = (
+    # Every window would spend a second on drawing its address bar's popups.
+    "WebUIOmniboxPopup,WebUIOmniboxAimPopup",
+    # Chromium heeds only the last such list, so these repeat Playwright's. They call home, or upset clicks.
+    "AimEnabled,LensOverlay,MediaRouter,NetworkTimeServiceQuerying,OptimizationHints,PreconnectToSearch",
+    "AvoidUnnecessaryBeforeUnloadCheckSync,DestroyProfileOnBrowserClose,HttpsUpgrades,PaintHolding",
+)
 
 
 @pytest.fixture(scope="module")
@@ -15,7 +22,8 @@ def browser():
             "Chromium was not found; install it to run this test"
         )
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=QUIET)
+        arguments = [*QUIET, f"--disable-features={','.join(FEATURES_OFF)}"]
+        yield playwright.chromium.launch(executable_path=chromium, args=arguments)
 
 
 @pytest.fixture
