@@ -10,8 +10,10 @@ DRIVERS := test,test-engines,bigquery,clickhouse,databricks,mysql,redshift,snowf
 demo: $(VENV)/.app
 	$(BIN)/hopwatch demo $(ARGS)
 
+# A spare worker uses the time that others wait for servers. In their own order, the long files come early.
+test: WORKERS ?= $(shell expr $$(getconf _NPROCESSORS_ONLN) + 1)
 test: $(VENV)/.test compiled
-	$(BIN)/pytest -q -n auto --dist loadfile $(ARGS)
+	$(BIN)/pytest -q -n $(WORKERS) --maxprocesses 8 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 test-engines: $(ENGINES)/.drivers $(ENGINES)/mysql $(ENGINES)/trino
 	@PATH="$$PATH:/usr/sbin" command -v mariadbd >/dev/null || \

@@ -15,7 +15,7 @@ from multiprocessing.connection import Connection
 from multiprocessing.reduction import recv_handle, send_handle
 
 PACKAGES = ("collector", "monitors", "lineage", "sql")
-LIBRARIES = ("alembic.command", "psycopg", "sqlalchemy.dialects.postgresql", "uvloop", "httpcore")
+LIBRARIES = ("alembic.command", "psycopg", "sqlalchemy.dialects.postgresql", "sqlglot", "uvloop", "httpcore")
 # One to monitor and one for gates. Any later child is spawned as usual.
 SPARES = 2
 
