@@ -1,7 +1,16 @@
-"""Tunes Python for a long-lived process whose threads write to the store."""
+"""Tunes Python for a short command, or for a long-lived process whose threads write to the store."""
 
 import gc
 import sys
+
+
+def settle_imports() -> None:
+    """Scanning all that is loaded, as Python does again at exit, takes a good part of a command's time.
+
+    Call it before a store is opened, whose connections must still be collected and closed.
+    """
+    if not gc.get_freeze_count():
+        gc.freeze()
 
 
 def tune_interpreter() -> None:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from collector.cli.options import DEFAULT_DB, AsJson, ConfigFile, Db, Url
+from collector.interpreter import settle_imports
 
 if TYPE_CHECKING:
     from collector.cli.remote import Remote
@@ -33,6 +34,7 @@ class Source:
     def remote(self) -> "Remote":
         from collector.cli.remote import Remote
 
+        settle_imports()
         return Remote(self.url or "")
 
     @cached_property
@@ -89,6 +91,7 @@ def with_source(command: Callable[..., None]) -> Callable[..., None]:
 def local(db: str, config: Path | None) -> "Installation":
     from collector.installation import Installation
 
+    settle_imports()
     return Installation.open(db, config)
 
 
