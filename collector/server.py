@@ -4,13 +4,10 @@ import logging
 import os
 import socket
 import threading
-import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from types import FrameType
 
 import uvicorn
-from filelock import FileLock, Timeout
 
 from collector.api.access import Access
 from collector.api.app import create_app, create_state
@@ -21,15 +18,12 @@ from collector.listening import is_loopback
 from collector.roles import Role
 from collector.tokens.issued import IssuedTokens
 from monitors.config.sections import Config
-from sql.errors import InputError, StoreUnavailableError
-from sql.store import Store, open_store
 
 # Longer than clients and load balancers keep a connection, so that none is closed under a request.
 KEEP_ALIVE_SECONDS = 75
 DRAIN_SECONDS = 10
 # Within the 30 s that Kubernetes allows.
 SHUTDOWN_SECONDS = 25
-STORE_RETRY_SECONDS = 1
 
 logger = logging.getLogger(__name__)
 
@@ -56,38 +50,6 @@ class Server(uvicorn.Server):
 def _give_up() -> None:
     logger.error("Work was still under way after %s s. Nothing acknowledged is lost.", SHUTDOWN_SECONDS)
     os._exit(1)
-
-
-def await_store(url: str) -> Store:
-    """PostgreSQL may be starting beside us. A SQLite file that cannot be opened will not mend itself."""
-    is_file, told = Store(url).path is not None, None
-    while True:
-        try:
-            return open_store(url)
-        except StoreUnavailableError as error:
-            if is_file:
-                raise
-            if str(error) != told:
-                logger.error("Waiting for the store, and taking no events until it answers. %s", error)
-            told = str(error)
-        time.sleep(STORE_RETRY_SECONDS)
-
-
-@contextmanager
-def sole_server(store: Store, refusal: str) -> Iterator[None]:
-    """The OS frees the lock when its process dies, so a killed server can be restarted at once."""
-    if store.path is None:
-        yield
-        return
-    lock = FileLock(f"{store.path.resolve()}.lock")
-    try:
-        lock.acquire(blocking=False)
-    except Timeout:
-        raise InputError(f"A server is running on {store.path}. {refusal}") from None
-    try:
-        yield
-    finally:
-        lock.release()
 
 
 def log_start(installation: Installation, address: str, role: Role) -> None:

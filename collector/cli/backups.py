@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from collector.cli.options import DEFAULT_DB, ConfigFile, Db
+from collector.cli.options import DEFAULT_DB, ConfigFile, OwnDb
 from lineage.text import counted
 from sql.errors import InputError
 
@@ -22,7 +22,7 @@ def backup(
         Path,
         typer.Argument(metavar="FILE", help="In a folder, it is named by the time. - is standard output."),
     ],
-    db: Db = DEFAULT_DB,
+    db: OwnDb = DEFAULT_DB,
     config: ConfigFile = None,
 ) -> None:
     """Save the whole store to one file. The server can keep running."""
@@ -58,7 +58,7 @@ def restore(
     only_check: Annotated[
         bool, typer.Option("--check", help="Only make sure that the file is whole. No store is opened.")
     ] = False,
-    db: Db = DEFAULT_DB,
+    db: OwnDb = DEFAULT_DB,
     config: ConfigFile = None,
 ) -> None:
     """Fill an empty store, SQLite or PostgreSQL, from a backup."""
@@ -89,7 +89,6 @@ def restore(
 
 
 def _contents(end: "End") -> str:
-
     named = {noun: end.rows.get(table, 0) for table, noun in COUNTED.items()}
     others = counted(sum(end.rows.values()) - sum(named.values()), "other row")
     return f"{', '.join(counted(count, noun) for noun, count in named.items())} and {others}"

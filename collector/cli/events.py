@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from collector.cli.options import DEFAULT_DB, ConfigFile, Db, Exit, Url
+from collector.cli.options import DEFAULT_DB, ConfigFile, Db, Exit, OwnDb, Url
 from collector.cli.sources import Source, local
 from lineage.text import counted
 from sql.errors import InputError
@@ -53,7 +53,7 @@ def ingest(
     raise typer.Exit(Exit.BAD_INPUT if work.problems else Exit.FINE)
 
 
-def export(db: Db = DEFAULT_DB, config: ConfigFile = None) -> None:
+def export(db: OwnDb = DEFAULT_DB, config: ConfigFile = None) -> None:
     """Print every stored event, one JSON object per line."""
     from lineage import log
 
@@ -64,14 +64,14 @@ def export(db: Db = DEFAULT_DB, config: ConfigFile = None) -> None:
 
 def rebuild(
     force: Annotated[bool, typer.Option("--force", help="Go ahead beside a running server.")] = False,
-    db: Db = DEFAULT_DB,
+    db: OwnDb = DEFAULT_DB,
     config: ConfigFile = None,
 ) -> None:
     """Derive all runs and edges again from the stored events."""
     from contextlib import nullcontext
 
     from collector.cli.importing import progress_bar
-    from collector.server import sole_server
+    from collector.store_claims import sole_server
     from lineage import log
     from lineage.parsed_inputs import link_parsed_inputs
     from sql.members import Duty, replicas_with

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from collector.cli.groups import group
-from collector.cli.options import DEFAULT_DB, AsJson, ConfigFile, Db, Exit
+from collector.cli.options import DEFAULT_DB, AsJson, ConfigFile, Exit, OwnDb
 from collector.cli.sources import local
 from lineage.text import counted
 from sql.errors import InputError
@@ -15,7 +15,7 @@ app = group("See how Kafka is read, and its rejected messages.")
 
 
 @app.command()
-def status(as_json: AsJson = False, db: Db = DEFAULT_DB, config: ConfigFile = None) -> None:
+def status(as_json: AsJson = False, db: OwnDb = DEFAULT_DB, config: ConfigFile = None) -> None:
     """Say how far the servers have read. Exits with 1 if they are behind or cannot read."""
     from collector import clock
     from collector.cli.output import print_json, say
@@ -44,7 +44,7 @@ def status(as_json: AsJson = False, db: Db = DEFAULT_DB, config: ConfigFile = No
 def rejected(
     limit: Annotated[int, typer.Option("--limit", min=1, max=1_000_000)] = 50,
     as_json: AsJson = False,
-    db: Db = DEFAULT_DB,
+    db: OwnDb = DEFAULT_DB,
     config: ConfigFile = None,
 ) -> None:
     """List the messages that were no events, newest first."""
@@ -71,7 +71,7 @@ def rejected(
 
 @app.command()
 def show(
-    reject_id: Annotated[int, typer.Argument(metavar="ID")], db: Db = DEFAULT_DB, config: ConfigFile = None
+    reject_id: Annotated[int, typer.Argument(metavar="ID")], db: OwnDb = DEFAULT_DB, config: ConfigFile = None
 ) -> None:
     """Print a rejected message: byte for byte, unless to a terminal."""
     from collector.cli.output import printable
@@ -90,7 +90,7 @@ def show(
 def discard(
     ids: Annotated[list[int] | None, typer.Argument(metavar="[ID]...")] = None,
     everything: Annotated[bool, typer.Option("--all", help="Every rejected message.")] = False,
-    db: Db = DEFAULT_DB,
+    db: OwnDb = DEFAULT_DB,
     config: ConfigFile = None,
 ) -> None:
     """Delete rejected messages from the store."""

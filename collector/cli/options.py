@@ -1,7 +1,9 @@
 """The options and exit codes that commands share."""
 
+import os
 from datetime import datetime, timedelta
 from enum import IntEnum
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -34,9 +36,20 @@ def duration(text: str) -> timedelta:
         raise typer.BadParameter(str(error)) from None
 
 
-Db = Annotated[
-    str, typer.Option("--db", envvar="HOPWATCH_DB", metavar="URL", help="The store: SQLite or PostgreSQL.")
-]
+def _mind_the_url(context: typer.Context, db: str) -> str:
+    """Whoever has set HOPWATCH_URL takes every command to ask that server."""
+    if db == DEFAULT_DB and os.environ.get("HOPWATCH_URL"):
+        unheeded = f"`{context.command_path}` cannot ask the server at HOPWATCH_URL"
+        typer.echo(f"{unheeded}, and works on {db} in this folder. --db names another store.", err=True)
+    return db
+
+
+_db = partial(
+    typer.Option, "--db", envvar="HOPWATCH_DB", metavar="URL", help="The store: SQLite or PostgreSQL."
+)
+Db = Annotated[str, _db()]
+# For a command that has no --url.
+OwnDb = Annotated[str, _db(callback=_mind_the_url)]
 ConfigFile = Annotated[
     Path | None,
     typer.Option(

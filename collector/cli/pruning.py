@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from collector.cli.options import DEFAULT_DB, AsJson, ConfigFile, Db
+from collector.cli.options import DEFAULT_DB, AsJson, ConfigFile, OwnDb
 from collector.cli.sources import local
 from lineage.text import counted
 from sql.errors import InputError
@@ -17,7 +17,7 @@ def prune(
     ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count what would be deleted.")] = False,
     as_json: AsJson = False,
-    db: Db = DEFAULT_DB,
+    db: OwnDb = DEFAULT_DB,
     config: ConfigFile = None,
 ) -> None:
     """Delete what is past its retention limit, except what a verdict rests on."""

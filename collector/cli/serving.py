@@ -59,15 +59,16 @@ def serve(
         from collector import server
         from collector.config_file import config_path, read_config, reread_config
         from collector.installation import Installation
+        from collector.store_claims import await_store, sole_server
         from collector.tokens.records import list_tokens
         from monitors.config.wiring import with_defaults
 
         path = config_path(config)
         loaded = read_config(path)
-        store = server.await_store(db)
+        store = await_store(db)
         has_tokens = bool(token or loaded.access.tokens or list_tokens(store))
         check_exposure(host, has_tokens=has_tokens, allow_open=allow_unauthenticated)
-        held.enter_context(server.sole_server(store, "Stop it first: a SQLite file has one server."))
+        held.enter_context(sole_server(store, "Stop it first: a SQLite file has one server."))
         listener = early or held.enter_context(listen(host, port))
         address = address_of(listener)
         installation = Installation(store, with_defaults(loaded, address, webhook))

@@ -7,7 +7,7 @@ import typer
 
 from collector import clock
 from collector.cli.groups import group
-from collector.cli.options import DEFAULT_DB, AsJson, ConfigFile, Db
+from collector.cli.options import DEFAULT_DB, AsJson, ConfigFile, OwnDb
 from collector.cli.sources import user
 from collector.tokens.scopes import Scope
 from lineage.text import counted
@@ -33,7 +33,7 @@ Scopes = Annotated[
 
 @app.command()
 def create(
-    name: Name, scopes: Scopes, as_json: AsJson = False, db: Db = DEFAULT_DB, config: ConfigFile = None
+    name: Name, scopes: Scopes, as_json: AsJson = False, db: OwnDb = DEFAULT_DB, config: ConfigFile = None
 ) -> None:
     """Print a new token, once. The store keeps only its hash."""
     from collector.cli.output import print_json
@@ -55,7 +55,7 @@ def create(
 def list_all(
     with_revoked: Annotated[bool, typer.Option("--all", help="Also the revoked ones.")] = False,
     as_json: AsJson = False,
-    db: Db = DEFAULT_DB,
+    db: OwnDb = DEFAULT_DB,
     config: ConfigFile = None,
 ) -> None:
     """List the store's tokens, with their scopes and when each was last used."""
@@ -78,7 +78,7 @@ def list_all(
 
 
 @app.command()
-def revoke(name: Name, as_json: AsJson = False, db: Db = DEFAULT_DB, config: ConfigFile = None) -> None:
+def revoke(name: Name, as_json: AsJson = False, db: OwnDb = DEFAULT_DB, config: ConfigFile = None) -> None:
     """Stop a token and its logins on every server, within seconds."""
     from collector.cli.output import print_json
     from collector.tokens.records import list_tokens, revoke_token
@@ -92,7 +92,7 @@ def revoke(name: Name, as_json: AsJson = False, db: Db = DEFAULT_DB, config: Con
 
 
 @app.command()
-def forget(db: Db = DEFAULT_DB, config: ConfigFile = None) -> None:
+def forget(db: OwnDb = DEFAULT_DB, config: ConfigFile = None) -> None:
     """Delete the records of revoked tokens. A server with no token left is open after its next start."""
     from collector.tokens.records import forget_revoked, list_tokens
     from sql.store import open_store

@@ -11,7 +11,7 @@ from types import SimpleNamespace
 import pytest
 
 from collector.installation import Installation
-from collector.server import await_store
+from collector.store_claims import await_store
 from collector.watcher import Watcher
 from lineage import log
 from monitors.config.sections import Config
@@ -131,7 +131,7 @@ def test_the_server_waits_for_postgresql_and_says_so_once(postgres, monkeypatch,
         if len(naps) == 3:
             postgres.new_database("not_there_yet")
 
-    monkeypatch.setattr("collector.server.time", SimpleNamespace(sleep=nap))
+    monkeypatch.setattr("collector.store_claims.time", SimpleNamespace(sleep=nap))
     with closing(await_store(url)) as store:
         assert log.is_empty(store)
     assert (len(naps), caplog.text.count("Waiting for the store")) == (3, 1)

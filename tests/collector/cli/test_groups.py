@@ -36,3 +36,10 @@ def test_no_guess_is_the_name_of_a_command(built_app):
         f"{name} {each}" for name in names for each in getattr(built_app.commands[name], "commands", ())
     }
     assert not names & MEANT.keys()
+
+
+def test_a_command_that_cannot_ask_the_server_says_which_store_it_used(typed, monkeypatch):
+    monkeypatch.setenv("HOPWATCH_URL", "http://127.0.0.1:24999")
+    assert "HOPWATCH_URL" not in typed("token list")[1]
+    monkeypatch.delenv("HOPWATCH_DB")
+    assert "cannot ask the server at HOPWATCH_URL" in typed("token list")[1]

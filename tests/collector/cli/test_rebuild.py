@@ -4,7 +4,7 @@ import pytest
 
 from collector.cli import events
 from collector.presence import Presence
-from collector.server import sole_server
+from collector.store_claims import sole_server
 from sql.errors import InputError
 from sql.members import Duty
 from tests.support.estate import Estate
