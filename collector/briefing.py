@@ -1,15 +1,14 @@
 """Incidents with what their state alone would hide: a silence, a fault that lasts, a sweep that stopped."""
 
-import shlex
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from functools import cached_property
 
 from sqlalchemy import Connection
 
+from collector.remedies import Remedy, remedies_for
 from lineage.instants import format_instant
 from lineage.text import shorten
-from lineage.tracing.answers import CauseKind, Status
 from monitors.alerts.silences import Mute, silences_at
 from monitors.bookmarks import Bookmarks
 from monitors.incidents.listing import IncidentAnswer, find_incident
@@ -20,12 +19,6 @@ from monitors.incidents.titles import headline
 SWEEPS_MISSED, SWEEP_SLACK = 3, timedelta(minutes=1)
 # The entries of a timeline whose note is the incident's title at the time.
 TITLED = ("detected", "opened", "updated", "reminder")
-
-
-@dataclass(frozen=True)
-class Remedy:
-    purpose: str
-    command: str
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,7 +70,7 @@ class Briefer:
             silences=silences,
             fault_lasts=fault_lasts,
             untold=self._why_untold(record, silences),
-            remedies=_remedies(record.report) if fault_lasts or not answer.resolved_at else [],
+            remedies=remedies_for(record.report) if fault_lasts or not answer.resolved_at else [],
         )
 
     def board(self, listed: list[IncidentAnswer], sweep_every: timedelta) -> Board:
@@ -117,27 +110,3 @@ def _heading(report: Report) -> str:
     if report.gate:
         return f"A gate on {report.cause.dataset.name if report.cause.dataset else 'a table'} did not pass"
     return headline(report.cause)
-
-
-def _remedies(report: Report) -> list[Remedy]:
-    cause, excused = report.cause, "If the data is fine as it is"
-    if report.gate or report.silence or cause.fixed or cause.kind is CauseKind.REPORTED:
-        return []
-    if cause.kind is not CauseKind.CHECK_FAILED and cause.job:
-        job = "--namespace", cause.job.namespace, "--reason", "WHY"
-        accept = Remedy(excused, _command("accept", cause.job.name, *job))
-        retire = Remedy("If the job was removed for good", _command("retire", cause.job.name, *job))
-        return [accept, retire] if cause.kind is CauseKind.MISSED else [accept]
-    if cause.dataset is None or cause.check is None:
-        return []
-    if cause.check.endswith(" SLO"):
-        return [Remedy("To see its budget", _command("slo"))]
-    table = cause.dataset
-    again = Remedy("Once it is mended, to measure again at once", _command("check", table.name))
-    check = "--namespace", table.namespace, "--check", cause.check, "--reason", "WHY"
-    is_error = cause.effect is Status.UNKNOWN
-    return [again] if is_error else [again, Remedy(excused, _command("accept", table.name, *check))]
-
-
-def _command(*words: str) -> str:
-    return shlex.join(("hopwatch", *words))

@@ -44,8 +44,8 @@ class GroupCommit:
         self.failure: str | None = None
         self._refused_at: float | None = None
         self._commit_due_at = inf
-        # Told of each group's events and seconds.
-        self.on_commit: Callable[[int, float], object] = lambda events, seconds: None
+        # Told of each group's seconds.
+        self.on_commit: Callable[[float], object] = lambda _: None
 
     @property
     def is_stuck(self) -> bool:
@@ -99,7 +99,7 @@ class GroupCommit:
             errors = await self._commit_watched(group, _allowance(count, size))
             self.queued_events -= count
             self.queued_bytes -= size
-            self.on_commit(count, time.perf_counter() - started)
+            self.on_commit(time.perf_counter() - started)
             for waiting, error in zip(group, errors, strict=True):
                 if waiting.committed.done():
                     continue

@@ -38,7 +38,7 @@ class Metrics:
             buckets=COMMIT_BUCKETS,
             registry=own,
         )
-        writer.on_commit = lambda _, seconds: commits.observe(seconds)
+        writer.on_commit = commits.observe
         self._work = Histogram(
             "hopwatch_work_seconds", "Time of timed work.", ["kind"], buckets=WORK_BUCKETS, registry=own
         )

@@ -1,6 +1,6 @@
 """`hopwatch alerts`."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -8,6 +8,9 @@ from collector.cli.groups import group
 from collector.cli.options import DEFAULT_URL, Exit
 from collector.cli.sources import Source, with_source
 from sql.errors import InputError
+
+if TYPE_CHECKING:
+    from monitors.alerts.trial import Trial
 
 app = group("Check the alert routes.")
 
@@ -20,7 +23,6 @@ def trial(
 ) -> None:
     """Send a trial alert to every route. A pager really pages, and is then resolved."""
     from collector import clock
-    from collector.cli.incident_text import print_trial
     from collector.config_file import read_config
     from monitors.alerts.trial import Trial, send_trial
 
@@ -33,7 +35,7 @@ def trial(
             "The config has no alerts.routes. Add one, or check --config.\n"
             f"To try the --webhook of a running server, add --url {DEFAULT_URL}."
         )
-    source.show(answer, print_trial)
+    source.show(answer, _print_trial)
     raise typer.Exit(Exit.FAILING if any(each.error for each in answer.results) else Exit.FINE)
 
 
@@ -41,7 +43,7 @@ def trial(
 @with_source
 def undelivered(source: Source) -> None:
     """List the messages that are stuck, and those of the last week that were given up."""
-    from collector.cli.incident_text import print_undelivered
+    from collector.cli.alert_text import print_undelivered
     from monitors.alerts.outbox import DeliveryList
 
     if source.url:
@@ -50,3 +52,11 @@ def undelivered(source: Source) -> None:
         answer = source.on_call.undelivered()
     source.show(answer, print_undelivered)
     raise typer.Exit(Exit.FAILING if answer.deliveries else Exit.FINE)
+
+
+def _print_trial(answer: "Trial") -> None:
+    from collector.cli.output import say
+
+    for each in answer.results:
+        outcome = (each.error, "bold red") if each.error else ("delivered", "green")
+        say(f"Route {each.route}, {each.to}: ", outcome)

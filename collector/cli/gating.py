@@ -1,7 +1,5 @@
 """`hopwatch gate`: checks a table before it is published."""
 
-import time
-from collections.abc import Callable
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -17,14 +15,6 @@ from sql.errors import InputError, StoreUnavailableError
 
 if TYPE_CHECKING:
     from monitors.gates.answers import Gate
-    from monitors.gates.request import GateRequest
-
-POLL_SECONDS = 0.3
-# How a collector, too, says that it knows no such contract.
-NO_CONTRACT = "No contract has the id"
-# Long enough for a collector to restart.
-SILENCE_SECONDS = 120
-FIRST_CONTACT_SECONDS = 3
 
 
 def _text(flag: str, metavar: str, text: str) -> Any:
@@ -82,6 +72,7 @@ def gate(
     timeout: Annotated[timedelta | None, _span("--timeout", "With --url. Default: 1h.")] = None,
 ) -> None:
     """Check a table before it is published. Exits 1 on bad data and 3 if it cannot tell, in fail mode."""
+    from collector.cli.gate_client import answer_to
     from collector.cli.output import printable
     from monitors.gates.request import GateRequest, validated
 
@@ -115,9 +106,7 @@ def gate(
     }
     meanings = [validated(GateRequest, **asked, **each) for each in _meanings(subject, contract, dataset)]
     try:
-        answer = (
-            _ask(source, meanings, timeout or timedelta(hours=1)) if source.url else _run(source, meanings)
-        )
+        answer = answer_to(source, meanings, timeout or timedelta(hours=1))
     except StoreUnavailableError as error:
         if mode == "fail":
             raise
@@ -144,57 +133,6 @@ def _meanings(subject: str | None, contract: str | None, dataset: str | None) ->
     if name.endswith((".yaml", ".yml", ".json")):
         return [{"contract_text": read_contract_file(Path(name)).text}]
     return [{"contract": name}] + ([{"dataset": name}] if subject and "@" not in name else [])
-
-
-def _first_known(meanings: "list[GateRequest]", attempt: "Callable[[GateRequest], Gate]") -> "Gate":
-    """A name is a contract if there is one, and else a dataset."""
-    try:
-        return attempt(meanings[0])
-    except InputError as error:
-        if not (meanings[1:] and str(error).startswith(NO_CONTRACT)):
-            raise
-        try:
-            return attempt(meanings[1])
-        except InputError as other:
-            raise InputError(f"{other}\n{error}") from None
-
-
-def _run(source: Source, meanings: "list[GateRequest]") -> "Gate":
-    from collector.gating import Gating
-
-    gating = Gating(source.site)
-    answer = _first_known(meanings, gating.run)
-    gating.tell_without_server()
-    return answer
-
-
-def _ask(source: Source, meanings: "list[GateRequest]", timeout: timedelta) -> "Gate":
-    from monitors.gates.answers import Gate, GateState
-
-    server, deadline = source.remote, time.monotonic() + timeout.total_seconds()
-
-    def submit(request: "GateRequest") -> Gate:
-        body = request.model_dump_json(exclude_defaults=True).encode()
-        return _patiently(lambda: server.post("gates", Gate, body), FIRST_CONTACT_SECONDS)
-
-    answer = _first_known(meanings, submit)
-    route = f"gates/{answer.id}"
-    while answer.state is not GateState.DONE:
-        if (left := deadline - time.monotonic()) < 0:
-            raise StoreUnavailableError(f"The gate {answer.id} is still {answer.state}. Raise --timeout.")
-        time.sleep(POLL_SECONDS)
-        answer = _patiently(lambda: server.get(route, Gate), min(left, SILENCE_SECONDS))
-    return answer
-
-
-def _patiently(request: "Callable[[], Gate]", seconds: float) -> "Gate":
-    deadline = time.monotonic() + seconds
-    while time.monotonic() < deadline:
-        try:
-            return request()
-        except StoreUnavailableError:
-            time.sleep(1)
-    return request()
 
 
 def _print(answer: "Gate") -> None:

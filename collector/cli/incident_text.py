@@ -1,19 +1,13 @@
-"""Incidents, silences and deliveries in the terminal."""
-
-from typing import TYPE_CHECKING
+"""Incidents in the terminal."""
 
 from collector import clock
-from collector.briefing import Board, Briefing, Remedy
+from collector.briefing import Board, Briefing
+from collector.cli.alert_text import fate_of, span_of
 from collector.cli.output import say, when
 from collector.cli.trace_tree import print_cause, print_steps
+from collector.remedies import Remedy
 from lineage.instants import format_instant
 from lineage.text import counted, listed
-from monitors.alerts.outbox import Delivery, DeliveryList
-from monitors.alerts.silences import Mute, MuteList
-
-if TYPE_CHECKING:
-    # It loads every channel and the config, which a question to a server has no use for.
-    from monitors.alerts.trial import Trial
 
 FAULT_LASTS = "It was resolved by hand, but the fault is still there."
 MOST_AFFECTED = 20
@@ -55,39 +49,6 @@ def print_state(incident: Briefing, done: str | None = None) -> None:
         _print_remedies(incident.remedies)
 
 
-def print_silences(answer: MuteList) -> None:
-    for each in answer.silences:
-        _print_silence(each)
-    if not answer.silences:
-        say("Nothing is silenced.")
-
-
-def print_new_silence(mute: Mute, board: Board) -> None:
-    """A pattern with a typo is a valid one, so this says what it caught."""
-    _print_silence(mute)
-    if covered := [str(each.id) for each in board.incidents if mute.id in (own.id for own in each.silences)]:
-        say(f"It covers {counted(len(covered), 'open incident')}: {listed(covered, MOST_AFFECTED)}.")
-    else:
-        say(("It covers no incident that is open now.", "yellow"))
-
-
-def print_trial(trial: "Trial") -> None:
-    for each in trial.results:
-        outcome = (each.error, "bold red") if each.error else ("delivered", "green")
-        say(f"Route {each.route}, {each.to}: ", outcome)
-
-
-def print_undelivered(answer: DeliveryList) -> None:
-    if not answer.deliveries:
-        say("Nothing is stuck or lost.")
-    for each in answer.deliveries:
-        about = f" of incident {each.incident}" if each.incident else ""
-        say(
-            f"{format_instant(each.created_at)}  `{each.event}`{about} {_fate(each)}: ",
-            (each.last_error or "it is still queued", "red"),
-        )
-
-
 def _print_summary(incident: Briefing) -> None:
     is_over = incident.resolved_at and not incident.fault_lasts
     style = "green" if is_over else "bold red" if incident.severity == "page" else "bold yellow"
@@ -100,10 +61,10 @@ def _print_summary(incident: Briefing) -> None:
     if incident.fault_lasts:
         say((f"  {FAULT_LASTS}", "yellow"))
     for mute in incident.silences:
-        say((f"  Silenced {_span(mute)}: {mute.reason} (silence {mute.id})", "dim"))
+        say((f"  Silenced {span_of(mute)}: {mute.reason} (silence {mute.id})", "dim"))
     for each in (each for each in incident.deliveries if each.last_error):
         attempts = counted(each.attempts, "attempt")
-        say((f"  `{each.event}` {_fate(each)} in {attempts}: {each.last_error}", "red"))
+        say((f"  `{each.event}` {fate_of(each)} in {attempts}: {each.last_error}", "red"))
 
 
 def _print_affected(incident: Briefing) -> None:
@@ -150,17 +111,3 @@ def _print_remedies(remedies: list[Remedy]) -> None:
     for each in remedies:
         say((f"  # {each.purpose}", "dim"))
         say((f"  {each.command}", "cyan"))
-
-
-def _print_silence(mute: Mute) -> None:
-    what = (f"{key} {value}" for key in ("incident", "dataset", "job") if (value := getattr(mute, key)))
-    say((f"Silence {mute.id}  ", "bold"), f"{', '.join(what)}, {_span(mute)}: {mute.reason}")
-
-
-def _span(mute: Mute) -> str:
-    start = f"from {format_instant(mute.starts_at)} " if mute.starts_at > clock.now() else ""
-    return f"{start}until {format_instant(mute.ends_at)}"
-
-
-def _fate(delivery: Delivery) -> str:
-    return f"{'never reached' if delivery.state == 'failed' else 'has not reached'} {delivery.to}"

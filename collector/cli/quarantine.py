@@ -32,7 +32,6 @@ def list_(
     before: Annotated[int | None, typer.Option("--before", metavar="ID", help="The next page.")] = None,
 ) -> None:
     """List them, newest first."""
-
     from monitors.gates.quarantine import RowFilter, RowPage, list_rows
     from monitors.gates.request import validated
 

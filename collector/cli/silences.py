@@ -33,7 +33,7 @@ def add(
     job: Annotated[str | None, typer.Option(metavar="PATTERN", help="A DAG covers its tasks.")] = None,
 ) -> None:
     """Silence an incident, datasets or jobs. What is still open at the end is announced then."""
-    from collector.cli.incident_text import print_new_silence
+    from collector.cli.alert_text import print_new_silence
     from monitors.alerts.silences import Mute
 
     if (lasting is None) == (until is None):
@@ -52,7 +52,7 @@ def add(
 @with_source
 def list_silences(source: Source) -> None:
     """List the silences that are running or planned."""
-    from collector.cli.incident_text import print_silences
+    from collector.cli.alert_text import print_silences
     from monitors.alerts.silences import MuteList
 
     answer = source.remote.get("silences", MuteList) if source.url else source.on_call.silences()
