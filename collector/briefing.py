@@ -9,6 +9,7 @@ from sqlalchemy import Connection
 from collector.remedies import Remedy, remedies_for
 from lineage.instants import format_instant
 from lineage.text import shorten
+from monitors.alerts.outbox import Delivery
 from monitors.alerts.silences import Mute, silences_at
 from monitors.bookmarks import Bookmarks
 from monitors.incidents.listing import IncidentAnswer, find_incident
@@ -36,13 +37,18 @@ class Briefing(IncidentAnswer):
 
     @property
     def story(self) -> list[TimelineEntry]:
-        """The timeline, with each wording of the title once."""
-        seen: set[str | None] = {self.title}
-        entries = []
+        """The timeline, with the title only where it changed."""
+        entries, wording = [], self.title
         for each in self.timeline:
-            entries.append(replace(each, note=None) if each.action in TITLED and each.note in seen else each)
-            seen.add(each.note)
+            is_titled = each.action in TITLED
+            entries.append(replace(each, note=None) if is_titled and each.note == wording else each)
+            wording = each.note if is_titled and each.note else wording
         return entries
+
+    @property
+    def undelivered(self) -> list[Delivery]:
+        """Those that met an error. Later ones wait behind them, and have none of their own."""
+        return [each for each in self.deliveries if each.last_error]
 
 
 @dataclass(frozen=True)
@@ -99,7 +105,8 @@ class Briefer:
         if any(each.starts_at <= self._now for each in silences):
             return "Its alert waits for the silence to end."
         if record.announce_at > self._now:
-            return f"Its alert waits until {format_instant(record.announce_at)}, in case the fault passes."
+            due = format_instant(record.announce_at)
+            return f"Its alert waits until {due} at least, in case the fault passes."
         return "Its alert is due at the server's next look for faults."
 
 

@@ -15,6 +15,8 @@ MEANT = {
     "show": "incident show ID",
     "status": "incidents",
     "mute": SILENCE,
+    "help": "--help",
+    "version": "--version",
     "start": "serve",
     "server": "serve",
     "incident ID": "incident show ID",
@@ -24,9 +26,15 @@ MEANT = {
     "alerts list": "incidents",
     "contract validate": "contract lint FILE",
 }
+AFTER_THE_COMMAND = ("--db", "--config", "--url", "--json", "--at")
 
 
 class Group(TyperGroup):
+    def parse_args(self, ctx: Any, args: list[str]) -> Any:
+        if args and (option := args[0].partition("=")[0]) in AFTER_THE_COMMAND:
+            ctx.fail(f"{option} goes after the command: {ctx.command_path} COMMAND {option} ...")
+        return super().parse_args(ctx, args)
+
     def resolve_command(self, ctx: Any, args: list[str]) -> Any:
         word = NUMBER if args[0].isdecimal() else args[0]
         meant = MEANT.get(f"{self.name} {word}" if ctx.parent else word)

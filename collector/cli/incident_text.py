@@ -62,7 +62,7 @@ def _print_summary(incident: Briefing) -> None:
         say((f"  {FAULT_LASTS}", "yellow"))
     for mute in incident.silences:
         say((f"  Silenced {span_of(mute)}: {mute.reason} (silence {mute.id})", "dim"))
-    for each in (each for each in incident.deliveries if each.last_error):
+    for each in incident.undelivered:
         attempts = counted(each.attempts, "attempt")
         say((f"  `{each.event}` {fate_of(each)} in {attempts}: {each.last_error}", "red"))
 

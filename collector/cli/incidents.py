@@ -88,7 +88,7 @@ def review(
     verdict: Annotated[Literal["right", "too_strict", "too_loose", "missing_indicator"], typer.Argument()],
     note: Note = None,
 ) -> None:
-    """Record whether the SLO was right, too strict or too loose, or an indicator was missing."""
+    """Record whether the alert was right, too strict or too loose, or an indicator was missing."""
     _act(source, incident, "review", note, verdict)
 
 

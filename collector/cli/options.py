@@ -9,6 +9,7 @@ from typing import Annotated
 
 import typer
 
+from collector import clock
 from lineage.instants import LONGEST_DURATION, parse_duration, parse_instant
 
 DEFAULT_DB = "sqlite:///hopwatch.db"
@@ -36,6 +37,12 @@ def duration(text: str) -> timedelta:
         raise typer.BadParameter(str(error)) from None
 
 
+def _instant_or_ago(text: str) -> datetime:
+    if text.endswith("ago"):
+        return clock.now() - duration(text.removesuffix("ago").strip())
+    return instant(text)
+
+
 def _mind_the_url(context: typer.Context, db: str) -> str:
     """Whoever has set HOPWATCH_URL takes every command to ask that server."""
     if db == DEFAULT_DB and os.environ.get("HOPWATCH_URL"):
@@ -61,9 +68,9 @@ At = Annotated[
     datetime | None,
     typer.Option(
         "--at",
-        parser=instant,
+        parser=_instant_or_ago,
         metavar="TIME",
-        help="Answer as of this ISO 8601 time (UTC if it has no zone).",
+        help="Answer as of this ISO 8601 time (UTC if it has no zone), or as of '2h ago'.",
     ),
 ]
 Url = Annotated[
@@ -72,7 +79,7 @@ Url = Annotated[
         "--url",
         envvar="HOPWATCH_URL",
         metavar="URL",
-        help="Ask a running collector, with HOPWATCH_TOKEN if set.",
+        help="Ask a running server, with HOPWATCH_TOKEN if set.",
     ),
 ]
 Namespace = Annotated[

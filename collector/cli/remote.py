@@ -51,9 +51,8 @@ class Remote:
                 f"Cannot reach {redact(self._base)}: {error}. Check --url, and that it runs."
             ) from None
         if response.status_code == 401:
-            raise InputError(
-                "The collector refused the token. Set HOPWATCH_TOKEN to one that is in use there."
-            )
+            problem = "refused the token" if "Authorization" in self._client.headers else "needs a token"
+            raise InputError(f"The server {problem}. Set HOPWATCH_TOKEN to one that is in use there.")
         try:
             if response.is_success:
                 return msgspec.json.decode(response.content, type=answer)

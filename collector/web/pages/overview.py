@@ -13,6 +13,7 @@ from lineage.schedules.learned import learnable_job_ids
 from lineage.schedules.sources import scheduled_job_ids
 from lineage.tracing.overdue import scheduled_job_of
 from lineage.view import View
+from monitors.alerts.outbox import undelivered
 from monitors.coverage import coverage, has_more_jobs_than
 from monitors.incidents.listing import find_incident
 from monitors.incidents.records import Incident, Severity
@@ -58,6 +59,7 @@ def overview(request: Request, site: Site) -> Response:
             at_risk=[each for each in slos if _is_at_risk(each)],
             coverage=coverage(connection, site.monitors, site.objectives),
             silences=briefer.silences,
+            undelivered=len(undelivered(connection, view.now).deliveries),
             routes=len(site.config.alerts.routes),
         )
 

@@ -43,3 +43,9 @@ def test_a_command_that_cannot_ask_the_server_says_which_store_it_used(typed, mo
     assert "HOPWATCH_URL" not in typed("token list")[1]
     monkeypatch.delenv("HOPWATCH_DB")
     assert "cannot ask the server at HOPWATCH_URL" in typed("token list")[1]
+
+
+@pytest.mark.parametrize("line", ["--json incidents", "--db=x incidents", "incident --json show 1"])
+def test_a_shared_option_before_the_command_is_shown_its_place(typed, line):
+    code, said = typed(line)
+    assert (code, "goes after the command" in said) == (2, True)

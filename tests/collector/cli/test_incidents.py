@@ -140,3 +140,10 @@ def test_an_empty_store_is_suspected_of_being_the_wrong_one(typed, line):
 def test_tracing_the_job_that_an_alert_names_leads_on(failed_load, typed):
     code, said = typed("trace load")
     assert (code, "load is a job" in said) == (2, True)
+
+
+def test_a_trace_can_look_back_by_a_span(failed_load, typed):
+    assert typed("trace raw --at '30m ago'")[1].startswith("BROKEN")
+    assert typed("missed --at '9999999d ago'")[0] == 2
+    assert json.loads(typed("trace raw --json --at '2h ago'")[1])["at"].startswith(f"{at(1):%FT%T}")
+    assert typed("trace raw --at 'long ago'")[0] == 2

@@ -114,6 +114,19 @@ def test_the_overview_shows_a_missed_run_that_has_no_incident(hopwatch):
     assert ">late<" in hopwatch.http.get("/").text
 
 
+def test_a_stuck_alert_shows_though_later_messages_wait_behind_it(hopwatch, receiver):
+    receiver.status = 503
+    hopwatch.configure(sweep_every="1s", alerts={"group_wait": "0s"})
+    hopwatch.serve("--webhook", receiver.url)
+    hopwatch.post(run(clock.now() - timedelta(minutes=1), "load", outputs=["raw"], end="FAIL"))
+    wait_for(lambda: "alert not delivered" in hopwatch.http.get("/").text)
+    hopwatch.http.post("/incidents/1", data={"action": "resolve"})
+    assert len(hopwatch.get("incidents/1")["deliveries"]) == 2
+    assert "alert not delivered" in hopwatch.http.get("/incidents").text
+    assert "people may not know" in hopwatch.http.get("/incidents/1").text
+    assert "alerts undelivered" in hopwatch.http.get("/").text
+
+
 def test_opening_a_fold_again_shows_more(estate):
     estate.send(*(run(1, f"reader{each}", inputs=["raw"], outputs=[f"out{each}"]) for each in range(70)))
     with estate.view(2) as view:
