@@ -4,7 +4,9 @@ from datetime import timedelta
 import pytest
 
 from collector import clock
+from collector.naming import dataset_asked_about
 from lineage.instants import format_instant
+from sql.errors import NotFoundError
 from tests.support.airflow import DagRun
 from tests.support.events import at, run
 from tests.support.warehouses import Warehouse
@@ -147,3 +149,18 @@ def test_a_trace_can_look_back_by_a_span(failed_load, typed):
     assert typed("missed --at '9999999d ago'")[0] == 2
     assert json.loads(typed("trace raw --json --at '2h ago'")[1])["at"].startswith(f"{at(1):%FT%T}")
     assert typed("trace raw --at 'long ago'")[0] == 2
+
+
+def test_a_dropped_table_that_was_forgotten_says_what_became_of_it(estate, tmp_path):
+    warehouse = Warehouse(f"sqlite:///{tmp_path}/shop.db")
+    warehouse.table("id int", [(1,)], name="orders")
+    estate.configure(warehouses={"dwh": {"url": warehouse.url, "watch": {"tables": ["*"]}}})
+    estate.watch(1)
+    warehouse.execute("DROP TABLE orders")
+    estate.watch(2)
+    estate.watch(3)
+    estate.sweep(3)
+    (table,) = estate.messages()[0]["incident"]["datasets"]
+    estate.watch(200)
+    with estate.view(200) as view, pytest.raises(NotFoundError, match="no longer monitored"):
+        dataset_asked_about(view, table["name"], table["namespace"])
