@@ -1,0 +1,89 @@
+"""`python -m benchmarks.blame` plays every estate, with all events and with 1% of them dropped."""
+
+import argparse
+import gc
+import logging
+import sys
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from benchmarks.blame.report import by_kind, side_by_side
+from benchmarks.blame.scoring import Score
+from benchmarks.blame.simulator.estate import DATABASE
+from benchmarks.blame.simulator.world import Scenario
+from benchmarks.blame.trial import PRODUCT, play
+from tests.support.postgres import Postgres, find_binaries
+
+# Jobs; days of history, calm days and days with faults; faults a day. The largest starts first.
+ESTATES = [
+    (2000, 3, 2, 4, 70),
+    (1000, 3, 2, 5, 40),
+    (500, 3, 2, 6, 20),
+    (300, 16, 7, 8, 14),
+    (200, 3, 2, 14, 10),
+    (150, 16, 7, 14, 7),
+    (100, 3, 2, 24, 4),
+    (50, 3, 2, 30, 2),
+    (50, 16, 7, 30, 1),
+]
+
+
+def run(folder: Path, tick: int, scenario: Scenario) -> dict[str, Score]:
+    name = f"{scenario.jobs}-{scenario.history_days}-{scenario.seed}-{scenario.dropped}"
+    started, server = time.process_time(), Postgres(find_binaries())
+    logging.disable()
+    gc.set_threshold(50_000)
+    try:
+        scores = play(scenario, server.new_database(DATABASE), folder / f"{name}.db", tick)
+    finally:
+        server.remove()
+    score = scores[PRODUCT]
+    (folder / f"{name}.mistakes").write_text("".join(f"{each}\n" for each in score.mistakes))
+    about = f"{score.counts['jobs']} jobs, {len(score.outcomes)} faults, {len(score.mistakes)} mistakes"
+    print(f"{name}: {about}, {time.process_time() - started:.0f} s", file=sys.stderr, flush=True)
+    return scores
+
+
+def show(dropped: float, results: list[dict[str, Score]]) -> None:
+    scores = {name: sum((each[name] for each in results), Score()) for name in results[0]}
+    score, counts = scores[PRODUCT], scores[PRODUCT].counts
+    print(
+        f"\n{dropped:.0%} dropped: {len(score.outcomes):,} faults, {counts['sent']:,} events, "
+        f"{counts['verdicts']:,} verdicts, {counts['calm_table_days']:,} fault-free table-days. "
+        f"Opening alerts that named no culprit: {counts['stray_openings']}, of which pages: "
+        f"{counts['stray_pages']}. Incidents left open: {counts['left_open']}.\n"
+    )
+    print(*side_by_side(scores), "", *by_kind(score), sep="\n", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--jobs", type=int, nargs="+", help="only the estates of these sizes")
+    parser.add_argument("--dropped", type=float, nargs="+", default=[0, 0.01], help="shares of events lost")
+    parser.add_argument("--tick", type=int, default=60, choices=[15, 30, 60], help="seconds between sweeps")
+    parser.add_argument("--workers", type=int, default=2)
+    parser.add_argument("--keep", type=Path, help="a new folder for the stores, the alerts and the mistakes")
+    options = parser.parse_args()
+    scenarios = [
+        Scenario(100 * options.seed + number, *each)
+        for number, each in enumerate(ESTATES)
+        if each[0] in (options.jobs or each[:1])
+    ]
+    with tempfile.TemporaryDirectory() as scratch, ProcessPoolExecutor(options.workers) as pool:
+        if options.keep:
+            options.keep.mkdir(parents=True)
+        work = partial(run, options.keep or Path(scratch), options.tick)
+        results = {
+            share: pool.map(work, [replace(each, dropped=share) for each in scenarios]) for share in options.dropped
+        }
+        for share, found in results.items():
+            show(share, list(found))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,13 @@
+"""What a contestant says, in words that all of them share."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Alert:
+    at: float
+    culprit: str
+    # False for a further message on something that has been told before.
+    opens: bool = True
+    pages: bool = False
+    text: str = ""

@@ -1,0 +1,71 @@
+"""The scores as Markdown tables."""
+
+from collections.abc import Iterable, Iterator
+from statistics import median, quantiles
+
+from benchmarks.blame.scoring import Outcome, Score
+from benchmarks.blame.simulator.faults import Kind
+
+
+def side_by_side(scores: dict[str, Score]) -> Iterator[str]:
+    columns = [_summary(each) for each in scores.values()]
+    yield from _table(["", *scores], ([row, *(each[row] for each in columns)] for row in columns[0]))
+
+
+def by_kind(score: Score) -> Iterator[str]:
+    groups = {kind.value: [each for each in score.outcomes if each.kind is kind] for kind in Kind}
+    groups["*alone*"] = [each for each in score.outcomes if not each.overlapped]
+    groups["*overlapping*"] = [each for each in score.outcomes if each.overlapped]
+    rows = (
+        [
+            name,
+            str(len(group)),
+            _share(sum(each.exact for each in group), sum(each.verdicts for each in group)),
+            str(sum(each.openings for each in group)),
+            str(_never_named(group)),
+            _delays(group),
+        ]
+        for name, group in groups.items()
+    )
+    header = ["Fault", "Struck", "Exact root set", "Opening alerts", "Never named", "Minutes to detect"]
+    yield from _table(header, rows)
+
+
+def _summary(score: Score) -> dict[str, str]:
+    counts, outcomes = score.counts, score.outcomes
+    judged = [each for each in outcomes if each.verdicts]
+    told = sum(each.seconds_to_detect is not None and each.kind is not Kind.RETRY for each in outcomes)
+    return {
+        "Exact root set, of verdicts": _share(counts["exact"], counts["verdicts"]),
+        "Faults with every verdict exact": _share(sum(e.exact == e.verdicts for e in judged), len(judged)),
+        "Bad tables called sound": f"{counts['called_sound']:,}",
+        "Sound tables called broken": f"{counts['called_bad']:,}",
+        "Opening alerts per fault named": f"{counts['openings'] / max(told, 1):.3f}",
+        "Faults that no alert named": str(_never_named(outcomes)),
+        "Pages on fault-free days": str(counts["calm_pages"]),
+        "Warnings on them, a day per 1,000 tables": (
+            f"{1000 * counts['calm_warnings'] / max(counts['calm_table_days'], 1):.2f}"
+        ),
+        "Minutes to detect: median, 95th percentile": _delays(outcomes),
+    }
+
+
+def _never_named(outcomes: list[Outcome]) -> int:
+    return sum(each.needs_alert and each.seconds_to_detect is None for each in outcomes)
+
+
+def _delays(outcomes: list[Outcome]) -> str:
+    minutes = [each.seconds_to_detect / 60 for each in outcomes if each.seconds_to_detect is not None]
+    if len(minutes) < 2:
+        return ""
+    return f"{median(minutes):.1f}, {quantiles(minutes, n=20, method='inclusive')[-1]:.0f}"
+
+
+def _share(part: int, whole: int) -> str:
+    return f"{part / whole:.2%}" if whole else ""
+
+
+def _table(header: list[str], rows: Iterable[list[str]]) -> Iterator[str]:
+    yield f"| {' | '.join(header)} |"
+    yield "|---" * len(header) + "|"
+    yield from (f"| {' | '.join(row)} |" for row in rows)

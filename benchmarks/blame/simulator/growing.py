@@ -1,0 +1,104 @@
+"""Grows a random estate, one team at a time: loads at night, then a dbt project, then exports."""
+
+from random import Random
+
+from benchmarks.blame.simulator.calendar import DAY, HOUR, MINUTE
+from benchmarks.blame.simulator.estate import Dag, Estate, Model, Project, Table, Task
+
+JOBS_PER_SCHEDULER = 400
+# In jobs.
+SMALLEST_TEAM, LARGEST_TEAM = 40, 160
+# The hour at which each tier of DAGs runs, at 25 to 35 minutes past.
+TIER_HOURS = {1: 3, 2: 4, 3: 5}
+
+
+def grow(jobs: int, chance: Random) -> Estate:
+    estate, landed, marts = Estate(), [], []
+    while (room := jobs - estate.size) > SMALLEST_TEAM / 2:
+        team = _Team(f"team{len(estate.dags)}", f"airflow{estate.size // JOBS_PER_SCHEDULER}", chance)
+        share = min(room, chance.randint(SMALLEST_TEAM, LARGEST_TEAM))
+        loads = [team.load_dag(number) for number in range(1 + share // 50)]
+        own = [table for dag in loads for table in dag.tables]
+        tier = 2 if marts and chance.random() < 0.35 else 1
+        # Early tables are drawn on by more teams, and so become hubs.
+        borrowed = chance.sample(landed, min(2, len(landed)))
+        borrowed += chance.sample(marts, min(2, len(marts))) if tier == 2 else []
+        build, published = team.dbt_dag(own + borrowed, max(3, int(share * 0.42)), tier)
+        estate.dags += [*loads, build, team.export_dag(published)]
+        landed += own
+        marts += published if tier == 1 else []
+    return estate
+
+
+class _Team:
+    def __init__(self, name: str, scheduler: str, chance: Random) -> None:
+        self.name, self.scheduler, self.chance = name, scheduler, chance
+
+    def load_dag(self, number: int) -> Dag:
+        chance = self.chance
+        period = DAY if number == 0 else chance.choices([DAY, 6 * HOUR, HOUR], [12, 6, 2])[0]
+        offset = chance.randrange(0, 30, 5) * MINUTE + chance.randint(0, 2) * HOUR
+        offset = offset if period == DAY else chance.choice([0, 5]) * MINUTE
+        dag = Dag(f"{self.name}_load{number}", self.scheduler, period, offset, 0)
+        gate = self._task(dag, "has_new_files", []) if period == DAY and chance.random() < 0.4 else None
+        for index in range(chance.randint(1, 2) if period == HOUR else chance.randint(3, 8)):
+            name = f"{dag.name}_{index}"
+            table = Table("raw", name, [Table("app", name, kind="source")])
+            table.checks = ("volume",) if period == DAY and chance.random() < 0.4 else ()
+            loaded = [each for each in dag.tasks if each.output]
+            after = chance.sample(loaded, min(len(loaded), chance.choice([0, 0, 1, 1, 2])))
+            # Some tasks read what they wait for, and some merely wait.
+            table.inputs += [each.output for each in after if chance.random() < 0.5]
+            self._task(dag, f"load_{index}", [gate] if gate and index == 0 else after, output=table)
+        return dag
+
+    def dbt_dag(self, sources: list[Table], count: int, tier: int) -> tuple[Dag, list[Table]]:
+        chance, tables = self.chance, []
+
+        def layer(schema: str, size: int, kinds: dict[str, int], inputs: list[list[Table]]) -> list[Table]:
+            picked = chance.choices(list(kinds), list(kinds.values()), k=size)
+            new = [
+                Table(schema, f"{self.name}_{schema[:3]}_{len(tables) + number}", inputs[number], kind)
+                for number, kind in enumerate(picked)
+            ]
+            tables.extend(new)
+            return new
+
+        def draws(size: int, pool: list[Table]) -> list[list[Table]]:
+            return [chance.sample(pool, min(len(pool), chance.randint(1, 3))) for _ in range(size)]
+
+        pool = layer("staging", len(sources), {"view": 5, "table": 4, "snapshot": 1}, [[s] for s in sources])
+        size = max(1, (count - len(sources)) // 3)
+        for _ in range(2):
+            kinds = {"table": 5, "view": 1, "incremental": 2, "ephemeral": 1}
+            pool = pool + layer("intermediate", size, kinds, draws(size, pool))
+        published = layer("marts", size, {"table": 2, "incremental": 1}, draws(size, pool[-2 * size :]))
+        published[0].checks = ("volume", "freshness")
+        models = [Model(each, chance.uniform(2, 12), self._tests(each)) for each in tables]
+        dag = self._daily(f"{self.name}_dbt", tier)
+        project = Project(self.name, chance.random() < 0.4, models)
+        build = self._task(dag, "dbt_build", [], project=project)
+        if chance.random() < 0.5:
+            self._task(dag, "publish", [build], output=Table("exports", f"{dag.name}_feed", published[-1:]))
+        return dag, published
+
+    def export_dag(self, marts: list[Table]) -> Dag:
+        dag = self._daily(f"{self.name}_export", 3)
+        for index in range(self.chance.randint(1, 3)):
+            inputs = self.chance.sample(marts, min(len(marts), self.chance.randint(1, 2)))
+            self._task(dag, f"export_{index}", [], output=Table("exports", f"{dag.name}_{index}", inputs))
+        return dag
+
+    def _tests(self, table: Table) -> list[str]:
+        if table.kind in ("ephemeral", "snapshot") or self.chance.random() < 0.55:
+            return []
+        return ["error", *self.chance.choice([[], [], ["error"], ["warn"]])]
+
+    def _daily(self, name: str, tier: int) -> Dag:
+        offset = TIER_HOURS[tier] * HOUR + self.chance.choice([25, 30, 35]) * MINUTE
+        return Dag(name, self.scheduler, DAY, offset, tier)
+
+    def _task(self, dag: Dag, name: str, after: list[Task], **work: Table | Project) -> Task:
+        task = Task(dag, name, self.chance.uniform(10, 80), self.chance.choice([0, 0, 1, 2]), after, **work)
+        dag.tasks.append(task)
+        return task

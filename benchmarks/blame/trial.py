@@ -1,0 +1,52 @@
+"""Plays one scenario to Hopwatch and to the baselines."""
+
+from contextlib import closing
+from pathlib import Path
+
+from benchmarks.blame.baselines import EveryFailure, NearestFailure
+from benchmarks.blame.product import POLL_EVERY, Hopwatch, config_for
+from benchmarks.blame.scoring import Score, Scorer
+from benchmarks.blame.simulator.calendar import DAY, HOUR, MINUTE
+from benchmarks.blame.simulator.world import Scenario, World
+from benchmarks.blame.warehouse import Warehouse
+
+PRODUCT = "Hopwatch"
+# When every table is traced: before the repairs, after them, and after the rebuilds. No run is under way.
+INSPECTIONS = [hour * HOUR + 55 * MINUTE for hour in (8, 12, 17)]
+# With this much history the automatic monitors have learned, and are turned on.
+DAYS_TO_WATCH = 15
+
+
+def play(scenario: Scenario, warehouse_url: str, store_file: Path, tick: int) -> dict[str, Score]:
+    world, watch = World(scenario), scenario.history_days >= DAYS_TO_WATCH
+    tables = world.estate.tables
+    polled = [each for each in tables if each.checks or (watch and each.holds_rows)]
+    hopwatch = Hopwatch(store_file, config_for(tables, warehouse_url, tick, watch=watch))
+    contestants = {
+        PRODUCT: hopwatch,
+        "Every FAIL": EveryFailure(world.estate),
+        "Nearest failed ancestor": NearestFailure(world.estate),
+    }
+    scorers = {name: Scorer(world.ledger, scenario.first_fault_day * DAY) for name in contestants}
+    live_from = scenario.history_days * DAY
+    with closing(hopwatch.store), closing(Warehouse(warehouse_url, world, polled)) as warehouse:
+        for now in (*range(HOUR, live_from, HOUR), *range(live_from, scenario.days * DAY, tick)):
+            world.run_until(now)
+            arrivals = world.wire.arrivals(now)
+            if world.writes and now % POLL_EVERY == 0:
+                warehouse.apply(world.writes)
+                world.writes.clear()
+            hopwatch.watch(now)
+            for name, contestant in contestants.items():
+                contestant.hear(arrivals)
+                for alert in contestant.work(now) if now >= live_from else ():
+                    scorers[name].judge_alert(alert)
+                if now >= live_from and now % DAY in INSPECTIONS:
+                    scorers[name].judge_verdicts(contestant.blamed(tables, now), now)
+        scores = {name: each.close(world.faults, scenario.calm_days * len(tables)) for name, each in scorers.items()}
+        left_open = hopwatch.open_titles()
+    alerts = (f"day {each.at / DAY:.3f} {'opened' if each.opens else 'updated'} {each.text}" for each in scorers[PRODUCT].log)
+    store_file.with_suffix(".alerts").write_text("\n".join(alerts))
+    scores[PRODUCT].mistakes += [f"left open: {each}" for each in left_open]
+    scores[PRODUCT].counts.update(world.wire.tally, left_open=len(left_open), jobs=world.estate.size)
+    return scores
