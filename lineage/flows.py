@@ -109,9 +109,9 @@ def jobs_after(view: View, job_id: int) -> list[int]:
 def _still_writes(view: View, record: WriterRecord, dataset: Name) -> bool:
     if is_dropped(view, dataset, view.at) or has_lapsed(view, record.job_id, dataset):
         return False
-    if any(each.subject == record.job_id for each in own_findings(view, dataset, view.at)):
+    if dataset in current_outputs(view, record.job_id) and not _has_handed_over(view, record, dataset):
         return True
-    return dataset in current_outputs(view, record.job_id) and not _has_handed_over(view, record, dataset)
+    return any(each.subject == record.job_id for each in own_findings(view, dataset, view.at))
 
 
 def _has_handed_over(view: View, record: WriterRecord, dataset: Name) -> bool:

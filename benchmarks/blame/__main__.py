@@ -79,7 +79,8 @@ def main() -> None:
             options.keep.mkdir(parents=True)
         work = partial(run, options.keep or Path(scratch), options.tick)
         results = {
-            share: pool.map(work, [replace(each, dropped=share) for each in scenarios]) for share in options.dropped
+            share: pool.map(work, [replace(each, dropped=share) for each in scenarios])
+            for share in options.dropped
         }
         for share, found in results.items():
             show(share, list(found))

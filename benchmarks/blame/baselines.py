@@ -56,7 +56,11 @@ class NearestFailure(_Baseline):
 
     def work(self, now: int) -> list[Alert]:
         tables = {job: self.table_of[job] for job in self.new_failures() if job in self.table_of}
-        return [Alert(now, job) for job, table in tables.items() if not any(self.failures_by_distance(table.inputs))]
+        return [
+            Alert(now, job)
+            for job, table in tables.items()
+            if not any(self.failures_by_distance(table.inputs))
+        ]
 
     def blamed(self, tables: list[Table], now: float) -> dict[Table, set[str]]:
         return {table: next(filter(None, self.failures_by_distance([table])), set()) for table in tables}

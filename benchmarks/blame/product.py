@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +14,9 @@ from benchmarks.blame.simulator.calendar import HOUR, MINUTE, instant
 from benchmarks.blame.simulator.estate import WAREHOUSE, Table
 from benchmarks.blame.simulator.wire import Event
 from lineage import log
-from lineage.entries import entry_from_bytes
 from lineage.identity import canonical
+from lineage.instants import EARLIEST, LATEST
+from lineage.intake.entries import entry_from_bytes
 from lineage.names import Name
 from lineage.tracing.answers import CauseKind
 from lineage.tracing.diagnosis import roots_of
@@ -29,10 +31,13 @@ from monitors.watching.survey import survey_if_due
 from sql.schema import deadlines, marks, outbox
 from sql.store import open_store
 
-POLL_EVERY = 15 * MINUTE
+POLL_EVERY = 30 * MINUTE
 CHECKS = {"volume": {"type": "volume", "every": "1d"}, "freshness": {"type": "freshness", "max_age": "31h"}}
 PROMISE = {"consumer": "the morning report", "consequence": "it is wrong"}
-SLOS = [{"indicator": "lineage", "target": 0.99} | PROMISE, {"indicator": "freshness", "target": 0.99} | PROMISE]
+SLOS = [
+    {"indicator": "lineage", "target": 0.99} | PROMISE,
+    {"indicator": "freshness", "target": 0.99} | PROMISE,
+]
 
 
 def config_for(tables: Iterable[Table], url: str, tick: int, *, watch: bool) -> dict[str, Any]:
@@ -41,7 +46,7 @@ def config_for(tables: Iterable[Table], url: str, tick: int, *, watch: bool) -> 
             "table": table.full_name,
             "warehouse": "dwh",
             "time_column": "made_at",
-            "every": "30m",
+            "every": "1h",
             "checks": [CHECKS[each] for each in table.checks],
             "slos": SLOS if "freshness" in table.checks else [],
         }
@@ -62,12 +67,13 @@ class Hopwatch:
         self.store = open_store(f"sqlite:///{file}")
         self.config = parse_config(json.dumps(config).encode(), "config", {})
         self.settings, self.monitors = lineage_settings(self.config), monitors_of(self.config)
-        self._last_message, self._has_swept = 0, False
+        self._last_message, self._has_swept, self._idle_until = 0, False, EARLIEST
 
     def hear(self, arrivals: list[tuple[float, Event]]) -> None:
         if arrivals:
             entries = [entry_from_bytes(msgspec.json.encode(event), instant(at)) for at, event in arrivals]
             log.append(self.store, entries)
+            self._idle_until = EARLIEST
 
     def watch(self, now: int) -> None:
         for scope in scopes_of(self.config).values() if now % HOUR == 0 else ():
@@ -77,14 +83,14 @@ class Hopwatch:
         """Leaves out the sweeps that have nothing to do, since a day has thousands."""
         if now % POLL_EVERY == 0:
             poll(self.store, self.settings, self.config.warehouses, self.monitors, lambda: instant(now))
-        elif not self._has_work(now):
+        elif instant(now) < self._idle_until:
             return []
         sweep(self.store, self.config, self.settings, instant(now), everything=not self._has_swept)
-        self._has_swept = True
+        self._has_swept, self._idle_until = True, self._next_work()
         return list(self._new_alerts(now))
 
     def blamed(self, tables: list[Table], now: float) -> dict[Table, set[str]]:
-        """The causes that a trace gives for the rows as they are, without those that only put them at risk."""
+        """The causes that a trace gives for the rows as they are, not those that only put them at risk."""
         with open_view(self.store, self.settings, instant(now)) as view:
             return {
                 table: {
@@ -99,15 +105,12 @@ class Hopwatch:
         with self.store.read() as connection:
             return [each.title for each in open_incidents(connection).values()]
 
-    def _has_work(self, now: int) -> bool:
+    def _next_work(self) -> datetime:
         with self.store.read() as connection:
             dues = [connection.scalar(select(func.min(each.c.due_at))) for each in (marks, deadlines)]
-            if any(each and each <= instant(now) for each in dues):
-                return True
-            return any(
-                each.clear_since or (each.announce_at and not each.announced)
-                for each in open_incidents(connection).values()
-            )
+            for incident in open_incidents(connection).values():
+                dues += [incident.clear_since, None if incident.announced else incident.announce_at]
+        return min(filter(None, dues), default=LATEST)
 
     def _new_alerts(self, now: int) -> Iterator[Alert]:
         with self.store.read() as connection:

@@ -34,7 +34,9 @@ class Score:
     mistakes: list[str] = field(default_factory=list)
 
     def __add__(self, other: "Score") -> "Score":
-        return Score(self.outcomes + other.outcomes, self.counts + other.counts, self.mistakes + other.mistakes)
+        return Score(
+            self.outcomes + other.outcomes, self.counts + other.counts, self.mistakes + other.mistakes
+        )
 
 
 class Scorer:

@@ -40,7 +40,9 @@ class Warehouse:
         for day, rows in changed.items() or [max(rows_by_day.items())]:
             start, end = instant(day * DAY), instant((day + 1) * DAY)
             if day in held:
-                self._connection.execute(f"DELETE FROM {name} WHERE made_at >= %s AND made_at < %s", (start, end))
+                self._connection.execute(
+                    f"DELETE FROM {name} WHERE made_at >= %s AND made_at < %s", (start, end)
+                )
             spread = f"%s + interval '1 day' * (n - 0.5) / {max(rows, 1)} FROM generate_series(1, {rows}) n"
             self._connection.execute(f"INSERT INTO {name} SELECT {spread}", (start,))
             held[day] = rows

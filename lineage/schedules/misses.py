@@ -8,11 +8,12 @@ from itertools import chain, islice, takewhile
 from lineage.attempts import attempts_before
 from lineage.decisions import excused_until, is_retired
 from lineage.facts import Outcome
-from lineage.instants import EARLIEST
+from lineage.instants import EARLIEST, LATEST
 from lineage.schedules.assets import asset_schedule, awaited_run
 from lineage.schedules.learned import empty_slots, learned_schedule
 from lineage.schedules.slots import deadline, fills_at, last_filled, next_unfilled, slots_after
 from lineage.schedules.sources import ASSET, LEARNED, Schedule, schedule_of
+from lineage.schedules.timetables import Base, Cron
 from lineage.view import View
 
 MOST_COUNTED = 50_000
@@ -107,7 +108,7 @@ def _timed_miss(view: View, job_id: int, since: datetime, instant: datetime) -> 
     if schedule is None:
         return None
     since = max(since, excused_until(view, job_id))
-    if since >= instant:
+    if since >= instant or _has_no_slot(schedule.timetable, since, instant):
         return None
     since = max(since, _last_scheduled_end(view, schedule, instant))
     slot = next_unfilled(view, schedule, since, since) if since > EARLIEST else None
@@ -120,6 +121,11 @@ def _timed_miss(view: View, job_id: int, since: datetime, instant: datetime) -> 
             return Miss(schedule, slot, missed_at) if following else None
         slot = following
     return None
+
+
+def _has_no_slot(timetable: Base, since: datetime, until: datetime) -> bool:
+    """True of most tables most of the time, and known without reading the store."""
+    return isinstance(timetable, Cron) and since > EARLIEST and (timetable.after(since) or LATEST) > until
 
 
 def _next_timed_deadline(view: View, job_id: int) -> datetime | None:

@@ -119,7 +119,7 @@ class Cron(Base, frozen=True):
         return max(latest, meant.replace(tzinfo=zone).astimezone(UTC)) if meant else latest
 
     def _next_wall(self, wall: datetime) -> datetime | None:
-        ticks = (next(CronSim(PRESETS.get(each, each), wall), None) for each in self.expressions)
+        ticks = (_next_tick(each, wall.replace(microsecond=0)) for each in self.expressions)
         return min((tick for tick in ticks if tick and tick.year < LATEST.year), default=None)
 
 
@@ -162,6 +162,11 @@ class Dates(Base, frozen=True):
 
 
 Timetable = Unscheduled | Cron | Interval | Dates
+
+
+@lru_cache(maxsize=8192)
+def _next_tick(expression: str, wall: datetime) -> datetime | None:
+    return next(CronSim(PRESETS.get(expression, expression), wall), None)
 
 
 @lru_cache(maxsize=1024)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
+from lineage.identity import canonical
 from lineage.names import key_of
 from lineage.tracing.checks import check_root
 from lineage.tracing.diagnosis import diagnose
@@ -42,6 +43,9 @@ class Harms:
         # The incident that holds each cause, which may be a symptom or one of a silent scheduler's jobs.
         self._holders = {root: root for root in reports if not root.startswith((BURN, BUDGET))}
         self._holders |= {symptom: root for root, report in reports.items() for symptom in report.symptoms}
+        self._reached = {canonical(view, each) for report in reports.values() for each in report.datasets}
+        # A gate's report does not list what lies below the task that it stopped.
+        self._reach_is_known = not any(each.gate for each in reports.values())
         # The SLOs whose trouble is known and goes on.
         self._ongoing = {
             harm.root
@@ -123,6 +127,7 @@ class Harms:
         return self._holding(
             each.finding.root
             for dataset in datasets_of(self._view, objective)
+            if dataset in self._reached or not self._reach_is_known
             for each in lineage_breaches(self._view, dataset)
         )
 

@@ -22,6 +22,7 @@ _table, _poll, _result = watched_tables.c, catalog_polls.c, check_results.c
 _OF_CHECK = _result.check_key == bindparam("key")
 _OLDEST_KEPT = select(_result.id).where(_OF_CHECK).order_by(_result.id.desc()).offset(bindparam("newer"))
 _TRIM = delete(check_results).where(_OF_CHECK, _result.id < _OLDEST_KEPT.limit(1).scalar_subquery())
+_BY_LEAF = select(watched_tables).where(_table.leaf_key == bindparam("leaf"))
 _FORGET = delete(watched_tables).where(_table.table_key == bindparam("key"))
 
 
@@ -40,7 +41,7 @@ def watched_in(connection: Connection, warehouse: str) -> list[Watched]:
 
 
 def watched_by_leaf(connection: Connection, leaf: int) -> list[Watched]:
-    return _watched(connection.execute(select(watched_tables).where(_table.leaf_key == leaf)))
+    return _watched(connection.execute(_BY_LEAF, {"leaf": leaf}))
 
 
 def _watched(rows: Iterable[Any]) -> list[Watched]:

@@ -71,7 +71,13 @@ def dag_ended(run: Run, dag_run: DagRun, time: float) -> Event:
 
 
 def task_event(
-    run: Run, dag_run: DagRun, task: Task, state: str, time: float, message: str | None = None, bare: bool = False
+    run: Run,
+    dag_run: DagRun,
+    task: Task,
+    state: str,
+    time: float,
+    message: str | None = None,
+    bare: bool = False,
 ) -> Event:
     """A `bare` event comes from the scheduler, for a task whose worker has died."""
     operator = "SQLExecuteQuery" if task.output else "Bash" if task.project else "ShortCircuit"

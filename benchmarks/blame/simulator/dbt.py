@@ -104,7 +104,11 @@ class Invocation:
         for number, severity in enumerate(model.tests):
             warns = severity == "warn" and self.stage.chance.random() < WARNS
             results[number] = int(warns or (has_bad_rows and number == 0))
-            job, run_id, result = self.project.test_job_of(model, number), self.stage.new_id(), results[number]
+            job, run_id, result = (
+                self.project.test_job_of(model, number),
+                self.stage.new_id(),
+                results[number],
+            )
             if self.project.structured:
                 self._report(self.reporter.tests(model, run_id, "START", self.stage.now, {number: result}))
             if not (yield from self._survives(job, 0.5)):
@@ -154,7 +158,9 @@ class Invocation:
             run_id = self.stage.new_id()
             for each in ("START", _ending(model, results)):
                 self._report(self.reporter.tests(model, run_id, each, now, results))
-        self.stage.send(*sorted(self._unsent, key=lambda e: ("START", "COMPLETE", "FAIL").index(e["eventType"])))
+        self.stage.send(
+            *sorted(self._unsent, key=lambda e: ("START", "COMPLETE", "FAIL").index(e["eventType"]))
+        )
         self.stage.send(self.reporter.invocation(state, now + 0.005))
 
 

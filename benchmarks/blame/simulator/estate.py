@@ -45,7 +45,9 @@ class Project:
         table, is_snapshot = model.table, model.table.kind == "snapshot"
         if self.structured:
             return self.node_of(model)
-        return f"{DATABASE}.{table.schema}.{self.name}.{table.name}.build.{'snapshot' if is_snapshot else 'run'}"
+        return (
+            f"{DATABASE}.{table.schema}.{self.name}.{table.name}.build.{'snapshot' if is_snapshot else 'run'}"
+        )
 
     def node_of(self, model: Model) -> str:
         return f"{'snapshot' if model.table.kind == 'snapshot' else 'model'}.{self.name}.{model.table.name}"
@@ -132,7 +134,9 @@ class Estate:
     def models(self) -> Iterator[tuple[Task, Project, Model]]:
         for task in self.tasks:
             if project := task.project:
-                yield from ((task, project, each) for each in project.models if each.table.kind != "ephemeral")
+                yield from (
+                    (task, project, each) for each in project.models if each.table.kind != "ephemeral"
+                )
 
     @property
     def size(self) -> int:

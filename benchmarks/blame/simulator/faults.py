@@ -103,7 +103,9 @@ def _targets(estate: Estate, kind: Kind) -> Iterator[tuple[Model | Task | Dag | 
             yield model, task
 
 
-def _timed(kind: Kind, target: Model | Task | Dag | str, task: Task | None, day: int, chance: Random) -> Fault:
+def _timed(
+    kind: Kind, target: Model | Task | Dag | str, task: Task | None, day: int, chance: Random
+) -> Fault:
     midnight = day * DAY
     repair = chance.choices([Repair.REBUILD, Repair.NEXT_SCHEDULED_RUN], [4, 1])[0]
     repair = Repair.CULPRIT_ONLY if kind is Kind.NO_REBUILD else repair

@@ -47,7 +47,9 @@ class World:
         self.faults = plan(self.estate, days, scenario.faults_per_day, chance("faults"))
         # The rows by day that each table was last given, since the warehouse was last brought up to date.
         self.writes: dict[Table, dict[int, int]] = {}
-        self.ledger = Ledger(scenario.seed, lambda table, rows: self.writes.setdefault(table, {}).update(rows))
+        self.ledger = Ledger(
+            scenario.seed, lambda table, rows: self.writes.setdefault(table, {}).update(rows)
+        )
         self.wire = Wire(chance("wire"), scenario.dropped)
         self._stage = Stage(self.ledger, self.wire, self.faults, chance("runs"))
         airflow, start = Airflow(self._stage), self._stage.env.process
