@@ -8,14 +8,17 @@ from sqlalchemy import bindparam, select
 
 from lineage.durations import patience, usual_duration
 from lineage.facts import JobKind, Outcome, State, Trigger
-from lineage.history import ancestors, descendants, events_before, parent_of
+from lineage.history import ancestors, children, descendants, events_before, parent_of
 from lineage.names import Name
 from lineage.runs import TERMINAL, Run, RunEvent
+from lineage.unclosed_nodes import is_shown_done, outlived_by_dbt
 from lineage.view import View, per_view
 from sql.columns import unindexed
 from sql.schema import periods
 
 RETRY_WAIT = timedelta(hours=1)
+# For a closing event that is known to have been sent.
+STRAGGLER_WAIT = timedelta(minutes=5)
 # A lone START this soon after the end is a skewed clock, not a second try.
 STAMP_SKEW = timedelta(minutes=1)
 FAILURES = (Outcome.FAILED, Outcome.LOST)
@@ -38,7 +41,7 @@ class Attempt:
     ended_at: datetime
     # The terminal event, or the last one heard.
     event: RunEvent
-    # When silence will change the outcome.
+    # When silence will change the outcome, or confirm that the run is lost.
     deadline: datetime | None = None
 
 
@@ -96,6 +99,20 @@ def is_backfill(view: View, run: Run) -> bool:
     return overtaken_at is not None
 
 
+def has_retries_left(view: View, run: Run) -> bool:
+    if run.latest(lambda event: event.detail.has_retries_left):
+        return True
+    allowed = run.latest(lambda event: event.detail.fresh_retries)
+    dag_run = parent_of(view, run) if allowed else None
+    # A clear during the DAG run keeps its id, and is not told apart from the tries before it.
+    tries = (
+        each
+        for each in (children(view, dag_run) if dag_run else ())
+        if (each.job_id, each.map_index) == (run.job_id, run.map_index) and each.started_at <= run.started_at
+    )
+    return 0 < sum(1 for _ in tries) <= (allowed or 0)
+
+
 def period_due(view: View, run: Run) -> datetime:
     """The point of the schedule that the run stands for, or else its start."""
     dues = (each.period.due_at for each in (run, *ancestors(view, run)) if each.period)
@@ -132,7 +149,7 @@ def _overrides(run: Run, end: RunEvent, previous_end: RunEvent | None) -> bool:
 
 
 def _failed(view: View, run: Run, end: RunEvent) -> tuple[Outcome, datetime | None]:
-    if not end.detail.has_retries_left:
+    if not has_retries_left(view, run):
         return Outcome.FAILED, None
     if _was_retried(view, run, end):
         return Outcome.RETRYING, None
@@ -178,10 +195,15 @@ def _open(view: View, run: Run, started_at: datetime, started: bool) -> Attempt:
         if noticed_at > view.now:
             return Attempt(run, Outcome.RUNNING, started_at, heard_at, last, noticed_at)
     ended_at = min(noticed_at, max(heard_at, started_at + usual_duration(view, run)))
-    # The scheduler saw the task succeed, so only its closing event went missing.
-    return Attempt(
-        run, Outcome.SUCCEEDED if word is Outcome.SUCCEEDED else Outcome.LOST, started_at, ended_at, last
-    )
+    if word is Outcome.SUCCEEDED:
+        # The scheduler saw the task succeed, so only its closing event went missing.
+        return Attempt(run, word, started_at, ended_at, last)
+    if is_shown_done(view, run):
+        # Dated by its START, so that it comes before all that read it.
+        return Attempt(run, Outcome.SUCCEEDED, started_at, heard_at, last)
+    in_doubt = view.now < noticed_at + STRAGGLER_WAIT and outlived_by_dbt(view, run)
+    certain_at = noticed_at + STRAGGLER_WAIT if in_doubt else None
+    return Attempt(run, Outcome.LOST, started_at, ended_at, last, certain_at)
 
 
 def _parents_word(view: View, run: Run, started_at: datetime) -> Outcome | None:

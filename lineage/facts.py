@@ -161,6 +161,8 @@ class Detail(Record):
     period: Period | None = None
     map_index: int | None = None
     has_retries_left: bool = False
+    # For a task that was cleared, which gets its retries anew while its try number counts on.
+    fresh_retries: int = 0
     by_hand: bool = False
     child_outcomes: dict[str, Outcome] | None = None
     assertions: list[Assertion] = []

@@ -27,6 +27,10 @@ class Reading:
     evaluated_at: datetime
     failing_since: datetime | None
     message: str
+    # The end of the business period that it judged, if it judged one.
+    period_end: datetime | None = None
+    # It found too much, which no late load accounts for.
+    excess: bool = False
 
 
 class CheckHistory(Protocol):

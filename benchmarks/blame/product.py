@@ -32,6 +32,7 @@ from sql.schema import deadlines, marks, outbox
 from sql.store import open_store
 
 POLL_EVERY = 30 * MINUTE
+SILENT = "fell silent"
 CHECKS = {"volume": {"type": "volume", "every": "1d"}, "freshness": {"type": "freshness", "max_age": "31h"}}
 PROMISE = {"consumer": "the morning report", "consequence": "it is wrong"}
 SLOS = [
@@ -48,7 +49,7 @@ def config_for(tables: Iterable[Table], url: str, tick: int, *, watch: bool) -> 
             "time_column": "made_at",
             "every": "1h",
             "checks": [CHECKS[each] for each in table.checks],
-            "slos": SLOS if "freshness" in table.checks else [],
+            "slos": SLOS if table.has_slos else [],
         }
         for table in tables
         if table.checks
@@ -123,7 +124,9 @@ class Hopwatch:
             if message["event"] in ("opened", "updated"):
                 yield Alert(
                     at=now,
-                    culprit=culprit(job, dataset, cause["kind"]),
+                    culprit=job.namespace
+                    if SILENT in incident["title"]
+                    else culprit(job, dataset, cause["kind"]),
                     opens=message["event"] == "opened",
                     pages=incident["severity"] == "page",
                     text=f"#{incident['id']} {incident['title']}",

@@ -30,7 +30,7 @@ def play(scenario: Scenario, warehouse_url: str, store_file: Path, tick: int) ->
     scorers = {name: Scorer(world.ledger, scenario.first_fault_day * DAY) for name in contestants}
     live_from = scenario.history_days * DAY
     with closing(hopwatch.store), closing(Warehouse(warehouse_url, world, polled)) as warehouse:
-        for now in (*range(HOUR, live_from, HOUR), *range(live_from, scenario.days * DAY, tick)):
+        for now in _ticks(scenario, tick):
             world.run_until(now)
             arrivals = world.wire.arrivals(now)
             if world.writes and now % POLL_EVERY == 0:
@@ -55,3 +55,10 @@ def play(scenario: Scenario, warehouse_url: str, store_file: Path, tick: int) ->
     scores[PRODUCT].mistakes += [f"left open: {each}" for each in left_open]
     scores[PRODUCT].counts.update(world.wire.tally, left_open=len(left_open), jobs=world.estate.size)
     return scores
+
+
+def _ticks(scenario: Scenario, tick: int) -> list[int]:
+    """The days of history and those of recovery pass in longer steps."""
+    live = range(scenario.history_days * DAY, (scenario.first_fault_day + scenario.fault_days) * DAY, tick)
+    recovery = range(live.stop, scenario.days * DAY, POLL_EVERY)
+    return [*range(HOUR, live.start, HOUR), *live, *recovery]

@@ -179,6 +179,8 @@ def _read_task(event: Event, facts: Facts, facet: RunFacet) -> None:
     detail.has_retries_left = instance.try_number is not None and instance.try_number <= (
         facet.task.retries or -1
     )
+    if instance.try_number and not detail.has_retries_left and facet.dag_run.clear_number:
+        detail.fresh_retries = facet.task.retries or 0
     # A state set in the UI is announced by the API server, which has no task to describe.
     detail.by_hand = facts.state in (State.COMPLETE, State.FAIL) and "airflow" not in event.run_facets
     if (facet.task.operator_class or "").endswith("CheckOperator"):

@@ -142,7 +142,10 @@ def innermost_failures(view: View, attempt: Attempt) -> list[Attempt]:
 
 def _failed_children(view: View, run: Run) -> list[Attempt]:
     last = {(child.job_id, child.map_index): final_attempt(view, child) for child in children(view, run)}
-    return [attempt for attempt in last.values() if attempt.outcome in FAILURES]
+    failed = [attempt for attempt in last.values() if attempt.outcome in FAILURES]
+    # Where dbt lived to report a failure, that is why it failed, and not a node whose end went astray.
+    reported = [each for each in failed if each.outcome is Outcome.FAILED]
+    return reported if reported and run.kind is JobKind.INVOCATION and run.ends else failed
 
 
 def root_finding(view: View, root: Attempt, held_up: Name) -> Finding:

@@ -34,15 +34,20 @@ def _judge(view: View, check: CheckHistory, dataset: Name, instant: datetime) ->
     so_far = _failure(view, check, instant)
     if so_far and so_far.evaluated_at >= built_at:
         return _finding(check, dataset, so_far, proven=True)
-    # A table that goes stale after it was read has not harmed its reader.
-    if so_far or check.judges_content:
-        in_the_end = _failure(view, check, version_ends_at(view, dataset, instant))
-        is_same_trouble = in_the_end and so_far and in_the_end.failing_since == so_far.failing_since
-        if in_the_end and in_the_end.evaluated_at >= built_at and (is_same_trouble or check.judges_content):
+    in_the_end = _failure(view, check, version_ends_at(view, dataset, instant))
+    if in_the_end and in_the_end.evaluated_at >= built_at:
+        is_same_trouble = so_far and in_the_end.failing_since == so_far.failing_since
+        if is_same_trouble or _was_wrong_all_along(check, in_the_end, built_at):
             return _finding(check, dataset, in_the_end, proven=True)
     if so_far and so_far == _failure(view, check, view.at):
         return _finding(check, dataset, so_far, proven=False)
     return None
+
+
+def _was_wrong_all_along(check: CheckHistory, reading: Reading, built_at: datetime) -> bool:
+    """A table that goes stale after it was read has not harmed its reader. One that was loaded short has."""
+    was_loaded_since = reading.period_end is not None and reading.period_end <= built_at
+    return check.judges_content or was_loaded_since
 
 
 @per_view
@@ -65,5 +70,6 @@ def _finding(check: CheckHistory, dataset: Name, reading: Reading, *, proven: bo
         breaks=proven and not check.is_guess,
         guessed=check.is_guess,
         quiet=not proven,
-        bad_content=check.judges_content,
+        bad_content=check.judges_content or reading.excess,
+        excess=reading.excess,
     )

@@ -7,7 +7,7 @@ import networkx as nx
 from lineage.names import Name
 from lineage.tracing.answers import CauseKind
 from lineage.tracing.examination import own_findings
-from lineage.tracing.findings import Finding
+from lineage.tracing.findings import Finding, job_root
 from lineage.tracing.walk import Sighting, Stop, Walk, is_spotless, walk_upstream
 from lineage.view import View, per_view
 
@@ -51,9 +51,9 @@ def diagnose(view: View, dataset: Name) -> Diagnosis:
             # The symptom shows that the harm has arrived.
             proven.update(each.root for each in explanations if sighting.carried and finding.breaks)
         else:
-            groups.setdefault((finding.root, finding.job if finding.scheduled_job_id else None), []).append(
-                sighting
-            )
+            # The tasks of a missed DAG share a root, as do the models of a killed dbt.
+            is_shared = finding.scheduled_job_id or finding.root != job_root(finding.subject)
+            groups.setdefault((finding.root, finding.job if is_shared else None), []).append(sighting)
     roots = [_root(view, walk, group, proven=root in proven) for (root, _), group in groups.items()]
     roots.sort(
         key=lambda each: (each.fixed, not each.breaks, each.finding.since, each.finding.root, each.path)
@@ -106,28 +106,39 @@ def _held_up_path(walk: Walk, sighting: Sighting) -> list[Name]:
 
 
 def _explanations(walk: Walk, sighting: Sighting, sightings: list[Sighting]) -> list[Finding]:
-    """The faults at or above a late or short table that account for it."""
+    """The faults at or above a late, short or swollen table that account for it."""
     symptom = sighting.finding
     if symptom.scheduled_job_id and not symptom.breaks:
         return _faults_awaited(walk, sighting, sightings)
-    if symptom.check is None or symptom.bad_content:
+    if symptom.check is None or (symptom.bad_content and not symptom.excess):
         return []
     above: set[Stop] = nx.descendants(walk.graph, sighting.stop)
 
     def explains(other: Sighting) -> bool:
-        # One guess of ours may explain another, but never a declared check.
-        is_a_guess = other.finding.guessed or other.finding.scheduled_job_id
-        if not (other.finding.breaks or (symptom.guessed and is_a_guess)):
+        if not _could_cause(other.finding, symptom):
             return False
         if other.finding.check is None:
             return other.stop == sighting.stop or other.stop in above
+        if other.finding.dataset == symptom.dataset:
+            return other.stop == sighting.stop and symptom.guessed and not other.finding.guessed
         # Tables in a loop must not all explain each other away.
-        is_above = other.stop in above and other.finding.dataset != symptom.dataset
-        return is_above and all(
+        return other.stop in above and all(
             each.dataset != symptom.dataset for each in nx.descendants(walk.graph, other.stop)
         )
 
-    return [other.finding for other in sightings if explains(other)]
+    possible = list(filter(explains, sightings))
+    # A fault that has not reached the table yet is the less likely one.
+    read = nx.subgraph_view(walk.graph, filter_edge=lambda one, two: walk.graph[one][two]["carries"])
+    reached = {sighting.stop, *nx.descendants(read, sighting.stop)}
+    return [each.finding for each in [each for each in possible if each.stop in reached] or possible]
+
+
+def _could_cause(fault: Finding, symptom: Finding) -> bool:
+    if fault.excess != symptom.excess and not symptom.guessed:
+        return False
+    # One guess of ours may explain another, but never a declared check.
+    is_a_guess = fault.guessed or fault.scheduled_job_id is not None
+    return fault.breaks or fault.kind is CauseKind.SKIPPED or (symptom.guessed and is_a_guess)
 
 
 def _faults_awaited(walk: Walk, sighting: Sighting, sightings: list[Sighting]) -> list[Finding]:

@@ -3,13 +3,14 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from lineage.attempts import Attempt, final_attempt, is_backfill
+from lineage.attempts import Attempt, final_attempt, has_retries_left, is_backfill
 from lineage.facts import Assertion, Outcome
 from lineage.history import ancestors, other_reports
 from lineage.instants import format_instant
 from lineage.names import Name
 from lineage.runs import Run
 from lineage.tracing.answers import CauseKind
+from lineage.unclosed_nodes import invocation_of, outlived_by_dbt
 from lineage.view import View
 
 NO_ERROR_TEXT = "It failed without sending an error message; its log has the reason."
@@ -52,6 +53,8 @@ class Finding:
     guessed: bool = False
     # True where the rows are wrong, not merely late.
     bad_content: bool = False
+    # A check that found too much. Only too much above it can explain that.
+    excess: bool = False
     # The job at fault has since succeeded, though what it held up has not run.
     repaired: bool = False
     # Nobody needs to hear of it yet: a retry is to come, say.
@@ -85,7 +88,7 @@ def failure(view: View, attempt: Attempt, dataset: Name, since: datetime | None 
     )
     return Finding(
         kind=kind,
-        root=job_root(run.job_id),
+        root=job_root(_at_fault(view, attempt).job_id),
         subject=run.job_id,
         dataset=dataset,
         since=since or attempt.ended_at,
@@ -94,9 +97,15 @@ def failure(view: View, attempt: Attempt, dataset: Name, since: datetime | None 
         job=run.job,
         turn=Turn(run),
         breaks=not backfill,
-        quiet=backfill or retry_to_come(view, run),
+        quiet=backfill or attempt.deadline is not None or retry_to_come(view, run),
         learned_at=attempt.event.arrived_at,
     )
+
+
+def _at_fault(view: View, attempt: Attempt) -> Run:
+    """The nodes that were running when dbt was killed are one fault."""
+    is_killed = attempt.outcome is Outcome.LOST and not outlived_by_dbt(view, attempt.run)
+    return (is_killed and invocation_of(view, attempt.run)) or attempt.run
 
 
 def failed_tests(
@@ -125,7 +134,7 @@ def failed_tests(
 def retry_to_come(view: View, run: Run) -> bool:
     """Whether a task around the run will be tried again, and the run with it."""
     return any(
-        each.latest(lambda event: event.detail.has_retries_left)
+        has_retries_left(view, each)
         and final_attempt(view, each).outcome in (Outcome.RUNNING, Outcome.RETRYING)
         and not any(outer.ends for outer in ancestors(view, each))
         for each in ancestors(view, run)

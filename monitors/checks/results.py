@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from sqlalchemy import Connection, bindparam, func, insert, select
 
@@ -163,7 +164,9 @@ class StoredCheck:
         fine_at = fine.evaluated_at if fine else EARLIEST
         if failed and failed.evaluated_at > fine_at:
             since = connection.scalar(_FIRST_FAILURE, asked | {"after": fine_at})
-            return Reading(failed.evaluated_at, since, failed.message)
+            period = self.monitor.check.period(failed.evaluated_at, ZoneInfo(self.monitor.timezone))
+            is_excess = None not in (failed.value, failed.high) and failed.value > failed.high
+            return Reading(failed.evaluated_at, since, failed.message, period and period.end, is_excess)
         return Reading(fine_at, None, fine.message) if fine else None
 
     def blind_spot(self, connection: Connection, at: datetime) -> str | None:

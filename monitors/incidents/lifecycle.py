@@ -8,6 +8,7 @@ from datetime import datetime, timedelta
 from lineage.tracing.answers import CauseKind
 from monitors.incidents.announcer import Announcer
 from monitors.incidents.assessment import Assessment
+from monitors.incidents.corrections import corrected_roots
 from monitors.incidents.joined_gates import holder_of, joined_gates, stopped_runs
 from monitors.incidents.records import (
     Harm,
@@ -48,7 +49,8 @@ class Lifecycle:
 
     def apply(self, assessments: Mapping[str, Assessment | None], harms: Mapping[str, list[Harm]]) -> None:
         standing = {root: each for root, each in assessments.items() if each}
-        explained = {symptom: root for root, each in standing.items() for symptom in each.report.symptoms}
+        explained = corrected_roots(self.incidents, assessments)
+        explained |= {symptom: root for root, each in standing.items() for symptom in each.report.symptoms}
         explained |= explained_by_gates(self.incidents, self.joined, standing)
         explained |= {each.root: root for root, found in harms.items() for each in found if each.root != root}
         for root, assessment in standing.items():

@@ -2,13 +2,15 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from sqlalchemy import func, select
 
-from lineage.facts import State
+from lineage.facts import JobKind, State
+from lineage.history import latest_run
 from lineage.instants import EARLIEST, format_instant
 from lineage.schedules.misses import miss_since
+from lineage.tracing.answers import Cause, CauseKind
 from lineage.tracing.overdue import scheduled_job_of
 from lineage.view import View
 from monitors.incidents.assessment import Assessment
@@ -18,6 +20,7 @@ from sql.schema import jobs, periods, run_events
 # One job alone may just be paused.
 LEAST_JOBS = 2
 PREFIX = "silent:"
+STALL_SLACK = timedelta(minutes=15)
 
 Assessments = dict[str, Assessment | None]
 
@@ -36,7 +39,7 @@ def group_silences(view: View, incidents: Mapping[str, Incident], assessments: A
         root.removeprefix(PREFIX): {} for root in incidents if root.startswith(PREFIX)
     }
     for root, each in (known | assessments).items():
-        if each and each.report.cause.job and scheduled_job_of(root) is not None:
+        if each and each.report.cause.job and _awaits_scheduler(view, root, each.report):
             misses.setdefault(each.report.cause.job.namespace, {})[root] = each
     grouped = dict(assessments)
     for namespace, found in misses.items():
@@ -62,9 +65,24 @@ def group_silences(view: View, incidents: Mapping[str, Incident], assessments: A
     return grouped
 
 
+def _awaits_scheduler(view: View, root: str, report: Report) -> bool:
+    """A missed run, or a DAG run that stalled between its tasks."""
+    if report.cause.kind is not CauseKind.LOST or report.cause.job is None:
+        return scheduled_job_of(root) is not None
+    run = latest_run(view, report.cause.job.key, view.at)
+    return run is not None and run.kind is JobKind.DAG
+
+
+def _fell_after(cause: Cause, instant: datetime) -> bool:
+    """When a run stalled is only our guess, from its usual duration."""
+    return cause.since + (STALL_SLACK if cause.kind is CauseKind.LOST else timedelta()) > instant
+
+
 def _silence(view: View, namespace: str, before: Silence | None, misses: dict[str, Report]) -> Silence | None:
     heard_at = _last_start(view, namespace)
-    fresh = {root for root, each in misses.items() if each.cause.since > heard_at and not each.cause.fixed}
+    fresh = {
+        root for root, each in misses.items() if _fell_after(each.cause, heard_at) and not each.cause.fixed
+    }
     if before is None:
         members = {root: misses[root] for root in sorted(fresh)}
         return Silence(namespace, heard_at, None, members) if len(fresh) >= LEAST_JOBS else None

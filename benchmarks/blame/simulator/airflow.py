@@ -54,9 +54,10 @@ class Airflow:
         while fault := self._hold_on(dag, pausable=pausable):
             if waiting and late_at < fault.ends_at:
                 yield self.stage.until(late_at)
-                blame = self.ledger.blame(fault, dag.name, since)
+                blame = self.ledger.blame(fault, dag.name, since, also=[fault.label])
                 self.ledger.pass_over([table for task in waiting for table in task.tables], [blame])
             yield self.stage.until(fault.ends_at + self.stage.chance.uniform(1, 20))
+            self.ledger.did_its_work(dag.name)
 
     def _run(self, dag_run: DagRun | None, tasks: list[Task]) -> Process:
         """Without `dag_run`, the latest one is cleared."""
@@ -69,6 +70,7 @@ class Airflow:
                 dag_run.clears += 1
             self.latest[dag], run = dag_run, events.new_run(dag, stage.new_id())
             stage.send(events.dag_started(run, dag_run, stage.now))
+            self.ledger.did_its_work(dag.name)
             running: dict[Task, simpy.Process] = {}
             for task in tasks:
                 awaited = [running[each] for each in task.after if each in running]
@@ -76,7 +78,6 @@ class Airflow:
             yield self.env.all_of(running.values())
             yield from self._held(dag, [], pausable=False)
             yield self.env.timeout(1)
-            self.ledger.did_its_work(dag.name)
             stage.send(events.dag_ended(run, dag_run, stage.now))
 
     def _task(self, task: Task, awaited: list[simpy.Process], dag_run: DagRun, parent: Run) -> Process:

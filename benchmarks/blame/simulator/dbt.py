@@ -38,6 +38,8 @@ class Invocation:
         # What the default mode built before a kill is never told, so nobody could be asked to know it.
         if fault and not self.project.structured:
             return self._die(fault)
+        if not (fault or selected):
+            self.ledger.did_its_work(self.task.job)
         nodes: dict[Table, simpy.Process] = {}
         for model in models:
             awaited = [nodes[each] for each in model.table.inputs if each in nodes]

@@ -16,6 +16,7 @@ class Table:
     # `source` is the application's own table. The others are dbt's materializations.
     kind: str = "table"
     checks: tuple[str, ...] = ()
+    has_slos: bool = False
 
     @property
     def full_name(self) -> str:

@@ -74,6 +74,7 @@ class _Team:
             pool = pool + layer("intermediate", size, kinds, draws(size, pool))
         published = layer("marts", size, {"table": 2, "incremental": 1}, draws(size, pool[-2 * size :]))
         published[0].checks = ("volume", "freshness")
+        published[0].has_slos = chance.random() < 0.5
         models = [Model(each, chance.uniform(2, 12), self._tests(each)) for each in tables]
         dag = self._daily(f"{self.name}_dbt", tier)
         project = Project(self.name, chance.random() < 0.4, models)

@@ -1,0 +1,52 @@
+"""A dbt node with a START and no end: did it die, or did only its closing event go astray?"""
+
+from lineage.facts import JobKind, State
+from lineage.history import ancestors, children, has_failed_child, parent_of
+from lineage.runs import Run
+from lineage.view import View
+
+NODES = (JobKind.MODEL, JobKind.SEED, JobKind.TEST)
+
+
+def invocation_of(view: View, run: Run) -> Run | None:
+    parent = parent_of(view, run) if run.kind in NODES else None
+    return parent if parent and parent.kind is JobKind.INVOCATION else None
+
+
+def is_shown_done(view: View, node: Run) -> bool:
+    """Whether the rest of its invocation proves that it succeeded."""
+    invocation = invocation_of(view, node)
+    if invocation is None:
+        return False
+    # `dbt-ol send-events` starts after its nodes, and reports itself complete whatever became of them.
+    ran_it = invocation.started_at <= node.started_at
+    if ran_it and _has_succeeded(invocation) and not has_failed_child(view, invocation):
+        return True
+    # The default mode sends a START afterwards, with the rows that were written.
+    has_rows = node.kind is not JobKind.TEST and node.latest(lambda event: event.detail.row_counts)
+    return bool(has_rows) or any(_ran_on(each, node) for each in children(view, invocation))
+
+
+def outlived_by_dbt(view: View, node: Run) -> bool:
+    """If dbt was not killed, it has sent the node's end, which may yet arrive."""
+    invocation = invocation_of(view, node)
+    if invocation is None:
+        return False
+    return bool(invocation.ends) or any(map(_has_succeeded, ancestors(view, invocation)[:1]))
+
+
+def _has_succeeded(run: Run) -> bool:
+    return bool(run.ends) and all(
+        each.state is State.COMPLETE and not each.detail.by_hand for each in run.ends
+    )
+
+
+def _ran_on(reader: Run, node: Run) -> bool:
+    """dbt runs nothing below a node that has failed."""
+    if reader is node or not reader.ends or reader.ends[-1].state is State.BLOCKED:
+        return False
+    results = reader.ends[-1].detail.assertions
+    if reader.kind is JobKind.TEST and all(each.passed is None for each in results):
+        return False
+    written = {use.dataset for use in node.outputs}
+    return reader.started_at >= node.started_at and any(use.dataset in written for use in reader.inputs)
