@@ -99,10 +99,10 @@ def is_backfill(view: View, run: Run) -> bool:
     return overtaken_at is not None
 
 
-def has_retries_left(view: View, run: Run) -> bool:
-    if run.latest(lambda event: event.detail.has_retries_left):
+def has_retries_left(view: View, run: Run, event: RunEvent) -> bool:
+    if event.detail.has_retries_left:
         return True
-    allowed = run.latest(lambda event: event.detail.fresh_retries)
+    allowed = event.detail.fresh_retries
     dag_run = parent_of(view, run) if allowed else None
     # A clear during the DAG run keeps its id, and is not told apart from the tries before it.
     tries = (
@@ -110,7 +110,7 @@ def has_retries_left(view: View, run: Run) -> bool:
         for each in (children(view, dag_run) if dag_run else ())
         if (each.job_id, each.map_index) == (run.job_id, run.map_index) and each.started_at <= run.started_at
     )
-    return 0 < sum(1 for _ in tries) <= (allowed or 0)
+    return 0 < sum(1 for _ in tries) <= allowed
 
 
 def period_due(view: View, run: Run) -> datetime:
@@ -149,7 +149,7 @@ def _overrides(run: Run, end: RunEvent, previous_end: RunEvent | None) -> bool:
 
 
 def _failed(view: View, run: Run, end: RunEvent) -> tuple[Outcome, datetime | None]:
-    if not has_retries_left(view, run):
+    if not has_retries_left(view, run, end):
         return Outcome.FAILED, None
     if _was_retried(view, run, end):
         return Outcome.RETRYING, None

@@ -46,7 +46,7 @@ def diagnose(view: View, dataset: Name) -> Diagnosis:
         finding = sighting.finding
         if explanations := _explanations(walk, sighting, sightings):
             symptoms[finding] = min(
-                explanations, key=lambda each: (each.check is not None, each.since, each.root)
+                explanations, key=lambda each: (each.quiet, each.check is not None, each.since, each.root)
             ).root
             # The symptom shows that the harm has arrived.
             proven.update(each.root for each in explanations if sighting.carried and finding.breaks)

@@ -134,7 +134,7 @@ def failed_tests(
 def retry_to_come(view: View, run: Run) -> bool:
     """Whether a task around the run will be tried again, and the run with it."""
     return any(
-        has_retries_left(view, each)
+        any(has_retries_left(view, each, event) for event in each.events)
         and final_attempt(view, each).outcome in (Outcome.RUNNING, Outcome.RETRYING)
         and not any(outer.ends for outer in ancestors(view, each))
         for each in ancestors(view, run)

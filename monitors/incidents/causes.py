@@ -10,7 +10,9 @@ from lineage.graph import current_outputs, datasets_touched, with_nested_jobs
 from lineage.identity import canonical, declared_dataset, environment_of
 from lineage.lookup import in_name_order
 from lineage.names import Name
-from lineage.tracing.diagnosis import roots_of
+from lineage.tracing.answers import CauseKind
+from lineage.tracing.diagnosis import diagnose, roots_of
+from lineage.tracing.findings import Finding
 from lineage.tracing.overdue import missed_root, missed_without_datasets
 from lineage.view import View, in_bounded_memory
 from monitors.config.sections import Config
@@ -67,11 +69,19 @@ def _datasets_of(view: View, jobs: set[int]) -> Iterator[Name]:
 
 def _add_suspects(view: View, dataset: Name, suspects: Suspects) -> None:
     for root in roots_of(view, dataset):
-        if not root.finding.quiet:
+        if not root.finding.quiet or _is_harmful_skip(view, dataset, root.finding):
             # A developer's copy that is never rebuilt must not keep production's incident open.
             home = environment_of(view, root.path[0])
             reached = (each for each in root.path if environment_of(view, each) in (home, PRODUCTION))
             suspects.setdefault(root.finding.root, set()).update(reached)
+
+
+def _is_harmful_skip(view: View, dataset: Name, finding: Finding) -> bool:
+    """A skip is routine until a check fails because of it."""
+    return finding.kind is CauseKind.SKIPPED and any(
+        cause == finding.root and not symptom.quiet
+        for symptom, cause in diagnose(view, dataset).symptoms.items()
+    )
 
 
 def _is_touched(view: View, report: Report, jobs: set[int], datasets: set[Name]) -> bool:

@@ -130,7 +130,10 @@ def _last_start(view: View, namespace: str) -> datetime:
 
 
 def _report(silence: Silence) -> Report:
-    reports = sorted(silence.members.values(), key=lambda each: (each.cause.fixed, each.cause.since))
+    reports = sorted(
+        silence.members.values(),
+        key=lambda each: (each.cause.fixed, each.cause.kind is CauseKind.LOST, each.cause.since),
+    )
     since = f" since {format_instant(silence.since)}" if silence.since > EARLIEST else ""
     message = (
         f"Nothing in {silence.namespace} has started{since}. Check its scheduler, and that events arrive."

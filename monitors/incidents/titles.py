@@ -68,7 +68,7 @@ def _cause(report: Report) -> str:
     cause = report.cause
     if report.gate:
         return _gate(report.gate, is_error=cause.effect is Status.UNKNOWN)
-    is_missed = cause.kind is CauseKind.MISSED
+    is_missed = cause.kind is CauseKind.MISSED or report.silence is not None
     detail = f"due {format_instant(cause.since)}" if is_missed else shorten(first_line(cause.message), 160)
     if silence := report.silence:
         jobs = counted(len(silence.members), "job")

@@ -69,3 +69,10 @@ def test_a_second_silence_before_the_catch_up_is_the_same_incident(estate):
     told(estate, 1.3)
     estate.send(ran("a", 1.5, due=1))
     assert told(estate, 1.6, 2.3, 3.3) == [("updated", 1), ("updated", 1)]
+
+
+def test_a_dag_run_that_stalled_in_the_silence_belongs_to_it(estate):
+    estate.send(ran("a", 1), ran("b", 1), ran("a", 2), ran("b", 2), ran("a", 3), ran("b", 3))
+    estate.send(ran("c", 3)[0])
+    assert told(estate, 3.1, 4.3, 12) == [("opened", 1)]
+    assert estate.verdict("table_c", 12) == ("broken", "lost c")

@@ -47,6 +47,12 @@ def test_the_last_try_is_a_failure(estate):
     assert estate.verdict("t", 2.3) == ("broken", "failed d.load")
 
 
+def test_a_cleared_task_gets_its_retries_anew(estate):
+    cleared = DagRun("d", 2, due=1, cleared=1).task("load", 2, [], ["t"], "FAIL", tries=(2, 1))
+    estate.send(good_run(1), cleared.task("load", 2.2, [], ["t"], "FAIL", tries=(3, 1)).events)
+    assert [estate.verdict("t", time)[0] for time in (2.1, 2.3)] == ["healthy", "broken"]
+
+
 def test_a_retry_that_never_comes_is_a_failure(estate):
     estate.send(good_run(1), DagRun("d", 2).task("load", 2, [], ["t"], "FAIL", tries=(1, 3)).events)
     assert estate.verdict("t", 2.9) == ("healthy",)

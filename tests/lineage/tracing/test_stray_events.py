@@ -1,0 +1,92 @@
+"""dbt runs whose closing events are late or never come."""
+
+from datetime import timedelta
+
+import pytest
+
+from tests.support.airflow import DagRun
+from tests.support.dbt import Invocation
+from tests.support.events import MINUTE
+
+
+def without_end(events, job):
+    return [each for each in events if each["job"]["name"] != job or each["eventType"] == "START"]
+
+
+def only_end(events, job):
+    return [each for each in events if each not in without_end(events, job)]
+
+
+def build(time, aside="COMPLETE", under=None):
+    return Invocation(time, under).model("stg", ["raw"]).model("mart", ["stg"]).model("aside", ["raw"], aside)
+
+
+def told(estate, *times):
+    found = (each for time in times for each in estate.sweep(time))
+    return [f"{e['event']} {e['incident']['id']} {e['incident']['cause']['job']['name']}" for e in found]
+
+
+@pytest.fixture(autouse=True)
+def history(estate):
+    estate.send(build(1).end())
+    estate.sweep(1.5)
+
+
+def test_a_model_in_a_successful_invocation_succeeded(estate):
+    estate.send(without_end(build(2).end(), "model.shop.mart"))
+    assert estate.verdict("mart", 3) == ("healthy",)
+    assert told(estate, 2.1, 3) == []
+
+
+def test_an_invocation_that_only_sends_earlier_results_vouches_for_nothing(estate):
+    events = without_end(build(2).end(), "model.shop.mart")
+    events[0]["eventTime"] = events[-1]["eventTime"]
+    estate.send(events)
+    assert estate.verdict("mart", 3) == ("broken", "lost model.shop.mart")
+
+
+def test_a_model_that_dbt_went_on_from_succeeded(estate):
+    estate.send(without_end(build(2, "FAIL").end(), "model.shop.stg"))
+    assert estate.verdict("mart", 3) == ("healthy",)
+
+
+@pytest.mark.parametrize(("result", "status"), [("pass", "healthy"), ("skipped", "broken")])
+def test_only_a_test_that_ran_shows_that_its_model_was_built(estate, result, status):
+    estate.send(without_end(build(2, "FAIL").checks("mart", unique=result).end(), "model.shop.mart"))
+    assert estate.verdict("mart", 3)[0] == status
+
+
+def test_an_end_that_is_a_few_minutes_late_alerts_nobody(estate):
+    events = build(2, "FAIL").end()
+    estate.send(without_end(events, "model.shop.mart"))
+    assert told(estate, 2 + 5 * MINUTE) == ["opened 1 model.shop.aside"]
+    estate.send(only_end(events, "model.shop.mart"), arrived=2 + 8 * MINUTE)
+    assert told(estate, 2 + 8 * MINUTE, 3) == []
+
+
+def test_an_end_that_never_comes_alerts_without_any_further_event(estate):
+    estate.send(without_end(build(2, "FAIL").end(), "model.shop.aside"))
+    assert told(estate, 2 + 5 * MINUTE) == []
+    assert told(estate, 2 + 10 * MINUTE) == ["opened 1 model.shop.aside"]
+
+
+def test_the_models_that_die_with_dbt_are_one_incident_at_once(estate):
+    dag = DagRun("d", 2).task("dbt", 2, end="FAIL", lasts=timedelta(minutes=5))
+    running = Invocation(2, dag.last_task[0]).model("stg", ["raw"], None).model("aside", ["raw"], None)
+    estate.send(dag.events, running.events)
+    (opened,) = estate.sweep(2 + 6 * MINUTE)
+    assert {each["name"] for each in opened["incident"]["datasets"]} == {"stg", "mart", "aside"}
+    assert estate.verdict("aside", 3) == ("broken", "lost model.shop.aside")
+
+
+def test_a_late_failure_takes_over_the_incident_of_the_wrapper_that_was_blamed(estate):
+    def in_task(time, end, stg):
+        dag = DagRun("d", time).task("dbt", time, end=end, lasts=timedelta(minutes=5))
+        return dag.events, Invocation(time, dag.last_task[0]).model("stg", ["raw"], stg).end()
+
+    estate.send(*in_task(2, "COMPLETE", "COMPLETE"))
+    task, (start, *failure, end) = in_task(3, "FAIL", "FAIL")
+    estate.send(task, start, end)
+    assert told(estate, 3.1) == ["opened 1 dbt-run-shop"]
+    estate.send(failure, arrived=3.15)
+    assert told(estate, 3.15, 3.2) == ["updated 1 model.shop.stg"]

@@ -1,0 +1,65 @@
+"""A green load with too few or too many rows, which a daily volume check finds only at 06:00."""
+
+import pytest
+
+from tests.support.airflow import DagRun
+from tests.support.events import at, run
+from tests.support.warehouses import Warehouse
+
+USUAL = 40
+
+
+@pytest.fixture
+def yesterday(estate, tmp_path):
+    """Gives each named table a month of usual days, then the given rows, and checks them."""
+    warehouse = Warehouse(f"sqlite:///{tmp_path}/warehouse.db")
+    config = warehouse.config({"type": "volume"}, options={"namespace": "n"})
+
+    def check(**rows):
+        for name, count in rows.items():
+            days = [day for day in range(-30, -1) for _ in range(USUAL)] + [-1] * count
+            warehouse.table("ts TIMESTAMP", [at(24 * day + 12) for day in days], name=name)
+        estate.configure(**config | {"datasets": [config["datasets"][0] | {"table": each} for each in rows]})
+        estate.poll(6)
+
+    return check
+
+
+def causes(estate, table):
+    answer = estate.trace(table, 7)
+    return answer.status, [f"{each.kind} {each.dataset.name}" for each in answer.causes]
+
+
+@pytest.mark.parametrize("rows", [0, 2 * USUAL])
+def test_what_was_built_before_the_check_ran_is_broken_too(estate, yesterday, rows):
+    estate.send(run(1, "load", [], ["raw"]), run(2, "a", ["raw"], ["mart"]), run(2, "b", ["raw"], ["feed"]))
+    yesterday(raw=rows, mart=rows)
+    assert causes(estate, "mart") == causes(estate, "feed") == ("broken", ["check_failed raw"])
+
+
+def test_a_reader_from_before_the_day_was_over_is_only_at_risk(estate, yesterday):
+    estate.send(run(-23, "load", [], ["raw"]), run(-22, "a", ["raw"], ["mart"]))
+    yesterday(raw=0)
+    assert causes(estate, "mart") == ("at_risk", ["check_failed raw"])
+
+
+def test_a_failed_load_does_not_explain_too_many_rows(estate, yesterday):
+    estate.send(run(1, "load", [], ["raw"]), run(3, "load", [], ["raw"], "FAIL"))
+    yesterday(raw=2 * USUAL)
+    assert causes(estate, "raw") == ("broken", ["failed raw", "check_failed raw"])
+
+
+def test_a_skip_is_the_cause_of_the_short_table(estate, yesterday):
+    estate.send(DagRun("d", -23).task("load", -23, [], ["raw"]).end(-22.9, load="success"))
+    estate.send(DagRun("d", 1).end(1.1, load="skipped"))
+    yesterday(raw=0)
+    assert causes(estate, "raw") == ("broken", ["skipped raw"])
+    assert [each["incident"]["cause"]["kind"] for each in estate.sweep(7)] == ["skipped"]
+
+
+def test_a_failure_that_came_after_the_build_does_not_break_it(estate, yesterday):
+    estate.send(run(1, "load", [], ["raw"]), run(1, "side", [], ["rates"]))
+    estate.send(run(2, "a", ["raw", "rates"], ["mart"]), run(3, "side", [], ["rates"], "FAIL"))
+    yesterday(raw=0, mart=0)
+    effects = {each.dataset.name: each.effect for each in estate.trace("mart", 7).causes}
+    assert effects == {"raw": "broken", "rates": "at_risk"}
