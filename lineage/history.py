@@ -10,6 +10,7 @@ import msgspec
 from sqlalchemy import Select, func, select
 
 from lineage import run_queries
+from lineage.breadth_first import reachable
 from lineage.facts import Detail, JobKind, Shape, State
 from lineage.intake.derived import declarations_of
 from lineage.runs import Run, RunEvent
@@ -17,6 +18,7 @@ from lineage.view import View, per_view
 from sql.schema import jobs
 
 GROWTH = 4
+LEAVES = (JobKind.MODEL, JobKind.TEST)
 
 _SHAPE = msgspec.json.Decoder(Shape)
 _DETAIL = msgspec.json.Decoder(Detail)
@@ -173,14 +175,7 @@ def has_failed_child(view: View, run: Run) -> bool:
 
 @per_view
 def descendants(view: View, run: Run) -> list[Run]:
-    family, seen = [run], {run}
-    for member in family:
-        if member.kind in (JobKind.MODEL, JobKind.TEST):
-            continue
-        new = [child for child in children(view, member) if child not in seen]
-        seen.update(new)
-        family.extend(new)
-    return family[1:]
+    return reachable([run], lambda each: () if each.kind in LEAVES else children(view, each))[1:]
 
 
 def runs_relied_on(view: View) -> list[Run]:

@@ -11,3 +11,5 @@ class Alert:
     opens: bool = True
     pages: bool = False
     text: str = ""
+    # The scheduler that is said to have stopped, of whose jobs `culprit` is one.
+    scheduler: str | None = None

@@ -124,9 +124,8 @@ class Hopwatch:
             if message["event"] in ("opened", "updated"):
                 yield Alert(
                     at=now,
-                    culprit=job.namespace
-                    if SILENT in incident["title"]
-                    else culprit(job, dataset, cause["kind"]),
+                    culprit=culprit(job, dataset, cause["kind"]),
+                    scheduler=job.namespace if SILENT in incident["title"] else None,
                     opens=message["event"] == "opened",
                     pages=incident["severity"] == "page",
                     text=f"#{incident['id']} {incident['title']}",

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
 from benchmarks.blame.claims import Alert
-from benchmarks.blame.simulator.calendar import DAY, instant
+from benchmarks.blame.simulator.calendar import DAY, HOUR, instant
 from benchmarks.blame.simulator.estate import Table
 from benchmarks.blame.simulator.faults import Fault, Kind
 from benchmarks.blame.simulator.ledger import Ledger
@@ -68,6 +68,8 @@ class Scorer:
     def judge_alert(self, alert: Alert) -> None:
         self.log.append(alert)
         counts, blame = self._score.counts, self._ledger.by_name.get(alert.culprit)
+        outage = self._ledger.by_name.get(alert.scheduler)
+        blame = outage if outage and alert.at < outage.fault.ends_at + HOUR else blame
         if alert.at < self._calm_until:
             counts.update(calm_pages=alert.pages, calm_warnings=alert.opens and not alert.pages)
             self._note(alert.at, f"on a calm day: {alert.text}")

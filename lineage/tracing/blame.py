@@ -1,18 +1,21 @@
 """Finds the roots behind a job that did not get to run. Wrappers and blocked jobs are only consequences."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from datetime import datetime
 
 from lineage.attempts import FAILURES, Attempt, attempts_before, attempts_of, final_attempt, is_backfill
+from lineage.breadth_first import reachable
 from lineage.facts import JobKind, Outcome, Role
 from lineage.graph import datasets_touched, known_outputs, outputs_of, sources_of, spoiled_by, writes_anything
-from lineage.history import children, descendants
+from lineage.history import LEAVES, children, descendants
 from lineage.identity import canonical
 from lineage.names import Name
 from lineage.runs import Run
 from lineage.tracing.answers import CauseKind
 from lineage.tracing.dag_runs import chain_above, cycle_attempts, task_name, words_of
 from lineage.tracing.findings import Finding, Turn, failed_tests, failure, job_root
+from lineage.tracing.tests import test_faults
 from lineage.tracing.writers import writer_records
 from lineage.view import View, per_view
 
@@ -34,35 +37,60 @@ def behind_failed_run(view: View, attempt: Attempt, dataset: Name) -> list[Findi
 def behind_inputs(view: View, invocation: Run, dataset: Name) -> list[Finding]:
     """The failures in this invocation that reach the dataset through tables that it did not build."""
     culprits, built = _invocation_results(view, invocation)
+    if not culprits:
+        return []
     ended_at = invocation.events[-1].event_time
-    found: list[Finding] = []
-    paths: dict[Name, tuple[Name, ...]] = {dataset: (dataset,)}
-    queue = [dataset] if culprits else []
-    for current in queue:
-        for source in sorted(_planned_inputs(view, current, ended_at) - paths.keys()):
-            paths[source] = (source, *paths[current])
-            found += [replace(finding, via=paths[current]) for finding in culprits.get(source, ())]
-            if source not in built and source not in culprits:
-                queue.append(source)
-    return found
+    routes = _routes_to(view, dataset, ended_at, lambda each: each not in built and each not in culprits)
+    found = [
+        replace(finding, via=via) for source, via in routes.items() for finding in culprits.get(source, ())
+    ]
+    # A table on the way may have failed the last time that it had a turn, and would block it again.
+    on_the_way = sorted({each for finding in found for each in finding.via} - {dataset})
+    return found + [
+        replace(finding, via=routes[source])
+        for source in on_the_way
+        for finding in (*_last_failures(view, source, ended_at), *test_faults(view, source, ended_at))
+        if finding.breaks and finding.kind is not CauseKind.LOST
+    ]
 
 
 def behind_standing_inputs(view: View, blocked: Attempt, dataset: Name) -> list[Finding]:
     """For a model whose invocation is unknown: the failures that stood above it when it was passed over."""
-    found = []
-    paths: dict[Name, tuple[Name, ...]] = {dataset: (dataset,)}
-    queue = [dataset]
-    for current in queue:
-        for source in sorted(_planned_inputs(view, current, blocked.ended_at) - paths.keys()):
-            paths[source] = (source, *paths[current])
-            for trouble in (
-                each for r in writer_records(view, source, blocked.ended_at) for each in r.troubles[:1]
-            ):
-                if trouble.outcome in FAILURES:
-                    found.append(replace(failure(view, trouble, source), via=paths[current]))
-                elif trouble.outcome is Outcome.BLOCKED:
-                    queue.append(source)
-    return found
+
+    def was_blocked(source: Name) -> bool:
+        records = writer_records(view, source, blocked.ended_at)
+        return any(each.outcome is Outcome.BLOCKED for record in records for each in record.troubles[:1])
+
+    return [
+        replace(finding, via=via)
+        for source, via in _routes_to(view, dataset, blocked.ended_at, was_blocked).items()
+        for finding in _last_failures(view, source, blocked.ended_at)
+    ]
+
+
+def _routes_to(
+    view: View, dataset: Name, instant: datetime, is_passable: Callable[[Name], bool]
+) -> dict[Name, tuple[Name, ...]]:
+    """Each table above the dataset, with the shortest way down from it."""
+    routes: dict[Name, tuple[Name, ...]] = {dataset: ()}
+
+    def inputs(table: Name) -> list[Name]:
+        sources = (
+            sorted(_planned_inputs(view, table, instant)) if table == dataset or is_passable(table) else []
+        )
+        for source in sources:
+            routes.setdefault(source, (table, *routes[table]))
+        return sources
+
+    return {each: routes[each] for each in reachable([dataset], inputs)[1:]}
+
+
+def _last_failures(view: View, dataset: Name, instant: datetime) -> list[Finding]:
+    latest = (
+        next((each for each in record.troubles if each.outcome is not Outcome.BLOCKED), None)
+        for record in writer_records(view, dataset, instant)
+    )
+    return [failure(view, each, dataset) for each in latest if each and each.outcome in FAILURES]
 
 
 def behind_blocked_task(view: View, verdict: Attempt, task: str, dataset: Name) -> list[Finding]:
@@ -130,16 +158,15 @@ def skip(view: View, verdict: Attempt | None, turn: Turn, dataset: Name, skipped
 
 
 def innermost_failures(view: View, attempt: Attempt) -> list[Attempt]:
-    roots, queue, seen = [], [attempt], {attempt.run}
-    for outer in queue:
-        inner = [] if outer.run.kind in (JobKind.MODEL, JobKind.TEST) else _failed_children(view, outer.run)
-        inner = [each for each in inner if each.run not in seen]
-        seen.update(each.run for each in inner)
-        queue += inner
-        roots += [] if inner else [outer]
-    return roots
+    def inner(outer: Attempt) -> list[Attempt]:
+        found = [] if outer.run.kind in LEAVES else _failed_children(view, outer.run)
+        # Runs can name each other as parents.
+        return [each for each in found if each.run is not attempt.run]
+
+    return [each for each in reachable([attempt], inner) if not inner(each)]
 
 
+@per_view
 def _failed_children(view: View, run: Run) -> list[Attempt]:
     last = {(child.job_id, child.map_index): final_attempt(view, child) for child in children(view, run)}
     failed = [attempt for attempt in last.values() if attempt.outcome in FAILURES]
@@ -199,6 +226,7 @@ def _invocation_results(view: View, invocation: Run) -> tuple[dict[Name, list[Fi
     return culprits, {output for run in succeeded for output in outputs_of(view, run)}
 
 
+@per_view
 def _planned_inputs(view: View, dataset: Name, instant: datetime) -> set[Name]:
     records = writer_records(view, dataset, instant)
     attempts = (each for record in records for each in (record.write, *record.troubles[:1]) if each)

@@ -33,21 +33,21 @@ def _judge(view: View, check: CheckHistory, dataset: Name, instant: datetime) ->
     built_at = build.ended_at if build else EARLIEST
     so_far = _failure(view, check, instant)
     if so_far and so_far.evaluated_at >= built_at:
-        return _finding(check, dataset, so_far, proven=True)
+        return _finding(check, dataset, so_far, built_at, proven=True)
     in_the_end = _failure(view, check, version_ends_at(view, dataset, instant))
     if in_the_end and in_the_end.evaluated_at >= built_at:
         is_same_trouble = so_far and in_the_end.failing_since == so_far.failing_since
-        if is_same_trouble or _was_wrong_all_along(check, in_the_end, built_at):
-            return _finding(check, dataset, in_the_end, proven=True)
+        # A table that goes stale after it was read has not harmed its reader. One that was loaded short has.
+        if is_same_trouble or check.judges_content or _was_loaded_so(in_the_end, built_at):
+            return _finding(check, dataset, in_the_end, built_at, proven=True)
     if so_far and so_far == _failure(view, check, view.at):
-        return _finding(check, dataset, so_far, proven=False)
+        return _finding(check, dataset, so_far, built_at, proven=False)
     return None
 
 
-def _was_wrong_all_along(check: CheckHistory, reading: Reading, built_at: datetime) -> bool:
-    """A table that goes stale after it was read has not harmed its reader. One that was loaded short has."""
-    was_loaded_since = reading.period_end is not None and reading.period_end <= built_at
-    return check.judges_content or was_loaded_since
+def _was_loaded_so(reading: Reading, built_at: datetime) -> bool:
+    """Whether the build should have brought all of the period that was judged."""
+    return reading.period_end is not None and reading.period_end <= built_at <= reading.evaluated_at
 
 
 @per_view
@@ -57,7 +57,9 @@ def _failure(view: View, check: CheckHistory, instant: datetime) -> Reading | No
     return reading if since and since > accepted_until(view, check.key) else None
 
 
-def _finding(check: CheckHistory, dataset: Name, reading: Reading, *, proven: bool) -> Finding:
+def _finding(
+    check: CheckHistory, dataset: Name, reading: Reading, built_at: datetime, *, proven: bool
+) -> Finding:
     return Finding(
         kind=CauseKind.CHECK_FAILED,
         root=check_root(check.key),
@@ -72,4 +74,5 @@ def _finding(check: CheckHistory, dataset: Name, reading: Reading, *, proven: bo
         quiet=not proven,
         bad_content=check.judges_content or reading.excess,
         excess=reading.excess,
+        loaded_at=built_at if _was_loaded_so(reading, built_at) else None,
     )

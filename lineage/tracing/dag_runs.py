@@ -6,7 +6,7 @@ from itertools import chain, islice, takewhile
 
 import networkx as nx
 
-from lineage.attempts import Attempt, attempts_of
+from lineage.attempts import FAILURES, Attempt, attempts_of
 from lineage.facts import Outcome
 from lineage.history import children, runs_before
 from lineage.names import Name
@@ -46,6 +46,8 @@ def cycle_attempts(view: View, dag_run: Run, task: str) -> list[Attempt]:
 def repeats_old_word(view: View, verdict: Attempt, task: str) -> bool:
     """A DAG run that was cleared reports on all its tasks, also those that did not run again."""
     word = words_of(verdict).get(task)
+    if word is Outcome.BLOCKED and _failures_above(view, verdict, task):
+        return False
     passes = earlier_passes(view, verdict.run)
     older = [each for run in passes for each in attempts_of(view, run).values() if words_of(each)]
     if older:
@@ -63,6 +65,7 @@ def task_order(view: View, dag_run: Run) -> "nx.DiGraph[str]":
     return nx.DiGraph(next(filter(None, orders), {}))
 
 
+@per_view
 def chain_above(view: View, verdict: Attempt, task: str, word: Outcome) -> tuple[list[str], list[str]]:
     """The tasks that share this word and lead to the task, in order; and the other tasks right above them."""
     order, words = task_order(view, verdict.run), words_of(verdict)
@@ -79,13 +82,20 @@ def chain_above(view: View, verdict: Attempt, task: str, word: Outcome) -> tuple
 
 def decided_at(view: View, verdict: Attempt, task: str) -> datetime:
     """When a task that never ran lost its turn. The DAG run may go on for hours before it says so."""
-    word = words_of(verdict)[task]
-    above = chain_above(view, verdict, task, word)[1]
-    attempts = [each for name in above for each in task_attempts(view, [verdict.run], name)]
-    if word is Outcome.BLOCKED:
-        failures = [each.ended_at for each in attempts if each.outcome in (Outcome.FAILED, Outcome.LOST)]
-        return min([verdict.ended_at, *failures])
-    return min(verdict.ended_at, max((each.ended_at for each in attempts), default=verdict.started_at))
+    if words_of(verdict)[task] is Outcome.BLOCKED:
+        return min(each.ended_at for each in (verdict, *_failures_above(view, verdict, task)))
+    ends = (each.ended_at for each in _attempts_above(view, verdict, task))
+    return min(verdict.ended_at, max(ends, default=verdict.started_at))
+
+
+@per_view
+def _attempts_above(view: View, verdict: Attempt, task: str) -> list[Attempt]:
+    above = chain_above(view, verdict, task, words_of(verdict)[task])[1]
+    return [each for name in above for each in task_attempts(view, [verdict.run], name)]
+
+
+def _failures_above(view: View, verdict: Attempt, task: str) -> list[Attempt]:
+    return [each for each in _attempts_above(view, verdict, task) if each.outcome in FAILURES]
 
 
 def task_name(dag_run: Run, task: str) -> Name:

@@ -136,6 +136,8 @@ def _explanations(walk: Walk, sighting: Sighting, sightings: list[Sighting]) -> 
 def _could_cause(fault: Finding, symptom: Finding) -> bool:
     if fault.excess != symptom.excess and not symptom.guessed:
         return False
+    if fault.check is None and symptom.loaded_at and fault.since > symptom.loaded_at:
+        return False
     # One guess of ours may explain another, but never a declared check.
     is_a_guess = fault.guessed or fault.scheduled_job_id is not None
     return fault.breaks or fault.kind is CauseKind.SKIPPED or (symptom.guessed and is_a_guess)

@@ -55,6 +55,8 @@ class Finding:
     bad_content: bool = False
     # A check that found too much. Only too much above it can explain that.
     excess: bool = False
+    # The build that left a check's period wrong. No run that went wrong later can explain that.
+    loaded_at: datetime | None = None
     # The job at fault has since succeeded, though what it held up has not run.
     repaired: bool = False
     # Nobody needs to hear of it yet: a retry is to come, say.

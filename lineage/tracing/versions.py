@@ -1,7 +1,9 @@
 """How long the rows that a dataset held at some instant stayed the same."""
 
+from collections.abc import Iterable
 from datetime import datetime, timedelta
 
+from lineage.breadth_first import reachable
 from lineage.facts import Storage
 from lineage.graph import inputs_of, outputs_of
 from lineage.instants import TICK
@@ -27,13 +29,16 @@ def storage_of(view: View, dataset: Name, instant: datetime) -> Storage:
 @per_view
 def version_ends_at(view: View, dataset: Name, instant: datetime) -> datetime:
     """The last instant at which a test still judges those rows. A view changes with its inputs."""
-    ends, queue = [view.at], [dataset] if instant < view.at else []
-    for current in queue:
-        build = latest_build(view, current, instant)
-        if replaced_at := next_write(view, current, instant):
+
+    def seen_through(table: Name) -> Iterable[Name]:
+        build = latest_build(view, table, instant)
+        is_view = build is not None and storage_of(view, table, instant) is not Storage.TABLE
+        return inputs_of(view, build.run) if build and is_view else ()
+
+    ends = [view.at]
+    for table in reachable([dataset], seen_through) if instant < view.at else ():
+        if replaced_at := next_write(view, table, instant):
             ends.append(replaced_at - TICK)
-        if build is None:
+        if latest_build(view, table, instant) is None:
             ends.append(instant + UNSEEN_VERSION_LASTS)
-        elif storage_of(view, current, instant) is not Storage.TABLE:
-            queue += [source for source in inputs_of(view, build.run) if source not in queue]
     return max(instant, min(ends))

@@ -73,6 +73,10 @@ class Invocation:
             with self._threads.request() as thread:
                 yield thread
                 blames = yield from self._materialize(model)
+        elif self.project.structured:
+            run_id = self.stage.new_id()
+            for state in ("START", "COMPLETE"):
+                self._report(self.reporter.model(model, run_id, state, self.stage.now))
         return blames
 
     def _materialize(self, model: Model) -> Process:

@@ -155,3 +155,10 @@ def test_compiled_sql_closes_the_hole_that_an_ephemeral_model_leaves(estate):
     estate.send(run(1, "load", [], ["db.raw.orders"], "FAIL"))
     estate.send(model(2, "db.marts.orders", sql="with e as (select * from db.raw.orders) select * from e"))
     assert estate.verdict("marts.orders", 3) == ("broken", "failed load")
+
+
+def test_a_model_that_failed_on_its_last_turn_still_blocks_what_is_below_it(estate):
+    estate.send(whole(1), Invocation(1.5).model("report", ["mart"]).end())
+    estate.send(Invocation(2).model("stg", ["raw"]).model("mart", ["stg"], "FAIL").end(), stg_fails(3))
+    effects = {each.job.name: each.effect for each in estate.trace("report", 4).causes}
+    assert effects == {"model.shop.stg": "broken", "model.shop.mart": "broken"}

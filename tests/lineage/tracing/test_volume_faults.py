@@ -43,9 +43,12 @@ def test_a_reader_from_before_the_day_was_over_is_only_at_risk(estate, yesterday
     assert causes(estate, "mart") == ("at_risk", ["check_failed raw"])
 
 
-def test_a_failed_load_does_not_explain_too_many_rows(estate, yesterday):
-    estate.send(run(1, "load", [], ["raw"]), run(3, "load", [], ["raw"], "FAIL"))
-    yesterday(raw=2 * USUAL)
+@pytest.mark.parametrize(("loaded_at", "rows"), [(-1, 2 * USUAL), (1, 0)])
+def test_a_failure_explains_neither_too_many_rows_nor_a_short_load_before_it(
+    estate, yesterday, loaded_at, rows
+):
+    estate.send(run(loaded_at, "load", [], ["raw"]), run(3, "load", [], ["raw"], "FAIL"))
+    yesterday(raw=rows)
     assert causes(estate, "raw") == ("broken", ["failed raw", "check_failed raw"])
 
 
