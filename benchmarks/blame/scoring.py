@@ -51,7 +51,8 @@ class Scorer:
         counts, wrong = self._score.counts, defaultdict(list)
         for table, names in blamed.items():
             truth = self._ledger.blames(table)
-            expected, said = {each.culprit for each in truth}, {self._culprit(each) for each in names}
+            expected = {each.culprit for each in truth}
+            said = {each if each in expected else self._culprit(each) for each in names}
             if not (expected or said):
                 continue
             counts.update(verdicts=1, exact=said == expected, called_sound=not said, called_bad=not expected)

@@ -14,7 +14,7 @@ from lineage.names import Name
 from lineage.runs import Run
 from lineage.tracing.answers import CauseKind
 from lineage.tracing.dag_runs import chain_above, cycle_attempts, task_name, words_of
-from lineage.tracing.findings import Finding, Turn, failed_tests, failure, job_root
+from lineage.tracing.findings import Finding, Turn, died_with_dbt, failed_tests, failure, job_root
 from lineage.tracing.tests import test_faults
 from lineage.tracing.writers import writer_records
 from lineage.view import View, per_view
@@ -31,7 +31,12 @@ def behind_failed_run(view: View, attempt: Attempt, dataset: Name) -> list[Findi
     by_inputs = [
         f for run in family if run.kind is JobKind.INVOCATION for f in behind_inputs(view, run, dataset)
     ]
-    return by_inputs or [root_finding(view, root, dataset) for root in innermost_failures(view, attempt)]
+    roots = innermost_failures(view, attempt)
+    if by_inputs:
+        # If dbt was killed as well, mending the input is not enough.
+        is_named = any(each.kind is CauseKind.LOST for each in by_inputs)
+        roots = [each for each in roots if not is_named and died_with_dbt(view, each)]
+    return by_inputs + [root_finding(view, root, dataset) for root in roots]
 
 
 def behind_inputs(view: View, invocation: Run, dataset: Name) -> list[Finding]:
@@ -170,9 +175,11 @@ def innermost_failures(view: View, attempt: Attempt) -> list[Attempt]:
 def _failed_children(view: View, run: Run) -> list[Attempt]:
     last = {(child.job_id, child.map_index): final_attempt(view, child) for child in children(view, run)}
     failed = [attempt for attempt in last.values() if attempt.outcome in FAILURES]
-    # Where dbt lived to report a failure, that is why it failed, and not a node whose end went astray.
-    reported = [each for each in failed if each.outcome is Outcome.FAILED]
-    return reported if reported and run.kind is JobKind.INVOCATION and run.ends else failed
+    if run.kind is not JobKind.INVOCATION:
+        return failed
+    # If dbt lived to report a failure, a node without an end is not why. If it was killed, no failure is.
+    telling = Outcome.FAILED if run.ends else Outcome.LOST
+    return [each for each in failed if each.outcome is telling] or failed
 
 
 def root_finding(view: View, root: Attempt, held_up: Name) -> Finding:

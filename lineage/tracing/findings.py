@@ -90,7 +90,7 @@ def failure(view: View, attempt: Attempt, dataset: Name, since: datetime | None 
     )
     return Finding(
         kind=kind,
-        root=job_root(_at_fault(view, attempt).job_id),
+        root=job_root((died_with_dbt(view, attempt) or run).job_id),
         subject=run.job_id,
         dataset=dataset,
         since=since or attempt.ended_at,
@@ -104,10 +104,10 @@ def failure(view: View, attempt: Attempt, dataset: Name, since: datetime | None 
     )
 
 
-def _at_fault(view: View, attempt: Attempt) -> Run:
-    """The nodes that were running when dbt was killed are one fault."""
+def died_with_dbt(view: View, attempt: Attempt) -> Run | None:
+    """The invocation that was killed under it. All the nodes that were running then are one fault."""
     is_killed = attempt.outcome is Outcome.LOST and not outlived_by_dbt(view, attempt.run)
-    return (is_killed and invocation_of(view, attempt.run)) or attempt.run
+    return invocation_of(view, attempt.run) if is_killed else None
 
 
 def failed_tests(

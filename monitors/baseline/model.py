@@ -176,6 +176,7 @@ def _status(value: float, band: Band) -> Status:
     edge = band.low if value < band.low else band.high
     is_noisy = not HALVED * band.expected < edge < DOUBLED * band.expected
     is_far_out = abs(value - band.expected) >= FAR_OUT * abs(edge - band.expected)
-    is_extreme = not HALVED < value / band.expected < DOUBLED
+    # The same room either way: twice a quiet day is less than DOUBLED.
+    is_extreme = not HALVED < value / band.expected < 1 / HALVED
     is_gone = value < band.expected / 4
     return "fail" if is_gone or (is_extreme and (is_far_out or not is_noisy)) else "warn"

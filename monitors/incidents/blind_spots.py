@@ -12,10 +12,10 @@ from monitors.checks.monitor import Monitor
 from monitors.checks.results import latest_result
 from monitors.incidents.assessment import Assessment
 from monitors.incidents.records import Incident, Report
+from monitors.warehouses.engine import UNREACHABLE
 
 PREFIX = "error:"
 # An outage is one incident for the whole warehouse, and says nothing new about any table.
-OUTAGE = " is unreachable: "
 
 
 def assess_blind_spots(
@@ -31,7 +31,7 @@ def assess_blind_spots(
     for root, on_table in by_root.items():
         results = [each for monitor in on_table if (each := latest_result(view.connection, monitor, view.at))]
         errors = [each for each in results if each.status == CheckStatus.ERROR]
-        if any(OUTAGE in each.message for each in errors):
+        if any(UNREACHABLE in each.message for each in errors):
             found.pop(root, None)
         elif errors:
             dataset = declared_dataset(view, on_table[0].dataset)

@@ -66,8 +66,8 @@ class Invocation:
         yield self.env.all_of(awaited)
         blames = {blame for each in awaited for blame in each.value}
         if self._is_dead:
-            return set()
-        if blames:
+            self.ledger.pass_over({model.table} & self._unsettled, blames)
+        elif blames:
             self._skip(model, blames)
         elif model.table.kind != "ephemeral":
             with self._threads.request() as thread:

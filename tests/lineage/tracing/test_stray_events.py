@@ -90,3 +90,16 @@ def test_a_late_failure_takes_over_the_incident_of_the_wrapper_that_was_blamed(e
     assert told(estate, 3.1) == ["opened 1 dbt-run-shop"]
     estate.send(failure, arrived=3.15)
     assert told(estate, 3.15, 3.2) == ["updated 1 model.shop.stg"]
+
+
+def test_a_kill_is_blamed_for_all_that_it_kept_from_running_and_a_failure_only_below_itself(estate):
+    def in_task(time, end):
+        dag = DagRun("d", time).task("dbt", time, end=end, lasts=timedelta(minutes=9))
+        return dag, Invocation(time, dag.last_task[0])
+
+    dag, invocation = in_task(2, "COMPLETE")
+    estate.send(dag.events, build(2, under=dag.last_task[0]).model("other", ["raw"]).end())
+    dag, invocation = in_task(3, "FAIL")
+    estate.send(dag.events, invocation.model("stg", ["raw"], "FAIL").model("aside", ["raw"], None).events)
+    assert estate.verdict("other", 4) == ("broken", "lost model.shop.aside")
+    assert estate.verdict("mart", 4) == ("broken", "failed model.shop.stg", "lost model.shop.aside")
