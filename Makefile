@@ -5,7 +5,7 @@ ENGINES ?= .engines
 BENCH ?= startup ingest cpu latency scale
 DRIVERS := test,test-engines,bigquery,clickhouse,databricks,mysql,redshift,snowflake,trino
 
-.PHONY: demo test test-engines e2e fuzz fuzz-api lint format bench compiled clean
+.PHONY: demo test test-engines e2e fuzz fuzz-api lint format bench blame compiled clean
 
 demo: $(VENV)/.app
 	$(BIN)/hopwatch demo $(ARGS)
@@ -42,6 +42,9 @@ format: $(VENV)/.lint
 
 bench: $(VENV)/.bench compiled
 	for name in $(BENCH); do $(BIN)/python -m benchmarks.$$name $(ARGS) || exit; done
+
+blame: $(VENV)/.bench compiled
+	$(BIN)/python -m benchmarks.blame $(ARGS)
 
 # Where Python may not write bytecode by itself, each process that a test starts would compile it all again.
 compiled: | $(BIN)/pip

@@ -11,7 +11,7 @@ from lineage.facts import JobKind, Outcome, State, Trigger
 from lineage.history import ancestors, children, descendants, events_before, parent_of
 from lineage.names import Name
 from lineage.runs import TERMINAL, Run, RunEvent
-from lineage.unclosed_nodes import is_shown_done, outlived_by_dbt
+from lineage.unclosed_nodes import implied_outcome, outlived_by_dbt
 from lineage.view import View, per_view
 from sql.columns import unindexed
 from sql.schema import periods
@@ -198,9 +198,9 @@ def _open(view: View, run: Run, started_at: datetime, started: bool) -> Attempt:
     if word is Outcome.SUCCEEDED:
         # The scheduler saw the task succeed, so only its closing event went missing.
         return Attempt(run, word, started_at, ended_at, last)
-    if is_shown_done(view, run):
+    if implied := implied_outcome(view, run):
         # Dated by its START, so that it comes before all that read it.
-        return Attempt(run, Outcome.SUCCEEDED, started_at, heard_at, last)
+        return Attempt(run, implied, started_at, heard_at, last)
     in_doubt = view.now < noticed_at + STRAGGLER_WAIT and outlived_by_dbt(view, run)
     certain_at = noticed_at + STRAGGLER_WAIT if in_doubt else None
     return Attempt(run, Outcome.LOST, started_at, ended_at, last, certain_at)

@@ -1,6 +1,6 @@
 """A dbt node with a START and no end: did it die, or did only its closing event go astray?"""
 
-from lineage.facts import JobKind, State
+from lineage.facts import JobKind, Outcome, State
 from lineage.history import ancestors, children, has_failed_child, parent_of
 from lineage.runs import Run
 from lineage.view import View
@@ -13,18 +13,21 @@ def invocation_of(view: View, run: Run) -> Run | None:
     return parent if parent and parent.kind is JobKind.INVOCATION else None
 
 
-def is_shown_done(view: View, node: Run) -> bool:
-    """Whether the rest of its invocation proves that it succeeded."""
+def implied_outcome(view: View, node: Run) -> Outcome | None:
+    """What the rest of its invocation proves of it."""
     invocation = invocation_of(view, node)
     if invocation is None:
-        return False
+        return None
     # `dbt-ol send-events` starts after its nodes, and reports itself complete whatever became of them.
     ran_it = invocation.started_at <= node.started_at
     if ran_it and _has_succeeded(invocation) and not has_failed_child(view, invocation):
-        return True
+        return Outcome.SUCCEEDED
     # The default mode sends a START afterwards, with the rows that were written.
-    has_rows = node.kind is not JobKind.TEST and node.latest(lambda event: event.detail.row_counts)
-    return bool(has_rows) or any(_ran_on(each, node) for each in children(view, invocation))
+    has_rows = node.kind is not JobKind.TEST and any(each.detail.row_counts for each in node.events)
+    others = [each for each in children(view, invocation) if each is not node and each.ends]
+    if has_rows or any(_ran_on(each, node) for each in others):
+        return Outcome.SUCCEEDED
+    return Outcome.BLOCKED if any(_blocked(each, node) for each in others) else None
 
 
 def outlived_by_dbt(view: View, node: Run) -> bool:
@@ -43,10 +46,23 @@ def _has_succeeded(run: Run) -> bool:
 
 def _ran_on(reader: Run, node: Run) -> bool:
     """dbt runs nothing below a node that has failed."""
-    if reader is node or not reader.ends or reader.ends[-1].state is State.BLOCKED:
+    if reader.ends[-1].state is State.BLOCKED:
         return False
     results = reader.ends[-1].detail.assertions
     if reader.kind is JobKind.TEST and all(each.passed is None for each in results):
         return False
     written = {use.dataset for use in node.outputs}
     return reader.started_at >= node.started_at and any(use.dataset in written for use in reader.inputs)
+
+
+def _blocked(earlier: Run, node: Run) -> bool:
+    """With structured logs, a node that dbt passes over sends a START too."""
+    end, is_test = earlier.ends[-1], earlier.kind is JobKind.TEST
+    if (
+        end.state is State.COMPLETE
+        or end.event_time > node.started_at
+        or (is_test and node.kind is JobKind.TEST)
+    ):
+        return False
+    spoiled = {use.dataset for use in (earlier.inputs if is_test else earlier.outputs)}
+    return any(use.dataset in spoiled for use in node.inputs)

@@ -166,7 +166,9 @@ class StoredCheck:
             since = connection.scalar(_FIRST_FAILURE, asked | {"after": fine_at})
             period = self.monitor.check.period(failed.evaluated_at, ZoneInfo(self.monitor.timezone))
             is_excess = None not in (failed.value, failed.high) and failed.value > failed.high
-            return Reading(failed.evaluated_at, since, failed.message, period and period.end, is_excess)
+            return Reading(
+                failed.evaluated_at, since, failed.message, period.end if period else None, is_excess
+            )
         return Reading(fine_at, None, fine.message) if fine else None
 
     def blind_spot(self, connection: Connection, at: datetime) -> str | None:

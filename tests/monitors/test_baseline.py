@@ -32,6 +32,10 @@ def test_a_small_steady_table_is_judged_too(usual, last):
     assert statuses([usual] * 30 + [last])[-1] == "fail"
 
 
+def test_twice_a_quiet_day_fails():
+    assert statuses([1000] * 30 + [2 * 860])[-1] == "fail"
+
+
 def test_one_odd_day_warns_and_two_fail():
     assert statuses([1000] * 30 + [1250, 1250, 1000])[-3:] == ["warn", "fail", "pass"]
 

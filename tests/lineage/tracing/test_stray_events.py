@@ -103,3 +103,8 @@ def test_a_kill_is_blamed_for_all_that_it_kept_from_running_and_a_failure_only_b
     estate.send(dag.events, invocation.model("stg", ["raw"], "FAIL").model("aside", ["raw"], None).events)
     assert estate.verdict("other", 4) == ("broken", "lost model.shop.aside")
     assert estate.verdict("mart", 4) == ("broken", "failed model.shop.stg", "lost model.shop.aside")
+
+
+def test_a_model_below_a_failure_was_passed_over_though_only_its_start_came(estate):
+    estate.send(Invocation(2).model("stg", ["raw"], "FAIL").model("mart", ["stg"], None).end())
+    assert estate.verdict("mart", 3) == ("broken", "failed model.shop.stg")
