@@ -16,6 +16,7 @@ from lineage.tracing.absences import Absence, absences, verdict_on
 from lineage.tracing.answers import CauseKind
 from lineage.tracing.findings import Finding, Turn, failure
 from lineage.tracing.overdue import missed_writes
+from lineage.tracing.stalls import stalled_writes
 from lineage.tracing.writers import WriterRecord, writer_records
 from lineage.view import View
 
@@ -31,6 +32,7 @@ def writer_faults(view: View, dataset: Name, instant: datetime) -> list[Finding]
         for finding in (
             *_troubles(view, record, dataset, instant),
             *missed_writes(view, record, dataset, instant),
+            *stalled_writes(view, record, dataset, instant),
         )
         if not any(
             _cleared_by(view, other.write, record, finding, dataset)

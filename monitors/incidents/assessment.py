@@ -94,14 +94,18 @@ def _overdue(view: View, root: str) -> Finding | None:
 
 def _lingering_symptoms(view: View, diagnosis: Diagnosis, previous: Report | None) -> list[Root]:
     """A table that is still stale after its cause was fixed is no new fault until it has been rebuilt."""
+    if previous is None:
+        return []
+    since, fixed_at = previous.cause.since, previous.fixed_at or view.now
 
     def awaits_rebuild(finding: Finding) -> bool:
         build = latest_build(view, finding.dataset, view.at) if finding.dataset else None
-        fixed_at = (previous and previous.fixed_at) or view.now
         is_unproven = finding.quiet if finding.guessed else not finding.breaks
-        return is_unproven or build is None or build.started_at < fixed_at
+        # The rerun itself may have loaded too little, or twice.
+        is_misloaded = finding.excess or (finding.loaded_at is not None and finding.loaded_at > since)
+        return is_unproven or (not is_misloaded and (build is None or build.started_at < fixed_at))
 
-    explained = previous.symptoms if previous else []
+    explained = previous.symptoms
     return [
         each for each in diagnosis.roots if each.finding.root in explained and awaits_rebuild(each.finding)
     ]

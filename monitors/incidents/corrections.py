@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from lineage.tracing.answers import CauseKind
 from monitors.incidents.assessment import Assessment
 from monitors.incidents.causes import TRACED
 from monitors.incidents.records import Incident
@@ -20,6 +21,7 @@ def corrected_roots(
         if not (incident.report.cause.fixed or incident.clear_since or incident.dismissed)
         for successor, report in found.items()
         if successor not in incidents
+        and report.cause.kind is not CauseKind.CHECK_FAILED
         and report.cause.since <= incident.opened_at
         and not set(report.datasets).isdisjoint(incident.report.datasets)
     }

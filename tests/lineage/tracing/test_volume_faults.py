@@ -21,6 +21,7 @@ def yesterday(estate, tmp_path):
             warehouse.table("ts TIMESTAMP", [at(24 * day + 12) for day in days], name=name)
         estate.configure(**config | {"datasets": [config["datasets"][0] | {"table": each} for each in rows]})
         estate.poll(6)
+        return warehouse
 
     return check
 
@@ -66,3 +67,14 @@ def test_a_failure_that_came_after_the_build_does_not_break_it(estate, yesterday
     yesterday(raw=0, mart=0)
     effects = {each.dataset.name: each.effect for each in estate.trace("mart", 7).causes}
     assert effects == {"raw": "broken", "rates": "at_risk"}
+
+
+def test_a_rerun_that_loads_twice_is_a_new_fault(estate, yesterday):
+    estate.send(run(-23, "load", [], ["raw"]), run(5.5, "load", [], ["raw"], "FAIL"))
+    warehouse = yesterday(raw=0)
+    assert [each["incident"]["cause"]["kind"] for each in estate.sweep(6)] == ["failed"]
+    estate.send(run(7, "load", [], ["raw"]))
+    warehouse.insert([at(-12)] * 2 * USUAL, "raw")
+    estate.poll(7.1)
+    told = {each["event"]: each["incident"]["cause"]["kind"] for each in estate.sweep(7.1)}
+    assert told == {"resolved": "failed", "opened": "check_failed"}
