@@ -7,7 +7,7 @@ import pytest
 
 from sql.store import open_store
 from tests.support.estate import Estate
-from tests.support.postgres import THROWAWAY, Postgres, find_binaries
+from tests.support.postgres import Postgres, find_binaries
 from tests.support.processes import Hopwatch, Receiver
 from tests.support.stores import open_scratch_store
 
@@ -37,7 +37,7 @@ def postgres_binaries():
 
 @pytest.fixture(scope="session")
 def postgres(postgres_binaries):
-    server = Postgres(postgres_binaries, settings=THROWAWAY)
+    server = Postgres(postgres_binaries, throwaway=True)
     yield server
     server.remove()
 
@@ -103,6 +103,7 @@ def new_estate(migrated_file, tmp_path):
     yield create
     for each in estates:
         each.store.close()
+        each.store.path.unlink()
 
 
 @pytest.fixture

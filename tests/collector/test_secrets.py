@@ -32,7 +32,7 @@ PAGES = (
 
 
 def test_no_secret_shows_while_everything_fails(hopwatch, receiver, postgres_binaries):
-    database, nowhere = Postgres(postgres_binaries), f"127.0.0.1:{free_port()}"
+    database, nowhere = Postgres(postgres_binaries, throwaway=True), f"127.0.0.1:{free_port()}"
     receiver.status = 500
     hopwatch.environment |= {
         "HOPWATCH_DB": database.url().replace("@", f":{SECRET}@") + f"?sslpassword={SECRET}",

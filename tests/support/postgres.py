@@ -12,8 +12,15 @@ import psycopg
 
 from tests.support.ports import free_port
 
-# For hundreds of databases that each live for a moment. Autovacuum alone would visit every one each minute.
-THROWAWAY = ("autovacuum=off", "full_page_writes=off", "wal_level=minimal", "max_wal_senders=0")
+# For hundreds of databases that each live for a moment.
+THROWAWAY = (
+    "autovacuum=off",
+    "full_page_writes=off",
+    "wal_level=minimal",
+    "max_wal_senders=0",
+    # Or each abrupt stop leaves a segment behind in /dev/shm.
+    "dynamic_shared_memory_type=mmap",
+)
 
 
 def find_binaries():
@@ -22,16 +29,24 @@ def find_binaries():
     return Path(on_path).resolve().parent if on_path else debian[-1].parent if debian else None
 
 
+def _memory_if_roomy():
+    """A database is 300 files, and some disks take a minute to remove a suite's."""
+    memory = Path("/dev/shm")
+    return memory if memory.is_dir() and shutil.disk_usage(memory).free > 4 * 2**30 else None
+
+
 class Postgres:
-    def __init__(self, binaries, durable=False, settings=()):
+    def __init__(self, binaries, durable=False, throwaway=False):
         self.binaries, self.port = binaries, free_port()
-        self.folder = Path(tempfile.mkdtemp(prefix="hopwatch-pg-"))
+        self.folder = Path(
+            tempfile.mkdtemp(prefix="hopwatch-pg-", dir=_memory_if_roomy() if throwaway else None)
+        )
         # PostgreSQL refuses to run as root.
         self.user = "nobody" if os.geteuid() == 0 else None
         if self.user:
             shutil.chown(self.folder, self.user)
         self.options = f"-p {self.port} -h 127.0.0.1 -k '' -c fsync={'on' if durable else 'off'}"
-        self.options += "".join(f" -c {each}" for each in settings)
+        self.options += "".join(f" -c {each}" for each in THROWAWAY if throwaway)
         self._run("initdb", "-U", "postgres", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync")
         self.start()
 
@@ -58,7 +73,7 @@ class Postgres:
 
     @contextmanager
     def scratch_database(self, template="template1"):
-        """Dropped before its files reach the disk. Kept to the end, a suite's would fill gigabytes."""
+        """Dropped at once, because a suite's would fill gigabytes."""
         yield (url := self.new_database(template=template))
         with psycopg.connect(self.url(), autocommit=True) as connection:
             connection.execute(f"DROP DATABASE {url.rpartition('/')[2]} WITH (FORCE)")

@@ -130,7 +130,7 @@ def test_a_killed_server_has_lost_no_acknowledged_event(hopwatch, store_url):
 
 
 def test_a_stopped_postgres_gives_503_until_it_is_back(hopwatch, postgres_binaries):
-    database = Postgres(postgres_binaries)
+    database = Postgres(postgres_binaries, throwaway=True)
     try:
         hopwatch.environment["HOPWATCH_DB"] = database.url()
         hopwatch.serve().post(failure("before"))

@@ -37,7 +37,7 @@ def scrape(server):
 
 @pytest.fixture(scope="module")
 def database(postgres_binaries):
-    server = Postgres(postgres_binaries)
+    server = Postgres(postgres_binaries, throwaway=True)
     yield server
     server.remove()
 
