@@ -7,6 +7,7 @@ from lineage.tracing.answers import Cause, CauseKind, Status
 from lineage.view import View
 from monitors.incidents.assessment import Assessment
 from monitors.incidents.records import Harm, Incident, Report, Severity
+from monitors.incidents.titles import SLO
 from monitors.slos.budgets import Level, SloStatus
 from monitors.slos.definitions import Objective
 from monitors.slos.sampling import datasets_of
@@ -44,7 +45,7 @@ def unexplained(
         log_url=None,
         path=datasets[:1],
         effect=Status.BROKEN,
-        check=f"{status.indicator} SLO",
+        check=status.indicator + SLO,
     )
     report = Report(cause, datasets, [], runbook=objective.declared.runbook)
     return Assessment(report, is_fault=True, is_news=True)

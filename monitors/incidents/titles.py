@@ -11,6 +11,8 @@ DOWNTIME = "Hopwatch was down then, so events may have been lost."
 CONTRACT = "contract"
 # And of one that is a backlog of events.
 KAFKA = "kafka"
+# How that of an SLO ends.
+SLO = " SLO"
 VERBS = {
     CauseKind.FAILED: "failed",
     CauseKind.LOST: "started and never ended",
@@ -32,6 +34,8 @@ def headline(cause: Cause) -> str:
         return "Events are waiting in Kafka"
     if cause.effect is Status.UNKNOWN:
         return f"Checks on {shorten(table, 200)} cannot measure" if table else "Checks cannot run"
+    if cause.check and cause.check.endswith(SLO):
+        return f"The {cause.check} on {shorten(table, 200)} is in trouble"
     job = None if cause.kind is CauseKind.CHECK_FAILED else cause.job
     subject = job.name if job else f"The {cause.check} check on {table}"
     return f"{shorten(subject, 200)} {VERBS[cause.kind]}"
