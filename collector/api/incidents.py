@@ -13,9 +13,9 @@ from collector.on_call import OnCall
 from monitors.alerts.outbox import DeliveryList
 from monitors.alerts.silences import Mute, MuteList
 from monitors.alerts.trial import Trial
-from monitors.config.fields import Cadence, Instant
 from monitors.incidents.actions import Action, ReviewVerdict
 from monitors.incidents.records import Severity
+from monitors.validation.fields import Cadence, Instant
 
 router = APIRouter(prefix="/api/v1", tags=["incidents"], responses=PROBLEMS)
 

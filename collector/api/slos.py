@@ -10,9 +10,9 @@ from collector.api.parameters import At
 from collector.api.replies import PROBLEMS, reply
 from collector.api.state import Site
 from lineage.intake.facets import prose
-from monitors.config.fields import Instant
 from monitors.slos.observations import Observation, take_external
 from monitors.slos.review import Review
+from monitors.validation.fields import Instant
 
 router = APIRouter(prefix="/api/v1", tags=["slos"], responses=PROBLEMS)
 

@@ -25,9 +25,9 @@ def prune(
 
     from collector import clock
     from collector.cli.output import print_json
-    from monitors.config.wording import reason_of
     from monitors.retention import passes
     from monitors.retention.config import RetentionConfig
+    from monitors.validation.wording import reason_of
 
     site = local(db, config)
     try:

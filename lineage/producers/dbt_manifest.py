@@ -4,6 +4,8 @@ from typing import Any
 
 from msgspec import Struct, field
 
+from lineage.breadth_first import reachable
+
 
 class Metadata(Struct):
     generated_at: str
@@ -89,14 +91,13 @@ class Manifest(Struct):
 
     def tables_under(self, unique_ids: list[str]) -> list[Node]:
         """The nodes, with each ephemeral model replaced by what it reads."""
-        queue, tables = list(dict.fromkeys(unique_ids)), []
-        for unique_id in queue:
-            node = self.nodes.get(unique_id) or self.sources.get(unique_id)
-            if node and node.is_ephemeral:
-                queue += [each for each in node.depends_on.nodes if each not in queue]
-            elif node:
-                tables.append(node)
-        return tables
+
+        def inlined(unique_id: str) -> list[str]:
+            node = self.nodes.get(unique_id)
+            return node.depends_on.nodes if node and node.is_ephemeral else []
+
+        found = (self.nodes.get(each) or self.sources.get(each) for each in reachable(unique_ids, inlined))
+        return [node for node in found if node and not node.is_ephemeral]
 
 
 class Timing(Struct):

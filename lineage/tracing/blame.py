@@ -4,17 +4,23 @@ from collections.abc import Callable
 from dataclasses import replace
 from datetime import datetime
 
-from lineage.attempts import FAILURES, Attempt, attempts_before, attempts_of, final_attempt, is_backfill
+from lineage.attempts import FAILURES, Attempt, final_attempt
 from lineage.breadth_first import reachable
-from lineage.facts import JobKind, Outcome, Role
-from lineage.graph import datasets_touched, known_outputs, outputs_of, sources_of, spoiled_by, writes_anything
-from lineage.history import LEAVES, children, descendants
-from lineage.identity import canonical
+from lineage.facts import JobKind, Outcome
+from lineage.graph import known_outputs, outputs_of, sources_of
+from lineage.history import children, descendants
 from lineage.names import Name
 from lineage.runs import Run
 from lineage.tracing.answers import CauseKind
 from lineage.tracing.dag_runs import chain_above, cycle_attempts, task_name, words_of
-from lineage.tracing.findings import Finding, Turn, died_with_dbt, failed_tests, failure, job_root
+from lineage.tracing.failed_runs import (
+    findings_by_dataset,
+    innermost_failures,
+    origin_among,
+    root_finding,
+    succeeded_since,
+)
+from lineage.tracing.findings import Finding, Turn, died_with_dbt, failure, job_root
 from lineage.tracing.tests import test_faults
 from lineage.tracing.writers import writer_records
 from lineage.view import View, per_view
@@ -128,7 +134,7 @@ def silent_failure(view: View, verdict: Attempt, task: str, dataset: Name) -> Fi
         job=turn.job,
         turn=turn,
         message=SILENT_FAILURE,
-        repaired=_succeeded_since(view, turn.job_id, verdict.ended_at),
+        repaired=succeeded_since(view, turn.job_id, verdict.ended_at),
     )
 
 
@@ -144,7 +150,7 @@ def skip(view: View, verdict: Attempt | None, turn: Turn, dataset: Name, skipped
                 Turn(verdict.run, task_name(verdict.run, name)) for name in line[line.index(first) :]
             )
             held_up = tuple(rest)
-    origin = _origin(known_outputs(view, turn.job_id, skipped_at) if held_up else set(), dataset)
+    origin = origin_among(known_outputs(view, turn.job_id, skipped_at) if held_up else set(), dataset)
     return Finding(
         kind=CauseKind.SKIPPED,
         root=f"skip:{turn.job_id}",
@@ -162,63 +168,6 @@ def skip(view: View, verdict: Attempt | None, turn: Turn, dataset: Name, skipped
     )
 
 
-def innermost_failures(view: View, attempt: Attempt) -> list[Attempt]:
-    def inner(outer: Attempt) -> list[Attempt]:
-        found = [] if outer.run.kind in LEAVES else _failed_children(view, outer.run)
-        # Runs can name each other as parents.
-        return [each for each in found if each.run is not attempt.run]
-
-    return [each for each in reachable([attempt], inner) if not inner(each)]
-
-
-@per_view
-def _failed_children(view: View, run: Run) -> list[Attempt]:
-    last = {(child.job_id, child.map_index): final_attempt(view, child) for child in children(view, run)}
-    failed = [attempt for attempt in last.values() if attempt.outcome in FAILURES]
-    if run.kind is not JobKind.INVOCATION:
-        return failed
-    # If dbt lived to report a failure, a node without an end is not why. If it was killed, no failure is.
-    telling = Outcome.FAILED if run.ends else Outcome.LOST
-    return [each for each in failed if each.outcome is telling] or failed
-
-
-def root_finding(view: View, root: Attempt, held_up: Name) -> Finding:
-    """Places a root on the dataset that it harmed itself, so that it is one cause from anywhere."""
-    own = _own_findings(view, root)
-    if own:
-        finding = own[_origin(set(own), held_up)]
-        return finding if finding.dataset == held_up else replace(finding, via=(held_up,))
-    finding = failure(view, root, held_up)
-    if any(each.outcome is Outcome.MARKED_SUCCESS for each in attempts_of(view, root.run).values()):
-        return replace(finding, kind=CauseKind.MARKED_SUCCESS, breaks=False, quiet=True)
-    # Another invocation's success says nothing: they all share one name.
-    is_shared = root.run.kind is JobKind.INVOCATION
-    return replace(finding, repaired=not is_shared and _succeeded_since(view, root.run.job_id, root.ended_at))
-
-
-def _own_findings(view: View, attempt: Attempt) -> dict[Name, Finding]:
-    run = attempt.run
-    failed = [
-        each for each in attempt.event.detail.assertions if each.passed is False and not each.warns_only
-    ]
-    tested = {canonical(view, each.dataset) for each in failed}
-    if not tested and writes_anything(view, run.job_id):
-        outputs = outputs_of(view, run) or spoiled_by(
-            view, run, known_outputs(view, run.job_id, attempt.ended_at, run.map_index)
-        )
-        return {output: failure(view, attempt, output) for output in outputs}
-    if not tested and run.kind is not JobKind.TEST:
-        tested = datasets_touched(view, run.job_id, Role.MAY_FAIL_TESTS)
-    on_dataset = {name: [each for each in failed if canonical(view, each.dataset) == name] for name in tested}
-    return {
-        name: failed_tests(view, attempt, name, tests, attempt.ended_at) for name, tests in on_dataset.items()
-    }
-
-
-def _origin(candidates: set[Name], held_up: Name) -> Name:
-    return held_up if held_up in candidates or not candidates else min(candidates)
-
-
 @per_view
 def _invocation_results(view: View, invocation: Run) -> tuple[dict[Name, list[Finding]], set[Name]]:
     attempts = [final_attempt(view, child) for child in children(view, invocation)]
@@ -227,7 +176,7 @@ def _invocation_results(view: View, invocation: Run) -> tuple[dict[Name, list[Fi
     for attempt in attempts:
         # `dbt test` by hand builds nothing, so its failures hold nothing up.
         if attempt.outcome in FAILURES and not (only_tests and invocation.parent_link is None):
-            for dataset, finding in _own_findings(view, attempt).items():
+            for dataset, finding in findings_by_dataset(view, attempt).items():
                 culprits.setdefault(dataset, []).append(finding)
     succeeded = (each.run for each in attempts if each.outcome is Outcome.SUCCEEDED)
     return culprits, {output for run in succeeded for output in outputs_of(view, run)}
@@ -238,12 +187,3 @@ def _planned_inputs(view: View, dataset: Name, instant: datetime) -> set[Name]:
     records = writer_records(view, dataset, instant)
     attempts = (each for record in records for each in (record.write, *record.troubles[:1]) if each)
     return {source for attempt in attempts for source in sources_of(view, attempt.run, dataset)}
-
-
-def _succeeded_since(view: View, job_id: int, instant: datetime) -> bool:
-    for attempt in attempts_before(view, job_id, view.at):
-        if attempt.ended_at <= instant or attempt.outcome in FAILURES:
-            return False
-        if attempt.outcome is Outcome.SUCCEEDED and not is_backfill(view, attempt.run):
-            return True
-    return False

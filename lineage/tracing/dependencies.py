@@ -8,7 +8,7 @@ from lineage.history import ancestors, runs_with_key
 from lineage.lookup import job_ids_named
 from lineage.names import Name
 from lineage.runs import Run
-from lineage.tracing.blame import innermost_failures, root_finding
+from lineage.tracing.failed_runs import innermost_failures, root_finding
 from lineage.tracing.findings import Finding
 from lineage.tracing.writers import UNSETTLED, latest_build
 from lineage.view import View

@@ -15,8 +15,8 @@ from lineage.names import key_of
 from lineage.schedules.timetables import Cron
 from monitors.alerts.channels.base import Channel, Destination, web_address
 from monitors.alerts.channels.registry import CHANNELS, channel_for
-from monitors.config.fields import Duration, OneOrMore, Section, Text, ZoneName
 from monitors.incidents.records import Incident, Severity
+from monitors.validation.fields import Duration, OneOrMore, Section, Text, ZoneName
 
 
 def _secret_address(address: SecretStr) -> SecretStr:

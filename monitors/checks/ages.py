@@ -10,7 +10,7 @@ from lineage.instants import DAY, HOUR
 from monitors.checks.base import Check, CheckStatus, Verdict, passed_if
 from monitors.checks.row_rule import RowRule
 from monitors.checks.target import Target
-from monitors.config.fields import Section
+from monitors.validation.fields import Section
 
 Length = Annotated[float, Field(ge=0, le=500_000)]
 

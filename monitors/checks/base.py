@@ -12,7 +12,7 @@ from pydantic import Field, FiniteFloat, StrictBool, StrictInt
 
 from monitors.checks.periods import Period, Window, period_at
 from monitors.checks.target import Aggregate, Target
-from monitors.config.fields import Cadence, Duration, Section, Text
+from monitors.validation.fields import Cadence, Duration, Section, Text
 
 
 class CheckStatus(StrEnum):

@@ -12,7 +12,7 @@ from monitors.checks.base import CheckStatus, Verdict, WindowedCheck, passed_if
 from monitors.checks.numbers import exactly, number, plain, single_number
 from monitors.checks.target import Target
 from monitors.checks.user_queries import run_query
-from monitors.config.fields import Section, Text
+from monitors.validation.fields import Section, Text
 
 
 class LimitQuery(Section):

@@ -12,7 +12,7 @@ from cronsim import CronSim
 from pydantic import BeforeValidator, Field, model_validator
 
 from lineage.schedules.timetables import PRESETS, Cron
-from monitors.config.fields import Section, Text, as_list
+from monitors.validation.fields import Section, Text, as_list
 
 TICKS_SEARCHED = 200_000
 

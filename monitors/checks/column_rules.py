@@ -16,7 +16,7 @@ from pydantic import (
 
 from monitors.checks.row_rule import ColumnRule, Count
 from monitors.checks.target import Target
-from monitors.config.fields import Text
+from monitors.validation.fields import Text
 from monitors.warehouses.families import Family, family_of
 
 Value = StrictBool | StrictInt | Annotated[StrictFloat, Field(allow_inf_nan=False)] | str | date

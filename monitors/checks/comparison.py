@@ -9,7 +9,7 @@ from monitors.checks.base import CheckStatus, Verdict, WindowedCheck, passed_if,
 from monitors.checks.numbers import exactly, number, percent, plain
 from monitors.checks.periods import Window
 from monitors.checks.target import Target
-from monitors.config.fields import Text
+from monitors.validation.fields import Text
 
 
 def compare(

@@ -11,7 +11,7 @@ from monitors.checks.base import CheckStatus, Verdict, WindowedCheck
 from monitors.checks.numbers import exactly, percent
 from monitors.checks.periods import Window
 from monitors.checks.target import ROWS, Aggregate, Target
-from monitors.config.fields import Text
+from monitors.validation.fields import Text
 
 
 class Completeness(WindowedCheck):

@@ -7,7 +7,7 @@ from pydantic import Field
 from lineage.text import listed
 from monitors.checks.base import Check, CheckStatus, Verdict
 from monitors.checks.target import Target
-from monitors.config.fields import Text
+from monitors.validation.fields import Text
 from monitors.warehouses.families import Family, family_of
 from monitors.warehouses.quoting import spelled_like
 

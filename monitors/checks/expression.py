@@ -9,7 +9,7 @@ from monitors.checks.numbers import exactly
 from monitors.checks.periods import Window
 from monitors.checks.row_rule import RowRule
 from monitors.checks.target import Target
-from monitors.config.fields import Text
+from monitors.validation.fields import Text
 
 
 class SqlRule(RowRule):

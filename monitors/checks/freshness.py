@@ -11,7 +11,7 @@ from lineage.text import counted
 from monitors.checks.base import Check, CheckStatus, Verdict, passed_if
 from monitors.checks.calendars import Calendar
 from monitors.checks.target import Target
-from monitors.config.fields import Duration
+from monitors.validation.fields import Duration
 from monitors.warehouses.engine import TimeKind
 
 # Clocks differ a little. A row further ahead than this is wrong, and must not hide staleness.

@@ -10,7 +10,7 @@ from sqlalchemy import Connection, select
 from lineage.text import storable
 from monitors.checks.base import CheckStatus
 from monitors.checks.results import CheckResult
-from monitors.config.fields import Instant
+from monitors.validation.fields import Instant
 from sql.schema import check_results
 
 

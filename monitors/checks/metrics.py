@@ -8,7 +8,7 @@ from lineage.instants import as_datetime, format_instant
 from monitors.checks.base import CheckStatus, ColumnCheck, Verdict, without_rows
 from monitors.checks.bounds import BoundedCheck
 from monitors.checks.target import ROWS, Aggregate, Target
-from monitors.config.fields import Text
+from monitors.validation.fields import Text
 from monitors.warehouses.engine import WarehouseError
 
 

@@ -16,7 +16,7 @@ from monitors.checks.periods import PARAMETERS, Period, period_at
 from monitors.checks.target import Target
 from monitors.checks.templates import TABLE
 from monitors.checks.user_queries import run_on_own_rows, run_query
-from monitors.config.fields import Text
+from monitors.validation.fields import Text
 from monitors.warehouses.engine import WarehouseError
 
 _PARAMETER = re.compile(rf"(?<!:):({'|'.join(PARAMETERS)})\b")

@@ -8,7 +8,7 @@ from pydantic import AliasChoices, Field, model_validator
 from monitors.checks.base import Verdict
 from monitors.checks.row_rule import RowRule
 from monitors.checks.target import ROWS, Aggregate, Target
-from monitors.config.fields import Duration, OneOrMore, Text
+from monitors.validation.fields import Duration, OneOrMore, Text
 from monitors.warehouses.registry import table_parts
 
 

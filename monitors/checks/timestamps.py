@@ -10,7 +10,7 @@ from lineage.text import counted
 from monitors.checks.base import Verdict
 from monitors.checks.row_rule import RowRule
 from monitors.checks.target import Aggregate, Target
-from monitors.config.fields import Duration, Text
+from monitors.validation.fields import Duration, Text
 
 PER_SECOND = {"s": 1, "ms": 1000, "us": 1_000_000}
 # Seconds read as milliseconds land in January 1970, and the reverse lands tens of thousands of years ahead.

@@ -10,7 +10,7 @@ from monitors.checks.base import CheckStatus, Verdict
 from monitors.checks.row_rule import RowRule
 from monitors.checks.samples import sample_rows
 from monitors.checks.target import Target
-from monitors.config.fields import OneOrMore
+from monitors.validation.fields import OneOrMore
 
 ROWS_COMPARED = 50
 KEYS_SAMPLED = 25

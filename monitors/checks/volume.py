@@ -13,7 +13,7 @@ from monitors.checks.base import Check, Verdict
 from monitors.checks.buckets import Grid, remembering, table_reader
 from monitors.checks.periods import SETTLE, Period, period_at
 from monitors.checks.target import Target
-from monitors.config.fields import Duration, Text
+from monitors.validation.fields import Duration, Text
 from monitors.volume.exclusions import Exclusions
 from monitors.volume.judging import Rules, Sources, judge_buckets
 from monitors.volume.wording import ROWS

@@ -9,7 +9,7 @@ from pydantic import Field
 from monitors.checks.base import CheckStatus, Verdict
 from monitors.checks.row_rule import ColumnRule
 from monitors.checks.target import Aggregate, Target
-from monitors.config.fields import Text
+from monitors.validation.fields import Text
 from monitors.warehouses.quoting import fragment
 
 

@@ -4,7 +4,7 @@ from typing import Self
 
 from pydantic import Field, IPvAnyNetwork, SecretStr, model_validator
 
-from monitors.config.fields import Section, Text
+from monitors.validation.fields import Section, Text
 
 SHORTEST_TOKEN = 16
 

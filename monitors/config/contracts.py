@@ -6,7 +6,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator
 
-from monitors.config.fields import Cadence, Section, Text
+from monitors.validation.fields import Cadence, Section, Text
 
 
 def _not_an_option(name: str) -> str:

@@ -13,7 +13,14 @@ from lineage.text import first_line
 from monitors.config.problems import Problem, with_explained
 from monitors.config.references import broken_references
 from monitors.config.sections import Config
-from monitors.config.yaml_files import MISFIT_TAG, Location, line_of, syntax_fault, unquoted, whole_characters
+from monitors.validation.yaml_files import (
+    MISFIT_TAG,
+    Location,
+    line_of,
+    syntax_fault,
+    unquoted,
+    whole_characters,
+)
 from sql.errors import InputError
 
 MAX_BYTES = 4 * 1024 * 1024

@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from lineage.environments import PRODUCTION, Rule
 from lineage.intake.events import clean_name
 from lineage.names import Name
-from monitors.config.fields import OneOrMore, Section, Text
+from monitors.validation.fields import OneOrMore, Section, Text
 
 
 class AliasEnd(Section):

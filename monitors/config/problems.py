@@ -7,8 +7,8 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from monitors.config.sections import Config
-from monitors.config.wording import misspelling_of, nearest, reason_of
-from monitors.config.yaml_files import Location
+from monitors.validation.wording import misspelling_of, nearest, reason_of
+from monitors.validation.yaml_files import Location
 
 Problem = tuple[Location, str]
 

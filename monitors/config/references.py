@@ -12,11 +12,11 @@ from pydantic import TypeAdapter, ValidationError
 from lineage.environments import PRODUCTION
 from monitors.checks.base import Check, check_names
 from monitors.checks.registry import AnyCheck
-from monitors.config.fields import Cadence, OneOrMore
 from monitors.config.problems import Problem, fault_at
 from monitors.config.sections import USUAL_CADENCE
-from monitors.config.yaml_files import Location
 from monitors.slos.definitions import SloConfig
+from monitors.validation.fields import Cadence, OneOrMore
+from monitors.validation.yaml_files import Location
 
 Entry = dict[str, Any]
 Value = TypeVar("Value")

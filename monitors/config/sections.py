@@ -13,12 +13,12 @@ from monitors.checks.base import check_names
 from monitors.checks.registry import AnyCheck
 from monitors.config.access import AccessConfig
 from monitors.config.contracts import ContractsConfig
-from monitors.config.fields import Cadence, Duration, OneOrMore, Section, Text, ZoneName
 from monitors.config.naming import AliasConfig, EnvironmentConfig
 from monitors.emitting.config import OpenLineageConfig
 from monitors.kafka.config import KafkaConfig
 from monitors.retention.config import RetentionConfig
 from monitors.slos.definitions import SloConfig
+from monitors.validation.fields import Cadence, Duration, OneOrMore, Section, Text, ZoneName
 from monitors.warehouses.registry import WarehouseConfig
 
 USUAL_CADENCE = timedelta(minutes=15)

@@ -9,13 +9,13 @@ from sqlalchemy import Connection
 from lineage.doctor.advice import Advice
 from lineage.names import key_of, name_parts
 from lineage.settings import DeclaredDataset, Settings
-from lineage.tracing.answers import Cause, CauseKind, Status
 from monitors.checks.base import CheckStatus
 from monitors.checks.results import CheckResult
 from monitors.contracts.catalog import Catalog, ContractProblem
 from monitors.incidents.assessment import Assessment
 from monitors.incidents.records import Incident, Report
 from monitors.incidents.titles import CONTRACT
+from monitors.incidents.untraced import untraced_cause
 
 PREFIX = "contract:"
 
@@ -78,19 +78,11 @@ def assess_contracts(
     found: dict[str, Assessment | None] = {root: None for root in incidents if root.startswith(PREFIX)}
     for problem in (each for each in problems if each.is_fault):
         root = f"{PREFIX}{key_of(problem.source)}"
-        cause = Cause(
-            kind=CauseKind.CHECK_FAILED,
-            job=None,
-            run_id=None,
-            dataset=None,
-            since=incidents[root].report.cause.since if root in incidents else now,
-            fixed=False,
-            message=problem.message,
-            owner=problem.owner,
-            log_url=None,
-            path=[],
-            effect=Status.UNKNOWN,
+        cause = untraced_cause(
+            problem.message,
+            incidents[root].report.cause.since if root in incidents else now,
             check=CONTRACT,
+            owner=problem.owner,
         )
         found[root] = Assessment(Report(cause, [], []), is_fault=True, is_news=True)
     return found

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from functools import lru_cache, partial
 
-from monitors.config.yaml_files import line_of
 from monitors.contracts.contract import Contract, Rule
 from monitors.contracts.odcs.validation import key_findings, schema_findings
 from monitors.contracts.problems import ContractError, Finding, Problem
 from monitors.contracts.rules.planning import Plan, plan_of
 from monitors.contracts.yaml_text import decoded, load_tree, plain
+from monitors.validation.yaml_files import line_of
 
 NOT_A_CONTRACT = "a contract is a mapping with apiVersion, kind, id, version and schema"
 

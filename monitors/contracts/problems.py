@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from monitors.config.yaml_files import Location
+from monitors.validation.yaml_files import Location
 from sql.errors import InputError
 
 Level = Literal["error", "warning"]

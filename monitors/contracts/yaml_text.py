@@ -14,8 +14,8 @@ from ruamel.yaml.representer import RoundTripRepresenter
 from ruamel.yaml.scalarbool import ScalarBoolean
 
 from lineage.text import first_line
-from monitors.config.yaml_files import MISFIT_TAG, syntax_fault, whole_characters
 from monitors.contracts.problems import ContractError, Problem
+from monitors.validation.yaml_files import MISFIT_TAG, syntax_fault, whole_characters
 
 MAX_BYTES = 1024 * 1024
 MAX_VALUES = 100_000

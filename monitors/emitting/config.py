@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 from pydantic import Field, SecretStr, field_validator
 
 from monitors.alerts.channels.base import web_address
-from monitors.config.fields import Cadence, Section, Text
+from monitors.validation.fields import Cadence, Section, Text
 
 USUAL_PATH = "/api/v1/lineage"
 

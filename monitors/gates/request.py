@@ -19,8 +19,8 @@ from pydantic import (
 from lineage.instants import format_instant
 from lineage.names import Name
 from lineage.text import storable
-from monitors.config.fields import Instant
-from monitors.config.wording import reason_of
+from monitors.validation.fields import Instant
+from monitors.validation.wording import reason_of
 from sql.errors import InputError
 
 Model = TypeVar("Model", bound=BaseModel)

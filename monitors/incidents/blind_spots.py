@@ -5,13 +5,13 @@ from collections.abc import Collection, Sequence
 from lineage.identity import declared_dataset, shown
 from lineage.names import Name
 from lineage.owners import responsible_for
-from lineage.tracing.answers import Cause, CauseKind, Status
 from lineage.view import View
 from monitors.checks.base import CheckStatus
 from monitors.checks.monitor import Monitor
 from monitors.checks.results import latest_result
 from monitors.incidents.assessment import Assessment
 from monitors.incidents.records import Incident, Report
+from monitors.incidents.untraced import untraced_cause
 from monitors.warehouses.engine import UNREACHABLE
 
 PREFIX = "error:"
@@ -35,19 +35,12 @@ def assess_blind_spots(
             found.pop(root, None)
         elif errors:
             dataset = declared_dataset(view, on_table[0].dataset)
-            cause = Cause(
-                kind=CauseKind.CHECK_FAILED,
-                job=None,
-                run_id=None,
-                dataset=shown(view, dataset),
-                since=incidents[root].report.cause.since if root in incidents else errors[0].evaluated_at,
-                fixed=False,
-                message="\n".join(dict.fromkeys(each.message for each in errors)),
-                owner=responsible_for(view, dataset),
-                log_url=None,
-                path=[shown(view, dataset)],
-                effect=Status.UNKNOWN,
+            cause = untraced_cause(
+                "\n".join(dict.fromkeys(each.message for each in errors)),
+                incidents[root].report.cause.since if root in incidents else errors[0].evaluated_at,
                 check=errors[0].check_name,
+                dataset=shown(view, dataset),
+                owner=responsible_for(view, dataset),
             )
             found[root] = Assessment(Report(cause, cause.path, []), is_fault=True, is_news=True)
         elif root in incidents:

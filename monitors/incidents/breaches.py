@@ -3,11 +3,12 @@
 from lineage.identity import shown
 from lineage.names import Name
 from lineage.owners import responsible_for
-from lineage.tracing.answers import Cause, CauseKind, Status
+from lineage.tracing.answers import Status
 from lineage.view import View
 from monitors.incidents.assessment import Assessment
 from monitors.incidents.records import Harm, Incident, Report, Severity
 from monitors.incidents.titles import SLO
+from monitors.incidents.untraced import untraced_cause
 from monitors.slos.budgets import Level, SloStatus
 from monitors.slos.definitions import Objective
 from monitors.slos.sampling import datasets_of
@@ -33,19 +34,13 @@ def unexplained(
     datasets = [shown(view, each) for each in datasets_of(view, objective)] or [Name("", objective.dataset)]
     trouble = "has spent" if harm.spent else "is burning"
     detail = status.latest.detail if status.latest and not status.latest.passed else None
-    cause = Cause(
-        kind=CauseKind.CHECK_FAILED,
-        job=None,
-        run_id=None,
-        dataset=datasets[0],
-        since=known.report.cause.since if known else view.now,
-        fixed=False,
-        message=f"It {trouble} its error budget: {status.spending}. {detail or ''}".rstrip(),
-        owner=harm.owner,
-        log_url=None,
-        path=datasets[:1],
-        effect=Status.BROKEN,
+    cause = untraced_cause(
+        f"It {trouble} its error budget: {status.spending}. {detail or ''}".rstrip(),
+        known.report.cause.since if known else view.now,
         check=status.indicator + SLO,
+        dataset=datasets[0],
+        owner=harm.owner,
+        effect=Status.BROKEN,
     )
     report = Report(cause, datasets, [], runbook=objective.declared.runbook)
     return Assessment(report, is_fault=True, is_news=True)

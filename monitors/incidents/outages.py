@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 from datetime import timedelta
 
-from lineage.tracing.answers import Cause, CauseKind, Status
 from lineage.view import View
 from monitors.config.sections import Config
 from monitors.incidents.assessment import Assessment
 from monitors.incidents.records import Report
+from monitors.incidents.untraced import untraced_cause
 from monitors.warehouses.engine import BUSY
 from monitors.warehouses.outages import open_outages
 
@@ -24,18 +24,6 @@ def assess_outages(view: View, config: Config, open_roots: Iterable[str]) -> dic
     for name, outage in open_outages(view.connection).items():
         is_loading = BUSY in outage.reason and view.now - outage.since < LONGEST_LOAD
         if name in config.warehouses and not is_loading:
-            cause = Cause(
-                kind=CauseKind.CHECK_FAILED,
-                job=None,
-                run_id=None,
-                dataset=None,
-                since=outage.since,
-                fixed=False,
-                message=outage.reason,
-                owner=None,
-                log_url=None,
-                path=[],
-                effect=Status.UNKNOWN,
-            )
+            cause = untraced_cause(outage.reason, outage.since)
             assessments[PREFIX + name] = Assessment(Report(cause, [], []), is_fault=True, is_news=True)
     return assessments

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from lineage.instants import EARLIEST
-from lineage.tracing.answers import Cause, CauseKind, Status
+from lineage.tracing.answers import CauseKind
 from lineage.view import View
 from monitors.bookmarks import Bookmarks
 from monitors.config.sections import Config
 from monitors.incidents.assessment import Assessment
 from monitors.incidents.records import Incident, Report
 from monitors.incidents.titles import KAFKA
+from monitors.incidents.untraced import untraced_cause
 from monitors.kafka.progress import CURRENT_WITHIN, Sighting, progress_of
 from monitors.kafka.status import describe
 
@@ -77,18 +78,7 @@ def assess_backlog(backlog: Backlog | None, open_roots: Iterable[str]) -> dict[s
         return {ROOT: None} if is_open else {}
     if not is_open and backlog.now - max(backlog.read_until, backlog.awaited_since) < TOO_FAR_BEHIND:
         return {}
-    cause = Cause(
-        kind=CauseKind.CHECK_FAILED,
-        job=None,
-        run_id=None,
-        dataset=None,
-        since=backlog.progress.read_until or backlog.awaited_since,
-        fixed=False,
-        message=describe(backlog.progress),
-        owner=None,
-        log_url=None,
-        path=[],
-        effect=Status.UNKNOWN,
-        check=KAFKA,
+    cause = untraced_cause(
+        describe(backlog.progress), backlog.progress.read_until or backlog.awaited_since, check=KAFKA
     )
     return {ROOT: Assessment(Report(cause, [], []), is_fault=True, is_news=True)}

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, Field, SecretStr, field_validator
 
-from monitors.config.fields import Duration, OneOrMore, Section, Text
+from monitors.validation.fields import Duration, OneOrMore, Section, Text
 
 _TOPIC = re.compile(r"[A-Za-z0-9._-]{1,249}")
 _GUARANTEE = "Hopwatch sets it, so that an offset is committed only after its event"

@@ -2,7 +2,7 @@
 
 from datetime import timedelta
 
-from monitors.config.fields import Cadence, Section
+from monitors.validation.fields import Cadence, Section
 
 LONGEST_PAUSE = timedelta(hours=6)
 

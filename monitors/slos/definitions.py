@@ -11,7 +11,7 @@ from pydantic import Field, model_validator
 from lineage.instants import parse_duration
 from lineage.settings import DeclaredDataset
 from monitors.checks.monitor import Monitor
-from monitors.config.fields import Cadence, Section, Text
+from monitors.validation.fields import Cadence, Section, Text
 
 LONG_WINDOW_CADENCES = 4
 

@@ -11,7 +11,7 @@ from pydantic import SecretStr, ValidationError
 
 from lineage.instants import DAY, as_datetime
 from monitors.checks.time_column import TimeColumn
-from monitors.config.wording import reason_of
+from monitors.validation.wording import reason_of
 from monitors.warehouses.engine import CatalogEntry, Column, TimeKind, WarehouseError
 from monitors.warehouses.registry import WarehouseConfig
 from monitors.warehouses.session import Session

@@ -9,7 +9,7 @@ from pydantic import Field, SecretStr, model_validator
 from sqlalchemy import exc, make_url
 
 from lineage.names import Name
-from monitors.config.fields import Cadence, Section, Text
+from monitors.validation.fields import Cadence, Section, Text
 from monitors.warehouses.bigquery import BigQuery
 from monitors.warehouses.clickhouse import ClickHouse
 from monitors.warehouses.databricks import Databricks

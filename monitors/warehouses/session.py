@@ -10,7 +10,7 @@ from typing import Any
 
 from lineage.redaction import redact
 from lineage.text import first_line, shorten, storable
-from monitors.config.wording import misspelling_of
+from monitors.validation.wording import misspelling_of
 from monitors.warehouses.engine import (
     UNREACHABLE,
     CatalogEntry,

@@ -7,7 +7,7 @@ from typing import Annotated
 
 from pydantic import BeforeValidator
 
-from monitors.config.fields import Cadence, OneOrMore, Section
+from monitors.validation.fields import Cadence, OneOrMore, Section
 
 
 class WatchConfig(Section):

@@ -16,9 +16,9 @@ from lineage.exploring.folding import folded_graph
 from lineage.identity import canonical
 from lineage.tracing.trace import trace
 from lineage.view import View
-from monitors.config.fields import Cadence
 from monitors.incidents.actions import Action, ReviewVerdict
 from monitors.incidents.listing import IncidentAnswer, find_incident
+from monitors.validation.fields import Cadence
 
 router = APIRouter()
 

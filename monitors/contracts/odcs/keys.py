@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from functools import cache, cached_property
 from typing import Any
 
-from monitors.config.wording import misspelling_of, nearest
-from monitors.config.yaml_files import Location
 from monitors.contracts.odcs.schema import published
 from monitors.contracts.problems import Finding
+from monitors.validation.wording import misspelling_of, nearest
+from monitors.validation.yaml_files import Location
 
 # What version 3.0 or airflow-dq has besides, by the list that the entry is in.
 ALSO_READ = {

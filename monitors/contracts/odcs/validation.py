@@ -8,12 +8,12 @@ from jsonschema import Draft201909Validator, ValidationError
 from open_data_contract_standard.model import OpenDataContractStandard
 from pydantic import ValidationError as ModelError
 
-from monitors.config.wording import nearest
-from monitors.config.yaml_files import Location
 from monitors.contracts.contract import Node, is_airflow_dq
 from monitors.contracts.odcs.keys import unknown_keys
 from monitors.contracts.odcs.schema import lenient, published
 from monitors.contracts.problems import Finding, Level
+from monitors.validation.wording import nearest
+from monitors.validation.yaml_files import Location
 
 MOST_FINDINGS = 500
 SHAPES = {

@@ -3,7 +3,6 @@
 from functools import partial
 
 from monitors.checks.numbers import exactly
-from monitors.config.yaml_files import Location
 from monitors.contracts.contract import Node, custom_of
 from monitors.contracts.rules.draft import (
     Draft,
@@ -18,6 +17,7 @@ from monitors.contracts.rules.draft import (
 )
 from monitors.contracts.rules.structure import columns_check
 from monitors.contracts.rules.tables import Table
+from monitors.validation.yaml_files import Location
 
 ENGINES = ("airflow-dq", "airflow_dq")
 TOLERANCES = {

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from math import isfinite
 from typing import Any
 
-from monitors.config.wording import nearest
-from monitors.config.yaml_files import Location
 from monitors.contracts.contract import Node, Origin
 from monitors.contracts.rules.tables import Table
+from monitors.validation.wording import nearest
+from monitors.validation.yaml_files import Location
 
 # A check's settings, as in the config.
 Settings = dict[str, Any]

@@ -8,8 +8,6 @@ from pydantic import TypeAdapter, ValidationError
 from monitors.checks.base import Check
 from monitors.checks.registry import AnyCheck
 from monitors.config.sections import DatasetConfig
-from monitors.config.wording import reason_of
-from monitors.config.yaml_files import Location
 from monitors.contracts.contract import Node, Rule, TablePlan, custom_of, entries, is_airflow_dq
 from monitors.contracts.problems import Finding
 from monitors.contracts.rules.draft import Draft, MistakeError, Settings, UnsupportedError
@@ -20,6 +18,8 @@ from monitors.contracts.rules.service_levels import sla_drafts, time_column
 from monitors.contracts.rules.structure import structure_drafts
 from monitors.contracts.rules.tables import Table, physical_name, tables_of
 from monitors.contracts.rules.wording import described
+from monitors.validation.wording import reason_of
+from monitors.validation.yaml_files import Location
 
 # The custom properties that set a dataset's own keys.
 SETTINGS = ("timezone", "every", "runbook", "owner")

@@ -6,8 +6,6 @@ from contextlib import suppress
 from functools import partial
 
 from monitors.checks.templates import COLUMN, TABLE
-from monitors.config.wording import misspelling_of
-from monitors.config.yaml_files import Location
 from monitors.contracts.contract import Node, custom_of, entries
 from monitors.contracts.rules import airflow_dq
 from monitors.contracts.rules.draft import (
@@ -23,6 +21,8 @@ from monitors.contracts.rules.draft import (
     values_of,
 )
 from monitors.contracts.rules.tables import Table
+from monitors.validation.wording import misspelling_of
+from monitors.validation.yaml_files import Location
 
 OPERATORS = {
     "mustBe": "equals",

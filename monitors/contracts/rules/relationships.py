@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from functools import partial
 
-from monitors.config.yaml_files import Location
 from monitors.contracts.contract import Node, entries
 from monitors.contracts.rules.draft import Draft, MistakeError, Settings, UnsupportedError
 from monitors.contracts.rules.tables import Table, find_table, physical_name
+from monitors.validation.yaml_files import Location
 
 
 def relationship_drafts(table: Table, location: Location, tables: list[Table]) -> Iterator[Draft]:

@@ -6,9 +6,9 @@ from itertools import accumulate
 from lineage.schedules.timetables import Cron
 from monitors.checks.parameters import BUILT_IN
 from monitors.checks.templates import HOLE, PARAMETER
-from monitors.config.wording import misspelling_of
 from monitors.contracts.problems import Finding
 from monitors.contracts.rules.draft import SEVERITIES, Draft, MistakeError, Settings
+from monitors.validation.wording import misspelling_of
 from monitors.warehouses.engine import WarehouseError
 from monitors.warehouses.guard import require_query
 

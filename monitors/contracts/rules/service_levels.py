@@ -8,7 +8,6 @@ from functools import partial
 
 from pydantic import TypeAdapter, ValidationError
 
-from monitors.config.wording import misspelling_of
 from monitors.contracts.contract import Node, custom_of, entries, is_airflow_dq
 from monitors.contracts.rules.airflow_dq import UNITS as WHOLE_UNITS
 from monitors.contracts.rules.draft import (
@@ -22,6 +21,7 @@ from monitors.contracts.rules.draft import (
 )
 from monitors.contracts.rules.structure import FAMILIES
 from monitors.contracts.rules.tables import Table, find_table, physical_name
+from monitors.validation.wording import misspelling_of
 
 PROPERTIES = {
     **dict.fromkeys(("latency", "ly", "freshness"), "latency"),

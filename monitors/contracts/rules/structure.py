@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator
 from functools import partial
 
-from monitors.config.yaml_files import Location
 from monitors.contracts.contract import Node, entries
 from monitors.contracts.rules.draft import Draft, Settings, UnsupportedError, refused, values_of
 from monitors.contracts.rules.tables import Table, physical_name
+from monitors.validation.yaml_files import Location
 from monitors.warehouses.families import Family, family_of
 
 FAMILIES: dict[str, Family] = {

@@ -1,0 +1,1 @@
+"""What the readers of the config, of contracts and of requests share."""
