@@ -197,13 +197,23 @@ def _open(view: View, run: Run, started_at: datetime, started: bool) -> Attempt:
     ended_at = min(noticed_at, max(heard_at, started_at + usual_duration(view, run)))
     if word is Outcome.SUCCEEDED:
         # The scheduler saw the task succeed, so only its closing event went missing.
-        return Attempt(run, word, started_at, ended_at, last)
+        return Attempt(run, word, started_at, min([ended_at, *_later_starts(view, run)]), last)
     if implied := implied_outcome(view, run):
         # Dated by its START, so that it comes before all that read it.
         return Attempt(run, implied, started_at, heard_at, last)
     in_doubt = view.now < noticed_at + STRAGGLER_WAIT and outlived_by_dbt(view, run)
     certain_at = noticed_at + STRAGGLER_WAIT if in_doubt else None
     return Attempt(run, Outcome.LOST, started_at, ended_at, last, certain_at)
+
+
+def _later_starts(view: View, task: Run) -> list[datetime]:
+    """Of the tasks that waited for this one."""
+    dag_run = parent_of(view, task)
+    order = dag_run.latest(lambda event: event.shape.child_order) if dag_run else None
+    if dag_run is None or order is None:
+        return []
+    waiting = (each for each in children(view, dag_run) if each.job.name in order.get(task.job.name, ()))
+    return [each.started_at for each in waiting if each.started_at >= task.events[-1].event_time]
 
 
 def _parents_word(view: View, run: Run, started_at: datetime) -> Outcome | None:

@@ -134,7 +134,8 @@ def _read_test(facts: Facts) -> None:
     assertions = facts.detail.assertions
     for assertion in assertions:
         # dbt-ol reports a skipped test as failed. Only a real failure says what it measured.
-        unproven = facts.state is State.FAIL and assertion.message is None and facts.detail.error is None
+        says_nothing = assertion.message is None and facts.detail.error is None
+        unproven = says_nothing and facts.state in (State.START, State.FAIL)
         if assertion.passed is False and (unproven or facts.state is State.BLOCKED):
             assertion.passed, assertion.message = None, None
     if not assertions and facts.state in (State.COMPLETE, State.FAIL):

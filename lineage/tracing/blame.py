@@ -22,7 +22,8 @@ from lineage.tracing.failed_runs import (
 )
 from lineage.tracing.findings import Finding, Turn, died_with_dbt, failure, job_root
 from lineage.tracing.tests import test_faults
-from lineage.tracing.writers import writer_records
+from lineage.tracing.writers import latest_build, writer_records
+from lineage.unclosed_nodes import invocation_of
 from lineage.view import View, per_view
 
 SILENT_FAILURE = (
@@ -52,16 +53,33 @@ def behind_inputs(view: View, invocation: Run, dataset: Name) -> list[Finding]:
         return []
     ended_at = invocation.events[-1].event_time
     routes = _routes_to(view, dataset, ended_at, lambda each: each not in built and each not in culprits)
-    found = [
+    return [
         replace(finding, via=via) for source, via in routes.items() for finding in culprits.get(source, ())
     ]
-    # A table on the way may have failed the last time that it had a turn, and would block it again.
-    on_the_way = sorted({each for finding in found for each in finding.via} - {dataset})
-    return found + [
-        replace(finding, via=routes[source])
-        for source in on_the_way
-        for finding in (*_last_failures(view, source, ended_at), *test_faults(view, source, ended_at))
-        if finding.breaks and finding.kind is not CauseKind.LOST
+
+
+def still_in_the_way(view: View, dataset: Name, write: Attempt, instant: datetime) -> list[Finding]:
+    """For a blocked dbt model: the nodes above it that failed on their last turn, and still block it."""
+    project = invocation_of(view, write.run)
+    if project is None:
+        return []
+
+    def is_unbuilt(source: Name) -> bool:
+        build = latest_build(view, source, instant)
+        return build is None or build.ended_at <= write.ended_at
+
+    def blocks(finding: Finding) -> bool:
+        invocation = invocation_of(view, finding.turn.run) if finding.turn else None
+        is_recent = (
+            finding.breaks and finding.kind is not CauseKind.LOST and finding.latest_at > write.ended_at
+        )
+        return is_recent and invocation is not None and invocation.job.name == project.job.name
+
+    return [
+        replace(finding, via=via)
+        for source, via in _routes_to(view, dataset, instant, is_unbuilt).items()
+        for finding in (*_last_failures(view, source, instant), *test_faults(view, source, instant))
+        if blocks(finding)
     ]
 
 
@@ -96,6 +114,7 @@ def _routes_to(
     return {each: routes[each] for each in reachable([dataset], inputs)[1:]}
 
 
+@per_view
 def _last_failures(view: View, dataset: Name, instant: datetime) -> list[Finding]:
     latest = (
         next((each for each in record.troubles if each.outcome is not Outcome.BLOCKED), None)
@@ -134,7 +153,7 @@ def silent_failure(view: View, verdict: Attempt, task: str, dataset: Name) -> Fi
         job=turn.job,
         turn=turn,
         message=SILENT_FAILURE,
-        repaired=succeeded_since(view, turn.job_id, verdict.ended_at),
+        repaired=succeeded_since(view, turn.job_id, verdict.ended_at, view.at),
     )
 
 

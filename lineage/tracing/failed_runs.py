@@ -47,7 +47,9 @@ def root_finding(view: View, root: Attempt, held_up: Name) -> Finding:
         return replace(finding, kind=CauseKind.MARKED_SUCCESS, breaks=False, quiet=True)
     # Another invocation's success says nothing: they all share one name.
     is_shared = root.run.kind is JobKind.INVOCATION
-    return replace(finding, repaired=not is_shared and succeeded_since(view, root.run.job_id, root.ended_at))
+    return replace(
+        finding, repaired=not is_shared and succeeded_since(view, root.run.job_id, root.ended_at, view.at)
+    )
 
 
 def findings_by_dataset(view: View, attempt: Attempt) -> dict[Name, Finding]:
@@ -73,9 +75,9 @@ def origin_among(candidates: set[Name], held_up: Name) -> Name:
     return held_up if held_up in candidates or not candidates else min(candidates)
 
 
-def succeeded_since(view: View, job_id: int, instant: datetime) -> bool:
-    for attempt in attempts_before(view, job_id, view.at):
-        if attempt.ended_at <= instant or attempt.outcome in FAILURES:
+def succeeded_since(view: View, job_id: int, since: datetime, instant: datetime) -> bool:
+    for attempt in attempts_before(view, job_id, instant):
+        if attempt.ended_at <= since or attempt.outcome in FAILURES:
             return False
         if attempt.outcome is Outcome.SUCCEEDED and not is_backfill(view, attempt.run):
             return True

@@ -28,6 +28,7 @@ class Result:
     failing_since: datetime | None
 
 
+@per_view
 def test_faults(view: View, dataset: Name, instant: datetime) -> list[Finding]:
     if not jobs_touching(view, dataset, Role.MAY_FAIL_TESTS):
         return []

@@ -14,6 +14,7 @@ from lineage.names import Name
 from lineage.tracing import blame
 from lineage.tracing.absences import Absence, absences, verdict_on
 from lineage.tracing.answers import CauseKind
+from lineage.tracing.failed_runs import succeeded_since
 from lineage.tracing.findings import Finding, Turn, failure
 from lineage.tracing.overdue import missed_writes
 from lineage.tracing.stalls import stalled_writes
@@ -29,11 +30,7 @@ def writer_faults(view: View, dataset: Name, instant: datetime) -> list[Finding]
     found = [
         finding
         for record in records
-        for finding in (
-            *_troubles(view, record, dataset, instant),
-            *missed_writes(view, record, dataset, instant),
-            *stalled_writes(view, record, dataset, instant),
-        )
+        for finding in _against(view, record, dataset, instant)
         if not any(
             _cleared_by(view, other.write, record, finding, dataset)
             for other in records
@@ -45,6 +42,18 @@ def writer_faults(view: View, dataset: Name, instant: datetime) -> list[Finding]
         outer for each in found if _is_failure(each) and each.turn for outer in ancestors(view, each.turn.run)
     }
     return [each for each in found if not (_is_failure(each) and each.turn and each.turn.run in wrappers)]
+
+
+def _against(view: View, record: WriterRecord, dataset: Name, instant: datetime) -> list[Finding]:
+    misses = missed_writes(view, record, dataset, instant)
+
+    def is_overtaken(finding: Finding) -> bool:
+        """What blocked it has been mended, and now it waits for a run that did not start."""
+        is_earlier = finding.via and any(each.breaks and each.since > finding.latest_at for each in misses)
+        return bool(is_earlier) and succeeded_since(view, finding.subject, finding.since, instant)
+
+    troubles = (each for each in _troubles(view, record, dataset, instant) if not is_overtaken(each))
+    return [*troubles, *misses, *stalled_writes(view, record, dataset, instant)]
 
 
 def _is_failure(finding: Finding) -> bool:
@@ -64,11 +73,7 @@ def _troubles(view: View, record: WriterRecord, dataset: Name, instant: datetime
         each for each in turns if each.outcome in (Outcome.BLOCKED, Outcome.FAILED) and each.at > failed_at
     ]
     latest = max(blocked, key=lambda each: any(finding.breaks for finding in each.findings), default=None)
-    found = failures + (
-        [replace(each, latest_at=max(each.latest_at, latest.at)) for each in latest.findings]
-        if latest
-        else []
-    )
+    found = failures + (_blockers(view, latest, record, dataset) if latest else [])
 
     by_hand = [each for each in troubles if each.outcome is Outcome.MARKED_SUCCESS]
     vouched_at = max((each.at for each in turns if each.outcome is Outcome.MARKED_SUCCESS), default=EARLIEST)
@@ -76,6 +81,16 @@ def _troubles(view: View, record: WriterRecord, dataset: Name, instant: datetime
     if by_hand and not any(each.kind is CauseKind.MARKED_SUCCESS for each in found):
         found.append(replace(_lowered(failure(view, by_hand[0], dataset)), message=MARKED))
     return found or next((each.findings for each in turns if each.outcome is Outcome.SKIPPED), [])
+
+
+def _blockers(view: View, block: Absence, record: WriterRecord, dataset: Name) -> list[Finding]:
+    named = {each.root for each in block.findings}
+    write = record.write if any(each.breaks for each in block.findings) else None
+    earlier = blame.still_in_the_way(view, dataset, write, block.at) if write else []
+    return [
+        replace(each, latest_at=max(each.latest_at, block.at))
+        for each in (*block.findings, *(each for each in earlier if each.root not in named))
+    ]
 
 
 def _failures(view: View, attempts: list[Attempt], dataset: Name) -> list[Finding]:

@@ -162,3 +162,18 @@ def test_a_model_that_failed_on_its_last_turn_still_blocks_what_is_below_it(esta
     estate.send(Invocation(2).model("stg", ["raw"]).model("mart", ["stg"], "FAIL").end(), stg_fails(3))
     effects = {each.job.name: each.effect for each in estate.trace("report", 4).causes}
     assert effects == {"model.shop.stg": "broken", "model.shop.mart": "broken"}
+
+
+def test_a_parse_error_does_not_hide_the_model_that_failed_before_it(estate):
+    estate.send(good(1), in_task(2, stg_fails, "FAIL").end(2.5, gate="success", dbt="failed"))
+    estate.send(in_task(3, None, "FAIL").end(3.5, gate="success", dbt="failed"))
+    effects = {each.job.name: each.effect for each in estate.trace("mart", 4).causes}
+    assert effects == {"d.dbt": "broken", "model.shop.stg": "broken"}
+
+
+def test_a_missed_run_takes_over_from_a_blocker_that_has_been_mended(estate):
+    estate.configure(jobs=[{"namespace": "n", "name": "d", "schedule": "0 * * * *"}])
+    estate.send(good(1), in_task(2, stg_fails, "FAIL").end(2.5, gate="success", dbt="failed"))
+    assert estate.verdict("mart", 3.5) == ("broken", "failed model.shop.stg", "missed d.dbt")
+    estate.send(Invocation(3.6).model("stg", ["raw"]).end())
+    assert estate.verdict("mart", 3.9) == ("broken", "missed d.dbt")

@@ -108,3 +108,23 @@ def test_a_kill_is_blamed_for_all_that_it_kept_from_running_and_a_failure_only_b
 def test_a_model_below_a_failure_was_passed_over_though_only_its_start_came(estate):
     estate.send(Invocation(2).model("stg", ["raw"], "FAIL").model("mart", ["stg"], None).end())
     assert estate.verdict("mart", 3) == ("broken", "failed model.shop.stg")
+
+
+def test_the_start_of_a_skipped_test_is_no_failed_test(estate):
+    events = Invocation(2).model("stg", ["raw"], "FAIL").checks("mart", unique="skipped").end()
+    start, end = (each for each in events if each["job"]["name"] == "mart.test")
+    start["inputs"] = end["inputs"]
+    estate.send(without_end(events, "mart.test"))
+    assert estate.verdict("mart", 3) == ("broken", "failed model.shop.stg")
+
+
+def test_a_task_without_an_end_had_ended_when_the_next_one_started(estate):
+    def dag(time, end, lasts):
+        return DagRun("d", time, {"load": ["copy"], "copy": []}).task(
+            "load", time, [], ["a"], end, lasts=lasts
+        )
+
+    estate.send(dag(2, "COMPLETE", timedelta(minutes=30)).end(2.6, load="success"))
+    estate.send(dag(3, "FAIL", timedelta(minutes=1)).end(3.1, load="failed"))
+    estate.send(dag(4, None, None).task("copy", 4.1, ["a"], ["b"]).end(4.2, load="success", copy="success"))
+    assert estate.verdict("b", 5) == ("healthy",)
