@@ -153,8 +153,9 @@ def _changed_since(view: View, schedule: Schedule, since: datetime) -> bool:
 def _last_scheduled_end(view: View, schedule: Schedule, instant: datetime) -> datetime:
     """Once a scheduled run is over, its outcome speaks for the job, and earlier misses no longer do."""
     for attempt in islice(attempts_before(view, schedule.job_id, instant), ATTEMPTS_SEARCHED):
-        if attempt.outcome not in (Outcome.RUNNING, Outcome.RETRYING) and fills_at(
-            view, schedule, attempt.run
-        ):
+        # Clearing the last run that did start says nothing of the slots after it.
+        is_rerun = attempt.run.period is not None and attempt.run.period.rerun
+        is_over = attempt.outcome not in (Outcome.RUNNING, Outcome.RETRYING)
+        if is_over and not is_rerun and fills_at(view, schedule, attempt.run):
             return attempt.ended_at
     return EARLIEST

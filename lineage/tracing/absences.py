@@ -23,6 +23,8 @@ from lineage.tracing.findings import Finding, Turn
 from lineage.tracing.writers import WriterRecord
 from lineage.view import View
 
+BLOCKS_KEPT = 5
+
 
 @dataclass(frozen=True)
 class Absence:
@@ -34,11 +36,15 @@ class Absence:
 
 
 def absences(view: View, record: WriterRecord, dataset: Name, instant: datetime) -> list[Absence]:
-    """The turns that the writer has missed since its last write: the latest of each sort per encloser."""
+    """The turns that the writer has missed since its last write: per encloser, the latest of each sort."""
     around = enclosers(view, record.job_id, instant)
     found: list[Absence] = []
     for encloser in around:
         sorts: set[tuple[Outcome, bool]] = set()
+        # What blocked a model before is found among its inputs. For a task only its DAG's runs tell.
+        blocks_wanted = (
+            BLOCKS_KEPT if encloser.child.key == record.job_id and encloser.kind is JobKind.DAG else 1
+        )
         for attempt in _attempts_since(view, encloser, record.written_at, instant):
             if words_of(attempt):
                 absence = _from_verdict(view, attempt, encloser, record, dataset)
@@ -47,10 +53,13 @@ def absences(view: View, record: WriterRecord, dataset: Name, instant: datetime)
             if absence is None or not record.written_at <= absence.at <= instant:
                 continue
             backfill = is_backfill(view, attempt.run)
-            if (absence.outcome, backfill) not in sorts and not _made_up_for(view, record, attempt):
+            is_block = absence.outcome in (Outcome.BLOCKED, Outcome.FAILED) and not backfill
+            is_wanted = is_block or (absence.outcome, backfill) not in sorts
+            if is_wanted and not _made_up_for(view, record, attempt):
                 sorts.add((absence.outcome, backfill))
                 found.append(_for_backfill(absence) if backfill else absence)
-            if absence.outcome in (Outcome.BLOCKED, Outcome.FAILED) and not backfill:
+            blocks_wanted -= is_block
+            if not blocks_wanted:
                 break
     return found
 

@@ -70,10 +70,8 @@ def still_in_the_way(view: View, dataset: Name, write: Attempt, instant: datetim
 
     def blocks(finding: Finding) -> bool:
         invocation = invocation_of(view, finding.turn.run) if finding.turn else None
-        is_recent = (
-            finding.breaks and finding.kind is not CauseKind.LOST and finding.latest_at > write.ended_at
-        )
-        return is_recent and invocation is not None and invocation.job.name == project.job.name
+        is_ours = invocation is not None and invocation.job.name == project.job.name
+        return is_ours and is_failed_node(view, finding) and finding.latest_at > write.ended_at
 
     return [
         replace(finding, via=via)
@@ -81,6 +79,12 @@ def still_in_the_way(view: View, dataset: Name, write: Attempt, instant: datetim
         for finding in (*_last_failures(view, source, instant), *test_faults(view, source, instant))
         if blocks(finding)
     ]
+
+
+def is_failed_node(view: View, finding: Finding) -> bool:
+    """Such a fault stays until it is mended. A wrapper's or a kill's is over once dbt runs again."""
+    is_node = finding.turn is not None and invocation_of(view, finding.turn.run) is not None
+    return is_node and finding.breaks and finding.kind is not CauseKind.LOST
 
 
 def behind_standing_inputs(view: View, blocked: Attempt, dataset: Name) -> list[Finding]:

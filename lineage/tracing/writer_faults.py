@@ -72,24 +72,37 @@ def _troubles(view: View, record: WriterRecord, dataset: Name, instant: datetime
     blocked = [
         each for each in turns if each.outcome in (Outcome.BLOCKED, Outcome.FAILED) and each.at > failed_at
     ]
-    latest = max(blocked, key=lambda each: any(finding.breaks for finding in each.findings), default=None)
-    found = failures + (_blockers(view, latest, record, dataset) if latest else [])
+    found = failures + (_blockers(view, blocked, record, dataset) if blocked else [])
 
     by_hand = [each for each in troubles if each.outcome is Outcome.MARKED_SUCCESS]
     vouched_at = max((each.at for each in turns if each.outcome is Outcome.MARKED_SUCCESS), default=EARLIEST)
     found = [_lowered(each) if _was_marked(each, by_hand, vouched_at) else each for each in found]
     if by_hand and not any(each.kind is CauseKind.MARKED_SUCCESS for each in found):
         found.append(replace(_lowered(failure(view, by_hand[0], dataset)), message=MARKED))
-    return found or next((each.findings for each in turns if each.outcome is Outcome.SKIPPED), [])
+    skip = next((each for each in turns if each.outcome is Outcome.SKIPPED), None)
+    # A skip clears nothing. But once the blockers are mended, it is why the table is still not built.
+    if skip and all(each.via and succeeded_since(view, each.subject, each.since, skip.at) for each in found):
+        return found + skip.findings
+    return found
 
 
-def _blockers(view: View, block: Absence, record: WriterRecord, dataset: Name) -> list[Finding]:
-    named = {each.root for each in block.findings}
-    write = record.write if any(each.breaks for each in block.findings) else None
-    earlier = blame.still_in_the_way(view, dataset, write, block.at) if write else []
+def _blockers(view: View, blocks: list[Absence], record: WriterRecord, dataset: Name) -> list[Finding]:
+    """The causes of the latest block, and the dbt nodes that blocked it before and are still at fault."""
+    latest = max(blocks, key=lambda each: any(finding.breaks for finding in each.findings))
+    earlier = [
+        each
+        for block in blocks
+        for each in block.findings
+        if blame.is_failed_node(view, each)
+        and not succeeded_since(view, each.subject, each.latest_at, latest.at)
+    ]
+    if record.write and any(each.breaks for each in latest.findings):
+        earlier += blame.still_in_the_way(view, dataset, record.write, latest.at)
+    named = {each.root for each in latest.findings}
+    others = {each.root: each for each in reversed(earlier) if each.root not in named}
     return [
-        replace(each, latest_at=max(each.latest_at, block.at))
-        for each in (*block.findings, *(each for each in earlier if each.root not in named))
+        replace(each, latest_at=max(each.latest_at, latest.at))
+        for each in (*latest.findings, *others.values())
     ]
 
 

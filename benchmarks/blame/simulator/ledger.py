@@ -10,10 +10,11 @@ from random import Random
 
 from benchmarks.blame.simulator.calendar import DAY
 from benchmarks.blame.simulator.estate import Table
-from benchmarks.blame.simulator.faults import Fault
+from benchmarks.blame.simulator.faults import Fault, Kind
 
 # Every build writes the rows of this many days again.
 DAYS_RELOADED = 3
+NOT_TRIED = {Kind.SKIP, Kind.PAUSE, Kind.OUTAGE}
 
 
 @dataclass(frozen=True)
@@ -67,10 +68,13 @@ class Ledger:
             self._on_write(table, contents.rows_by_day)
 
     def pass_over(self, tables: Iterable[Table], blames: Iterable[Blame]) -> None:
-        """Their turn came and they were not written. An earlier reason counts on while it stands."""
+        """Their turn came and they were not written."""
+        blames = set(blames)
+        kinds = {each.fault.kind for each in blames}
         for table in tables:
-            standing = {each for each in self._overdue[table] if each in self._standing[each.culprit]}
-            self._overdue[table] = standing | set(blames)
+            self._overdue[table] = blames | {
+                each for each in self._overdue[table] if self._counts_on(each, kinds)
+            }
             self._note(table)
 
     def blames(self, table: Table) -> set[Blame]:
@@ -83,6 +87,13 @@ class Ledger:
         size, weekend, noise = habits.uniform(200, 800), habits.uniform(0.5, 1.2), habits.uniform(0.02, 0.06)
         expected = size * (weekend if day % 7 >= 5 else 1) * 1.002**day
         return round(luck.gauss(expected, (expected + (noise * expected) ** 2) ** 0.5))
+
+    def _counts_on(self, earlier: Blame, later: set[Kind]) -> bool:
+        """An earlier reason counts while it stands. But a skip replaces no failure, and yields to one."""
+        if earlier.fault.kind is Kind.SKIP and not later <= NOT_TRIED:
+            return False
+        is_only_skipped = later == {Kind.SKIP} and earlier.fault.kind not in NOT_TRIED
+        return is_only_skipped or earlier in self._standing[earlier.culprit]
 
     def _note(self, table: Table) -> None:
         faults = {each.fault for each in self.blames(table)}

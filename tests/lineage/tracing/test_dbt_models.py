@@ -177,3 +177,16 @@ def test_a_missed_run_takes_over_from_a_blocker_that_has_been_mended(estate):
     assert estate.verdict("mart", 3.5) == ("broken", "failed model.shop.stg", "missed d.dbt")
     estate.send(Invocation(3.6).model("stg", ["raw"]).end())
     assert estate.verdict("mart", 3.9) == ("broken", "missed d.dbt")
+
+
+def test_a_task_behind_dbt_is_blocked_by_each_model_that_still_fails(estate):
+    def day(time, invocation):
+        dag = DagRun("d", time, {"dbt": ["publish"], "publish": []})
+        dag.task("dbt", time, end="FAIL" if time > 1 else "COMPLETE", lasts=timedelta(minutes=10))
+        dag.events += invocation(time + 0.01, dag.last_task[0]) if invocation else []
+        return dag
+
+    estate.send(day(1, whole).task("publish", 1.3, [], ["feed"]).end(1.5, dbt="success", publish="success"))
+    for time, invocation in ((2, stg_fails), (3, None)):
+        estate.send(day(time, invocation).end(time + 0.5, dbt="failed", publish="upstream_failed"))
+    assert estate.verdict("feed", 4) == ("broken", "failed d.dbt", "failed model.shop.stg")

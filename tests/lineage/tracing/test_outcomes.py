@@ -266,3 +266,26 @@ def test_a_task_blocked_by_a_failed_load_names_that_load(estate):
     assert estate.verdict("u", 4) == ("broken", "failed d.extract")
     estate.send(DagRun("d", 5, order, due=2, cleared=1).task("extract", 5, [], ["a"]).events)
     assert estate.verdict("t", 5.1) == ("broken", "failed d.extract (fixed)")
+
+
+def test_a_skip_after_a_mended_block_is_named_beside_it(estate):
+    def day(time, end, **states):
+        dag = DagRun("e", time, {"first": ["second"], "second": []}).task("first", time, [], ["a"], end)
+        if states["second"] == "success":
+            dag.task("second", time + 0.1, [], ["b"])
+        return dag.end(time + 0.2, **states)
+
+    estate.send(day(1, "COMPLETE", first="success", second="success"))
+    estate.send(day(2, "FAIL", first="failed", second="upstream_failed"))
+    estate.send(day(3, "COMPLETE", first="success", second="skipped"))
+    assert estate.verdict("b", 4) == ("broken", "failed e.first (fixed)", "skipped e.second")
+
+
+def test_clearing_the_last_run_does_not_make_up_for_the_missed_one_after_it(estate):
+    hourly = {"timetable": {"expression": "0 * * * *", "interval": 0}}
+    whole = DagRun("e", 1, **hourly).task("first", 1, [], ["a"]).task("second", 1, [], ["b"])
+    cleared = DagRun("e", 2.5, due=1, cleared=1, **hourly).task("first", 2.5, [], ["a"])
+    estate.send(
+        *(each.end(time, first="success", second="success") for each, time in ((whole, 1.1), (cleared, 2.6)))
+    )
+    assert estate.verdict("b", 2.7) == ("broken", "missed e.second")
