@@ -7,7 +7,7 @@ from datetime import datetime
 from lineage.attempts import FAILURES, Attempt, final_attempt
 from lineage.breadth_first import reachable
 from lineage.facts import JobKind, Outcome
-from lineage.graph import known_outputs, outputs_of, sources_of
+from lineage.graph import known_outputs, outputs_of, sources_of, writes_anything
 from lineage.history import children, descendants
 from lineage.names import Name
 from lineage.runs import Run
@@ -71,7 +71,7 @@ def still_in_the_way(view: View, dataset: Name, write: Attempt, instant: datetim
     def blocks(finding: Finding) -> bool:
         invocation = invocation_of(view, finding.turn.run) if finding.turn else None
         is_ours = invocation is not None and invocation.job.name == project.job.name
-        return is_ours and is_failed_node(view, finding) and finding.latest_at > write.ended_at
+        return is_ours and lasts_until_mended(view, finding) and finding.latest_at > write.ended_at
 
     return [
         replace(finding, via=via)
@@ -81,10 +81,13 @@ def still_in_the_way(view: View, dataset: Name, write: Attempt, instant: datetim
     ]
 
 
-def is_failed_node(view: View, finding: Finding) -> bool:
-    """Such a fault stays until it is mended. A wrapper's or a kill's is over once dbt runs again."""
-    is_node = finding.turn is not None and invocation_of(view, finding.turn.run) is not None
-    return is_node and finding.breaks and finding.kind is not CauseKind.LOST
+def lasts_until_mended(view: View, finding: Finding) -> bool:
+    """True of a job that does its own work. A wrapper's fault or a kill is over once dbt runs again."""
+    if finding.turn is None or not finding.breaks:
+        return False
+    if invocation_of(view, finding.turn.run):
+        return finding.kind is not CauseKind.LOST
+    return writes_anything(view, finding.subject)
 
 
 def behind_standing_inputs(view: View, blocked: Attempt, dataset: Name) -> list[Finding]:

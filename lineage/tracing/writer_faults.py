@@ -49,11 +49,16 @@ def _against(view: View, record: WriterRecord, dataset: Name, instant: datetime)
 
     def is_overtaken(finding: Finding) -> bool:
         """What blocked it has been mended, and now it waits for a run that did not start."""
-        is_earlier = finding.via and any(each.breaks and each.since > finding.latest_at for each in misses)
-        return bool(is_earlier) and succeeded_since(view, finding.subject, finding.since, instant)
+        is_earlier = any(each.breaks and each.since > finding.latest_at for each in misses)
+        return is_earlier and _is_mended_block(view, finding, instant)
 
     troubles = (each for each in _troubles(view, record, dataset, instant) if not is_overtaken(each))
     return [*troubles, *misses, *stalled_writes(view, record, dataset, instant)]
+
+
+def _is_mended_block(view: View, finding: Finding, instant: datetime) -> bool:
+    is_block = bool(finding.via or finding.held_up)
+    return is_block and succeeded_since(view, finding.subject, finding.since, instant)
 
 
 def _is_failure(finding: Finding) -> bool:
@@ -81,19 +86,19 @@ def _troubles(view: View, record: WriterRecord, dataset: Name, instant: datetime
         found.append(replace(_lowered(failure(view, by_hand[0], dataset)), message=MARKED))
     skip = next((each for each in turns if each.outcome is Outcome.SKIPPED), None)
     # A skip clears nothing. But once the blockers are mended, it is why the table is still not built.
-    if skip and all(each.via and succeeded_since(view, each.subject, each.since, skip.at) for each in found):
+    if skip and all(_is_mended_block(view, each, skip.at) for each in found):
         return found + skip.findings
     return found
 
 
 def _blockers(view: View, blocks: list[Absence], record: WriterRecord, dataset: Name) -> list[Finding]:
-    """The causes of the latest block, and the dbt nodes that blocked it before and are still at fault."""
+    """The causes of the latest block, and the jobs that blocked it before and are still at fault."""
     latest = max(blocks, key=lambda each: any(finding.breaks for finding in each.findings))
     earlier = [
         each
         for block in blocks
         for each in block.findings
-        if blame.is_failed_node(view, each)
+        if blame.lasts_until_mended(view, each)
         and not succeeded_since(view, each.subject, each.latest_at, latest.at)
     ]
     if record.write and any(each.breaks for each in latest.findings):

@@ -43,6 +43,8 @@ def assess(
     symptoms = {
         finding.root for each in diagnoses for finding, cause in each.symptoms.items() if cause == root
     }
+    # It explained an earlier failure of that check, which now fails for a reason of its own.
+    symptoms -= {r.finding.root for each in diagnoses for r in each.roots if len(r.path) == 1 and not r.fixed}
     symptoms |= {each.finding.root for _, roots in lingering for each in roots}
     roots = [each for _, found in cases for each in found]
     overdue = _overdue(view, root) if not roots else None

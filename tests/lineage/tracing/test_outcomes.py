@@ -289,3 +289,15 @@ def test_clearing_the_last_run_does_not_make_up_for_the_missed_one_after_it(esta
         *(each.end(time, first="success", second="success") for each, time in ((whole, 1.1), (cleared, 2.6)))
     )
     assert estate.verdict("b", 2.7) == ("broken", "missed e.second")
+
+
+def test_a_failure_further_up_does_not_hide_the_task_that_blocked_it_before(estate):
+    def dag(time):
+        return DagRun("e", time, {"gate": ["first"], "first": ["second"], "second": []})
+
+    good = dag(1).task("first", 1, [], ["a"]).task("second", 1.1, [], ["b"])
+    estate.send(good.end(1.2, gate="success", first="success", second="success"))
+    estate.send(dag(2).task("first", 2, [], ["a"], "FAIL").end(2.2, first="failed", second="upstream_failed"))
+    blocked = {"first": "upstream_failed", "second": "upstream_failed"}
+    estate.send(dag(3).task("gate", 3, end="FAIL").end(3.2, gate="failed", **blocked))
+    assert estate.verdict("b", 4) == ("broken", "failed e.first", "failed e.gate")

@@ -78,3 +78,15 @@ def test_a_rerun_that_loads_twice_is_a_new_fault(estate, yesterday):
     estate.poll(7.1)
     told = {each["event"]: each["incident"]["cause"]["kind"] for each in estate.sweep(7.1)}
     assert told == {"resolved": "failed", "opened": "check_failed"}
+
+
+def test_it_is_new_too_while_a_table_built_on_the_short_one_awaits_its_rebuild(estate, yesterday):
+    estate.send(run(-23, "load", [], ["raw"]), run(5.5, "load", [], ["raw"], "FAIL"))
+    warehouse = yesterday(raw=0)
+    estate.send(run(6.2, "a", ["raw"], ["mart"]))
+    estate.sweep(6.3)
+    estate.send(run(7, "load", [], ["raw"]))
+    warehouse.insert([at(-12)] * 2 * USUAL, "raw")
+    estate.poll(7.1)
+    told = {each["event"]: each["incident"]["cause"]["kind"] for each in estate.sweep(7.1)}
+    assert told == {"updated": "failed", "opened": "check_failed"}
