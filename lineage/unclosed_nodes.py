@@ -35,7 +35,10 @@ def outlived_by_dbt(view: View, node: Run) -> bool:
     invocation = invocation_of(view, node)
     if invocation is None:
         return False
-    return bool(invocation.ends) or any(map(_has_succeeded, ancestors(view, invocation)[:1]))
+    if invocation.ends or any(map(_has_succeeded, ancestors(view, invocation)[:1])):
+        return True
+    # The default mode, which alone sends compiled SQL, tells of its nodes only after dbt has exited.
+    return any(each.shape.query_names_inputs for each in children(view, invocation))
 
 
 def _has_succeeded(run: Run) -> bool:

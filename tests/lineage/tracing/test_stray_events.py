@@ -128,3 +128,12 @@ def test_a_task_without_an_end_had_ended_when_the_next_one_started(estate):
     estate.send(dag(3, "FAIL", timedelta(minutes=1)).end(3.1, load="failed"))
     estate.send(dag(4, None, None).task("copy", 4.1, ["a"], ["b"]).end(4.2, load="success", copy="success"))
     assert estate.verdict("b", 5) == ("healthy",)
+
+
+def test_the_default_mode_sends_nodes_only_if_dbt_was_not_killed(estate):
+    dag = DagRun("d", 2).task("dbt", 2, end="FAIL", lasts=timedelta(minutes=5))
+    sent = (
+        Invocation(2, dag.last_task[0]).model("stg", ["raw"], "FAIL", sql="select 1").model("aside", [], None)
+    )
+    estate.send(dag.events, sent.events)
+    assert told(estate, 2 + 6 * MINUTE) == ["opened 1 model.shop.stg"]
