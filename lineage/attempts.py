@@ -103,14 +103,8 @@ def has_retries_left(view: View, run: Run, event: RunEvent) -> bool:
     if event.detail.has_retries_left:
         return True
     allowed = event.detail.fresh_retries
-    dag_run = parent_of(view, run) if allowed else None
     # A clear during the DAG run keeps its id, and is not told apart from the tries before it.
-    tries = (
-        each
-        for each in (children(view, dag_run) if dag_run else ())
-        if (each.job_id, each.map_index) == (run.job_id, run.map_index) and each.started_at <= run.started_at
-    )
-    return 0 < sum(1 for _ in tries) <= allowed
+    return allowed > 0 and 0 < sum(each.started_at <= run.started_at for each in _tries(view, run)) <= allowed
 
 
 def period_due(view: View, run: Run) -> datetime:
@@ -196,6 +190,9 @@ def _open(view: View, run: Run, started_at: datetime, started: bool) -> Attempt:
             return Attempt(run, Outcome.RUNNING, started_at, heard_at, last, noticed_at)
     ended_at = min(noticed_at, max(heard_at, started_at + usual_duration(view, run)))
     if word is Outcome.SUCCEEDED:
+        if any(each.started_at > heard_at for each in _tries(view, run)):
+            # The word is about its last try.
+            return Attempt(run, Outcome.RETRYING, started_at, ended_at, last)
         # The scheduler saw the task succeed, so only its closing event went missing.
         return Attempt(run, word, started_at, min([ended_at, *_later_starts(view, run)]), last)
     if implied := implied_outcome(view, run):
@@ -204,6 +201,13 @@ def _open(view: View, run: Run, started_at: datetime, started: bool) -> Attempt:
     in_doubt = view.now < noticed_at + STRAGGLER_WAIT and outlived_by_dbt(view, run)
     certain_at = noticed_at + STRAGGLER_WAIT if in_doubt else None
     return Attempt(run, Outcome.LOST, started_at, ended_at, last, certain_at)
+
+
+def _tries(view: View, task: Run) -> list[Run]:
+    """All of the task's within its DAG run."""
+    dag_run = parent_of(view, task)
+    siblings = children(view, dag_run) if dag_run else ()
+    return [each for each in siblings if (each.job_id, each.map_index) == (task.job_id, task.map_index)]
 
 
 def _later_starts(view: View, task: Run) -> list[datetime]:

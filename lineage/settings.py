@@ -31,6 +31,8 @@ class Reading:
     period_end: datetime | None = None
     # It found too much, which no late load accounts for.
     excess: bool = False
+    # From when rows are missing, where it can tell.
+    lacking_since: datetime | None = None
 
 
 class CheckHistory(Protocol):

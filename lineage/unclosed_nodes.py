@@ -52,7 +52,8 @@ def _ran_on(reader: Run, node: Run) -> bool:
     if reader.ends[-1].state is State.BLOCKED:
         return False
     results = reader.ends[-1].detail.assertions
-    if reader.kind is JobKind.TEST and all(each.passed is None for each in results):
+    # A skipped test is reported too, as one that failed without measuring anything.
+    if reader.kind is JobKind.TEST and not any(each.passed or each.message for each in results):
         return False
     written = {use.dataset for use in node.outputs}
     return reader.started_at >= node.started_at and any(use.dataset in written for use in reader.inputs)

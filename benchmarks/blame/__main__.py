@@ -26,12 +26,12 @@ ESTATES = [
     (250, 16, 5, 3, 15),
     (200, 3, 1, 8, 12),
     (120, 16, 7, 10, 7),
-    (100, 3, 1, 25, 7),
-    (100, 3, 1, 25, 7),
-    (100, 3, 1, 25, 7),
-    (70, 3, 1, 30, 5),
+    (100, 3, 7, 25, 7),
+    (100, 3, 7, 25, 7),
+    (100, 3, 7, 25, 7),
+    (70, 3, 7, 30, 5),
     (50, 16, 14, 25, 4),
-    (50, 3, 1, 25, 4),
+    (50, 3, 7, 25, 4),
 ]
 
 
@@ -58,7 +58,8 @@ def show(dropped: float, results: list[dict[str, Score]]) -> None:
         f"\n{dropped:.0%} dropped: {len(score.outcomes):,} faults, {counts['sent']:,} events, "
         f"{counts['verdicts']:,} verdicts, {counts['calm_table_days']:,} fault-free table-days. "
         f"Opening alerts that named no culprit: {counts['stray_openings']}, of which pages: "
-        f"{counts['stray_pages']}. Incidents left open: {counts['left_open']}.\n"
+        f"{counts['stray_pages']}. Incidents left open: {counts['left_open']}. "
+        f"Resolved while a table was still bad: {counts['early_resolutions']} of {counts['resolutions']:,}.\n"
     )
     print(*side_by_side(scores), "", *by_kind(score), sep="\n", flush=True)
 

@@ -121,12 +121,13 @@ class Hopwatch:
             message = json.loads(payload)
             incident, cause = message["incident"], message["incident"]["cause"]
             job, dataset = (cause[key] and Name(**cause[key]) for key in ("job", "dataset"))
-            if message["event"] in ("opened", "updated"):
+            if message["event"] in ("opened", "updated", "resolved"):
                 yield Alert(
                     at=now,
                     culprit=culprit(job, dataset, cause["kind"]),
                     scheduler=job.namespace if SILENT in incident["title"] else None,
                     opens=message["event"] == "opened",
+                    resolves=message["event"] == "resolved",
                     pages=incident["severity"] == "page",
                     text=f"#{incident['id']} {incident['title']}",
                 )

@@ -68,6 +68,9 @@ class Scorer:
 
     def judge_alert(self, alert: Alert) -> None:
         self.log.append(alert)
+        if alert.resolves:
+            self._judge_resolution(alert)
+            return
         counts, blame = self._score.counts, self._ledger.by_name.get(alert.culprit)
         outage = self._ledger.by_name.get(alert.scheduler)
         blame = outage if outage and alert.at < outage.fault.ends_at + HOUR else blame
@@ -98,6 +101,13 @@ class Scorer:
                 self._note(fault.struck_at or 0, f"never named: {fault.kind.name} of {fault.label}")
         self._score.counts.update(calm_table_days=calm_table_days)
         return self._score
+
+    def _judge_resolution(self, alert: Alert) -> None:
+        blame = self._ledger.by_name.get(alert.culprit)
+        is_early = blame is not None and blame.fault.kind is not Kind.SKIP and self._ledger.still_harms(blame)
+        self._score.counts.update(resolutions=1, early_resolutions=is_early)
+        if is_early:
+            self._note(alert.at, f"resolved early: {alert.text}")
 
     def _culprit(self, name: str) -> str:
         blame = self._ledger.by_name.get(name)

@@ -47,10 +47,7 @@ def play(scenario: Scenario, warehouse_url: str, store_file: Path, tick: int) ->
             name: each.close(world.faults, scenario.calm_days * len(tables)) for name, each in scorers.items()
         }
         left_open = hopwatch.open_titles()
-    alerts = (
-        f"day {each.at / DAY:.3f} {'opened' if each.opens else 'updated'} {each.text}"
-        for each in scorers[PRODUCT].log
-    )
+    alerts = (f"day {each.at / DAY:.3f} {each.event} {each.text}" for each in scorers[PRODUCT].log)
     store_file.with_suffix(".alerts").write_text("\n".join(alerts))
     scores[PRODUCT].mistakes += [f"left open: {each}" for each in left_open]
     scores[PRODUCT].counts.update(world.wire.tally, left_open=len(left_open), jobs=world.estate.size)

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime
+from itertools import islice
 
-from lineage.attempts import FAILURES, Attempt, attempts_of, is_backfill, period_due
+from lineage.attempts import FAILURES, Attempt, attempts_before, attempts_of, is_backfill, period_due
 from lineage.enclosure import ATTEMPTS_SEARCHED, Encloser, enclosers
 from lineage.facts import JobKind, Outcome
 from lineage.history import ancestors, descendants, failed_runs, has_failed_child, parent_of, runs_before
@@ -24,6 +25,7 @@ from lineage.tracing.writers import WriterRecord
 from lineage.view import View
 
 BLOCKS_KEPT = 5
+NEIGHBOURS = 3
 
 
 @dataclass(frozen=True)
@@ -122,7 +124,7 @@ def _from_outcome(
     if not stopped and not (run.kind is JobKind.INVOCATION and has_failed_child(view, run)):
         return None
     scope = (parent_of(view, run) or run) if run.kind is JobKind.INVOCATION else run
-    if _had_its_turn(view, record, scope):
+    if _had_its_turn(view, record, scope) or _is_branch_not_taken(view, attempt, around):
         return None
     if attempt.outcome is Outcome.SKIPPED:
         findings = [blame.skip(view, verdict_on(view, attempt), Turn(run), dataset, attempt.ended_at)]
@@ -135,6 +137,16 @@ def _from_outcome(
         blame.behind_inputs(view, run, dataset) if alone else blame.behind_failed_run(view, attempt, dataset)
     )
     return Absence(Outcome.BLOCKED, attempt.ended_at, findings) if findings else None
+
+
+def _is_branch_not_taken(view: View, attempt: Attempt, around: list[Encloser]) -> bool:
+    """A DAG run whose end was lost does not say what it skipped. Its neighbours suggest it."""
+    run = attempt.run
+    if attempt.outcome is not Outcome.LOST or run.kind is not JobKind.DAG or has_failed_child(view, run):
+        return False
+    tasks = [each.child.name for each in around if each.job_id == run.job_id]
+    closings = islice(attempts_before(view, run.job_id, view.at), NEIGHBOURS)
+    return any(words_of(each).get(task) is Outcome.SKIPPED for each in closings for task in tasks)
 
 
 def verdict_on(view: View, attempt: Attempt) -> Attempt | None:

@@ -1,6 +1,6 @@
 """What the warehouse checks in the config say about a dataset."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from lineage.decisions import accepted_until
 from lineage.identity import declarations_for
@@ -12,6 +12,8 @@ from lineage.tracing.findings import Finding
 from lineage.tracing.versions import AWAITING, version_ends_at
 from lineage.tracing.writers import latest_build
 from lineage.view import View, per_view
+
+RECHECKED_WITHIN = timedelta(minutes=2)
 
 
 def checks_of(view: View, dataset: Name) -> list[CheckHistory]:
@@ -41,8 +43,16 @@ def _judge(view: View, check: CheckHistory, dataset: Name, instant: datetime) ->
         if is_same_trouble or check.judges_content or _was_loaded_so(in_the_end, built_at):
             return _finding(check, dataset, in_the_end, built_at, proven=True)
     if so_far and so_far == _failure(view, check, view.at):
-        return _finding(check, dataset, so_far, built_at, proven=False)
+        proven = instant == view.at and _outlasts_writes(view, dataset, so_far)
+        return _finding(check, dataset, so_far, built_at, proven=proven)
     return None
+
+
+def _outlasts_writes(view: View, dataset: Name, reading: Reading) -> bool:
+    """A table that is written all the time has always been written since it was last checked."""
+    judged = latest_build(view, dataset, reading.evaluated_at)
+    is_repeated = judged is not None and judged.ended_at > (reading.failing_since or reading.evaluated_at)
+    return is_repeated and view.now - reading.evaluated_at <= RECHECKED_WITHIN
 
 
 def _was_loaded_so(reading: Reading, built_at: datetime) -> bool:
@@ -60,12 +70,13 @@ def _failure(view: View, check: CheckHistory, instant: datetime) -> Reading | No
 def _finding(
     check: CheckHistory, dataset: Name, reading: Reading, built_at: datetime, *, proven: bool
 ) -> Finding:
+    since = reading.failing_since or reading.evaluated_at
     return Finding(
         kind=CauseKind.CHECK_FAILED,
         root=check_root(check.key),
         subject=check.key,
         dataset=dataset,
-        since=reading.failing_since or reading.evaluated_at,
+        since=since,
         latest_at=reading.evaluated_at,
         message=reading.message if proven else f"{reading.message}\n{AWAITING}",
         check=check.name,
@@ -74,5 +85,6 @@ def _finding(
         quiet=not proven,
         bad_content=check.judges_content or reading.excess,
         excess=reading.excess,
+        sound_until=reading.lacking_since and min(reading.lacking_since, since),
         loaded_at=built_at if _was_loaded_so(reading, built_at) else None,
     )

@@ -1,6 +1,7 @@
 """Reduces what a walk saw to root causes."""
 
 from dataclasses import dataclass, replace
+from datetime import timedelta
 
 import networkx as nx
 
@@ -10,6 +11,9 @@ from lineage.tracing.examination import own_findings
 from lineage.tracing.findings import Finding, job_root
 from lineage.tracing.walk import Sighting, Stop, Walk, is_spotless, walk_upstream
 from lineage.view import View, per_view
+
+# How far a table's business time may run ahead of its loads. A date counts to the end of its day.
+LONGEST_LAG = timedelta(days=1)
 
 
 @dataclass(frozen=True)
@@ -137,6 +141,9 @@ def _could_cause(fault: Finding, symptom: Finding) -> bool:
     if fault.excess != symptom.excess and not symptom.guessed:
         return False
     if fault.check is None and symptom.loaded_at and fault.since > symptom.loaded_at:
+        return False
+    is_old = symptom.sound_until is not None and fault.latest_at + LONGEST_LAG < symptom.sound_until
+    if is_old and symptom.dataset not in (fault.dataset, *fault.via):
         return False
     # One guess of ours may explain another, but never a declared check.
     is_a_guess = fault.guessed or fault.scheduled_job_id is not None

@@ -19,6 +19,7 @@ from lineage.tracing.checks import check_faults
 from lineage.tracing.dependencies import dependency_faults
 from lineage.tracing.findings import Finding
 from lineage.tracing.tests import test_faults
+from lineage.tracing.unfinished_tests import unfinished_tests
 from lineage.tracing.versions import storage_of
 from lineage.tracing.writer_faults import writer_faults
 from lineage.tracing.writers import WriterRecord, is_dropped, latest_build, writer_records
@@ -48,6 +49,7 @@ def own_findings(view: View, dataset: Name, instant: datetime) -> list[Finding]:
         faults = [each for each in faults if each.kind is not CauseKind.MISSED]
     else:
         faults += dependency_faults(view, dataset, instant)
+    faults += unfinished_tests(view, dataset, instant)
     faults = [each for each in faults if not _waved_through(view, each)]
     return faults + test_faults(view, dataset, instant) + check_faults(view, dataset, instant)
 

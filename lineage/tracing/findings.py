@@ -57,6 +57,8 @@ class Finding:
     excess: bool = False
     # The build that left a check's period wrong. No run that went wrong later can explain that.
     loaded_at: datetime | None = None
+    # For a check: rows had been arriving until then, despite whatever went wrong long before.
+    sound_until: datetime | None = None
     # The job at fault has since succeeded, though what it held up has not run.
     repaired: bool = False
     # Nobody needs to hear of it yet: a retry is to come, say.

@@ -6,7 +6,7 @@ from itertools import pairwise
 from lineage.attempts import final_attempt, is_backfill
 from lineage.durations import LEAST_WAIT, patience
 from lineage.enclosure import enclosers
-from lineage.facts import JobKind, Outcome
+from lineage.facts import JobKind
 from lineage.graph import known_outputs
 from lineage.history import descendants, latest_run
 from lineage.instants import format_instant
@@ -14,7 +14,7 @@ from lineage.names import Name
 from lineage.runs import Run
 from lineage.tracing.answers import CauseKind
 from lineage.tracing.findings import Finding, Turn, job_root
-from lineage.tracing.writers import WriterRecord
+from lineage.tracing.writers import UNSETTLED, WriterRecord
 from lineage.view import View, per_view
 
 
@@ -42,7 +42,7 @@ def _has_stalled(view: View, run: Run, instant: datetime) -> bool:
     if run.streaming or not is_open or instant - run.started_at < min(LEAST_WAIT):
         return False
     # One that is still lost, or whose end went astray, is dated by its usual duration.
-    if not run.ends and final_attempt(view, run).outcome is not Outcome.RUNNING:
+    if not run.ends and final_attempt(view, run).outcome not in UNSETTLED:
         return False
     times = (event.event_time for each in (run, *descendants(view, run)) for event in each.events)
     heard = sorted(each for each in times if each < instant)

@@ -89,6 +89,11 @@ class Check(Section):
         """The span of business time that it covers, or None for the whole table."""
         return None
 
+    def lacking_since(self, value: float | None, at: datetime, zone: ZoneInfo) -> datetime | None:
+        """For a failure that late data would explain: the business time from which rows are missing."""
+        period = self.period(at, zone)
+        return period.start if period else None
+
     def aggregates(self, target: Target) -> Sequence[Aggregate]:
         """What `judge` will measure, so that one scan can serve all of a table's checks."""
         return ()

@@ -3,6 +3,7 @@
 from datetime import datetime, timedelta
 from itertools import islice
 from typing import ClassVar, Literal, Self
+from zoneinfo import ZoneInfo
 
 from pydantic import model_validator
 
@@ -38,6 +39,9 @@ class Freshness(Check, Calendar):
     @property
     def limit(self) -> float | None:
         return None if self.max_age is None else self.max_age / timedelta(minutes=1)
+
+    def lacking_since(self, value: float | None, at: datetime, zone: ZoneInfo) -> datetime | None:
+        return None if value is None or self._is_about_oldest else at - timedelta(minutes=value)
 
     def judge(self, target: Target) -> Verdict:
         column = target.time

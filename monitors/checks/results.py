@@ -164,12 +164,20 @@ class StoredCheck:
         fine_at = fine.evaluated_at if fine else EARLIEST
         if failed and failed.evaluated_at > fine_at:
             since = connection.scalar(_FIRST_FAILURE, asked | {"after": fine_at})
-            period = self.monitor.check.period(failed.evaluated_at, ZoneInfo(self.monitor.timezone))
-            is_excess = None not in (failed.value, failed.high) and failed.value > failed.high
-            return Reading(
-                failed.evaluated_at, since, failed.message, period.end if period else None, is_excess
-            )
+            return self._failure(failed, since)
         return Reading(fine_at, None, fine.message) if fine else None
+
+    def _failure(self, latest: Any, since: datetime) -> Reading:
+        check, zone = self.monitor.check, ZoneInfo(self.monitor.timezone)
+        period = check.period(latest.evaluated_at, zone)
+        return Reading(
+            latest.evaluated_at,
+            since,
+            latest.message,
+            period_end=period.end if period else None,
+            excess=None not in (latest.value, latest.high) and latest.value > latest.high,
+            lacking_since=check.lacking_since(latest.value, latest.evaluated_at, zone),
+        )
 
     def blind_spot(self, connection: Connection, at: datetime) -> str | None:
         latest = latest_result(connection, self.monitor, at)

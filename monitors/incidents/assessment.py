@@ -8,7 +8,7 @@ from lineage.downstream import with_downstream
 from lineage.environments import PRODUCTION
 from lineage.identity import canonical, declarations_for, environment_of, shown
 from lineage.names import Name
-from lineage.tracing.answers import Cause
+from lineage.tracing.answers import Cause, CauseKind
 from lineage.tracing.diagnosis import Diagnosis, Root, diagnose
 from lineage.tracing.findings import Finding
 from lineage.tracing.overdue import missed_without_datasets, scheduled_job_of
@@ -47,6 +47,9 @@ def assess(
     symptoms -= {r.finding.root for each in diagnoses for r in each.roots if len(r.path) == 1 and not r.fixed}
     symptoms |= {each.finding.root for _, roots in lingering for each in roots}
     roots = [each for _, found in cases for each in found]
+    if not symptoms and all(each.finding.kind is CauseKind.SKIPPED for each in roots):
+        # A skip is routine again once no check fails because of it.
+        roots = []
     overdue = _overdue(view, root) if not roots else None
     roots += [Root(overdue, breaks=True, fixed=False, path=[])] if overdue else []
 

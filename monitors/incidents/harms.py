@@ -3,12 +3,14 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
+from lineage.decisions import accepted_until
 from lineage.identity import canonical
 from lineage.names import key_of
 from lineage.tracing.checks import check_root
 from lineage.tracing.diagnosis import diagnose
 from lineage.view import View
 from monitors.bookmarks import Bookmarks
+from monitors.checks.results import StoredCheck
 from monitors.incidents.assessment import Assessment
 from monitors.incidents.breaches import harm_to, unexplained
 from monitors.incidents.records import Harm, Incident, Severity
@@ -79,9 +81,23 @@ class Harms:
                 self.by_root.setdefault(holder, []).append(harm)
             self._bookmarks[root] = self._view.now
             self.assessments.pop(root, None)
+        elif self._is_accepted(objective):
+            self._bookmarks[root] = self._view.now
         elif root in self._incidents or self._has_failed_since_explained(status, root):
             self._open(objective, status, harm)
         return harm
+
+    def _is_accepted(self, objective: Objective) -> bool:
+        """A person has said that its failing checks are fine. The budget still counts them."""
+        failing = {
+            each.key: reading.failing_since
+            for each in objective.monitors
+            if (reading := StoredCheck(each).verdict(self._view.connection, self._view.at))
+            and reading.failing_since
+        }
+        return bool(failing) and all(
+            since <= accepted_until(self._view, key) for key, since in failing.items()
+        )
 
     def _has_failed_since_explained(self, status: SloStatus, root: str) -> bool:
         """The windows still burn for a while after the cause is mended."""

@@ -64,7 +64,11 @@ def lineage_breaches(view: View, dataset: Name) -> list[Root]:
 
 def _lineage(view: View, objective: Objective) -> Reading | None:
     datasets = datasets_of(view, objective)
-    if breaches := [root.finding for dataset in datasets for root in lineage_breaches(view, dataset)]:
+    breaches = [root.finding for dataset in datasets for root in lineage_breaches(view, dataset)]
+    if breaches and all(each.quiet and each.kind is not CauseKind.SKIPPED for each in breaches):
+        # A retry or a late event may yet show that nothing is wrong.
+        return None
+    if breaches:
         return (
             False,
             0,

@@ -1,6 +1,5 @@
 """The blame benchmark is only worth its figures if its simulator is independent, and true to life."""
 
-import json
 import subprocess
 import sys
 from pathlib import Path
@@ -12,9 +11,9 @@ from benchmarks.blame.simulator.estate import DATABASE
 from benchmarks.blame.simulator.faults import Kind
 from benchmarks.blame.simulator.world import Scenario, World
 from benchmarks.blame.trial import PRODUCT, play
+from tests.support.recordings import SCENARIOS, recording
 
 ROOT = Path(__file__).parents[2]
-RECORDINGS = ROOT.parent / "shared/data/recordings"
 SMALL = Scenario(seed=1, jobs=50, history_days=3, calm_days=0, fault_days=1, faults_per_day=4)
 BUSY = Scenario(seed=1, jobs=200, history_days=1, calm_days=0, fault_days=6, faults_per_day=20)
 
@@ -57,10 +56,9 @@ def test_every_kind_of_fault_strikes_and_every_table_recovers(busy):
     assert [each for each in world.estate.tables if world.ledger.blames(each)] == []
 
 
-@pytest.mark.skipif(not RECORDINGS.is_dir(), reason="recordings of real Airflow and dbt are not at hand")
 def test_it_sends_no_facet_that_real_producers_do_not(busy):
-    lines = (line for path in RECORDINGS.glob("*.jsonl") for line in path.read_text().splitlines())
-    assert facet_names(busy[1]) <= facet_names(map(json.loads, lines))
+    real = [event for name in SCENARIOS for event in recording(name)]
+    assert facet_names(busy[1]) <= facet_names(real)
 
 
 def test_hopwatch_names_the_roots_of_a_day_of_faults_where_the_baselines_do_not(postgres, tmp_path):

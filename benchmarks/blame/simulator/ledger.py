@@ -81,6 +81,9 @@ class Ledger:
         own = self._overdue[table] | self._contents[table].blames
         return own if table.holds_rows else own.union(*map(self.blames, table.inputs))
 
+    def still_harms(self, blame: Blame) -> bool:
+        return any(blame in self.blames(table) for table in list(self._contents))
+
     def orders(self, source: Table, day: int) -> int:
         """The rows that an application makes in a day: a weekly shape, slow growth and noise."""
         habits, luck = Random(f"{self._seed} {source.name}"), Random(f"{self._seed} {source.name} {day}")
