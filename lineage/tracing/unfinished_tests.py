@@ -25,7 +25,7 @@ _LAST_STATE = (
     .scalar_subquery()
 )
 _OPEN = select(jobs.c.job_id).where(
-    jobs.c.job_id.in_(bindparam("job_ids", expanding=True)), State.START.value == _LAST_STATE
+    jobs.c.job_id.in_(bindparam("job_ids", expanding=True)), _LAST_STATE.in_([State.START.value])
 )
 
 

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from datetime import datetime
 
 from lineage.decisions import accepted_until
 from lineage.identity import canonical
 from lineage.names import key_of
-from lineage.tracing.checks import check_root
+from lineage.tracing.checks import RECHECKED_WITHIN, check_root
 from lineage.tracing.diagnosis import diagnose
 from lineage.view import View
 from monitors.bookmarks import Bookmarks
@@ -83,21 +84,31 @@ class Harms:
             self.assessments.pop(root, None)
         elif self._is_accepted(objective):
             self._bookmarks[root] = self._view.now
-        elif root in self._incidents or self._has_failed_since_explained(status, root):
+        elif root in self._incidents or (
+            self._has_failed_since_explained(status, root) and not self._awaits_recheck(objective)
+        ):
             self._open(objective, status, harm)
         return harm
 
     def _is_accepted(self, objective: Objective) -> bool:
         """A person has said that its failing checks are fine. The budget still counts them."""
-        failing = {
+        failing = self._failing_since(objective)
+        return bool(failing) and all(
+            since <= accepted_until(self._view, key) for key, since in failing.items()
+        )
+
+    def _awaits_recheck(self, objective: Objective) -> bool:
+        """A check that has just failed has no incident only if its table was rebuilt since."""
+        failing = self._failing_since(objective)
+        return any(self._view.now - since <= RECHECKED_WITHIN for since in failing.values())
+
+    def _failing_since(self, objective: Objective) -> dict[int, datetime]:
+        return {
             each.key: reading.failing_since
             for each in objective.monitors
             if (reading := StoredCheck(each).verdict(self._view.connection, self._view.at))
             and reading.failing_since
         }
-        return bool(failing) and all(
-            since <= accepted_until(self._view, key) for key, since in failing.items()
-        )
 
     def _has_failed_since_explained(self, status: SloStatus, root: str) -> bool:
         """The windows still burn for a while after the cause is mended."""
