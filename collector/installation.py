@@ -15,20 +15,12 @@ from lineage.schedules.sources import record_declarations
 from lineage.tracing.answers import MissedJobs, Trace
 from lineage.tracing.trace import trace
 from lineage.view import View, open_view
-from monitors.checks.memory import Memory, recall
-from monitors.checks.monitor import EVENTS
-from monitors.checks.results import CheckResults, as_answer, save_results
-from monitors.checks.runner import run_checks
 from monitors.config.sections import Config
 from monitors.config.wiring import lineage_settings, monitors_of, objectives_of
-from monitors.contracts.faults import as_results, with_gaps
+from monitors.contracts.faults import with_gaps
 from monitors.contracts.loading import load_catalog
 from monitors.slos.history import record_definitions
 from monitors.slos.review import Review, review
-from monitors.volume.backtest import Backtest, backtest_events, backtest_table, span_of, volume_monitor
-from monitors.volume.reported import judge_reported
-from monitors.watching.on_demand import check_watched
-from sql.errors import InputError
 from sql.members import is_monitored_by_a_replica
 from sql.store import Store, open_store
 
@@ -76,35 +68,3 @@ class Installation:
     def slos(self, at: datetime | None) -> Review:
         with self.view(at) as view:
             return review(view, self.objectives, self.monitors)
-
-    def check(self, dataset: str | None, at: datetime | None) -> CheckResults:
-        unusable = as_results(self.catalog.problems, dataset, clock.now())
-        try:
-            monitors, automatic = check_watched(
-                self.store, self.settings, self.config, self.monitors, dataset, at, clock.now
-            )
-        except InputError:
-            if not unusable:
-                raise
-            return CheckResults(unusable)
-        with self.view(at) as view:
-            # The table as it is now, judged as of another time, is no fact about that time.
-            memories = recall(view, monitors) if at is None else {}
-            reported = [
-                judge_reported(view, each, memories.get(each, Memory()))
-                for each in monitors
-                if each.warehouse == EVENTS
-            ]
-        polled = [each for each in monitors if each.warehouse != EVENTS]
-        judged = run_checks(self.config.warehouses, polled, at or clock.now(), memories) + reported
-        if at is None:
-            save_results(self.store, judged)
-        return CheckResults(as_answer(judged).results + automatic + unusable)
-
-    def backtest(self, dataset: str, check: str | None, since: str, until: str) -> Backtest:
-        monitor = volume_monitor(self.monitors, dataset, check)
-        start, end = span_of(monitor, since, until)
-        if monitor.warehouse != EVENTS:
-            return backtest_table(self.config.warehouses, monitor, start, end, clock.now())
-        with self.view() as view:
-            return backtest_events(view, monitor, start, end)

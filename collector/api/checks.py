@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict
 from collector.api.parameters import read_instant, with_plus
 from collector.api.replies import PROBLEMS, reply
 from collector.api.state import Site
+from collector.checking import backtest_volume, check_now
 from monitors.checks.history import ResultFilter, ResultPage, stored_results
 from monitors.checks.results import CheckResults
 from monitors.volume.backtest import Backtest
@@ -25,7 +26,7 @@ class CheckRequest(BaseModel):
 @router.post("/check", response_model=CheckResults)
 def post_check(site: Site, body: CheckRequest) -> Response:
     """Runs the config's checks now, on one dataset or on all."""
-    return reply(site.check(body.dataset, read_instant(body.at)))
+    return reply(check_now(site, body.dataset, read_instant(body.at)))
 
 
 @router.get("/backtest", response_model=Backtest)
@@ -37,7 +38,7 @@ def get_backtest(
     check: str | None = None,
 ) -> Response:
     """What a volume check would have said of each bucket, judged on earlier ones only."""
-    return reply(site.backtest(dataset, check, with_plus(start), with_plus(end)))
+    return reply(backtest_volume(site, dataset, check, with_plus(start), with_plus(end)))
 
 
 @router.get("/check-results", response_model=ResultPage)

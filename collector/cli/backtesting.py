@@ -35,7 +35,9 @@ def backtest(
         span = {"from": start, "to": end}
         answer = source.remote.get("backtest", Backtest, dataset=dataset, check=check, **span)
     else:
-        answer = source.site.backtest(dataset, check, start, end)
+        from collector.checking import backtest_volume
+
+        answer = backtest_volume(source.site, dataset, check, start, end)
     source.show(answer, lambda each: _print(each, every_bucket=every_bucket))
     # A fault in the past is the answer that was asked for, and no failure of the present.
     raise typer.Exit(Exit.FINE)

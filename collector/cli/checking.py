@@ -27,7 +27,9 @@ def check(
     if source.url:
         answer = source.remote.post("check", CheckResults, {"dataset": dataset, "at": at})
     else:
-        answer = source.site.check(dataset, at)
+        from collector.checking import check_now
+
+        answer = check_now(source.site, dataset, at)
     source.show(answer, lambda each: print_results(each.results))
     raise typer.Exit(exit_for(answer.results))
 

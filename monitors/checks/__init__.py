@@ -1,1 +1,1 @@
-"""Checks on warehouse tables: a file per kind, one engine that runs them all."""
+"""Checks on warehouse tables: the one engine that runs them, and what their `kinds` share."""

@@ -4,22 +4,22 @@ from typing import Annotated
 
 from pydantic import Field
 
-from monitors.checks.ages import Age, RowAge
-from monitors.checks.column_rules import AcceptedValues, Length, MultipleOf, NotNull, Pattern, Range
-from monitors.checks.comparison import DaysAgo, Reconciliation
-from monitors.checks.completeness import Completeness
-from monitors.checks.declared_columns import DeclaredColumns
-from monitors.checks.distribution import Categories, HourOfDay, NullRate
-from monitors.checks.expression import Expression, Validity
-from monitors.checks.freshness import Freshness
-from monitors.checks.metrics import DistinctCount, Extreme, Metric, RowCount
-from monitors.checks.query import Consistency, Query
-from monitors.checks.references import References
-from monitors.checks.schema_drift import SchemaDrift
-from monitors.checks.timestamps import Timestamps
-from monitors.checks.unique import Unique
-from monitors.checks.volume import Volume
-from monitors.checks.zscore import ZScore
+from monitors.checks.kinds.ages import Age, RowAge
+from monitors.checks.kinds.column_rules import AcceptedValues, Length, MultipleOf, NotNull, Pattern, Range
+from monitors.checks.kinds.comparison import DaysAgo, Reconciliation
+from monitors.checks.kinds.completeness import Completeness
+from monitors.checks.kinds.declared_columns import DeclaredColumns
+from monitors.checks.kinds.distribution import Categories, HourOfDay, NullRate
+from monitors.checks.kinds.expression import Expression, Validity
+from monitors.checks.kinds.freshness import Freshness
+from monitors.checks.kinds.metrics import DistinctCount, Extreme, Metric, RowCount
+from monitors.checks.kinds.query import Consistency, Query
+from monitors.checks.kinds.references import References
+from monitors.checks.kinds.schema_drift import SchemaDrift
+from monitors.checks.kinds.timestamps import Timestamps
+from monitors.checks.kinds.unique import Unique
+from monitors.checks.kinds.volume import Volume
+from monitors.checks.kinds.zscore import ZScore
 
 Indicator = Freshness | Volume | Completeness | Validity | Consistency
 ValueRule = NotNull | Range | AcceptedValues | Pattern | Length | MultipleOf

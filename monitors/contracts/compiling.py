@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from monitors.checks.base import Check
-from monitors.checks.references import References
+from monitors.checks.kinds.references import References
 from monitors.config.sections import DatasetConfig
 from monitors.contracts.contract import Contract, Rule
 from monitors.contracts.placing import schema_of, warehouse_of

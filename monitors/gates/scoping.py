@@ -8,10 +8,10 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from monitors.checks.base import Check
+from monitors.checks.kinds.query import OwnQuery
 from monitors.checks.monitor import Monitor
 from monitors.checks.parameters import BUILT_IN
 from monitors.checks.periods import Period
-from monitors.checks.query import OwnQuery
 from monitors.checks.templates import PARAMETER
 from monitors.gates.request import GateRequest
 from monitors.warehouses.engine import WarehouseError

@@ -12,8 +12,8 @@ from lineage.tracing.diagnosis import Root, diagnose, roots_of
 from lineage.tracing.trace import status_of
 from lineage.view import View
 from monitors.checks.base import CheckStatus
-from monitors.checks.completeness import Completeness
 from monitors.checks.due import slot_of
+from monitors.checks.kinds.completeness import Completeness
 from monitors.checks.monitor import Monitor
 from monitors.checks.results import had_no_rows, latest_result
 from monitors.slos.definitions import Objective

@@ -9,10 +9,10 @@ from zoneinfo import ZoneInfo
 from lineage.instants import TICK, parse_instant
 from lineage.view import View
 from monitors.checks.base import CheckStatus
+from monitors.checks.kinds.volume import Volume
 from monitors.checks.memory import Memory
 from monitors.checks.monitor import Monitor, monitors_on
 from monitors.checks.runner import target_of
-from monitors.checks.volume import Volume
 from monitors.volume.judging import JudgedBucket, Sources, judge_buckets
 from monitors.volume.reported import reported_sources
 from monitors.volume.wording import when

@@ -17,10 +17,10 @@ from lineage.tracing.changes import row_count_in
 from lineage.view import View
 from monitors.checks.base import CheckStatus, Verdict
 from monitors.checks.buckets import WHOLE, Grid, Series
+from monitors.checks.kinds.volume import Volume
 from monitors.checks.memory import Memory
 from monitors.checks.monitor import Monitor
 from monitors.checks.runner import Judged, within_severity
-from monitors.checks.volume import Volume
 from monitors.volume.judging import Sources
 from sql.errors import AmbiguousError, NotFoundError
 

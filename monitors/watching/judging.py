@@ -9,7 +9,7 @@ import msgspec
 
 from lineage.instants import format_instant
 from monitors.checks.base import CheckStatus, Verdict
-from monitors.checks.schema_drift import judge_drift
+from monitors.checks.kinds.schema_drift import judge_drift
 from monitors.warehouses.engine import CatalogEntry
 from monitors.watching.rhythm import Writes, judge_freshness
 from monitors.watching.sizes import Sizes, judge_volume

@@ -10,7 +10,7 @@ from pydantic import Field, model_validator
 
 from monitors.checks.base import CheckStatus, Verdict, WindowedCheck
 from monitors.checks.bounds import BoundedCheck
-from monitors.checks.comparison import compare
+from monitors.checks.kinds.comparison import compare
 from monitors.checks.numbers import single_number
 from monitors.checks.periods import PARAMETERS, Period, period_at
 from monitors.checks.target import Target

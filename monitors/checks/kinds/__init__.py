@@ -1,0 +1,1 @@
+"""The checks that the config can name, a file for each family."""
