@@ -42,7 +42,7 @@ def absences(view: View, record: WriterRecord, dataset: Name, instant: datetime)
     around = enclosers(view, record.job_id, instant)
     found: list[Absence] = []
     for encloser in around:
-        sorts: set[tuple[Outcome, bool]] = set()
+        sorts: set[tuple[object, ...]] = set()
         # What blocked a model before is found among its inputs. For a task only its DAG's runs tell.
         blocks_wanted = (
             BLOCKS_KEPT if encloser.child.key == record.job_id and encloser.kind is JobKind.DAG else 1
@@ -56,9 +56,10 @@ def absences(view: View, record: WriterRecord, dataset: Name, instant: datetime)
                 continue
             backfill = is_backfill(view, attempt.run)
             is_block = absence.outcome in (Outcome.BLOCKED, Outcome.FAILED) and not backfill
-            is_wanted = is_block or (absence.outcome, backfill) not in sorts
-            if is_wanted and not _made_up_for(view, record, attempt):
-                sorts.add((absence.outcome, backfill))
+            skipped = [each.root for each in absence.findings if absence.outcome is Outcome.SKIPPED]
+            sort = (absence.outcome, backfill, *skipped)
+            if (is_block or sort not in sorts) and not _made_up_for(view, record, attempt):
+                sorts.add(sort)
                 found.append(_for_backfill(absence) if backfill else absence)
             blocks_wanted -= is_block
             if not blocks_wanted:
@@ -159,7 +160,9 @@ def verdict_on(view: View, attempt: Attempt) -> Attempt | None:
 def _had_its_turn(view: View, record: WriterRecord, scope: Run) -> bool:
     if record.write:
         for outer in ancestors(view, record.write.run):
-            same_cycle = outer.kind is JobKind.TASK and outer.cycle is not None and outer.cycle == scope.cycle
+            # A retry, or a DAG run that was cleared, may leave out what an earlier try has done.
+            is_tried_again = outer.kind in (JobKind.TASK, JobKind.DAG) and outer.cycle is not None
+            same_cycle = is_tried_again and outer.cycle == scope.cycle
             if outer is scope or (outer.job_id == scope.job_id and same_cycle):
                 return True
     return any(run.job_id == record.job_id for run in descendants(view, scope))

@@ -35,9 +35,10 @@ def _judge(view: View, check: CheckHistory, dataset: Name, instant: datetime) ->
     built_at = build.ended_at if build else EARLIEST
     so_far = _failure(view, check, instant)
     if so_far and so_far.evaluated_at >= built_at:
-        return _finding(check, dataset, so_far, built_at, proven=True)
-    in_the_end = _failure(view, check, version_ends_at(view, dataset, instant))
-    if in_the_end and in_the_end.evaluated_at >= built_at:
+        return _finding(check, dataset, _of_the_build(view, check, so_far, built_at), built_at, proven=True)
+    last = _failure(view, check, version_ends_at(view, dataset, instant))
+    if last and last.evaluated_at >= built_at:
+        in_the_end = _of_the_build(view, check, last, built_at)
         is_same_trouble = so_far and in_the_end.failing_since == so_far.failing_since
         # A table that goes stale after it was read has not harmed its reader. One that was loaded short has.
         if is_same_trouble or check.judges_content or _was_loaded_so(in_the_end, built_at):
@@ -51,8 +52,20 @@ def _judge(view: View, check: CheckHistory, dataset: Name, instant: datetime) ->
 def _outlasts_writes(view: View, dataset: Name, reading: Reading) -> bool:
     """A table that is written all the time has always been written since it was last checked."""
     judged = latest_build(view, dataset, reading.evaluated_at)
-    is_repeated = judged is not None and judged.ended_at > (reading.failing_since or reading.evaluated_at)
-    return is_repeated and view.now - reading.evaluated_at <= RECHECKED_WITHIN
+    if judged is None or judged.ended_at <= (reading.failing_since or reading.evaluated_at):
+        return False
+    return max(reading.evaluated_at - judged.ended_at, view.now - reading.evaluated_at) <= RECHECKED_WITHIN
+
+
+def _of_the_build(view: View, check: CheckHistory, latest: Reading, built_at: datetime) -> Reading:
+    """A period that was loaded wrong stays so, though the check has moved on to one that was never loaded."""
+    start, end = latest.lacking_since, latest.period_end
+    if check.judges_content or start is None or end is None or not EARLIEST < built_at < end or end <= start:
+        return latest
+    next_close = built_at + (end - built_at) % (end - start)
+    earlier = _failure(view, check, next_close)
+    is_same_trouble = earlier is not None and earlier.failing_since == latest.failing_since
+    return earlier if earlier and is_same_trouble and _was_loaded_so(earlier, built_at) else latest
 
 
 def _was_loaded_so(reading: Reading, built_at: datetime) -> bool:

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from datetime import datetime
-from itertools import islice, takewhile
+from itertools import dropwhile, islice, takewhile
 
 from lineage.attempts import FAILURES, Attempt, attempts_before, final_attempt, is_backfill
 from lineage.decisions import accepted_until
@@ -84,11 +84,27 @@ def _troubles(view: View, record: WriterRecord, dataset: Name, instant: datetime
     found = [_lowered(each) if _was_marked(each, by_hand, vouched_at) else each for each in found]
     if by_hand and not any(each.kind is CauseKind.MARKED_SUCCESS for each in found):
         found.append(replace(_lowered(failure(view, by_hand[0], dataset)), message=MARKED))
-    skip = next((each for each in turns if each.outcome is Outcome.SKIPPED), None)
+    skips = list(takewhile(_is_skip, dropwhile(lambda each: not _is_skip(each), turns)))
     # A skip clears nothing. But once the blockers are mended, it is why the table is still not built.
-    if skip and all(_is_mended_block(view, each, skip.at) for each in found):
-        return found + skip.findings
+    if skips and all(_is_mended_block(view, each, skips[0].at) for each in found):
+        return found + _skippers(view, skips)
     return found
+
+
+def _is_skip(turn: Absence) -> bool:
+    return turn.outcome is Outcome.SKIPPED
+
+
+def _skippers(view: View, skips: list[Absence]) -> list[Finding]:
+    """The task that was skipped last, and those that were before it and have not run since."""
+    latest, *earlier = skips
+    standing = [
+        each
+        for skip in reversed(earlier)
+        for each in skip.findings
+        if not succeeded_since(view, each.subject, each.since, latest.at)
+    ]
+    return list({each.root: each for each in (*standing, *latest.findings)}.values())
 
 
 def _blockers(view: View, blocks: list[Absence], record: WriterRecord, dataset: Name) -> list[Finding]:

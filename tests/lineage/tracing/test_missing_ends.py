@@ -48,3 +48,10 @@ def test_a_dag_run_without_its_end_does_not_break_the_branch_that_it_never_takes
     estate.send(branching(4, "delta", "full")[:-1])
     assert estate.verdict("full_table", 9) == before
     assert estate.verdict("delta_table", 9) == ("healthy",)
+
+
+def test_a_cleared_dag_run_without_its_end_does_not_break_what_it_had_already_written(estate):
+    first = DagRun("d", 1).task("a", 1, [], ["one"]).task("b", 1, [], ["two"], end="FAIL")
+    estate.send(first.end(1.1, a="success", b="failed"))
+    estate.send(DagRun("d", 2, due=1, cleared=1).task("b", 2, [], ["two"], tries=(2, 0)).events)
+    assert estate.verdict("one", 20) == estate.verdict("two", 20) == ("healthy",)

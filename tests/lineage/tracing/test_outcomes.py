@@ -301,3 +301,15 @@ def test_a_failure_further_up_does_not_hide_the_task_that_blocked_it_before(esta
     blocked = {"first": "upstream_failed", "second": "upstream_failed"}
     estate.send(dag(3).task("gate", 3, end="FAIL").end(3.2, gate="failed", **blocked))
     assert estate.verdict("b", 4) == ("broken", "failed e.first", "failed e.gate")
+
+
+def test_a_task_that_was_skipped_before_and_has_not_run_since_is_named_too(estate):
+    def dag_run(time, *loaded):
+        events = DagRun("d", time, {"a": ["b"]})
+        for task in loaded:
+            events.task(task, time, [], [f"{task}_table"])
+        return events.end(time + 0.1, **{each: "success" if each in loaded else "skipped" for each in "ab"})
+
+    estate.send(dag_run(0, "a", "b"), dag_run(1, "a"), dag_run(2), dag_run(3, "a"))
+    assert estate.verdict("b_table", 2.5) == ("at_risk", "skipped d.a", "skipped d.b")
+    assert estate.verdict("b_table", 3.5) == ("at_risk", "skipped d.b")

@@ -90,3 +90,15 @@ def test_it_is_new_too_while_a_table_built_on_the_short_one_awaits_its_rebuild(e
     estate.poll(7.1)
     told = {each["event"]: each["incident"]["cause"]["kind"] for each in estate.sweep(7.1)}
     assert told == {"updated": "failed", "opened": "check_failed"}
+
+
+@pytest.mark.parametrize("rows", [0, 2 * USUAL])
+def test_a_bad_load_is_not_forgotten_when_the_next_day_s_load_fails(estate, yesterday, rows):
+    estate.send(run(1, "load", [], ["raw"]), run(2, "a", ["raw"], ["mart"]))
+    yesterday(raw=rows)
+    estate.send(run(25, "load", [], ["raw"], "FAIL"))
+    estate.poll(30)
+    assert estate.verdict("raw", 31) == ("broken", "check_failed volume", "failed load")
+    assert "Wed 2026-09-30" in estate.trace("raw", 31).causes[0].message
+    effects = {each.kind: each.effect for each in estate.trace("mart", 31).causes}
+    assert effects == {"check_failed": "broken", "failed": "at_risk"}

@@ -99,3 +99,15 @@ def test_a_stale_table_that_is_written_between_every_poll_and_sweep_alerts_once(
         estate.send(run(time + 0.1 * MINUTE, "stream", [], ["mart"]))
         said += [each["event"] for each in estate.sweep(time + 0.2 * MINUTE)]
     assert said == ["opened"]
+
+
+def test_the_rebuild_that_mends_a_stale_table_opens_nothing(estate, watch_mart):
+    watch_mart()
+    estate.send(run(0, "load", [], ["raw"]), run(0.1, "build", ["raw"], ["mart"]))
+    estate.send(run(0.5, "load", [], ["raw"], "FAIL"))
+    assert told(estate, 0.6) + told(estate, 1) == ["opened warn"]
+    estate.send(run(1.5, "build", ["raw"], ["mart"]), run(2.9, "load", [], ["raw"]))
+    told(estate, 3)
+    estate.send(run(3 + 0.5 * MINUTE, "build", ["raw"], ["mart"]))
+    assert "opened" not in [each["event"] for each in estate.sweep(3 + MINUTE)]
+    assert len(incidents(estate, resolved=True)) == 1
