@@ -51,7 +51,8 @@ def test_a_dag_run_without_its_end_does_not_break_the_branch_that_it_never_takes
 
 
 def test_a_cleared_dag_run_without_its_end_does_not_break_what_it_had_already_written(estate):
-    first = DagRun("d", 1).task("a", 1, [], ["one"]).task("b", 1, [], ["two"], end="FAIL")
+    order = {"a": [], "b": []}
+    first = DagRun("d", 1, order).task("a", 1, [], ["one"]).task("b", 1, [], ["two"], end="FAIL")
     estate.send(first.end(1.1, a="success", b="failed"))
-    estate.send(DagRun("d", 2, due=1, cleared=1).task("b", 2, [], ["two"], tries=(2, 0)).events)
-    assert estate.verdict("one", 20) == estate.verdict("two", 20) == ("healthy",)
+    estate.send(DagRun("d", 2, order, due=1, cleared=1).task("b", 2, [], ["two"], tries=(2, 0)).events)
+    assert estate.verdict("one", 30) == estate.verdict("two", 30) == ("healthy",)
