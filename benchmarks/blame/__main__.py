@@ -66,7 +66,7 @@ def show(dropped: float, results: list[dict[str, Score]]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seed", type=int, default=2)
+    parser.add_argument("--seed", type=int, default=3)
     parser.add_argument("--jobs", type=int, nargs="+", help="only the estates of these sizes")
     parser.add_argument("--dropped", type=float, nargs="+", default=[0, 0.01], help="shares of events lost")
     parser.add_argument("--tick", type=int, default=60, choices=[15, 30, 60], help="seconds between sweeps")

@@ -58,7 +58,17 @@ def diagnose(view: View, dataset: Name) -> Diagnosis:
             # The tasks of a missed DAG share a root, as do the models of a killed dbt.
             is_shared = finding.scheduled_job_id or finding.root != job_root(finding.subject)
             groups.setdefault((finding.root, finding.job if is_shared else None), []).append(sighting)
-    roots = [_root(view, walk, group, proven=root in proven) for (root, _), group in groups.items()]
+    # Two readers may have met one failure of a check, and only one of them its cause.
+    explained = set(map(_episode, symptoms))
+    roots = [
+        _root(view, walk, rest, proven=root in proven)
+        for (root, _), group in groups.items()
+        if (
+            rest := [
+                each for each in group if not each.finding.check or _episode(each.finding) not in explained
+            ]
+        )
+    ]
     roots.sort(
         key=lambda each: (each.fixed, not each.breaks, each.finding.since, each.finding.root, each.path)
     )
@@ -79,6 +89,10 @@ def standing(view: View, finding: Finding) -> Finding | None:
         if each.root == finding.root and each.dataset == finding.dataset and not each.repaired
     ]
     return max(same, key=lambda each: (each.breaks, each.latest_at), default=None)
+
+
+def _episode(finding: Finding) -> tuple[object, ...]:
+    return finding.root, finding.since, finding.loaded_at, finding.excess
 
 
 def _root(view: View, walk: Walk, group: list[Sighting], *, proven: bool) -> Root:

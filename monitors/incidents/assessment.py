@@ -40,11 +40,7 @@ def assess(
         (each, roots) for each in diagnoses if (roots := [r for r in each.roots if r.finding.root == root])
     ]
     lingering = [(each, roots) for each in diagnoses if (roots := _lingering_symptoms(view, each, previous))]
-    symptoms = {
-        finding.root for each in diagnoses for finding, cause in each.symptoms.items() if cause == root
-    }
-    # It explained an earlier failure of that check, which now fails for a reason of its own.
-    symptoms -= {r.finding.root for each in diagnoses for r in each.roots if len(r.path) == 1 and not r.fixed}
+    symptoms = _symptoms_of(view, root, diagnoses)
     symptoms |= {each.finding.root for _, roots in lingering for each in roots}
     roots = [each for _, found in cases for each in found]
     if not symptoms and all(each.finding.kind is CauseKind.SKIPPED for each in roots):
@@ -83,6 +79,21 @@ def assess(
         return Assessment(report, is_fault=False, is_news=False)
     faults = [each.finding for each in roots if not each.finding.quiet]
     return Assessment(report, bool(faults or symptoms), bool(symptoms) or any(map(_is_news, faults)))
+
+
+def _symptoms_of(view: View, root: str, diagnoses: list[Diagnosis]) -> set[str]:
+    """The checks that it explains, but for those that also failed for a reason of their own."""
+    explained = {finding for each in diagnoses for finding, cause in each.symptoms.items() if cause == root}
+    episodes = {(each.root, each.since) for each in explained}
+    tables = {each.dataset for each in explained if each.dataset}
+    unexplained = {
+        found.finding.root
+        for each in (*diagnoses, *(diagnose(view, table) for table in tables))
+        for found in each.roots
+        if (len(found.path) == 1 and not found.fixed)
+        or (found.finding.root, found.finding.since) not in episodes
+    }
+    return {each.root for each in explained} - unexplained
 
 
 def _environment(view: View, cause: Cause) -> str:

@@ -4,6 +4,7 @@ import pytest
 
 from tests.support.airflow import DagRun
 from tests.support.events import at, run
+from tests.support.slos import incidents
 from tests.support.warehouses import Warehouse
 
 USUAL = 40
@@ -102,3 +103,25 @@ def test_a_bad_load_is_not_forgotten_when_the_next_day_s_load_fails(estate, yest
     assert "Wed 2026-09-30" in estate.trace("raw", 31).causes[0].message
     effects = {each.kind: each.effect for each in estate.trace("mart", 31).causes}
     assert effects == {"check_failed": "broken", "failed": "at_risk"}
+
+
+def test_a_check_that_fails_anew_is_not_merged_into_the_cause_of_its_last_failure(estate, yesterday):
+    estate.send(run(-23, "load", [], ["raw"]), run(5.5, "load", [], ["raw"], "FAIL"))
+    warehouse = yesterday(raw=0)
+    estate.send(run(6.2, "a", ["raw"], ["mart"]))
+    estate.sweep(6.3)
+    estate.send(run(7, "load", [], ["raw"]))
+    warehouse.insert([at(-12)] * USUAL, "raw")
+    estate.poll(7.1)
+    estate.sweep(7.1)
+    estate.send(run(25, "load", [], ["raw"]))
+    warehouse.insert([at(12)] * 2 * USUAL, "raw")
+    estate.poll(30)
+    told = estate.sweep(30)
+    for time in (31, 33):
+        estate.send(run(time, "b", ["mart"], ["feed"]))
+        told += estate.sweep(time + 0.1)
+        estate.poll(time + 1)
+        told += estate.sweep(time + 1)
+    assert [each["event"] for each in told] == ["opened"]
+    assert sorted(each.cause.kind for each in incidents(estate)) == ["check_failed", "failed"]
