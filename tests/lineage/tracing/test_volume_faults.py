@@ -106,15 +106,16 @@ def test_a_bad_load_is_not_forgotten_when_the_next_day_s_load_fails(estate, yest
 
 
 def test_a_check_that_fails_anew_is_not_merged_into_the_cause_of_its_last_failure(estate, yesterday):
-    estate.send(run(-23, "load", [], ["raw"]), run(5.5, "load", [], ["raw"], "FAIL"))
+    both = ["prices", "raw"]
+    estate.send(run(-23, "load", [], both), run(5.5, "load", [], both, "FAIL"))
     warehouse = yesterday(raw=0)
-    estate.send(run(6.2, "a", ["raw"], ["mart"]))
+    estate.send(run(6.2, "a", both, ["mart"]))
     estate.sweep(6.3)
-    estate.send(run(7, "load", [], ["raw"]))
+    estate.send(run(7, "load", [], both))
     warehouse.insert([at(-12)] * USUAL, "raw")
     estate.poll(7.1)
     estate.sweep(7.1)
-    estate.send(run(25, "load", [], ["raw"]))
+    estate.send(run(25, "load", [], both))
     warehouse.insert([at(12)] * 2 * USUAL, "raw")
     estate.poll(30)
     told = estate.sweep(30)

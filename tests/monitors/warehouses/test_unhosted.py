@@ -46,7 +46,8 @@ def unhosted(request, stand_in, monkeypatch):
             ]
         if re.search("TABLE_STORAGE|svv_table_info", sql):
             return [(True,)] if "privilege" in sql else []
-        return stand_in.execute(tree.sql("duckdb")).fetchall()
+        # Older releases of sqlglot carry Redshift's length over, which DuckDB refuses.
+        return stand_in.execute(tree.sql("duckdb").replace("TEXT(MAX)", "TEXT")).fetchall()
 
     monkeypatch.setattr(ENGINES[dialect], "connect", lambda *_: object())
     monkeypatch.setattr(ENGINES[dialect], "run", run)
