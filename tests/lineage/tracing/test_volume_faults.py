@@ -126,3 +126,11 @@ def test_a_check_that_fails_anew_is_not_merged_into_the_cause_of_its_last_failur
         told += estate.sweep(time + 1)
     assert [each["event"] for each in told] == ["opened"]
     assert sorted(each.cause.kind for each in incidents(estate)) == ["check_failed", "failed"]
+
+
+def test_one_failure_of_a_check_is_not_both_a_symptom_and_a_cause(estate, yesterday):
+    estate.send(DagRun("d", -23).task("load", -23, [], ["raw"]).end(-22.9, load="success"))
+    yesterday(raw=0)
+    estate.send(run(6.2, "early", ["raw"], ["one"]), DagRun("d", 6.4).end(6.5, load="skipped"))
+    estate.send(run(6.6, "late", ["raw"], ["two"]), run(6.8, "join", ["one", "two"], ["mart"]))
+    assert causes(estate, "mart") == ("broken", ["skipped raw"])
