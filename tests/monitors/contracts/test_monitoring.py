@@ -2,6 +2,7 @@ import shutil
 
 import pytest
 
+from collector.checking import check_now
 from collector.exploring import Explorer
 from monitors.incidents.removals import REMOVED
 from sql.errors import InputError
@@ -69,7 +70,7 @@ def test_a_broken_file_alerts_and_its_last_good_version_outlives_a_restart(shop)
 def test_a_file_that_never_worked_shows_everywhere_and_stops_no_other(shop):
     shop.write("orders.yaml", PASSING)
     shop.write("stock.yaml", "\0")
-    results = shop.site.check(None, None).results
+    results = check_now(shop.site, None, None).results
     assert {(each.check == "contract", each.status) for each in results} == {(False, "pass"), (True, "error")}
     assert {each.id: each.status for each in shop.contracts.list().contracts} == {
         "orders": "pass",
@@ -109,7 +110,9 @@ def test_the_configs_checks_and_two_contracts_share_a_table_and_no_history(shop)
     shop.start(datasets=[{"table": "orders", "warehouse": "dwh", "checks": [check]}])
     monitors = shop.site.monitors
     assert (
-        len({each.key for each in monitors}) == len(monitors) == len(shop.site.check("orders", None).results)
+        len({each.key for each in monitors})
+        == len(monitors)
+        == len(check_now(shop.site, "orders", None).results)
     )
     assert {taken, f"finance/{taken}", f"orders/{taken}"} <= {each.name for each in monitors}
     assert {each.key for each in shop.contracts.bound("orders").monitors} < {each.key for each in monitors}

@@ -1,5 +1,6 @@
 import pytest
 
+from collector.checking import check_now
 from collector.gating import Gating
 from monitors.contracts.salvage import tables_named_in
 from monitors.gates.request import GateRequest
@@ -26,7 +27,7 @@ def test_a_table_whose_contract_never_parsed_does_not_pass_on_its_other_checks(e
     shop = Shop(estate, tmp_path)
     shop.write("sales.yaml", PASSING[:-5])
     shop.start(datasets=[{"table": "orders", "warehouse": "dwh", "checks": [{"type": "row_count"}]}])
-    assert {each.status for each in shop.site.check("orders", None).results} == {"pass", "error"}
+    assert {each.status for each in check_now(shop.site, "orders", None).results} == {"pass", "error"}
     with pytest.raises(InputError, match=r"A contract on orders cannot be used.*sales\.yaml"):
         Gating(shop.site).run(GateRequest(dataset="orders"))
     shop.estate.send(run(0, "load", [], ["orders"]))
