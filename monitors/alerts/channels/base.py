@@ -1,8 +1,10 @@
 """What a channel is, and the HTTP that most of them share."""
 
+import ssl
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import cache
 from typing import ClassVar
 from urllib.parse import parse_qs, urlsplit
 
@@ -81,7 +83,9 @@ def request(
     content = body if isinstance(body, bytes) or body is None else msgspec.json.encode(body)
     headers = {"Content-Type": "application/json", "User-Agent": "hopwatch", **(headers or {})}
     try:
-        with httpx.stream(method, url, content=content, headers=headers, timeout=TIMEOUT) as reply:
+        with httpx.stream(
+            method, url, content=content, headers=headers, timeout=TIMEOUT, verify=_authorities()
+        ) as reply:
             if not reply.is_success:
                 pause = reply.headers.get("Retry-After", "")
                 retry_after = (
@@ -94,3 +98,9 @@ def request(
         raise DeliveryError(
             f"{type(error).__name__}: {error}" if is_plain else type(error).__name__
         ) from None
+
+
+@cache
+def _authorities() -> ssl.SSLContext:
+    """Loading the certificates takes longer than sending most messages."""
+    return httpx.create_ssl_context()

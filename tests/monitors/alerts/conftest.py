@@ -1,3 +1,5 @@
+import ssl
+import subprocess
 from datetime import timedelta
 
 import pytest
@@ -22,3 +24,14 @@ def start(monkeypatch):
         each.gate.set()
         each.shutdown()
         each.server_close()
+
+
+@pytest.fixture
+def tls(tmp_path, monkeypatch):
+    command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key -out cert"
+    names = ["-subj", "/CN=mail", "-addext", "subjectAltName=IP:127.0.0.1"]
+    subprocess.run([*command.split(), *names], cwd=tmp_path, check=True, capture_output=True)
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "cert"))
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    context.load_cert_chain(tmp_path / "cert", tmp_path / "key")
+    return context

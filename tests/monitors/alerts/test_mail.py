@@ -1,7 +1,5 @@
 import email
 import email.policy
-import ssl
-import subprocess
 
 import pytest
 from aiosmtpd.controller import Controller
@@ -43,17 +41,6 @@ def serve(estate):
     yield create
     for each in servers:
         each.stop()
-
-
-@pytest.fixture
-def tls(tmp_path, monkeypatch):
-    command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key -out cert"
-    names = ["-subj", "/CN=mail", "-addext", "subjectAltName=IP:127.0.0.1"]
-    subprocess.run([*command.split(), *names], cwd=tmp_path, check=True, capture_output=True)
-    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "cert"))
-    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-    context.load_cert_chain(tmp_path / "cert", tmp_path / "key")
-    return context
 
 
 def authenticator(server, session, envelope, mechanism, given):

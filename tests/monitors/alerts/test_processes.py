@@ -61,6 +61,17 @@ def test_alerts_test_names_the_route_that_fails(hopwatch, start):
     assert "s3cret" not in done.stdout + done.stderr
 
 
+def test_a_webhook_over_https_needs_a_trusted_certificate(hopwatch, receiver, tls):
+    receiver.socket = tls.wrap_socket(receiver.socket, server_side=True)
+    hopwatch.configure(alerts={"routes": [{"to": receiver.url.replace("http:", "https:")}]})
+    refused = hopwatch.run("alerts", "test")
+    assert (refused.returncode, receiver.requests) == (1, [])
+    assert "CERTIFICATE_VERIFY_FAILED" in refused.stdout
+    hopwatch.environment["SSL_CERT_FILE"] = str(hopwatch.folder / "cert")
+    assert hopwatch.run("alerts", "test").returncode == 0
+    assert receiver.taken()
+
+
 def test_a_message_that_nothing_sends_is_listed(hopwatch, estate, start):
     configure(estate, start().route)
     fail(estate, datetime.now(UTC) - timedelta(minutes=6))
