@@ -2,15 +2,16 @@
 
 import gc
 import sys
+from functools import cache
 
 
+@cache
 def settle_imports() -> None:
     """Scanning all that is loaded, as Python does again at exit, takes a good part of a command's time.
 
     Call it before a store is opened, whose connections must still be collected and closed.
     """
-    if not gc.get_freeze_count():
-        gc.freeze()
+    gc.freeze()
 
 
 def tune_interpreter() -> None:
