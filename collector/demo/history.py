@@ -61,6 +61,8 @@ def live_through(site: Installation, warehouse: Path, now: datetime) -> None:
     with closing(sqlite3.connect(warehouse, isolation_level=None)) as database:
         database.execute("PRAGMA synchronous = OFF")
         database.execute(f"CREATE TABLE {TABLE} (issued_at TIMESTAMP, customer TEXT, amount REAL)")
+        # Checks compare times in this form, and would otherwise scan the table at every slot.
+        database.execute(f"CREATE INDEX by_time ON {TABLE} (strftime('%Y-%m-%d %H:%M:%f', issued_at))")
         for back in range(SLOTS, -1, -1):
             slot = last - back * EVERY
             if back not in MISSES:
