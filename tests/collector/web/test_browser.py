@@ -90,6 +90,7 @@ def test_the_graph_unfolds_and_a_refresh_keeps_its_view_or_says_it_is_stale(hopw
     page.goto(f"{hopwatch.url}/dataset?name=raw")
     page.get_by_label("Show 8 more downstream").press("Enter")
     expect(page.locator(".node.job")).to_have_count(13)
+    page.wait_for_load_state()
     before = page.locator("#graph").get_attribute("viewBox")
     page.locator("#graph").press("+")
     expect(page).to_have_url(re.compile("#view="))
