@@ -7,6 +7,7 @@ import pytest
 
 from sql.store import open_store
 from tests.support.estate import Estate
+from tests.support.folders import memory_if_roomy
 from tests.support.postgres import Postgres, find_binaries
 from tests.support.processes import Hopwatch, Receiver
 from tests.support.stores import open_scratch_store
@@ -19,6 +20,8 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     # On macOS, system libraries are not safe to use after a fork.
     Hopwatch.is_forked = sys.platform == "linux" and not config.getoption("--no-fork")
+    if memory := memory_if_roomy():
+        os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", str(memory))
     # Most of what a worker holds is modules, and scanning them again and again frees nothing.
     gc.set_threshold(20_000, 20, 50)
 

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import psycopg
 
+from tests.support.folders import memory_if_roomy
 from tests.support.ports import free_port
 
 # For hundreds of databases that each live for a moment.
@@ -29,17 +30,11 @@ def find_binaries():
     return Path(on_path).resolve().parent if on_path else debian[-1].parent if debian else None
 
 
-def _memory_if_roomy():
-    """A database is 300 files, and some disks take a minute to remove a suite's."""
-    memory = Path("/dev/shm")
-    return memory if memory.is_dir() and shutil.disk_usage(memory).free > 4 * 2**30 else None
-
-
 class Postgres:
     def __init__(self, binaries, durable=False, throwaway=False):
         self.binaries, self.port = binaries, free_port()
         self.folder = Path(
-            tempfile.mkdtemp(prefix="hopwatch-pg-", dir=_memory_if_roomy() if throwaway else None)
+            tempfile.mkdtemp(prefix="hopwatch-pg-", dir=memory_if_roomy() if throwaway else None)
         )
         # PostgreSQL refuses to run as root.
         self.user = "nobody" if os.geteuid() == 0 else None
