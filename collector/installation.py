@@ -10,7 +10,7 @@ from collector.config_file import read_config
 from collector.naming import dataset_asked_about
 from lineage.missed import missed_jobs
 from lineage.names import Name
-from lineage.parsed_inputs import link_parsed_inputs
+from lineage.parsed_inputs import PARSING_SECONDS, link_parsed_inputs
 from lineage.schedules.sources import record_declarations
 from lineage.tracing.answers import MissedJobs, Trace
 from lineage.tracing.trace import trace
@@ -53,7 +53,7 @@ class Installation:
     @contextmanager
     def view(self, at: datetime | None = None, *, downstream: bool = False) -> Iterator[View]:
         if downstream:
-            link_parsed_inputs(self.store)
+            link_parsed_inputs(self.store, PARSING_SECONDS)
         with open_view(self.store, self.settings, clock.now(), at) as view:
             yield view
 

@@ -98,7 +98,7 @@ def sources_of(view: View, run: Run, output: Name) -> set[Name]:
 @per_view
 def query_of(view: View, run: Run) -> Parsed | None:
     shape = run.latest(lambda event: event.shape if event.shape.query_key else None)
-    return parsed_query(view.connection, shape) if shape else None
+    return parsed_query(view, shape) if shape else None
 
 
 def overwrites(view: View, run: Run, dataset: Name) -> bool:

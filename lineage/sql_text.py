@@ -4,7 +4,9 @@ sqlglot is imported late: it is slow to load, and most commands parse nothing.
 """
 
 import logging
+import sys
 from functools import lru_cache
+from types import FrameType
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -15,6 +17,10 @@ if TYPE_CHECKING:
     from sqlglot import exp
 
 DIALECTS = {"sqlserver": "tsql", "awsathena": "athena", "unitycatalog": "databricks", "fabric": "tsql"}
+
+# A step is one call inside the parser, and a million take about a second. Ordinary SQL needs under 10 for
+# each character. Steps are counted in place of seconds, so that a busy machine gives the same answer.
+LEAST_STEPS, STEPS_PER_CHARACTER, MOST_STEPS = 400_000, 40, 5_000_000
 
 # sqlglot warns about each statement that it leaves unparsed, quoting the SQL.
 logging.getLogger("sqlglot").setLevel(logging.ERROR)
@@ -28,17 +34,45 @@ class Parsed(msgspec.Struct, omit_defaults=True):
     error: str | None = None
 
 
+class _OutOfSteps(BaseException):
+    """Not an `Exception`, which the parser might catch in order to backtrack."""
+
+
+def parse_statements(text: str, dialect: str | None) -> "list[exp.Expr]":
+    """Raises `SqlglotError`, also past the time limit: some joins and nestings take exponential time."""
+    import sqlglot
+
+    grammar = sqlglot.Dialect.get_or_raise(dialect)
+    steps = min(LEAST_STEPS + STEPS_PER_CHARACTER * len(text), MOST_STEPS)
+
+    def count(frame: FrameType, event: str, argument: Any) -> None:
+        nonlocal steps
+        steps -= 1
+        # Raised in a finalizer that happens to run, it would be ignored.
+        if steps < 0 and frame.f_globals.get("__name__", "").startswith("sqlglot"):
+            raise _OutOfSteps
+
+    tracer = sys.gettrace()
+    sys.settrace(count)
+    try:
+        return [statement for statement in grammar.parse(text) if statement]
+    except _OutOfSteps:
+        raise sqlglot.errors.ParseError("it takes too long to parse") from None
+    finally:
+        sys.settrace(tracer)
+
+
 @lru_cache(maxsize=512)
 def parse_sql(text: str, dialect: str) -> Parsed:
     import sqlglot
 
     dialect = DIALECTS.get(dialect, dialect)
     try:
-        statements = sqlglot.parse(text, dialect=dialect if sqlglot.Dialect.get(dialect) else None)
+        statements = parse_statements(text, dialect if sqlglot.Dialect.get(dialect) else None)
     except (sqlglot.errors.SqlglotError, RecursionError, ValueError, TypeError, IndexError) as error:
         return Parsed(error=shorten(first_line(str(error)), 200))
-    reads = {_dotted(table) for each in statements if each for table in _tables(each)}
-    replaces = {_dotted(table) for each in statements if each for table in _replaced(each)}
+    reads = {_dotted(table) for statement in statements for table in _tables(statement)}
+    replaces = {_dotted(table) for statement in statements for table in _replaced(statement)}
     return Parsed(sorted(reads), sorted(replaces))
 
 

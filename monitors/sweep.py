@@ -5,7 +5,7 @@ from datetime import datetime
 
 from lineage.lookup import in_name_order
 from lineage.marks import clear_marks, due_marks
-from lineage.parsed_inputs import link_parsed_inputs
+from lineage.parsed_inputs import PARSING_SECONDS, link_parsed_inputs
 from lineage.publishing import prepare, publish
 from lineage.schedules.assets import followers
 from lineage.schedules.learned import learnable_job_ids
@@ -45,7 +45,7 @@ def sweep(
     unusable: Sequence[ContractProblem] = (),
 ) -> None:
     """`everything` is for the first sweep of a process or of a config, which may differ from the last."""
-    link_parsed_inputs(store)
+    link_parsed_inputs(store, PARSING_SECONDS)
     objectives = objectives_of(config, settings)
     # Every time, since a command that was run with another config records its own.
     record_definitions(store, objectives, now, complete=True)
