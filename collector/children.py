@@ -1,8 +1,11 @@
 """Starts the server's child processes, and makes sure that they end."""
 
+import ctypes
 import logging
 import multiprocessing
+import os
 import signal
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from multiprocessing import resource_tracker
@@ -13,6 +16,7 @@ from typing import Any
 from collector.logs import configure_logging
 
 EXIT_SECONDS = 1
+PR_SET_PDEATHSIG = 1
 
 logger = logging.getLogger(__name__)
 
@@ -22,7 +26,9 @@ def child_process(work: Callable[..., None], *arguments: Any) -> Iterator[tuple[
     """`work` gets its end of the pipe first, and must return when the pipe closes, as it does if we die."""
     context = multiprocessing.get_context("spawn")
     ours, theirs = context.Pipe()
-    child = context.Process(target=_run, args=(work, logger.getEffectiveLevel(), theirs, *arguments))
+    child = context.Process(
+        target=_run, args=(work, os.getpid(), logger.getEffectiveLevel(), theirs, *arguments)
+    )
     # A terminal or systemd signals the whole group, and it is for the server to act. Children inherit
     # this thread's mask. Starting the tracker unblocks two of the signals, so that comes in between.
     if hasattr(signal, "pthread_sigmask"):
@@ -40,6 +46,10 @@ def child_process(work: Callable[..., None], *arguments: Any) -> Iterator[tuple[
         child.join()
 
 
-def _run(work: Callable[..., None], log_level: int, *arguments: Any) -> None:
-    configure_logging(log_level)
-    work(*arguments)
+def _run(work: Callable[..., None], parent: int, log_level: int, *arguments: Any) -> None:
+    # A child that is stuck in a library's C code never sees the pipe close, so the kernel ends it.
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
+    if os.getppid() == parent:
+        configure_logging(log_level)
+        work(*arguments)
