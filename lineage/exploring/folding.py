@@ -19,6 +19,8 @@ from lineage.view import View
 STEPS = {True: 6, False: 2}
 MOST_NEIGHBOURS, MOST_OPENED, MOST_NODES, MOST_CAUSES = 4, 60, 30, 5
 HUB_READERS = 80
+# Graphviz holds the interpreter, and with it ingest, for a time that grows faster than the edges.
+MOST_EDGES = 600
 
 Link = tuple[Place, Place]
 
@@ -65,14 +67,18 @@ def folded_graph(view: View, start: Place, causes: Sequence[Cause], opened: Sequ
         room = MOST_OPENED * opened.count(fold_id) or MOST_NEIGHBOURS * has_room
         around = _neighbours(view, place, upstream=upstream)
         new = [each for each in around if each not in shown]
-        shown |= dict.fromkeys(new[:room])
-        for each in (each for each in around if each in shown):
-            edges[(each, place) if upstream else (place, each)] = around[each]
+        left_out = set(new[room:])
+        for neighbour in (each for each in around if each not in left_out):
+            link = (neighbour, place) if upstream else (place, neighbour)
+            if link not in edges and len(edges) >= len(lit) + MOST_EDGES:
+                left_out.add(neighbour)
+                continue
+            shown[neighbour], edges[link] = None, around[neighbour]
             # A job without its tables says little, so opening a fold goes one step further.
             step = STEPS[upstream] - 1 if fold_id in opened and len(new) <= MOST_NEIGHBOURS else distance + 1
-            queue.append((each, upstream, step))
-        if new[room:]:
-            folds.append(Fold(fold_id, _id(place), upstream, len(new) - room))
+            queue.append((neighbour, upstream, step))
+        if left_out:
+            folds.append(Fold(fold_id, _id(place), upstream, len(left_out)))
     return FoldedGraph(
         focus=_id(start),
         nodes=[node_at(view, place, _id(place)) for place in shown],
