@@ -19,7 +19,7 @@ from lineage.view import View
 from monitors.incidents.records import Report
 
 # A failure that we hear of later than this is history, and wakes nobody.
-HISTORY = timedelta(hours=1)
+HISTORY = timedelta(days=2)
 
 
 @dataclass(frozen=True)

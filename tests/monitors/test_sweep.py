@@ -56,10 +56,17 @@ def test_a_fault_that_passes_within_the_group_wait_tells_nobody(estate):
 
 
 def test_old_history_tells_nobody_but_a_new_failure_does(estate):
-    estate.send(run(1, "load", [], ["raw"], "FAIL"), arrived=9)
-    assert estate.sweep(9) == []
-    estate.send(run(10, "load", [], ["raw"], "FAIL"))
-    assert gist(estate.sweep(10.1)) == ["opened failed load"]
+    estate.send(run(1, "load", [], ["raw"], "FAIL"), arrived=50)
+    assert estate.sweep(50) == []
+    estate.send(run(51, "load", [], ["raw"], "FAIL"))
+    assert gist(estate.sweep(51.1)) == ["opened failed load"]
+
+
+@pytest.mark.parametrize("arrived", [4, 48])
+def test_a_failure_of_the_last_two_days_is_announced_however_late_it_arrives(estate, arrived):
+    repaired = [run(1, "other", [], ["x"], "FAIL"), run(2, "other", [], ["x"])]
+    estate.send(run(1, "load", [], ["raw"], "FAIL"), *repaired, arrived=arrived)
+    assert gist(estate.sweep(arrived)) == ["opened failed load"]
 
 
 def test_a_missed_run_alerts_from_our_own_clock_and_names_the_tables(estate):

@@ -130,7 +130,7 @@ def test_a_failed_load_does_not_explain_invalid_rows(estate):
 @pytest.mark.parametrize("target", [0.995, 1])
 def test_an_old_failure_is_news_once_it_burns_a_budget(estate, target):
     estate.configure(datasets=[external(target=target)], alerts=ALERTS | {"group_wait": "30s"})
-    estate.send(run(1, "build", [], ["mart"], "FAIL"), arrived=9)
+    estate.send(run(-48, "build", [], ["mart"], "FAIL"), arrived=9)
     assert told(estate, 9) == []
     observe(estate, "..xx", 9.25)
     assert [told(estate, time) for time in (9.25, 9.26)] == [[], ["opened page"]]
@@ -138,5 +138,5 @@ def test_an_old_failure_is_news_once_it_burns_a_budget(estate, target):
 
 def test_imported_history_pages_nobody(estate):
     estate.configure(datasets=[{"table": "mart", "slos": [slo("lineage", 0.999)]}])
-    estate.send(run(1, "build", [], ["mart"], "FAIL"), arrived=9)
+    estate.send(run(-48, "build", [], ["mart"], "FAIL"), arrived=9)
     assert [each for slot in range(6) for each in told(estate, 9 + slot / 4)] == []
