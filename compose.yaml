@@ -25,10 +25,10 @@ services:
       HOPWATCH_PORT: "5000"
     ports:
       - ${HOPWATCH_LISTEN:-127.0.0.1:5000}:5000
-    # hopwatch.yaml is read from here, if there is one.
+    # hopwatch.yaml is read from here, if there is one. It is writable so that contracts can be proposed.
     working_dir: /config
     volumes:
-      - ./config:/config:ro
+      - ./config:/config
       - data:/data
     # The image's own health check asks /readyz.
     stop_grace_period: 30s
