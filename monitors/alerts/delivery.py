@@ -8,7 +8,8 @@ from datetime import datetime
 
 import msgspec
 
-from monitors.alerts.channels.base import DeliveryError, request
+from monitors.alerts.channels.base import DEADLINE, DeliveryError, request
+from monitors.alerts.deadlines import DeadlineError, within
 from monitors.alerts.messages import Message
 from monitors.alerts.outbox import claim, settle
 from monitors.alerts.routes import Route
@@ -42,7 +43,9 @@ def deliver(
 
 def attempt(route: Route, message: Message, now: datetime) -> DeliveryError | None:
     try:
-        route.channel.send(route.destination, message, now)
+        within(route.channel.deadline, route.id, lambda: route.channel.send(route.destination, message, now))
+    except DeadlineError as error:
+        return DeliveryError(str(error), permanent=error.may_have_arrived)
     except DeliveryError as error:
         return error
     except Exception as error:
@@ -56,6 +59,6 @@ def attempt(route: Route, message: Message, now: datetime) -> DeliveryError | No
 
 def send_heartbeat(address: str) -> None:
     try:
-        request("GET", address, None)
-    except DeliveryError as error:
+        within(DEADLINE, address, lambda: request("GET", address, None))
+    except (DeadlineError, DeliveryError) as error:
         logger.warning("The heartbeat was not taken: %s", error)

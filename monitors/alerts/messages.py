@@ -1,4 +1,4 @@
-"""What an alert says. A webhook receives exactly this, as JSON."""
+"""What an alert says. A webhook receives this as JSON, shortened if it is too large."""
 
 from dataclasses import dataclass, field
 from enum import StrEnum

@@ -16,8 +16,8 @@ from sql.bodies import to_json
 from sql.schema import incidents, outbox
 from sql.store import Store
 
-# Longer than a send can take, and short enough that a crash delays an alert by no more.
-LEASE = timedelta(seconds=20)
+# A lease outlasts its channel's deadline by this. A crash delays an alert by no more than the lease.
+LEASE_MARGIN = timedelta(seconds=5)
 FIRST_RETRY, LONGEST_RETRY = timedelta(seconds=2), timedelta(minutes=5)
 GIVE_UP_AFTER = timedelta(days=3)
 OVERDUE, FAILURES_SHOWN = timedelta(minutes=1), timedelta(days=7)
@@ -27,6 +27,8 @@ class DeliveryState(StrEnum):
     PENDING = "pending"
     SENT = "sent"
     FAILED = "failed"
+    # Never sent, because the resolve overtook it.
+    SUPERSEDED = "superseded"
 
 
 @dataclass(frozen=True)
@@ -87,16 +89,22 @@ def is_waiting(connection: Connection, route: Route, incident_id: int | None) ->
 
 
 def claim(store: Store, route: Route, now: datetime) -> Any:
-    """Leases the route's next message. One incident's messages go out in order."""
+    """Leases the route's next message. One incident's messages go out in order, but see `_supersede`."""
+    if route.channel.is_pager:
+        _supersede(store, route)
     earlier = outbox.alias("earlier")
     is_held_back = exists().where(
         earlier.c.incident_id == outbox.c.incident_id,
         earlier.c.route_key == outbox.c.route_key,
         earlier.c.id < outbox.c.id,
         earlier.c.state == DeliveryState.PENDING.value,
+        # A pager goes on escalating until it has the acknowledgement.
+        ~((outbox.c.event == Event.ACKNOWLEDGED.value) & (earlier.c.event == Event.UPDATED.value)),
     )
     is_due = (outbox.c.state == DeliveryState.PENDING.value) & (outbox.c.next_attempt_at <= now)
     query = select(outbox).where(is_due, outbox.c.route_key == route.id, ~is_held_back)
+    if route.channel.is_pager:
+        query = query.order_by(outbox.c.event == Event.UPDATED.value)
     with store.read() as connection:
         row = connection.execute(query.order_by(outbox.c.next_attempt_at, outbox.c.id).limit(1)).first()
     if row is None:
@@ -104,9 +112,35 @@ def claim(store: Store, route: Route, now: datetime) -> Any:
     lease = update(outbox).where(outbox.c.id == row.id, outbox.c.attempts == row.attempts, is_due)
     with store.write() as connection:
         won = connection.execute(
-            lease.values(next_attempt_at=now + LEASE, attempts=row.attempts + 1)
+            lease.values(
+                next_attempt_at=now + route.channel.deadline + LEASE_MARGIN, attempts=row.attempts + 1
+            )
         ).rowcount
     return row if won else None
+
+
+def _supersede(store: Store, route: Route) -> None:
+    """Drops what waits ahead of a pager's resolve. Sent after it, an update would open the alert again."""
+    later = outbox.alias("later")
+    is_resolved = exists().where(
+        later.c.incident_id == outbox.c.incident_id,
+        later.c.route_key == outbox.c.route_key,
+        later.c.id > outbox.c.id,
+        later.c.event == Event.RESOLVED.value,
+    )
+    is_overtaken = (
+        (outbox.c.state == DeliveryState.PENDING.value)
+        & (outbox.c.route_key == route.id)
+        & outbox.c.event.in_([Event.UPDATED.value, Event.ACKNOWLEDGED.value])
+        & is_resolved
+    )
+    with store.read() as connection:
+        if connection.scalar(select(outbox.c.id).where(is_overtaken).limit(1)) is None:
+            return
+    with store.write() as connection:
+        connection.execute(
+            update(outbox).where(is_overtaken).values(state=DeliveryState.SUPERSEDED.value, last_error=None)
+        )
 
 
 def free_claims(store: Store, route: Route, now: datetime) -> None:

@@ -1,10 +1,11 @@
 """Sends each route a trial incident, and resolves it at pagers."""
 
+import threading
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import datetime
 
-from monitors.alerts.channels.base import DeliveryError
 from monitors.alerts.delivery import attempt
 from monitors.alerts.messages import Event, Message, subject_of
 from monitors.alerts.routes import Route
@@ -35,19 +36,25 @@ def send_trial(routes: Sequence[Route], only: int | None, now: datetime) -> Tria
             "--route."
         )
     incident = Incident(0, "trial", TITLE, Severity.WARN, consumer_report(BODY, None, None, now), now)
-    results = []
-    for number, route in enumerate(routes, 1):
-        if only in (None, number):
-            # A warning might not ring, and the ring is what is being tried.
-            severity = route.severity or (
-                Severity.PAGE if route.channel.is_pager else route.severity_of(incident)
-            )
-            subject = subject_of(incident, severity, None)
-            error = attempt(route, Message(Event.OPENED, subject), now)
-            if error is None and route.channel.is_pager:
-                left_open = attempt(route, Message(Event.RESOLVED, subject), now)
-                error = left_open and DeliveryError(
-                    f"the trial arrived, but could not be resolved: {left_open}"
-                )
-            results.append(TrialResult(number, route.label, (error and str(error)) or None))
-    return Trial(results)
+    chosen = {number: route for number, route in enumerate(routes, 1) if only in (None, number)}
+    # Routes that share an address share the trial's alert there, so they take turns.
+    turns = {route.id: threading.Lock() for route in chosen.values()}
+
+    def result_of(number: int, route: Route) -> TrialResult:
+        with turns[route.id]:
+            return TrialResult(number, route.label, _try(route, incident, now))
+
+    # Together, so that the deadlines of dead receivers do not add up.
+    with ThreadPoolExecutor(len(chosen)) as pool:
+        return Trial(list(pool.map(result_of, chosen, chosen.values())))
+
+
+def _try(route: Route, incident: Incident, now: datetime) -> str | None:
+    # A warning might not ring, and the ring is what is being tried.
+    severity = route.severity or (Severity.PAGE if route.channel.is_pager else route.severity_of(incident))
+    subject = subject_of(incident, severity, None)
+    if error := attempt(route, Message(Event.OPENED, subject), now):
+        return str(error)
+    if route.channel.is_pager and (error := attempt(route, Message(Event.RESOLVED, subject), now)):
+        return f"the trial arrived, but could not be resolved: {error}"
+    return None

@@ -2,7 +2,10 @@
 
 import html
 import re
+import sys
+from collections.abc import Callable
 from dataclasses import dataclass
+from math import ceil
 from urllib.parse import quote
 
 from lineage.instants import format_instant
@@ -18,6 +21,10 @@ MOST_DIGESTED = 40
 MOST_COMMANDS = 2700
 MOST_ERROR = 1500
 MOST_URL = 900
+MOST_TITLE = 1000
+MOST_CHANGES = 5
+# The shares of those limits that are tried in turn, until a message fits its channel.
+SCALES = (1, 1 / 2, 1 / 4, 1 / 8, 1 / 16)
 PREFIXES = {
     Event.RESOLVED: "Resolved: ",
     Event.REMINDER: "Still not acknowledged: ",
@@ -40,6 +47,10 @@ class Wording:
     commands: list[str]
     links: dict[str, str]
 
+    def fits(self, limit: int) -> bool:
+        """Whether an inert `body` of that length would leave nothing out."""
+        return self.body(limit, inert=True) == self.body(sys.maxsize, inert=True)
+
     def body(self, limit: int, *, inert: bool = False) -> str:
         """`inert` is for readers that turn text into links. Commands and links are whole, or left out."""
         shown = defused if inert else str
@@ -54,11 +65,26 @@ class Wording:
         return "\n\n".join([text, *ending]).strip()
 
 
-def wording_of(message: Message) -> Wording:
+def fitted(message: Message, fits: Callable[[Wording], bool]) -> Wording:
+    """The fullest wording that fits, or else the shortest. Unlike a cut, it keeps its counts of the rest."""
+    for scale in SCALES:
+        if fits(words := wording_of(message, scale)):
+            break
+    return words
+
+
+def body_of(message: Message, limit: int) -> str:
+    """Inert text of at most `limit` characters, to go below the first line."""
+    return fitted(message, lambda words: words.fits(limit)).body(limit, inert=True)
+
+
+def wording_of(message: Message, scale: float = 1) -> Wording:
     subject = message.incident
     if subject is None:
-        return _digest(message.incidents)
-    first_line = PREFIXES.get(message.event, "") + _one_line(subject.title)
+        return _digest(message.incidents, scale)
+    first_line = PREFIXES.get(message.event, "") + shorten(
+        _one_line(subject.title), max(ceil(MOST_TITLE * scale), 250)
+    )
     incident = f"Incident {subject.id}"
     links = {incident: subject.url, "Log": subject.cause.log_url, "Runbook": subject.runbook}
     safe = {
@@ -68,9 +94,13 @@ def wording_of(message: Message) -> Wording:
     }
     if message.event is Event.RESOLVED:
         return Wording(first_line, [], [], {label: url for label, url in safe.items() if label == incident})
-    runbook = [f"Runbook: {subject.runbook}"] if subject.runbook and "Runbook" not in safe else []
-    paragraphs = [_CONTROL.sub("", each) for each in (*_paragraphs(subject), *runbook)]
-    return Wording(first_line, paragraphs, _commands(subject), safe)
+    runbook = (
+        [f"Runbook: {_excerpt(subject.runbook, ceil(MOST_URL * scale))}"]
+        if subject.runbook and "Runbook" not in safe
+        else []
+    )
+    paragraphs = [_CONTROL.sub("", each) for each in (*_paragraphs(subject, scale), *runbook)]
+    return Wording(first_line, paragraphs, _commands(subject, scale), safe)
 
 
 def defused(text: str) -> str:
@@ -78,17 +108,22 @@ def defused(text: str) -> str:
     return _LINKING.sub("\u200b", text)
 
 
-def _digest(subjects: list[Subject]) -> Wording:
-    still_open_first = sorted(subjects, key=lambda each: each.title.startswith(PREFIXES[Event.RESOLVED]))
-    lines = [f"{each.id}: {shorten(_one_line(each.title), 300)}" for each in still_open_first[:MOST_DIGESTED]]
+def still_open_first(subjects: list[Subject]) -> list[Subject]:
+    return sorted(subjects, key=lambda subject: subject.title.startswith(PREFIXES[Event.RESOLVED]))
+
+
+def _digest(subjects: list[Subject], scale: float) -> Wording:
+    shown = still_open_first(subjects)[: ceil(MOST_DIGESTED * scale)]
+    lines = [f"{subject.id}: {shorten(_one_line(subject.title), 300)}" for subject in shown]
     if rest := len(subjects) - len(lines):
         lines.append(f"and {rest:,} more: hopwatch incidents --all")
     return Wording(f"Hopwatch: {counted(len(subjects), 'warning')}", lines, [], {})
 
 
-def _commands(subject: Subject) -> list[str]:
+def _commands(subject: Subject, scale: float) -> list[str]:
     """Never a part of one: pasted, it would rebuild some tables and look complete."""
-    steps, room = merged_steps(subject.rerun), MOST_COMMANDS
+    # They are the last thing to shrink.
+    steps, room = merged_steps(subject.rerun), MOST_COMMANDS * min(4 * scale, 1)
     commands: list[str] = []
     for step in steps[:MOST_LISTED]:
         command = _one_line(step.command or f"# run {step.job.name}")
@@ -102,26 +137,30 @@ def _commands(subject: Subject) -> list[str]:
     return commands
 
 
-def _paragraphs(subject: Subject) -> list[str]:
+def _paragraphs(subject: Subject, scale: float) -> list[str]:
     cause = subject.cause
+    error, most = _excerpt(cause.message.strip(), ceil(MOST_ERROR * scale)), ceil(MOST_LISTED * scale)
     if not subject.id:
-        return [cause.message]
-    owner = f" Owner: {cause.owner}." if cause.owner else ""
-    found = [
-        f"Cause: {headline(cause)}, since "
-        f"{format_instant(cause.since)}.{owner}\n{shorten(cause.message.strip(), MOST_ERROR)}"
-    ]
-    found += ["Changed: " + " ".join(each.message for each in cause.changes[:5])] if cause.changes else []
+        return [error]
+    owner = f" Owner: {shorten(cause.owner, 120)}." if cause.owner else ""
+    found = [f"Cause: {shorten(headline(cause), 300)}, since {format_instant(cause.since)}.{owner}\n{error}"]
+    if changes := [shorten(change.message, 300) for change in cause.changes]:
+        found.append("Changed: " + listed(changes, ceil(MOST_CHANGES * scale), " "))
     harmed = [
         shorten(f"{each.consumer} ({each.dataset} {each.indicator}): {each.consequence}", 180)
         for each in subject.slos
     ]
     affected = [shorten(each.name, 120) for each in subject.datasets]
     if harmed:
-        found.append("Harmed: " + listed(harmed, MOST_LISTED, "\n"))
+        found.append("Harmed: " + listed(harmed, most, "\n"))
     if affected:
-        found.append("Affected: " + listed(affected, MOST_LISTED))
+        found.append("Affected: " + listed(affected, most))
     return found
+
+
+def _excerpt(text: str, limit: int) -> str:
+    rest = len(text) - limit
+    return f"{text[:limit]}… and {counted(rest, 'more character')}" if rest > 0 else text
 
 
 def _one_line(text: str) -> str:

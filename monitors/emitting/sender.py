@@ -3,16 +3,21 @@
 import atexit
 import logging
 import threading
+import time
 from functools import cache
 from queue import Full, Queue
 
+from monitors.alerts.channels.base import DeliveryError, request
+from monitors.alerts.deadlines import DeadlineError, within
 from monitors.emitting.config import OpenLineageConfig
 from monitors.emitting.reports import Report
 
 MOST_WAITING = 1000
 SECONDS_AT_EXIT = 2
 SECONDS_TO_LOAD = 30
-RETRY = {"total": 2, "backoff_factor": 0.3, "status_forcelist": (502, 503, 504), "allowed_methods": ("POST",)}
+SECONDS_BEFORE_RETRIES = (0.1, 0.6)
+# None is a connection that failed.
+RETRIED_STATUSES = (None, 502, 503, 504)
 
 logger = logging.getLogger(__name__)
 
@@ -48,38 +53,38 @@ class Sender:
             try:
                 self._send(report)
                 self._note(None)
+            except (DeadlineError, DeliveryError) as error:
+                self._note(str(error))
             except Exception as error:
-                # The error's text holds the address, which may be a secret.
-                status = getattr(getattr(error, "response", None), "status_code", None)
-                self._note(f"the receiver answered {status}" if status else type(error).__name__)
+                # The error's text may hold the address, which may be a secret.
+                self._note(type(error).__name__)
             finally:
                 self._has_loaded.set()
                 self._waiting.task_done()
 
     def _send(self, report: Report) -> None:
-        from openlineage.client.transport.http import ApiKeyTokenProvider, HttpConfig, HttpTransport
+        from openlineage.client.serde import Serde
 
         from monitors.emitting.events import events_of
 
         self._has_loaded.set()
+        for event in events_of(report, self._config.namespace):
+            self._post(Serde.to_json(event).encode())
+
+    def _post(self, body: bytes) -> None:
+        """Not with the client's own transport, whose timeout starts again with each byte of the answer."""
         config = self._config
-        # OpenLineageClient would add the transports, tags and filters of OPENLINEAGE_* and openlineage.yml.
-        options = HttpConfig(
-            url=config.endpoint,
-            endpoint="",
-            timeout=config.timeout.total_seconds(),
-            retry=RETRY | {"respect_retry_after_header": False},
-        )
-        if config.api_key:
-            options.auth = ApiKeyTokenProvider({"api_key": config.api_key.get_secret_value()})
-        transport = HttpTransport(options)
-        # A redirected POST is repeated without its body, and would count as delivered.
-        transport.session.max_redirects = 0
-        try:
-            for event in events_of(report, config.namespace):
-                transport.emit(event)
-        finally:
-            transport.close()
+        headers = {"Authorization": f"Bearer {config.api_key.get_secret_value()}"} if config.api_key else {}
+        for pause in (*SECONDS_BEFORE_RETRIES, None):
+            try:
+                within(config.timeout, self, lambda: request("POST", config.endpoint, body, headers))
+                return
+            except (DeadlineError, DeliveryError) as error:
+                if pause is None or (
+                    isinstance(error, DeliveryError) and error.status not in RETRIED_STATUSES
+                ):
+                    raise
+                time.sleep(pause)
 
     def _note(self, problem: str | None) -> None:
         if problem and not self._problem:
@@ -91,8 +96,7 @@ class Sender:
 
 @cache
 def sender_for(config: OpenLineageConfig) -> Sender:
-    # These log the address, on a retry or when debugging.
-    logging.getLogger("urllib3.connectionpool").setLevel(logging.ERROR)
+    # It logs whole events when debugging.
     logging.getLogger("openlineage").setLevel(logging.ERROR)
     sender = Sender(config)
     atexit.register(sender.finish)

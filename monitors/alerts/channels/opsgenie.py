@@ -1,12 +1,13 @@
-"""Opsgenie, and its successor Jira Service Management, whose alert API is the same."""
+"""Opsgenie, and its successor Jira Service Management, which kept a part of its alert API."""
 
 from datetime import datetime
+from typing import ClassVar
 from urllib.parse import urlsplit
 
 from lineage.text import shorten
 from monitors.alerts.channels.base import Channel, Destination, region_of, request, web_address
 from monitors.alerts.messages import Event, Message
-from monitors.alerts.wording import defused, wording_of
+from monitors.alerts.wording import body_of, defused, wording_of
 from monitors.incidents.records import Severity
 
 OPSGENIE = {"us": "https://api.opsgenie.com/v2/alerts", "eu": "https://api.eu.opsgenie.com/v2/alerts"}
@@ -17,9 +18,10 @@ HOPELESS = (400, 422)
 
 
 class Opsgenie(Channel):
-    schemes = ("opsgenie", "jsm")
-    hosts = ("api.opsgenie.com", "api.eu.opsgenie.com", "api.atlassian.com")
+    schemes: ClassVar[tuple[str, ...]] = ("opsgenie",)
+    hosts: ClassVar[tuple[str, ...]] = ("api.opsgenie.com", "api.eu.opsgenie.com")
     is_pager = True
+    can_edit: ClassVar[bool] = True
 
     def check(self, destination: Destination) -> None:
         url, key = _endpoint_and_key(destination)
@@ -41,15 +43,25 @@ class Opsgenie(Channel):
             return
         first_line = shorten(defused(words.first_line), 1000)
         # The description is shown as HTML.
-        description = f"{first_line}\n\n{words.body(DESCRIPTION - 1002, inert=True)}".replace("<", "\u2039")
+        description = f"{first_line}\n\n{body_of(message, DESCRIPTION - 1002)}".replace("<", "\u2039")
         priority = "P1" if subject.severity is Severity.PAGE else "P4"
         fields = {"message": shorten(first_line, MESSAGE), "description": description, "priority": priority}
         if message.event is Event.OPENED:
             call("POST", None, fields | {"alias": subject.key, "source": "hopwatch"})
+        elif not self.can_edit or urlsplit(url).path.endswith(urlsplit(JSM).path):
+            call("POST", "notes", {"note": description, "source": "hopwatch"})
         else:
             # Creating it again would only count it twice.
             for name, value in fields.items():
                 call("PUT", name, {name: value})
+
+
+class Jsm(Opsgenie):
+    """An integration's key can only create, acknowledge, close and add a note."""
+
+    schemes = ("jsm",)
+    hosts = ("api.atlassian.com",)
+    can_edit = False
 
 
 def _endpoint_and_key(destination: Destination) -> tuple[str, str | None]:

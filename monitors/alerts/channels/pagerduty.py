@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 from lineage.text import shorten
 from monitors.alerts.channels.base import Channel, Destination, region_of, request, web_address
 from monitors.alerts.messages import Event, Message
-from monitors.alerts.wording import defused, wording_of
+from monitors.alerts.wording import body_of, defused, wording_of
 from monitors.incidents.records import Severity
 
 HOSTS = {"us": "events.pagerduty.com", "eu": "events.eu.pagerduty.com"}
@@ -47,7 +47,7 @@ class PagerDuty(Channel):
                 "summary": shorten(defused(words.first_line), SUMMARY),
                 "source": shorten(source.name, 255) if source else "hopwatch",
                 "severity": "critical" if subject.severity is Severity.PAGE else "warning",
-                "custom_details": {"details": words.body(DETAILS, inert=True)},
+                "custom_details": {"details": body_of(message, DETAILS)},
             }
         request("POST", url, body)
 

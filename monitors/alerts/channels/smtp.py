@@ -1,25 +1,38 @@
 """Plain-text mail: smtp://user:password@host:587?from=a@example.com&to=b@example.com,c@example.com."""
 
+import io
 import smtplib
+import socket
 import ssl
-from collections.abc import Mapping
-from datetime import datetime
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
+from datetime import datetime, timedelta
 from email.message import EmailMessage
+from email.policy import SMTP
 from email.utils import format_datetime
+from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from lineage.text import shorten
-from monitors.alerts.channels.base import Channel, DeliveryError, Destination
+from monitors.alerts.channels.base import MOST_BYTES, SECONDS_TO_CONNECT, Channel, DeliveryError, Destination
+from monitors.alerts.deadlines import DeadlineError, is_overdue, watch
 from monitors.alerts.messages import Event, Message
-from monitors.alerts.wording import defused, wording_of
+from monitors.alerts.wording import Wording, defused, fitted
 
-TIMEOUT_SECONDS = 5
+SECONDS_TO_QUIT = 1
+MOST_REPLY_LINES = 1000
 SUBJECT, BODY = 250, 100_000
 EXAMPLE = "smtp://user:password@host:587?from=hopwatch@example.com&to=oncall@example.com"
 
 
 class Smtp(Channel):
     schemes = ("smtp", "smtps")
+    # Servers pause on purpose before they greet, and scan a mail before they confirm it.
+    deadline = timedelta(seconds=45)
+
+    def __init__(self) -> None:
+        # By message, who still lacks it when others have it. A restart costs the others one more copy.
+        self._owed: dict[str, list[str]] = {}
 
     def check(self, destination: Destination) -> None:
         parts, options = urlsplit(destination.address), _options(destination)
@@ -45,13 +58,20 @@ class Smtp(Channel):
 
     def send(self, destination: Destination, message: Message, now: datetime) -> None:
         parts = urlsplit(destination.address)
+        words = fitted(
+            message,
+            lambda words: len(_mail(destination, message, words, now).as_bytes(policy=SMTP)) <= MOST_BYTES,
+        )
         try:
             with _connect(destination) as server:
                 if parts.username:
                     server.login(unquote(parts.username), destination.key or unquote(parts.password or ""))
-                if refused := server.send_message(_mail(destination, message, now)):
-                    # Those who have it get it again only if the others may yet take it.
-                    raise _refusal(refused, permanent=all(code >= 500 for code, _ in refused.values()))
+                mail = _mail(destination, message, words, now)
+                if refused := server.send_message(mail, to_addrs=self._owed.get(message.id)):
+                    if not (permanent := all(code >= 500 for code, _ in refused.values())):
+                        self._owed[message.id] = list(refused)
+                    raise _refusal(refused, permanent=permanent)
+                self._owed.pop(message.id, None)
         except smtplib.SMTPRecipientsRefused as error:
             raise _refusal(error.recipients, permanent=False) from None
         except smtplib.SMTPResponseException as error:
@@ -66,26 +86,79 @@ def _refusal(recipients: Mapping[str, tuple[int, bytes]], *, permanent: bool) ->
     return DeliveryError(f"the mail server refused {refused}", permanent=permanent)
 
 
-def _connect(destination: Destination) -> smtplib.SMTP:
+class _Replies(io.BufferedReader):
+    """smtplib would collect an endless reply in memory."""
+
+    lines = 0
+
+    def readline(self, size: int | None = -1, /) -> bytes:
+        self.lines += 1
+        if self.lines > MOST_REPLY_LINES:
+            raise OSError("the mail server's answer does not end")
+        return super().readline(size)
+
+
+class _Client(smtplib.SMTP):
+    _has_sent_mail = False
+
+    def _get_socket(self, host: str, port: int, timeout: float) -> socket.socket:
+        connection = socket.create_connection((host, port), SECONDS_TO_CONNECT)
+        watch(connection)
+        connection.settimeout(None)
+        return connection
+
+    def send(self, s: Any) -> None:
+        super().send(s)
+        # Commands are text, and only the mail itself is bytes.
+        self._has_sent_mail = isinstance(s, bytes)
+
+    def getreply(self) -> tuple[int, bytes]:
+        replies = self.file or (self.sock and _Replies(self.sock.makefile("rb", buffering=0)))
+        if isinstance(replies, _Replies):
+            self.file, replies.lines = replies, 0
+        code = None
+        try:
+            code, text = super().getreply()
+            return code, text
+        finally:
+            if self._has_sent_mail and is_overdue() and code != 250:
+                # A server that has the whole mail usually delivers it, so each retry would be one more copy.
+                raise DeadlineError(
+                    "the mail server took the whole mail but did not confirm it in time; "
+                    "it may have arrived, so it is not sent again",
+                    may_have_arrived=True,
+                )
+
+
+class _TlsClient(smtplib.SMTP_SSL, _Client):
+    """In this order, TLS starts on the socket that `_Client` has opened."""
+
+
+@contextmanager
+def _connect(destination: Destination) -> Iterator[smtplib.SMTP]:
     parts, context = urlsplit(destination.address), ssl.create_default_context()
-    if parts.scheme == "smtps":
-        return smtplib.SMTP_SSL(
-            parts.hostname or "", parts.port or 465, timeout=TIMEOUT_SECONDS, context=context
-        )
-    server = smtplib.SMTP(parts.hostname or "", parts.port or 25, timeout=TIMEOUT_SECONDS)
-    try:
+    host, is_tls = parts.hostname or "", parts.scheme == "smtps"
+    server = (
+        _TlsClient(host, parts.port or 465, context=context) if is_tls else _Client(host, parts.port or 25)
+    )
+    with closing(server):
         server.ehlo()
         # With a password TLS is required, so that it never crosses the network in the clear.
-        if _options(destination).get("tls") != "off" and (parts.username or server.has_extn("starttls")):
+        wants_tls = _options(destination).get("tls") != "off" and (
+            parts.username or server.has_extn("starttls")
+        )
+        if wants_tls and not is_tls:
             server.starttls(context=context)
-    except OSError:
-        server.close()
-        raise
-    return server
+        yield server
+        # The mail is delivered, however the goodbye goes.
+        with suppress(OSError):
+            if server.sock:
+                server.sock.settimeout(SECONDS_TO_QUIT)
+                server.quit()
 
 
-def _mail(destination: Destination, message: Message, now: datetime) -> EmailMessage:
-    words, options, mail = wording_of(message), _options(destination), EmailMessage()
+def _mail(destination: Destination, message: Message, words: Wording, now: datetime) -> EmailMessage:
+    options, mail = _options(destination), EmailMessage()
     # The mail library would decode an encoded word, and it could hold a line break.
     mail["Subject"] = shorten(defused(words.first_line).replace("=?", "= ?"), SUBJECT)
     mail["Auto-Submitted"] = "auto-generated"

@@ -1,7 +1,12 @@
 """Steps that the tests of delivery share."""
 
+from dataclasses import replace
+
+from lineage.names import Name
+from lineage.tracing.answers import Change, Step
 from monitors.alerts.delivery import deliver
 from monitors.alerts.outbox import undelivered
+from monitors.incidents.records import Harm, Severity
 from tests.support.events import at, run
 
 SECOND = 1 / 3600
@@ -31,6 +36,23 @@ def tell(estate, time):
     estate.sweep(time)
     for route in estate.config.alerts.routes:
         deliver(estate.store, route, lambda: at(time))
+
+
+def swollen(subject, letter):
+    """With 300 items in every list, and every text long."""
+    text, name = letter * 1000, Name(letter * 300, letter * 1000)
+    changes = (Change("sql", text, name, text),) * 300
+    texts = {"message": text * 200, "owner": text * 200, "check": text, "run_id": text}
+    return replace(
+        subject,
+        title=text * 200,
+        cause=replace(subject.cause, job=name, dataset=name, path=[name] * 300, changes=changes, **texts),
+        datasets=[name] * 300,
+        slos=[Harm(text, text, "lineage", Severity.PAGE, None, text, text, text)] * 300,
+        owners=[text] * 300,
+        rerun=[Step(name, f"run {letter * 150}", text)] * 300,
+        runbook=text * 200,
+    )
 
 
 def stuck(estate, time):

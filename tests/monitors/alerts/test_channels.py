@@ -3,6 +3,7 @@ import hmac
 import re
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import msgspec
 import pytest
@@ -12,18 +13,32 @@ from lineage.names import Name
 from lineage.tracing.answers import Step
 from monitors.alerts.channels import opsgenie, pagerduty
 from monitors.alerts.channels.base import Destination
-from monitors.alerts.channels.registry import channel_for
-from monitors.alerts.delivery import attempt
-from monitors.alerts.messages import Message
+from monitors.alerts.channels.registry import CHANNELS, channel_for
+from monitors.alerts.delivery import attempt, deliver
+from monitors.alerts.dispatch import dispatch
+from monitors.alerts.messages import Event, Message
+from monitors.alerts.outbox import deliveries_of
 from monitors.alerts.trial import send_trial
 from monitors.incidents.actions import act
+from monitors.incidents.records import open_incidents
 from monitors.incidents.timeline import TimelineEntry
-from tests.monitors.alerts.services import KEY, AppriseJson, Jsm, Opsgenie, PagerDuty, Service, Slack
+from tests.monitors.alerts.services import (
+    KEY,
+    AppriseJson,
+    Jsm,
+    Opsgenie,
+    PagerDuty,
+    Service,
+    Slack,
+    SlackWorkflow,
+    Teams,
+)
 from tests.monitors.alerts.story import HOSTILE, PAGING, SECOND, configure, fail, stuck, tell
 from tests.support.events import at, run
 
 PAGERS = [PagerDuty, Opsgenie, Jsm]
-READ_BY_PEOPLE = [Slack, AppriseJson, *PAGERS]
+READ_BY_PEOPLE = [Slack, SlackWorkflow, Teams, AppriseJson, *PAGERS]
+PACES = {name: channel.pace for name, channel in CHANNELS.items()}
 
 
 def page(estate, service):
@@ -37,8 +52,9 @@ def page(estate, service):
 def test_a_page_says_who_is_harmed_then_why_and_what_to_do(estate, start, kind):
     page(estate, service := start(kind))
     assert re.search(r"mart lineage b[^\"]* \[finance\]: partners are underpaid\. Cause: load", service.text)
-    for each in ("disk full", "# run load\\n# run build", "https://wiki.test/mart", "https://hopwatch.test/"):
+    for each in ("disk full", "https://wiki.test/mart", "https://hopwatch.test/"):
         assert each in service.text
+    assert re.search("# run load.*# run build", service.text)
 
 
 @pytest.mark.parametrize("kind", READ_BY_PEOPLE)
@@ -53,8 +69,9 @@ def test_a_huge_incident_is_shortened_with_a_count_of_the_rest(estate, start, ki
     tables = [Name("n", f"{'t' * 200}{n}") for n in range(500)]
     huge = replace(opened.incident, datasets=tables, rerun=[Step(tables[0], command)] * 20)
     assert attempt(estate.config.alerts.routes[0], replace(opened, incident=huge), at(2)) is None
-    for each in ("and 485 more", "hopwatch incident show 1", "https://hopwatch.test/"):
+    for each in ("hopwatch incident show 1", "https://hopwatch.test/"):
         assert each in service.text
+    assert f"and {500 - service.text.count('t' * 119 + '…')} more" in service.text
     assert "dbt build" not in service.text
 
 
@@ -131,6 +148,115 @@ def test_pagerduty_is_tried_again_unless_it_calls_the_event_malformed(estate, st
     tell(estate, 1.2)
     assert len(pager.requests) == tries
     assert stuck(estate, 1.2) == [("opened", "failed", "it answered 400 Bad Request")] * (status == 400)
+
+
+def refuse_an_update(estate, pager):
+    page(estate, pager)
+    pager.refusals = [(503, {})]
+    with estate.store.write() as connection:
+        (incident,) = open_incidents(connection).values()
+        dispatch(connection, estate.config.alerts.routes, None, incident, Event.UPDATED, at(1.2))
+    deliver(estate.store, estate.config.alerts.routes[0], lambda: at(1.2))
+    assert [delivery[:2] for delivery in stuck(estate, 1.2)] == [("updated", "pending")]
+    return incident
+
+
+@pytest.mark.parametrize("kind", PAGERS)
+def test_an_acknowledgement_and_a_resolve_overtake_a_waiting_update(estate, start, kind):
+    incident = refuse_an_update(estate, pager := start(kind))
+    (route,) = routes = estate.config.alerts.routes
+    for event, alerts in (
+        (Event.ACKNOWLEDGED, [{"pages": True, "acknowledged": True}]),
+        (Event.RESOLVED, []),
+    ):
+        with estate.store.write() as connection:
+            dispatch(connection, routes, None, incident, event, at(1.2))
+        deliver(estate.store, route, lambda: at(1.2))
+        assert list(pager.alerts.values()) == alerts
+    deliver(estate.store, route, lambda: at(2))
+    assert (len(pager.requests), stuck(estate, 2)) == (4, [])
+    with estate.store.read() as connection:
+        states = [delivery.state for delivery in deliveries_of(connection, 1)]
+    assert states == ["sent", "superseded", "sent", "sent"]
+
+
+def test_a_chat_hears_an_update_before_the_resolve(estate, start):
+    incident = refuse_an_update(estate, slack := start(Slack))
+    with estate.store.write() as connection:
+        dispatch(connection, estate.config.alerts.routes, None, incident, Event.RESOLVED, at(1.2))
+    deliver(estate.store, estate.config.alerts.routes[0], lambda: at(2))
+    assert [body["text"].split(":")[0] for body in slack.taken[1:]] == ["Update", "Resolved"]
+
+
+@pytest.mark.parametrize("channel", ["jsm", "opsgenie"])
+def test_jira_service_management_gets_an_update_as_a_note(estate, start, channel):
+    jsm = start(Jsm)
+    jsm.route["type"] = channel
+    page(estate, jsm)
+    estate.send(run(1.2, "load", [], ["raw"]))
+    tell(estate, 1.3)
+    assert jsm.taken[1]["note"].startswith("Update: ")
+
+
+@pytest.mark.parametrize(("kind", "count"), [(Slack, 3), (Teams, 6)])
+def test_a_backlog_keeps_to_the_rate_limit(estate, start, monkeypatch, kind, count):
+    service = start(kind)
+    service.now = 0
+    monkeypatch.setattr(type(CHANNELS[kind.type]), "pace", PACES[kind.type])
+    clock = SimpleNamespace(sleep=lambda seconds: setattr(service, "now", service.now + seconds))
+    monkeypatch.setattr("monitors.alerts.delivery.time", clock)
+    configure(estate, service.route)
+    for number in range(count):
+        fail(estate, job=f"load{number}", table=f"raw{number}")
+    tell(estate, 1.1)
+    assert len(service.taken) == count
+
+
+def test_a_burst_past_a_slack_workflows_limit_is_delivered_after_the_pause(estate, start):
+    configure(estate, (workflow := start(SlackWorkflow)).route)
+    for number in range(12):
+        fail(estate, job=f"load{number}", table=f"raw{number}")
+    for seconds, taken in ((0, 10), (20, 10), (61, 12)):
+        workflow.now = seconds
+        tell(estate, 1.1 + workflow.now * SECOND)
+        assert len(workflow.taken) == taken
+    assert len(workflow.requests) == 13
+
+
+@pytest.mark.parametrize("kind", [Slack, Teams, PagerDuty])
+def test_the_pace_allows_no_more_than_any_rate_limit(kind):
+    assert all(PACES[kind.type].total_seconds() * most >= span for most, span in kind.rates)
+
+
+def test_a_teams_card_has_link_buttons_and_no_markdown(estate, start):
+    page(estate, teams := start(Teams))
+    card = teams.taken[0]["attachments"][0]["content"]
+    assert {block["type"] for block in card["body"]} == {"RichTextBlock"}
+    assert [(action["title"], action["url"]) for action in card["actions"]] == [
+        ("Incident 1", "https://hopwatch.test/incidents/1"),
+        ("Runbook", "https://wiki.test/mart"),
+    ]
+
+
+def test_a_refusal_that_teams_reports_as_a_success_is_tried_again(estate, start):
+    teams = start(Teams)
+    teams.refusals, teams.reply = [(200, {})], b"Microsoft Teams endpoint returned HTTP error 429"
+    page(estate, teams)
+    assert stuck(estate, 1.1) == [("opened", "pending", "it answered 429")]
+
+
+@pytest.mark.parametrize(
+    ("address", "channel"),
+    [
+        ("https://a.1b.environment.api.powerplatform.com:443/powerautomate/automations/direct/x", "teams"),
+        ("https://prod-1.westus.logic.azure.com/workflows/1/triggers/manual/paths/invoke", "teams"),
+        ("https://acme.webhook.office.com/webhookb2/1", "teams"),
+        ("https://acme.webhook.office.com.example.com/", "webhook"),
+        ("https://hooks.slack.com/triggers/T1/1/x", "slack"),
+    ],
+)
+def test_an_address_implies_its_channel(address, channel):
+    assert channel_for(address) == channel
 
 
 def test_a_webhook_can_verify_the_signature(estate, start):

@@ -2,6 +2,8 @@ import pytest
 
 from monitors.alerts.delivery import deliver
 from monitors.alerts.outbox import claim, deliveries_of
+from tests.monitors.alerts.services import Jsm
+from tests.monitors.alerts.story import configure, fail
 from tests.support.estate import Estate
 from tests.support.events import at, run
 
@@ -45,6 +47,25 @@ def test_a_message_claimed_by_a_dead_process_is_sent_when_its_lease_ends(estate,
     assert receiver.requests == []
     deliver_at(estate, 2 + 21 * SECOND)
     assert [each["event"] for each in receiver.taken()] == ["opened", "resolved"]
+
+
+def test_a_pager_that_was_down_is_not_sent_the_updates_of_a_resolved_incident(store, start):
+    estate, pager = Estate(store), start(Jsm)
+    configure(estate, pager.route)
+    estate.send(run(0.5, "build", ["raw"], ["mart"]))
+    fail(estate)
+    for time, events in (
+        (1.1, run(1.05, "build", ["raw"], ["mart"])),
+        (1.3, run(1.2, "load", [], ["raw"])),
+        (1.5, run(1.4, "build", ["raw"], ["mart"])),
+    ):
+        estate.send(events)
+        estate.sweep(time)
+    deliver_at(estate, 2)
+    with store.read() as connection:
+        fates = [(delivery.event, delivery.state) for delivery in deliveries_of(connection, 1)]
+    assert fates == [("opened", "sent"), ("updated", "superseded"), ("resolved", "sent")]
+    assert pager.alerts == {}
 
 
 def test_giving_up_is_visible(estate, receiver):

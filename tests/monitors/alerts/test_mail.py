@@ -1,21 +1,34 @@
+import asyncio
 import email
 import email.policy
+from datetime import timedelta
 
+import msgspec
 import pytest
 from aiosmtpd.controller import Controller
 from aiosmtpd.smtp import AuthResult
 
-from tests.monitors.alerts.story import HOSTILE, configure, fail, stuck, tell
-from tests.support.events import run
+from monitors.alerts.channels.smtp import Smtp
+from monitors.alerts.delivery import attempt
+from monitors.alerts.messages import Event, Message
+from tests.monitors.alerts.story import HOSTILE, configure, fail, stuck, swollen, tell
+from tests.support.events import at, run
 from tests.support.ports import free_port
 
 pytestmark = pytest.mark.filterwarnings("ignore:Session.login_data")
 
 
 class Inbox(list):
+    seconds_to_confirm, goodbye, busy, size = 0, "221 Bye", None, 0
+
+    async def handle_QUIT(self, server, session, envelope):  # noqa: N802
+        return self.goodbye
+
     async def handle_RCPT(self, server, session, envelope, address, options):  # noqa: N802
         if address.startswith("gone"):
             return "550 No such user"
+        if address == self.busy:
+            return "452 Try later"
         envelope.rcpt_tos.append(address)
         return "250 OK"
 
@@ -23,6 +36,8 @@ class Inbox(list):
         self.append(
             (envelope.rcpt_tos, email.message_from_bytes(envelope.content, policy=email.policy.default))
         )
+        self.size = len(envelope.content)
+        await asyncio.sleep(self.seconds_to_confirm)
         return "250 OK"
 
 
@@ -83,6 +98,62 @@ def test_a_password_is_not_sent_in_the_clear(estate, serve):
     fail(estate)
     tell(estate, 1.1)
     assert not inbox and "STARTTLS" in stuck(estate, 1.1)[0][2]
+
+
+def test_a_server_that_is_slow_to_confirm_gets_one_copy(estate, serve):
+    inbox = serve()
+    inbox.seconds_to_confirm = 5.5
+    fail(estate)
+    tell(estate, 1.1)
+    tell(estate, 1.2)
+    assert (len(inbox), stuck(estate, 1.2)) == (1, [])
+
+
+@pytest.mark.parametrize("is_tls", [False, True])
+def test_a_server_that_never_confirms_gets_one_copy_and_then_the_resolve(
+    estate, serve, tls, monkeypatch, is_tls
+):
+    monkeypatch.setattr(Smtp, "deadline", timedelta(seconds=1.5))
+    inbox = serve(tls_context=tls if is_tls else None)
+    inbox.seconds_to_confirm = 60
+    fail(estate)
+    tell(estate, 1.1)
+    inbox.seconds_to_confirm = 0
+    estate.send(run(1.2, "load", [], ["raw"]))
+    tell(estate, 1.3)
+    assert [mail["Subject"].startswith("Resolved") for _, mail in inbox] == [False, True]
+    ((event, state, error),) = stuck(estate, 1.3)
+    assert (event, state) == ("opened", "failed") and "may have arrived" in error
+
+
+def test_a_bad_goodbye_is_no_reason_for_a_second_copy(estate, serve):
+    inbox = serve()
+    inbox.goodbye = "421 Closing"
+    fail(estate)
+    tell(estate, 1.1)
+    assert (len(inbox), stuck(estate, 1.1)) == (1, [])
+
+
+def test_a_busy_recipient_is_tried_again_alone(estate, serve):
+    inbox = serve(to="a@example.com,b@example.com")
+    inbox.busy = "b@example.com"
+    fail(estate)
+    tell(estate, 1.1)
+    tell(estate, 1.2)
+    inbox.busy = None
+    tell(estate, 1.3)
+    assert [recipients for recipients, _ in inbox] == [["a@example.com"], ["b@example.com"]]
+    assert stuck(estate, 1.3) == []
+
+
+def test_a_mail_stays_under_100_kb_once_encoded(estate, serve):
+    inbox = serve()
+    fail(estate)
+    subject = swollen(msgspec.convert(estate.sweep(1.1)[0], Message).incident, "😀")
+    for message in (Message(Event.OPENED, subject), Message(Event.DIGEST, None, [subject] * 300)):
+        assert attempt(estate.config.alerts.routes[0], message, at(2)) is None
+        assert inbox.size < 100_000
+        assert " more" in inbox[-1][1].get_content()
 
 
 def test_one_refused_recipient_is_visible_and_the_others_get_one_mail(estate, serve):

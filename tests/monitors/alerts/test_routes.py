@@ -111,7 +111,7 @@ def test_a_digest_holds_warnings_back_but_not_pages(estate, start):
     for time in (1.3, 9, 9.1):
         tell(estate, time)
     assert [each["text"][:12] for each in slack.taken] == ["mart lineage", "Resolved: ma", "Hopwatch: 45"]
-    assert "and 5 more" in slack.text
+    assert f"and {45 - len(slack.taken[-1]['blocks'][1:-1])} more" in slack.text
 
 
 def test_two_digests_may_share_an_address_and_a_failed_one_is_visible(estate, start):

@@ -19,7 +19,9 @@ from monitors.emitting.config import OpenLineageConfig
 from monitors.emitting.sender import sender_for
 from sql import schema
 from sql.errors import InputError
+from tests.monitors.alerts.services import Dripper
 from tests.support.events import at
+from tests.support.ports import wait_for
 from tests.support.warehouses import Warehouse
 
 SPEC = Path(__file__).parents[4] / "shared/data/openlineage-spec"
@@ -128,6 +130,22 @@ def test_a_receiver_that_never_answers_holds_nothing_up(judge):
         config = OpenLineageConfig(url=url, send=["checks"], timeout="1h")
         emit_checks(config, judge())
         assert not sender_for(config).flush(0)
+
+
+def test_a_receiver_that_drips_is_given_up_on(judge, caplog, monkeypatch):
+    monkeypatch.setattr("monitors.emitting.sender.SECONDS_BEFORE_RETRIES", ())
+    with Dripper(b"HTTP/1.1 200 OK\r\nX: ") as dripper:
+        config = OpenLineageConfig(url=f"http://{dripper.place}", send=["checks"], timeout="1s")
+        emit_checks(config, judge())
+        assert sender_for(config).flush(30)
+        wait_for(lambda: dripper.hung_up == 1)
+        dripper.shutdown()
+    assert "did not finish answering within 1 s" in caplog.text
+
+
+def test_a_busy_receiver_is_tried_three_times(receiver, judge):
+    receiver.status = 503
+    assert [event["eventType"] for event in sent(receiver, judge())] == ["START"] * 3
 
 
 def test_a_refusal_is_logged_once_without_the_address_and_sending_resumes(receiver, judge, caplog):
