@@ -5,6 +5,8 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 
+from sqlalchemy import Connection
+
 from lineage.instants import format_duration
 from monitors.downtime import note_return
 from sql.clock import store_time
@@ -21,6 +23,8 @@ class Presence:
     def __init__(self, store: Store, server: str, duty: Duty, is_storing: Callable[[], bool]) -> None:
         self._member, self._duty, self._is_storing = Member(store, server, duty), duty, is_storing
         self._stopping = threading.Event()
+        self._unsaid: list[Callable[[Connection], None]] = []
+        self._store, self._turn = store, threading.Lock()
         self._thread = threading.Thread(target=self._keep_renewing, name="presence", daemon=True)
 
     def start(self) -> None:
@@ -29,6 +33,19 @@ class Presence:
     def stop(self) -> None:
         self._stopping.set()
         self._thread.join(STOP_SECONDS)
+
+    def announce(self, write: Callable[[Connection], None]) -> None:
+        """Writes something else about this server: now, or else as soon as the store is back."""
+        self._unsaid.append(write)
+        with suppress(StoreUnavailableError):
+            self._write_unsaid()
+
+    def _write_unsaid(self) -> None:
+        with self._turn:
+            while self._unsaid:
+                with self._store.write() as connection:
+                    self._unsaid[0](connection)
+                del self._unsaid[0]
 
     def renew(self) -> None:
         self._member.unblock()
@@ -46,6 +63,7 @@ class Presence:
         while True:
             try:
                 self.renew()
+                self._write_unsaid()
             except StoreUnavailableError:
                 # Ingest and the monitors each report it.
                 pass

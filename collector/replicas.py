@@ -4,20 +4,27 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 from importlib.metadata import version
+from pathlib import Path
 
 from pydantic import BaseModel, SecretStr
-from sqlalchemy import select
+from sqlalchemy import Connection, delete, select
 
 from collector.installation import Installation
 from collector.roles import Role
 from lineage.names import key_of
+from monitors.config.sections import Config
 from sql.members import Duty, living
 from sql.schema.replicas import leases
+from sql.schema.serving import served_config
 from sql.store import Store
+from sql.upserts import replace_rows
 
 # These differ between replicas of one deployment, or have no bearing on monitoring.
 OWN_SECTIONS = ("public_url", "allowed_hosts", "access")
+# These have none on what is pruned, and `serve --webhook` adds to one.
+SENDING_SECTIONS = ("alerts", "openlineage", "kafka")
 
 
 @dataclass(frozen=True)
@@ -59,13 +66,47 @@ def config_key(site: Installation) -> int:
     return key_of(version("hopwatch"), json.dumps(_plain(sections), sort_keys=True), *files)
 
 
-def _plain(value: object) -> object:
+def record_config(connection: Connection, config: Config) -> None:
+    keys = _section_keys(config)
+    replace_rows(
+        connection, served_config, [{"section": name, "section_key": key} for name, key in keys.items()]
+    )
+    connection.execute(delete(served_config).where(served_config.c.section.not_in(keys)))
+
+
+def differing_sections(store: Store, config: Config) -> list[str]:
+    """From the config that a server last monitored by. There are none if no server ever has."""
+    with store.read() as connection:
+        served = {row.section: row.section_key for row in connection.execute(select(served_config))}
+    return [name for name, key in _section_keys(config).items() if served.get(name, key) != key]
+
+
+def _section_keys(config: Config) -> dict[str, int]:
+    """Without secrets and full paths, so that neither a new password nor another machine is a difference."""
+    sections = {name: value for name, value in config if name not in (*OWN_SECTIONS, *SENDING_SECTIONS)}
+    # A warehouse's address is a secret, and yet it decides what its tables are called.
+    names = [
+        config.warehouses[dataset.warehouse].dataset_name(dataset.table)
+        for dataset in config.datasets
+        if dataset.warehouse
+    ]
+    sections["warehouses"] = config.warehouses, names
+    return {
+        name: key_of(json.dumps(_plain(value, portable=True), sort_keys=True))
+        for name, value in sections.items()
+    }
+
+
+def _plain(value: object, *, portable: bool = False) -> object:
+    plain = partial(_plain, portable=portable)
     if isinstance(value, SecretStr):
-        return value.get_secret_value()
+        return "" if portable else value.get_secret_value()
+    if isinstance(value, Path) and portable:
+        return value.name
     if isinstance(value, BaseModel):
-        return {name: _plain(getattr(value, name)) for name in type(value).model_fields}
+        return {name: plain(getattr(value, name)) for name in type(value).model_fields}
     if isinstance(value, Mapping):
-        return {str(key): _plain(each) for key, each in value.items()}
+        return {str(key): plain(member) for key, member in value.items()}
     if isinstance(value, set | frozenset):
         return sorted(map(str, value))
-    return [_plain(each) for each in value] if isinstance(value, list | tuple) else str(value)
+    return [plain(item) for item in value] if isinstance(value, list | tuple) else str(value)

@@ -11,6 +11,7 @@ import uvicorn
 
 from collector.api.access import Access
 from collector.api.app import create_app, create_state
+from collector.api.connections import TimedProtocol
 from collector.api.state import State
 from collector.installation import Installation
 from collector.interpreter import tune_interpreter
@@ -76,6 +77,7 @@ def build_server(
     state = create_state(installation, access, role, load)
     options = uvicorn.Config(
         create_app(state, f"{socket.gethostname()}:{listener.getsockname()[1]}"),
+        http=TimedProtocol,
         log_config=None,
         access_log=False,
         server_header=False,

@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from operator import attrgetter
 from typing import Any
 
-from sqlalchemy import Connection, Table, delete, func, select
+from sqlalchemy import Connection, Table, bindparam, delete, func, select, update
 
 from lineage.intake.derived import Rows
-from lineage.intake.entries import Entry, rederive
+from lineage.intake.entries import Entry, digest_of, redacted_body, rederive
 from lineage.marks import mark_jobs
-from lineage.packing import packer_for_more, unpack
+from lineage.packing import delete_other_dictionaries, packer_for_more, retrained_packer, unpack
 from sql import schema
 from sql.columns import microseconds
 from sql.store import Store
@@ -29,10 +29,16 @@ def append(store: Store, entries: Sequence[Entry]) -> int:
     rows = [_event_row(entry, packer.codec, body) for entry, body in zip(distinct, bodies, strict=True)]
     with store.write() as connection:
         hold(connection)
-        if new := insert_new(connection, schema.events, rows):
-            # Also for the duplicates among them: their rows change nothing, and picking them out costs more.
-            _write_derived(connection, (entry.rows for entry in distinct))
-    return new
+        if packer.is_usable(connection):
+            known = _stored_with_secrets(connection, entries)
+            if new := insert_new(
+                connection, schema.events, [row for row in rows if row["digest"] not in known]
+            ):
+                # Also for duplicates: their rows change nothing, and picking them out costs more.
+                _write_derived(connection, (entry.rows for entry in distinct if entry.digest not in known))
+            return new
+    packer.events_left = 0
+    return append(store, entries)
 
 
 def hold(connection: Connection, *, alone: bool = False) -> None:
@@ -57,7 +63,7 @@ def export(store: Store) -> Iterator[bytes]:
 
 
 def bodies(connection: Connection, digests: Sequence[bytes]) -> list[bytes]:
-    """These events as they were sent, in event-time order."""
+    """These events, in event-time order."""
     event = schema.events.c
     query = (
         select(event.codec, event.body).where(event.digest.in_(digests)).order_by(event.event_time, event.id)
@@ -77,17 +83,62 @@ def count_events(store: Store) -> int:
 
 def rebuild(store: Store, on_progress: Callable[[int], object] = lambda _: None) -> int:
     """One transaction, so that no reader sees half a graph and an interrupted rebuild changes nothing."""
-    count = 0
     with store.write() as connection:
         hold(connection, alone=True)
-        for table in schema.DERIVED:
-            connection.execute(delete(table))
-        for page in _pages(connection):
-            unpacked = zip(page, unpack(connection, page), strict=True)
-            _write_derived(connection, (rederive(body, row.digest, row.arrived_at) for row, body in unpacked))
-            count += len(page)
-            on_progress(len(page))
+        return _derive_again(connection, on_progress)
+
+
+def scrub(connection: Connection, on_progress: Callable[[int], object]) -> int:
+    """Returns how many events held secrets. Progress counts each event twice."""
+    hold(connection, alone=True)
+    event, changed = schema.events.c, 0
+    packer = retrained_packer(connection, redacted_body)
+    repack = update(schema.events).where(event.id == bindparam("event_id")).values(codec=packer.codec)
+    for page in _pages(connection):
+        old = unpack(connection, page)
+        new = [redacted_body(body) for body in old]
+        packed = zip(page, packer.pack(new), strict=True)
+        connection.execute(repack, [{"event_id": row.id, "body": body} for row, body in packed])
+        for row, before, after in zip(page, old, new, strict=True):
+            if after != before:
+                _refile(connection, row.id, digest_of(after))
+                changed += 1
+        on_progress(len(page))
+    delete_other_dictionaries(connection, packer)
+    _derive_again(connection, on_progress)
+    return changed
+
+
+def _refile(connection: Connection, event_id: int, digest: bytes) -> None:
+    """Two events that differed only in a password are one."""
+    event = schema.events.c
+    if connection.scalar(select(event.id).where(event.digest == digest, event.id != event_id)):
+        connection.execute(delete(schema.events).where(event.id == event_id))
+    else:
+        connection.execute(update(schema.events).where(event.id == event_id).values(digest=digest))
+
+
+def _derive_again(connection: Connection, on_progress: Callable[[int], object]) -> int:
+    count = 0
+    for table in schema.DERIVED:
+        connection.execute(delete(table))
+    for page in _pages(connection):
+        unpacked = zip(page, unpack(connection, page), strict=True)
+        _write_derived(connection, (rederive(body, row.digest, row.arrived_at) for row, body in unpacked))
+        count += len(page)
+        on_progress(len(page))
     return count
+
+
+def _stored_with_secrets(connection: Connection, entries: Sequence[Entry]) -> set[bytes]:
+    """The digests of the entries that an earlier release has stored as they were sent."""
+    digests = {digest_of(entry.original): entry.digest for entry in entries if entry.original}
+    former, column = list(digests), schema.events.c.digest
+    return {
+        digests[found]
+        for start in range(0, len(former), PAGE)
+        for found in connection.scalars(select(column).where(column.in_(former[start : start + PAGE])))
+    }
 
 
 def _event_row(entry: Entry, codec: str, body: bytes) -> Row:

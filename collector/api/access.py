@@ -12,7 +12,7 @@ from collector.api.throttle import Throttle
 from collector.api.visitors import Headers, RefusedError, Visitor
 from collector.listening import is_loopback
 from collector.tokens.issued import IssuedTokens
-from collector.tokens.keys import PREFIX, Key, Keyring
+from collector.tokens.keys import PREFIX, Key, Keyring, id_of_login
 from monitors.config.sections import Config
 
 SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
@@ -22,6 +22,7 @@ NO_TOKEN = (
     "The token is missing or wrong. Send one from `hopwatch token create`, or the server's HOPWATCH_TOKEN, "
     "as `Authorization: Bearer <token>`."
 )
+SIGNED_OUT = "This login was signed out of. Sign in again."
 OTHER_SITE = "Requests from other sites are refused. Behind a proxy, set public_url in the config."
 OTHER_HOST = "This host name is not the collector's. Add it to allowed_hosts in the config."
 
@@ -55,15 +56,17 @@ class Access:
         if name or not self.needs_token:
             self.refuse_other_sites(method, headers)
             return Visitor(name or None)
-        login = cookie_parser(headers.get(b"cookie", b"").decode("latin-1")).get(COOKIE, "")
-        lookup = partial(Keyring.for_login, login=login.encode(errors="replace"))
+        login = cookie_parser(headers.get(b"cookie", b"").decode("latin-1")).get(COOKIE, "").encode()
+        lookup = partial(Keyring.for_login, login=login)
         if not (key := await self._find(lookup, may_be_new=bool(login))):
             raise RefusedError(401, NO_TOKEN)
         # Only browsers hold the cookie, and they name their origin on every POST.
         if method not in SAFE_METHODS and b"origin" not in headers:
             raise RefusedError(403, OTHER_SITE)
         self.refuse_other_sites(method, headers)
-        return Visitor(key.name, key.scopes)
+        if await self.issued.has_ended(login_id := id_of_login(login)):
+            raise RefusedError(401, SIGNED_OUT)
+        return Visitor(key.name, key.scopes, login_id)
 
     async def key_for(self, token: bytes) -> Key | None:
         lookup = partial(Keyring.for_token, token=token)

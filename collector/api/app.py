@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from functools import partial
 from importlib.metadata import version
 from typing import Protocol
 
@@ -36,10 +37,12 @@ from collector.kafka.service import KafkaIngest
 from collector.live import Live
 from collector.presence import Presence
 from collector.reloading import Reloader
+from collector.replicas import record_config
 from collector.roles import Role
 from collector.watcher import Watcher
 from collector.web import site
 from lineage.intake.ignoring import Sieve
+from lineage.intake.notices import Notice, forget
 from monitors.config.sections import Config
 from sql.members import Duty
 
@@ -76,8 +79,18 @@ def create_app(state: State, server: str) -> ASGIApp:
         state.reloader.followers.append(watcher.reconfigure)
         services += [watcher, GateRunner(state.live)]
 
+    def announce(config: Config) -> None:
+        """For `prune` and `token create`, which work on the store alone."""
+        if role.monitors:
+            presence.announce(partial(record_config, config=config))
+        if state.access.needs_token:
+            presence.announce(partial(forget, kind=Notice.SENT_WITHOUT_TOKEN))
+
+    state.reloader.followers.append(announce)
+
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        announce(installation.declared)
         for each in services:
             each.start()
         yield

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from fastapi import HTTPException, Request
 from starlette.requests import ClientDisconnect
 
-from collector.api.intake import SMALL_BODY, Claim
+from collector.api.intake import Claim
 from lineage.intake.decoding import MAX_BYTES
 from sql.errors import StoreUnavailableError
 
@@ -18,8 +18,6 @@ TOO_LARGE = (
 )
 # Closing on a client that is still sending would hide the refusal from it, so this much is read and dropped.
 MOST_DRAINED = 8 * MAX_BYTES
-# A sender whose machine died halfway through a large body would hold its room for good.
-STALL_SECONDS = 60
 
 
 async def read_body(request: Request, claim: Claim) -> bytes:
@@ -43,23 +41,20 @@ async def _received(request: Request, claim: Claim) -> bytes:
     chunks: list[bytes] = []
     size, refusal = 0, None
     try:
-        async with asyncio.timeout(None) as stall:
-            async for chunk in request.stream():
-                size += len(chunk)
-                if size > MOST_DRAINED:
-                    break
-                if size > SMALL_BODY:
-                    stall.reschedule(asyncio.get_running_loop().time() + STALL_SECONDS)
-                if size <= MAX_BYTES and refusal is None:
-                    try:
-                        claim(len(chunk))
-                        chunks.append(chunk)
-                    except StoreUnavailableError as error:
-                        chunks, refusal = [], error
-    except TimeoutError:
-        raise StoreUnavailableError(f"No more of the body came for {STALL_SECONDS} s.") from None
+        async for chunk in request.stream():
+            size += len(chunk)
+            if size > MOST_DRAINED:
+                break
+            if size <= MAX_BYTES and refusal is None:
+                try:
+                    claim(len(chunk))
+                    chunks.append(chunk)
+                except StoreUnavailableError as error:
+                    chunks, refusal = [], error
     except ClientDisconnect:
-        raise HTTPException(400, "The connection closed before the body ended.") from None
+        raise HTTPException(
+            400, "The connection closed, or ran out of time, before the body ended."
+        ) from None
     if size > MAX_BYTES:
         raise HTTPException(413, TOO_LARGE)
     if refusal:

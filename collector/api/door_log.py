@@ -21,8 +21,8 @@ class DoorLog:
         self._store = store
         self._last_noted: dict[tuple[Notice, str], datetime] = {}
 
-    def refused(self, status: int, reason: str, client: str) -> None:
-        if self._note(Notice.REFUSED_EVENTS, str(status)):
+    def refused(self, status: int, reason: str, client: str, limit: str | None = None) -> None:
+        if self._note(Notice.OVER_LIMIT if limit else Notice.REFUSED_EVENTS, limit or str(status)):
             logger.warning(
                 "Refused an event from %s with %s, and it is lost: %r",
                 client,
@@ -33,6 +33,9 @@ class DoorLog:
 
     def doubled(self, path: str) -> None:
         self._note(Notice.DOUBLED_PATH, path)
+
+    def sent_without_token(self, what: str) -> None:
+        self._note(Notice.SENT_WITHOUT_TOKEN, what)
 
     def _note(self, kind: Notice, subject: str) -> bool:
         now = clock.now()

@@ -1,11 +1,12 @@
 """Routes for gates."""
 
-from fastapi import APIRouter, Response
+from fastapi import APIRouter, Request, Response
 
 from collector.api.parameters import Limit
 from collector.api.replies import PROBLEMS, reply
-from collector.api.state import Site
+from collector.api.state import Site, visitor_of
 from collector.gating import Gating
+from collector.tokens.scopes import Scope
 from monitors.gates.anomalies import AnomalyList, list_anomalies
 from monitors.gates.answers import CheckList, Gate, GateList
 from monitors.gates.history import find_gate, list_gates
@@ -15,8 +16,11 @@ router = APIRouter(prefix="/api/v1", tags=["gates"], responses=PROBLEMS)
 
 
 @router.post("/gates", status_code=202, response_model=Gate)
-def post_gate(site: Site, body: GateRequest) -> Response:
+def post_gate(request: Request, site: Site, body: GateRequest) -> Response:
     """Queues a gate. Poll `/gates/{id}` until its state is `done`, then halt if `stop` is true."""
+    if body.contract_text:
+        # A contract holds SQL, which would run as the warehouse's user.
+        visitor_of(request).require(Scope.WRITE)
     return reply(Gating(site).submit(body), 202)
 
 

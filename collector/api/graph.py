@@ -2,15 +2,16 @@
 
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Query, Response
+from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import PlainTextResponse
 
 from collector.api.parameters import At, Limit, Offset, Required, Search
 from collector.api.replies import PROBLEMS, reply
-from collector.api.state import Site
+from collector.api.state import Site, visitor_of
 from collector.exploring import Explorer
 from collector.listing import JobList
 from collector.statuses import DatasetStatus, JobStatus, RunStatus
+from collector.tokens.scopes import Scope
 from lineage.columns.graph import ColumnGraph
 from lineage.doctor.checkup import Checkup
 from lineage.exploring.catalog import DatasetPage, RunPage
@@ -23,6 +24,7 @@ router = APIRouter(prefix="/api/v1", tags=["graph"], responses=PROBLEMS)
 
 @router.get("/datasets", response_model=DatasetPage)
 def get_datasets(
+    request: Request,
     site: Site,
     at: At,
     q: Search = None,
@@ -31,6 +33,10 @@ def get_datasets(
     limit: Limit = 50,
     offset: Offset = 0,
 ) -> Response:
+    if Scope.READ not in visitor_of(request).scopes:
+        # Airflow's test of its connection, which needs the store to answer and learns nothing.
+        with site.store.read():
+            return reply(DatasetPage([], None))
     return reply(
         Explorer(site).datasets(q=q, namespace=namespace, status=status, limit=limit, offset=offset, at=at)
     )

@@ -15,6 +15,8 @@ from sql.errors import StoreUnavailableError
 
 OPEN_PATHS = ("/healthz", "/readyz")
 LOGIN = "/login"
+# Besides events, what pipelines send. The first token would shut these out too.
+SENT_TO = {"/api/v1/observations": "observations", "/api/v1/gates": "gates"}
 UNCHECKED = "The store is unavailable, so the token cannot be checked. Try again."
 
 Explain = Callable[[Request, Exception], Awaitable[Response]]
@@ -73,7 +75,10 @@ class Guard:
             self._access.refuse_other_sites(method, headers)
             return
         scope[VISITOR] = visitor = await self._access.admit(method, headers, peer_of(scope))
-        visitor.require(*((Scope.INGEST,) if is_ingest else scopes_for(method, path)))
+        visitor.require(*((Scope.INGEST,) if is_ingest else scopes_for(method, path, scope["query_string"])))
+        is_tokenless = method == "POST" and not (visitor.name or self._access.needs_token)
+        if is_tokenless and (what := "events" if is_ingest else SENT_TO.get(path)):
+            self._door.sent_without_token(what)
 
     async def _turn_away(self, request: Request, error: Exception) -> Response:
         path, query = request.scope["path"], request.scope["query_string"].decode("latin-1")

@@ -18,6 +18,7 @@ from collector.api.replies import EXPECTED_ERRORS, PROBLEMS, explain, reply
 from collector.api.state import State, state_of
 from lineage.intake.decoding import BadEventError, split_batch
 from lineage.intake.entries import Entry, entry_from_bytes
+from lineage.intake.limits import OverLimitError
 from sql.errors import StoreUnavailableError
 
 # Larger bodies are decoded in a thread, so that small ones are not kept waiting.
@@ -83,14 +84,19 @@ async def post_batch(request: Request) -> Response:
     state = state_of(request)
     failures: list[FailedEvent] = []
     stored = 0
+
+    def refuse(index: int, error: BadEventError) -> None:
+        _count_refusal(request, 400, error)
+        if len(failures) < MOST_FAILURES_LISTED:
+            failures.append(FailedEvent(index, str(error)))
+
     with state.intake.request() as claim:
         events = await _off_the_loop(split_batch, await read_body(request, claim))
         # A part at a time, so that a large batch neither fills memory nor keeps the store from other senders.
-        async for entries in _parts(events, clock.now(), failures):
+        async for entries in _parts(events, clock.now(), refuse):
             await _store(state, entries)
             stored += len(entries)
-    if failed := len(events) - stored:
-        _count_refusal(request, 400, failures[0].reason, failed)
+    failed = len(events) - stored
     summary = Summary(len(events), stored, failed, retriable=0, non_retriable=failed)
     return reply(BatchResult("partial_success" if failed else "success", summary, failures))
 
@@ -125,7 +131,7 @@ class FastLane:
         except EXPECTED_ERRORS as error:
             response = await explain(request, error)
             if response.status_code < 500:
-                _count_refusal(request, response.status_code, getattr(error, "detail", str(error)))
+                _count_refusal(request, response.status_code, getattr(error, "detail", error))
         if scope["path"].count("/api/v1") > 1:
             state_of(request).door.doubled(scope["path"].rstrip("/"))
         await response(scope, receive, send)
@@ -139,10 +145,10 @@ async def _store(state: State, entries: list[Entry]) -> None:
         state.metrics.ignored.inc(len(entries) - len(kept))
 
 
-def _count_refusal(request: Request, status: int, reason: str, count: int = 1) -> None:
-    state = state_of(request)
-    state.metrics.refused.inc(count)
-    state.door.refused(status, reason, request.client.host if request.client else "?")
+def _count_refusal(request: Request, status: int, reason: str | Exception) -> None:
+    state, limit = state_of(request), reason.limit if isinstance(reason, OverLimitError) else None
+    state.metrics.refused.inc()
+    state.door.refused(status, str(reason), request.client.host if request.client else "?", limit)
 
 
 async def _off_the_loop(work: Callable[[bytes], Result], body: bytes) -> Result:
@@ -156,7 +162,7 @@ async def _entry(body: bytes, arrived_at: datetime) -> Entry:
 
 
 async def _parts(
-    events: Sequence[Raw | bytes], arrived_at: datetime, failures: list[FailedEvent]
+    events: Sequence[Raw | bytes], arrived_at: datetime, refuse: Callable[[int, BadEventError], None]
 ) -> AsyncIterator[list[Entry]]:
     entries: list[Entry] = []
     size = 0
@@ -165,8 +171,7 @@ async def _parts(
             entries.append(await _entry(bytes(event), arrived_at))
             size += len(event)
         except BadEventError as error:
-            if len(failures) < MOST_FAILURES_LISTED:
-                failures.append(FailedEvent(index, str(error)))
+            refuse(index, error)
         if len(entries) == PART or size >= PART_BYTES:
             yield entries
             entries, size = [], 0

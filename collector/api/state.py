@@ -10,7 +10,7 @@ from collector.api.door_log import DoorLog
 from collector.api.intake import Intake
 from collector.api.metrics import Metrics
 from collector.api.readiness import Readiness
-from collector.api.visitors import NOBODY, VISITOR
+from collector.api.visitors import NOBODY, VISITOR, Visitor
 from collector.group_commit import GroupCommit
 from collector.installation import Installation
 from collector.live import Live
@@ -55,9 +55,13 @@ def _installation(request: Request) -> Installation:
 Site = Annotated[Installation, Depends(_installation)]
 
 
+def visitor_of(request: Request) -> Visitor:
+    visitor: Visitor = request.scope.get(VISITOR, NOBODY)
+    return visitor
+
+
 async def _person(request: Request) -> str | None:
-    name: str | None = request.scope.get(VISITOR, NOBODY).name
-    return name
+    return visitor_of(request).name
 
 
 # Whom a named token or a trusted proxy vouches for. It outranks any `by` in the request.

@@ -92,3 +92,29 @@ def rebuild(
         count = log.rebuild(store, lambda done: progress.advance(task, done))
     link_parsed_inputs(store)
     print(f"Rebuilt from {counted(count, 'event')}.")
+
+
+def scrub(db: OwnDb = DEFAULT_DB, config: ConfigFile = None) -> None:
+    """Remove the passwords and keys that an earlier release stored."""
+    from collector.cli.importing import progress_bar
+    from collector.store_claims import sole_server
+    from lineage import log
+    from lineage.parsed_inputs import link_parsed_inputs
+    from monitors.retention import scrubbing
+    from sql.members import Duty, replicas_with
+
+    store = local(db, config).store
+    refusal = "It could store no event during the scrub, and senders would drop them. Stop it first."
+    if servers := replicas_with(store, Duty.INGEST) or replicas_with(store, Duty.API):
+        raise InputError(f"A server is running on {store} ({', '.join(servers)}). {refusal}")
+    total = log.count_events(store)
+    with sole_server(store, refusal), progress_bar() as progress:
+        task = progress.add_task("Scrubbing", total=2 * total)
+        done = scrubbing.scrub(store, lambda count: progress.advance(task, count))
+    link_parsed_inputs(store)
+    print(
+        f"Removed secrets from {done.events:,} of {counted(total, 'event')}, "
+        f"{counted(done.rejected_messages, 'rejected message')} and {counted(done.records, 'other record')}."
+    )
+    if done.events or done.rejected_messages or done.records:
+        print("Earlier backups and exports still hold them. Replace those, and change the passwords.")

@@ -45,6 +45,7 @@ def _run(source: Source, meanings: list[GateRequest]) -> Gate:
 
 def _ask(source: Source, meanings: list[GateRequest], timeout: timedelta) -> Gate:
     server, deadline = source.remote, time.monotonic() + timeout.total_seconds()
+    server.answer_seconds = min(server.answer_seconds, max(timeout.total_seconds(), FIRST_CONTACT_SECONDS))
 
     def submit(request: GateRequest) -> Gate:
         body = request.model_dump_json(exclude_defaults=True).encode()
@@ -62,9 +63,10 @@ def _ask(source: Source, meanings: list[GateRequest], timeout: timedelta) -> Gat
 
 def _patiently(request: Callable[[], Gate], seconds: float) -> Gate:
     deadline = time.monotonic() + seconds
-    while time.monotonic() < deadline:
+    while True:
         try:
             return request()
         except StoreUnavailableError:
+            if time.monotonic() >= deadline:
+                raise
             time.sleep(1)
-    return request()

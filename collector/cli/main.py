@@ -44,7 +44,7 @@ COMMANDS: dict[str, tuple[Callable[..., None], ...]] = {
     "On call": (incidents.incidents, verdicts.trace, verdicts.missed, deciding.accept, deciding.retire),
     "Data quality": (checking.check, gating.gate, slos.slo, backtesting.backtest),
     "Explore": (graph.impact, graph.graph, graph.columns, graph.datasets, graph.jobs, graph.runs),
-    "Events": (events.ingest, events.export, events.rebuild, pruning.prune),
+    "Events": (events.ingest, events.export, events.rebuild, events.scrub, pruning.prune),
     "Operate": (servers.servers, servers.reload, backups.backup, backups.restore),
 }
 GROUPS = {

@@ -1,6 +1,8 @@
 """Asks a running collector."""
 
 import os
+import threading
+from concurrent.futures import Future
 from datetime import datetime
 from typing import Any, TypeVar
 
@@ -12,7 +14,8 @@ from sql.errors import BeyondHorizonError, InputError, StoreUnavailableError
 
 Answer = TypeVar("Answer")
 
-TIMEOUT = httpx.Timeout(120, connect=5)
+ANSWER_SECONDS = 120.0
+TIMEOUT = httpx.Timeout(ANSWER_SECONDS, connect=5)
 
 
 class Remote:
@@ -27,6 +30,8 @@ class Remote:
         )
         self._base = url.rstrip("/").removesuffix("/api/v1/lineage")
         self._client = httpx.Client(headers=headers, timeout=TIMEOUT)
+        # For one whole exchange.
+        self.answer_seconds = ANSWER_SECONDS
 
     def get(self, route: str, answer: type[Answer], **query: Any) -> Answer:
         given = {
@@ -43,7 +48,11 @@ class Remote:
 
     def _request(self, method: str, route: str, answer: type[Answer], **options: Any) -> Answer:
         try:
-            response = self._client.request(method, f"{self._base}/api/v1/{route}", **options)
+            response = self._exchange(method, f"{self._base}/api/v1/{route}", options)
+        except (TimeoutError, httpx.ReadTimeout):
+            raise StoreUnavailableError(
+                f"{redact(self._base)} gave no whole answer within {self.answer_seconds:.0f} s."
+            ) from None
         except httpx.InvalidURL as error:
             raise InputError(f"--url is not a usable address: {error}") from None
         except httpx.HTTPError as error:
@@ -62,3 +71,16 @@ class Remote:
         if response.status_code == 410:
             raise BeyondHorizonError(reason)
         raise (StoreUnavailableError if response.is_server_error else InputError)(reason)
+
+    def _exchange(self, method: str, url: str, options: dict[str, Any]) -> httpx.Response:
+        """In a thread, because httpx limits each read, and an answer that drips would never end."""
+        response: Future[httpx.Response] = Future()
+
+        def ask() -> None:
+            try:
+                response.set_result(self._client.request(method, url, **options))
+            except Exception as error:
+                response.set_exception(error)
+
+        threading.Thread(target=ask, name="request", daemon=True).start()
+        return response.result(self.answer_seconds)

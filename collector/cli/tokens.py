@@ -1,5 +1,6 @@
 """`hopwatch token`. It works on the store alone, so that no token can make another."""
 
+from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -15,6 +16,10 @@ from sql.errors import ConflictError
 
 if TYPE_CHECKING:
     from collector.tokens.records import TokenRecord
+    from sql.store import Store
+
+# Long enough for a daily pipeline that is late.
+SENDING_WITHIN = timedelta(days=2)
 
 app = group("Give out and revoke access.")
 
@@ -25,15 +30,22 @@ Scopes = Annotated[
     list[Scope],
     typer.Option(
         "--scope",
-        help="ingest sends events; read sees pages, answers and metrics; write also acts, and runs gates. "
-        "Repeat it for several.",
+        help="ingest sends events; gate runs the gates of published contracts and of the config; "
+        "read sees pages, answers and metrics; write also acts, and runs any gate. Repeat it for several.",
     ),
 ]
 
 
 @app.command()
 def create(
-    name: Name, scopes: Scopes, as_json: AsJson = False, db: OwnDb = DEFAULT_DB, config: ConfigFile = None
+    name: Name,
+    scopes: Scopes,
+    force: Annotated[
+        bool, typer.Option("--force", help="Go ahead while producers send without a token.")
+    ] = False,
+    as_json: AsJson = False,
+    db: OwnDb = DEFAULT_DB,
+    config: ConfigFile = None,
 ) -> None:
     """Print a new token, once. The store keeps only its hash."""
     from collector.cli.output import print_json
@@ -43,11 +55,13 @@ def create(
     if name in (configured := _configured(config)):
         raise ConflictError(f"access.tokens in the config already has a {name}. Choose another name.")
     store = open_store(db)
-    is_first = not configured and not list_tokens(store)
+    has_none = not list_tokens(store)
+    if has_none and not force:
+        _refuse_to_shut_senders_out(store)
     made = create_token(store, name, scopes, clock.now(), user())
     print_json(made) if as_json else print(made.token)
     _tell(f"Created {name} ({', '.join(made.scopes)}) in {store}. It cannot be shown again.")
-    if is_first:
+    if has_none and not configured:
         _tell("A server that had no token now needs one from everybody, senders of events included.")
 
 
@@ -69,7 +83,7 @@ def list_all(
         return print_json({"tokens": records, "configured": configured})
     width = max(map(len, [*configured, *(each.name for each in records)]), default=0)
     for each in records:
-        say((each.name.ljust(width), "bold"), f"  {','.join(each.scopes):<17}  ", _history(each))
+        say((each.name.ljust(width), "bold"), f"  {','.join(each.scopes):<22}  ", _history(each))
     for name in configured:
         say((name.ljust(width), "bold"), f"  {','.join(Scope)}  from access.tokens in the config")
     if not width:
@@ -101,6 +115,22 @@ def forget(db: OwnDb = DEFAULT_DB, config: ConfigFile = None) -> None:
     print(f"Forgot {counted(forget_revoked(store), 'revoked token')}.")
     if not list_tokens(store):
         _tell("The store has none left. Unless it is given another, a server is open after its next start.")
+
+
+def _refuse_to_shut_senders_out(store: "Store") -> None:
+    from lineage.instants import format_instant
+    from lineage.intake.notices import Notice, notices_since
+
+    with store.read() as connection:
+        recent = notices_since(connection, clock.now() - SENDING_WITHIN)
+    if sent := [notice for notice in recent if notice.kind == Notice.SENT_WITHOUT_TOKEN]:
+        raise ConflictError(
+            f"No token was created. Producers send {' and '.join(notice.subject for notice in sent)} without "
+            f"one, last at about {format_instant(max(notice.last_seen for notice in sent))}. The first token "
+            "closes the server to them, and a refused event is lost.\n"
+            "Give them a long random secret as their API key, restart the server with that secret as "
+            "HOPWATCH_TOKEN, and create tokens then. Or pass --force to shut them out now."
+        )
 
 
 def _configured(config: Path | None) -> list[str]:

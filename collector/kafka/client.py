@@ -7,7 +7,10 @@ from typing import Any
 from monitors.kafka.config import KafkaConfig
 from sql.errors import InputError
 
-NO_DRIVER = "The Kafka client is not installed, so no event is read. Run: pip install 'hopwatch[kafka]'."
+NO_DRIVER = (
+    "The Kafka client is not installed, so no event is read. In Hopwatch's clone, run: "
+    "pip install '.[kafka]', or pipx inject --force hopwatch '.[kafka]'."
+)
 DEFAULTS = {
     "client.id": "hopwatch",
     # Left on, the client sends its metrics to any broker that asks.

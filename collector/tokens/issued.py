@@ -9,7 +9,8 @@ from contextlib import contextmanager
 from collector import clock
 from collector.shared_call import SharedCall
 from collector.tokens.keys import Key, Keyring
-from collector.tokens.records import note_use, read_keys
+from collector.tokens.records import has_ended, note_use, read_keys
+from sql.errors import StoreUnavailableError
 from sql.store import Store
 
 REFRESH_SECONDS = 1
@@ -38,6 +39,13 @@ class IssuedTokens:
 
     async def refresh(self) -> None:
         await self._loading.answer(WAIT_SECONDS)
+
+    async def has_ended(self, login_id: str) -> bool:
+        """Asks the store each time, so that signing out holds at once on every replica. Pages are few."""
+        try:
+            return await asyncio.wait_for(asyncio.to_thread(has_ended, self._store, login_id), WAIT_SECONDS)
+        except TimeoutError:
+            raise StoreUnavailableError(f"The store did not answer within {WAIT_SECONDS} s.") from None
 
     @contextmanager
     def following(self) -> Iterator[None]:

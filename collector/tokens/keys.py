@@ -39,7 +39,14 @@ def new_token() -> str:
 
 def login_for(token: bytes) -> str:
     """Whoever steals a login learns neither the token nor how to make the login last longer."""
-    return TimestampSigner(_digest(token)).sign(_login_secret(token)).decode()
+    # The random part tells two logins of one second apart, so that each can be ended alone.
+    value = b".".join((_login_secret(token), secrets.token_hex(16).encode()))
+    return TimestampSigner(_digest(token)).sign(value).decode()
+
+
+def id_of_login(login: bytes) -> str:
+    """Of the signed part, since a signature has several spellings in base64."""
+    return _digest(login.rpartition(b".")[0])
 
 
 class Keyring:

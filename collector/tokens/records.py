@@ -1,4 +1,4 @@
-"""Tokens as the store keeps them."""
+"""Tokens and ended logins as the store keeps them."""
 
 import re
 from collections.abc import Collection, Iterable
@@ -8,11 +8,12 @@ from typing import Any
 
 from sqlalchemy import delete, exc, insert, select, update
 
-from collector.tokens.keys import Key, new_token
+from collector.tokens.keys import LOGIN_LASTS, Key, new_token
 from collector.tokens.scopes import Scope, with_implied
 from sql.errors import ConflictError, InputError, NotFoundError
-from sql.schema.serving import tokens
+from sql.schema.serving import ended_logins, tokens
 from sql.store import Store
+from sql.upserts import insert_new
 
 _NAME = re.compile(r"\w[\w.@+-]{0,99}")
 
@@ -102,6 +103,17 @@ def note_use(store: Store, digests: Collection[str], now: datetime) -> None:
     for digest in digests:
         with store.write() as connection:
             connection.execute(update(tokens).where(tokens.c.digest == digest).values(last_used_at=now))
+
+
+def end_login(store: Store, login_id: str, now: datetime) -> None:
+    with store.write() as connection:
+        connection.execute(delete(ended_logins).where(ended_logins.c.ended_at < now - LOGIN_LASTS))
+        insert_new(connection, ended_logins, [{"digest": login_id, "ended_at": now}])
+
+
+def has_ended(store: Store, login_id: str) -> bool:
+    with store.read() as connection:
+        return connection.scalar(select(ended_logins).where(ended_logins.c.digest == login_id)) is not None
 
 
 def _scopes(row: Any) -> list[Scope]:

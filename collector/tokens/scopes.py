@@ -6,6 +6,7 @@ from enum import StrEnum
 
 class Scope(StrEnum):
     INGEST = "ingest"
+    GATE = "gate"
     READ = "read"
     WRITE = "write"
 

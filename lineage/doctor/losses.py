@@ -42,7 +42,13 @@ def trouble_at_the_door(view: View) -> Iterator[Advice]:
         if row.kind == Notice.DOUBLED_PATH:
             fix = "Remove /api/v1/lineage from the transport's URL: clients add it. The events were kept."
             yield Advice(row.kind, f"A producer posts to {row.subject}, {when}.", fix)
-        else:
+        elif row.kind == Notice.OVER_LIMIT:
+            yield Advice(
+                Notice.REFUSED_EVENTS.value,
+                f"Events were refused for having {row.subject}, {when}, and are lost.",
+                "The server's log has the sender, and what to change there.",
+            )
+        elif row.kind == Notice.REFUSED_EVENTS:
             yield Advice(
                 row.kind,
                 f"Events were refused with {row.subject}, {when}, and are lost.",

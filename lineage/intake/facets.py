@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from lineage.instants import parse_instant
-from lineage.redaction import redact
+from lineage.redaction import redact, redact_sql
 from lineage.text import shorten, storable
 
 Facet = TypeVar("Facet")
@@ -71,6 +71,13 @@ def _cleaned(text: str) -> str:
 
 # Run after run sends the same owners, labels and SQL.
 _remembered = lru_cache(maxsize=2048)(_cleaned)
+_remembered_sql = lru_cache(maxsize=2048)(redact_sql)
+
+
+def sql_text(sql: str, limit: int) -> str:
+    """As `prose`, but the result still parses."""
+    clean = _remembered_sql if len(sql) <= MOST_REMEMBERED else redact_sql
+    return shorten(storable(clean(sql[: limit * 2])), limit)
 
 
 def instant_or_none(value: object) -> datetime | None:

@@ -83,10 +83,7 @@ def read_datasets(event: Event, facts: Facts) -> None:
     ]
     shape.outputs = [_output(facts, each) for each in event.outputs]
     if facet := event.job_facets.get("lineage", JobLineage):
-        for entry, raw in zip(
-            facet.entries, event.job_facets.raw("lineage").get("entries", ()), strict=False
-        ):
-            _read_entry(facts, entry, raw)
+        _read_entries(facts, facet.entries, event.job_facets.raw("lineage").get("entries", ()))
     listed = {use.dataset for use in shape.inputs}
     shape.inputs += [
         Use(name) for name in sorted({each for use in shape.outputs for each in use.sources or ()} - listed)
@@ -134,20 +131,27 @@ def _output(facts: Facts, mention: Mention) -> Use:
     return use
 
 
-def _read_entry(facts: Facts, entry: Lineage, raw: Any) -> None:
-    shape, sources = facts.shape, _sources(entry)
-    if entry.type.upper() != "DATASET" or not (entry.namespace and entry.name):
-        # What feeds the job as a whole.
-        shape.inputs += [
-            Use(each) for each in sources or () if each not in {use.dataset for use in shape.inputs}
-        ]
-        return
-    name = clean_name(entry.namespace, entry.name)
-    use = next((each for each in shape.outputs if each.dataset == name), None)
-    if use is None:
-        shape.outputs.append(use := Use(name))
-    use.sources = sources
-    if entry.fields:
+def _read_entries(facts: Facts, entries: list[Lineage], raw_entries: list[Any]) -> None:
+    shape = facts.shape
+    inputs = {use.dataset for use in shape.inputs}
+    outputs = {use.dataset: use for use in reversed(shape.outputs)}
+    with_fields: dict[Name, Any] = {}
+    for entry, raw in zip(entries, raw_entries, strict=False):
+        sources = _sources(entry)
+        if entry.type.upper() != "DATASET" or not (entry.namespace and entry.name):
+            # What feeds the job as a whole.
+            shape.inputs += [Use(source) for source in sources or () if source not in inputs]
+            inputs.update(sources or ())
+            continue
+        name = clean_name(entry.namespace, entry.name)
+        if name not in outputs:
+            outputs[name] = Use(name)
+            shape.outputs.append(outputs[name])
+        outputs[name].sources = sources
+        if entry.fields:
+            with_fields[name] = raw
+    for name, raw in with_fields.items():
+        use = outputs[name]
         known = json.loads(facts.layouts[use.layout_key]) if use.layout_key else {}
         use.layout_key = _store_layout(facts, known | {"lineage": raw})
 

@@ -7,7 +7,7 @@ from msgspec import field
 
 from lineage.facts import Dependency, Detail, Facts, Period, Query, Shape, State, Storage, Trigger
 from lineage.intake.events import Event, clean_name
-from lineage.intake.facets import Camel, instant_or_none, prose
+from lineage.intake.facets import Camel, instant_or_none, prose, sql_text
 from lineage.names import Name, key_of
 from lineage.producers.assertions import read_assertions
 from lineage.producers.datasets import owner_in, read_datasets
@@ -86,7 +86,7 @@ def read(event: Event, job: Name) -> Facts:
         facts.parent_key = run_key(storable(parent.run.run_id))
         detail.parent = clean_name(parent.job.namespace, parent.job.name)
     if sql := event.job_facets.get("sql", Sql):
-        facts.query = Query(prose(sql.dialect, 60) or "", prose(sql.query, MAX_QUERY) or "")
+        facts.query = Query(prose(sql.dialect, 60) or "", sql_text(sql.query, MAX_QUERY))
         shape.query_key = key_of(facts.query.dialect, facts.query.text)
     return facts
 

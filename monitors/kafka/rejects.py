@@ -1,13 +1,18 @@
-"""Messages that are no events. They are kept whole, so that setting one aside loses nothing."""
+"""Messages that are no events. All but their secrets is kept, so that they can be mended."""
 
+import gzip
+import zlib
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, fields
 from datetime import datetime
-from hashlib import sha256
 
 import zstandard
-from sqlalchemy import Connection, delete, func, select
+from sqlalchemy import Connection, delete, func, select, update
 
+from lineage.intake.decoding import MAX_BYTES, BadEventError
+from lineage.intake.entries import digest_of, redacted_body
+from lineage.redaction import redact
 from lineage.text import shorten, storable
 from sql.errors import NotFoundError
 from sql.schema.kafka import kafka_rejects
@@ -54,11 +59,10 @@ def set_aside(store: Store, refused: Sequence[tuple[Message, str]], now: datetim
             "topic": message.topic,
             "partition": message.partition,
             "offset": message.offset,
-            "digest": sha256(message.body).digest()[:16],
-            "reason": storable(shorten(reason, 500)),
+            "reason": storable(shorten(redact(reason), 500)),
             "rejected_at": now,
             "size": len(message.body),
-            "body": zstandard.compress(message.body),
+            **_content(_redacted(message.body)),
         }
         for message, reason in sorted(refused, key=lambda each: (each[0].topic, each[0].partition))
     ]
@@ -85,6 +89,46 @@ def discard(store: Store, ids: Collection[int] | None) -> int:
             return connection.execute(delete(kafka_rejects)).rowcount
         _require(connection, ids)
         return connection.execute(delete(kafka_rejects).where(_reject.id.in_(ids))).rowcount
+
+
+def scrub_rejects(connection: Connection) -> int:
+    """Returns how many held secrets."""
+    changed = 0
+    for reject_id in connection.scalars(select(_reject.id)).all():
+        row = connection.execute(select(kafka_rejects).where(_reject.id == reject_id)).one()
+        body = _redacted(old := zstandard.decompress(row.body))
+        if (body, redact(row.reason)) == (old, row.reason):
+            continue
+        place = _reject.topic == row.topic, _reject.partition == row.partition, _reject.offset == row.offset
+        # It may have been delivered again since the upgrade.
+        copy = _reject.digest == digest_of(body), _reject.id != reject_id
+        connection.execute(delete(kafka_rejects).where(*place, *copy))
+        values = _content(body) | {"reason": redact(row.reason)}
+        changed += connection.execute(
+            update(kafka_rejects).where(_reject.id == reject_id).values(values)
+        ).rowcount
+    return changed
+
+
+def _content(body: bytes) -> dict[str, bytes]:
+    return {"digest": digest_of(body), "body": zstandard.compress(body)}
+
+
+def _redacted(body: bytes) -> bytes:
+    if body.startswith(b"\x1f\x8b"):
+        with suppress(zlib.error):
+            # What lies past the limit cannot be searched, and could never be an event.
+            plain = zlib.decompressobj(wbits=31).decompress(body, MAX_BYTES)
+            cleaned = _redacted_plain(plain)
+            return body if cleaned == plain and len(plain) < MAX_BYTES else gzip.compress(cleaned, mtime=0)
+    return _redacted_plain(body)
+
+
+def _redacted_plain(body: bytes) -> bytes:
+    try:
+        return redacted_body(body)
+    except BadEventError:
+        return redact(body.decode(errors="surrogateescape")).encode(errors="surrogateescape")
 
 
 def _require(connection: Connection, ids: Collection[int]) -> None:

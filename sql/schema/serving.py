@@ -1,6 +1,6 @@
-"""What the server keeps for itself: tokens, and room for testing that it can write."""
+"""What the server keeps for itself: tokens, ended logins, its config's hashes, and room for a test write."""
 
-from sqlalchemy import Column, Index, LargeBinary, Table, Text
+from sqlalchemy import BigInteger, Column, Index, LargeBinary, Table, Text
 
 from sql.columns import Instant, RowId
 from sql.schema.base import metadata
@@ -21,6 +21,22 @@ tokens = Table(
     Column("revoked_at", Instant),
     Column("revoked_by", Text),
     Index("tokens_active", "active_name", unique=True),
+)
+
+# Kept until the login would have expired anyway.
+ended_logins = Table(
+    "ended_logins",
+    metadata,
+    Column("digest", Text, primary_key=True),
+    Column("ended_at", Instant, nullable=False),
+)
+
+# A hash of each section of the config that a server last monitored by. It outlives the server.
+served_config = Table(
+    "served_config",
+    metadata,
+    Column("section", Text, primary_key=True),
+    Column("section_key", BigInteger, nullable=False),
 )
 
 # Always empty: a probe deletes its row before it commits.

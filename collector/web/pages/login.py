@@ -9,9 +9,10 @@ from fastapi import APIRouter, Form, Query, Request, Response
 from collector import clock
 from collector.api.access import COOKIE, Access
 from collector.api.guard import UNCHECKED, peer_of
-from collector.api.state import state_of
+from collector.api.state import state_of, visitor_of
 from collector.api.visitors import RefusedError
 from collector.tokens.keys import LOGIN_LASTS, login_for
+from collector.tokens.records import end_login
 from collector.tokens.scopes import Scope
 from collector.web.rendering import redirect, render
 from sql.errors import StoreUnavailableError
@@ -68,11 +69,14 @@ async def _require_reader(access: Access, token: bytes) -> None:
     if key is None:
         raise RefusedError(401, "That token is not known here.")
     if Scope.READ not in key.scopes:
-        raise RefusedError(403, "That token may only send events. Pages need one with the read scope.")
+        may = "run gates" if Scope.GATE in key.scopes else "send events"
+        raise RefusedError(403, f"That token may only {may}. Pages need one with the read scope.")
 
 
 @router.post("/logout")
 def sign_out(request: Request) -> Response:
+    if login_id := visitor_of(request).login_id:
+        end_login(state_of(request).installation.store, login_id, clock.now())
     response = redirect(request, "login")
     response.set_cookie(COOKIE, "", max_age=0, path=None, httponly=True)
     return response

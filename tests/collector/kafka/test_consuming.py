@@ -163,7 +163,7 @@ def test_a_bad_property_is_named_without_its_value(cluster, replica, estate, cap
 def test_a_missing_driver_says_what_to_install(replica, estate, monkeypatch):
     monkeypatch.setitem(sys.modules, "confluent_kafka", None)
     server = replica(estate.store)
-    assert "pip install 'hopwatch[kafka]'" in wait_for(lambda: server.progress.problem)
+    assert "pip install '.[kafka]'" in wait_for(lambda: server.progress.problem)
     assert server.metric("up") == 0
 
 

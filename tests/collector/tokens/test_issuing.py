@@ -9,11 +9,13 @@ from collector.api.visitors import RefusedError
 from collector.tokens.issued import IssuedTokens
 from collector.tokens.keys import login_for
 from collector.tokens.records import forget_revoked, list_tokens, revoke_token
+from lineage.intake.notices import notices_since
 from monitors.config.sections import Config
 from sql.errors import ConflictError, InputError, NotFoundError
 from sql.schema import tokens
-from tests.support.events import run
+from tests.support.events import DAY, run
 from tests.support.ports import wait_for
+from tests.support.processes import Hopwatch
 from tests.support.tokens import bearer, browser_of, issue
 
 
@@ -94,3 +96,52 @@ def test_a_name_is_taken_only_while_its_token_is_in_use(store):
     assert [each.scopes for each in list_tokens(store)] == [["read"], ["read", "write"]]
     with pytest.raises(InputError, match="letters, digits"):
         issue(store, "two\nlines", "read")
+
+
+def test_the_first_token_is_refused_while_producers_send_without_one(hopwatch, store):
+    def create(name, *options):
+        return hopwatch.run("token", "create", name, "--scope", "read", *options)
+
+    def senders():
+        with store.read() as connection:
+            return notices_since(connection, DAY.replace(year=2000))
+
+    hopwatch.environment["HOPWATCH_DB"] = store.url.render_as_string(hide_password=False)
+    hopwatch.serve().post(run(1, "load"))
+    wait_for(senders)
+    refused = create("night")
+    assert (refused.returncode, refused.stdout, list_tokens(store)) == (2, "", [])
+    assert "Producers send events without one" in refused.stderr
+    assert "refused" not in str(hopwatch.get("doctor"))
+    hopwatch.kill()
+    assert "--force" in create("night").stderr
+    assert (create("night", "--force").returncode, create("day").returncode) == (0, 0)
+
+
+def test_a_server_that_is_already_closed_takes_its_first_token(hopwatch):
+    hopwatch.serve().post(run(1, "load"))
+    assert hopwatch.run("token", "create", "night", "--scope", "read").returncode == 2
+    hopwatch.kill()
+    hopwatch.environment["HOPWATCH_TOKEN"] = "held by the producers"
+    assert hopwatch.serve().run("token", "create", "night", "--scope", "read").returncode == 0
+
+
+def test_signing_out_ends_that_login_alone_on_every_replica(store, tmp_path):
+    token = issue(store, "night", "read")
+    replica = started_on(store)
+    server = Hopwatch(tmp_path, store.url.render_as_string(hide_password=False))
+    try:
+        leaving, staying = browser_of(server.serve()), browser_of(server)
+        for browser in (leaving, staying):
+            browser.post("/login", data={"token": token})
+        copied = f"{COOKIE}={leaving.cookies[COOKIE]}"
+        assert admit(replica, cookie=copied).name == "night"
+        assert leaving.post("/logout").status_code == 303
+        assert server.http.get("/api/v1/missed", headers={"Cookie": copied}).status_code == 401
+        assert staying.get("/jobs").status_code == 200
+    finally:
+        server.kill()
+    for access in (replica, started_on(store)):
+        for cookie in (copied, f"{copied}="):
+            with pytest.raises(RefusedError):
+                admit(access, cookie=cookie)

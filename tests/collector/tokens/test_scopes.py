@@ -32,6 +32,10 @@ def holders_allowed(method, path):
         return {"ingest"}
     if path == "/api/v1/observations":
         return {"ingest", "write"}
+    if (method, path) == ("POST", "/api/v1/gates"):
+        return {"gate", "write"}
+    if path in ("/api/v1/gates/checks", "/api/v1/gates/1"):
+        return {"gate", "read", "write"}
     if path == "/logout" or (method == "GET" and path != "/contract-editor"):
         return {"read", "write"}
     return {"write"}
@@ -41,7 +45,9 @@ def holders_allowed(method, path):
 def server(tmp_path_factory):
     hopwatch = Hopwatch(tmp_path_factory.mktemp("scopes"))
     store = open_store(hopwatch.environment["HOPWATCH_DB"])
-    hopwatch.tokens = {scope: issue(store, f"may-{scope}", scope) for scope in ("ingest", "read", "write")}
+    hopwatch.tokens = {
+        scope: issue(store, f"may-{scope}", scope) for scope in ("ingest", "gate", "read", "write")
+    }
     store.close()
     yield hopwatch.serve()
     hopwatch.kill()

@@ -1,0 +1,148 @@
+import json
+
+import pytest
+import sqlglot
+
+from lineage.intake.entries import entry_from_bytes
+from lineage.intake.events import clean_name
+from lineage.redaction import redact, redact_sql
+from tests.support.events import DAY, dataset, event
+from tests.support.recordings import recording
+
+PEM = "-----BEGIN RSA PRIVATE KEY-----\nMIIE\nhunter2+/=\n-----END RSA PRIVATE KEY-----"
+
+
+def entry(value):
+    return entry_from_bytes(json.dumps(value).encode(), DAY)
+
+
+def with_facet(facet):
+    return event("FAIL", 1, "load", "r", run_facets={"custom": facet})
+
+
+@pytest.mark.parametrize(
+    "facet",
+    [
+        "cannot reach postgres://etl:hunter2@db/x",
+        "https://x-access-token:hunter2@git.example.com/a.git",
+        f"https://hunter2{'a' * 33}@git.example.com/a.git",
+        "redis://:hunter2@cache",
+        "jdbc:sqlserver://db:1433;user=me@corp;password=p@hunter2",
+        "PGPASSWORD=hunter2 psql",
+        "load --db-password hunter2 --fast",
+        "connect(password='it''s hunter2')",
+        "cut off at password='hunter2",
+        '{"api_key": "a \\" hunter2"}',
+        json.dumps(json.dumps({"password": "a hunter2"})),
+        "{'name': 'DB_PASSWORD', 'value': 'hunter2'}",
+        "Authorization: Bearer hunter2",
+        "Endpoint=sb://x/;SharedAccessKey=hunter2",
+        "https://hooks.slack.com/services/T0/B0/hunter2",
+        PEM,
+        {"password": "hunter2"},
+        {"password": 271828},
+        {"API_KEY_PROD": "hunter2"},
+        {"clientSecret": "hunter2"},
+        {"spark.hadoop.fs.s3a.secret.key": "hunter2"},
+        {"fs.azure.account.key.acct.dfs.core.windows.net": "hunter2"},
+        {"headers": {"Authorization": "hunter2"}},
+        {"credentials": {"first": ["hunter2"]}},
+        {"fields": {"password": "hunter2"}},
+        {"postgres://etl:hunter2@db": 1},
+        [{"name": "DB_PASS", "value": "hunter2"}],
+        [{"key": "token", "value": "hunter2"}],
+        ["load", "--token", "hunter2"],
+        [float("nan"), "\ud800 password=hunter2"],
+    ],
+)
+def test_a_secret_is_removed_once_and_for_all(facet):
+    first = entry(with_facet(facet))
+    assert b"hunter2" not in first.body
+    assert b"271828" not in first.body
+    again = entry_from_bytes(first.body, DAY)
+    assert (again.digest, again.original) == (first.digest, None)
+
+
+def test_escapes_hide_no_secret():
+    body = json.dumps(with_facet({"password": "hunter2"})).replace("password", "\\u0070assword")
+    assert b"hunter2" not in entry_from_bytes(body.encode(), DAY).body
+
+
+def test_lineage_that_only_reads_like_a_secret_is_stored_as_sent():
+    source = {"namespace": "n", "name": "secret", "field": "token"}
+    users = dataset(
+        "users",
+        "postgres://etl@db",
+        schema={"fields": [{"name": "password", "type": "text"}]},
+        columnLineage={"fields": {"password": {"inputFields": [source]}}},
+        dataQualityMetrics={"columnMetrics": {"password": {"nullCount": 3}}},
+    )
+    folder = dataset("/chain/token=eth", "s3://b", dataSource={"uri": "s3://b/chain/token=eth"})
+    facets = {
+        "airflowState": {"tasksState": {"refresh_token": "failed"}},
+        "custom": {"secret_name": "db", "max_tokens": 5, "columns": ["password", "email"], "log": "PASS=3"},
+        "link": '{"url":"http://db:8080","owner":"kim@example.com"}',
+    }
+    inputs = [folder, dataset("x", "abfss://box@account.dfs.core.windows.net")]
+    sent = event("COMPLETE", 1, "refresh_token:daily", "r", inputs, [users], facets)
+    assert entry(sent).body == json.dumps(sent).encode()
+
+
+@pytest.mark.parametrize("name", ["airflow3/dbt_test_fails", "airflow2/cosmos_model_error"])
+def test_recorded_events_are_left_alone(name):
+    assert {entry(sent).original for sent in recording(name)} == {None}
+
+
+@pytest.mark.parametrize("namespace", ["postgres://etl:hunter2@db:5432", "jdbc:x://db;password=hunter2;a=b"])
+def test_a_dataset_keeps_its_identity(namespace):
+    stored = json.loads(entry(event("START", 1, "j", "r", [dataset("t", namespace)])).body)["inputs"][0]
+    assert "hunter2" not in stored["namespace"]
+    assert clean_name(stored["namespace"], "t") == clean_name(namespace, "t")
+
+
+@pytest.mark.parametrize(
+    ("dialect", "sql"),
+    [
+        ("redshift", "COPY t FROM 's3://b' CREDENTIALS 'aws_secret_access_key=hunter2'"),
+        ("snowflake", "COPY INTO t FROM 's3://b' CREDENTIALS = (AWS_SECRET_KEY = 'hunter2')"),
+        ("postgres", "SELECT * FROM dblink('host=a password=''x hunter2''', 'select 1') AS t(a int)"),
+        (
+            "postgres",
+            "SELECT a FROM t /* password=hunter2*/ WHERE password = 'it''s hunter2' -- pwd: hunter2",
+        ),
+        ("postgres", "SELECT a FROM t WHERE b LIKE 'x' ESCAPE '\\' AND token = 'hunter2'"),
+        ("spark", 'CREATE TABLE t USING jdbc OPTIONS (url "jdbc:x://u:hunter2@h", password "hunter2")'),
+        ("spark", "SET fs.s3a.secret.key=a/hunter2+b"),
+        ("trino", "CREATE TABLE t WITH ('password' = 'hunter2') AS SELECT 1"),
+        ("oracle", "CREATE USER etl IDENTIFIED BY hunter2"),
+    ],
+)
+def test_sql_loses_its_secrets_and_still_parses(dialect, sql):
+    stored = entry(event("START", 1, "j", "r", job_facets={"sql": {"query": sql}}))
+    text = stored.facts.query.text
+    assert b"hunter2" not in stored.body
+    assert type(sqlglot.parse_one(text, dialect)) is type(sqlglot.parse_one(sql, dialect))
+    assert redact_sql(text) == text
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        'SELECT password, token::text FROM a JOIN b ON a.token = b.token AND a.secret = "b"."secret"',
+        'UPDATE credentials SET password = new_password, token = "fresh" WHERE secret = lower(x)',
+        "SELECT CASE WHEN kind = 'password' THEN 'a' END FROM 's3://b/token=eth/x' ORDER BY token",
+    ],
+)
+def test_sql_keeps_columns_with_a_secrets_name(sql):
+    assert entry(event("START", 1, "j", "r", job_facets={"sql": {"query": sql}})).facts.query.text == sql
+
+
+@pytest.mark.parametrize("piece", ["://a:a", "://", "token=\\'", "pwd ", "oracle:thin:", "/*", "--", "pwd={"])
+def test_repetitive_text_does_not_hang(piece):
+    text = f"{piece * 30_000} x://u:hunter2@h"
+    assert "hunter2" not in redact(text) + redact_sql(f"'{text.replace(chr(39), '')}'")
+
+
+def test_a_secret_is_found_wherever_it_lies_in_a_long_text():
+    for offset in range(1970, 2010):
+        assert redact(f"{' ' * offset}api_key={'hunter2' * 999} end") == f"{' ' * offset}api_key=*** end"
