@@ -92,7 +92,7 @@ def sources_of(view: View, run: Run, output: Name) -> set[Name]:
     outputs = outputs_of(view, run)
     if output in outputs and (listed := outputs[output].sources) is not None:
         return {canonical(view, each) for each in listed} - {output}
-    return inputs_of(view, run).keys() - outputs.keys() - {output}
+    return {source for source in inputs_of(view, run) if source not in outputs and source != output}
 
 
 @per_view

@@ -54,7 +54,8 @@ class RemoteSink:
         self.duplicates = self.ignored = 0
 
     def take(self, entries: Sequence[Entry]) -> None:
-        body = b"[" + b",".join(each.body for each in entries) + b"]"
+        # The collector removes the secrets itself, and needs them to know an event that it stored with them.
+        body = b"[" + b",".join(entry.original or entry.body for entry in entries) + b"]"
         if failed := self._collector.post("lineage/batch", dict[str, Any], body).get("failed_events"):
             raise BadEventError(
                 f"The collector refused an event that this release accepts: {failed[0]['reason']}"

@@ -22,7 +22,8 @@ def require_within_limits(event: Any) -> None:
     mentions = [*inputs, *outputs, *filter(None, [_dict(event, "dataset")])]
     entries = _list(_dict(event, "job", "facets", "lineage"), "entries")
     # Facets can name datasets that the event does not list.
-    named, column_edges, stated_edges = set(), 0, 0
+    named: set[tuple[str, str] | None] = set()
+    column_edges = stated_edges = 0
     lineages = [(entry, 0) for entry in entries]
     for mention in mentions:
         if facets := _dict(mention, "facets"):
