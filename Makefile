@@ -15,7 +15,7 @@ test: WORKERS ?= $(shell expr $$(getconf _NPROCESSORS_ONLN) + 1)
 test: $(VENV)/.test compiled
 	$(BIN)/pytest -q -n $(WORKERS) --maxprocesses 8 --dist loadfile --no-loadscope-reorder $(ARGS)
 
-test-engines: $(ENGINES)/.drivers $(ENGINES)/mysql $(ENGINES)/trino
+test-engines: $(ENGINES)/.drivers $(ENGINES)/.fakesnow $(ENGINES)/mysql $(ENGINES)/trino
 	@PATH="$$PATH:/usr/sbin" command -v mariadbd >/dev/null || \
 		$$([ "$$(id -u)" = 0 ] || echo sudo) apt-get install -qy mariadb-server-core
 	HOPWATCH_ENGINES=$(abspath $(ENGINES)) $(ENGINES)/venv/bin/pytest -q tests/monitors/warehouses $(ARGS)
@@ -72,6 +72,12 @@ $(VENV)/schemathesis/bin/schemathesis: | $(BIN)/pip
 $(ENGINES)/.drivers: pyproject.toml
 	$(PYTHON) -m venv $(ENGINES)/venv
 	$(ENGINES)/venv/bin/pip install -q -e '.[$(DRIVERS)]'
+	@touch $@
+
+# The emulator imports parts of an older driver, so it runs apart, as a server for the driver that users get.
+$(ENGINES)/.fakesnow:
+	$(PYTHON) -m venv $(ENGINES)/fakesnow
+	$(ENGINES)/fakesnow/bin/pip install -q 'fakesnow[server]>=0.12' 'snowflake-connector-python<5'
 	@touch $@
 
 $(ENGINES)/mysql $(ENGINES)/trino:

@@ -9,11 +9,12 @@ from sqlalchemy import bindparam, select
 
 from lineage.breadth_first import reachable
 from lineage.names import Name
-from lineage.platforms import GUESSED_SCHEME, normal_name, normal_namespace
+from lineage.platforms import GUESSED_SCHEME, normal_name, normal_namespace, twin_namespace
 from lineage.view import View, per_view
-from sql.schema import reports, symlinks
+from sql.schema import datasets, reports, symlinks
 
 _LINKED = select(symlinks.c.namespace, symlinks.c.name).where(symlinks.c.dataset_key == bindparam("key"))
+_SEEN = select(datasets.c.dataset_key).where(datasets.c.dataset_key == bindparam("key")).limit(1)
 _ANY_LINK = select(symlinks.c.dataset_key).limit(1)
 _guess, _real = reports.alias("guess").c, reports.alias("real").c
 _GUESSES = (
@@ -30,8 +31,12 @@ def same_datasets(view: View, spelling: Name) -> list[Name]:
     placed = _placed(view, spelling)
     if placed != spelling:
         return same_datasets(view, placed) if _placed(view, placed) == placed else [placed]
+    if (twins := _twins(view, placed)) and not _is_in_use(view, placed):
+        return same_datasets(view, twins[0])
     aliases = _dataset_aliases(view)
-    found = reachable([placed], lambda name: [*aliases.get(name, ()), *_linked_to(view, name)])
+    found = reachable(
+        [placed], lambda name: [*aliases.get(name, ()), *_linked_to(view, name), *_twins(view, name)]
+    )
     renamed = {_placed(view, each) for each in view.settings.dataset_aliases} if len(found) > 1 else set()
     # People know a table better than the path that it is kept under.
     return sorted(found, key=lambda name: (name in renamed, name not in aliases, "/" in name.name, name))
@@ -49,6 +54,20 @@ def _linked_to(view: View, name: Name) -> list[Name]:
         return []
     rows = (row for key in filing_keys(view, name) for row in view.connection.execute(_LINKED, {"key": key}))
     return [_placed(view, Name(*row)) for row in rows]
+
+
+def _twins(view: View, name: Name) -> list[Name]:
+    """Only a spelling in use counts, so a table that has just one keeps it as its canonical name."""
+    if (namespace := twin_namespace(name.namespace)) is None:
+        return []
+    twin = Name(namespace, name.name)
+    return [twin] if _placed(view, twin) == twin and _is_in_use(view, twin) else []
+
+
+@per_view
+def _is_in_use(view: View, name: Name) -> bool:
+    is_seen = any(view.connection.scalar(_SEEN, {"key": key}) is not None for key in filing_keys(view, name))
+    return is_seen or name in _dataset_aliases(view) or bool(_linked_to(view, name))
 
 
 def _placed(view: View, spelling: Name) -> Name:

@@ -14,6 +14,21 @@ GUESSED_SCHEME = "dbt://"
 _IDENTIFIER = re.compile(r'"([^"]*)"|`([^`]*)`|\[([^\]]*)\]|([^.]+)')
 _REDSHIFT_HOST = re.compile(r"([^.]+)\.[^.]+\.([^.]+)\.redshift(?:-serverless)?\.amazonaws\.com(?:\.cn)?")
 
+# Normal namespaces that are two spellings of one server. Stored keys are hashes of normal names, so these
+# cannot be folded into `normal_namespace`.
+_TWINS = [
+    (re.compile(pattern), twin)
+    for pattern, twin in (
+        (r"(trino://[^:/]+):443", r"\1"),
+        (r"(trino://[^:/]+)", r"\1:443"),
+        (r"(clickhouse://[^:/]+):8443", r"\1"),
+        (r"(clickhouse://[^:/]+)", r"\1:8443"),
+        # Airflow's provider takes a cloud's name in an account's name for part of a locator.
+        (r"(snowflake://\w+)-(aws|gcp|azure)-([\w-]+)", r"\1.\3.\2"),
+        (r"(snowflake://\w+)\.([\w-]+)\.(aws|gcp|azure)", r"\1-\3-\2"),
+    )
+]
+
 
 def _table(fold: Callable[[str], str] = str, *, quotes_keep_case: bool = False) -> Callable[[str], str]:
     def part(match: re.Match[str]) -> str:
@@ -115,6 +130,14 @@ def normal_namespace(namespace: str) -> str:
         address += f":{port}"
     location = f"{address}/{path}".rstrip("/")
     return f"{scheme}://{location}" if location else scheme
+
+
+@lru_cache(maxsize=4096)
+def twin_namespace(normal: str) -> str | None:
+    """The other normal namespace under which producers know the same server."""
+    return next(
+        (match.expand(twin) for pattern, twin in _TWINS if (match := pattern.fullmatch(normal))), None
+    )
 
 
 @lru_cache(maxsize=65536)

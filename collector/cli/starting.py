@@ -46,7 +46,12 @@ def init(
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}. Check --config.") from None
     checked = sum(each.max_age_days is not None for each in found.suggestions)
-    say(f"Wrote {path}: it watches {counted(len(found.tables), 'table')}, and declares checks on {checked}.")
+    if warehouse.engine.is_metered:
+        say(f"Wrote {path}: it declares daily checks on {counted(checked, 'table')}.")
+        say("Watching is off in it, because this warehouse bills for reading its catalog.")
+    else:
+        watched = counted(len(found.tables), "table")
+        say(f"Wrote {path}: it watches {watched}, and declares checks on {checked}.")
     if url and has_secret(warehouse.engine.url):
         say(f"The password is not in the file. Export the whole URL as {variable}.")
     elif url and os.environ.get(variable, url) != url:
@@ -83,9 +88,19 @@ def validate(db: Db = DEFAULT_DB, config: ConfigFile = None) -> None:
     for caution in cautions(objectives_of(loaded, lineage_settings(loaded))):
         say(("Note: ", "yellow"), caution)
     for name, count in queries_per_day(monitors_of(loaded)).items():
-        after_writes = f", and {count.per_write:,} per round of writes" if count.per_write else ""
-        say(f"{name}: about {count.daily:,.0f} queries a day{after_writes}.")
+        say(f"{name}: about {count.daily:,.0f} queries a day{_after_writes(count.per_write)}.")
+        lookups = f"{count.lookups_daily:,.0f} catalog queries a day for checks"
+        say(f"{name}: also about {lookups}{_after_writes(count.lookups_per_write)}.")
     for name, warehouse in loaded.warehouses.items():
+        engine = warehouse.engine
         if (watch := warehouse.watch).is_on:
             when = "however many there are" if watch.tables else "once lineage names any"
-            say(f"{name}: {watch.reads_per_day:,.0f} catalog reads a day for watched tables, {when}.")
+            reads = watch.reads_per_day * engine.catalog_queries
+            billed = " Each is billed, or keeps the warehouse awake." * engine.is_metered
+            say(f"{name}: {reads:,.0f} catalog queries a day for watched tables, {when}.{billed}")
+        elif engine.is_metered:
+            say(f"{name}: no table is watched. Here that costs money, so it takes a `watch` entry.")
+
+
+def _after_writes(count: int) -> str:
+    return f", and {count:,} per round of writes" if count else ""

@@ -24,10 +24,7 @@ warehouses:
     # namespace: {namespace}
     # Watched tables learn their freshness, volume and schema from the catalog, with no scans.
     # They warn, and never page. Tables that lineage names are watched too.
-    watch:
-      tables: [{patterns}]
-      exclude: ["tmp_*", "*_tmp", "*__dbt_backup"]
-
+{watch}
 # Declared checks query the table, replace its automatic ones, and mark it broken when they fail.
 # Each time_column is a guess from names and types. It should be business time, not load time.
 datasets:
@@ -35,6 +32,15 @@ datasets:
 # alerts:
 #   routes:
 #     - to: https://hooks.example.com/data
+"""
+WATCH = """\
+    {off}watch:
+    {off}  tables: [{patterns}]
+    {off}  exclude: ["tmp_*", "*_tmp", "*__dbt_backup"]
+"""
+METERED = """\
+    # It is off here, because each read of the catalog is billed or wakes the warehouse.
+{watch}    #   every: 6h
 """
 
 
@@ -44,12 +50,15 @@ def starter_config(
     fallback = "" if is_from_variable else f":-{_public(warehouse.engine.url)}"
     schemas = sorted({each.parts[-2] for each in found.tables if each.parts[1:]})
     patterns = [f"{glob.escape(each)}.*" for each in schemas] if 0 < len(schemas) <= MAX_SCHEMAS else ["*"]
+    is_metered = warehouse.engine.is_metered
+    watch = WATCH.format(off="# " * is_metered, patterns=", ".join(map(_scalar, patterns)))
+    datasets = (_dataset(suggestion, "1d" if is_metered else "1h") for suggestion in found.suggestions)
     return TEMPLATE.format(
         variable=variable,
         url=json.dumps(f"${{{variable}{fallback}}}", ensure_ascii=False),
         namespace=_scalar(warehouse.engine.namespace()),
-        patterns=", ".join(map(_scalar, patterns)),
-        datasets="\n".join(map(_dataset, found.suggestions)) or "  # No checks to suggest.\n",
+        watch=METERED.format(watch=watch) if is_metered else watch,
+        datasets="\n".join(datasets) or "  # No checks to suggest.\n",
     )
 
 
@@ -67,13 +76,13 @@ def _public(url: URL) -> str:
     return bare.render_as_string().replace("}", "%7D")
 
 
-def _dataset(suggestion: Suggestion) -> str:
+def _dataset(suggestion: Suggestion, every: str) -> str:
     best, *others = map(_scalar, suggestion.time_columns)
     lines = [
         f"- table: {_scalar(suggestion.table)}",
         "  warehouse: dwh",
         f"  time_column: {best}" + (f"  # or {', '.join(others[:4])}" if others else ""),
-        "  every: 1h",
+        f"  every: {every}",
         "  checks:",
         f"    - {{type: freshness, max_age: {suggestion.max_age_days or 2}d}}  # tighten it to your need",
         f"    - {{type: volume, settle: {suggestion.settle_days}d}}  # how late a day's rows may arrive",

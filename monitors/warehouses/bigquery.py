@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from datetime import date, datetime, timedelta
 from typing import Any
 
-from monitors.warehouses.engine import Parameters, Rows, TimeKind, Unit, WarehouseError
+from lineage.text import first_line, shorten
+from monitors.warehouses.engine import Column, Parameters, Rows, TimeKind, Unit, WarehouseError
 from monitors.warehouses.quoting import quote_name
-from monitors.warehouses.standard import StandardEngine, kind_of
+from monitors.warehouses.standard import SignalsRefusedError, StandardEngine, kind_of
 
 API_SECONDS = 30
+DEFAULT_BYTE_CAP = 10 * 2**30
 OPTIONS = ("location", "credentials_path", "maximum_bytes_billed", "billing_project")
 
 
@@ -16,6 +18,20 @@ class BigQuery(StandardEngine):
     dialect = "bigquery"
     time_types = {"timestamp": TimeKind.AWARE, "datetime": TimeKind.NAIVE, "date": TimeKind.DATE}
     literal_types = {TimeKind.DATE: "DATE", TimeKind.NAIVE: "DATETIME", TimeKind.AWARE: "TIMESTAMP"}
+    # Only a filter on these prunes a table that is partitioned by ingestion time.
+    pseudo_columns = (Column("_PARTITIONTIME", "TIMESTAMP"), Column("_PARTITIONDATE", "DATE"))
+
+    @property
+    def is_metered(self) -> bool:
+        return True
+
+    @property
+    def byte_cap(self) -> int:
+        """The most that one query may be billed for, or 0 for no cap."""
+        given = str(self.url.query.get("maximum_bytes_billed", DEFAULT_BYTE_CAP))
+        if not given.isdecimal():
+            raise WarehouseError("maximum_bytes_billed in the url must be a number of bytes, or 0 for no cap")
+        return int(given)
 
     def namespace(self) -> str:
         return "bigquery"
@@ -46,6 +62,9 @@ class BigQuery(StandardEngine):
         self.run(client, "SELECT 1", None)
         return client
 
+    def connect_seconds(self, timeout: timedelta) -> float:
+        return API_SECONDS + super().connect_seconds(timeout)
+
     def run(self, connection: Any, sql: str, parameters: Parameters | None) -> Rows:
         bigquery = self.driver("google.cloud.bigquery")
         job = bigquery.QueryJobConfig(
@@ -58,17 +77,26 @@ class BigQuery(StandardEngine):
         )
         if self.path:
             job.default_dataset = ".".join(self.home())
-        if most_bytes := self.options().get("maximum_bytes_billed"):
-            job.maximum_bytes_billed = int(most_bytes)
-        rows = connection.query_and_wait(
-            sql,
-            job_config=job,
-            api_timeout=API_SECONDS,
-            wait_timeout=self._timeout + API_SECONDS,
-            # By default the client retries for many minutes. The next poll is our retry.
-            retry=bigquery.DEFAULT_RETRY.with_timeout(API_SECONDS),
-            job_retry=None,
-        )
+        if self.byte_cap:
+            job.maximum_bytes_billed = self.byte_cap
+        try:
+            rows = connection.query_and_wait(
+                sql,
+                job_config=job,
+                api_timeout=API_SECONDS,
+                wait_timeout=self._timeout + API_SECONDS,
+                # By default the client retries for many minutes. The next poll is our retry.
+                retry=bigquery.DEFAULT_RETRY.with_timeout(API_SECONDS),
+                job_retry=None,
+            )
+        except Exception as error:
+            if refusal := _refusal(error, "bytesBilledLimitExceeded"):
+                raise WarehouseError(
+                    f"the query would be billed for more than the cap of {self.byte_cap:,} bytes. "
+                    "Give the check a window, or raise maximum_bytes_billed in the warehouse's url "
+                    f"(0 removes the cap). BigQuery said: {refusal}"
+                ) from error
+            raise
         return [tuple(row.values()) for row in rows]
 
     def placeholder(self, name: str, value: date | datetime) -> str:
@@ -81,11 +109,20 @@ class BigQuery(StandardEngine):
         return f"SELECT * FROM {place}.INFORMATION_SCHEMA.COLUMNS WHERE is_hidden = 'NO'"
 
     def signals(self, connection: Any) -> Rows:
-        return self.fetch(
-            connection,
-            "SELECT project_id, table_schema, table_name, total_rows, storage_last_modified_time, NULL "
-            f"FROM {self._region}.INFORMATION_SCHEMA.TABLE_STORAGE WHERE NOT deleted",
-        )
+        try:
+            return self.fetch(
+                connection,
+                "SELECT project_id, table_schema, table_name, total_rows, storage_last_modified_time, NULL "
+                f"FROM {self._region}.INFORMATION_SCHEMA.TABLE_STORAGE WHERE NOT deleted",
+            )
+        except Exception as error:
+            if refusal := _refusal(error, "invalid", "invalidQuery", "accessDenied", "notFound"):
+                raise SignalsRefusedError(
+                    "BigQuery refuses to read TABLE_STORAGE, so only columns are watched. Turn on the "
+                    "project's option enable_info_schema_storage for this region, and give our account the "
+                    f"role bigquery.metadataViewer on the project. BigQuery said: {refusal}"
+                ) from error
+            raise
 
     def is_among(self, key_sql: str, query: str) -> str:
         # The subquery of IN must have one column, so several become a struct.
@@ -113,3 +150,11 @@ class BigQuery(StandardEngine):
         return quote_name(
             [self.home()[0], f"region-{self.options().get('location', 'us').lower()}"], self.dialect
         )
+
+
+def _refusal(error: Exception, *reasons: str) -> str | None:
+    """BigQuery's own words, if it gave one of these reasons. The exception's text has the job's id too."""
+    for detail in getattr(error, "errors", None) or ():
+        if isinstance(detail, dict) and detail.get("reason") in reasons:
+            return shorten(first_line(detail.get("message") or detail["reason"]), 300)
+    return None

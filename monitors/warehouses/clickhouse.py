@@ -17,6 +17,7 @@ from monitors.warehouses.engine import (
 )
 from monitors.warehouses.standard import StandardEngine, in_utc, kind_of
 
+SECURE_PORT = 8443
 INSTANT = "DateTime64(6, 'UTC')"
 _WRAPPERS = re.compile(r"^(?:LowCardinality\(|Nullable\(|SimpleAggregateFunction\(\w+, )+")
 
@@ -44,13 +45,19 @@ class ClickHouse(StandardEngine):
     time_types = {"datetime": TimeKind.AWARE, "date": TimeKind.DATE}
     literal_types = {TimeKind.DATE: "Date32", TimeKind.NAIVE: INSTANT, TimeKind.AWARE: INSTANT}
 
+    def namespace(self) -> str:
+        options = self.options()
+        is_secure = options.get("secure") or options.get("interface") == "https"
+        port = self.url.port or (SECURE_PORT if is_secure else self.default_port)
+        return f"clickhouse://{self.url.host or 'localhost'}:{port}"
+
     def home(self) -> Sequence[str]:
         return self.path or ["default"]
 
     def connect(self, timeout: timedelta) -> Any:
         defaults = {
             "connect_timeout": CONNECT_SECONDS,
-            "send_receive_timeout": ceil(timeout.total_seconds()) + CONNECT_SECONDS,
+            "send_receive_timeout": self.socket_seconds(timeout),
             "client_name": "hopwatch",
             "autogenerate_session_id": False,
         }

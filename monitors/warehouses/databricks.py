@@ -8,11 +8,18 @@ from typing import Any
 from monitors.warehouses.engine import Parameters, Rows, TimeKind, Unit, WarehouseError
 from monitors.warehouses.standard import StandardEngine, kind_of
 
+START_SECONDS = 60
+
 
 class Databricks(StandardEngine):
     dialect = "databricks"
+    catalog_queries = 1
     time_types = {"timestamp_ntz": TimeKind.NAIVE, "timestamp": TimeKind.AWARE, "date": TimeKind.DATE}
     literal_types = {TimeKind.DATE: "DATE", TimeKind.NAIVE: "TIMESTAMP_NTZ", TimeKind.AWARE: "TIMESTAMP"}
+
+    @property
+    def is_metered(self) -> bool:
+        return True
 
     def namespace(self) -> str:
         return f"unitycatalog://{self.url.host}"
@@ -33,13 +40,17 @@ class Databricks(StandardEngine):
             "user_agent_entry": "hopwatch",
             "enable_telemetry": False,
             # By default it retries for 15 minutes. A stopped warehouse needs a few to start.
-            "_retry_stop_after_attempts_duration": max(seconds, 60),
+            "_retry_stop_after_attempts_duration": max(seconds, START_SECONDS),
+            "_socket_timeout": max(self.socket_seconds(timeout), START_SECONDS),
             **dict(zip(("catalog", "schema"), self.home(), strict=False)),
         }
         return self.driver("databricks.sql").connect(
             **defaults | self.options(),
             session_configuration={"STATEMENT_TIMEOUT": str(seconds), "TIMEZONE": "UTC"},
         )
+
+    def connect_seconds(self, timeout: timedelta) -> float:
+        return max(timeout.total_seconds(), START_SECONDS) + super().connect_seconds(timeout)
 
     def run(self, connection: Any, sql: str, parameters: Parameters | None) -> Rows:
         as_text = {

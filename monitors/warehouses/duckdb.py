@@ -7,7 +7,7 @@ from pathlib import Path
 from threading import Timer
 from typing import Any
 
-from monitors.warehouses.engine import BUSY, Column, Parameters, Rows, WarehouseError
+from monitors.warehouses.engine import BUSY, TIMED_OUT, Column, Parameters, Rows, WarehouseError
 from monitors.warehouses.standard import StandardEngine
 
 LOCK_WAIT_SECONDS = 10
@@ -42,6 +42,9 @@ class DuckDb(StandardEngine):
                     raise WarehouseError(f"{BUSY} on {path}") from error
                 time.sleep(0.1)
 
+    def interrupt(self, connection: Any) -> None:
+        connection.interrupt()
+
     def run(self, connection: Any, sql: str, parameters: Parameters | None) -> Rows:
         alarm = Timer(self._timeout, connection.interrupt)
         alarm.start()
@@ -49,7 +52,7 @@ class DuckDb(StandardEngine):
             rows: Rows = connection.execute(sql, parameters).fetchall()
             return rows
         except self.driver("duckdb").InterruptException:
-            raise WarehouseError("the statement ran past the warehouse's timeout") from None
+            raise WarehouseError(TIMED_OUT) from None
         finally:
             alarm.cancel()
 

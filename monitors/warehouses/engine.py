@@ -16,6 +16,9 @@ Parameters = Mapping[str, Any]
 Unit = Literal["hour", "day"]
 
 CONNECT_SECONDS = 10
+# The most that we wait past a statement's timeout, for the engine to report it.
+GRACE_SECONDS = 10
+TIMED_OUT = "the statement ran past the warehouse's timeout"
 # For engines that truncate a time by printing it.
 TRUNCATED_FORMATS = {"hour": "%Y-%m-%d %H:00:00", "day": "%Y-%m-%d 00:00:00"}
 # In the reason for an outage that is part of normal loading.
@@ -50,6 +53,8 @@ class CatalogEntry:
     modified_at: datetime | None = None
     # Any value that changes whenever the table is written.
     write_signal: str | None = None
+    # Why the engine withheld the signals that it usually has.
+    signals_error: str | None = None
 
 
 class WarehouseError(Exception):
@@ -71,6 +76,10 @@ class Engine:
     is_strict: ClassVar[bool] = True
     # Kinds of value that it keeps in a column of another kind.
     stand_ins: ClassVar[Mapping[Family, Family]] = {}
+    # Columns that a check may name, though the catalog does not list them.
+    pseudo_columns: ClassVar[tuple[Column, ...]] = ()
+    # How many queries `catalog` usually makes.
+    catalog_queries: ClassVar[int] = 1
     literal_types: ClassVar[Mapping[TimeKind, str]] = {
         TimeKind.DATE: "DATE",
         TimeKind.NAIVE: "TIMESTAMP",
@@ -79,6 +88,11 @@ class Engine:
 
     def __init__(self, url: URL) -> None:
         self.url = url
+
+    @property
+    def is_metered(self) -> bool:
+        """Whether even a look at the catalog is billed, or wakes compute that is."""
+        return False
 
     def namespace(self) -> str:
         """As OpenLineage producers would name it."""
@@ -92,6 +106,25 @@ class Engine:
     def connect(self, timeout: timedelta) -> Any:
         """A DB-API connection that cannot write, and whose statements stop after the timeout."""
         raise NotImplementedError
+
+    def connect_seconds(self, timeout: timedelta) -> float:
+        """Our deadline for all of `connect`: loading the driver, logging in and setting up."""
+        return 3 * CONNECT_SECONDS
+
+    def answer_seconds(self, timeout: timedelta) -> float:
+        """Our deadline for a statement and all of its rows."""
+        seconds = timeout.total_seconds()
+        return seconds + min(max(seconds, 2), GRACE_SECONDS)
+
+    def socket_seconds(self, timeout: timedelta) -> int:
+        """For the driver's own timeout, which frees its thread after we have stopped waiting."""
+        return round(self.answer_seconds(timeout)) + CONNECT_SECONDS
+
+    def interrupt(self, connection: Any) -> None:
+        """Ends, without blocking, the call that another thread is stuck in.
+
+        Drivers that speak HTTP have no way to, and are left to their own timeouts.
+        """
 
     def fetch(self, connection: Any, sql: str, parameters: Parameters | None = None) -> Rows:
         """With parameters, the SQL holds this engine's `placeholder`s."""

@@ -1,5 +1,6 @@
 """MySQL and MariaDB, through PyMySQL."""
 
+import socket
 from bisect import bisect_left
 from collections.abc import Sequence
 from datetime import date, datetime, timedelta
@@ -23,7 +24,11 @@ class MySql(StandardEngine):
 
     def connect(self, timeout: timedelta) -> Any:
         seconds = timeout.total_seconds()
-        defaults = {"connect_timeout": CONNECT_SECONDS, "read_timeout": seconds + CONNECT_SECONDS}
+        defaults = {
+            "connect_timeout": CONNECT_SECONDS,
+            "read_timeout": self.socket_seconds(timeout),
+            "write_timeout": self.socket_seconds(timeout),
+        }
         address = self.url.translate_connect_args(username="user")
         # An open transaction would keep its metadata locks, and so block a loader's ALTER or DROP.
         connection = self.driver("pymysql").connect(**defaults | address | self.options(), autocommit=True)
@@ -41,6 +46,9 @@ class MySql(StandardEngine):
             if not is_maria and not connection.get_server_info().startswith("5."):
                 cursor.execute("SET SESSION information_schema_stats_expiry = 0")
         return connection
+
+    def interrupt(self, connection: Any) -> None:
+        connection._sock.shutdown(socket.SHUT_RDWR)
 
     def run(self, connection: Any, sql: str, parameters: Parameters | None) -> Rows:
         return super().run(connection, sql, {key: in_utc(each) for key, each in (parameters or {}).items()})

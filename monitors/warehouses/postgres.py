@@ -1,5 +1,7 @@
 """PostgreSQL, through psycopg."""
 
+import os
+import socket
 from collections.abc import Sequence
 from datetime import timedelta
 from typing import Any
@@ -99,6 +101,11 @@ class Postgres(Engine):
         connection.read_only = True
         self._timeout_ms = max(1, round(timeout.total_seconds() * 1000))
         return connection
+
+    def interrupt(self, connection: Any) -> None:
+        # A cancel request would wait for the same silent server.
+        with socket.socket(fileno=os.dup(connection.fileno())) as duplicate:
+            duplicate.shutdown(socket.SHUT_RDWR)
 
     def fetch(self, connection: Any, sql: str, parameters: Parameters | None = None) -> Rows:
         try:

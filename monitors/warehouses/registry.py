@@ -1,6 +1,7 @@
 """The engines that can be polled, and a warehouse's entry in the config."""
 
 import re
+from contextlib import suppress
 from datetime import timedelta
 from functools import cached_property
 from typing import Annotated, Self
@@ -46,6 +47,20 @@ def table_parts(table: str) -> list[str]:
     return ["".join(groups) for groups in _PART.findall(table)] or [table]
 
 
+def engine_at(address: SecretStr) -> Engine:
+    try:
+        url = make_url(address.get_secret_value())
+    except (exc.ArgumentError, ValueError):
+        raise ValueError(
+            "url is not a database URL such as postgresql://user:password@host/database"
+        ) from None
+    if splits_password(url):
+        raise ValueError(f"url {SPLIT_PASSWORD}")
+    if url.get_backend_name() not in ENGINES:
+        raise ValueError(f"{url.get_backend_name()} cannot be polled; use one of: {', '.join(ENGINES)}")
+    return ENGINES[url.get_backend_name()](url)
+
+
 class WarehouseConfig(Section):
     url: SecretStr
     namespace: Text | None = None
@@ -55,22 +70,23 @@ class WarehouseConfig(Section):
 
     @cached_property
     def engine(self) -> Engine:
-        try:
-            url = make_url(self.url.get_secret_value())
-        except (exc.ArgumentError, ValueError):
-            raise ValueError(
-                "url is not a database URL such as postgresql://user:password@host/database"
-            ) from None
-        if splits_password(url):
-            raise ValueError(f"url {SPLIT_PASSWORD}")
-        if url.get_backend_name() not in ENGINES:
-            raise ValueError(f"{url.get_backend_name()} cannot be polled; use one of: {', '.join(ENGINES)}")
-        return ENGINES[url.get_backend_name()](url)
+        return engine_at(self.url)
 
     def dataset_name(self, table: str) -> Name:
         return Name(
             self.namespace or self.engine.namespace(), ".".join(self.engine.full_name(table_parts(table)))
         )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _is_unwatched_where_that_costs(cls, entry: object) -> object:
+        if isinstance(entry, dict) and "watch" not in entry:
+            url = entry.get("url")
+            # A bad URL is reported by the checks that follow.
+            with suppress(ValueError):
+                if engine_at(url if isinstance(url, SecretStr) else SecretStr(str(url))).is_metered:
+                    return entry | {"watch": False}
+        return entry
 
     @model_validator(mode="after")
     def _has_an_engine(self) -> Self:

@@ -1,17 +1,22 @@
 """One connection to a warehouse, held for one poll. Every failure leaves as a WarehouseError."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from datetime import date
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import date, timedelta
 from functools import cache
-from threading import BoundedSemaphore
-from typing import Any
+from threading import BoundedSemaphore, Lock
+from typing import Any, TypeVar
+
+from sqlalchemy import URL
 
 from lineage.redaction import redact
 from lineage.text import first_line, shorten, storable
 from monitors.validation.wording import misspelling_of
+from monitors.warehouses.deadlines import GuardedConnection, NoAnswerError
 from monitors.warehouses.engine import (
+    CONNECT_SECONDS,
     UNREACHABLE,
     CatalogEntry,
     Column,
@@ -25,6 +30,12 @@ from monitors.warehouses.families import family_of
 from monitors.warehouses.quoting import quote_name, spelled_like, with_placeholders
 from monitors.warehouses.registry import WarehouseConfig, table_parts
 
+T = TypeVar("T")
+
+# Calls that were given up on, and that the driver has not ended. Past this many, no more are started.
+MOST_STUCK = 8
+PING_TIMEOUT = timedelta(seconds=20)
+
 
 @dataclass(frozen=True)
 class Table:
@@ -33,21 +44,43 @@ class Table:
     name: str
     sql: str
     columns: list[Column]
+    pseudo_columns: tuple[Column, ...] = ()
 
     def column(self, wanted: str) -> Column:
-        names = [each.name for each in self.columns]
+        known = [*self.columns, *self.pseudo_columns]
+        names = [column.name for column in known]
         if found := spelled_like(wanted, names):
-            return self.columns[names.index(found)]
+            return known[names.index(found)]
         close = misspelling_of(wanted, names, 0.6)
         raise WarehouseError(
             f"{self.name} has no column {wanted}" + (f"; did you mean {close}?" if close else "")
         )
 
 
+@dataclass
+class _Traffic:
+    """What all sessions on one warehouse share, since checks on other warehouses query it too."""
+
+    turns: BoundedSemaphore
+    # When it was last found to have stopped answering, by the monotonic clock.
+    silence: tuple[float, UnreachableError] | None = None
+    _closed: list[GuardedConnection] = field(default_factory=list)
+    _lock: Lock = field(default_factory=Lock)
+
+    def close(self, connection: GuardedConnection) -> None:
+        connection.close()
+        with self._lock:
+            self._closed.append(connection)
+
+    def count_stuck(self) -> int:
+        with self._lock:
+            self._closed = [connection for connection in self._closed if not connection.has_ended]
+            return len(self._closed)
+
+
 @cache
-def _turns(warehouse: str, concurrency: int) -> BoundedSemaphore:
-    """One per warehouse, since checks on other warehouses query it too."""
-    return BoundedSemaphore(concurrency)
+def _traffic_of(warehouse: str, url: URL, concurrency: int) -> _Traffic:
+    return _Traffic(BoundedSemaphore(concurrency))
 
 
 class Session:
@@ -55,7 +88,8 @@ class Session:
         self.name = name
         self.engine = config.engine
         self._config = config
-        self._connection: Any = None
+        self._traffic = _traffic_of(name, self.engine.url, config.concurrency)
+        self._connection: GuardedConnection | None = None
         self.unreachable: UnreachableError | None = None
         self._tables: dict[str, Table] = {}
         self._time_kinds: dict[tuple[str, Column], TimeKind | None] = {}
@@ -71,19 +105,19 @@ class Session:
 
     def rows(self, sql: str, parameters: Parameters | None = None) -> Rows:
         """Each `:name` in the SQL is bound to the parameter of that name."""
-        with self._asking() as connection:
-            used: set[str] = set()
-            parameters = {**self._bound, **(parameters or {})}
-            if parameters and ":" in sql:
-                marks = {name: self.engine.placeholder(name, value) for name, value in parameters.items()}
-                sql, used = with_placeholders(sql, self.engine.dialect, marks)
-            return self.engine.fetch(
-                connection, sql, {name: parameters[name] for name in used} if parameters and used else None
-            )
+        given = {**self._bound, **(parameters or {})}
+
+        def fetch(connection: Any) -> Rows:
+            marked, used = sql, set[str]()
+            if given and ":" in sql:
+                marks = {name: self.engine.placeholder(name, value) for name, value in given.items()}
+                marked, used = with_placeholders(sql, self.engine.dialect, marks)
+            return self.engine.fetch(connection, marked, {name: given[name] for name in used} or None)
+
+        return self._ask(fetch)
 
     def catalog(self) -> list[CatalogEntry]:
-        with self._asking() as connection:
-            return self.engine.catalog(connection)
+        return self._ask(self.engine.catalog)
 
     def quote(self, name: str) -> str:
         return quote_name([name], self.engine.dialect)
@@ -96,20 +130,22 @@ class Session:
 
     def table(self, name: str) -> Table:
         if name not in self._tables:
-            with self._asking() as connection:
-                found = self.engine.find_table(connection, table_parts(name))
+            found = self._ask(lambda connection: self.engine.find_table(connection, table_parts(name)))
             if found is None:
                 raise WarehouseError(
                     f"the warehouse {self.name} has no table {name}, or our user may not see it"
                 )
-            self._tables[name] = Table(name, quote_name(found[0], self.engine.dialect), found[1])
+            sql = quote_name(found[0], self.engine.dialect)
+            self._tables[name] = Table(name, sql, found[1], self.engine.pseudo_columns)
         return self._tables[name]
 
     def time_kind(self, table: Table, column: Column) -> TimeKind:
         if (table.sql, column) not in self._time_kinds:
-            with self._asking() as connection:
-                found = self.engine.time_kind(connection, table.sql, self.quote(column.name), column)
-            self._time_kinds[table.sql, column] = found
+            self._time_kinds[table.sql, column] = self._ask(
+                lambda connection: self.engine.time_kind(
+                    connection, table.sql, self.quote(column.name), column
+                )
+            )
         kind = self._time_kinds[table.sql, column]
         if kind is None:
             raise WarehouseError(
@@ -118,38 +154,64 @@ class Session:
         return kind
 
     def try_to_connect(self) -> None:
-        """Sets `unreachable` if it is, and runs no query."""
-        with suppress(WarehouseError), self._asking():
-            return
+        """Sets `unreachable` if it is. A login proves too little, since a pooler grants one by itself."""
+        with suppress(UnreachableError):
+            connection = self._connect()
+            seconds = self.engine.answer_seconds(min(self._config.timeout, PING_TIMEOUT))
+            try:
+                connection.call(lambda opened: self.engine.fetch(opened, "SELECT 1"), seconds)
+            except Exception as error:
+                self._give_up(error)
 
     def close(self) -> None:
         if self._connection is not None:
-            with suppress(Exception):
-                self._connection.close()
-            self._connection = None
+            connection, self._connection = self._connection, None
+            self._traffic.close(connection)
 
-    @contextmanager
-    def _asking(self) -> Iterator[Any]:
-        if self._connection is None:
-            self._connection = self._connect()
-        try:
-            with _turns(self.name, self._config.concurrency):
-                yield self._connection
-        except Exception as error:
-            # Drivers share no base error, and some leave the connection unusable after one.
-            self.close()
-            raise WarehouseError(self._reason(error)) from error
-
-    def _connect(self) -> Any:
-        if self.unreachable is None:
+    def _ask(self, work: Callable[[Any], T]) -> T:
+        connection, queued_at = self._connect(), time.monotonic()
+        with self._traffic.turns:
+            if (silence := self._traffic.silence) and silence[0] > queued_at:
+                # Or each caller in the queue would wait out the deadline in turn.
+                self.close()
+                self.unreachable = silence[1]
+                raise self.unreachable
+            started_at = time.monotonic()
             try:
-                return self.engine.connect(self._config.timeout)
+                return connection.call(work, self.engine.answer_seconds(self._config.timeout))
             except Exception as error:
-                # Remembered, so that twenty checks do not each wait out a connection timeout.
-                self.unreachable = UnreachableError(
-                    f"the warehouse {self.name}{UNREACHABLE}{self._reason(error)}"
-                )
-        raise self.unreachable
+                # Drivers share no base error, and some leave the connection unusable after one.
+                self.close()
+                # A slow failure may be the driver's own timeout.
+                if isinstance(error, NoAnswerError) or time.monotonic() - started_at > CONNECT_SECONDS:
+                    self._require_answer()
+                raise WarehouseError(self._reason(error)) from error
+
+    def _require_answer(self) -> None:
+        """One slow query or lost connection is that check's error. It is an outage if a new one fails too."""
+        self.try_to_connect()
+        if self.unreachable:
+            self._traffic.silence = time.monotonic(), self.unreachable
+            raise self.unreachable
+
+    def _connect(self) -> GuardedConnection:
+        if self.unreachable:
+            raise self.unreachable
+        if self._connection is None:
+            if (stuck := self._traffic.count_stuck()) >= MOST_STUCK:
+                raise self._give_up(NoAnswerError(f"{stuck} earlier connections still wait for its answer"))
+            self._connection = GuardedConnection(self.engine)
+            try:
+                self._connection.open(self._config.timeout)
+            except Exception as error:
+                raise self._give_up(error) from error
+        return self._connection
+
+    def _give_up(self, error: Exception) -> UnreachableError:
+        """Remembered, so that twenty checks do not each wait out a deadline."""
+        self.close()
+        self.unreachable = UnreachableError(f"the warehouse {self.name}{UNREACHABLE}{self._reason(error)}")
+        return self.unreachable
 
     def _reason(self, error: Exception) -> str:
         text = redact(first_line(str(error))) or type(error).__name__

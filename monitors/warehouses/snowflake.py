@@ -1,14 +1,17 @@
 """Snowflake. It has no read-only session: the role's grants are what protects the data."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Callable, Sequence
 from datetime import date, datetime, timedelta
 from math import ceil
 from typing import Any
 
 from monitors.warehouses.engine import Rows, TimeKind, Unit
-from monitors.warehouses.standard import StandardEngine, kind_of
+from monitors.warehouses.standard import NOT_OWN_SCHEMA, StandardEngine, kind_of
 
 LOGIN_SECONDS = 30
+# The information schema's refusal of a query that is not selective enough.
+TOO_MUCH_DATA = 90030
 
 
 class Snowflake(StandardEngine):
@@ -20,6 +23,10 @@ class Snowflake(StandardEngine):
     def account(self) -> str:
         return (self.url.host or "").removesuffix(".snowflakecomputing.com")
 
+    @property
+    def is_metered(self) -> bool:
+        return True
+
     def namespace(self) -> str:
         return f"snowflake://{self.account}"
 
@@ -27,6 +34,8 @@ class Snowflake(StandardEngine):
         return [*map(str.upper, self.path), "PUBLIC"][:2] if self.path else []
 
     def connect(self, timeout: timedelta) -> Any:
+        # The driver would ask each cloud's metadata service where it runs. No argument stops that.
+        os.environ.setdefault("SNOWFLAKE_DISABLE_PLATFORM_DETECTION", "true")
         options, seconds = self.options(), ceil(timeout.total_seconds())
         session = {
             "QUERY_TAG": options.pop("query_tag", "hopwatch"),
@@ -43,14 +52,18 @@ class Snowflake(StandardEngine):
             "account": self.account,
             "user": self.url.username,
             "login_timeout": LOGIN_SECONDS,
-            "network_timeout": seconds + LOGIN_SECONDS,
-            # The driver would ask each cloud's metadata service where it is running.
-            "platform_detection_timeout_seconds": 0.0,
+            "query_timeout": self.socket_seconds(timeout),
+            "request_timeout": self.socket_seconds(timeout),
+            # Or the process could not exit before a silent server had taken its logout.
+            "auto_cleanup": False,
             **dict(zip(("database", "schema"), self.home(), strict=False)),
         }
         return self.driver("snowflake.connector").connect(
             **defaults | login | options, session_parameters=session
         )
+
+    def connect_seconds(self, timeout: timedelta) -> float:
+        return LOGIN_SECONDS + super().connect_seconds(timeout)
 
     def placeholder(self, name: str, value: date | datetime) -> str:
         return f"%({name})s::{self.literal_types[kind_of(value)]}"
@@ -64,13 +77,45 @@ class Snowflake(StandardEngine):
                         ELSE data_type END AS data_type
             FROM {self.within_database(database, "information_schema.columns")}"""
 
+    def column_rows(self, connection: Any, name: Sequence[str] | None) -> Rows:
+        if name is None:
+            return self._in_all_schemas(connection, lambda where: self.columns_query(None, where))
+        # Only plain equality spares Snowflake from listing the whole database, which it may refuse.
+        in_schema, is_table = (
+            f"{level} IN ({self.text(part)}, {self.text(part.upper())})"
+            for level, part in zip(self.levels[-2:], name[-2:], strict=True)
+        )
+        if rows := self.fetch(connection, self.columns_query(name, f"{in_schema} AND {is_table}")):
+            return rows
+        try:
+            return super().column_rows(connection, name)
+        except Exception as error:
+            if not _is_too_much(error):
+                raise
+            return []
+
     def signals(self, connection: Any) -> Rows:
         # A view's last_altered is that of its definition.
-        return self.fetch(
-            connection,
+        query = (
             "SELECT table_catalog, table_schema, table_name, row_count, last_altered, NULL "
-            f"FROM {self.within_database(None, 'information_schema.tables')} WHERE table_type <> 'VIEW'",
+            f"FROM {self.within_database(None, 'information_schema.tables')} WHERE table_type <> 'VIEW'"
         )
+        return self._in_all_schemas(connection, lambda where: f"{query} AND {where}")
+
+    def _in_all_schemas(self, connection: Any, query: Callable[[str], str]) -> Rows:
+        """In one query, or in one for each schema where the database is too large for that."""
+        try:
+            return self.fetch(connection, query(NOT_OWN_SCHEMA))
+        except Exception as error:
+            if not _is_too_much(error):
+                raise
+        listing = f"SELECT schema_name FROM {self.within_database(None, 'information_schema.schemata')}"
+        return [
+            row
+            for (schema,) in self.fetch(connection, listing)
+            if schema != "INFORMATION_SCHEMA"
+            for row in self.fetch(connection, query(f"table_schema = {self.text(schema)}"))
+        ]
 
     def matches(self, column_sql: str, pattern: str) -> str:
         # REGEXP_LIKE would have to match the whole value.
@@ -79,3 +124,7 @@ class Snowflake(StandardEngine):
     def truncated(self, column_sql: str, kind: TimeKind, unit: Unit, zone: str) -> str:
         local = f"CONVERT_TIMEZONE({self.text(zone)}, {column_sql})" if kind is TimeKind.AWARE else column_sql
         return f"DATE_TRUNC('{unit}', CAST({local} AS TIMESTAMP_NTZ))"
+
+
+def _is_too_much(error: Exception) -> bool:
+    return getattr(error, "errno", None) == TOO_MUCH_DATA

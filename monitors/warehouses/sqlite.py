@@ -5,11 +5,13 @@ import sqlite3
 import time
 from collections.abc import Sequence
 from datetime import UTC, date, datetime, timedelta
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfo
 
 from monitors.warehouses.engine import (
+    TIMED_OUT,
     TRUNCATED_FORMATS,
     CatalogEntry,
     Column,
@@ -21,7 +23,10 @@ from monitors.warehouses.engine import (
     WarehouseError,
 )
 
+LOCK_WAIT_SECONDS = 30
 STEPS_BETWEEN_CLOCK_READS = 100_000
+MOST_UNROLLED = 100_000
+_PATTERN_TOKEN = re.compile(r"\{(?P<least>\d+)(,\d*)?\}|\\.|\[\^?\]?(\\.|[^\]\\])*+\]|.", re.DOTALL)
 _ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d(?P<time>[T ][\d:.]+(?P<zone>Z|[+-]\d\d:\d\d)?)?")
 
 # One broken view, or a virtual table whose module we lack, would fail the whole query.
@@ -44,22 +49,29 @@ class Sqlite(Engine):
         path = Path(self.url.database or "")
         if not path.is_file():
             raise WarehouseError(f"the file {path} does not exist")
-        connection = sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True, timeout=30)
+        lock_wait = min(LOCK_WAIT_SECONDS, timeout.total_seconds())
+        connection = sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True, timeout=lock_wait)
         connection.execute("PRAGMA query_only = ON")
         connection.create_function("wall_clock", 2, _wall_clock, deterministic=True)
-        connection.create_function("regexp", 2, _regexp, deterministic=True)
         self._timeout = timeout
         return connection
+
+    def interrupt(self, connection: Any) -> None:
+        connection.interrupt()
 
     def fetch(self, connection: Any, sql: str, parameters: Parameters | None = None) -> Rows:
         as_text = {name: _as_stored(value) for name, value in (parameters or {}).items()}
         deadline = time.monotonic() + self._timeout.total_seconds()
         connection.set_progress_handler(lambda: time.monotonic() > deadline, STEPS_BETWEEN_CLOCK_READS)
+        search = _PatternSearch(deadline)
+        connection.create_function("regexp", 2, search, deterministic=True)
         try:
             return super().fetch(connection, sql, as_text)
         except sqlite3.OperationalError:
+            if search.problem:
+                raise WarehouseError(search.problem) from None
             if time.monotonic() > deadline:
-                raise WarehouseError("the statement ran past the warehouse's timeout") from None
+                raise WarehouseError(TIMED_OUT) from None
             raise
 
     def catalog(self, connection: Any) -> list[CatalogEntry]:
@@ -126,8 +138,54 @@ def _wall_clock(utc: str | None, zone: str) -> str | None:
     )
 
 
-def _regexp(pattern: str, value: Any) -> bool | None:
-    return None if value is None else re.search(pattern, str(value)) is not None
+class _PatternSearch:
+    """REGEXP for one statement. Unlike `re`, `regex` can be timed out, and lets other threads run."""
+
+    def __init__(self, deadline: float) -> None:
+        self._deadline = deadline
+        # SQLite reports no more than that the function raised.
+        self.problem: str | None = None
+
+    def __call__(self, pattern: str, value: Any) -> bool | None:
+        if value is None:
+            return None
+        try:
+            # A negative timeout would mean none.
+            left = max(self._deadline - time.monotonic(), 0)
+            if not left:
+                raise TimeoutError
+            return _compiled(pattern).search(str(value), timeout=left, concurrent=True) is not None
+        except TimeoutError:
+            self.problem = f"{TIMED_OUT} in the pattern {pattern}; a repeat inside a repeat can take for ever"
+            raise
+        except Exception as error:
+            self.problem = f"the pattern {pattern} cannot be used: {error}"
+            raise
+
+
+@lru_cache(maxsize=64)
+def _compiled(pattern: str) -> Any:
+    import regex
+
+    if _unrolled_size(pattern) > MOST_UNROLLED:
+        raise ValueError(f"its counted repeats come to more than {MOST_UNROLLED:,} steps")
+    return regex.compile(pattern, cache_pattern=False)
+
+
+def _unrolled_size(pattern: str) -> int:
+    """Compiling copies a part for each time that it must repeat, with no timeout."""
+    sizes, last = [0], 0
+    for token in _PATTERN_TOKEN.finditer(pattern):
+        if token["least"]:
+            repeated = last * max(int(token["least"]), 1)
+            sizes[-1] += repeated - last
+            last = repeated
+        elif token[0] == "(":
+            sizes.append(0)
+        else:
+            last = sizes.pop() if token[0] == ")" and sizes[1:] else 1
+            sizes[-1] += last
+    return sum(sizes)
 
 
 def _as_stored(value: Any) -> Any:

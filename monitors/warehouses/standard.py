@@ -20,6 +20,12 @@ from monitors.warehouses.quoting import quote_name, spelled_like
 
 Parts = tuple[str, ...]
 
+NOT_OWN_SCHEMA = "lower(table_schema) <> 'information_schema'"
+
+
+class SignalsRefusedError(WarehouseError):
+    """The engine lists its tables, but will not say when they were written."""
+
 
 class StandardEngine(Engine):
     # The catalog's columns that make up a table's full name.
@@ -30,6 +36,7 @@ class StandardEngine(Engine):
         "timestamp": TimeKind.NAIVE,
         "date": TimeKind.DATE,
     }
+    catalog_queries = 2
 
     def driver(self, module: str) -> Any:
         try:
@@ -77,7 +84,10 @@ class StandardEngine(Engine):
 
     def catalog(self, connection: Any) -> list[CatalogEntry]:
         tables = self._tables(connection, None)
-        signals = {row[:-3]: row[-3:] for row in self.signals(connection)}
+        try:
+            signals = {row[:-3]: row[-3:] for row in self.signals(connection)}
+        except SignalsRefusedError as error:
+            return [CatalogEntry(name, columns, signals_error=str(error)) for name, columns in tables.items()]
         return [_entry(name, columns, *signals.get(name, (None,) * 3)) for name, columns in tables.items()]
 
     def find_table(self, connection: Any, parts: Sequence[str]) -> tuple[Sequence[str], list[Column]] | None:
@@ -115,18 +125,19 @@ class StandardEngine(Engine):
             raise WarehouseError("the url names no database whose tables could be listed")
         return f"{quote_name(database, self.dialect)}.{view}"
 
+    def column_rows(self, connection: Any, name: Sequence[str] | None) -> Rows:
+        """Of the named table in any letter case, or else of all."""
+        where = " AND ".join(map(self.is_named, self.levels[-2:], name[-2:])) if name else NOT_OWN_SCHEMA
+        return self.fetch(connection, self.columns_query(name, where))
+
+    def columns_query(self, name: Sequence[str] | None, where: str) -> str:
+        return (
+            f"SELECT {', '.join(self.levels)}, column_name, data_type "
+            f"FROM ({self.columns_source(name)}) AS listed WHERE {where} ORDER BY ordinal_position"
+        )
+
     def _tables(self, connection: Any, name: Sequence[str] | None) -> dict[Parts, list[Column]]:
-        levels = ", ".join(self.levels)
-        where = (
-            " AND ".join(map(self.is_named, self.levels[-2:], name[-2:]))
-            if name
-            else "lower(table_schema) <> 'information_schema'"
-        )
-        rows = self.fetch(
-            connection,
-            f"SELECT {levels}, column_name, data_type FROM ({self.columns_source(name)}) AS listed "
-            f"WHERE {where} ORDER BY ordinal_position",
-        )
+        rows = self.column_rows(connection, name)
         # Sorted here, since the engine's collation may mix two names that differ only in case.
         rows.sort(key=lambda row: row[:-2])
         return {

@@ -11,6 +11,7 @@ from monitors.warehouses.standard import StandardEngine, in_utc, kind_of
 
 class Trino(StandardEngine):
     dialect = "trino"
+    catalog_queries = 1
 
     @property
     def port(self) -> int:

@@ -47,15 +47,23 @@ class Look:
 
 def judge_entry(learned: Learned, entry: CatalogEntry, look: Look) -> dict[str, Verdict]:
     is_new, learned.missing_since = not learned.schema, None
-    _note_writes(learned, entry, look, is_new=is_new)
     columns: dict[str, str | None] = {each.name: each.type for each in entry.columns}
+    schema = {SCHEMA: judge_drift(columns, learned.schema, look.at, look.accepted.get(SCHEMA))}
+    if entry.signals_error:
+        # Writes that we cannot see are not silence, and cure no failure either.
+        return {
+            check: Verdict(CheckStatus.FAIL, None, learned.stored[check][1])
+            if learned.is_failing(check)
+            else Verdict(CheckStatus.LEARNING, None, entry.signals_error)
+            for check in (FRESHNESS, VOLUME)
+        } | schema
+    _note_writes(learned, entry, look, is_new=is_new)
     return {
         FRESHNESS: Verdict(CheckStatus.LEARNING, None, NO_SIGNAL)
         if learned.signal is None
         else judge_freshness(learned.writes, look.at, by_count=learned.signal.startswith("rows")),
         VOLUME: _volume(learned, entry.row_count, look),
-        SCHEMA: judge_drift(columns, learned.schema, look.at, look.accepted.get(SCHEMA)),
-    }
+    } | schema
 
 
 def judge_absence(learned: Learned, look: Look) -> dict[str, Verdict]:

@@ -9,6 +9,7 @@ from sqlalchemy import select
 
 from lineage.identity import canonical, datasets_declared_by, spellings
 from lineage.names import Name, leaf_key
+from lineage.platforms import twin_namespace
 from lineage.settings import DeclaredDataset
 from lineage.view import View
 from monitors.checks.base import Check
@@ -56,7 +57,8 @@ class Scope:
         namespaces = view.connection.scalars(select(datasets.c.namespace).distinct()).all()
         homes = {canonical(view, Name(each, "")).namespace for each in namespaces}
         homes |= {canonical(view, Name(each.namespace, "")).namespace for each in _aliased(view)}
-        return canonical(view, Name(self._namespace, "")).namespace in homes
+        own = canonical(view, Name(self._namespace, "")).namespace
+        return own in homes or twin_namespace(own) in homes
 
     def selector(self, view: View) -> Callable[[Parts], bool]:
         """Names from events are only compared with the catalog's: they never reach a warehouse."""

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from lineage.identity import canonical
 from lineage.names import Name
 from lineage.platforms import normal_name
 from lineage.redaction import redact, without_credentials
@@ -131,3 +132,31 @@ def test_a_fault_in_one_of_dbts_modes_is_cleared_in_the_other(estate, fault, mod
     sound = recording(second)[: SCENARIOS[second]["checkpoints"][0]["after_events"]]
     estate.send(json.loads(json.dumps(sound).replace("2026-12-25T1", "2026-12-25T2")))
     assert estate.verdict("fct_order_line", "2026-12-25T23:00:00Z") == ("healthy",)
+
+
+TWINS = [
+    ("trino://query:443", "trino://query"),
+    ("clickhouse://db:8443", "clickhouse://db:8123"),
+    ("snowflake://acme-aws_prod", "snowflake://acme.prod.aws"),
+]
+
+
+@pytest.mark.parametrize(("one", "two"), [*TWINS, *(pair[::-1] for pair in TWINS)])
+def test_two_spellings_of_a_server_are_joined_without_changing_stored_keys(estate, one, two):
+    estate.send(*hand_over(dataset("d.s.t", one), dataset("d.s.t", two)))
+    assert estate.verdict("mart", 3) == estate.verdict("d.s.t", 3) == FAILED
+    assert len(datasets(estate)) == 2
+    assert normal_name(Name(one, "d.s.t")).key != normal_name(Name(two, "d.s.t")).key
+
+
+@pytest.mark.parametrize(("sent", "other"), [*TWINS, *(pair[::-1] for pair in TWINS)])
+def test_a_table_with_one_spelling_keeps_it_and_is_found_by_the_other(estate, sent, other):
+    estate.send(run(1, "load", [], [dataset("d.s.t", sent)]))
+    with estate.view(2) as view:
+        found = {canonical(view, Name(namespace, "d.s.t")) for namespace in (sent, other)}
+    assert found == {normal_name(Name(sent, "d.s.t"))}
+
+
+def test_another_port_is_another_server(estate):
+    estate.send(*hand_over(dataset("d.s.t", "trino://query:8080"), dataset("d.s.t", "trino://query:443")))
+    assert estate.verdict("mart", 3) == ("healthy",)

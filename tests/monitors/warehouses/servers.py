@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import socket
 import subprocess
 import sys
 import threading
@@ -91,6 +92,32 @@ def trino(folder):
         return connection.cursor().execute("CREATE TABLE IF NOT EXISTS ready AS SELECT 1 AS n").fetchall()
 
     with running(command, folder, probe, env=environment):
+        yield port, connection
+
+
+@contextmanager
+def snowflake(folder):
+    os.environ["SNOWFLAKE_DISABLE_PLATFORM_DETECTION"] = "true"
+    from snowflake.connector import connect
+
+    port = free_port()
+    command = [PROGRAMS / "fakesnow/bin/uvicorn", "fakesnow.server:app", "--host=127.0.0.1", f"--port={port}"]
+    login = {
+        "account": "acme-test",
+        "user": "loader",
+        "password": "secret",
+        "database": "shop",
+        "schema": "public",
+    }
+
+    def probe():
+        socket.create_connection(("127.0.0.1", port)).close()
+        return True
+
+    with (
+        running(command, folder, probe, cwd=folder),
+        closing(connect(host="127.0.0.1", port=port, protocol="http", **login)) as connection,
+    ):
         yield port, connection
 
 

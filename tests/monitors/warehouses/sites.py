@@ -124,10 +124,7 @@ def trino(folder, request):
 
 @contextmanager
 def snowflake(folder, request):
-    import fakesnow
-    from snowflake import connector
-
-    with fakesnow.patch():
-        execute = connector.connect(database="shop", schema="public").cursor().execute
+    with servers.snowflake(folder) as (port, connection):
         types = {"naive": "TIMESTAMP_NTZ", "aware": "TIMESTAMP_TZ"}
-        yield Site("snowflake://reader:secret@acme-test/shop", execute, types)
+        url = f"snowflake://reader:secret@acme-test/shop?host=127.0.0.1&port={port}&protocol=http"
+        yield Site(url, connection.cursor().execute, types)

@@ -22,6 +22,7 @@ WRITER = "import duckdb, sys; held = duckdb.connect(sys.argv[1]); print(flush=Tr
         ("duckdb:////data/shop.duckdb", "orders", "duckdb:///data/shop.duckdb", "shop.main.orders"),
         ("mariadb://u@DB/shop", "orders", "mysql://db:3306", "shop.orders"),
         ("clickhouse://u@db", "orders", "clickhouse://db:8123", "default.orders"),
+        ("clickhouse://u@db?secure=true", "orders", "clickhouse://db:8443", "default.orders"),
         ("trino://u:p@db/hive/raw", "marts.orders", "trino://db:443", "hive.marts.orders"),
         ("snowflake://u@xy123.eu-west-1/shop", "t", "snowflake://xy123.eu-west-1.aws", "SHOP.PUBLIC.T"),
         ("bigquery://acme", "`raw.Orders`", "bigquery", "acme.raw.Orders"),

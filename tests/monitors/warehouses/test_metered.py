@@ -1,0 +1,54 @@
+"""Engines that bill for a look at the catalog."""
+
+import pytest
+
+from monitors.config.loading import parse_config
+from monitors.starter.inspection import Inspection, Suggestion, warehouse_at
+from monitors.starter.text import starter_config
+from monitors.warehouses.session import Session
+from tests.support.events import dataset, run
+
+METERED = [
+    "snowflake://reader@acme-prod/shop",
+    "bigquery://acme/shop",
+    "databricks://token:secret@workspace.invalid/shop?http_path=/sql/1",
+    "redshift://reader@group.123.eu-west-1.redshift-serverless.amazonaws.com/shop",
+    "redshift://reader@dwh.invalid/shop?is_serverless=true",
+]
+
+
+@pytest.mark.parametrize(
+    ("url", "entry", "reads"),
+    [
+        *((url, {}, 0) for url in METERED),
+        *((url, {"watch": {"lineage": True}}, 1) for url in METERED),
+        (METERED[0], {"watch": ["raw.*"]}, 1),
+        ("redshift://reader@cluster.invalid/shop", {}, 1),
+    ],
+)
+def test_the_catalog_is_read_only_where_that_is_free_or_asked_for(estate, monkeypatch, url, entry, reads):
+    asked = []
+    monkeypatch.setattr(Session, "catalog", lambda session: asked.append(session) or [])
+    estate.configure(warehouses={"w": {"url": url, "namespace": "n"} | entry})
+    estate.send(run(1, "load", [], [dataset("shop.raw.t", "n")]))
+    estate.watch(2)
+    assert len(asked) == reads
+
+
+def test_validate_counts_catalog_queries(hopwatch):
+    checks = [{"type": "not_null", "column": "id"}, {"type": "references", "column": "id", "parent": "p"}]
+    hopwatch.configure(
+        warehouses={"snow": {"url": METERED[0]}, "big": {"url": METERED[1], "watch": {"every": "6h"}}},
+        datasets=[{"table": "t", "warehouse": "snow", "every": "1h", "checks": checks}],
+    )
+    said = " ".join(hopwatch.run("validate").stdout.split())
+    assert "snow: also about 48 catalog queries a day for checks" in said
+    assert "snow: no table is watched" in said
+    assert "big: 8 catalog queries a day for watched tables" in said
+
+
+def test_a_starter_config_watches_nothing_and_checks_daily():
+    found = Inspection([], [Suggestion("raw.t", ["ts"], 2, "It has rows.")])
+    text = starter_config(warehouse_at(METERED[0]), found, "URL", is_from_variable=False)
+    config = parse_config(text.encode(), "config", {})
+    assert (config.warehouses["dwh"].watch.is_on, config.datasets[0].every.days) == (False, 1)
