@@ -34,7 +34,7 @@ class Snowflake(StandardEngine):
         return [*map(str.upper, self.path), "PUBLIC"][:2] if self.path else []
 
     def connect(self, timeout: timedelta) -> Any:
-        # The driver would ask each cloud's metadata service where it runs. No argument stops that.
+        # The driver would ask each cloud's metadata service where it runs.
         os.environ.setdefault("SNOWFLAKE_DISABLE_PLATFORM_DETECTION", "true")
         options, seconds = self.options(), ceil(timeout.total_seconds())
         session = {
@@ -44,7 +44,7 @@ class Snowflake(StandardEngine):
             "CLIENT_TELEMETRY_ENABLED": False,
         }
         login = (
-            {"authenticator": "SNOWFLAKE_JWT", "private_key_file_pwd": self.url.password or None}
+            {"authenticator": "SNOWFLAKE_JWT", "private_key_password": self.url.password or None}
             if "private_key_file" in options
             else {"password": self.url.password}
         )
@@ -56,6 +56,8 @@ class Snowflake(StandardEngine):
             "request_timeout": self.socket_seconds(timeout),
             # Or the process could not exit before a silent server had taken its logout.
             "auto_cleanup": False,
+            # We leave no query running. Without a choice here, the driver warns on each login.
+            "enable_server_session_keep_alive_auto_detection": False,
             **dict(zip(("database", "schema"), self.home(), strict=False)),
         }
         return self.driver("snowflake.connector").connect(

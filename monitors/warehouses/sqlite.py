@@ -159,7 +159,7 @@ class _PatternSearch:
             self.problem = f"{TIMED_OUT} in the pattern {pattern}; a repeat inside a repeat can take for ever"
             raise
         except Exception as error:
-            self.problem = f"the pattern {pattern} cannot be used: {error}"
+            self.problem = f"the pattern {pattern} cannot be used: {str(error) or type(error).__name__}"
             raise
 
 

@@ -13,7 +13,7 @@ from sqlalchemy import make_url
 class Proxy(ThreadingTCPServer):
     daemon_threads = True
 
-    def __init__(self, url, first_message):
+    def __init__(self, url, rewrite):
         super().__init__(("127.0.0.1", 0), Relay)
         given, port = make_url(url), self.server_address[1]
         if "port" in given.query:
@@ -21,7 +21,7 @@ class Proxy(ThreadingTCPServer):
         else:
             self.target, near = given.port, given.set(port=port)
         self.url = near.render_as_string(hide_password=False)
-        self.first_message = first_message
+        self.rewrite = rewrite
         self.clients = set()
         self.thaw()
 
@@ -38,8 +38,6 @@ class Relay(BaseRequestHandler):
         proxy, client = self.server, self.request
         proxy.clients.add(client)
         with suppress(OSError), socket.create_connection(("127.0.0.1", proxy.target)) as server:
-            if proxy.first_message:
-                server.sendall(proxy.first_message(client.recv(65536)))
             self.relay(proxy, client, server)
         proxy.clients.discard(client)
 
@@ -54,12 +52,12 @@ class Relay(BaseRequestHandler):
             if proxy.drips:
                 time.sleep(0.2)
             if not is_lost:
-                (server if source is client else client).sendall(data)
+                (server if source is client else client).sendall(proxy.rewrite(data))
 
 
 @contextmanager
-def proxy_to(url, first_message=None):
-    with Proxy(url, first_message) as proxy:
+def proxy_to(url, rewrite=bytes):
+    with Proxy(url, rewrite) as proxy:
         threading.Thread(target=proxy.serve_forever, args=(0.02,), daemon=True).start()
         try:
             yield proxy

@@ -15,6 +15,26 @@ from urllib.parse import parse_qsl, urlsplit
 from tests.support.ports import free_port, wait_for
 
 PROGRAMS = Path(os.environ.get("HOPWATCH_ENGINES", ""))
+# From 5.0 on the driver wants more fields in the answer to a login, and valid Arrow for a NULL time.
+FAKESNOW = """
+import json, sys, pyarrow, uvicorn
+from fakesnow import arrow
+from fakesnow.server import JSONResponse, Route, app, login_request
+
+async def login(request):
+    answer = json.loads((await login_request(request)).body)
+    answer["data"] |= {"masterToken": "m", "sessionId": 1, "validityInSeconds": 3600}
+    return JSONResponse(answer)
+
+def with_nulls(times, encode=arrow.timestamp_to_sf_struct):
+    struct = encode(times)
+    mask = struct.field(0).is_null()
+    return pyarrow.StructArray.from_arrays(struct.flatten(), fields=list(struct.type), mask=mask)
+
+arrow.timestamp_to_sf_struct = with_nulls
+app.router.routes.insert(0, Route("/session/v1/login-request", login, methods=["POST"]))
+uvicorn.run(app, host="127.0.0.1", port=int(sys.argv[1]))
+"""
 
 
 @contextmanager
@@ -101,13 +121,14 @@ def snowflake(folder):
     from snowflake.connector import connect
 
     port = free_port()
-    command = [PROGRAMS / "fakesnow/bin/uvicorn", "fakesnow.server:app", "--host=127.0.0.1", f"--port={port}"]
+    command = [PROGRAMS / "fakesnow/bin/python", "-c", FAKESNOW, str(port)]
     login = {
         "account": "acme-test",
         "user": "loader",
         "password": "secret",
         "database": "shop",
         "schema": "public",
+        "enable_server_session_keep_alive_auto_detection": False,
     }
 
     def probe():

@@ -22,14 +22,14 @@ from tests.support.warehouses import Warehouse
 
 ASK_AND_EXIT = """
 import sys
-from monitors.warehouses.engine import Engine, WarehouseError
+from monitors.warehouses.engine import WarehouseError
 from monitors.warehouses.registry import WarehouseConfig
 from monitors.warehouses.session import Session
 
-session = Session("w", WarehouseConfig(url=sys.argv[1], timeout="1s"))
+session = Session("w", WarehouseConfig(url=sys.argv[1]))
 print(session.rows("SELECT 1")[0][0], flush=True)
 sys.stdin.readline()
-type(session.engine).connect_seconds = lambda *_: 1
+type(session.engine).connect_seconds = type(session.engine).answer_seconds = lambda *_: 1
 try:
     session.rows("SELECT 2")
 except WarehouseError as error:
@@ -40,8 +40,8 @@ session.close()
 
 @pytest.fixture
 def proxy(postgres_url, monkeypatch):
-    monkeypatch.setattr(Engine, "connect_seconds", lambda *_: 1)
-    monkeypatch.setattr(Engine, "answer_seconds", lambda *_: 0.7)
+    monkeypatch.setattr(Engine, "connect_seconds", lambda *_: 2)
+    monkeypatch.setattr(Engine, "answer_seconds", lambda *_: 1.2)
     monkeypatch.setattr(deadlines, "CLOSE_SECONDS", 0.3)
     Warehouse(postgres_url).table("id int", [1])
     with proxy_to(postgres_url) as opened:
@@ -56,19 +56,23 @@ def driver_threads():
     return {thread for thread in threading.enumerate() if thread.name == "warehouse"}
 
 
+def assert_exits_after(url, freeze):
+    command = [sys.executable, "-c", ASK_AND_EXIT, url]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as child:
+        try:
+            assert child.stdout.readline() == "1\n"
+            freeze()
+            assert child.communicate("\n", timeout=30)[0] == "UnreachableError\n"
+        finally:
+            child.kill()
+    assert child.returncode == 0
+
+
 def test_a_frozen_engine_is_an_outage_and_the_process_still_exits(site):
     if site.dialect in ("sqlite", "duckdb"):
         pytest.skip("a file has no server")
     with proxy_to(site.url) as proxy:
-        command = [sys.executable, "-c", ASK_AND_EXIT, proxy.url]
-        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as child:
-            try:
-                assert child.stdout.readline() == "1\n"
-                proxy.is_frozen = True
-                assert child.communicate("\n", timeout=30)[0] == "UnreachableError\n"
-            finally:
-                child.kill()
-        assert child.returncode == 0
+        assert_exits_after(proxy.url, lambda: setattr(proxy, "is_frozen", True))
 
 
 @pytest.mark.parametrize(

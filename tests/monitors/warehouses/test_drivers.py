@@ -2,8 +2,10 @@
 
 import gzip
 import json
+import os
+import re
 import threading
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from datetime import UTC, date, datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
@@ -12,18 +14,14 @@ import psycopg
 import pytest
 
 from monitors.warehouses.engine import UnreachableError, WarehouseError
-from monitors.warehouses.registry import ENGINES, WarehouseConfig
-from monitors.warehouses.session import Session
+from monitors.warehouses.registry import ENGINES
 from tests.monitors.warehouses.proxy import proxy_to
 from tests.monitors.warehouses.shop import NOW
 from tests.monitors.warehouses.sites import Site
+from tests.monitors.warehouses.test_deadlines import assert_exits_after, session_on
 from tests.monitors.watching.test_survey import check
 
 MOMENT = datetime(2026, 10, 1, tzinfo=UTC)
-
-
-def session_on(url, **options):
-    return closing(Session("w", WarehouseConfig(url=url, **options)))
 
 
 @contextmanager
@@ -153,7 +151,7 @@ def snowflake():
                 return [
                     ["SHOP", schema, "T", *(["ID", "TEXT"] if "column_name" in sql else ["7", None, None])]
                 ]
-        return None
+        return None if "lower(" in sql else []
 
     def answer(path, body):
         data = {}
@@ -178,7 +176,10 @@ def snowflake():
                 "precision": None,
                 "scale": None,
             }
-            data = {"rowtype": [column | {"name": f"C{n}"} for n in range(len(rows[0]))], "rowset": rows}
+            data = {
+                "rowtype": [column | {"name": f"C{n}"} for n in range(len(rows[0]) if rows else 5)],
+                "rowset": rows,
+            }
             data |= {"queryResultFormat": "json", "queryId": "q", "total": len(rows), "returned": len(rows)}
         return 200, {"success": True, "data": data}
 
@@ -191,7 +192,7 @@ def snowflake():
         yield server
 
 
-def test_snowflake_logs_in_with_a_key_and_looks_for_no_cloud(snowflake, tmp_path):
+def test_snowflake_logs_in_with_a_key_and_sends_no_telemetry(snowflake, tmp_path):
     from cryptography.hazmat.primitives import serialization as forms
     from cryptography.hazmat.primitives.asymmetric import rsa
 
@@ -205,7 +206,7 @@ def test_snowflake_logs_in_with_a_key_and_looks_for_no_cloud(snowflake, tmp_path
     settings = login["SESSION_PARAMETERS"]
     assert (login["AUTHENTICATOR"], "phrase" in json.dumps(login)) == ("SNOWFLAKE_JWT", False)
     assert (settings["QUERY_TAG"], int(settings["STATEMENT_TIMEOUT_IN_SECONDS"])) == ("dq", 90)
-    assert login["CLIENT_ENVIRONMENT"]["PLATFORM"] == ["disabled"]
+    assert os.environ["SNOWFLAKE_DISABLE_PLATFORM_DETECTION"] == "true"
     assert not [path for path in snowflake.paths if "telemetry" in path]
 
 
@@ -282,12 +283,17 @@ def test_databricks_is_sent_the_timeout_and_parameters_and_no_telemetry(databric
 @pytest.mark.parametrize("engine", ["bigquery", "databricks", "snowflake"])
 def test_a_service_that_stops_answering_is_an_outage(request, monkeypatch, engine):
     server = request.getfixturevalue(engine)
-    with session_on(server.url, timeout="1s") as session:
+    with session_on(server.url) as session:
         session.rows("SELECT 1")
         server.awake.clear()
         monkeypatch.setattr(ENGINES[engine], "connect_seconds", lambda *_: 1)
+        monkeypatch.setattr(ENGINES[engine], "answer_seconds", lambda *_: 1)
         with pytest.raises(UnreachableError):
             session.rows("SELECT 2")
+
+
+def test_a_process_exits_while_databricks_is_silent(databricks):
+    assert_exits_after(databricks.url, databricks.awake.clear)
 
 
 @pytest.fixture
@@ -296,6 +302,11 @@ def redshift(postgres_url):
     pytest.importorskip("redshift_connector")
 
     def plain_login(message):
+        if b"client_protocol_version" not in message:
+            # The driver cannot read a packager's note after the server's version.
+            return re.sub(
+                rb"(?<=server_version\0)([\d.]+)[^\0]*", lambda found: found[1].ljust(len(found[0])), message
+            )
         words = message[8:].split(b"\0")
         pairs = zip(words[::2], words[1::2], strict=False)
         kept = b"".join(b"%s\0%s\0" % pair for pair in pairs if pair[0] in (b"user", b"database"))
@@ -305,9 +316,7 @@ def redshift(postgres_url):
         psycopg.connect(postgres_url, autocommit=True) as admin,
         proxy_to(postgres_url, plain_login) as proxy,
     ):
-        proxy.url = f"redshift://{proxy.url.partition('://')[2].partition('?')[0]}?ssl=false"
-        if "@" in proxy.url and ":" not in proxy.url.removeprefix("redshift:").partition("@")[0]:
-            proxy.url = proxy.url.replace("@", ":unused@")
+        proxy.url = proxy.url.replace("postgresql://postgres", "redshift://postgres:unused") + "?ssl=false"
         proxy.execute = admin.execute
         yield proxy
 

@@ -5,8 +5,10 @@ import pytest
 from monitors.config.loading import parse_config
 from monitors.starter.inspection import Inspection, Suggestion, warehouse_at
 from monitors.starter.text import starter_config
+from monitors.warehouses.engine import CatalogEntry, Column
 from monitors.warehouses.session import Session
-from tests.support.events import dataset, run
+from monitors.watching.judging import FRESHNESS, Learned, Look, judge_entry
+from tests.support.events import at, dataset, run
 
 METERED = [
     "snowflake://reader@acme-prod/shop",
@@ -52,3 +54,18 @@ def test_a_starter_config_watches_nothing_and_checks_daily():
     text = starter_config(warehouse_at(METERED[0]), found, "URL", is_from_variable=False)
     config = parse_config(text.encode(), "config", {})
     assert (config.warehouses["dwh"].watch.is_on, config.datasets[0].every.days) == (False, 1)
+
+
+def test_withheld_signals_neither_fail_a_table_nor_cure_one():
+    def judged(hour, **signals):
+        entry = CatalogEntry(("t",), [Column("id", "int")], **signals)
+        verdict = judge_entry(learned, entry, Look(at(hour), False, {}))[FRESHNESS]
+        learned.stored[FRESHNESS] = verdict.status, verdict.message
+        return verdict.status
+
+    learned = Learned()
+    for hour in range(400):
+        judged(hour, write_signal=str(hour))
+    assert judged(450, signals_error="refused") == "learning"
+    assert judged(451, write_signal="399") == "fail"
+    assert judged(452, signals_error="refused") == "fail"
