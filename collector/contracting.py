@@ -12,7 +12,7 @@ from collector.installation import Installation
 from monitors.checks.results import CheckResults, as_answer
 from monitors.checks.runner import run_checks
 from monitors.contracts import proposing, registry
-from monitors.contracts.binding import Bound, Neighbours, bind, unsaved
+from monitors.contracts.binding import Bound, Neighbours, bind, under_policies, unsaved
 from monitors.contracts.catalog import Entry
 from monitors.contracts.git import Repository
 from monitors.contracts.harm import ContractDiff, compare
@@ -171,7 +171,8 @@ class Contracts:
         for key, entry in self.site.catalog.entries.items():
             if entry.bound and key < version.id:
                 neighbours.note(entry.bound.datasets)
-        return neighbours.fitted(bind(version, self.site.declared, warehouse))
+        bound = neighbours.fitted(bind(version, self.site.declared, warehouse))
+        return under_policies(bound, self.site.declared, self.site.catalog.policies)
 
     def _committed(self, file: Path) -> ContractVersion | None:
         with suppress(InputError):

@@ -11,7 +11,7 @@ from lineage.view import open_view
 from monitors.checks.due import is_due, is_outdated
 from monitors.checks.memory import recall
 from monitors.checks.monitor import Monitor
-from monitors.checks.results import save_results
+from monitors.checks.results import save_results, with_last_sample
 from monitors.checks.runner import Judged, by_table, judge_table
 from monitors.volume.reported import judge_reported, located
 from monitors.warehouses.engine import UnreachableError
@@ -42,7 +42,10 @@ def poll(
         due = [
             each for each in monitors if is_due(view, each, outages) or (is_first and is_outdated(view, each))
         ]
-        memories = recall(view, due)
+        memories = {
+            monitor: with_last_sample(view.connection, monitor, memory, view.at)
+            for monitor, memory in recall(view, due).items()
+        }
     tables: SimpleQueue[list[Monitor]] = SimpleQueue()
     for group in by_table(due):
         tables.put(group)

@@ -11,6 +11,7 @@ from zoneinfo import ZoneInfo
 from pydantic import Field, FiniteFloat, StrictBool, StrictInt
 
 from monitors.checks.periods import Period, Window, period_at
+from monitors.checks.samples import Sample
 from monitors.checks.target import Aggregate, Target
 from monitors.validation.fields import Cadence, Duration, Section, Text
 
@@ -33,6 +34,8 @@ class Verdict:
     # The range that the value was expected in.
     low: float | None = None
     high: float | None = None
+    # It would have failed, but for `severity: warn`.
+    is_lowered: bool = False
 
 
 class Check(Section):
@@ -85,6 +88,19 @@ class Check(Section):
         """For an indicator: the value at which it fails, which is its SLO's threshold."""
         return None
 
+    @property
+    def own_text(self) -> str:
+        """Every name and piece of SQL in its settings."""
+        return " ".join(_texts(self.model_dump(exclude={"name", "type"}, exclude_defaults=True)))
+
+    def quoted_columns(self, time_column: str | None) -> Sequence[str | None]:
+        """The columns whose values its message quotes. It passes them through `Target.shown`."""
+        return ()
+
+    def quoted_sql(self) -> Sequence[str | None]:
+        """The same for measures and queries."""
+        return ()
+
     def period(self, at: datetime, zone: ZoneInfo) -> Period | None:
         """The span of business time that it covers, or None for the whole table."""
         return None
@@ -109,6 +125,10 @@ class Check(Section):
     def judge(self, target: Target) -> Verdict:
         raise NotImplementedError
 
+    def take_sample(self, target: Target) -> Sample | None:
+        """Asked after `judge` has found failing rows. None for a check that is not about single rows."""
+        return None
+
 
 class WindowedCheck(Check):
     """A check that can be limited to a period."""
@@ -132,6 +152,13 @@ class ColumnCheck(Check):
     @property
     def label(self) -> str:
         return self.name or f"{self.type}({self.column})"
+
+
+def _texts(settings: object) -> list[str]:
+    if isinstance(settings, dict | list | tuple):
+        inner = settings.values() if isinstance(settings, dict) else settings
+        return [text for value in inner for text in _texts(value)]
+    return [settings] if isinstance(settings, str) else []
 
 
 def without_rows(message: str) -> Verdict:

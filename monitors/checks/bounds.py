@@ -1,7 +1,7 @@
 """What all checks of one number against limits share. A limit may itself be a query."""
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import date
 from decimal import Decimal
 from typing import Annotated, Any, ClassVar, Self
@@ -50,8 +50,8 @@ class Limits(Section):
         return any(getattr(self, key) is not None for key in (*KEYS, "not_between"))
 
     @property
-    def limit_queries(self) -> int:
-        return sum(isinstance(getattr(self, key), LimitQuery) for key in KEYS)
+    def limit_sql(self) -> list[str]:
+        return [limit.query for key in KEYS if isinstance(limit := getattr(self, key), LimitQuery)]
 
     def broken_limit(self, target: Target, value: Decimal) -> str | None:
         if not self.has_limits:
@@ -68,12 +68,13 @@ class Limits(Section):
             if limit is None:
                 return f"the query for `{key}` returned nothing to compare it with"
             slack = abs(limit) * exactly(self.tolerance)
+            show = target.shown if isinstance(given, LimitQuery) else str
             if key == "equals" and abs(value - limit) > slack:
-                return f"it must be {plain(limit)}" + (f" ± {plain(slack)}" if slack else "")
+                return f"it must be {show(plain(limit))}" + (f" ± {show(plain(slack))}" if slack else "")
             if key == "not_equals" and value == limit:
-                return f"it must not be {plain(limit)}"
+                return f"it must not be {show(plain(limit))}"
             if key in LIMITS and not LIMITS[key][0](value, moved := limit + LIMITS[key][2] * slack):
-                return f"it must be {LIMITS[key][1]} {plain(moved)}"
+                return f"it must be {LIMITS[key][1]} {show(plain(moved))}"
         return None
 
 
@@ -81,13 +82,16 @@ class BoundedCheck(WindowedCheck, Limits):
     needs_a_limit: ClassVar[bool] = True
 
     def queries(self) -> tuple[int, int]:
-        return super().queries()[0] + self.limit_queries, 0
+        return super().queries()[0] + len(self.limit_sql), 0
+
+    def quoted_sql(self) -> Sequence[str | None]:
+        return self.limit_sql
 
     def against_limits(self, target: Target, what: str, measured: Any) -> Verdict:
         what += target.in_period
         if isinstance(self.equals, str | date):
             holds = measured is not None and str(measured) == str(self.equals)
-            message = f"{what} is {'NULL' if measured is None else repr(str(measured)[:200])}"
+            message = f"{what} is {'NULL' if measured is None else target.shown(repr(str(measured)[:200]))}"
             return Verdict(
                 passed_if(holds),
                 None,
@@ -97,9 +101,10 @@ class BoundedCheck(WindowedCheck, Limits):
         if value is None:
             lacking = "NULL" if measured is None else "NaN"
             return Verdict(CheckStatus.FAIL, None, f"{what} is {lacking}, so there was nothing to measure.")
+        kept, told = None if target.hides_values else float(value), f"{what} is {target.shown(plain(value))}"
         if broken := self.broken_limit(target, value):
-            return Verdict(CheckStatus.FAIL, float(value), f"{what} is {plain(value)}; {broken}.")
-        return Verdict(CheckStatus.PASS, float(value), f"{what} is {plain(value)}.")
+            return Verdict(CheckStatus.FAIL, kept, f"{told}; {broken}.")
+        return Verdict(CheckStatus.PASS, kept, f"{told}.")
 
     @model_validator(mode="after")
     def _can_fail(self) -> Self:

@@ -8,6 +8,8 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from lineage.instants import DAY, HOUR, as_datetime
+from lineage.names import key_of
+from monitors.checks.masking import MASK
 from monitors.checks.numbers import number
 from monitors.checks.target import Target
 from monitors.warehouses.engine import TimeKind, Unit, WarehouseError
@@ -60,6 +62,10 @@ def table_reader(target: Target, measure: str, grid: Grid, by: str | None = None
         raise WarehouseError(f"{column.name} holds dates, which have no hours; use `bucket: 1d`")
     keys = ", ".join([column.truncated(grid.unit), *([target.column(by)] if by else [])])
 
+    def label(value: Any) -> str:
+        """Masked segments must still be told apart from one run to the next."""
+        return f"{MASK}{key_of(str(value))}" if (by or "").lower() in target.masked else str(value)
+
     def read(start: datetime, end: datetime) -> dict[str, Series]:
         rows = target.select(
             f"{keys}, {target.fragment(measure)}",
@@ -70,7 +76,7 @@ def table_reader(target: Target, measure: str, grid: Grid, by: str | None = None
             raise WarehouseError(f"{by} has too many values; shorten `history`, or narrow it with `where`")
         found: dict[str, Series] = {}
         for row in rows:
-            segment = WHOLE if not by else "NULL" if row[1] is None else str(row[1])
+            segment = WHOLE if not by else "NULL" if row[1] is None else label(row[1])
             value, wall = float(number(row[-1]) or 0), as_datetime(row[0]).replace(tzinfo=None)
             found.setdefault(segment, {})[wall] = value if isfinite(value) else None
         return found

@@ -29,7 +29,7 @@ def _compiles(target: Target, aggregates: Sequence[Aggregate]) -> bool:
 
 
 def _scan(wanted: Wanted) -> bool:
-    session, table = wanted[0][0].session, wanted[0][0].table
+    session, source = wanted[0][0].session, wanted[0][0].source
     scopes = list(dict.fromkeys(" AND ".join(target.scope) for target, _ in wanted))
 
     def column(target: Target, aggregate: Aggregate) -> str:
@@ -49,7 +49,7 @@ def _scan(wanted: Wanted) -> bool:
     # Keeps the engine's pruning of partitions, unless some check needs the whole table anyway.
     where = f" WHERE {' OR '.join(f'({each})' for each in scopes)}" if all(scopes) else ""
     with suppress(WarehouseError):
-        (row,) = session.rows(f"SELECT {', '.join(distinct)} FROM {table.sql}{where}")
+        (row,) = session.rows(f"SELECT {', '.join(distinct)} FROM {source}{where}")
         values = dict(zip(distinct, row, strict=True))
         for (index, aggregate), sql in columns.items():
             wanted[index][0].measured[aggregate] = values[sql]

@@ -26,6 +26,9 @@ _BODY = select(check_memories.c.body).where(check_memories.c.check_key == bindpa
 class Memory:
     learned: dict[str, Any] = field(default_factory=dict)
     accepted_at: datetime | None = None
+    # The status and the sample of its latest result, for a run that may show that sample again.
+    last_status: str | None = None
+    last_sample: list[dict[str, Any]] | None = None
 
 
 def recall(view: View, monitors: Sequence[Monitor]) -> dict[Monitor, Memory]:

@@ -6,6 +6,7 @@ from datetime import timedelta
 
 from lineage.names import Name, key_of
 from monitors.checks.base import Check
+from monitors.checks.masking import mentions, returns_masked
 from monitors.checks.periods import Period
 from sql.errors import InputError, NotFoundError
 
@@ -31,10 +32,29 @@ class Monitor:
     stands_for: str | None = None
     # A gate's data interval, in place of the check's own window.
     period: Period | None = None
+    samples: bool = True
+    # Beside the key, the time column and those that the check reads.
+    sample_columns: tuple[str, ...] = ()
+    # The columns whose values are never shown, in lower case.
+    masked: frozenset[str] = frozenset()
 
     @property
     def key(self) -> int:
         return key_of(self.warehouse, self.table, self.name)
+
+    @property
+    def reads_masked(self) -> bool:
+        """Whether an error of its queries could quote a masked value."""
+        text = f"{self.check.own_text} {self.time_column or ''} {self.scope or ''}"
+        return bool(self.masked) and (mentions(text, self.masked) or "*" in text.replace("(*)", ""))
+
+    def quotes_masked(self, dialect: str) -> bool:
+        if not self.masked:
+            return False
+        check, column = self.check, getattr(self.check, "column", None)
+        return any(
+            name and name.lower() in self.masked for name in check.quoted_columns(self.time_column)
+        ) or any(sql and returns_masked(sql, column, self.masked, dialect) for sql in check.quoted_sql())
 
 
 def monitors_on(monitors: Sequence[Monitor], dataset: str | None) -> list[Monitor]:

@@ -6,12 +6,16 @@ from typing import Any
 from monitors.warehouses.engine import Rows, WarehouseError
 
 
+class NotANumberError(WarehouseError):
+    """Its message quotes the value."""
+
+
 def number(value: Any) -> Decimal | None:
     """None for NULL, which is not 0, and for NaN."""
     try:
         exact = None if value is None else Decimal(int(value) if isinstance(value, bool) else str(value))
     except InvalidOperation:
-        raise WarehouseError(f"{str(value)[:60]!r} is not a number") from None
+        raise NotANumberError(f"{str(value)[:60]!r} is not a number") from None
     return None if exact is None or exact.is_nan() else exact
 
 

@@ -1,8 +1,9 @@
 """Keeps every check result, and tells the tracer what they say."""
 
+import json
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -15,7 +16,7 @@ from lineage.names import Name
 from lineage.settings import Reading
 from lineage.text import storable
 from monitors.checks.base import CheckStatus
-from monitors.checks.memory import save_memory
+from monitors.checks.memory import Memory, save_memory
 from monitors.checks.monitor import EVENTS, Monitor
 from monitors.checks.runner import Judged
 from sql.bodies import to_json
@@ -73,7 +74,7 @@ def as_answer(judged: Sequence[Judged]) -> CheckResults:
                 warehouse=each.monitor.warehouse,
                 type=each.monitor.check.type,
                 evaluated_at=each.evaluated_at,
-                **vars(each.verdict),
+                **{name: value for name, value in vars(each.verdict).items() if name != "is_lowered"},
             )
             for each in judged
         ]
@@ -125,6 +126,13 @@ def _save(connection: Connection, judged: Judged) -> None:
 
 def latest_result(connection: Connection, monitor: Monitor, at: datetime) -> Any:
     return connection.execute(_LATEST, {"key": monitor.key, "at": at}).first()
+
+
+def with_last_sample(connection: Connection, monitor: Monitor, memory: Memory, at: datetime) -> Memory:
+    latest = latest_result(connection, monitor, at)
+    if latest is None:
+        return memory
+    return replace(memory, last_status=latest.status, last_sample=json.loads(latest.sample or "null"))
 
 
 def had_no_rows(result: Any) -> bool:

@@ -1,7 +1,6 @@
 """What all rules on single rows share: one predicate gives both the count and the sample."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from decimal import Decimal
 from typing import Annotated, ClassVar, Literal, Self
 
@@ -11,7 +10,7 @@ from lineage.text import counted
 from monitors.checks.base import CheckStatus, ColumnCheck, Verdict, WindowedCheck, without_rows
 from monitors.checks.bounds import Limits
 from monitors.checks.numbers import exactly, percent
-from monitors.checks.samples import sample_rows
+from monitors.checks.samples import Sample, columns_in, sample_rows, sampled_columns
 from monitors.checks.target import ROWS, Aggregate, Target
 
 SAMPLED_ROWS = 10
@@ -51,12 +50,20 @@ class RowRule(WindowedCheck):
         return f"({self.bad_rows(target)})"
 
     def judge(self, target: Target) -> Verdict:
-        predicate = self.failing_condition(target)
-        total, bad = map(int, target.measure(ROWS, Aggregate("count", "*", predicate)))
-        verdict = self.verdict(target, total, bad)
-        if bad and verdict.status is not CheckStatus.PASS:
-            return replace(verdict, sample=sample_rows(target, predicate, self.sample))
-        return verdict
+        total, bad = map(int, target.measure(ROWS, Aggregate("count", "*", self.failing_condition(target))))
+        return self.verdict(target, total, bad)
+
+    def columns_read(self, target: Target) -> Sequence[str]:
+        return columns_in(target, self.failing_condition(target))
+
+    def take_sample(self, target: Target) -> Sample:
+        if not (self.sample and target.samples):
+            return Sample()
+        columns = sampled_columns(target, self.columns_read(target))
+        return Sample(sample_rows(target, columns, self.failing_condition(target), self.sample))
+
+    def quoted_sql(self) -> Sequence[str | None]:
+        return self.expect.limit_sql if self.expect else ()
 
     def verdict(self, target: Target, total: int, bad: int) -> Verdict:
         status, message = self.status(total, bad), self.message(target, total, bad)
@@ -106,6 +113,9 @@ class RowRule(WindowedCheck):
 
 class ColumnRule(RowRule, ColumnCheck):
     """A rule on the values of one column."""
+
+    def columns_read(self, target: Target) -> Sequence[str]:
+        return (self.column,)
 
 
 def _limits(total: int, rows: int | None, share: Decimal | None) -> list[Decimal]:

@@ -10,15 +10,19 @@ from math import isfinite
 from typing import Any
 from zoneinfo import ZoneInfo
 
+from lineage.names import key_of
 from monitors.checks.base import CheckStatus, Verdict
 from monitors.checks.fusing import scan_once
+from monitors.checks.masking import masked_error, masked_row
 from monitors.checks.memory import Memory
 from monitors.checks.monitor import Monitor
+from monitors.checks.numbers import NotANumberError
 from monitors.checks.parameters import Parameters, with_defaults
 from monitors.checks.periods import Period, period_at
-from monitors.checks.samples import whole_rows
+from monitors.checks.samples import EVERY_COLUMN, Sample, whole_rows
 from monitors.checks.target import Aggregate, Target
-from monitors.warehouses.engine import WarehouseError
+from monitors.warehouses.engine import UnreachableError, WarehouseError
+from monitors.warehouses.quoting import spelled_like
 from monitors.warehouses.registry import WarehouseConfig
 from monitors.warehouses.session import Sessions
 
@@ -84,7 +88,10 @@ def judge_table(
         except Exception as error:
             verdicts[monitor] = _error(error)
     scan_once(wanted)
-    verdicts |= {monitor: _judge(monitor, target) for monitor, target in targets.items()}
+    verdicts |= {
+        monitor: _judge(monitor, target, memories.get(monitor, Memory()))
+        for monitor, target in targets.items()
+    }
     learned = {
         each: target.memory
         for each, target in targets.items()
@@ -102,7 +109,7 @@ def _with_rows(judged: Judged, target: Target | None, limit: int) -> Judged:
         condition = judged.monitor.check.failing_condition(target)
         return replace(judged, rows=whole_rows(target, condition, limit)) if condition else judged
     except Exception as error:
-        return replace(judged, rows_error=_error(error).message)
+        return replace(judged, rows_error=_error(error, _harmless_words(judged.monitor, target)).message)
 
 
 def target_of(
@@ -127,24 +134,70 @@ def target_of(
         stands_for=monitor.stands_for,
         is_period_imposed=monitor.period is not None,
         has_logical_date=any((parameters or {}).get(name) for name in ("ds", "logical_date")),
+        samples=monitor.samples,
+        sample_columns=monitor.sample_columns,
+        masked=monitor.masked,
+        hides_values=monitor.quotes_masked(sessions[monitor.warehouse].engine.dialect),
     )
 
 
-def _judge(monitor: Monitor, target: Target) -> Verdict:
+def _judge(monitor: Monitor, target: Target, memory: Memory) -> Verdict:
     try:
-        return within_severity(monitor, monitor.check.judge(target))
+        verdict = within_severity(monitor, monitor.check.judge(target))
+        if not verdict.failing_rows or verdict.status is CheckStatus.PASS:
+            return verdict
+        sample = _sample(monitor, target, memory, verdict.status)
+        return replace(verdict, sample=sample.rows, message=f"{verdict.message} {sample.note}".strip())
     except Exception as error:
-        return _error(error)
+        return _error(error, _harmless_words(monitor, target) if monitor.reads_masked else None)
+
+
+def _sample(monitor: Monitor, target: Target, memory: Memory, status: CheckStatus) -> Sample:
+    """Engines bill a sample like a scan, so it is kept for as long as the status and its settings last."""
+    settings = key_of(repr((monitor.samples, monitor.sample_columns, sorted(monitor.masked))))
+    taken = target.memory.get("sample", {})
+    is_current = memory.last_status == status and taken.get("settings") == settings
+    # Retention may have removed the rows.
+    if is_current and taken["has_rows"] == bool(memory.last_sample):
+        return Sample(memory.last_sample, taken["note"])
+    sample = monitor.check.take_sample(target)
+    if sample is None:
+        return Sample()
+    rows = [masked_row(row, monitor.masked) for row in sample.rows or ()]
+    names = [EVERY_COLUMN, *(column.name for column in target.table.columns)]
+    unknown = [name for name in monitor.sample_columns if rows and not spelled_like(name, names)]
+    note = sample.note + f" The table has no column {', '.join(unknown)} to sample." * bool(unknown)
+    target.memory["sample"] = {"settings": settings, "has_rows": bool(rows), "note": note.strip()}
+    return Sample(rows or None, note.strip())
 
 
 def within_severity(monitor: Monitor, verdict: Verdict) -> Verdict:
     is_lowered = verdict.status is CheckStatus.FAIL and monitor.check.severity == "warn"
     value = None if verdict.value is None or not isfinite(verdict.value) else float(verdict.value)
-    return replace(verdict, status=CheckStatus.WARN if is_lowered else verdict.status, value=value)
+    status = CheckStatus.WARN if is_lowered else verdict.status
+    return replace(verdict, status=status, value=value, is_lowered=is_lowered)
 
 
-def _error(error: Exception) -> Verdict:
-    if not isinstance(error, WarehouseError):
+def _harmless_words(monitor: Monitor, target: Target) -> str | None:
+    """What an error may quote. None if the table has nothing to hide."""
+    names = [target.table.sql, monitor.check.own_text, *(column.name for column in target.table.columns)]
+    return " ".join(names) if monitor.masked else None
+
+
+def _error(error: Exception, harmless_words: str | None = None) -> Verdict:
+    is_expected, message = isinstance(error, WarehouseError), str(error)
+    if harmless_words is not None and _may_quote_data(error):
+        message = masked_error(message, harmless_words)
+    elif not is_expected:
         logger.debug("A check could not use its answer", exc_info=error)
-    prefix = "" if isinstance(error, WarehouseError) else "the warehouse's answer cannot be used: "
-    return Verdict(CheckStatus.ERROR, None, f"{prefix}{error}")
+    prefix = "" if is_expected else "the warehouse's answer cannot be used: "
+    return Verdict(CheckStatus.ERROR, None, prefix + message)
+
+
+def _may_quote_data(error: BaseException) -> bool:
+    """True unless the words are wholly our own."""
+    if isinstance(error, UnreachableError):
+        return False
+    if isinstance(error, NotANumberError) or not isinstance(error, WarehouseError):
+        return True
+    return error.__cause__ is not None and _may_quote_data(error.__cause__)

@@ -7,6 +7,8 @@ from functools import cached_property
 from typing import Any
 from zoneinfo import ZoneInfo
 
+from monitors.checks.aliasing import ALIAS, needs_alias, source_sql, with_alias
+from monitors.checks.masking import MASK
 from monitors.checks.parameters import Parameters
 from monitors.checks.periods import Period
 from monitors.checks.templates import Template
@@ -51,6 +53,12 @@ class Target:
     is_period_imposed: bool = False
     # False when `ds` is only our default.
     has_logical_date: bool = False
+    # The monitor's settings of the same names.
+    samples: bool = True
+    sample_columns: tuple[str, ...] = ()
+    masked: frozenset[str] = frozenset()
+    # True if what the check measures may be the value of a masked column.
+    hides_values: bool = False
 
     @property
     def session(self) -> Session:
@@ -75,12 +83,26 @@ class Target:
         """For the end of a message."""
         return f" in {self.period}" if self.period else ""
 
+    @property
+    def source(self) -> str:
+        return source_sql(self.session, self.table)
+
+    @property
+    def qualifier(self) -> str:
+        """What a subquery calls the table."""
+        return ALIAS if needs_alias(self.session, self.table) else self.table.sql
+
+    def shown(self, value: str) -> str:
+        """A measured value, for a message."""
+        return MASK if self.hides_values else value
+
     def column(self, name: str) -> str:
         return self.session.quote(self.table.column(name).name)
 
     def filled(self, sql: str, column: str | None = None) -> str:
         """A user's SQL, with its holes filled."""
-        return Template(self.session, self.table, self.zone, self.parameters, column).filled(sql)
+        filled = Template(self.session, self.table, self.zone, self.parameters, column).filled(sql)
+        return with_alias(self.session, self.table, filled)
 
     def fragment(self, sql: str, column: str | None = None) -> str:
         """The same for an expression, which then goes into a query of ours."""
@@ -118,7 +140,7 @@ class Target:
     def query(self, columns: str, *conditions: str, rest: str = "") -> str:
         filters = [*self.scope, *conditions]
         where = f" WHERE {' AND '.join(filters)}" if filters else ""
-        return f"SELECT {columns} FROM {self.table.sql}{where} {rest}".rstrip()
+        return f"SELECT {columns} FROM {self.source}{where} {rest}".rstrip()
 
     def select(self, columns: str, *conditions: str, rest: str = "") -> Rows:
         """Runs a query on the rows within the check's scope."""

@@ -4,7 +4,7 @@ from datetime import timedelta
 from functools import cached_property
 from typing import Annotated, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from lineage.schedules.timetables import Cron, Interval, Timetable
 from monitors.alerts.channels.base import web_address
@@ -18,10 +18,12 @@ from monitors.emitting.config import OpenLineageConfig
 from monitors.kafka.config import KafkaConfig
 from monitors.retention.config import RetentionConfig
 from monitors.slos.definitions import SloConfig
-from monitors.validation.fields import Cadence, Duration, OneOrMore, Section, Text, ZoneName
+from monitors.validation.fields import Cadence, Duration, OneOrMore, Section, Text, ZoneName, as_list
 from monitors.warehouses.registry import WarehouseConfig
 
 USUAL_CADENCE = timedelta(minutes=15)
+
+Names = Annotated[tuple[Text, ...], BeforeValidator(as_list)]
 
 
 class JobConfig(Section):
@@ -59,6 +61,9 @@ class DatasetConfig(Section):
     # Its checks also run whenever an event reports a write.
     on_write: bool = False
     tolerates: Cadence | None = None
+    sample: bool = True
+    sample_columns: Names = ()
+    masked_columns: Names = ()
     checks: tuple[AnyCheck, ...] = ()
     slos: tuple[SloConfig, ...] = ()
 

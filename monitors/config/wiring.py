@@ -97,6 +97,9 @@ def _monitors(config: Config, dataset: DatasetConfig) -> list[Monitor]:
             timezone=dataset.timezone,
             every=check.every or dataset.every,
             on_write=dataset.on_write,
+            samples=dataset.sample,
+            sample_columns=dataset.sample_columns,
+            masked=frozenset(column.lower() for column in dataset.masked_columns),
         )
         for name, check in zip(dataset.check_names, dataset.checks, strict=True)
     ]

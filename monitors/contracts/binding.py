@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from lineage.names import Name
 from monitors.checks.monitor import Monitor
+from monitors.config.sampling import SamplePolicies
 from monitors.config.sections import Config, DatasetConfig
 from monitors.config.wiring import monitors_of
 from monitors.contracts.compiling import Compiled, compile_contract
@@ -41,6 +42,13 @@ def bind(version: ContractVersion, config: Config, warehouse: str | None = None)
     own = {"on_write": config.contracts.on_write}
     datasets = [_at_default_cadence(each, config).model_copy(update=own) for each in compiled.datasets]
     return Bound(version, contract, compiled, compiled.warehouse or "", datasets, _monitors(config, datasets))
+
+
+def under_policies(bound: Bound, config: Config, policies: SamplePolicies) -> Bound:
+    """A draft or an old version shows no more of a table than the contracts in force allow."""
+    combined = SamplePolicies([*policies.sources, *bound.datasets])
+    datasets = [combined.applied_to(dataset, config) for dataset in bound.datasets]
+    return replace(bound, datasets=datasets, monitors=_monitors(config, datasets))
 
 
 class Neighbours:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from monitors.config.sampling import SamplePolicies
 from monitors.config.sections import Config
 from monitors.contracts import registry
 from monitors.contracts.folder import Listing, list_folder
@@ -47,10 +48,13 @@ class Catalog:
     # What it was read from.
     listing: Listing = field(default_factory=Listing)
     revision: int = 0
+    # Those of the config too.
+    policies: SamplePolicies = field(default_factory=SamplePolicies, compare=False)
 
     def applied_to(self, config: Config) -> Config:
         added = [dataset for each in self.entries.values() if each.bound for dataset in each.bound.datasets]
-        return config.model_copy(update={"datasets": (*config.datasets, *added)}) if added else config
+        datasets = tuple(self.policies.applied_to(dataset, config) for dataset in (*config.datasets, *added))
+        return config.model_copy(update={"datasets": datasets})
 
     def is_outdated(self, store: Store, config: Config) -> bool:
         with store.read() as connection:

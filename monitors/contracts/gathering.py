@@ -7,7 +7,8 @@ from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from lineage.text import storable
-from monitors.config.sections import Config
+from monitors.config.sampling import SamplePolicies
+from monitors.config.sections import Config, DatasetConfig
 from monitors.contracts.binding import Neighbours, bind
 from monitors.contracts.catalog import ContractProblem, Entry
 from monitors.contracts.compiling import compile_contract
@@ -71,6 +72,20 @@ class Gatherer:
             key: replace(each, bound=neighbours.admit(each.bound)) if each.bound else each
             for key, each in sorted(self._entries.items())
         }
+
+    def policies(self) -> SamplePolicies:
+        """A column stays classified while its contract is retired, or cannot be monitored."""
+        datasets = list(self.config.datasets)
+        for entry in self._entries.values():
+            datasets += entry.bound.datasets if entry.bound else []
+            with suppress(InputError):
+                plans = read_contract(entry.version.text, entry.version.source).plans if entry.version else []
+                datasets += [
+                    DatasetConfig.model_validate({**plan.settings, "table": plan.table})
+                    for plan in plans
+                    if not (entry.bound and plan.checks)
+                ]
+        return SamplePolicies(datasets)
 
     def _add(self, entry: Entry) -> bool:
         holder = self._entries.setdefault(entry.id, entry)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
@@ -10,13 +10,14 @@ from lineage.instants import TICK, parse_instant
 from lineage.view import View
 from monitors.checks.base import CheckStatus
 from monitors.checks.kinds.volume import Volume
+from monitors.checks.masking import masked_error
 from monitors.checks.memory import Memory
 from monitors.checks.monitor import Monitor, monitors_on
 from monitors.checks.runner import target_of
 from monitors.volume.judging import JudgedBucket, Sources, judge_buckets
 from monitors.volume.reported import reported_sources
-from monitors.volume.wording import when
-from monitors.warehouses.engine import WarehouseError
+from monitors.volume.wording import describe_masked, when
+from monitors.warehouses.engine import UnreachableError, WarehouseError
 from monitors.warehouses.registry import WarehouseConfig
 from monitors.warehouses.session import Sessions
 from sql.errors import InputError, StoreUnavailableError
@@ -58,10 +59,16 @@ def backtest_table(
 ) -> Backtest:
     with closing(Sessions(warehouses)) as sessions:
         try:
-            sources = _check(monitor).sources(target_of(sessions, monitor, now, Memory()))
-            return _backtest(monitor, sources, start, end, now)
+            target = target_of(sessions, monitor, now, Memory())
+            found = _backtest(monitor, _check(monitor).sources(target), start, end, now)
         except (WarehouseError, ValueError, TypeError, ArithmeticError) as error:
-            raise StoreUnavailableError(f"Cannot measure {monitor.table}: {error}") from None
+            is_open = isinstance(error, UnreachableError) or not monitor.reads_masked
+            reason = str(error) if is_open else masked_error(str(error), monitor.check.own_text)
+            raise StoreUnavailableError(f"Cannot measure {monitor.table}: {reason}") from None
+    if not target.hides_values:
+        return found
+    message = describe_masked(_check(monitor).measure)
+    return replace(found, buckets=[JudgedBucket(b.start, None, b.status, message) for b in found.buckets])
 
 
 def backtest_events(view: View, monitor: Monitor, start: datetime, end: datetime) -> Backtest:

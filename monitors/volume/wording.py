@@ -7,6 +7,7 @@ from lineage.instants import HOUR
 from lineage.text import shorten
 from monitors.baseline.model import DAYS_TO_LEARN, DOUBLED, HALVED, Assessment
 from monitors.checks.buckets import Grid
+from monitors.checks.masking import MASK
 
 ROWS = "count(*)"
 MOST_NAMED = 5
@@ -71,13 +72,18 @@ def describe_hours(day: datetime, missing: Sequence[datetime], grid: Grid) -> st
 
 def describe_segments(dropped: Sequence[tuple[str, Assessment]], by: str, measure: str) -> str:
     named = [
-        f"{by} = {shorten(segment, 60)} has {amount(found.point.value, measure)}, "
+        f"{by} = {MASK if segment.startswith(MASK) else shorten(segment, 60)} "
+        f"has {amount(found.point.value, measure)}, "
         f"{1 - found.point.value / found.band.expected:.0%} below its usual {figure(found.band.expected)}"
         for segment, found in dropped[:MOST_NAMED]
         if found.band
     ]
     more = [f"and {len(dropped) - MOST_NAMED:,} more"] * (len(dropped) > MOST_NAMED)
     return f"Segment{'s' * (len(dropped) > 1)} dropped: {'; '.join(named + more)}."
+
+
+def describe_masked(measure: str) -> str:
+    return f"{shorten(measure, 60)} was compared with its history. The figures are {MASK}."
 
 
 def _fault(value: float, expected: float, grid: Grid) -> str:

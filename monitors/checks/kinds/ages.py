@@ -1,5 +1,6 @@
 """Ages in whole calendar days or whole hours, where `freshness` counts elapsed minutes."""
 
+from collections.abc import Sequence
 from datetime import UTC, date, datetime, time
 from math import ceil
 from typing import Annotated, ClassVar, Literal, Self
@@ -8,6 +9,7 @@ from pydantic import Field, model_validator
 
 from lineage.instants import DAY, HOUR
 from monitors.checks.base import Check, CheckStatus, Verdict, passed_if
+from monitors.checks.extremes import bounds_to_try, remember_extreme
 from monitors.checks.row_rule import RowRule
 from monitors.checks.target import Target
 from monitors.validation.fields import Section
@@ -38,8 +40,17 @@ class Age(Check, Counting):
     less_than: Length | None = None
     min: Length | None = None
 
+    def quoted_columns(self, time_column: str | None) -> Sequence[str | None]:
+        return (time_column,)
+
     def judge(self, target: Target) -> Verdict:
-        ((found,),) = target.select(f"{'max' if self.of == 'newest' else 'min'}({target.time.sql})")
+        measure = f"{'max' if self.of == 'newest' else 'min'}({target.time.sql})"
+        bounds = bounds_to_try(target, target.at - 2 * DAY, oldest=self.of == "oldest")
+        for bound in [*([bound] for bound in bounds), []]:
+            ((found,),) = target.select(measure, *bound)
+            if found is not None:
+                break
+        remember_extreme(target, found)
         if found is None:
             return Verdict(CheckStatus.FAIL, None, f"No row has a time in {target.time.name}.")
         instant, until = target.time.instant(found), self.until(target)
@@ -50,7 +61,7 @@ class Age(Check, Counting):
             if self.min is not None
             else (age < (self.less_than or 0), f"less than {self.length(self.less_than or 0)}")
         )
-        told = f"The {self.of} {target.time.name} is {self.length(age)} old ({found})"
+        told = f"The {self.of} {target.time.name} is {self.length(age)} old ({target.shown(str(found))})"
         return Verdict(passed_if(holds), age, f"{told}; it must be {rule}.")
 
     @model_validator(mode="after")

@@ -1,5 +1,6 @@
 """A measure of the table against the same measure elsewhere: in another table, or some days ago."""
 
+from collections.abc import Sequence
 from decimal import Decimal
 from typing import Annotated, ClassVar, Literal, Self
 
@@ -13,6 +14,7 @@ from monitors.validation.fields import Text
 
 
 def compare(
+    target: Target,
     what: str,
     ours: Decimal | None,
     other: str,
@@ -22,7 +24,7 @@ def compare(
     zero_as_one: bool = False,
 ) -> Verdict:
     """The value is |ours - truth| / |truth|."""
-    told = ["NULL" if each is None else plain(each) for each in (ours, truth)]
+    told = ["NULL" if each is None else target.shown(plain(each)) for each in (ours, truth)]
     message = f"{what} is {told[0]} and {other} has {told[1]}"
     if ours is None or truth is None or (truth == 0 and ours != 0 and not zero_as_one):
         return Verdict(CheckStatus.FAIL, None, f"{message}.")
@@ -57,6 +59,9 @@ class Reconciliation(WindowedCheck):
     def queries(self) -> tuple[int, int]:
         return 1, 1
 
+    def quoted_sql(self) -> Sequence[str | None]:
+        return self.measure, self.against_measure
+
     def judge(self, target: Target) -> Verdict:
         other = target.other(
             self.against_warehouse, self.against, self.against_time_column, self.against_where or self.where
@@ -68,10 +73,12 @@ class Reconciliation(WindowedCheck):
         what = self.measure.replace("{column}", self.column or "") + target.in_period
         if self.null_as_zero:
             zero = Decimal(0)
-            return compare(what, ours or zero, self.against, truth or zero, self.tolerance, zero_as_one=True)
+            return compare(
+                target, what, ours or zero, self.against, truth or zero, self.tolerance, zero_as_one=True
+            )
         if count == other_count == 0:
             return without_rows(f"Neither table has rows{target.in_period} to compare.")
-        return compare(what, ours, self.against, truth, self.tolerance)
+        return compare(target, what, ours, self.against, truth, self.tolerance)
 
 
 class DaysAgo(WindowedCheck):
@@ -90,6 +97,9 @@ class DaysAgo(WindowedCheck):
     def queries(self) -> tuple[int, int]:
         return 2, 0
 
+    def quoted_sql(self) -> Sequence[str | None]:
+        return (self.measure,)
+
     def judge(self, target: Target) -> Verdict:
         before = target.over(target.period and target.period.shifted(-self.days), self.where)
         (count, now), (past_count, past) = _measured(target, self.measure), _measured(before, self.measure)
@@ -100,9 +110,10 @@ class DaysAgo(WindowedCheck):
         what = f"{self.measure}{target.in_period}"
         if self.max_ratio is None or not now or not past:
             # Where one side is 0 or NULL there is no ratio, and only 0 against 0 passes.
-            return compare(what, now, str(before.period), past, self.max_change or 0)
+            return compare(target, what, now, str(before.period), past, self.max_change or 0)
         ratio = max(now / past, past / now, key=abs)
-        message = f"{what} is {plain(now)} and {before.period} has {plain(past)}: a ratio of {ratio:.3g}"
+        ours, theirs = target.shown(plain(now)), target.shown(plain(past))
+        message = f"{what} is {ours} and {before.period} has {theirs}: a ratio of {ratio:.3g}"
         return Verdict(
             passed_if(0 < ratio <= exactly(self.max_ratio)),
             float(ratio),

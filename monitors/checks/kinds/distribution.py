@@ -1,7 +1,7 @@
 """Whether the last settled day's values are distributed like those of the four weeks before it."""
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from datetime import date, datetime
 from math import sqrt
 from statistics import median
@@ -41,7 +41,7 @@ class Distribution(Check):
     def counts(self, target: Target) -> dict[date, Counter[Hashable]]:
         raise NotImplementedError
 
-    def describe(self, usual: Shares, found: Shares, is_odd: bool) -> str:
+    def describe(self, target: Target, usual: Shares, found: Shares, is_odd: bool) -> str:
         raise NotImplementedError
 
     def value(self, usual: Shares, found: Shares) -> float:
@@ -82,7 +82,7 @@ class Distribution(Check):
         return Verdict(
             CheckStatus.WARN if is_odd and self.is_often_harmless(usual, found) else passed_if(not is_odd),
             self.value(usual, found),
-            f"On {last_day} {self.describe(usual, found, is_odd)}.",
+            f"On {last_day} {self.describe(target, usual, found, is_odd)}.",
         )
 
 
@@ -111,7 +111,7 @@ class NullRate(ColumnDistribution):
     def is_often_harmless(self, usual: Shares, found: Shares) -> bool:
         return found.get(1, 0) < usual.get(1, 0)
 
-    def describe(self, usual: Shares, found: Shares, is_odd: bool) -> str:
+    def describe(self, target: Target, usual: Shares, found: Shares, is_odd: bool) -> str:
         told = (
             f"{self.column} is NULL in {percent(found.get(1, 0))} of rows, and usually in "
             f"{percent(usual.get(1, 0))}"
@@ -123,15 +123,18 @@ class NullRate(ColumnDistribution):
 class Categories(ColumnDistribution):
     type: Literal["categories"]
 
+    def quoted_columns(self, time_column: str | None) -> Sequence[str | None]:
+        return (self.column,)
+
     def counts(self, target: Target) -> dict[date, Counter[Hashable]]:
         return self.counts_by(target, target.column(self.column))
 
-    def describe(self, usual: Shares, found: Shares, is_odd: bool) -> str:
+    def describe(self, target: Target, usual: Shares, found: Shares, is_odd: bool) -> str:
         moved = sorted(
             {*usual, *found}, key=lambda key: (-abs(found.get(key, 0) - usual.get(key, 0)), str(key))
         )[:3]
         changes = (
-            f"{'NULL' if key is None else repr(str(key)[:60])} "
+            f"{'NULL' if key is None else target.shown(repr(str(key)[:60]))} "
             f"went from {percent(usual.get(key, 0))} to {percent(found.get(key, 0))}"
             for key in moved
         )
@@ -157,7 +160,7 @@ class HourOfDay(Distribution):
         """Twice a year, people's habits move by an hour against UTC."""
         return abs(_hours_shifted(usual, found)) == 1
 
-    def describe(self, usual: Shares, found: Shares, is_odd: bool) -> str:
+    def describe(self, target: Target, usual: Shares, found: Shares, is_odd: bool) -> str:
         if is_odd and (best := _hours_shifted(usual, found)):
             return (
                 f"the rows fall {abs(best)} h {'later' if best > 0 else 'earlier'} in the day than usual, "

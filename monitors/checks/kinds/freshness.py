@@ -1,16 +1,18 @@
 """How old the newest row is, by business time."""
 
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 from itertools import islice
-from typing import ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 from zoneinfo import ZoneInfo
 
 from pydantic import model_validator
 
-from lineage.instants import format_duration, format_instant
+from lineage.instants import DAY, format_duration, format_instant
 from lineage.text import counted
 from monitors.checks.base import Check, CheckStatus, Verdict, passed_if
 from monitors.checks.calendars import Calendar
+from monitors.checks.extremes import bounds_to_try, remember_extreme
 from monitors.checks.target import Target
 from monitors.validation.fields import Duration
 from monitors.warehouses.engine import TimeKind
@@ -43,17 +45,21 @@ class Freshness(Check, Calendar):
     def lacking_since(self, value: float | None, at: datetime, zone: ZoneInfo) -> datetime | None:
         return None if value is None or self._is_about_oldest else at - timedelta(minutes=value)
 
+    def quoted_columns(self, time_column: str | None) -> Sequence[str | None]:
+        return (time_column,)
+
     def judge(self, target: Target) -> Verdict:
-        column = target.time
-        horizon = column.literal(target.at if column.kind is TimeKind.DATE else target.at + FUTURE_SLACK)
-        # Two subqueries, because each can then be answered from an index.
-        extreme = target.query(
-            f"{'min' if self._is_about_oldest else 'max'}({column.sql})", f"{column.sql} <= {horizon}"
-        )
-        ((found, future),) = target.session.rows(
-            f"SELECT ({extreme}), ({target.query('count(*)', f'{column.sql} > {horizon}')})"
-        )
+        column, due_since = target.time, self._due_since(target)
+        scanned_at = target.memory.pop("found_none_at", None)
+        # No older row could make it pass, so a table that had no time at all is searched only once a day.
+        is_spared = bool(scanned_at) and timedelta() <= target.at - datetime.fromisoformat(scanned_at) < DAY
+        found, future = self._search(target, due_since, whole_table=not is_spared)
+        remember_extreme(target, found)
         ignored = f" Ignored {counted(future, 'row')} dated in the future." if future else ""
+        if found is None and is_spared:
+            target.memory["found_none_at"] = scanned_at
+            why = f"No row has a time from {format_instant(due_since)} until now.{ignored}"
+            return Verdict(CheckStatus.FAIL, None, why)
         if found is None:
             return self._without_a_time(target, ignored)
         until = column.instant(found)
@@ -64,7 +70,7 @@ class Freshness(Check, Calendar):
         holds, rule = self._against_deadline(target, until) if self.deadline else self._against_ages(age)
         message = (
             f"The {'oldest' if self._is_about_oldest else 'newest'} row is {format_duration(age)} old "
-            f"({when}); {rule}."
+            f"({target.shown(when)}); {rule}."
         )
         return Verdict(passed_if(holds), age / timedelta(minutes=1), message + ignored)
 
@@ -72,10 +78,36 @@ class Freshness(Check, Calendar):
     def _is_about_oldest(self) -> bool:
         return self.max_oldest_age is not None or self.min_oldest_age is not None
 
+    def _due_since(self, target: Target) -> datetime:
+        """The newest row passes if it is no older."""
+        if not self.deadline:
+            return target.at - (self.max_age or timedelta())
+        last, previous = islice(self.deadlines_before(target.at, target.zone), 2)
+        return previous if self.max_age is None else last - self.max_age
+
+    def _search(self, target: Target, due_since: datetime, *, whole_table: bool) -> tuple[Any, int]:
+        """The newest or oldest time that has come, and the count of rows dated later."""
+        column = target.time
+        horizon = column.literal(target.at if column.kind is TimeKind.DATE else target.at + FUTURE_SLACK)
+        measure = f"{'min' if self._is_about_oldest else 'max'}({column.sql})"
+        later = target.query("count(*)", f"{column.sql} > {horizon}")
+        bounds = [[bound] for bound in bounds_to_try(target, due_since, oldest=self._is_about_oldest)]
+        for bound in [*bounds, []] if whole_table else bounds:
+            extreme = target.query(measure, *bound, f"{column.sql} <= {horizon}")
+            # Two subqueries, because each can then be answered from an index.
+            ((found, future),) = target.session.rows(f"SELECT ({extreme}), ({later})")
+            if found is not None:
+                break
+        return found, future
+
     def _without_a_time(self, target: Target, ignored: str) -> Verdict:
+        has_rows = bool(ignored or target.select("1", rest="LIMIT 1"))
+        # An empty table costs nothing to search.
+        if (has_rows or target.where) and not self._is_about_oldest:
+            target.memory["found_none_at"] = target.at.isoformat()
         if ignored:
             return Verdict(CheckStatus.FAIL, None, f"No row has a time that has come yet.{ignored}")
-        if target.select("1", rest="LIMIT 1"):
+        if has_rows:
             why = f"The table has rows, but {target.time.name} holds no time in any of them."
             return Verdict(CheckStatus.FAIL, None, why)
         if not target.where:
@@ -93,8 +125,7 @@ class Freshness(Check, Calendar):
         return age <= (most or timedelta()), f"the limit is {format_duration(most or timedelta())}"
 
     def _against_deadline(self, target: Target, newest: datetime) -> tuple[bool, str]:
-        last, previous = islice(self.deadlines_before(target.at, target.zone), 2)
-        since = previous if self.max_age is None else last - self.max_age
+        last, since = next(self.deadlines_before(target.at, target.zone)), self._due_since(target)
         holds = newest > since or (self.max_age is not None and newest == since)
         return holds, f"rows from after {format_instant(since)} were due by {format_instant(last)}"
 

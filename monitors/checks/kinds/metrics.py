@@ -63,6 +63,9 @@ class Extreme(Measurement, ColumnCheck):
 
     type: Literal["min", "max"]
 
+    def quoted_columns(self, time_column: str | None) -> Sequence[str | None]:
+        return (self.column,)
+
     def aggregates(self, target: Target) -> Sequence[Aggregate]:
         return Aggregate(self.type, target.column(self.column)), ROWS
 
@@ -89,6 +92,9 @@ class Metric(Measurement):
 
     type: Literal["metric"]
     measure: Text
+
+    def quoted_sql(self) -> Sequence[str | None]:
+        return self.measure, *self.limit_sql
 
     def judge(self, target: Target) -> Verdict:
         # A count(*) beside the measure would hide, on SQLite, that it is no aggregate.

@@ -1,6 +1,7 @@
 """Checks that are whole queries: against limits, or against another truth."""
 
 import re
+from collections.abc import Sequence
 from datetime import datetime
 from decimal import Decimal
 from typing import Annotated, Any, ClassVar, Literal, Self
@@ -54,6 +55,9 @@ class Query(OwnQuery, BoundedCheck):
     # Any more than one row of one column is an error.
     one_value: bool = False
 
+    def quoted_sql(self) -> Sequence[str | None]:
+        return self.query, *self.limit_sql
+
     def judge(self, target: Target) -> Verdict:
         rows = run_on_own_rows(target, self.query, self.column)
         if self.one_value and rows and (len(rows), len(rows[0])) != (1, 1):
@@ -91,7 +95,12 @@ class Consistency(OwnQuery):
     def queries(self) -> tuple[int, int]:
         return 1, 1
 
+    def quoted_sql(self) -> Sequence[str | None]:
+        return self.query, self.against
+
     def judge(self, target: Target) -> Verdict:
         ours = single_number(run_on_own_rows(target, self.query), "`query`")
         truth = single_number(run_query(target, self.against, self.against_warehouse), "`against`")
-        return compare(f"The query's result{target.in_period}", ours, "the truth", truth, self.tolerance)
+        return compare(
+            target, f"The query's result{target.in_period}", ours, "the truth", truth, self.tolerance
+        )

@@ -37,7 +37,7 @@ class References(RowRule):
         is_own = target.stands_for is not None and target.is_named(table_parts(self.parent))
         parent = target if is_own else target.other(None, self.parent, None, None)
         own = [
-            target.session.engine.qualified(target.table.sql, target.column(each)) for each in self.columns
+            target.session.engine.qualified(target.qualifier, target.column(each)) for each in self.columns
         ]
         theirs = [parent.column(each) for each in self.parent_columns or self.columns]
         conditions = [f"{each} IS NOT NULL" for each in own]
@@ -47,6 +47,9 @@ class References(RowRule):
                 f"{target.time.literal(target.at - self.slack)})"
             )
         return " AND ".join([*conditions, target.session.engine.has_no_match(own, parent.table.sql, theirs)])
+
+    def columns_read(self, target: Target) -> Sequence[str]:
+        return self.columns
 
     def aggregates(self, target: Target) -> Sequence[Aggregate]:
         return (ROWS,)

@@ -1,19 +1,20 @@
 """Whether a key repeats, and whether that looks like a second delivery or like a join that fanned out."""
 
 import re
-from dataclasses import replace
+from collections.abc import Sequence
 from typing import Any, ClassVar, Literal
 
 from pydantic import AliasChoices, Field
 
-from monitors.checks.base import CheckStatus, Verdict
+from monitors.checks.base import Verdict
 from monitors.checks.row_rule import RowRule
-from monitors.checks.samples import sample_rows
-from monitors.checks.target import Target
+from monitors.checks.samples import MOST_SAMPLED_COLUMNS, Sample, sample_rows, sampled_columns
+from monitors.checks.target import Aggregate, Target
 from monitors.validation.fields import OneOrMore
 
 ROWS_COMPARED = 50
 KEYS_SAMPLED = 25
+_SURPLUS = Aggregate("surplus")
 # The names of columns that a loader fills in, and that differ between two deliveries of one row.
 _LOAD_STAMP = re.compile(r"^_|^(row_?)?id$|_at$|(^|_)(load|batch|ingest|etl|sync|offset|file|run_id)", re.I)
 
@@ -44,23 +45,34 @@ class Unique(RowRule):
     def judge(self, target: Target) -> Verdict:
         key, is_whole = self._key(target)
         groups = target.query(
-            f"count(*) AS copies, max(CASE WHEN {is_whole} THEN 1 ELSE 0 END) AS whole",
+            f"count(*) AS n_copies, max(CASE WHEN {is_whole} THEN 1 ELSE 0 END) AS is_whole_key",
             rest=f"GROUP BY {key}",
         )
         ((total, surplus, nulls),) = target.session.rows(
-            "SELECT sum(copies), sum((copies - 1) * whole), sum(copies * (1 - whole)) "
+            "SELECT sum(n_copies), sum((n_copies - 1) * is_whole_key), sum(n_copies * (1 - is_whole_key)) "
             f"FROM ({groups}) AS key_groups"
         )
         bad = int(surplus or 0) + int(nulls or 0) * self.count_nulls
-        verdict = self.verdict(target, int(total or 0), bad)
-        if not bad or verdict.status is CheckStatus.PASS:
-            return verdict
-        if not surplus:
-            return replace(verdict, sample=sample_rows(target, f"NOT ({is_whole})", self.sample))
+        target.measured[_SURPLUS] = surplus
+        return self.verdict(target, int(total or 0), bad)
+
+    def columns_read(self, target: Target) -> Sequence[str]:
+        return self.columns
+
+    def take_sample(self, target: Target) -> Sample:
+        """Whole rows are compared to name the likely cause, and only the sample's columns are kept."""
+        if not target.measured[_SURPLUS]:
+            return super().take_sample(target)
+        shown = sampled_columns(target, self.columns)
+        compared = list(dict.fromkeys([*target.table.columns[:MOST_SAMPLED_COLUMNS], *shown]))
         is_repeated = self._is_repeated(target, f" LIMIT {max(KEYS_SAMPLED, self.sample)}")
-        rows = sample_rows(target, is_repeated, max(ROWS_COMPARED, self.sample), f"ORDER BY {key}") or []
-        message = f"{verdict.message} {self._likely_cause(target, rows)}".strip()
-        return replace(verdict, message=message, sample=rows[: self.sample] or None)
+        size, order = max(ROWS_COMPARED, self.sample), f"ORDER BY {self._key(target)[0]}"
+        rows = sample_rows(target, compared, is_repeated, size, order)
+        kept = rows[: self.sample] if target.samples else []
+        return Sample(
+            [{column.name: row[column.name] for column in shown} for row in kept],
+            self._likely_cause(target, rows),
+        )
 
     def _key(self, target: Target) -> tuple[str, str]:
         """Its columns, and the condition that none of them is NULL."""

@@ -1,5 +1,6 @@
 """Whether the last closed hour or day holds about as much as usual."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Annotated, Any, ClassVar, Literal
@@ -16,7 +17,7 @@ from monitors.checks.target import Target
 from monitors.validation.fields import Duration, Text
 from monitors.volume.exclusions import Exclusions
 from monitors.volume.judging import Rules, Sources, judge_buckets
-from monitors.volume.wording import ROWS
+from monitors.volume.wording import ROWS, describe_masked
 from monitors.warehouses.engine import TimeKind
 
 # Enough days to see a yearly date again, and enough hours for two month ends.
@@ -54,6 +55,9 @@ class Volume(Check):
     def queries(self) -> tuple[int, int]:
         return 1 + self.reads_hours + bool(self.by), 0
 
+    def quoted_sql(self) -> Sequence[str | None]:
+        return (self.measure,)
+
     def period(self, at: datetime, zone: ZoneInfo) -> Period | None:
         return period_at("last_hour" if self.bucket == "1h" else "yesterday", at, zone, self.settle)
 
@@ -81,7 +85,14 @@ class Volume(Check):
         )
 
     def judge(self, target: Target) -> Verdict:
-        return self.judge_latest(self.sources(target), target.at, target.zone, target.memory)
+        if self.by and target.memory.get("masks_segments", False) != (self.by.lower() in target.masked):
+            # The segments that it remembers are labelled in the other way.
+            target.memory.pop("segments", None)
+            target.memory["masks_segments"] = self.by.lower() in target.masked
+        verdict = self.judge_latest(self.sources(target), target.at, target.zone, target.memory)
+        return (
+            Verdict(verdict.status, None, describe_masked(self.measure)) if target.hides_values else verdict
+        )
 
     def judge_latest(self, sources: Sources, at: datetime, zone: ZoneInfo, memory: dict[str, Any]) -> Verdict:
         rules = self.rules(zone)

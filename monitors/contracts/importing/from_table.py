@@ -4,6 +4,7 @@ import re
 from contextlib import closing
 from datetime import datetime
 
+from monitors.checks.aliasing import source_sql
 from monitors.contracts.importing.draft import TableDraft, types_of
 from monitors.starter.inspection import suggest, time_columns
 from monitors.warehouses.engine import UnreachableError, WarehouseError
@@ -47,7 +48,7 @@ def _add_rules(draft: TableDraft, session: Session, table: Table) -> None:
             and (each["logicalType"] in _COMPARABLE or str(each["physicalType"]).lower() == "uuid")
         ]
         ((total, *counts),) = session.rows(
-            f"SELECT count(*), {', '.join(sql for _, _, sql in asked)} FROM {table.sql}"
+            f"SELECT count(*), {', '.join(sql for _, _, sql in asked)} FROM {source_sql(session, table)}"
         )
         for (column, flag, _), count in zip(asked, counts, strict=True):
             if count == total > (flag == "unique"):

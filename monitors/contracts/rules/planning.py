@@ -10,6 +10,7 @@ from monitors.checks.registry import AnyCheck
 from monitors.config.sections import DatasetConfig
 from monitors.contracts.contract import Node, Rule, TablePlan, custom_of, entries, is_airflow_dq
 from monitors.contracts.problems import Finding
+from monitors.contracts.rules.classification import classified_columns
 from monitors.contracts.rules.draft import Draft, MistakeError, Settings, UnsupportedError
 from monitors.contracts.rules.quality import quality_drafts
 from monitors.contracts.rules.relationships import relationship_drafts
@@ -38,6 +39,9 @@ def plan_of(document: Node, line_at: Callable[[Location], int]) -> Plan:
     drafts = list(_drafts(document, tables))
     for table in tables:
         settings = _table_settings(table, document, drafts, plan.findings)
+        # Several objects may describe one table.
+        alike = (other for other in tables if other.physical == table.physical)
+        settings["masked_columns"] = tuple(name for other in alike for name in classified_columns(other))
         plan.tables.setdefault(table.physical, TablePlan(table.physical, settings))
     for draft, name in zip(drafts, _names(drafts), strict=True):
         check, reason = _compiled(draft, name, document, plan.findings)
@@ -127,6 +131,17 @@ def _reason(error: ValidationError) -> str:
     return f"{key}: {reason_of(first)}"
 
 
+def _sample_settings(table: Table, custom: Node) -> Settings:
+    key = [
+        physical_name(node) for _, node in entries(table.node, "properties") if node.get("primaryKey") is True
+    ]
+    asked = custom.get("sampleColumns") or custom.get("sample_columns") or []
+    names = asked.split(",") if isinstance(asked, str) else asked if isinstance(asked, list) else [asked]
+    more = [table.column(name.strip()) if isinstance(name, str) else name for name in names]
+    is_wanted = next((custom[name] for name in ("sample", "samples") if custom.get(name) is not None), True)
+    return {"sample": is_wanted, "sample_columns": (*key, *more)}
+
+
 def _table_settings(table: Table, document: Node, drafts: list[Draft], findings: list[Finding]) -> Settings:
     custom = custom_of(document) | custom_of(table.node)
     settings = {key: custom[key] for key in SETTINGS if custom.get(key) is not None}
@@ -134,6 +149,7 @@ def _table_settings(table: Table, document: Node, drafts: list[Draft], findings:
         each.column for each in drafts if each.table is table and each.origin == "sla" and each.column
     )
     settings["time_column"] = time_column(table, document) or next(measured, None)
+    settings |= _sample_settings(table, custom)
     try:
         DatasetConfig.model_validate({"table": table.physical, **settings})
     except ValidationError as error:

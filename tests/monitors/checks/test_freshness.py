@@ -1,5 +1,6 @@
 import pytest
 
+from monitors.checks.history import ResultFilter, stored_results
 from tests.support.ports import free_port
 from tests.support.warehouses import Warehouse
 
@@ -80,3 +81,48 @@ def test_a_slow_query_is_stopped(warehouse):
     verdict = warehouse.judge(FRESH | {"where": endless}, NOW, options={"timeout": "0.2s"})
     assert verdict.status == "error"
     assert "timeout" in verdict.message
+
+
+def polled(estate, queries, time):
+    """The latest result, and for each search whether it had a lower bound."""
+    queries.clear()
+    estate.poll(time)
+    with estate.store.read() as connection:
+        result = stored_results(connection, ResultFilter()).results[0]
+    return result, [" >= " in sql for _, sql in queries if "max(" in sql]
+
+
+def test_a_stale_table_is_searched_whole_once_and_stays_right(estate, warehouse, queries):
+    warehouse.table("ts TIMESTAMP", ["2020-01-01 00:00:00", "2025-10-02 12:00:00"])
+    estate.configure(**warehouse.config(FRESH))
+    result, bounded = polled(estate, queries, NOW)
+    assert (result.status, result.value, bounded) == ("fail", 365 * 1440, [True, True, False])
+    result, bounded = polled(estate, queries, "2026-10-02T13:00:00Z")
+    assert (result.value, bounded) == (365 * 1440 + 60, [True])
+
+    warehouse.insert(["2026-10-02 13:50:00"])
+    result, bounded = polled(estate, queries, "2026-10-02T14:00:00Z")
+    assert (result.status, result.value, bounded) == ("pass", 10, [True])
+    warehouse.execute("DELETE FROM t WHERE ts > '2026-01-01'")
+    assert polled(estate, queries, "2026-10-02T15:00:00Z")[0].value == 365 * 1440 + 180
+
+
+@pytest.mark.parametrize("check", [FRESH, {"type": "age", "less_than": 1}], ids=["freshness", "age"])
+def test_a_fresh_table_is_never_searched_whole(estate, lite, queries, check):
+    lite.table("ts TIMESTAMP", ["2020-01-01 00:00:00", "2026-10-02 11:50:00"])
+    estate.configure(**lite.config(check))
+    result, bounded = polled(estate, queries, NOW)
+    assert (result.status, bounded) == ("pass", [True])
+
+
+def test_a_table_without_times_is_searched_whole_once_a_day(estate, lite, queries):
+    lite.table("ts TIMESTAMP", [None])
+    estate.configure(**lite.config(FRESH))
+    polls = [polled(estate, queries, time) for time in (NOW, "2026-10-02T13:00:00Z", "2026-10-03T12:00:00Z")]
+    assert [(result.status, all(bounded)) for result, bounded in polls] == [
+        ("fail", False),
+        ("fail", True),
+        ("fail", False),
+    ]
+    lite.insert(["2026-10-03 12:55:00"])
+    assert polled(estate, queries, "2026-10-03T13:00:00Z")[0].status == "pass"

@@ -28,7 +28,7 @@ def _rows(warehouse):
 )
 def test_one_scan_gives_the_verdicts_of_separate_queries(warehouse, queries, checks):
     fused = warehouse.judge_all(checks, NOW)
-    assert len([sql for _, sql in queries if "LIMIT" not in sql]) == 1
+    assert len([sql for _, sql in queries if sql.startswith("SELECT count")]) == 1
     assert fused == [warehouse.judge(each, NOW) for each in checks]
     assert "error" not in [each.status for each in fused]
 

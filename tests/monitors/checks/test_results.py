@@ -58,7 +58,7 @@ def test_the_view_has_every_result(server):
 
 
 def test_the_command_prints_the_sample_and_exits_by_the_worst_result(hopwatch, lite):
-    lite.table("id INT, x INT", [(7, None)])
+    lite.table("id INT PRIMARY KEY, x INT", [(7, None)])
     hopwatch.configure(**lite.config(*CHECKS))
     done = hopwatch.run("check")
     assert done.returncode == 1

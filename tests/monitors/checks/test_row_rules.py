@@ -68,7 +68,7 @@ def test_a_sample_has_ten_rows_unless_told_otherwise(warehouse):
     warehouse.table("id INT, x INT", [(0, 1)] + [(7, None)] * 12)
     sizes = ({}, {"sample": True}, {"sample": 2}, {"sample": 0}, {"sample": False})
     found = warehouse.judge_all([NOT_NULL | each for each in sizes], NOW)
-    row = {"id": 7, "x": None}
+    row = {"x": None}
     assert [each.sample for each in found] == [[row] * 10, [row] * 10, [row] * 2, None, None]
 
 

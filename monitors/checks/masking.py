@@ -1,0 +1,75 @@
+"""Keeps the values of classified columns out of rows and messages. Columns go by their lower-case names."""
+
+import re
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from monitors.checks.templates import COLUMN, PARAMETER, TABLE
+
+MASK = "[masked]"
+
+_QUOTED_OR_WORD = re.compile(rf"""{re.escape(MASK)}|"[^"]*"?|(?<!\w)'[^']*'?|`[^`]*`?|\w+(?:[-+@./]+\w+)*""")
+# Drivers quote values in every style, and some in none, so only words that are known to be harmless stay.
+_ERROR_WORDS = frozenset(
+    re.findall(
+        r"\w+",
+        """a access aggregate allowed ambiguous an and answer any are argument array as at bad be because
+        bigint billed binder bool boolean by bytes can canceling cannot cast catalog character clause closed
+        column connection conversion convert could data database date datetime decimal denied division does
+        double due error exceeded execute exist expected expression failed field float float64 for format
+        found from function group has identifier in incorrect input int int32 int64 integer invalid is json
+        large limit literal lock long lost malformed match matching memory more must name near no not number
+        numeric object of on one only operator or out overflow parse parser path permission precision query
+        range recognized regular relation returned row s scalar server signature smallint source statement
+        string subquery such syntax table text than the time timed timeout timestamp to too type types
+        unexpected unknown unrecognized used value varchar varying warehouse was when with zero zone""",
+    )
+)
+
+
+def mentions(text: str, names: Collection[str]) -> bool:
+    lowered = text.lower()
+    return any(re.search(rf"(?<!\w){re.escape(name)}(?!\w)", lowered) for name in names)
+
+
+def masked_row(row: Mapping[str, Any], masked: Collection[str]) -> dict[str, Any]:
+    """NULL stays, since it is often the fault and tells nothing about anyone."""
+    return {name: MASK if name.lower() in masked and cell is not None else cell for name, cell in row.items()}
+
+
+def masked_error(message: str, known: str) -> str:
+    """A driver's error without what may be data. Words of `known`, such as the check's own SQL, stay."""
+    names = set(re.findall(r"\w+", known.lower()))
+
+    def kept(found: re.Match[str]) -> str:
+        text = found[0].lower()
+        is_name = all(part in names for part in text.strip("\"'`").split("."))
+        return found[0] if text in _ERROR_WORDS or is_name else MASK
+
+    hidden = _QUOTED_OR_WORD.sub(kept, message)
+    return re.sub(rf"{re.escape(MASK)}(?:[^\w\[]*{re.escape(MASK)})+", MASK, hidden)
+
+
+def returns_masked(sql: str, column: str | None, masked: Collection[str], dialect: str) -> bool:
+    """Whether a query or a measure may return masked values. To count or filter them does not."""
+    import sqlglot
+    from sqlglot import exp
+
+    quoted = exp.to_identifier(column or "unnamed", quoted=True).sql(dialect)
+    sql = COLUMN.sub(lambda _: quoted, PARAMETER.sub("0", TABLE.sub("checked", sql)))
+    try:
+        tree = sqlglot.parse_one(sql.strip().removesuffix(";"), dialect)
+    except (sqlglot.errors.SqlglotError, RecursionError):
+        return mentions(sql, masked) or "*" in sql.replace("(*)", "")
+
+    def outputs(node: exp.Expr) -> list[exp.Expr]:
+        opaque = (exp.Count, exp.CountIf, exp.Predicate, exp.Where, exp.Having, exp.Group, exp.Order)
+        inner = node.walk(prune=lambda child: isinstance(child, opaque))
+        return [child for child in inner if isinstance(child, exp.Column | exp.Star)]
+
+    selected = tree.selects if isinstance(tree, exp.Select) else [tree]
+    returned = [node for projection in selected for node in outputs(projection)]
+    if any(isinstance(node, exp.Star) for node in returned):
+        return True
+    # What is returned may be another name for a masked column of a subquery.
+    return bool(returned) and any(mentions(node.sql(dialect), masked) for node in outputs(tree))

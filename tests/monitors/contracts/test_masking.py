@@ -1,0 +1,204 @@
+from datetime import date, timedelta
+from unittest.mock import patch
+
+import pytest
+from sqlalchemy import select
+
+from collector import clock
+from collector.checking import check_now
+from collector.contracting import Contracts
+from collector.installation import Installation
+from monitors.checks.masking import masked_error
+from monitors.contracts.reading import read_contract
+from sql.schema import check_memories, check_results
+from sql.schema.gates import gate_runs, quarantined_rows
+from tests.support.contracts import DuckWarehouse, contract_text, custom
+from tests.support.events import at
+from tests.support.gates import gate, quarantined
+from tests.support.warehouses import Warehouse
+
+NOW = "2026-10-02T12:00:00Z"
+SECRET, SALARY = "078-05-1120", 731
+SSN = {"name": "ssn", "classification": "Restricted"}
+PAY = {"name": "pay", "tags": ["PII"]}
+ROWS = [(1, None, SECRET, SALARY), (2, "b", SECRET, SALARY)]
+COLUMNS = "id INT, mail TEXT, ssn TEXT, pay INT"
+QUOTING = [
+    {"type": "accepted_values", "column": "ssn", "values": ["x"]},
+    {"type": "unique", "column": "SSN"},
+    {"type": "max", "column": "pay", "max": 5},
+    {"type": "min", "column": "ssn", "equals": "x"},
+    {"type": "metric", "measure": "avg(pay)", "max": 5},
+    {"type": "query", "query": "SELECT max(p) FROM (SELECT pay AS p FROM {table}) AS x", "max": 5},
+    {"type": "query", "query": "SELECT * FROM t WHERE id = 2", "equals": "2"},
+    {"type": "row_count", "min": {"query": "SELECT max(pay) FROM t"}},
+    {"type": "consistency", "query": "SELECT max(pay) FROM t", "against": "SELECT 0"},
+    {"type": "reconciliation", "measure": "max(pay)", "against": "t", "against_measure": "0 * count(*)"},
+]
+
+
+@pytest.fixture
+def lite(tmp_path):
+    return Warehouse(f"sqlite:///{tmp_path}/warehouse.db")
+
+
+def site_of(estate):
+    return Installation(estate.store, estate.config)
+
+
+def publish(estate, *properties, **top):
+    Contracts(site_of(estate)).save(contract_text(*properties, **top))
+
+
+def checked(estate, table=None):
+    with patch.object(clock, "now", lambda: at(NOW)):
+        return {result.check: result for result in check_now(site_of(estate), table, None).results}
+
+
+def leaks(text):
+    return SECRET in text or str(SALARY) in text
+
+
+def stored(estate):
+    columns = (
+        *(check_results.c[name] for name in ("message", "value", "sample")),
+        quarantined_rows.c.body,
+    )
+    with estate.store.read() as connection:
+        gates = [body.split('"summary"')[1] for body in connection.scalars(select(gate_runs.c.body))]
+        return repr([gates, *(connection.scalars(select(column)).all() for column in columns)])
+
+
+@pytest.mark.parametrize(
+    ("marks", "is_masked"),
+    [
+        *[
+            ({"classification": word}, True)
+            for word in ("RESTRICTED", "Highly Confidential", "personal_data")
+        ],
+        *[({"tags": [tag]}, True) for tag in ("pii", "PII.Sensitive", "classification:secret", "pii:true")],
+        ({"pii": True}, True),
+        ({"x-pii": "yes"}, True),
+        ({"customProperties": custom(containsPII=True)}, True),
+        ({"customProperties": custom(dataClassification="confidential")}, True),
+        ({"customProperties": custom(sensitivity="High")}, True),
+        ({"logicalType": "object", "properties": [{"name": "street", "classification": "pii"}]}, True),
+        ({"logicalType": "array", "items": {"logicalType": "string", "tags": ["pii"]}}, True),
+        *[({"classification": word}, False) for word in ("public", "internal", "unrestricted", "non-PII")],
+        *[({"tags": [tag]}, False) for tag in ("finance", "pii:false", "PII.NonSensitive", "PII.None")],
+        ({"customProperties": custom(pii="false")}, False),
+        ({"description": "Holds nothing personal, secret or restricted."}, False),
+    ],
+)
+def test_the_ways_to_classify_a_column(marks, is_masked):
+    text = contract_text({"name": "logical", "physicalName": "x"} | marks)
+    assert read_contract(text, "c").plans[0].settings["masked_columns"] == ("x",) * is_masked
+
+
+def test_config_checks_quote_nothing_that_a_contract_classifies(estate, warehouse):
+    warehouse.table(COLUMNS, ROWS)
+    counting = {"type": "query", "name": "n", "query": "SELECT count(*) FROM t WHERE ssn > ''", "max": 0}
+    estate.configure(**warehouse.config(*QUOTING, counting, sample_columns="*", time_column=None))
+    publish(estate, SSN, PAY)
+    results = checked(estate)
+    assert [result.status for result in results.values()] == ["fail"] * 11 + ["pass"]
+    assert not leaks(repr(results) + stored(estate))
+    assert results["unique(SSN)"].sample[0] == {"id": 1, "mail": None, "ssn": "[masked]", "pay": "[masked]"}
+    assert results["max(pay)"].message == "The max of pay is [masked]; it must be at most 5."
+    assert results["n"].value == 2
+
+
+def test_a_check_on_another_table_does_not_quote_it_either(estate, lite):
+    lite.table(COLUMNS, ROWS)
+    lite.table("id INT", [1], name="other")
+    check = {"type": "query", "query": "SELECT max(pay) FROM t", "max": 5}
+    estate.configure(**lite.config(check, table="other"))
+    publish(estate, PAY)
+    assert (
+        checked(estate, "other")["query"].message == "The query's result is [masked]; it must be at most 5."
+    )
+
+
+def test_errors_do_not_quote_a_masked_value(postgres_url, tmp_path):
+    checks = [
+        {"type": "expression", "invalid_when": "CAST(ssn AS INT) > 0"},
+        {"type": "max", "column": "ssn", "max": 5},
+        {"type": "not_null", "column": "ssn", "where": "nope > 0"},
+    ]
+    for warehouse in (Warehouse(postgres_url), DuckWarehouse(tmp_path / "w.duckdb")):
+        warehouse.table(COLUMNS, ROWS)
+        assert all(SECRET in verdict.message for verdict in warehouse.judge_all(checks[:2], NOW))
+        cast, text, typo = warehouse.judge_all(checks, NOW, masked_columns="ssn")
+        assert (cast.status, "078" in cast.message, "[masked]" in cast.message) == ("error", False, True)
+        assert text.message == "[masked] is not a number"
+        assert '"nope"' in typo.message
+
+
+@pytest.mark.parametrize(
+    ("error", "shown"),
+    [
+        ("Bad int64 value: Ann Lee, ann@example.org", "Bad int64 value: [masked]"),
+        ("Numeric value 'no' is not recognized", "Numeric value [masked] is not recognized"),
+        ("canceling statement due to statement timeout", "canceling statement due to statement timeout"),
+    ],
+)
+def test_an_error_keeps_its_ordinary_words(error, shown):
+    assert masked_error(error, "ssn") == shown
+
+
+def test_categories_and_segments_are_not_named(estate, lite):
+    days = [date(2026, 10, 1) - timedelta(days=back) for back in range(35)]
+    rows = [
+        (f"{day} 10:00:00", SECRET if day < days[0] and n % 2 else "x") for day in days for n in range(80)
+    ]
+    lite.table("ts TIMESTAMP, ssn TEXT", rows)
+    estate.configure(**lite.config({"type": "categories", "column": "ssn"}, {"type": "volume", "by": "ssn"}))
+    assert [SECRET in result.message for result in checked(estate).values()] == [True, True]
+    publish(estate, SSN)
+    results = checked(estate)
+    assert "[masked] went from 50%" in results["categories(ssn)"].message
+    assert "ssn = [masked] has no rows" in results["volume"].message
+    with estate.store.read() as connection:
+        assert SECRET not in repr(connection.scalars(select(check_memories.c.body)).all()) + stored(estate)
+
+
+def test_what_was_stored_is_masked_once_its_column_is_classified(estate, lite):
+    lite.table(COLUMNS, ROWS)
+    estate.configure(**lite.config(*QUOTING, {"type": "row_count", "name": "rows"}, time_column=None))
+    checked(estate)
+    gate(estate, NOW, mode="quarantine")
+    assert leaks(stored(estate))
+    publish(estate, SSN, PAY)
+    site_of(estate)
+    assert not leaks(stored(estate))
+    assert "The row count is 2." in stored(estate)
+    assert {row.row["id"] for row in quarantined(estate).rows} == {1, 2}
+
+
+def test_a_draft_shows_no_more_than_the_contract_in_force(estate, lite):
+    lite.table(COLUMNS, ROWS)
+    estate.configure(**lite.config())
+    publish(estate, SSN)
+    draft = contract_text({"name": "ssn", "unique": True}, {"name": "id", "primaryKey": True}, PAY)
+    preview = Contracts(site_of(estate)).preview(draft).results
+    answer = gate(estate, NOW, contract_text=draft, mode="quarantine")
+    for results in (preview, answer.results):
+        assert results[-1].sample == [{"id": 1, "ssn": "[masked]"}, {"id": 2, "ssn": "[masked]"}]
+    assert quarantined(estate).rows[0].row == {"id": 2, "mail": "b", "ssn": "[masked]", "pay": "[masked]"}
+
+
+@pytest.mark.parametrize(
+    ("settings", "sample"),
+    [
+        ({}, [{"id": 1, "mail": None}]),
+        ({"sampleColumns": ["pay"]}, [{"id": 1, "mail": None, "pay": SALARY}]),
+        ({"sample": False}, None),
+    ],
+)
+def test_a_contract_decides_the_samples_of_all_checks_on_its_table(estate, lite, settings, sample):
+    lite.table(COLUMNS, ROWS)
+    estate.configure(**lite.config({"type": "not_null", "column": "mail"}, time_column=None))
+    properties = {"name": "id", "primaryKey": True}, {"name": "mail", "required": True}
+    publish(estate, *properties, customProperties=custom(**settings))
+    results = checked(estate)
+    assert results["not_null(mail)"].sample == results["t.mail.required"].sample == sample
