@@ -60,7 +60,8 @@ def test(
     from collector.config_file import read_config
     from monitors.checks.results import as_answer
     from monitors.checks.runner import run_checks
-    from monitors.contracts.binding import bind, unsaved
+    from monitors.contracts.binding import bind, under_policies, unsaved
+    from monitors.contracts.loading import load_catalog
     from monitors.contracts.yaml_text import read_file
 
     if not file.suffix and not file.exists():
@@ -69,7 +70,9 @@ def test(
         )
     parameters = dict(map(_parameter, param or ()))
     version, declared = unsaved(read_file(file), str(file)), read_config(config)
-    bound = bind(version, declared, warehouse)
+    bound = under_policies(
+        bind(version, declared, warehouse), declared, load_catalog(None, declared).policies
+    )
     contract, monitors = bound.contract, bound.monitors
     answer = as_answer(run_checks(declared.warehouses, monitors, at or clock.now(), parameters=parameters))
     for each in contract.warnings:

@@ -136,14 +136,19 @@ def _meanings(subject: str | None, contract: str | None, dataset: str | None) ->
 
 
 def _print(answer: "Gate") -> None:
-    from collector.cli.output import say
+    from collector.cli.output import row_text, say
 
     for each in answer.results:
         status = (f"{each.status.upper():<9}", STYLES[each.status])
         say(status, (answer.table or each.dataset, "bold"), f"  {each.check}  {each.message}")
         notes = [f"Unusual: {each.anomaly}"] if each.anomaly else []
         notes += [f"{counted(each.quarantined, 'row')} quarantined."] if each.quarantined else []
+        notes += [row_text(row) for row in each.sample or ()]
         for note in notes:
             say((f"{'':9}{note}", "dim"))
-    verdict = ("Stop. ", "bold red") if answer.stop else ("Go on. ", "green")
+    verdict = (
+        ("Stop. ", "bold red")
+        if answer.stop
+        else ("Go on. ", "yellow" if answer.passed_on_warnings else "green")
+    )
     say(verdict, answer.summary, f" Scope: {answer.scope}." if answer.scope else "")

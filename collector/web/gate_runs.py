@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from sqlalchemy import Connection
 
-from monitors.gates.answers import VERBS, Gate, GateResult, GateState
+from monitors.gates.answers import TROUBLES, VERBS, Gate, GateResult, GateState
 from monitors.gates.history import find_gate
 from sql.errors import NotFoundError
 
@@ -28,6 +28,11 @@ class GateRun:
     @property
     def stopped(self) -> bool:
         return any(each.stop for each in self.gates)
+
+    @property
+    def passed_on_warnings(self) -> bool:
+        is_done = all(gate.state is GateState.DONE for gate in self.gates)
+        return is_done and self.status not in TROUBLES and any(gate.passed_on_warnings for gate in self.gates)
 
     @property
     def results(self) -> list[GateResult]:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from enum import StrEnum
+from typing import Any
 
 from lineage.names import Name
 from lineage.text import counted, first_line, listed, shorten
@@ -59,6 +60,9 @@ class GateResult:
     judges_content: bool = True
     # For lineage: the roots of the faults that it found.
     causes: list[str] = field(default_factory=list)
+    sample: list[dict[str, Any]] | None = None
+    # The data breaks the rule, but the rule is only a warning.
+    failed_as_warning: bool = False
 
 
 @dataclass(frozen=True)
@@ -80,16 +84,21 @@ class Gate:
     finished_at: datetime | None = None
     results: list[GateResult] = field(default_factory=list)
     not_enforced: list[str] = field(default_factory=list)
+    # It passes only because the rules that fail are warnings.
+    passed_on_warnings: bool = False
 
     def finished(self, results: list[GateResult], now: datetime) -> "Gate":
         statuses = {each.status for each in results}
         status = next((each for each in VERBS if each in statuses), CheckStatus.PASS)
+        warnings = [result.check for result in results if result.failed_as_warning and status not in TROUBLES]
+        summary = summary_of(results, self.table or self.dataset) + _only_warnings(warnings)
         return replace(
             self,
             state=GateState.DONE,
             status=status,
             stop=self.mode is Mode.FAIL and status in TROUBLES,
-            summary=summary_of(results, self.table or self.dataset) + _unenforced(self.not_enforced),
+            summary=summary + _unenforced(self.not_enforced),
+            passed_on_warnings=bool(warnings),
             finished_at=now,
             results=results,
         )
@@ -112,6 +121,11 @@ class ListedCheck:
 class CheckList:
     contract: str | None
     checks: list[ListedCheck]
+
+
+def _only_warnings(checks: list[str]) -> str:
+    names = listed([shorten(check, 80) for check in checks], NAMED_CHECKS)
+    return f" The gate passes only because its failing rules are warnings: {names}." if checks else ""
 
 
 def _unenforced(rules: list[str]) -> str:

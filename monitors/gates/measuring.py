@@ -112,6 +112,9 @@ def _measured(
         namespace=name.namespace or None,
         name=name.name,
         judges_content=check.judges_content,
+        sample=verdict.sample,
+        failed_as_warning=verdict.status is CheckStatus.WARN
+        and (verdict.is_lowered or bool(verdict.failing_rows)),
     )
     # A parameter may narrow a rule to one day, as a partition does.
     is_whole = not (request.table or request.scope or "{{" in repr(check) or is_error)

@@ -10,6 +10,7 @@ from zoneinfo import ZoneInfo
 from pydantic import SecretStr, ValidationError
 
 from lineage.instants import DAY, as_datetime
+from monitors.checks.aliasing import source_sql
 from monitors.checks.time_column import TimeColumn
 from monitors.validation.wording import reason_of
 from monitors.warehouses.engine import CatalogEntry, Column, TimeKind, WarehouseError
@@ -113,7 +114,7 @@ def _days_with_rows(
     column = TimeColumn.of(session, table, column_name, ZoneInfo("UTC"), binds=False)
     end = datetime.combine(now.date(), time(), UTC) + DAY
     rows = session.rows(
-        f"SELECT DISTINCT {column.truncated('day')} FROM {table.sql} "
+        f"SELECT DISTINCT {column.truncated('day')} FROM {source_sql(session, table)} "
         f"WHERE {column.within(end - DAYS_READ * DAY, end)}"
     )
     return column.kind, sorted(as_datetime(value).date() for (value,) in rows)

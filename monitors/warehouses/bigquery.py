@@ -16,6 +16,7 @@ OPTIONS = ("location", "credentials_path", "maximum_bytes_billed", "billing_proj
 
 class BigQuery(StandardEngine):
     dialect = "bigquery"
+    table_hides_column = True
     time_types = {"timestamp": TimeKind.AWARE, "datetime": TimeKind.NAIVE, "date": TimeKind.DATE}
     literal_types = {TimeKind.DATE: "DATE", TimeKind.NAIVE: "DATETIME", TimeKind.AWARE: "TIMESTAMP"}
     # Only a filter on these prunes a table that is partitioned by ingestion time.
@@ -126,7 +127,7 @@ class BigQuery(StandardEngine):
 
     def is_among(self, key_sql: str, query: str) -> str:
         # The subquery of IN must have one column, so several become a struct.
-        return f"({key_sql}) IN (SELECT ({key_sql}) FROM ({query}) AS listed)"
+        return f"({key_sql}) IN (SELECT ({key_sql}) FROM ({query}) AS hopwatch_keys)"
 
     def matches(self, column_sql: str, pattern: str) -> str:
         return f"REGEXP_CONTAINS(CAST({column_sql} AS STRING), {self.text(pattern)})"

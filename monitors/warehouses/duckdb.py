@@ -74,6 +74,13 @@ class DuckDb(StandardEngine):
         ((database,),) = self.fetch(connection, "SELECT current_database()")
         return (database, *found[0][1:]), found[1]
 
+    def primary_key_query(self, parts: Sequence[str]) -> str | None:
+        return (
+            "SELECT unnest(constraint_column_names) FROM duckdb_constraints() "
+            "WHERE constraint_type = 'PRIMARY KEY' AND database_name = current_database() "
+            f"AND schema_name = {self.text(parts[-2])} AND table_name = {self.text(parts[-1])}"
+        )
+
     def signals(self, connection: Any) -> Rows:
         return self.fetch(
             connection,

@@ -74,6 +74,8 @@ class Engine:
     binds_values: ClassVar[bool] = False
     # Whether it refuses to compare a number or a date with a text such as 'N/A'.
     is_strict: ClassVar[bool] = True
+    # Whether a name that a table and its column share means the table's whole row.
+    table_hides_column: ClassVar[bool] = False
     # Kinds of value that it keeps in a column of another kind.
     stand_ins: ClassVar[Mapping[Family, Family]] = {}
     # Columns that a check may name, though the catalog does not list them.
@@ -173,7 +175,7 @@ class Engine:
 
     def is_among(self, key_sql: str, query: str) -> str:
         """True where the key, of one column or several, is a row of the query."""
-        return f"({key_sql}) IN (SELECT {key_sql} FROM ({query}) AS listed)"
+        return f"({key_sql}) IN (SELECT {key_sql} FROM ({query}) AS hopwatch_keys)"
 
     def text(self, text: str) -> str:
         return quote_text(text, self.dialect)
@@ -184,6 +186,15 @@ class Engine:
 
     def as_float(self, sql: str) -> str:
         return f"CAST({sql} AS DOUBLE PRECISION)"
+
+    def as_text(self, sql: str) -> str:
+        from sqlglot import exp
+
+        return exp.cast(exp.var(sql), "text").sql(self.dialect)
+
+    def primary_key_query(self, parts: Sequence[str]) -> str | None:
+        """A query for the names of the key's columns, where the catalog answers it at no cost."""
+        return None
 
     def length(self, sql: str) -> str:
         """Of a value as text, in characters and not bytes."""

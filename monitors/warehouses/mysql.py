@@ -59,6 +59,12 @@ class MySql(StandardEngine):
             "FROM information_schema.columns" + ("" if name else f" WHERE table_schema NOT IN {OWN_SCHEMAS}")
         )
 
+    def primary_key_query(self, parts: Sequence[str]) -> str | None:
+        return (
+            "SELECT column_name FROM information_schema.statistics WHERE index_name = 'PRIMARY' "
+            f"AND table_schema = {self.text(parts[-2])} AND table_name = {self.text(parts[-1])}"
+        )
+
     def signals(self, connection: Any) -> Rows:
         # InnoDB's row count is a sample that swings by tens of percent, which would read as lost rows.
         return self.fetch(

@@ -155,6 +155,14 @@ class Postgres(Engine):
             return TimeKind.NAIVE if "without" in column.type else TimeKind.AWARE
         return TimeKind.DATE if column.type == "date" else None
 
+    def primary_key_query(self, parts: Sequence[str]) -> str | None:
+        return (
+            "SELECT attname::text FROM pg_constraint JOIN pg_class c ON c.oid = conrelid "
+            "JOIN pg_namespace n ON n.oid = c.relnamespace "
+            "JOIN pg_attribute ON attrelid = conrelid AND attnum = ANY (conkey) "
+            f"WHERE contype = 'p' AND nspname = {self.text(parts[-2])} AND relname = {self.text(parts[-1])}"
+        )
+
     def aggregate(self, function: str, argument: str, condition: str | None) -> str:
         return f"{function}({argument})" + (f" FILTER (WHERE {condition})" if condition else "")
 

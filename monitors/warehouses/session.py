@@ -93,6 +93,7 @@ class Session:
         self.unreachable: UnreachableError | None = None
         self._tables: dict[str, Table] = {}
         self._time_kinds: dict[tuple[str, Column], TimeKind | None] = {}
+        self._primary_keys: dict[str, list[str]] = {}
         self._bound: dict[str, Any] = {}
 
     def bind(self, value: str | date, literal: str) -> str:
@@ -152,6 +153,18 @@ class Session:
                 f"{column.name} ({column.type}) holds no dates or times; choose another time_column"
             )
         return kind
+
+    def primary_key(self, table: Table) -> list[str]:
+        """Empty where the table has none, or the engine does not tell it cheaply."""
+        import sqlglot
+
+        if table.sql not in self._primary_keys:
+            self._primary_keys[table.sql] = []
+            parts = [token.text for token in sqlglot.tokenize(table.sql, self.engine.dialect)[::2]]
+            with suppress(WarehouseError):
+                if query := self.engine.primary_key_query(parts):
+                    self._primary_keys[table.sql] = [name for (name,) in self.rows(query)]
+        return self._primary_keys[table.sql]
 
     def try_to_connect(self) -> None:
         """Sets `unreachable` if it is. A login proves too little, since a pooler grants one by itself."""

@@ -107,6 +107,9 @@ class Sqlite(Engine):
         is_date = not match["time"] and "time" not in column.type.lower()
         return TimeKind.AWARE if match["zone"] else TimeKind.DATE if is_date else TimeKind.NAIVE
 
+    def primary_key_query(self, parts: Sequence[str]) -> str | None:
+        return f"SELECT name FROM pragma_table_info({self.text(parts[-1])}) WHERE pk > 0"
+
     def placeholder(self, name: str, value: date | datetime) -> str:
         return f":{name}"
 
