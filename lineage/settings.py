@@ -57,6 +57,9 @@ class CheckHistory(Protocol):
     def blind_spot(self, connection: Connection, at: datetime) -> str | None:
         """Why the check could not judge at its latest try, if it could not."""
 
+    def cannot_run(self, connection: Connection, at: datetime) -> bool:
+        """Whether it is in error, overdue or cut off from its warehouse. Learning is none of these."""
+
 
 @dataclass(frozen=True)
 class Promise:

@@ -38,7 +38,7 @@ class _OutOfSteps(BaseException):
     """Not an `Exception`, which the parser might catch in order to backtrack."""
 
 
-def parse_statements(text: str, dialect: str | None) -> "list[exp.Expr]":
+def _parse_statements(text: str, dialect: str | None) -> "list[exp.Expr]":
     """Raises `SqlglotError`, also past the time limit: some joins and nestings take exponential time."""
     import sqlglot
 
@@ -55,11 +55,21 @@ def parse_statements(text: str, dialect: str | None) -> "list[exp.Expr]":
     tracer = sys.gettrace()
     sys.settrace(count)
     try:
-        return [statement for statement in grammar.parse(text) if statement]
+        return [statement for statement in grammar.parse(text) if statement and statement.key != "semicolon"]
     except _OutOfSteps:
         raise sqlglot.errors.ParseError("it takes too long to parse") from None
     finally:
         sys.settrace(tracer)
+
+
+def parse_query(text: str, dialect: str) -> "exp.Expr":
+    """One statement or expression, within the same time limit."""
+    import sqlglot
+
+    statements = _parse_statements(text, dialect)
+    if len(statements) != 1:
+        raise sqlglot.errors.ParseError("it is not one statement")
+    return statements[0]
 
 
 @lru_cache(maxsize=512)
@@ -68,7 +78,7 @@ def parse_sql(text: str, dialect: str) -> Parsed:
 
     dialect = DIALECTS.get(dialect, dialect)
     try:
-        statements = parse_statements(text, dialect if sqlglot.Dialect.get(dialect) else None)
+        statements = _parse_statements(text, dialect if sqlglot.Dialect.get(dialect) else None)
     except (sqlglot.errors.SqlglotError, RecursionError, ValueError, TypeError, IndexError) as error:
         return Parsed(error=shorten(first_line(str(error)), 200))
     reads = {_dotted(table) for statement in statements for table in _tables(statement)}

@@ -75,7 +75,7 @@ def poll(
 def probe(
     store: Store, warehouses: Mapping[str, WarehouseConfig], name: str, clock: Callable[[], datetime]
 ) -> None:
-    """Ends an outage as soon as it is over, though no check may be due for hours. It runs no query."""
+    """Ends an outage as soon as it is over, though no check may be due for hours."""
     with store.read() as connection:
         if name not in open_outages(connection):
             return

@@ -57,7 +57,7 @@ def sweep(
         if everything:
             jobs.update(scheduled_job_ids(view), learnable_job_ids(view))
         assessments = assess_causes(view, config, incidents, jobs, marks.datasets, everything=everything)
-        assessments |= assess_outages(view, config, incidents)
+        assessments |= assess_outages(view, config, incidents, everything=everything)
         assessments |= assess_contracts(unusable, incidents, now)
         backlog = backlog_at(view, config, bookmarks)
         assessments |= assess_backlog(backlog, incidents)

@@ -46,7 +46,9 @@ def trace(view: View, dataset: Name, asked_as: Name | None = None) -> Trace:
         status=Status.AT_RISK if overrunning and status is Status.HEALTHY else status,
         causes=[describe(view, root) for root in diagnosis.roots],
         rerun=rerun_steps(view, [(diagnosis, diagnosis.roots)]) if diagnosis.roots else [],
-        gaps=[why_unknown(view, dataset), *gaps] if status is Status.UNKNOWN else gaps,
+        gaps=[why_unknown(view, dataset), *gaps]
+        if status is Status.UNKNOWN and is_unseen(view, dataset)
+        else gaps,
         symptoms=list(symptoms.values()),
         overrunning=overrunning,
         decisions=decisions_behind(view, diagnosis.walk),
@@ -95,15 +97,23 @@ def _owner(view: View, finding: Finding, run: Run | None) -> str | None:
 def status_of(view: View, dataset: Name) -> Status:
     if is_beyond_horizon(view):
         return Status.UNKNOWN
-    roots, build = roots_of(view, dataset), latest_build(view, dataset, view.at)
+    roots = roots_of(view, dataset)
     if any(root.breaks for root in roots):
         return Status.BROKEN
-    if is_dropped(view, dataset, view.at):
+    if is_unseen(view, dataset):
         return Status.UNKNOWN
-    has_own_finding = bool(own_findings(view, dataset, view.at))
-    if not (build or has_own_finding or _was_checked(view, dataset) or was_tested(view, dataset)):
-        return Status.UNKNOWN
-    return Status.AT_RISK if roots else Status.HEALTHY
+    if roots:
+        return Status.AT_RISK
+    is_unchecked = any(check.cannot_run(view.connection, view.at) for check in checks_of(view, dataset))
+    return Status.UNKNOWN if is_unchecked else Status.HEALTHY
+
+
+def is_unseen(view: View, dataset: Name) -> bool:
+    """Whether it has been dropped, or nothing has built, failed to build, tested or checked it."""
+    if is_beyond_horizon(view) or is_dropped(view, dataset, view.at):
+        return True
+    is_reported = latest_build(view, dataset, view.at) or own_findings(view, dataset, view.at)
+    return not (is_reported or _was_checked(view, dataset) or was_tested(view, dataset))
 
 
 def _was_checked(view: View, dataset: Name) -> bool:

@@ -3,6 +3,7 @@
 No other table gets an alias, so that users' SQL can go on naming it.
 """
 
+from lineage.sql_text import parse_query
 from monitors.warehouses.registry import table_parts
 from monitors.warehouses.session import Session, Table
 
@@ -27,7 +28,7 @@ def with_alias(session: Session, table: Table, sql: str) -> str:
     from sqlglot import exp
 
     try:
-        tree = sqlglot.parse_one(sql, session.engine.dialect)
+        tree = parse_query(sql, session.engine.dialect)
     except sqlglot.errors.SqlglotError:
         return sql
     own_name, columns = _own_name(table), {column.name.lower() for column in table.columns}

@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Mapping
 from typing import Any
 
+from lineage.sql_text import parse_query
 from monitors.checks.templates import COLUMN, PARAMETER, TABLE
 
 MASK = "[masked]"
@@ -58,7 +59,7 @@ def returns_masked(sql: str, column: str | None, masked: Collection[str], dialec
     quoted = exp.to_identifier(column or "unnamed", quoted=True).sql(dialect)
     sql = COLUMN.sub(lambda _: quoted, PARAMETER.sub("0", TABLE.sub("checked", sql)))
     try:
-        tree = sqlglot.parse_one(sql.strip().removesuffix(";"), dialect)
+        tree = parse_query(sql.strip().removesuffix(";"), dialect)
     except (sqlglot.errors.SqlglotError, RecursionError):
         return mentions(sql, masked) or "*" in sql.replace("(*)", "")
 

@@ -19,6 +19,7 @@ from monitors.checks.base import CheckStatus
 from monitors.checks.memory import Memory, save_memory
 from monitors.checks.monitor import EVENTS, Monitor
 from monitors.checks.runner import Judged
+from monitors.warehouses.outages import outage_at
 from sql.bodies import to_json
 from sql.schema import check_results
 from sql.store import Store
@@ -189,12 +190,22 @@ class StoredCheck:
 
     def blind_spot(self, connection: Connection, at: datetime) -> str | None:
         latest = latest_result(connection, self.monitor, at)
+        if reason := self._why_not_running(connection, latest, at):
+            return reason
         if latest is None:
             return "it has not run yet"
-        if latest.status in (CheckStatus.ERROR, CheckStatus.LEARNING) or had_no_rows(latest):
+        return str(latest.message) if latest.status == CheckStatus.LEARNING or had_no_rows(latest) else None
+
+    def cannot_run(self, connection: Connection, at: datetime) -> bool:
+        return bool(self._why_not_running(connection, latest_result(connection, self.monitor, at), at))
+
+    def _why_not_running(self, connection: Connection, latest: Any, at: datetime) -> str | None:
+        monitor = self.monitor
+        if latest and latest.status == CheckStatus.ERROR:
             return str(latest.message)
-        overdue = (
-            not self.monitor.check.after_write
-            and at - latest.evaluated_at > CADENCES_TRUSTED * self.monitor.every + POLL_SLACK
-        )
-        return f"it last ran at {format_instant(latest.evaluated_at)}" if overdue else None
+        if outage := outage_at(connection, (monitor.warehouse, monitor.check.other_warehouse), at):
+            return outage
+        if latest is None or monitor.check.after_write:
+            return None
+        is_overdue = at - latest.evaluated_at > CADENCES_TRUSTED * monitor.every + POLL_SLACK
+        return f"it last ran at {format_instant(latest.evaluated_at)}" if is_overdue else None

@@ -8,6 +8,7 @@ from math import isfinite
 from typing import Any
 
 from lineage.intake.facets import prose
+from lineage.sql_text import parse_query
 from lineage.text import storable
 from monitors.checks.masking import masked_row
 from monitors.checks.target import Target
@@ -54,7 +55,7 @@ def columns_in(target: Target, condition: str) -> list[str]:
 
     dialect = target.session.engine.dialect
     try:
-        tree = sqlglot.parse_one(condition, dialect)
+        tree = parse_query(condition, dialect)
     except (sqlglot.errors.SqlglotError, RecursionError):
         kinds = (TokenType.VAR, TokenType.IDENTIFIER)
         return [token.text for token in sqlglot.tokenize(condition, dialect) if token.token_type in kinds]

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from lineage.sql_text import parse_query
 from monitors.checks.periods import period_at
 from monitors.checks.target import Target
 from monitors.checks.templates import TABLE
@@ -37,7 +38,7 @@ def _redirected(sql: str, target: Target, rows: str, *, only_as_filled: bool) ->
     from sqlglot import exp
 
     try:
-        tree = sqlglot.parse_one(sql, target.session.engine.dialect)
+        tree = parse_query(sql, target.session.engine.dialect)
     except sqlglot.errors.SqlglotError:
         raise WarehouseError(
             "the query cannot be parsed, so it cannot be limited to a partition or a staging table"

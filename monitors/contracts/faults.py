@@ -27,6 +27,7 @@ class _Unusable:
     key: int
     name: str
     reason: str
+    is_fault: bool
     judges_content = True
     is_guess = False
 
@@ -36,12 +37,15 @@ class _Unusable:
     def blind_spot(self, connection: Connection, at: datetime) -> str:
         return self.reason
 
+    def cannot_run(self, connection: Connection, at: datetime) -> bool:
+        return self.is_fault
+
 
 def with_gaps(settings: Settings, catalog: Catalog) -> Settings:
     gaps = []
     for problem in catalog.problems:
         name = f"of contract {problem.id or problem.source}"
-        unusable = _Unusable(key_of(problem.source), name, problem.message)
+        unusable = _Unusable(key_of(problem.source), name, problem.message, problem.is_fault)
         entry = catalog.entries.get(problem.id or "")
         # A table that no event names is known only by its full name.
         placed = {each.table: each.dataset for each in entry.bound.monitors} if entry and entry.bound else {}

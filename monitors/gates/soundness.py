@@ -18,11 +18,11 @@ from lineage.history import latest_run
 from lineage.identity import declarations_for, shown, spellings
 from lineage.names import Name
 from lineage.text import first_line, listed, shorten
-from lineage.tracing.answers import CauseKind, Status
+from lineage.tracing.answers import CauseKind
 from lineage.tracing.diagnosis import Root, diagnose
 from lineage.tracing.examination import current_inputs, has_lapsed
 from lineage.tracing.findings import failure
-from lineage.tracing.trace import describe, status_of
+from lineage.tracing.trace import describe, is_unseen
 from lineage.tracing.writers import UNSETTLED, latest_build, writer_records
 from lineage.view import View
 from monitors.checks.base import CheckStatus
@@ -66,7 +66,7 @@ class LineageGate:
         faults = faults or self._failed_in_this_run(judged)
         owing = dag.owing() if dag and dag.is_heard else []
         doubts = self._doubts(judged)
-        unknown = [each for each in judged if status_of(view, each) is Status.UNKNOWN]
+        unknown = [each for each in judged if is_unseen(view, each)]
         if owing:
             return Soundness(
                 CheckStatus.ERROR,

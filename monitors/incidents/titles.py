@@ -93,4 +93,6 @@ def _gate(gate: GateTrouble, *, is_error: bool) -> str:
 def _tables(report: Report) -> str:
     names = [shorten(each.name, 100) for each in report.datasets]
     fate = "going stale" if report.cause.kind is CauseKind.MISSED else "affected"
+    if report.cause.effect is Status.UNKNOWN and report.cause.dataset is None:
+        fate = "not checked"
     return f"; {fate}: {listed(names, NAMED_TABLES)}" if names else ""

@@ -7,9 +7,9 @@ from math import inf
 from lineage.environments import PRODUCTION
 from lineage.identity import datasets_declared_by, declarations_for, environment_of
 from lineage.names import Name
-from lineage.tracing.answers import CauseKind, Status
+from lineage.tracing.answers import CauseKind
 from lineage.tracing.diagnosis import Root, diagnose, roots_of
-from lineage.tracing.trace import status_of
+from lineage.tracing.trace import is_unseen
 from lineage.view import View
 from monitors.checks.base import CheckStatus
 from monitors.checks.due import slot_of
@@ -74,7 +74,7 @@ def _lineage(view: View, objective: Objective) -> Reading | None:
             0,
             "; ".join(f"{each.job.name if each.job else each.check}: {each.kind}" for each in breaches),
         )
-    return (True, 1, None) if any(status_of(view, each) is not Status.UNKNOWN for each in datasets) else None
+    return (True, 1, None) if not all(is_unseen(view, dataset) for dataset in datasets) else None
 
 
 def _checks(view: View, objective: Objective, slot: datetime) -> Reading | None:

@@ -1,5 +1,6 @@
 """Which warehouses cannot be reached. An outage is one finding, however many checks it stops."""
 
+from collections.abc import Iterable
 from datetime import datetime
 from typing import Any
 
@@ -25,3 +26,10 @@ def note_reachability(store: Store, session: Session, now: datetime) -> None:
 
 def open_outages(connection: Connection) -> dict[str, Any]:
     return {row.warehouse: row for row in connection.execute(select(outages))}
+
+
+def outage_at(connection: Connection, warehouses: Iterable[str | None], at: datetime) -> str | None:
+    """Why one of the warehouses has been out of reach since `at` or earlier."""
+    query = select(outages.c.reason).where(outages.c.warehouse.in_(list(filter(None, warehouses))))
+    reason: str | None = connection.scalar(query.where(outages.c.since <= at).limit(1))
+    return reason

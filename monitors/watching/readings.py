@@ -10,7 +10,8 @@ from lineage.settings import DeclaredDataset, Reading
 from monitors.checks.base import CheckStatus
 from monitors.checks.monitor import Monitor
 from monitors.checks.results import CADENCES_TRUSTED, POLL_SLACK, latest_result
-from monitors.watching.judging import FRESHNESS
+from monitors.warehouses.outages import outage_at
+from monitors.watching.judging import FRESHNESS, SCHEMA
 from monitors.watching.records import Watched, last_poll, watched_by_leaf
 from monitors.watching.scope import Scope
 from sql.schema import check_results
@@ -57,7 +58,9 @@ class GuessedCheck:
         return Reading(confirmed_at, None, latest.message) if vouches else None
 
     def blind_spot(self, connection: Connection, at: datetime) -> str | None:
-        """Freshness speaks for all three, or a trace would list each gap three times."""
+        """One monitor speaks for all three, or a trace would list each gap three times."""
+        if outage := outage_at(connection, [self.monitor.warehouse], at):
+            return outage if self.name == SCHEMA else None
         latest = latest_result(connection, self.monitor, at) if self.name == FRESHNESS else None
         if latest is None:
             return None
@@ -67,6 +70,9 @@ class GuessedCheck:
         if at - poll.read_at > CADENCES_TRUSTED * self.monitor.every + POLL_SLACK:
             return f"it last ran at {format_instant(poll.read_at)}"
         return str(latest.message) if latest.status in (CheckStatus.LEARNING, CheckStatus.WARN) else None
+
+    def cannot_run(self, connection: Connection, at: datetime) -> bool:
+        return outage_at(connection, [self.monitor.warehouse], at) is not None
 
     def _failing_since(self, connection: Connection, at: datetime) -> datetime | None:
         so_far = (_result.check_key == self.key) & (_result.evaluated_at <= at)

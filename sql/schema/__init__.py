@@ -1,6 +1,5 @@
 """Every table."""
 
-from sql.schema import contracts, gates, kafka, replicas
 from sql.schema.alerting import incident_entries, incidents, outbox, silences
 from sql.schema.base import metadata
 from sql.schema.log import (

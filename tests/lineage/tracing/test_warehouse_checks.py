@@ -21,6 +21,9 @@ class InvalidRows:
     def blind_spot(self, connection, instant):
         return None
 
+    def cannot_run(self, connection, instant):
+        return False
+
 
 INVALID = Settings(datasets=[DeclaredDataset("a", checks=[InvalidRows()])])
 
@@ -117,6 +120,47 @@ def test_a_check_that_cannot_run_is_a_gap_and_clears_nothing(estate, watch, tmp_
     estate.poll(5)
     assert estate.verdict("a", 6) == ("broken", "check_failed freshness")
     assert estate.trace("a", 6).gaps[0].message.startswith("The check freshness cannot judge")
+
+
+def test_a_built_table_whose_check_is_in_error_is_unknown_until_it_runs_again(estate, watch):
+    put = watch(a=FRESH)
+    estate.send(run(1, "load", [], ["a"]), run(1.1, "build", ["a"], ["b"]))
+    put("other", 1)
+    estate.poll(1.25)
+    assert (estate.verdict("a", 1.3), estate.verdict("b", 1.3)) == (("unknown",), ("healthy",))
+    assert [gap.message.partition(":")[0] for gap in estate.trace("a", 1.3).gaps] == [
+        "The check freshness cannot judge"
+    ]
+    put("a", 1)
+    estate.poll(1.5)
+    assert estate.verdict("a", 1.6) == ("healthy",)
+
+
+def test_a_built_table_whose_check_has_stopped_running_is_unknown(estate, watch):
+    watch(a=FRESH)("a", 1)
+    estate.send(run(1, "load", [], ["a"]))
+    estate.poll(1.25)
+    assert (estate.verdict("a", 1.5), estate.verdict("a", 3)) == (("healthy",), ("unknown",))
+
+
+def test_an_outage_leaves_none_of_its_tables_healthy_and_its_incident_lists_them(estate, watch, tmp_path):
+    put = watch(a=FRESH, daily=FRESH | {"every": "1d"})
+    for table in ("a", "daily", "watched"):
+        put(table, 7)
+        estate.send(run(7, f"load_{table}", [], [table]))
+    estate.poll(7.25)
+    estate.watch(7.25)
+    assert {estate.verdict(table, 7.3) for table in ("a", "daily", "watched")} == {("healthy",)}
+    (tmp_path / "warehouse.db").rename(tmp_path / "away.db")
+    estate.poll(7.5)
+    assert {estate.verdict(table, 7.6) for table in ("a", "daily", "watched")} == {("unknown",)}
+    assert "cannot be reached" in estate.trace("watched", 7.6).gaps[0].message
+    (opened,) = estate.sweep(7.6)
+    assert [table["name"] for table in opened["incident"]["datasets"]] == ["a", "daily", "watched"]
+    assert opened["incident"]["title"].endswith("not checked: a, daily, watched")
+    (tmp_path / "away.db").rename(tmp_path / "warehouse.db")
+    estate.poll(7.75)
+    assert {estate.verdict(table, 7.8) for table in ("a", "daily", "watched")} == {("healthy",)}
 
 
 def test_a_failing_check_can_be_accepted(estate, watch):
