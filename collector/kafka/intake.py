@@ -81,7 +81,7 @@ class Intake:
 
 
 def _arrival(message: Message, followed_since: datetime, now: datetime) -> datetime:
-    """A failure that arrives an hour late is history and notifies nobody, but one that waited for us is news.
+    """A failure that arrives days late is history and notifies nobody, but one that waited for us is news.
 
     So an event arrives when Kafka takes it, unless that was before we first read from there.
     """

@@ -13,11 +13,12 @@ from monitors.kafka.rejects import scrub_rejects
 from sql import schema
 from sql.bodies import to_json
 from sql.errors import StoreUnavailableError
+from sql.schema.gates import gate_runs
 from sql.store import Store
 
 PAGE = 500
 # These quote producers' error messages, and no rebuild writes them again.
-JSON_COLUMNS = (schema.incidents.c.body, schema.outbox.c.payload, schema.gates.gate_runs.c.body)
+JSON_COLUMNS = (schema.incidents.c.body, schema.outbox.c.payload, gate_runs.c.body)
 TEXT_COLUMNS = (schema.incident_entries.c.note, schema.observations.c.detail)
 
 

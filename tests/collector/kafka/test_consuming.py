@@ -183,8 +183,8 @@ def test_a_batch_is_bounded_in_bytes(cluster, replica, estate, monkeypatch):
 
 def test_a_failure_that_waited_in_kafka_is_news_but_one_from_before_our_time_is_not(cluster, replica, estate):
     now = clock.now()
-    intake.followed_since(estate.store, "hopwatch", now - timedelta(hours=5))
-    for job, hours in (("waited", 3), ("ancient", 9)):
+    intake.followed_since(estate.store, "hopwatch", now - timedelta(hours=100))
+    for job, hours in (("waited", 72), ("ancient", 150)):
         failed_at = now - timedelta(hours=hours)
         cluster.send(run(failed_at, job, [], [job], "FAIL"), timestamp=int(failed_at.timestamp() * 1000))
     server = replica(estate.store)

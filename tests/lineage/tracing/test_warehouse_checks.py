@@ -154,7 +154,7 @@ def test_an_outage_leaves_none_of_its_tables_healthy_and_its_incident_lists_them
     (tmp_path / "warehouse.db").rename(tmp_path / "away.db")
     estate.poll(7.5)
     assert {estate.verdict(table, 7.6) for table in ("a", "daily", "watched")} == {("unknown",)}
-    assert "cannot be reached" in estate.trace("watched", 7.6).gaps[0].message
+    assert "is unreachable" in estate.trace("watched", 7.6).gaps[0].message
     (opened,) = estate.sweep(7.6)
     assert [table["name"] for table in opened["incident"]["datasets"]] == ["a", "daily", "watched"]
     assert opened["incident"]["title"].endswith("not checked: a, daily, watched")

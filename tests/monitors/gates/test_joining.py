@@ -55,7 +55,7 @@ def test_the_stopped_task_and_its_empty_table_join_too(estate, orders):
 
 
 def test_a_stop_alerts_if_nobody_was_told_of_its_cause(estate):
-    estate.send(run(0, "load", [], ["t"], end="FAIL"), arrived=24)
+    estate.send(run(-48, "load", [], ["t"], end="FAIL"), arrived=24)
     assert estate.sweep(24.1) == []
     assert stop(estate, 24.2)
     (message,) = estate.sweep(24.3)
