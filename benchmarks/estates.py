@@ -13,10 +13,10 @@ from pathlib import Path
 from sqlalchemy import event
 
 from benchmarks.load import RECORDING
-from lineage import log
-from lineage.intake.entries import entry_from_bytes
+from lineage.graph.sql_inputs import link_parsed_inputs
+from lineage.ingest import log
+from lineage.ingest.parse import entry_from_bytes
 from lineage.names import Name
-from lineage.parsed_inputs import link_parsed_inputs
 from sql.store import Store, open_store
 
 JOBS_PER_ESTATE, EVENTS_PER_DAY = 18, 36

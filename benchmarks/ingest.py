@@ -11,7 +11,7 @@ from statistics import median
 
 from benchmarks.load import batched, recorded_events, requests_for, send_all
 from benchmarks.servers import durable_postgres, serving
-from lineage.log import count_events
+from lineage.ingest.log import count_events
 from sql.store import Store
 
 BASELINE = "FastAPI, no storage"

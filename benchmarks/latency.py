@@ -19,7 +19,7 @@ import httpx
 from benchmarks.estates import CHAIN, Size, filled, last_full_hour, mart_of
 from benchmarks.load import recorded_events, requests_for, send_all, send_paced
 from benchmarks.servers import Server, last_sweep, serving
-from lineage.log import count_events
+from lineage.ingest.log import count_events
 from sql.store import Store
 from tests.support.ports import wait_for
 

@@ -17,8 +17,8 @@ from statistics import median
 import httpx
 
 from collector.listening import listen
-from lineage import log
-from lineage.intake.entries import Entry, entry_from_bytes
+from lineage.ingest import log
+from lineage.ingest.parse import Entry, entry_from_bytes
 from sql.store import open_store
 
 SIZES, CHAIN, FAILING, ROUNDS = (1_000, 10_000), 10, 5, 15

@@ -18,12 +18,12 @@ from sqlalchemy import select
 from benchmarks.estates import CHAIN, Size, filled, last_full_hour, mart_of
 from benchmarks.load import recorded_events, requests_for, send_all
 from benchmarks.servers import Server, family, last_sweep, serving
-from lineage.exploring.neighbourhood import Direction, graph_around
-from lineage.identity import canonical
-from lineage.marks import due_marks
-from lineage.tracing.answers import Status
-from lineage.tracing.trace import trace
-from lineage.view import open_view
+from lineage.explore.graph import Direction, graph_around
+from lineage.graph.identity import canonical
+from lineage.ingest.changes import due_marks
+from lineage.snapshot import open_snapshot
+from lineage.trace.answers import Status
+from lineage.trace.report import trace
 from monitors.config.sections import Config
 from monitors.config.wiring import lineage_settings
 from monitors.sweep import sweep
@@ -51,8 +51,8 @@ def in_turn(work: dict[Size, Callable[[], object]]) -> None:
 
 
 def trace_mart(store: Store, now: datetime) -> None:
-    with open_view(store, SETTINGS, now) as view:
-        assert trace(view, canonical(view, MART)).status is Status.HEALTHY
+    with open_snapshot(store, SETTINGS, now) as snapshot:
+        assert trace(snapshot, canonical(snapshot, MART)).status is Status.HEALTHY
 
 
 def catch_up(store: Store, now: datetime) -> None:
@@ -106,8 +106,10 @@ def main() -> None:
         last_hour = datetime.fromisoformat(stamp.read_text())
         stores = {size: filled(folder, size, last_hour) for size in (SMALL, WIDE, DEEP)}
         now = last_hour + timedelta(hours=1)
-        with open_view(stores[SMALL], SETTINGS, now) as view:
-            print(f"Trace of {len(graph_around(view, canonical(view, MART), Direction.UP, 100).nodes)} nodes")
+        with open_snapshot(stores[SMALL], SETTINGS, now) as snapshot:
+            print(
+                f"Trace of {len(graph_around(snapshot, canonical(snapshot, MART), Direction.UP, 100).nodes)} nodes"
+            )
         in_turn({size: partial(trace_mart, store, now) for size, store in stores.items()})
         print("Idle sweep")
         for size in (SMALL, WIDE):

@@ -18,18 +18,18 @@ from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 from statistics import median
 
-from lineage import log
-from lineage.instants import TICK
-from lineage.intake.entries import entry_from_bytes
-from lineage.missed import missed_jobs
+from lineage.ingest import log
+from lineage.ingest.parse import entry_from_bytes
 from lineage.names import Name
-from lineage.schedules.fitting import LEAST_RUNS, fit
+from lineage.schedules.cadences import LEAST_RUNS, fit
 from lineage.schedules.learned import RUNS_FITTED
-from lineage.schedules.misses import count_missed, unfilled_slot
-from lineage.schedules.slots import slots_after
-from lineage.schedules.timetables import Cron
+from lineage.schedules.missed import count_missed, unfilled_slot
+from lineage.schedules.sources import slots_after
 from lineage.settings import Settings
-from lineage.view import open_view
+from lineage.snapshot import open_snapshot
+from lineage.timestamps import TICK
+from lineage.timetables import Cron
+from lineage.trace.missed import missed_jobs
 from sql.store import Store, open_store
 
 # The 90 days take in the autumn clock changes of Europe and America, and Australia's spring one.
@@ -130,13 +130,13 @@ def score(store: Store, number: int, job: Job, delays: list[float]) -> Counter[s
         dropped = [each for each in job.dropped if previous < each < start]
         if not dropped and not may_be_overdue(seconds[max(seen - RUNS_FITTED, 0) : seen], start):
             continue
-        with open_view(store, Settings(), start - TICK, start - TICK) as view:
-            miss = unfilled_slot(view, Name("sim", str(number)).key)
+        with open_snapshot(store, Settings(), start - TICK, start - TICK) as snapshot:
+            miss = unfilled_slot(snapshot, Name("sim", str(number)).key)
             if miss is None:
                 continue
             # A miss counts only if it names the dropped slot, give or take the jitter and a clock change.
             if dropped and abs(miss.due_at - dropped[0]) <= timedelta(hours=2):
-                tally["caught"] += min(count_missed(view, miss), len(dropped))
+                tally["caught"] += min(count_missed(snapshot, miss), len(dropped))
                 delays.append((miss.missed_at - dropped[0]).total_seconds() / 60)
             elif dropped and miss.due_at > dropped[0]:
                 tally["caught"] += len(dropped) > 1
@@ -177,9 +177,9 @@ def time_missed(count: int) -> None:
         jobs.append(
             Job("daily", [first + timedelta(days=day, seconds=rng.uniform(0, 600)) for day in range(10)])
         )
-    with stored(jobs) as store, open_view(store, Settings(), START + timedelta(days=10)) as view:
+    with stored(jobs) as store, open_snapshot(store, Settings(), START + timedelta(days=10)) as snapshot:
         began = time.perf_counter()
-        found = len(missed_jobs(view).missed)
+        found = len(missed_jobs(snapshot).missed)
         print(f"missed: {found} of {count} jobs in {time.perf_counter() - began:.2f} s")
 
 

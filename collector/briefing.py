@@ -7,8 +7,8 @@ from functools import cached_property
 from sqlalchemy import Connection
 
 from collector.remedies import Remedy, remedies_for
-from lineage.instants import format_instant
 from lineage.text import shorten
+from lineage.timestamps import format_timestamp
 from monitors.alerts.outbox import Delivery
 from monitors.alerts.silences import Mute, silences_at
 from monitors.bookmarks import Bookmarks
@@ -105,7 +105,7 @@ class Briefer:
         if any(each.starts_at <= self._now for each in silences):
             return "Its alert waits for the silence to end."
         if record.announce_at > self._now:
-            due = format_instant(record.announce_at)
+            due = format_timestamp(record.announce_at)
             return f"Its alert waits until {due} at least, in case the fault passes."
         return "Its alert is due at the server's next look for faults."
 

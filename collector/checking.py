@@ -25,11 +25,11 @@ def check_now(site: Installation, dataset: str | None, at: datetime | None) -> C
         if not unusable:
             raise
         return CheckResults(unusable)
-    with site.view(at) as view:
+    with site.snapshot(at) as snapshot:
         # The table as it is now, judged as of another time, is no fact about that time.
-        memories = recall(view, monitors) if at is None else {}
+        memories = recall(snapshot, monitors) if at is None else {}
         reported = [
-            judge_reported(view, each, memories.get(each, Memory()))
+            judge_reported(snapshot, each, memories.get(each, Memory()))
             for each in monitors
             if each.warehouse == EVENTS
         ]
@@ -45,5 +45,5 @@ def backtest_volume(site: Installation, dataset: str, check: str | None, since: 
     start, end = span_of(monitor, since, until)
     if monitor.warehouse != EVENTS:
         return backtest_table(site.config.warehouses, monitor, start, end, clock.now())
-    with site.view() as view:
-        return backtest_events(view, monitor, start, end)
+    with site.snapshot() as snapshot:
+        return backtest_events(snapshot, monitor, start, end)

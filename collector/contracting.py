@@ -38,13 +38,13 @@ class Contracts:
         return VersionList(self._lookup.history(self._entry(contract_id).id))
 
     def list(self) -> ContractList:
-        with self.site.view() as view:
-            return list_contracts(view, self.site.catalog)
+        with self.site.snapshot() as snapshot:
+            return list_contracts(snapshot, self.site.catalog)
 
     def status(self, ref: str) -> ContractStatus:
         """Of the version in force, whichever is pinned."""
-        with self.site.view() as view:
-            return status_of(view, self._entry(ref))
+        with self.site.snapshot() as snapshot:
+            return status_of(snapshot, self._entry(ref))
 
     def bound(self, ref: str, warehouse: str | None = None) -> Bound:
         return self._bind(self.find(ref), warehouse)
@@ -107,8 +107,8 @@ class Contracts:
         return self.compare(self.find(against) if against else self._in_force(new.id), new)
 
     def compare(self, old: ContractVersion | None, new: ContractVersion) -> ContractDiff:
-        with self.site.view(downstream=True) as view:
-            return compare(view, self.site.declared, old, new)
+        with self.site.snapshot(downstream=True) as snapshot:
+            return compare(snapshot, self.site.declared, old, new)
 
     def replaced_by(self, version: ContractVersion) -> ContractVersion | None:
         """For a file that is itself in force, that is its last commit or the number before it."""

@@ -8,12 +8,12 @@ from collector.installation import Installation
 from collector.listing import JobList, ListedJob, Slice, narrowed, page_of_datasets, page_of_jobs
 from collector.naming import find_place, split_column
 from collector.statuses import DatasetStatus, JobStatus, RunStatus
-from lineage.columns.graph import ColumnGraph, column_graph
-from lineage.doctor.checkup import Checkup, check_up
-from lineage.exploring.catalog import DatasetPage, DatasetSummary, Paging, RunPage, RunSummary, list_runs
-from lineage.exploring.impact import Impact, impact_of
-from lineage.exploring.neighbourhood import Direction, Graph, graph_around
-from lineage.lookup import find_dataset, find_job, job_ids_named
+from lineage.doctor import Checkup, check_up
+from lineage.explore.catalog import DatasetPage, DatasetSummary, Paging, RunPage, RunSummary, list_runs
+from lineage.explore.columns import ColumnGraph, column_graph
+from lineage.explore.graph import Direction, Graph, graph_around
+from lineage.explore.impact import Impact, impact_of
+from lineage.graph.lookup import find_dataset, find_job, job_ids_named
 from monitors.contracts.faults import as_advice
 from monitors.kafka.status import kafka_advice
 from sql.errors import InputError
@@ -36,8 +36,8 @@ class Explorer:
         status: DatasetStatus | None = None,
     ) -> DatasetPage:
         def fetch(paging: Paging) -> Slice[DatasetSummary]:
-            with self.site.view(at, downstream=True) as view:
-                page = page_of_datasets(view, q, namespace, paging)
+            with self.site.snapshot(at, downstream=True) as snapshot:
+                page = page_of_datasets(snapshot, q, namespace, paging)
             return page.datasets, page.next_offset
 
         keep = (lambda each: each.status == status) if status else None
@@ -54,8 +54,8 @@ class Explorer:
         status: JobStatus | None = None,
     ) -> JobList:
         def fetch(paging: Paging) -> Slice[ListedJob]:
-            with self.site.view(at) as view:
-                page = page_of_jobs(view, q, namespace, paging)
+            with self.site.snapshot(at) as snapshot:
+                page = page_of_jobs(snapshot, q, namespace, paging)
             return page.jobs, page.next_offset
 
         keep = (lambda each: status in each.statuses) if status else None
@@ -71,11 +71,11 @@ class Explorer:
         at: datetime | None,
         status: RunStatus | None = None,
     ) -> RunPage:
-        with self.site.view(at) as view:
-            job_ids = job_ids_named(view, find_job(view, job, namespace))
+        with self.site.snapshot(at) as snapshot:
+            job_ids = job_ids_named(snapshot, find_job(snapshot, job, namespace))
 
             def fetch(paging: Paging) -> Slice[RunSummary]:
-                page = list_runs(view, job_ids, paging)
+                page = list_runs(snapshot, job_ids, paging)
                 return page.runs, page.next_offset
 
             keep = (lambda each: each.outcome == status) if status else None
@@ -91,8 +91,8 @@ class Explorer:
         depth: int,
         at: datetime | None,
     ) -> Graph:
-        with self.site.view(at, downstream=True) as view:
-            return graph_around(view, find_place(view, name, job, namespace), direction, depth)
+        with self.site.snapshot(at, downstream=True) as snapshot:
+            return graph_around(snapshot, find_place(snapshot, name, job, namespace), direction, depth)
 
     def columns(
         self,
@@ -103,9 +103,9 @@ class Explorer:
         direction: Direction,
         at: datetime | None,
     ) -> ColumnGraph:
-        with self.site.view(at, downstream=True) as view:
-            name, column = (name, column) if column else split_column(view, name, namespace)
-            return column_graph(view, find_dataset(view, name, namespace), column, direction)
+        with self.site.snapshot(at, downstream=True) as snapshot:
+            name, column = (name, column) if column else split_column(snapshot, name, namespace)
+            return column_graph(snapshot, find_dataset(snapshot, name, namespace), column, direction)
 
     def impact(
         self,
@@ -116,17 +116,17 @@ class Explorer:
         namespace: str | None,
         at: datetime | None,
     ) -> Impact:
-        with self.site.view(at, downstream=True) as view:
+        with self.site.snapshot(at, downstream=True) as snapshot:
             if name and not column:
-                name, column = split_column(view, name, namespace)
-            place = find_place(view, name, job, namespace)
+                name, column = split_column(snapshot, name, namespace)
+            place = find_place(snapshot, name, job, namespace)
             if column and isinstance(place, int):
                 raise InputError("A job has no columns. Name a dataset, or leave the column out.")
-            return impact_of(view, place, column)
+            return impact_of(snapshot, place, column)
 
     def doctor(self, *, at: datetime | None) -> Checkup:
-        with self.site.view(at, downstream=True) as view:
-            findings = as_advice(self.site.catalog.problems) + check_up(view).findings
-            findings[:0] = kafka_advice(view.connection, self.site.config.kafka, clock.now())
+        with self.site.snapshot(at, downstream=True) as snapshot:
+            findings = as_advice(self.site.catalog.problems) + check_up(snapshot).findings
+            findings[:0] = kafka_advice(snapshot.connection, self.site.config.kafka, clock.now())
         # A table may be declared by the config and by several contracts.
         return Checkup(list(dict.fromkeys(findings)))

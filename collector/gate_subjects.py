@@ -3,7 +3,7 @@
 from collector.contracting import Contracts
 from collector.installation import Installation
 from collector.naming import known_dataset
-from lineage.identity import declarations_for, shown
+from lineage.graph.identity import declarations_for, shown
 from lineage.names import Name
 from monitors.checks.monitor import monitors_on
 from monitors.contracts.faults import concerns
@@ -67,12 +67,12 @@ def _contract(site: Installation, request: GateRequest) -> Subject:
 
 def _for_lineage(site: Installation, text: str, namespace: str | None) -> Subject:
     """A table that nothing names yet is no mistake: the events of its first build may be on their way."""
-    with site.view() as view:
-        if (dataset := known_dataset(view, text, namespace)) is None:
+    with site.snapshot() as snapshot:
+        if (dataset := known_dataset(snapshot, text, namespace)) is None:
             return Subject([Guarded(text, Name(namespace or "", text))], [])
-        declared = declarations_for(view, dataset)
+        declared = declarations_for(snapshot, dataset)
         return Subject(
-            [Guarded(text, shown(view, dataset))],
+            [Guarded(text, shown(snapshot, dataset))],
             [],
             owner=next((each.owner for each in declared if each.owner), None),
             runbook=next((each.runbook for each in declared if each.runbook), None),

@@ -132,9 +132,9 @@ class Gating:
         monitors, warehouses = subject.chosen(request.checks), site.config.warehouses
         lineage: list[GateResult] = []
         if request.lineage:
-            with site.view(downstream=True) as view:
-                lineage, is_provisional = judge_lineage(view, warehouses, subject, monitors, request)
-            if is_provisional and view.now < claim.gate.submitted_at + timedelta(
+            with site.snapshot(downstream=True) as snapshot:
+                lineage, is_provisional = judge_lineage(snapshot, warehouses, subject, monitors, request)
+            if is_provisional and snapshot.now < claim.gate.submitted_at + timedelta(
                 seconds=request.lineage_wait
             ):
                 return None

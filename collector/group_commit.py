@@ -8,8 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from math import inf
 
-from lineage import log
-from lineage.intake.entries import Entry
+from lineage.ingest import log
+from lineage.ingest.parse import Entry
 from sql.errors import StoreUnavailableError
 from sql.store import Store
 

@@ -8,13 +8,13 @@ from pathlib import Path
 from collector import clock
 from collector.config_file import read_config
 from collector.naming import dataset_asked_about
-from lineage.missed import missed_jobs
+from lineage.graph.sql_inputs import PARSING_SECONDS, link_parsed_inputs
 from lineage.names import Name
-from lineage.parsed_inputs import PARSING_SECONDS, link_parsed_inputs
 from lineage.schedules.sources import record_declarations
-from lineage.tracing.answers import MissedJobs, Trace
-from lineage.tracing.trace import trace
-from lineage.view import View, open_view
+from lineage.snapshot import Snapshot, open_snapshot
+from lineage.trace.answers import MissedJobs, Trace
+from lineage.trace.missed import missed_jobs
+from lineage.trace.report import trace
 from monitors.config.sections import Config
 from monitors.config.wiring import lineage_settings, monitors_of, objectives_of
 from monitors.contracts.faults import with_gaps
@@ -51,20 +51,22 @@ class Installation:
         return self.catalog.is_outdated(self.store, self.declared)
 
     @contextmanager
-    def view(self, at: datetime | None = None, *, downstream: bool = False) -> Iterator[View]:
+    def snapshot(self, at: datetime | None = None, *, downstream: bool = False) -> Iterator[Snapshot]:
         if downstream:
             link_parsed_inputs(self.store, PARSING_SECONDS)
-        with open_view(self.store, self.settings, clock.now(), at) as view:
-            yield view
+        with open_snapshot(self.store, self.settings, clock.now(), at) as snapshot:
+            yield snapshot
 
     def trace(self, name: str, namespace: str | None, at: datetime | None) -> Trace:
-        with self.view(at) as view:
-            return trace(view, dataset_asked_about(view, name, namespace), Name(namespace or "", name))
+        with self.snapshot(at) as snapshot:
+            return trace(
+                snapshot, dataset_asked_about(snapshot, name, namespace), Name(namespace or "", name)
+            )
 
     def missed(self, at: datetime | None) -> MissedJobs:
-        with self.view(at, downstream=True) as view:
-            return missed_jobs(view)
+        with self.snapshot(at, downstream=True) as snapshot:
+            return missed_jobs(snapshot)
 
     def slos(self, at: datetime | None) -> Review:
-        with self.view(at) as view:
-            return review(view, self.objectives, self.monitors)
+        with self.snapshot(at) as snapshot:
+            return review(snapshot, self.objectives, self.monitors)

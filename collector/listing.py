@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import TypeVar
 
-from lineage.exploring.catalog import (
+from lineage.explore.catalog import (
     DatasetPage,
     JobSummary,
     Paging,
@@ -13,12 +13,11 @@ from lineage.exploring.catalog import (
     list_jobs,
     summarise_dataset,
 )
-from lineage.identity import datasets_declared_by, shown, spellings
-from lineage.lookup import job_ids_named
-from lineage.missed import is_overdue
-from lineage.names import Name
-from lineage.platforms import normal_namespace
-from lineage.view import View
+from lineage.graph.identity import datasets_declared_by, shown, spellings
+from lineage.graph.lookup import job_ids_named
+from lineage.names import Name, normal_namespace
+from lineage.snapshot import Snapshot
+from lineage.trace.missed import is_overdue
 
 Item = TypeVar("Item")
 # The items of a page, and the offset of the next.
@@ -46,21 +45,23 @@ class JobList:
     next_offset: int | None
 
 
-def page_of_datasets(view: View, search: str | None, namespace: str | None, paging: Paging) -> DatasetPage:
+def page_of_datasets(
+    snapshot: Snapshot, search: str | None, namespace: str | None, paging: Paging
+) -> DatasetPage:
     """The config's tables that no event names come first. They can be broken like any other."""
-    unreported = _unreported(view, search, namespace)
+    unreported = _unreported(snapshot, search, namespace)
     end = paging.offset + paging.limit
-    first = [summarise_dataset(view, each) for each in unreported[paging.offset : end]]
+    first = [summarise_dataset(snapshot, each) for each in unreported[paging.offset : end]]
     if end < len(unreported):
         return DatasetPage(first, end)
     rest = Paging(paging.limit - len(first), max(paging.offset - len(unreported), 0))
-    found = list_datasets(view, search, namespace, rest)
+    found = list_datasets(snapshot, search, namespace, rest)
     return DatasetPage(first + found.datasets, None if found.next_offset is None else end)
 
 
-def page_of_jobs(view: View, search: str | None, namespace: str | None, paging: Paging) -> JobList:
-    found = list_jobs(view, search, namespace, paging)
-    listed = [ListedJob(**vars(each), missed=_is_missed(view, each)) for each in found.jobs]
+def page_of_jobs(snapshot: Snapshot, search: str | None, namespace: str | None, paging: Paging) -> JobList:
+    found = list_jobs(snapshot, search, namespace, paging)
+    listed = [ListedJob(**vars(each), missed=_is_missed(snapshot, each)) for each in found.jobs]
     return JobList(listed, found.next_offset)
 
 
@@ -81,22 +82,22 @@ def _everything(fetch: Callable[[Paging], Slice[Item]]) -> Iterator[Item]:
         yield from items
 
 
-def _unreported(view: View, search: str | None, namespace: str | None) -> list[Name]:
+def _unreported(snapshot: Snapshot, search: str | None, namespace: str | None) -> list[Name]:
     words = (search or "").lower().split()
     found = {
-        dataset: shown(view, dataset)
-        for declared in view.settings.datasets
+        dataset: shown(snapshot, dataset)
+        for declared in snapshot.settings.datasets
         if declared.name
         and all(word in declared.name.name.lower() for word in words)
         and (not namespace or normal_namespace(namespace) == normal_namespace(declared.name.namespace))
-        for dataset in datasets_declared_by(view, declared)
-        if not spellings(view, dataset)
+        for dataset in datasets_declared_by(snapshot, declared)
+        if not spellings(snapshot, dataset)
     }
     return sorted(found, key=lambda each: (found[each].name, each))
 
 
-def _is_missed(view: View, job: JobSummary) -> bool:
+def _is_missed(snapshot: Snapshot, job: JobSummary) -> bool:
     scheduled = job.job if job.schedule else None, job.last_run.parent if job.last_run else None
     return not job.retired and any(
-        is_overdue(view, job_id) for name in scheduled if name for job_id in job_ids_named(view, name)
+        is_overdue(snapshot, job_id) for name in scheduled if name for job_id in job_ids_named(snapshot, name)
     )

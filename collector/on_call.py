@@ -7,9 +7,9 @@ from collector import clock
 from collector.briefing import Board, Briefer, Briefing
 from collector.installation import Installation
 from collector.naming import known_dataset
-from lineage.identity import shown
+from lineage.graph.identity import shown
 from lineage.names import Name
-from lineage.owners import responsible_for
+from lineage.status.owners import responsible_for
 from lineage.text import storable
 from monitors.alerts.outbox import DeliveryList, undelivered
 from monitors.alerts.silences import Mute, MuteList, add_silence, end_silence, silences_at
@@ -88,8 +88,8 @@ class OnCall:
 
     def _dataset_and_owner(self, name: str) -> tuple[Name, str | None]:
         """Consumers also report on tables that we have never heard of."""
-        with self.site.view() as view:
-            if dataset := known_dataset(view, name):
-                return shown(view, dataset), responsible_for(view, dataset)
+        with self.site.snapshot() as snapshot:
+            if dataset := known_dataset(snapshot, name):
+                return shown(snapshot, dataset), responsible_for(snapshot, dataset)
         owners = (each.owner for each in self.site.config.datasets if each.table == name)
         return Name("", storable(name)), next(owners, None)

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from sqlalchemy import Connection
 
-from lineage.instants import format_duration
+from lineage.timestamps import format_duration
 from monitors.downtime import note_return
 from sql.clock import store_time
 from sql.errors import StoreUnavailableError

@@ -3,7 +3,7 @@
 import shlex
 from dataclasses import dataclass
 
-from lineage.tracing.answers import CauseKind, Status
+from lineage.trace.answers import CauseKind, Status
 from monitors.incidents.records import Report
 
 

@@ -18,9 +18,13 @@ def test_the_server_needs_its_token(running_shop):
 def test_the_navigation_entry_points_at_our_pages(running_shop):
     plugins = {each["name"]: each for each in running_shop.airflow.api("GET", "/api/v2/plugins")["plugins"]}
 
-    (view,) = plugins["hopwatch"]["external_views"]
-    assert (view["name"], view["href"], view["destination"]) == ("Hopwatch", running_shop.hopwatch.url, "nav")
-    assert view["category"] == "browse"
+    (snapshot,) = plugins["hopwatch"]["external_views"]
+    assert (snapshot["name"], snapshot["href"], snapshot["destination"]) == (
+        "Hopwatch",
+        running_shop.hopwatch.url,
+        "nav",
+    )
+    assert snapshot["category"] == "browse"
 
 
 def test_the_connection_type_has_a_form_and_a_test(running_shop):

@@ -1,234 +1,110 @@
-"""What became of a run. A run that is cleared or marked by hand ends twice, so it has two attempts."""
+"""A run: the events of one job and run id, in event-time order, with their facts accumulated."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import datetime
+from functools import cached_property
+from typing import TypeVar
 
-from sqlalchemy import bindparam, select
+from msgspec.structs import asdict, replace
 
-from lineage.durations import patience, usual_duration
-from lineage.facts import JobKind, Outcome, State, Trigger
-from lineage.history import ancestors, children, descendants, events_before, parent_of
+from lineage.facts import DatasetRef, JobKind, JobSpec, RunFacts, ScheduledRun, State
 from lineage.names import Name
-from lineage.runs import TERMINAL, Run, RunEvent
-from lineage.unclosed_nodes import implied_outcome, outlived_by_dbt
-from lineage.view import View, per_view
-from sql.columns import unindexed
-from sql.schema import periods
 
-RETRY_WAIT = timedelta(hours=1)
-# For a closing event that is known to have been sent.
-STRAGGLER_WAIT = timedelta(minutes=5)
-# A lone START this soon after the end is a skewed clock, not a second try.
-STAMP_SKEW = timedelta(minutes=1)
-FAILURES = (Outcome.FAILED, Outcome.LOST)
+Value = TypeVar("Value")
 
-_LATER_PERIOD = (
-    select(periods.c.first_seen)
-    .where(periods.c.job_id == bindparam("job_id"), periods.c.due_at > bindparam("due_at"))
-    .where(unindexed(periods.c.first_seen) < bindparam("started_at"))
-    .where(periods.c.trigger.in_([Trigger.SCHEDULED.value, Trigger.UNKNOWN.value]))
-    .limit(1)
-)
+TERMINAL = (State.COMPLETE, State.BLOCKED, State.FAIL)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class RunEvent:
+    digest: bytes
+    state: State
+    event_time: datetime
+    arrived_at: datetime
+    parent_key: int | None
+    spec: JobSpec
+    detail: RunFacts
+
+    @property
+    def order(self) -> tuple[datetime, State, bytes]:
+        """Never depends on arrival."""
+        return self.event_time, self.state, self.digest
 
 
 @dataclass(frozen=True, eq=False)
-class Attempt:
-    run: Run
-    outcome: Outcome
-    started_at: datetime
-    # From when the outcome holds. For a lost run, our best guess of when it died.
-    ended_at: datetime
-    # The terminal event, or the last one heard.
-    event: RunEvent
-    # When silence will change the outcome, or confirm that the run is lost.
-    deadline: datetime | None = None
+class Run:
+    job_id: int
+    run_key: int
+    run_id: str
+    events: list[RunEvent]
+
+    def latest(self, fact: Callable[[RunEvent], Value | None]) -> Value | None:
+        """The last value given: an event that leaves a fact out does not withdraw it."""
+        return next((value for event in reversed(self.events) if (value := fact(event))), None)
+
+    @property
+    def job(self) -> Name:
+        return self.events[-1].spec.job
+
+    @property
+    def started_at(self) -> datetime:
+        return self.events[0].event_time
+
+    @cached_property
+    def ends(self) -> list[RunEvent]:
+        return [event for event in self.events if event.state in TERMINAL]
+
+    @cached_property
+    def spec(self) -> JobSpec:
+        """The shape that says the most about how to rerun it."""
+        return max((event.spec for event in reversed(self.events)), key=lambda spec: len(spec.handle))
+
+    @property
+    def kind(self) -> JobKind:
+        return self.spec.kind
+
+    @cached_property
+    def parent_link(self) -> RunEvent | None:
+        # The first: marking a task by hand names a DAG run that the task never ran in.
+        return next((event for event in self.events if event.parent_key is not None), None)
+
+    @cached_property
+    def period(self) -> ScheduledRun | None:
+        return self.latest(lambda event: event.detail.period)
+
+    @cached_property
+    def map_index(self) -> int | None:
+        return next((index for event in self.events if (index := event.detail.map_index) is not None), None)
+
+    @property
+    def cycle(self) -> str | int | None:
+        """Equal for the tries and mapped indexes of one scheduled run, also across a clear."""
+        if self.period and self.period.label:
+            return self.period.label
+        return self.parent_link.parent_key if self.parent_link else None
+
+    @cached_property
+    def inputs(self) -> list[DatasetRef]:
+        return _accumulated(use for event in self.events for use in event.spec.inputs)
+
+    @cached_property
+    def outputs(self) -> list[DatasetRef]:
+        return _accumulated(use for event in self.events for use in event.spec.outputs)
+
+    @property
+    def streaming(self) -> bool:
+        return any(event.spec.streaming for event in self.events)
 
 
-def attempts_before(view: View, job_id: int, instant: datetime) -> Iterator[Attempt]:
-    """The job's attempts whose outcome held by the instant, newest first, as known at the view's."""
-    for event, run in events_before(view, job_id, instant):
-        attempt = attempts_of(view, run).get(event)
-        if attempt and attempt.ended_at <= instant:
-            yield attempt
-
-
-def final_attempt(view: View, run: Run) -> Attempt:
-    return next(reversed(attempts_of(view, run).values()))
-
-
-@per_view
-def attempts_of(view: View, run: Run) -> dict[RunEvent, Attempt]:
-    attempts: dict[RunEvent, Attempt] = {}
-    started_at, last_end = run.started_at, None
-    started = run.events[0].state is State.START
-    for event in run.events:
-        if (
-            event.state is State.START
-            and last_end
-            and (started or event.event_time > last_end.event_time + STAMP_SKEW)
-        ):
-            started_at, last_end = event.event_time, None
-        started = started or event.state is State.START
-        if last_end and last_end.state is State.FAIL and event.shape.failure_is_final:
-            continue
-        if event.state in TERMINAL or event.state is State.CHECKPOINT:
-            attempts[event] = _ended(view, run, started_at, event, last_end)
-            last_end = event
-    if last_end is None:
-        attempts[run.events[-1]] = _open(view, run, started_at, started)
-    return attempts
-
-
-@per_view
-def is_backfill(view: View, run: Run) -> bool:
-    """True for a backfill, and for any run of a period older than one that had already run."""
-    holder = next((each for each in (run, *ancestors(view, run)) if each.period), None)
-    if holder is None or holder.period is None:
-        return False
-    period = holder.period
-    if period.trigger is Trigger.BACKFILL:
-        return True
-    if period.due_at is None or (period.trigger in (Trigger.MANUAL, Trigger.ASSET) and not period.rerun):
-        return False
-    dag = holder.shape.handle.get("dag")
-    job_id = Name(holder.job.namespace, dag).key if dag else holder.job_id
-    asked = {"job_id": job_id, "due_at": period.due_at, "started_at": holder.started_at}
-    overtaken_at = view.connection.scalar(_LATER_PERIOD, asked)
-    view.rely_on(job_id, overtaken_at)
-    return overtaken_at is not None
-
-
-def has_retries_left(view: View, run: Run, event: RunEvent) -> bool:
-    if event.detail.has_retries_left:
-        return True
-    allowed = event.detail.fresh_retries
-    # A clear during the DAG run keeps its id, and is not told apart from the tries before it.
-    return allowed > 0 and 0 < sum(each.started_at <= run.started_at for each in _tries(view, run)) <= allowed
-
-
-def period_due(view: View, run: Run) -> datetime:
-    """The point of the schedule that the run stands for, or else its start."""
-    dues = (each.period.due_at for each in (run, *ancestors(view, run)) if each.period)
-    return next(filter(None, dues), run.started_at)
-
-
-def _ended(
-    view: View, run: Run, started_at: datetime, end: RunEvent, previous_end: RunEvent | None
-) -> Attempt:
-    outcome, deadline = Outcome.SUCCEEDED, None
-    if end.state is State.BLOCKED:
-        outcome = Outcome.BLOCKED
-    elif end.state is State.FAIL:
-        outcome, deadline = _failed(view, run, end)
-    elif _parents_word(view, run, started_at) is Outcome.SKIPPED:
-        outcome = Outcome.SKIPPED
-    elif _overrides(run, end, previous_end):
-        outcome = Outcome.MARKED_SUCCESS
-    return Attempt(run, outcome, started_at, end.event_time, end, deadline)
-
-
-def _overrides(run: Run, end: RunEvent, previous_end: RunEvent | None) -> bool:
-    """Whether a COMPLETE is not the task's own, and stands in for work that was not done."""
-    # One with no facets at all does not even say who sent it.
-    anonymous = run.kind is JobKind.TASK and end.shape.kind is JobKind.JOB
-    if previous_end:
-        return previous_end.state is State.FAIL and (end.detail.by_hand or anonymous)
-    if not end.detail.by_hand:
-        return False
-    names_nothing = not end.shape.inputs and not end.shape.outputs
-    return names_nothing and (
-        run.events[0] is end or run.latest(lambda event: event.detail.log_url) is not None
-    )
-
-
-def _failed(view: View, run: Run, end: RunEvent) -> tuple[Outcome, datetime | None]:
-    if not has_retries_left(view, run, end):
-        return Outcome.FAILED, None
-    if _was_retried(view, run, end):
-        return Outcome.RETRYING, None
-    deadline = end.event_time + RETRY_WAIT
-    if deadline <= view.now or _enclosing_end(view, run, end.event_time):
-        return Outcome.FAILED, None
-    return Outcome.RETRYING, deadline
-
-
-def _was_retried(view: View, run: Run, end: RunEvent) -> bool:
-    parent = parent_of(view, run)
-    until = (
-        next((each.event_time for each in parent.ends if each.event_time > end.event_time), None)
-        if parent
-        else None
-    )
-    for event, other in events_before(view, run.job_id, until or view.at):
-        if event.event_time <= end.event_time:
-            break
-        # Where nothing ties tries together, only closeness tells a retry from the next run.
-        if run.cycle is None and event.event_time > end.event_time + RETRY_WAIT:
-            continue
-        if (other.cycle, other.map_index) == (run.cycle, run.map_index) and not event.detail.by_hand:
-            return True
-    return False
-
-
-def _open(view: View, run: Run, started_at: datetime, started: bool) -> Attempt:
-    last = run.events[-1]
-    heard_at = last.event_time
-    if run.streaming or not started:
-        return Attempt(run, Outcome.RUNNING, started_at, heard_at, last)
-    word = _parents_word(view, run, started_at)
-    if word is Outcome.SKIPPED:
-        return Attempt(run, word, started_at, heard_at, last)
-    noticed_at = _enclosing_end(view, run, heard_at)
-    if noticed_at is None:
-        noticed_at = heard_at + patience(view, run)
-        if noticed_at <= view.now:
-            # A DAG sends nothing while its tasks retry, so their events are its signs of life.
-            inner = [each.events[-1].event_time for each in descendants(view, run)]
-            noticed_at = max([heard_at, *inner]) + patience(view, run)
-        if noticed_at > view.now:
-            return Attempt(run, Outcome.RUNNING, started_at, heard_at, last, noticed_at)
-    ended_at = min(noticed_at, max(heard_at, started_at + usual_duration(view, run)))
-    if word is Outcome.SUCCEEDED:
-        if any(each.started_at > heard_at for each in _tries(view, run)):
-            # The word is about its last try.
-            return Attempt(run, Outcome.RETRYING, started_at, ended_at, last)
-        # The scheduler saw the task succeed, so only its closing event went missing.
-        return Attempt(run, word, started_at, min([ended_at, *_later_starts(view, run)]), last)
-    if implied := implied_outcome(view, run):
-        # Dated by its START, so that it comes before all that read it.
-        return Attempt(run, implied, started_at, heard_at, last)
-    in_doubt = view.now < noticed_at + STRAGGLER_WAIT and outlived_by_dbt(view, run)
-    certain_at = noticed_at + STRAGGLER_WAIT if in_doubt else None
-    return Attempt(run, Outcome.LOST, started_at, ended_at, last, certain_at)
-
-
-def _tries(view: View, task: Run) -> list[Run]:
-    """All of the task's within its DAG run."""
-    dag_run = parent_of(view, task)
-    siblings = children(view, dag_run) if dag_run else ()
-    return [each for each in siblings if (each.job_id, each.map_index) == (task.job_id, task.map_index)]
-
-
-def _later_starts(view: View, task: Run) -> list[datetime]:
-    """Of the tasks that waited for this one."""
-    dag_run = parent_of(view, task)
-    order = dag_run.latest(lambda event: event.shape.child_order) if dag_run else None
-    if dag_run is None or order is None:
-        return []
-    waiting = (each for each in children(view, dag_run) if each.job.name in order.get(task.job.name, ()))
-    return [each.started_at for each in waiting if each.started_at >= task.events[-1].event_time]
-
-
-def _parents_word(view: View, run: Run, started_at: datetime) -> Outcome | None:
-    """What the parent's closing event says of the run. It has one word for all indexes of a mapped task."""
-    parent = parent_of(view, run) if run.map_index is None else None
-    for end in parent.ends if parent else ():
-        if end.event_time >= started_at and end.detail.child_outcomes:
-            return end.detail.child_outcomes.get(run.job.name)
-    return None
-
-
-def _enclosing_end(view: View, run: Run, after: datetime) -> datetime | None:
-    ends = (end.event_time for ancestor in ancestors(view, run) for end in ancestor.ends)
-    return min((end for end in ends if end >= after), default=None)
+def _accumulated(uses: Iterable[DatasetRef]) -> list[DatasetRef]:
+    """One use per dataset, with the last thing that any event said of each aspect."""
+    merged: dict[Name, DatasetRef] = {}
+    for use in uses:
+        known = merged.setdefault(use.dataset, use)
+        if known != use:
+            unsaid = asdict(DatasetRef(use.dataset))
+            merged[use.dataset] = replace(
+                known, **{key: each for key, each in asdict(use).items() if each != unsaid[key]}
+            )
+    return list(merged.values())

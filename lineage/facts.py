@@ -9,7 +9,7 @@ from enum import IntEnum, StrEnum
 import msgspec
 
 from lineage.names import Name
-from lineage.schedules.timetables import Timetable
+from lineage.timetables import Timetable
 
 
 class State(IntEnum):
@@ -79,7 +79,7 @@ class Record(msgspec.Struct, omit_defaults=True):
     pass
 
 
-class Use(Record):
+class DatasetRef(Record):
     """A dataset that a job reads or writes."""
 
     dataset: Name
@@ -118,13 +118,13 @@ class Assertion(Record):
     message: str | None = None
 
 
-class Shape(Record):
+class JobSpec(Record):
     job: Name
     producer: str
     kind: JobKind = JobKind.JOB
     streaming: bool = False
-    inputs: list[Use] = []
-    outputs: list[Use] = []
+    inputs: list[DatasetRef] = []
+    outputs: list[DatasetRef] = []
     # What the job writes by its own description, for when it fails before it has named an output.
     presumed_output: Name | None = None
     owner: str | None = None
@@ -143,7 +143,7 @@ class Shape(Record):
     handle: dict[str, str] = {}
 
 
-class Period(Record):
+class ScheduledRun(Record):
     """Why a run started, and which point of its schedule it stands for."""
 
     trigger: Trigger
@@ -154,11 +154,11 @@ class Period(Record):
     rerun: bool = False
 
 
-class Detail(Record):
+class RunFacts(Record):
     parent: Name | None = None
     error: str | None = None
     log_url: str | None = None
-    period: Period | None = None
+    period: ScheduledRun | None = None
     map_index: int | None = None
     has_retries_left: bool = False
     # For a task that was cleared, which gets its retries anew while its try number counts on.
@@ -184,8 +184,8 @@ class Facts(Record):
     run_id: str
     run_key: int
     state: State
-    shape: Shape
-    detail: Detail
+    spec: JobSpec
+    detail: RunFacts
     parent_key: int | None = None
     query: Query | None = None
     layouts: dict[int, str] = {}

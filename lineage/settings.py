@@ -1,16 +1,86 @@
-"""What the config tells this layer."""
+"""What the config tells this package: environments, declared jobs and datasets, and their checks."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Protocol
 
 from sqlalchemy import Connection
 
-from lineage.environments import Environments
-from lineage.names import Name, leaf_key
-from lineage.schedules.timetables import Timetable
+from lineage.facts import DatasetRef
+from lineage.names import Name, leaf_key, normal_namespace
+from lineage.timetables import Timetable
+
+PRODUCTION = "production"
+
+
+@dataclass(frozen=True)
+class Rule:
+    """Matches what fits one pattern of each kind that it has."""
+
+    environment: str
+    namespaces: Sequence[str] = ()
+    databases: Sequence[str] = ()
+    schemas: Sequence[str] = ()
+    jobs: Sequence[str] = ()
+    ignore: bool = False
+
+    def has_dataset(self, dataset: Name) -> bool:
+        above = [part.strip('"`[]') for part in dataset.name.split(".")[:-1]]
+        # In a name of two parts, the first is the database on some platforms and the schema on others.
+        in_place = _fits(self.databases, *above[:1]) and _fits(self.schemas, *above[-1:])
+        return not self.jobs and in_place and self._has_namespace(dataset.namespace)
+
+    def has_job(self, job: Name) -> bool:
+        return (
+            not (self.databases or self.schemas)
+            and _fits(self.jobs, job.name)
+            and self._has_namespace(job.namespace)
+        )
+
+    def _has_namespace(self, namespace: str) -> bool:
+        normal = normal_namespace(namespace)
+        return _fits(self.namespaces, namespace, normal) or normal in map(normal_namespace, self.namespaces)
+
+
+@dataclass(frozen=True)
+class Environments:
+    """The first rule that matches decides. What none matches is production."""
+
+    rules: Sequence[Rule] = ()
+
+    def of_dataset(self, dataset: Name) -> str:
+        return _name(self._dataset_rule(dataset))
+
+    def of_shape(self, job: Name, outputs: Sequence[DatasetRef], inputs: Sequence[DatasetRef]) -> str:
+        return _name(self.rule_for_run(job, outputs, inputs))
+
+    def rule_for_run(
+        self, job: Name, outputs: Sequence[DatasetRef], inputs: Sequence[DatasetRef]
+    ) -> Rule | None:
+        """By its job, else by what it writes. What it reads comes last: developers read production too."""
+        if not self.rules:
+            return None
+        if rule := next((each for each in self.rules if each.has_job(job)), None):
+            return rule
+        written = [self._dataset_rule(use.dataset) for use in outputs]
+        if written:
+            return None if PRODUCTION in map(_name, written) else written[0]
+        read = (self._dataset_rule(use.dataset) for use in inputs)
+        return next((each for each in read if _name(each) != PRODUCTION), None)
+
+    def _dataset_rule(self, dataset: Name) -> Rule | None:
+        return next((each for each in self.rules if each.has_dataset(dataset)), None)
+
+
+def _name(rule: Rule | None) -> str:
+    return rule.environment if rule else PRODUCTION
+
+
+def _fits(patterns: Sequence[str], *texts: str) -> bool:
+    return not patterns or any(fnmatchcase(text.lower(), each.lower()) for each in patterns for text in texts)
 
 
 @dataclass(frozen=True)
@@ -21,7 +91,7 @@ class DeclaredJob:
 
 
 @dataclass(frozen=True)
-class Reading:
+class CheckState:
     """A check's latest verdict. `failing_since` is None unless it failed."""
 
     evaluated_at: datetime
@@ -49,12 +119,12 @@ class CheckHistory(Protocol):
         """False for a check that fails because data is late or missing, which a failed load explains."""
 
     @property
-    def is_guess(self) -> bool:
+    def is_automatic(self) -> bool:
         """True for a monitor that nobody declared, which puts a dataset at risk and never breaks it."""
 
-    def verdict(self, connection: Connection, at: datetime) -> Reading | None: ...
+    def verdict(self, connection: Connection, at: datetime) -> CheckState | None: ...
 
-    def blind_spot(self, connection: Connection, at: datetime) -> str | None:
+    def why_no_result(self, connection: Connection, at: datetime) -> str | None:
         """Why the check could not judge at its latest try, if it could not."""
 
     def cannot_run(self, connection: Connection, at: datetime) -> bool:
@@ -62,7 +132,7 @@ class CheckHistory(Protocol):
 
 
 @dataclass(frozen=True)
-class Promise:
+class DeclaredSlo:
     """Who relies on one of a dataset's SLOs, and what happens to them if it is missed."""
 
     indicator: str
@@ -80,7 +150,7 @@ class DeclaredDataset:
     runbook: str | None = None
     tolerates: timedelta | None = None
     checks: Sequence[CheckHistory] = ()
-    promises: Sequence[Promise] = ()
+    promises: Sequence[DeclaredSlo] = ()
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from datetime import datetime
 from queue import Empty, SimpleQueue
 
 from lineage.settings import Settings
-from lineage.view import open_view
+from lineage.snapshot import open_snapshot
 from monitors.checks.due import is_due, is_outdated
 from monitors.checks.memory import recall
 from monitors.checks.monitor import Monitor
@@ -37,14 +37,16 @@ def poll(
     """
     for name in {each.warehouse for each in monitors}:
         probe(store, warehouses, name, clock)
-    with open_view(store, settings, clock()) as view:
-        outages = open_outages(view.connection)
+    with open_snapshot(store, settings, clock()) as snapshot:
+        outages = open_outages(snapshot.connection)
         due = [
-            each for each in monitors if is_due(view, each, outages) or (is_first and is_outdated(view, each))
+            each
+            for each in monitors
+            if is_due(snapshot, each, outages) or (is_first and is_outdated(snapshot, each))
         ]
         memories = {
-            monitor: with_last_sample(view.connection, monitor, memory, view.at)
-            for monitor, memory in recall(view, due).items()
+            monitor: with_last_sample(snapshot.connection, monitor, memory, snapshot.at)
+            for monitor, memory in recall(snapshot, due).items()
         }
     tables: SimpleQueue[list[Monitor]] = SimpleQueue()
     for group in by_table(due):
@@ -88,8 +90,10 @@ def poll_events(
     store: Store, settings: Settings, monitors: Sequence[Monitor], clock: Callable[[], datetime]
 ) -> None:
     """For the monitors that have no warehouse."""
-    with open_view(store, settings, clock()) as view:
-        due = [monitor for monitor in monitors if is_due(view, located(view, monitor), ())]
-        judged = [judge_reported(view, monitor, memory) for monitor, memory in recall(view, due).items()]
+    with open_snapshot(store, settings, clock()) as snapshot:
+        due = [monitor for monitor in monitors if is_due(snapshot, located(snapshot, monitor), ())]
+        judged = [
+            judge_reported(snapshot, monitor, memory) for monitor, memory in recall(snapshot, due).items()
+        ]
     if judged:
         save_results(store, judged)

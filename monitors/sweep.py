@@ -3,16 +3,16 @@
 from collections.abc import Sequence
 from datetime import datetime
 
-from lineage.lookup import in_name_order
-from lineage.marks import clear_marks, due_marks
-from lineage.parsed_inputs import PARSING_SECONDS, link_parsed_inputs
-from lineage.publishing import prepare, publish
+from lineage.explore.sql_views import prepare, publish
+from lineage.graph.lookup import in_name_order
+from lineage.graph.sql_inputs import PARSING_SECONDS, link_parsed_inputs
+from lineage.ingest.changes import clear_marks, due_marks
 from lineage.schedules.assets import followers
 from lineage.schedules.learned import learnable_job_ids
 from lineage.schedules.sources import scheduled_job_ids
 from lineage.settings import Settings
-from lineage.view import in_bounded_memory, open_view
-from lineage.wakeups import jobs_fallen_due, next_wakeup, save_wakeups
+from lineage.snapshot import in_bounded_memory, open_snapshot
+from lineage.status.wakeups import jobs_fallen_due, next_wakeup, save_wakeups
 from monitors.alerts.dispatch import dispatch_due
 from monitors.bookmarks import Bookmarks
 from monitors.config.sections import Config
@@ -49,30 +49,31 @@ def sweep(
     objectives = objectives_of(config, settings)
     # Every time, since a command that was run with another config records its own.
     record_definitions(store, objectives, now, complete=True)
-    with open_view(store, settings, now) as view:
-        marks, incidents = due_marks(view.connection, view.at), open_incidents(view.connection)
-        bookmarks = Bookmarks(view.connection)
-        jobs = marks.jobs.keys() | jobs_fallen_due(view)
-        jobs |= followers(view, jobs)
+    with open_snapshot(store, settings, now) as snapshot:
+        marks, incidents = due_marks(snapshot.connection, snapshot.at), open_incidents(snapshot.connection)
+        bookmarks = Bookmarks(snapshot.connection)
+        jobs = marks.jobs.keys() | jobs_fallen_due(snapshot)
+        jobs |= followers(snapshot, jobs)
         if everything:
-            jobs.update(scheduled_job_ids(view), learnable_job_ids(view))
-        assessments = assess_causes(view, config, incidents, jobs, marks.datasets, everything=everything)
-        assessments |= assess_outages(view, config, incidents, everything=everything)
+            jobs.update(scheduled_job_ids(snapshot), learnable_job_ids(snapshot))
+        assessments = assess_causes(snapshot, config, incidents, jobs, marks.datasets, everything=everything)
+        assessments |= assess_outages(snapshot, config, incidents, everything=everything)
         assessments |= assess_contracts(unusable, incidents, now)
-        backlog = backlog_at(view, config, bookmarks)
+        backlog = backlog_at(snapshot, config, bookmarks)
         assessments |= assess_backlog(backlog, incidents)
         if everything or marks.datasets:
             assessments |= assess_blind_spots(
-                view, monitors_of(config), None if everything else marks.datasets, incidents
+                snapshot, monitors_of(config), None if everything else marks.datasets, incidents
             )
-        removed = roots_without_checks(view, incidents) if everything else set()
-        harms = Harms(view, incidents, assessments, bookmarks)
+        removed = roots_without_checks(snapshot, incidents) if everything else set()
+        harms = Harms(snapshot, incidents, assessments, bookmarks)
         harms.weigh(objectives)
-        observations = sample(view, objectives, events_awaited=bool(backlog and backlog.is_awaited))
+        observations = sample(snapshot, objectives, events_awaited=bool(backlog and backlog.is_awaited))
         wakeups = {
-            job_id: next_wakeup(view, job_id) for job_id in in_bounded_memory(view, in_name_order(view, jobs))
+            job_id: next_wakeup(snapshot, job_id)
+            for job_id in in_bounded_memory(snapshot, in_name_order(snapshot, jobs))
         }
-        publication = prepare(view, dict.fromkeys(jobs, now) | marks.jobs)
+        publication = prepare(snapshot, dict.fromkeys(jobs, now) | marks.jobs)
     with store.write() as connection:
         announcer = Announcer(connection, config, now)
         announcer.pass_on(bookmarks)

@@ -4,7 +4,7 @@ from datetime import datetime
 
 from sqlalchemy import ColumnElement, Connection, literal_column, select
 
-from sql.columns import Instant
+from sql.columns import Timestamp
 
 
 def now_sql(connection: Connection, *, per_transaction: bool = False) -> str:
@@ -15,7 +15,7 @@ def now_sql(connection: Connection, *, per_transaction: bool = False) -> str:
 
 
 def now_column(connection: Connection) -> ColumnElement[datetime]:
-    return literal_column(now_sql(connection), Instant)
+    return literal_column(now_sql(connection), Timestamp)
 
 
 def store_time(connection: Connection) -> datetime:

@@ -15,7 +15,7 @@ def microseconds(instant: datetime) -> int:
     return (instant - EPOCH) // MICROSECOND
 
 
-class Instant(TypeDecorator[datetime]):
+class Timestamp(TypeDecorator[datetime]):
     """Microseconds since 1970. SQLite would drop the zone of a real timestamp."""
 
     impl = BigInteger
@@ -30,4 +30,4 @@ class Instant(TypeDecorator[datetime]):
 
 def unindexed(column: ColumnElement[datetime]) -> ColumnElement[datetime]:
     """Keeps the planner from an index on this column, where that would scan all of a job's history."""
-    return type_coerce(column + literal_column("0"), Instant)
+    return type_coerce(column + literal_column("0"), Timestamp)

@@ -14,7 +14,7 @@ import msgspec
 from sqlalchemy import Column, Connection, LargeBinary, Table, delete
 from sqlalchemy.dialects import postgresql
 
-from sql.columns import Instant, microseconds
+from sql.columns import Timestamp, microseconds
 
 # An instant may be a datetime or, which is faster, its microseconds.
 Row = dict[str, Any]
@@ -116,7 +116,7 @@ def _as_json(table: Table, rows: Sequence[Row]) -> str:
 
 @cache
 def _instant_columns(table: Table) -> Columns:
-    return tuple(column.name for column in table.c if isinstance(column.type, Instant))
+    return tuple(column.name for column in table.c if isinstance(column.type, Timestamp))
 
 
 @cache

@@ -13,14 +13,14 @@ from benchmarks.blame.claims import Alert
 from benchmarks.blame.simulator.calendar import HOUR, MINUTE, instant
 from benchmarks.blame.simulator.estate import WAREHOUSE, Table
 from benchmarks.blame.simulator.wire import Event
-from lineage import log
-from lineage.identity import canonical
-from lineage.instants import EARLIEST, LATEST
-from lineage.intake.entries import entry_from_bytes
+from lineage.graph.identity import canonical
+from lineage.ingest import log
+from lineage.ingest.parse import entry_from_bytes
 from lineage.names import Name
-from lineage.tracing.answers import CauseKind
-from lineage.tracing.diagnosis import roots_of
-from lineage.view import in_bounded_memory, open_view
+from lineage.snapshot import in_bounded_memory, open_snapshot
+from lineage.status.diagnosis import roots_of
+from lineage.timestamps import EARLIEST, LATEST
+from lineage.trace.answers import CauseKind
 from monitors.config.loading import parse_config
 from monitors.config.wiring import lineage_settings, monitors_of
 from monitors.incidents.records import open_incidents
@@ -92,14 +92,14 @@ class Hopwatch:
 
     def blamed(self, tables: list[Table], now: float) -> dict[Table, set[str]]:
         """The causes that a trace gives for the rows as they are, not those that only put them at risk."""
-        with open_view(self.store, self.settings, instant(now)) as view:
+        with open_snapshot(self.store, self.settings, instant(now)) as snapshot:
             return {
                 table: {
                     culprit(each.finding.job, each.finding.dataset, each.finding.kind)
-                    for each in roots_of(view, canonical(view, Name(WAREHOUSE, table.full_name)))
+                    for each in roots_of(snapshot, canonical(snapshot, Name(WAREHOUSE, table.full_name)))
                     if each.breaks or each.finding.kind is CauseKind.SKIPPED
                 }
-                for table in in_bounded_memory(view, tables)
+                for table in in_bounded_memory(snapshot, tables)
             }
 
     def open_titles(self) -> list[str]:

@@ -41,8 +41,8 @@ from collector.replicas import record_config
 from collector.roles import Role
 from collector.watcher import Watcher
 from collector.web import site
-from lineage.intake.ignoring import Sieve
-from lineage.intake.notices import Notice, forget
+from lineage.ingest.notices import Notice, forget
+from lineage.ingest.parse import Sieve
 from monitors.config.sections import Config
 from sql.members import Duty
 

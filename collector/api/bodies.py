@@ -10,7 +10,7 @@ from fastapi import HTTPException, Request
 from starlette.requests import ClientDisconnect
 
 from collector.api.intake import Claim
-from lineage.intake.decoding import MAX_BYTES
+from lineage.ingest.parse import MAX_BYTES
 from sql.errors import StoreUnavailableError
 
 TOO_LARGE = (

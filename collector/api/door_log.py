@@ -6,8 +6,8 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 
 from collector import clock
-from lineage.instants import EARLIEST
-from lineage.intake.notices import Notice, note
+from lineage.ingest.notices import Notice, note
+from lineage.timestamps import EARLIEST
 from sql.errors import StoreUnavailableError
 from sql.store import Store
 

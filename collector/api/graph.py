@@ -12,12 +12,11 @@ from collector.exploring import Explorer
 from collector.listing import JobList
 from collector.statuses import DatasetStatus, JobStatus, RunStatus
 from collector.tokens.scopes import Scope
-from lineage.columns.graph import ColumnGraph
-from lineage.doctor.checkup import Checkup
-from lineage.exploring.catalog import DatasetPage, RunPage
-from lineage.exploring.drawing import DRAWINGS
-from lineage.exploring.impact import Impact
-from lineage.exploring.neighbourhood import Direction, Graph
+from lineage.doctor import Checkup
+from lineage.explore.catalog import DatasetPage, RunPage
+from lineage.explore.columns import ColumnGraph
+from lineage.explore.graph import DRAWINGS, Direction, Graph
+from lineage.explore.impact import Impact
 
 router = APIRouter(prefix="/api/v1", tags=["graph"], responses=PROBLEMS)
 

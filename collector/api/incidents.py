@@ -15,7 +15,7 @@ from monitors.alerts.silences import Mute, MuteList
 from monitors.alerts.trial import Trial
 from monitors.incidents.actions import Action, ReviewVerdict
 from monitors.incidents.records import Severity
-from monitors.validation.fields import Cadence, Instant
+from monitors.validation.fields import Cadence, Timestamp
 
 router = APIRouter(prefix="/api/v1", tags=["incidents"], responses=PROBLEMS)
 
@@ -47,8 +47,8 @@ class NewSilence(Body):
     incident: Annotated[int, Field(ge=1, lt=2**63)] | None = None
     dataset: str | None = None
     job: str | None = None
-    start: Instant | None = None
-    until: Instant | None = None
+    start: Timestamp | None = None
+    until: Timestamp | None = None
     duration: Cadence | None = None
 
 

@@ -16,9 +16,9 @@ from collector import clock
 from collector.api.bodies import read_body
 from collector.api.replies import EXPECTED_ERRORS, PROBLEMS, explain, reply
 from collector.api.state import State, state_of
-from lineage.intake.decoding import BadEventError, split_batch
-from lineage.intake.entries import Entry, entry_from_bytes
-from lineage.intake.limits import OverLimitError
+from lineage.ingest.limits import OverLimitError
+from lineage.ingest.parse import Entry, entry_from_bytes, split_batch
+from lineage.producers.event import BadEventError
 from sql.errors import StoreUnavailableError
 
 # Larger bodies are decoded in a thread, so that small ones are not kept waiting.

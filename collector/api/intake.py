@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from lineage.intake.decoding import MAX_BYTES
+from lineage.ingest.parse import MAX_BYTES
 from sql.errors import StoreUnavailableError
 
 MOST_BYTES = 4 * MAX_BYTES

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from fastapi import Depends, Path, Query
 
-from lineage.instants import parse_instant
+from lineage.timestamps import parse_timestamp
 from sql.errors import InputError
 
 Id = Annotated[int, Path(ge=0, lt=2**63)]
@@ -25,7 +25,7 @@ def read_instant(
     at: Annotated[str | None, Query(description="ISO 8601. Default: now.")] = None,
 ) -> datetime | None:
     try:
-        return parse_instant(with_plus(at)) if at else None
+        return parse_timestamp(with_plus(at)) if at else None
     except ValueError as error:
         raise InputError(f"at: {error}") from None
 

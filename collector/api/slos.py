@@ -9,10 +9,10 @@ from collector import clock
 from collector.api.parameters import At
 from collector.api.replies import PROBLEMS, reply
 from collector.api.state import Site
-from lineage.intake.facets import prose
+from lineage.producers.event import prose
 from monitors.slos.observations import Observation, take_external
 from monitors.slos.review import Review
-from monitors.validation.fields import Instant
+from monitors.validation.fields import Timestamp
 
 router = APIRouter(prefix="/api/v1", tags=["slos"], responses=PROBLEMS)
 
@@ -22,7 +22,7 @@ class SentObservation(BaseModel):
 
     dataset: str
     indicator: str
-    observed_at: Instant
+    observed_at: Timestamp
     passed: StrictBool
     value: Annotated[float, Field(allow_inf_nan=False)] | None = None
     detail: str | dict[str, object] | None = None

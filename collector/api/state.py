@@ -16,7 +16,7 @@ from collector.installation import Installation
 from collector.live import Live
 from collector.reloading import Reloader
 from collector.roles import Role
-from lineage.intake.ignoring import Sieve
+from lineage.ingest.parse import Sieve
 from sql.errors import StoreUnavailableError
 
 

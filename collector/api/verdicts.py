@@ -6,10 +6,10 @@ from pydantic import BaseModel, ConfigDict
 from collector.api.parameters import At, Required
 from collector.api.replies import PROBLEMS, reply
 from collector.api.state import Person, Site
-from lineage import deciding
-from lineage.decisions import Decision
+from lineage.graph.overrides import Decision
 from lineage.names import Name
-from lineage.tracing.answers import MissedJobs, Trace
+from lineage.trace import accept as deciding
+from lineage.trace.answers import MissedJobs, Trace
 from sql.errors import InputError
 
 router = APIRouter(prefix="/api/v1", tags=["verdicts"], responses=PROBLEMS)
@@ -57,18 +57,18 @@ def post_accept(site: Site, person: Person, body: Acceptance) -> Response:
     if len(subjects) != 1:
         raise InputError("Give exactly one of job, dataset and name.")
     name, request = _request(subjects[0], body, person)
-    with site.view(downstream=True) as view:
+    with site.snapshot(downstream=True) as snapshot:
         if body.job:
-            return reply(deciding.accept_job(site.store, view, name, request), 201)
+            return reply(deciding.accept_job(site.store, snapshot, name, request), 201)
         accept = deciding.accept_on_dataset if body.dataset else deciding.accept
-        return reply(accept(site.store, view, name, body.check, request), 201)
+        return reply(accept(site.store, snapshot, name, body.check, request), 201)
 
 
 @router.post("/retire", status_code=201, response_model=Decision)
 def post_retire(site: Site, person: Person, body: Retirement) -> Response:
     """Stops expecting a job, until it runs again."""
-    with site.view() as view:
-        return reply(deciding.retire(site.store, view, *_request(body.job, body, person)), 201)
+    with site.snapshot() as snapshot:
+        return reply(deciding.retire(site.store, snapshot, *_request(body.job, body, person)), 201)
 
 
 def _request(

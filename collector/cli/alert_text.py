@@ -3,8 +3,8 @@
 from collector import clock
 from collector.briefing import Board
 from collector.cli.output import say
-from lineage.instants import format_instant
 from lineage.text import counted, listed
+from lineage.timestamps import format_timestamp
 from monitors.alerts.outbox import Delivery, DeliveryList
 from monitors.alerts.silences import Mute, MuteList
 
@@ -33,7 +33,7 @@ def print_undelivered(answer: DeliveryList) -> None:
     for each in answer.deliveries:
         about = f" of incident {each.incident}" if each.incident else ""
         say(
-            f"{format_instant(each.created_at)}  `{each.event}`{about} {fate_of(each)}: ",
+            f"{format_timestamp(each.created_at)}  `{each.event}`{about} {fate_of(each)}: ",
             (each.last_error or "it is still queued", "red"),
         )
 
@@ -44,8 +44,8 @@ def _print_silence(mute: Mute) -> None:
 
 
 def span_of(mute: Mute) -> str:
-    start = f"from {format_instant(mute.starts_at)} " if mute.starts_at > clock.now() else ""
-    return f"{start}until {format_instant(mute.ends_at)}"
+    start = f"from {format_timestamp(mute.starts_at)} " if mute.starts_at > clock.now() else ""
+    return f"{start}until {format_timestamp(mute.ends_at)}"
 
 
 def fate_of(delivery: Delivery) -> str:

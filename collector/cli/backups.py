@@ -64,7 +64,7 @@ def restore(
     """Fill an empty store, SQLite or PostgreSQL, from a backup."""
     from contextlib import closing
 
-    from lineage.instants import format_instant
+    from lineage.timestamps import format_timestamp
     from sql.backups import restoring
     from sql.backups.archive import Reader
     from sql.store import Store
@@ -77,7 +77,7 @@ def restore(
         raise InputError(f"Cannot read {path}: {error.strerror}. Name a backup.") from None
     with file:
         reader = Reader(file, "The input" if path == STREAM else str(path))
-        as_of = f"as of {format_instant(reader.header.taken_at)}"
+        as_of = f"as of {format_timestamp(reader.header.taken_at)}"
         if only_check:
             print(f"The backup is whole: {_contents(restoring.check(reader))}, {as_of}.")
             return

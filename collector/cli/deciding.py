@@ -19,17 +19,17 @@ def accept(
     namespace: Namespace = None,
 ) -> None:
     """Set a cause aside, as when the data is fine and only an event was lost."""
-    from lineage import deciding
-    from lineage.decisions import Decision
+    from lineage.graph.overrides import Decision
+    from lineage.trace import accept as deciding
 
     if source.url:
         body = {"name": _subject(name, namespace), "check": check, "reason": reason, "by": user()}
         decision = source.remote.post("accept", Decision, body)
     else:
         site = source.site
-        with site.view(downstream=True) as view:
+        with site.snapshot(downstream=True) as snapshot:
             decision = deciding.accept(
-                site.store, view, name, check, deciding.Request(reason, user(), namespace)
+                site.store, snapshot, name, check, deciding.Request(reason, user(), namespace)
             )
     subject = decision.job or f"the {decision.check} check on {decision.dataset}"
     source.confirm(decision, f"Accepted {subject}. A new failure will count again.")
@@ -45,16 +45,16 @@ def retire(
     namespace: Namespace = None,
 ) -> None:
     """Stop expecting a job that has been removed."""
-    from lineage import deciding
-    from lineage.decisions import Decision
+    from lineage.graph.overrides import Decision
+    from lineage.trace import accept as deciding
 
     if source.url:
         body = {"job": _subject(job, namespace), "reason": reason, "by": user()}
         decision = source.remote.post("retire", Decision, body)
     else:
         site = source.site
-        with site.view() as view:
-            decision = deciding.retire(site.store, view, job, deciding.Request(reason, user(), namespace))
+        with site.snapshot() as snapshot:
+            decision = deciding.retire(site.store, snapshot, job, deciding.Request(reason, user(), namespace))
     source.confirm(decision, f"Retired {decision.job}. It is back in service if it runs again.")
 
 

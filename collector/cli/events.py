@@ -36,7 +36,7 @@ def ingest(
     """Read OpenLineage events, or a dbt target folder. Bad events are reported, and the rest are kept."""
     from collector.cli.importing import Import
     from collector.cli.sinks import LocalSink, RemoteSink
-    from lineage.parsed_inputs import link_parsed_inputs
+    from lineage.graph.sql_inputs import link_parsed_inputs
 
     if not paths and sys.stdin.isatty():
         raise InputError("Name a file or a folder to read, or pipe events in.")
@@ -55,7 +55,7 @@ def ingest(
 
 def export(db: OwnDb = DEFAULT_DB, config: ConfigFile = None) -> None:
     """Print every stored event, one JSON object per line."""
-    from lineage import log
+    from lineage.ingest import log
 
     for body in log.export(local(db, config).store):
         sys.stdout.buffer.write(body + b"\n")
@@ -72,8 +72,8 @@ def rebuild(
 
     from collector.cli.importing import progress_bar
     from collector.store_claims import sole_server
-    from lineage import log
-    from lineage.parsed_inputs import link_parsed_inputs
+    from lineage.graph.sql_inputs import link_parsed_inputs
+    from lineage.ingest import log
     from sql.members import Duty, replicas_with
 
     store = local(db, config).store
@@ -98,8 +98,8 @@ def scrub(db: OwnDb = DEFAULT_DB, config: ConfigFile = None) -> None:
     """Remove the passwords and keys that an earlier release stored."""
     from collector.cli.importing import progress_bar
     from collector.store_claims import sole_server
-    from lineage import log
-    from lineage.parsed_inputs import link_parsed_inputs
+    from lineage.graph.sql_inputs import link_parsed_inputs
+    from lineage.ingest import log
     from monitors.retention import scrubbing
     from sql.members import Duty, replicas_with
 

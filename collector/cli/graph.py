@@ -91,8 +91,7 @@ def graph(
 ) -> None:
     """Print the graph around a dataset or a job, as Mermaid, DOT or JSON."""
     from collector.cli.output import print_json
-    from lineage.exploring.drawing import DRAWINGS
-    from lineage.exploring.neighbourhood import Direction
+    from lineage.explore.graph import DRAWINGS, Direction
 
     subject = {"name": None if is_job else name, "job": name if is_job else None, "namespace": namespace}
     answer = _ask(source, "graph", **subject, direction=Direction(direction), depth=depth, at=at)
@@ -112,7 +111,7 @@ def columns(
 ) -> None:
     """Show where a dataset's columns come from, and where they go."""
     from collector.cli.graph_text import print_columns
-    from lineage.exploring.neighbourhood import Direction
+    from lineage.explore.graph import Direction
 
     answer = _ask(
         source,

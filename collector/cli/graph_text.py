@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from collector.cli.output import notes, say
 from collector.cli.trace_tree import STYLES
 from collector.listing import JobList
-from lineage.columns.graph import ColumnEdge, ColumnGraph, ColumnName
-from lineage.doctor.checkup import Checkup
-from lineage.environments import PRODUCTION
-from lineage.exploring.catalog import DatasetPage, RunPage
-from lineage.exploring.impact import Impact
-from lineage.instants import format_duration, format_instant
+from lineage.doctor import Checkup
+from lineage.explore.catalog import DatasetPage, RunPage
+from lineage.explore.columns import ColumnEdge, ColumnGraph, ColumnName
+from lineage.explore.impact import Impact
+from lineage.settings import PRODUCTION
 from lineage.text import counted, first_line, shorten
+from lineage.timestamps import format_duration, format_timestamp
 
 OUTCOME_STYLES = {"succeeded": "green", "failed": "bold red", "lost": "bold red", "running": ""}
 
@@ -45,7 +45,7 @@ def print_runs(page: RunPage) -> None:
         error = f"  {shorten(first_line(each.error), 120)}" if each.error else ""
         say(
             _outcome(each.outcome),
-            format_instant(each.started_at),
+            format_timestamp(each.started_at),
             notes(took, each.trigger, each.run_id),
             error,
         )

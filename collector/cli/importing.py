@@ -11,11 +11,11 @@ from rich.progress import Progress
 from collector import clock
 from collector.cli.output import printable
 from collector.cli.sinks import Sink
-from lineage.intake.dbt_folders import Placement, artifact_kind, read_artifacts
-from lineage.intake.decoding import BadEventError
-from lineage.intake.entries import Entry, entry_from_bytes, entry_from_value
-from lineage.intake.files import read_pieces
-from lineage.platforms import GUESSED_SCHEME
+from lineage.ingest.dbt_folders import Placement, artifact_kind, read_artifacts
+from lineage.ingest.files import read_pieces
+from lineage.ingest.parse import Entry, entry_from_bytes, entry_from_value
+from lineage.names import GUESSED_SCHEME
+from lineage.producers.event import BadEventError
 
 SUFFIXES = (".json", ".jsonl", ".ndjson", ".gz")
 BATCH_EVENTS = 500

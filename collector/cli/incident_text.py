@@ -6,8 +6,8 @@ from collector.cli.alert_text import fate_of, span_of
 from collector.cli.output import say, when
 from collector.cli.trace_tree import print_cause, print_steps
 from collector.remedies import Remedy
-from lineage.instants import format_instant
 from lineage.text import counted, listed
+from lineage.timestamps import format_timestamp
 
 FAULT_LASTS = "It was resolved by hand, but the fault is still there."
 MOST_AFFECTED = 20
@@ -82,7 +82,7 @@ def _print_timeline(incident: Briefing) -> None:
     say(("Timeline", "bold"))
     for entry in incident.story:
         say(
-            (f"  {format_instant(entry.at)}  ", "dim"),
+            (f"  {format_timestamp(entry.at)}  ", "dim"),
             entry.action,
             f" by {entry.by}" if entry.by else "",
             f": {entry.note}" if entry.note else "",

@@ -49,7 +49,7 @@ def rejected(
 ) -> None:
     """List the messages that were no events, newest first."""
     from collector.cli.output import print_json, say
-    from lineage.instants import format_instant
+    from lineage.timestamps import format_timestamp
     from monitors.kafka.rejects import list_rejects
 
     with local(db, config).store.read() as connection:
@@ -62,7 +62,7 @@ def rejected(
         say(
             f"{each.id:<7} ",
             (place, "bold"),
-            f"  {format_instant(each.rejected_at)}  {counted(each.size, 'byte')}",
+            f"  {format_timestamp(each.rejected_at)}  {counted(each.size, 'byte')}",
         )
         say(f"{'':8}{each.reason}")
     shown = f"{len(answer.rejected):,} of {counted(answer.total, 'rejected message')}."

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from collector import clock
-from lineage.instants import LONGEST_DURATION, parse_duration, parse_instant
+from lineage.timestamps import LONGEST_DURATION, parse_duration, parse_timestamp
 
 DEFAULT_DB = "sqlite:///hopwatch.db"
 DEFAULT_URL = "http://127.0.0.1:5000"
@@ -25,7 +25,7 @@ class Exit(IntEnum):
 
 def instant(text: str) -> datetime:
     try:
-        return parse_instant(text)
+        return parse_timestamp(text)
     except ValueError as error:
         raise typer.BadParameter(str(error)) from None
 

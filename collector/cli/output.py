@@ -9,8 +9,8 @@ import msgspec
 from rich.console import Console
 from rich.text import Text
 
-from lineage.instants import ago, format_instant
 from lineage.text import shorten
+from lineage.timestamps import ago, format_timestamp
 
 _CONTROL = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
@@ -32,7 +32,7 @@ def print_json(answer: object) -> None:
 
 
 def when(instant: datetime, now: datetime) -> str:
-    return f"{format_instant(instant)} ({ago(instant, now)})"
+    return f"{format_timestamp(instant)} ({ago(instant, now)})"
 
 
 def notes(*texts: str | None) -> tuple[str, str]:

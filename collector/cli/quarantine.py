@@ -6,8 +6,8 @@ import typer
 
 from collector.cli.groups import group
 from collector.cli.sources import Source, user, with_source
-from lineage.instants import format_instant
 from lineage.text import counted
+from lineage.timestamps import format_timestamp
 
 if TYPE_CHECKING:
     from monitors.gates.quarantine import RowPage
@@ -97,6 +97,6 @@ def _print(page: "RowPage", noun: str) -> None:
         if each.resolved_at:
             by = f" by {each.resolved_by}" if each.resolved_by else ""
             note = f": {each.note}" if each.note else ""
-            say((f"{'':8}Resolved{by} at {format_instant(each.resolved_at)}{note}", "dim"))
+            say((f"{'':8}Resolved{by} at {format_timestamp(each.resolved_at)}{note}", "dim"))
     more = f" For the next page, add --before {page.next}." if page.next else ""
     say(f"{len(page.rows):,} of {counted(page.total, noun)}.{more}" if page.total else f"No {noun}s.")

@@ -4,8 +4,8 @@ from collections import Counter
 
 from collector.cli import checking
 from collector.cli.output import notes, say
-from lineage.instants import format_instant
 from lineage.text import counted
+from lineage.timestamps import format_timestamp
 from monitors.contracts.changes import TIGHTENED, Change
 from monitors.contracts.harm import ContractDiff
 from monitors.contracts.proposing import Proposal
@@ -37,9 +37,9 @@ def print_history(answer: VersionList) -> None:
         if each.retired_at:
             say(
                 ("retired", "dim"),
-                notes(format_instant(each.retired_at), each.retired_by, each.retired_because),
+                notes(format_timestamp(each.retired_at), each.retired_by, each.retired_because),
             )
-        saved = format_instant(each.saved_at) if each.saved_at else each.source
+        saved = format_timestamp(each.saved_at) if each.saved_at else each.source
         say((each.ref, "bold"), notes(saved, each.saved_by, each.note))
 
 

@@ -6,7 +6,7 @@ import typer
 
 from collector.cli.options import DEFAULT_DB, DEFAULT_URL, AsJson, ConfigFile, Db
 from collector.cli.sources import Source, with_source
-from lineage.instants import format_instant
+from lineage.timestamps import format_timestamp
 
 if TYPE_CHECKING:
     from collector.replicas import ServerList
@@ -43,7 +43,7 @@ def _print(answer: "ServerList") -> None:
     from collector.cli.output import say
 
     for each in answer.servers:
-        since = each.configured_at and f", config {each.config} since {format_instant(each.configured_at)}"
+        since = each.configured_at and f", config {each.config} since {format_timestamp(each.configured_at)}"
         say((each.name, "bold"), f"  role {each.role}{since or ''}")
         for work in each.holds:
             say(f"  {work}")

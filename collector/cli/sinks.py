@@ -7,12 +7,11 @@ from collector.cli.remote import Remote
 from collector.exploring import Explorer
 from collector.installation import Installation
 from collector.listing import JobList
-from lineage import log
-from lineage.exploring.catalog import DatasetPage
-from lineage.intake.decoding import BadEventError
-from lineage.intake.entries import Entry
-from lineage.intake.ignoring import Sieve
+from lineage.explore.catalog import DatasetPage
+from lineage.ingest import log
+from lineage.ingest.parse import Entry, Sieve
 from lineage.names import Name
+from lineage.producers.event import BadEventError
 
 MATCHES_READ = 20
 

@@ -55,7 +55,7 @@ class Source:
 
     def caution(self) -> str:
         """In the wrong folder a command makes a new store, and its all-clear is worse than none."""
-        from lineage import log
+        from lineage.ingest import log
 
         if self.url or not log.is_empty(self.site.store):
             return ""

@@ -118,15 +118,15 @@ def forget(db: OwnDb = DEFAULT_DB, config: ConfigFile = None) -> None:
 
 
 def _refuse_to_shut_senders_out(store: "Store") -> None:
-    from lineage.instants import format_instant
-    from lineage.intake.notices import Notice, notices_since
+    from lineage.ingest.notices import Notice, notices_since
+    from lineage.timestamps import format_timestamp
 
     with store.read() as connection:
         recent = notices_since(connection, clock.now() - SENDING_WITHIN)
     if sent := [notice for notice in recent if notice.kind == Notice.SENT_WITHOUT_TOKEN]:
         raise ConflictError(
             f"No token was created. Producers send {' and '.join(notice.subject for notice in sent)} without "
-            f"one, last at about {format_instant(max(notice.last_seen for notice in sent))}. The first token "
+            f"one, last at about {format_timestamp(max(notice.last_seen for notice in sent))}. The first token "
             "closes the server to them, and a refused event is lost.\n"
             "Give them a long random secret as their API key, restart the server with that secret as "
             "HOPWATCH_TOKEN, and create tokens then. Or pass --force to shut them out now."
@@ -141,11 +141,11 @@ def _configured(config: Path | None) -> list[str]:
 
 def _history(record: "TokenRecord") -> str:
     from collector.cli.output import when
-    from lineage.instants import format_instant
+    from lineage.timestamps import format_timestamp
 
     used = f"last used {when(record.last_used_at, clock.now())}" if record.last_used_at else "never used"
-    revoked = f", revoked {format_instant(record.revoked_at)}" if record.revoked_at else ""
-    return f"created {format_instant(record.created_at)}, {used}{revoked}"
+    revoked = f", revoked {format_timestamp(record.revoked_at)}" if record.revoked_at else ""
+    return f"created {format_timestamp(record.created_at)}, {used}{revoked}"
 
 
 def _tell(note: str) -> None:

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from collector.cli.output import say, when
-from lineage.instants import format_duration
+from lineage.status.rerun import merged_steps
 from lineage.text import counted, listed, shorten
-from lineage.tracing.answers import Cause, CauseKind, MissedJobs, Overrun, Status, Step, Trace
-from lineage.tracing.rerun import merged_steps
+from lineage.timestamps import format_duration
+from lineage.trace.answers import Cause, CauseKind, MissedJobs, Overrun, Status, Step, Trace
 from monitors.incidents.titles import headline
 
 STYLES = {

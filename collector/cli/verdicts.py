@@ -12,7 +12,7 @@ TRACE_EXITS = {"broken": Exit.FAILING, "unknown": Exit.CANNOT_TELL}
 def trace(source: Source, dataset: DatasetName, namespace: Namespace = None, at: At = None) -> None:
     """Say whether a dataset is sound, which hop is at fault, and what to rerun."""
     from collector.cli.trace_tree import print_trace
-    from lineage.tracing.answers import Trace
+    from lineage.trace.answers import Trace
 
     if source.url:
         answer = source.remote.get("trace", Trace, name=dataset, namespace=namespace, at=at)
@@ -27,7 +27,7 @@ def missed(source: Source, at: At = None) -> None:
     """List the runs that were due and never started."""
     from collector import clock
     from collector.cli.trace_tree import print_missed
-    from lineage.tracing.answers import MissedJobs
+    from lineage.trace.answers import MissedJobs
 
     answer = source.remote.get("missed", MissedJobs, at=at) if source.url else source.site.missed(at)
     source.show(answer, lambda each: print_missed(each, at or clock.now(), source.caution()))

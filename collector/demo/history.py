@@ -11,8 +11,8 @@ from uuid import uuid4
 
 from collector import clock
 from collector.installation import Installation
-from lineage import log
-from lineage.intake.entries import Entry, entry_from_bytes
+from lineage.ingest import log
+from lineage.ingest.parse import Entry, entry_from_bytes
 from lineage.names import Name
 from monitors.polling import poll
 from monitors.sweep import sweep

@@ -6,7 +6,7 @@ import re
 from datetime import datetime, timedelta
 from importlib.resources import files
 
-from lineage.instants import parse_instant
+from lineage.timestamps import parse_timestamp
 
 # Log links hold times too, with their colons escaped.
 _MINUTE = re.compile(r"(\d{4}-\d\d-\d\dT\d\d)(:|%3A)(\d\d)")
@@ -17,11 +17,11 @@ def recording_ending_by(name: str, end: datetime) -> list[bytes]:
     text = gzip.decompress(
         files(__package__).joinpath("recordings", f"{name}.jsonl.gz").read_bytes()
     ).decode()
-    last = max(parse_instant(json.loads(line)["eventTime"]) for line in text.splitlines())
+    last = max(parse_timestamp(json.loads(line)["eventTime"]) for line in text.splitlines())
     shift = timedelta(minutes=(end - last) // timedelta(minutes=1))
 
     def shifted(match: re.Match[str]) -> str:
-        moved = parse_instant(f"{match[1]}:{match[3]}") + shift
+        moved = parse_timestamp(f"{match[1]}:{match[3]}") + shift
         return f"{moved:%Y-%m-%dT%H}{match[2]}{moved:%M}"
 
     return _MINUTE.sub(shifted, text).encode().splitlines()

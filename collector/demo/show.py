@@ -25,7 +25,7 @@ from collector.installation import Installation
 from collector.listening import address_of, listen
 from collector.logs import configure_logging
 from lineage.text import counted
-from lineage.tracing.answers import CauseKind, Trace
+from lineage.trace.answers import CauseKind, Trace
 from monitors.incidents.listing import IncidentList
 from sql.errors import InputError, StoreUnavailableError
 

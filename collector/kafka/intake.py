@@ -7,10 +7,9 @@ from datetime import datetime, timedelta
 
 from collector import clock
 from collector.live import Live
-from lineage import log
-from lineage.intake.decoding import BadEventError
-from lineage.intake.entries import Entry, entry_from_bytes
-from lineage.intake.ignoring import Sieve
+from lineage.ingest import log
+from lineage.ingest.parse import Entry, Sieve, entry_from_bytes
+from lineage.producers.event import BadEventError
 from monitors.kafka.progress import followed_since
 from monitors.kafka.rejects import Message, set_aside
 from sql.errors import StoreUnavailableError

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import pygraphviz
 
-from lineage.exploring.folding import Fold, FoldedGraph
-from lineage.exploring.neighbourhood import Node
+from lineage.explore.folding import Fold, FoldedGraph
+from lineage.explore.graph import Node
 
 POINTS_PER_INCH, MARGIN = 72, 22
 LETTER_WIDTH, PADDING, LONGEST_LABEL = 7.3, 40, 30
@@ -56,7 +56,7 @@ def draw(graph: FoldedGraph) -> Drawing:
     }
     with _graphviz:
         layout = pygraphviz.AGraph(directed=True, ranksep=0.3, nodesep=0.2)
-        layout.node_attr.update(shape="box", fixedsize="true", label="")
+        layout.node_attr.update(spec="box", fixedsize="true", label="")
         layout.edge_attr.update(arrowhead="none")
         for item, kind, label in items:
             layout.add_node(

@@ -13,8 +13,8 @@ from collector.api.visitors import NOBODY, VISITOR
 from collector.tokens.scopes import Scope
 from collector.web import wording
 from collector.web.links import Links
-from lineage.instants import ago, format_duration, format_instant
 from lineage.text import counted, first_line
+from lineage.timestamps import ago, format_duration, format_timestamp
 from monitors.incidents.titles import headline
 
 HEADERS = {
@@ -48,7 +48,7 @@ _templates.filters |= {
     "sign": lambda status: wording.SIGNS[wording.tone(status)],
     "spaced": wording.spaced,
     "tone": wording.tone,
-    "utc": format_instant,
+    "utc": format_timestamp,
 }
 _templates.tests["web_link"] = wording.is_web_link
 

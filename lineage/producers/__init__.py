@@ -1,1 +1,1 @@
-"""What each tool's events really mean. Their quirks end here."""
+"""All that is known about each tool: how to read its events, reconcile its runs and rerun them."""

@@ -6,13 +6,12 @@ from typing import Any
 
 from msgspec import Struct, field
 
-from lineage.facts import Facts, JobKind, Outcome, Period, State, Trigger
-from lineage.intake.events import Event
-from lineage.intake.facets import Camel, instant_or_none, prose
+from lineage.facts import Facts, JobKind, Outcome, ScheduledRun, State, Trigger
 from lineage.names import Name
 from lineage.producers.airflow_timetables import read_outlets, read_timetable
-from lineage.producers.commands import Command, RerunRequest
-from lineage.producers.generic import job_type_of
+from lineage.producers.base import Command, RerunRequest
+from lineage.producers.event import Camel, Event, prose, timestamp_or_none
+from lineage.producers.openlineage import job_type_of
 from lineage.text import storable
 
 NAME = "airflow"
@@ -94,7 +93,7 @@ def refine(event: Event, facts: Facts) -> Facts:
         or "airflowState" in event.run_facets
     )
     facet = event.run_facets.get("airflowDagRun" if is_dag else "airflow", RunFacet)
-    job = facts.shape.job
+    job = facts.spec.job
     if is_dag:
         _read_dag(event, facts)
     elif facet or job_type_of(event) in ("TASK", ""):
@@ -103,10 +102,10 @@ def refine(event: Event, facts: Facts) -> Facts:
     facts.detail.period = None
     if facet and facet.dag_run.run_type:
         facts.detail.period = _period(facet.dag_run, facet.dag_run.run_type)
-        facts.shape.handle["version"] = "3" if facet.dag_run.run_after else "2"
-        facts.scheduled_job = Name(job.namespace, facts.shape.handle.get("dag", job.name))
+        facts.spec.handle["version"] = "3" if facet.dag_run.run_after else "2"
+        facts.scheduled_job = Name(job.namespace, facts.spec.handle.get("dag", job.name))
     if facet:
-        starts_at = instant_or_none(facet.dag.start_date)
+        starts_at = timestamp_or_none(facet.dag.start_date)
         try:
             facts.timetable = read_timetable(facet.dag.timetable, facet.dag.schedule_interval, starts_at)
         except ValueError as error:
@@ -115,7 +114,7 @@ def refine(event: Event, facts: Facts) -> Facts:
 
 
 def rerun(request: RerunRequest) -> Command | None:
-    handle, period = request.shape.handle, request.period
+    handle, period = request.spec.handle, request.period
     dag, task = handle.get("dag"), handle.get("task")
     if dag is None:
         return None
@@ -142,18 +141,16 @@ def rerun(request: RerunRequest) -> Command | None:
 
 
 def _read_dag(event: Event, facts: Facts) -> None:
-    shape, dag = facts.shape, facts.shape.job.name
+    spec, dag = facts.spec, facts.spec.job.name
 
     def job_name(task: str) -> str:
         return f"{dag}.{storable(task)}"
 
-    shape.kind, shape.handle = JobKind.DAG, {"dag": dag}
+    spec.kind, spec.handle = JobKind.DAG, {"dag": dag}
     if structure := event.job_facets.get("airflow", JobFacet):
         tasks = structure.tasks.items()
-        shape.child_order = {
-            job_name(t): sorted(map(job_name, node.downstream_task_ids)) for t, node in tasks
-        }
-        shape.silent_children = sorted(job_name(task) for task, node in tasks if not node.emits_ol_events)
+        spec.child_order = {job_name(t): sorted(map(job_name, node.downstream_task_ids)) for t, node in tasks}
+        spec.silent_children = sorted(job_name(task) for task, node in tasks if not node.emits_ol_events)
     if (state := event.run_facets.get("airflowState", StateFacet)) and state.tasks_state:
         facts.detail.child_outcomes = {
             job_name(task): TASK_OUTCOMES.get(task_state or "", Outcome.BLOCKED)
@@ -163,17 +160,15 @@ def _read_dag(event: Event, facts: Facts) -> None:
 
 
 def _read_task(event: Event, facts: Facts, facet: RunFacet) -> None:
-    shape, detail, instance = facts.shape, facts.detail, facet.task_instance
-    dag = storable(
-        facet.dag.dag_id or (detail.parent.name if detail.parent else shape.job.name.split(".")[0])
-    )
-    shape.kind = JobKind.TASK
-    shape.handle = {
+    spec, detail, instance = facts.spec, facts.detail, facet.task_instance
+    dag = storable(facet.dag.dag_id or (detail.parent.name if detail.parent else spec.job.name.split(".")[0]))
+    spec.kind = JobKind.TASK
+    spec.handle = {
         "dag": dag,
-        "task": storable(facet.task.task_id or shape.job.name.removeprefix(f"{dag}.")),
+        "task": storable(facet.task.task_id or spec.job.name.removeprefix(f"{dag}.")),
     }
-    shape.owner = shape.owner or prose(facet.task.owner, 300)
-    shape.outlets = read_outlets(facet.task.outlets)
+    spec.owner = spec.owner or prose(facet.task.owner, 300)
+    spec.outlets = read_outlets(facet.task.outlets)
     detail.log_url = prose(instance.log_url)
     detail.map_index = instance.map_index if instance.map_index != -1 else None
     detail.has_retries_left = instance.try_number is not None and instance.try_number <= (
@@ -185,19 +180,19 @@ def _read_task(event: Event, facts: Facts, facet: RunFacet) -> None:
     detail.by_hand = facts.state in (State.COMPLETE, State.FAIL) and "airflow" not in event.run_facets
     if (facet.task.operator_class or "").endswith("CheckOperator"):
         # A check may list its table as an output, which must not pass for a write.
-        shape.inputs, shape.outputs = [*shape.inputs, *shape.outputs], []
+        spec.inputs, spec.outputs = [*spec.inputs, *spec.outputs], []
     if (facet.task.operator_class or "").startswith("Dbt"):
         # Cosmos runs one dbt node per task, and leaves the same holes in the graph as dbt-ol.
-        shape.query_names_inputs = facts.query is not None and bool(shape.outputs)
+        spec.query_names_inputs = facts.query is not None and bool(spec.outputs)
 
 
-def _period(run: DagRun, run_type: str) -> Period:
+def _period(run: DagRun, run_type: str) -> ScheduledRun:
     # Airflow 2 has no run_after, and its logical date is the start of the data interval.
     logical = run.logical_date or run.execution_date or (None if run.run_after else _airflow2_date(run))
-    logical_date = instant_or_none(logical)
-    return Period(
+    logical_date = timestamp_or_none(logical)
+    return ScheduledRun(
         trigger=TRIGGERS.get(run_type.lower().rpartition(".")[2], Trigger.MANUAL),
-        due_at=instant_or_none(run.run_after or run.data_interval_end),
+        due_at=timestamp_or_none(run.run_after or run.data_interval_end),
         label=prose(run.run_id, 300),
         logical_date=logical_date.isoformat() if logical_date else None,
         rerun=bool(run.clear_number),
@@ -209,7 +204,7 @@ def _airflow2_date(run: DagRun) -> Any:
     from_id = (run.run_id or "").partition("__")[2]
     return (
         from_id
-        if instant_or_none(from_id)
+        if timestamp_or_none(from_id)
         else run.data_interval_start
         if run.run_type == "scheduled"
         else None

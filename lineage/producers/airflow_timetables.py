@@ -2,28 +2,28 @@
 
 import re
 from datetime import datetime
+from functools import lru_cache
 from typing import Any
 
 from msgspec.structs import replace
 
-from lineage.instants import parse_instant
-from lineage.intake.facets import instant_or_none
-from lineage.producers.airflow_cron import from_croniter
-from lineage.schedules.timetables import (
-    CALENDAR_FIELDS,
-    Assets,
-    Cron,
-    Dates,
-    Interval,
-    Timetable,
-    Unscheduled,
-)
+from lineage.producers.event import timestamp_or_none
 from lineage.text import storable
+from lineage.timestamps import parse_timestamp
+from lineage.timetables import CALENDAR_FIELDS, Assets, Cron, Dates, Interval, Timetable, Unscheduled
 
 ASSET_KEYS = {"asset_condition", "dataset_condition"}
 UNSCHEDULED_PRESETS = ("@once", "@continuous")
 DEEPEST_CONDITION = 20
 _URI = re.compile(r"""['"]uri['"]: (?:'([^']+)'|"([^"]+)")""")
+
+MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+WEEKDAYS = ("sun", "mon", "tue", "wed", "thu", "fri", "sat")
+NUMBERS = {
+    name: number for names, first in ((MONTHS, 1), (WEEKDAYS, 0)) for number, name in enumerate(names, first)
+}
+LIMITS = ((0, 59), (0, 23), (1, 31), (1, 12), (0, 6))
+DAY, WEEKDAY = 2, 4
 
 
 def read_timetable(raw: Any, schedule_interval: Any, starts_at: datetime | None) -> Timetable | None:
@@ -100,4 +100,28 @@ def _as_list(value: Any) -> list[Any]:
 
 
 def _event_date(value: Any) -> datetime | None:
-    return parse_instant(value) if value and isinstance(value, str) else instant_or_none(value)
+    return parse_timestamp(value) if value and isinstance(value, str) else timestamp_or_none(value)
+
+
+@lru_cache(maxsize=1024)
+def from_croniter(expression: str) -> str:
+    fields = expression.replace("?", "*").split()
+    if len(fields) < len(LIMITS):
+        return expression
+    for index, limits in enumerate(LIMITS):
+        fields[index] = ",".join(_unwrapped(term, *limits) for term in fields[index].split(","))
+    fields[WEEKDAY] = re.sub(r"(?i)\bL(\d)", r"\1L", fields[WEEKDAY])
+    if "*" not in (fields[DAY], fields[WEEKDAY]):
+        # Either field may match, but cronsim wants both to if one begins with a star.
+        for index in (DAY, WEEKDAY):
+            fields[index] = re.sub(r"^\*(?=/(?!1$))", "{}-{}".format(*LIMITS[index]), fields[index])
+    # Seconds come last in croniter, and first in cronsim.
+    return " ".join(fields[5:] + fields[:5])
+
+
+def _unwrapped(term: str, lowest: int, highest: int) -> str:
+    """Splits a range that wraps around, such as SAT-SUN or the hours 22-2."""
+    ends = [int(each) if each.isdecimal() else NUMBERS.get(each.lower(), -1) for each in term.split("-")]
+    if len(ends) != 2 or not lowest <= ends[1] < ends[0] <= highest:
+        return term
+    return ",".join(f"{a}-{b}" if a < b else str(a) for a, b in ((ends[0], highest), (lowest, ends[1])))

@@ -1,20 +1,24 @@
-"""Reads the standard facets that describe an event's datasets."""
+"""Reads the standard facets that describe an event's datasets, and the test results on them."""
 
 import json
+from collections.abc import Iterator
 from typing import Any
 
 import msgspec
 
-from lineage.facts import Consumer, Effect, Facts, Use
-from lineage.intake.events import Event, Mention, clean_name
-from lineage.intake.facets import Camel, Facets, prose
+from lineage.facts import Assertion, Consumer, DatasetRef, Effect, Facts
 from lineage.names import Name, key_of
+from lineage.producers.event import Camel, Event, EventDataset, Facets, clean_name, prose
 
 OVERWRITING = {"CREATE", "OVERWRITE", "TRUNCATE", "RENAME", "DROP"}
 COUNTING = ("outputStatistics", "inputStatistics", "dataQualityMetrics")
 EFFECTS = {"ALTER": Effect.ALTERS, "DROP": Effect.DROPS}
 # Spark sends the largest 64-bit integer, and database drivers -1, for a count that they do not know.
 MOST_ROWS = 2**62
+
+MAX_LABEL = 300
+
+ASSERTING = ("dataQualityAssertions", "greatExpectations_assertions")
 
 
 class Owner(Camel):
@@ -76,17 +80,18 @@ class Exposures(Camel):
 
 
 def read_datasets(event: Event, facts: Facts) -> None:
-    shape = facts.shape
-    shape.inputs = [
-        Use(each.name, owner=owner_in(each.facets), layout_key=_layout(facts, each.facets))
+    spec = facts.spec
+    spec.inputs = [
+        DatasetRef(each.name, owner=owner_in(each.facets), layout_key=_layout(facts, each.facets))
         for each in event.inputs
     ]
-    shape.outputs = [_output(facts, each) for each in event.outputs]
+    spec.outputs = [_output(facts, each) for each in event.outputs]
     if facet := event.job_facets.get("lineage", JobLineage):
         _read_entries(facts, facet.entries, event.job_facets.raw("lineage").get("entries", ()))
-    listed = {use.dataset for use in shape.inputs}
-    shape.inputs += [
-        Use(name) for name in sorted({each for use in shape.outputs for each in use.sources or ()} - listed)
+    listed = {use.dataset for use in spec.inputs}
+    spec.inputs += [
+        DatasetRef(name)
+        for name in sorted({each for use in spec.outputs for each in use.sources or ()} - listed)
     ]
     counts = ((each.name, _row_count(each)) for each in (*event.inputs, *event.outputs))
     facts.detail.row_counts = [(name, count) for name, count in counts if count is not None]
@@ -97,7 +102,7 @@ def owner_in(facets: Facets) -> str | None:
     return prose(", ".join(sorted(owner.name for owner in ownership.owners)), 300) if ownership else None
 
 
-def symlinks_of(mention: Mention) -> list[Name]:
+def symlinks_of(mention: EventDataset) -> list[Name]:
     facet = mention.facets.get("symlinks", Symlinks)
     return (
         [clean_name(each.namespace, each.name) for each in facet.identifiers if _is_named(each)]
@@ -106,7 +111,7 @@ def symlinks_of(mention: Mention) -> list[Name]:
     )
 
 
-def consumers_of(mention: Mention) -> list[Consumer]:
+def consumers_of(mention: EventDataset) -> list[Consumer]:
     facet = mention.facets.get("dbt_exposures", Exposures)
     return [
         Consumer(
@@ -116,8 +121,8 @@ def consumers_of(mention: Mention) -> list[Consumer]:
     ]
 
 
-def _output(facts: Facts, mention: Mention) -> Use:
-    use = Use(mention.name, owner=owner_in(mention.facets), layout_key=_layout(facts, mention.facets))
+def _output(facts: Facts, mention: EventDataset) -> DatasetRef:
+    use = DatasetRef(mention.name, owner=owner_in(mention.facets), layout_key=_layout(facts, mention.facets))
     if lineage := mention.facets.get("lineage", Lineage):
         use.sources = _sources(lineage)
     if lifecycle := mention.facets.get("lifecycleStateChange", Lifecycle):
@@ -132,21 +137,21 @@ def _output(facts: Facts, mention: Mention) -> Use:
 
 
 def _read_entries(facts: Facts, entries: list[Lineage], raw_entries: list[Any]) -> None:
-    shape = facts.shape
-    inputs = {use.dataset for use in shape.inputs}
-    outputs = {use.dataset: use for use in reversed(shape.outputs)}
+    spec = facts.spec
+    inputs = {use.dataset for use in spec.inputs}
+    outputs = {use.dataset: use for use in reversed(spec.outputs)}
     with_fields: dict[Name, Any] = {}
     for entry, raw in zip(entries, raw_entries, strict=False):
         sources = _sources(entry)
         if entry.type.upper() != "DATASET" or not (entry.namespace and entry.name):
             # What feeds the job as a whole.
-            shape.inputs += [Use(source) for source in sources or () if source not in inputs]
+            spec.inputs += [DatasetRef(source) for source in sources or () if source not in inputs]
             inputs.update(sources or ())
             continue
         name = clean_name(entry.namespace, entry.name)
         if name not in outputs:
-            outputs[name] = Use(name)
-            shape.outputs.append(outputs[name])
+            outputs[name] = DatasetRef(name)
+            spec.outputs.append(outputs[name])
         outputs[name].sources = sources
         if entry.fields:
             with_fields[name] = raw
@@ -179,7 +184,7 @@ def _store_layout(facts: Facts, parts: dict[str, Any]) -> int:
     return key
 
 
-def _row_count(mention: Mention) -> int | None:
+def _row_count(mention: EventDataset) -> int | None:
     if not (mention.io_facets.has_any(COUNTING) or mention.facets.has_any(COUNTING)):
         return None
     for key in COUNTING:
@@ -191,3 +196,82 @@ def _row_count(mention: Mention) -> int | None:
 
 def _is_named(identifier: Identifier) -> bool:
     return bool(identifier.namespace.strip() and identifier.name.strip())
+
+
+class Result(Camel):
+    """One entry of `dataQualityAssertions`, `greatExpectations_assertions` or `test`."""
+
+    success: bool | None = None
+    status: str | None = None
+    name: str | None = None
+    assertion: str | None = None
+    expectation_type: str | None = None
+    type: str | None = None
+    column: str | None = None
+    severity: str | None = None
+    expected: Any = None
+    actual: Any = None
+
+
+class AssertionsFacet(Camel):
+    assertions: list[Result] = []
+
+
+class TestFacet(Camel):
+    tests: list[Result] = []
+
+
+def read_assertions(event: Event) -> list[Assertion]:
+    found: dict[tuple[Name, str], Assertion] = {}
+    for dataset, result in _results(event):
+        assertion = _assertion(dataset, result)
+        known = found.setdefault((dataset, assertion.name), assertion)
+        # Two tests can share a name, and the one that failed must not be hidden.
+        if assertion.passed is False and (known.passed is not False or known.warns_only):
+            found[dataset, assertion.name] = assertion
+    return list(found.values())
+
+
+def _results(event: Event) -> list[tuple[Name, Result]]:
+    on_datasets = [
+        (mention.name, result)
+        for mention in (*event.inputs, *event.outputs)
+        if mention.facets.has_any(ASSERTING) or mention.io_facets.has_any(ASSERTING)
+        for result in _results_on(mention)
+    ]
+    facet = event.run_facets.get("test", TestFacet)
+    if facet is None:
+        return on_datasets
+    placed = {result.name for _, result in on_datasets}
+    unplaced = [result for result in facet.tests if result.name not in placed]
+    return on_datasets + [
+        (each.name, result) for each in event.inputs or event.outputs for result in unplaced
+    ]
+
+
+def _results_on(mention: EventDataset) -> Iterator[Result]:
+    for facets in (mention.facets, mention.io_facets):
+        for key in ASSERTING:
+            if facet := facets.get(key, AssertionsFacet):
+                yield from facet.assertions
+
+
+def _assertion(dataset: Name, result: Result) -> Assertion:
+    kind = result.assertion or result.expectation_type or result.type or "test"
+    name = result.name or (f"{kind}({result.column})" if result.column else kind)
+    passed = result.success
+    if passed is None:
+        passed = {"pass": True, "fail": False}.get((result.status or "").lower())
+    measured = None
+    if passed is False and result.actual is not None:
+        measured = f"got {result.actual}" + (
+            "" if result.expected is None else f", expected {result.expected}"
+        )
+    return Assertion(
+        dataset=dataset,
+        name=prose(name, MAX_LABEL) or "test",
+        passed=passed,
+        warns_only=(result.severity or "").lower() in ("warn", "warning", "info"),
+        about_timing="freshness" in kind.lower() or kind == "recency",
+        message=prose(measured, MAX_LABEL),
+    )

@@ -5,11 +5,11 @@ import shlex
 
 from msgspec import Struct, field
 
-from lineage.facts import Assertion, Facts, JobKind, Shape, State, Storage, Use
-from lineage.intake.events import Event, Mention
+from lineage.facts import Assertion, DatasetRef, Facts, JobKind, JobSpec, State, Storage
 from lineage.names import Name, key_of
-from lineage.producers.commands import Command, RerunRequest
-from lineage.producers.generic import job_type_of
+from lineage.producers.base import Command, RerunRequest
+from lineage.producers.event import Event, EventDataset
+from lineage.producers.openlineage import job_type_of
 from lineage.text import storable
 
 NAME = "dbt"
@@ -51,46 +51,46 @@ def sent(event: Event, integration: str) -> bool:
 
 
 def refine(event: Event, facts: Facts) -> Facts | None:
-    shape, job_type = facts.shape, job_type_of(event)
+    spec, job_type = facts.spec, job_type_of(event)
     if job_type == "SQL":
         # One statement of a node. The node's own events carry its datasets and its error.
         return None
-    shape.kind = KINDS.get(job_type) or _kind_by_name(shape.job.name, job_type)
-    if event.event_type in ("ABORT", "OTHER") and shape.kind is not JobKind.INVOCATION:
+    spec.kind = KINDS.get(job_type) or _kind_by_name(spec.job.name, job_type)
+    if event.event_type in ("ABORT", "OTHER") and spec.kind is not JobKind.INVOCATION:
         facts.state = State.BLOCKED
     for mention, use in (
-        *zip(event.inputs, shape.inputs, strict=False),
-        *zip(event.outputs, shape.outputs, strict=False),
+        *zip(event.inputs, spec.inputs, strict=False),
+        *zip(event.outputs, spec.outputs, strict=False),
     ):
         _read_materialization(mention, use)
-    shape.secondhand = event.producer == ARTIFACTS_PRODUCER
-    node = event.job_facets.get("dbt_node", Node) or _node_by_name(shape)
-    if shape.kind is JobKind.TEST:
+    spec.secondhand = event.producer == ARTIFACTS_PRODUCER
+    node = event.job_facets.get("dbt_node", Node) or _node_by_name(spec)
+    if spec.kind is JobKind.TEST:
         _read_test(facts)
-    elif shape.kind is JobKind.MODEL:
-        shape.query_names_inputs = facts.query is not None
-        if node and node.alias and shape.inputs and not shape.outputs:
-            shape.presumed_output = Name(shape.inputs[0].dataset.namespace, node.table)
-    if shape.kind is not JobKind.INVOCATION:
-        shape.handle = {"select": _selector(storable(node.unique_id) if node else shape.job.name)}
+    elif spec.kind is JobKind.MODEL:
+        spec.query_names_inputs = facts.query is not None
+        if node and node.alias and spec.inputs and not spec.outputs:
+            spec.presumed_output = Name(spec.inputs[0].dataset.namespace, node.table)
+    if spec.kind is not JobKind.INVOCATION:
+        spec.handle = {"select": _selector(storable(node.unique_id) if node else spec.job.name)}
     if job_type == "SEED":
-        shape.kind = JobKind.SEED
+        spec.kind = JobKind.SEED
     if node:
         # The job's name differs between the two modes, and is the same in dev and production.
-        facts.job_id = key_of(shape.job.namespace, node.unique_id, node.table, shape.kind)
-    is_work = shape.kind is JobKind.INVOCATION or (node and shape.kind is not JobKind.TEST)
+        facts.job_id = key_of(spec.job.namespace, node.unique_id, node.table, spec.kind)
+    is_work = spec.kind is JobKind.INVOCATION or (node and spec.kind is not JobKind.TEST)
     if is_work and (invocation := event.run_facets.get("dbt_run", RunFacet)):
         facts.detail.work_key = key_of(invocation.invocation_id, node.unique_id if node else "")
     return facts
 
 
 def rerun(request: RerunRequest) -> Command | None:
-    selector = request.shape.handle.get("select")
+    selector = request.spec.handle.get("select")
     if not selector:
         return None
     # Plain dbt sends no events, so without the second half the repair would go unnoticed.
-    send = f"OPENLINEAGE_NAMESPACE={shlex.quote(request.shape.job.namespace)} dbt-ol send-events"
-    if request.shape.secondhand:
+    send = f"OPENLINEAGE_NAMESPACE={shlex.quote(request.spec.job.namespace)} dbt-ol send-events"
+    if request.spec.secondhand:
         send = "hopwatch ingest target/"
     return Command(f"dbt build --select {shlex.quote(selector)} && {send}")
 
@@ -104,13 +104,13 @@ def merge_builds(first: str, second: str) -> str | None:
     return f"dbt build --select {' '.join(selectors)} && {one['send']}"
 
 
-def _node_by_name(shape: Shape) -> Node | None:
+def _node_by_name(spec: JobSpec) -> Node | None:
     """Older releases send no `dbt_node`, but their default job names are database.schema.package.model."""
-    suffix = _MODE_SUFFIX.search(shape.job.name)
-    parts = shape.job.name[: suffix.start() if suffix else None].split(".")
-    if len(parts) != 4 or parts[0] in RESOURCES or shape.kind is JobKind.INVOCATION:
+    suffix = _MODE_SUFFIX.search(spec.job.name)
+    parts = spec.job.name[: suffix.start() if suffix else None].split(".")
+    if len(parts) != 4 or parts[0] in RESOURCES or spec.kind is JobKind.INVOCATION:
         return None
-    resource = "snapshot" if shape.job.name.endswith(".snapshot") else "model"
+    resource = "snapshot" if spec.job.name.endswith(".snapshot") else "model"
     return Node(f"{resource}.{parts[2]}.{parts[3]}", parts[0], parts[1], parts[3])
 
 
@@ -122,7 +122,7 @@ def _kind_by_name(name: str, job_type: str) -> JobKind:
     return JobKind.TEST if name.endswith(".test") or name.startswith("test.") else JobKind.MODEL
 
 
-def _read_materialization(mention: Mention, use: Use) -> None:
+def _read_materialization(mention: EventDataset, use: DatasetRef) -> None:
     if model := mention.facets.get("dbt_model", ModelFacet):
         use.storage = STORAGE.get(model.config.materialized or "", Storage.TABLE)
         use.overwrites = model.config.materialized in REPLACED_WHOLE
@@ -130,7 +130,7 @@ def _read_materialization(mention: Mention, use: Use) -> None:
 
 def _read_test(facts: Facts) -> None:
     # Structured logs list an audit table whether or not failures are stored.
-    facts.shape.outputs = []
+    facts.spec.outputs = []
     assertions = facts.detail.assertions
     for assertion in assertions:
         # dbt-ol reports a skipped test as failed. Only a real failure says what it measured.
@@ -140,9 +140,9 @@ def _read_test(facts: Facts) -> None:
             assertion.passed, assertion.message = None, None
     if not assertions and facts.state in (State.COMPLETE, State.FAIL):
         # With no result to read, the job's own ending is the result.
-        name, passed = facts.shape.job.name, facts.state is State.COMPLETE
+        name, passed = facts.spec.job.name, facts.state is State.COMPLETE
         assertions += [
-            Assertion(use.dataset, name, passed, message=facts.detail.error) for use in facts.shape.inputs
+            Assertion(use.dataset, name, passed, message=facts.detail.error) for use in facts.spec.inputs
         ]
     if facts.state is State.FAIL and assertions and all(each.passed is not False for each in assertions):
         facts.state = State.BLOCKED

@@ -3,9 +3,10 @@
 from typing import Protocol
 
 from lineage.facts import Facts
-from lineage.intake.events import Event
-from lineage.producers import airflow, dbt, generic, spark
-from lineage.producers.commands import Command, RerunRequest
+from lineage.producers import airflow, dbt, spark
+from lineage.producers import openlineage as generic
+from lineage.producers.base import Command, RerunRequest
+from lineage.producers.event import Event
 
 
 class Producer(Protocol):
@@ -27,12 +28,12 @@ def read_facts(event: Event) -> Facts | None:
         return generic.read_definition(event)
     facts = generic.read(event, event.job)
     for producer in PRODUCERS.values():
-        if producer.sent(event, facts.shape.producer):
-            facts.shape.producer = producer.NAME
+        if producer.sent(event, facts.spec.producer):
+            facts.spec.producer = producer.NAME
             return producer.refine(event, facts)
     return facts
 
 
 def rerun_command(request: RerunRequest) -> Command | None:
-    producer = PRODUCERS.get(request.shape.producer)
+    producer = PRODUCERS.get(request.spec.producer)
     return producer.rerun(request) if producer else None

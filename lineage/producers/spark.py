@@ -1,10 +1,9 @@
 """Spark: an application's run holds one run per query, each named after its plan."""
 
 from lineage.facts import Facts, JobKind
-from lineage.intake.events import Event
-from lineage.intake.facets import Camel, prose
-from lineage.producers.commands import Command, RerunRequest
-from lineage.producers.generic import job_type_of
+from lineage.producers.base import Command, RerunRequest
+from lineage.producers.event import Camel, Event, prose
+from lineage.producers.openlineage import job_type_of
 
 NAME = "spark"
 
@@ -20,9 +19,9 @@ def sent(event: Event, integration: str) -> bool:
 
 def refine(event: Event, facts: Facts) -> Facts:
     if job_type_of(event) == "APPLICATION":
-        facts.shape.kind = JobKind.APPLICATION
+        facts.spec.kind = JobKind.APPLICATION
     # The end of a job and the end of its query each send an event, and the second may not know of a failure.
-    facts.shape.failure_is_final = True
+    facts.spec.failure_is_final = True
     if details := event.run_facets.get("spark_applicationDetails", ApplicationDetails):
         facts.detail.log_url = prose(details.history_url or details.ui_web_url)
     return facts

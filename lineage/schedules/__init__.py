@@ -1,1 +1,1 @@
-"""When jobs are due, and which runs never started."""
+"""When jobs should run, and which runs were missed."""

@@ -5,17 +5,16 @@ from datetime import datetime, timedelta
 
 from sqlalchemy import bindparam, func, select
 
-from lineage.attempts import attempts_before, final_attempt
 from lineage.facts import Outcome, Trigger
-from lineage.graph import with_nested_jobs
-from lineage.history import completions_after, latest_run, parent_of
-from lineage.instants import EARLIEST, LATEST
-from lineage.intake.derived import asset_key
-from lineage.lookup import job_name
-from lineage.schedules.slots import MOST_GRACE
-from lineage.schedules.sources import ASSET, Schedule, declared_jobs, reported_timetable
-from lineage.schedules.timetables import Assets
-from lineage.view import View, per_view
+from lineage.graph.edges import with_nested_jobs
+from lineage.graph.lookup import job_name
+from lineage.ingest.rows import asset_key
+from lineage.runs.attempts import attempts_before, final_attempt
+from lineage.runs.history import completions_after, latest_run, parent_of
+from lineage.schedules.sources import ASSET, MOST_GRACE, Schedule, declared_jobs, reported_timetable
+from lineage.snapshot import Snapshot, cached
+from lineage.timestamps import EARLIEST, LATEST
+from lineage.timetables import Assets
 from sql.bodies import to_json
 from sql.schema import asset_links, periods
 
@@ -43,60 +42,62 @@ Due = tuple[datetime, datetime]
 NEVER: Due = (LATEST, LATEST)
 
 
-@per_view
-def asset_schedule(view: View, job_id: int, instant: datetime) -> Schedule | None:
-    reported, declared = reported_timetable(view, job_id, instant), declared_jobs(view).get(job_id)
+@cached
+def asset_schedule(snapshot: Snapshot, job_id: int, timestamp: datetime) -> Schedule | None:
+    reported, declared = reported_timetable(snapshot, job_id, timestamp), declared_jobs(snapshot).get(job_id)
     if reported is None or reported.assets is None:
         return None
     return Schedule(job_id, reported, ASSET, declared[1].grace if declared else None)
 
 
 def awaited_run(
-    view: View, schedule: Schedule, instant: datetime, after: datetime
+    snapshot: Snapshot, schedule: Schedule, timestamp: datetime, after: datetime
 ) -> tuple[datetime, datetime] | None:
     """When updates later than `after` called for a run that has not started, and its deadline."""
-    job, assets = job_name(view, schedule.job_id), schedule.timetable.assets
+    job, assets = job_name(snapshot, schedule.job_id), schedule.timetable.assets
     if job is None or assets is None:
         return None
-    asked = {"job_id": schedule.job_id, "at": instant, "text": to_json(schedule.timetable)}
-    bounds = [view.connection.scalar(query, asked) or EARLIEST for query in (_LAST_TRIGGERED, _KNOWN_SINCE)]
-    view.rely_on(schedule.job_id, *bounds)
-    due_at, sure_at = _met(view, job.namespace, assets, max(after, max(bounds) + STAMP_SKEW))
-    if due_at > instant:
+    asked = {"job_id": schedule.job_id, "at": timestamp, "text": to_json(schedule.timetable)}
+    bounds = [
+        snapshot.connection.scalar(query, asked) or EARLIEST for query in (_LAST_TRIGGERED, _KNOWN_SINCE)
+    ]
+    snapshot.rely_on(schedule.job_id, *bounds)
+    due_at, sure_at = _met(snapshot, job.namespace, assets, max(after, max(bounds) + STAMP_SKEW))
+    if due_at > timestamp:
         return None
     # With max_active_runs, the next run waits for the one under way.
-    if run := latest_run(view, schedule.job_id, instant):
-        last = final_attempt(view, run)
+    if run := latest_run(snapshot, schedule.job_id, timestamp):
+        last = final_attempt(snapshot, run)
         if last.outcome is Outcome.RUNNING and run.started_at <= due_at:
             return due_at, last.deadline or LATEST
         sure_at = max(sure_at, last.ended_at if run.started_at <= due_at else EARLIEST)
     return due_at, sure_at + (MOST_GRACE if schedule.grace is None else schedule.grace)
 
 
-def followers(view: View, job_ids: Iterable[int]) -> set[int]:
+def followers(snapshot: Snapshot, job_ids: Iterable[int]) -> set[int]:
     """The DAGs that wait for an asset which these jobs, or their tasks, update."""
-    links = view.connection.execute(_FOLLOWERS).all() if job_ids else []
-    family = set(with_nested_jobs(view, job_ids)) if links else set()
+    links = snapshot.connection.execute(_FOLLOWERS).all() if job_ids else []
+    family = set(with_nested_jobs(snapshot, job_ids)) if links else set()
     return {follower for updater, follower in links if updater in family}
 
 
-def _met(view: View, namespace: str, assets: Assets, since: datetime) -> Due:
+def _met(snapshot: Snapshot, namespace: str, assets: Assets, since: datetime) -> Due:
     if assets.uri:
-        updaters = view.connection.scalars(_UPDATERS, {"key": asset_key(namespace, assets.uri)}).all()
-        return min((_first_update(view, each, assets.uri, since) for each in updaters), default=NEVER)
-    parts = [_met(view, namespace, each, since) for each in assets.parts] or [NEVER]
+        updaters = snapshot.connection.scalars(_UPDATERS, {"key": asset_key(namespace, assets.uri)}).all()
+        return min((_first_update(snapshot, each, assets.uri, since) for each in updaters), default=NEVER)
+    parts = [_met(snapshot, namespace, each, since) for each in assets.parts] or [NEVER]
     return (max(due for due, _ in parts), max(sure for _, sure in parts)) if assets.needs_all else min(parts)
 
 
-def _first_update(view: View, job_id: int, uri: str, since: datetime) -> Due:
+def _first_update(snapshot: Snapshot, job_id: int, uri: str, since: datetime) -> Due:
     for _ in range(PAGES_SEARCHED):
-        ends = completions_after(view, job_id, since)
+        ends = completions_after(snapshot, job_id, since)
         for end in ends:
-            attempt = next(attempts_before(view, job_id, end), None)
-            if attempt and attempt.outcome is Outcome.SUCCEEDED and uri in attempt.event.shape.outlets:
+            attempt = next(attempts_before(snapshot, job_id, end), None)
+            if attempt and attempt.outcome is Outcome.SUCCEEDED and uri in attempt.event.spec.outlets:
                 # A task that skips itself sends COMPLETE too, and only its DAG's end tells them apart.
-                parent = parent_of(view, attempt.run)
-                dag = final_attempt(view, parent) if parent else attempt
+                parent = parent_of(snapshot, attempt.run)
+                dag = final_attempt(snapshot, parent) if parent else attempt
                 return end, max(end, dag.deadline or dag.ended_at)
         if not ends:
             break

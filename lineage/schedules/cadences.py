@@ -1,19 +1,39 @@
-"""The forms that a learned schedule can take. `fitting` finds them."""
+"""Finds the cadence, if there is one, in a job's start times. Times are seconds since 1970."""
 
 from bisect import bisect_left
 from calendar import day_abbr, monthrange
+from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
+from functools import lru_cache
+from itertools import pairwise
+from statistics import median
 from zoneinfo import ZoneInfo
 
-from lineage.instants import format_duration
-from lineage.schedules.timetables import Base
+from msgspec.structs import replace
+
+from lineage.timestamps import format_duration
+from lineage.timetables import Base
 
 HOUR, DAY, WEEK = 3600, 86_400, 604_800
 # One zone for each common set of clock-change dates. A job's real zone is never sent.
 CHANGING_ZONES = ("Europe/Berlin", "America/New_York", "Australia/Sydney")
 EVERY_DAY = frozenset(range(7))
 SATURDAY = 5
+
+LEAST_RUNS = 7
+# This share of the runs must keep to the cadence. The rest may be manual, or very late.
+REGULAR_SHARE = 0.7
+# The share of its days on which a job must really have run.
+COVERAGE = 0.8
+# This many runs in a row that break the cadence mean that the schedule was changed.
+CHANGED_AFTER = 3
+MINUTE = 60
+ROUND_PERIODS = (
+    *(MINUTE * each for each in (1, 2, 3, 4, 5, 6, 10, 12, 15, 20, 30)),
+    *(HOUR * each for each in (1, 2, 3, 4, 6, 8, 12)),
+)
 
 
 def summer_time(zone: str | None, seconds: float) -> float:
@@ -57,13 +77,13 @@ class Cadence(Base, frozen=True):
         """How long before its slot a run may start and still fill it."""
         return min(max(self.grace, self.period / 10), 0.4 * self.period)
 
-    def after(self, instant: datetime) -> datetime:
-        seconds = instant.timestamp()
+    def after(self, timestamp: datetime) -> datetime:
+        seconds = timestamp.timestamp()
         index = (seconds + summer_time(self.zone, seconds) - self.phase) // self.period
         while True:
             wall = self.phase + index * self.period
             slot = datetime.fromtimestamp(wall - summer_time(self.zone, wall), UTC)
-            if slot > instant and self.runs_on(date_of(wall)):
+            if slot > timestamp and self.runs_on(date_of(wall)):
                 return slot
             index += 1
 
@@ -118,3 +138,150 @@ def is_resting(cadence: Cadence, starts: Sequence[float], slot: datetime) -> boo
         )
 
     return bool(seen) and 2 * sum(map(was_idle, seen)) >= len(seen)
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Start times set against evenly spaced slots."""
+
+    cadence: Cadence
+    # For each start, the number of the nearest slot, and whether it was near enough to count.
+    places: list[tuple[int, bool]]
+    misfit: float
+
+    @property
+    def filled(self) -> list[int]:
+        return sorted({slot for slot, is_near in self.places if is_near})
+
+
+@lru_cache(maxsize=4096)
+def fit(starts: tuple[float, ...]) -> Cadence | None:
+    if len(starts) < LEAST_RUNS:
+        return None
+    gaps = sorted(later - earlier for earlier, later in pairwise(starts))
+    # Manual runs shorten the median gap, and dropped ones lengthen the upper one.
+    usual = (median(gaps), _quantile(gaps, REGULAR_SHARE))
+    periods = [each for each in ROUND_PERIODS if any(0.8 < gap / each < 1.25 for gap in usual)]
+    for period in [*periods, *([DAY] if usual[1] > 0.75 * DAY else [])]:
+        grid = _best_grid(starts, period)
+        if grid is None:
+            continue
+        if changed := _runs_since_change(grid):
+            return fit(starts[-changed:]) if changed < len(starts) else None
+        if cadence := _on_days(grid) if period == DAY else _unbroken(grid):
+            return cadence
+    return _drifting(starts)
+
+
+def _best_grid(starts: Sequence[float], period: int) -> Grid | None:
+    grids = [_grid(starts, starts, period, None)]
+    for zone in CHANGING_ZONES if period > HOUR else ():
+        if _spans_change(starts, zone):
+            grids.append(_grid(starts, [each + summer_time(zone, each) for each in starts], period, zone))
+    best = min(filter(None, grids), key=lambda grid: grid.misfit, default=None)
+    if best and best.cadence.zone is None and len(grids) > 1:
+        # A single run either side of a change is no proof.
+        untested = (zone for zone in CHANGING_ZONES if not _spans_change(starts[1:-1], zone))
+        return Grid(replace(best.cadence, possible_zones=tuple(untested)), best.places, best.misfit)
+    return best
+
+
+def _spans_change(starts: Sequence[float], zone: str) -> bool:
+    return len({summer_time(zone, each) for each in (*starts[::3], starts[-1])}) > 1
+
+
+def _grid(starts: Sequence[float], walls: Sequence[float], period: int, zone: str | None) -> Grid | None:
+    phase = _usual_phase(walls, period)
+    slots = [round((each - phase) / period) for each in walls]
+    errors = [abs(each - phase - slot * period) for each, slot in zip(walls, slots, strict=True)]
+    jitter = _quantile(sorted(errors), REGULAR_SHARE)
+    if jitter > min(period / 7, 2 * HOUR):
+        return None
+    near = min(max(8 * jitter, 5 * MINUTE), period / 4, 4 * HOUR)
+    grace = _grace(period, jitter, [each for each in errors if each <= near])
+    places = [(slot, error <= near) for slot, error in zip(slots, errors, strict=True)]
+    grid = Grid(Cadence(period, phase, grace, starts[-2], zone), places, sum(min(e, HOUR) for e in errors))
+    return grid if len(grid.filled) >= max(LEAST_RUNS, 0.6 * len(starts)) else None
+
+
+def _usual_phase(walls: Sequence[float], period: int) -> float:
+    """The middle of the tightest half, on a circle: starts may lie either side of midnight."""
+    phases = sorted(each % period for each in walls)
+    circle, half = phases + [each + period for each in phases], len(phases) // 2
+    first = min(range(len(phases)), key=lambda index: circle[index + half] - circle[index])
+    centre = circle[first + half // 2]
+    centre += median((each - centre + period / 2) % period - period / 2 for each in phases)
+    # Schedulers fire on the minute, and runs start a little after.
+    step = MINUTE if period >= 10 * MINUTE else 1
+    return (centre + step / 4) // step * step % period
+
+
+def _grace(period: float, jitter: float, errors: Sequence[float]) -> float:
+    """Delays have a long tail, which few runs understate. It must end before the next run hides the miss."""
+    seen = max(5 * jitter, 2 * max(errors)) * (1 + LEAST_RUNS / len(errors))
+    return min(max(seen, min(period / 2, 15 * MINUTE)), 0.7 * period, DAY / 2)
+
+
+def _runs_since_change(grid: Grid) -> int:
+    """How many of the latest runs keep to another time or a longer period. 0 if nothing has changed."""
+    last_near = max(index for index, (_, is_near) in enumerate(grid.places) if is_near)
+    strays = grid.places[last_near + 1 :]
+    if len({slot for slot, _ in strays}) >= CHANGED_AFTER:
+        return len(strays)
+    steps = [later - earlier for earlier, later in pairwise(grid.filled)]
+    alike = next((count for count, step in enumerate(reversed(steps)) if step != steps[-1]), 0)
+    return alike + 1 if alike >= CHANGED_AFTER and steps[-1] > max(median(steps), 1) else 0
+
+
+def _unbroken(grid: Grid) -> Cadence | None:
+    """Counts breaks, not empty slots, so that a night or a weekend off is one break."""
+    steps = [later - earlier for earlier, later in pairwise(grid.filled)]
+    return grid.cadence if steps.count(1) >= REGULAR_SHARE * len(steps) else None
+
+
+def _on_days(grid: Grid) -> Cadence | None:
+    filled = grid.filled
+    if filled[-1] - filled[0] > 62 * len(filled):
+        return None
+    ran = {date_of(slot * DAY) for slot in filled}
+    span = [date_of(slot * DAY) for slot in range(filled[0], filled[-1] + 1)]
+    if len(span) > 20 * len(ran):
+        counts = Counter(number for day in sorted(ran) for number in (day_from_end(day), day.day))
+        cadence = replace(grid.cadence, month_day=counts.most_common(1)[0][0])
+    else:
+        records = {day.weekday(): [each in ran for each in span[n::7]] for n, day in enumerate(span[:7])}
+        weekdays = frozenset(
+            weekday for weekday, seen in records.items() if 2 * sum(seen) >= len(seen) and any(seen[-2:])
+        )
+        # A few days of the week could be chance until they have come round several times.
+        if len(weekdays) < 5 and len(span) < 28:
+            return None
+        cadence = replace(grid.cadence, weekdays=weekdays)
+    expected = {day for day in span if cadence.runs_on(day)}
+    kept = len(expected & ran)
+    return cadence if kept >= max(LEAST_RUNS, COVERAGE * len(expected), COVERAGE * len(ran)) else None
+
+
+def _drifting(starts: Sequence[float]) -> Cadence | None:
+    """A steady gap that is tied to no clock time, such as a loop that sleeps between runs."""
+    gaps = [later - earlier for earlier, later in pairwise(starts)]
+    period = median(gaps)
+    errors = [abs(gap - period) for gap in gaps]
+    near = min(period / 10, 3 * HOUR)
+    steady = sorted(each for each in errors if each <= near)
+    if period < MINUTE or len(steady) < max(LEAST_RUNS - 1, REGULAR_SHARE * len(gaps)):
+        return None
+    # Months differ in length, so a steady gap of about a month is a calendar rule that we do not know.
+    if period > 20 * DAY or min(errors[-CHANGED_AFTER:]) > near:
+        return None
+    step = MINUTE if period >= 10 * MINUTE else 1
+    period = round(period / step) * step
+    if period == DAY and max(gaps) > 1.5 * DAY:
+        # Its days off follow no pattern, or `_on_days` would have found it.
+        return None
+    grace = _grace(period, _quantile(steady, REGULAR_SHARE), steady)
+    return Cadence(period, round(starts[-1]) % period, grace, starts[-2])
+
+
+def _quantile(ordered: Sequence[float], share: float) -> float:
+    return ordered[int(share * len(ordered))]

@@ -5,14 +5,13 @@ from datetime import UTC, datetime, timedelta
 
 from sqlalchemy import ScalarSelect, bindparam, exists, func, select
 
+from lineage.attempts import TERMINAL
 from lineage.facts import JobKind, State
-from lineage.history import latest_run
-from lineage.instants import EARLIEST
-from lineage.runs import TERMINAL
-from lineage.schedules.cadences import DAY, Cadence, is_resting
-from lineage.schedules.fitting import LEAST_RUNS, fit
+from lineage.runs.history import latest_run
+from lineage.schedules.cadences import DAY, LEAST_RUNS, Cadence, fit, is_resting
 from lineage.schedules.sources import LEARNED, Schedule, declared_jobs, reported_timetable, schedule_of
-from lineage.view import View, per_view
+from lineage.snapshot import Snapshot, cached
+from lineage.timestamps import EARLIEST
 from sql.schema import jobs, nestings, run_events
 
 RUNS_FITTED = 40
@@ -37,73 +36,79 @@ _start = func.min(_RECENT.c.event_time)
 _STARTS = select(_start).group_by(_RECENT.c.run_key).order_by(_start.desc()).limit(bindparam("runs"))
 
 
-@per_view
-def learned_schedule(view: View, job_id: int, instant: datetime) -> Schedule | None:
+@cached
+def learned_schedule(snapshot: Snapshot, job_id: int, timestamp: datetime) -> Schedule | None:
     """Depends on the runs alone, not on the time since the last, so silence never unlearns it."""
-    run = latest_run(view, job_id, instant)
+    run = latest_run(snapshot, job_id, timestamp)
     if run is None or run.parent_link or run.streaming or run.kind not in ROOT_KINDS:
         return None
-    reported = reported_timetable(view, job_id, instant)
-    if schedule_of(view, job_id, instant) or (reported and reported.assets):
+    reported = reported_timetable(snapshot, job_id, timestamp)
+    if schedule_of(snapshot, job_id, timestamp) or (reported and reported.assets):
         return None
-    cadence = fit(_starts(view, job_id, instant, RUNS_FITTED))
+    cadence = fit(_starts(snapshot, job_id, timestamp, RUNS_FITTED))
     if cadence is None:
         return None
-    declared = declared_jobs(view).get(job_id)
+    declared = declared_jobs(snapshot).get(job_id)
     grace = declared[1].grace if declared else None
     return Schedule(job_id, cadence, LEARNED, timedelta(seconds=cadence.grace) if grace is None else grace)
 
 
 def empty_slots(
-    view: View, schedule: Schedule, instant: datetime, after: datetime = EARLIEST
+    snapshot: Snapshot, schedule: Schedule, timestamp: datetime, after: datetime = EARLIEST
 ) -> Iterator[datetime]:
     """The slots since the last start. A late run cannot be told from a manual one, so any run counts."""
     cadence, job_id = schedule.timetable, schedule.job_id
     assert isinstance(cadence, Cadence)
-    last = _starts(view, job_id, instant, RUNS_FITTED)[-1]
+    last = _starts(snapshot, job_id, timestamp, RUNS_FITTED)[-1]
     slot = expected = max(datetime.fromtimestamp(last + cadence.early, UTC), after)
     while (slot := cadence.after(slot)) - expected < LONGEST_REST or cadence.period >= DAY:
         # The long history is read only for a job that seems overdue.
-        may_rest = cadence.period < DAY and slot + timedelta(seconds=cadence.grace) <= view.now
-        if not (may_rest and is_resting(cadence, _starts(view, job_id, instant, RUNS_FOR_HABITS), slot)):
+        may_rest = cadence.period < DAY and slot + timedelta(seconds=cadence.grace) <= snapshot.now
+        if not (
+            may_rest and is_resting(cadence, _starts(snapshot, job_id, timestamp, RUNS_FOR_HABITS), slot)
+        ):
             yield (expected := slot)
 
 
-def rely_on_habits(view: View, job_id: int) -> None:
+def rely_on_habits(snapshot: Snapshot, job_id: int) -> None:
     """Reads what only an overdue job is asked for, so that retention has kept it when that day comes."""
-    schedule = learned_schedule(view, job_id, view.at)
+    schedule = learned_schedule(snapshot, job_id, snapshot.at)
     if schedule and isinstance(schedule.timetable, Cadence) and schedule.timetable.period < DAY:
-        _starts(view, job_id, view.at, RUNS_FOR_HABITS)
+        _starts(snapshot, job_id, snapshot.at, RUNS_FOR_HABITS)
 
 
-def learnable_job_ids(view: View, *, unless_on_time: bool = False) -> list[int]:
+def learnable_job_ids(snapshot: Snapshot, *, unless_on_time: bool = False) -> list[int]:
     """In one query, so that only the few jobs that may be overdue need their runs fitted."""
-    own = select(_run.state).where(_run.job_id == jobs.c.job_id, _run.event_time <= view.at)
+    own = select(_run.state).where(_run.job_id == jobs.c.job_id, _run.event_time <= snapshot.at)
     newest = own.order_by(_run.event_time.desc()).limit(1)
     has_parent = newest.with_only_columns(_run.parent_key).scalar_subquery().is_not(None)
     is_nested = jobs.c.job_id.in_(select(nestings.c.job_id)) & has_parent
 
     def start(back: int) -> ScalarSelect[datetime]:
-        recent = newest.where(_run.state == State.START.value, _run.event_time > view.at - LONGEST_REST)
+        recent = newest.where(_run.state == State.START.value, _run.event_time > snapshot.at - LONGEST_REST)
         return recent.with_only_columns(_run.event_time).offset(back).scalar_subquery()
 
     query = select(jobs.c.job_id, start(0), start(1), start(2)).where(
         ~is_nested, exists(newest.offset(LEAST_RUNS - 1))
     )
-    rows = view.connection.execute(query)
-    return sorted({job_id for job_id, *starts in rows if not (unless_on_time and _is_on_time(view, *starts))})
+    rows = snapshot.connection.execute(query)
+    return sorted(
+        {job_id for job_id, *starts in rows if not (unless_on_time and _is_on_time(snapshot, *starts))}
+    )
 
 
-def _is_on_time(view: View, last: datetime, second: datetime, third: datetime | None) -> bool:
+def _is_on_time(snapshot: Snapshot, last: datetime, second: datetime, third: datetime | None) -> bool:
     if third is None:
         return False
     shorter, longer = sorted((last - second, second - third))
-    return longer - shorter <= min(shorter / 20, timedelta(hours=1)) and view.now - last < shorter * 0.9
+    return longer - shorter <= min(shorter / 20, timedelta(hours=1)) and snapshot.now - last < shorter * 0.9
 
 
-@per_view
-def _starts(view: View, job_id: int, instant: datetime, most: int) -> tuple[float, ...]:
-    asked = {"job_id": job_id, "at": min(instant, view.at), "runs": most, "events": 2 * most + 10}
-    starts = view.connection.scalars(_STARTS, asked).all()
-    view.rely_on(job_id, *starts[:RUNS_FITTED], *(each for each in starts if starts[0] - each < HABITS_SPAN))
+@cached
+def _starts(snapshot: Snapshot, job_id: int, timestamp: datetime, most: int) -> tuple[float, ...]:
+    asked = {"job_id": job_id, "at": min(timestamp, snapshot.at), "runs": most, "events": 2 * most + 10}
+    starts = snapshot.connection.scalars(_STARTS, asked).all()
+    snapshot.rely_on(
+        job_id, *starts[:RUNS_FITTED], *(each for each in starts if starts[0] - each < HABITS_SPAN)
+    )
     return tuple(each.timestamp() for each in reversed(starts))

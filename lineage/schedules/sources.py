@@ -1,19 +1,26 @@
-"""Where a job's schedule comes from: the config, or else Airflow's timetable."""
+"""Where a job's schedule comes from, which of its scheduled runs started, and when one counts as missed."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 import msgspec
 from sqlalchemy import bindparam, func, select
 
-from lineage.instants import EARLIEST
-from lineage.lookup import job_ids_named
-from lineage.marks import mark_jobs
+from lineage.attempts import Run
+from lineage.facts import JobKind, Trigger
+from lineage.graph.edges import is_development_run
+from lineage.graph.lookup import job_ids_named
+from lineage.ingest.changes import mark_jobs
 from lineage.names import Name
-from lineage.schedules.timetables import Base, Timetable, Unscheduled
+from lineage.runs.attempts import is_backfill
+from lineage.runs.history import ancestors, events_before, latest_run
 from lineage.settings import DeclaredJob, Settings
-from lineage.view import View, per_view
+from lineage.snapshot import Snapshot, cached
+from lineage.timestamps import EARLIEST
+from lineage.timetables import Base, Interval, Timetable, Unscheduled
 from sql.bodies import to_json
+from sql.columns import unindexed
 from sql.schema import declarations, periods
 from sql.store import Store
 from sql.upserts import insert_new
@@ -34,6 +41,19 @@ _DECLARATIONS = (
     select(declarations)
     .where(declarations.c.name_key == bindparam("key"))
     .order_by(declarations.c.declared_at.desc())
+)
+
+LEAST_GRACE, MOST_GRACE = timedelta(minutes=1), timedelta(minutes=15)
+MOST_EARLY = timedelta(minutes=5)
+# A nominal time is often the start of the day before the run, which is two slots back.
+MOST_NOMINAL_LAG = 2
+
+_LAST_DUE = (
+    select(periods.c.due_at, periods.c.first_seen)
+    .where(periods.c.job_id == bindparam("job_id"), unindexed(periods.c.first_seen) <= bindparam("at"))
+    .where(periods.c.trigger == Trigger.SCHEDULED.value, periods.c.due_at.is_not(None))
+    .order_by(periods.c.due_at.desc())
+    .limit(1)
 )
 
 
@@ -67,59 +87,149 @@ def record_declarations(store: Store, settings: Settings, now: datetime, *, only
             mark_jobs(connection, [(key, now) for key in changed])
 
 
-@per_view
-def declared_jobs(view: View) -> dict[int, tuple[Name, DeclaredJob]]:
-    settings = view.settings.jobs.items()
-    return {job_id: (job, declared) for job, declared in settings for job_id in job_ids_named(view, job)}
+@cached
+def declared_jobs(snapshot: Snapshot) -> dict[int, tuple[Name, DeclaredJob]]:
+    settings = snapshot.settings.jobs.items()
+    return {job_id: (job, declared) for job, declared in settings for job_id in job_ids_named(snapshot, job)}
 
 
-@per_view
-def schedule_of(view: View, job_id: int, instant: datetime) -> Schedule | None:
-    _, declared = declared_jobs(view).get(job_id, (None, DeclaredJob(None)))
-    timetable = declared.timetable or reported_timetable(view, job_id, instant)
+@cached
+def schedule_of(snapshot: Snapshot, job_id: int, timestamp: datetime) -> Schedule | None:
+    _, declared = declared_jobs(snapshot).get(job_id, (None, DeclaredJob(None)))
+    timetable = declared.timetable or reported_timetable(snapshot, job_id, timestamp)
     if timetable is None or isinstance(timetable, Unscheduled):
         return None
     return Schedule(job_id, timetable, DECLARED if declared.timetable else AIRFLOW, declared.grace)
 
 
-@per_view
-def reported_timetable(view: View, job_id: int, instant: datetime) -> Timetable | None:
-    timetable, seen_at = _sighting(view, job_id, view.at)
-    if seen_at > instant:
-        timetable, seen_at = _sighting(view, job_id, instant)
-    view.rely_on(job_id, seen_at)
+@cached
+def reported_timetable(snapshot: Snapshot, job_id: int, timestamp: datetime) -> Timetable | None:
+    timetable, seen_at = _sighting(snapshot, job_id, snapshot.at)
+    if seen_at > timestamp:
+        timetable, seen_at = _sighting(snapshot, job_id, timestamp)
+    snapshot.rely_on(job_id, seen_at)
     return timetable
 
 
-@per_view
-def _sighting(view: View, job_id: int, instant: datetime) -> tuple[Timetable | None, datetime]:
-    row = view.connection.execute(_LATEST, {"job_id": job_id, "at": instant}).first()
+@cached
+def _sighting(snapshot: Snapshot, job_id: int, timestamp: datetime) -> tuple[Timetable | None, datetime]:
+    row = snapshot.connection.execute(_LATEST, {"job_id": job_id, "at": timestamp}).first()
     return (_TIMETABLE.decode(row.timetable), row.first_seen) if row else (None, EARLIEST)
 
 
 def known_since(
-    view: View, schedule: Schedule, instant: datetime, filled_at: datetime | None
+    snapshot: Snapshot, schedule: Schedule, timestamp: datetime, filled_at: datetime | None
 ) -> datetime | None:
     """From when the schedule applies, or None if it already did at `filled_at`."""
     if schedule.source == DECLARED:
-        job, _ = declared_jobs(view)[schedule.job_id]
+        job, _ = declared_jobs(snapshot)[schedule.job_id]
         dates = [
-            row.declared_at for row in view.connection.execute(_DECLARATIONS, {"key": job.key}).fetchmany(2)
+            row.declared_at
+            for row in snapshot.connection.execute(_DECLARATIONS, {"key": job.key}).fetchmany(2)
         ]
         is_first = len(dates) < 2
-        return None if filled_at and (is_first or dates[0] <= filled_at) else dates[0] if dates else view.now
-    asked = {"job_id": schedule.job_id, "at": instant, "since": filled_at or EARLIEST}
+        return (
+            None if filled_at and (is_first or dates[0] <= filled_at) else dates[0] if dates else snapshot.now
+        )
+    asked = {"job_id": schedule.job_id, "at": timestamp, "since": filled_at or EARLIEST}
     since, current = None, to_json(schedule.timetable)
     superseded = None
-    for row in view.connection.execute(_SINCE, asked):
+    for row in snapshot.connection.execute(_SINCE, asked):
         if row.timetable == current:
             since = since or row.first_seen
         else:
             since, superseded = None, row.first_seen
-    view.rely_on(schedule.job_id, since, superseded)
+    snapshot.rely_on(schedule.job_id, since, superseded)
     return since if superseded or filled_at is None else None
 
 
-def scheduled_job_ids(view: View) -> list[int]:
+def scheduled_job_ids(snapshot: Snapshot) -> list[int]:
     timed = select(func.distinct(periods.c.job_id)).where(periods.c.timetable.is_not(None))
-    return sorted({*view.connection.scalars(timed), *declared_jobs(view)})
+    return sorted({*snapshot.connection.scalars(timed), *declared_jobs(snapshot)})
+
+
+def slots_after(timetable: Base, slot: datetime | None) -> Iterator[datetime]:
+    while slot and (slot := timetable.after(slot)):
+        yield slot
+
+
+def deadline(schedule: Schedule, slot: datetime) -> datetime:
+    grace = schedule.grace
+    if grace is None:
+        grace = min(max(_period(schedule.timetable, slot) / 2, LEAST_GRACE), MOST_GRACE)
+    return schedule.timetable.latest_reading(slot) + grace
+
+
+def next_unfilled(
+    snapshot: Snapshot, schedule: Schedule, timestamp: datetime, after: datetime = EARLIEST
+) -> datetime | None:
+    """The first slot later than `after` that no run had filled by the instant."""
+    timetable, filled = schedule.timetable, last_filled(snapshot, schedule, timestamp)
+    since = known_since(snapshot, schedule, snapshot.at if filled is None else timestamp, filled)
+    slot = timetable.first_after(since) if since else timetable.after(filled) if filled else None
+    if slot is None or slot > after:
+        return slot
+    if isinstance(timetable, Interval) and timetable.seconds:
+        step = timedelta(seconds=timetable.seconds)
+        return slot + ((after - slot) // step + 1) * step
+    if isinstance(timetable, Interval):
+        return next((each for each in slots_after(timetable, slot) if each > after), None)
+    return timetable.after(after)
+
+
+@cached
+def last_filled(snapshot: Snapshot, schedule: Schedule, timestamp: datetime) -> datetime | None:
+    """An instant whose next slot is the first unfilled one."""
+    if schedule.source == AIRFLOW or _is_timed_dag(snapshot, schedule.job_id):
+        asked = {"job_id": schedule.job_id, "at": timestamp}
+        due, seen_at = snapshot.connection.execute(_LAST_DUE, asked).first() or (None, None)
+        snapshot.rely_on(schedule.job_id, seen_at)
+        return due if due is None or schedule.source == AIRFLOW else _allowing_early(schedule.timetable, due)
+    latest = None
+    for event, run in events_before(snapshot, schedule.job_id, timestamp):
+        if latest and event.event_time < latest:
+            break
+        if filled := fills_at(snapshot, schedule, run):
+            latest = max(latest or filled, filled)
+    return latest and _allowing_early(schedule.timetable, latest)
+
+
+def fills_at(snapshot: Snapshot, schedule: Schedule, run: Run) -> datetime | None:
+    """The instant by which the run is matched to a slot, or None for a run that fills none."""
+    if is_backfill(snapshot, run) or is_development_run(snapshot, run):
+        return None
+    holder = next((each for each in (run, *ancestors(snapshot, run)) if each.period), run)
+    period, dag = holder.period, holder.spec.handle.get("dag")
+    if period is None:
+        return run.started_at
+    if period.trigger is Trigger.SCHEDULED:
+        return period.due_at if holder is run else run.started_at
+    if period.trigger is Trigger.UNKNOWN:
+        lag = zip(range(MOST_NOMINAL_LAG + 1), slots_after(schedule.timetable, period.due_at), strict=False)
+        too_old = any(
+            count == MOST_NOMINAL_LAG and slot <= run.started_at + MOST_EARLY for count, slot in lag
+        )
+        return None if too_old else run.started_at
+    # A DAG that something else triggers has no runs but manual ones.
+    reported = dag and reported_timetable(snapshot, Name(holder.job.namespace, dag).key, snapshot.at)
+    return run.started_at if isinstance(reported, Unscheduled) else None
+
+
+def _is_timed_dag(snapshot: Snapshot, job_id: int) -> bool:
+    run = latest_run(snapshot, job_id, snapshot.at)
+    reported = reported_timetable(snapshot, job_id, snapshot.at)
+    return (
+        (run is None or run.kind is JobKind.DAG)
+        and reported is not None
+        and not isinstance(reported, Unscheduled)
+    )
+
+
+def _allowing_early(timetable: Base, started_at: datetime) -> datetime:
+    slot = None if isinstance(timetable, Interval) else timetable.after(started_at)
+    return slot if slot and slot - started_at <= min(MOST_EARLY, _period(timetable, slot) / 4) else started_at
+
+
+def _period(timetable: Base, slot: datetime) -> timedelta:
+    following = timetable.after(slot)
+    return following - slot if following else 2 * MOST_GRACE

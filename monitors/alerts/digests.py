@@ -7,7 +7,7 @@ from datetime import datetime
 from sqlalchemy import Connection, select
 
 from lineage.names import key_of
-from lineage.schedules.timetables import Cron
+from lineage.timetables import Cron
 from monitors.alerts.messages import Event, Message, subject_of
 from monitors.alerts.outbox import enqueue
 from monitors.alerts.routes import Route

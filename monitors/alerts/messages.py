@@ -5,7 +5,7 @@ from enum import StrEnum
 from uuid import uuid4
 
 from lineage.names import Name
-from lineage.tracing.answers import Cause, Step
+from lineage.trace.answers import Cause, Step
 from monitors.incidents.records import Harm, Incident, Severity
 
 

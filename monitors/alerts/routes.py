@@ -10,9 +10,9 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, PrivateAttr, SecretStr, model_validator
 
-from lineage.environments import PRODUCTION
 from lineage.names import key_of
-from lineage.schedules.timetables import Cron
+from lineage.settings import PRODUCTION
+from lineage.timetables import Cron
 from monitors.alerts.channels.base import Channel, Destination, web_address
 from monitors.alerts.channels.registry import CHANNELS, channel_for
 from monitors.incidents.records import Incident, Severity

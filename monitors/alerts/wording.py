@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from math import ceil
 from urllib.parse import quote
 
-from lineage.instants import format_instant
+from lineage.status.rerun import merged_steps
 from lineage.text import counted, listed, shorten
-from lineage.tracing.rerun import merged_steps
+from lineage.timestamps import format_timestamp
 from monitors.alerts.messages import Event, Message, Subject
 from monitors.incidents.titles import headline
 
@@ -143,7 +143,9 @@ def _paragraphs(subject: Subject, scale: float) -> list[str]:
     if not subject.id:
         return [error]
     owner = f" Owner: {shorten(cause.owner, 120)}." if cause.owner else ""
-    found = [f"Cause: {shorten(headline(cause), 300)}, since {format_instant(cause.since)}.{owner}\n{error}"]
+    found = [
+        f"Cause: {shorten(headline(cause), 300)}, since {format_timestamp(cause.since)}.{owner}\n{error}"
+    ]
     if changes := [shorten(change.message, 300) for change in cause.changes]:
         found.append("Changed: " + listed(changes, ceil(MOST_CHANGES * scale), " "))
     harmed = [

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import date
 from functools import lru_cache
 
-from lineage.instants import DAY
+from lineage.timestamps import DAY
 
 MONTHS_SEARCHED = 3
 

@@ -4,7 +4,7 @@ from collections import defaultdict, deque
 from datetime import datetime
 from statistics import median
 
-from lineage.instants import WEEK
+from lineage.timestamps import WEEK
 from monitors.baseline.bands import FEW, Band, Errors, band_around
 
 WEEKS_USED = 8

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from statistics import median
 from typing import Literal, NamedTuple
 
-from lineage.instants import DAY
+from lineage.timestamps import DAY
 from monitors.baseline.bands import COUNTING_SPREAD, SPREADS, Band, band_around, root
 from monitors.baseline.dates import Occasion, occasions
 from monitors.baseline.learning import Learned

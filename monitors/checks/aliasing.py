@@ -3,7 +3,7 @@
 No other table gets an alias, so that users' SQL can go on naming it.
 """
 
-from lineage.sql_text import parse_query
+from lineage.graph.sql_inputs import parse_query
 from monitors.warehouses.registry import table_parts
 from monitors.warehouses.session import Session, Table
 

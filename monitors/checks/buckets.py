@@ -7,8 +7,8 @@ from math import isfinite
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from lineage.instants import DAY, HOUR, as_datetime
 from lineage.names import key_of
+from lineage.timestamps import DAY, HOUR, as_datetime
 from monitors.checks.masking import MASK
 from monitors.checks.numbers import number
 from monitors.checks.target import Target

@@ -11,7 +11,7 @@ from zoneinfo import ZoneInfo
 from cronsim import CronSim
 from pydantic import BeforeValidator, Field, model_validator
 
-from lineage.schedules.timetables import PRESETS, Cron
+from lineage.timetables import PRESETS, Cron
 from monitors.validation.fields import Section, Text, as_list
 
 TICKS_SEARCHED = 200_000

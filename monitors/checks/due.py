@@ -4,10 +4,10 @@ from collections.abc import Container
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
-from lineage.identity import declared_dataset
-from lineage.instants import DAY
-from lineage.tracing.writers import latest_build
-from lineage.view import View
+from lineage.graph.identity import declared_dataset
+from lineage.snapshot import Snapshot
+from lineage.status.versions import latest_build
+from lineage.timestamps import DAY
 from monitors.checks.base import CheckStatus
 from monitors.checks.memory import is_redefined
 from monitors.checks.monitor import Monitor
@@ -26,11 +26,11 @@ def slot_of(monitor: Monitor, instant: datetime) -> int:
     return (instant - settle).astimezone(ZoneInfo(monitor.timezone)).toordinal() // monitor.every.days
 
 
-def is_due(view: View, monitor: Monitor, outages: Container[str]) -> bool:
-    check, latest = monitor.check, latest_result(view.connection, monitor, view.at)
+def is_due(snapshot: Snapshot, monitor: Monitor, outages: Container[str]) -> bool:
+    check, latest = monitor.check, latest_result(snapshot.connection, monitor, snapshot.at)
     if latest is None:
         return True
-    is_next_slot = slot_of(monitor, view.now) > slot_of(monitor, latest.evaluated_at)
+    is_next_slot = slot_of(monitor, snapshot.now) > slot_of(monitor, latest.evaluated_at)
     if latest.status == CheckStatus.ERROR:
         needed = filter(None, (monitor.warehouse, check.other_warehouse))
         is_back = UNREACHABLE in latest.message and not any(each in outages for each in needed)
@@ -44,21 +44,21 @@ def is_due(view: View, monitor: Monitor, outages: Container[str]) -> bool:
         or latest.status == CheckStatus.FAIL
         or (check.after_write and (is_next_slot or check.every is None))
     )
-    return follows_writes and _has_unjudged_write(view, monitor, latest.evaluated_at)
+    return follows_writes and _has_unjudged_write(snapshot, monitor, latest.evaluated_at)
 
 
-def is_outdated(view: View, monitor: Monitor) -> bool:
+def is_outdated(snapshot: Snapshot, monitor: Monitor) -> bool:
     """Whether a new config may have changed its answer."""
-    latest = latest_result(view.connection, monitor, view.at)
-    return latest is None or latest.status == CheckStatus.ERROR or is_redefined(view.connection, monitor)
+    latest = latest_result(snapshot.connection, monitor, snapshot.at)
+    return latest is None or latest.status == CheckStatus.ERROR or is_redefined(snapshot.connection, monitor)
 
 
-def _has_unjudged_write(view: View, monitor: Monitor, judged_at: datetime) -> bool:
-    build = latest_build(view, declared_dataset(view, monitor.dataset), view.at)
+def _has_unjudged_write(snapshot: Snapshot, monitor: Monitor, judged_at: datetime) -> bool:
+    build = latest_build(snapshot, declared_dataset(snapshot, monitor.dataset), snapshot.at)
     if build is None:
         return False
-    if judged_at < max(build.ended_at, build.event.arrived_at) <= view.now:
+    if judged_at < max(build.ended_at, build.event.arrived_at) <= snapshot.now:
         return True
     # The run after a load at 03:00 could not judge yesterday, which settles at 06:00.
-    then, now = (monitor.check.period(each, ZoneInfo(monitor.timezone)) for each in (judged_at, view.now))
-    return now is not None and now != then and now.end <= build.ended_at <= view.now
+    then, now = (monitor.check.period(each, ZoneInfo(monitor.timezone)) for each in (judged_at, snapshot.now))
+    return now is not None and now != then and now.end <= build.ended_at <= snapshot.now

@@ -6,7 +6,7 @@ A time that is found within a bound is the table's own, so a bound can cost a qu
 from datetime import datetime, timedelta
 from typing import Any
 
-from lineage.instants import DAY, HOUR
+from lineage.timestamps import DAY, HOUR
 from monitors.checks.target import Target
 
 # Tried between the recent rows and the whole table.

@@ -10,7 +10,7 @@ from sqlalchemy import Connection, select
 from lineage.text import storable
 from monitors.checks.base import CheckStatus
 from monitors.checks.results import CheckResult
-from monitors.validation.fields import Instant
+from monitors.validation.fields import Timestamp
 from sql.schema import check_results
 
 
@@ -23,8 +23,8 @@ class ResultFilter(BaseModel):
     check: str | None = None
     type: str | None = None
     status: CheckStatus | None = None
-    since: Instant | None = None
-    until: Instant | None = None
+    since: Timestamp | None = None
+    until: Timestamp | None = None
     limit: int = Field(100, ge=1, le=1000)
     before: int | None = Field(None, ge=0, lt=2**63, description="The previous page's `next_before`.")
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from lineage.sql_text import parse_query
+from lineage.graph.sql_inputs import parse_query
 from monitors.checks.templates import COLUMN, PARAMETER, TABLE
 
 MASK = "[masked]"

@@ -8,10 +8,10 @@ from typing import Any
 
 from sqlalchemy import Connection, bindparam, delete, select
 
-from lineage.decisions import accepted_until
-from lineage.instants import EARLIEST
+from lineage.graph.overrides import accepted_until
 from lineage.names import key_of
-from lineage.view import View
+from lineage.snapshot import Snapshot
+from lineage.timestamps import EARLIEST
 from monitors.checks.monitor import Monitor
 from sql.schema import check_memories
 from sql.upserts import insert_new
@@ -31,11 +31,11 @@ class Memory:
     last_sample: list[dict[str, Any]] | None = None
 
 
-def recall(view: View, monitors: Sequence[Monitor]) -> dict[Monitor, Memory]:
+def recall(snapshot: Snapshot, monitors: Sequence[Monitor]) -> dict[Monitor, Memory]:
     memories = {}
     for monitor in monitors:
-        accepted_at = accepted_until(view, monitor.key)
-        learned = _learned(_stored(view.connection, monitor), monitor)
+        accepted_at = accepted_until(snapshot, monitor.key)
+        learned = _learned(_stored(snapshot.connection, monitor), monitor)
         memories[monitor] = Memory(learned, accepted_at if accepted_at > EARLIEST else None)
     return memories
 

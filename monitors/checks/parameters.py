@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from datetime import date, datetime
 from zoneinfo import ZoneInfo
 
-from lineage.instants import DAY, as_datetime
+from lineage.timestamps import DAY, as_datetime
 from monitors.checks.periods import Period
 from monitors.warehouses.engine import WarehouseError
 

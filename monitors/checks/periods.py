@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import BeforeValidator
 
-from lineage.instants import DAY, HOUR, LONGEST_DURATION, parse_duration
+from lineage.timestamps import DAY, HOUR, LONGEST_DURATION, parse_duration
 
 SETTLE = {DAY: timedelta(hours=6), HOUR: timedelta(minutes=15)}
 

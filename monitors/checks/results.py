@@ -10,11 +10,11 @@ from zoneinfo import ZoneInfo
 
 from sqlalchemy import Connection, bindparam, func, insert, select
 
-from lineage.instants import EARLIEST, format_instant
-from lineage.marks import mark_dataset
+from lineage.ingest.changes import mark_dataset
 from lineage.names import Name
-from lineage.settings import Reading
+from lineage.settings import CheckState
 from lineage.text import storable
+from lineage.timestamps import EARLIEST, format_timestamp
 from monitors.checks.base import CheckStatus
 from monitors.checks.memory import Memory, save_memory
 from monitors.checks.monitor import EVENTS, Monitor
@@ -148,7 +148,7 @@ def say_the_same(one: Any, other: Any) -> bool:
 class StoredCheck:
     """A monitor's results, as `lineage.settings.CheckHistory`."""
 
-    is_guess = False
+    is_automatic = False
 
     def __init__(self, monitor: Monitor) -> None:
         self.monitor = monitor
@@ -156,7 +156,7 @@ class StoredCheck:
         self.name = monitor.name
         self.judges_content = monitor.check.judges_content
 
-    def verdict(self, connection: Connection, at: datetime) -> Reading | None:
+    def verdict(self, connection: Connection, at: datetime) -> CheckState | None:
         """Neither an error nor a lack of rows starts a failure, or ends one."""
         asked = {"key": self.key, "at": at}
         # A check that has been lowered to a warning is no cause, with rows or without.
@@ -174,12 +174,12 @@ class StoredCheck:
         if failed and failed.evaluated_at > fine_at:
             since = connection.scalar(_FIRST_FAILURE, asked | {"after": fine_at})
             return self._failure(failed, since)
-        return Reading(fine_at, None, fine.message) if fine else None
+        return CheckState(fine_at, None, fine.message) if fine else None
 
-    def _failure(self, latest: Any, since: datetime) -> Reading:
+    def _failure(self, latest: Any, since: datetime) -> CheckState:
         check, zone = self.monitor.check, ZoneInfo(self.monitor.timezone)
         period = check.period(latest.evaluated_at, zone)
-        return Reading(
+        return CheckState(
             latest.evaluated_at,
             since,
             latest.message,
@@ -188,7 +188,7 @@ class StoredCheck:
             lacking_since=check.lacking_since(latest.value, latest.evaluated_at, zone),
         )
 
-    def blind_spot(self, connection: Connection, at: datetime) -> str | None:
+    def why_no_result(self, connection: Connection, at: datetime) -> str | None:
         latest = latest_result(connection, self.monitor, at)
         if reason := self._why_not_running(connection, latest, at):
             return reason
@@ -208,4 +208,4 @@ class StoredCheck:
         if latest is None or monitor.check.after_write:
             return None
         is_overdue = at - latest.evaluated_at > CADENCES_TRUSTED * monitor.every + POLL_SLACK
-        return f"it last ran at {format_instant(latest.evaluated_at)}" if is_overdue else None
+        return f"it last ran at {format_timestamp(latest.evaluated_at)}" if is_overdue else None

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from math import isfinite
 from typing import Any
 
-from lineage.intake.facets import prose
-from lineage.sql_text import parse_query
+from lineage.graph.sql_inputs import parse_query
+from lineage.producers.event import prose
 from lineage.text import storable
 from monitors.checks.masking import masked_row
 from monitors.checks.target import Target

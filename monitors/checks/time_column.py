@@ -5,7 +5,7 @@ from datetime import UTC, date, datetime, time
 from typing import Any, Self
 from zoneinfo import ZoneInfo
 
-from lineage.instants import as_datetime
+from lineage.timestamps import as_datetime
 from monitors.warehouses.engine import TimeKind, Unit
 from monitors.warehouses.session import Session, Table
 

@@ -6,7 +6,7 @@ from datetime import datetime
 
 from sqlalchemy import BigInteger, Connection, case, func, select, type_coerce
 
-from lineage.instants import DAY
+from lineage.timestamps import DAY
 from monitors.checks.base import CheckStatus
 from monitors.checks.history import from_row
 from monitors.checks.results import CheckResult

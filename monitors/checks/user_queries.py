@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from lineage.sql_text import parse_query
+from lineage.graph.sql_inputs import parse_query
 from monitors.checks.periods import period_at
 from monitors.checks.target import Target
 from monitors.checks.templates import TABLE

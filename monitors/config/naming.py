@@ -4,9 +4,9 @@ from typing import Annotated, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from lineage.environments import PRODUCTION, Rule
-from lineage.intake.events import clean_name
 from lineage.names import Name
+from lineage.producers.event import clean_name
+from lineage.settings import PRODUCTION, Rule
 from monitors.validation.fields import OneOrMore, Section, Text
 
 

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
-from lineage.environments import PRODUCTION
+from lineage.settings import PRODUCTION
 from monitors.checks.base import Check, check_names
 from monitors.checks.registry import AnyCheck
 from monitors.config.problems import Problem, fault_at

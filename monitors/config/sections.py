@@ -6,7 +6,7 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from lineage.schedules.timetables import Cron, Interval, Timetable
+from lineage.timetables import Cron, Interval, Timetable
 from monitors.alerts.channels.base import web_address
 from monitors.alerts.routes import AlertsConfig
 from monitors.checks.base import check_names

@@ -4,9 +4,8 @@ from functools import partial
 
 from pydantic import SecretStr, ValidationError
 
-from lineage.environments import Environments
 from lineage.names import Name
-from lineage.settings import DeclaredDataset, DeclaredJob, Promise, Settings
+from lineage.settings import DeclaredDataset, DeclaredJob, DeclaredSlo, Environments, Settings
 from monitors.alerts.routes import Route
 from monitors.checks.monitor import EVENTS, Monitor
 from monitors.checks.results import StoredCheck
@@ -36,7 +35,7 @@ def lineage_settings(config: Config) -> Settings:
                 tolerates=dataset.tolerates,
                 checks=[StoredCheck(monitor) for monitor in _monitors(config, dataset)],
                 promises=[
-                    Promise(each.indicator, each.consumer, each.consequence, each.owner)
+                    DeclaredSlo(each.indicator, each.consumer, each.consequence, each.owner)
                     for each in dataset.slos
                 ],
             )

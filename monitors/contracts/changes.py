@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from lineage.columns.types import same_type
-from lineage.exploring.impact import AffectedConsumer, AffectedDataset
+from lineage.explore.impact import AffectedConsumer, AffectedDataset
+from lineage.graph.schemas import same_type
 from lineage.names import name_parts
 from monitors.contracts.contract import Contract, Node
 from monitors.contracts.outline import ColumnOutline, TableOutline, nodes, outline

@@ -6,7 +6,7 @@ from datetime import datetime
 
 from sqlalchemy import Connection
 
-from lineage.doctor.advice import Advice
+from lineage.doctor import Advice
 from lineage.names import key_of, name_parts
 from lineage.settings import DeclaredDataset, Settings
 from monitors.checks.base import CheckStatus
@@ -29,12 +29,12 @@ class _Unusable:
     reason: str
     is_fault: bool
     judges_content = True
-    is_guess = False
+    is_automatic = False
 
     def verdict(self, connection: Connection, at: datetime) -> None:
         return None
 
-    def blind_spot(self, connection: Connection, at: datetime) -> str:
+    def why_no_result(self, connection: Connection, at: datetime) -> str:
         return self.reason
 
     def cannot_run(self, connection: Connection, at: datetime) -> bool:

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from lineage.exploring.impact import Impact, impact_of
-from lineage.identity import datasets_declared_by, shown, spellings
+from lineage.explore.impact import Impact, impact_of
+from lineage.graph.identity import datasets_declared_by, shown, spellings
 from lineage.names import Name, name_parts
 from lineage.settings import DeclaredDataset
-from lineage.view import View
+from lineage.snapshot import Snapshot
 from monitors.config.sections import Config
 from monitors.contracts.binding import bind
 from monitors.contracts.changes import Change, changes_between
@@ -30,17 +30,19 @@ class ContractDiff:
     gaps: list[str]
 
 
-def compare(view: View, config: Config, old: ContractVersion | None, new: ContractVersion) -> ContractDiff:
+def compare(
+    snapshot: Snapshot, config: Config, old: ContractVersion | None, new: ContractVersion
+) -> ContractDiff:
     before = read_contract(old.text, old.source) if old else None
     changes, owners, gaps = changes_between(before, read_contract(new.text, new.source)), set(), []
     for index, change in enumerate(changes):
         if not (old and change.breaking and change.table):
             continue
-        datasets = _datasets(view, config, old, change.table)
+        datasets = _datasets(snapshot, config, old, change.table)
         if not datasets:
             gaps.append(f"No event names {change.table}, so what reads it is not known.")
             continue
-        impacts = [_impact(view, each, change.column, gaps) for each in datasets]
+        impacts = [_impact(snapshot, each, change.column, gaps) for each in datasets]
         changes[index] = _with_impacts(change, impacts)
         owners |= {owner for each in impacts for owner in each.owners}
     breaking = any(each.breaking for each in changes)
@@ -49,7 +51,7 @@ def compare(view: View, config: Config, old: ContractVersion | None, new: Contra
     )
 
 
-def _datasets(view: View, config: Config, version: ContractVersion, table: str) -> list[Name]:
+def _datasets(snapshot: Snapshot, config: Config, version: ContractVersion, table: str) -> list[Name]:
     """Without a warehouse to place it in, a table is every dataset whose name ends so."""
     declared, parts = DeclaredDataset(table), name_parts(table)
     with suppress(InputError):
@@ -58,18 +60,18 @@ def _datasets(view: View, config: Config, version: ContractVersion, table: str) 
             (each for each in bound.compiled.tables if name_parts(each)[-len(parts) :] == parts), table
         )
         declared = DeclaredDataset(full, config.warehouses[bound.warehouse].dataset_name(full))
-    return sorted(each for each in datasets_declared_by(view, declared) if spellings(view, each))
+    return sorted(each for each in datasets_declared_by(snapshot, declared) if spellings(snapshot, each))
 
 
-def _impact(view: View, dataset: Name, column: str | None, gaps: list[str]) -> Impact:
+def _impact(snapshot: Snapshot, dataset: Name, column: str | None, gaps: list[str]) -> Impact:
     # Lineage may know a nested field only by the column that holds it.
     for name in (column, re.split(r"[.\[]", column)[0]) if column else ():
         with suppress(NotFoundError):
-            return impact_of(view, dataset, name)
-    impact = impact_of(view, dataset)
+            return impact_of(snapshot, dataset, name)
+    impact = impact_of(snapshot, dataset)
     if column and impact.datasets:
         gaps.append(
-            f"No event names {shown(view, dataset).name}.{column}, so all readers of its table are listed."
+            f"No event names {shown(snapshot, dataset).name}.{column}, so all readers of its table are listed."
         )
     return impact
 

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
-from lineage.identity import declared_dataset, shown
+from lineage.graph.identity import declared_dataset, shown
 from lineage.names import Name
-from lineage.view import View
+from lineage.snapshot import Snapshot
 from monitors.checks.base import CheckStatus
 from monitors.checks.monitor import Monitor
 from monitors.checks.results import StoredCheck, latest_result
@@ -59,16 +59,16 @@ class ContractList:
         return [each for each in self.problems if each.message not in shown]
 
 
-def list_contracts(view: View, catalog: Catalog) -> ContractList:
-    return ContractList([status_of(view, each) for each in catalog.entries.values()], catalog.problems)
+def list_contracts(snapshot: Snapshot, catalog: Catalog) -> ContractList:
+    return ContractList([status_of(snapshot, each) for each in catalog.entries.values()], catalog.problems)
 
 
-def status_of(view: View, entry: Entry) -> ContractStatus:
+def status_of(snapshot: Snapshot, entry: Entry) -> ContractStatus:
     bound, version, problem = entry.bound, entry.version, entry.problem
     monitors = bound.by_rule if bound else {}
     written = {rule.name: rule for rule in bound.compiled.rules} if bound else {}
     rules = [
-        _rule_status(view, monitor, written[name].column, is_sla=written[name].origin == "sla")
+        _rule_status(snapshot, monitor, written[name].column, is_sla=written[name].origin == "sla")
         for name, monitor in monitors.items()
     ]
     seen = {each.status for each in rules} | ({"error"} if problem and problem.is_fault else set())
@@ -82,7 +82,7 @@ def status_of(view: View, entry: Entry) -> ContractStatus:
         owner=bound.contract.owner if bound else problem.owner if problem else None,
         warehouse=bound.warehouse if bound else None,
         datasets=[
-            shown(view, declared_dataset(view, each))
+            shown(snapshot, declared_dataset(snapshot, each))
             for each in dict.fromkeys(each.dataset for each in monitors.values())
         ],
         status=next((each for each in WORST_FIRST if each in seen), idle),
@@ -92,12 +92,12 @@ def status_of(view: View, entry: Entry) -> ContractStatus:
     )
 
 
-def _rule_status(view: View, monitor: Monitor, column: str | None, *, is_sla: bool) -> RuleStatus:
+def _rule_status(snapshot: Snapshot, monitor: Monitor, column: str | None, *, is_sla: bool) -> RuleStatus:
     rule = monitor.table, monitor.name, monitor.check.type, column, is_sla
-    latest = latest_result(view.connection, monitor, view.at)
+    latest = latest_result(snapshot.connection, monitor, snapshot.at)
     if latest is None:
         return RuleStatus(*rule, "pending", None, "It has not run yet.", None)
     is_pass = latest.status == CheckStatus.PASS
-    if is_pass and (too_old := StoredCheck(monitor).blind_spot(view.connection, view.at)):
+    if is_pass and (too_old := StoredCheck(monitor).why_no_result(snapshot.connection, snapshot.at)):
         return RuleStatus(*rule, "pending", None, f"It is overdue: {too_old}.", latest.evaluated_at)
     return RuleStatus(*rule, latest.status, latest.value, latest.message, latest.evaluated_at)

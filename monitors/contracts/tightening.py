@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from lineage.instants import format_duration
+from lineage.timestamps import format_duration
 from monitors.contracts.contract import Node
 from monitors.contracts.rules.airflow_dq import TOLERANCES
 from monitors.contracts.rules.draft import MistakeError, UnsupportedError, number_of

@@ -19,9 +19,9 @@ from openlineage.client.generated.data_quality_metrics_input_dataset import (
 )
 from openlineage.client.generated.job_type_job import JobTypeJobFacet
 
-from lineage.intake.facets import prose
 from lineage.names import Name
-from lineage.producers.hopwatch import PRODUCER, RUN_FACET
+from lineage.producers.event import prose
+from lineage.producers.openlineage import PRODUCER, RUN_FACET
 from monitors.emitting.reports import Outcome, Report
 
 # The spec has no "warn": that is a failure whose severity is warn.

@@ -6,10 +6,10 @@ from datetime import datetime
 
 from sqlalchemy import Connection, select
 
+from lineage.status.checks import check_root
+from lineage.status.faults import job_root
 from lineage.text import first_line, listed, shorten
-from lineage.tracing.answers import Cause, CauseKind, Status
-from lineage.tracing.checks import check_root
-from lineage.tracing.findings import job_root
+from lineage.trace.answers import Cause, CauseKind, Status
 from monitors.checks.base import CheckStatus
 from monitors.checks.monitor import Monitor
 from monitors.config.sections import Config

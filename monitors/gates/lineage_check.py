@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from contextlib import suppress
 
-from lineage.identity import canonical, declared_dataset, shown, spellings
-from lineage.lookup import find_dataset
+from lineage.graph.identity import canonical, declared_dataset, shown, spellings
+from lineage.graph.lookup import find_dataset
 from lineage.names import Name
+from lineage.snapshot import Snapshot
 from lineage.text import storable
-from lineage.view import View
 from monitors.checks.monitor import Monitor
 from monitors.gates.answers import GateResult
 from monitors.gates.request import LINEAGE, GateRequest
@@ -18,7 +18,7 @@ from sql.errors import NotFoundError
 
 
 def judge_lineage(
-    view: View,
+    snapshot: Snapshot,
     warehouses: Mapping[str, WarehouseConfig],
     subject: Subject,
     monitors: list[Monitor],
@@ -27,12 +27,12 @@ def judge_lineage(
     """A result for each table, and whether events on their way may still change one."""
     results, is_provisional = [], False
     for guarded in subject.guarded(monitors):
-        published = _known_as(view, guarded.name, guarded.table)
-        staging = _staging(view, warehouses, guarded, published, request.table) if request.table else None
+        published = _known_as(snapshot, guarded.name, guarded.table)
+        staging = _staging(snapshot, warehouses, guarded, published, request.table) if request.table else None
         own_checks = {each.name for each in monitors if each.table == guarded.table}
-        found = LineageGate(view, published, staging, request.run, own_checks).judge()
+        found = LineageGate(snapshot, published, staging, request.run, own_checks).judge()
         is_provisional = is_provisional or found.is_provisional
-        name = shown(view, staging or published)
+        name = shown(snapshot, staging or published)
         results.append(
             GateResult(
                 dataset=guarded.table,
@@ -51,16 +51,20 @@ def judge_lineage(
 
 
 def _staging(
-    view: View, warehouses: Mapping[str, WarehouseConfig], guarded: Guarded, published: Name, table: str
+    snapshot: Snapshot,
+    warehouses: Mapping[str, WarehouseConfig],
+    guarded: Guarded,
+    published: Name,
+    table: str,
 ) -> Name:
     home = warehouses.get(guarded.warehouse or "")
-    return _known_as(view, home.dataset_name(table) if home else Name(published.namespace, table), table)
+    return _known_as(snapshot, home.dataset_name(table) if home else Name(published.namespace, table), table)
 
 
-def _known_as(view: View, name: Name, table: str) -> Name:
+def _known_as(snapshot: Snapshot, name: Name, table: str) -> Name:
     """Events often give a table more leading steps than the config does."""
-    dataset = declared_dataset(view, name)
-    if not spellings(view, dataset):
+    dataset = declared_dataset(snapshot, name)
+    if not spellings(snapshot, dataset):
         with suppress(NotFoundError):
-            return find_dataset(view, table, name.namespace or None)
-    return canonical(view, dataset)
+            return find_dataset(snapshot, table, name.namespace or None)
+    return canonical(snapshot, dataset)

@@ -7,8 +7,8 @@ from datetime import datetime
 from typing import Any
 
 from lineage.settings import Settings
+from lineage.snapshot import open_snapshot
 from lineage.text import storable
-from lineage.view import open_view
 from monitors.checks.base import CheckStatus, Verdict
 from monitors.checks.memory import Memory, recall
 from monitors.checks.monitor import EVENTS, Monitor
@@ -45,12 +45,12 @@ def measure(
     request: GateRequest,
     now: datetime,
 ) -> list[Measured]:
-    with open_view(store, settings, now) as view:
-        memories = recall(view, monitors)
+    with open_snapshot(store, settings, now) as snapshot:
+        memories = recall(snapshot, monitors)
         judged = {
             each: _error(each, NO_WAREHOUSE, now)
             if request.table
-            else judge_reported(view, each, memories.get(each, Memory()))
+            else judge_reported(snapshot, each, memories.get(each, Memory()))
             for each in monitors
             if each.warehouse == EVENTS
         }

@@ -16,10 +16,10 @@ from pydantic import (
     model_validator,
 )
 
-from lineage.instants import format_instant
 from lineage.names import Name
 from lineage.text import storable
-from monitors.validation.fields import Instant
+from lineage.timestamps import format_timestamp
+from monitors.validation.fields import Timestamp
 from monitors.validation.wording import reason_of
 from sql.errors import InputError
 
@@ -98,9 +98,9 @@ class GateRequest(Asked):
     checks: list[Word] | None = None
     table: Word | None = None
     partition: dict[Word, Value] = {}
-    data_interval_start: Instant | None = None
-    data_interval_end: Instant | None = None
-    logical_date: Instant | None = None
+    data_interval_start: Timestamp | None = None
+    data_interval_end: Timestamp | None = None
+    logical_date: Timestamp | None = None
     scope_to_interval: bool = False
     interval_column: Word | None = None
     parameters: dict[Word, Value] = {}
@@ -122,7 +122,7 @@ class GateRequest(Asked):
     @property
     def scope(self) -> str | None:
         parts = [f"{column} = {value}" for column, value in self.partition.items()]
-        parts += [" to ".join(map(format_instant, self.interval))] if self.interval else []
+        parts += [" to ".join(map(format_timestamp, self.interval))] if self.interval else []
         return ", ".join(parts) or None
 
     @model_validator(mode="after")

@@ -10,21 +10,21 @@ from functools import cache
 
 from sqlalchemy import select
 
-from lineage.attempts import final_attempt
-from lineage.breadth_first import reachable
 from lineage.facts import Outcome, Role
-from lineage.graph import current_outputs, jobs_touching
-from lineage.history import latest_run
-from lineage.identity import declarations_for, shown, spellings
+from lineage.graph.edges import current_outputs, jobs_touching
+from lineage.graph.identity import declarations_for, shown, spellings
 from lineage.names import Name
+from lineage.runs.attempts import final_attempt
+from lineage.runs.history import latest_run
+from lineage.snapshot import Snapshot
+from lineage.status.diagnosis import Root, diagnose
+from lineage.status.examination import current_inputs, has_lapsed
+from lineage.status.faults import failure
+from lineage.status.versions import UNSETTLED, latest_build, writer_records
 from lineage.text import first_line, listed, shorten
-from lineage.tracing.answers import CauseKind
-from lineage.tracing.diagnosis import Root, diagnose
-from lineage.tracing.examination import current_inputs, has_lapsed
-from lineage.tracing.findings import failure
-from lineage.tracing.trace import describe, is_unseen
-from lineage.tracing.writers import UNSETTLED, latest_build, writer_records
-from lineage.view import View
+from lineage.trace.answers import CauseKind
+from lineage.trace.report import describe, is_unseen
+from lineage.traversal import reachable
 from monitors.checks.base import CheckStatus
 from monitors.gates.request import Task
 from monitors.gates.surroundings import Surroundings
@@ -48,25 +48,32 @@ class LineageGate:
 
     def __init__(
         self,
-        view: View,
+        snapshot: Snapshot,
         published: Name,
         staging: Name | None,
         task: Task | None,
         own_checks: Collection[str],
     ) -> None:
-        self._view, self._published, self._staging, self._own_checks = view, published, staging, own_checks
-        self._dag = Surroundings(view, task) if task else None
+        self._view, self._published, self._staging, self._own_checks = (
+            snapshot,
+            published,
+            staging,
+            own_checks,
+        )
+        self._dag = Surroundings(snapshot, task) if task else None
 
     def judge(self) -> Soundness:
-        view, dag = self._view, self._dag
+        snapshot, dag = self._view, self._dag
         judged = self._judged()
-        roots = [each for dataset in judged for each in diagnose(view, dataset).roots if self._counts(each)]
+        roots = [
+            each for dataset in judged for each in diagnose(snapshot, dataset).roots if self._counts(each)
+        ]
         broken = [each for each in roots if each.breaks and not self._is_made_good(each)]
         faults = [(each.finding.root, self._words(each)) for each in broken]
         faults = faults or self._failed_in_this_run(judged)
         owing = dag.owing() if dag and dag.is_heard else []
         doubts = self._doubts(judged)
-        unknown = [each for each in judged if is_unseen(view, each)]
+        unknown = [each for each in judged if is_unseen(snapshot, each)]
         if owing:
             return Soundness(
                 CheckStatus.ERROR,
@@ -97,38 +104,38 @@ class LineageGate:
 
     def _judged(self) -> list[Name]:
         """The tables that hold the new rows: those built so far on the way to the published one."""
-        view, staging = self._view, self._staging
-        if staging and jobs_touching(view, staging, Role.WRITES):
+        snapshot, staging = self._view, self._staging
+        if staging and jobs_touching(snapshot, staging, Role.WRITES):
             return [staging]
 
         def inputs_if_unbuilt(dataset: Name) -> Iterable[Name]:
-            return () if is_built(dataset) else current_inputs(view, dataset)
+            return () if is_built(dataset) else current_inputs(snapshot, dataset)
 
         @cache
         def is_built(dataset: Name) -> bool:
             return dataset == staging or not self._is_built_later(dataset)
 
-        starts = current_inputs(view, self._published) if staging else [self._published]
+        starts = current_inputs(snapshot, self._published) if staging else [self._published]
         return list(filter(is_built, reachable(starts, inputs_if_unbuilt)))
 
     def _has_only_sources(self, judged: list[Name]) -> bool:
         """A table is yet to be built from tables that no pipeline writes, so no run can have failed."""
-        view = self._view
+        snapshot = self._view
         is_first_hop = self._staging is None and self._is_built_later(self._published)
-        return is_first_hop and all(spellings(view, each) for each in judged)
+        return is_first_hop and all(spellings(snapshot, each) for each in judged)
 
     def _writing_tasks(self, dataset: Name) -> list[str | None]:
-        view, dag = self._view, self._dag
+        snapshot, dag = self._view, self._dag
         return [
             dag.task_of(each.job_id, each.write.run.job if each.write else None) if dag else None
-            for each in writer_records(view, dataset, view.at)
-            if not has_lapsed(view, each.job_id, dataset)
+            for each in writer_records(snapshot, dataset, snapshot.at)
+            if not has_lapsed(snapshot, each.job_id, dataset)
         ]
 
     def _is_built_later(self, dataset: Name) -> bool:
-        view, dag = self._view, self._dag
-        writers = jobs_touching(view, dataset, Role.WRITES)
-        if dag is None or any(dag.ran_inside(latest_run(view, each, view.at)) for each in writers):
+        snapshot, dag = self._view, self._dag
+        writers = jobs_touching(snapshot, dataset, Role.WRITES)
+        if dag is None or any(dag.ran_inside(latest_run(snapshot, each, snapshot.at)) for each in writers):
             return False
         # A repair by hand from outside the DAG does not change whose turn it is.
         tasks = [each for each in self._writing_tasks(dataset) if each]
@@ -174,17 +181,17 @@ class LineageGate:
 
     def _failed_in_this_run(self, judged: list[Name]) -> list[tuple[str, str]]:
         """In a backfill, a failure only puts the table at risk, but it is this run's rows that it spoils."""
-        view = self._view
-        above = {stop.dataset for each in judged for stop in diagnose(view, each).walk.reached_from}
+        snapshot = self._view
+        above = {stop.dataset for each in judged for stop in diagnose(snapshot, each).walk.reached_from}
         found = [
-            (each.run.job.name, failure(view, each, self._published))
+            (each.run.job.name, failure(snapshot, each, self._published))
             for each in (self._dag.failures() if self._dag else ())
-            if current_outputs(view, each.run.job_id) & above
+            if current_outputs(snapshot, each.run.job_id) & above
         ]
         return [(each.root, f"{job} failed in this run ({_brief(each.message)}).") for job, each in found]
 
     def _doubts(self, judged: list[Name]) -> list[str]:
-        view, dag = self._view, self._dag
+        snapshot, dag = self._view, self._dag
         writers = {task for each in judged for task in self._writing_tasks(each)}
         doubts = [f"{each} has sent no event in this run." for each in (dag.unheard(writers) if dag else ())]
         if dag and not dag.is_heard and dag.task.upstream_task_ids:
@@ -192,15 +199,15 @@ class LineageGate:
                 f"The DAG {dag.task.dag_id} has sent no event in the namespace {dag.task.namespace}."
             )
         for dataset in judged:
-            build = latest_build(view, dataset, view.at)
-            for record in writer_records(view, dataset, view.at):
-                run = latest_run(view, record.job_id, view.at)
+            build = latest_build(snapshot, dataset, snapshot.at)
+            for record in writer_records(snapshot, dataset, snapshot.at):
+                run = latest_run(snapshot, record.job_id, snapshot.at)
                 if run is None or run.streaming or (build and run.events[-1].event_time < build.ended_at):
                     continue
-                outcome = final_attempt(view, run).outcome
+                outcome = final_attempt(snapshot, run).outcome
                 if outcome in UNSETTLED and not (dag and run.job == dag.task.job):
                     doing = "still writing" if outcome is Outcome.RUNNING else "to retry writing"
-                    doubts.append(f"{run.job.name} is {doing} {shown(view, dataset).name}.")
+                    doubts.append(f"{run.job.name} is {doing} {shown(snapshot, dataset).name}.")
         return doubts
 
     def _words(self, root: Root) -> str:

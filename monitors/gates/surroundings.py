@@ -8,15 +8,15 @@ from itertools import islice
 import networkx as nx
 from sqlalchemy import select
 
-from lineage.attempts import FAILURES, Attempt, final_attempt
-from lineage.enclosure import enclosers
+from lineage.attempts import Run
 from lineage.facts import Outcome
-from lineage.history import ancestors, latest_run, runs_before
+from lineage.graph.parents import parent_jobs
 from lineage.names import Name
-from lineage.runs import Run
-from lineage.tracing.dag_runs import task_order
-from lineage.tracing.writers import UNSETTLED
-from lineage.view import View
+from lineage.producers.airflow_runs import task_order
+from lineage.runs.attempts import FAILURES, Attempt, final_attempt
+from lineage.runs.history import ancestors, latest_run, runs_before
+from lineage.snapshot import Snapshot
+from lineage.status.versions import UNSETTLED
 from monitors.gates.request import Task
 from sql.schema.gates import gate_runs
 
@@ -29,23 +29,23 @@ CLOSE = timedelta(days=1)
 class Surroundings:
     """Tasks go by their job names."""
 
-    view: View
+    snapshot: Snapshot
     task: Task
     _attempts: dict[str, list[Attempt]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        view, task, own = self.view, self.task, self.task.job.name
+        snapshot, task, own = self.snapshot, self.task, self.task.job.name
         self._dag_run = next(iter(self._runs_of(task.dag.name)), None)
-        described = self._dag_run or latest_run(view, task.dag.key, view.at)
-        order: nx.DiGraph[str] = task_order(view, described) if described else nx.DiGraph()
-        self._silent = set((described and described.latest(lambda event: event.shape.silent_children)) or ())
+        described = self._dag_run or latest_run(snapshot, task.dag.key, snapshot.at)
+        order: nx.DiGraph[str] = task_order(snapshot, described) if described else nx.DiGraph()
+        self._silent = set((described and described.latest(lambda event: event.spec.silent_children)) or ())
         self._vouched = {task.sibling(each).name for each in task.upstream_task_ids or ()}
         self._knows_order = own in order
         self._before = self._vouched | (nx.ancestors(order, own) if own in order else set())
         self._after = nx.descendants(order, own) if own in order else set()
         self._direct = set(order.predecessors(own)) if own in order else set()
         self.is_heard = described is not None or any(
-            latest_run(view, self._key(each), view.at) for each in (own, *self._before)
+            latest_run(snapshot, self._key(each), snapshot.at) for each in (own, *self._before)
         )
 
     def task_of(self, job_id: int, job: Name | None) -> str | None:
@@ -57,7 +57,7 @@ class Surroundings:
             and job.name in (self.task.job.name, *self._before, *self._after)
         ):
             return job.name
-        around = enclosers(self.view, job_id, self.view.at)
+        around = parent_jobs(self.snapshot, job_id, self.snapshot.at)
         return next((each.child.name for each in around if each.job_id == dag.key), None)
 
     def is_ahead(self, task: str | None) -> bool:
@@ -71,11 +71,11 @@ class Surroundings:
     def ran_inside(self, run: Run | None) -> bool:
         """Whether the gate's own task started it on this try, as in `dbt run; hopwatch gate`."""
         own = {each.run for each in self.attempts(self.task.job.name)}
-        return run is not None and not own.isdisjoint(ancestors(self.view, run))
+        return run is not None and not own.isdisjoint(ancestors(self.snapshot, run))
 
     def is_gate(self, task: str | None) -> bool:
         query = select(gate_runs.c.id).where(gate_runs.c.job_id == self._key(task or "")).limit(1)
-        return self.view.connection.scalar(query) is not None
+        return self.snapshot.connection.scalar(query) is not None
 
     def has_succeeded(self, task: str | None) -> bool:
         attempts = self.attempts(task) if task else []
@@ -108,13 +108,13 @@ class Surroundings:
             last: dict[int | None, Run] = {}
             for run in sorted(self._runs_of(task), key=lambda each: each.started_at):
                 last[run.map_index] = run
-            self._attempts[task] = [final_attempt(self.view, run) for run in last.values()]
+            self._attempts[task] = [final_attempt(self.snapshot, run) for run in last.values()]
         return self._attempts[task]
 
     def _runs_of(self, job: str) -> list[Run]:
         found: list[Run] = []
         is_dag = job == self.task.dag_id
-        for run in islice(runs_before(self.view, self._key(job), self.view.at), RUNS_SEARCHED):
+        for run in islice(runs_before(self.snapshot, self._key(job), self.snapshot.at), RUNS_SEARCHED):
             if run.cycle == self.task.run_id:
                 found.append(run)
             # Only a mapped task has more to find, and its indexes lie close together.

@@ -4,9 +4,9 @@ from datetime import datetime
 from enum import StrEnum
 from uuid import uuid4
 
-from lineage.intake.facets import prose
 from lineage.names import Name
-from lineage.tracing.answers import Cause, CauseKind, Status
+from lineage.producers.event import prose
+from lineage.trace.answers import Cause, CauseKind, Status
 from monitors.config.sections import Config
 from monitors.incidents.announcer import Announcer, Deputy
 from monitors.incidents.records import (

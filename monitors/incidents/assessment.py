@@ -4,18 +4,18 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from datetime import timedelta
 
-from lineage.downstream import with_downstream
-from lineage.environments import PRODUCTION
-from lineage.identity import canonical, declarations_for, environment_of, shown
+from lineage.graph.identity import canonical, declarations_for, environment_of, shown
 from lineage.names import Name
-from lineage.tracing.answers import Cause, CauseKind
-from lineage.tracing.diagnosis import Diagnosis, Root, diagnose
-from lineage.tracing.findings import Finding
-from lineage.tracing.overdue import missed_without_datasets, scheduled_job_of
-from lineage.tracing.rerun import rerun_steps
-from lineage.tracing.trace import describe
-from lineage.tracing.writers import latest_build
-from lineage.view import View
+from lineage.settings import PRODUCTION
+from lineage.snapshot import Snapshot
+from lineage.status.diagnosis import Diagnosis, Root, diagnose
+from lineage.status.faults import Finding
+from lineage.status.overdue import missed_without_datasets, scheduled_job_of
+from lineage.status.rerun import rerun_steps
+from lineage.status.versions import latest_build
+from lineage.trace.answers import Cause, CauseKind
+from lineage.trace.downstream import with_downstream
+from lineage.trace.report import describe
 from monitors.incidents.records import Report
 
 # A failure that we hear of later than this is history, and wakes nobody.
@@ -31,28 +31,34 @@ class Assessment:
 
 
 def assess(
-    view: View, root: str, seen_at: Iterable[Name], previous: Report | None, environments: Collection[str]
+    snapshot: Snapshot,
+    root: str,
+    seen_at: Iterable[Name],
+    previous: Report | None,
+    environments: Collection[str],
 ) -> Assessment | None:
     """None once nothing is affected. Only faults in the given environments are worth an incident."""
-    known = (canonical(view, each) for each in (previous.datasets if previous else ()))
-    diagnoses = [diagnose(view, each) for each in with_downstream(view, [*seen_at, *known])]
+    known = (canonical(snapshot, each) for each in (previous.datasets if previous else ()))
+    diagnoses = [diagnose(snapshot, each) for each in with_downstream(snapshot, [*seen_at, *known])]
     cases = [
         (each, roots) for each in diagnoses if (roots := [r for r in each.roots if r.finding.root == root])
     ]
-    lingering = [(each, roots) for each in diagnoses if (roots := _lingering_symptoms(view, each, previous))]
-    symptoms = _symptoms_of(view, root, diagnoses)
+    lingering = [
+        (each, roots) for each in diagnoses if (roots := _lingering_symptoms(snapshot, each, previous))
+    ]
+    symptoms = _symptoms_of(snapshot, root, diagnoses)
     symptoms |= {each.finding.root for _, roots in lingering for each in roots}
     roots = [each for _, found in cases for each in found]
     if not symptoms and all(each.finding.kind is CauseKind.SKIPPED for each in roots):
         # A skip is routine again once no check fails because of it.
         roots = []
-    overdue = _overdue(view, root) if not roots else None
+    overdue = _overdue(snapshot, root) if not roots else None
     roots += [Root(overdue, breaks=True, fixed=False, path=[])] if overdue else []
 
     cause: Cause
     if roots:
         cause = describe(
-            view, min(roots, key=lambda each: (each.fixed, not each.breaks, len(each.path), each.path))
+            snapshot, min(roots, key=lambda each: (each.fixed, not each.breaks, len(each.path), each.path))
         )
     elif lingering and previous:
         cause = replace(previous.cause, fixed=True)
@@ -61,34 +67,34 @@ def assess(
     affected = sorted((*cases, *lingering), key=lambda case: len(case[1][0].path))
     report = Report(
         cause=cause,
-        datasets=list(dict.fromkeys(shown(view, each.walk.start.dataset) for each, _ in affected)),
-        rerun=rerun_steps(view, affected, [overdue] if overdue else []),
+        datasets=list(dict.fromkeys(shown(snapshot, each.walk.start.dataset) for each, _ in affected)),
+        rerun=rerun_steps(snapshot, affected, [overdue] if overdue else []),
         symptoms=sorted(symptoms),
         runbook=next(
             (
                 d.runbook
                 for each, _ in affected
-                for d in declarations_for(view, each.walk.start.dataset)
+                for d in declarations_for(snapshot, each.walk.start.dataset)
                 if d.runbook
             ),
             None,
         ),
-        fixed_at=((previous and previous.fixed_at) or view.now) if cause.fixed else None,
+        fixed_at=((previous and previous.fixed_at) or snapshot.now) if cause.fixed else None,
     )
-    if _environment(view, cause) not in environments:
+    if _environment(snapshot, cause) not in environments:
         return Assessment(report, is_fault=False, is_news=False)
     faults = [each.finding for each in roots if not each.finding.quiet]
     return Assessment(report, bool(faults or symptoms), bool(symptoms) or any(map(_is_news, faults)))
 
 
-def _symptoms_of(view: View, root: str, diagnoses: list[Diagnosis]) -> set[str]:
+def _symptoms_of(snapshot: Snapshot, root: str, diagnoses: list[Diagnosis]) -> set[str]:
     """The checks that it explains, but for those that also failed for a reason of their own."""
     explained = {finding for each in diagnoses for finding, cause in each.symptoms.items() if cause == root}
     episodes = {(each.root, each.since) for each in explained}
     tables = {each.dataset for each in explained if each.dataset}
     unexplained = {
         found.finding.root
-        for each in (*diagnoses, *(diagnose(view, table) for table in tables))
+        for each in (*diagnoses, *(diagnose(snapshot, table) for table in tables))
         for found in each.roots
         if (len(found.path) == 1 and not found.fixed)
         or (found.finding.root, found.finding.since) not in episodes
@@ -96,26 +102,26 @@ def _symptoms_of(view: View, root: str, diagnoses: list[Diagnosis]) -> set[str]:
     return {each.root for each in explained} - unexplained
 
 
-def _environment(view: View, cause: Cause) -> str:
-    of_job = view.settings.environments.of_shape(cause.job, (), ()) if cause.job else PRODUCTION
+def _environment(snapshot: Snapshot, cause: Cause) -> str:
+    of_job = snapshot.settings.environments.of_shape(cause.job, (), ()) if cause.job else PRODUCTION
     if of_job != PRODUCTION or cause.dataset is None:
         return of_job
-    return environment_of(view, canonical(view, cause.dataset))
+    return environment_of(snapshot, canonical(snapshot, cause.dataset))
 
 
-def _overdue(view: View, root: str) -> Finding | None:
+def _overdue(snapshot: Snapshot, root: str) -> Finding | None:
     job_id = scheduled_job_of(root)
-    return None if job_id is None else missed_without_datasets(view, job_id)
+    return None if job_id is None else missed_without_datasets(snapshot, job_id)
 
 
-def _lingering_symptoms(view: View, diagnosis: Diagnosis, previous: Report | None) -> list[Root]:
+def _lingering_symptoms(snapshot: Snapshot, diagnosis: Diagnosis, previous: Report | None) -> list[Root]:
     """A table that is still stale after its cause was fixed is no new fault until it has been rebuilt."""
     if previous is None:
         return []
-    since, fixed_at = previous.cause.since, previous.fixed_at or view.now
+    since, fixed_at = previous.cause.since, previous.fixed_at or snapshot.now
 
     def awaits_rebuild(finding: Finding) -> bool:
-        build = latest_build(view, finding.dataset, view.at) if finding.dataset else None
+        build = latest_build(snapshot, finding.dataset, snapshot.at) if finding.dataset else None
         is_unproven = finding.quiet if finding.guessed else not finding.breaks
         # The rerun itself may have loaded too little, or twice.
         is_misloaded = finding.excess or (finding.loaded_at is not None and finding.loaded_at > since)

@@ -2,10 +2,10 @@
 
 from collections.abc import Collection, Sequence
 
-from lineage.identity import declared_dataset, shown
+from lineage.graph.identity import declared_dataset, shown
 from lineage.names import Name
-from lineage.owners import responsible_for
-from lineage.view import View
+from lineage.snapshot import Snapshot
+from lineage.status.owners import responsible_for
 from monitors.checks.base import CheckStatus
 from monitors.checks.monitor import Monitor
 from monitors.checks.results import latest_result
@@ -19,7 +19,10 @@ PREFIX = "error:"
 
 
 def assess_blind_spots(
-    view: View, monitors: Sequence[Monitor], changed: Collection[Name] | None, incidents: dict[str, Incident]
+    snapshot: Snapshot,
+    monitors: Sequence[Monitor],
+    changed: Collection[Name] | None,
+    incidents: dict[str, Incident],
 ) -> dict[str, Assessment | None]:
     """`changed` holds the tables with a new check status, or is None to look at all."""
     by_root: dict[str, list[Monitor]] = {}
@@ -29,18 +32,20 @@ def assess_blind_spots(
         root: None for root in incidents if root.startswith(PREFIX) and changed is None
     }
     for root, on_table in by_root.items():
-        results = [each for monitor in on_table if (each := latest_result(view.connection, monitor, view.at))]
+        results = [
+            each for monitor in on_table if (each := latest_result(snapshot.connection, monitor, snapshot.at))
+        ]
         errors = [each for each in results if each.status == CheckStatus.ERROR]
         if any(UNREACHABLE in each.message for each in errors):
             found.pop(root, None)
         elif errors:
-            dataset = declared_dataset(view, on_table[0].dataset)
+            dataset = declared_dataset(snapshot, on_table[0].dataset)
             cause = untraced_cause(
                 "\n".join(dict.fromkeys(each.message for each in errors)),
                 incidents[root].report.cause.since if root in incidents else errors[0].evaluated_at,
                 check=errors[0].check_name,
-                dataset=shown(view, dataset),
-                owner=responsible_for(view, dataset),
+                dataset=shown(snapshot, dataset),
+                owner=responsible_for(snapshot, dataset),
             )
             found[root] = Assessment(Report(cause, cause.path, []), is_fault=True, is_news=True)
         elif root in incidents:

@@ -1,10 +1,10 @@
 """What an SLO in trouble says for itself: the harm, and the cause when nothing else explains it."""
 
-from lineage.identity import shown
+from lineage.graph.identity import shown
 from lineage.names import Name
-from lineage.owners import responsible_for
-from lineage.tracing.answers import Status
-from lineage.view import View
+from lineage.snapshot import Snapshot
+from lineage.status.owners import responsible_for
+from lineage.trace.answers import Status
 from monitors.incidents.assessment import Assessment
 from monitors.incidents.records import Harm, Incident, Report, Severity
 from monitors.incidents.titles import SLO
@@ -14,8 +14,10 @@ from monitors.slos.definitions import Objective
 from monitors.slos.sampling import datasets_of
 
 
-def harm_to(view: View, objective: Objective, status: SloStatus, severity: Severity, root: str) -> Harm:
-    owners = (responsible_for(view, each) for each in datasets_of(view, objective))
+def harm_to(
+    snapshot: Snapshot, objective: Objective, status: SloStatus, severity: Severity, root: str
+) -> Harm:
+    owners = (responsible_for(snapshot, each) for each in datasets_of(snapshot, objective))
     return Harm(
         root=root,
         dataset=status.dataset,
@@ -29,14 +31,16 @@ def harm_to(view: View, objective: Objective, status: SloStatus, severity: Sever
 
 
 def unexplained(
-    view: View, objective: Objective, status: SloStatus, harm: Harm, known: Incident | None
+    snapshot: Snapshot, objective: Objective, status: SloStatus, harm: Harm, known: Incident | None
 ) -> Assessment:
-    datasets = [shown(view, each) for each in datasets_of(view, objective)] or [Name("", objective.dataset)]
+    datasets = [shown(snapshot, each) for each in datasets_of(snapshot, objective)] or [
+        Name("", objective.dataset)
+    ]
     trouble = "has spent" if harm.spent else "is burning"
     detail = status.latest.detail if status.latest and not status.latest.passed else None
     cause = untraced_cause(
         f"It {trouble} its error budget: {status.spending}. {detail or ''}".rstrip(),
-        known.report.cause.since if known else view.now,
+        known.report.cause.since if known else snapshot.now,
         check=status.indicator + SLO,
         dataset=datasets[0],
         owner=harm.owner,

@@ -4,17 +4,17 @@ from collections.abc import Iterator
 from datetime import datetime
 from itertools import chain
 
-from lineage.environments import PRODUCTION
 from lineage.facts import Role
-from lineage.graph import current_outputs, datasets_touched, with_nested_jobs
-from lineage.identity import canonical, declared_dataset, environment_of
-from lineage.lookup import in_name_order
+from lineage.graph.edges import current_outputs, datasets_touched, with_nested_jobs
+from lineage.graph.identity import canonical, declared_dataset, environment_of
+from lineage.graph.lookup import in_name_order
 from lineage.names import Name
-from lineage.tracing.answers import CauseKind
-from lineage.tracing.diagnosis import diagnose, roots_of
-from lineage.tracing.findings import Finding
-from lineage.tracing.overdue import missed_root, missed_without_datasets
-from lineage.view import View, in_bounded_memory
+from lineage.settings import PRODUCTION
+from lineage.snapshot import Snapshot, in_bounded_memory
+from lineage.status.diagnosis import diagnose, roots_of
+from lineage.status.faults import Finding
+from lineage.status.overdue import missed_root, missed_without_datasets
+from lineage.trace.answers import CauseKind
 from monitors.config.sections import Config
 from monitors.incidents.assessment import Assessment, assess
 from monitors.incidents.records import Incident, Report
@@ -28,7 +28,7 @@ Suspects = dict[str, set[Name]]
 
 
 def assess_causes(
-    view: View,
+    snapshot: Snapshot,
     config: Config,
     incidents: dict[str, Incident],
     jobs: set[int],
@@ -38,56 +38,58 @@ def assess_causes(
 ) -> dict[str, Assessment | None]:
     suspects: Suspects = {}
     datasets: set[Name] = set()
-    declared = (declared_dataset(view, each) for each in checked)
-    for dataset in in_bounded_memory(view, chain(_datasets_of(view, jobs), declared)):
+    declared = (declared_dataset(snapshot, each) for each in checked)
+    for dataset in in_bounded_memory(snapshot, chain(_datasets_of(snapshot, jobs), declared)):
         if dataset not in datasets:
             datasets.add(dataset)
-            _add_suspects(view, dataset, suspects)
-    for job_id in in_bounded_memory(view, jobs):
-        if missed_without_datasets(view, job_id):
+            _add_suspects(snapshot, dataset, suspects)
+    for job_id in in_bounded_memory(snapshot, jobs):
+        if missed_without_datasets(snapshot, job_id):
             suspects.setdefault(missed_root(job_id), set())
     reports = {root: each for root, each in reports_by_root(incidents).items() if root.startswith(TRACED)}
     untold = reports_by_root(
-        {root: each for root, each in incidents.items() if _is_about_to_be_told(each, view.now)}
+        {root: each for root, each in incidents.items() if _is_about_to_be_told(each, snapshot.now)}
     )
     for root, report in reports.items():
-        if everything or root in untold or _is_touched(view, report, jobs, datasets):
+        if everything or root in untold or _is_touched(snapshot, report, jobs, datasets):
             suspects.setdefault(root, set())
     assessments = {
-        root: assess(view, root, seen_at, reports.get(root), config.alerts.environments)
-        for root, seen_at in in_bounded_memory(view, sorted(suspects.items()))
+        root: assess(snapshot, root, seen_at, reports.get(root), config.alerts.environments)
+        for root, seen_at in in_bounded_memory(snapshot, sorted(suspects.items()))
     }
-    return group_silences(view, incidents, assessments) if jobs or assessments else assessments
+    return group_silences(snapshot, incidents, assessments) if jobs or assessments else assessments
 
 
-def _datasets_of(view: View, jobs: set[int]) -> Iterator[Name]:
+def _datasets_of(snapshot: Snapshot, jobs: set[int]) -> Iterator[Name]:
     """What happens to a DAG also concerns the tables of the tasks in it that stayed silent."""
-    members = (each for job_id in in_name_order(view, jobs) for each in with_nested_jobs(view, [job_id]))
+    members = (
+        each for job_id in in_name_order(snapshot, jobs) for each in with_nested_jobs(snapshot, [job_id])
+    )
     for job_id in dict.fromkeys(members):
-        yield from current_outputs(view, job_id) | datasets_touched(view, job_id, Role.TESTS)
+        yield from current_outputs(snapshot, job_id) | datasets_touched(snapshot, job_id, Role.TESTS)
 
 
-def _add_suspects(view: View, dataset: Name, suspects: Suspects) -> None:
-    for root in roots_of(view, dataset):
-        if not root.finding.quiet or _is_harmful_skip(view, dataset, root.finding):
+def _add_suspects(snapshot: Snapshot, dataset: Name, suspects: Suspects) -> None:
+    for root in roots_of(snapshot, dataset):
+        if not root.finding.quiet or _is_harmful_skip(snapshot, dataset, root.finding):
             # A developer's copy that is never rebuilt must not keep production's incident open.
-            home = environment_of(view, root.path[0])
-            reached = (each for each in root.path if environment_of(view, each) in (home, PRODUCTION))
+            home = environment_of(snapshot, root.path[0])
+            reached = (each for each in root.path if environment_of(snapshot, each) in (home, PRODUCTION))
             suspects.setdefault(root.finding.root, set()).update(reached)
 
 
-def _is_harmful_skip(view: View, dataset: Name, finding: Finding) -> bool:
+def _is_harmful_skip(snapshot: Snapshot, dataset: Name, finding: Finding) -> bool:
     """A skip is routine until a check fails because of it."""
     return finding.kind is CauseKind.SKIPPED and any(
         cause == finding.root and not symptom.quiet
-        for symptom, cause in diagnose(view, dataset).symptoms.items()
+        for symptom, cause in diagnose(snapshot, dataset).symptoms.items()
     )
 
 
-def _is_touched(view: View, report: Report, jobs: set[int], datasets: set[Name]) -> bool:
+def _is_touched(snapshot: Snapshot, report: Report, jobs: set[int], datasets: set[Name]) -> bool:
     if not report.datasets:
         return bool(jobs)
-    return any(canonical(view, each) in datasets for each in report.datasets)
+    return any(canonical(snapshot, each) in datasets for each in report.datasets)
 
 
 def _is_about_to_be_told(incident: Incident, now: datetime) -> bool:

@@ -4,12 +4,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 
-from lineage.decisions import accepted_until
-from lineage.identity import canonical
+from lineage.graph.identity import canonical
+from lineage.graph.overrides import accepted_until
 from lineage.names import key_of
-from lineage.tracing.checks import RECHECKED_WITHIN, check_root
-from lineage.tracing.diagnosis import diagnose
-from lineage.view import View
+from lineage.snapshot import Snapshot
+from lineage.status.checks import RECHECKED_WITHIN, check_root
+from lineage.status.diagnosis import diagnose
 from monitors.bookmarks import Bookmarks
 from monitors.checks.results import StoredCheck
 from monitors.incidents.assessment import Assessment
@@ -27,12 +27,12 @@ class Harms:
 
     def __init__(
         self,
-        view: View,
+        snapshot: Snapshot,
         incidents: Mapping[str, Incident],
         assessments: Mapping[str, Assessment | None],
         bookmarks: Bookmarks,
     ) -> None:
-        self._view, self._incidents, self._bookmarks = view, incidents, bookmarks
+        self._view, self._incidents, self._bookmarks = snapshot, incidents, bookmarks
         reports = {
             root: each.report
             for root, each in incidents.items()
@@ -46,7 +46,7 @@ class Harms:
         # The incident that holds each cause, which may be a symptom or one of a silent scheduler's jobs.
         self._holders = {root: root for root in reports if not root.startswith((BURN, BUDGET))}
         self._holders |= {symptom: root for root, report in reports.items() for symptom in report.symptoms}
-        self._reached = {canonical(view, each) for report in reports.values() for each in report.datasets}
+        self._reached = {canonical(snapshot, each) for report in reports.values() for each in report.datasets}
         # A gate's report does not list what lies below the task that it stopped.
         self._reach_is_known = not any(each.gate for each in reports.values())
         # The SLOs whose trouble is known and goes on.

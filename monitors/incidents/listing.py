@@ -7,7 +7,7 @@ from typing import Literal
 from sqlalchemy import Connection, select
 
 from lineage.names import Name
-from lineage.tracing.answers import Cause, Step
+from lineage.trace.answers import Cause, Step
 from monitors.alerts.outbox import Delivery, deliveries_of
 from monitors.incidents.records import Harm, Incident, Severity, from_row, incident_with_id
 from monitors.incidents.timeline import TimelineEntry, timeline_of

@@ -9,7 +9,7 @@ import msgspec
 from sqlalchemy import Connection, insert, select, update
 
 from lineage.names import Name
-from lineage.tracing.answers import Cause, Status, Step
+from lineage.trace.answers import Cause, Status, Step
 from sql.bodies import to_json
 from sql.errors import NotFoundError
 from sql.schema import incidents

@@ -6,23 +6,23 @@ from datetime import datetime
 
 from sqlalchemy import Connection
 
-from lineage.identity import canonical
-from lineage.tracing.checks import check_root, checks_of
-from lineage.view import View
+from lineage.graph.identity import canonical
+from lineage.snapshot import Snapshot
+from lineage.status.checks import check_root, checks_of
 from monitors.incidents.records import Incident, save
 from monitors.incidents.timeline import TimelineEntry, add_entry
 
 REMOVED = "The check was removed while it failed, so the fault may remain."
 
 
-def roots_without_checks(view: View, incidents: Mapping[str, Incident]) -> set[str]:
+def roots_without_checks(snapshot: Snapshot, incidents: Mapping[str, Incident]) -> set[str]:
     return {
         root
         for root, incident in incidents.items()
         if root.startswith("check:")
         and (dataset := incident.report.cause.dataset)
         and not incident.clear_since
-        and all(check_root(each.key) != root for each in checks_of(view, canonical(view, dataset)))
+        and all(check_root(each.key) != root for each in checks_of(snapshot, canonical(snapshot, dataset)))
     }
 
 

@@ -7,12 +7,12 @@ from datetime import datetime, timedelta
 from sqlalchemy import func, select
 
 from lineage.facts import JobKind, State
-from lineage.history import latest_run
-from lineage.instants import EARLIEST, format_instant
-from lineage.schedules.misses import miss_since
-from lineage.tracing.answers import Cause, CauseKind
-from lineage.tracing.overdue import scheduled_job_of
-from lineage.view import View
+from lineage.runs.history import latest_run
+from lineage.schedules.missed import miss_since
+from lineage.snapshot import Snapshot
+from lineage.status.overdue import scheduled_job_of
+from lineage.timestamps import EARLIEST, format_timestamp
+from lineage.trace.answers import Cause, CauseKind
 from monitors.incidents.assessment import Assessment
 from monitors.incidents.records import Incident, Report, Silence
 from sql.schema import jobs, periods, run_events
@@ -33,13 +33,15 @@ def reports_by_root(incidents: Mapping[str, Incident]) -> dict[str, Report]:
     return reports
 
 
-def group_silences(view: View, incidents: Mapping[str, Incident], assessments: Assessments) -> Assessments:
+def group_silences(
+    snapshot: Snapshot, incidents: Mapping[str, Incident], assessments: Assessments
+) -> Assessments:
     known = {root: Assessment(report, True, False) for root, report in reports_by_root(incidents).items()}
     misses: dict[str, dict[str, Assessment]] = {
         root.removeprefix(PREFIX): {} for root in incidents if root.startswith(PREFIX)
     }
     for root, each in (known | assessments).items():
-        if each and each.report.cause.job and _awaits_scheduler(view, root, each.report):
+        if each and each.report.cause.job and _awaits_scheduler(snapshot, root, each.report):
             misses.setdefault(each.report.cause.job.namespace, {})[root] = each
     grouped = dict(assessments)
     for namespace, found in misses.items():
@@ -47,7 +49,7 @@ def group_silences(view: View, incidents: Mapping[str, Incident], assessments: A
         if incident is None and (len(found) < LEAST_JOBS or found.keys().isdisjoint(assessments)):
             continue
         before = incident.report.silence if incident else None
-        silence = _silence(view, namespace, before, {root: each.report for root, each in found.items()})
+        silence = _silence(snapshot, namespace, before, {root: each.report for root, each in found.items()})
         members = silence.members if silence else {}
         for root in (before.members.keys() if before else set()) & found.keys() - members.keys():
             grouped[root] = replace(found[root], is_news=True)
@@ -65,11 +67,11 @@ def group_silences(view: View, incidents: Mapping[str, Incident], assessments: A
     return grouped
 
 
-def _awaits_scheduler(view: View, root: str, report: Report) -> bool:
+def _awaits_scheduler(snapshot: Snapshot, root: str, report: Report) -> bool:
     """A missed run, or a DAG run that stalled between its tasks."""
     if report.cause.kind is not CauseKind.LOST or report.cause.job is None:
         return scheduled_job_of(root) is not None
-    run = latest_run(view, report.cause.job.key, view.at)
+    run = latest_run(snapshot, report.cause.job.key, snapshot.at)
     return run is not None and run.kind is JobKind.DAG
 
 
@@ -78,8 +80,10 @@ def _fell_after(cause: Cause, instant: datetime) -> bool:
     return cause.since + (STALL_SLACK if cause.kind is CauseKind.LOST else timedelta()) > instant
 
 
-def _silence(view: View, namespace: str, before: Silence | None, misses: dict[str, Report]) -> Silence | None:
-    heard_at = _last_start(view, namespace)
+def _silence(
+    snapshot: Snapshot, namespace: str, before: Silence | None, misses: dict[str, Report]
+) -> Silence | None:
+    heard_at = _last_start(snapshot, namespace)
     fresh = {
         root for root, each in misses.items() if _fell_after(each.cause, heard_at) and not each.cause.fixed
     }
@@ -91,7 +95,7 @@ def _silence(view: View, namespace: str, before: Silence | None, misses: dict[st
     if back_at:
         # Jobs that fell due in the silence belong to it, even if their grace ran out afterwards.
         roots |= {root for root, each in misses.items() if since < each.cause.since < back_at}
-        again = {root: due_at for root in roots if (due_at := _missed_after(view, root, back_at))}
+        again = {root: due_at for root in roots if (due_at := _missed_after(snapshot, root, back_at))}
         if len(fresh | {root for root, due_at in again.items() if due_at > heard_at}) >= LEAST_JOBS:
             since, back_at = heard_at, None
         else:
@@ -101,17 +105,17 @@ def _silence(view: View, namespace: str, before: Silence | None, misses: dict[st
     return Silence(namespace, since, back_at, members) if members else None
 
 
-def _missed_after(view: View, root: str, instant: datetime) -> datetime | None:
-    miss = miss_since(view, scheduled_job_of(root) or 0, instant, view.at)
+def _missed_after(snapshot: Snapshot, root: str, instant: datetime) -> datetime | None:
+    miss = miss_since(snapshot, scheduled_job_of(root) or 0, instant, snapshot.at)
     return miss.due_at if miss else None
 
 
-def _last_start(view: View, namespace: str) -> datetime:
+def _last_start(snapshot: Snapshot, namespace: str) -> datetime:
     """Only runs that a scheduler begins count: tasks under way can outlive it."""
     run = run_events.c
     started = (
         select(run.event_time)
-        .where(run.job_id == jobs.c.job_id, run.event_time <= view.at, run.parent_key.is_(None))
+        .where(run.job_id == jobs.c.job_id, run.event_time <= snapshot.at, run.parent_key.is_(None))
         .where(run.state == State.START.value)
         .order_by(run.event_time.desc())
         .limit(1)
@@ -121,12 +125,12 @@ def _last_start(view: View, namespace: str) -> datetime:
     )
     # A DAG whose own events never arrive is seen to start by those of its tasks.
     reported = select(func.max(periods.c.first_seen)).where(
-        periods.c.job_id == jobs.c.job_id, periods.c.first_seen <= view.at
+        periods.c.job_id == jobs.c.job_id, periods.c.first_seen <= snapshot.at
     )
     query = select(func.max(started.scalar_subquery()), func.max(reported.scalar_subquery())).where(
         jobs.c.namespace == namespace, newest.scalar_subquery().is_(None)
     )
-    return max(filter(None, view.connection.execute(query).one()), default=EARLIEST)
+    return max(filter(None, snapshot.connection.execute(query).one()), default=EARLIEST)
 
 
 def _report(silence: Silence) -> Report:
@@ -134,7 +138,7 @@ def _report(silence: Silence) -> Report:
         silence.members.values(),
         key=lambda each: (each.cause.fixed, each.cause.kind is CauseKind.LOST, each.cause.since),
     )
-    since = f" since {format_instant(silence.since)}" if silence.since > EARLIEST else ""
+    since = f" since {format_timestamp(silence.since)}" if silence.since > EARLIEST else ""
     message = (
         f"Nothing in {silence.namespace} has started{since}. Check its scheduler, and that events arrive."
     )

@@ -5,7 +5,7 @@ from datetime import timedelta
 
 from sqlalchemy import Connection, select
 
-from lineage.tracing.answers import Cause
+from lineage.trace.answers import Cause
 from monitors.gates.history import read_gate
 from monitors.incidents.assessment import Assessment
 from monitors.incidents.records import Incident

@@ -1,8 +1,8 @@
 """The one line that says who is harmed, and by what."""
 
-from lineage.instants import format_instant
 from lineage.text import counted, first_line, listed, shorten
-from lineage.tracing.answers import Cause, CauseKind, Status
+from lineage.timestamps import format_timestamp
+from lineage.trace.answers import Cause, CauseKind, Status
 from monitors.incidents.records import GateTrouble, Harm, Incident, Report
 
 NAMED_TABLES = 3
@@ -73,7 +73,7 @@ def _cause(report: Report) -> str:
     if report.gate:
         return _gate(report.gate, is_error=cause.effect is Status.UNKNOWN)
     is_missed = cause.kind is CauseKind.MISSED or report.silence is not None
-    detail = f"due {format_instant(cause.since)}" if is_missed else shorten(first_line(cause.message), 160)
+    detail = f"due {format_timestamp(cause.since)}" if is_missed else shorten(first_line(cause.message), 160)
     if silence := report.silence:
         jobs = counted(len(silence.members), "job")
         return (

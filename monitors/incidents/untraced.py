@@ -3,7 +3,7 @@
 from datetime import datetime
 
 from lineage.names import Name
-from lineage.tracing.answers import Cause, CauseKind, Status
+from lineage.trace.answers import Cause, CauseKind, Status
 
 
 def untraced_cause(

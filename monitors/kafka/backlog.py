@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from lineage.instants import EARLIEST
-from lineage.tracing.answers import CauseKind
-from lineage.view import View
+from lineage.snapshot import Snapshot
+from lineage.timestamps import EARLIEST
+from lineage.trace.answers import CauseKind
 from monitors.bookmarks import Bookmarks
 from monitors.config.sections import Config
 from monitors.incidents.assessment import Assessment
@@ -31,7 +31,7 @@ class Backlog:
     progress: Sighting
     # Since when the consumer has had its chance: our start, or the end of our last downtime.
     awaited_since: datetime
-    patience: timedelta
+    timeout_of: timedelta
     now: datetime
 
     @property
@@ -45,7 +45,7 @@ class Backlog:
 
     @property
     def _has_hope(self) -> bool:
-        return self.now - max(self.progress.moved_at or EARLIEST, self.awaited_since) < self.patience
+        return self.now - max(self.progress.moved_at or EARLIEST, self.awaited_since) < self.timeout_of
 
     def may_clear(self, incident: Incident) -> bool:
         """Whether events that are yet to be read could show that there is nothing to tell."""
@@ -60,15 +60,18 @@ class Backlog:
         return cause.kind in OUTCOMES and is_unread and self.is_awaited and is_moving
 
 
-def backlog_at(view: View, config: Config, bookmarks: Bookmarks) -> Backlog | None:
+def backlog_at(snapshot: Snapshot, config: Config, bookmarks: Bookmarks) -> Backlog | None:
     if config.kafka is None:
         bookmarks.pop(AWAITED, None)
         return None
-    if AWAITED not in bookmarks or view.now - bookmarks.get("swept", view.now) > config.sweep_every + AWAY:
-        bookmarks[AWAITED] = view.now
+    if (
+        AWAITED not in bookmarks
+        or snapshot.now - bookmarks.get("swept", snapshot.now) > config.sweep_every + AWAY
+    ):
+        bookmarks[AWAITED] = snapshot.now
     # In the view's snapshot, so that it speaks of the very events that the sweep sees.
-    progress = progress_of(view.connection, config.kafka.group) or Sighting()
-    return Backlog(progress, bookmarks[AWAITED], config.kafka.patience, view.now)
+    progress = progress_of(snapshot.connection, config.kafka.group) or Sighting()
+    return Backlog(progress, bookmarks[AWAITED], config.kafka.timeout_of, snapshot.now)
 
 
 def assess_backlog(backlog: Backlog | None, open_roots: Iterable[str]) -> dict[str, Assessment | None]:

@@ -34,7 +34,7 @@ class KafkaConfig(Section):
     # For librdkafka. Any of them may be a password.
     properties: dict[str, Annotated[SecretStr, BeforeValidator(_as_property)]] = Field(default_factory=dict)
     # How long alerts about absent runs wait for a consumer that is getting nowhere.
-    patience: Duration = timedelta(minutes=30)
+    timeout_of: Duration = timedelta(minutes=30)
 
     @field_validator("brokers")
     @classmethod

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 from sqlalchemy import Connection, func, select, update
 
-from lineage.instants import EARLIEST
+from lineage.timestamps import EARLIEST
 from sql.schema.kafka import kafka_groups
 from sql.store import Store
 from sql.upserts import insert_new

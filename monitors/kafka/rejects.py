@@ -10,8 +10,8 @@ from datetime import datetime
 import zstandard
 from sqlalchemy import Connection, delete, func, select, update
 
-from lineage.intake.decoding import MAX_BYTES, BadEventError
-from lineage.intake.entries import digest_of, redacted_body
+from lineage.ingest.parse import MAX_BYTES, digest_of, redacted_body
+from lineage.producers.event import BadEventError
 from lineage.redaction import redact
 from lineage.text import shorten, storable
 from sql.errors import NotFoundError

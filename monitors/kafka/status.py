@@ -6,9 +6,8 @@ from datetime import datetime
 
 from sqlalchemy import Connection
 
-from lineage.doctor.advice import Advice
-from lineage.doctor.losses import NOTICES_KEPT
-from lineage.instants import format_instant
+from lineage.doctor import NOTICES_KEPT, Advice
+from lineage.timestamps import format_timestamp
 from monitors.kafka.config import KafkaConfig
 from monitors.kafka.progress import Sighting, progress_of
 from monitors.kafka.rejects import list_rejects
@@ -42,7 +41,9 @@ def status_of(connection: Connection, config: KafkaConfig, now: datetime) -> Kaf
 
 def describe(progress: Sighting) -> str:
     until = progress.read_until
-    read = f"Kafka is read up to {format_instant(until)}" if until else "Kafka has never been read to its end"
+    read = (
+        f"Kafka is read up to {format_timestamp(until)}" if until else "Kafka has never been read to its end"
+    )
     waiting = f"; messages waiting: {progress.waiting:,}" if progress.waiting else ""
     return f"{progress.problem or ''} {read}{waiting}.".strip()
 
@@ -58,9 +59,7 @@ def kafka_advice(connection: Connection, config: KafkaConfig | None, now: dateti
                 "kafka_problem", progress.problem, "Check the brokers, and the config's kafka section."
             )
         if progress.overrun_at and now - progress.overrun_at < NOTICES_KEPT:
-            message = (
-                f"Kafka had deleted messages before they were read, at {format_instant(progress.overrun_at)}."
-            )
+            message = f"Kafka had deleted messages before they were read, at {format_timestamp(progress.overrun_at)}."
             yield Advice("kafka_overrun", message, "They are lost. Raise the topic's retention.")
     found = list_rejects(connection, 1)
     for newest in found.rejected:

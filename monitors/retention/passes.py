@@ -7,12 +7,11 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
 
-from lineage.parsed_inputs import link_parsed_inputs
-from lineage.retention.evidence import Question
-from lineage.retention.pruning import Pruned, prune_events
+from lineage.explore.catalog import lasting_warnings
+from lineage.graph.sql_inputs import link_parsed_inputs
+from lineage.retention import Pruned, Question, prune_events
 from lineage.settings import Settings
-from lineage.view import View
-from lineage.warning_tests import lasting_warnings
+from lineage.snapshot import Snapshot
 from monitors.bookmarks import Bookmarks
 from monitors.checks.memory import Memory
 from monitors.checks.monitor import EVENTS, Monitor
@@ -90,5 +89,5 @@ def _questions(monitors: Sequence[Monitor]) -> Iterator[Question]:
     yield from (partial(_reported_volume, monitor=each) for each in monitors if each.warehouse == EVENTS)
 
 
-def _reported_volume(view: View, monitor: Monitor) -> None:
-    judge_reported(view, monitor, Memory())
+def _reported_volume(snapshot: Snapshot, monitor: Monitor) -> None:
+    judge_reported(snapshot, monitor, Memory())

@@ -8,7 +8,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Select, delete, exists, func, select, update
 
-from lineage.horizon import OBSERVATIONS, advance_horizon
+from lineage.snapshot import OBSERVATIONS, advance_horizon
 from monitors.alerts.outbox import DeliveryState
 from monitors.checks.base import CheckStatus
 from monitors.checks.results import say_the_same

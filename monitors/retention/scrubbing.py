@@ -7,7 +7,7 @@ from typing import Any
 
 from sqlalchemy import Column, Connection, select, tuple_, update
 
-from lineage import log
+from lineage.ingest import log
 from lineage.redaction import redact
 from monitors.kafka.rejects import scrub_rejects
 from sql import schema

@@ -8,8 +8,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from lineage.instants import parse_duration
 from lineage.settings import DeclaredDataset
+from lineage.timestamps import parse_duration
 from monitors.checks.monitor import Monitor
 from monitors.validation.fields import Cadence, Section, Text
 

@@ -6,8 +6,8 @@ from datetime import datetime, timedelta
 
 from sqlalchemy import Connection, bindparam, case, delete, func, select
 
-from lineage.intake.facets import prose
-from lineage.view import CLOCK_SKEW
+from lineage.producers.event import prose
+from lineage.snapshot import CLOCK_SKEW
 from monitors.slos.definitions import Objective
 from sql.errors import InputError
 from sql.schema import observations

@@ -6,10 +6,9 @@ from datetime import timedelta
 
 from sqlalchemy import func, select
 
-from lineage.horizon import OBSERVATIONS, require_history
-from lineage.instants import format_duration
-from lineage.view import View
-from lineage.warning_tests import lasting_warnings
+from lineage.explore.catalog import lasting_warnings
+from lineage.snapshot import OBSERVATIONS, Snapshot, require_history
+from lineage.timestamps import format_duration
 from monitors.checks.base import CheckStatus
 from monitors.checks.monitor import Monitor
 from monitors.checks.results import latest_result
@@ -28,14 +27,14 @@ class Review:
     flags: list[str]
 
 
-def review(view: View, objectives: Sequence[Objective], monitors: Sequence[Monitor]) -> Review:
-    require_history(view, OBSERVATIONS)
-    statuses = {each: status_at(view.connection, each, view.now) for each in objectives}
-    flags = [*cautions(objectives), *_unconfirmed(view, statuses), *_warning_checks(view, monitors)]
+def review(snapshot: Snapshot, objectives: Sequence[Objective], monitors: Sequence[Monitor]) -> Review:
+    require_history(snapshot, OBSERVATIONS)
+    statuses = {each: status_at(snapshot.connection, each, snapshot.now) for each in objectives}
+    flags = [*cautions(objectives), *_unconfirmed(snapshot, statuses), *_warning_checks(snapshot, monitors)]
     flags += [
         f"The test {test} on {dataset.name} has been warning for over two weeks. Fix it, make it an "
         "error, or delete it."
-        for dataset, test in lasting_warnings(view, WEEKS)
+        for dataset, test in lasting_warnings(snapshot, WEEKS)
     ]
     return Review(sorted(statuses.values(), key=_budget_left), flags)
 
@@ -70,29 +69,31 @@ def _budget_left(status: SloStatus) -> tuple[float, int, str, str]:
     return share, status.budget_remaining, status.dataset, status.indicator
 
 
-def _unconfirmed(view: View, statuses: dict[Objective, SloStatus]) -> Iterator[str]:
+def _unconfirmed(snapshot: Snapshot, statuses: dict[Objective, SloStatus]) -> Iterator[str]:
     for objective, status in statuses.items():
         days = [objective.slo.reviewed, status.confirmed_at and status.confirmed_at.date()]
         # A `reviewed` date speaks for itself, also for an SLO that is older than this store.
         last = days[0] if days[0] and len(status.targets) <= 1 else max(filter(None, days), default=None)
-        if last and view.now.date() - last > QUARTER:
+        if last and snapshot.now.date() - last > QUARTER:
             yield (
                 f"The {status.indicator} SLO of {status.dataset} has not been confirmed since {last}. "
                 f"Ask {status.consumer}, then set `reviewed:` to today's date."
             )
 
 
-def _warning_checks(view: View, monitors: Sequence[Monitor]) -> Iterator[str]:
+def _warning_checks(snapshot: Snapshot, monitors: Sequence[Monitor]) -> Iterator[str]:
     row = check_results.c
     for monitor in monitors:
-        before, now = (latest_result(view.connection, monitor, at) for at in (view.now - WEEKS, view.now))
+        before, now = (
+            latest_result(snapshot.connection, monitor, at) for at in (snapshot.now - WEEKS, snapshot.now)
+        )
         if before and now and before.status == now.status == CheckStatus.WARN:
             passes = select(func.count()).where(
                 row.check_key == monitor.key,
                 row.status == CheckStatus.PASS.value,
-                row.evaluated_at.between(before.evaluated_at, view.now),
+                row.evaluated_at.between(before.evaluated_at, snapshot.now),
             )
-            if not view.connection.scalar(passes):
+            if not snapshot.connection.scalar(passes):
                 yield (
                     f"The check {monitor.name} on {monitor.table} has been warning for over two weeks. "
                     "Fix it, or delete it."

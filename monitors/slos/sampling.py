@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from datetime import datetime
 from math import inf
 
-from lineage.environments import PRODUCTION
-from lineage.identity import datasets_declared_by, declarations_for, environment_of
+from lineage.graph.identity import datasets_declared_by, declarations_for, environment_of
 from lineage.names import Name
-from lineage.tracing.answers import CauseKind
-from lineage.tracing.diagnosis import Root, diagnose, roots_of
-from lineage.tracing.trace import is_unseen
-from lineage.view import View
+from lineage.settings import PRODUCTION
+from lineage.snapshot import Snapshot
+from lineage.status.diagnosis import Root, diagnose, roots_of
+from lineage.trace.answers import CauseKind
+from lineage.trace.report import is_unseen
 from monitors.checks.base import CheckStatus
 from monitors.checks.due import slot_of
 from monitors.checks.kinds.completeness import Completeness
@@ -23,30 +23,32 @@ from sql.columns import EPOCH
 Reading = tuple[bool, float | None, str | None]
 
 
-def sample(view: View, objectives: Sequence[Objective], *, events_awaited: bool = False) -> list[Observation]:
+def sample(
+    snapshot: Snapshot, objectives: Sequence[Objective], *, events_awaited: bool = False
+) -> list[Observation]:
     found = []
     for objective in (each for each in objectives if each.slo.source != "external"):
         if events_awaited and objective.slo.indicator == "lineage":
             continue
-        slot = view.now - (view.now - EPOCH) % objective.every
-        latest = latest_observation(view.connection, objective, view.now)
+        slot = snapshot.now - (snapshot.now - EPOCH) % objective.every
+        latest = latest_observation(snapshot.connection, objective, snapshot.now)
         if latest and latest.observed_at >= slot:
             continue
         reading = (
-            _lineage(view, objective)
+            _lineage(snapshot, objective)
             if objective.slo.indicator == "lineage"
-            else _checks(view, objective, slot)
+            else _checks(snapshot, objective, slot)
         )
         found += [Observation(objective.dataset, objective.slo.indicator, slot, *reading)] if reading else []
     return found
 
 
-def datasets_of(view: View, objective: Objective) -> list[Name]:
-    found = sorted(datasets_declared_by(view, objective.declared))
-    return [each for each in found if environment_of(view, each) == PRODUCTION] or found
+def datasets_of(snapshot: Snapshot, objective: Objective) -> list[Name]:
+    found = sorted(datasets_declared_by(snapshot, objective.declared))
+    return [each for each in found if environment_of(snapshot, each) == PRODUCTION] or found
 
 
-def lineage_breaches(view: View, dataset: Name) -> list[Root]:
+def lineage_breaches(snapshot: Snapshot, dataset: Name) -> list[Root]:
     """The causes that break it, but for a failed test above it that has no SLO and blocked nothing."""
 
     def counts(root: Root) -> bool:
@@ -55,16 +57,16 @@ def lineage_breaches(view: View, dataset: Name) -> list[Root]:
             return True
         has_blocked = any(
             each.carried and each.finding.via and each.finding.root == root.finding.root
-            for each in diagnose(view, dataset).walk.sightings
+            for each in diagnose(snapshot, dataset).walk.sightings
         )
-        return has_blocked or any(each.promises for each in declarations_for(view, tested))
+        return has_blocked or any(each.promises for each in declarations_for(snapshot, tested))
 
-    return [root for root in roots_of(view, dataset) if root.breaks and counts(root)]
+    return [root for root in roots_of(snapshot, dataset) if root.breaks and counts(root)]
 
 
-def _lineage(view: View, objective: Objective) -> Reading | None:
-    datasets = datasets_of(view, objective)
-    breaches = [root.finding for dataset in datasets for root in lineage_breaches(view, dataset)]
+def _lineage(snapshot: Snapshot, objective: Objective) -> Reading | None:
+    datasets = datasets_of(snapshot, objective)
+    breaches = [root.finding for dataset in datasets for root in lineage_breaches(snapshot, dataset)]
     if breaches and all(each.quiet and each.kind is not CauseKind.SKIPPED for each in breaches):
         # A retry or a late event may yet show that nothing is wrong.
         return None
@@ -74,17 +76,17 @@ def _lineage(view: View, objective: Objective) -> Reading | None:
             0,
             "; ".join(f"{each.job.name if each.job else each.check}: {each.kind}" for each in breaches),
         )
-    return (True, 1, None) if not all(is_unseen(view, dataset) for dataset in datasets) else None
+    return (True, 1, None) if not all(is_unseen(snapshot, dataset) for dataset in datasets) else None
 
 
-def _checks(view: View, objective: Objective, slot: datetime) -> Reading | None:
-    readings = [_check(view, objective, monitor, slot) for monitor in objective.monitors]
+def _checks(snapshot: Snapshot, objective: Objective, slot: datetime) -> Reading | None:
+    readings = [_check(snapshot, objective, monitor, slot) for monitor in objective.monitors]
     failed = [each for each in readings if each and not each[0]]
     return failed[0] if failed else readings[0] if readings and all(readings) else None
 
 
-def _check(view: View, objective: Objective, monitor: Monitor, slot: datetime) -> Reading | None:
-    result = latest_result(view.connection, monitor, view.at)
+def _check(snapshot: Snapshot, objective: Objective, monitor: Monitor, slot: datetime) -> Reading | None:
+    result = latest_result(snapshot.connection, monitor, snapshot.at)
     if result is None or not _is_current(objective, monitor, result.evaluated_at, slot):
         return None
     if result.status in (CheckStatus.ERROR, CheckStatus.LEARNING) or had_no_rows(result):

@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import SecretStr, ValidationError
 
-from lineage.instants import DAY, as_datetime
+from lineage.timestamps import DAY, as_datetime
 from monitors.checks.aliasing import source_sql
 from monitors.checks.time_column import TimeColumn
 from monitors.validation.wording import reason_of

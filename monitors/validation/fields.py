@@ -5,8 +5,8 @@ from typing import Annotated
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
-from lineage.instants import LONGEST_DURATION, parse_duration, parse_instant
-from lineage.schedules.timetables import zone_named
+from lineage.timestamps import LONGEST_DURATION, parse_duration, parse_timestamp
+from lineage.timetables import zone_named
 
 
 class Section(BaseModel):
@@ -42,6 +42,6 @@ Cadence = Annotated[Duration, AfterValidator(_not_zero)]
 ZoneName = Annotated[str, AfterValidator(_zone)]
 Text = Annotated[str, Field(min_length=1)]
 OneOrMore = Annotated[tuple[Text, ...], BeforeValidator(as_list), Field(min_length=1)]
-Instant = Annotated[
-    datetime, BeforeValidator(lambda value: parse_instant(value) if isinstance(value, str) else value)
+Timestamp = Annotated[
+    datetime, BeforeValidator(lambda value: parse_timestamp(value) if isinstance(value, str) else value)
 ]

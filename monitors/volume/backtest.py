@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
-from lineage.instants import TICK, parse_instant
-from lineage.view import View
+from lineage.snapshot import Snapshot
+from lineage.timestamps import TICK, parse_timestamp
 from monitors.checks.base import CheckStatus
 from monitors.checks.kinds.volume import Volume
 from monitors.checks.masking import masked_error
@@ -49,7 +49,7 @@ def span_of(monitor: Monitor, start: str, end: str) -> tuple[datetime, datetime]
     """A date means the dataset's own day, as it does under `exclude`."""
     zone = ZoneInfo(monitor.timezone)
     try:
-        return parse_instant(start, zone), parse_instant(end, zone)
+        return parse_timestamp(start, zone), parse_timestamp(end, zone)
     except ValueError:
         raise InputError("from and to must be ISO 8601 times such as 2026-10-01T06:00:00Z") from None
 
@@ -71,9 +71,9 @@ def backtest_table(
     return replace(found, buckets=[JudgedBucket(b.start, None, b.status, message) for b in found.buckets])
 
 
-def backtest_events(view: View, monitor: Monitor, start: datetime, end: datetime) -> Backtest:
+def backtest_events(snapshot: Snapshot, monitor: Monitor, start: datetime, end: datetime) -> Backtest:
     grid = _check(monitor).rules(ZoneInfo(monitor.timezone)).grid
-    return _backtest(monitor, reported_sources(view, monitor.table, grid), start, end, view.now)
+    return _backtest(monitor, reported_sources(snapshot, monitor.table, grid), start, end, snapshot.now)
 
 
 def _check(monitor: Monitor) -> Volume:

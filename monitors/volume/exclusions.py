@@ -7,7 +7,7 @@ from typing import Annotated, NamedTuple
 
 from pydantic import BeforeValidator, PlainValidator
 
-from lineage.instants import DAY
+from lineage.timestamps import DAY
 
 FORMS = "a date (2026-11-27), a yearly date (12-25) or a span (2026-11-27 14:00 to 2026-11-30)"
 

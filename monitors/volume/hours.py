@@ -4,7 +4,7 @@ from collections.abc import Callable
 from datetime import datetime, timedelta
 from statistics import median
 
-from lineage.instants import DAY, HOUR
+from lineage.timestamps import DAY, HOUR
 from monitors.checks.buckets import Series
 
 SEARCHED = timedelta(weeks=4)

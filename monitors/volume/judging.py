@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
-from lineage.instants import DAY, HOUR
+from lineage.timestamps import DAY, HOUR
 from monitors.baseline.model import DAYS_TO_LEARN, HALVED, Assessment, Point, assess
 from monitors.checks.base import CheckStatus
 from monitors.checks.buckets import WHOLE, Grid, Reader, Series

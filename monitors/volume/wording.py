@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from datetime import datetime
 
-from lineage.instants import HOUR
 from lineage.text import shorten
+from lineage.timestamps import HOUR
 from monitors.baseline.model import DAYS_TO_LEARN, DOUBLED, HALVED, Assessment
 from monitors.checks.buckets import Grid
 from monitors.checks.masking import MASK

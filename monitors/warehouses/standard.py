@@ -119,11 +119,11 @@ class StandardEngine(Engine):
         # By the table's own name: BigQuery, for one, cannot reach a column through its schema.
         return f"{table_sql[sqlglot.tokenize(table_sql, self.dialect)[-1].start :]}.{column_sql}"
 
-    def within_database(self, name: Sequence[str] | None, view: str) -> str:
+    def within_database(self, name: Sequence[str] | None, snapshot: str) -> str:
         """A view of the information schema, in the table's database or else the URL's."""
         if not (database := (name or self.home())[:1]):
             raise WarehouseError("the url names no database whose tables could be listed")
-        return f"{quote_name(database, self.dialect)}.{view}"
+        return f"{quote_name(database, self.dialect)}.{snapshot}"
 
     def column_rows(self, connection: Any, name: Sequence[str] | None) -> Rows:
         """Of the named table in any letter case, or else of all."""

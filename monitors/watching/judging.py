@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from lineage.instants import format_instant
+from lineage.timestamps import format_timestamp
 from monitors.checks.base import CheckStatus, Verdict
 from monitors.checks.kinds.schema_drift import judge_drift
 from monitors.warehouses.engine import CatalogEntry
@@ -73,7 +73,7 @@ def judge_absence(learned: Learned, look: Look) -> dict[str, Verdict]:
     accepted_at = look.accepted.get(SCHEMA)
     if look.at - since > DROP_REPORTED_FOR or (accepted_at and accepted_at >= since):
         return {}
-    message = f"It was dropped, renamed or hidden from our user: missing since {format_instant(since)}."
+    message = f"It was dropped, renamed or hidden from our user: missing since {format_timestamp(since)}."
     # Vanishing cures nothing.
     standing = {
         check: Verdict(CheckStatus.FAIL, None, text)

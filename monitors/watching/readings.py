@@ -5,8 +5,8 @@ from datetime import datetime
 
 from sqlalchemy import Connection, func, select
 
-from lineage.instants import EARLIEST, format_instant
-from lineage.settings import DeclaredDataset, Reading
+from lineage.settings import CheckState, DeclaredDataset
+from lineage.timestamps import EARLIEST, format_timestamp
 from monitors.checks.base import CheckStatus
 from monitors.checks.monitor import Monitor
 from monitors.checks.results import CADENCES_TRUSTED, POLL_SLACK, latest_result
@@ -37,7 +37,7 @@ def watched_datasets(scopes: Mapping[str, Scope], connection: Connection, leaf: 
 class GuessedCheck:
     """An automatic monitor's results, as `lineage.settings.CheckHistory`. Each holds until the next."""
 
-    is_guess = True
+    is_automatic = True
     judges_content = False
 
     def __init__(self, monitor: Monitor) -> None:
@@ -45,19 +45,19 @@ class GuessedCheck:
         self.key = monitor.key
         self.name = monitor.name
 
-    def verdict(self, connection: Connection, at: datetime) -> Reading | None:
+    def verdict(self, connection: Connection, at: datetime) -> CheckState | None:
         latest = latest_result(connection, self.monitor, at)
         if latest is None:
             return None
         read_at = last_poll(connection, self.monitor.warehouse).read_at
         confirmed_at = read_at if read_at <= at else latest.evaluated_at
         if latest.status == CheckStatus.FAIL:
-            return Reading(confirmed_at, self._failing_since(connection, at), latest.message)
+            return CheckState(confirmed_at, self._failing_since(connection, at), latest.message)
         # Unchanged columns, or an unchanged size, are no reason to call a table healthy.
         vouches = self.name == FRESHNESS and latest.status == CheckStatus.PASS
-        return Reading(confirmed_at, None, latest.message) if vouches else None
+        return CheckState(confirmed_at, None, latest.message) if vouches else None
 
-    def blind_spot(self, connection: Connection, at: datetime) -> str | None:
+    def why_no_result(self, connection: Connection, at: datetime) -> str | None:
         """One monitor speaks for all three, or a trace would list each gap three times."""
         if outage := outage_at(connection, [self.monitor.warehouse], at):
             return outage if self.name == SCHEMA else None
@@ -68,7 +68,7 @@ class GuessedCheck:
         if poll.error and poll.tried_at <= at:
             return str(poll.error)
         if at - poll.read_at > CADENCES_TRUSTED * self.monitor.every + POLL_SLACK:
-            return f"it last ran at {format_instant(poll.read_at)}"
+            return f"it last ran at {format_timestamp(poll.read_at)}"
         return str(latest.message) if latest.status in (CheckStatus.LEARNING, CheckStatus.WARN) else None
 
     def cannot_run(self, connection: Connection, at: datetime) -> bool:

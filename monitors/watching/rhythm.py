@@ -10,8 +10,8 @@ from statistics import median
 
 import msgspec
 
-from lineage.instants import HOUR, format_duration, format_instant
 from lineage.text import counted
+from lineage.timestamps import HOUR, format_duration, format_timestamp
 from monitors.checks.base import CheckStatus, Verdict
 from sql.columns import EPOCH
 
@@ -112,7 +112,7 @@ def judge_freshness(writes: Writes, at: datetime, *, by_count: bool = False) -> 
     rhythm = Rhythm(writes.gaps())
     if (needs := rhythm.needs()) or writes.quiet_since is None:
         return Verdict(CheckStatus.LEARNING, None, f"Learning when it is written: needs to see {needs}.")
-    quiet, since = max(at - writes.quiet_since, timedelta()), format_instant(writes.quiet_since)
+    quiet, since = max(at - writes.quiet_since, timedelta()), format_timestamp(writes.quiet_since)
     minutes = quiet.total_seconds() / 60
     # No limit is this short, and busy tables have the most gaps to work through.
     late, limit = rhythm.limits() if quiet > 2 * HOUR else (2, 2)

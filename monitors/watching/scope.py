@@ -7,11 +7,10 @@ from typing import ClassVar
 
 from sqlalchemy import select
 
-from lineage.identity import canonical, datasets_declared_by, spellings
-from lineage.names import Name, leaf_key
-from lineage.platforms import twin_namespace
+from lineage.graph.identity import canonical, datasets_declared_by, spellings
+from lineage.names import Name, leaf_key, twin_namespace
 from lineage.settings import DeclaredDataset
-from lineage.view import View
+from lineage.snapshot import Snapshot
 from monitors.checks.base import Check
 from monitors.checks.monitor import Monitor
 from monitors.config.sections import Config
@@ -51,25 +50,26 @@ class Scope:
     def is_promoted(self, parts: Parts, check: str) -> bool:
         return (".".join(parts).lower(), REPLACED_BY[check]) in self._declared
 
-    def has_lineage(self, view: View) -> bool:
+    def has_lineage(self, snapshot: Snapshot) -> bool:
         if not self.warehouse.watch.lineage:
             return False
-        namespaces = view.connection.scalars(select(datasets.c.namespace).distinct()).all()
-        homes = {canonical(view, Name(each, "")).namespace for each in namespaces}
-        homes |= {canonical(view, Name(each.namespace, "")).namespace for each in _aliased(view)}
-        own = canonical(view, Name(self._namespace, "")).namespace
+        namespaces = snapshot.connection.scalars(select(datasets.c.namespace).distinct()).all()
+        homes = {canonical(snapshot, Name(each, "")).namespace for each in namespaces}
+        homes |= {canonical(snapshot, Name(each.namespace, "")).namespace for each in _aliased(snapshot)}
+        own = canonical(snapshot, Name(self._namespace, "")).namespace
         return own in homes or twin_namespace(own) in homes
 
-    def selector(self, view: View) -> Callable[[Parts], bool]:
+    def selector(self, snapshot: Snapshot) -> Callable[[Parts], bool]:
         """Names from events are only compared with the catalog's: they never reach a warehouse."""
         watch = self.warehouse.watch
-        leaves = set(view.connection.scalars(select(datasets.c.leaf_key).distinct()))
-        leaves |= {leaf_key(each.name) for each in _aliased(view)}
+        leaves = set(snapshot.connection.scalars(select(datasets.c.leaf_key).distinct()))
+        leaves |= {leaf_key(each.name) for each in _aliased(snapshot)}
 
         def is_in_lineage(parts: Parts) -> bool:
             name = self.dataset(parts)
             return leaf_key(name.name) in leaves and any(
-                spellings(view, each) for each in datasets_declared_by(view, DeclaredDataset(name.name, name))
+                spellings(snapshot, each)
+                for each in datasets_declared_by(snapshot, DeclaredDataset(name.name, name))
             )
 
         return lambda parts: watch.allows(parts) and (watch.lists(parts) or is_in_lineage(parts))
@@ -101,5 +101,5 @@ def table_name(warehouse: WarehouseConfig, parts: Sequence[str]) -> str:
     return ".".join(f'"{each}"' if "." in each else each for each in (parts[-2:] if is_enough else parts))
 
 
-def _aliased(view: View) -> list[Name]:
-    return [end for pair in view.settings.dataset_aliases.items() for end in pair]
+def _aliased(snapshot: Snapshot) -> list[Name]:
+    return [end for pair in snapshot.settings.dataset_aliases.items() for end in pair]

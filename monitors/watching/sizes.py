@@ -5,8 +5,8 @@ from itertools import pairwise
 
 import msgspec
 
-from lineage.instants import format_instant
 from lineage.text import counted
+from lineage.timestamps import format_timestamp
 from monitors.checks.base import CheckStatus, Verdict
 
 DAYS_NEEDED, DAYS_KEPT, WEEKS_NEEDED = 7, 37, 3
@@ -78,7 +78,7 @@ def _judge_size(
     return Verdict(
         CheckStatus.FAIL if at - since >= RELOAD_LASTS else CheckStatus.WARN,
         rows,
-        f"It {what} since {format_instant(since)}; before, it held about {last.close:,} rows.",
+        f"It {what} since {format_timestamp(since)}; before, it held about {last.close:,} rows.",
     )
 
 

@@ -9,12 +9,12 @@ from typing import Any
 
 import msgspec
 
-from lineage.decisions import accepted_until
-from lineage.identity import declared_dataset
-from lineage.marks import mark_dataset
+from lineage.graph.identity import declared_dataset
+from lineage.graph.overrides import accepted_until
+from lineage.ingest.changes import mark_dataset
 from lineage.settings import Settings
-from lineage.tracing.writers import is_dropped
-from lineage.view import View, open_view
+from lineage.snapshot import Snapshot, open_snapshot
+from lineage.status.versions import is_dropped
 from monitors.checks.base import CheckStatus, Verdict
 from monitors.checks.runner import Judged
 from monitors.warehouses.engine import CatalogEntry, WarehouseError
@@ -57,10 +57,10 @@ def survey_if_due(store: Store, settings: Settings, scope: Scope, clock: Callabl
 
 
 def survey(store: Store, settings: Settings, scope: Scope, clock: Callable[[], datetime]) -> Survey:
-    with open_view(store, settings, clock()) as view:
-        previous = last_poll(view.connection, scope.name)
-        known = {each.parts: each.body for each in watched_in(view.connection, scope.name)}
-        is_wanted = bool(scope.warehouse.watch.tables) or scope.has_lineage(view)
+    with open_snapshot(store, settings, clock()) as snapshot:
+        previous = last_poll(snapshot.connection, scope.name)
+        known = {each.parts: each.body for each in watched_in(snapshot.connection, scope.name)}
+        is_wanted = bool(scope.warehouse.watch.tables) or scope.has_lineage(snapshot)
     if not (is_wanted or known or (previous and previous.error)):
         return Survey()
     try:
@@ -75,8 +75,8 @@ def survey(store: Store, settings: Settings, scope: Scope, clock: Callable[[], d
                 extra={"warehouse": scope.name},
             )
     else:
-        with open_view(store, settings, at := clock()) as view:
-            found = _judge_catalog(view, scope, entries, known, previous)
+        with open_snapshot(store, settings, at := clock()) as snapshot:
+            found = _judge_catalog(snapshot, scope, entries, known, previous)
     with store.write() as connection:
         if claim_poll(connection, scope.name, previous, at, found.error):
             save_tables(connection, scope, found.bodies)
@@ -95,11 +95,11 @@ def _read_catalog(store: Store, scope: Scope, clock: Callable[[], datetime]) -> 
 
 
 def _judge_catalog(
-    view: View, scope: Scope, entries: Sequence[CatalogEntry], known: dict[Parts, str], previous: Any
+    snapshot: Snapshot, scope: Scope, entries: Sequence[CatalogEntry], known: dict[Parts, str], previous: Any
 ) -> Survey:
-    watch, is_watched = scope.warehouse.watch, scope.selector(view)
+    watch, is_watched = scope.warehouse.watch, scope.selector(snapshot)
     read_at = previous.read_at if previous else None
-    was_blind = read_at is None or view.now - read_at > max(BLIND_AFTER, 1.5 * watch.every)
+    was_blind = read_at is None or snapshot.now - read_at > max(BLIND_AFTER, 1.5 * watch.every)
     present = {entry.parts: entry for entry in entries}
     found = Survey(
         idle_patterns=[each for each in watch.tables or () if not any(matches(each, p) for p in present)]
@@ -107,16 +107,16 @@ def _judge_catalog(
     for parts in sorted(known.keys() | filter(is_watched, present)):
         learned = msgspec.json.decode(known.get(parts, "{}"), type=Learned)
         failing = list(filter(learned.is_failing, learned.stored))
-        accepted = {check: accepted_until(view, scope.monitor(parts, check).key) for check in failing}
-        look = Look(view.now, was_blind or learned.missing_since is not None, accepted)
+        accepted = {check: accepted_until(snapshot, scope.monitor(parts, check).key) for check in failing}
+        look = Look(snapshot.now, was_blind or learned.missing_since is not None, accepted)
         verdicts: dict[str, Verdict] = {}
         if parts in present and is_watched(parts):
             verdicts = judge_entry(learned, present[parts], look)
         elif is_watched(parts) and not is_dropped(
-            view, declared_dataset(view, scope.dataset(parts)), view.at
+            snapshot, declared_dataset(snapshot, scope.dataset(parts)), snapshot.at
         ):
             verdicts = judge_absence(learned, look)
-        _collect(found, scope, parts, learned, verdicts, view.now)
+        _collect(found, scope, parts, learned, verdicts, snapshot.now)
         body = msgspec.json.encode(learned).decode() if verdicts else None
         if body != known.get(parts):
             found.bodies[parts] = body

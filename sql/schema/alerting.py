@@ -9,7 +9,7 @@ from sqlalchemy import (
     Text,
 )
 
-from sql.columns import Instant, RowId
+from sql.columns import RowId, Timestamp
 from sql.schema.base import hash_column, metadata
 
 incidents = Table(
@@ -20,8 +20,8 @@ incidents = Table(
     # The root while the incident is open, then NULL: the unique index allows one open incident per root.
     Column("open_root", Text),
     Column("merged_into", BigInteger),
-    Column("opened_at", Instant, nullable=False),
-    Column("resolved_at", Instant),
+    Column("opened_at", Timestamp, nullable=False),
+    Column("resolved_at", Timestamp),
     Column("body", Text, nullable=False),
     Index("incidents_by_root", "root"),
     Index("incidents_open", "open_root", unique=True),
@@ -40,8 +40,8 @@ outbox = Table(
     Column("payload", Text, nullable=False),
     Column("state", Text, nullable=False),
     Column("attempts", Integer, nullable=False),
-    Column("created_at", Instant, nullable=False),
-    Column("next_attempt_at", Instant, nullable=False),
+    Column("created_at", Timestamp, nullable=False),
+    Column("next_attempt_at", Timestamp, nullable=False),
     Column("last_error", Text),
     Index("outbox_by_state", "state", "next_attempt_at"),
     Index("outbox_by_incident", "incident_id"),
@@ -52,7 +52,7 @@ incident_entries = Table(
     metadata,
     Column("id", RowId, primary_key=True),
     Column("incident_id", BigInteger, nullable=False),
-    Column("at", Instant, nullable=False),
+    Column("at", Timestamp, nullable=False),
     Column("action", Text, nullable=False),
     Column("person", Text),
     Column("note", Text),
@@ -63,8 +63,8 @@ silences = Table(
     "silences",
     metadata,
     Column("id", RowId, primary_key=True),
-    Column("starts_at", Instant, nullable=False),
-    Column("ends_at", Instant, nullable=False),
+    Column("starts_at", Timestamp, nullable=False),
+    Column("ends_at", Timestamp, nullable=False),
     Column("reason", Text, nullable=False),
     Column("created_by", Text),
     Column("incident", BigInteger),

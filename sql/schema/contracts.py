@@ -2,7 +2,7 @@
 
 from sqlalchemy import Column, Integer, Table, Text
 
-from sql.columns import Instant
+from sql.columns import Timestamp
 from sql.schema.base import hash_column, metadata
 
 # Rows are only ever added.
@@ -12,7 +12,7 @@ contract_versions = Table(
     Column("contract_id", Text, primary_key=True),
     Column("version", Integer, primary_key=True, autoincrement=False),
     Column("body", Text, nullable=False),
-    Column("saved_at", Instant, nullable=False),
+    Column("saved_at", Timestamp, nullable=False),
     Column("saved_by", Text),
     Column("note", Text),
 )
@@ -23,7 +23,7 @@ contract_retirements = Table(
     metadata,
     Column("contract_id", Text, primary_key=True),
     Column("version", Integer, primary_key=True, autoincrement=False),
-    Column("retired_at", Instant, nullable=False),
+    Column("retired_at", Timestamp, nullable=False),
     Column("retired_by", Text),
     Column("note", Text),
 )

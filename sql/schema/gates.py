@@ -2,7 +2,7 @@
 
 from sqlalchemy import BigInteger, Boolean, Column, Index, Integer, Table, Text
 
-from sql.columns import Instant, RowId
+from sql.columns import RowId, Timestamp
 from sql.schema.base import hash_column, metadata
 
 gate_runs = Table(
@@ -13,9 +13,9 @@ gate_runs = Table(
     Column("dataset", Text, nullable=False),
     # The job that the gate's task is in OpenLineage events.
     Column("job_id", BigInteger),
-    Column("submitted_at", Instant, nullable=False),
+    Column("submitted_at", Timestamp, nullable=False),
     # When a worker may take it, which while one works is the end of its lease. NULL once it is done.
-    Column("free_at", Instant),
+    Column("free_at", Timestamp),
     Column("lease", Text),
     Column("claims", Integer, nullable=False),
     # A retry has replaced all its results.
@@ -43,9 +43,9 @@ gate_results = Table(
     Column("dag_key", BigInteger),
     Column("map_index", Integer, nullable=False),
     Column("try_number", Integer, nullable=False),
-    Column("submitted_at", Instant, nullable=False),
+    Column("submitted_at", Timestamp, nullable=False),
     # The point of the schedule that the run stands for.
-    Column("period", Instant),
+    Column("period", Timestamp),
     Column("contract", Text),
     Column("dataset", Text, nullable=False),
     Column("check_name", Text, nullable=False),
@@ -71,8 +71,8 @@ quarantined_rows = Table(
     Column("dataset", Text, nullable=False),
     Column("check_name", Text, nullable=False),
     Column("body", Text, nullable=False),
-    Column("quarantined_at", Instant, nullable=False),
-    Column("resolved_at", Instant),
+    Column("quarantined_at", Timestamp, nullable=False),
+    Column("resolved_at", Timestamp),
     Column("resolved_by", Text),
     Column("note", Text),
     Index("quarantined_rows_by_result", "result_id"),

@@ -2,22 +2,22 @@
 
 from sqlalchemy import BigInteger, Column, Index, Integer, LargeBinary, Table, Text
 
-from sql.columns import Instant, RowId
+from sql.columns import RowId, Timestamp
 from sql.schema.base import metadata
 
 kafka_groups = Table(
     "kafka_groups",
     metadata,
     Column("name", Text, primary_key=True),
-    Column("followed_since", Instant, nullable=False),
+    Column("followed_since", Timestamp, nullable=False),
     # Every message that Kafka held at this instant is in the store.
-    Column("read_until", Instant),
+    Column("read_until", Timestamp),
     # When the group last came nearer to a later `read_until`.
-    Column("moved_at", Instant),
+    Column("moved_at", Timestamp),
     Column("waiting", BigInteger),
     Column("problem", Text),
     # When Kafka was last found to have deleted messages before we read them.
-    Column("overrun_at", Instant),
+    Column("overrun_at", Timestamp),
 )
 
 kafka_rejects = Table(
@@ -30,7 +30,7 @@ kafka_rejects = Table(
     # A topic that is made anew uses its offsets again.
     Column("digest", LargeBinary, nullable=False),
     Column("reason", Text, nullable=False),
-    Column("rejected_at", Instant, nullable=False),
+    Column("rejected_at", Timestamp, nullable=False),
     Column("size", BigInteger, nullable=False),
     Column("body", LargeBinary, nullable=False),
     Index("kafka_rejects_by_place", "topic", "partition", "offset", "digest", unique=True),

@@ -11,7 +11,7 @@ from sqlalchemy import (
     Text,
 )
 
-from sql.columns import Instant, RowId
+from sql.columns import RowId, Timestamp
 from sql.schema.base import hash_column, metadata
 
 events = Table(
@@ -19,8 +19,8 @@ events = Table(
     metadata,
     Column("id", RowId, primary_key=True),
     Column("digest", LargeBinary, nullable=False),
-    Column("event_time", Instant, nullable=False),
-    Column("arrived_at", Instant, nullable=False),
+    Column("event_time", Timestamp, nullable=False),
+    Column("arrived_at", Timestamp, nullable=False),
     Column("codec", Text, nullable=False),
     Column("body", LargeBinary, nullable=False),
     Index("events_by_digest", "digest", unique=True),
@@ -42,8 +42,8 @@ jobs = Table(
     hash_column("name_key", primary_key=True),
     Column("namespace", Text, nullable=False),
     Column("name", Text, nullable=False),
-    Column("first_seen", Instant, nullable=False),
-    Column("last_seen", Instant, nullable=False),
+    Column("first_seen", Timestamp, nullable=False),
+    Column("last_seen", Timestamp, nullable=False),
     Index("jobs_by_name", "name_key"),
 )
 
@@ -55,8 +55,8 @@ datasets = Table(
     hash_column("leaf_key"),
     Column("namespace", Text, nullable=False),
     Column("name", Text, nullable=False),
-    Column("first_seen", Instant, nullable=False),
-    Column("last_seen", Instant, nullable=False),
+    Column("first_seen", Timestamp, nullable=False),
+    Column("last_seen", Timestamp, nullable=False),
     Index("datasets_by_key", "dataset_key"),
     Index("datasets_by_leaf", "leaf_key"),
 )
@@ -67,8 +67,8 @@ edges = Table(
     hash_column("dataset_key", primary_key=True),
     Column("role", SmallInteger, primary_key=True, autoincrement=False),
     hash_column("job_id", primary_key=True),
-    Column("first_seen", Instant, nullable=False),
-    Column("last_seen", Instant, nullable=False),
+    Column("first_seen", Timestamp, nullable=False),
+    Column("last_seen", Timestamp, nullable=False),
     Index("edges_by_job", "job_id"),
 )
 
@@ -86,8 +86,8 @@ shapes = Table(
     hash_column("job_id"),
     Column("body", Text, nullable=False),
     Column("awaits_parsing", Boolean, nullable=False),
-    Column("first_seen", Instant, nullable=False),
-    Column("last_seen", Instant, nullable=False),
+    Column("first_seen", Timestamp, nullable=False),
+    Column("last_seen", Timestamp, nullable=False),
     Column("query_key", BigInteger),
     Index("shapes_awaiting_parsing", "awaits_parsing"),
     Index("shapes_by_query", "query_key"),
@@ -111,8 +111,8 @@ run_events = Table(
     Column("parent_key", BigInteger),
     Column("run_id", Text, nullable=False),
     Column("state", SmallInteger, nullable=False),
-    Column("event_time", Instant, nullable=False),
-    Column("arrived_at", Instant, nullable=False),
+    Column("event_time", Timestamp, nullable=False),
+    Column("arrived_at", Timestamp, nullable=False),
     hash_column("shape_key"),
     Column("detail", Text, nullable=False),
     Index("run_events_by_job", "job_id", "event_time"),
@@ -126,10 +126,10 @@ periods = Table(
     hash_column("job_id", primary_key=True),
     hash_column("period_key", primary_key=True),
     Column("trigger", Text, nullable=False),
-    Column("due_at", Instant),
+    Column("due_at", Timestamp),
     Column("timetable", Text),
-    Column("first_seen", Instant, nullable=False),
-    Column("last_seen", Instant, nullable=False),
+    Column("first_seen", Timestamp, nullable=False),
+    Column("last_seen", Timestamp, nullable=False),
     Index("periods_by_due", "job_id", "due_at"),
     Index("periods_by_sighting", "job_id", "first_seen"),
 )
@@ -182,8 +182,8 @@ consumers = Table(
     hash_column("dataset_key", primary_key=True),
     hash_column("consumer_key", primary_key=True),
     Column("body", Text, nullable=False),
-    Column("first_seen", Instant, nullable=False),
-    Column("last_seen", Instant, nullable=False),
+    Column("first_seen", Timestamp, nullable=False),
+    Column("last_seen", Timestamp, nullable=False),
 )
 
 # One piece of work may be reported twice: by its own events, and at second hand from its artifacts.

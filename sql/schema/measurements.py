@@ -10,7 +10,7 @@ from sqlalchemy import (
     Text,
 )
 
-from sql.columns import Instant, RowId
+from sql.columns import RowId, Timestamp
 from sql.schema.base import hash_column, metadata
 
 check_results = Table(
@@ -29,7 +29,7 @@ check_results = Table(
     Column("check_type", Text, nullable=False),
     Column("failing_rows", BigInteger),
     Column("sample", Text),
-    Column("evaluated_at", Instant, nullable=False),
+    Column("evaluated_at", Timestamp, nullable=False),
     Index("check_results_by_check", "check_key", "evaluated_at"),
     Index("check_results_by_dataset", "dataset", "id"),
     Index("check_results_by_status", "check_key", "status", "evaluated_at"),
@@ -60,8 +60,8 @@ catalog_polls = Table(
     metadata,
     Column("warehouse", Text, primary_key=True),
     Column("polls", BigInteger, nullable=False),
-    Column("tried_at", Instant, nullable=False),
-    Column("read_at", Instant),
+    Column("tried_at", Timestamp, nullable=False),
+    Column("read_at", Timestamp),
     Column("error", Text),
 )
 
@@ -69,7 +69,7 @@ outages = Table(
     "outages",
     metadata,
     Column("warehouse", Text, primary_key=True),
-    Column("since", Instant, nullable=False),
+    Column("since", Timestamp, nullable=False),
     Column("reason", Text, nullable=False),
 )
 
@@ -89,7 +89,7 @@ slo_definitions = Table(
         for span in ("window", "page_long", "page_short", "warn_long", "warn_short")
     ),
     Column("removed", Boolean, nullable=False),
-    Column("set_at", Instant, nullable=False),
+    Column("set_at", Timestamp, nullable=False),
 )
 
 observations = Table(
@@ -97,7 +97,7 @@ observations = Table(
     metadata,
     Column("dataset", Text, primary_key=True),
     Column("indicator", Text, primary_key=True),
-    Column("observed_at", Instant, primary_key=True, autoincrement=False),
+    Column("observed_at", Timestamp, primary_key=True, autoincrement=False),
     Column("passed", Boolean, nullable=False),
     Column("value", Double),
     Column("detail", Text),

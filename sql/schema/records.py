@@ -9,7 +9,7 @@ from sqlalchemy import (
     Text,
 )
 
-from sql.columns import Instant, RowId
+from sql.columns import RowId, Timestamp
 from sql.schema.base import hash_column, metadata
 
 marks = Table(
@@ -18,7 +18,7 @@ marks = Table(
     Column("id", RowId, primary_key=True),
     Column("job_id", BigInteger),
     Column("dataset", Text),
-    Column("due_at", Instant, nullable=False),
+    Column("due_at", Timestamp, nullable=False),
     Index("marks_by_due", "due_at"),
 )
 
@@ -26,7 +26,7 @@ deadlines = Table(
     "deadlines",
     metadata,
     hash_column("job_id", primary_key=True),
-    Column("due_at", Instant, nullable=False),
+    Column("due_at", Timestamp, nullable=False),
     Index("deadlines_by_due", "due_at"),
 )
 
@@ -34,7 +34,7 @@ declarations = Table(
     "declarations",
     metadata,
     hash_column("name_key", primary_key=True),
-    Column("declared_at", Instant, primary_key=True),
+    Column("declared_at", Timestamp, primary_key=True),
     Column("schedule", Text, nullable=False),
 )
 
@@ -43,8 +43,8 @@ notices = Table(
     metadata,
     Column("kind", Text, primary_key=True),
     Column("subject", Text, primary_key=True),
-    Column("first_seen", Instant, nullable=False),
-    Column("last_seen", Instant, nullable=False),
+    Column("first_seen", Timestamp, nullable=False),
+    Column("last_seen", Timestamp, nullable=False),
 )
 
 decisions = Table(
@@ -56,14 +56,14 @@ decisions = Table(
     Column("subject", Text, nullable=False),
     Column("reason", Text, nullable=False),
     Column("decided_by", Text),
-    Column("decided_at", Instant, nullable=False),
+    Column("decided_at", Timestamp, nullable=False),
 )
 
 bookmarks = Table(
     "bookmarks",
     metadata,
     Column("name", Text, primary_key=True),
-    Column("instant", Instant, nullable=False),
+    Column("instant", Timestamp, nullable=False),
 )
 
 # Verdicts for the SQL views.
@@ -91,5 +91,5 @@ unpublished = Table(
     "unpublished",
     metadata,
     hash_column("job_id", primary_key=True),
-    Column("since", Instant, nullable=False),
+    Column("since", Timestamp, nullable=False),
 )

@@ -2,7 +2,7 @@
 
 from sqlalchemy import BigInteger, Column, Integer, Table, Text
 
-from sql.columns import Instant
+from sql.columns import Timestamp
 from sql.schema.base import metadata
 
 members = Table(
@@ -14,11 +14,11 @@ members = Table(
     Column("duty", Text, nullable=False),
     # PostgreSQL's process id for the connection that last renewed this row.
     Column("session", Integer),
-    Column("expires_at", Instant, nullable=False),
+    Column("expires_at", Timestamp, nullable=False),
     # When it was last able to take events.
-    Column("ingested_at", Instant),
+    Column("ingested_at", Timestamp),
     Column("config_key", BigInteger),
-    Column("configured_at", Instant),
+    Column("configured_at", Timestamp),
     # The names of the leases that it would take, as a JSON array.
     Column("offers", Text),
     info={"transient": True},

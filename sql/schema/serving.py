@@ -2,7 +2,7 @@
 
 from sqlalchemy import BigInteger, Column, Index, LargeBinary, Table, Text
 
-from sql.columns import Instant, RowId
+from sql.columns import RowId, Timestamp
 from sql.schema.base import metadata
 
 tokens = Table(
@@ -15,10 +15,10 @@ tokens = Table(
     Column("scopes", Text, nullable=False),
     Column("digest", Text, nullable=False),
     Column("login_digest", Text, nullable=False),
-    Column("created_at", Instant, nullable=False),
+    Column("created_at", Timestamp, nullable=False),
     Column("created_by", Text),
-    Column("last_used_at", Instant),
-    Column("revoked_at", Instant),
+    Column("last_used_at", Timestamp),
+    Column("revoked_at", Timestamp),
     Column("revoked_by", Text),
     Index("tokens_active", "active_name", unique=True),
 )
@@ -28,7 +28,7 @@ ended_logins = Table(
     "ended_logins",
     metadata,
     Column("digest", Text, primary_key=True),
-    Column("ended_at", Instant, nullable=False),
+    Column("ended_at", Timestamp, nullable=False),
 )
 
 # A hash of each section of the config that a server last monitored by. It outlives the server.

@@ -8,8 +8,8 @@ import pytest
 from collector import group_commit
 from collector.api.readiness import Readiness
 from collector.group_commit import GroupCommit
-from lineage import log
-from lineage.intake.entries import entry_from_bytes
+from lineage.ingest import log
+from lineage.ingest.parse import entry_from_bytes
 from sql.errors import StoreUnavailableError
 from sql.store import open_store
 from tests.support.events import at, run

@@ -13,7 +13,7 @@ import pytest
 from collector.installation import Installation
 from collector.store_claims import await_store
 from collector.watcher import Watcher
-from lineage import log
+from lineage.ingest import log
 from monitors.config.sections import Config
 from sql.errors import StoreUnavailableError
 from tests.support.events import run

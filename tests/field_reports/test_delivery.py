@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from lineage.intake.decoding import MAX_BYTES
+from lineage.ingest.parse import MAX_BYTES
 from tests.support.events import dataset, event, run
 from tests.support.ports import wait_for
 from tests.support.processes import Hopwatch

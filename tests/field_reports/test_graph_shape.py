@@ -99,8 +99,8 @@ def test_a_small_question_costs_the_same_however_much_is_stored(estate):
             statements.append(1)
             cursor.connection.set_progress_handler(lambda: steps.append(1), 100)
 
-        with estate.view(0) as view:
-            engine = view.connection.engine
+        with estate.snapshot(0) as snapshot:
+            engine = snapshot.connection.engine
         hooks.listen(engine, "before_cursor_execute", count)
         assert len(edges(estate, "t", 0.5)) == 3
         assert estate.verdict("t", 0.5) == ("healthy",)

@@ -5,9 +5,9 @@ from datetime import timedelta
 
 from sqlalchemy import func, select
 
-from lineage import log
-from lineage.flows import flows_into
-from lineage.lookup import find_dataset
+from lineage.graph.lookup import find_dataset
+from lineage.ingest import log
+from lineage.trace.downstream import flows_into
 from monitors.config.wiring import objectives_of
 from monitors.incidents.records import open_incidents
 from monitors.retention.config import RetentionConfig
@@ -32,10 +32,10 @@ def test_pruning_during_ingest_keeps_monthly_jobs_open_incidents_and_slo_history
         estate.sweep(24 * day + 0.1, everything=True)
 
     def state():
-        with estate.view(NOW - 1) as view:
-            slos = review(view, objectives_of(estate.config, estate.settings), []).slos
-            flows = flows_into(view, find_dataset(view, "report"))
-            return slos, open_incidents(view.connection), flows, estate.trace("report", NOW - 1)
+        with estate.snapshot(NOW - 1) as snapshot:
+            slos = review(snapshot, objectives_of(estate.config, estate.settings), []).slos
+            flows = flows_into(snapshot, find_dataset(snapshot, "report"))
+            return slos, open_incidents(snapshot.connection), flows, estate.trace("report", NOW - 1)
 
     before, stored, sent, done = state(), log.count_events(store), [], threading.Event()
 

@@ -11,11 +11,10 @@ from ruamel.yaml import YAML
 
 from collector.exploring import Explorer
 from collector.installation import Installation
-from lineage import log
-from lineage.intake.decoding import split_batch
-from lineage.intake.entries import entry_from_bytes
+from lineage.ingest import log
+from lineage.ingest.parse import entry_from_bytes, split_batch
 from lineage.schedules.sources import record_declarations
-from lineage.view import open_view
+from lineage.snapshot import open_snapshot
 from monitors.checks.cost import queries_per_day
 from monitors.config.loading import parse_config
 from monitors.config.sections import Config
@@ -87,8 +86,8 @@ def test_a_damaged_config_loads_or_is_refused(estate):
         queries_per_day(monitors_of(config))
         record_declarations(estate.store, settings, at(0))
         sweep(estate.store, config, settings, at(48), everything=True)
-        with open_view(estate.store, settings, at(48), None) as view:
-            review(view, objectives_of(config, settings), monitors_of(config))
+        with open_snapshot(estate.store, settings, at(48), None) as snapshot:
+            review(snapshot, objectives_of(config, settings), monitors_of(config))
 
     survives(load, damaged(list(examples(contracts=False)), parse_yaml))
 

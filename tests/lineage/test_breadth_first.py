@@ -1,6 +1,6 @@
 from itertools import islice
 
-from lineage.breadth_first import levels, reachable
+from lineage.traversal import levels, reachable
 
 DIAMOND_WITH_A_LOOP = {"a": "bc", "b": "d", "c": "db", "d": "a"}
 

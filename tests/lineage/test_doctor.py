@@ -1,7 +1,7 @@
 import pytest
 from ruamel.yaml import YAML
 
-from lineage.intake.notices import Notice, note
+from lineage.ingest.notices import Notice, note
 from tests.support.dbt import Invocation
 from tests.support.events import at, dataset, run
 from tests.support.exploring import advice, explorer

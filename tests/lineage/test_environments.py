@@ -2,8 +2,7 @@ import json
 
 import pytest
 
-from lineage.intake.entries import entry_from_bytes
-from lineage.intake.ignoring import Sieve
+from lineage.ingest.parse import Sieve, entry_from_bytes
 from tests.support.dbt import Invocation, job_type
 from tests.support.estate import ALERTS
 from tests.support.events import at, dataset, event, run

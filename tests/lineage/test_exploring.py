@@ -1,4 +1,4 @@
-from lineage.exploring.drawing import as_dot, as_mermaid
+from lineage.explore.graph import as_dot, as_mermaid
 from tests.support.airflow import DagRun
 from tests.support.dbt import checks
 from tests.support.events import dataset, run

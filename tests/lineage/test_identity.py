@@ -2,9 +2,8 @@ import json
 
 import pytest
 
-from lineage.identity import canonical
-from lineage.names import Name
-from lineage.platforms import normal_name
+from lineage.graph.identity import canonical
+from lineage.names import Name, normal_name
 from lineage.redaction import redact, without_credentials
 from tests.support.events import dataset, run
 from tests.support.exploring import datasets, edges, job_names
@@ -152,8 +151,8 @@ def test_two_spellings_of_a_server_are_joined_without_changing_stored_keys(estat
 @pytest.mark.parametrize(("sent", "other"), [*TWINS, *(pair[::-1] for pair in TWINS)])
 def test_a_table_with_one_spelling_keeps_it_and_is_found_by_the_other(estate, sent, other):
     estate.send(run(1, "load", [], [dataset("d.s.t", sent)]))
-    with estate.view(2) as view:
-        found = {canonical(view, Name(namespace, "d.s.t")) for namespace in (sent, other)}
+    with estate.snapshot(2) as snapshot:
+        found = {canonical(snapshot, Name(namespace, "d.s.t")) for namespace in (sent, other)}
     assert found == {normal_name(Name(sent, "d.s.t"))}
 
 

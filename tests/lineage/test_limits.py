@@ -3,7 +3,7 @@ import tracemalloc
 
 import pytest
 
-from lineage.intake import files
+from lineage.ingest import files
 from monitors.config.loading import load_config
 from sql.errors import InputError
 

@@ -2,10 +2,10 @@ import json
 
 import pytest
 
-from lineage import log
-from lineage.intake import entries
-from lineage.intake.decoding import BadEventError
-from lineage.intake.entries import entry_from_bytes
+from lineage.ingest import log
+from lineage.ingest import parse as entries
+from lineage.ingest.parse import entry_from_bytes
+from lineage.producers.event import BadEventError
 from tests.support.estate import Estate
 from tests.support.events import at, event, run
 

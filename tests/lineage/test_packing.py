@@ -2,7 +2,8 @@ import json
 
 from sqlalchemy import func, select
 
-from lineage import log, packing
+from lineage.ingest import compression as packing
+from lineage.ingest import log
 from sql.schema import events
 from sql.store import open_store
 from tests.support.estate import Estate

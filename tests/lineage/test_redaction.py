@@ -3,8 +3,8 @@ import json
 import pytest
 import sqlglot
 
-from lineage.intake.entries import entry_from_bytes
-from lineage.intake.events import clean_name
+from lineage.ingest.parse import entry_from_bytes
+from lineage.producers.event import clean_name
 from lineage.redaction import redact, redact_sql
 from tests.support.events import DAY, dataset, event
 from tests.support.recordings import recording

@@ -1,11 +1,11 @@
 import pytest
 from sqlalchemy import select
 
-from lineage import parsed_inputs
-from lineage.lookup import find_dataset
-from lineage.sql_text import parse_sql
-from lineage.tracing.trace import trace
-from lineage.view import open_view
+from lineage.graph import sql_inputs as parsed_inputs
+from lineage.graph.lookup import find_dataset
+from lineage.graph.sql_inputs import parse_sql
+from lineage.snapshot import open_snapshot
+from lineage.trace.report import trace
 from monitors.incidents.records import open_incidents
 from sql.schema import queries
 from tests.support.dbt import model
@@ -48,8 +48,11 @@ def test_sql_that_a_sweep_has_no_time_for_is_a_gap_until_a_later_sweep_links_it(
         patch.setattr(parsed_inputs, "PARSING_SECONDS", 0)
         patch.setattr("monitors.sweep.PARSING_SECONDS", 0)
         (opened,) = estate.sweep(2.1)
-        with open_view(estate.store, estate.settings, at(2.1)) as view:
-            assert "waiting to be parsed" in trace(view, find_dataset(view, "s.mart", None)).gaps[0].message
+        with open_snapshot(estate.store, estate.settings, at(2.1)) as snapshot:
+            assert (
+                "waiting to be parsed"
+                in trace(snapshot, find_dataset(snapshot, "s.mart", None)).gaps[0].message
+            )
     assert [table["name"] for table in opened["incident"]["datasets"]] == ["s.raw"]
     estate.sweep(2.2)
     with estate.store.read() as connection:

@@ -11,8 +11,9 @@ from sqlalchemy import Boolean, Double, LargeBinary, Text, func, inspect, select
 
 from collector.contracting import Contracts
 from collector.installation import Installation
-from lineage import log, packing
-from lineage.horizon import advance_horizon
+from lineage.ingest import compression as packing
+from lineage.ingest import log
+from lineage.snapshot import advance_horizon
 from monitors.alerts.delivery import deliver
 from sql import schema
 from sql.backups.archive import End, Header, Reader, Writer

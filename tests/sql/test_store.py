@@ -5,7 +5,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import insert, text, update
 
-from lineage.instants import HOUR
+from lineage.timestamps import HOUR
 from sql.clock import store_time
 from sql.errors import InputError, StoreUnavailableError
 from sql.migrate import REVISIONS, VERSION_TABLE, is_current, upgrade

@@ -4,14 +4,15 @@ import json
 
 from sqlalchemy import select
 
-from lineage import deciding, log
-from lineage.intake.entries import entry_from_bytes
-from lineage.lookup import find_dataset
-from lineage.missed import missed_jobs
-from lineage.parsed_inputs import link_parsed_inputs
+from lineage.graph.lookup import find_dataset
+from lineage.graph.sql_inputs import link_parsed_inputs
+from lineage.ingest import log
+from lineage.ingest.parse import entry_from_bytes
 from lineage.schedules.sources import record_declarations
-from lineage.tracing.trace import trace
-from lineage.view import open_view
+from lineage.snapshot import open_snapshot
+from lineage.trace import accept as deciding
+from lineage.trace.missed import missed_jobs
+from lineage.trace.report import trace
 from monitors.config.loading import parse_config
 from monitors.config.wiring import lineage_settings, monitors_of
 from monitors.polling import poll, poll_events, probe
@@ -44,13 +45,13 @@ class Estate:
         ]
         return log.append(self.store, entries)
 
-    def view(self, time):
+    def snapshot(self, time):
         link_parsed_inputs(self.store)
-        return open_view(self.store, self.settings, at(time), at(time))
+        return open_snapshot(self.store, self.settings, at(time), at(time))
 
     def trace(self, name, time, namespace=None):
-        with self.view(time) as view:
-            return trace(view, find_dataset(view, name, namespace))
+        with self.snapshot(time) as snapshot:
+            return trace(snapshot, find_dataset(snapshot, name, namespace))
 
     def verdict(self, name, time):
         """The status, then each cause as `kind job`."""
@@ -59,16 +60,16 @@ class Estate:
         return (answer.status.value, *sorted(causes))
 
     def missed(self, time):
-        with self.view(time) as view:
-            return {each.job.name: each for each in missed_jobs(view).missed}
+        with self.snapshot(time) as snapshot:
+            return {each.job.name: each for each in missed_jobs(snapshot).missed}
 
     def accept(self, name, time, check=None):
-        with self.view(time) as view:
-            return deciding.accept(self.store, view, name, check, deciding.Request("it is fine"))
+        with self.snapshot(time) as snapshot:
+            return deciding.accept(self.store, snapshot, name, check, deciding.Request("it is fine"))
 
     def retire(self, name, time):
-        with self.view(time) as view:
-            return deciding.retire(self.store, view, name, deciding.Request("it was removed"))
+        with self.snapshot(time) as snapshot:
+            return deciding.retire(self.store, snapshot, name, deciding.Request("it was removed"))
 
     def poll(self, time):
         for name in self.config.warehouses.keys() - {each.warehouse for each in monitors_of(self.config)}:

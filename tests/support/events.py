@@ -3,7 +3,7 @@
 import uuid
 from datetime import UTC, datetime, timedelta
 
-from lineage.instants import parse_instant
+from lineage.timestamps import parse_timestamp
 
 DAY = datetime(2026, 10, 1, tzinfo=UTC)
 NAMESPACE = "n"
@@ -13,7 +13,7 @@ MINUTE = 1 / 60
 def at(time):
     if isinstance(time, datetime):
         return time
-    return parse_instant(time) if isinstance(time, str) else DAY + timedelta(hours=time)
+    return parse_timestamp(time) if isinstance(time, str) else DAY + timedelta(hours=time)
 
 
 def dataset(name, namespace=NAMESPACE, **facets):

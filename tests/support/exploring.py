@@ -3,13 +3,15 @@
 from types import SimpleNamespace
 
 from collector.exploring import Explorer
-from lineage.exploring.neighbourhood import Direction
+from lineage.explore.graph import Direction
 from monitors.contracts.catalog import Catalog
 
 
 def explorer(estate, time):
     return Explorer(
-        SimpleNamespace(view=lambda *_, **__: estate.view(time), catalog=Catalog(), config=estate.config)
+        SimpleNamespace(
+            snapshot=lambda *_, **__: estate.snapshot(time), catalog=Catalog(), config=estate.config
+        )
     )
 
 

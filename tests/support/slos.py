@@ -27,8 +27,8 @@ def observe(estate, marks, end, step=0.25, table="mart", indicator="freshness"):
 
 
 def reviewed(estate, time):
-    with estate.view(time) as view:
-        return review(view, objectives_of(estate.config, estate.settings), monitors_of(estate.config))
+    with estate.snapshot(time) as snapshot:
+        return review(snapshot, objectives_of(estate.config, estate.settings), monitors_of(estate.config))
 
 
 def status(estate, time):

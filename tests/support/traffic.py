@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime
 
-from lineage import log
+from lineage.ingest import log
 from sql.store import open_store
 from tests.support.events import event
 from tests.support.ports import wait_for

@@ -12,10 +12,10 @@ from collector.web.gate_runs import runs_of
 from collector.web.layout import Drawing, draw
 from collector.web.parameters import PAGE_SIZE, Before, Opened, Text
 from collector.web.rendering import redirect, render
-from lineage.exploring.folding import folded_graph
-from lineage.identity import canonical
-from lineage.tracing.trace import trace
-from lineage.view import View
+from lineage.explore.folding import folded_graph
+from lineage.graph.identity import canonical
+from lineage.snapshot import Snapshot
+from lineage.trace.report import trace
 from monitors.incidents.actions import Action, ReviewVerdict
 from monitors.incidents.listing import IncidentAnswer, find_incident
 from monitors.validation.fields import Cadence
@@ -45,15 +45,17 @@ def incidents(
 
 @router.get("/incidents/{incident_id}")
 def incident(request: Request, site: Site, incident_id: Id, opened: Opened) -> Response:
-    with site.view(downstream=True) as view:
-        found = Briefer(view.connection, view.now).brief(find_incident(view.connection, incident_id))
+    with site.snapshot(downstream=True) as snapshot:
+        found = Briefer(snapshot.connection, snapshot.now).brief(
+            find_incident(snapshot.connection, incident_id)
+        )
         return render(
             request,
             "incident",
             incident=found,
-            drawing=None if found.resolved_at or found.gate_ids else _drawing(view, found, opened),
+            drawing=None if found.resolved_at or found.gate_ids else _drawing(snapshot, found, opened),
             has_routes=bool(site.config.alerts.routes),
-            gates=runs_of(view.connection, found.gate_ids),
+            gates=runs_of(snapshot.connection, found.gate_ids),
             verdicts=list(ReviewVerdict),
         )
 
@@ -91,7 +93,7 @@ def end_silence(request: Request, site: Site, silence_id: Id, back: Text = "inci
     return redirect(request, back)
 
 
-def _drawing(view: View, found: IncidentAnswer, opened: list[str]) -> Drawing | None:
+def _drawing(snapshot: Snapshot, found: IncidentAnswer, opened: list[str]) -> Drawing | None:
     """From the cause to a table with a harmed SLO, or else to the furthest that it reaches."""
     if not found.datasets:
         return None
@@ -101,7 +103,7 @@ def _drawing(view: View, found: IncidentAnswer, opened: list[str]) -> Drawing | 
         for each in found.datasets
         if each.name.lower().endswith(harm.dataset.lower())
     )
-    end = canonical(view, next(promised, found.datasets[-1]))
+    end = canonical(snapshot, next(promised, found.datasets[-1]))
     ours = (found.cause.job, found.cause.check)
-    causes = [each for each in trace(view, end).causes if (each.job, each.check) == ours]
-    return draw(folded_graph(view, end, causes or [found.cause], opened))
+    causes = [each for each in trace(snapshot, end).causes if (each.job, each.check) == ours]
+    return draw(folded_graph(snapshot, end, causes or [found.cause], opened))

@@ -14,18 +14,17 @@ from collector.statuses import JobStatus
 from collector.web.layout import draw
 from collector.web.parameters import PAGE_SIZE, Opened
 from collector.web.rendering import render
-from lineage import log
-from lineage.exploring.catalog import Paging, RunSummary, list_runs, summarise_job, summarise_run
-from lineage.exploring.folding import folded_graph
-from lineage.history import children, latest_run, runs_before, runs_with_key
-from lineage.lookup import find_job, job_ids_named
-from lineage.missed import missed_among
-from lineage.producers.generic import run_key
+from lineage.attempts import Run
+from lineage.explore.catalog import Paging, RunSummary, list_runs, run_history, summarise_job, summarise_run
+from lineage.explore.folding import folded_graph
+from lineage.graph.lookup import find_job, job_ids_named
+from lineage.ingest import log
+from lineage.producers.openlineage import run_key
 from lineage.redaction import redact_json
-from lineage.runs import Run
-from lineage.schedules.record import record_of
+from lineage.runs.history import children, latest_run, runs_before, runs_with_key
+from lineage.snapshot import Snapshot
 from lineage.text import shorten
-from lineage.view import View
+from lineage.trace.missed import missed_among
 from sql.errors import NotFoundError
 
 router = APIRouter()
@@ -60,9 +59,9 @@ def job(
     namespace: str | None = None,
     offset: Offset = 0,
 ) -> Response:
-    with site.view(at, downstream=True) as view:
-        job_id = job_id_named(view, name, namespace or None)
-        record, latest = record_of(view, job_id), latest_run(view, job_id, view.at)
+    with site.snapshot(at, downstream=True) as snapshot:
+        job_id = job_id_named(snapshot, name, namespace or None)
+        record, latest = run_history(snapshot, job_id), latest_run(snapshot, job_id, snapshot.at)
         lengths = (
             each.ended_at - each.started_at
             for each in record.entries
@@ -72,15 +71,15 @@ def job(
             request,
             "job",
             at=at,
-            job=summarise_job(view, job_id),
-            missed=missed_among(view, [record.scheduled_by] if record.scheduled_by else []),
+            job=summarise_job(snapshot, job_id),
+            missed=missed_among(snapshot, [record.scheduled_by] if record.scheduled_by else []),
             record=record,
             longest=max(lengths, default=None),
-            found=list_runs(view, [job_id], Paging(RUNS_LISTED, offset)),
+            found=list_runs(snapshot, [job_id], Paging(RUNS_LISTED, offset)),
             offset=offset,
             size=RUNS_LISTED,
-            children=_children(view, latest) if latest else [],
-            drawing=draw(folded_graph(view, job_id, [], opened)),
+            children=_children(snapshot, latest) if latest else [],
+            drawing=draw(folded_graph(snapshot, job_id, [], opened)),
         )
 
 
@@ -94,36 +93,42 @@ def run(
     namespace: str | None = None,
     raw: bool = False,
 ) -> Response:
-    with site.view(at) as view:
-        found = _find_run(view, job_ids_named(view, find_job(view, job, namespace or None)), run_id)
+    with site.snapshot(at) as snapshot:
+        found = _find_run(
+            snapshot, job_ids_named(snapshot, find_job(snapshot, job, namespace or None)), run_id
+        )
         bodies = (
-            log.bodies(view.connection, [each.digest for each in found.events[-MOST_EVENTS:]]) if raw else []
+            log.bodies(snapshot.connection, [each.digest for each in found.events[-MOST_EVENTS:]])
+            if raw
+            else []
         )
         return render(
             request,
             "run",
             at=at,
-            run=summarise_run(view, found),
+            run=summarise_run(snapshot, found),
             event_count=len(found.events),
-            children=_children(view, found),
+            children=_children(snapshot, found),
             events=[_readable(each) for each in bodies],
         )
 
 
-def _children(view: View, parent: Run) -> list[RunSummary]:
-    runs = sorted(children(view, parent), key=lambda each: each.started_at)
+def _children(snapshot: Snapshot, parent: Run) -> list[RunSummary]:
+    runs = sorted(children(snapshot, parent), key=lambda each: each.started_at)
     listed = sorted(
-        (summarise_run(view, each) for each in runs), key=lambda each: each.outcome == "succeeded"
+        (summarise_run(snapshot, each) for each in runs), key=lambda each: each.outcome == "succeeded"
     )
     return listed[:MOST_CHILDREN]
 
 
-def _find_run(view: View, job_ids: list[int], run_id: str) -> Run:
+def _find_run(snapshot: Snapshot, job_ids: list[int], run_id: str) -> Run:
     """A run whose id its producer reuses has another key, and is looked for among its job's."""
     recent = (
-        each for job_id in job_ids for each in islice(runs_before(view, job_id, view.at), RUNS_SEARCHED)
+        each
+        for job_id in job_ids
+        for each in islice(runs_before(snapshot, job_id, snapshot.at), RUNS_SEARCHED)
     )
-    for each in chain(runs_with_key(view, run_key(run_id)), recent):
+    for each in chain(runs_with_key(snapshot, run_key(run_id)), recent):
         if each.run_id == run_id and each.job_id in job_ids:
             return each
     raise NotFoundError("This job has no such run, or had none yet at that time. Its page lists its runs.")

@@ -7,12 +7,12 @@ from fastapi import APIRouter, Request, Response
 from collector.api.state import Site
 from collector.briefing import Briefer
 from collector.web.rendering import redirect, render
-from lineage import log
-from lineage.missed import is_overdue, missed_among
+from lineage.ingest import log
 from lineage.schedules.learned import learnable_job_ids
 from lineage.schedules.sources import scheduled_job_ids
-from lineage.tracing.overdue import scheduled_job_of
-from lineage.view import View
+from lineage.snapshot import Snapshot
+from lineage.status.overdue import scheduled_job_of
+from lineage.trace.missed import is_overdue, missed_among
 from monitors.alerts.outbox import undelivered
 from monitors.coverage import coverage, has_more_jobs_than
 from monitors.incidents.listing import find_incident
@@ -32,8 +32,8 @@ EXAMINED_UNASKED = 500
 def overview(request: Request, site: Site) -> Response:
     if log.is_empty(site.store) and not (site.config.datasets or site.config.warehouses or site.config.jobs):
         return redirect(request, "setup")
-    with site.view(downstream=True) as view:
-        connection, briefer = view.connection, Briefer(view.connection, view.now)
+    with site.snapshot(downstream=True) as snapshot:
+        connection, briefer = snapshot.connection, Briefer(snapshot.connection, snapshot.now)
         # Sorted before the list is cut, or a flood of warnings would hide an older page.
         unresolved = sorted(
             (
@@ -45,29 +45,29 @@ def overview(request: Request, site: Site) -> Response:
         )
         first = [find_incident(connection, each.id) for each in unresolved[:MOST_INCIDENTS] if each.id]
         is_large = has_more_jobs_than(connection, EXAMINED_UNASKED)
-        overdue = _with_incidents(briefer.lasting) if is_large else _overdue(view)
-        slos = [status_at(connection, each, view.now) for each in site.objectives]
+        overdue = _with_incidents(briefer.lasting) if is_large else _overdue(snapshot)
+        slos = [status_at(connection, each, snapshot.now) for each in site.objectives]
         return render(
             request,
             "overview",
             board=briefer.board(first, site.config.sweep_every),
             open_count=len(unresolved),
-            missed=missed_among(view, overdue[:MOST_MISSED]),
+            missed=missed_among(snapshot, overdue[:MOST_MISSED]),
             more_missed=len(overdue[MOST_MISSED:]),
             is_large=is_large,
             slos=slos,
             at_risk=[each for each in slos if _is_at_risk(each)],
             coverage=coverage(connection, site.monitors, site.objectives),
             silences=briefer.silences,
-            undelivered=len(undelivered(connection, view.now).deliveries),
+            undelivered=len(undelivered(connection, snapshot.now).deliveries),
             routes=len(site.config.alerts.routes),
         )
 
 
-def _overdue(view: View) -> list[int]:
+def _overdue(snapshot: Snapshot) -> list[int]:
     """A miss has no incident until the next sweep, and none at all while the sweep is stalled."""
-    expected = {*scheduled_job_ids(view), *learnable_job_ids(view, unless_on_time=True)}
-    return [each for each in sorted(expected) if is_overdue(view, each)]
+    expected = {*scheduled_job_ids(snapshot), *learnable_job_ids(snapshot, unless_on_time=True)}
+    return [each for each in sorted(expected) if is_overdue(snapshot, each)]
 
 
 def _with_incidents(lasting: Mapping[str, Incident]) -> list[int]:

@@ -15,12 +15,12 @@ router = APIRouter()
 @router.get("/slos")
 def slos(request: Request, site: Site, at: At) -> Response:
     objectives, panels = {each.key: each for each in site.objectives}, []
-    with site.view(at) as view:
-        answer = review(view, site.objectives, site.monitors)
+    with site.snapshot(at) as snapshot:
+        answer = review(snapshot, site.objectives, site.monitors)
         for status in answer.slos:
             objective = objectives[status.dataset, status.indicator]
-            points = burn_down(view.connection, objective, status.target, view.now)
-            panels.append((status, objective, chart([_reading(each) for each in points], view.now)))
+            points = burn_down(snapshot.connection, objective, status.target, snapshot.now)
+            panels.append((status, objective, chart([_reading(each) for each in points], snapshot.now)))
     return render(request, "slos", at=at, panels=panels, flags=answer.flags)
 
 

@@ -7,7 +7,7 @@ from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
-from lineage.instants import DAY, HOUR
+from lineage.timestamps import DAY, HOUR
 from monitors.checks.base import Check, CheckStatus, Verdict, passed_if
 from monitors.checks.extremes import bounds_to_try, remember_extreme
 from monitors.checks.row_rule import RowRule

@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import Field
 
-from lineage.instants import DAY, as_datetime
+from lineage.timestamps import DAY, as_datetime
 from monitors.checks.base import Check, CheckStatus, ColumnCheck, Verdict, passed_if
 from monitors.checks.numbers import percent
 from monitors.checks.periods import Period, period_at

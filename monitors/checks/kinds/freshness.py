@@ -8,8 +8,8 @@ from zoneinfo import ZoneInfo
 
 from pydantic import model_validator
 
-from lineage.instants import DAY, format_duration, format_instant
 from lineage.text import counted
+from lineage.timestamps import DAY, format_duration, format_timestamp
 from monitors.checks.base import Check, CheckStatus, Verdict, passed_if
 from monitors.checks.calendars import Calendar
 from monitors.checks.extremes import bounds_to_try, remember_extreme
@@ -58,7 +58,7 @@ class Freshness(Check, Calendar):
         ignored = f" Ignored {counted(future, 'row')} dated in the future." if future else ""
         if found is None and is_spared:
             target.memory["found_none_at"] = scanned_at
-            why = f"No row has a time from {format_instant(due_since)} until now.{ignored}"
+            why = f"No row has a time from {format_timestamp(due_since)} until now.{ignored}"
             return Verdict(CheckStatus.FAIL, None, why)
         if found is None:
             return self._without_a_time(target, ignored)
@@ -66,7 +66,7 @@ class Freshness(Check, Calendar):
         # History reaches back to the start of its first day.
         until = until if self.min_oldest_age else _counts_until(target, until)
         age = max(timedelta(), target.at - until)
-        when = str(found)[:10] if column.kind is TimeKind.DATE else format_instant(column.instant(found))
+        when = str(found)[:10] if column.kind is TimeKind.DATE else format_timestamp(column.instant(found))
         holds, rule = self._against_deadline(target, until) if self.deadline else self._against_ages(age)
         message = (
             f"The {'oldest' if self._is_about_oldest else 'newest'} row is {format_duration(age)} old "
@@ -127,7 +127,7 @@ class Freshness(Check, Calendar):
     def _against_deadline(self, target: Target, newest: datetime) -> tuple[bool, str]:
         last, since = next(self.deadlines_before(target.at, target.zone)), self._due_since(target)
         holds = newest > since or (self.max_age is not None and newest == since)
-        return holds, f"rows from after {format_instant(since)} were due by {format_instant(last)}"
+        return holds, f"rows from after {format_timestamp(since)} were due by {format_timestamp(last)}"
 
     @model_validator(mode="after")
     def _has_one_rule(self) -> Self:

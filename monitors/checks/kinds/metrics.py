@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Any, ClassVar, Literal
 
-from lineage.instants import as_datetime, format_instant
+from lineage.timestamps import as_datetime, format_timestamp
 from monitors.checks.base import CheckStatus, ColumnCheck, Verdict, without_rows
 from monitors.checks.bounds import BoundedCheck
 from monitors.checks.target import ROWS, Aggregate, Target
@@ -34,7 +34,7 @@ class RowCount(BoundedCheck):
 
     def judge(self, target: Target) -> Verdict:
         check = self if self.has_limits else self.model_copy(update={"min": 1})
-        since = f" since {format_instant(_start(target))}" if self.since_interval else ""
+        since = f" since {format_timestamp(_start(target))}" if self.since_interval else ""
         return check.against_limits(
             target, f"The row count{since}", *target.measure(*self.aggregates(target))
         )

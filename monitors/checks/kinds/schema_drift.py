@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
-from lineage.columns.types import column_differences
+from lineage.graph.schemas import column_differences
 from lineage.text import listed
 from monitors.checks.base import Check, CheckStatus, Verdict
 from monitors.checks.target import Target

@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, Field
 
-from lineage.instants import DAY
+from lineage.timestamps import DAY
 from monitors.baseline.model import DAYS_TO_LEARN
 from monitors.checks.base import Check, Verdict
 from monitors.checks.buckets import Grid, remembering, table_reader

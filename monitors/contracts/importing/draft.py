@@ -9,7 +9,7 @@ from typing import Any
 from ruamel.yaml import YAML
 from ruamel.yaml.scalarstring import LiteralScalarString, SingleQuotedScalarString
 
-from lineage.columns.types import plain_type
+from lineage.graph.schemas import plain_type
 
 Entry = dict[str, Any]
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import accumulate
 
-from lineage.schedules.timetables import Cron
+from lineage.timetables import Cron
 from monitors.checks.parameters import BUILT_IN
 from monitors.checks.templates import HOLE, PARAMETER
 from monitors.contracts.problems import Finding

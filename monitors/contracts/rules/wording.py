@@ -2,8 +2,8 @@
 
 from datetime import timedelta
 
-from lineage.instants import format_duration
 from lineage.text import shorten
+from lineage.timestamps import format_duration
 from monitors.contracts.rules.draft import Settings
 
 UNTOLD = ("type", "name", "severity", "allow_empty", "one_value", "min_baseline", "parameters", "optional")

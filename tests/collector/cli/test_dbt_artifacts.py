@@ -16,7 +16,7 @@ ERROR = 'invalid input syntax for type integer: "two"'
 
 def ingest(estate, *paths):
     site = SimpleNamespace(
-        store=estate.store, settings=estate.settings, view=lambda *_, **__: estate.view(LATER)
+        store=estate.store, settings=estate.settings, snapshot=lambda *_, **__: estate.snapshot(LATER)
     )
     for path in paths:
         work = Import(sink := LocalSink(site), None, None)

@@ -5,7 +5,7 @@ import pytest
 
 from collector import clock
 from collector.naming import dataset_asked_about
-from lineage.instants import format_instant
+from lineage.timestamps import format_timestamp
 from sql.errors import NotFoundError
 from tests.support.airflow import DagRun
 from tests.support.events import at, run
@@ -107,7 +107,7 @@ def test_an_incident_says_why_nobody_has_been_told(estate, typed, monkeypatch):
     estate.send(run(1, "load", [], ["raw"], "FAIL"))
     estate.sweep(2)
     monkeypatch.setattr(clock, "now", lambda: at(3))
-    assert f"waits until {format_instant(at(12))}" in typed("incident show 1")[1]
+    assert f"waits until {format_timestamp(at(12))}" in typed("incident show 1")[1]
     typed("silence add --incident 1 --for 1m --reason known")
     assert "waits for the silence" in typed("incident show 1")[1]
     estate.sweep(13)
@@ -162,5 +162,5 @@ def test_a_dropped_table_that_was_forgotten_says_what_became_of_it(estate, tmp_p
     estate.sweep(3)
     (table,) = estate.messages()[0]["incident"]["datasets"]
     estate.watch(200)
-    with estate.view(200) as view, pytest.raises(NotFoundError, match="no longer monitored"):
-        dataset_asked_about(view, table["name"], table["namespace"])
+    with estate.snapshot(200) as snapshot, pytest.raises(NotFoundError, match="no longer monitored"):
+        dataset_asked_about(snapshot, table["name"], table["namespace"])

@@ -9,7 +9,7 @@ from confluent_kafka import KafkaError
 
 from collector import clock
 from collector.kafka import intake, lookout, member
-from lineage import log
+from lineage.ingest import log
 from monitors.kafka.rejects import body_of, list_rejects
 from sql.store import open_store
 from tests.support.events import run

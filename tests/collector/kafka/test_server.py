@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 
 from collector import clock
 from collector.cli.kafka import app
-from lineage import log
+from lineage.ingest import log
 from sql.store import open_store
 from tests.support.kafka import TOPIC
 from tests.support.ports import wait_for

@@ -9,7 +9,7 @@ from collector.api.visitors import RefusedError
 from collector.tokens.issued import IssuedTokens
 from collector.tokens.keys import login_for
 from collector.tokens.records import forget_revoked, list_tokens, revoke_token
-from lineage.intake.notices import notices_since
+from lineage.ingest.notices import notices_since
 from monitors.config.sections import Config
 from sql.errors import ConflictError, InputError, NotFoundError
 from sql.schema import tokens

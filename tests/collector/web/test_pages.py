@@ -8,8 +8,8 @@ from collector.demo.warehouse import create_warehouse
 from collector.installation import Installation
 from collector.web.charts import Reading, chart
 from collector.web.wording import is_web_link, percent
-from lineage.exploring.folding import folded_graph
-from lineage.lookup import find_dataset
+from lineage.explore.folding import folded_graph
+from lineage.graph.lookup import find_dataset
 from tests.support.events import at, run
 from tests.support.ports import wait_for
 
@@ -129,10 +129,10 @@ def test_a_stuck_alert_shows_though_later_messages_wait_behind_it(hopwatch, rece
 
 def test_opening_a_fold_again_shows_more(estate):
     estate.send(*(run(1, f"reader{each}", inputs=["raw"], outputs=[f"out{each}"]) for each in range(70)))
-    with estate.view(2) as view:
-        raw, opened, left = find_dataset(view, "raw"), [], []
+    with estate.snapshot(2) as snapshot:
+        raw, opened, left = find_dataset(snapshot, "raw"), [], []
         for _ in range(3):
-            graph = folded_graph(view, raw, [], opened)
+            graph = folded_graph(snapshot, raw, [], opened)
             folds = [each for each in graph.folds if each.node == graph.focus]
             opened += [each.id for each in folds]
             left.append(sum(each.count for each in folds))

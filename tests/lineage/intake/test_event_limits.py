@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from lineage.intake import limits
-from lineage.intake.entries import entry_from_bytes
+from lineage.ingest import limits
+from lineage.ingest.parse import entry_from_bytes
 from tests.support.events import DAY, dataset, event
 from tests.support.ports import wait_for
 

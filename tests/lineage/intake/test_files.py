@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from lineage.intake import files
-from lineage.intake.files import read_pieces
+from lineage.ingest import files
+from lineage.ingest.files import read_pieces
 
 EVENTS = [{"n": n, "text": 'é "quoted" ] }', "list": [{"deep": n}]} for n in range(3)]
 LINES = [json.dumps(each, ensure_ascii=False) for each in EVENTS]

@@ -1,7 +1,6 @@
 import pytest
 
-from lineage.producers.airflow_cron import from_croniter
-from lineage.producers.airflow_timetables import read_timetable
+from lineage.producers.airflow_timetables import from_croniter, read_timetable
 
 
 @pytest.mark.parametrize(

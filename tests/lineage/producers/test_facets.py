@@ -67,8 +67,8 @@ def test_the_lineage_facet_says_which_input_feeds_which_output(estate):
 
 
 def test_a_dataset_event_with_lineage_defines_a_view(estate):
-    view = {"eventTime": at(0).isoformat(), "dataset": dataset("v", lineage={"inputs": [named("a")]})}
-    estate.send(view, run(1, "load", [], ["a"], "FAIL"), run(2, "build", ["v"], ["t"]))
+    snapshot = {"eventTime": at(0).isoformat(), "dataset": dataset("v", lineage={"inputs": [named("a")]})}
+    estate.send(snapshot, run(1, "load", [], ["a"], "FAIL"), run(2, "build", ["v"], ["t"]))
     assert estate.verdict("v", 3) == estate.verdict("t", 3) == FAILED
 
 

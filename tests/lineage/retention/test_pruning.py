@@ -3,8 +3,8 @@ from datetime import timedelta
 import pytest
 from sqlalchemy import func, select
 
-from lineage import log
-from lineage.retention.pruning import Pruned, prune_events
+from lineage.ingest import log
+from lineage.retention import Pruned, prune_events
 from sql import schema
 from sql.errors import BeyondHorizonError
 from tests.support.airflow import DAILY, DagRun

@@ -6,10 +6,10 @@ from datetime import timedelta
 
 import pytest
 
-from lineage import log
-from lineage.flows import flows_into
-from lineage.lookup import find_dataset
-from lineage.retention.pruning import prune_events
+from lineage.graph.lookup import find_dataset
+from lineage.ingest import log
+from lineage.retention import prune_events
+from lineage.trace.downstream import flows_into
 from tests.support.airflow import DAILY, DagRun
 from tests.support.dbt import Invocation
 from tests.support.events import at, run
@@ -54,8 +54,8 @@ def day_of_events(day, chance):
 
 
 def answers(estate, time):
-    with estate.view(time) as view:
-        graph = [flows_into(view, find_dataset(view, table)) for table in TABLES]
+    with estate.snapshot(time) as snapshot:
+        graph = [flows_into(snapshot, find_dataset(snapshot, table)) for table in TABLES]
     return [estate.trace(table, time) for table in TABLES], estate.missed(time), graph
 
 

@@ -4,8 +4,8 @@ from itertools import accumulate, islice
 
 import pytest
 
-from lineage.schedules.slots import slots_after
-from lineage.schedules.timetables import Cron
+from lineage.schedules.sources import slots_after
+from lineage.timetables import Cron
 from tests.support.airflow import DagRun
 from tests.support.estate import Estate
 from tests.support.events import MINUTE, at, parent, run

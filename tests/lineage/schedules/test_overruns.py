@@ -1,6 +1,6 @@
 from datetime import timedelta
 
-from lineage.missed import missed_jobs
+from lineage.trace.missed import missed_jobs
 from tests.support.airflow import DagRun
 from tests.support.estate import Estate
 from tests.support.events import run
@@ -13,8 +13,8 @@ def usual(hours=HOURS):
 
 
 def overrunning(estate, time):
-    with estate.view(time) as view:
-        return [each.job.name for each in missed_jobs(view).overrunning]
+    with estate.snapshot(time) as snapshot:
+        return [each.job.name for each in missed_jobs(snapshot).overrunning]
 
 
 def test_a_slow_run_is_a_risk_that_pages_nobody_until_it_is_lost(store):

@@ -5,7 +5,7 @@ from datetime import timedelta
 
 import pytest
 
-from lineage import log
+from lineage.ingest import log
 from tests.support.airflow import DagRun
 from tests.support.dbt import Invocation
 from tests.support.estate import Estate

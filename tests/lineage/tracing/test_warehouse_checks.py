@@ -3,7 +3,7 @@ from contextlib import closing
 
 import pytest
 
-from lineage.settings import DeclaredDataset, Reading, Settings
+from lineage.settings import CheckState, DeclaredDataset, Settings
 from tests.support.events import at, run
 
 FRESH = {"type": "freshness", "max_age": "2h"}
@@ -13,12 +13,12 @@ class InvalidRows:
     """A check of content that has failed since hour 3."""
 
     key, name, judges_content = 1, "validity", True
-    is_guess = False
+    is_automatic = False
 
     def verdict(self, connection, instant):
-        return Reading(at(3), at(3), "1 invalid row") if instant >= at(3) else None
+        return CheckState(at(3), at(3), "1 invalid row") if instant >= at(3) else None
 
-    def blind_spot(self, connection, instant):
+    def why_no_result(self, connection, instant):
         return None
 
     def cannot_run(self, connection, instant):

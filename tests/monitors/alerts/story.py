@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from lineage.names import Name
-from lineage.tracing.answers import Change, Step
+from lineage.trace.answers import Change, Step
 from monitors.alerts.delivery import deliver
 from monitors.alerts.outbox import undelivered
 from monitors.incidents.records import Harm, Severity

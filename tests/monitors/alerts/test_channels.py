@@ -10,7 +10,7 @@ import pytest
 from apprise.plugins.custom_json import NotifyJSON
 
 from lineage.names import Name
-from lineage.tracing.answers import Step
+from lineage.trace.answers import Step
 from monitors.alerts.channels import opsgenie, pagerduty
 from monitors.alerts.channels.base import Destination
 from monitors.alerts.channels.registry import CHANNELS, channel_for

@@ -5,7 +5,7 @@ import msgspec
 import pytest
 
 from lineage.names import Name
-from lineage.tracing.answers import Step
+from lineage.trace.answers import Step
 from monitors.alerts.delivery import attempt
 from monitors.alerts.messages import Event, Message
 from monitors.alerts.routes import Route

@@ -49,9 +49,9 @@ def test_results_are_paged_and_filtered(server):
 
 def test_the_view_has_every_result(server):
     with server.store.read() as connection:
-        view = "check_result" if connection.dialect.name == "sqlite" else "dq.check_result"
+        snapshot = "check_result" if connection.dialect.name == "sqlite" else "dq.check_result"
         rows = connection.exec_driver_sql(
-            f"SELECT dataset, check_name, value, failing_rows FROM {view} "
+            f"SELECT dataset, check_name, value, failing_rows FROM {snapshot} "
             "WHERE status = 'fail' AND evaluated_at > '2026-10-01 01:30:00+00'"
         ).all()
     assert rows == [("t", "not_null(x)", 1, 1)] * 2

@@ -10,7 +10,7 @@ import pytest
 from referencing import Registry
 from referencing.jsonschema import DRAFT202012
 
-from lineage import log
+from lineage.ingest import log
 from monitors.checks.runner import run_checks
 from monitors.config.loading import parse_config
 from monitors.config.wiring import monitors_of

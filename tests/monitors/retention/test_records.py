@@ -73,8 +73,8 @@ def test_an_slo_keeps_its_window_whatever_the_limit(estate):
         append(connection, [Observation("t", "freshness", at(24 * day), day % 9 > 0) for day in range(61)])
 
     def slos(time):
-        with estate.view(time) as view:
-            return review(view, objectives, []).slos
+        with estate.snapshot(time) as snapshot:
+            return review(snapshot, objectives, []).slos
 
     before = slos(NOW), slos(NOW - 47)
     assert apply(estate, observations="2d").observations == 29

@@ -6,7 +6,7 @@ import pytest
 import zstandard
 from sqlalchemy import select
 
-from lineage import log
+from lineage.ingest import log
 from monitors.kafka import rejects
 from monitors.kafka.rejects import Message, body_of, list_rejects, set_aside
 from monitors.retention.scrubbing import scrub
@@ -24,7 +24,7 @@ def failure(time, run_id):
 
 def as_released():
     """The last release stored an event as it came."""
-    return patch("lineage.intake.entries.may_hold_secrets", lambda _: False)
+    return patch("lineage.ingest.parse.may_hold_secrets", lambda _: False)
 
 
 def holders(store):
@@ -62,7 +62,7 @@ def test_a_scrub_leaves_no_fragment_and_changes_no_verdict(store):
     estate = Estate(store)
     with (
         as_released(),
-        patch("lineage.intake.facets._remembered", str),
+        patch("lineage.producers.event._remembered", str),
         patch.object(rejects, "_redacted", bytes),
     ):
         estate.send(*(failure(number / 1000, f"r{number}") for number in range(501)))

@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from lineage.instants import as_datetime
+from lineage.timestamps import as_datetime
 from monitors.checks.registry import AnyCheck
 from monitors.checks.runner import run_checks
 from monitors.checks.time_column import TimeColumn

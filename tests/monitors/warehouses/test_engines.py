@@ -4,8 +4,7 @@ import threading
 
 import pytest
 
-from lineage.names import Name
-from lineage.platforms import normal_name
+from lineage.names import Name, normal_name
 from monitors.warehouses.engine import WarehouseError
 from monitors.warehouses.guard import require_query
 from monitors.warehouses.registry import WarehouseConfig

@@ -1,1 +1,0 @@
-"""The columns of datasets: their types, their changes and their lineage."""

@@ -1,1 +1,0 @@
-"""Finds what makes answers wrong, and says how to fix it."""

@@ -1,0 +1,156 @@
+"""Everything downstream of a dataset, a column or a job, and who would notice."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Literal
+
+import msgspec
+from sqlalchemy import bindparam, select
+
+from lineage.explore.columns import ColumnName, find_column, untraced_below, walk_columns
+from lineage.explore.graph import Place, hops
+from lineage.facts import Consumer
+from lineage.graph.identity import declarations_for, environment_of, keys_of, shown
+from lineage.graph.lookup import job_name
+from lineage.names import Name
+from lineage.settings import PRODUCTION
+from lineage.snapshot import Snapshot, require_history
+from lineage.status.owners import job_owner, responsible_for
+from lineage.trace.downstream import with_downstream
+from sql.schema import consumers
+
+# All of a dataset's consumers are listed together, so one that is missing from a later list is gone.
+SAME_LISTING = timedelta(hours=1)
+
+_CONSUMERS = select(consumers).where(
+    consumers.c.dataset_key == bindparam("key"), consumers.c.first_seen <= bindparam("at")
+)
+
+
+@dataclass(frozen=True)
+class Subject:
+    type: Literal["dataset", "column", "job"]
+    namespace: str
+    name: str
+    column: str | None = None
+
+
+@dataclass(frozen=True)
+class AffectedDataset:
+    dataset: Name
+    depth: int
+    owner: str | None
+    # Null where no column lineage says which are affected.
+    columns: list[str] | None = None
+
+
+@dataclass(frozen=True)
+class AffectedJob:
+    job: Name
+    depth: int
+    owner: str | None
+
+
+@dataclass(frozen=True)
+class AffectedConsumer:
+    consumer: str
+    dataset: Name
+    # An SLO's indicator, or an exposure's type.
+    kind: str | None
+    consequence: str | None
+    owner: str | None
+    url: str | None
+
+
+@dataclass(frozen=True)
+class Impact:
+    subject: Subject
+    at: datetime
+    datasets: list[AffectedDataset]
+    jobs: list[AffectedJob]
+    consumers: list[AffectedConsumer]
+    owners: list[str]
+
+
+def impact_of(snapshot: Snapshot, start: Place, column: str | None = None) -> Impact:
+    require_history(snapshot)
+    subject = _subject(snapshot, start, column)
+    columns = (
+        _affected_columns(snapshot, start, subject.column)
+        if isinstance(start, Name) and subject.column
+        else None
+    )
+    home = environment_of(snapshot, start) if isinstance(start, Name) else None
+    depths: dict[Name, int] = {}
+    job_depths: dict[int, int] = {}
+    for hop in hops(snapshot, start, upstream=False):
+        source, output = hop.flow.source, hop.flow.output
+        if home and output and environment_of(snapshot, output) not in (home, PRODUCTION):
+            continue
+        if columns is None or (output in columns if output else source in columns or source == start):
+            job_depths.setdefault(hop.flow.job_id, hop.depth)
+            if output and output != start:
+                depths.setdefault(output, hop.depth)
+    datasets = [
+        AffectedDataset(
+            shown(snapshot, each), depth, responsible_for(snapshot, each), (columns and columns[each]) or None
+        )
+        for each, depth in depths.items()
+    ]
+    jobs = [
+        AffectedJob(job, depth, job_owner(snapshot, job_id, None, None))
+        for job_id, depth in job_depths.items()
+        if job_id != start and (job := job_name(snapshot, job_id))
+    ]
+    reached = [*([start] if isinstance(start, Name) else []), *depths]
+    relying = [each for dataset in reached for each in consumers_of(snapshot, dataset)]
+    owners = {each.owner for group in (datasets, jobs, relying) for each in group if each.owner}
+    return Impact(subject, snapshot.now, datasets, jobs, relying, sorted(owners))
+
+
+def consumers_of(snapshot: Snapshot, dataset: Name) -> Iterator[AffectedConsumer]:
+    name = shown(snapshot, dataset)
+    for declared in declarations_for(snapshot, dataset):
+        for each in declared.promises:
+            yield AffectedConsumer(
+                each.consumer, name, each.indicator, each.consequence, each.owner or declared.owner, None
+            )
+    rows = [
+        row
+        for key in keys_of(snapshot, dataset)
+        for row in snapshot.connection.execute(_CONSUMERS, {"key": key, "at": snapshot.at})
+    ]
+    listed_at = min(snapshot.at, max((row.last_seen for row in rows), default=snapshot.at))
+    current = [
+        msgspec.json.decode(row.body, type=Consumer)
+        for row in rows
+        if row.last_seen >= listed_at - SAME_LISTING
+    ]
+    # dbt-ol leaves an exposure's owner out, and the manifest has it.
+    by_name = {each.name: each for each in sorted(current, key=lambda each: (each.name, each.owner or ""))}
+    yield from (
+        AffectedConsumer(each.name, name, each.kind, None, each.owner, each.url) for each in by_name.values()
+    )
+
+
+def _subject(snapshot: Snapshot, start: Place, column: str | None) -> Subject:
+    if isinstance(start, int):
+        job = job_name(snapshot, start) or Name("", "")
+        return Subject("job", job.namespace, job.name)
+    name = shown(snapshot, start)
+    return Subject(
+        "column" if column else "dataset",
+        name.namespace,
+        name.name,
+        column and find_column(snapshot, start, column),
+    )
+
+
+def _affected_columns(snapshot: Snapshot, dataset: Name, column: str) -> dict[Name, list[str]]:
+    """Below a job that sends no column lineage, any column may be affected. That is an empty list here."""
+    found: dict[Name, set[str]] = {}
+    for edge in walk_columns(snapshot, [ColumnName(dataset, column)], upstream=False):
+        found.setdefault(edge.target.dataset, set()).add(edge.target.column)
+    unknown = with_downstream(snapshot, untraced_below(snapshot, [dataset, *found]))
+    return {name: sorted(each) for name, each in found.items()} | {name: [] for name in unknown}

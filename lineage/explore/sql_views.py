@@ -1,0 +1,86 @@
+"""Writes down, for the SQL views, the verdicts that SQL cannot work out: run outcomes and live edges."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from itertools import islice
+
+from sqlalchemy import Connection, select
+
+from lineage.graph.edges import with_nested_jobs
+from lineage.graph.identity import shown
+from lineage.graph.lookup import in_name_order
+from lineage.names import Name, normal_name
+from lineage.runs.attempts import final_attempt
+from lineage.runs.history import runs_before
+from lineage.snapshot import Snapshot, in_bounded_memory
+from lineage.timestamps import LATEST
+from lineage.trace.downstream import flows_of
+from sql.schema import published_flows, published_outcomes, unpublished
+from sql.upserts import Row, delete_among, insert_new, replace_rows
+
+# A parent's end or a deadline can change the outcome of runs older than what was just ingested.
+RUNS_REVISITED = 3
+MOST_RUNS = 2000
+RUNS_PER_SWEEP = 3000
+
+
+@dataclass
+class Publication:
+    job_ids: list[int] = field(default_factory=list)
+    outcomes: list[Row] = field(default_factory=list)
+    flows: list[Row] = field(default_factory=list)
+    # The jobs that are newly left for later sweeps, each with the time from which its runs changed.
+    postponed: dict[int, datetime] = field(default_factory=dict)
+
+
+def prepare(snapshot: Snapshot, changed: Mapping[int, datetime]) -> Publication:
+    """What has just changed comes first. After an import or a start, the rest must not hold alerts up."""
+    backlog = {row.job_id: row.since for row in snapshot.connection.execute(select(unpublished))}
+    due: dict[int, datetime] = {}
+    for job_id in in_name_order(snapshot, changed):
+        for member in with_nested_jobs(snapshot, [job_id]):
+            due[member] = min(changed[job_id], due.get(member, LATEST), backlog.get(member, LATEST))
+    publication = Publication()
+    for job_id, since in in_bounded_memory(
+        snapshot, (*due.items(), *(each for each in backlog.items() if each[0] not in due))
+    ):
+        if len(publication.outcomes) < RUNS_PER_SWEEP:
+            publication.job_ids.append(job_id)
+            publication.outcomes += _outcomes(snapshot, job_id, since)
+            publication.flows += _flows(snapshot, job_id)
+        elif backlog.get(job_id) != since:
+            publication.postponed[job_id] = since
+    return publication
+
+
+def publish(connection: Connection, publication: Publication) -> None:
+    delete_among(connection, unpublished.c.job_id, publication.job_ids)
+    waiting = ({"job_id": job_id, "since": since} for job_id, since in publication.postponed.items())
+    replace_rows(connection, unpublished, waiting)
+    delete_among(connection, published_flows.c.job_id, publication.job_ids)
+    insert_new(connection, published_flows, publication.flows)
+    replace_rows(connection, published_outcomes, publication.outcomes)
+
+
+def _outcomes(snapshot: Snapshot, job_id: int, since: datetime) -> Iterator[Row]:
+    for count, run in enumerate(islice(runs_before(snapshot, job_id, snapshot.at), MOST_RUNS)):
+        if count >= RUNS_REVISITED and run.events[-1].event_time < since:
+            return
+        outcome = final_attempt(snapshot, run).outcome.value
+        yield {"job_id": job_id, "run_key": run.run_key, "outcome": outcome, "event_count": len(run.events)}
+
+
+def _flows(snapshot: Snapshot, job_id: int) -> Iterable[Row]:
+    def end(side: str, dataset: Name | None) -> Row:
+        name = dataset and shown(snapshot, dataset)
+        return {f"{side}_key": normal_name(name).key if name else 0, side: name.name if name else None}
+
+    pairs: list[tuple[Name | None, Name | None]] = [
+        (each.source, each.output) for each in flows_of(snapshot, job_id) if each.source and each.output
+    ]
+    # A job without edges gets an empty row, which says that it has been looked at.
+    return [
+        {"job_id": job_id} | end("upstream", one) | end("downstream", two)
+        for one, two in pairs or [(None, None)]
+    ]

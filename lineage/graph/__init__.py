@@ -1,0 +1,1 @@
+"""Datasets, jobs and the edges between them."""

@@ -1,0 +1,211 @@
+"""Which spellings are one dataset. Aliases and symlinks are followed when reading, so they hold for all history."""
+
+from collections import Counter
+
+from sqlalchemy import bindparam, select
+
+from lineage.names import (
+    GUESSED_SCHEME,
+    Name,
+    ends_with,
+    leaf_key,
+    normal_name,
+    normal_namespace,
+    twin_namespace,
+)
+from lineage.settings import PRODUCTION, DeclaredDataset
+from lineage.snapshot import Snapshot, cached
+from lineage.traversal import reachable
+from sql.schema import datasets, reports, symlinks
+
+_LINKED = select(symlinks.c.namespace, symlinks.c.name).where(symlinks.c.dataset_key == bindparam("key"))
+_SEEN = select(datasets.c.dataset_key).where(datasets.c.dataset_key == bindparam("key")).limit(1)
+_ANY_LINK = select(symlinks.c.dataset_key).limit(1)
+_guess, _real = reports.alias("guess").c, reports.alias("real").c
+_GUESSES = (
+    select(_guess.dataset_namespace, _real.dataset_namespace)
+    .where(_guess.namespace_guessed == True, _real.work_key == _guess.work_key)  # noqa: E712 (so the index is used)
+    .where(~_real.secondhand, _real.dataset_namespace.is_not(None))
+    .distinct()
+)
+
+_SPELLINGS = select(datasets.c.namespace, datasets.c.name, datasets.c.first_seen).where(
+    datasets.c.dataset_key == bindparam("key")
+)
+_BY_LEAF = select(datasets.c.namespace, datasets.c.name).where(datasets.c.leaf_key == bindparam("key"))
+
+
+@cached
+def same_datasets(snapshot: Snapshot, spelling: Name) -> list[Name]:
+    """The normal names of one dataset, the preferred one first."""
+    placed = _placed(snapshot, spelling)
+    if placed != spelling:
+        return same_datasets(snapshot, placed) if _placed(snapshot, placed) == placed else [placed]
+    if (twins := _twins(snapshot, placed)) and not _is_in_use(snapshot, placed):
+        return same_datasets(snapshot, twins[0])
+    aliases = _dataset_aliases(snapshot)
+    found = reachable(
+        [placed], lambda name: [*aliases.get(name, ()), *_linked_to(snapshot, name), *_twins(snapshot, name)]
+    )
+    renamed = (
+        {_placed(snapshot, each) for each in snapshot.settings.dataset_aliases} if len(found) > 1 else set()
+    )
+    # People know a table better than the path that it is kept under.
+    return sorted(found, key=lambda name: (name in renamed, name not in aliases, "/" in name.name, name))
+
+
+def filing_keys(snapshot: Snapshot, name: Name) -> list[int]:
+    """The name's own key, and its keys under each namespace that is an alias of its own."""
+    others = (source for source, target in _namespace_aliases(snapshot).items() if target == name.namespace)
+    return [name.key, *(normal_name(Name(source, name.name)).key for source in others)]
+
+
+@cached
+def _linked_to(snapshot: Snapshot, name: Name) -> list[Name]:
+    if not _has_symlinks(snapshot):
+        return []
+    rows = (
+        row
+        for key in filing_keys(snapshot, name)
+        for row in snapshot.connection.execute(_LINKED, {"key": key})
+    )
+    return [_placed(snapshot, Name(*row)) for row in rows]
+
+
+def _twins(snapshot: Snapshot, name: Name) -> list[Name]:
+    """Only a spelling in use counts, so a table that has just one keeps it as its canonical name."""
+    if (namespace := twin_namespace(name.namespace)) is None:
+        return []
+    twin = Name(namespace, name.name)
+    return [twin] if _placed(snapshot, twin) == twin and _is_in_use(snapshot, twin) else []
+
+
+@cached
+def _is_in_use(snapshot: Snapshot, name: Name) -> bool:
+    is_seen = any(
+        snapshot.connection.scalar(_SEEN, {"key": key}) is not None for key in filing_keys(snapshot, name)
+    )
+    return is_seen or name in _dataset_aliases(snapshot) or bool(_linked_to(snapshot, name))
+
+
+def _placed(snapshot: Snapshot, spelling: Name) -> Name:
+    normal = normal_name(spelling)
+    if normal.namespace.startswith(GUESSED_SCHEME) or snapshot.settings.namespace_aliases:
+        target = _namespace_aliases(snapshot).get(normal.namespace)
+        return normal_name(Name(target, spelling.name)) if target else normal
+    return normal
+
+
+@cached
+def _namespace_aliases(snapshot: Snapshot) -> dict[str, str]:
+    """Each source with its final target. Events of the same dbt invocation reveal what a guess stood for."""
+    revealed = {(guess, normal_namespace(real)) for guess, real in snapshot.connection.execute(_GUESSES)}
+    meanings = Counter(guess for guess, _ in revealed)
+    steps = {guess: real for guess, real in revealed if meanings[guess] == 1}
+    steps |= {
+        normal_namespace(one): normal_namespace(two)
+        for one, two in snapshot.settings.namespace_aliases.items()
+    }
+    final = {}
+    for source in sorted(steps):
+        chain = [source]
+        while chain[-1] in steps and steps[chain[-1]] not in chain:
+            chain.append(steps[chain[-1]])
+        is_loop = chain[-1] in steps
+        final[source] = min(chain[chain.index(steps[chain[-1]]) :]) if is_loop else chain[-1]
+    return {source: target for source, target in final.items() if source != target}
+
+
+@cached
+def _dataset_aliases(snapshot: Snapshot) -> dict[Name, list[Name]]:
+    both_ways: dict[Name, list[Name]] = {}
+    for pair in snapshot.settings.dataset_aliases.items():
+        one, two = (_placed(snapshot, each) for each in pair)
+        both_ways.setdefault(one, []).append(two)
+        both_ways.setdefault(two, []).append(one)
+    return both_ways
+
+
+@cached
+def _has_symlinks(snapshot: Snapshot) -> bool:
+    return snapshot.connection.scalar(_ANY_LINK) is not None
+
+
+def canonical(snapshot: Snapshot, spelling: Name) -> Name:
+    return same_datasets(snapshot, spelling)[0]
+
+
+@cached
+def keys_of(snapshot: Snapshot, dataset: Name) -> list[int]:
+    """The keys under which facts about the dataset may have been filed."""
+    return [key for each in same_datasets(snapshot, dataset) for key in filing_keys(snapshot, each)]
+
+
+@cached
+def environment_of(snapshot: Snapshot, dataset: Name) -> str:
+    environments = snapshot.settings.environments
+    found = (environments.of_dataset(each) for each in same_datasets(snapshot, dataset))
+    return next((each for each in found if each != PRODUCTION), PRODUCTION)
+
+
+@cached
+def spellings(snapshot: Snapshot, dataset: Name) -> list[Name]:
+    """Every spelling ever sent. Those of the preferred name come first, and of them the oldest."""
+    names = []
+    for key in keys_of(snapshot, dataset):
+        rows = snapshot.connection.execute(_SPELLINGS, {"key": key})
+        names += [
+            Name(row.namespace, row.name) for row in sorted(rows, key=lambda row: (row.first_seen, *row))
+        ]
+    return names
+
+
+def shown(snapshot: Snapshot, dataset: Name) -> Name:
+    declared = (each.name for each in declarations_for(snapshot, dataset) if each.name)
+    return next(iter(spellings(snapshot, dataset)), None) or next(declared, dataset)
+
+
+@cached
+def ending_with(snapshot: Snapshot, suffix: str) -> set[Name]:
+    """The datasets whose name ends with these whole steps, in any letter case."""
+    rows = snapshot.connection.execute(_BY_LEAF, {"key": leaf_key(suffix)})
+    return {canonical(snapshot, Name(*row)) for row in rows if ends_with(row.name, suffix)}
+
+
+def datasets_declared_by(snapshot: Snapshot, declared: DeclaredDataset) -> set[Name]:
+    """What an entry of the config refers to. A table that no event names is a dataset of its own."""
+    if declared.name is None:
+        return ending_with(snapshot, declared.table)
+    exact = canonical(snapshot, declared.name)
+    if spellings(snapshot, exact):
+        return {exact}
+    near = {each for each in ending_with(snapshot, declared.table) if each.namespace == exact.namespace}
+    return near if len(near) == 1 else {exact}
+
+
+@cached
+def declared_by_leaf(snapshot: Snapshot, leaf: int) -> list[DeclaredDataset]:
+    """The config's entries, then the tables that it watches without naming them."""
+    watched = snapshot.settings.watched(snapshot.connection, leaf) if snapshot.settings.watched else ()
+    return [*snapshot.settings.datasets_by_leaf.get(leaf, ()), *watched]
+
+
+@cached
+def declarations_for(snapshot: Snapshot, dataset: Name) -> list[DeclaredDataset]:
+    if not (snapshot.settings.datasets or snapshot.settings.watched):
+        return []
+    leaves = {
+        leaf_key(each.name) for each in (*same_datasets(snapshot, dataset), *spellings(snapshot, dataset))
+    }
+    candidates = (each for leaf in sorted(leaves) for each in declared_by_leaf(snapshot, leaf))
+    return [each for each in candidates if dataset in datasets_declared_by(snapshot, each)]
+
+
+def declared_dataset(snapshot: Snapshot, full_name: Name) -> Name:
+    """The dataset that the config's entry with this full name refers to."""
+    entries = (
+        each for each in declared_by_leaf(snapshot, leaf_key(full_name.name)) if each.name == full_name
+    )
+    return next(
+        (min(datasets_declared_by(snapshot, each)) for each in entries), canonical(snapshot, full_name)
+    )

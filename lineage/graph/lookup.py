@@ -1,0 +1,159 @@
+"""Finds the dataset or job that a person means, or says which ones they might mean."""
+
+import difflib
+from collections.abc import Collection, Iterable
+
+from sqlalchemy import Table, bindparam, func, select
+
+from lineage.graph.identity import (
+    canonical,
+    datasets_declared_by,
+    declarations_for,
+    declared_by_leaf,
+    ending_with,
+    environment_of,
+    shown,
+    spellings,
+)
+from lineage.names import Name, ends_with, leaf_key, name_parts
+from lineage.producers.event import clean_name
+from lineage.redaction import redact
+from lineage.settings import PRODUCTION
+from lineage.snapshot import Snapshot, cached
+from lineage.text import listed, storable
+from sql.errors import AmbiguousError, NotFoundError
+from sql.schema import datasets, jobs
+
+MAX_CANDIDATES = 12
+MAX_COMPARED = 20_000
+FEW_JOBS = 300
+LEAST_LIKENESS = 0.6
+
+_JOB_IDS = select(jobs.c.job_id).where(jobs.c.name_key == bindparam("key")).order_by(jobs.c.job_id)
+_JOB_NAMES = (
+    select(jobs).where(jobs.c.job_id == bindparam("job_id")).order_by(jobs.c.first_seen, jobs.c.name_key)
+)
+
+
+def find_dataset(snapshot: Snapshot, name: str, namespace: str | None = None) -> Name:
+    """The canonical name of the dataset with this full name, or with this suffix."""
+    if namespace is not None:
+        for spelling in _as_sent(namespace, name):
+            dataset = canonical(snapshot, spelling)
+            if spellings(snapshot, dataset) or declarations_for(snapshot, dataset):
+                return dataset
+        home = canonical(snapshot, clean_name(namespace, name)).namespace
+        # Only the leading steps may be left out. Letter case still counts where the platform says so.
+        inside = [each for each in ending_with(snapshot, storable(name)) if each.namespace == home]
+        if len(inside) == 1 and any(
+            each.name.endswith(f".{name}") for each in spellings(snapshot, inside[0])
+        ):
+            return inside[0]
+        raise _unknown(snapshot, "dataset", f"{name} in {namespace}", name, datasets)
+    text = storable(name)
+    found = ending_with(snapshot, text) | _declared_ending_with(snapshot, text)
+    found = found or {canonical(snapshot, each) for each in _names_ending_with(snapshot, datasets, text)}
+    exact = {
+        each for each in found if text in (spelling.name for spelling in spellings(snapshot, each) or [each])
+    }
+    found = exact or found
+    if len(found) == 1:
+        return found.pop()
+    if len(live := {each for each in found if environment_of(snapshot, each) == PRODUCTION}) == 1:
+        return live.pop()
+    if found:
+        raise _ambiguous("dataset", name, [shown(snapshot, each) for each in found])
+    raise _unknown(snapshot, "dataset", name, name, datasets)
+
+
+def find_job(snapshot: Snapshot, name: str, namespace: str | None = None) -> Name:
+    text = storable(name)
+    if namespace is not None and any(
+        job_name(snapshot, each) for each in job_ids_named(snapshot, Name(namespace, text))
+    ):
+        return Name(namespace, text)
+    known = {
+        *_names_ending_with(snapshot, jobs, text),
+        *(job for job in snapshot.settings.jobs if job.name.endswith(text)),
+    }
+    known = {job for job in known if namespace in (None, job.namespace)}
+    whole_steps = {job for job in known if job.name.lower().endswith(f".{text.lower()}")}
+    found = {job for job in known if job.name == text} or whole_steps or known
+    if len(found) == 1:
+        return found.pop()
+    raise _ambiguous("job", name, found) if found else _unknown(snapshot, "job", name, name, jobs)
+
+
+@cached
+def job_ids_named(snapshot: Snapshot, job: Name) -> list[int]:
+    """One name can be several jobs: dbt's structured logs name a model alike in dev and in production."""
+    return list(snapshot.connection.scalars(_JOB_IDS, {"key": job.key})) or [job.key]
+
+
+@cached
+def job_name(snapshot: Snapshot, job_id: int) -> Name | None:
+    """The job's newest name as of the view's instant."""
+    rows = snapshot.connection.execute(_JOB_NAMES, {"job_id": job_id}).all()
+    if not rows:
+        return next((job for job in snapshot.settings.jobs if job.key == job_id), None)
+    row = ([row for row in rows if row.first_seen <= snapshot.at] or rows[:1])[-1]
+    return Name(row.namespace, row.name)
+
+
+def in_name_order(snapshot: Snapshot, job_ids: Collection[int]) -> list[int]:
+    """Neighbours by name share their DAG and their upstream, which are then read once. Few need no order."""
+    if len(job_ids) <= FEW_JOBS:
+        return sorted(job_ids)
+    named = snapshot.connection.scalars(select(jobs.c.job_id).order_by(jobs.c.namespace, jobs.c.name))
+    return list(dict.fromkeys([*(each for each in named if each in job_ids), *sorted(job_ids)]))
+
+
+def _as_sent(namespace: str, name: str) -> Iterable[Name]:
+    yield Name(namespace, name)
+    yield clean_name(namespace, name)
+
+
+def _declared_ending_with(snapshot: Snapshot, suffix: str) -> set[Name]:
+    return {
+        dataset
+        for declared in declared_by_leaf(snapshot, leaf_key(suffix))
+        if declared.name and ends_with(declared.name.name, suffix)
+        for dataset in datasets_declared_by(snapshot, declared)
+    }
+
+
+def _names_ending_with(snapshot: Snapshot, table: Table, suffix: str) -> list[Name]:
+    name = table.c.name
+    matches = name.endswith(suffix, autoescape=True) | func.lower(name).endswith(
+        suffix.lower(), autoescape=True
+    )
+    return [Name(*row) for row in snapshot.connection.execute(select(table.c.namespace, name).where(matches))]
+
+
+def _ambiguous(what: str, text: str, found: Collection[Name]) -> NotFoundError:
+    fix = "Give more of the name, or its namespace:"
+    return AmbiguousError(f"{text!r} matches {len(found)} {what}s. {fix}{_listing(sorted(found))}")
+
+
+def _unknown(snapshot: Snapshot, what: str, asked: str, text: str, table: Table) -> NotFoundError:
+    rows = snapshot.connection.execute(select(table.c.namespace, table.c.name).limit(MAX_COMPARED))
+    known = sorted(Name(*row) for row in rows)
+    problem = storable(f"No {what} is known as {redact(asked)[:300]}.")
+    if not known:
+        return NotFoundError(f"{problem} The store holds no {what}s yet: check --db, or send some events.")
+    matcher, steps = difflib.SequenceMatcher(b=text.lower()[:200]), len(name_parts(text))
+
+    def likeness(candidate: Name) -> float:
+        if text.lower() in candidate.name.lower():
+            return 1
+        matcher.set_seq1(".".join(name_parts(candidate.name)[-steps:])[:200])
+        return matcher.ratio() if matcher.quick_ratio() > LEAST_LIKENESS else 0
+
+    ranked = sorted(((likeness(each), each) for each in known), key=lambda pair: -pair[0])
+    if near := [each for score, each in ranked if score > LEAST_LIKENESS]:
+        return NotFoundError(f"{problem} Did you mean:{_listing(near[:5])}")
+    return NotFoundError(f"{problem} The known {what}s are:{_listing(known)}")
+
+
+def _listing(names: list[Name]) -> str:
+    return "\n  " + listed([str(name) for name in names], MAX_CANDIDATES, "\n  ")

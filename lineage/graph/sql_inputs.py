@@ -1,0 +1,215 @@
+"""The tables that a job's SQL reads or replaces. Each distinct query is parsed once, never while a sender waits."""
+
+import logging
+import sys
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from math import inf
+from types import FrameType
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+from sqlalchemy import Connection, bindparam, select, update
+
+from lineage.facts import JobSpec, Role
+from lineage.ingest import log
+from lineage.ingest.changes import mark_jobs
+from lineage.ingest.rows import edge_rows
+from lineage.names import Name, scheme_of
+from lineage.snapshot import Snapshot
+from lineage.text import first_line, shorten
+from sql.bodies import to_json
+from sql.schema import datasets, edges, queries, shapes
+from sql.store import Store
+from sql.upserts import merge_rows
+
+if TYPE_CHECKING:
+    from sqlglot import exp
+
+DIALECTS = {"sqlserver": "tsql", "awsathena": "athena", "unitycatalog": "databricks", "fabric": "tsql"}
+
+# A step is one call inside the parser, and a million take about a second. Ordinary SQL needs under 10 for
+# each character. Steps are counted in place of seconds, so that a busy machine gives the same answer.
+LEAST_STEPS, STEPS_PER_CHARACTER, MOST_STEPS = 400_000, 40, 5_000_000
+
+# sqlglot warns about each statement that it leaves unparsed, quoting the SQL.
+logging.getLogger("sqlglot").setLevel(logging.ERROR)
+
+BATCH = 200
+# How long one sweep, or one question, spends on SQL that has not been parsed yet.
+PARSING_SECONDS = 5
+
+_QUERY = select(queries).where(queries.c.query_key == bindparam("key"))
+
+
+class Parsed(msgspec.Struct, omit_defaults=True):
+    """Tables as dotted names, with as many parts as the SQL gave."""
+
+    reads: list[str] = []
+    replaces: list[str] = []
+    error: str | None = None
+
+
+class _OutOfSteps(BaseException):
+    """Not an `Exception`, which the parser might catch in order to backtrack."""
+
+
+def _parse_statements(text: str, dialect: str | None) -> "list[exp.Expr]":
+    """Raises `SqlglotError`, also past the time limit: some joins and nestings take exponential time."""
+    import sqlglot
+
+    grammar = sqlglot.Dialect.get_or_raise(dialect)
+    steps = min(LEAST_STEPS + STEPS_PER_CHARACTER * len(text), MOST_STEPS)
+
+    def count(frame: FrameType, event: str, argument: Any) -> None:
+        nonlocal steps
+        steps -= 1
+        # Raised in a finalizer that happens to run, it would be ignored.
+        if steps < 0 and frame.f_globals.get("__name__", "").startswith("sqlglot"):
+            raise _OutOfSteps
+
+    tracer = sys.gettrace()
+    sys.settrace(count)
+    try:
+        return [statement for statement in grammar.parse(text) if statement and statement.key != "semicolon"]
+    except _OutOfSteps:
+        raise sqlglot.errors.ParseError("it takes too long to parse") from None
+    finally:
+        sys.settrace(tracer)
+
+
+def parse_query(text: str, dialect: str) -> "exp.Expr":
+    """One statement or expression, within the same time limit."""
+    import sqlglot
+
+    statements = _parse_statements(text, dialect)
+    if len(statements) != 1:
+        raise sqlglot.errors.ParseError("it is not one statement")
+    return statements[0]
+
+
+@lru_cache(maxsize=512)
+def parse_sql(text: str, dialect: str) -> Parsed:
+    import sqlglot
+
+    dialect = DIALECTS.get(dialect, dialect)
+    try:
+        statements = _parse_statements(text, dialect if sqlglot.Dialect.get(dialect) else None)
+    except (sqlglot.errors.SqlglotError, RecursionError, ValueError, TypeError, IndexError) as error:
+        return Parsed(error=shorten(first_line(str(error)), 200))
+    reads = {_dotted(table) for statement in statements for table in _tables(statement)}
+    replaces = {_dotted(table) for statement in statements for table in _replaced(statement)}
+    return Parsed(sorted(reads), sorted(replaces))
+
+
+def _tables(statement: Any) -> "list[exp.Table]":
+    """Without table functions."""
+    from sqlglot import exp
+
+    return [each for each in statement.find_all(exp.Table) if isinstance(each.this, exp.Identifier | exp.Dot)]
+
+
+def _replaced(statement: Any) -> "list[exp.Table]":
+    from sqlglot import exp
+
+    match statement:
+        case exp.TruncateTable():
+            return _tables(statement)
+        case exp.Delete():
+            is_whole = not statement.args.get("where")
+        case exp.Create():
+            is_whole = not statement.args.get("exists")
+        case exp.Insert():
+            is_whole = bool(statement.args.get("overwrite")) and not statement.find(exp.Partition)
+        case _:
+            return []
+    target = is_whole and statement.this and statement.this.find(exp.Table)
+    return [target] if target else []
+
+
+def _dotted(table: "exp.Table") -> str:
+    return ".".join(part.name for part in table.parts)
+
+
+WAITING = Parsed(error="it is still waiting to be parsed")
+
+
+@dataclass
+class Budget:
+    seconds: float
+
+
+def parsed_query(snapshot: Snapshot, spec: JobSpec) -> Parsed | None:
+    return _parse(snapshot.connection, spec, snapshot.lasting.setdefault(Budget, Budget(PARSING_SECONDS)))
+
+
+def tables_read(spec: JobSpec, parsed: Parsed) -> list[Name]:
+    """The query's tables, named as the job's own datasets are."""
+    home = _home(spec)
+    if home is None:
+        return []
+    prefix = home.name.split(".")
+    # A bare name cannot be placed, and dbt writes every reference in full.
+    qualified = [table.split(".") for table in parsed.reads if "." in table]
+    return [
+        Name(home.namespace, ".".join(prefix[: max(0, len(prefix) - len(parts))] + parts))
+        for parts in qualified
+    ]
+
+
+def link_parsed_inputs(store: Store, seconds: float = inf) -> None:
+    """Stores each parse, and indexes the edges that only SQL shows, so that they lead downstream too."""
+    budget = Budget(seconds)
+    while budget.seconds > 0:
+        with store.read() as connection:
+            parses = list(_parse_waiting(connection, budget))
+        if not parses:
+            return
+        found = [
+            (table, edge)
+            for row, spec, parsed in parses
+            for table, edge in edge_rows(
+                row.job_id,
+                [(table, Role.READS) for table in tables_read(spec, parsed)],
+                {"first_seen": row.first_seen, "last_seen": row.last_seen},
+            )
+        ]
+        with store.write() as connection:
+            # It takes rows in another order than ingest does.
+            log.hold(connection, alone=True)
+            tables = (datasets, edges)
+            merge_rows(connection, {each: [row for table, row in found if table is each] for each in tables})
+            done = update(shapes).where(shapes.c.shape_key == bindparam("key")).values(awaits_parsing=False)
+            connection.execute(done, [{"key": key} for key in sorted(row.shape_key for row, _, _ in parses)])
+            saved = [{"key": spec.query_key, "parsed": to_json(parsed)} for _, spec, parsed in parses]
+            connection.execute(update(queries).where(queries.c.query_key == bindparam("key")), saved)
+            # A sweep may have looked at these jobs while their SQL was waiting.
+            mark_jobs(connection, {(row.job_id, row.last_seen) for row, _, _ in parses})
+
+
+def _parse_waiting(connection: Connection, budget: Budget) -> Iterator[tuple[Any, JobSpec, Parsed]]:
+    for row in connection.execute(select(shapes).where(shapes.c.awaits_parsing).limit(BATCH)).all():
+        spec = msgspec.json.decode(row.body, type=JobSpec)
+        if (parsed := _parse(connection, spec, budget)) is not WAITING:
+            yield row, spec, parsed or Parsed()
+
+
+def _parse(connection: Connection, spec: JobSpec, budget: Budget) -> Parsed | None:
+    row = connection.execute(_QUERY, {"key": spec.query_key}).first() if spec.query_key else None
+    if row is None:
+        return None
+    if row.parsed:
+        return msgspec.json.decode(row.parsed, type=Parsed)
+    # Only a query that will be parsed later may be put off.
+    if budget.seconds <= 0 and spec.query_names_inputs:
+        return WAITING
+    home, started = _home(spec), time.monotonic()
+    parsed = parse_sql(row.text, row.dialect or (scheme_of(home.namespace) if home else ""))
+    budget.seconds -= time.monotonic() - started
+    return parsed
+
+
+def _home(spec: JobSpec) -> Name | None:
+    return next((use.dataset for use in (*spec.outputs, *spec.inputs)), None)

@@ -1,0 +1,1 @@
+"""From the bytes of an event to the log and its derived rows."""

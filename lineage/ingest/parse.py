@@ -1,0 +1,189 @@
+"""Turns the bytes of one event into an entry for the log. All the work on an event is done here, unlocked."""
+
+import json
+import logging
+from collections import OrderedDict
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import datetime
+from hashlib import sha256
+from typing import Any
+
+import msgspec
+from sqlalchemy import Table
+
+from lineage.facts import DatasetRef, Facts
+from lineage.ingest.limits import require_within_limits
+from lineage.ingest.rows import derived_rows
+from lineage.producers import openlineage as hopwatch
+from lineage.producers.event import BadEventError, Event, read_event
+from lineage.producers.registry import read_facts
+from lineage.redaction import may_hold_secrets, redact_event
+from lineage.settings import Environments
+from sql.upserts import Row
+
+MAX_BYTES = 32 * 1024 * 1024
+MAX_DEPTH = 200
+TOO_LARGE = "the event is larger than 32 MiB; turn off the facet that makes it so big"
+TOO_DEEP = f"the JSON is nested more than {MAX_DEPTH} levels deep; turn off the facet that nests so far"
+
+_ENCODER = msgspec.json.Encoder(order="sorted")
+_BATCH = msgspec.json.Decoder(list[msgspec.Raw])
+_BRACKETS = bytes.maketrans(b"[]", b"{}")
+_OTHER_BYTES = bytes(set(range(256)) - set(b"[]{}"))
+
+logger = logging.getLogger(__name__)
+
+RUNS_REMEMBERED = 50_000
+
+
+def decode(body: bytes, *, keep_stray_bytes: bool = False) -> tuple[Any, bool]:
+    """The JSON value, and whether it was strict JSON. A batch keeps bytes that are not UTF-8, as escapes."""
+    try:
+        try:
+            return msgspec.json.decode(body), True
+        except ValueError:
+            # Python clients send NaN and lone surrogates, and files come with a BOM or in UTF-16.
+            is_utf8 = keep_stray_bytes and json.detect_encoding(body) == "utf-8"
+            return json.loads(body.decode(errors="surrogateescape") if is_utf8 else body), False
+    except RecursionError:
+        raise BadEventError(TOO_DEEP) from None
+    except json.JSONDecodeError as error:
+        if not error.doc.strip():
+            raise BadEventError("the body is empty; send one OpenLineage event as JSON") from None
+        raise BadEventError(f"not valid JSON: {error.msg} at character {error.pos + 1}") from None
+    except UnicodeDecodeError as error:
+        hint = "; gzip needs the header Content-Encoding: gzip" if body.startswith(b"\x1f\x8b") else ""
+        raise BadEventError(f"not UTF-8 text at byte {error.start + 1}{hint}") from None
+    except ValueError as error:
+        raise BadEventError(f"not valid JSON: {error}") from None
+
+
+def split_batch(body: bytes) -> Sequence[msgspec.Raw | bytes]:
+    """Each event's own JSON, undecoded where the batch is strict JSON."""
+    with suppress(ValueError, RecursionError):
+        if body.isascii() or body.decode():
+            return _BATCH.decode(body)
+    values, _ = decode(body, keep_stray_bytes=True)
+    if not isinstance(values, list):
+        raise BadEventError("a batch must be a JSON array; send a single event to /api/v1/lineage")
+    try:
+        return [json.dumps(each).encode() for each in values]
+    except RecursionError:
+        raise BadEventError(TOO_DEEP) from None
+
+
+def canonical_json(value: Any, strict: bool) -> bytes:
+    """The same bytes for the same value, however it was spaced, ordered or encoded."""
+    try:
+        if not strict:
+            lenient = json.dumps(value, sort_keys=True, separators=(",", ":")).encode()
+            if not decode(lenient)[1]:
+                return _within_limits(lenient, value)
+        return _within_limits(_ENCODER.encode(value), value)
+    except RecursionError:
+        raise BadEventError(TOO_DEEP) from None
+
+
+def _within_limits(encoded: bytes, value: Any) -> bytes:
+    if len(encoded) <= 100_000 and encoded.translate(_BRACKETS, _OTHER_BYTES).count(b"{") <= MAX_DEPTH:
+        return encoded
+    level = [value]
+    for _ in range(MAX_DEPTH):
+        members = (each.values() if type(each) is dict else each for each in level)
+        level = [member for group in members for member in group if type(member) in (dict, list)]
+        if not level:
+            return encoded
+    raise BadEventError(TOO_DEEP)
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    digest: bytes
+    event_time: datetime
+    arrived_at: datetime
+    body: bytes
+    rows: list[tuple[Table, Row]]
+    facts: Facts | None
+    # With its secrets, if it had any, and never stored. An earlier release filed the event under its digest.
+    original: bytes | None = field(default=None, repr=False)
+
+
+def entry_from_bytes(body: bytes, arrived_at: datetime) -> Entry:
+    if len(body) > MAX_BYTES:
+        raise BadEventError(TOO_LARGE)
+    value, strict = decode(body)
+    one_line = body.strip()
+    keep_as_sent = strict and b"\n" not in one_line and b"\r" not in one_line
+    return entry_from_value(value, strict, arrived_at, one_line if keep_as_sent else None)
+
+
+def entry_from_value(value: Any, strict: bool, arrived_at: datetime, as_sent: bytes | None = None) -> Entry:
+    require_within_limits(value)
+    content, original = canonical_json(value, strict), None
+    if may_hold_secrets(content) and (redacted := redact_event(value)) != value:
+        value, original, as_sent = redacted, content, None
+        content = canonical_json(value, strict)
+    event, digest = read_event(value), digest_of(content)
+    facts, rows = _derive(event, digest, arrived_at)
+    return Entry(digest, event.event_time, arrived_at, as_sent or content, rows, facts, original)
+
+
+def digest_of(content: bytes) -> bytes:
+    """Of the event without its secrets, or a guess at a password could be tested against it."""
+    return sha256(content).digest()[:16]
+
+
+def redacted_body(body: bytes) -> bytes:
+    """The very same bytes if the JSON holds no secret."""
+    value, strict = decode(body)
+    if may_hold_secrets(canonical_json(value, strict)) and (redacted := redact_event(value)) != value:
+        return canonical_json(redacted, strict)
+    return body
+
+
+def rederive(body: bytes, digest: bytes, arrived_at: datetime) -> list[tuple[Table, Row]]:
+    return _derive(read_event(decode(body)[0]), digest, arrived_at)[1]
+
+
+def _derive(
+    event: Event, digest: bytes, arrived_at: datetime
+) -> tuple[Facts | None, list[tuple[Table, Row]]]:
+    if hopwatch.sent(event):
+        # Its results are already recorded. Read as a test, each would be a second cause.
+        return None, []
+    try:
+        facts = read_facts(event)
+        return facts, list(derived_rows(event, facts, digest, arrived_at))
+    except Exception:
+        # The sender will not try again. The log keeps the event for a rebuild by a mended release.
+        logger.exception("Stored event %s without deriving anything from it", digest.hex())
+        return None, []
+
+
+class Sieve:
+    def __init__(self, environments: Environments) -> None:
+        self.reconfigure(environments)
+        # A run's closing event often names no dataset, and kept alone it would be taken for production's.
+        self._ignored_runs: OrderedDict[tuple[int, int], None] = OrderedDict()
+
+    def reconfigure(self, environments: Environments) -> None:
+        self._environments = environments
+        self._is_needed = any(rule.ignore for rule in environments.rules)
+
+    def kept(self, entries: Iterable[Entry]) -> list[Entry]:
+        return [entry for entry in entries if not (self._is_needed and self._ignores(entry))]
+
+    def _ignores(self, entry: Entry) -> bool:
+        if entry.facts is None:
+            return False
+        spec, run = entry.facts.spec, (entry.facts.job_id, entry.facts.run_key)
+        outputs = spec.outputs or ([DatasetRef(spec.presumed_output)] if spec.presumed_output else [])
+        rule = self._environments.rule_for_run(spec.job, outputs, spec.inputs)
+        if not (rule and rule.ignore):
+            return not outputs and run in self._ignored_runs
+        self._ignored_runs[run] = None
+        if len(self._ignored_runs) > RUNS_REMEMBERED:
+            self._ignored_runs.popitem(last=False)
+        return True

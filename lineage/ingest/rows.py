@@ -1,0 +1,159 @@
+"""The rows that one event adds to the derived tables. They depend on that event alone."""
+
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+from functools import lru_cache
+
+from sqlalchemy import Table
+
+from lineage.facts import Facts, JobKind, Role, State
+from lineage.names import GUESSED_SCHEME, Name, key_of, leaf_key, normal_name
+from lineage.producers.datasets import consumers_of, symlinks_of
+from lineage.producers.event import Event, EventDataset
+from sql import schema
+from sql.bodies import to_json
+from sql.columns import microseconds
+from sql.upserts import Row
+
+Rows = Iterable[tuple[Table, Row]]
+
+
+def derived_rows(event: Event, facts: Facts | None, digest: bytes, arrived_at: datetime) -> Rows:
+    event_time = microseconds(event.event_time)
+    seen = {"first_seen": event_time, "last_seen": event_time}
+    for mention in event.mentions:
+        yield from _dataset_rows(mention, seen)
+    if event.dataset:
+        yield schema.datasets, _dataset_row(event.dataset.name) | seen
+    if facts:
+        yield from _run_rows(facts, digest, event_time, microseconds(arrived_at))
+        yield from _job_rows(facts, seen)
+        yield from _asset_rows(facts)
+        yield from edge_rows(facts.job_id, _roles(facts), seen)
+    for facet, reason in event.ignored.items():
+        job_id = facts.job_id if facts else 0
+        yield schema.ignored_facets, {"job_id": job_id, "facet": facet, "digest": digest, "reason": reason}
+
+
+def edge_rows(job_id: int, roles: Iterable[tuple[Name, Role]], seen: Row) -> Rows:
+    for dataset, role in roles:
+        row = _dataset_row(dataset) | seen
+        yield schema.datasets, row
+        yield schema.edges, {"dataset_key": row["dataset_key"], "role": role.value, "job_id": job_id} | seen
+
+
+def declarations_of(job_id: int) -> int:
+    """Job events are filed apart from runs, so that finding the latest never means searching through runs."""
+    return key_of("declared", str(job_id))
+
+
+@lru_cache(maxsize=8192)
+def _dataset_row(name: Name) -> Row:
+    keys = {"name_key": name.key, "dataset_key": normal_name(name).key, "leaf_key": leaf_key(name.name)}
+    return keys | {"namespace": name.namespace, "name": name.name}
+
+
+def _dataset_rows(mention: EventDataset, seen: Row) -> Rows:
+    for other in symlinks_of(mention):
+        yield schema.datasets, _dataset_row(other) | seen
+        ends = normal_name(mention.name), normal_name(other)
+        for one, two in (ends, ends[::-1]):
+            row = {"dataset_key": one.key, "other_key": two.key, "namespace": two.namespace, "name": two.name}
+            yield schema.symlinks, row
+    for consumer in consumers_of(mention):
+        body = to_json(consumer)
+        row = {"dataset_key": normal_name(mention.name).key, "consumer_key": key_of(body), "body": body}
+        yield schema.consumers, row | seen
+
+
+def _report_row(facts: Facts) -> Row:
+    namespace = next((use.dataset.namespace for use in (*facts.spec.outputs, *facts.spec.inputs)), None)
+    return {
+        "work_key": facts.detail.work_key,
+        "run_key": facts.run_key,
+        "secondhand": facts.spec.secondhand,
+        "dataset_namespace": namespace,
+        "namespace_guessed": namespace is not None and namespace.startswith(GUESSED_SCHEME),
+    }
+
+
+def _run_rows(facts: Facts, digest: bytes, event_time: int, arrived_at: int) -> Rows:
+    body = to_json(facts.spec)
+    shape_key = key_of(str(facts.job_id), body)
+    spec = {"shape_key": shape_key, "job_id": facts.job_id, "body": body, "query_key": facts.spec.query_key}
+    seen = {"first_seen": event_time, "last_seen": event_time}
+    yield schema.shapes, spec | seen | {"awaits_parsing": facts.spec.query_names_inputs}
+    run_event = {
+        "digest": digest,
+        "job_id": declarations_of(facts.job_id) if facts.state is State.DECLARED else facts.job_id,
+        "run_key": facts.run_key,
+        "parent_key": facts.parent_key,
+        "run_id": facts.run_id,
+        "state": facts.state.value,
+        "event_time": event_time,
+        "arrived_at": arrived_at,
+        "shape_key": shape_key,
+        "detail": to_json(facts.detail),
+    }
+    yield schema.run_events, run_event
+    yield from ((schema.layouts, {"layout_key": key, "body": body}) for key, body in facts.layouts.items())
+    if facts.detail.work_key and facts.state >= State.COMPLETE:
+        yield schema.reports, _report_row(facts)
+    if query := facts.query:
+        yield (
+            schema.queries,
+            {"query_key": facts.spec.query_key, "dialect": query.dialect, "text": query.text},
+        )
+
+
+def _job_rows(facts: Facts, seen: Row) -> Rows:
+    job, period = facts.spec.job, facts.detail.period
+    yield schema.jobs, _job_row(facts.job_id, job) | seen
+    if facts.detail.parent:
+        yield schema.nestings, {"parent_job_id": facts.detail.parent.key, "job_id": facts.job_id}
+    for upstream in facts.detail.depends_on:
+        yield schema.dependencies, {"upstream_job_id": upstream.job.key, "job_id": facts.job_id}
+    if period and facts.scheduled_job:
+        job_id = facts.job_id
+        if facts.scheduled_job != job:
+            job_id = facts.scheduled_job.key
+            yield schema.jobs, _job_row(job_id, facts.scheduled_job) | seen
+        timetable = to_json(facts.timetable) if facts.timetable else None
+        period_key = key_of(period.trigger, str(period.due_at), period.label or "", timetable or "")
+        due_at = period.due_at and microseconds(period.due_at)
+        row = {"trigger": period.trigger.value, "due_at": due_at, "timetable": timetable}
+        yield schema.periods, {"job_id": job_id, "period_key": period_key} | row | seen
+
+
+def asset_key(namespace: str, uri: str) -> int:
+    """An asset triggers only the DAGs of its own Airflow."""
+    return key_of("asset", namespace, uri)
+
+
+def _asset_rows(facts: Facts) -> Rows:
+    links = [(uri, facts.job_id, False) for uri in facts.spec.outlets]
+    if facts.timetable and facts.timetable.assets and facts.scheduled_job:
+        links += [(uri, facts.scheduled_job.key, True) for uri in facts.timetable.assets.uris()]
+    for uri, job_id, waits in links:
+        key = asset_key(facts.spec.job.namespace, uri)
+        yield schema.asset_links, {"asset_key": key, "job_id": job_id, "waits": waits}
+
+
+def _job_row(job_id: int, job: Name) -> Row:
+    return {"job_id": job_id, "name_key": job.key, "namespace": job.namespace, "name": job.name}
+
+
+def _roles(facts: Facts) -> Iterator[tuple[Name, Role]]:
+    spec = facts.spec
+    is_test = spec.kind is JobKind.TEST
+    yield from ((use.dataset, Role.TESTS if is_test else Role.READS) for use in spec.inputs)
+    yield from ((use.dataset, Role.WRITES) for use in spec.outputs)
+    if spec.presumed_output:
+        yield spec.presumed_output, Role.WRITES
+    for assertion in facts.detail.assertions:
+        yield assertion.dataset, Role.TESTS
+        if assertion.passed is False and assertion.warns_only:
+            yield assertion.dataset, Role.WARNS
+        # A task that tests, such as Cosmos's, can fail without naming the table or the test.
+        if not is_test or (assertion.passed is False and not assertion.warns_only):
+            yield assertion.dataset, Role.MAY_FAIL_TESTS

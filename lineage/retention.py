@@ -1,0 +1,326 @@
+"""Deletes expired runs. It first asks every question and keeps what the answers read, so that none changes."""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from functools import partial
+
+from sqlalchemy import Connection, Table, bindparam, delete, exists, select
+
+from lineage.explore.catalog import summarise_job
+from lineage.graph.identity import canonical
+from lineage.graph.parents import parent_jobs
+from lineage.ingest import log
+from lineage.ingest.compression import unpack
+from lineage.ingest.parse import rederive
+from lineage.ingest.rows import declarations_of
+from lineage.names import Name
+from lineage.runs.attempts import final_attempt
+from lineage.runs.durations import earlier_durations
+from lineage.runs.history import ancestors, declaration, latest_run, runs_relied_on
+from lineage.schedules.learned import rely_on_habits
+from lineage.schedules.overruns import overrunning_attempt
+from lineage.settings import Settings
+from lineage.snapshot import Moments, Snapshot, advance_horizon, open_snapshot
+from lineage.status.overdue import missed_without_datasets, overruns_at
+from lineage.status.wakeups import next_wakeup
+from lineage.status.walk import is_spotless
+from lineage.trace.downstream import flows_into, flows_of, recent_runs
+from lineage.trace.missed import is_overdue
+from lineage.trace.report import gaps_at, status_of, trace
+from sql import schema
+from sql.schema import (
+    datasets,
+    events,
+    ignored_facets,
+    jobs,
+    periods,
+    published_outcomes,
+    queries,
+    reports,
+    run_events,
+    shapes,
+)
+from sql.store import Store
+from sql.upserts import Row, delete_among, key_getter
+
+# A view remembers all that it reads, and its snapshot keeps SQLite from emptying its WAL.
+QUESTIONS_PER_SNAPSHOT = 200
+
+Question = Callable[[Snapshot], object]
+
+# The graph itself. Each row keeps the last expired event that named it, so that a rebuild finds it again.
+LASTING = frozenset(
+    (
+        *(schema.jobs, schema.datasets, schema.edges, schema.nestings, schema.symlinks),
+        *(schema.dependencies, schema.consumers, schema.asset_links),
+    )
+)
+
+RUNS_PER_BATCH = 50
+
+_run = run_events.c
+_IS_IN_USE = exists().where(
+    _run.job_id.in_([bindparam("job"), bindparam("declarations")]),
+    _run.event_time.between(shapes.c.first_seen, shapes.c.last_seen),
+    _run.shape_key == shapes.c.shape_key,
+)
+
+PeriodKey = tuple[int, int]
+
+
+def gather_evidence(
+    store: Store, settings: Settings, now: datetime, cutoff: datetime, others: Sequence[Question]
+) -> Moments:
+    """As of now and as of the cutoff. The instants between rest on no more than those two and newer runs."""
+    evidence: Moments = set()
+    questions = [*_questions(store), *others]
+    for start in range(0, len(questions), QUESTIONS_PER_SNAPSHOT):
+        for at in (None, cutoff):
+            with open_snapshot(store, settings, now, at, moments=set()) as snapshot:
+                for question in questions[start : start + QUESTIONS_PER_SNAPSHOT]:
+                    question(snapshot)
+                _keep_outcomes(snapshot, cutoff)
+                evidence.update(moment for moment in snapshot.moments or () if moment[1] < cutoff)
+    return evidence
+
+
+def _questions(store: Store) -> Iterator[Question]:
+    with store.read() as connection:
+        # Neighbours by name tend to share their upstream, which one view then walks once.
+        names = connection.execute(
+            select(datasets.c.namespace, datasets.c.name).order_by("namespace", "name")
+        )
+        yield from (partial(_about_dataset, spelling=Name(*row)) for row in names)
+        job_ids = dict.fromkeys(connection.scalars(select(jobs.c.job_id).order_by(jobs.c.name)))
+        yield from (partial(_about_job, job_id=job_id) for job_id in job_ids)
+
+
+def _about_dataset(snapshot: Snapshot, spelling: Name) -> None:
+    dataset = canonical(snapshot, spelling)
+    if is_spotless(snapshot, dataset):
+        # The rest of its trace is made of the same about the datasets above it.
+        status_of(snapshot, dataset)
+        list(gaps_at(snapshot, dataset))
+        overruns_at(snapshot, [dataset])
+    else:
+        trace(snapshot, dataset)
+    flows_into(snapshot, dataset)
+
+
+def _about_job(snapshot: Snapshot, job_id: int) -> None:
+    for question in (summarise_job, flows_of, recent_runs, is_overdue, missed_without_datasets):
+        question(snapshot, job_id)
+    overrunning_attempt(snapshot, job_id)
+    declaration(snapshot, job_id, snapshot.at)
+    parent_jobs(snapshot, job_id, snapshot.at)
+    if snapshot.at > snapshot.now and (run := latest_run(snapshot, job_id, snapshot.at)):
+        # In the view of the present, also what the job's next run will be measured against.
+        next_wakeup(snapshot, job_id)
+        rely_on_habits(snapshot, job_id)
+        earlier_durations(snapshot, run)
+
+
+def _keep_outcomes(snapshot: Snapshot, cutoff: datetime) -> None:
+    """A run that stays must keep its outcome, which its parent or its retry may decide."""
+    for run in runs_relied_on(snapshot):
+        if run.started_at < cutoff:
+            final_attempt(snapshot, run)
+    for run in runs_relied_on(snapshot):
+        ancestors(snapshot, run)
+
+
+@dataclass(frozen=True)
+class Expired:
+    id: int
+    event_time: datetime
+    rows: list[tuple[Table, Row]]
+
+    @property
+    def run_key(self) -> int | None:
+        return next((row["run_key"] for table, row in self.rows if table is schema.run_events), None)
+
+
+@dataclass(frozen=True)
+class Spared:
+    run_keys: set[int]
+    # Events that belong to no run.
+    event_ids: set[int]
+
+    def holds(self, event: Expired) -> bool:
+        return event.run_key in self.run_keys or event.id in self.event_ids
+
+
+def has_expired_events(store: Store, cutoff: datetime) -> bool:
+    with store.read() as connection:
+        oldest = connection.scalar(select(schema.events.c.arrived_at).order_by(schema.events.c.id).limit(1))
+    return oldest is not None and oldest < cutoff
+
+
+def expired_pages(store: Store, cutoff: datetime) -> Iterator[list[Expired]]:
+    """Ids follow arrival, so the scan ends where the events that are too young begin."""
+    last_id = 0
+    while True:
+        with store.read() as connection:
+            page = log.page_after(connection, last_id)
+            old = [each for each in page if each.arrived_at < cutoff]
+            if not old:
+                return
+            due = [each for each in old if each.event_time < cutoff]
+            bodies = unpack(connection, due)
+        last_id = page[-1].id
+        yield [
+            Expired(each.id, each.event_time, rederive(body, each.digest, each.arrived_at))
+            for each, body in zip(due, bodies, strict=True)
+        ]
+
+
+def choose_spared(store: Store, cutoff: datetime, evidence: Moments) -> Spared:
+    spared = Spared(set(), set())
+    witnesses: dict[object, tuple[datetime, int, int | None]] = {}
+    for page in expired_pages(store, cutoff):
+        for event in page:
+            claim = event.event_time, event.id, event.run_key
+            for table, row in event.rows:
+                if table in LASTING:
+                    key = table.name, key_getter(table)(row)
+                    witnesses[key] = max(witnesses.get(key, claim), claim)
+            if event.run_key is not None and _was_relied_on(event, evidence):
+                spared.run_keys.add(event.run_key)
+    for _, event_id, run_key in witnesses.values():
+        if run_key is None:
+            spared.event_ids.add(event_id)
+        else:
+            spared.run_keys.add(run_key)
+    return spared
+
+
+def _was_relied_on(event: Expired, evidence: Moments) -> bool:
+    timed = (row for table, row in event.rows if table in (schema.run_events, schema.periods))
+    return any((row["job_id"], event.event_time) in evidence for row in timed)
+
+
+@dataclass(frozen=True)
+class Pruned:
+    deleted: int
+    # Expired, but a verdict or the graph rests on them.
+    kept: int
+
+
+def prune_events(
+    store: Store,
+    settings: Settings,
+    now: datetime,
+    keep: timedelta,
+    *,
+    others: Sequence[Question] = (),
+    rest: Callable[[], object] = lambda: None,
+    dry_run: bool = False,
+) -> Pruned:
+    """`others` are more questions whose answers must not change. `rest` is called between batches."""
+    cutoff = now - keep
+    if not has_expired_events(store, cutoff):
+        return Pruned(0, 0)
+    evidence = gather_evidence(store, settings, now, cutoff, others)
+    spared = choose_spared(store, cutoff, evidence)
+    deleted = kept = 0
+    held: set[PeriodKey] = set()
+    for page in expired_pages(store, cutoff):
+        doomed = _unattached(store, [each for each in page if not spared.holds(each)], cutoff)
+        gone = {each.id for each in doomed}
+        held |= {key for each in page if each.id not in gone for key in _periods_of(each)}
+        kept += len(page) - len(doomed)
+        if dry_run:
+            deleted += len(doomed)
+            continue
+        for start in range(0, len(doomed), RUNS_PER_BATCH):
+            with store.write() as connection:
+                deleted += _delete(connection, doomed[start : start + RUNS_PER_BATCH], cutoff)
+            rest()
+    if deleted and not dry_run:
+        _prune_periods(store, cutoff, held, evidence, rest)
+    return Pruned(deleted, kept)
+
+
+def _unattached(store: Store, expired: list[Expired], cutoff: datetime) -> list[Expired]:
+    """Leaves out the runs that have a younger event or a younger child."""
+    keys = [each.run_key for each in expired]
+    is_young = (_run.arrived_at >= cutoff) | (_run.event_time >= cutoff)
+    with store.read() as connection:
+        attached = {
+            key
+            for column in (_run.run_key, _run.parent_key)
+            for key in connection.scalars(select(column).where(column.in_(keys), is_young))
+        }
+    return [each for each in expired if each.run_key not in attached]
+
+
+def _delete(connection: Connection, doomed: list[Expired], cutoff: datetime) -> int:
+    log.hold(connection, alone=True)
+    advance_horizon(connection, cutoff)
+    whole_runs = delete(run_events).where(_run.run_key.in_([each.run_key for each in doomed]))
+    # An event that has arrived since the runs were chosen stays.
+    gone = connection.execute(
+        whole_runs.where(_run.arrived_at < cutoff).returning(
+            _run.digest, _run.job_id, _run.run_key, _run.shape_key
+        )
+    ).all()
+    runless = [each for each in doomed if each.run_key is None]
+    digests = [
+        *(row.digest for row in gone),
+        *connection.scalars(select(events.c.digest).where(events.c.id.in_([each.id for each in runless]))),
+    ]
+    for table in (ignored_facets, events):
+        delete_among(connection, table.c.digest, digests)
+    delete_among(connection, reports.c.run_key, {row.run_key for row in gone})
+    if gone:
+        outcome = published_outcomes.c
+        stale = (outcome.job_id == bindparam("job")) & (outcome.run_key == bindparam("run"))
+        runs = sorted({(row.job_id, row.run_key) for row in gone})
+        connection.execute(delete(published_outcomes).where(stale), [{"job": a, "run": b} for a, b in runs])
+    _delete_unused_shapes(connection, {row.shape_key for row in gone}, cutoff)
+    return len(digests)
+
+
+def _delete_unused_shapes(connection: Connection, shape_keys: Collection[int], cutoff: datetime) -> None:
+    """Templated SQL gives every run a shape and a query of its own."""
+    old = select(shapes.c.shape_key, shapes.c.job_id, shapes.c.query_key).where(
+        shapes.c.shape_key.in_(shape_keys), shapes.c.last_seen < cutoff
+    )
+    rows = connection.execute(old).all()
+    if rows:
+        connection.execute(
+            delete(shapes).where(shapes.c.shape_key == bindparam("key"), ~_IS_IN_USE),
+            [{"key": key, "job": job, "declarations": declarations_of(job)} for key, job, _ in rows],
+        )
+        is_used = exists().where(shapes.c.query_key == queries.c.query_key)
+        connection.execute(delete(queries).where(queries.c.query_key.in_([row[2] for row in rows]), ~is_used))
+
+
+def _periods_of(event: Expired) -> list[PeriodKey]:
+    return [(row["job_id"], row["period_key"]) for table, row in event.rows if table is periods]
+
+
+def _prune_periods(
+    store: Store, cutoff: datetime, held: set[PeriodKey], evidence: Moments, rest: Callable[[], object]
+) -> None:
+    """A period is shared by a DAG run and its tasks, so it goes only once they all have."""
+    row = periods.c
+    with store.read() as connection:
+        job_ids = connection.scalars(select(row.job_id).distinct()).all()
+    old = select(row.period_key, row.first_seen).where(
+        row.job_id == bindparam("job"), row.first_seen < cutoff, row.last_seen < cutoff
+    )
+    one = delete(periods).where(row.job_id == bindparam("job"), row.period_key == bindparam("key"))
+    for job_id in job_ids:
+        with store.read() as connection:
+            unused = [
+                {"job": job_id, "key": key}
+                for key, first_seen in connection.execute(old, {"job": job_id})
+                if (job_id, key) not in held and (job_id, first_seen) not in evidence
+            ]
+        for start in range(0, len(unused), log.PAGE):
+            with store.write() as connection:
+                log.hold(connection, alone=True)
+                connection.execute(one.where(row.last_seen < cutoff), unused[start : start + log.PAGE])
+            rest()

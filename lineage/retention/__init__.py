@@ -1,1 +1,0 @@
-"""Deletes old events without changing a verdict."""

@@ -1,0 +1,182 @@
+"""Runs that never started."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from itertools import chain, islice, takewhile
+
+from lineage.facts import Outcome
+from lineage.graph.overrides import excused_until, is_retired
+from lineage.runs.attempts import attempts_before
+from lineage.schedules.assets import asset_schedule, awaited_run
+from lineage.schedules.learned import empty_slots, learned_schedule
+from lineage.schedules.sources import (
+    ASSET,
+    LEARNED,
+    Schedule,
+    deadline,
+    fills_at,
+    last_filled,
+    next_unfilled,
+    schedule_of,
+    slots_after,
+)
+from lineage.snapshot import Snapshot
+from lineage.timestamps import EARLIEST, LATEST
+from lineage.timetables import Base, Cron
+
+MOST_COUNTED = 50_000
+ATTEMPTS_SEARCHED = 50
+
+
+@dataclass(frozen=True)
+class Miss:
+    schedule: Schedule
+    due_at: datetime
+    # When the grace ran out.
+    missed_at: datetime
+
+
+def is_expected(snapshot: Snapshot, job_id: int) -> bool:
+    return any_schedule(snapshot, job_id) is not None
+
+
+def any_schedule(snapshot: Snapshot, job_id: int) -> Schedule | None:
+    """Declared, reported, driven by assets, or learned."""
+    found = (
+        source(snapshot, job_id, snapshot.at) for source in (schedule_of, asset_schedule, learned_schedule)
+    )
+    return next(filter(None, found), None)
+
+
+def unfilled_slot(snapshot: Snapshot, job_id: int, after: datetime = EARLIEST) -> Miss | None:
+    """The first slot that is still empty, whatever was run by hand since."""
+    return _first(
+        _unfilled_timed_slot(snapshot, job_id, after), _untimed_miss(snapshot, job_id, after, snapshot.at)
+    )
+
+
+def miss_since(snapshot: Snapshot, job_id: int, since: datetime, timestamp: datetime) -> Miss | None:
+    """The first run due after `since` that did not start in time."""
+    return _first(
+        _timed_miss(snapshot, job_id, since, timestamp), _untimed_miss(snapshot, job_id, since, timestamp)
+    )
+
+
+def next_deadline(snapshot: Snapshot, job_id: int) -> datetime | None:
+    """When the next run will count as missed, unless it starts."""
+    # No grace is this long, and a job that has been dead for a year need not be counted through.
+    since = snapshot.now - timedelta(days=2) if learned_schedule(snapshot, job_id, snapshot.at) else EARLIEST
+    coming = (
+        each.missed_at
+        for each in _untimed(snapshot, job_id, since, snapshot.at)
+        if each.missed_at > snapshot.now
+    )
+    return min(filter(None, (_next_timed_deadline(snapshot, job_id), next(coming, None))), default=None)
+
+
+def count_missed(snapshot: Snapshot, miss: Miss) -> int:
+    if miss.schedule.source == ASSET:
+        # Airflow answers all the updates that are waiting with one run.
+        return 1
+    grace = miss.missed_at - miss.schedule.timetable.latest_reading(miss.due_at)
+    following = slots_after(miss.schedule.timetable, miss.due_at)
+    if miss.schedule.source == LEARNED:
+        following = empty_slots(snapshot, miss.schedule, snapshot.at, miss.due_at)
+    later = takewhile(lambda slot: slot + grace <= snapshot.now, following)
+    slots = list(islice(later, MOST_COUNTED - 1))
+    # A clock change can put the last deadlines later than the first one's grace suggests.
+    while slots and deadline(miss.schedule, slots[-1]) > snapshot.now:
+        slots.pop()
+    return 1 + len(slots)
+
+
+def _first(*misses: Miss | None) -> Miss | None:
+    return min(filter(None, misses), key=lambda each: each.due_at, default=None)
+
+
+def _untimed_miss(snapshot: Snapshot, job_id: int, since: datetime, timestamp: datetime) -> Miss | None:
+    first = next(_untimed(snapshot, job_id, since, timestamp), None)
+    return first if first and first.missed_at <= min(timestamp, snapshot.now) else None
+
+
+def _untimed(snapshot: Snapshot, job_id: int, since: datetime, timestamp: datetime) -> Iterator[Miss]:
+    """The runs that an asset or a learned cadence calls for, overdue or not."""
+    schedule = asset_schedule(snapshot, job_id, timestamp) or learned_schedule(snapshot, job_id, timestamp)
+    if schedule is None or is_retired(snapshot, job_id):
+        return
+    since = max(since, excused_until(snapshot, job_id))
+    if schedule.source == LEARNED:
+        for slot in empty_slots(snapshot, schedule, timestamp, since):
+            yield Miss(schedule, slot, deadline(schedule, slot))
+    elif awaited := awaited_run(snapshot, schedule, timestamp, since):
+        yield Miss(schedule, *awaited)
+
+
+def _unfilled_timed_slot(snapshot: Snapshot, job_id: int, after: datetime) -> Miss | None:
+    schedule = _live_schedule(snapshot, job_id, snapshot.at)
+    slot = schedule and next_unfilled(
+        snapshot, schedule, snapshot.at, max(after, excused_until(snapshot, job_id))
+    )
+    if schedule and slot and (missed_at := deadline(schedule, slot)) <= snapshot.now:
+        return Miss(schedule, slot, missed_at)
+    return None
+
+
+def _timed_miss(snapshot: Snapshot, job_id: int, since: datetime, timestamp: datetime) -> Miss | None:
+    """The first slot after `since` that was not filled in time. A late start clears nothing until it ends."""
+    schedule = _live_schedule(snapshot, job_id, timestamp)
+    if schedule is None:
+        return None
+    since = max(since, excused_until(snapshot, job_id))
+    if since >= timestamp or _has_no_slot(schedule.timetable, since, timestamp):
+        return None
+    since = max(since, _last_scheduled_end(snapshot, schedule, timestamp))
+    slot = next_unfilled(snapshot, schedule, since, since) if since > EARLIEST else None
+    if slot is None or _changed_since(snapshot, schedule, since):
+        slot = next_unfilled(snapshot, schedule, timestamp, since)
+    while slot and (missed_at := deadline(schedule, slot)) <= min(timestamp, snapshot.now):
+        filled = last_filled(snapshot, schedule, missed_at)
+        following = next_unfilled(snapshot, schedule, missed_at, since)
+        if filled is None or following is None or following <= slot:
+            return Miss(schedule, slot, missed_at) if following else None
+        slot = following
+    return None
+
+
+def _has_no_slot(timetable: Base, since: datetime, until: datetime) -> bool:
+    """True of most tables most of the time, and known without reading the store."""
+    return isinstance(timetable, Cron) and since > EARLIEST and (timetable.after(since) or LATEST) > until
+
+
+def _next_timed_deadline(snapshot: Snapshot, job_id: int) -> datetime | None:
+    schedule = _live_schedule(snapshot, job_id, snapshot.at)
+    if schedule is None:
+        return None
+    slot = next_unfilled(snapshot, schedule, snapshot.at)
+    if slot and (overdue_at := deadline(schedule, slot)) <= snapshot.now:
+        slot = next_unfilled(snapshot, schedule, snapshot.at, snapshot.now - (overdue_at - slot))
+    if slot is None:
+        return None
+    deadlines = (deadline(schedule, each) for each in chain([slot], slots_after(schedule.timetable, slot)))
+    return next((each for each in deadlines if each > snapshot.now), None)
+
+
+def _live_schedule(snapshot: Snapshot, job_id: int, timestamp: datetime) -> Schedule | None:
+    schedule = schedule_of(snapshot, job_id, timestamp)
+    return None if schedule is None or is_retired(snapshot, job_id) else schedule
+
+
+def _changed_since(snapshot: Snapshot, schedule: Schedule, since: datetime) -> bool:
+    return schedule_of(snapshot, schedule.job_id, since) != schedule
+
+
+def _last_scheduled_end(snapshot: Snapshot, schedule: Schedule, timestamp: datetime) -> datetime:
+    """Once a scheduled run is over, its outcome speaks for the job, and earlier misses no longer do."""
+    for attempt in islice(attempts_before(snapshot, schedule.job_id, timestamp), ATTEMPTS_SEARCHED):
+        # Clearing the last run that did start says nothing of the slots after it.
+        is_rerun = attempt.run.period is not None and attempt.run.period.rerun
+        is_over = attempt.outcome not in (Outcome.RUNNING, Outcome.RETRYING)
+        if is_over and not is_rerun and fills_at(snapshot, schedule, attempt.run):
+            return attempt.ended_at
+    return EARLIEST

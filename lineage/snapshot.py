@@ -1,0 +1,127 @@
+"""The store as of one time, and how far back retention lets it see. Every question takes a snapshot."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from functools import wraps
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+from sqlalchemy import Connection, bindparam, select, update
+
+from lineage.settings import Settings
+from lineage.timestamps import EARLIEST, format_timestamp
+from sql.errors import BeyondHorizonError
+from sql.schema import bookmarks
+from sql.store import Store
+from sql.upserts import insert_new
+
+Arguments = ParamSpec("Arguments")
+Answer = TypeVar("Answer")
+Item = TypeVar("Item")
+# Pairs of a job id and the time of one of its events.
+Moments = set[tuple[int, datetime]]
+
+# How far ahead of ours a producer's clock may run before its events wait for their time.
+CLOCK_SKEW = timedelta(minutes=5)
+# About 60 MB.
+MOST_REMEMBERED = 30_000
+
+# What can have a horizon.
+EVENTS, OBSERVATIONS = "events", "observations"
+FIX = "Ask about a later time, or restore a backup into another store."
+
+_HORIZON = select(bookmarks.c.instant).where(bookmarks.c.name == bindparam("name"))
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    connection: Connection
+    settings: Settings
+    # The instant asked about. Deadlines pass by this.
+    now: datetime
+    # The last event time that is seen.
+    at: datetime
+    memo: dict[Any, Any] = field(default_factory=dict)
+    # Small answers that hold no run, and so can outlive the memo.
+    lasting: dict[Any, Any] = field(default_factory=dict)
+    # Given by retention, which must know what the answers rest on.
+    moments: Moments | None = None
+
+    def rely_on(self, job_id: int, *timestamps: datetime | None) -> None:
+        """Whatever reads events or periods names here those that it used, or retention would delete them."""
+        if self.moments is not None:
+            self.moments.update((job_id, each) for each in timestamps if each)
+
+
+@contextmanager
+def open_snapshot(
+    store: Store,
+    settings: Settings,
+    now: datetime,
+    at: datetime | None = None,
+    moments: Moments | None = None,
+) -> Iterator[Snapshot]:
+    """Without `at`, a view of the present, which also sees events stamped by a slightly fast clock."""
+    with store.read() as connection:
+        yield Snapshot(connection, settings, at or now, at or now + CLOCK_SKEW, moments=moments)
+
+
+def cached(
+    question: Callable[Concatenate[Snapshot, Arguments], Answer],
+) -> Callable[Concatenate[Snapshot, Arguments], Answer]:
+    """Remembers each answer for the life of the view. Takes positional arguments only."""
+
+    @wraps(question)
+    def remembered(snapshot: Snapshot, /, *arguments: Arguments.args, **_: Arguments.kwargs) -> Answer:
+        key = (question, *arguments)
+        try:
+            answer: Answer = snapshot.memo[key]
+        except KeyError:
+            answer = snapshot.memo[key] = question(snapshot, *arguments, **_)
+        return answer
+
+    return remembered
+
+
+def in_bounded_memory(snapshot: Snapshot, items: Iterable[Item]) -> Iterator[Item]:
+    """Empties a large memo between items. Runs compare by identity, so none may be kept across items."""
+    limit = None
+    for item in items:
+        if len(snapshot.memo) > (limit or MOST_REMEMBERED):
+            snapshot.memo.clear()
+            limit = None
+        is_cold = not snapshot.memo
+        yield item
+        if is_cold:
+            # Where one item alone fills the memo, emptying it each time would repeat all of its work.
+            limit = max(MOST_REMEMBERED, 3 * len(snapshot.memo))
+
+
+@cached
+def horizon(snapshot: Snapshot, of: str = EVENTS) -> datetime:
+    return snapshot.connection.scalar(_HORIZON, {"name": _bookmark(of)}) or EARLIEST
+
+
+def is_beyond_horizon(snapshot: Snapshot, of: str = EVENTS) -> bool:
+    return snapshot.now < horizon(snapshot, of)
+
+
+def why_pruned(snapshot: Snapshot, of: str = EVENTS) -> str:
+    return f"Retention has deleted the {of} before {format_timestamp(horizon(snapshot, of))}."
+
+
+def require_history(snapshot: Snapshot, of: str = EVENTS) -> None:
+    """For answers that have no status of their own, where an empty list would pass for good news."""
+    if is_beyond_horizon(snapshot, of):
+        raise BeyondHorizonError(f"The answer is unknown. {why_pruned(snapshot, of)} {FIX}")
+
+
+def advance_horizon(connection: Connection, timestamp: datetime, of: str = EVENTS) -> None:
+    insert_new(connection, bookmarks, [{"name": _bookmark(of), "instant": timestamp}])
+    behind = (bookmarks.c.name == _bookmark(of)) & (bookmarks.c.instant < timestamp)
+    connection.execute(update(bookmarks).where(behind).values(instant=timestamp))
+
+
+def _bookmark(of: str) -> str:
+    return f"horizon of {of}"

@@ -1,0 +1,1 @@
+"""Versions, faults, their propagation, and the stored status."""

@@ -1,0 +1,48 @@
+"""Who looks after a job or a dataset."""
+
+from lineage.attempts import Run
+from lineage.graph.identity import declarations_for, spellings
+from lineage.names import Name
+from lineage.runs.history import ancestors, latest_run
+from lineage.schedules.sources import declared_jobs
+from lineage.snapshot import Snapshot
+from lineage.status.versions import latest_build
+
+
+def dataset_owner(snapshot: Snapshot, dataset: Name) -> str | None:
+    """From the config, or else from the dataset's own ownership facet."""
+    build = latest_build(snapshot, dataset, snapshot.at)
+    reported = (
+        use.owner
+        for use in (build.run.outputs if build else ())
+        if use.dataset in spellings(snapshot, dataset)
+    )
+    return next(
+        filter(None, (*(each.owner for each in declarations_for(snapshot, dataset)), *reported)), None
+    )
+
+
+def job_owner(snapshot: Snapshot, job_id: int, run: Run | None, dataset: Name | None) -> str | None:
+    """The job's own owner, else the dataset's, else that of the nearest job around it."""
+    run = run or latest_run(snapshot, job_id, snapshot.at)
+    family = [run, *ancestors(snapshot, run)] if run else []
+    declared = declared_jobs(snapshot)
+
+    def owner_of(member_id: int, member: Run | None) -> str | None:
+        configured = declared[member_id][1].owner if member_id in declared else None
+        return configured or (member and member.latest(lambda event: event.spec.owner)) or None
+
+    outer = (owner_of(each.job_id, each) for each in family[1:])
+    return (
+        owner_of(job_id, run)
+        or (dataset and dataset_owner(snapshot, dataset))
+        or next(filter(None, outer), None)
+    )
+
+
+def responsible_for(snapshot: Snapshot, dataset: Name) -> str | None:
+    """The dataset's owner, or else its writer's."""
+    build = latest_build(snapshot, dataset, snapshot.at)
+    return dataset_owner(snapshot, dataset) or (
+        job_owner(snapshot, build.run.job_id, build.run, None) if build else None
+    )

@@ -1,0 +1,117 @@
+"""Works out which job or check a person means when they accept a cause or retire a job."""
+
+from dataclasses import dataclass
+
+from lineage.facts import Role
+from lineage.graph.edges import datasets_touched
+from lineage.graph.identity import shown
+from lineage.graph.lookup import find_dataset, find_job, job_ids_named
+from lineage.graph.overrides import Action, Decision, record
+from lineage.graph.parents import parent_jobs
+from lineage.names import Name
+from lineage.schedules.missed import unfilled_slot
+from lineage.snapshot import Snapshot
+from lineage.status.diagnosis import diagnose
+from lineage.status.faults import Finding
+from lineage.trace.downstream import with_downstream, written_within
+from sql.errors import InputError, NotFoundError
+from sql.store import Store
+
+
+@dataclass(frozen=True)
+class Request:
+    reason: str
+    by: str | None = None
+    namespace: str | None = None
+
+
+def retire(store: Store, snapshot: Snapshot, name: str, request: Request) -> Decision:
+    job = find_job(snapshot, name, request.namespace)
+    return _decide_on_job(store, snapshot, Action.RETIRE, job, request)
+
+
+def accept_job(store: Store, snapshot: Snapshot, name: str, request: Request) -> Decision:
+    job = find_job(snapshot, name, request.namespace)
+    if not _is_a_cause(snapshot, job):
+        raise InputError(
+            f"{job.name} is no cause now. Accept a job that `hopwatch trace` or `hopwatch missed` names."
+        )
+    return _decide_on_job(store, snapshot, Action.ACCEPT, job, request)
+
+
+def accept_on_dataset(
+    store: Store, snapshot: Snapshot, name: str, check: str | None, request: Request
+) -> Decision:
+    """Accepts one check of the dataset, or else the only cause in its trace."""
+    dataset = find_dataset(snapshot, name, request.namespace)
+    diagnosis = diagnose(snapshot, dataset)
+    found = [root.finding for root in diagnosis.roots]
+    if check:
+        found = [
+            each for each in (*found, *diagnosis.symptoms) if (each.dataset, each.check) == (dataset, check)
+        ][:1]
+    if not found:
+        what = f"failing check named {check}" if check else "cause"
+        raise InputError(
+            f"{shown(snapshot, dataset).name} has no {what} now. `hopwatch trace` shows what it has."
+        )
+    if len(found) > 1:
+        choices = "".join(f"\n  {_how_to_name(snapshot, each)}" for each in found)
+        raise InputError(f"{shown(snapshot, dataset).name} has {len(found)} causes. Name one:{choices}")
+    (cause,) = found
+    if cause.job:
+        return _decide_on_job(store, snapshot, Action.ACCEPT, cause.job, request)
+    subject = cause.dataset and shown(snapshot, cause.dataset)
+    decision = Decision(Action.ACCEPT, request.reason, snapshot.now, request.by, None, subject, cause.check)
+    return record(store, snapshot, decision, cause.subject)
+
+
+def accept(store: Store, snapshot: Snapshot, name: str, check: str | None, request: Request) -> Decision:
+    """`name` may be a job or a dataset."""
+    if check:
+        return accept_on_dataset(store, snapshot, name, check, request)
+    try:
+        job: Name | NotFoundError = find_job(snapshot, name, request.namespace)
+    except NotFoundError as error:
+        job = error
+    if isinstance(job, Name) and _is_a_cause(snapshot, job):
+        return accept_job(store, snapshot, name, request)
+    try:
+        return accept_on_dataset(store, snapshot, name, None, request)
+    except NotFoundError:
+        if isinstance(job, NotFoundError):
+            raise job from None
+    return accept_job(store, snapshot, name, request)
+
+
+def _decide_on_job(store: Store, snapshot: Snapshot, action: Action, job: Name, request: Request) -> Decision:
+    return record(store, snapshot, Decision(action, request.reason, snapshot.now, request.by, job), job.key)
+
+
+def _is_a_cause(snapshot: Snapshot, job: Name) -> bool:
+    job_ids = job_ids_named(snapshot, job)
+    if any(unfilled_slot(snapshot, job_id) for job_id in job_ids):
+        return True
+    # A task without datasets harms those of the tasks beside it.
+    family = {
+        *job_ids,
+        *(each.job_id for job_id in job_ids for each in parent_jobs(snapshot, job_id, snapshot.at)),
+    }
+    family.add(Name(job.namespace, job.name.partition(".")[0]).key)
+    touched = {
+        d
+        for each in family
+        for d in written_within(snapshot, each) | datasets_touched(snapshot, each, Role.TESTS)
+    }
+    findings = (
+        root.finding
+        for dataset in with_downstream(snapshot, touched)
+        for root in diagnose(snapshot, dataset).roots
+    )
+    return any(each.subject in job_ids or each.job == job for each in findings)
+
+
+def _how_to_name(snapshot: Snapshot, finding: Finding) -> str:
+    if finding.job or finding.dataset is None:
+        return finding.job.name if finding.job else ""
+    return f"{shown(snapshot, finding.dataset).name} --check {finding.check}"

@@ -1,0 +1,129 @@
+"""The answers that the command line, the API and alerts all show."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from enum import StrEnum
+from typing import Literal
+
+from lineage.graph.overrides import Decision
+from lineage.names import Name
+
+
+class Status(StrEnum):
+    HEALTHY = "healthy"
+    AT_RISK = "at_risk"
+    BROKEN = "broken"
+    UNKNOWN = "unknown"
+
+
+class CauseKind(StrEnum):
+    FAILED = "failed"
+    LOST = "lost"
+    MISSED = "missed"
+    TEST_FAILED = "test_failed"
+    CHECK_FAILED = "check_failed"
+    SKIPPED = "skipped"
+    MARKED_SUCCESS = "marked_success"
+    # Only in an incident that a person opened.
+    REPORTED = "reported"
+
+
+@dataclass(frozen=True)
+class Change:
+    """Something that differs at the faulty hop from its last good run."""
+
+    kind: Literal["sql", "inputs", "schema", "row_count"]
+    message: str
+    dataset: Name | None = None
+    diff: str | None = None
+
+
+@dataclass(frozen=True)
+class Cause:
+    kind: CauseKind
+    job: Name | None
+    run_id: str | None
+    dataset: Name | None
+    since: datetime
+    # The fault itself is over, but the dataset has not been rebuilt since.
+    fixed: bool
+    message: str
+    owner: str | None
+    log_url: str | None
+    # The datasets from the cause's own to the one asked about.
+    path: list[Name]
+    effect: Status
+    last_good: datetime | None = None
+    check: str | None = None
+    changes: tuple[Change, ...] = ()
+
+
+@dataclass(frozen=True)
+class Step:
+    job: Name
+    command: str | None
+    note: str | None = None
+
+
+@dataclass(frozen=True)
+class Gap:
+    dataset: Name
+    message: str
+    fix: str
+
+
+@dataclass(frozen=True)
+class Symptom:
+    """A failing check that one of the causes explains."""
+
+    dataset: Name
+    check: str
+    message: str
+
+
+@dataclass(frozen=True)
+class Overrun:
+    """A run that is taking far longer than usual. It may yet succeed, so it is no cause."""
+
+    job: Name
+    run_id: str
+    started_at: datetime
+    usual_seconds: float
+    # When it will count as lost, if nothing more is heard.
+    lost_at: datetime | None
+    datasets: list[Name]
+
+
+@dataclass(frozen=True)
+class Trace:
+    dataset: Name
+    environment: str
+    at: datetime
+    status: Status
+    causes: list[Cause]
+    rerun: list[Step]
+    gaps: list[Gap]
+    symptoms: list[Symptom] = field(default_factory=list)
+    # What people have accepted or retired, without which the verdict might be worse.
+    decisions: list[Decision] = field(default_factory=list)
+    built_at: datetime | None = None
+    built_by: Name | None = None
+    runbook: str | None = None
+    overrunning: list[Overrun] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class MissedJob:
+    job: Name
+    due_at: datetime
+    count: int
+    schedule: str
+    source: str
+    # Those that the job writes, then those downstream.
+    datasets: list[Name]
+
+
+@dataclass(frozen=True)
+class MissedJobs:
+    missed: list[MissedJob]
+    overrunning: list[Overrun] = field(default_factory=list)
