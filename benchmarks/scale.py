@@ -22,7 +22,7 @@ from lineage.explore.graph import Direction, graph_around
 from lineage.graph.identity import canonical
 from lineage.ingest.changes import due_marks
 from lineage.snapshot import open_snapshot
-from lineage.trace.answers import Status
+from lineage.status.faults import Status
 from lineage.trace.report import trace
 from monitors.config.sections import Config
 from monitors.config.wiring import lineage_settings

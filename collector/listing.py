@@ -16,8 +16,8 @@ from lineage.explore.catalog import (
 from lineage.graph.identity import datasets_declared_by, shown, spellings
 from lineage.graph.lookup import job_ids_named
 from lineage.names import Name, normal_namespace
+from lineage.schedules.missed import is_overdue
 from lineage.snapshot import Snapshot
-from lineage.trace.missed import is_overdue
 
 Item = TypeVar("Item")
 # The items of a page, and the offset of the next.

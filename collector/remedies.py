@@ -3,7 +3,7 @@
 import shlex
 from dataclasses import dataclass
 
-from lineage.trace.answers import CauseKind, Status
+from lineage.status.faults import CauseKind, Status
 from monitors.incidents.records import Report
 
 

@@ -15,19 +15,17 @@ from lineage.ingest.compression import unpack
 from lineage.ingest.parse import rederive
 from lineage.ingest.rows import declarations_of
 from lineage.names import Name
-from lineage.runs.attempts import final_attempt
-from lineage.runs.durations import earlier_durations
-from lineage.runs.history import ancestors, declaration, latest_run, runs_relied_on
+from lineage.runs.history import declaration, latest_run, runs_relied_on
 from lineage.schedules.learned import rely_on_habits
-from lineage.schedules.overruns import overrunning_attempt
+from lineage.schedules.missed import is_overdue, next_deadline
+from lineage.schedules.overruns import overruns_since
 from lineage.settings import Settings
 from lineage.snapshot import Moments, Snapshot, advance_horizon, open_snapshot
-from lineage.status.overdue import missed_without_datasets, overruns_at
-from lineage.status.wakeups import next_wakeup
-from lineage.status.walk import is_spotless
+from lineage.status.job_faults import faults_without_datasets
+from lineage.status.propagate import root_causes, status_of
 from lineage.trace.downstream import flows_into, flows_of, recent_runs
-from lineage.trace.missed import is_overdue
-from lineage.trace.report import gaps_at, status_of, trace
+from lineage.trace.missed import LONGEST_RUN
+from lineage.trace.report import gaps_at, trace
 from sql import schema
 from sql.schema import (
     datasets,
@@ -98,36 +96,35 @@ def _questions(store: Store) -> Iterator[Question]:
 
 def _about_dataset(snapshot: Snapshot, spelling: Name) -> None:
     dataset = canonical(snapshot, spelling)
-    if is_spotless(snapshot, dataset):
-        # The rest of its trace is made of the same about the datasets above it.
+    if root_causes(snapshot, dataset):
+        trace(snapshot, dataset)
+    else:
+        # The rest of its trace is made of the same about the datasets upstream.
         status_of(snapshot, dataset)
         list(gaps_at(snapshot, dataset))
-        overruns_at(snapshot, [dataset])
-    else:
-        trace(snapshot, dataset)
     flows_into(snapshot, dataset)
 
 
 def _about_job(snapshot: Snapshot, job_id: int) -> None:
-    for question in (summarise_job, flows_of, recent_runs, is_overdue, missed_without_datasets):
+    for question in (summarise_job, flows_of, recent_runs, is_overdue, faults_without_datasets):
         question(snapshot, job_id)
-    overrunning_attempt(snapshot, job_id)
+    overruns_since(snapshot, job_id, snapshot.now - LONGEST_RUN)
     declaration(snapshot, job_id, snapshot.at)
     parent_jobs(snapshot, job_id, snapshot.at)
     if snapshot.at > snapshot.now and (run := latest_run(snapshot, job_id, snapshot.at)):
         # In the view of the present, also what the job's next run will be measured against.
-        next_wakeup(snapshot, job_id)
+        next_deadline(snapshot, job_id)
         rely_on_habits(snapshot, job_id)
-        earlier_durations(snapshot, run)
+        run.history.earlier_durations(run)
 
 
 def _keep_outcomes(snapshot: Snapshot, cutoff: datetime) -> None:
     """A run that stays must keep its outcome, which its parent or its retry may decide."""
     for run in runs_relied_on(snapshot):
         if run.started_at < cutoff:
-            final_attempt(snapshot, run)
+            _ = run.attempts
     for run in runs_relied_on(snapshot):
-        ancestors(snapshot, run)
+        _ = run.ancestors
 
 
 @dataclass(frozen=True)

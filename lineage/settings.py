@@ -127,6 +127,9 @@ class CheckHistory(Protocol):
     def why_no_result(self, connection: Connection, at: datetime) -> str | None:
         """Why the check could not judge at its latest try, if it could not."""
 
+    def overdue_at(self, connection: Connection, at: datetime) -> datetime | None:
+        """When its latest result will be too old to vouch for the table."""
+
     def cannot_run(self, connection: Connection, at: datetime) -> bool:
         """Whether it is in error, overdue or cut off from its warehouse. Learning is none of these."""
 
@@ -162,8 +165,10 @@ class Settings:
     namespace_aliases: Mapping[str, str] = field(default_factory=dict)
     environments: Environments = field(default_factory=Environments)
     edges_expire_after: timedelta = timedelta(days=100)
-    # The tables with this leaf key that have automatic monitors.
-    watched: Callable[[Connection, int], Sequence[DeclaredDataset]] | None = None
+    # Changes with any of these settings, and then no stored status holds.
+    key: int = 0
+    # The tables that have automatic monitors: those with one leaf key, or all.
+    watched: Callable[[Connection, int | None], Sequence[DeclaredDataset]] | None = None
 
     @cached_property
     def datasets_by_leaf(self) -> dict[int, list[DeclaredDataset]]:

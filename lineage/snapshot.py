@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import wraps
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar
 
 from sqlalchemy import Connection, bindparam, select, update
 
@@ -19,13 +19,14 @@ from sql.upserts import insert_new
 Arguments = ParamSpec("Arguments")
 Answer = TypeVar("Answer")
 Item = TypeVar("Item")
+Owner = TypeVar("Owner", bound="HasMemo")
 # Pairs of a job id and the time of one of its events.
 Moments = set[tuple[int, datetime]]
 
 # How far ahead of ours a producer's clock may run before its events wait for their time.
 CLOCK_SKEW = timedelta(minutes=5)
 # About 60 MB.
-MOST_REMEMBERED = 30_000
+MOST_REMEMBERED = 100_000
 
 # What can have a horizon.
 EVENTS, OBSERVATIONS = "events", "observations"
@@ -38,7 +39,7 @@ _HORIZON = select(bookmarks.c.instant).where(bookmarks.c.name == bindparam("name
 class Snapshot:
     connection: Connection
     settings: Settings
-    # The instant asked about. Deadlines pass by this.
+    # The time asked about. Deadlines pass by this.
     now: datetime
     # The last event time that is seen.
     at: datetime
@@ -62,23 +63,35 @@ def open_snapshot(
     at: datetime | None = None,
     moments: Moments | None = None,
 ) -> Iterator[Snapshot]:
-    """Without `at`, a view of the present, which also sees events stamped by a slightly fast clock."""
+    """Without `at`, a snapshot of the present, which also sees events stamped by a slightly fast clock."""
     with store.read() as connection:
-        yield Snapshot(connection, settings, at or now, at or now + CLOCK_SKEW, moments=moments)
+        snapshot = Snapshot(connection, settings, at or now, at or now + CLOCK_SKEW, moments=moments)
+        try:
+            yield snapshot
+        finally:
+            # Runs point back at the memo, so it would otherwise wait for the garbage collector.
+            snapshot.memo.clear()
+
+
+class HasMemo(Protocol):
+    """A snapshot, or something that was read from one."""
+
+    @property
+    def memo(self) -> dict[Any, Any]: ...
 
 
 def cached(
-    question: Callable[Concatenate[Snapshot, Arguments], Answer],
-) -> Callable[Concatenate[Snapshot, Arguments], Answer]:
-    """Remembers each answer for the life of the view. Takes positional arguments only."""
+    question: Callable[Concatenate[Owner, Arguments], Answer],
+) -> Callable[Concatenate[Owner, Arguments], Answer]:
+    """Remembers each answer for the life of the snapshot. Takes positional arguments only."""
 
     @wraps(question)
-    def remembered(snapshot: Snapshot, /, *arguments: Arguments.args, **_: Arguments.kwargs) -> Answer:
-        key = (question, *arguments)
+    def remembered(owner: Owner, /, *arguments: Arguments.args, **_: Arguments.kwargs) -> Answer:
+        key, memo = (question, owner, *arguments), owner.memo
         try:
-            answer: Answer = snapshot.memo[key]
+            answer: Answer = memo[key]
         except KeyError:
-            answer = snapshot.memo[key] = question(snapshot, *arguments, **_)
+            answer = memo[key] = question(owner, *arguments, **_)
         return answer
 
     return remembered

@@ -4,15 +4,12 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from lineage.explore.sql_views import prepare, publish
-from lineage.graph.lookup import in_name_order
 from lineage.graph.sql_inputs import PARSING_SECONDS, link_parsed_inputs
-from lineage.ingest.changes import clear_marks, due_marks
-from lineage.schedules.assets import followers
-from lineage.schedules.learned import learnable_job_ids
-from lineage.schedules.sources import scheduled_job_ids
+from lineage.ingest.changes import clear_marks
 from lineage.settings import Settings
-from lineage.snapshot import in_bounded_memory, open_snapshot
-from lineage.status.wakeups import jobs_fallen_due, next_wakeup, save_wakeups
+from lineage.snapshot import open_snapshot
+from lineage.status.refresh import pending_statuses
+from lineage.status.table import save_statuses
 from monitors.alerts.dispatch import dispatch_due
 from monitors.bookmarks import Bookmarks
 from monitors.config.sections import Config
@@ -50,13 +47,10 @@ def sweep(
     # Every time, since a command that was run with another config records its own.
     record_definitions(store, objectives, now, complete=True)
     with open_snapshot(store, settings, now) as snapshot:
-        marks, incidents = due_marks(snapshot.connection, snapshot.at), open_incidents(snapshot.connection)
+        statuses = pending_statuses(snapshot, everything=everything)
+        marks, incidents = statuses.marks, open_incidents(snapshot.connection)
         bookmarks = Bookmarks(snapshot.connection)
-        jobs = marks.jobs.keys() | jobs_fallen_due(snapshot)
-        jobs |= followers(snapshot, jobs)
-        if everything:
-            jobs.update(scheduled_job_ids(snapshot), learnable_job_ids(snapshot))
-        assessments = assess_causes(snapshot, config, incidents, jobs, marks.datasets, everything=everything)
+        assessments = assess_causes(snapshot, config, incidents, statuses)
         assessments |= assess_outages(snapshot, config, incidents, everything=everything)
         assessments |= assess_contracts(unusable, incidents, now)
         backlog = backlog_at(snapshot, config, bookmarks)
@@ -69,11 +63,7 @@ def sweep(
         harms = Harms(snapshot, incidents, assessments, bookmarks)
         harms.weigh(objectives)
         observations = sample(snapshot, objectives, events_awaited=bool(backlog and backlog.is_awaited))
-        wakeups = {
-            job_id: next_wakeup(snapshot, job_id)
-            for job_id in in_bounded_memory(snapshot, in_name_order(snapshot, jobs))
-        }
-        publication = prepare(snapshot, dict.fromkeys(jobs, now) | marks.jobs)
+        publication = prepare(snapshot, statuses.since)
     with store.write() as connection:
         announcer = Announcer(connection, config, now)
         announcer.pass_on(bookmarks)
@@ -87,7 +77,7 @@ def sweep(
             connection, config.alerts.routes, config.public_url, bookmarks, announcer.is_silenced, now
         )
         append(connection, observations)
-        save_wakeups(connection, wakeups)
+        save_statuses(connection, statuses)
         publish(connection, publication)
         bookmarks.save(connection)
     clear_marks(store, marks)

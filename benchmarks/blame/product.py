@@ -18,9 +18,9 @@ from lineage.ingest import log
 from lineage.ingest.parse import entry_from_bytes
 from lineage.names import Name
 from lineage.snapshot import in_bounded_memory, open_snapshot
-from lineage.status.diagnosis import roots_of
+from lineage.status.faults import CauseKind
+from lineage.status.propagate import root_causes
 from lineage.timestamps import EARLIEST, LATEST
-from lineage.trace.answers import CauseKind
 from monitors.config.loading import parse_config
 from monitors.config.wiring import lineage_settings, monitors_of
 from monitors.incidents.records import open_incidents
@@ -28,7 +28,7 @@ from monitors.polling import poll
 from monitors.sweep import sweep
 from monitors.watching.scope import scopes_of
 from monitors.watching.survey import survey_if_due
-from sql.schema import deadlines, marks, outbox
+from sql.schema import dataset_status, job_status, marks, outbox
 from sql.store import open_store
 
 POLL_EVERY = 30 * MINUTE
@@ -95,9 +95,9 @@ class Hopwatch:
         with open_snapshot(self.store, self.settings, instant(now)) as snapshot:
             return {
                 table: {
-                    culprit(each.finding.job, each.finding.dataset, each.finding.kind)
-                    for each in roots_of(snapshot, canonical(snapshot, Name(WAREHOUSE, table.full_name)))
-                    if each.breaks or each.finding.kind is CauseKind.SKIPPED
+                    culprit(each.fault.job, each.fault.dataset, each.fault.kind)
+                    for each in root_causes(snapshot, canonical(snapshot, Name(WAREHOUSE, table.full_name)))
+                    if each.breaks or each.fault.kind is CauseKind.SKIPPED
                 }
                 for table in in_bounded_memory(snapshot, tables)
             }
@@ -108,7 +108,10 @@ class Hopwatch:
 
     def _next_work(self) -> datetime:
         with self.store.read() as connection:
-            dues = [connection.scalar(select(func.min(each.c.due_at))) for each in (marks, deadlines)]
+            dues = [
+                connection.scalar(select(func.min(each.c.due_at)))
+                for each in (marks, job_status, dataset_status)
+            ]
             for incident in open_incidents(connection).values():
                 dues += [incident.clear_since, None if incident.announced else incident.announce_at]
         return min(filter(None, dues), default=LATEST)

@@ -67,17 +67,18 @@ def rebuild(
     db: OwnDb = DEFAULT_DB,
     config: ConfigFile = None,
 ) -> None:
-    """Derive all runs and edges again from the stored events."""
+    """Derive all runs, edges and statuses again from the stored events."""
     from contextlib import nullcontext
 
+    from collector import clock
     from collector.cli.importing import progress_bar
     from collector.store_claims import sole_server
-    from lineage.graph.sql_inputs import link_parsed_inputs
     from lineage.ingest import log
+    from lineage.status.refresh import rebuild_statuses
     from sql.members import Duty, replicas_with
 
-    store = local(db, config).store
-    total = log.count_events(store)
+    site = local(db, config)
+    store, total = site.store, log.count_events(site.store)
     refusal = (
         "It could store no event during the rebuild, and senders would drop them. Stop it, or pass --force."
     )
@@ -90,7 +91,7 @@ def rebuild(
     ):
         task = progress.add_task("Rebuilding", total=total)
         count = log.rebuild(store, lambda done: progress.advance(task, done))
-    link_parsed_inputs(store)
+    rebuild_statuses(store, site.settings, clock.now())
     print(f"Rebuilt from {counted(count, 'event')}.")
 
 

@@ -4,10 +4,13 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from collector.cli.output import say, when
-from lineage.status.rerun import merged_steps
+from lineage.attempts import Step
+from lineage.producers.registry import merged_steps
+from lineage.schedules.overruns import Overrun
+from lineage.status.faults import CauseKind, Status
 from lineage.text import counted, listed, shorten
 from lineage.timestamps import format_duration
-from lineage.trace.answers import Cause, CauseKind, MissedJobs, Overrun, Status, Step, Trace
+from lineage.trace.answers import Cause, MissedJobs, Trace
 from monitors.incidents.titles import headline
 
 STYLES = {

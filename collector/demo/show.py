@@ -24,8 +24,9 @@ from collector.demo.warehouse import TABLE, create_warehouse
 from collector.installation import Installation
 from collector.listening import address_of, listen
 from collector.logs import configure_logging
+from lineage.status.faults import CauseKind
 from lineage.text import counted
-from lineage.trace.answers import CauseKind, Trace
+from lineage.trace.answers import Trace
 from monitors.incidents.listing import IncidentList
 from sql.errors import InputError, StoreUnavailableError
 

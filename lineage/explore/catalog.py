@@ -16,22 +16,20 @@ from lineage.graph.lookup import job_name
 from lineage.graph.overrides import is_retired
 from lineage.names import Name, normal_name, normal_namespace
 from lineage.producers.event import clean_name
-from lineage.runs.attempts import attempts_before, final_attempt
-from lineage.runs.history import ancestors, declaration, latest_run, parent_of, runs_before
+from lineage.runs.attempts import attempts_before
+from lineage.runs.history import declaration, latest_run, runs_before
 from lineage.schedules.missed import any_schedule, count_missed, next_deadline, unfilled_slot
 from lineage.schedules.sources import slots_after
 from lineage.snapshot import Snapshot, horizon, require_history
+from lineage.status.faults import Status
 from lineage.status.owners import job_owner, responsible_for
+from lineage.status.propagate import status_of
 from lineage.status.versions import latest_build
 from lineage.text import storable
 from lineage.timestamps import TICK
-from lineage.trace.answers import Status
-from lineage.trace.report import status_of
 from sql.schema import datasets, edges, jobs
 
 RUNS, MISSES_IN_A_ROW = 30, 12
-
-ATTEMPTS_SEARCHED = 2000
 
 
 @dataclass(frozen=True)
@@ -171,7 +169,7 @@ def summarise_job(snapshot: Snapshot, job_id: int) -> JobSummary:
 
 
 def summarise_run(snapshot: Snapshot, run: Run) -> RunSummary:
-    attempt, parent = final_attempt(snapshot, run), parent_of(snapshot, run)
+    attempt, parent = run.final_attempt, run.parent
     return RunSummary(
         run_id=run.run_id,
         job=run.job,
@@ -250,7 +248,7 @@ class RunHistory:
 def run_history(snapshot: Snapshot, job_id: int) -> RunHistory:
     runs = [summarise_run(snapshot, run) for run in islice(runs_before(snapshot, job_id, snapshot.at), RUNS)]
     latest = latest_run(snapshot, job_id, snapshot.at)
-    holders = [job_id, *(each.job_id for each in (ancestors(snapshot, latest) if latest else ()))]
+    holders = [job_id, *(each.job_id for each in (latest.ancestors if latest else ()))]
     schedule = next(filter(None, (any_schedule(snapshot, each) for each in holders)), None)
     missed: set[datetime] = set()
     if schedule:
@@ -293,7 +291,7 @@ def lasting_warnings(snapshot: Snapshot, length: timedelta) -> list[tuple[Name, 
 
 def _unbroken(snapshot: Snapshot, job_id: int, length: timedelta) -> Iterator[tuple[Name, str]]:
     warning: set[tuple[Name, str]] | None = None
-    for attempt in islice(attempts_before(snapshot, job_id, snapshot.at), ATTEMPTS_SEARCHED):
+    for attempt in attempts_before(snapshot, job_id, snapshot.at):
         ran = [each for each in attempt.event.detail.assertions if each.passed is not None]
         if not ran:
             continue

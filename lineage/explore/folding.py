@@ -12,7 +12,8 @@ from lineage.graph.identity import canonical
 from lineage.graph.lookup import job_name
 from lineage.names import Name
 from lineage.snapshot import Snapshot
-from lineage.trace.answers import Cause, CauseKind
+from lineage.status.faults import CauseKind
+from lineage.trace.answers import Cause
 from lineage.trace.downstream import flows_into, flows_of, jobs_after, jobs_before
 
 # In nodes, so two for each job passed.

@@ -3,15 +3,12 @@
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
-from itertools import islice
 
 from sqlalchemy import Connection, select
 
-from lineage.graph.edges import with_nested_jobs
 from lineage.graph.identity import shown
 from lineage.graph.lookup import in_name_order
 from lineage.names import Name, normal_name
-from lineage.runs.attempts import final_attempt
 from lineage.runs.history import runs_before
 from lineage.snapshot import Snapshot, in_bounded_memory
 from lineage.timestamps import LATEST
@@ -21,7 +18,6 @@ from sql.upserts import Row, delete_among, insert_new, replace_rows
 
 # A parent's end or a deadline can change the outcome of runs older than what was just ingested.
 RUNS_REVISITED = 3
-MOST_RUNS = 2000
 RUNS_PER_SWEEP = 3000
 
 
@@ -39,8 +35,7 @@ def prepare(snapshot: Snapshot, changed: Mapping[int, datetime]) -> Publication:
     backlog = {row.job_id: row.since for row in snapshot.connection.execute(select(unpublished))}
     due: dict[int, datetime] = {}
     for job_id in in_name_order(snapshot, changed):
-        for member in with_nested_jobs(snapshot, [job_id]):
-            due[member] = min(changed[job_id], due.get(member, LATEST), backlog.get(member, LATEST))
+        due[job_id] = min(changed[job_id], backlog.get(job_id, LATEST))
     publication = Publication()
     for job_id, since in in_bounded_memory(
         snapshot, (*due.items(), *(each for each in backlog.items() if each[0] not in due))
@@ -64,10 +59,10 @@ def publish(connection: Connection, publication: Publication) -> None:
 
 
 def _outcomes(snapshot: Snapshot, job_id: int, since: datetime) -> Iterator[Row]:
-    for count, run in enumerate(islice(runs_before(snapshot, job_id, snapshot.at), MOST_RUNS)):
+    for count, run in enumerate(runs_before(snapshot, job_id, snapshot.at)):
         if count >= RUNS_REVISITED and run.events[-1].event_time < since:
             return
-        outcome = final_attempt(snapshot, run).outcome.value
+        outcome = run.final_attempt.outcome.value
         yield {"job_id": job_id, "run_key": run.run_key, "outcome": outcome, "event_count": len(run.events)}
 
 

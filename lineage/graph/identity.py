@@ -56,7 +56,7 @@ def same_datasets(snapshot: Snapshot, spelling: Name) -> list[Name]:
 
 def filing_keys(snapshot: Snapshot, name: Name) -> list[int]:
     """The name's own key, and its keys under each namespace that is an alias of its own."""
-    others = (source for source, target in _namespace_aliases(snapshot).items() if target == name.namespace)
+    others = (source for source, target in namespace_aliases(snapshot).items() if target == name.namespace)
     return [name.key, *(normal_name(Name(source, name.name)).key for source in others)]
 
 
@@ -91,13 +91,13 @@ def _is_in_use(snapshot: Snapshot, name: Name) -> bool:
 def _placed(snapshot: Snapshot, spelling: Name) -> Name:
     normal = normal_name(spelling)
     if normal.namespace.startswith(GUESSED_SCHEME) or snapshot.settings.namespace_aliases:
-        target = _namespace_aliases(snapshot).get(normal.namespace)
+        target = namespace_aliases(snapshot).get(normal.namespace)
         return normal_name(Name(target, spelling.name)) if target else normal
     return normal
 
 
 @cached
-def _namespace_aliases(snapshot: Snapshot) -> dict[str, str]:
+def namespace_aliases(snapshot: Snapshot) -> dict[str, str]:
     """Each source with its final target. Events of the same dbt invocation reveal what a guess stood for."""
     revealed = {(guess, normal_namespace(real)) for guess, real in snapshot.connection.execute(_GUESSES)}
     meanings = Counter(guess for guess, _ in revealed)

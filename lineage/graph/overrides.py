@@ -7,7 +7,6 @@ from enum import StrEnum
 import msgspec
 from sqlalchemy import func, insert, select
 
-from lineage.facts import JobKind
 from lineage.graph.lookup import job_ids_named
 from lineage.graph.parents import parent_jobs
 from lineage.ingest.changes import mark_dataset, mark_jobs
@@ -73,20 +72,22 @@ def record(store: Store, snapshot: Snapshot, decision: Decision, name_key: int) 
     return decision
 
 
+def has_decisions(snapshot: Snapshot) -> bool:
+    return bool(_decided(snapshot))
+
+
 def accepted_until(snapshot: Snapshot, *keys: int) -> datetime:
     """Trouble of these jobs or checks up to this instant has been accepted."""
     return max(_decided(snapshot).get((Action.ACCEPT, key), EARLIEST) for key in keys)
 
 
 def retired_at(snapshot: Snapshot, job_id: int) -> datetime:
-    """When the job, or the DAG or task around it, was last retired."""
+    """When the job, or one that it always runs inside, was last retired."""
     decided = _decided(snapshot)
     if not decided:
         return EARLIEST
     around = [
-        each.job_id
-        for each in parent_jobs(snapshot, job_id, snapshot.at)
-        if each.kind is not JobKind.INVOCATION
+        each.job_id for each in parent_jobs(snapshot, job_id, snapshot.at) if not each.traits.selects_children
     ]
     return max(decided.get((Action.RETIRE, each), EARLIEST) for each in (job_id, *around))
 
@@ -109,7 +110,7 @@ def excused_until(snapshot: Snapshot, job_id: int) -> datetime:
 
 
 def _resumed_at(snapshot: Snapshot, job_id: int, since: datetime) -> datetime | None:
-    """A DAG whose own events never arrive is seen to run by those of its tasks."""
+    """A parent whose own events never arrive is seen to run by those of its children."""
     reported = select(func.min(periods.c.first_seen)).where(
         periods.c.job_id == job_id, periods.c.first_seen > since, periods.c.first_seen <= snapshot.at
     )

@@ -1,37 +1,44 @@
-"""The jobs inside which a job runs: a model's invocation, that invocation's task, that task's DAG."""
+"""The jobs inside which a job runs, such as a model's invocation, that invocation's task and that task's DAG."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import islice
 
-from lineage.attempts import Run
-from lineage.facts import JobKind, Outcome
-from lineage.graph.edges import ABSENCES, production_runs, with_nested_jobs
-from lineage.names import Name
-from lineage.runs.attempts import attempts_before
-from lineage.runs.history import ancestors
-from lineage.snapshot import Snapshot, cached
+from sqlalchemy import bindparam, select
 
-ATTEMPTS_SEARCHED = 200
+from lineage.attempts import Run, RunEvent, Traits
+from lineage.facts import Outcome
+from lineage.graph.edges import RECENT_RUNS, production_runs
+from lineage.names import Name
+from lineage.producers.registry import reconciler_of
+from lineage.runs.attempts import held_by
+from lineage.runs.history import events_where
+from lineage.snapshot import Snapshot
+from lineage.traversal import levels
+from sql.schema import nestings
+
+PARENTS_PER_QUERY = 500
+
+_NESTED = select(nestings).where(nestings.c.parent_job_id.in_(bindparam("job_ids", expanding=True)))
 
 
 @dataclass(frozen=True)
 class ParentJob:
     job_id: int
-    kind: JobKind
-    # The job directly inside it, on the way to the enclosed one.
+    traits: Traits
+    # The job directly inside it, on the way to the one asked about.
     child: Name
 
 
-@cached
-def parent_jobs(snapshot: Snapshot, job_id: int, timestamp: datetime) -> list[ParentJob]:
-    """Innermost first. A rerun by hand has no scheduler above it, so recent runs count as well."""
+def parent_jobs(snapshot: Snapshot, job_id: int, at: datetime) -> list[ParentJob]:
+    """Innermost first. A rerun by hand has no scheduler around it, so recent runs count as well."""
     found: dict[int, ParentJob] = {}
-    for run in islice(production_runs(snapshot, job_id, timestamp), ABSENCES):
-        chain = _chain(snapshot, run, timestamp)
-        for parent_job in chain:
-            found.setdefault(parent_job.job_id, parent_job)
-        if not run.spec.handle.get("select") or any(each.kind is not JobKind.INVOCATION for each in chain):
+    for run in islice(production_runs(snapshot, job_id, at), RECENT_RUNS):
+        chain = _parents_of_run(snapshot, run, at)
+        for parent in chain:
+            found.setdefault(parent.job_id, parent)
+        if not run.traits.is_selectable or not all(parent.traits.selects_children for parent in chain):
             break
     return list(found.values())
 
@@ -42,36 +49,56 @@ def jobs_within(snapshot: Snapshot, job_id: int) -> list[int]:
         member
         for member in with_nested_jobs(snapshot, [job_id])
         if member == job_id
-        or any(each.job_id == job_id for each in parent_jobs(snapshot, member, snapshot.at))
+        or any(parent.job_id == job_id for parent in parent_jobs(snapshot, member, snapshot.at))
     ]
 
 
-def _chain(snapshot: Snapshot, run: Run, timestamp: datetime) -> list[ParentJob]:
+def with_nested_jobs(snapshot: Snapshot, job_ids: Iterable[int]) -> list[int]:
+    """The jobs, and all that have ever run inside them."""
+    found: list[int] = []
+    nested: dict[int, list[int]] = snapshot.lasting.setdefault(nestings, {})
+    for level in levels(sorted(job_ids), nested.__getitem__):
+        unread = [job_id for job_id in level if job_id not in nested]
+        nested |= {job_id: [] for job_id in unread}
+        for start in range(0, len(unread), PARENTS_PER_QUERY):
+            rows = snapshot.connection.execute(
+                _NESTED, {"job_ids": unread[start : start + PARENTS_PER_QUERY]}
+            )
+            for parent_id, job_id in sorted(rows):
+                nested[parent_id].append(job_id)
+        found += level
+    return found
+
+
+def _parents_of_run(snapshot: Snapshot, run: Run, at: datetime) -> list[ParentJob]:
     chain: list[ParentJob] = []
     child = run
-    for parent in ancestors(snapshot, run):
-        if _has_dropped(snapshot, parent, child, timestamp):
+    for parent in run.ancestors:
+        if _has_dropped(snapshot, parent, child, at):
             return chain
-        chain.append(ParentJob(parent.job_id, parent.kind, child.job))
+        chain.append(ParentJob(parent.job_id, parent.traits, child.job))
         child = parent
-    # A DAG whose own events were lost still has a schedule, which its tasks report.
-    if child.kind is JobKind.TASK and (dag := child.spec.handle.get("dag")):
-        chain.append(ParentJob(Name(child.job.namespace, dag).key, JobKind.DAG, child.job))
+    # A scheduler whose own events were lost still has a schedule, which its children report.
+    if not child.traits.schedules_children and (scheduled := reconciler_of(child).scheduled_job(child)):
+        chain.append(ParentJob(scheduled.key, Traits(schedules_children=True), child.job))
     return chain
 
 
-def _has_dropped(snapshot: Snapshot, parent: Run, child: Run, timestamp: datetime) -> bool:
+def _has_dropped(snapshot: Snapshot, parent: Run, child: Run, at: datetime) -> bool:
     """Whether the parent's job has gone on without the child, whose last run this is."""
-    if parent.kind is JobKind.INVOCATION:
-        # Every invocation has one name, whatever it selects, so a success without the child says nothing.
+    if parent.traits.selects_children:
         return False
-    successes = 0
-    for attempt in islice(attempts_before(snapshot, parent.job_id, timestamp), ATTEMPTS_SEARCHED):
+    events = events_where(snapshot, parent.job_id, at, _tells_of_children, True, parent.events[-1].event_time)
+    for count, attempt in enumerate(held_by(events, at), start=1):
         if attempt.run is parent or attempt.ended_at <= parent.started_at:
             break
-        if (listed := attempt.event.detail.child_outcomes) is not None:
-            return child.job.name not in listed
-        successes += attempt.outcome is Outcome.SUCCEEDED
-        if successes == ABSENCES:
+        if attempt.child_outcomes:
+            return child.job.name not in attempt.child_outcomes
+        if count == RECENT_RUNS:
             return True
     return False
+
+
+def _tells_of_children(snapshot: Snapshot, event: RunEvent, run: Run) -> list[bool]:
+    attempt = run.attempts.get(event)
+    return [attempt is not None and (attempt.outcome is Outcome.SUCCEEDED or bool(attempt.child_outcomes))]

@@ -9,9 +9,10 @@ from dataclasses import dataclass
 from datetime import datetime
 
 import msgspec
-from sqlalchemy import Connection, delete, insert, select
+from sqlalchemy import Connection, delete, select
 
 from lineage.names import Name
+from sql.bodies import to_json
 from sql.schema import marks
 from sql.store import Store
 from sql.upserts import insert_new
@@ -24,9 +25,9 @@ PAGE = 500
 @dataclass(frozen=True)
 class Marks:
     ids: Sequence[int]
-    # Each job, with the earliest time that changed.
+    # Each job and dataset, with the earliest time that changed.
     jobs: dict[int, datetime]
-    datasets: set[Name]
+    datasets: dict[Name, datetime]
 
 
 def mark_jobs(connection: Connection, jobs: Iterable[tuple[int, datetime | int]]) -> None:
@@ -34,20 +35,27 @@ def mark_jobs(connection: Connection, jobs: Iterable[tuple[int, datetime | int]]
 
 
 def mark_dataset(connection: Connection, dataset: Name, due_at: datetime) -> None:
-    connection.execute(insert(marks).values(dataset=msgspec.json.encode(dataset).decode(), due_at=due_at))
+    mark_datasets(connection, [(dataset, due_at)])
+
+
+def mark_datasets(connection: Connection, datasets: Iterable[tuple[Name, datetime | int]]) -> None:
+    insert_new(
+        connection, marks, [{"dataset": to_json(dataset), "due_at": due_at} for dataset, due_at in datasets]
+    )
 
 
 def due_marks(connection: Connection, at: datetime) -> Marks:
-    ids, datasets = array("q"), set()
+    ids = array("q")
     jobs: dict[int, datetime] = {}
+    datasets: dict[str, datetime] = {}
     due = select(marks).where(marks.c.due_at <= at).limit(BATCH).execution_options(yield_per=PAGE)
     for mark_id, job_id, dataset, due_at in connection.execute(due):
         ids.append(mark_id)
         if job_id is None:
-            datasets.add(dataset)
+            datasets[dataset] = min(datasets.get(dataset, due_at), due_at)
         else:
             jobs[job_id] = min(jobs.get(job_id, due_at), due_at)
-    return Marks(ids, jobs, {msgspec.json.decode(each, type=Name) for each in datasets})
+    return Marks(ids, jobs, {msgspec.json.decode(name, type=Name): since for name, since in datasets.items()})
 
 
 def clear_marks(store: Store, taken: Marks) -> None:

@@ -6,10 +6,11 @@ from typing import Any
 
 from sqlalchemy import Connection, Table, bindparam, delete, func, select, update
 
-from lineage.ingest.changes import mark_jobs
+from lineage.ingest.changes import mark_datasets, mark_jobs
 from lineage.ingest.compression import delete_other_dictionaries, packer_for_more, retrained_packer, unpack
 from lineage.ingest.parse import Entry, digest_of, redacted_body, rederive
 from lineage.ingest.rows import Rows
+from lineage.names import Name
 from sql import schema
 from sql.columns import microseconds
 from sql.store import Store
@@ -120,7 +121,7 @@ def _refile(connection: Connection, event_id: int, digest: bytes) -> None:
 
 def _derive_again(connection: Connection, on_progress: Callable[[int], object]) -> int:
     count = 0
-    for table in schema.DERIVED:
+    for table in (*schema.DERIVED, *schema.STATUS):
         connection.execute(delete(table))
     for page in _pages(connection):
         unpacked = zip(page, unpack(connection, page), strict=True)
@@ -160,9 +161,17 @@ def _pages(connection: Connection) -> Iterator[Sequence[Any]]:
 
 def _write_derived(connection: Connection, rows_by_event: Iterable[Rows]) -> None:
     by_table: dict[Table, list[Row]] = {table: [] for table in schema.DERIVED}
+    jobless: set[tuple[Name, int]] = set()
     for rows in rows_by_event:
+        first_dataset, first_run = len(by_table[schema.datasets]), len(by_table[schema.run_events])
         for table, row in rows:
             by_table[table].append(row)
+        if len(by_table[schema.run_events]) == first_run:
+            jobless.update(
+                (Name(row["namespace"], row["name"]), row["first_seen"])
+                for row in by_table[schema.datasets][first_dataset:]
+            )
+    mark_datasets(connection, sorted(jobless))
     merge_rows(connection, by_table)
     mark_jobs(connection, _touched(by_table[schema.jobs], by_table[schema.run_events]))
 

@@ -1,20 +1,19 @@
-"""Airflow 2 and 3, through the OpenLineage provider."""
+"""Reads the events of Airflow 2 and 3, from the OpenLineage provider."""
 
-import re
-import shlex
 from typing import Any
 
 from msgspec import Struct, field
 
 from lineage.facts import Facts, JobKind, Outcome, ScheduledRun, State, Trigger
 from lineage.names import Name
+from lineage.producers.airflow_runs import AirflowRuns
 from lineage.producers.airflow_timetables import read_outlets, read_timetable
-from lineage.producers.base import Command, RerunRequest
 from lineage.producers.event import Camel, Event, prose, timestamp_or_none
 from lineage.producers.openlineage import job_type_of
 from lineage.text import storable
 
 NAME = "airflow"
+RECONCILER = AirflowRuns()
 
 TRIGGERS = {
     "scheduled": Trigger.SCHEDULED,
@@ -111,33 +110,6 @@ def refine(event: Event, facts: Facts) -> Facts:
         except ValueError as error:
             event.run_facets.ignore("timetable", str(error))
     return facts
-
-
-def rerun(request: RerunRequest) -> Command | None:
-    handle, period = request.spec.handle, request.period
-    dag, task = handle.get("dag"), handle.get("task")
-    if dag is None:
-        return None
-    if request.child:
-        task = request.child.removeprefix(f"{dag}.")
-    trigger = shlex.join(["airflow", "dags", "trigger", dag])
-    if request.never_started:
-        return Command(
-            shlex.join(["airflow", "dags", "unpause", dag]),
-            f"Unpausing starts the missed run. If it is not paused, check the scheduler, then: {trigger}",
-        )
-    if period is None or period.logical_date is None:
-        return Command(trigger, "The run has no logical date to clear it by, so this starts a new one.")
-    dates = ["--start-date", period.logical_date, "--end-date", period.logical_date, "--yes"]
-    if task is None:
-        return Command(shlex.join(["airflow", "tasks", "clear", dag, "--only-failed", *dates]))
-    # Airflow 2 reads -t as a regular expression, and Airflow 3 as a substring.
-    pattern, note = f"^{re.escape(task)}$", None
-    if handle.get("version") != "2":
-        siblings = (name.removeprefix(f"{dag}.") for name in request.siblings)
-        pattern, also = task, sorted(name for name in siblings if task in name and name != task)
-        note = f"Airflow matches -t as a substring, so this also clears {', '.join(also)}." if also else None
-    return Command(shlex.join(["airflow", "tasks", "clear", dag, "-t", pattern, *dates]), note)
 
 
 def _read_dag(event: Event, facts: Facts) -> None:

@@ -1,112 +1,393 @@
-"""What a finished DAG run says of its tasks, most of which send nothing when they do not run."""
+"""Reconciles an Airflow DAG run with its tasks, most of which send nothing when they do not run."""
 
-from collections.abc import Iterable
+import re
+import shlex
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
 from datetime import datetime
-from itertools import chain, islice, takewhile
+from itertools import islice, takewhile
 
 import networkx as nx
 
-from lineage.attempts import Run
-from lineage.facts import Outcome
+from lineage.attempts import (
+    FAILURES,
+    UNSETTLED,
+    Absence,
+    Attempt,
+    History,
+    JobRun,
+    Run,
+    RunEvent,
+    Step,
+    Traits,
+)
+from lineage.facts import JobKind, Outcome, State
 from lineage.names import Name
-from lineage.runs.attempts import FAILURES, Attempt, attempts_of
-from lineage.runs.history import children, runs_before
-from lineage.snapshot import Snapshot, cached
+from lineage.producers.reconcile import RETRY_WAIT, Reconciler, parent_end_after
+from lineage.snapshot import cached
+from lineage.timestamps import LATEST
+from lineage.traversal import fold, reachable
 
-RUNS_SEARCHED = 200
+# How many of a DAG's latest runs suggest which branch a run without a closing event took.
+NEIGHBOURING_RUNS = 3
 
 
-def words_of(attempt: Attempt) -> dict[str, Outcome]:
-    return attempt.event.detail.child_outcomes or {}
+class AirflowRuns(Reconciler):
+    traits = {
+        JobKind.DAG: Traits(is_top_level=True, schedules_children=True, is_resumable=True),
+        JobKind.TASK: Traits(may_only_test=True, is_resumable=True),
+    }
+
+    def ended(self, attempt: Attempt, previous_end: RunEvent | None) -> Attempt:
+        if attempt.outcome is Outcome.FAILED:
+            return _with_retries(attempt)
+        if attempt.outcome is Outcome.SUCCEEDED and _task_state(attempt) is Outcome.SKIPPED:
+            return replace(attempt, outcome=Outcome.SKIPPED)
+        if attempt.outcome is Outcome.SUCCEEDED and _is_marked_by_hand(attempt, previous_end):
+            return replace(attempt, outcome=Outcome.MARKED_SUCCESS)
+        return attempt
+
+    def still_open(self, attempt: Attempt) -> Attempt:
+        if _task_state(attempt) is Outcome.SKIPPED:
+            return replace(attempt, outcome=Outcome.SKIPPED)
+        return super().still_open(attempt)
+
+    def lost(self, attempt: Attempt, noticed_at: datetime) -> Attempt:
+        task, heard_at = attempt.run, attempt.event.event_time
+        if _task_state(attempt) is not Outcome.SUCCEEDED or task.parent is None:
+            return attempt
+        if any(other.started_at > heard_at for other in _tries(task)):
+            # The state is that of its last try.
+            return replace(attempt, outcome=Outcome.RETRYING)
+        order = task.parent.latest(lambda event: event.spec.child_order) or {}
+        waiting = (
+            run for name in order.get(task.job.name, ()) for run in task.parent.children_by_name.get(name, ())
+        )
+        starts = (run.started_at for run in waiting if run.started_at >= heard_at)
+        return replace(attempt, outcome=Outcome.SUCCEEDED, ended_at=min([attempt.ended_at, *starts]))
+
+    def is_retry_expected(self, run: Run) -> bool:
+        return (
+            any(_has_retries_left(run, event) for event in run.events)
+            and run.final_attempt.outcome in UNSETTLED
+            and not any(ancestor.ends for ancestor in run.ancestors)
+        )
+
+    def absence(self, closing: Attempt, child: Name) -> Absence | None:
+        task, state = child.name, closing.child_outcomes.get(child.name)
+        if state is None:
+            return None
+        if state is Outcome.SUCCEEDED:
+            # Airflow 2 sends no event for a task that is marked successful.
+            tried = _attempts_in_all_passes(closing.run, task)
+            did_work = any(own.outcome is Outcome.SUCCEEDED or own.run.map_index is not None for own in tried)
+            return None if did_work else Absence(Outcome.MARKED_SUCCESS, closing.ended_at)
+        own = _attempts_in([closing.run], task)
+        if any(attempt.outcome in FAILURES for attempt in own) or (own and state is not Outcome.FAILED):
+            return None
+        if not own and _repeats_earlier_pass(closing, task):
+            return None
+        if state is Outcome.FAILED:
+            return Absence(state, closing.ended_at, reported_failures=[JobRun(closing.run, child)])
+        chain = _chain_to(closing, task)
+        # The DAG run may go on for hours after a task has lost its turn.
+        if state is Outcome.SKIPPED:
+            return Absence(state, min(closing.ended_at, chain.last_end or closing.started_at))
+        return _blocked(closing, chain)
+
+    def first_skipped(self, closing: Attempt, child: Name) -> Name:
+        first = _chain_to(closing, child.name).first
+        return Name(child.namespace, first[1]) if first else child
+
+    def held_up(self, closing: Attempt, child: Name, stop_at: Callable[[Name], bool]) -> list[Name]:
+        def waited_for(task: str) -> Iterator[str]:
+            if task == child.name or not stop_at(Name(child.namespace, task)):
+                yield from _split_upstream(closing, task)[0]
+
+        tasks = reachable([child.name], waited_for)
+        if closing.child_outcomes.get(child.name) is Outcome.SKIPPED:
+            tasks = [task for task in tasks if _chain_to(closing, task).first]
+        return [Name(child.namespace, task) for task in sorted(tasks, key=_ranks(closing.run).__getitem__)]
+
+    def failed_upstream(self, closing: Attempt, child: Name) -> list[Attempt]:
+        return [attempt for attempt, waiting in _failing_tasks(closing) if child.name in waiting]
+
+    def was_probably_skipped(self, lost: Attempt, child: Name) -> bool:
+        if lost.outcome is not Outcome.LOST or lost.run.kind is not JobKind.DAG or lost.run.has_failed_child:
+            return False
+        latest = islice(_latest_attempts(lost.run.history, lost.run.job_id, None), NEIGHBOURING_RUNS)
+        return any(attempt.child_outcomes.get(child.name) is Outcome.SKIPPED for attempt in latest)
+
+    def scheduled_job(self, run: Run) -> Name | None:
+        dag = run.spec.handle.get("dag")
+        return Name(run.job.namespace, dag) if dag else None
+
+    def rerun(self, place: JobRun, *, never_started: bool) -> Step | None:
+        run, handle = place.run, place.run.spec.handle
+        dag, task = handle.get("dag"), handle.get("task")
+        if dag is None:
+            return None
+        if place.child:
+            task = place.child.name.removeprefix(f"{dag}.")
+        dag_run = next((other for other in (run, *run.ancestors) if other.kind is JobKind.DAG), None)
+        period = run.period or (dag_run.period if dag_run else None)
+        trigger = shlex.join(["airflow", "dags", "trigger", dag])
+        if never_started:
+            note = (
+                f"Unpausing starts the missed run. If it is not paused, check the scheduler, then: {trigger}"
+            )
+            return Step(place.job, shlex.join(["airflow", "dags", "unpause", dag]), note)
+        if period is None or period.logical_date is None:
+            return Step(
+                place.job, trigger, "The run has no logical date to clear it by, so this starts a new one."
+            )
+        dates = ["--start-date", period.logical_date, "--end-date", period.logical_date, "--yes"]
+        if task is None:
+            return Step(place.job, shlex.join(["airflow", "tasks", "clear", dag, "--only-failed", *dates]))
+        # Airflow 2 reads -t as a regular expression, and Airflow 3 as a substring.
+        pattern, also = f"^{re.escape(task)}$", []
+        if handle.get("version") != "2":
+            siblings = (
+                name.removeprefix(f"{dag}.")
+                for name in (task_order(dag_run) if dag_run else ())
+                if task in name
+            )
+            pattern, also = task, sorted(name for name in siblings if task in name and name != task)
+        warning = (
+            f"Airflow matches -t as a substring, so this also clears {', '.join(also)}." if also else None
+        )
+        return Step(place.job, shlex.join(["airflow", "tasks", "clear", dag, "-t", pattern, *dates]), warning)
+
+
+# A task's own events
+
+
+def _task_state(attempt: Attempt) -> Outcome | None:
+    """What the DAG run's closing event says. It has one state for all indexes of a mapped task."""
+    dag_run = attempt.run.parent if attempt.run.map_index is None else None
+    for end in dag_run.ends if dag_run else ():
+        if end.event_time >= attempt.started_at and end.detail.child_outcomes:
+            return end.detail.child_outcomes.get(attempt.run.job.name)
+    return None
+
+
+def _is_marked_by_hand(attempt: Attempt, previous_end: RunEvent | None) -> bool:
+    """Whether a COMPLETE is not the task's own, and stands in for work that was not done."""
+    task, end = attempt.run, attempt.event
+    # One with no facets at all does not even say who sent it.
+    is_anonymous = task.kind is JobKind.TASK and end.spec.kind is JobKind.JOB
+    if previous_end:
+        return previous_end.state is State.FAIL and (end.detail.by_hand or is_anonymous)
+    if not end.detail.by_hand or end.spec.inputs or end.spec.outputs:
+        return False
+    return task.events[0] is end or task.latest(lambda event: event.detail.log_url) is not None
+
+
+def _with_retries(failure: Attempt) -> Attempt:
+    task, deadline = failure.run, failure.ended_at + RETRY_WAIT
+    if not _has_retries_left(task, failure.event):
+        return failure
+    if _was_retried(task, failure.ended_at):
+        return replace(failure, outcome=Outcome.RETRYING)
+    if deadline <= task.history.now or parent_end_after(task, failure.ended_at):
+        return failure
+    return replace(failure, outcome=Outcome.RETRYING, deadline=deadline)
+
+
+def _has_retries_left(task: Run, event: RunEvent) -> bool:
+    if event.detail.has_retries_left:
+        return True
+    allowed = event.detail.fresh_retries
+    # A clear during the DAG run keeps its id, and is not told apart from the tries before it.
+    return allowed > 0 and 0 < sum(other.started_at <= task.started_at for other in _tries(task)) <= allowed
+
+
+def _was_retried(task: Run, failed_at: datetime) -> bool:
+    until = (
+        next((end.event_time for end in task.parent.ends if end.event_time > failed_at), None)
+        if task.parent
+        else None
+    )
+    if task.scheduled_run_id is None:
+        # Where nothing ties tries together, only closeness tells a retry from the next run.
+        until = failed_at + RETRY_WAIT
+    own_tries = (event for other in _tries(task) for event in other.events)
+    if any(
+        failed_at < event.event_time <= (until or LATEST) and not event.detail.by_hand for event in own_tries
+    ):
+        return True
+    later = takewhile(lambda pair: pair[0].event_time > failed_at, task.history.events(task.job_id, until))
+    return any(
+        (other.scheduled_run_id, other.map_index) == (task.scheduled_run_id, task.map_index)
+        and not event.detail.by_hand
+        for event, other in later
+    )
+
+
+def _tries(task: Run) -> list[Run]:
+    """All of the task's within its DAG run."""
+    return _tries_in(task.parent).get((task.job_id, task.map_index), []) if task.parent else []
 
 
 @cached
-def earlier_passes(snapshot: Snapshot, dag_run: Run) -> list[Run]:
+def _tries_in(dag_run: Run) -> dict[tuple[int, int | None], list[Run]]:
+    tries: dict[tuple[int, int | None], list[Run]] = {}
+    for task in dag_run.children:
+        tries.setdefault((task.job_id, task.map_index), []).append(task)
+    return tries
+
+
+# What a DAG run says of the tasks that sent nothing
+
+
+@cached
+def task_order(dag_run: Run) -> "nx.DiGraph[str]":
+    return nx.DiGraph(dag_run.history.child_order(dag_run))
+
+
+@cached
+def _ranks(dag_run: Run) -> "defaultdict[str, int]":
+    order = task_order(dag_run)
+    tasks = (
+        nx.lexicographical_topological_sort(order) if nx.is_directed_acyclic_graph(order) else sorted(order)
+    )
+    return defaultdict(int, {task: rank for rank, task in enumerate(tasks)})
+
+
+@cached
+def _earlier_passes(dag_run: Run) -> list[Run]:
     """Clearing a task starts the same scheduled run again under a new run id. These are the old ids."""
-    period = dag_run.period
+    period, history = dag_run.period, dag_run.history
     if period is None or period.label is None or period.due_at is None:
         return []
-    due_at = period.due_at
-    before = islice(runs_before(snapshot, dag_run.job_id, dag_run.started_at), RUNS_SEARCHED)
-    since_due = takewhile(lambda run: run.events[-1].event_time >= due_at, before)
-    return [run for run in since_due if run is not dag_run and run.cycle == period.label]
+    since = history.first_reported(dag_run.job_id, period.due_at) or dag_run.started_at
+    events = takewhile(
+        lambda pair: pair[0].event_time >= since, history.events(dag_run.job_id, dag_run.started_at)
+    )
+    runs = dict.fromkeys(run for _, run in events)
+    return [run for run in runs if run is not dag_run and run.scheduled_run_id == period.label]
 
 
-def task_attempts(snapshot: Snapshot, dag_runs: Iterable[Run], task: str) -> list[Attempt]:
+def _attempts_in(dag_runs: Iterable[Run], task: str) -> list[Attempt]:
     """Oldest first."""
-    runs = (run for dag_run in dag_runs for run in _children_by_name(snapshot, dag_run).get(task, ()))
-    attempts = (attempt for run in runs for attempt in attempts_of(snapshot, run).values())
+    runs = (run for dag_run in dag_runs for run in dag_run.children_by_name.get(task, ()))
+    attempts = (attempt for run in runs for attempt in run.attempts.values())
     return sorted(attempts, key=lambda attempt: attempt.event.order)
 
 
-def cycle_attempts(snapshot: Snapshot, dag_run: Run, task: str) -> list[Attempt]:
-    return task_attempts(snapshot, [dag_run, *earlier_passes(snapshot, dag_run)], task)
+@cached
+def _attempts_in_all_passes(dag_run: Run, task: str) -> list[Attempt]:
+    return _attempts_in([dag_run, *_earlier_passes(dag_run)], task)
 
 
-def repeats_old_word(snapshot: Snapshot, verdict: Attempt, task: str) -> bool:
+def _latest_attempts(history: History, job_id: int, until: datetime | None) -> Iterator[Attempt]:
+    return (run.attempts[event] for event, run in history.events(job_id, until) if event in run.attempts)
+
+
+def _repeats_earlier_pass(closing: Attempt, task: str) -> bool:
     """A DAG run that was cleared reports on all its tasks, also those that did not run again."""
-    word = words_of(verdict).get(task)
-    if word is Outcome.BLOCKED and _failures_above(snapshot, verdict, task):
+    state = closing.child_outcomes[task]
+    if state is Outcome.BLOCKED and _chain_to(closing, task).first_failure:
         return False
-    passes = earlier_passes(snapshot, verdict.run)
-    older = [each for run in passes for each in attempts_of(snapshot, run).values() if words_of(each)]
-    if older:
-        return words_of(max(older, key=lambda each: each.ended_at)).get(task) is word
-    ran_before = bool(task_attempts(snapshot, passes, task))
-    cleared = verdict.run.period is not None and verdict.run.period.rerun
-    return word is not Outcome.BLOCKED and ran_before if passes else cleared
+    passes = _earlier_passes(closing.run)
+    if older := [attempt for run in passes for attempt in run.attempts.values() if attempt.child_outcomes]:
+        return max(older, key=lambda attempt: attempt.ended_at).child_outcomes.get(task) is state
+    if passes:
+        return state is not Outcome.BLOCKED and bool(_attempts_in(passes, task))
+    return closing.run.period is not None and closing.run.period.rerun
 
 
-@cached
-def task_order(snapshot: Snapshot, dag_run: Run) -> "nx.DiGraph[str]":
-    """Only a DAG's START lists its tasks, so if that was lost an earlier run's list stands in."""
-    recent = islice(runs_before(snapshot, dag_run.job_id, dag_run.started_at), RUNS_SEARCHED)
-    orders = (run.latest(lambda event: event.spec.child_order) for run in chain([dag_run], recent))
-    return nx.DiGraph(next(filter(None, orders), {}))
+@dataclass(frozen=True)
+class Chain:
+    """The tasks that share one task's state and lead to it, summed up."""
+
+    # The first that sends events, after its rank.
+    first: tuple[int, str] | None
+    # Of the other tasks directly upstream of them: which failed, and their first failure and last end.
+    failed: frozenset[str]
+    first_failure: datetime | None
+    last_end: datetime | None
 
 
-@cached
-def chain_above(
-    snapshot: Snapshot, verdict: Attempt, task: str, word: Outcome
-) -> tuple[list[str], list[str]]:
-    """The tasks that share this word and lead to the task, in order; and the other tasks right above them."""
-    order, words = task_order(snapshot, verdict.run), words_of(verdict)
+def _split_upstream(closing: Attempt, task: str) -> tuple[list[str], list[str]]:
+    """The tasks directly upstream that share its state, and the others. Any may be, if no order is known."""
+    order, states = task_order(closing.run), closing.child_outcomes
     if task not in order:
-        return [task], sorted(words.keys() - {task})
-    alike = order.subgraph(each for each in order if each == task or words.get(each) is word)
-    line = order.subgraph({task, *nx.ancestors(alike, task)})
-    above = {each for member in line for each in order.predecessors(member)} - set(line)
-    in_order = (
-        nx.lexicographical_topological_sort(line) if nx.is_directed_acyclic_graph(line) else sorted(line)
+        return [], [other for other, state in states.items() if state is not states.get(task)]
+    alike = [other for other in order.predecessors(task) if states.get(other) is states.get(task)]
+    return alike, [other for other in order.predecessors(task) if states.get(other) is not states.get(task)]
+
+
+def _chain_to(closing: Attempt, task: str) -> Chain:
+    known: dict[str, Chain] = closing.memo.setdefault((Chain, closing), {})
+
+    def combine(last: str) -> Chain:
+        alike, others = _split_upstream(closing, last)
+        chains = [known[other] for other in alike if other in known]
+        chains += [_outside_chain(closing, other) for other in others]
+        own = [] if last in _silent_tasks(closing.run) else [(_ranks(closing.run)[last], last)]
+        return Chain(
+            first=min([*own, *filter(None, (chain.first for chain in chains))], default=None),
+            failed=frozenset().union(*(chain.failed for chain in chains)),
+            first_failure=min(filter(None, (chain.first_failure for chain in chains)), default=None),
+            last_end=max(filter(None, (chain.last_end for chain in chains)), default=None),
+        )
+
+    return fold(task, lambda last: _split_upstream(closing, last)[0], combine, known)
+
+
+@cached
+def _outside_chain(closing: Attempt, task: str) -> Chain:
+    attempts = _attempts_in([closing.run], task)
+    has_failed = closing.child_outcomes.get(task) is Outcome.FAILED or _last_failures(closing, task)
+    return Chain(
+        first=None,
+        failed=frozenset([task] if has_failed else []),
+        first_failure=min(
+            (attempt.ended_at for attempt in attempts if attempt.outcome in FAILURES), default=None
+        ),
+        last_end=max((attempt.ended_at for attempt in attempts), default=None),
     )
-    return list(in_order), sorted(above)
-
-
-def decided_at(snapshot: Snapshot, verdict: Attempt, task: str) -> datetime:
-    """When a task that never ran lost its turn. The DAG run may go on for hours before it says so."""
-    if words_of(verdict)[task] is Outcome.BLOCKED:
-        return min(each.ended_at for each in (verdict, *_failures_above(snapshot, verdict, task)))
-    ends = (each.ended_at for each in _attempts_above(snapshot, verdict, task))
-    return min(verdict.ended_at, max(ends, default=verdict.started_at))
 
 
 @cached
-def _attempts_above(snapshot: Snapshot, verdict: Attempt, task: str) -> list[Attempt]:
-    above = chain_above(snapshot, verdict, task, words_of(verdict)[task])[1]
-    return [each for name in above for each in task_attempts(snapshot, [verdict.run], name)]
-
-
-def _failures_above(snapshot: Snapshot, verdict: Attempt, task: str) -> list[Attempt]:
-    return [each for each in _attempts_above(snapshot, verdict, task) if each.outcome in FAILURES]
-
-
-def task_name(dag_run: Run, task: str) -> Name:
-    return Name(dag_run.job.namespace, task)
+def _silent_tasks(dag_run: Run) -> frozenset[str]:
+    return frozenset(dag_run.latest(lambda event: event.spec.silent_children) or ())
 
 
 @cached
-def _children_by_name(snapshot: Snapshot, dag_run: Run) -> dict[str, list[Run]]:
-    by_name: dict[str, list[Run]] = {}
-    for child in children(snapshot, dag_run):
-        by_name.setdefault(child.job.name, []).append(child)
-    return by_name
+def _last_failures(closing: Attempt, task: str) -> list[Attempt]:
+    last_by_index = {
+        attempt.run.map_index: attempt
+        for attempt in _attempts_in_all_passes(closing.run, task)
+        # A mark made afterwards must not hide the failure that did the blocking.
+        if attempt.outcome is not Outcome.MARKED_SUCCESS or attempt.ended_at <= closing.ended_at
+    }
+    return [attempt for attempt in last_by_index.values() if attempt.outcome in FAILURES]
+
+
+def _blocked(closing: Attempt, chain: Chain) -> Absence:
+    failures = {task: _last_failures(closing, task) for task in sorted(chain.failed)}
+    namespace = closing.run.job.namespace
+    return Absence(
+        Outcome.BLOCKED,
+        min(closing.ended_at, chain.first_failure or LATEST),
+        blocked_by=[attempt for attempts in failures.values() for attempt in attempts],
+        reported_failures=[
+            JobRun(closing.run, Name(namespace, task)) for task, own in failures.items() if not own
+        ],
+    )
+
+
+@cached
+def _failing_tasks(closing: Attempt) -> list[tuple[Attempt, set[str]]]:
+    """The blocked tasks that failed when they last ran, each with the tasks that wait for it."""
+    order, found = task_order(closing.run), []
+    for task, state in closing.child_outcomes.items():
+        if state is Outcome.BLOCKED and task in order and order.out_degree(task):
+            job_id = Name(closing.run.job.namespace, task).key
+            last = next(_latest_attempts(closing.run.history, job_id, closing.ended_at), None)
+            if last and last.outcome in FAILURES:
+                found.append((last, nx.descendants(order, task)))
+    return found

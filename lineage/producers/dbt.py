@@ -1,25 +1,24 @@
-"""dbt, through `dbt-ol` in its default mode and with --consume-structured-logs."""
+"""Reads the events of `dbt-ol`, in its default mode and with --consume-structured-logs."""
 
 import re
-import shlex
 
 from msgspec import Struct, field
 
 from lineage.facts import Assertion, DatasetRef, Facts, JobKind, JobSpec, State, Storage
 from lineage.names import Name, key_of
-from lineage.producers.base import Command, RerunRequest
+from lineage.producers.dbt_runs import DbtRuns
 from lineage.producers.event import Event, EventDataset
 from lineage.producers.openlineage import job_type_of
 from lineage.text import storable
 
 NAME = "dbt"
+RECONCILER = DbtRuns()
 ARTIFACTS_PRODUCER = "urn:hopwatch:dbt-artifacts"
 
 KINDS = {"JOB": JobKind.INVOCATION, "TEST": JobKind.TEST}
 STORAGE = {"view": Storage.VIEW, "ephemeral": Storage.EPHEMERAL}
 RESOURCES = ("model", "seed", "snapshot", "test")
 REPLACED_WHOLE = {"table", "view", "seed", "materialized_view"}
-_PLAIN_BUILD = re.compile(r"dbt build --select (?P<selectors>[\w.: -]+) && (?P<send>.*)")
 _MODE_SUFFIX = re.compile(r"(\.build)?(\.run|\.snapshot|\.test)?$")
 
 
@@ -82,26 +81,6 @@ def refine(event: Event, facts: Facts) -> Facts | None:
     if is_work and (invocation := event.run_facets.get("dbt_run", RunFacet)):
         facts.detail.work_key = key_of(invocation.invocation_id, node.unique_id if node else "")
     return facts
-
-
-def rerun(request: RerunRequest) -> Command | None:
-    selector = request.spec.handle.get("select")
-    if not selector:
-        return None
-    # Plain dbt sends no events, so without the second half the repair would go unnoticed.
-    send = f"OPENLINEAGE_NAMESPACE={shlex.quote(request.spec.job.namespace)} dbt-ol send-events"
-    if request.spec.secondhand:
-        send = "hopwatch ingest target/"
-    return Command(f"dbt build --select {shlex.quote(selector)} && {send}")
-
-
-def merge_builds(first: str, second: str) -> str | None:
-    """One command for two consecutive dbt steps, which dbt then orders by itself."""
-    one, two = _PLAIN_BUILD.fullmatch(first), _PLAIN_BUILD.fullmatch(second)
-    if not (one and two and one["send"] == two["send"]):
-        return None
-    selectors = dict.fromkeys(f"{one['selectors']} {two['selectors']}".split())
-    return f"dbt build --select {' '.join(selectors)} && {one['send']}"
 
 
 def _node_by_name(spec: JobSpec) -> Node | None:

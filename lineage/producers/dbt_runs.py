@@ -1,72 +1,163 @@
-"""A dbt node with a START and no end: did it die, or did only its closing event go astray?"""
+"""Reconciles a dbt invocation with its nodes: which ran, which were passed over, and which died with it."""
 
-from lineage.attempts import Run
+import re
+import shlex
+from dataclasses import replace
+from datetime import datetime, timedelta
+from itertools import groupby
+
+from lineage.attempts import Attempt, JobRun, Run, Step, Traits
 from lineage.facts import JobKind, Outcome, State
-from lineage.runs.history import ancestors, children, has_failed_child, parent_of
-from lineage.snapshot import Snapshot
+from lineage.names import Name
+from lineage.producers.reconcile import Reconciler
+from lineage.snapshot import cached
+from lineage.text import listed
 
 NODES = (JobKind.MODEL, JobKind.SEED, JobKind.TEST)
+# For a closing event that is known to have been sent.
+STRAGGLER_WAIT = timedelta(minutes=5)
+NAMES_LISTED = 5
+STRUCTURED_LOGS = "Run dbt-ol with --consume-structured-logs, which reports every edge."
+_PLAIN_BUILD = re.compile(r"dbt build --select (?P<selectors>[\w.: -]+) && (?P<send>.*)")
 
 
-def invocation_of(snapshot: Snapshot, run: Run) -> Run | None:
-    parent = parent_of(snapshot, run) if run.kind in NODES else None
+class DbtRuns(Reconciler):
+    traits = {
+        # `dbt-ol send-events` reports its invocation complete, whatever became of the models.
+        JobKind.INVOCATION: Traits(is_top_level=True, selects_children=True, hides_failures=True),
+        JobKind.MODEL: Traits(is_leaf=True, is_selectable=True, is_idempotent=True),
+        JobKind.SEED: Traits(is_selectable=True),
+        JobKind.TEST: Traits(is_leaf=True, is_selectable=True, is_test=True),
+    }
+
+    def lost(self, attempt: Attempt, noticed_at: datetime) -> Attempt:
+        if implied := _implied_outcome(attempt.run):
+            # Dated by its START, so that it comes before all that read it.
+            return replace(attempt, outcome=implied, ended_at=attempt.event.event_time)
+        certain_at = noticed_at + STRAGGLER_WAIT
+        is_in_doubt = attempt.run.history.now < certain_at and _was_outlived(attempt.run)
+        return replace(attempt, deadline=certain_at) if is_in_doubt else attempt
+
+    def killed_with(self, attempt: Attempt) -> Run | None:
+        is_killed = attempt.outcome is Outcome.LOST and not _was_outlived(attempt.run)
+        return _invocation_of(attempt.run) if is_killed else None
+
+    def failed_children(self, run: Run) -> list[Attempt]:
+        failed = super().failed_children(run)
+        # If dbt lived to report a failure, a node without an end is not why. If it was killed, no failure is.
+        telling = Outcome.FAILED if run.ends else Outcome.LOST
+        return [attempt for attempt in failed if attempt.outcome is telling] or failed
+
+    def lineage_gap(self, run: Run, parse_error: str | None, unseen: list[Name]) -> tuple[str, str] | None:
+        if parse_error:
+            message = (
+                f"The SQL of {run.job.name} could not be parsed, so inputs may be missing: {parse_error}"
+            )
+        elif run.latest(lambda event: event.spec.query_names_inputs):
+            return None
+        elif unseen:
+            names = listed([dataset.name for dataset in unseen], NAMES_LISTED)
+            message = f"It reads the ephemeral model {names}, whose own inputs were not sent."
+        elif run.kind is JobKind.MODEL and not run.inputs:
+            message = (
+                f"{run.job.name} listed no inputs and sent no SQL, so nothing upstream of it can be seen."
+            )
+        else:
+            return None
+        return message, STRUCTURED_LOGS
+
+    def rerun(self, place: JobRun, *, never_started: bool) -> Step | None:
+        node = place.run
+        if not (selector := node.spec.handle.get("select")):
+            return None
+        # Plain dbt sends no events, so without the second half the repair would go unnoticed.
+        send = f"OPENLINEAGE_NAMESPACE={shlex.quote(node.spec.job.namespace)} dbt-ol send-events"
+        if node.spec.secondhand and not any(
+            node.history.other_reports(run) for run in (node, *node.ancestors)
+        ):
+            send = "hopwatch ingest target/"
+        return Step(place.job, f"dbt build --select {shlex.quote(selector)} && {send}")
+
+    def merge_steps(self, steps: list[Step]) -> list[Step]:
+        """Consecutive builds become one command, which dbt then orders by itself."""
+        merged: list[Step] = []
+        builds = ((step, _PLAIN_BUILD.fullmatch(step.command or "")) for step in steps)
+        for send, group in groupby(builds, key=lambda pair: pair[1] and pair[1]["send"]):
+            pairs = list(group)
+            selectors = dict.fromkeys(
+                name for _, build in pairs if build for name in build["selectors"].split()
+            )
+            together = Step(pairs[-1][0].job, f"dbt build --select {' '.join(selectors)} && {send}")
+            merged += [together] if send else [step for step, _ in pairs]
+        return merged
+
+
+def _invocation_of(run: Run) -> Run | None:
+    parent = run.parent if run.kind in NODES else None
     return parent if parent and parent.kind is JobKind.INVOCATION else None
 
 
-def implied_outcome(snapshot: Snapshot, node: Run) -> Outcome | None:
-    """What the rest of its invocation proves of it."""
-    invocation = invocation_of(snapshot, node)
+def _implied_outcome(node: Run) -> Outcome | None:
+    """What the rest of its invocation proves of a node with a START and no end."""
+    invocation = _invocation_of(node)
     if invocation is None:
         return None
-    # `dbt-ol send-events` starts after its nodes, and reports itself complete whatever became of them.
+    # `dbt-ol send-events` starts after its nodes.
     ran_it = invocation.started_at <= node.started_at
-    if ran_it and _has_succeeded(invocation) and not has_failed_child(snapshot, invocation):
+    if ran_it and _has_succeeded(invocation) and not invocation.has_failed_child:
         return Outcome.SUCCEEDED
     # The default mode sends a START afterwards, with the rows that were written.
-    has_rows = node.kind is not JobKind.TEST and any(each.detail.row_counts for each in node.events)
-    others = [each for each in children(snapshot, invocation) if each is not node and each.ends]
-    if has_rows or any(_ran_on(each, node) for each in others):
+    if node.kind is not JobKind.TEST and any(event.detail.row_counts for event in node.events):
         return Outcome.SUCCEEDED
-    return Outcome.BLOCKED if any(_blocked(each, node) for each in others) else None
+    readers, spoilers = _ended_nodes(invocation)
+    if any(
+        reader is not node and reader.started_at >= node.started_at
+        for ref in node.outputs
+        for reader in readers.get(ref.dataset, ())
+    ):
+        return Outcome.SUCCEEDED
+    # With structured logs, a node that dbt passes over sends a START too. No test blocks another.
+    is_blocked = any(
+        earlier is not node
+        and earlier.ends[-1].event_time <= node.started_at
+        and not earlier.kind is node.kind is JobKind.TEST
+        for ref in node.inputs
+        for earlier in spoilers.get(ref.dataset, ())
+    )
+    return Outcome.BLOCKED if is_blocked else None
 
 
-def outlived_by_dbt(snapshot: Snapshot, node: Run) -> bool:
+@cached
+def _ended_nodes(invocation: Run) -> tuple[dict[Name, list[Run]], dict[Name, list[Run]]]:
+    """By dataset: the nodes that really ran on it, and those after which dbt runs nothing that reads it."""
+    readers: dict[Name, list[Run]] = {}
+    spoilers: dict[Name, list[Run]] = {}
+    for node in (child for child in invocation.children if child.ends):
+        end, is_test = node.ends[-1], node.kind is JobKind.TEST
+        # A skipped test is reported too, as one that failed without measuring anything.
+        has_measured = any(result.passed or result.message for result in end.detail.assertions)
+        if end.state is not State.BLOCKED and (has_measured or not is_test):
+            for ref in node.inputs:
+                readers.setdefault(ref.dataset, []).append(node)
+        if end.state is not State.COMPLETE:
+            for ref in node.inputs if is_test else node.outputs:
+                spoilers.setdefault(ref.dataset, []).append(node)
+    return readers, spoilers
+
+
+def _was_outlived(node: Run) -> bool:
     """If dbt was not killed, it has sent the node's end, which may yet arrive."""
-    invocation = invocation_of(snapshot, node)
-    if invocation is None:
-        return False
-    if invocation.ends or any(map(_has_succeeded, ancestors(snapshot, invocation)[:1])):
+    invocation = _invocation_of(node)
+    return invocation is not None and _has_exited(invocation)
+
+
+@cached
+def _has_exited(invocation: Run) -> bool:
+    if invocation.ends or any(map(_has_succeeded, invocation.ancestors[:1])):
         return True
     # The default mode, which alone sends compiled SQL, tells of its nodes only after dbt has exited.
-    return any(each.spec.query_names_inputs for each in children(snapshot, invocation))
+    return any(child.spec.query_names_inputs for child in invocation.children)
 
 
 def _has_succeeded(run: Run) -> bool:
-    return bool(run.ends) and all(
-        each.state is State.COMPLETE and not each.detail.by_hand for each in run.ends
-    )
-
-
-def _ran_on(reader: Run, node: Run) -> bool:
-    """dbt runs nothing below a node that has failed."""
-    if reader.ends[-1].state is State.BLOCKED:
-        return False
-    results = reader.ends[-1].detail.assertions
-    # A skipped test is reported too, as one that failed without measuring anything.
-    if reader.kind is JobKind.TEST and not any(each.passed or each.message for each in results):
-        return False
-    written = {use.dataset for use in node.outputs}
-    return reader.started_at >= node.started_at and any(use.dataset in written for use in reader.inputs)
-
-
-def _blocked(earlier: Run, node: Run) -> bool:
-    """With structured logs, a node that dbt passes over sends a START too."""
-    end, is_test = earlier.ends[-1], earlier.kind is JobKind.TEST
-    if (
-        end.state is State.COMPLETE
-        or end.event_time > node.started_at
-        or (is_test and node.kind is JobKind.TEST)
-    ):
-        return False
-    spoiled = {use.dataset for use in (earlier.inputs if is_test else earlier.outputs)}
-    return any(use.dataset in spoiled for use in node.inputs)
+    return bool(run.ends) and all(end.state is State.COMPLETE and not end.detail.by_hand for end in run.ends)

@@ -1,26 +1,34 @@
 """The producers that need more than the generic reading of an event."""
 
+from collections.abc import Sequence
+from functools import reduce
 from typing import Protocol
 
+from lineage.attempts import JobRun, Run, Step
 from lineage.facts import Facts
+from lineage.names import Name
 from lineage.producers import airflow, dbt, spark
 from lineage.producers import openlineage as generic
-from lineage.producers.base import Command, RerunRequest
 from lineage.producers.event import Event
+from lineage.producers.reconcile import Reconciler
 
 
 class Producer(Protocol):
     NAME: str
+
+    @property
+    def RECONCILER(self) -> Reconciler: ...  # noqa: N802 (a constant of the module)
 
     def sent(self, event: Event, integration: str) -> bool: ...
 
     def refine(self, event: Event, facts: Facts) -> Facts | None:
         """Corrects the generic reading. None means that the event says nothing about a job."""
 
-    def rerun(self, request: RerunRequest) -> Command | None: ...
-
 
 PRODUCERS: dict[str, Producer] = {producer.NAME: producer for producer in (dbt, spark, airflow)}
+GENERIC = Reconciler()
+RECONCILERS = (GENERIC, *(producer.RECONCILER for producer in PRODUCERS.values()))
+TRAITS = {kind: traits for reconciler in RECONCILERS for kind, traits in reconciler.traits.items()}
 
 
 def read_facts(event: Event) -> Facts | None:
@@ -34,6 +42,19 @@ def read_facts(event: Event) -> Facts | None:
     return facts
 
 
-def rerun_command(request: RerunRequest) -> Command | None:
-    producer = PRODUCERS.get(request.spec.producer)
-    return producer.rerun(request) if producer else None
+def reconciler_of(run: Run) -> Reconciler:
+    """A run whose events do not say who sent them follows its parent's rules."""
+    producer = PRODUCERS.get(run.spec.producer) or (run.parent and PRODUCERS.get(run.parent.spec.producer))
+    return producer.RECONCILER if producer else GENERIC
+
+
+def rerun_step(place: JobRun, job: Name, *, never_started: bool = False) -> Step:
+    """A job that has no command of its own is rerun through the nearest run around it that has one."""
+    for run in (place.run, *place.run.ancestors):
+        if step := reconciler_of(run).rerun(JobRun(run, place.child), never_started=never_started):
+            return Step(job, step.command, step.note)
+    return Step(job, None)
+
+
+def merged_steps(steps: Sequence[Step]) -> list[Step]:
+    return reduce(lambda merged, reconciler: reconciler.merge_steps(merged), RECONCILERS, list(steps))

@@ -1,9 +1,10 @@
 """Spark: an application's run holds one run per query, each named after its plan."""
 
+from lineage.attempts import Run, Traits
 from lineage.facts import Facts, JobKind
-from lineage.producers.base import Command, RerunRequest
 from lineage.producers.event import Camel, Event, prose
 from lineage.producers.openlineage import job_type_of
+from lineage.producers.reconcile import Reconciler
 
 NAME = "spark"
 
@@ -27,6 +28,14 @@ def refine(event: Event, facts: Facts) -> Facts:
     return facts
 
 
-def rerun(request: RerunRequest) -> Command | None:
-    """Events do not say how the application was submitted."""
-    return None
+class SparkRuns(Reconciler):
+    traits = {JobKind.APPLICATION: Traits(hides_failures=True)}
+
+    def is_same_work(self, run: Run, other: Run) -> bool:
+        """A job is named after its query plan, so a corrected query is a new job of the same application."""
+        if run.parent and other.parent and run.parent.kind is other.parent.kind is JobKind.APPLICATION:
+            return run.parent.job_id == other.parent.job_id or run.job == other.job
+        return run.job == other.job
+
+
+RECONCILER = SparkRuns()

@@ -6,11 +6,11 @@ from datetime import datetime, timedelta
 from sqlalchemy import bindparam, func, select
 
 from lineage.facts import Outcome, Trigger
-from lineage.graph.edges import with_nested_jobs
 from lineage.graph.lookup import job_name
+from lineage.graph.parents import with_nested_jobs
 from lineage.ingest.rows import asset_key
-from lineage.runs.attempts import attempts_before, final_attempt
-from lineage.runs.history import completions_after, latest_run, parent_of
+from lineage.runs.attempts import attempts_before
+from lineage.runs.history import completions_after, latest_run
 from lineage.schedules.sources import ASSET, MOST_GRACE, Schedule, declared_jobs, reported_timetable
 from lineage.snapshot import Snapshot, cached
 from lineage.timestamps import EARLIEST, LATEST
@@ -20,7 +20,6 @@ from sql.schema import asset_links, periods
 
 # A task's closing event can be stamped just after the run that it triggered.
 STAMP_SKEW = timedelta(seconds=30)
-PAGES_SEARCHED = 25
 
 _seen = (periods.c.job_id == bindparam("job_id"), periods.c.first_seen <= bindparam("at"))
 _LAST_TRIGGERED = select(func.max(periods.c.first_seen)).where(
@@ -67,7 +66,7 @@ def awaited_run(
         return None
     # With max_active_runs, the next run waits for the one under way.
     if run := latest_run(snapshot, schedule.job_id, timestamp):
-        last = final_attempt(snapshot, run)
+        last = run.final_attempt
         if last.outcome is Outcome.RUNNING and run.started_at <= due_at:
             return due_at, last.deadline or LATEST
         sure_at = max(sure_at, last.ended_at if run.started_at <= due_at else EARLIEST)
@@ -90,16 +89,10 @@ def _met(snapshot: Snapshot, namespace: str, assets: Assets, since: datetime) ->
 
 
 def _first_update(snapshot: Snapshot, job_id: int, uri: str, since: datetime) -> Due:
-    for _ in range(PAGES_SEARCHED):
-        ends = completions_after(snapshot, job_id, since)
-        for end in ends:
-            attempt = next(attempts_before(snapshot, job_id, end), None)
-            if attempt and attempt.outcome is Outcome.SUCCEEDED and uri in attempt.event.spec.outlets:
-                # A task that skips itself sends COMPLETE too, and only its DAG's end tells them apart.
-                parent = parent_of(snapshot, attempt.run)
-                dag = final_attempt(snapshot, parent) if parent else attempt
-                return end, max(end, dag.deadline or dag.ended_at)
-        if not ends:
-            break
-        since = ends[-1]
+    for end in completions_after(snapshot, job_id, since):
+        attempt = next(attempts_before(snapshot, job_id, end), None)
+        if attempt and attempt.outcome is Outcome.SUCCEEDED and uri in attempt.event.spec.outlets:
+            # A job that skips itself sends COMPLETE too, and only its parent's end tells them apart.
+            outer = attempt.run.parent.final_attempt if attempt.run.parent else attempt
+            return end, max(end, outer.deadline or outer.ended_at)
     return NEVER

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 from sqlalchemy import ScalarSelect, bindparam, exists, func, select
 
 from lineage.attempts import TERMINAL
-from lineage.facts import JobKind, State
+from lineage.facts import State
 from lineage.runs.history import latest_run
 from lineage.schedules.cadences import DAY, LEAST_RUNS, Cadence, fit, is_resting
 from lineage.schedules.sources import LEARNED, Schedule, declared_jobs, reported_timetable, schedule_of
@@ -18,7 +18,6 @@ RUNS_FITTED = 40
 # Three weeks of a job that runs every five minutes.
 RUNS_FOR_HABITS = 6100
 HABITS_SPAN = timedelta(days=23)
-ROOT_KINDS = (JobKind.JOB, JobKind.DAG, JobKind.INVOCATION)
 LONGEST_REST = timedelta(days=8)
 
 _run = run_events.c
@@ -40,7 +39,7 @@ _STARTS = select(_start).group_by(_RECENT.c.run_key).order_by(_start.desc()).lim
 def learned_schedule(snapshot: Snapshot, job_id: int, timestamp: datetime) -> Schedule | None:
     """Depends on the runs alone, not on the time since the last, so silence never unlearns it."""
     run = latest_run(snapshot, job_id, timestamp)
-    if run is None or run.parent_link or run.streaming or run.kind not in ROOT_KINDS:
+    if run is None or run.parent_link or run.streaming or not run.traits.is_top_level:
         return None
     reported = reported_timetable(snapshot, job_id, timestamp)
     if schedule_of(snapshot, job_id, timestamp) or (reported and reported.assets):

@@ -5,9 +5,12 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from itertools import chain, islice, takewhile
 
-from lineage.facts import Outcome
-from lineage.graph.overrides import excused_until, is_retired
+from lineage.attempts import UNSETTLED
+from lineage.graph.edges import current_outputs
+from lineage.graph.overrides import accepted_until, excused_until, has_decisions, is_retired
+from lineage.graph.parents import parent_jobs, with_nested_jobs
 from lineage.runs.attempts import attempts_before
+from lineage.runs.history import last_heard, latest_run
 from lineage.schedules.assets import asset_schedule, awaited_run
 from lineage.schedules.learned import empty_slots, learned_schedule
 from lineage.schedules.sources import (
@@ -15,18 +18,18 @@ from lineage.schedules.sources import (
     LEARNED,
     Schedule,
     deadline,
+    declared_jobs,
     fills_at,
     last_filled,
     next_unfilled,
     schedule_of,
     slots_after,
 )
-from lineage.snapshot import Snapshot
+from lineage.snapshot import Snapshot, cached
 from lineage.timestamps import EARLIEST, LATEST
 from lineage.timetables import Base, Cron
 
 MOST_COUNTED = 50_000
-ATTEMPTS_SEARCHED = 50
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,21 @@ class Miss:
 
 def is_expected(snapshot: Snapshot, job_id: int) -> bool:
     return any_schedule(snapshot, job_id) is not None
+
+
+def is_abandoned(snapshot: Snapshot, job_id: int) -> bool:
+    """Whether the job has been silent for longer than edges last, with nothing expected of it."""
+    run, limit = latest_run(snapshot, job_id, snapshot.at), snapshot.settings.edges_expire_after
+    if run is None or run.streaming or snapshot.now - (last := run.events[-1]).event_time <= limit:
+        return False
+    # An old file would have no graph at all. Its jobs age from its import, or as their neighbours go on.
+    if (
+        snapshot.now - last.arrived_at <= limit
+        and last_heard(snapshot, run.job.namespace) - last.event_time <= limit
+    ):
+        return False
+    family = (job_id, *(parent.job_id for parent in parent_jobs(snapshot, job_id, snapshot.at)))
+    return not any(member in declared_jobs(snapshot) or is_expected(snapshot, member) for member in family)
 
 
 def any_schedule(snapshot: Snapshot, job_id: int) -> Schedule | None:
@@ -77,7 +95,7 @@ def next_deadline(snapshot: Snapshot, job_id: int) -> datetime | None:
 
 def count_missed(snapshot: Snapshot, miss: Miss) -> int:
     if miss.schedule.source == ASSET:
-        # Airflow answers all the updates that are waiting with one run.
+        # A scheduler answers all the updates that are waiting with one run.
         return 1
     grace = miss.missed_at - miss.schedule.timetable.latest_reading(miss.due_at)
     following = slots_after(miss.schedule.timetable, miss.due_at)
@@ -131,7 +149,7 @@ def _timed_miss(snapshot: Snapshot, job_id: int, since: datetime, timestamp: dat
     since = max(since, excused_until(snapshot, job_id))
     if since >= timestamp or _has_no_slot(schedule.timetable, since, timestamp):
         return None
-    since = max(since, _last_scheduled_end(snapshot, schedule, timestamp))
+    since = max(since, _last_scheduled_end(snapshot, schedule, since, timestamp))
     slot = next_unfilled(snapshot, schedule, since, since) if since > EARLIEST else None
     if slot is None or _changed_since(snapshot, schedule, since):
         slot = next_unfilled(snapshot, schedule, timestamp, since)
@@ -171,12 +189,45 @@ def _changed_since(snapshot: Snapshot, schedule: Schedule, since: datetime) -> b
     return schedule_of(snapshot, schedule.job_id, since) != schedule
 
 
-def _last_scheduled_end(snapshot: Snapshot, schedule: Schedule, timestamp: datetime) -> datetime:
+def _last_scheduled_end(
+    snapshot: Snapshot, schedule: Schedule, since: datetime, timestamp: datetime
+) -> datetime:
     """Once a scheduled run is over, its outcome speaks for the job, and earlier misses no longer do."""
-    for attempt in islice(attempts_before(snapshot, schedule.job_id, timestamp), ATTEMPTS_SEARCHED):
+    for attempt in attempts_before(snapshot, schedule.job_id, timestamp):
+        if attempt.ended_at <= since:
+            break
         # Clearing the last run that did start says nothing of the slots after it.
         is_rerun = attempt.run.period is not None and attempt.run.period.rerun
-        is_over = attempt.outcome not in (Outcome.RUNNING, Outcome.RETRYING)
+        is_over = attempt.outcome not in UNSETTLED
         if is_over and not is_rerun and fills_at(snapshot, schedule, attempt.run):
             return attempt.ended_at
     return EARLIEST
+
+
+@cached
+def is_overdue(snapshot: Snapshot, job_id: int) -> bool:
+    return unaccepted_miss(snapshot, job_id) is not None
+
+
+def unaccepted_miss(snapshot: Snapshot, job_id: int) -> Miss | None:
+    miss = unfilled_slot(snapshot, job_id)
+    if (
+        miss
+        and has_decisions(snapshot)
+        and (accepted := _accepted_for_children(snapshot, job_id)) >= miss.due_at
+    ):
+        return unfilled_slot(snapshot, job_id, accepted)
+    return miss
+
+
+def _accepted_for_children(snapshot: Snapshot, job_id: int) -> datetime:
+    """A trace names the child, so a parent's miss is accepted once it is for each child that writes."""
+    writers = [each for each in with_nested_jobs(snapshot, [job_id]) if current_outputs(snapshot, each)]
+    tasks = (
+        around.child.key
+        for writer in writers
+        for around in parent_jobs(snapshot, writer, snapshot.at)
+        if around.job_id == job_id
+    )
+    accepted = min((accepted_until(snapshot, each) for each in tasks), default=EARLIEST)
+    return EARLIEST if job_id in writers else accepted

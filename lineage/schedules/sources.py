@@ -8,13 +8,14 @@ import msgspec
 from sqlalchemy import bindparam, func, select
 
 from lineage.attempts import Run
-from lineage.facts import JobKind, Trigger
+from lineage.facts import Trigger
 from lineage.graph.edges import is_development_run
 from lineage.graph.lookup import job_ids_named
 from lineage.ingest.changes import mark_jobs
 from lineage.names import Name
-from lineage.runs.attempts import is_backfill
-from lineage.runs.history import ancestors, events_before, latest_run
+from lineage.producers.registry import reconciler_of
+from lineage.runs.attempts import is_backfill, period_holder
+from lineage.runs.history import events_before, latest_run
 from lineage.settings import DeclaredJob, Settings
 from lineage.snapshot import Snapshot, cached
 from lineage.timestamps import EARLIEST
@@ -25,7 +26,8 @@ from sql.schema import declarations, periods
 from sql.store import Store
 from sql.upserts import insert_new
 
-DECLARED, AIRFLOW, ASSET, LEARNED = "declared", "airflow", "asset", "learned"
+# The values are in the API.
+DECLARED, REPORTED, ASSET, LEARNED = "declared", "airflow", "asset", "learned"
 
 _TIMETABLE: msgspec.json.Decoder[Timetable] = msgspec.json.Decoder(Timetable)
 _SIGHTINGS = select(periods.c.timetable, periods.c.first_seen).where(
@@ -99,7 +101,7 @@ def schedule_of(snapshot: Snapshot, job_id: int, timestamp: datetime) -> Schedul
     timetable = declared.timetable or reported_timetable(snapshot, job_id, timestamp)
     if timetable is None or isinstance(timetable, Unscheduled):
         return None
-    return Schedule(job_id, timetable, DECLARED if declared.timetable else AIRFLOW, declared.grace)
+    return Schedule(job_id, timetable, DECLARED if declared.timetable else REPORTED, declared.grace)
 
 
 @cached
@@ -180,11 +182,11 @@ def next_unfilled(
 @cached
 def last_filled(snapshot: Snapshot, schedule: Schedule, timestamp: datetime) -> datetime | None:
     """An instant whose next slot is the first unfilled one."""
-    if schedule.source == AIRFLOW or _is_timed_dag(snapshot, schedule.job_id):
+    if schedule.source == REPORTED or _reports_a_timetable(snapshot, schedule.job_id):
         asked = {"job_id": schedule.job_id, "at": timestamp}
         due, seen_at = snapshot.connection.execute(_LAST_DUE, asked).first() or (None, None)
         snapshot.rely_on(schedule.job_id, seen_at)
-        return due if due is None or schedule.source == AIRFLOW else _allowing_early(schedule.timetable, due)
+        return due if due is None or schedule.source == REPORTED else _allowing_early(schedule.timetable, due)
     latest = None
     for event, run in events_before(snapshot, schedule.job_id, timestamp):
         if latest and event.event_time < latest:
@@ -198,8 +200,8 @@ def fills_at(snapshot: Snapshot, schedule: Schedule, run: Run) -> datetime | Non
     """The instant by which the run is matched to a slot, or None for a run that fills none."""
     if is_backfill(snapshot, run) or is_development_run(snapshot, run):
         return None
-    holder = next((each for each in (run, *ancestors(snapshot, run)) if each.period), run)
-    period, dag = holder.period, holder.spec.handle.get("dag")
+    holder = period_holder(run)
+    period = holder.period
     if period is None:
         return run.started_at
     if period.trigger is Trigger.SCHEDULED:
@@ -210,16 +212,17 @@ def fills_at(snapshot: Snapshot, schedule: Schedule, run: Run) -> datetime | Non
             count == MOST_NOMINAL_LAG and slot <= run.started_at + MOST_EARLY for count, slot in lag
         )
         return None if too_old else run.started_at
-    # A DAG that something else triggers has no runs but manual ones.
-    reported = dag and reported_timetable(snapshot, Name(holder.job.namespace, dag).key, snapshot.at)
+    # A job that something else triggers has no runs but manual ones.
+    scheduled = reconciler_of(holder).scheduled_job(holder)
+    reported = scheduled and reported_timetable(snapshot, scheduled.key, snapshot.at)
     return run.started_at if isinstance(reported, Unscheduled) else None
 
 
-def _is_timed_dag(snapshot: Snapshot, job_id: int) -> bool:
+def _reports_a_timetable(snapshot: Snapshot, job_id: int) -> bool:
     run = latest_run(snapshot, job_id, snapshot.at)
     reported = reported_timetable(snapshot, job_id, snapshot.at)
     return (
-        (run is None or run.kind is JobKind.DAG)
+        (run is None or run.traits.schedules_children)
         and reported is not None
         and not isinstance(reported, Unscheduled)
     )

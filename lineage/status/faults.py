@@ -1,147 +1,210 @@
-"""A finding is one thing wrong with one dataset at one instant, traced to the job or check at fault."""
+"""A fault: one thing that is wrong with a job, a check or a part of the system."""
 
 from dataclasses import dataclass
 from datetime import datetime
+from enum import StrEnum
 
-from lineage.attempts import Run
+from lineage.attempts import Attempt, JobRun, Run
 from lineage.facts import Assertion, Outcome
 from lineage.names import Name
-from lineage.producers.dbt_runs import invocation_of, outlived_by_dbt
-from lineage.runs.attempts import Attempt, final_attempt, has_retries_left, is_backfill
-from lineage.runs.history import ancestors, other_reports
+from lineage.producers.registry import reconciler_of
+from lineage.runs.attempts import is_backfill, period_holder
 from lineage.snapshot import Snapshot
 from lineage.timestamps import format_timestamp
-from lineage.trace.answers import CauseKind
 
 NO_ERROR_TEXT = "It failed without sending an error message; its log has the reason."
 
 
+class Status(StrEnum):
+    HEALTHY = "healthy"
+    AT_RISK = "at_risk"
+    BROKEN = "broken"
+    UNKNOWN = "unknown"
+
+
+class CauseKind(StrEnum):
+    FAILED = "failed"
+    LOST = "lost"
+    MISSED = "missed"
+    TEST_FAILED = "test_failed"
+    CHECK_FAILED = "check_failed"
+    SKIPPED = "skipped"
+    MARKED_SUCCESS = "marked_success"
+    # Only in an incident that a person opened.
+    REPORTED = "reported"
+
+
+class SubjectKind(StrEnum):
+    """The values are stored with incidents."""
+
+    JOB = "job"
+    SCHEDULE = "missed"
+    SKIP = "skip"
+    CHECK = "check"
+
+
+@dataclass(frozen=True, order=True, slots=True)
+class Subject:
+    """What is at fault. All the faults of one subject are one root cause, and one incident."""
+
+    kind: SubjectKind
+    key: str
+
+    @classmethod
+    def of(cls, kind: SubjectKind, key: int | str) -> "Subject":
+        return cls(kind, str(key))
+
+    @classmethod
+    def parse(cls, text: str) -> "Subject":
+        kind, _, key = text.partition(":")
+        return cls(SubjectKind(kind), key)
+
+    def __str__(self) -> str:
+        return f"{self.kind}:{self.key}"
+
+
 @dataclass(frozen=True)
-class Turn:
-    """A job's place in a run: the run itself, or the turn that `child` should have had inside it."""
-
-    run: Run
-    child: Name | None = None
-
-    @property
-    def job(self) -> Name:
-        return self.child or self.run.job
-
-    @property
-    def job_id(self) -> int:
-        return self.child.key if self.child else self.run.job_id
+class DataInterval:
+    start: datetime
+    end: datetime
 
 
-@dataclass(frozen=True, eq=False)
-class Finding:
+@dataclass(frozen=True, eq=False, slots=True)
+class Route:
+    """A line of datasets, from where a fault entered the data. Routes share their beginnings."""
+
+    dataset: Name
+    upstream: "Route | None" = None
+    length: int = 1
+
+    def to(self, dataset: Name) -> "Route":
+        return Route(dataset, self, self.length + 1)
+
+    def datasets(self) -> list[Name]:
+        route: Route | None = self
+        names = []
+        while route:
+            names.append(route.dataset)
+            route = route.upstream
+        return names[::-1]
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Fault:
     kind: CauseKind
-    # Equal for all findings with one root cause. Incidents are keyed by it.
-    root: str
-    # The job or check that a person would accept.
-    subject: int
-    # Where the fault entered the data. None for a missed job that writes nothing we know of.
+    subject: Subject
+    # The id of the job, or the key of the check, that a person would accept.
+    culprit: int
+    # Where it entered the data. None for a job that writes nothing we know of.
     dataset: Name | None
     since: datetime
     latest_at: datetime
     message: str
+    interval: DataInterval | None = None
     job: Name | None = None
-    turn: Turn | None = None
+    place: JobRun | None = None
     check: str | None = None
     # False where the dataset is only at risk.
     breaks: bool = True
-    # From an automatic monitor.
-    guessed: bool = False
+    # Nobody needs to hear of it yet: a retry is to come, say.
+    is_quiet: bool = False
+    # When its event arrived.
+    learned_at: datetime | None = None
+    # When time alone will change it.
+    expires_at: datetime | None = None
     # True where the rows are wrong, not merely late.
     bad_content: bool = False
-    # A check that found too much. Only too much above it can explain that.
+
+    # For a check: whether nobody declared it, and whether it found too much.
+    is_automatic: bool = False
     excess: bool = False
-    # The build that left a check's period wrong. No run that went wrong later can explain that.
+    # The build that left its interval wrong. No run that went wrong later can explain that.
     loaded_at: datetime | None = None
-    # For a check: rows had been arriving until then, despite whatever went wrong long before.
-    sound_until: datetime | None = None
+    # Rows had been arriving until then, despite whatever went wrong long before.
+    rows_arrived_until: datetime | None = None
+
+    # For a fault that kept another dataset's writer from running: the route to that dataset.
+    via: Route | None = None
+    # The closing event that reports that writer as blocked or skipped, with the writer's name in it.
+    held_up: tuple[Attempt, Name] | None = None
     # The job at fault has since succeeded, though what it held up has not run.
-    repaired: bool = False
-    # Nobody needs to hear of it yet: a retry is to come, say.
-    quiet: bool = False
-    # How long after the fact we learned of it.
-    learned_at: datetime | None = None
-    # The datasets after `dataset` that it held up, ending with the one examined.
-    via: tuple[Name, ...] = ()
-    # The tasks that it held up, in order.
-    held_up: tuple[Turn, ...] = ()
-    # The job whose schedule was missed.
-    scheduled_job_id: int | None = None
+    is_fixed: bool = False
+
+    @property
+    def scheduled_job_id(self) -> int | None:
+        """The job whose schedule was missed."""
+        return self.culprit if self.subject.kind is SubjectKind.SCHEDULE else None
+
+    @property
+    def own_run(self) -> Run | None:
+        """The run that went wrong, if it sent events."""
+        is_own = self.place and self.place.child is None and self.kind is not CauseKind.MISSED
+        return self.place.run if self.place and is_own else None
 
 
-def job_root(job_id: int) -> str:
-    return f"job:{job_id}"
-
-
-def failure(snapshot: Snapshot, attempt: Attempt, dataset: Name, since: datetime | None = None) -> Finding:
+def run_failure(
+    snapshot: Snapshot, attempt: Attempt, dataset: Name | None, since: datetime | None = None
+) -> Fault:
     """From an attempt that failed, was lost, or was marked successful by hand."""
-    run = attempt.run
-    kind = CauseKind.FAILED
-    reported = (
-        each.latest(lambda event: event.detail.error) for each in (run, *other_reports(snapshot, run))
+    run, kind = attempt.run, CauseKind.FAILED
+    errors = (
+        report.latest(lambda event: event.detail.error) for report in (run, *run.history.other_reports(run))
     )
-    message = attempt.event.detail.error or next(filter(None, reported), NO_ERROR_TEXT)
+    message = attempt.event.detail.error or next(filter(None, errors), NO_ERROR_TEXT)
     if attempt.outcome is Outcome.LOST:
         kind = CauseKind.LOST
         message = f"It started at {format_timestamp(attempt.started_at)} and never reported an end."
+    if run.map_index is not None:
+        message = f"Map index {run.map_index}: {message}"
     backfill = is_backfill(snapshot, run)
-    prefix = ("A run for an earlier period: " if backfill else "") + (
-        "" if run.map_index is None else f"Map index {run.map_index}: "
-    )
-    return Finding(
+    return Fault(
         kind=kind,
-        root=job_root((died_with_dbt(snapshot, attempt) or run).job_id),
-        subject=run.job_id,
+        subject=Subject.of(SubjectKind.JOB, (reconciler_of(run).killed_with(attempt) or run).job_id),
+        culprit=run.job_id,
         dataset=dataset,
         since=since or attempt.ended_at,
         latest_at=attempt.ended_at,
-        message=prefix + message,
+        message=f"A run for an earlier period: {message}" if backfill else message,
+        interval=data_interval_of(run),
         job=run.job,
-        turn=Turn(run),
+        place=JobRun(run),
         breaks=not backfill,
-        quiet=backfill or attempt.deadline is not None or retry_to_come(snapshot, run),
+        is_quiet=backfill or attempt.deadline is not None or _is_retry_expected(run),
         learned_at=attempt.event.arrived_at,
     )
 
 
-def died_with_dbt(snapshot: Snapshot, attempt: Attempt) -> Run | None:
-    """The invocation that was killed under it. All the nodes that were running then are one fault."""
-    is_killed = attempt.outcome is Outcome.LOST and not outlived_by_dbt(snapshot, attempt.run)
-    return invocation_of(snapshot, attempt.run) if is_killed else None
-
-
-def failed_tests(
-    snapshot: Snapshot, attempt: Attempt, dataset: Name, failed: list[Assertion], since: datetime
-) -> Finding:
+def failed_tests(attempt: Attempt, dataset: Name, failed: list[Assertion], since: datetime) -> Fault:
     run = attempt.run
-    is_lateness = bool(failed) and all(each.about_timing for each in failed)
-    lines = [f"{each.name} failed" + (f": {each.message}" if each.message else "") for each in failed]
-    return Finding(
+    is_lateness = bool(failed) and all(test.about_timing for test in failed)
+    lines = [f"{test.name} failed" + (f": {test.message}" if test.message else "") for test in failed]
+    return Fault(
         kind=CauseKind.TEST_FAILED,
-        root=job_root(run.job_id),
-        subject=run.job_id,
+        subject=Subject.of(SubjectKind.JOB, run.job_id),
+        culprit=run.job_id,
         dataset=dataset,
         since=since,
         latest_at=attempt.ended_at,
         message="\n".join(lines) or run.latest(lambda event: event.detail.error) or NO_ERROR_TEXT,
+        interval=data_interval_of(run),
         job=run.job,
-        turn=Turn(run),
+        place=JobRun(run),
         check=failed[0].name if is_lateness else None,
         bad_content=not is_lateness,
-        quiet=retry_to_come(snapshot, run),
+        is_quiet=_is_retry_expected(run),
         learned_at=attempt.event.arrived_at,
     )
 
 
-def retry_to_come(snapshot: Snapshot, run: Run) -> bool:
-    """Whether a task around the run will be tried again, and the run with it."""
-    return any(
-        any(has_retries_left(snapshot, each, event) for event in each.events)
-        and final_attempt(snapshot, each).outcome in (Outcome.RUNNING, Outcome.RETRYING)
-        and not any(outer.ends for outer in ancestors(snapshot, each))
-        for each in ancestors(snapshot, run)
-    )
+def data_interval_of(run: Run) -> DataInterval | None:
+    """From the run's logical date to when it was due."""
+    period = period_holder(run).period
+    if period is None or period.logical_date is None:
+        return None
+    start = datetime.fromisoformat(period.logical_date)
+    return DataInterval(start, max(start, period.due_at or start))
+
+
+def _is_retry_expected(run: Run) -> bool:
+    """Whether a run around it will be tried again, and this one with it."""
+    return any(reconciler_of(ancestor).is_retry_expected(ancestor) for ancestor in run.ancestors)

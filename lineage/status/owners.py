@@ -3,7 +3,7 @@
 from lineage.attempts import Run
 from lineage.graph.identity import declarations_for, spellings
 from lineage.names import Name
-from lineage.runs.history import ancestors, latest_run
+from lineage.runs.history import latest_run
 from lineage.schedules.sources import declared_jobs
 from lineage.snapshot import Snapshot
 from lineage.status.versions import latest_build
@@ -25,7 +25,7 @@ def dataset_owner(snapshot: Snapshot, dataset: Name) -> str | None:
 def job_owner(snapshot: Snapshot, job_id: int, run: Run | None, dataset: Name | None) -> str | None:
     """The job's own owner, else the dataset's, else that of the nearest job around it."""
     run = run or latest_run(snapshot, job_id, snapshot.at)
-    family = [run, *ancestors(snapshot, run)] if run else []
+    family = [run, *run.ancestors] if run else []
     declared = declared_jobs(snapshot)
 
     def owner_of(member_id: int, member: Run | None) -> str | None:
@@ -45,4 +45,10 @@ def responsible_for(snapshot: Snapshot, dataset: Name) -> str | None:
     build = latest_build(snapshot, dataset, snapshot.at)
     return dataset_owner(snapshot, dataset) or (
         job_owner(snapshot, build.run.job_id, build.run, None) if build else None
+    )
+
+
+def runbook_of(snapshot: Snapshot, dataset: Name) -> str | None:
+    return next(
+        (declared.runbook for declared in declarations_for(snapshot, dataset) if declared.runbook), None
     )

@@ -1,178 +1,151 @@
-"""The jobs to run again, in order: the causes that still stand, then what was built on them."""
+"""The rerun plan: the jobs that are still at fault, then what was built on their data, in order."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Container, Iterable, Sequence
 
+import msgspec
 import networkx as nx
-from msgspec.structs import replace
 
-from lineage.facts import JobKind, Storage
+from lineage.attempts import JobRun, Step
+from lineage.facts import Storage
 from lineage.graph.lookup import job_name
 from lineage.graph.parents import parent_jobs
 from lineage.names import Name
-from lineage.producers.airflow_runs import task_order
-from lineage.producers.base import RerunRequest
-from lineage.producers.dbt import merge_builds
-from lineage.producers.registry import rerun_command
-from lineage.runs.history import ancestors, firsthand
+from lineage.producers.registry import reconciler_of, rerun_step
 from lineage.snapshot import Snapshot
-from lineage.status.diagnosis import Diagnosis, Root, standing
-from lineage.status.examination import current_inputs, own_findings
-from lineage.status.faults import Finding, Turn
-from lineage.status.versions import latest_build, storage_of, writer_records
-from lineage.trace.answers import CauseKind, Step
+from lineage.status.faults import CauseKind, Fault, Subject
+from lineage.status.propagate import (
+    current_inputs,
+    impact_on,
+    own_faults,
+    root_causes,
+    still_open,
+    upstream_reads,
+)
+from lineage.status.versions import Read, latest_attempt, latest_build, storage_of, writer_records
 
 
-@dataclass(frozen=True)
-class Chore:
-    job: Name
-    turn: Turn | None
-    never_started: bool = False
+class PlanStep(msgspec.Struct, array_like=True, frozen=True):
+    job_id: int
+    step: Step
 
 
-class Plan:
-    """Chores and datasets in one graph, so that a chore comes after all that feeds it."""
+class Fix(msgspec.Struct, omit_defaults=True):
+    """Jobs to run one after the other, to close one fault."""
 
-    def __init__(self) -> None:
-        self.chores: dict[int, Chore] = {}
-        self.order: nx.DiGraph[int | Name] = nx.DiGraph()
-
-    def add(self, job_id: int, chore: Chore, *, before: int | Name | None = None) -> None:
-        self.chores.setdefault(job_id, chore)
-        self.order.add_node(job_id)
-        if before is not None:
-            self.order.add_edge(job_id, before)
-
-    def in_order(self) -> list[Chore]:
-        rank = {node: index for index, node in enumerate(self.order)}
-        loops = nx.condensation(self.order)
-        members = {group: sorted(loops.nodes[group]["members"], key=rank.__getitem__) for group in loops}
-        groups = nx.lexicographical_topological_sort(loops, key=lambda group: rank[members[group][0]])
-        return [self.chores[node] for group in groups for node in members[group] if isinstance(node, int)]
+    steps: list[PlanStep]
+    # The dataset that is right again after the job at fault has run, with that job.
+    result: tuple[int, Name] | None = None
+    # The datasets that must be right before the first step.
+    needs: list[Name] = []
 
 
-def rerun_steps(
-    snapshot: Snapshot, cases: Sequence[tuple[Diagnosis, Sequence[Root]]], extra: Sequence[Finding] = ()
-) -> list[Step]:
-    """One plan that mends these roots in each diagnosed dataset."""
-    plan = Plan()
-    roots = {root.finding.root for _, each in cases for root in each}
-    sighted = [
-        each.finding
-        for diagnosis, _ in cases
-        for each in diagnosis.walk.sightings
-        if each.finding.root in roots
+class Repair(msgspec.Struct, omit_defaults=True):
+    """One dataset's part of a plan. It holds no run, so it can be stored."""
+
+    fixes: list[Fix] = []
+    dataset: Name | None = None
+    inputs: list[Name] = []
+    # If it must be rebuilt: the jobs any of which would do that, and the step to take if none is in the plan.
+    rebuilt_by: list[int] = []
+    rebuild: PlanStep | None = None
+
+
+def rerun_plan(snapshot: Snapshot, dataset: Name) -> list[Step]:
+    exposures = impact_on(snapshot, Read(dataset, snapshot.at)).exposures.values()
+    subjects = {cause.fault.subject for cause in root_causes(snapshot, dataset)}
+    planned: set[Name] = set()
+    repairs = []
+    for read in upstream_reads(snapshot, dataset) if subjects else ():
+        if read.at == snapshot.at:
+            repairs.append(repair_of(snapshot, read, subjects, planned.__contains__))
+            planned.update(step.step.job for fix in repairs[-1].fixes for step in fix.steps)
+    # A fault may have come through an input that is no longer read.
+    open_faults = (exposure.still_open for exposure in exposures if exposure.fault.subject in subjects)
+    return ordered_steps([*repairs, repair_without_dataset(snapshot, filter(None, open_faults))])
+
+
+def repair_of(
+    snapshot: Snapshot, read: Read, subjects: Container[Subject], is_planned: Callable[[Name], bool]
+) -> Repair:
+    """`is_planned` names the jobs that another dataset's repair takes care of, with all that held them up."""
+    dataset, impact = read.dataset, impact_on(snapshot, read)
+    exposures = [exposure for exposure in impact.exposures.values() if exposure.fault.subject in subjects]
+    own = own_faults(snapshot, dataset, read.at) if exposures else ()
+    concerned = [
+        fault for fault in own if fault.subject in subjects or impact.symptoms.get(fault) in subjects
     ]
-    for finding in [*extra, *sighted]:
-        _add_cause(snapshot, plan, finding)
-    stale = sorted({dataset for diagnosis, _ in cases for dataset in _to_rebuild(snapshot, diagnosis, roots)})
-    upstream = sorted(
-        {stop.dataset for diagnosis, _ in cases for stop in diagnosis.walk.graph if stop.at == snapshot.at}
+    fixes = [_fix(snapshot, fault, is_planned) for fault in own if fault.subject in subjects]
+    repair = Repair([fix for fix in fixes if fix.steps], dataset, current_inputs(snapshot, dataset))
+    is_table = storage_of(snapshot, dataset, read.at) is Storage.TABLE
+    is_stale = any(fault.kind is not CauseKind.TEST_FAILED or fault.via for fault in concerned)
+    if is_stale or (is_table and any(exposure.is_inherited for exposure in exposures)):
+        for record in writer_records(snapshot, dataset, read.at):
+            repair.rebuilt_by += [
+                record.job_id,
+                *(parent.job_id for parent in parent_jobs(snapshot, record.job_id, read.at)),
+            ]
+        if attempt := latest_attempt(snapshot, dataset, read.at):
+            run = attempt.run
+            repair.rebuild = PlanStep(
+                run.job_id, rerun_step(JobRun(run), job_name(snapshot, run.job_id) or run.job)
+            )
+    return repair
+
+
+def repair_without_dataset(snapshot: Snapshot, faults: Iterable[Fault]) -> Repair:
+    return Repair([fix for fault in faults if (fix := _fix(snapshot, fault, None)).steps])
+
+
+def ordered_steps(repairs: Sequence[Repair]) -> list[Step]:
+    """Jobs and datasets go into one graph, so that a job comes after all that feeds it."""
+    steps: dict[int, Step] = {}
+    order: nx.DiGraph[int | Name] = nx.DiGraph()
+    for fix in (fix for repair in repairs for fix in repair.fixes):
+        for planned in fix.steps:
+            steps.setdefault(planned.job_id, planned.step)
+        nx.add_path(order, [planned.job_id for planned in fix.steps])
+        order.add_edges_from([fix.result] if fix.result else [])
+        order.add_edges_from((source, fix.steps[0].job_id) for source in fix.needs)
+    by_name = sorted(
+        ((repair.dataset, repair) for repair in repairs if repair.dataset), key=lambda pair: pair[0]
     )
-    feeds = {dataset: _add_rebuild(snapshot, plan, dataset) for dataset in stale}
-    for dataset in upstream:
-        job_id = feeds.get(dataset)
-        for source in current_inputs(snapshot, dataset):
-            plan.order.add_edge(source, dataset if job_id is None else job_id)
-    return [_step(snapshot, chore) for chore in plan.in_order()]
+    writers: dict[Name, int] = {}
+    for dataset, repair in by_name:
+        job_id = next((job_id for job_id in repair.rebuilt_by if job_id in steps), None)
+        if job_id is None and repair.rebuild:
+            job_id, steps[repair.rebuild.job_id] = repair.rebuild.job_id, repair.rebuild.step
+        if job_id is not None:
+            writers[dataset] = job_id
+            order.add_edge(job_id, dataset)
+    for dataset, repair in by_name:
+        order.add_edges_from((source, writers.get(dataset, dataset)) for source in repair.inputs)
+    rank = {node: index for index, node in enumerate(order)}
+    loops = nx.condensation(order)
+    members = {loop: sorted(loops.nodes[loop]["members"], key=rank.__getitem__) for loop in loops}
+    in_order = nx.lexicographical_topological_sort(loops, key=lambda loop: rank[members[loop][0]])
+    return [steps[node] for loop in in_order for node in members[loop] if isinstance(node, int)]
 
 
-def merged_steps(steps: Sequence[Step]) -> list[Step]:
-    """For people to read: consecutive dbt steps become one command."""
-    merged: list[Step] = []
-    for step in steps:
-        last = merged[-1].command if merged else None
-        if last and step.command and (both := merge_builds(last, step.command)):
-            merged[-1] = Step(step.job, both)
-        else:
-            merged.append(step)
-    return merged
+def _fix(snapshot: Snapshot, seen: Fault, is_planned: Callable[[Name], bool] | None) -> Fix:
+    """The job at fault, if it still is, and with `is_planned` the jobs that it holds up."""
+    fault, fix = still_open(snapshot, seen), Fix([])
+    if fault and (planned := _step_for(snapshot, fault)):
+        fix.steps.append(planned)
+        fix.result = (planned.job_id, fault.dataset) if fault.dataset and fault.place else None
+    if seen.held_up and is_planned:
+        closing, writer = seen.held_up
+        jobs = reconciler_of(closing.run).held_up(closing, writer, is_planned)
+        fix.steps += [PlanStep(job.key, rerun_step(JobRun(closing.run, job), job)) for job in jobs]
+    if fault and fault.dataset and fault.kind is CauseKind.TEST_FAILED:
+        fix.needs = current_inputs(snapshot, fault.dataset)
+        # A loader may append, so rerunning it is left to a person.
+        if (build := latest_build(snapshot, fault.dataset, snapshot.at)) and build.run.traits.is_idempotent:
+            fix.steps.insert(0, PlanStep(build.run.job_id, rerun_step(JobRun(build.run), build.run.job)))
+    return fix
 
 
-def _add_cause(snapshot: Snapshot, plan: Plan, sighted: Finding) -> None:
-    finding = standing(snapshot, sighted)
-    is_held_now = bool(sighted.held_up) and sighted in own_findings(snapshot, _examined(sighted), snapshot.at)
-    line = [(turn.job_id, Chore(turn.job, turn)) for turn in sighted.held_up if is_held_now]
-    if (
-        finding
-        and finding.scheduled_job_id is not None
-        and (job := job_name(snapshot, finding.scheduled_job_id))
-    ):
-        line.insert(0, (finding.scheduled_job_id, Chore(job, finding.turn, never_started=True)))
-    elif finding and finding.turn:
-        line.insert(0, (finding.turn.job_id, Chore(finding.turn.job, finding.turn)))
-    for (job_id, chore), following in zip(line, [*(each for each, _ in line[1:]), None], strict=False):
-        plan.add(job_id, chore, before=following)
-    if not (finding and finding.dataset and finding.turn and line):
-        return
-    mender, dataset = line[0][0], finding.dataset
-    plan.order.add_edge(mender, dataset)
-    if finding.kind is CauseKind.TEST_FAILED:
-        first = mender
-        # A dbt model is safe to build twice. A loader may append, so rerunning it is left to a person.
-        if (build := latest_build(snapshot, dataset, snapshot.at)) and build.run.kind is JobKind.MODEL:
-            first = build.run.job_id
-            plan.add(first, Chore(build.run.job, Turn(build.run)), before=mender)
-        plan.order.add_edges_from((source, first) for source in current_inputs(snapshot, dataset))
-
-
-def _examined(finding: Finding) -> Name:
-    dataset = finding.via[-1] if finding.via else finding.dataset
-    assert dataset is not None
-    return dataset
-
-
-def _to_rebuild(snapshot: Snapshot, diagnosis: Diagnosis, roots: set[str]) -> set[Name]:
-    """The datasets whose rows carry one of the faults now, or whose writer it held up."""
-    walk = diagnosis.walk
-    flows = nx.subgraph_view(walk.graph, filter_edge=lambda a, b: walk.graph.edges[a, b]["carries"]).reverse(
-        copy=False
-    )
-    own, sources = set(), set()
-    for sighting in walk.sightings:
-        finding = sighting.finding
-        if finding.root in roots or diagnosis.symptoms.get(finding) in roots:
-            sources.add(sighting.stop)
-            if sighting.stop.at == snapshot.at and (finding.kind is not CauseKind.TEST_FAILED or finding.via):
-                own.add(sighting.stop.dataset)
-    reached = {stop for layer in nx.bfs_layers(flows, list(sources)) for stop in layer}
-    tainted = {stop for stop in reached if any(True for each in flows.predecessors(stop) if each in reached)}
-    tables = {stop.dataset for stop in tainted if stop.at == snapshot.at}
-    return own | {
-        dataset for dataset in tables if storage_of(snapshot, dataset, snapshot.at) is Storage.TABLE
-    }
-
-
-def _add_rebuild(snapshot: Snapshot, plan: Plan, dataset: Name) -> int | None:
-    """Returns the job whose chore writes the dataset."""
-    records = writer_records(snapshot, dataset, snapshot.at)
-    for record in records:
-        around = [each.job_id for each in parent_jobs(snapshot, record.job_id, snapshot.at)]
-        if covering := next((each for each in (record.job_id, *around) if each in plan.chores), None):
-            plan.order.add_edge(covering, dataset)
-            return covering
-    attempt = latest_build(snapshot, dataset, snapshot.at) or next(
-        (each.troubles[0] for each in records if each.troubles), None
-    )
-    if attempt is None:
-        return None
-    run = attempt.run
-    plan.add(run.job_id, Chore(job_name(snapshot, run.job_id) or run.job, Turn(run)), before=dataset)
-    return run.job_id
-
-
-def _step(snapshot: Snapshot, chore: Chore) -> Step:
-    """A job that has no command of its own is rerun through the nearest job around it that has one."""
-    family = [chore.turn.run, *ancestors(snapshot, chore.turn.run)] if chore.turn else []
-    dag_run = next((each for each in family if each.kind is JobKind.DAG), None)
-    siblings = list(task_order(snapshot, dag_run)) if dag_run else []
-    child = chore.turn.child.name if chore.turn and chore.turn.child else None
-    for run in family:
-        period = run.period or (dag_run.period if dag_run else None)
-        spec = run.spec
-        if spec.secondhand and any(firsthand(snapshot, each) is not each for each in family):
-            # The invocation sent events too, so its rerun can.
-            spec = replace(spec, secondhand=False)
-        if command := rerun_command(RerunRequest(spec, period, chore.never_started, child, siblings)):
-            return Step(chore.job, command.line, command.note)
-    return Step(chore.job, None)
+def _step_for(snapshot: Snapshot, fault: Fault) -> PlanStep | None:
+    place, job_id = fault.place, fault.scheduled_job_id
+    if job_id is not None and (job := job_name(snapshot, job_id)):
+        return PlanStep(job_id, rerun_step(place, job, never_started=True) if place else Step(job, None))
+    return PlanStep(place.job_id, rerun_step(place, place.job)) if place else None

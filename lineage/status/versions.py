@@ -1,186 +1,275 @@
-"""One job's record on one dataset: its last write, and the troubles that no write has cleared."""
+"""Versions of a dataset: the writes that it held at some time, and the reads that went into them."""
 
-from collections.abc import Iterable, Iterator
+import heapq
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from itertools import islice, takewhile
+from typing import NamedTuple
 
+from lineage.attempts import Attempt
 from lineage.facts import Effect, Outcome, Role, Storage
 from lineage.graph.edges import (
-    ABSENCES,
-    Span,
+    RECENT_RUNS,
+    attempts_from,
+    attempts_on,
     inputs_of,
-    is_production_run,
     jobs_touching,
     outputs_of,
-    spoiled_by,
-    usual_outputs,
+    overwrites,
+    sources_of,
 )
+from lineage.graph.identity import declarations_for
 from lineage.graph.overrides import is_retired
 from lineage.names import Name
-from lineage.runs.attempts import Attempt, attempts_before, is_backfill, period_due
-from lineage.runs.history import completions_after, latest_run, parent_of
+from lineage.runs.attempts import due_at_of, is_backfill
+from lineage.runs.history import completions_after, declaration
 from lineage.snapshot import Snapshot, cached
 from lineage.timestamps import EARLIEST, TICK
 from lineage.traversal import reachable
 
-UNSETTLED = (Outcome.RUNNING, Outcome.RETRYING)
-# Without closing events from their DAG, this many runs of a mapped task are read.
-MAPPED_CYCLES = 3
-
-AWAITING = "The dataset has been rebuilt since, and not judged again yet."
+# A writer that others have taken over from stops counting after this long, if not sooner.
+REPLACED_AFTER = timedelta(days=35)
 # A table whose writes we never see is taken to hold still for this long.
 UNSEEN_VERSION_LASTS = timedelta(hours=1)
+# Without closing events from their parent, this many runs of a mapped job are read.
+MAPPED_RUNS = 3
 
 
-@dataclass(frozen=True)
+class Read(NamedTuple):
+    """A dataset as it was at one time."""
+
+    dataset: Name
+    at: datetime
+    # Set upstream of a dataset that tolerates late inputs: lateness is forgiven if the last write is this recent.
+    fresh_enough: datetime | None = None
+
+
+class Version(NamedTuple):
+    """What many reads of a dataset have in common."""
+
+    dataset: Name
+    # The build, then the earlier writes of other jobs, whose rows may still be there.
+    writes: tuple[Attempt, ...]
+    # For a view, which holds no rows: when it was read.
+    read_at: datetime | None
+    fresh_enough: datetime | None
+
+
+@dataclass(frozen=True, eq=False)
 class WriterRecord:
+    """One job's last write of one dataset, and what has gone wrong that no write has cleared."""
+
     job_id: int
-    # The last write for the current period, or else the last backfill.
-    write: Attempt | None
+    # The last write for the current interval, or else the last backfill.
+    write: Attempt | None = None
     # Newest first.
-    troubles: list[Attempt]
-    backfills: list[Attempt]
+    unsuccessful: Sequence[Attempt] = ()
+    backfills: Sequence[Attempt] = ()
 
     @property
     def written_at(self) -> datetime:
         return self.write.ended_at if self.write else EARLIEST
 
+    @property
+    def latest_attempts(self) -> list[Attempt]:
+        """The write and the latest attempt that went wrong, which between them tell what the job reads."""
+        return [attempt for attempt in (self.write, *self.unsuccessful[:1]) if attempt]
+
+
+def version_of(snapshot: Snapshot, read: Read) -> Version:
+    dataset, at, fresh_enough = read
+    build = latest_build(snapshot, dataset, at)
+    others = (
+        record.write
+        for record in live_writers(snapshot, dataset, at)
+        if record.write and record.write is not build
+    )
+    is_table = build is not None and storage_of(snapshot, dataset, at) is Storage.TABLE
+    return Version(dataset, (build, *others) if build else (), None if is_table else at, fresh_enough)
+
 
 @cached
-def writer_records(snapshot: Snapshot, dataset: Name, timestamp: datetime) -> list[WriterRecord]:
-    writers = jobs_touching(snapshot, dataset, Role.WRITES)
+def reads_of(snapshot: Snapshot, version: Version) -> list[tuple[Read, bool]]:
+    """Each input as it was read, and whether its rows are surely in this version."""
+    dataset, writes, read_at, fresh_enough = version
+    reads = [
+        # A run that feeds one of its outputs from another reads what it has just written.
+        (
+            source,
+            read_at or (write.ended_at if source in outputs_of(snapshot, write.run) else write.started_at),
+            write is writes[0],
+        )
+        for write in writes
+        for source in sorted(sources_of(snapshot, write.run, dataset))
+    ]
+    if read_at and not writes:
+        reads = [
+            (source, read_at, True) for source in sorted(_inputs_by_definition(snapshot, dataset, read_at))
+        ]
+    tolerances = [
+        declared.tolerates for declared in declarations_for(snapshot, dataset) if declared.tolerates
+    ]
+    limits = [fresh_enough] if fresh_enough else []
     return [
-        _record(snapshot, job_id, dataset, span, timestamp)
-        for job_id, span in writers.items()
-        if span.first_seen <= timestamp and not is_retired(snapshot, job_id)
+        (
+            Read(source, at, min([*limits, *(at - tolerance for tolerance in tolerances)], default=None)),
+            is_certain,
+        )
+        for source, at, is_certain in reads
     ]
 
 
-def latest_build(snapshot: Snapshot, dataset: Name, timestamp: datetime) -> Attempt | None:
-    """The write that made the dataset's version at the instant."""
-    writes = (record.write for record in writer_records(snapshot, dataset, timestamp) if record.write)
+@cached
+def writer_records(snapshot: Snapshot, dataset: Name, at: datetime) -> list[WriterRecord]:
+    records = []
+    for job_id, span in jobs_touching(snapshot, dataset, Role.WRITES).items():
+        if span.first_seen <= at and not is_retired(snapshot, job_id):
+            newest = next(attempts_on(snapshot, job_id, Role.WRITES, dataset, at), None)
+            records.append(_record(snapshot, newest, dataset) if newest else WriterRecord(job_id))
+    return records
+
+
+@cached
+def latest_build(snapshot: Snapshot, dataset: Name, at: datetime) -> Attempt | None:
+    """The write that made the dataset's version at that time."""
+    writes = (record.write for record in writer_records(snapshot, dataset, at) if record.write)
     return max(
         writes, key=lambda write: (not is_backfill(snapshot, write.run), write.event.order), default=None
     )
 
 
-def is_dropped(snapshot: Snapshot, dataset: Name, timestamp: datetime) -> bool:
-    build = latest_build(snapshot, dataset, timestamp)
+def is_dropped(snapshot: Snapshot, dataset: Name, at: datetime) -> bool:
+    build = latest_build(snapshot, dataset, at)
     return build is not None and outputs_of(snapshot, build.run)[dataset].effect is Effect.DROPS
 
 
-def next_write(snapshot: Snapshot, dataset: Name, timestamp: datetime) -> datetime | None:
-    """When the version that the dataset had at the instant was replaced."""
-    version = latest_build(snapshot, dataset, timestamp)
-    writers = jobs_touching(snapshot, dataset, Role.WRITES)
-    ends = sorted(end for job_id in writers for end in completions_after(snapshot, job_id, timestamp))
-    replaced = next((end for end in ends if latest_build(snapshot, dataset, end) is not version), None)
-    if replaced is None and latest_build(snapshot, dataset, snapshot.at) is not version:
-        return ends[-1] if ends else timestamp
-    return replaced
+def storage_of(snapshot: Snapshot, dataset: Name, at: datetime) -> Storage:
+    attempt = latest_attempt(snapshot, dataset, at)
+    ref = outputs_of(snapshot, attempt.run).get(dataset) if attempt else None
+    return ref.storage if ref else Storage.TABLE
 
 
-def _record(snapshot: Snapshot, job_id: int, dataset: Name, span: Span, timestamp: datetime) -> WriterRecord:
-    writes: list[Attempt] = []
-    troubles: list[Attempt] = []
-    settled: Attempt | None = None
-    for attempt in _attempts_on(snapshot, job_id, dataset, span, timestamp):
-        if settled and attempt.run.cycle != settled.run.cycle:
-            break
-        if attempt.outcome is not Outcome.SUCCEEDED:
-            if not any(_clears(snapshot, write, attempt) for write in writes):
-                troubles.append(attempt)
-            continue
-        writes.append(attempt)
-        if is_backfill(snapshot, attempt.run):
-            continue
-        if attempt.run.map_index is None:
-            break
-        parent = parent_of(snapshot, attempt.run)
-        if (parent and parent.ends) or len({write.run.cycle for write in writes}) >= MAPPED_CYCLES:
-            settled = attempt
-    backfills = [write for write in writes if is_backfill(snapshot, write.run)]
-    current = next((write for write in writes if write not in backfills), next(iter(writes), None))
-    return WriterRecord(job_id, current, troubles, backfills)
+def latest_attempt(snapshot: Snapshot, dataset: Name, at: datetime) -> Attempt | None:
+    """The build, or if there is none, an attempt that went wrong."""
+    failures = (
+        record.unsuccessful[0] for record in writer_records(snapshot, dataset, at) if record.unsuccessful
+    )
+    return latest_build(snapshot, dataset, at) or next(failures, None)
 
 
-def _clears(snapshot: Snapshot, write: Attempt, trouble: Attempt) -> bool:
-    if write.run.map_index != trouble.run.map_index or write.ended_at <= trouble.ended_at:
-        return False
-    return not is_backfill(snapshot, write.run) or period_due(snapshot, write.run) >= period_due(
-        snapshot, trouble.run
+def live_writers(snapshot: Snapshot, dataset: Name, at: datetime) -> list[WriterRecord]:
+    """Those that no other job has taken over from."""
+    records, build = writer_records(snapshot, dataset, at), latest_build(snapshot, dataset, at)
+    if build is None or len(records) == 1:
+        return records
+    live, read_later = set(), set()
+    for record in sorted(records, key=lambda record: record.written_at, reverse=True):
+        if record.write and (record.write is build or not is_replaced(snapshot, record, build, dataset)):
+            run, span = record.write.run, jobs_touching(snapshot, dataset, Role.WRITES)[record.job_id]
+            sources = frozenset(sources_of(snapshot, run, dataset))
+            # Some producers name a job anew for every run. The next one to read the same tables succeeds it.
+            has_run_once = span.first_seen >= run.started_at and not record.unsuccessful
+            if not (has_run_once and sources in read_later):
+                live.add(record)
+            read_later.add(sources)
+    return [record for record in records if record in live]
+
+
+def is_replaced(snapshot: Snapshot, record: WriterRecord, build: Attempt, dataset: Name) -> bool:
+    if record.write is None or build.ended_at - record.written_at > REPLACED_AFTER:
+        return True
+    return overwrites(snapshot, build.run, dataset) or record.written_at < _writing_since(
+        snapshot, build, dataset
     )
 
 
-def _attempts_on(
-    snapshot: Snapshot, job_id: int, dataset: Name, span: Span, timestamp: datetime
-) -> Iterator[Attempt]:
-    """The settled attempts that concern the dataset, newest first."""
-    elsewhere: set[object] = set()
-    unnamed: list[Attempt] = []
-    habits: dict[int | None, set[Name]] = {}
-    for attempt in attempts_before(snapshot, job_id, timestamp):
-        run = attempt.run
-        if attempt.event.event_time < span.first_seen:
-            break
-        outputs = outputs_of(snapshot, run)
-        if attempt.outcome in UNSETTLED:
-            continue
-        if dataset in outputs:
-            yield from unnamed
-            yield attempt
-            elsewhere, unnamed = set(), []
-        elif outputs and attempt.outcome is Outcome.SUCCEEDED and is_production_run(snapshot, run):
-            elsewhere.add(run if run.map_index is None else run.cycle)
-            if len(elsewhere) >= ABSENCES and span.last_seen < attempt.event.event_time:
-                yield from _from_last_sighting(snapshot, job_id, dataset, span, attempt)
-                return
-        elif not outputs and attempt.outcome is not Outcome.SUCCEEDED and len(elsewhere) < ABSENCES:
-            # One search serves a whole streak of bare failures.
-            if run.map_index not in habits:
-                habits[run.map_index] = usual_outputs(snapshot, job_id, attempt.ended_at, run.map_index)
-            unnamed += [attempt] if dataset in spoiled_by(snapshot, run, habits[run.map_index]) else []
-        if outputs:
-            habits = {}
-    yield from unnamed
-
-
-def _from_last_sighting(
-    snapshot: Snapshot, job_id: int, dataset: Name, span: Span, reached: Attempt
-) -> Iterator[Attempt]:
-    """Skips the runs since the job last named the dataset, which may be years of them."""
-    run = latest_run(snapshot, job_id, span.last_seen)
-    resume_at = max(span.last_seen, run.events[-1].event_time if run else EARLIEST)
-    for attempt in attempts_before(snapshot, job_id, min(resume_at, reached.ended_at)):
-        if attempt.event.event_time < span.first_seen:
-            return
-        if attempt.outcome not in UNSETTLED and dataset in outputs_of(snapshot, attempt.run):
-            yield attempt
-
-
 @cached
-def storage_of(snapshot: Snapshot, dataset: Name, timestamp: datetime) -> Storage:
-    records = writer_records(snapshot, dataset, timestamp)
-    attempt = latest_build(snapshot, dataset, timestamp) or next(
-        (each.troubles[0] for each in records if each.troubles), None
-    )
-    use = outputs_of(snapshot, attempt.run).get(dataset) if attempt else None
-    return use.storage if use else Storage.TABLE
-
-
-@cached
-def version_ends_at(snapshot: Snapshot, dataset: Name, timestamp: datetime) -> datetime:
-    """The last instant at which a test still judges those rows. A view changes with its inputs."""
+def version_ends_at(snapshot: Snapshot, dataset: Name, at: datetime) -> datetime:
+    """The last time at which a test still judges the rows of that time. A view changes with its inputs."""
 
     def seen_through(table: Name) -> Iterable[Name]:
-        build = latest_build(snapshot, table, timestamp)
-        is_view = build is not None and storage_of(snapshot, table, timestamp) is not Storage.TABLE
+        build = latest_build(snapshot, table, at)
+        is_view = build is not None and storage_of(snapshot, table, at) is not Storage.TABLE
         return inputs_of(snapshot, build.run) if build and is_view else ()
 
     ends = [snapshot.at]
-    for table in reachable([dataset], seen_through) if timestamp < snapshot.at else ():
-        if replaced_at := next_write(snapshot, table, timestamp):
+    for table in reachable([dataset], seen_through) if at < snapshot.at else ():
+        if replaced_at := _next_write(snapshot, table, at):
             ends.append(replaced_at - TICK)
-        if latest_build(snapshot, table, timestamp) is None:
-            ends.append(timestamp + UNSEEN_VERSION_LASTS)
-    return max(timestamp, min(ends))
+        if latest_build(snapshot, table, at) is None:
+            ends.append(at + UNSEEN_VERSION_LASTS)
+    return max(at, min(ends))
+
+
+def _next_write(snapshot: Snapshot, dataset: Name, at: datetime) -> datetime | None:
+    build, newest = latest_build(snapshot, dataset, at), latest_build(snapshot, dataset, snapshot.at)
+    if newest is build:
+        return None
+    writers = jobs_touching(snapshot, dataset, Role.WRITES)
+    ends = heapq.merge(*(completions_after(snapshot, job_id, at) for job_id in writers))
+    # A write whose closing event went missing has no completion.
+    latest = max(at, newest.ended_at) if newest else at
+    earlier = takewhile(lambda end: end < latest, ends)
+    return next((end for end in earlier if latest_build(snapshot, dataset, end) is not build), latest)
+
+
+@cached
+def _writing_since(snapshot: Snapshot, build: Attempt, dataset: Name) -> datetime:
+    """When the build's job made the first of its last few writes, if it has made that many."""
+    attempts = attempts_from(snapshot, build, Role.WRITES, dataset, build.ended_at - REPLACED_AFTER)
+    writes = (attempt.ended_at for attempt in attempts if attempt.outcome is Outcome.SUCCEEDED)
+    return next(islice(writes, RECENT_RUNS - 1, None), EARLIEST)
+
+
+def _inputs_by_definition(snapshot: Snapshot, dataset: Name, at: datetime) -> set[Name]:
+    """Of a view that no run has built."""
+    sources: set[Name] = set()
+    for record in writer_records(snapshot, dataset, at):
+        definition = declaration(snapshot, record.job_id, at)
+        ref = outputs_of(snapshot, definition).get(dataset) if definition else None
+        if definition and ref and ref.storage is Storage.VIEW:
+            sources |= sources_of(snapshot, definition, dataset)
+    return sources
+
+
+@cached
+def _record(snapshot: Snapshot, newest: Attempt, dataset: Name) -> WriterRecord:
+    writes: dict[int | None, list[Attempt]] = {}
+    current, backfills, unsuccessful = None, [], []
+    for attempt in _back_to_last_write(snapshot, newest, dataset):
+        later_writes = writes.setdefault(attempt.run.map_index, [])
+        if attempt.outcome is not Outcome.SUCCEEDED:
+            if not any(_clears(snapshot, write, attempt) for write in later_writes):
+                unsuccessful.append(attempt)
+            continue
+        later_writes.append(attempt)
+        if is_backfill(snapshot, attempt.run):
+            backfills.append(attempt)
+        else:
+            current = current or attempt
+    return WriterRecord(newest.run.job_id, current or next(iter(backfills), None), unsuccessful, backfills)
+
+
+def _back_to_last_write(snapshot: Snapshot, newest: Attempt, dataset: Name) -> Iterator[Attempt]:
+    """A mapped job's write is all its indexes in one scheduled run."""
+    scheduled_runs = set()
+    for attempt in attempts_from(snapshot, newest, Role.WRITES, dataset):
+        yield attempt
+        run = attempt.run
+        if attempt.outcome is not Outcome.SUCCEEDED or is_backfill(snapshot, run):
+            continue
+        if run.map_index is None:
+            return
+        scheduled_runs.add(run.scheduled_run_id)
+        if (run.parent and run.parent.ends) or len(scheduled_runs) >= MAPPED_RUNS:
+            began_at = min(due_at_of(run), run.parent.started_at if run.parent else run.started_at)
+            rest = islice(attempts_from(snapshot, attempt, Role.WRITES, dataset, began_at), 1, None)
+            yield from takewhile(lambda other: other.run.scheduled_run_id == run.scheduled_run_id, rest)
+            return
+
+
+def _clears(snapshot: Snapshot, write: Attempt, failure: Attempt) -> bool:
+    if write.ended_at <= failure.ended_at:
+        return False
+    return not is_backfill(snapshot, write.run) or due_at_of(write.run) >= due_at_of(failure.run)

@@ -11,8 +11,8 @@ from lineage.graph.parents import parent_jobs
 from lineage.names import Name
 from lineage.schedules.missed import unfilled_slot
 from lineage.snapshot import Snapshot
-from lineage.status.diagnosis import diagnose
-from lineage.status.faults import Finding
+from lineage.status.faults import Fault
+from lineage.status.propagate import root_causes, symptoms_upstream
 from lineage.trace.downstream import with_downstream, written_within
 from sql.errors import InputError, NotFoundError
 from sql.store import Store
@@ -44,12 +44,10 @@ def accept_on_dataset(
 ) -> Decision:
     """Accepts one check of the dataset, or else the only cause in its trace."""
     dataset = find_dataset(snapshot, name, request.namespace)
-    diagnosis = diagnose(snapshot, dataset)
-    found = [root.finding for root in diagnosis.roots]
+    found = [cause.fault for cause in root_causes(snapshot, dataset)]
     if check:
-        found = [
-            each for each in (*found, *diagnosis.symptoms) if (each.dataset, each.check) == (dataset, check)
-        ][:1]
+        failing = (*found, *symptoms_upstream(snapshot, dataset))
+        found = [fault for fault in failing if (fault.dataset, fault.check) == (dataset, check)][:1]
     if not found:
         what = f"failing check named {check}" if check else "cause"
         raise InputError(
@@ -63,7 +61,7 @@ def accept_on_dataset(
         return _decide_on_job(store, snapshot, Action.ACCEPT, cause.job, request)
     subject = cause.dataset and shown(snapshot, cause.dataset)
     decision = Decision(Action.ACCEPT, request.reason, snapshot.now, request.by, None, subject, cause.check)
-    return record(store, snapshot, decision, cause.subject)
+    return record(store, snapshot, decision, cause.culprit)
 
 
 def accept(store: Store, snapshot: Snapshot, name: str, check: str | None, request: Request) -> Decision:
@@ -101,17 +99,17 @@ def _is_a_cause(snapshot: Snapshot, job: Name) -> bool:
     touched = {
         d
         for each in family
-        for d in written_within(snapshot, each) | datasets_touched(snapshot, each, Role.TESTS)
+        for d in written_within(snapshot, each) | datasets_touched(snapshot, each, Role.TESTS).keys()
     }
-    findings = (
-        root.finding
+    faults = (
+        root.fault
         for dataset in with_downstream(snapshot, touched)
-        for root in diagnose(snapshot, dataset).roots
+        for root in root_causes(snapshot, dataset)
     )
-    return any(each.subject in job_ids or each.job == job for each in findings)
+    return any(each.culprit in job_ids or each.job == job for each in faults)
 
 
-def _how_to_name(snapshot: Snapshot, finding: Finding) -> str:
-    if finding.job or finding.dataset is None:
-        return finding.job.name if finding.job else ""
-    return f"{shown(snapshot, finding.dataset).name} --check {finding.check}"
+def _how_to_name(snapshot: Snapshot, fault: Fault) -> str:
+    if fault.job or fault.dataset is None:
+        return fault.job.name if fault.job else ""
+    return f"{shown(snapshot, fault.dataset).name} --check {fault.check}"

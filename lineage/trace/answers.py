@@ -2,30 +2,13 @@
 
 from dataclasses import dataclass, field
 from datetime import datetime
-from enum import StrEnum
 from typing import Literal
 
+from lineage.attempts import Step
 from lineage.graph.overrides import Decision
 from lineage.names import Name
-
-
-class Status(StrEnum):
-    HEALTHY = "healthy"
-    AT_RISK = "at_risk"
-    BROKEN = "broken"
-    UNKNOWN = "unknown"
-
-
-class CauseKind(StrEnum):
-    FAILED = "failed"
-    LOST = "lost"
-    MISSED = "missed"
-    TEST_FAILED = "test_failed"
-    CHECK_FAILED = "check_failed"
-    SKIPPED = "skipped"
-    MARKED_SUCCESS = "marked_success"
-    # Only in an incident that a person opened.
-    REPORTED = "reported"
+from lineage.schedules.overruns import Overrun
+from lineage.status.faults import CauseKind, DataInterval, Status
 
 
 @dataclass(frozen=True)
@@ -56,13 +39,8 @@ class Cause:
     last_good: datetime | None = None
     check: str | None = None
     changes: tuple[Change, ...] = ()
-
-
-@dataclass(frozen=True)
-class Step:
-    job: Name
-    command: str | None
-    note: str | None = None
+    # The data intervals that are still open.
+    intervals: tuple[DataInterval, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -79,19 +57,6 @@ class Symptom:
     dataset: Name
     check: str
     message: str
-
-
-@dataclass(frozen=True)
-class Overrun:
-    """A run that is taking far longer than usual. It may yet succeed, so it is no cause."""
-
-    job: Name
-    run_id: str
-    started_at: datetime
-    usual_seconds: float
-    # When it will count as lost, if nothing more is heard.
-    lost_at: datetime | None
-    datasets: list[Name]
 
 
 @dataclass(frozen=True)

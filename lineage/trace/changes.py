@@ -8,21 +8,19 @@ from itertools import islice
 from sqlalchemy import bindparam, select
 
 from lineage.attempts import Run
-from lineage.facts import Outcome
 from lineage.graph.edges import inputs_of, is_development_run, outputs_of
 from lineage.graph.identity import canonical, shown
 from lineage.graph.schemas import column_differences, layout_in
 from lineage.names import Name
-from lineage.runs.attempts import attempts_before
+from lineage.runs.attempts import successes_before
 from lineage.snapshot import Snapshot
-from lineage.status.faults import Finding
+from lineage.status.faults import CauseKind, Fault
 from lineage.status.versions import latest_build
 from lineage.text import shorten
 from lineage.timestamps import TICK
-from lineage.trace.answers import CauseKind, Change
+from lineage.trace.answers import Change
 from sql.schema import queries
 
-ATTEMPTS_SEARCHED = 200
 MOST_SQL_LINES = 2000
 MOST_DIFF_LINES = 40
 # Row counts differ on every run, so only a change of this share is worth a mention.
@@ -33,13 +31,13 @@ _TEXT = select(queries.c.text).where(queries.c.query_key == bindparam("key"))
 _DATE = re.compile(r"(?:19|20)\d\d-?[01]\d-?[0-3]\d(?:[T ]?\d\d:?\d\d:?\d\d(?:\.\d+)?(?:Z|[+-]\d\d:?\d\d)?)?")
 
 
-def changes_behind(snapshot: Snapshot, finding: Finding) -> tuple[Change, ...]:
+def changes_behind(snapshot: Snapshot, fault: Fault) -> tuple[Change, ...]:
     """For a failed test or check, the hop is the job that built the table."""
-    bad = finding.turn.run if finding.turn and finding.turn.child is None else None
-    if finding.kind in (CauseKind.TEST_FAILED, CauseKind.CHECK_FAILED):
-        build = latest_build(snapshot, finding.dataset, finding.since) if finding.dataset else None
+    bad = fault.place.run if fault.place and fault.place.child is None else None
+    if fault.kind in (CauseKind.TEST_FAILED, CauseKind.CHECK_FAILED):
+        build = latest_build(snapshot, fault.dataset, fault.since) if fault.dataset else None
         bad = build.run if build else None
-    elif finding.kind in (CauseKind.MISSED, CauseKind.SKIPPED):
+    elif fault.kind in (CauseKind.MISSED, CauseKind.SKIPPED):
         return ()
     good = bad and _last_good_run(snapshot, bad)
     if not (bad and good):
@@ -58,8 +56,7 @@ def row_count_in(snapshot: Snapshot, run: Run, dataset: Name) -> int | None:
 
 
 def _last_good_run(snapshot: Snapshot, bad: Run) -> Run | None:
-    earlier = islice(attempts_before(snapshot, bad.job_id, bad.started_at - TICK), ATTEMPTS_SEARCHED)
-    runs = (each.run for each in earlier if each.outcome is Outcome.SUCCEEDED)
+    runs = (success.run for success in successes_before(snapshot, bad.job_id, bad.started_at - TICK))
     return next(
         (run for run in runs if run.map_index == bad.map_index and not is_development_run(snapshot, run)),
         None,

@@ -1,5 +1,6 @@
 """The graph as it stands now: which edges are alive, and what is built from a dataset."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
@@ -7,24 +8,31 @@ from itertools import islice
 
 from sqlalchemy import bindparam, select
 
-from lineage.attempts import Run
+from lineage.attempts import Run, RunEvent
 from lineage.facts import Outcome, Role
-from lineage.graph.edges import ABSENCES, current_outputs, inputs_of, jobs_touching, outputs_of, sources_of
+from lineage.graph.edges import (
+    RECENT_RUNS,
+    current_outputs,
+    inputs_of,
+    jobs_touching,
+    last_named_at,
+    outputs_of,
+    sources_of,
+    usual_outputs,
+)
 from lineage.graph.identity import environment_of
 from lineage.graph.lookup import job_ids_named, job_name
 from lineage.graph.overrides import is_retired
 from lineage.graph.parents import jobs_within
 from lineage.names import Name
-from lineage.runs.attempts import attempts_before
-from lineage.runs.history import declaration, latest_run, runs_before
+from lineage.runs.attempts import held_by
+from lineage.runs.history import declaration, events_where, latest_run, runs_before
 from lineage.settings import PRODUCTION
 from lineage.snapshot import Snapshot, cached
-from lineage.status.examination import has_lapsed, is_replaced, own_findings
-from lineage.status.versions import WriterRecord, is_dropped, latest_build, writer_records
+from lineage.status.propagate import has_lapsed, own_faults
+from lineage.status.versions import WriterRecord, is_dropped, is_replaced, latest_build, writer_records
 from lineage.traversal import reachable
 from sql.schema import dependencies
-
-RUNS_SEARCHED = 50
 
 _DEPENDENTS = select(dependencies.c.job_id).where(dependencies.c.upstream_job_id == bindparam("key"))
 
@@ -45,11 +53,10 @@ def flows_into(snapshot: Snapshot, dataset: Name) -> list[Flow]:
     flows: list[Flow] = []
     for record in writer_records(snapshot, dataset, snapshot.at):
         if _still_writes(snapshot, record, dataset):
-            runs = [
-                run
-                for run in recent_runs(snapshot, record.job_id)
-                if dataset in outputs_of(snapshot, run) or not outputs_of(snapshot, run)
-            ]
+            by_output = _recent_runs_by_output(snapshot, record.job_id)
+            runs = sorted(
+                (*by_output[dataset], *by_output[None]), key=lambda run: run.events[-1].order, reverse=True
+            )
             read = [each for run in runs if (each := sources_of(snapshot, run, dataset))]
             sources: list[Name | None] = [*sorted(set().union(*read))] or [None]
             flows += [Flow(each, record.job_id, dataset, each is None or each in read[0]) for each in sources]
@@ -58,41 +65,71 @@ def flows_into(snapshot: Snapshot, dataset: Name) -> list[Flow]:
 
 @cached
 def flows_from(snapshot: Snapshot, dataset: Name) -> list[Flow]:
-    flows: list[Flow] = []
-    for job_id in jobs_touching(snapshot, dataset, Role.READS):
-        flows += [each for each in flows_of(snapshot, job_id) if each.source == dataset]
-    return flows
+    readers = jobs_touching(snapshot, dataset, Role.READS)
+    return [flow for job_id in readers for flow in _flows_by_source(snapshot, job_id).get(dataset, ())]
 
 
 @cached
 def flows_of(snapshot: Snapshot, job_id: int) -> list[Flow]:
     if outputs := current_outputs(snapshot, job_id):
         return [
-            each
-            for output in sorted(outputs)
-            for each in flows_into(snapshot, output)
-            if each.job_id == job_id
+            flow for output in sorted(outputs) for flow in _flows_by_writer(snapshot, output).get(job_id, ())
         ]
     read = [inputs for run in recent_runs(snapshot, job_id) if (inputs := inputs_of(snapshot, run))]
-    sources = sorted({each for inputs in read for each in inputs})
+    sources = sorted({source for inputs in read for source in inputs})
     if is_retired(snapshot, job_id) or (sources and has_lapsed(snapshot, job_id, None)):
         return []
-    return [Flow(each, job_id, None, each in read[0]) for each in sources]
+    return [Flow(source, job_id, None, source in read[0]) for source in sources]
+
+
+@cached
+def _flows_by_source(snapshot: Snapshot, job_id: int) -> dict[Name | None, list[Flow]]:
+    by_source = defaultdict(list)
+    for flow in flows_of(snapshot, job_id):
+        by_source[flow.source].append(flow)
+    return by_source
+
+
+@cached
+def _flows_by_writer(snapshot: Snapshot, dataset: Name) -> dict[int, list[Flow]]:
+    by_writer = defaultdict(list)
+    for flow in flows_into(snapshot, dataset):
+        by_writer[flow.job_id].append(flow)
+    return by_writer
+
+
+@cached
+def _recent_runs_by_output(snapshot: Snapshot, job_id: int) -> dict[Name | None, list[Run]]:
+    """Under None, those that named no output."""
+    by_output: dict[Name | None, list[Run]] = defaultdict(list)
+    for run in recent_runs(snapshot, job_id):
+        for output in outputs_of(snapshot, run) or [None]:
+            by_output[output].append(run)
+    return by_output
 
 
 @cached
 def recent_runs(snapshot: Snapshot, job_id: int) -> list[Run]:
     """Newest first, back to the last few successes. For a job that never ran, its static description."""
     runs: dict[Run, None] = {}
-    successes = 0
-    for attempt in islice(attempts_before(snapshot, job_id, snapshot.at), RUNS_SEARCHED):
-        runs[attempt.run] = None
-        successes += attempt.outcome is Outcome.SUCCEEDED and bool(
-            inputs_of(snapshot, attempt.run) or outputs_of(snapshot, attempt.run)
-        )
-        if successes == ABSENCES:
+    successes: set[object] = set()
+    for attempt in held_by(
+        events_where(snapshot, job_id, last_named_at(snapshot, job_id), _has_edges, True), snapshot.at
+    ):
+        run = attempt.run
+        if attempt.outcome is Outcome.SUCCEEDED:
+            successes.add(run if run.map_index is None else run.scheduled_run_id)
+        if len(successes) > RECENT_RUNS:
             break
-    return list(runs) or [each for each in [declaration(snapshot, job_id, snapshot.at)] if each]
+        runs[run] = None
+        if len(successes) == RECENT_RUNS and run.map_index is None:
+            break
+    last = latest_run(snapshot, job_id, snapshot.at) or declaration(snapshot, job_id, snapshot.at)
+    return list(dict.fromkeys([*([last] if last else []), *runs]))
+
+
+def _has_edges(snapshot: Snapshot, event: RunEvent, run: Run) -> list[bool]:
+    return [bool(inputs_of(snapshot, run) or outputs_of(snapshot, run))]
 
 
 def jobs_before(snapshot: Snapshot, job_id: int) -> list[int]:
@@ -121,11 +158,11 @@ def jobs_after(snapshot: Snapshot, job_id: int) -> list[int]:
 def _still_writes(snapshot: Snapshot, record: WriterRecord, dataset: Name) -> bool:
     if is_dropped(snapshot, dataset, snapshot.at) or has_lapsed(snapshot, record.job_id, dataset):
         return False
-    if dataset in current_outputs(snapshot, record.job_id) and not _has_handed_over(
+    if dataset in usual_outputs(snapshot, record.job_id, snapshot.at) and not _has_handed_over(
         snapshot, record, dataset
     ):
         return True
-    return any(each.subject == record.job_id for each in own_findings(snapshot, dataset, snapshot.at))
+    return any(fault.culprit == record.job_id for fault in own_faults(snapshot, dataset, snapshot.at))
 
 
 def _has_handed_over(snapshot: Snapshot, record: WriterRecord, dataset: Name) -> bool:
@@ -139,7 +176,7 @@ def _has_handed_over(snapshot: Snapshot, record: WriterRecord, dataset: Name) ->
     if last is None or record.write is None:
         return True
     starts = [run.started_at for run in islice(runs_before(snapshot, record.job_id, snapshot.at), 2)]
-    return build.ended_at - starts[0] > ABSENCES * (starts[0] - starts[-1])
+    return build.ended_at - starts[0] > RECENT_RUNS * (starts[0] - starts[-1])
 
 
 def built_from(snapshot: Snapshot, dataset: Name) -> list[Name]:

@@ -4,8 +4,9 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from uuid import uuid4
 
+from lineage.attempts import Step
 from lineage.names import Name
-from lineage.trace.answers import Cause, Step
+from lineage.trace.answers import Cause
 from monitors.incidents.records import Harm, Incident, Severity
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from math import ceil
 from urllib.parse import quote
 
-from lineage.status.rerun import merged_steps
+from lineage.producers.registry import merged_steps
 from lineage.text import counted, listed, shorten
 from lineage.timestamps import format_timestamp
 from monitors.alerts.messages import Event, Message, Subject

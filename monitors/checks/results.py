@@ -13,8 +13,9 @@ from sqlalchemy import Connection, bindparam, func, insert, select
 from lineage.ingest.changes import mark_dataset
 from lineage.names import Name
 from lineage.settings import CheckState
+from lineage.snapshot import CLOCK_SKEW
 from lineage.text import storable
-from lineage.timestamps import EARLIEST, format_timestamp
+from lineage.timestamps import EARLIEST, LATEST, TICK, format_timestamp
 from monitors.checks.base import CheckStatus
 from monitors.checks.memory import Memory, save_memory
 from monitors.checks.monitor import EVENTS, Monitor
@@ -118,7 +119,8 @@ def _save(connection: Connection, judged: Judged) -> None:
             verdict.message,
             extra=fields,
         )
-    if has_changed or verdict.status is CheckStatus.FAIL:
+    was_overdue = judged.evaluated_at + CLOCK_SKEW >= (_overdue_at(monitor, previous) or LATEST)
+    if has_changed or was_overdue or verdict.status is CheckStatus.FAIL:
         mark_dataset(connection, monitor.dataset, judged.evaluated_at)
     if has_changed and monitor.warehouse == EVENTS:
         # The sweep looks for checks in error under the config's name, not the one that events gave.
@@ -196,6 +198,9 @@ class StoredCheck:
             return "it has not run yet"
         return str(latest.message) if latest.status == CheckStatus.LEARNING or had_no_rows(latest) else None
 
+    def overdue_at(self, connection: Connection, at: datetime) -> datetime | None:
+        return _overdue_at(self.monitor, latest_result(connection, self.monitor, at))
+
     def cannot_run(self, connection: Connection, at: datetime) -> bool:
         return bool(self._why_not_running(connection, latest_result(connection, self.monitor, at), at))
 
@@ -205,7 +210,12 @@ class StoredCheck:
             return str(latest.message)
         if outage := outage_at(connection, (monitor.warehouse, monitor.check.other_warehouse), at):
             return outage
-        if latest is None or monitor.check.after_write:
-            return None
-        is_overdue = at - latest.evaluated_at > CADENCES_TRUSTED * monitor.every + POLL_SLACK
+        is_overdue = at >= (_overdue_at(monitor, latest) or LATEST)
         return f"it last ran at {format_timestamp(latest.evaluated_at)}" if is_overdue else None
+
+
+def _overdue_at(monitor: Monitor, latest: Any) -> datetime | None:
+    if latest is None or monitor.check.after_write:
+        return None
+    overdue_at: datetime = latest.evaluated_at + CADENCES_TRUSTED * monitor.every + POLL_SLACK + TICK
+    return overdue_at

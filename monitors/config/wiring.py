@@ -1,10 +1,11 @@
 """Derives from the config what the tracer and the poller need."""
 
 from functools import partial
+from importlib.metadata import version
 
 from pydantic import SecretStr, ValidationError
 
-from lineage.names import Name
+from lineage.names import Name, key_of
 from lineage.settings import DeclaredDataset, DeclaredJob, DeclaredSlo, Environments, Settings
 from monitors.alerts.routes import Route
 from monitors.checks.monitor import EVENTS, Monitor
@@ -45,8 +46,22 @@ def lineage_settings(config: Config) -> Settings:
         namespace_aliases=dict(each.namespaces for each in config.aliases if each.namespaces),
         environments=Environments(tuple(each.rule for each in config.environments)),
         edges_expire_after=config.edges_expire_after,
+        key=_settings_key(config),
         watched=partial(watched_datasets, scopes_of(config)) if config.warehouses else None,
     )
+
+
+def _settings_key(config: Config) -> int:
+    """Without the warehouses' addresses, which hold secrets. The tables' full names stand in for them."""
+    sections = config.model_dump_json(
+        include={"jobs", "datasets", "aliases", "environments", "edges_expire_after"}, serialize_as_any=True
+    )
+    names = (str(_full_name(config, dataset)) for dataset in config.datasets)
+    watching = (
+        f"{name} {warehouse.namespace} {warehouse.watch.model_dump_json()}"
+        for name, warehouse in config.warehouses.items()
+    )
+    return key_of(version("hopwatch"), sections, *names, *watching)
 
 
 def objectives_of(config: Config, settings: Settings) -> list[Objective]:

@@ -37,6 +37,9 @@ class _Unusable:
     def why_no_result(self, connection: Connection, at: datetime) -> str:
         return self.reason
 
+    def overdue_at(self, connection: Connection, at: datetime) -> None:
+        return None
+
     def cannot_run(self, connection: Connection, at: datetime) -> bool:
         return self.is_fault
 
@@ -51,7 +54,8 @@ def with_gaps(settings: Settings, catalog: Catalog) -> Settings:
         placed = {each.table: each.dataset for each in entry.bound.monitors} if entry and entry.bound else {}
         tables = placed or dict.fromkeys(problem.tables)
         gaps += [DeclaredDataset(table, known, checks=[unusable]) for table, known in tables.items()]
-    return replace(settings, datasets=[*settings.datasets, *gaps]) if gaps else settings
+    key = key_of(str(settings.key), *(problem.message for problem in catalog.problems))
+    return replace(settings, datasets=[*settings.datasets, *gaps], key=key) if gaps else settings
 
 
 def as_results(problems: Sequence[ContractProblem], dataset: str | None, now: datetime) -> list[CheckResult]:

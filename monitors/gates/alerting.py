@@ -6,10 +6,9 @@ from datetime import datetime
 
 from sqlalchemy import Connection, select
 
-from lineage.status.checks import check_root
-from lineage.status.faults import job_root
+from lineage.status.faults import CauseKind, Status
 from lineage.text import first_line, listed, shorten
-from lineage.trace.answers import Cause, CauseKind, Status
+from lineage.trace.answers import Cause
 from monitors.checks.base import CheckStatus
 from monitors.checks.monitor import Monitor
 from monitors.config.sections import Config
@@ -23,6 +22,8 @@ from monitors.incidents.records import (
     Incident,
     Report,
     Severity,
+    check_root,
+    job_root,
     last_with_root,
     open_incidents,
     save,

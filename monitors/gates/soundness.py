@@ -10,20 +10,25 @@ from functools import cache
 
 from sqlalchemy import select
 
+from lineage.attempts import UNSETTLED
 from lineage.facts import Outcome, Role
 from lineage.graph.edges import current_outputs, jobs_touching
 from lineage.graph.identity import declarations_for, shown, spellings
 from lineage.names import Name
-from lineage.runs.attempts import final_attempt
 from lineage.runs.history import latest_run
 from lineage.snapshot import Snapshot
-from lineage.status.diagnosis import Root, diagnose
-from lineage.status.examination import current_inputs, has_lapsed
-from lineage.status.faults import failure
-from lineage.status.versions import UNSETTLED, latest_build, writer_records
+from lineage.status.faults import CauseKind, run_failure
+from lineage.status.propagate import (
+    RootCause,
+    current_inputs,
+    has_lapsed,
+    is_unseen,
+    root_causes,
+    upstream_reads,
+)
+from lineage.status.versions import latest_build, writer_records
 from lineage.text import first_line, listed, shorten
-from lineage.trace.answers import CauseKind
-from lineage.trace.report import describe, is_unseen
+from lineage.trace.report import describe
 from lineage.traversal import reachable
 from monitors.checks.base import CheckStatus
 from monitors.gates.request import Task
@@ -65,11 +70,9 @@ class LineageGate:
     def judge(self) -> Soundness:
         snapshot, dag = self._view, self._dag
         judged = self._judged()
-        roots = [
-            each for dataset in judged for each in diagnose(snapshot, dataset).roots if self._counts(each)
-        ]
+        roots = [each for dataset in judged for each in root_causes(snapshot, dataset) if self._counts(each)]
         broken = [each for each in roots if each.breaks and not self._is_made_good(each)]
-        faults = [(each.finding.root, self._words(each)) for each in broken]
+        faults = [(str(each.fault.subject), self._words(each)) for each in broken]
         faults = faults or self._failed_in_this_run(judged)
         owing = dag.owing() if dag and dag.is_heard else []
         doubts = self._doubts(judged)
@@ -141,19 +144,19 @@ class LineageGate:
         tasks = [each for each in self._writing_tasks(dataset) if each]
         return bool(tasks) and all(map(dag.is_ahead, tasks))
 
-    def _task_at_fault(self, root: Root) -> str | None:
-        finding = root.finding
-        job_id = finding.turn.job_id if finding.turn else finding.job.key if finding.job else None
-        return self._dag.task_of(job_id, finding.job) if self._dag and job_id else None
+    def _task_at_fault(self, root: RootCause) -> str | None:
+        fault = root.fault
+        job_id = fault.place.job_id if fault.place else fault.job.key if fault.job else None
+        return self._dag.task_of(job_id, fault.job) if self._dag and job_id else None
 
-    def _counts(self, root: Root) -> bool:
-        finding, dag = root.finding, self._dag
-        is_remeasured = finding.kind is CauseKind.CHECK_FAILED and self._is_own(finding.check)
-        if finding.dataset == self._published and (self._staging or is_remeasured):
+    def _counts(self, root: RootCause) -> bool:
+        fault, dag = root.fault, self._dag
+        is_remeasured = fault.kind is CauseKind.CHECK_FAILED and self._is_own(fault.check)
+        if fault.dataset == self._published and (self._staging or is_remeasured):
             return False
-        if dag is None or dag.ran_inside(finding.turn.run if finding.turn else None):
+        if dag is None or dag.ran_inside(fault.place.run if fault.place else None):
             return True
-        if finding.scheduled_job_id == dag.task.dag.key or finding.job == dag.task.dag:
+        if fault.scheduled_job_id == dag.task.dag.key or fault.job == dag.task.dag:
             # This DAG is running now, whatever became of its earlier runs.
             return False
         task = self._task_at_fault(root)
@@ -170,25 +173,27 @@ class LineageGate:
         )
         return self._view.connection.scalar(query.limit(1)) is not None
 
-    def _is_made_good(self, root: Root) -> bool:
+    def _is_made_good(self, root: RootCause) -> bool:
         """A task failed for another period, and has succeeded for this one."""
         dag = self._dag
-        is_own_failure = root.finding.kind in (CauseKind.FAILED, CauseKind.LOST) and not root.fixed
-        if not (dag and is_own_failure and root.finding.turn):
+        is_own_failure = root.fault.kind in (CauseKind.FAILED, CauseKind.LOST) and not root.fixed
+        if not (dag and is_own_failure and root.fault.place):
             return False
         task = self._task_at_fault(root)
-        return task == root.finding.turn.job.name and dag.has_succeeded(task)
+        return task == root.fault.place.job.name and dag.has_succeeded(task)
 
     def _failed_in_this_run(self, judged: list[Name]) -> list[tuple[str, str]]:
         """In a backfill, a failure only puts the table at risk, but it is this run's rows that it spoils."""
         snapshot = self._view
-        above = {stop.dataset for each in judged for stop in diagnose(snapshot, each).walk.reached_from}
+        above = {stop.dataset for each in judged for stop in upstream_reads(snapshot, each)}
         found = [
-            (each.run.job.name, failure(snapshot, each, self._published))
+            (each.run.job.name, run_failure(snapshot, each, self._published))
             for each in (self._dag.failures() if self._dag else ())
             if current_outputs(snapshot, each.run.job_id) & above
         ]
-        return [(each.root, f"{job} failed in this run ({_brief(each.message)}).") for job, each in found]
+        return [
+            (str(each.subject), f"{job} failed in this run ({_brief(each.message)}).") for job, each in found
+        ]
 
     def _doubts(self, judged: list[Name]) -> list[str]:
         snapshot, dag = self._view, self._dag
@@ -204,13 +209,13 @@ class LineageGate:
                 run = latest_run(snapshot, record.job_id, snapshot.at)
                 if run is None or run.streaming or (build and run.events[-1].event_time < build.ended_at):
                     continue
-                outcome = final_attempt(snapshot, run).outcome
+                outcome = run.final_attempt.outcome
                 if outcome in UNSETTLED and not (dag and run.job == dag.task.job):
                     doing = "still writing" if outcome is Outcome.RUNNING else "to retry writing"
                     doubts.append(f"{run.job.name} is {doing} {shown(snapshot, dataset).name}.")
         return doubts
 
-    def _words(self, root: Root) -> str:
+    def _words(self, root: RootCause) -> str:
         cause = describe(self._view, root)
         stale = " It was fixed, but the rows were built before that." if cause.fixed else ""
         return f"{headline(cause)} ({_brief(cause.message)}).{stale}"

@@ -8,15 +8,13 @@ from itertools import islice
 import networkx as nx
 from sqlalchemy import select
 
-from lineage.attempts import Run
+from lineage.attempts import FAILURES, UNSETTLED, Attempt, Run
 from lineage.facts import Outcome
 from lineage.graph.parents import parent_jobs
 from lineage.names import Name
 from lineage.producers.airflow_runs import task_order
-from lineage.runs.attempts import FAILURES, Attempt, final_attempt
-from lineage.runs.history import ancestors, latest_run, runs_before
+from lineage.runs.history import latest_run, runs_before
 from lineage.snapshot import Snapshot
-from lineage.status.versions import UNSETTLED
 from monitors.gates.request import Task
 from sql.schema.gates import gate_runs
 
@@ -37,7 +35,7 @@ class Surroundings:
         snapshot, task, own = self.snapshot, self.task, self.task.job.name
         self._dag_run = next(iter(self._runs_of(task.dag.name)), None)
         described = self._dag_run or latest_run(snapshot, task.dag.key, snapshot.at)
-        order: nx.DiGraph[str] = task_order(snapshot, described) if described else nx.DiGraph()
+        order: nx.DiGraph[str] = task_order(described) if described else nx.DiGraph()
         self._silent = set((described and described.latest(lambda event: event.spec.silent_children)) or ())
         self._vouched = {task.sibling(each).name for each in task.upstream_task_ids or ()}
         self._knows_order = own in order
@@ -71,7 +69,7 @@ class Surroundings:
     def ran_inside(self, run: Run | None) -> bool:
         """Whether the gate's own task started it on this try, as in `dbt run; hopwatch gate`."""
         own = {each.run for each in self.attempts(self.task.job.name)}
-        return run is not None and not own.isdisjoint(ancestors(self.snapshot, run))
+        return run is not None and not own.isdisjoint(run.ancestors)
 
     def is_gate(self, task: str | None) -> bool:
         query = select(gate_runs.c.id).where(gate_runs.c.job_id == self._key(task or "")).limit(1)
@@ -108,14 +106,14 @@ class Surroundings:
             last: dict[int | None, Run] = {}
             for run in sorted(self._runs_of(task), key=lambda each: each.started_at):
                 last[run.map_index] = run
-            self._attempts[task] = [final_attempt(self.snapshot, run) for run in last.values()]
+            self._attempts[task] = [run.final_attempt for run in last.values()]
         return self._attempts[task]
 
     def _runs_of(self, job: str) -> list[Run]:
         found: list[Run] = []
         is_dag = job == self.task.dag_id
         for run in islice(runs_before(self.snapshot, self._key(job), self.snapshot.at), RUNS_SEARCHED):
-            if run.cycle == self.task.run_id:
+            if run.scheduled_run_id == self.task.run_id:
                 found.append(run)
             # Only a mapped task has more to find, and its indexes lie close together.
             elif found and (

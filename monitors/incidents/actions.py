@@ -6,7 +6,8 @@ from uuid import uuid4
 
 from lineage.names import Name
 from lineage.producers.event import prose
-from lineage.trace.answers import Cause, CauseKind, Status
+from lineage.status.faults import CauseKind, Status
+from lineage.trace.answers import Cause
 from monitors.config.sections import Config
 from monitors.incidents.announcer import Announcer, Deputy
 from monitors.incidents.records import (

@@ -1,24 +1,21 @@
-"""Works out, for one root cause, whether it still harms anything and what."""
+"""Works out from the stored faults whether a root cause still affects anything, and what."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from datetime import timedelta
 
-from lineage.graph.identity import canonical, declarations_for, environment_of, shown
-from lineage.names import Name
+from lineage.graph.identity import canonical, environment_of
 from lineage.settings import PRODUCTION
 from lineage.snapshot import Snapshot
-from lineage.status.diagnosis import Diagnosis, Root, diagnose
-from lineage.status.faults import Finding
-from lineage.status.overdue import missed_without_datasets, scheduled_job_of
-from lineage.status.rerun import rerun_steps
+from lineage.status.faults import Subject, SubjectKind
+from lineage.status.rerun import ordered_steps
+from lineage.status.table import StatusUpdate, StoredFault, root_cause_of, stored_faults
 from lineage.status.versions import latest_build
-from lineage.trace.answers import Cause, CauseKind
-from lineage.trace.downstream import with_downstream
+from lineage.trace.answers import Cause
 from lineage.trace.report import describe
 from monitors.incidents.records import Report
 
-# A failure that we hear of later than this is history, and wakes nobody.
+# A failure that we hear of later than this is imported history, and wakes nobody.
 HISTORY = timedelta(days=2)
 
 
@@ -32,74 +29,57 @@ class Assessment:
 
 def assess(
     snapshot: Snapshot,
-    root: str,
-    seen_at: Iterable[Name],
+    update: StatusUpdate,
+    subject: Subject,
+    affected: list[StoredFault],
     previous: Report | None,
     environments: Collection[str],
 ) -> Assessment | None:
     """None once nothing is affected. Only faults in the given environments are worth an incident."""
-    known = (canonical(snapshot, each) for each in (previous.datasets if previous else ()))
-    diagnoses = [diagnose(snapshot, each) for each in with_downstream(snapshot, [*seen_at, *known])]
-    cases = [
-        (each, roots) for each in diagnoses if (roots := [r for r in each.roots if r.finding.root == root])
-    ]
-    lingering = [
-        (each, roots) for each in diagnoses if (roots := _lingering_symptoms(snapshot, each, previous))
-    ]
-    symptoms = _symptoms_of(snapshot, root, diagnoses)
-    symptoms |= {each.finding.root for _, roots in lingering for each in roots}
-    roots = [each for _, found in cases for each in found]
-    if not symptoms and all(each.finding.kind is CauseKind.SKIPPED for each in roots):
-        # A skip is routine again once no check fails because of it.
-        roots = []
-    overdue = _overdue(snapshot, root) if not roots else None
-    roots += [Root(overdue, breaks=True, fixed=False, path=[])] if overdue else []
-
-    cause: Cause
-    if roots:
-        cause = describe(
-            snapshot, min(roots, key=lambda each: (each.fixed, not each.breaks, len(each.path), each.path))
+    affected = [fault for fault in affected if not fault.is_copy]
+    explained = {episode for fault in affected for episode in fault.symptoms}
+    earlier = {Subject.parse(root) for root in previous.symptoms} if previous else set()
+    as_causes = stored_faults(snapshot, update, earlier | {symptom for symptom, _ in explained})
+    # A check that also fails for a reason of its own is no symptom.
+    symptoms = {
+        symptom
+        for symptom, _ in explained
+        if all(
+            (fault.distance > 1 or fault.fixed) and (symptom, fault.since) in explained
+            for fault in as_causes[symptom]
         )
+    }
+    lingering = [
+        symptom
+        for symptom in sorted(earlier)
+        if previous and _awaits_rebuild(snapshot, as_causes[symptom], previous)
+    ]
+    symptoms.update(lingering)
+    if not symptoms and subject.kind is SubjectKind.SKIP:
+        # A skip is routine again once no check fails because of it.
+        affected = []
+    if root := root_cause_of(snapshot, sorted(affected, key=lambda fault: (fault.fixed, not fault.breaks))):
+        cause = describe(snapshot, root)
     elif lingering and previous:
         cause = replace(previous.cause, fixed=True)
     else:
         return None
-    affected = sorted((*cases, *lingering), key=lambda case: len(case[1][0].path))
+    stale = (fault for symptom in lingering for fault in as_causes[symptom] if not fault.is_copy)
+    nearest_first = sorted((*affected, *stale), key=lambda fault: fault.distance)
     report = Report(
         cause=cause,
-        datasets=list(dict.fromkeys(shown(snapshot, each.walk.start.dataset) for each, _ in affected)),
-        rerun=rerun_steps(snapshot, affected, [overdue] if overdue else []),
-        symptoms=sorted(symptoms),
-        runbook=next(
-            (
-                d.runbook
-                for each, _ in affected
-                for d in declarations_for(snapshot, each.walk.start.dataset)
-                if d.runbook
-            ),
-            None,
-        ),
+        datasets=list(dict.fromkeys(fault.shown for fault in nearest_first if fault.shown)),
+        rerun=ordered_steps([fault.repair for fault in nearest_first]),
+        symptoms=sorted(map(str, symptoms)),
+        runbook=next(filter(None, (fault.runbook for fault in nearest_first)), None),
         fixed_at=((previous and previous.fixed_at) or snapshot.now) if cause.fixed else None,
     )
     if _environment(snapshot, cause) not in environments:
         return Assessment(report, is_fault=False, is_news=False)
-    faults = [each.finding for each in roots if not each.finding.quiet]
-    return Assessment(report, bool(faults or symptoms), bool(symptoms) or any(map(_is_news, faults)))
-
-
-def _symptoms_of(snapshot: Snapshot, root: str, diagnoses: list[Diagnosis]) -> set[str]:
-    """The checks that it explains, but for those that also failed for a reason of their own."""
-    explained = {finding for each in diagnoses for finding, cause in each.symptoms.items() if cause == root}
-    episodes = {(each.root, each.since) for each in explained}
-    tables = {each.dataset for each in explained if each.dataset}
-    unexplained = {
-        found.finding.root
-        for each in (*diagnoses, *(diagnose(snapshot, table) for table in tables))
-        for found in each.roots
-        if (len(found.path) == 1 and not found.fixed)
-        or (found.finding.root, found.finding.since) not in episodes
-    }
-    return {each.root for each in explained} - unexplained
+    delays = [fault.delay for fault in affected if fault.delay is not None]
+    return Assessment(
+        report, bool(delays or symptoms), bool(symptoms) or any(delay <= HISTORY for delay in delays)
+    )
 
 
 def _environment(snapshot: Snapshot, cause: Cause) -> str:
@@ -109,29 +89,15 @@ def _environment(snapshot: Snapshot, cause: Cause) -> str:
     return environment_of(snapshot, canonical(snapshot, cause.dataset))
 
 
-def _overdue(snapshot: Snapshot, root: str) -> Finding | None:
-    job_id = scheduled_job_of(root)
-    return None if job_id is None else missed_without_datasets(snapshot, job_id)
-
-
-def _lingering_symptoms(snapshot: Snapshot, diagnosis: Diagnosis, previous: Report | None) -> list[Root]:
+def _awaits_rebuild(snapshot: Snapshot, affected: list[StoredFault], previous: Report) -> bool:
     """A table that is still stale after its cause was fixed is no new fault until it has been rebuilt."""
-    if previous is None:
-        return []
-    since, fixed_at = previous.cause.since, previous.fixed_at or snapshot.now
-
-    def awaits_rebuild(finding: Finding) -> bool:
-        build = latest_build(snapshot, finding.dataset, snapshot.at) if finding.dataset else None
-        is_unproven = finding.quiet if finding.guessed else not finding.breaks
-        # The rerun itself may have loaded too little, or twice.
-        is_misloaded = finding.excess or (finding.loaded_at is not None and finding.loaded_at > since)
-        return is_unproven or (not is_misloaded and (build is None or build.started_at < fixed_at))
-
-    explained = previous.symptoms
-    return [
-        each for each in diagnosis.roots if each.finding.root in explained and awaits_rebuild(each.finding)
-    ]
-
-
-def _is_news(finding: Finding) -> bool:
-    return finding.learned_at is None or finding.learned_at - finding.latest_at <= HISTORY
+    if (root := root_cause_of(snapshot, affected)) is None:
+        return False
+    fault = root.fault
+    build = latest_build(snapshot, fault.dataset, snapshot.at) if fault.dataset else None
+    is_unproven = fault.is_quiet if fault.is_automatic else not fault.breaks
+    # The rerun itself may have loaded too little, or twice.
+    is_misloaded = fault.excess or (fault.loaded_at is not None and fault.loaded_at > previous.cause.since)
+    return is_unproven or (
+        not is_misloaded and (build is None or build.started_at < (previous.fixed_at or snapshot.now))
+    )

@@ -3,8 +3,8 @@
 from lineage.graph.identity import shown
 from lineage.names import Name
 from lineage.snapshot import Snapshot
+from lineage.status.faults import Status
 from lineage.status.owners import responsible_for
-from lineage.trace.answers import Status
 from monitors.incidents.assessment import Assessment
 from monitors.incidents.records import Harm, Incident, Report, Severity
 from monitors.incidents.titles import SLO

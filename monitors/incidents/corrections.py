@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from lineage.trace.answers import CauseKind
+from lineage.status.faults import CauseKind
 from monitors.incidents.assessment import Assessment
 from monitors.incidents.causes import TRACED
 from monitors.incidents.records import Incident

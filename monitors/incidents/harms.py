@@ -8,13 +8,13 @@ from lineage.graph.identity import canonical
 from lineage.graph.overrides import accepted_until
 from lineage.names import key_of
 from lineage.snapshot import Snapshot
-from lineage.status.checks import RECHECKED_WITHIN, check_root
-from lineage.status.diagnosis import diagnose
+from lineage.status.check_faults import RECHECKED_WITHIN
+from lineage.status.propagate import root_causes
 from monitors.bookmarks import Bookmarks
 from monitors.checks.results import StoredCheck
 from monitors.incidents.assessment import Assessment
 from monitors.incidents.breaches import harm_to, unexplained
-from monitors.incidents.records import Harm, Incident, Severity
+from monitors.incidents.records import Harm, Incident, Severity, check_root
 from monitors.slos.budgets import LEAST_FAILURES_TO_PAGE, Level, SloStatus, budget_for, status_at
 from monitors.slos.definitions import Objective
 from monitors.slos.sampling import datasets_of, lineage_breaches
@@ -152,7 +152,7 @@ class Harms:
         if objective.slo.indicator != "lineage" or not self._holders:
             return []
         return self._holding(
-            each.finding.root
+            str(each.fault.subject)
             for dataset in datasets_of(self._view, objective)
             if dataset in self._reached or not self._reach_is_known
             for each in lineage_breaches(self._view, dataset)
@@ -164,11 +164,11 @@ class Harms:
         if not self._holders or (slo.indicator == "lineage" and slo.source != "external"):
             return []
         above = [
-            each.finding.root
+            str(each.fault.subject)
             for dataset in datasets_of(self._view, objective)
-            for each in diagnose(self._view, dataset).roots
+            for each in root_causes(self._view, dataset)
             # A load that did not happen makes no row invalid.
-            if each.finding.bad_content or slo.indicator != "validity"
+            if each.fault.bad_content or slo.indicator != "validity"
         ]
         return self._holding([*(check_root(each.key) for each in objective.monitors), *above])
 

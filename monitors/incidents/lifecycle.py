@@ -5,7 +5,7 @@ from copy import copy
 from dataclasses import replace
 from datetime import datetime, timedelta
 
-from lineage.trace.answers import CauseKind
+from lineage.status.faults import CauseKind
 from monitors.incidents.announcer import Announcer
 from monitors.incidents.assessment import Assessment
 from monitors.incidents.corrections import corrected_roots

@@ -6,8 +6,9 @@ from typing import Literal
 
 from sqlalchemy import Connection, select
 
+from lineage.attempts import Step
 from lineage.names import Name
-from lineage.trace.answers import Cause, Step
+from lineage.trace.answers import Cause
 from monitors.alerts.outbox import Delivery, deliveries_of
 from monitors.incidents.records import Harm, Incident, Severity, from_row, incident_with_id
 from monitors.incidents.timeline import TimelineEntry, timeline_of

@@ -8,8 +8,10 @@ from typing import Any
 import msgspec
 from sqlalchemy import Connection, insert, select, update
 
+from lineage.attempts import Step
 from lineage.names import Name
-from lineage.trace.answers import Cause, Status, Step
+from lineage.status.faults import Status, Subject, SubjectKind
+from lineage.trace.answers import Cause
 from sql.bodies import to_json
 from sql.errors import NotFoundError
 from sql.schema import incidents
@@ -176,3 +178,16 @@ def save(connection: Connection, incident: Incident) -> None:
         (incident.id,) = connection.execute(insert(incidents).values(values)).inserted_primary_key or (None,)
     else:
         connection.execute(update(incidents).where(incidents.c.id == incident.id).values(values))
+
+
+def scheduled_job_of(root: str) -> int | None:
+    kind, _, job_id = root.partition(":")
+    return int(job_id) if kind == SubjectKind.SCHEDULE else None
+
+
+def job_root(job_id: int) -> str:
+    return str(Subject.of(SubjectKind.JOB, job_id))
+
+
+def check_root(key: int) -> str:
+    return str(Subject.of(SubjectKind.CHECK, key))

@@ -8,8 +8,8 @@ from sqlalchemy import Connection
 
 from lineage.graph.identity import canonical
 from lineage.snapshot import Snapshot
-from lineage.status.checks import check_root, checks_of
-from monitors.incidents.records import Incident, save
+from lineage.status.check_faults import checks_of
+from monitors.incidents.records import Incident, check_root, save
 from monitors.incidents.timeline import TimelineEntry, add_entry
 
 REMOVED = "The check was removed while it failed, so the fault may remain."

@@ -6,15 +6,15 @@ from datetime import datetime, timedelta
 
 from sqlalchemy import func, select
 
-from lineage.facts import JobKind, State
+from lineage.facts import State
 from lineage.runs.history import latest_run
 from lineage.schedules.missed import miss_since
 from lineage.snapshot import Snapshot
-from lineage.status.overdue import scheduled_job_of
+from lineage.status.faults import CauseKind
 from lineage.timestamps import EARLIEST, format_timestamp
-from lineage.trace.answers import Cause, CauseKind
+from lineage.trace.answers import Cause
 from monitors.incidents.assessment import Assessment
-from monitors.incidents.records import Incident, Report, Silence
+from monitors.incidents.records import Incident, Report, Silence, scheduled_job_of
 from sql.schema import jobs, periods, run_events
 
 # One job alone may just be paused.
@@ -72,7 +72,7 @@ def _awaits_scheduler(snapshot: Snapshot, root: str, report: Report) -> bool:
     if report.cause.kind is not CauseKind.LOST or report.cause.job is None:
         return scheduled_job_of(root) is not None
     run = latest_run(snapshot, report.cause.job.key, snapshot.at)
-    return run is not None and run.kind is JobKind.DAG
+    return run is not None and run.traits.schedules_children
 
 
 def _fell_after(cause: Cause, instant: datetime) -> bool:

@@ -1,8 +1,9 @@
 """The one line that says who is harmed, and by what."""
 
+from lineage.status.faults import CauseKind, Status
 from lineage.text import counted, first_line, listed, shorten
 from lineage.timestamps import format_timestamp
-from lineage.trace.answers import Cause, CauseKind, Status
+from lineage.trace.answers import Cause
 from monitors.incidents.records import GateTrouble, Harm, Incident, Report
 
 NAMED_TABLES = 3

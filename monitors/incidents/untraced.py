@@ -3,7 +3,8 @@
 from datetime import datetime
 
 from lineage.names import Name
-from lineage.trace.answers import Cause, CauseKind, Status
+from lineage.status.faults import CauseKind, Status
+from lineage.trace.answers import Cause
 
 
 def untraced_cause(

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from lineage.snapshot import Snapshot
+from lineage.status.faults import CauseKind
 from lineage.timestamps import EARLIEST
-from lineage.trace.answers import CauseKind
 from monitors.bookmarks import Bookmarks
 from monitors.config.sections import Config
 from monitors.incidents.assessment import Assessment
@@ -22,7 +22,7 @@ TOO_FAR_BEHIND = timedelta(minutes=5)
 # A longer pause between sweeps was downtime, ours or the store's.
 AWAY = timedelta(minutes=2)
 LONGEST_DEFAULT_GRACE = timedelta(minutes=15)
-ABSENCES = (CauseKind.MISSED, CauseKind.LOST)
+RECENT_RUNS = (CauseKind.MISSED, CauseKind.LOST)
 OUTCOMES = (CauseKind.FAILED, CauseKind.TEST_FAILED, CauseKind.SKIPPED, CauseKind.MARKED_SUCCESS)
 
 
@@ -51,7 +51,7 @@ class Backlog:
         """Whether events that are yet to be read could show that there is nothing to tell."""
         cause = incident.report.cause
         is_unread = self.read_until < incident.opened_at
-        if cause.kind in ABSENCES:
+        if cause.kind in RECENT_RUNS:
             # A consumer that is always behind always has a latest run that it has not reached.
             is_beyond = self.is_awaited and self.read_until < cause.since + LONGEST_DEFAULT_GRACE
             return (is_unread or is_beyond) and self._has_hope

@@ -8,9 +8,8 @@ from lineage.graph.identity import datasets_declared_by, declarations_for, envir
 from lineage.names import Name
 from lineage.settings import PRODUCTION
 from lineage.snapshot import Snapshot
-from lineage.status.diagnosis import Root, diagnose, roots_of
-from lineage.trace.answers import CauseKind
-from lineage.trace.report import is_unseen
+from lineage.status.faults import CauseKind
+from lineage.status.propagate import RootCause, is_unseen, root_causes
 from monitors.checks.base import CheckStatus
 from monitors.checks.due import slot_of
 from monitors.checks.kinds.completeness import Completeness
@@ -48,26 +47,22 @@ def datasets_of(snapshot: Snapshot, objective: Objective) -> list[Name]:
     return [each for each in found if environment_of(snapshot, each) == PRODUCTION] or found
 
 
-def lineage_breaches(snapshot: Snapshot, dataset: Name) -> list[Root]:
+def lineage_breaches(snapshot: Snapshot, dataset: Name) -> list[RootCause]:
     """The causes that break it, but for a failed test above it that has no SLO and blocked nothing."""
 
-    def counts(root: Root) -> bool:
-        tested = root.finding.dataset
-        if root.finding.kind is not CauseKind.TEST_FAILED or tested is None or tested == dataset:
+    def counts(cause: RootCause) -> bool:
+        tested = cause.fault.dataset
+        if cause.fault.kind is not CauseKind.TEST_FAILED or tested is None or tested == dataset:
             return True
-        has_blocked = any(
-            each.carried and each.finding.via and each.finding.root == root.finding.root
-            for each in diagnose(snapshot, dataset).walk.sightings
-        )
-        return has_blocked or any(each.promises for each in declarations_for(snapshot, tested))
+        return cause.has_blocked or any(declared.promises for declared in declarations_for(snapshot, tested))
 
-    return [root for root in roots_of(snapshot, dataset) if root.breaks and counts(root)]
+    return [cause for cause in root_causes(snapshot, dataset) if cause.breaks and counts(cause)]
 
 
 def _lineage(snapshot: Snapshot, objective: Objective) -> Reading | None:
     datasets = datasets_of(snapshot, objective)
-    breaches = [root.finding for dataset in datasets for root in lineage_breaches(snapshot, dataset)]
-    if breaches and all(each.quiet and each.kind is not CauseKind.SKIPPED for each in breaches):
+    breaches = [root.fault for dataset in datasets for root in lineage_breaches(snapshot, dataset)]
+    if breaches and all(each.is_quiet and each.kind is not CauseKind.SKIPPED for each in breaches):
         # A retry or a late event may yet show that nothing is wrong.
         return None
     if breaches:

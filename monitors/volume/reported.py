@@ -7,11 +7,12 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo
 
+from lineage.attempts import Attempt
 from lineage.facts import Outcome, Role
 from lineage.graph.edges import is_development_run, jobs_touching, outputs_of, overwrites
 from lineage.graph.lookup import find_dataset
 from lineage.names import Name
-from lineage.runs.attempts import Attempt, attempts_before, is_backfill
+from lineage.runs.attempts import attempts_before, is_backfill
 from lineage.snapshot import Snapshot, horizon
 from lineage.trace.changes import row_count_in
 from monitors.checks.base import CheckStatus, Verdict

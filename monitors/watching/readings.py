@@ -6,7 +6,7 @@ from datetime import datetime
 from sqlalchemy import Connection, func, select
 
 from lineage.settings import CheckState, DeclaredDataset
-from lineage.timestamps import EARLIEST, format_timestamp
+from lineage.timestamps import EARLIEST, LATEST, TICK, format_timestamp
 from monitors.checks.base import CheckStatus
 from monitors.checks.monitor import Monitor
 from monitors.checks.results import CADENCES_TRUSTED, POLL_SLACK, latest_result
@@ -25,7 +25,9 @@ def running_monitors(scope: Scope, table: Watched) -> list[Monitor]:
     return [scope.monitor(table.parts, each) for each in checks if not scope.is_promoted(table.parts, each)]
 
 
-def watched_datasets(scopes: Mapping[str, Scope], connection: Connection, leaf: int) -> list[DeclaredDataset]:
+def watched_datasets(
+    scopes: Mapping[str, Scope], connection: Connection, leaf: int | None
+) -> list[DeclaredDataset]:
     found = []
     for table in watched_by_leaf(connection, leaf):
         if (scope := scopes.get(table.warehouse)) and (monitors := running_monitors(scope, table)):
@@ -67,9 +69,13 @@ class GuessedCheck:
         poll = last_poll(connection, self.monitor.warehouse)
         if poll.error and poll.tried_at <= at:
             return str(poll.error)
-        if at - poll.read_at > CADENCES_TRUSTED * self.monitor.every + POLL_SLACK:
+        if at >= (self.overdue_at(connection, at) or LATEST):
             return f"it last ran at {format_timestamp(poll.read_at)}"
         return str(latest.message) if latest.status in (CheckStatus.LEARNING, CheckStatus.WARN) else None
+
+    def overdue_at(self, connection: Connection, at: datetime) -> datetime | None:
+        read_at: datetime | None = last_poll(connection, self.monitor.warehouse).read_at
+        return read_at and read_at + CADENCES_TRUSTED * self.monitor.every + POLL_SLACK + TICK
 
     def cannot_run(self, connection: Connection, at: datetime) -> bool:
         return outage_at(connection, [self.monitor.warehouse], at) is not None

@@ -40,8 +40,9 @@ def watched_in(connection: Connection, warehouse: str) -> list[Watched]:
     return _watched(connection.execute(select(watched_tables).where(_table.warehouse == warehouse)))
 
 
-def watched_by_leaf(connection: Connection, leaf: int) -> list[Watched]:
-    return _watched(connection.execute(_BY_LEAF, {"leaf": leaf}))
+def watched_by_leaf(connection: Connection, leaf: int | None) -> list[Watched]:
+    """All of them, without a leaf."""
+    return _watched(connection.execute(select(watched_tables) if leaf is None else _BY_LEAF, {"leaf": leaf}))
 
 
 def _watched(rows: Iterable[Any]) -> list[Watched]:

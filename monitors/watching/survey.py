@@ -11,7 +11,7 @@ import msgspec
 
 from lineage.graph.identity import declared_dataset
 from lineage.graph.overrides import accepted_until
-from lineage.ingest.changes import mark_dataset
+from lineage.ingest.changes import mark_datasets
 from lineage.settings import Settings
 from lineage.snapshot import Snapshot, open_snapshot
 from lineage.status.versions import is_dropped
@@ -42,7 +42,7 @@ class Survey:
     # What is to be stored: results that say something new, and tables that have taught something.
     changes: list[Judged] = field(default_factory=list)
     bodies: dict[Parts, str | None] = field(default_factory=dict)
-    # The tables that fail or did, for the sweep to look at.
+    # The tables that fail, or whose results have changed, for the sweep to look at.
     troubled: list[Parts] = field(default_factory=list)
 
 
@@ -81,8 +81,15 @@ def survey(store: Store, settings: Settings, scope: Scope, clock: Callable[[], d
         if claim_poll(connection, scope.name, previous, at, found.error):
             save_tables(connection, scope, found.bodies)
             save_changes(connection, found.changes)
-            for parts in found.troubled:
-                mark_dataset(connection, scope.dataset(parts), at)
+            # When the catalog is lost or back, no table's latest result vouches for it as it did before.
+            is_regular = (
+                previous and not previous.error and at - previous.tried_at < 2 * scope.warehouse.watch.every
+            )
+            has_turned = bool(previous and previous.error) != bool(found.error) or not (
+                is_regular or found.error
+            )
+            changed = {*found.troubled, *(known if has_turned else ())}
+            mark_datasets(connection, [(scope.dataset(parts), at) for parts in sorted(changed)])
     return found
 
 
@@ -116,11 +123,12 @@ def _judge_catalog(
             snapshot, declared_dataset(snapshot, scope.dataset(parts)), snapshot.at
         ):
             verdicts = judge_absence(learned, look)
+        before = learned.stored
         _collect(found, scope, parts, learned, verdicts, snapshot.now)
         body = msgspec.json.encode(learned).decode() if verdicts else None
         if body != known.get(parts):
             found.bodies[parts] = body
-        if failing or any(map(learned.is_failing, learned.stored)):
+        if failing or learned.stored != before:
             found.troubled.append(parts)
     return found
 

@@ -33,7 +33,6 @@ from sql.schema.measurements import (
 )
 from sql.schema.records import (
     bookmarks,
-    deadlines,
     decisions,
     declarations,
     marks,
@@ -43,6 +42,7 @@ from sql.schema.records import (
     unpublished,
 )
 from sql.schema.serving import tokens, write_probes
+from sql.schema.status import STATUS, dataset_status, faults, job_status, status_basis
 
 __all__ = [
     "DERIVED",
@@ -54,7 +54,11 @@ __all__ = [
     "consumers",
     "contracts",
     "datasets",
-    "deadlines",
+    "STATUS",
+    "dataset_status",
+    "faults",
+    "job_status",
+    "status_basis",
     "decisions",
     "declarations",
     "dependencies",

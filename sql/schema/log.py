@@ -91,6 +91,7 @@ shapes = Table(
     Column("query_key", BigInteger),
     Index("shapes_awaiting_parsing", "awaits_parsing"),
     Index("shapes_by_query", "query_key"),
+    Index("shapes_by_job", "job_id", "last_seen"),
 )
 
 queries = Table(

@@ -22,14 +22,6 @@ marks = Table(
     Index("marks_by_due", "due_at"),
 )
 
-deadlines = Table(
-    "deadlines",
-    metadata,
-    hash_column("job_id", primary_key=True),
-    Column("due_at", Timestamp, nullable=False),
-    Index("deadlines_by_due", "due_at"),
-)
-
 declarations = Table(
     "declarations",
     metadata,

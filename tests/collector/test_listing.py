@@ -4,7 +4,7 @@ import pytest
 
 from collector.statuses import DatasetStatus, RunStatus
 from lineage.facts import Outcome
-from lineage.trace.answers import Status
+from lineage.status.faults import Status
 from tests.support.events import run
 from tests.support.exploring import explorer
 

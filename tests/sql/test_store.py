@@ -61,11 +61,11 @@ def test_only_a_replica_upgrades_a_store_that_an_older_server_is_on(blank_url):
 
 
 def test_a_reader_keeps_its_snapshot(store):
-    count = text("SELECT count(*) FROM deadlines")
+    count = text("SELECT count(*) FROM unpublished")
     with store.read() as reader:
         assert reader.scalar(count) == 0
         with store.write() as writer:
-            writer.execute(text("INSERT INTO deadlines VALUES (1, 1)"))
+            writer.execute(text("INSERT INTO unpublished VALUES (1, 1)"))
         assert reader.scalar(count) == 0
 
 

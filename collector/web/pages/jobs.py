@@ -21,7 +21,7 @@ from lineage.graph.lookup import find_job, job_ids_named
 from lineage.ingest import log
 from lineage.producers.openlineage import run_key
 from lineage.redaction import redact_json
-from lineage.runs.history import children, latest_run, runs_before, runs_with_key
+from lineage.runs.history import latest_run, runs_before, runs_with_key
 from lineage.snapshot import Snapshot
 from lineage.text import shorten
 from lineage.trace.missed import missed_among
@@ -114,7 +114,7 @@ def run(
 
 
 def _children(snapshot: Snapshot, parent: Run) -> list[RunSummary]:
-    runs = sorted(children(snapshot, parent), key=lambda each: each.started_at)
+    runs = sorted(parent.children, key=lambda each: each.started_at)
     listed = sorted(
         (summarise_run(snapshot, each) for each in runs), key=lambda each: each.outcome == "succeeded"
     )

@@ -9,14 +9,14 @@ from collector.briefing import Briefer
 from collector.web.rendering import redirect, render
 from lineage.ingest import log
 from lineage.schedules.learned import learnable_job_ids
+from lineage.schedules.missed import is_overdue
 from lineage.schedules.sources import scheduled_job_ids
 from lineage.snapshot import Snapshot
-from lineage.status.overdue import scheduled_job_of
-from lineage.trace.missed import is_overdue, missed_among
+from lineage.trace.missed import missed_among
 from monitors.alerts.outbox import undelivered
 from monitors.coverage import coverage, has_more_jobs_than
 from monitors.incidents.listing import find_incident
-from monitors.incidents.records import Incident, Severity
+from monitors.incidents.records import Incident, Severity, scheduled_job_of
 from monitors.incidents.silence import reports_by_root
 from monitors.slos.budgets import Level, SloStatus, status_at
 

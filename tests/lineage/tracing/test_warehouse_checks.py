@@ -21,6 +21,9 @@ class InvalidRows:
     def why_no_result(self, connection, instant):
         return None
 
+    def overdue_at(self, connection, instant):
+        return None
+
     def cannot_run(self, connection, instant):
         return False
 

@@ -2,8 +2,9 @@
 
 from dataclasses import replace
 
+from lineage.attempts import Step
 from lineage.names import Name
-from lineage.trace.answers import Change, Step
+from lineage.trace.answers import Change
 from monitors.alerts.delivery import deliver
 from monitors.alerts.outbox import undelivered
 from monitors.incidents.records import Harm, Severity

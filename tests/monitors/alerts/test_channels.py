@@ -9,8 +9,8 @@ import msgspec
 import pytest
 from apprise.plugins.custom_json import NotifyJSON
 
+from lineage.attempts import Step
 from lineage.names import Name
-from lineage.trace.answers import Step
 from monitors.alerts.channels import opsgenie, pagerduty
 from monitors.alerts.channels.base import Destination
 from monitors.alerts.channels.registry import CHANNELS, channel_for

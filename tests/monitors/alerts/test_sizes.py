@@ -4,8 +4,8 @@ from dataclasses import replace
 import msgspec
 import pytest
 
+from lineage.attempts import Step
 from lineage.names import Name
-from lineage.trace.answers import Step
 from monitors.alerts.delivery import attempt
 from monitors.alerts.messages import Event, Message
 from monitors.alerts.routes import Route

@@ -1,0 +1,493 @@
+"""How a status is decided.
+
+A read of a dataset has the faults that were open on it then, and those of the version that it saw. A version has the
+faults of the reads that went into it. A read of the present is also at risk from whatever is wrong with its inputs
+now. Each read and version is worked out once per snapshot, however many datasets are downstream of it.
+"""
+
+from collections import deque
+from collections.abc import Container, Iterator
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+import networkx as nx
+
+from lineage.attempts import Run
+from lineage.facts import Storage
+from lineage.graph.edges import sources_of
+from lineage.graph.overrides import accepted_until, is_retired
+from lineage.names import Name
+from lineage.runs.history import declaration
+from lineage.schedules.missed import is_abandoned
+from lineage.snapshot import Snapshot, cached, is_beyond_horizon
+from lineage.status.check_faults import checks_of, failing_checks, failing_tests, unfinished_tests, was_tested
+from lineage.status.explains import Pair, explains, may_be_symptom
+from lineage.status.faults import CauseKind, Fault, Route, Status, Subject, SubjectKind
+from lineage.status.job_faults import dependency_faults, faults_without_datasets, overruns_on, writer_faults
+from lineage.status.versions import (
+    Read,
+    Version,
+    is_dropped,
+    latest_build,
+    live_writers,
+    reads_of,
+    storage_of,
+    version_of,
+)
+from lineage.traversal import fold
+
+Node = Read | Version
+# What a node is made from, each with whether its rows are surely in the node's.
+Sources = list[tuple[Node, bool]]
+
+
+@dataclass(frozen=True, slots=True)
+class Exposure:
+    """How one fault reaches a dataset."""
+
+    fault: Fault
+    # The same fault as it is now. None once it has been fixed.
+    still_open: Fault | None
+    route: Route
+    # The datasets on the way whose versions it came through, a bit each.
+    through: int = 0
+    # It is in the rows, and not only on its way there.
+    is_carried: bool = True
+    # It came in with the rows of an input, so a rebuild is needed.
+    is_inherited: bool = False
+    breaks: bool = False
+    # It kept a writer on the way from running.
+    has_blocked: bool = False
+    # The nearest failing checks that it explains.
+    symptoms: frozenset[Fault] = frozenset()
+
+
+@dataclass(frozen=True, slots=True)
+class Impact:
+    exposures: dict[object, Exposure]
+    # The node's own faults that others explain, each with the subject of the likeliest.
+    symptoms: dict[Fault, Subject]
+    # Its next build waits for a run that is taking far longer than usual.
+    is_delayed: bool = False
+
+
+@dataclass(frozen=True)
+class RootCause:
+    fault: Fault
+    # Whether it makes the dataset broken, and not just at risk.
+    breaks: bool
+    fixed: bool
+    route: Route | None = None
+    has_blocked: bool = False
+
+
+HEALTHY = Impact({}, {})
+
+
+def status_of(snapshot: Snapshot, dataset: Name) -> Status:
+    causes = [] if is_beyond_horizon(snapshot) else root_causes(snapshot, dataset)
+    if any(cause.breaks for cause in causes):
+        return Status.BROKEN
+    if is_unseen(snapshot, dataset):
+        return Status.UNKNOWN
+    if causes:
+        return Status.AT_RISK
+    is_unchecked = any(
+        check.cannot_run(snapshot.connection, snapshot.at) for check in checks_of(snapshot, dataset)
+    )
+    if is_unchecked:
+        return Status.UNKNOWN
+    return Status.AT_RISK if impact_on(snapshot, Read(dataset, snapshot.at)).is_delayed else Status.HEALTHY
+
+
+def is_unseen(snapshot: Snapshot, dataset: Name) -> bool:
+    """Whether it has been dropped, or nothing has built, failed to build, tested or checked it."""
+    connection, at = snapshot.connection, snapshot.at
+    if is_beyond_horizon(snapshot) or is_dropped(snapshot, dataset, at):
+        return True
+    if (
+        latest_build(snapshot, dataset, at)
+        or own_faults(snapshot, dataset, at)
+        or was_tested(snapshot, dataset)
+    ):
+        return False
+    checks = checks_of(snapshot, dataset)
+    return not any(
+        check.verdict(connection, at) and not check.why_no_result(connection, at) for check in checks
+    )
+
+
+def root_causes(snapshot: Snapshot, dataset: Name) -> list[RootCause]:
+    """The worst first."""
+    exposures = impact_on(snapshot, Read(dataset, snapshot.at)).exposures.values()
+    # Two readers may have met one failure of a check, and only one of them its cause.
+    explained = {_episode(symptom) for exposure in exposures for symptom in exposure.symptoms}
+    groups: dict[object, list[Exposure]] = {}
+    for exposure in exposures:
+        if not (exposure.fault.check and _episode(exposure.fault) in explained):
+            groups.setdefault(_cause_key(exposure.fault), []).append(exposure)
+    causes = map(_root_cause, groups.values())
+    return sorted(
+        causes,
+        key=lambda cause: (
+            cause.fixed,
+            not cause.breaks,
+            cause.fault.since,
+            cause.fault.subject,
+            str(cause.fault.job),
+        ),
+    )
+
+
+def job_causes(snapshot: Snapshot, job_id: int) -> list[RootCause]:
+    """The job's faults that no dataset shows."""
+    return [RootCause(fault, breaks=True, fixed=False) for fault in faults_without_datasets(snapshot, job_id)]
+
+
+@cached
+def own_faults(snapshot: Snapshot, dataset: Name, at: datetime) -> list[Fault]:
+    # An ephemeral model is no table: whatever holds it up holds up its readers too.
+    is_ephemeral = storage_of(snapshot, dataset, at) is Storage.EPHEMERAL
+    faults = [] if is_ephemeral else writer_faults(snapshot, dataset, at)
+    if is_dropped(snapshot, dataset, at):
+        # Nobody waits for a table that was dropped, but a job that then fails to recreate it is at fault.
+        faults = [fault for fault in faults if fault.kind is not CauseKind.MISSED]
+    else:
+        faults += dependency_faults(snapshot, dataset, at)
+    faults = [
+        fault
+        for fault in (*faults, *unfinished_tests(snapshot, dataset, at))
+        if fault.kind is CauseKind.MISSED
+        or not (fault.since <= accepted_until(snapshot, fault.culprit) or is_retired(snapshot, fault.culprit))
+    ]
+    return faults + failing_tests(snapshot, dataset, at) + failing_checks(snapshot, dataset, at)
+
+
+def still_open(snapshot: Snapshot, fault: Fault) -> Fault | None:
+    """The same fault as it is now, unless it has been fixed."""
+    return _open_now(snapshot, fault.dataset).get(fault.subject) if fault.dataset else fault
+
+
+def impact_on(snapshot: Snapshot, start: Read) -> Impact:
+    """Upstream first, without recursion, since a chain may be thousands of tables deep."""
+    known: dict[Node, Impact] = snapshot.memo.setdefault(Impact, {})
+    # Reads hold no run, so the many healthy ones need not be worked out again when the memo is emptied.
+    healthy: set[Node] = snapshot.lasting.setdefault(Impact, set())
+    stack: dict[Node, tuple[Sources, Iterator[tuple[Node, bool]]]] = {}
+    reading: dict[Name, Read] = {}
+    waiting: Node | None = None if start in healthy or start in known else start
+    while waiting or stack:
+        if isinstance(waiting, Read) and waiting.dataset in reading:
+            node: Node = reading[waiting.dataset]
+            while next(reversed(stack)) != node:
+                if isinstance(abandoned := stack.popitem()[0], Read):
+                    del reading[abandoned.dataset]
+            impact, waiting = _around_loop(snapshot, reading[node.dataset]), None
+        elif waiting:
+            stack[waiting] = (sources := _sources(snapshot, waiting)), iter(sources)
+            reading |= {waiting.dataset: waiting} if isinstance(waiting, Read) else {}
+            waiting = None
+            continue
+        else:
+            node = next(reversed(stack))
+            sources, unvisited = stack[node]
+            if waiting := next(
+                (source for source, _ in unvisited if source not in known and source not in healthy), None
+            ):
+                continue
+            impact = _combine(
+                snapshot, node, [(known.get(source, HEALTHY), carries) for source, carries in sources]
+            )
+        stack.popitem()
+        if isinstance(node, Read):
+            del reading[node.dataset]
+        if impact is HEALTHY and isinstance(node, Read):
+            healthy.add(node)
+        else:
+            known[node] = impact
+    return known.get(start, HEALTHY)
+
+
+@cached
+def upstream_graph(snapshot: Snapshot, start: Read) -> "nx.DiGraph[Node]":
+    """All that the read rests on, the nearest first. It does not go round a loop, whose old faults never end.
+
+    Edges point upstream and have `carries`. Nodes have `is_carried`, and the graph has the edges that were `cut`.
+    """
+    graph: nx.DiGraph[Node] = nx.DiGraph(cut=[])
+    on_path: dict[Node, int] = {}
+    # Everything that was carried is visited first, so each node gets its strongest and shortest path.
+    queues: dict[bool, deque[tuple[Node, int]]] = {True: deque([(start, 0)]), False: deque()}
+    for is_carried, queue in queues.items():
+        while queue:
+            node, path = queue.popleft()
+            if node in on_path:
+                continue
+            on_path[node] = path = path | _bit(snapshot, node.dataset)
+            graph.add_node(node, is_carried=is_carried)
+            for source, carries in _sources(snapshot, node):
+                if isinstance(source, Read) and path & _bit(snapshot, source.dataset):
+                    graph.graph["cut"].append((node.dataset, source.dataset))
+                    continue
+                graph.add_edge(
+                    node,
+                    source,
+                    carries=carries or graph.get_edge_data(node, source, {}).get("carries", False),
+                )
+                queues[is_carried and carries].append((source, path))
+    return graph
+
+
+def upstream_reads(snapshot: Snapshot, dataset: Name) -> list[Read]:
+    return [node for node in upstream_graph(snapshot, Read(dataset, snapshot.at)) if isinstance(node, Read)]
+
+
+def symptoms_upstream(snapshot: Snapshot, dataset: Name) -> dict[Fault, Subject]:
+    """The failing checks at or upstream of the dataset that one of its causes explains."""
+    graph = upstream_graph(snapshot, Read(dataset, snapshot.at))
+    return {
+        symptom: cause
+        for node in graph
+        if isinstance(node, Read) and any(map(may_be_symptom, own_faults(snapshot, node.dataset, node.at)))
+        for symptom, cause in impact_on(snapshot, node).symptoms.items()
+        if graph.nodes[node]["is_carried"] or _puts_readers_at_risk(symptom)
+    }
+
+
+@cached
+def current_inputs(snapshot: Snapshot, dataset: Name) -> list[Name]:
+    """What the dataset's next build will read, as far as can be told."""
+    inputs: set[Name] = set()
+    for record in live_writers(snapshot, dataset, snapshot.at):
+        if not has_lapsed(snapshot, record.job_id, dataset):
+            runs: list[Run | None] = [attempt.run for attempt in record.latest_attempts] or [
+                declaration(snapshot, record.job_id, snapshot.at)
+            ]
+            inputs.update(source for run in runs if run for source in sources_of(snapshot, run, dataset))
+    return sorted(inputs)
+
+
+def has_lapsed(snapshot: Snapshot, job_id: int, dataset: Name | None) -> bool:
+    """Whether the job's edges are dead. A view goes on reading its inputs without any run."""
+    return is_abandoned(snapshot, job_id) and (
+        dataset is None
+        or (
+            storage_of(snapshot, dataset, snapshot.at) is Storage.TABLE
+            and not own_faults(snapshot, dataset, snapshot.at)
+        )
+    )
+
+
+def _sources(snapshot: Snapshot, node: Node) -> Sources:
+    if isinstance(node, Version):
+        return list(reads_of(snapshot, node))
+    is_present = node.at == snapshot.at and node.fresh_enough is None
+    inputs = current_inputs(snapshot, node.dataset) if is_present else ()
+    return [(version_of(snapshot, node), True), *((Read(source, node.at), False) for source in inputs)]
+
+
+def _combine(
+    snapshot: Snapshot,
+    node: Node,
+    sources: list[tuple[Impact, bool]],
+    loop: Container[Name | None] | None = None,
+) -> Impact:
+    """`loop` holds the datasets that are in a loop with this one, once that has been looked into."""
+    exposures: dict[object, Exposure] = {}
+    for impact, carries in sources:
+        for key, exposure in impact.exposures.items():
+            if carries or any(map(_puts_readers_at_risk, (exposure.fault, *exposure.symptoms))):
+                _add(exposures, key, _passed_on(snapshot, exposure, node, carries=carries))
+    if isinstance(node, Version):
+        return Impact(exposures, {}) if exposures else HEALTHY
+    if loop is None and any(
+        exposure.through & _bit(snapshot, node.dataset) for exposure in exposures.values()
+    ):
+        return _around_loop(snapshot, node)
+    symptoms: dict[Fault, Subject] = {}
+    # In an order in which each can be explained only by those before it.
+    own = sorted(
+        _unforgiven(snapshot, node),
+        key=lambda fault: (may_be_symptom(fault), fault.check is not None, fault.is_automatic),
+    )
+    for fault in own:
+        if cause := may_be_symptom(fault) and _explain(fault, exposures, own, loop or ()):
+            symptoms[fault] = cause
+        else:
+            exposure = _own_exposure(snapshot, fault, node.dataset, exposures)
+            episode = _episode(fault) if fault.check else None
+            _add(exposures, (_cause_key(fault), fault.breaks, exposure.still_open is None, episode), exposure)
+    is_delayed = any(impact.is_delayed for impact, _ in sources) or (
+        node.at == snapshot.at and bool(overruns_on(snapshot, node.dataset))
+    )
+    return Impact(exposures, symptoms, is_delayed) if exposures or is_delayed else HEALTHY
+
+
+def _passed_on(snapshot: Snapshot, exposure: Exposure, node: Node, *, carries: bool) -> Exposure:
+    """From a source to the node. A read extends the route, and notes the dataset that the fault has left."""
+    route, through = exposure.route, exposure.through
+    if isinstance(node, Read):
+        route, through = route.to(node.dataset), through | _bit(snapshot, route.dataset)
+    is_carried = carries and exposure.is_carried
+    return Exposure(
+        exposure.fault,
+        exposure.still_open,
+        route,
+        through,
+        is_carried,
+        is_carried,
+        carries and exposure.breaks,
+        carries and exposure.has_blocked,
+        exposure.symptoms,
+    )
+
+
+def _own_exposure(
+    snapshot: Snapshot, fault: Fault, dataset: Name, inherited: dict[object, Exposure]
+) -> Exposure:
+    route = fault.via or Route(dataset)
+    if fault.via and fault.held_up:
+        # The order of tasks says who was held up. The data's own route is the better one to show.
+        same = (
+            other
+            for other in inherited.values()
+            if (other.fault.subject, other.fault.dataset) == (fault.subject, fault.dataset)
+        )
+        route = next((other.route for other in same), route)
+    return Exposure(
+        fault, still_open(snapshot, fault), route, breaks=fault.breaks, has_blocked=fault.via is not None
+    )
+
+
+def _add(exposures: dict[object, Exposure], key: object, new: Exposure) -> None:
+    """Of two ways in which one fault arrives, the stronger and then the nearer is shown."""
+    if (old := exposures.setdefault(key, new)) is new:
+        return
+    best = min(
+        old,
+        new,
+        key=lambda exposure: (not exposure.is_carried, bool(exposure.through), exposure.route.length),
+    )
+    exposures[key] = Exposure(
+        best.fault,
+        best.still_open,
+        best.route,
+        best.through,
+        best.is_carried,
+        old.is_inherited or new.is_inherited,
+        old.breaks or new.breaks,
+        old.has_blocked or new.has_blocked,
+        old.symptoms if old.symptoms is new.symptoms else old.symptoms | new.symptoms,
+    )
+
+
+def _explain(
+    symptom: Fault, exposures: dict[object, Exposure], own: list[Fault], loop: Container[Name | None]
+) -> Subject | None:
+    """Files the symptom under the exposures that explain it, and returns the likeliest."""
+    possible = {
+        key: exposure
+        for key, exposure in exposures.items()
+        if any(
+            explains(
+                Pair(symptom, cause, cause in own or cause.dataset == symptom.dataset, cause.dataset in loop)
+            )
+            for cause in (exposure.fault, *exposure.symptoms)
+        )
+    }
+    # A fault that has not reached the table yet is the less likely one.
+    likely = {key: exposure for key, exposure in possible.items() if exposure.is_carried} or possible
+    for key, exposure in likely.items():
+        # The symptom shows that the fault has arrived.
+        symptoms = frozenset([symptom, *(other for other in exposure.symptoms if other in own)])
+        exposures[key] = replace(
+            exposure, is_carried=True, breaks=exposure.breaks or symptom.breaks, symptoms=symptoms
+        )
+    faults = (exposure.fault for exposure in likely.values())
+    cause = min(
+        faults,
+        key=lambda fault: (fault.is_quiet, fault.check is not None, fault.since, fault.subject),
+        default=None,
+    )
+    return cause.subject if cause else None
+
+
+def _around_loop(snapshot: Snapshot, start: Read) -> Impact:
+    """Where a loop is cut depends on where it was entered, so nothing on the way is remembered."""
+    graph = upstream_graph(snapshot, start)
+    flows: nx.DiGraph[Name] = nx.DiGraph(
+        [*((node.dataset, source.dataset) for node, source in graph.edges), *graph.graph["cut"]]
+    )
+    loops = {dataset: loop for loop in nx.strongly_connected_components(flows) for dataset in loop}
+    known: dict[Node, Impact] = {}
+
+    def combine(node: Node) -> Impact:
+        sources = [(known.get(source, HEALTHY), edge["carries"]) for source, edge in graph[node].items()]
+        return _combine(snapshot, node, sources, loops[node.dataset])
+
+    return fold(start, graph.successors, combine, known)
+
+
+def _unforgiven(snapshot: Snapshot, read: Read) -> list[Fault]:
+    faults = own_faults(snapshot, read.dataset, read.at)
+    build = latest_build(snapshot, read.dataset, read.at) if faults and read.fresh_enough else None
+    if build and read.fresh_enough and build.ended_at >= read.fresh_enough:
+        return [fault for fault in faults if fault.bad_content]
+    return faults
+
+
+@cached
+def _open_now(snapshot: Snapshot, dataset: Name) -> dict[Subject, Fault]:
+    faults = (
+        fault
+        for fault in own_faults(snapshot, dataset, snapshot.at)
+        if fault.dataset == dataset and not fault.is_fixed
+    )
+    return {
+        fault.subject: fault
+        for fault in reversed(sorted(faults, key=lambda fault: (fault.breaks, fault.latest_at), reverse=True))
+    }
+
+
+def _root_cause(group: list[Exposure]) -> RootCause:
+    def weight(exposure: Exposure) -> tuple[bool, bool, bool, int]:
+        is_carried = exposure.is_carried
+        return (
+            exposure.still_open is not None,
+            is_carried and exposure.fault.breaks,
+            is_carried,
+            -exposure.route.length,
+        )
+
+    chosen = max(group, key=weight)
+    fault, now = chosen.fault, chosen.still_open
+    if now and now.kind is CauseKind.MARKED_SUCCESS and fault.breaks:
+        fault = replace(fault, message=now.message)
+    elif now and now.breaks:
+        fault = now
+    breaks, has_blocked = (
+        any(exposure.breaks for exposure in group),
+        any(exposure.has_blocked for exposure in group),
+    )
+    return RootCause(fault, breaks, now is None, chosen.route, has_blocked)
+
+
+def _puts_readers_at_risk(fault: Fault) -> bool:
+    """A skip or a failed backfill matters only to what was built on it."""
+    return fault.breaks or fault.subject.kind is SubjectKind.SCHEDULE or fault.is_automatic
+
+
+def _cause_key(fault: Fault) -> tuple[Subject, Name | None]:
+    """The children of a missed or killed run share its subject, and are each shown."""
+    is_shared = fault.subject.kind is not SubjectKind.JOB or fault.subject.key != str(fault.culprit)
+    return fault.subject, fault.job if is_shared else None
+
+
+def _episode(fault: Fault) -> tuple[object, ...]:
+    return fault.subject, fault.since, fault.loaded_at, fault.excess
+
+
+def _bit(snapshot: Snapshot, dataset: Name) -> int:
+    """Following a route to see whether it holds a dataset would be quadratic in a deep chain."""
+    positions: dict[Name, int] = snapshot.lasting.setdefault(Exposure, {})
+    return 1 << positions.setdefault(dataset, len(positions))
