@@ -32,6 +32,7 @@ MOST_REMEMBERED = 100_000
 EVENTS, OBSERVATIONS = "events", "observations"
 FIX = "Ask about a later time, or restore a backup into another store."
 
+_UNKNOWN: Any = object()
 _HORIZON = select(bookmarks.c.instant).where(bookmarks.c.name == bindparam("name"))
 
 
@@ -88,9 +89,8 @@ def cached(
     @wraps(question)
     def remembered(owner: Owner, /, *arguments: Arguments.args, **_: Arguments.kwargs) -> Answer:
         key, memo = (question, owner, *arguments), owner.memo
-        try:
-            answer: Answer = memo[key]
-        except KeyError:
+        answer: Answer = memo.get(key, _UNKNOWN)
+        if answer is _UNKNOWN:
             answer = memo[key] = question(owner, *arguments, **_)
         return answer
 

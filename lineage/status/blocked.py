@@ -10,6 +10,7 @@ from itertools import takewhile
 from lineage.attempts import FAILURES, Attempt, JobRun, Run
 from lineage.facts import Outcome, Role
 from lineage.graph.edges import (
+    RECENT_RUNS,
     datasets_concerned,
     datasets_touched,
     outputs_of,
@@ -61,11 +62,15 @@ class NotRun:
 
 
 def times_not_run(snapshot: Snapshot, record: WriterRecord, dataset: Name, at: datetime) -> list[NotRun]:
-    """Since the writer's last write: for each parent job, the latest of each sort, back to its latest block."""
+    """Since the writer's last write: for each parent job, the latest of each sort, and the latest blocks."""
     parents = parent_jobs(snapshot, record.job_id, at)
     found: list[NotRun] = []
     for parent in parents:
         sorts: set[tuple[object, ...]] = set()
+        # Among selected children, what blocked one before is found upstream of it. Here only the parent's runs tell.
+        blocks_wanted = (
+            RECENT_RUNS if parent.traits.schedules_children and parent.child.key == record.job_id else 1
+        )
         for attempt in _parent_attempts(snapshot, parent, record, at):
             if attempt.child_outcomes:
                 not_run = _from_closing(snapshot, attempt, parent, record, dataset)
@@ -76,13 +81,15 @@ def times_not_run(snapshot: Snapshot, record: WriterRecord, dataset: Name, at: d
             backfill = is_backfill(snapshot, attempt.run)
             skipped = [fault.subject for fault in not_run.faults if not_run.outcome is Outcome.SKIPPED]
             sort = (not_run.outcome, backfill, *skipped)
-            if sort not in sorts and not _was_backfilled(record, attempt):
+            is_block = not_run.outcome in BLOCKS and not backfill
+            if (is_block or sort not in sorts) and not _was_backfilled(record, attempt):
                 sorts.add(sort)
                 lowered = [
                     replace(fault, breaks=False, is_quiet=True) for fault in not_run.faults if backfill
                 ]
                 found.append(replace(not_run, faults=lowered) if backfill else not_run)
-            if not_run.outcome in BLOCKS and not backfill:
+            blocks_wanted -= is_block
+            if not blocks_wanted:
                 break
     return found if found and dataset in usual_outputs(snapshot, record.job_id, at) else []
 

@@ -45,7 +45,7 @@ def test_every_table_that_grows_with_runs_shrinks(store):
     pruned = prune(estate)
     assert pruned.deleted == 400 - rows(estate, schema.events)
     assert pruned.deleted + pruned.kept == 4 * 93
-    dag_runs, task_runs = 56, 12
+    dag_runs, task_runs = 17, 12
     assert rows(estate, schema.run_events) == rows(estate, schema.events) == 2 * (dag_runs + task_runs)
     assert (rows(estate, schema.periods), rows(estate, schema.queries)) == (dag_runs, task_runs)
     assert rows(estate, schema.shapes) == task_runs + 2

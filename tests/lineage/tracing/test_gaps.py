@@ -28,7 +28,7 @@ def test_an_ephemeral_input_without_sql_is_a_gap_for_all_below(estate):
 def test_a_model_without_inputs_or_sql_is_a_gap(estate):
     estate.send(model(1, "t"))
     assert gaps(estate, "t", 2) == [
-        ("t", "model.shop.t listed no inputs and sent no SQL, so nothing above it can be seen.")
+        ("t", "model.shop.t listed no inputs and sent no SQL, so nothing upstream of it can be seen.")
     ]
 
 

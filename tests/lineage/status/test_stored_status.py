@@ -1,0 +1,105 @@
+"""What the sweep has stored, change by change, must equal what a fresh look at all the events finds."""
+
+import os
+import random
+import sqlite3
+from contextlib import closing, suppress
+
+import pytest
+from sqlalchemy import select
+
+from lineage.graph.identity import canonical
+from lineage.ingest import log
+from lineage.names import Name
+from lineage.snapshot import open_snapshot
+from lineage.status.refresh import pending_statuses, rebuild_statuses
+from lineage.status.table import StatusUpdate, stored_faults
+from lineage.trace.report import trace
+from sql.errors import InputError, NotFoundError
+from sql.schema import dataset_status, faults, job_status
+from tests.support.estate import Estate
+from tests.support.events import at, dataset, run
+from tests.support.random_events import PLAIN_JOBS, SCHEDULES, TABLES, random_events
+
+SEEDS = range(int(os.environ.get("FIRST_SEED", "0")), int(os.environ.get("SEEDS", "4")))
+
+
+def assert_stored_is_fresh(estate, time):
+    with open_snapshot(estate.store, estate.settings, at(time)) as snapshot:
+        connection, fresh = snapshot.connection, pending_statuses(snapshot, everything=True)
+        stored = {
+            Name(row.namespace, row.name): row.status for row in connection.execute(select(dataset_status))
+        }
+        traced = {
+            table.shown: trace(snapshot, canonical(snapshot, table.shown)).status
+            for table in fresh.datasets.values()
+        }
+        assert stored == traced, time
+
+        def job(row):
+            return row.outcome, row.missed, row.retired, row.overrunning
+
+        assert {row.job_id: job(row) for row in connection.execute(select(job_status))} == {
+            job_id: job(row) for job_id, row in fresh.jobs.items()
+        }, time
+
+        def gist(by_subject):
+            return {
+                (str(subject), str(fault.dataset), fault.breaks, fault.fixed, fault.is_alerting)
+                for subject, group in by_subject.items()
+                for fault in group
+            }
+
+        assert set(connection.scalars(select(faults.c.subject))) == set(map(str, fresh.faults)), time
+        nothing_new = StatusUpdate(fresh.basis, fresh.marks)
+        assert gist(stored_faults(snapshot, nothing_new, fresh.faults)) == gist(fresh.faults), time
+
+
+def checked_tables(path):
+    check = {"type": "not_null", "column": "id", "every": "30m"}
+    datasets = [{"table": table, "warehouse": "w", "checks": [check]} for table in ("b", "top")]
+    return {"warehouses": {"w": {"url": f"sqlite:///{path}", "namespace": "n"}}, "datasets": datasets}
+
+
+def fill(path, rng):
+    path.unlink(missing_ok=True)
+    if rng.random() < 0.9:
+        with closing(sqlite3.connect(path)) as warehouse, warehouse:
+            for table in ("b", "top"):
+                warehouse.execute(
+                    f"CREATE TABLE {table} AS SELECT {rng.choice(('1', '1', '1', 'NULL'))} AS id"
+                )
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_stored_status_equals_a_fresh_trace_after_late_events_aliases_and_accepts(store, tmp_path, seed):
+    rng, estate, warehouse = random.Random(seed), Estate(store), tmp_path / "warehouse.db"
+    config = {"jobs": SCHEDULES * (seed % 2)} | (checked_tables(warehouse) if seed % 3 == 0 else {})
+    estate.configure(-2, **config)
+    events = random_events(rng, calm=rng.choice((0.75, 0.9, 0.97)))
+    link = dataset("d", symlinks={"identifiers": [{"namespace": "n", "name": "other", "type": "TABLE"}]})
+    events += run(2, "elsewhere", [], ["other"], "FAIL") + run(6, "linker", [link])
+    arrivals = [
+        (at(event["eventTime"]) + (at(rng.choice((0,) * 8 + (0.5, 3))) - at(0)), event) for event in events
+    ]
+    for time in (*(step / 2 + 0.05 for step in range(-2, 32)), 20, 50, 24 * 101):
+        estate.send([event for arrives_at, event in arrivals if arrives_at <= at(time)], arrived=time)
+        arrivals = [pair for pair in arrivals if pair[0] > at(time)]
+        with suppress(InputError, NotFoundError):
+            if rng.random() < 0.1:
+                estate.accept(rng.choice((*TABLES, *PLAIN_JOBS)), time)
+            elif rng.random() < 0.03:
+                estate.retire(rng.choice(("d", *PLAIN_JOBS)), time)
+        if rng.random() < 0.03:
+            aliases = [{"from": {"namespace": "n", "name": "e"}, "to": {"namespace": "n", "name": "feed"}}]
+            estate.configure(time, **config, aliases=aliases * rng.randint(0, 1))
+        if "warehouses" in config and rng.random() < 0.7:
+            fill(warehouse, rng)
+            estate.poll(time)
+            estate.watch(time)
+        if rng.random() < 0.8:
+            estate.sweep(time)
+            assert_stored_is_fresh(estate, time)
+    log.rebuild(store)
+    rebuild_statuses(store, estate.settings, at(time))
+    assert_stored_is_fresh(estate, time)
