@@ -61,8 +61,7 @@ def poll(
                 while True:
                     group = tables.get_nowait()
                     judged = judge_table(sessions, group, clock(), memories)
-                    save_results(store, judged)
-                    on_results(judged)
+                    on_results(save_results(store, judged))
             finally:
                 for session in sessions.opened.values():
                     if session.unreachable and session.name not in outages:

@@ -10,6 +10,8 @@ from zoneinfo import ZoneInfo
 
 from pydantic import Field, FiniteFloat, StrictBool, StrictInt
 
+from lineage.names import name_parts
+from monitors.checks.masking import mentions
 from monitors.checks.periods import Period, Window, period_at
 from monitors.checks.samples import Sample
 from monitors.checks.target import Aggregate, Target
@@ -92,6 +94,12 @@ class Check(Section):
     def own_text(self) -> str:
         """Every name and piece of SQL in its settings."""
         return " ".join(_texts(self.model_dump(exclude={"name", "type"}, exclude_defaults=True)))
+
+    def may_query(self, table: str) -> bool:
+        """Whether its SQL names a table, and so may read any of that table's columns."""
+        text, name = self.own_text, name_parts(table)[-1]
+        has_sql = any(self.quoted_sql()) or mentions(text, ["select"])
+        return has_sql and mentions(text, [name])
 
     def quoted_columns(self, time_column: str | None) -> Sequence[str | None]:
         """The columns whose values its message quotes. It passes them through `Target.shown`."""

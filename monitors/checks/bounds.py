@@ -101,7 +101,7 @@ class BoundedCheck(WindowedCheck, Limits):
         if value is None:
             lacking = "NULL" if measured is None else "NaN"
             return Verdict(CheckStatus.FAIL, None, f"{what} is {lacking}, so there was nothing to measure.")
-        kept, told = None if target.hides_values else float(value), f"{what} is {target.shown(plain(value))}"
+        kept, told = target.kept(float(value)), f"{what} is {target.shown(plain(value))}"
         if broken := self.broken_limit(target, value):
             return Verdict(CheckStatus.FAIL, kept, f"{told}; {broken}.")
         return Verdict(CheckStatus.PASS, kept, f"{told}.")

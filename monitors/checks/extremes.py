@@ -29,7 +29,7 @@ def bounds_to_try(target: Target, recent: datetime, *, oldest: bool) -> list[str
 
 
 def remember_extreme(target: Target, found: Any) -> None:
-    instant = None if found is None else target.time.instant(found)
+    instant = None if found is None or target.hides_values else target.time.instant(found)
     # Placeholders such as the year 1 leave no room for the margin.
     if instant and instant.year > 1 and instant < target.at + 365 * DAY:
         target.memory[_LAST_FOUND] = instant.isoformat()

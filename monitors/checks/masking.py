@@ -8,6 +8,7 @@ from lineage.graph.sql_inputs import parse_query
 from monitors.checks.templates import COLUMN, PARAMETER, TABLE
 
 MASK = "[masked]"
+HIDDEN = f"What it measured is {MASK}, because a column has been classified since."
 
 _QUOTED_OR_WORD = re.compile(rf"""{re.escape(MASK)}|"[^"]*"?|(?<!\w)'[^']*'?|`[^`]*`?|\w+(?:[-+@./]+\w+)*""")
 # Drivers quote values in every style, and some in none, so only words that are known to be harmless stay.
@@ -51,26 +52,49 @@ def masked_error(message: str, known: str) -> str:
     return re.sub(rf"{re.escape(MASK)}(?:[^\w\[]*{re.escape(MASK)})+", MASK, hidden)
 
 
-def returns_masked(sql: str, column: str | None, masked: Collection[str], dialect: str) -> bool:
-    """Whether a query or a measure may return masked values. To count or filter them does not."""
+def returns_masked(
+    sql: str, column: str | None, masked: Collection[str], dialect: str, tables: Collection[str]
+) -> bool:
+    """Whether a query or a measure may return masked values. To count or filter them does not.
+
+    Whatever reads columns without naming them may read a masked one. `tables` are the names that the
+    check's own rows go by.
+    """
     import sqlglot
     from sqlglot import exp
 
     quoted = exp.to_identifier(column or "unnamed", quoted=True).sql(dialect)
-    sql = COLUMN.sub(lambda _: quoted, PARAMETER.sub("0", TABLE.sub("checked", sql)))
+    sql = COLUMN.sub(lambda _: quoted, PARAMETER.sub("0", TABLE.sub("hopwatch_checked", sql)))
     try:
         tree = parse_query(sql.strip().removesuffix(";"), dialect)
     except (sqlglot.errors.SqlglotError, RecursionError):
-        return mentions(sql, masked) or "*" in sql.replace("(*)", "")
+        return True
+    if isinstance(tree, exp.Command):
+        return True
+    opaque = (exp.Count, exp.CountIf, exp.Predicate, exp.Where, exp.Having, exp.Group, exp.Order)
+    relations = {node.name.lower() for node in tree.find_all(exp.Table, exp.TableAlias)} | set(tables)
 
     def outputs(node: exp.Expr) -> list[exp.Expr]:
-        opaque = (exp.Count, exp.CountIf, exp.Predicate, exp.Where, exp.Having, exp.Group, exp.Order)
-        inner = node.walk(prune=lambda child: isinstance(child, opaque))
-        return [child for child in inner if isinstance(child, exp.Column | exp.Star)]
+        return list(node.walk(prune=lambda child: isinstance(child, opaque)))
+
+    def reads_unnamed(node: exp.Expr) -> bool:
+        if isinstance(node, exp.Column):
+            # PostgreSQL takes `t.to_json` for `to_json(t)`.
+            is_call = bool(node.table) and re.search(r"(^|_)to_jsonb?$|_agg$", node.name.lower()) is not None
+            return is_call or node.name.lower() in relations
+        if isinstance(node, exp.TableAlias):
+            return bool(node.columns)
+        if isinstance(node, exp.Anonymous):
+            # A function that we do not know, given only a text, may run it as a query.
+            return not node.find(exp.Column) and any(argument.is_string for argument in node.expressions)
+        return isinstance(node, exp.Star | exp.Columns | exp.PositionalColumn)
 
     selected = tree.selects if isinstance(tree, exp.Select) else [tree]
     returned = [node for projection in selected for node in outputs(projection)]
-    if any(isinstance(node, exp.Star) for node in returned):
-        return True
-    # What is returned may be another name for a masked column of a subquery.
-    return bool(returned) and any(mentions(node.sql(dialect), masked) for node in outputs(tree))
+    if selected and not any(isinstance(node, exp.Column) or reads_unnamed(node) for node in returned):
+        return False
+    # What is returned may be another name for a masked column, or a whole row, of a subquery.
+    return not selected or any(
+        reads_unnamed(node) or (isinstance(node, exp.Column) and mentions(node.sql(dialect), masked))
+        for node in outputs(tree)
+    )

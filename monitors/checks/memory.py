@@ -35,9 +35,13 @@ def recall(snapshot: Snapshot, monitors: Sequence[Monitor]) -> dict[Monitor, Mem
     memories = {}
     for monitor in monitors:
         accepted_at = accepted_until(snapshot, monitor.key)
-        learned = _learned(_stored(snapshot.connection, monitor), monitor)
+        learned = learned_by(snapshot.connection, monitor)
         memories[monitor] = Memory(learned, accepted_at if accepted_at > EARLIEST else None)
     return memories
+
+
+def learned_by(connection: Connection, monitor: Monitor) -> dict[str, Any]:
+    return _learned(_stored(connection, monitor), monitor)
 
 
 def is_redefined(connection: Connection, monitor: Monitor) -> bool:

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 
-from lineage.names import Name, key_of
+from lineage.names import Name, key_of, name_parts
+from monitors.checks.aliasing import ALIAS
 from monitors.checks.base import Check
-from monitors.checks.masking import mentions, returns_masked
+from monitors.checks.masking import returns_masked
 from monitors.checks.periods import Period
 from sql.errors import InputError, NotFoundError
 
@@ -37,24 +38,24 @@ class Monitor:
     sample_columns: tuple[str, ...] = ()
     # The columns whose values are never shown, in lower case.
     masked: frozenset[str] = frozenset()
+    # The thresholds of its table's SLOs, which a masked value is compared with before it is dropped.
+    slo_limits: tuple[float, ...] = ()
 
     @property
     def key(self) -> int:
         return key_of(self.warehouse, self.table, self.name)
 
-    @property
-    def reads_masked(self) -> bool:
-        """Whether an error of its queries could quote a masked value."""
-        text = f"{self.check.own_text} {self.time_column or ''} {self.scope or ''}"
-        return bool(self.masked) and (mentions(text, self.masked) or "*" in text.replace("(*)", ""))
-
     def quotes_masked(self, dialect: str) -> bool:
         if not self.masked:
             return False
         check, column = self.check, getattr(self.check, "column", None)
+        named = (self.table, self.stands_for, ALIAS, getattr(check, "against", None))
+        tables = {name_parts(table)[-1] for table in named if table}
         return any(
             name and name.lower() in self.masked for name in check.quoted_columns(self.time_column)
-        ) or any(sql and returns_masked(sql, column, self.masked, dialect) for sql in check.quoted_sql())
+        ) or any(
+            sql and returns_masked(sql, column, self.masked, dialect, tables) for sql in check.quoted_sql()
+        )
 
 
 def monitors_on(monitors: Sequence[Monitor], dataset: str | None) -> list[Monitor]:

@@ -17,6 +17,7 @@ from lineage.snapshot import CLOCK_SKEW
 from lineage.text import storable
 from lineage.timestamps import EARLIEST, LATEST, TICK, format_timestamp
 from monitors.checks.base import CheckStatus
+from monitors.checks.masks_in_force import masked_late, masks_in_force, missed_by
 from monitors.checks.memory import Memory, save_memory
 from monitors.checks.monitor import EVENTS, Monitor
 from monitors.checks.runner import Judged
@@ -83,11 +84,18 @@ def as_answer(judged: Sequence[Judged]) -> CheckResults:
     )
 
 
-def save_results(store: Store, judged: Sequence[Judged]) -> None:
+def save_results(store: Store, judged: Sequence[Judged]) -> list[Judged]:
+    """Returns them as they were stored, which is with any column masked that was classified meanwhile."""
+    saved = []
     with store.write() as connection:
-        for each in judged:
-            _save(connection, each)
-            save_memory(connection, each.monitor, each.memory)
+        masks = masks_in_force(connection)
+        for result in judged:
+            monitor = result.monitor
+            verdict = masked_late(result.verdict, monitor, missed_by(monitor, masks))
+            saved.append(replace(result, verdict=verdict))
+            _save(connection, saved[-1])
+            save_memory(connection, monitor, result.memory)
+    return saved
 
 
 def _save(connection: Connection, judged: Judged) -> None:
@@ -181,13 +189,16 @@ class StoredCheck:
     def _failure(self, latest: Any, since: datetime) -> CheckState:
         check, zone = self.monitor.check, ZoneInfo(self.monitor.timezone)
         period = check.period(latest.evaluated_at, zone)
+        # A masked age is not kept, but one that failed is at least the limit.
+        is_masked = latest.value is None and (self.monitor.time_column or "").lower() in self.monitor.masked
+        value = check.limit if is_masked else latest.value
         return CheckState(
             latest.evaluated_at,
             since,
             latest.message,
             period_end=period.end if period else None,
             excess=None not in (latest.value, latest.high) and latest.value > latest.high,
-            lacking_since=check.lacking_since(latest.value, latest.evaluated_at, zone),
+            lacking_since=check.lacking_since(value, latest.evaluated_at, zone),
         )
 
     def why_no_result(self, connection: Connection, at: datetime) -> str | None:

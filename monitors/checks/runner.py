@@ -20,7 +20,7 @@ from monitors.checks.numbers import NotANumberError
 from monitors.checks.parameters import Parameters, with_defaults
 from monitors.checks.periods import Period, period_at
 from monitors.checks.samples import EVERY_COLUMN, Sample, whole_rows
-from monitors.checks.target import Aggregate, Target
+from monitors.checks.target import AGAINST_LIMITS, Aggregate, Target
 from monitors.warehouses.engine import UnreachableError, WarehouseError
 from monitors.warehouses.quoting import spelled_like
 from monitors.warehouses.registry import WarehouseConfig
@@ -137,11 +137,13 @@ def target_of(
         samples=monitor.samples,
         sample_columns=monitor.sample_columns,
         masked=monitor.masked,
+        slo_limits=monitor.slo_limits,
         hides_values=monitor.quotes_masked(sessions[monitor.warehouse].engine.dialect),
     )
 
 
 def _judge(monitor: Monitor, target: Target, memory: Memory) -> Verdict:
+    target.memory.pop(AGAINST_LIMITS, None)
     try:
         verdict = within_severity(monitor, monitor.check.judge(target))
         if not verdict.failing_rows or verdict.status is CheckStatus.PASS:
@@ -149,7 +151,7 @@ def _judge(monitor: Monitor, target: Target, memory: Memory) -> Verdict:
         sample = _sample(monitor, target, memory, verdict.status)
         return replace(verdict, sample=sample.rows, message=f"{verdict.message} {sample.note}".strip())
     except Exception as error:
-        return _error(error, _harmless_words(monitor, target) if monitor.reads_masked else None)
+        return _error(error, _harmless_words(monitor, target))
 
 
 def _sample(monitor: Monitor, target: Target, memory: Memory, status: CheckStatus) -> Sample:

@@ -29,6 +29,8 @@ class Aggregate:
 
 
 ROWS = Aggregate("count")
+# In a check's memory: whether its masked value was under (-1), at (0) or over (1) each SLO threshold.
+AGAINST_LIMITS = "against_limits"
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,7 @@ class Target:
     samples: bool = True
     sample_columns: tuple[str, ...] = ()
     masked: frozenset[str] = frozenset()
+    slo_limits: tuple[float, ...] = ()
     # True if what the check measures may be the value of a masked column.
     hides_values: bool = False
 
@@ -95,6 +98,15 @@ class Target:
     def shown(self, value: str) -> str:
         """A measured value, for a message."""
         return MASK if self.hides_values else value
+
+    def kept(self, value: float) -> float | None:
+        """A measured value, or one that is worked out from it, for a result."""
+        if not self.hides_values:
+            return value
+        self.memory[AGAINST_LIMITS] = {
+            repr(float(limit)): (value > limit) - (value < limit) for limit in self.slo_limits
+        }
+        return None
 
     def column(self, name: str) -> str:
         return self.session.quote(self.table.column(name).name)

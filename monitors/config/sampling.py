@@ -1,6 +1,5 @@
 """Applies what any contract or dataset says about a table's samples to all the checks on that table."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable
 
@@ -12,14 +11,23 @@ from monitors.config.sections import Config, DatasetConfig
 class SamplePolicies:
     """A restriction holds for every table that its name could mean. More columns hold only for its own."""
 
-    def __init__(self, datasets: Iterable[DatasetConfig] = ()) -> None:
-        self.sources = [d for d in datasets if d.masked_columns or d.sample_columns or not d.sample]
+    def __init__(
+        self, datasets: Iterable[DatasetConfig] = (), presumed: Iterable[DatasetConfig] = ()
+    ) -> None:
+        """`presumed` is what broken contracts seem to say. It masks new results, and erases nothing."""
+        self.certain = list(datasets)
+        self.sources = [
+            d for d in (*self.certain, *presumed) if d.masked_columns or d.sample_columns or not d.sample
+        ]
         self._by_last_part: dict[str, list[DatasetConfig]] = defaultdict(list)
         for source in self.sources:
             self._by_last_part[name_parts(source.table)[-1]].append(source)
 
     def masked_in(self, table: str) -> frozenset[str]:
         return frozenset(name.lower() for source in self._about(table) for name in source.masked_columns)
+
+    def allows_samples(self, table: str) -> bool:
+        return all(source.sample for source in self._about(table))
 
     def applied_to(self, dataset: DatasetConfig, config: Config) -> DatasetConfig:
         if not self.sources:
@@ -46,11 +54,13 @@ class SamplePolicies:
         """The masked columns that its checks read in other tables."""
         return {
             name.lower()
-            for text in (check.own_text for check in dataset.checks)
-            for word in set(re.findall(r"[\w$]+", text.lower()))
-            for source in self._by_last_part.get(word, ())
+            for check in dataset.checks
+            for text in (check.own_text.lower(),)
+            for last_part, sources in self._by_last_part.items()
+            if last_part in text and mentions(text, [last_part])
+            for source in sources
             for name in source.masked_columns
-            if mentions(text, [name.lower()])
+            if mentions(text, [name.lower()]) or check.may_query(source.table)
         }
 
 

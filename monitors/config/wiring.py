@@ -100,6 +100,10 @@ def _full_name(config: Config, dataset: DatasetConfig) -> Name | None:
 
 def _monitors(config: Config, dataset: DatasetConfig) -> list[Monitor]:
     full_name = _full_name(config, dataset) or Name("", dataset.table)
+    alike = (
+        [other for other in config.datasets if other.table == dataset.table] if dataset.masked_columns else []
+    )
+    limits = tuple(slo.limit for other in alike for slo in other.slos if slo.limit is not None)
     return [
         Monitor(
             warehouse=dataset.warehouse or EVENTS,
@@ -114,6 +118,7 @@ def _monitors(config: Config, dataset: DatasetConfig) -> list[Monitor]:
             samples=dataset.sample,
             sample_columns=dataset.sample_columns,
             masked=frozenset(column.lower() for column in dataset.masked_columns),
+            slo_limits=limits,
         )
         for name, check in zip(dataset.check_names, dataset.checks, strict=True)
     ]

@@ -15,7 +15,7 @@ from monitors.contracts.compiling import compile_contract
 from monitors.contracts.folder import ContractFile, LastGood, Listing
 from monitors.contracts.linting import lint_contract
 from monitors.contracts.reading import read_contract
-from monitors.contracts.salvage import tables_named_in
+from monitors.contracts.salvage import presumed_masks, tables_named_in
 from monitors.contracts.versions import ContractVersion
 from monitors.contracts.yaml_text import read_file
 from sql.errors import InputError
@@ -34,6 +34,7 @@ class Gatherer:
         self.config = config
         self.problems: list[ContractProblem] = []
         self._entries: dict[str, Entry] = {}
+        self._presumed: list[DatasetConfig] = []
 
     def add_folder(
         self, folder: Path, listing: Listing, remembered: Mapping[str, LastGood]
@@ -53,8 +54,12 @@ class Gatherer:
         # A copy whose id was left unchanged must not displace its original.
         for family in sorted(found, key=lambda each: (not found[each][1], each not in remembered, each)):
             entry, good = found[family]
-            if self._add(entry) and good:
+            is_added = self._add(entry)
+            if is_added and good:
                 working[family] = good
+            if (entry.unreadable or not is_added) and families[family]:
+                with suppress(InputError):
+                    self._presumed += presumed_masks(read_file(folder / families[family][0].path))
         return working
 
     def add_registry(self, saved: Sequence[ContractVersion]) -> None:
@@ -85,7 +90,7 @@ class Gatherer:
                     for plan in plans
                     if not (entry.bound and plan.checks)
                 ]
-        return SamplePolicies(datasets)
+        return SamplePolicies(datasets, self._presumed)
 
     def _add(self, entry: Entry) -> bool:
         holder = self._entries.setdefault(entry.id, entry)

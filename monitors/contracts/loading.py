@@ -1,5 +1,7 @@
 """Loads the catalog from the folder and the registry."""
 
+from dataclasses import replace
+
 from monitors.config.sampling import SamplePolicies
 from monitors.config.sections import Config
 from monitors.contracts import registry
@@ -13,7 +15,8 @@ def load_catalog(store: Store | None, config: Config) -> Catalog:
     """Without a store, it is the folder alone, as it is now."""
     catalog = _read_catalog(store, config)
     if store:
-        scrub_if_due(store, catalog.applied_to(config), catalog.policies)
+        certain = replace(catalog, policies=SamplePolicies(catalog.policies.certain))
+        scrub_if_due(store, certain.applied_to(config), certain.policies)
     return catalog
 
 

@@ -1,16 +1,19 @@
 """Masks what was stored before its column was classified, so that views and backups lose it too."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Table, delete, select, update
 
-from lineage.names import key_of
+from lineage.names import key_of, name_parts
+from lineage.producers.event import prose
+from lineage.status.faults import CauseKind
 from monitors.checks.base import CheckStatus
 from monitors.checks.kinds.volume import Volume
-from monitors.checks.masking import MASK, masked_error, masked_row
+from monitors.checks.masking import HIDDEN, MASK, masked_error, masked_row
+from monitors.checks.masks_in_force import put_in_force
 from monitors.checks.monitor import Monitor
 from monitors.config.sampling import SamplePolicies
 from monitors.config.sections import Config
@@ -18,18 +21,17 @@ from monitors.config.wiring import monitors_of
 from monitors.gates.answers import WHOLE_GATE, GateResult
 from monitors.gates.history import read_gate
 from monitors.gates.request import LINEAGE
+from monitors.incidents.titles import detail_of
 from monitors.warehouses.engine import UNREACHABLE
 from sql.bodies import to_json
-from sql.schema import check_memories, check_results
+from sql.schema import check_memories, check_results, incidents, observations, outbox
 from sql.schema.gates import gate_results, gate_runs, quarantined_rows
 from sql.store import Store
 from sql.upserts import insert_new
 
 ROWS_PER_WRITE = 500
-HIDDEN = f"What it measured is {MASK}, because a column has been classified since."
-# The types of check whose value is the data itself, and those that only quote it in their message.
-VALUED = ("min", "max", "metric", "query", "volume")
-COMPARING = ("consistency", "reconciliation", "days_ago")
+# The types of check whose value is the data itself, or gives it away.
+VALUED = ("min", "max", "metric", "query", "volume", "consistency", "reconciliation", "days_ago")
 TIMED = ("freshness", "age")
 
 # Among the checks' memories: the columns that the store has been scrubbed of.
@@ -46,6 +48,10 @@ def scrub_if_due(store: Store, config: Config, policies: SamplePolicies) -> None
         done = set(json.loads(connection.scalar(select(check_memories.c.body).where(_IS_MARKER)) or "[]"))
     if columns == done:
         return
+    masks = {source.table: sorted(policies.masked_in(source.table)) for source in policies.sources}
+    # First, so that a result which is stored during the scrub is masked as it is stored.
+    with store.write() as connection:
+        put_in_force(connection, {table: names for table, names in masks.items() if names})
     if columns - done:
         _Scrubber(store, config, policies).scrub()
     with store.write() as connection:
@@ -81,59 +87,134 @@ class _Scrubber:
         self._store, self._config, self._policies = store, config, policies
         self._monitors: dict[tuple[str, str], Monitor] = {(m.table, m.name): m for m in monitors_of(config)}
         self._reading_masked = {monitor.table for monitor in self._monitors.values() if monitor.masked}
-        self._treatments: dict[tuple[str, str, str], _Treatment] = {}
+        self._treatments: dict[tuple[str, str, str, str | None], _Treatment] = {}
+        # The last parts of the tables whose messages have changed, and the keys of messages by their fate.
+        self._quoted: set[str] = set()
+        self._harmless: set[int] = set()
+        self._hidden: set[int] = set()
 
     def scrub(self) -> None:
-        for connection, row in self._rows(check_results):
+        for connection, row in self._rows(check_results, {}):
             treatment = self._treatment(row.dataset, row.check_name, row.check_type)
             sample = treatment.sample(json.loads(row.sample or "null"))
             changes: dict[str, Any] = dict.fromkeys(("value", "low", "high") if treatment.hides_value else ())
             changes["message"] = treatment.message(row.status, row.message)
+            self._note(row.message, changes["message"], row.dataset)
             changes["sample"] = to_json(sample) if sample else None
             _change(connection, check_results, row, changes)
-        for connection, row in self._rows(quarantined_rows):
-            body = masked_row(json.loads(row.body), self._policies.masked_in(row.dataset))
+        staged = self._staged_gates()
+        for connection, row in self._rows(quarantined_rows, staged):
+            masked = self._masked_in(row.dataset, staged.get(row.gate_id))
+            body = masked_row(json.loads(row.body), masked)
             _change(connection, quarantined_rows, row, {"body": json.dumps(body)})
-        for connection, row in self._rows(gate_runs, through=gate_results):
+        for connection, row in self._rows(gate_runs, staged, through=gate_results):
             gate = read_gate(row.body)
-            results = [self._gate_result(result) for result in gate.results]
+            results = [self._gate_result(result, gate.table) for result in gate.results]
             if gate.finished_at and results != gate.results:
                 _change(
                     connection, gate_runs, row, {"body": to_json(gate.finished(results, gate.finished_at))}
                 )
+        if self._quoted:
+            self._scrub_copies()
 
-    def _gate_result(self, result: GateResult) -> GateResult:
-        treatment = self._treatment(result.dataset, result.check, result.type)
+    def _note(self, before: str, after: str, *tables: str | None) -> None:
+        if before == after:
+            self._harmless.add(key_of(before))
+        else:
+            self._hidden.add(key_of(prose(before, 1000) or ""))
+            self._quoted.update(name_parts(table)[-1] for table in tables if table)
+
+    def _may_quote(self, table: str, message: str) -> bool:
+        return name_parts(table)[-1] in self._quoted and key_of(message) not in self._harmless
+
+    def _scrub_copies(self) -> None:
+        """Incidents, alerts and SLO observations repeat the messages of results."""
+        for column in (incidents.c.body, outbox.c.payload):
+            table = column.table
+            with self._store.read() as connection:
+                rows = connection.execute(select(table.c.id, column))
+                ids = [row_id for row_id, text in rows if self._hide_causes(json.loads(text))]
+            for connection, row in self._batches(table, ids):
+                if self._hide_causes(document := json.loads(getattr(row, column.name))):
+                    _change(connection, table, row, {column.name: to_json(document)})
+        observed = observations.c
+        with self._store.read() as connection:
+            query = select(observed.dataset, observed.indicator, observed.observed_at, observed.detail)
+            quoting = [
+                row
+                for row in connection.execute(query.where(observed.indicator != "lineage"))
+                if row.detail and key_of(row.detail) in self._hidden
+            ]
+        for start in range(0, len(quoting), ROWS_PER_WRITE):
+            with self._store.write() as connection:
+                for dataset, indicator, at, _ in quoting[start : start + ROWS_PER_WRITE]:
+                    found = update(observations).filter_by(
+                        dataset=dataset, indicator=indicator, observed_at=at
+                    )
+                    connection.execute(found.values(value=None, detail=HIDDEN))
+
+    def _hide_causes(self, node: Any) -> list[str]:
+        """Changes a document in place, and returns the messages that it took out."""
+        if isinstance(node, list):
+            return [message for inner in node for message in self._hide_causes(inner)]
+        if not isinstance(node, dict):
+            return []
+        hidden = self._hide_causes(list(node.values()))
+        is_cause = node.get("kind") == CauseKind.CHECK_FAILED and node.get("dataset") and node.get("message")
+        if is_cause and self._may_quote(node["dataset"]["name"], node["message"]):
+            hidden.append(node["message"])
+            node["message"] = HIDDEN
+        for key in ("title", "announced"):
+            for message in hidden if node.get(key) else ():
+                node[key] = node[key].replace(" ".join(detail_of(message).split()), HIDDEN.rstrip("."))
+        return hidden
+
+    def _staged_gates(self) -> dict[str, str]:
+        """By gate id, the staging tables that have masked columns of their own."""
+        with self._store.read() as connection:
+            gates = (read_gate(body) for body in connection.scalars(select(gate_runs.c.body)))
+            return {gate.id: gate.table for gate in gates if gate.table and self._masked_in(gate.table)}
+
+    def _masked_in(self, *tables: str | None) -> frozenset[str]:
+        return frozenset(name for table in tables if table for name in self._policies.masked_in(table))
+
+    def _gate_result(self, result: GateResult, staging: str | None) -> GateResult:
+        treatment = self._treatment(result.dataset, result.check, result.type, staging)
+        message = treatment.message(result.status, result.message)
+        self._note(result.message, message, result.dataset, staging)
         return replace(
             result,
-            message=treatment.message(result.status, result.message),
+            message=message,
             value=None if treatment.hides_value else result.value,
             sample=treatment.sample(result.sample),
         )
 
-    def _treatment(self, table: str, name: str, kind: str) -> _Treatment:
-        if (table, name, kind) not in self._treatments:
-            monitor, masked = self._monitors.get((table, name)), self._policies.masked_in(table)
+    def _treatment(self, table: str, name: str, kind: str, staging: str | None = None) -> _Treatment:
+        if (table, name, kind, staging) not in self._treatments:
+            monitor, masked = self._monitors.get((table, name)), self._masked_in(table, staging)
             names_segments = False
             if monitor and monitor.check.type == kind and monitor.warehouse in self._config.warehouses:
                 dialect = self._config.warehouses[monitor.warehouse].engine.dialect
-                masked, quotes = monitor.masked, monitor.quotes_masked(dialect)
+                masked |= monitor.masked
+                quotes = replace(monitor, masked=masked).quotes_masked(dialect)
                 names_segments = (
                     isinstance(check := monitor.check, Volume) and (check.by or "").lower() in masked
                 )
-                known = f"{table} {monitor.check.own_text}" if monitor.reads_masked else None
+                known = f"{table} {monitor.check.own_text}" if masked else None
             else:
                 # Nothing says any more what it read.
-                quotes = bool(masked) and kind in (*VALUED, *COMPARING, "categories")
+                quotes = bool(masked) and kind in (*VALUED, "categories")
                 known = " ".join([table, *masked]) if masked and kind not in (WHOLE_GATE, LINEAGE) else None
             quoting = (CheckStatus.WARN, CheckStatus.FAIL) * (quotes or names_segments)
-            passing = (CheckStatus.PASS,) * (quotes and kind in (*VALUED, *COMPARING, *TIMED))
-            self._treatments[table, name, kind] = _Treatment(
-                masked, (*quoting, *passing), quotes and kind in VALUED, known
+            passing = (CheckStatus.PASS,) * (quotes and kind in (*VALUED, *TIMED))
+            self._treatments[table, name, kind, staging] = _Treatment(
+                masked, (*quoting, *passing), quotes and kind in (*VALUED, *TIMED), known
             )
-        return self._treatments[table, name, kind]
+        return self._treatments[table, name, kind, staging]
 
-    def _rows(self, table: Table, through: Table | None = None) -> Iterator[tuple[Connection, Any]]:
+    def _rows(
+        self, table: Table, staged: Collection[str], through: Table | None = None
+    ) -> Iterator[tuple[Connection, Any]]:
         """Those of tables with masked columns, in short transactions so that ingest is not held up."""
         named = (table if through is None else through).c
         with self._store.read() as connection:
@@ -147,6 +228,13 @@ class _Scrubber:
                 own_gates = select(named.gate_id).where(is_concerned)
                 is_concerned = table.c.id.in_(own_gates) | table.c.dataset.in_(concerned)
             ids = connection.scalars(select(table.c.id).where(is_concerned)).all()
+            if staged:
+                gate_id = table.c.gate_id if through is None else table.c.id
+                rows = connection.execute(select(table.c.id, gate_id.label("gate")))
+                ids = sorted({*ids, *(row.id for row in rows if row.gate in staged)})
+        return self._batches(table, ids)
+
+    def _batches(self, table: Table, ids: Sequence[Any]) -> Iterator[tuple[Connection, Any]]:
         for start in range(0, len(ids), ROWS_PER_WRITE):
             with self._store.write() as connection:
                 batch = select(table).where(table.c.id.in_(ids[start : start + ROWS_PER_WRITE]))

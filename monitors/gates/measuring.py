@@ -10,9 +10,12 @@ from lineage.settings import Settings
 from lineage.snapshot import open_snapshot
 from lineage.text import storable
 from monitors.checks.base import CheckStatus, Verdict
+from monitors.checks.masking import masked_row
+from monitors.checks.masks_in_force import Masks, masked_late, missed_by
 from monitors.checks.memory import Memory, recall
 from monitors.checks.monitor import EVENTS, Monitor
 from monitors.checks.runner import Judged, run_checks
+from monitors.config.sampling import SamplePolicies
 from monitors.gates.answers import GateResult
 from monitors.gates.emptiness import is_allowed, probes
 from monitors.gates.request import GateRequest, Mode
@@ -35,6 +38,18 @@ class Measured:
     published: Judged | None = None
     # False for what is recorded only so that it ends an earlier failure.
     is_shown: bool = True
+    # The check as it ran, with the masks that it knew of.
+    monitor: Monitor | None = None
+
+    def under(self, masks: Masks) -> "Measured":
+        """With the columns masked that were classified while it ran."""
+        monitor, result = self.monitor, self.result
+        if monitor is None or not (missed := missed_by(monitor, masks)):
+            return self
+        verdict = Verdict(result.status, result.value, result.message, sample=result.sample)
+        verdict = masked_late(verdict, monitor, missed)
+        result = replace(result, value=verdict.value, message=verdict.message, sample=verdict.sample)
+        return replace(self, result=result, rows=self.rows and [masked_row(row, missed) for row in self.rows])
 
 
 def measure(
@@ -44,6 +59,7 @@ def measure(
     monitors: list[Monitor],
     request: GateRequest,
     now: datetime,
+    policies: SamplePolicies,
 ) -> list[Measured]:
     with open_snapshot(store, settings, now) as snapshot:
         memories = recall(snapshot, monitors)
@@ -60,7 +76,7 @@ def measure(
     with closing(Sessions(warehouses)) as sessions:
         for monitor in [each for each in monitors if each.warehouse != EVENTS] + extra * is_asked:
             try:
-                aims[monitor] = aimed(sessions, monitor, request)
+                aims[monitor] = aimed(sessions, monitor, request, policies)
             except WarehouseError as error:
                 judged[monitor] = _error(monitor, str(error), now)
     # A staging table is held to what was learned from the published one.
@@ -121,4 +137,6 @@ def _measured(
     rows = None if is_error or judged.rows_error else judged.rows or []
     if request.mode is not Mode.QUARANTINE and verdict.status is not CheckStatus.PASS:
         rows = None
-    return Measured(result, rows, replace(judged, monitor=monitor) if is_whole else None)
+    return Measured(
+        result, rows, replace(judged, monitor=monitor) if is_whole else None, monitor=judged.monitor
+    )

@@ -8,6 +8,7 @@ from sqlalchemy import Connection, exists, func, insert, select, update
 
 from lineage.names import key_of
 from monitors.checks.base import CheckStatus
+from monitors.checks.masks_in_force import masks_in_force
 from monitors.config.sections import Config
 from monitors.gates.alerting import bring_up_to_date
 from monitors.gates.anomalies import earlier_counts, judge_count
@@ -37,7 +38,8 @@ class Recorder:
         if connection.dialect.name == "postgresql":
             # The mapped tasks of one run finish together, and must agree on one incident.
             connection.execute(select(func.pg_advisory_xact_lock(key_of("gates"))))
-        kept = [(self._keep(each), each.is_shown) for each in measured]
+        masks = masks_in_force(connection)
+        kept = [(self._keep(each.under(masks)), each.is_shown) for each in measured]
         gate = self._gate.finished([result for result, is_shown in kept if is_shown], self._now)
         if all(each.type != WHOLE_GATE for each in gate.results):
             self._clearer.clear_what_cannot_pass()

@@ -13,6 +13,7 @@ from monitors.checks.monitor import Monitor
 from monitors.checks.parameters import BUILT_IN
 from monitors.checks.periods import Period
 from monitors.checks.templates import PARAMETER
+from monitors.config.sampling import SamplePolicies
 from monitors.gates.request import GateRequest
 from monitors.warehouses.engine import WarehouseError
 from monitors.warehouses.session import Session, Sessions
@@ -45,11 +46,19 @@ def parameters_of(request: GateRequest) -> dict[str, Any]:
     return {name: each for name, each in dates.items() if each} | dict(request.parameters) | values
 
 
-def aimed(sessions: Sessions, monitor: Monitor, request: GateRequest) -> Monitor:
+def aimed(sessions: Sessions, monitor: Monitor, request: GateRequest, policies: SamplePolicies) -> Monitor:
     """Raises WarehouseError if the staging table or a partition's column cannot be found."""
     if request.table:
         _refuse_the_published_table(sessions[monitor.warehouse], request.table, monitor.table)
-        monitor = replace(monitor, table=request.table, stands_for=monitor.table)
+        # The warehouse may take spellings that we would not know for the same table.
+        names = (request.table, sessions[monitor.warehouse].table(request.table).sql)
+        monitor = replace(
+            monitor,
+            table=request.table,
+            stands_for=monitor.table,
+            masked=monitor.masked.union(*map(policies.masked_in, names)),
+            samples=monitor.samples and all(map(policies.allows_samples, names)),
+        )
     if not monitor.check.takes_scope:
         return monitor
     if request.interval:

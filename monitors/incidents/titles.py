@@ -69,18 +69,23 @@ def _trouble(harm: Harm) -> str:
     return f"{harm.dataset} {harm.indicator} {states or otherwise}"
 
 
+def detail_of(message: str) -> str:
+    """As much of a cause's message as a title quotes."""
+    return shorten(first_line(message), 160).rstrip(".")
+
+
 def _cause(report: Report) -> str:
     cause = report.cause
     if report.gate:
         return _gate(report.gate, is_error=cause.effect is Status.UNKNOWN)
     is_missed = cause.kind is CauseKind.MISSED or report.silence is not None
-    detail = f"due {format_timestamp(cause.since)}" if is_missed else shorten(first_line(cause.message), 160)
+    detail = f"due {format_timestamp(cause.since)}" if is_missed else detail_of(cause.message)
     if silence := report.silence:
         jobs = counted(len(silence.members), "job")
         return (
             f"The scheduler of {shorten(silence.namespace, 200)} fell silent ({jobs} missed, first {detail})"
         )
-    return f"{headline(cause)} ({detail.rstrip('.')})"
+    return f"{headline(cause)} ({detail})"
 
 
 def _gate(gate: GateTrouble, *, is_error: bool) -> str:

@@ -13,8 +13,10 @@ from lineage.status.propagate import RootCause, is_unseen, root_causes
 from monitors.checks.base import CheckStatus
 from monitors.checks.due import slot_of
 from monitors.checks.kinds.completeness import Completeness
+from monitors.checks.memory import learned_by
 from monitors.checks.monitor import Monitor
 from monitors.checks.results import had_no_rows, latest_result
+from monitors.checks.target import AGAINST_LIMITS
 from monitors.slos.definitions import Objective
 from monitors.slos.observations import Observation, latest_observation
 from sql.columns import EPOCH
@@ -87,7 +89,13 @@ def _check(snapshot: Snapshot, objective: Objective, monitor: Monitor, slot: dat
     if result.status in (CheckStatus.ERROR, CheckStatus.LEARNING) or had_no_rows(result):
         return None
     limit = objective.slo.limit
-    if limit is not None and result.value is not None:
+    is_withheld = limit is not None and result.value is None and monitor.masked
+    sides = learned_by(snapshot.connection, monitor).get(AGAINST_LIMITS) if is_withheld else None
+    if limit is not None and sides is not None and limit != monitor.check.limit:
+        if (side := sides.get(repr(float(limit)))) is None:
+            return None
+        passed = side >= 0 if objective.slo.indicator == "completeness" else side <= 0
+    elif limit is not None and result.value is not None:
         most = monitor.check.max_ratio if isinstance(monitor.check, Completeness) else inf
         is_floor = objective.slo.indicator == "completeness"
         passed = limit <= result.value <= most if is_floor else result.value <= limit

@@ -62,7 +62,7 @@ def backtest_table(
             target = target_of(sessions, monitor, now, Memory())
             found = _backtest(monitor, _check(monitor).sources(target), start, end, now)
         except (WarehouseError, ValueError, TypeError, ArithmeticError) as error:
-            is_open = isinstance(error, UnreachableError) or not monitor.reads_masked
+            is_open = isinstance(error, UnreachableError) or not monitor.masked
             reason = str(error) if is_open else masked_error(str(error), monitor.check.own_text)
             raise StoreUnavailableError(f"Cannot measure {monitor.table}: {reason}") from None
     if not target.hides_values:

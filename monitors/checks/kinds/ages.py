@@ -61,8 +61,9 @@ class Age(Check, Counting):
             if self.min is not None
             else (age < (self.less_than or 0), f"less than {self.length(self.less_than or 0)}")
         )
-        told = f"The {self.of} {target.time.name} is {self.length(age)} old ({target.shown(str(found))})"
-        return Verdict(passed_if(holds), age, f"{told}; it must be {rule}.")
+        length, when = target.shown(self.length(age)), target.shown(str(found))
+        told = f"The {self.of} {target.time.name} is {length} old ({when})"
+        return Verdict(passed_if(holds), target.kept(age), f"{told}; it must be {rule}.")
 
     @model_validator(mode="after")
     def _has_one_limit(self) -> Self:

@@ -29,8 +29,8 @@ def compare(
     if ours is None or truth is None or (truth == 0 and ours != 0 and not zero_as_one):
         return Verdict(CheckStatus.FAIL, None, f"{message}.")
     share = abs(ours - truth) / (abs(truth) or 1)
-    apart = f": {percent(share)} apart, and {percent(tolerance)} is allowed" if share else ""
-    return Verdict(passed_if(share <= exactly(tolerance)), float(share), f"{message}{apart}.")
+    apart = f": {target.shown(percent(share))} apart, and {percent(tolerance)} is allowed" if share else ""
+    return Verdict(passed_if(share <= exactly(tolerance)), target.kept(float(share)), f"{message}{apart}.")
 
 
 def _measured(target: Target, measure: str, column: str | None = None) -> tuple[int, Decimal | None]:
@@ -113,10 +113,12 @@ class DaysAgo(WindowedCheck):
             return compare(target, what, now, str(before.period), past, self.max_change or 0)
         ratio = max(now / past, past / now, key=abs)
         ours, theirs = target.shown(plain(now)), target.shown(plain(past))
-        message = f"{what} is {ours} and {before.period} has {theirs}: a ratio of {ratio:.3g}"
+        message = (
+            f"{what} is {ours} and {before.period} has {theirs}: a ratio of {target.shown(f'{ratio:.3g}')}"
+        )
         return Verdict(
             passed_if(0 < ratio <= exactly(self.max_ratio)),
-            float(ratio),
+            target.kept(float(ratio)),
             f"{message}, and {self.max_ratio:g} is allowed.",
         )
 

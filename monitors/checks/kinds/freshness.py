@@ -69,10 +69,10 @@ class Freshness(Check, Calendar):
         when = str(found)[:10] if column.kind is TimeKind.DATE else format_timestamp(column.instant(found))
         holds, rule = self._against_deadline(target, until) if self.deadline else self._against_ages(age)
         message = (
-            f"The {'oldest' if self._is_about_oldest else 'newest'} row is {format_duration(age)} old "
-            f"({target.shown(when)}); {rule}."
+            f"The {'oldest' if self._is_about_oldest else 'newest'} row is "
+            f"{target.shown(format_duration(age))} old ({target.shown(when)}); {rule}."
         )
-        return Verdict(passed_if(holds), age / timedelta(minutes=1), message + ignored)
+        return Verdict(passed_if(holds), target.kept(age / timedelta(minutes=1)), message + ignored)
 
     @property
     def _is_about_oldest(self) -> bool:

@@ -1,6 +1,7 @@
 """Which columns a contract marks as not for everyone's eyes. ODCS leaves the words open."""
 
 import re
+from difflib import get_close_matches
 
 from monitors.contracts.contract import Node, custom_of, entries
 from monitors.contracts.rules.tables import Table
@@ -27,6 +28,15 @@ def classified_columns(table: Table) -> list[str]:
     ]
 
 
+def has_sensitive_word(value: object) -> bool:
+    """Anywhere in it, for a contract whose keys cannot be trusted."""
+    if isinstance(value, dict):
+        return any(_is_mark(str(key), inner) or has_sensitive_word(inner) for key, inner in value.items())
+    if isinstance(value, list):
+        return any(map(has_sensitive_word, value))
+    return _is_sensitive(value)
+
+
 def _is_classified(node: Node) -> bool:
     """A nested value is masked whole if any part of it is classified."""
     parts = [part for _, part in entries(node, "properties")]
@@ -38,7 +48,8 @@ def _is_classified(node: Node) -> bool:
 
 def _is_mark(key: str, value: object) -> bool:
     words = _words(key)
-    if _CLASS_KEYS.intersection(words):
+    # Lint only warns of a misspelt key, which must not leave the column in the open.
+    if _CLASS_KEYS.intersection(words) or get_close_matches(key.lower(), ["classification"], cutoff=0.85):
         is_level = "tags" not in words and _words(value) in (["high"], ["critical"])
         return is_level or _is_sensitive(value)
     # A flag such as `pii: true`, or `piiType: email`.

@@ -7,10 +7,12 @@ from sqlalchemy import select
 from collector import clock
 from collector.checking import check_now
 from collector.contracting import Contracts
+from collector.gating import Gating
 from collector.installation import Installation
 from monitors.checks.masking import masked_error
 from monitors.contracts.reading import read_contract
-from sql.schema import check_memories, check_results
+from monitors.gates.request import GateRequest
+from sql.schema import check_memories, check_results, incidents, observations, outbox
 from sql.schema.gates import gate_runs, quarantined_rows
 from tests.support.contracts import DuckWarehouse, contract_text, custom
 from tests.support.events import at
@@ -202,3 +204,133 @@ def test_a_contract_decides_the_samples_of_all_checks_on_its_table(estate, lite,
     publish(estate, *properties, customProperties=custom(**settings))
     results = checked(estate)
     assert results["not_null(mail)"].sample == results["t.mail.required"].sample == sample
+
+
+@pytest.mark.parametrize("spelling", ["people", "PEOPLE", '"people"', "main.people"])
+@pytest.mark.parametrize("is_late", [False, True])
+def test_a_gate_applies_the_masks_of_its_staging_table(estate, lite, spelling, is_late):
+    lite.table(COLUMNS, ROWS)
+    lite.table(COLUMNS, ROWS, name="people")
+    estate.configure(**lite.config(*QUOTING[:3], time_column=None))
+    if is_late:
+        gate(estate, NOW, table=spelling, mode="quarantine")
+        assert leaks(stored(estate))
+    publish(estate, SSN, PAY, table="people")
+    answer = gate(estate, NOW, table=spelling, mode="quarantine")
+    assert answer.results[0].sample[0]["ssn"] == "[masked]"
+    assert not leaks(stored(estate))
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT row_to_json(c)::text FROM t c",
+        "SELECT json_agg(x)::text FROM (SELECT * FROM t) x",
+        "SELECT c::text FROM {table} c",
+        "SELECT t::text FROM {table}",
+        "SELECT c.to_json::text FROM t c",
+        "SELECT j FROM (SELECT to_json(t.*)::text AS j FROM t) x",
+        "SELECT c FROM t AS x(a, b, c)",
+        "SELECT query_to_xml('TABLE t', true, true, '')::text",
+    ],
+)
+def test_a_query_that_reads_whole_rows_shows_nothing(postgres_url, query):
+    warehouse = Warehouse(postgres_url)
+    warehouse.table(COLUMNS, ROWS)
+    checks = [{"type": "query", "query": query, **limit} for limit in ({"equals": "x"}, {"max": 0})]
+    verdicts = warehouse.judge_all(checks, NOW, masked_columns=["ssn", "pay"])
+    assert [verdict.status for verdict in verdicts] == ["fail", "error"]
+    assert all("[masked]" in verdict.message and not leaks(verdict.message) for verdict in verdicts)
+
+
+def test_whole_rows_of_another_table_are_not_shown(estate, lite):
+    lite.table("pay INT", [SALARY])
+    lite.table("id INT", [1], name="other")
+    estate.configure(**lite.config({"type": "query", "query": "SELECT * FROM t", "max": 5}, table="other"))
+    publish(estate, PAY)
+    assert not leaks(repr(checked(estate, "other")["query"]))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        contract_text(SSN | {"requierd": True}),
+        contract_text({"name": "ssn", "clasification": "restricted"}, PAY),
+        contract_text(SSN)[:-5],
+    ],
+)
+def test_a_contract_that_was_never_valid_masks(estate, lite, tmp_path, text):
+    lite.table(COLUMNS, ROWS)
+    (folder := tmp_path / "contracts").mkdir()
+    (folder / "c.yaml").write_text(text)
+    estate.configure(**lite.config(QUOTING[0], time_column=None), contracts={"folder": str(folder)})
+    assert checked(estate)["accepted_values(ssn)"].sample[0]["ssn"] == "[masked]"
+
+
+def test_a_masked_measure_cannot_be_worked_out(lite):
+    lite.table("ts TIMESTAMP, pay INT", [("2026-10-01 10:00:00", SALARY), ("2026-09-24 10:00:00", 1)])
+    checks = [
+        {"type": "consistency", "query": "SELECT max(pay) FROM t", "against": "SELECT 1"},
+        {"type": "reconciliation", "measure": "max(pay)", "against": "t", "against_measure": "count(*) - 1"},
+        {"type": "days_ago", "measure": "max(pay)", "max_ratio": 2},
+        {"type": "freshness", "max_age": "1h"},
+        {"type": "age", "unit": "hour", "less_than": 1},
+    ]
+    for verdict in lite.judge_all(checks, NOW, masked_columns=["pay", "ts"]):
+        assert (verdict.status, verdict.value) == ("fail", None)
+        assert not any(figure in verdict.message for figure in ("73", "1d 2h", "26 hours"))
+
+
+@pytest.mark.parametrize(("max_age", "threshold", "passed"), [("1h", "3h", True), ("3h", "1h", False)])
+def test_an_slo_keeps_its_threshold_on_a_masked_age(estate, lite, max_age, threshold, passed):
+    lite.table("ts TIMESTAMP", ["2026-10-02 10:00:00"])
+    slo = {
+        "indicator": "freshness",
+        "threshold": threshold,
+        "target": 0.99,
+        "consumer": "a",
+        "consequence": "b",
+    }
+    estate.configure(
+        **lite.config({"type": "freshness", "max_age": max_age}, masked_columns="ts", slos=[slo])
+    )
+    estate.poll(NOW)
+    estate.sweep(NOW)
+    with estate.store.read() as connection:
+        assert connection.execute(select(observations.c.passed, observations.c.value)).all() == [
+            (passed, None)
+        ]
+
+
+def test_incidents_and_waiting_alerts_lose_a_value_once_it_is_classified(estate, lite):
+    lite.table(COLUMNS, ROWS)
+    lite.table(COLUMNS, ROWS, name="staging")
+    alerts = {"group_wait": "0s", "routes": [{"to": "http://127.0.0.1:6600/"}]}
+    estate.configure(**lite.config(QUOTING[3], time_column=None), alerts=alerts)
+    estate.poll(NOW)
+    gate(estate, NOW, table="staging")
+    estate.sweep(NOW)
+
+    def texts():
+        with estate.store.read() as connection:
+            return [
+                connection.scalars(select(column)).all() for column in (incidents.c.body, outbox.c.payload)
+            ]
+
+    assert all(found and all(SECRET in text for text in found) for found in texts())
+    publish(estate, SSN)
+    site_of(estate)
+    assert SECRET not in repr(texts())
+
+
+def test_checks_that_began_before_a_classification_store_masked_results(estate, lite):
+    lite.table(COLUMNS, ROWS)
+    estate.configure(**lite.config(*QUOTING, time_column=None))
+    earlier = site_of(estate)
+    publish(estate, SSN, PAY)
+    site_of(estate)
+    with patch.object(clock, "now", lambda: at(NOW)):
+        check_now(earlier, None, None)
+        Gating(earlier).run(GateRequest(dataset="t", mode="quarantine", lineage_wait=0))
+    assert quarantined(estate).rows
+    assert not leaks(stored(estate))
