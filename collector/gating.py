@@ -138,7 +138,9 @@ class Gating:
                 seconds=request.lineage_wait
             ):
                 return None
-        measured = measure(site.store, site.settings, warehouses, monitors, request, clock.now())
+        measured = measure(
+            site.store, site.settings, warehouses, monitors, request, clock.now(), site.catalog.policies
+        )
         # Only the checks that the clock also runs speak for the published table: no draft or old version.
         watched = {each.key: each.check for each in site.monitors}
         return [

@@ -71,7 +71,8 @@ def _impact(snapshot: Snapshot, dataset: Name, column: str | None, gaps: list[st
     impact = impact_of(snapshot, dataset)
     if column and impact.datasets:
         gaps.append(
-            f"No event names {shown(snapshot, dataset).name}.{column}, so all readers of its table are listed."
+            f"No event names {shown(snapshot, dataset).name}.{column}, "
+            "so all readers of its table are listed."
         )
     return impact
 

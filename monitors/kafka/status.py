@@ -59,7 +59,8 @@ def kafka_advice(connection: Connection, config: KafkaConfig | None, now: dateti
                 "kafka_problem", progress.problem, "Check the brokers, and the config's kafka section."
             )
         if progress.overrun_at and now - progress.overrun_at < NOTICES_KEPT:
-            message = f"Kafka had deleted messages before they were read, at {format_timestamp(progress.overrun_at)}."
+            overrun_at = format_timestamp(progress.overrun_at)
+            message = f"Kafka had deleted messages before they were read, at {overrun_at}."
             yield Advice("kafka_overrun", message, "They are lost. Raise the topic's retention.")
     found = list_rejects(connection, 1)
     for newest in found.rejected:
