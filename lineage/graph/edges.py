@@ -42,7 +42,7 @@ _OF_JOB = (
 _OVERWRITING_SPECS = (
     select(func.min(shapes.c.first_seen), func.max(shapes.c.last_seen))
     .outerjoin(queries, queries.c.query_key == shapes.c.query_key)
-    .where(shapes.c.job_id == bindparam("job_id"), shapes.c.last_seen >= bindparam("since"))
+    .where(shapes.c.job_id == bindparam("job_id"))
     .where(
         shapes.c.body.contains('"overwrites":true')
         | (
@@ -159,10 +159,10 @@ def has_overwritten(snapshot: Snapshot, write: Attempt, dataset: Name, since: da
     job_id = write.run.job_id
     if overwrites(snapshot, write.run, dataset):
         return True
-    first, last = snapshot.connection.execute(_OVERWRITING_SPECS, {"job_id": job_id, "since": since}).one()
-    if first is None:
+    first, last = _may_overwrite_between(snapshot, job_id)
+    if last < since:
         return False
-    until = min(write.ended_at, _end_of_runs_at(snapshot, job_id, last))
+    until = min(write.ended_at, last)
     return any(
         earlier.ended_at > since
         and dataset in outputs_of(snapshot, earlier.run)
@@ -170,6 +170,12 @@ def has_overwritten(snapshot: Snapshot, write: Attempt, dataset: Name, since: da
         and not is_backfill(snapshot, earlier.run)
         for earlier in successes_before(snapshot, job_id, until, max(first, since))
     )
+
+
+@cached
+def _may_overwrite_between(snapshot: Snapshot, job_id: int) -> tuple[datetime, datetime]:
+    first, last = snapshot.connection.execute(_OVERWRITING_SPECS, {"job_id": job_id}).one()
+    return (first, _end_of_runs_at(snapshot, job_id, last)) if first else (LATEST, EARLIEST)
 
 
 def _describing(snapshot: Snapshot, run: Run) -> Run:

@@ -3,7 +3,7 @@
 import re
 import shlex
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import islice, takewhile
@@ -75,26 +75,7 @@ class AirflowRuns(Reconciler):
         )
 
     def absence(self, closing: Attempt, child: Name) -> Absence | None:
-        task, state = child.name, closing.child_outcomes.get(child.name)
-        if state is None:
-            return None
-        if state is Outcome.SUCCEEDED:
-            # Airflow 2 sends no event for a task that is marked successful.
-            tried = _attempts_in_all_passes(closing.run, task)
-            did_work = any(own.outcome is Outcome.SUCCEEDED or own.run.map_index is not None for own in tried)
-            return None if did_work else Absence(Outcome.MARKED_SUCCESS, closing.ended_at)
-        own = _attempts_in([closing.run], task)
-        if any(attempt.outcome in FAILURES for attempt in own) or (own and state is not Outcome.FAILED):
-            return None
-        if not own and _repeats_earlier_pass(closing, task):
-            return None
-        if state is Outcome.FAILED:
-            return Absence(state, closing.ended_at, reported_failures=[JobRun(closing.run, child)])
-        chain = _chain_to(closing, task)
-        # The DAG run may go on for hours after a task has lost its turn.
-        if state is Outcome.SKIPPED:
-            return Absence(state, min(closing.ended_at, chain.last_end or closing.started_at))
-        return _blocked(closing, chain)
+        return _absence(closing, child)
 
     def first_skipped(self, closing: Attempt, child: Name) -> Name:
         first = _chain_to(closing, child.name).first
@@ -242,6 +223,30 @@ def _tries_in(dag_run: Run) -> dict[tuple[int, int | None], list[Run]]:
 
 
 @cached
+def _absence(closing: Attempt, child: Name) -> Absence | None:
+    task, state = child.name, closing.child_outcomes.get(child.name)
+    if state is None:
+        return None
+    if state is Outcome.SUCCEEDED:
+        # Airflow 2 sends no event for a task that is marked successful.
+        tried = _attempts_in_all_passes(closing.run, task)
+        did_work = any(own.outcome is Outcome.SUCCEEDED or own.run.map_index is not None for own in tried)
+        return None if did_work else Absence(Outcome.MARKED_SUCCESS, closing.ended_at)
+    own = _attempts_in(closing.run, task)
+    if any(attempt.outcome in FAILURES for attempt in own) or (own and state is not Outcome.FAILED):
+        return None
+    if not own and _repeats_earlier_pass(closing, task):
+        return None
+    if state is Outcome.FAILED:
+        return Absence(state, closing.ended_at, reported_failures=[JobRun(closing.run, child)])
+    chain = _chain_to(closing, task)
+    # The DAG run may go on for hours after a task has lost its turn.
+    if state is Outcome.SKIPPED:
+        return Absence(state, min(closing.ended_at, chain.last_end or closing.started_at))
+    return _blocked(closing, chain)
+
+
+@cached
 def task_order(dag_run: Run) -> "nx.DiGraph[str]":
     return nx.DiGraph(dag_run.history.child_order(dag_run))
 
@@ -269,16 +274,21 @@ def _earlier_passes(dag_run: Run) -> list[Run]:
     return [run for run in runs if run is not dag_run and run.scheduled_run_id == period.label]
 
 
-def _attempts_in(dag_runs: Iterable[Run], task: str) -> list[Attempt]:
+@cached
+def _attempts_in(dag_run: Run, task: str) -> list[Attempt]:
     """Oldest first."""
-    runs = (run for dag_run in dag_runs for run in dag_run.children_by_name.get(task, ()))
-    attempts = (attempt for run in runs for attempt in run.attempts.values())
+    attempts = (
+        attempt for run in dag_run.children_by_name.get(task, ()) for attempt in run.attempts.values()
+    )
     return sorted(attempts, key=lambda attempt: attempt.event.order)
 
 
 @cached
 def _attempts_in_all_passes(dag_run: Run, task: str) -> list[Attempt]:
-    return _attempts_in([dag_run, *_earlier_passes(dag_run)], task)
+    attempts = (
+        attempt for run in (dag_run, *_earlier_passes(dag_run)) for attempt in _attempts_in(run, task)
+    )
+    return sorted(attempts, key=lambda attempt: attempt.event.order)
 
 
 def _latest_attempts(history: History, job_id: int, until: datetime | None) -> Iterator[Attempt]:
@@ -294,7 +304,7 @@ def _repeats_earlier_pass(closing: Attempt, task: str) -> bool:
     if older := [attempt for run in passes for attempt in run.attempts.values() if attempt.child_outcomes]:
         return max(older, key=lambda attempt: attempt.ended_at).child_outcomes.get(task) is state
     if passes:
-        return state is not Outcome.BLOCKED and bool(_attempts_in(passes, task))
+        return state is not Outcome.BLOCKED and any(_attempts_in(run, task) for run in passes)
     return closing.run.period is not None and closing.run.period.rerun
 
 
@@ -339,7 +349,7 @@ def _chain_to(closing: Attempt, task: str) -> Chain:
 
 @cached
 def _outside_chain(closing: Attempt, task: str) -> Chain:
-    attempts = _attempts_in([closing.run], task)
+    attempts = _attempts_in(closing.run, task)
     has_failed = closing.child_outcomes.get(task) is Outcome.FAILED or _last_failures(closing, task)
     return Chain(
         first=None,

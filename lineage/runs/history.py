@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from itertools import islice
+from itertools import islice, takewhile
 from typing import Any
 
 import msgspec
@@ -237,19 +237,14 @@ def declaration(snapshot: Snapshot, job_id: int, at: datetime) -> Run | None:
     return latest_run(snapshot, declarations_of(job_id), at)
 
 
-def unsuccessful_runs(snapshot: Snapshot, job_id: int, since: datetime, until: datetime) -> list[Run]:
+def unsuccessful_runs(snapshot: Snapshot, job_id: int, since: datetime, until: datetime) -> Iterator[Run]:
     """The runs in the span that failed, never ended or had a child fail, newest first. Reads no others."""
-    runs = _used(snapshot, _load(snapshot, _UNSUCCESSFUL, job_id=job_id, since=since, top=until))
-    return sorted(
-        (run for run in runs if run.job_id == job_id), key=lambda run: run.events[-1].order, reverse=True
-    )
+    return _runs_in_span(snapshot, _UNSUCCESSFUL, job_id, since, until)
 
 
 def unsettled_runs(snapshot: Snapshot, job_id: int, since: datetime) -> list[Run]:
-    """Of the runs with an event since then, those that are open or may yet be retried. Reads no others."""
-    asked = {"job_id": job_id, "since": since, "top": snapshot.at, "failed_since": snapshot.now - RETRY_WAIT}
-    runs = _used(snapshot, _load(snapshot, _UNSETTLED, **asked))
-    return sorted((run for run in runs if run.job_id == job_id), key=lambda run: run.events[0].order)
+    """Of the runs with an event since then, those that are open or may yet be retried, oldest first."""
+    return list(_runs_in_span(snapshot, _UNSETTLED, job_id, since, snapshot.at))[::-1]
 
 
 def start_after(snapshot: Snapshot, job_id: int, since: datetime) -> datetime | None:
@@ -344,6 +339,32 @@ def _starts_a_completed_run(snapshot: Snapshot, event: RunEvent, run: Run) -> li
 
 def _lists_children(snapshot: Snapshot, event: RunEvent, run: Run) -> list[bool]:
     return [bool(event.spec.child_order)]
+
+
+def _runs_in_span(
+    snapshot: Snapshot, query: Select[*tuple[Any, ...]], job_id: int, since: datetime, until: datetime
+) -> Iterator[Run]:
+    """A span that has to be widened is doubled, so that a few queries serve all of a job's datasets."""
+    read_since, runs = snapshot.memo.get((query, job_id, until), (LATEST, []))
+    if since < read_since:
+        read_since = since if read_since == LATEST else since - min(until - since, since - EARLIEST)
+        loaded = _load(
+            snapshot,
+            query,
+            job_id=job_id,
+            since=read_since,
+            top=until,
+            failed_since=snapshot.now - RETRY_WAIT,
+        )
+        runs = sorted(
+            (run for run in loaded if run.job_id == job_id),
+            key=lambda run: run.events[-1].order,
+            reverse=True,
+        )
+        snapshot.memo[query, job_id, until] = read_since, runs
+    for run in takewhile(lambda run: run.events[-1].event_time >= since, runs):
+        snapshot.rely_on(job_id, run.started_at)
+        yield run
 
 
 def _used(snapshot: Snapshot, runs: list[Run]) -> list[Run]:

@@ -44,7 +44,8 @@ def learned_schedule(snapshot: Snapshot, job_id: int, timestamp: datetime) -> Sc
     reported = reported_timetable(snapshot, job_id, timestamp)
     if schedule_of(snapshot, job_id, timestamp) or (reported and reported.assets):
         return None
-    cadence = fit(_starts(snapshot, job_id, timestamp, RUNS_FITTED))
+    # All the times since its last event share one query.
+    cadence = fit(_starts(snapshot, job_id, min(timestamp, run.events[-1].event_time), RUNS_FITTED))
     if cadence is None:
         return None
     declared = declared_jobs(snapshot).get(job_id)

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cache
-from itertools import takewhile
 
 from lineage.attempts import FAILURES, Attempt, JobRun, Run
 from lineage.facts import Outcome, Role
@@ -37,7 +36,6 @@ from lineage.status.faults import (
     run_failure,
 )
 from lineage.status.versions import WriterRecord, latest_build, writer_records
-from lineage.timestamps import LATEST
 from lineage.traversal import fold
 
 SILENT_FAILURE = (
@@ -166,19 +164,14 @@ def _parent_attempts(
         is_far_back = count == LATEST_PARENT_RUNS and (
             parent.traits.selects_children or not record.unsuccessful
         )
-        runs = _unsuccessful_since(snapshot, run, record.written_at) if is_far_back else [run]
+        runs = (
+            unsuccessful_runs(snapshot, parent.job_id, record.written_at, last_heard_at)
+            if is_far_back
+            else [run]
+        )
         yield from (attempt for earlier in runs for attempt in reversed(earlier.attempts.values()))
         if is_far_back:
             return
-
-
-def _unsuccessful_since(snapshot: Snapshot, newest: Run, since: datetime) -> Iterator[Run]:
-    """One query serves all the children that were last written at that time or later."""
-    read_since, runs = snapshot.memo.get((_unsuccessful_since, newest), (LATEST, []))
-    if since < read_since:
-        runs = unsuccessful_runs(snapshot, newest.job_id, since, newest.events[-1].event_time)
-        snapshot.memo[_unsuccessful_since, newest] = since, runs
-    return takewhile(lambda run: run.events[-1].event_time >= since, runs)
 
 
 def _from_closing(

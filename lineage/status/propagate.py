@@ -117,6 +117,7 @@ def is_unseen(snapshot: Snapshot, dataset: Name) -> bool:
     )
 
 
+@cached
 def root_causes(snapshot: Snapshot, dataset: Name) -> list[RootCause]:
     """The worst first."""
     exposures = impact_on(snapshot, Read(dataset, snapshot.at)).exposures.values()

@@ -79,7 +79,8 @@ def repair_of(
     is_table = storage_of(snapshot, dataset, read.at) is Storage.TABLE
     is_stale = any(fault.kind is not CauseKind.TEST_FAILED or fault.via for fault in concerned)
     if is_stale or (is_table and any(exposure.is_inherited for exposure in exposures)):
-        for record in writer_records(snapshot, dataset, read.at):
+        records, at_fault = writer_records(snapshot, dataset, read.at), {fault.culprit for fault in concerned}
+        for record in [record for record in records if record.job_id in at_fault] or records:
             repair.rebuilt_by += [
                 record.job_id,
                 *(parent.job_id for parent in parent_jobs(snapshot, record.job_id, read.at)),
