@@ -107,9 +107,8 @@ def main() -> None:
         stores = {size: filled(folder, size, last_hour) for size in (SMALL, WIDE, DEEP)}
         now = last_hour + timedelta(hours=1)
         with open_snapshot(stores[SMALL], SETTINGS, now) as snapshot:
-            print(
-                f"Trace of {len(graph_around(snapshot, canonical(snapshot, MART), Direction.UP, 100).nodes)} nodes"
-            )
+            graph = graph_around(snapshot, canonical(snapshot, MART), Direction.UP, 100)
+            print(f"Trace of {len(graph.nodes)} nodes")
         in_turn({size: partial(trace_mart, store, now) for size, store in stores.items()})
         print("Idle sweep")
         for size in (SMALL, WIDE):

@@ -1,4 +1,8 @@
-"""Deletes expired runs. It first asks every question and keeps what the answers read, so that none changes."""
+"""Deletes expired runs.
+
+It first asks every question and notes what the answers read. Deleting the rest changes no answer, so no rule
+needs a twin here.
+"""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
@@ -22,7 +26,7 @@ from lineage.schedules.overruns import overruns_since
 from lineage.settings import Settings
 from lineage.snapshot import Moments, Snapshot, advance_horizon, open_snapshot
 from lineage.status.job_faults import faults_without_datasets
-from lineage.status.propagate import root_causes, status_of
+from lineage.status.root_causes import root_causes, status_of
 from lineage.trace.downstream import flows_into, flows_of, recent_runs
 from lineage.trace.missed import LONGEST_RUN
 from lineage.trace.report import gaps_at, trace

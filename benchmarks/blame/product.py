@@ -19,7 +19,7 @@ from lineage.ingest.parse import entry_from_bytes
 from lineage.names import Name
 from lineage.snapshot import in_bounded_memory, open_snapshot
 from lineage.status.faults import CauseKind
-from lineage.status.propagate import root_causes
+from lineage.status.root_causes import root_causes
 from lineage.timestamps import EARLIEST, LATEST
 from monitors.config.loading import parse_config
 from monitors.config.wiring import lineage_settings, monitors_of

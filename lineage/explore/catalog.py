@@ -23,7 +23,7 @@ from lineage.schedules.sources import slots_after
 from lineage.snapshot import Snapshot, horizon, require_history
 from lineage.status.faults import Status
 from lineage.status.owners import job_owner, responsible_for
-from lineage.status.propagate import status_of
+from lineage.status.root_causes import status_of
 from lineage.status.versions import latest_build
 from lineage.text import storable
 from lineage.timestamps import TICK

@@ -14,7 +14,7 @@ from lineage.graph.parents import jobs_within
 from lineage.names import Name
 from lineage.runs.attempts import attempts_before
 from lineage.snapshot import Snapshot, require_history
-from lineage.status.propagate import status_of
+from lineage.status.root_causes import status_of
 from lineage.trace.downstream import Flow, flows_from, flows_into, flows_of, jobs_after, jobs_before
 from lineage.traversal import levels
 

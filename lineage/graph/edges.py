@@ -1,4 +1,4 @@
-"""Which jobs touch a dataset, which datasets a run touches, and which of a job's attempts concern a dataset."""
+"""Which jobs touch a dataset, which datasets a run touches, and which attempts concern a dataset."""
 
 from collections.abc import Collection, Hashable, Iterable, Iterator
 from dataclasses import dataclass
@@ -238,7 +238,7 @@ def attempts_on(
 def attempts_from(
     snapshot: Snapshot, newest: Attempt, role: Role, dataset: Name, since: datetime = EARLIEST
 ) -> Iterator[Attempt]:
-    """Goes on from one of `attempts_on`, so that all the times at which it was the newest share one answer."""
+    """Goes on from one of `attempts_on`, so that all times at which it was the newest share one answer."""
     job_id, top = newest.run.job_id, newest.event
     since = max(since, jobs_touching(snapshot, dataset, role)[job_id].first_seen)
     events = events_where(snapshot, job_id, top.event_time, _INDEXERS[role], dataset, since)

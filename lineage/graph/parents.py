@@ -1,4 +1,4 @@
-"""The jobs inside which a job runs, such as a model's invocation, that invocation's task and that task's DAG."""
+"""The jobs inside which a job runs, innermost first, and the jobs that run inside it."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Turns a run's events into attempts, by the OpenLineage specification alone. A tool overrides what differs."""
+"""Turns a run's events into attempts, by the OpenLineage specification. A tool overrides what differs."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace

@@ -1,7 +1,7 @@
 """Reads runs from the store: backwards from a time, a page at a time, or by their family ties.
 
-No search here has a limit of its own. Each reads as far as its caller goes, and an index over what has been read
-lets many searches of one job share the cost.
+No search here has a limit of its own. Each reads as far as its caller goes, and an index over what has been
+read lets many searches of one job share the cost.
 """
 
 from bisect import bisect_left

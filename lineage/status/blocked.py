@@ -1,30 +1,30 @@
-"""Notices that a writer did not run, from the runs around it, and finds the faults that kept it from running."""
+"""Notices that a writer was blocked or skipped, from the runs around it. No event is no success."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime
-from functools import cache
 
 from lineage.attempts import FAILURES, Attempt, JobRun, Run
-from lineage.facts import Outcome, Role
+from lineage.facts import Outcome
 from lineage.graph.edges import (
     RECENT_RUNS,
-    datasets_concerned,
-    datasets_touched,
-    outputs_of,
-    sources_of,
     usual_outputs,
-    writes_anything,
 )
-from lineage.graph.identity import canonical
 from lineage.graph.parents import ParentJob, parent_jobs
 from lineage.names import Name
 from lineage.producers.registry import reconciler_of
-from lineage.runs.attempts import due_at_of, has_succeeded_since, innermost_failures, is_backfill
+from lineage.runs.attempts import due_at_of, has_succeeded_since, is_backfill
 from lineage.runs.history import runs_before, unsuccessful_runs
 from lineage.snapshot import Snapshot, cached
-from lineage.status.check_faults import failing_tests
+from lineage.status.blockers import (
+    behind_blocked_inputs,
+    behind_failed_inputs,
+    behind_failed_run,
+    outlasts_its_run,
+    placed_fault,
+    root_faults,
+    still_failing_upstream,
+)
 from lineage.status.faults import (
     CauseKind,
     Fault,
@@ -32,22 +32,17 @@ from lineage.status.faults import (
     Subject,
     SubjectKind,
     data_interval_of,
-    failed_tests,
     run_failure,
 )
-from lineage.status.versions import WriterRecord, latest_build, writer_records
-from lineage.traversal import fold
+from lineage.status.versions import WriterRecord
 
 SILENT_FAILURE = (
     "The run around it reports it as failed, but it sent no failure of its own; its log has the reason."
 )
 SKIPPED = "It was skipped, so it wrote nothing."
-# So many of a parent's latest runs are read whole. Of the earlier ones, only those that went wrong can matter.
+# So many of a parent's latest runs are read whole. Of the earlier ones, only those that went wrong matter.
 LATEST_PARENT_RUNS = 20
 BLOCKS = (Outcome.BLOCKED, Outcome.FAILED)
-
-# For a dataset and a time: each input, the faults on it, and where to go on looking.
-Blockers = Callable[[Snapshot, Name, datetime], Iterable[tuple[Name, Sequence[Fault], datetime | None]]]
 
 
 @dataclass(frozen=True)
@@ -65,7 +60,7 @@ def times_not_run(snapshot: Snapshot, record: WriterRecord, dataset: Name, at: d
     found: list[NotRun] = []
     for parent in parents:
         sorts: set[tuple[object, ...]] = set()
-        # Among selected children, what blocked one before is found upstream of it. Here only the parent's runs tell.
+        # What blocked a selected child before is found upstream of it. Here only the parent's runs tell.
         blocks_wanted = (
             RECENT_RUNS if parent.traits.schedules_children and parent.child.key == record.job_id else 1
         )
@@ -101,15 +96,17 @@ def reported_block(snapshot: Snapshot, blocked: Attempt, dataset: Name) -> NotRu
     """A writer that says it was passed over, where nothing failed, was merely skipped."""
     parent, at = blocked.run.parent, blocked.ended_at
     if parent is None:
-        faults = _blocked_through_inputs(snapshot, _blocked_inputs, dataset, at)
+        faults = behind_blocked_inputs(snapshot, dataset, at)
     else:
-        faults = _behind_failed_run(snapshot, parent.final_attempt, dataset) if _has_a_failure(parent) else []
+        faults = behind_failed_run(snapshot, parent.final_attempt, dataset) if _has_a_failure(parent) else []
     if faults:
         return NotRun(Outcome.BLOCKED, at, faults)
     return NotRun(Outcome.SKIPPED, at, [_skip(snapshot, None, JobRun(blocked.run), dataset, at)])
 
 
-def blockers(snapshot: Snapshot, blocks: list[NotRun], record: WriterRecord, dataset: Name) -> list[Fault]:
+def blocking_faults(
+    snapshot: Snapshot, blocks: list[NotRun], record: WriterRecord, dataset: Name
+) -> list[Fault]:
     """The causes of the latest block, and the jobs that blocked the writer before and are still at fault."""
     latest = max(blocks, key=lambda block: any(fault.breaks for fault in block.faults))
     earlier = [fault for block in blocks for fault in block.faults]
@@ -124,29 +121,17 @@ def blockers(snapshot: Snapshot, blocks: list[NotRun], record: WriterRecord, dat
     earlier = [
         fault
         for fault in earlier
-        if _outlasts_its_run(snapshot, fault)
+        if outlasts_its_run(snapshot, fault)
         and not has_succeeded_since(snapshot, fault.culprit, fault.latest_at, latest.at)
     ]
-    if (
-        record.write
-        and (project := _selected_by(record.write.run))
-        and any(fault.breaks for fault in latest.faults)
-    ):
-        earlier += [
-            fault
-            for fault in _blocked_through_inputs(snapshot, _unbuilt_inputs, dataset, latest.at)
-            if fault.place and (other := _selected_by(fault.place.run)) and other.job.name == project.job.name
-        ]
+    if record.write and any(fault.breaks for fault in latest.faults):
+        earlier += still_failing_upstream(snapshot, record.write, dataset, latest.at)
     named = {fault.subject for fault in latest.faults}
     others = {fault.subject: fault for fault in reversed(earlier) if fault.subject not in named}
     return [
         replace(fault, latest_at=max(fault.latest_at, latest.at))
         for fault in (*latest.faults, *others.values())
     ]
-
-
-def root_faults(snapshot: Snapshot, failure: Attempt, held_up: Name) -> list[Fault]:
-    return [_placed(snapshot, root, held_up) for root in innermost_failures(failure)]
 
 
 # What the runs around a writer say
@@ -196,7 +181,7 @@ def _from_closing(
         # With no failure upstream of it, the parent itself was stopped.
         faults = [
             replace(fault, held_up=(closing, child))
-            for fault in faults or [_placed(snapshot, closing, dataset)]
+            for fault in faults or [placed_fault(snapshot, closing, dataset)]
         ]
     return NotRun(absence.outcome, at, faults)
 
@@ -220,9 +205,9 @@ def _from_outcome(
         return None
     # Alone, such a run may have selected anything, so only a failed input shows that it held this up.
     if scope.traits.selects_children or (selects and not has_stopped):
-        faults = _behind_failed_inputs(snapshot, run, dataset)
+        faults = behind_failed_inputs(snapshot, run, dataset)
     else:
-        faults = _behind_failed_run(snapshot, attempt, dataset)
+        faults = behind_failed_run(snapshot, attempt, dataset)
     return NotRun(Outcome.BLOCKED, attempt.ended_at, faults) if faults else None
 
 
@@ -267,58 +252,6 @@ def _was_backfilled(record: WriterRecord, attempt: Attempt) -> bool:
     )
 
 
-def _selected_by(run: Run) -> Run | None:
-    return (
-        run.parent if run.traits.is_selectable and run.parent and run.parent.traits.selects_children else None
-    )
-
-
-def _outlasts_its_run(snapshot: Snapshot, fault: Fault) -> bool:
-    """True of a job that does its own work. A wrapper's fault or a kill is over once the wrapper runs again."""
-    if fault.place is None or not fault.breaks:
-        return False
-    if _selected_by(fault.place.run):
-        return fault.kind is not CauseKind.LOST
-    return writes_anything(snapshot, fault.culprit)
-
-
-# The faults themselves
-
-
-def _placed(snapshot: Snapshot, root: Attempt, held_up: Name) -> Fault:
-    """Places a failure on the dataset that it affected itself, so that it is one cause from anywhere."""
-    if own := _faults_by_dataset(snapshot, root):
-        origin = next(iter(own))
-        return own.get(held_up) or replace(own[origin], via=Route(origin).to(held_up))
-    run, fault = root.run, run_failure(snapshot, root, held_up)
-    if any(attempt.outcome is Outcome.MARKED_SUCCESS for attempt in run.attempts.values()):
-        return replace(fault, kind=CauseKind.MARKED_SUCCESS, breaks=False, is_quiet=True)
-    # The success of another selection says nothing.
-    is_fixed = not run.traits.selects_children and has_succeeded_since(
-        snapshot, run.job_id, root.ended_at, snapshot.at
-    )
-    return replace(fault, is_fixed=is_fixed)
-
-
-@cached
-def _faults_by_dataset(snapshot: Snapshot, failure: Attempt) -> dict[Name, Fault]:
-    """In the order of their names."""
-    run, failed = failure.run, defaultdict(list)
-    for test in failure.event.detail.assertions:
-        if test.passed is False and not test.warns_only:
-            failed[canonical(snapshot, test.dataset)].append(test)
-    if not failed and writes_anything(snapshot, run.job_id):
-        outputs = sorted(datasets_concerned(snapshot, failure, Role.WRITES))
-        return {output: run_failure(snapshot, failure, output) for output in outputs}
-    tested = failed or (
-        () if run.traits.is_test else datasets_touched(snapshot, run.job_id, Role.MAY_FAIL_TESTS)
-    )
-    return {
-        dataset: failed_tests(failure, dataset, failed[dataset], failure.ended_at)
-        for dataset in sorted(tested)
-    }
-
-
 def _reported_failure(snapshot: Snapshot, closing: Attempt, place: JobRun, dataset: Name) -> Fault:
     return replace(
         run_failure(snapshot, closing, dataset),
@@ -354,130 +287,3 @@ def _skip(snapshot: Snapshot, closing: Attempt | None, place: JobRun, dataset: N
         via=None if origin == dataset else Route(origin).to(dataset),
         held_up=held_up,
     )
-
-
-def _behind_failed_run(snapshot: Snapshot, attempt: Attempt, dataset: Name) -> list[Fault]:
-    """For a writer that had no turn inside this failed run."""
-    selections, killed = _within_failed_run(attempt)
-    by_inputs = [fault for run in selections for fault in _behind_failed_inputs(snapshot, run, dataset)]
-    if not by_inputs:
-        return root_faults(snapshot, attempt, dataset)
-    # If the run was killed as well, fixing the input is not enough.
-    is_named = any(fault.kind is CauseKind.LOST for fault in by_inputs)
-    return by_inputs + [_placed(snapshot, root, dataset) for root in killed if not is_named]
-
-
-@cached
-def _within_failed_run(attempt: Attempt) -> tuple[list[Run], list[Attempt]]:
-    selections = [run for run in (attempt.run, *attempt.run.descendants) if run.traits.selects_children]
-    return selections, [
-        root for root in innermost_failures(attempt) if reconciler_of(root.run).killed_with(root)
-    ]
-
-
-# Where a run orders its children by their data, a failure blocks whatever is downstream of it
-
-
-def _behind_failed_inputs(snapshot: Snapshot, selection: Run, dataset: Name) -> list[Fault]:
-    """The failures in this run that reach the dataset through tables that it did not build."""
-    rule = _failed_inputs_in(snapshot, selection)
-    return _blocked_through_inputs(snapshot, rule, dataset, selection.events[-1].event_time) if rule else []
-
-
-def _blocked_through_inputs(snapshot: Snapshot, rule: Blockers, dataset: Name, at: datetime) -> list[Fault]:
-    """Each table is looked at once for all those downstream of it."""
-    known: dict[tuple[Name, datetime], list[Fault]] = snapshot.memo.setdefault(
-        (_blocked_through_inputs, rule), {}
-    )
-    inputs = cache(lambda node: list(rule(snapshot, *node)))
-
-    def combine(node: tuple[Name, datetime]) -> list[Fault]:
-        nearest: dict[tuple[Subject, Name | None], tuple[Fault, Route]] = {}
-        for source, own, further_at in inputs(node):
-            for fault in (*own, *(known.get((source, further_at), ()) if further_at else ())):
-                route, key = fault.via or Route(source), (fault.subject, fault.dataset)
-                if key not in nearest or route.length < nearest[key][1].length:
-                    nearest[key] = fault, route
-        faults = (replace(fault, via=route.to(node[0])) for fault, route in nearest.values())
-        build = latest_build(snapshot, *node) if rule is _unbuilt_inputs else None
-        return [fault for fault in faults if build is None or fault.latest_at > build.ended_at]
-
-    return fold(
-        (dataset, at), lambda node: [(source, at) for source, _, at in inputs(node) if at], combine, known
-    )
-
-
-@cached
-def _failed_inputs_in(snapshot: Snapshot, selection: Run) -> Blockers | None:
-    attempts = [child.final_attempt for child in selection.children]
-    # Tests that are run by hand build nothing, so their failures hold nothing up.
-    if selection.parent_link is None and all(attempt.run.traits.is_test for attempt in attempts):
-        return None
-    failed: dict[Name, list[Fault]] = {}
-    for failure in (attempt for attempt in attempts if attempt.outcome in FAILURES):
-        for dataset, fault in _faults_by_dataset(snapshot, failure).items():
-            failed.setdefault(dataset, []).append(fault)
-    built = {
-        output
-        for attempt in attempts
-        if attempt.outcome is Outcome.SUCCEEDED
-        for output in outputs_of(snapshot, attempt.run)
-    }
-
-    def rule(
-        snapshot: Snapshot, dataset: Name, at: datetime
-    ) -> Iterator[tuple[Name, Sequence[Fault], datetime | None]]:
-        for source in _planned_inputs(snapshot, dataset, at):
-            yield source, failed.get(source, ()), None if source in built or source in failed else at
-
-    return rule if failed else None
-
-
-def _unbuilt_inputs(
-    snapshot: Snapshot, dataset: Name, at: datetime
-) -> Iterator[tuple[Name, Sequence[Fault], datetime | None]]:
-    """The jobs upstream that failed on their last turn, and so would block it again."""
-    build = latest_build(snapshot, dataset, at)
-    for source in _planned_inputs(snapshot, dataset, at):
-        faults = (*_latest_failures(snapshot, source, at), *failing_tests(snapshot, source, at))
-        source_build = latest_build(snapshot, source, at)
-        is_rebuilt = source_build is not None and (build is None or source_build.ended_at > build.ended_at)
-        yield (
-            source,
-            [fault for fault in faults if _outlasts_its_run(snapshot, fault)],
-            None if is_rebuilt else at,
-        )
-
-
-def _blocked_inputs(
-    snapshot: Snapshot, dataset: Name, at: datetime
-) -> Iterator[tuple[Name, Sequence[Fault], datetime | None]]:
-    """For a writer whose parent is unknown: the failures that stood upstream when it was passed over."""
-    for source in _planned_inputs(snapshot, dataset, at):
-        latest = (
-            record.unsuccessful[0] for record in writer_records(snapshot, source, at) if record.unsuccessful
-        )
-        blocked_at = max(
-            (attempt.ended_at for attempt in latest if attempt.outcome is Outcome.BLOCKED), default=None
-        )
-        yield source, _latest_failures(snapshot, source, at), blocked_at
-
-
-@cached
-def _latest_failures(snapshot: Snapshot, dataset: Name, at: datetime) -> list[Fault]:
-    latest = (
-        next((attempt for attempt in record.unsuccessful if attempt.outcome is not Outcome.BLOCKED), None)
-        for record in writer_records(snapshot, dataset, at)
-    )
-    return [
-        run_failure(snapshot, attempt, dataset)
-        for attempt in latest
-        if attempt and attempt.outcome in FAILURES
-    ]
-
-
-def _planned_inputs(snapshot: Snapshot, dataset: Name, at: datetime) -> list[Name]:
-    attempts = (
-        attempt for record in writer_records(snapshot, dataset, at) for attempt in record.latest_attempts
-    )
-    return sorted({source for attempt in attempts for source in sources_of(snapshot, attempt.run, dataset)})

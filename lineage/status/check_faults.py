@@ -277,7 +277,7 @@ def _failing_check(snapshot: Snapshot, check: CheckHistory, dataset: Name, at: d
     if last and last.evaluated_at >= built_at:
         in_the_end = _of_the_build(snapshot, check, last, built_at)
         is_same_streak = so_far and in_the_end.failing_since == so_far.failing_since
-        # A table that goes stale after it was read has not affected its reader. One that was loaded short has.
+        # A table that goes stale after a read has not affected the reader. One that was loaded short has.
         if is_same_streak or check.judges_content or _was_loaded_so(in_the_end, built_at):
             return _check_fault(check, dataset, in_the_end, built_at)
     if not so_far or so_far != _failure(snapshot, check, snapshot.at):
@@ -299,7 +299,7 @@ def _outlasts_writes(snapshot: Snapshot, dataset: Name, state: CheckState) -> bo
 def _of_the_build(
     snapshot: Snapshot, check: CheckHistory, latest: CheckState, built_at: datetime
 ) -> CheckState:
-    """An interval that was loaded wrong stays so, though the check has moved on to one that was never loaded."""
+    """An interval that was loaded wrong stays so, though the check has moved on to a missing one."""
     start, end = latest.lacking_since, latest.period_end
     if check.judges_content or start is None or end is None or not EARLIEST < built_at < end or end <= start:
         return latest

@@ -1,4 +1,4 @@
-"""The faults of a dataset's writers that are open at some time: failed, blocked, skipped, missed and stalled runs."""
+"""The faults of a dataset's writers at some time: failed, blocked, skipped, missed and stalled runs."""
 
 from collections import defaultdict
 from dataclasses import replace
@@ -29,12 +29,12 @@ from lineage.snapshot import Snapshot, cached
 from lineage.status.blocked import (
     BLOCKS,
     NotRun,
-    blockers,
+    blocking_faults,
     reported_block,
     reported_skip,
-    root_faults,
     times_not_run,
 )
+from lineage.status.blockers import root_faults
 from lineage.status.faults import CauseKind, Fault, Subject, SubjectKind, data_interval_of, run_failure
 from lineage.status.versions import WriterRecord, latest_build, writer_records
 from lineage.timestamps import EARLIEST, format_timestamp
@@ -138,7 +138,7 @@ def _is_cleared(
         # Appending after an overwrite does not bring a failure back.
         if is_skip or own.write is None or has_overwritten(snapshot, other.write, dataset, since):
             return True
-        # The same work, reported from inside or outside, or by a release of the producer that keys it otherwise.
+        # The same work, reported from inside or outside, or by a release that keys it otherwise.
         mine, theirs = own.write.run, other.write.run
         is_nested = any(
             outer.job_id == one.job_id
@@ -185,7 +185,7 @@ def _unsuccessful_turns(snapshot: Snapshot, record: WriterRecord, dataset: Name,
     failed_at = max((fault.latest_at for fault in failures if fault.breaks), default=EARLIEST)
     # A writer that has run and failed since is no longer held up by whatever blocked it.
     blocks = [turn for turn in not_run if turn.outcome in BLOCKS and turn.at > failed_at]
-    faults = failures + (blockers(snapshot, blocks, record, dataset) if blocks else [])
+    faults = failures + (blocking_faults(snapshot, blocks, record, dataset) if blocks else [])
 
     marked_at = max((turn.at for turn in not_run if turn.outcome is Outcome.MARKED_SUCCESS), default=EARLIEST)
     faults = [_lowered(fault) if _was_marked(fault, marked, marked_at) else fault for fault in faults]

@@ -1,8 +1,8 @@
-"""How a status is decided.
+"""Propagates faults from the datasets where they arose to all that was built on them.
 
-A read of a dataset has the faults that were open on it then, and those of the version that it saw. A version has the
-faults of the reads that went into it. A read of the present is also at risk from whatever is wrong with its inputs
-now. Each read and version is worked out once per snapshot, however many datasets are downstream of it.
+A read of a dataset has the faults that were open on it then, and those of the version that it saw. A version
+has the faults of the reads that went into it. A read of the present is also at risk from whatever is wrong
+with its inputs now. Each is worked out once per snapshot, however many datasets are downstream of it.
 """
 
 from collections import deque
@@ -19,11 +19,11 @@ from lineage.graph.overrides import accepted_until, is_retired
 from lineage.names import Name
 from lineage.runs.history import declaration
 from lineage.schedules.missed import is_abandoned
-from lineage.snapshot import Snapshot, cached, is_beyond_horizon
-from lineage.status.check_faults import checks_of, failing_checks, failing_tests, unfinished_tests, was_tested
+from lineage.snapshot import Snapshot, cached
+from lineage.status.check_faults import failing_checks, failing_tests, unfinished_tests
 from lineage.status.explains import Pair, explains, may_be_symptom
-from lineage.status.faults import CauseKind, Fault, Route, Status, Subject, SubjectKind
-from lineage.status.job_faults import dependency_faults, faults_without_datasets, overruns_on, writer_faults
+from lineage.status.faults import CauseKind, Fault, Route, Subject, SubjectKind
+from lineage.status.job_faults import dependency_faults, overruns_on, writer_faults
 from lineage.status.versions import (
     Read,
     Version,
@@ -71,78 +71,14 @@ class Impact:
     is_delayed: bool = False
 
 
-@dataclass(frozen=True)
-class RootCause:
-    fault: Fault
-    # Whether it makes the dataset broken, and not just at risk.
-    breaks: bool
-    fixed: bool
-    route: Route | None = None
-    has_blocked: bool = False
+@dataclass
+class _LoopError(Exception):
+    """The read rests on an earlier read of its own dataset."""
+
+    entry: Read
 
 
 HEALTHY = Impact({}, {})
-
-
-def status_of(snapshot: Snapshot, dataset: Name) -> Status:
-    causes = [] if is_beyond_horizon(snapshot) else root_causes(snapshot, dataset)
-    if any(cause.breaks for cause in causes):
-        return Status.BROKEN
-    if is_unseen(snapshot, dataset):
-        return Status.UNKNOWN
-    if causes:
-        return Status.AT_RISK
-    is_unchecked = any(
-        check.cannot_run(snapshot.connection, snapshot.at) for check in checks_of(snapshot, dataset)
-    )
-    if is_unchecked:
-        return Status.UNKNOWN
-    return Status.AT_RISK if impact_on(snapshot, Read(dataset, snapshot.at)).is_delayed else Status.HEALTHY
-
-
-def is_unseen(snapshot: Snapshot, dataset: Name) -> bool:
-    """Whether it has been dropped, or nothing has built, failed to build, tested or checked it."""
-    connection, at = snapshot.connection, snapshot.at
-    if is_beyond_horizon(snapshot) or is_dropped(snapshot, dataset, at):
-        return True
-    if (
-        latest_build(snapshot, dataset, at)
-        or own_faults(snapshot, dataset, at)
-        or was_tested(snapshot, dataset)
-    ):
-        return False
-    checks = checks_of(snapshot, dataset)
-    return not any(
-        check.verdict(connection, at) and not check.why_no_result(connection, at) for check in checks
-    )
-
-
-@cached
-def root_causes(snapshot: Snapshot, dataset: Name) -> list[RootCause]:
-    """The worst first."""
-    exposures = impact_on(snapshot, Read(dataset, snapshot.at)).exposures.values()
-    # Two readers may have met one failure of a check, and only one of them its cause.
-    explained = {_episode(symptom) for exposure in exposures for symptom in exposure.symptoms}
-    groups: dict[object, list[Exposure]] = {}
-    for exposure in exposures:
-        if not (exposure.fault.check and _episode(exposure.fault) in explained):
-            groups.setdefault(_cause_key(exposure.fault), []).append(exposure)
-    causes = map(_root_cause, groups.values())
-    return sorted(
-        causes,
-        key=lambda cause: (
-            cause.fixed,
-            not cause.breaks,
-            cause.fault.since,
-            cause.fault.subject,
-            str(cause.fault.job),
-        ),
-    )
-
-
-def job_causes(snapshot: Snapshot, job_id: int) -> list[RootCause]:
-    """The job's faults that no dataset shows."""
-    return [RootCause(fault, breaks=True, fixed=False) for fault in faults_without_datasets(snapshot, job_id)]
 
 
 @cached
@@ -170,50 +106,43 @@ def still_open(snapshot: Snapshot, fault: Fault) -> Fault | None:
 
 
 def impact_on(snapshot: Snapshot, start: Read) -> Impact:
-    """Upstream first, without recursion, since a chain may be thousands of tables deep."""
-    known: dict[Node, Impact] = snapshot.memo.setdefault(Impact, {})
-    # Reads hold no run, so the many healthy ones need not be worked out again when the memo is emptied.
-    healthy: set[Node] = snapshot.lasting.setdefault(Impact, set())
-    stack: dict[Node, tuple[Sources, Iterator[tuple[Node, bool]]]] = {}
-    reading: dict[Name, Read] = {}
-    waiting: Node | None = None if start in healthy or start in known else start
-    while waiting or stack:
-        if isinstance(waiting, Read) and waiting.dataset in reading:
-            node: Node = reading[waiting.dataset]
-            while next(reversed(stack)) != node:
-                if isinstance(abandoned := stack.popitem()[0], Read):
-                    del reading[abandoned.dataset]
-            impact, waiting = _around_loop(snapshot, reading[node.dataset]), None
-        elif waiting:
-            stack[waiting] = (sources := _sources(snapshot, waiting)), iter(sources)
-            reading |= {waiting.dataset: waiting} if isinstance(waiting, Read) else {}
-            waiting = None
-            continue
-        else:
-            node = next(reversed(stack))
-            sources, unvisited = stack[node]
-            if waiting := next(
-                (source for source, _ in unvisited if source not in known and source not in healthy), None
-            ):
-                continue
-            impact = _combine(
-                snapshot, node, [(known.get(source, HEALTHY), carries) for source, carries in sources]
-            )
-        stack.popitem()
+    """Works out what is upstream first, and remembers each result."""
+    # Reads hold no run, so the many healthy ones can outlast the memo.
+    healthy: dict[Node, Impact] = snapshot.lasting.setdefault(Impact, {})
+    known: dict[Node, Impact] = snapshot.memo.get(Impact) or snapshot.memo.setdefault(Impact, dict(healthy))
+    sources: dict[Node, Sources] = {}
+    being_read: dict[Name, Read] = {}
+
+    def enter(node: Node) -> Iterator[Node]:
         if isinstance(node, Read):
-            del reading[node.dataset]
-        if impact is HEALTHY and isinstance(node, Read):
-            healthy.add(node)
-        else:
-            known[node] = impact
-    return known.get(start, HEALTHY)
+            being_read[node.dataset] = node
+        sources[node] = _sources(snapshot, node)
+        for source, _ in sources[node]:
+            if isinstance(source, Read) and source.dataset in being_read and source not in known:
+                raise _LoopError(being_read[source.dataset])
+            yield source
+
+    def leave(node: Node) -> Impact:
+        impact = _combine(snapshot, node, [(known[source], carries) for source, carries in sources.pop(node)])
+        if isinstance(node, Read):
+            del being_read[node.dataset]
+            if impact is HEALTHY:
+                healthy[node] = impact
+        return impact
+
+    while True:
+        try:
+            return fold(start, enter, leave, known)
+        except _LoopError as loop:
+            known[loop.entry] = _around_loop(snapshot, loop.entry)
+            being_read.clear()
 
 
 @cached
 def upstream_graph(snapshot: Snapshot, start: Read) -> "nx.DiGraph[Node]":
     """All that the read rests on, the nearest first. It does not go round a loop, whose old faults never end.
 
-    Edges point upstream and have `carries`. Nodes have `is_carried`, and the graph has the edges that were `cut`.
+    Edges point upstream and have `carries`. Nodes have `is_carried`, and the graph lists the `cut` edges.
     """
     graph: nx.DiGraph[Node] = nx.DiGraph(cut=[])
     on_path: dict[Node, int] = {}
@@ -241,18 +170,6 @@ def upstream_graph(snapshot: Snapshot, start: Read) -> "nx.DiGraph[Node]":
 
 def upstream_reads(snapshot: Snapshot, dataset: Name) -> list[Read]:
     return [node for node in upstream_graph(snapshot, Read(dataset, snapshot.at)) if isinstance(node, Read)]
-
-
-def symptoms_upstream(snapshot: Snapshot, dataset: Name) -> dict[Fault, Subject]:
-    """The failing checks at or upstream of the dataset that one of its causes explains."""
-    graph = upstream_graph(snapshot, Read(dataset, snapshot.at))
-    return {
-        symptom: cause
-        for node in graph
-        if isinstance(node, Read) and any(map(may_be_symptom, own_faults(snapshot, node.dataset, node.at)))
-        for symptom, cause in impact_on(snapshot, node).symptoms.items()
-        if graph.nodes[node]["is_carried"] or _puts_readers_at_risk(symptom)
-    }
 
 
 @cached
@@ -297,7 +214,7 @@ def _combine(
     exposures: dict[object, Exposure] = {}
     for impact, carries in sources:
         for key, exposure in impact.exposures.items():
-            if carries or any(map(_puts_readers_at_risk, (exposure.fault, *exposure.symptoms))):
+            if carries or any(map(puts_readers_at_risk, (exposure.fault, *exposure.symptoms))):
                 _add(exposures, key, _passed_on(snapshot, exposure, node, carries=carries))
     if isinstance(node, Version):
         return Impact(exposures, {}) if exposures else HEALTHY
@@ -316,8 +233,8 @@ def _combine(
             symptoms[fault] = cause
         else:
             exposure = _own_exposure(snapshot, fault, node.dataset, exposures)
-            episode = _episode(fault) if fault.check else None
-            _add(exposures, (_cause_key(fault), fault.breaks, exposure.still_open is None, episode), exposure)
+            episode = episode_of(fault) if fault.check else None
+            _add(exposures, (cause_key(fault), fault.breaks, exposure.still_open is None, episode), exposure)
     is_delayed = any(impact.is_delayed for impact, _ in sources) or (
         node.at == snapshot.at and bool(overruns_on(snapshot, node.dataset))
     )
@@ -445,46 +362,22 @@ def _open_now(snapshot: Snapshot, dataset: Name) -> dict[Subject, Fault]:
         if fault.dataset == dataset and not fault.is_fixed
     )
     return {
-        fault.subject: fault
-        for fault in reversed(sorted(faults, key=lambda fault: (fault.breaks, fault.latest_at), reverse=True))
+        fault.subject: fault for fault in sorted(faults, key=lambda fault: (fault.breaks, fault.latest_at))
     }
 
 
-def _root_cause(group: list[Exposure]) -> RootCause:
-    def weight(exposure: Exposure) -> tuple[bool, bool, bool, int]:
-        is_carried = exposure.is_carried
-        return (
-            exposure.still_open is not None,
-            is_carried and exposure.fault.breaks,
-            is_carried,
-            -exposure.route.length,
-        )
-
-    chosen = max(group, key=weight)
-    fault, now = chosen.fault, chosen.still_open
-    if now and now.kind is CauseKind.MARKED_SUCCESS and fault.breaks:
-        fault = replace(fault, message=now.message)
-    elif now and now.breaks:
-        fault = now
-    breaks, has_blocked = (
-        any(exposure.breaks for exposure in group),
-        any(exposure.has_blocked for exposure in group),
-    )
-    return RootCause(fault, breaks, now is None, chosen.route, has_blocked)
-
-
-def _puts_readers_at_risk(fault: Fault) -> bool:
+def puts_readers_at_risk(fault: Fault) -> bool:
     """A skip or a failed backfill matters only to what was built on it."""
     return fault.breaks or fault.subject.kind is SubjectKind.SCHEDULE or fault.is_automatic
 
 
-def _cause_key(fault: Fault) -> tuple[Subject, Name | None]:
+def cause_key(fault: Fault) -> tuple[Subject, Name | None]:
     """The children of a missed or killed run share its subject, and are each shown."""
     is_shared = fault.subject.kind is not SubjectKind.JOB or fault.subject.key != str(fault.culprit)
     return fault.subject, fault.job if is_shared else None
 
 
-def _episode(fault: Fault) -> tuple[object, ...]:
+def episode_of(fault: Fault) -> tuple[object, ...]:
     return fault.subject, fault.since, fault.loaded_at, fault.excess
 
 

@@ -1,7 +1,7 @@
-"""Finds the stored statuses that new events, results and deadlines may have changed, and works out only those.
+"""Works out anew only the stored statuses that new events, results and deadlines may have changed.
 
-Each job and dataset is visited with the time from which its history may differ. A reader is visited only if it has
-run since then, unless what the dataset passes on has changed, which concerns everything downstream.
+Each job and dataset is visited with the time from which its history may differ. A reader is visited only if
+it has run since then, unless what the dataset passes on has changed, which concerns all that is downstream.
 """
 
 import heapq
@@ -52,7 +52,7 @@ from lineage.timestamps import EARLIEST, LATEST, TICK
 from sql.schema import dataset_status, datasets, dependencies, edges, faults, job_status, jobs, outages
 from sql.store import Store
 
-# With more new events than this, as after an import, it is cheaper to take the job's whole history as changed.
+# With more new events than this, as after an import, the job's whole history is taken as changed.
 MOST_NEW_EVENTS = 100
 JOB_SUBJECTS = (SubjectKind.JOB, SubjectKind.SCHEDULE, SubjectKind.SKIP)
 
@@ -228,15 +228,8 @@ class Refresh:
             self._note(job_id, EARLIEST)
         if stored and stored.unsettled_since:
             self._note(job_id, stored.unsettled_since)
-        if (
-            is_import
-            or is_reread
-            or status.missed
-            or status.overrunning
-            or not stored
-            or stored.missed
-            or stored.overrunning
-        ):
+        is_late = any(row.missed or row.overrunning for row in (status, stored) if row)
+        if is_import or is_reread or is_late or not stored:
             self._parents.add(job_id)
 
     def _note(self, job_id: int, since: datetime) -> None:

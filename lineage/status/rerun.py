@@ -13,14 +13,8 @@ from lineage.names import Name
 from lineage.producers.registry import reconciler_of, rerun_step
 from lineage.snapshot import Snapshot
 from lineage.status.faults import CauseKind, Fault, Subject
-from lineage.status.propagate import (
-    current_inputs,
-    impact_on,
-    own_faults,
-    root_causes,
-    still_open,
-    upstream_reads,
-)
+from lineage.status.propagate import current_inputs, impact_on, own_faults, still_open, upstream_reads
+from lineage.status.root_causes import root_causes
 from lineage.status.versions import Read, latest_attempt, latest_build, storage_of, writer_records
 
 

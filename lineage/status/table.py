@@ -26,8 +26,9 @@ from lineage.snapshot import Snapshot
 from lineage.status.check_faults import checks_of
 from lineage.status.faults import CauseKind, Fault, Status, Subject
 from lineage.status.owners import runbook_of
-from lineage.status.propagate import RootCause, impact_on, job_causes, own_faults, root_causes, status_of
+from lineage.status.propagate import impact_on, own_faults
 from lineage.status.rerun import Repair, repair_of, repair_without_dataset
+from lineage.status.root_causes import RootCause, job_causes, root_causes, status_of
 from lineage.status.versions import Read, writer_records
 from lineage.timestamps import TICK
 from sql.bodies import to_json
@@ -110,7 +111,7 @@ class StatusUpdate:
     marks: Marks
     # True if it replaces them all.
     is_complete: bool = False
-    # By the key of the canonical name. None for one that has been joined to another, or is no longer declared.
+    # By the key of the canonical name. None for one that has joined another, or is no longer declared.
     datasets: dict[int, DatasetStatus | None] = field(default_factory=dict)
     jobs: dict[int, JobStatus] = field(default_factory=dict)
     # For each job, from when its runs may have changed.

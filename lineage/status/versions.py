@@ -41,7 +41,7 @@ class Read(NamedTuple):
 
     dataset: Name
     at: datetime
-    # Set upstream of a dataset that tolerates late inputs: lateness is forgiven if the last write is this recent.
+    # Set upstream of a dataset that tolerates late inputs: lateness is forgiven after a write this recent.
     fresh_enough: datetime | None = None
 
 
@@ -265,7 +265,7 @@ def _back_to_last_write(snapshot: Snapshot, newest: Attempt, dataset: Name) -> I
         if (run.parent and run.parent.ends) or len(scheduled_runs) >= MAPPED_RUNS:
             began_at = min(due_at_of(run), run.parent.started_at if run.parent else run.started_at)
             rest = islice(attempts_from(snapshot, attempt, Role.WRITES, dataset, began_at), 1, None)
-            yield from takewhile(lambda other: other.run.scheduled_run_id == run.scheduled_run_id, rest)
+            yield from (other for other in rest if other.run.scheduled_run_id == run.scheduled_run_id)
             return
 
 

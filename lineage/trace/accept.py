@@ -12,7 +12,7 @@ from lineage.names import Name
 from lineage.schedules.missed import unfilled_slot
 from lineage.snapshot import Snapshot
 from lineage.status.faults import Fault
-from lineage.status.propagate import root_causes, symptoms_upstream
+from lineage.status.root_causes import root_causes, symptoms_upstream
 from lineage.trace.downstream import with_downstream, written_within
 from sql.errors import InputError, NotFoundError
 from sql.store import Store

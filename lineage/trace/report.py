@@ -19,15 +19,9 @@ from lineage.status.check_faults import checks_of
 from lineage.status.faults import Fault, Status
 from lineage.status.job_faults import overruns_on
 from lineage.status.owners import job_owner, responsible_for, runbook_of
-from lineage.status.propagate import (
-    RootCause,
-    is_unseen,
-    root_causes,
-    status_of,
-    symptoms_upstream,
-    upstream_reads,
-)
+from lineage.status.propagate import upstream_reads
 from lineage.status.rerun import rerun_plan
+from lineage.status.root_causes import RootCause, is_unseen, root_causes, status_of, symptoms_upstream
 from lineage.status.versions import Read, is_dropped, latest_build
 from lineage.timestamps import TICK
 from lineage.trace.answers import Cause, Gap, Symptom, Trace

@@ -18,14 +18,8 @@ from lineage.names import Name
 from lineage.runs.history import latest_run
 from lineage.snapshot import Snapshot
 from lineage.status.faults import CauseKind, run_failure
-from lineage.status.propagate import (
-    RootCause,
-    current_inputs,
-    has_lapsed,
-    is_unseen,
-    root_causes,
-    upstream_reads,
-)
+from lineage.status.propagate import current_inputs, has_lapsed, upstream_reads
+from lineage.status.root_causes import RootCause, is_unseen, root_causes
 from lineage.status.versions import latest_build, writer_records
 from lineage.text import first_line, listed, shorten
 from lineage.trace.report import describe

@@ -9,7 +9,7 @@ from lineage.graph.overrides import accepted_until
 from lineage.names import key_of
 from lineage.snapshot import Snapshot
 from lineage.status.check_faults import RECHECKED_WITHIN
-from lineage.status.propagate import root_causes
+from lineage.status.root_causes import root_causes
 from monitors.bookmarks import Bookmarks
 from monitors.checks.results import StoredCheck
 from monitors.incidents.assessment import Assessment

@@ -9,7 +9,7 @@ from lineage.names import Name
 from lineage.settings import PRODUCTION
 from lineage.snapshot import Snapshot
 from lineage.status.faults import CauseKind
-from lineage.status.propagate import RootCause, is_unseen, root_causes
+from lineage.status.root_causes import RootCause, is_unseen, root_causes
 from monitors.checks.base import CheckStatus
 from monitors.checks.due import slot_of
 from monitors.checks.kinds.completeness import Completeness
