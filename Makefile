@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 ENGINES ?= .engines
-BENCH ?= startup ingest cpu latency scale
+BENCH ?= startup ingest cpu latency scale failures
 DRIVERS := test,test-engines,bigquery,clickhouse,databricks,mysql,redshift,snowflake,trino
 
 .PHONY: demo test test-engines e2e fuzz fuzz-api lint format bench blame compiled clean

@@ -16,14 +16,14 @@ from statistics import quantiles
 
 import httpx
 
-from benchmarks.estates import CHAIN, Size, filled, last_full_hour, mart_of
+from benchmarks.deployments import CHAIN, Size, filled, last_full_hour, mart_of
 from benchmarks.load import recorded_events, requests_for, send_all, send_paced
 from benchmarks.servers import Server, last_sweep, serving
 from lineage.ingest.log import count_events
 from sql.store import Store
 from tests.support.ports import wait_for
 
-SIZE, TABLES = Size(estates=6, days=150), 20
+SIZE, TABLES = Size(deployments=6, days=150), 20
 PAGE_PAUSE = 0.5
 
 

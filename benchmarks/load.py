@@ -15,15 +15,17 @@ _MINUTE = re.compile(rb"2026-12-25T11:4(\d)")
 
 
 def recorded_events() -> Iterator[bytes]:
-    """The recording again and again: on 50 estates, each time with new run ids and at a later time."""
+    """The recording again and again: on 50 deployments, each time with new run ids and at a later time."""
     text = gzip.decompress(RECORDING.read_bytes())
     start = datetime.now(UTC) - timedelta(hours=20)
     for copy in count():
         ten_minutes = f"{start + timedelta(minutes=10 * (copy // ESTATES)):%Y-%m-%dT%H:%M}"[:-1].encode()
-        estate = b"%d" % (copy % ESTATES)
+        deployment = b"%d" % (copy % ESTATES)
         fresh = _MINUTE.sub(ten_minutes + rb"\1", text).replace(b'"01a2ad', b'"%06x' % copy)
         yield from (
-            fresh.replace(b"shop-", b"shop" + estate).replace(b"//warehouse", b"//dwh" + estate).splitlines()
+            fresh.replace(b"shop-", b"shop" + deployment)
+            .replace(b"//warehouse", b"//dwh" + deployment)
+            .splitlines()
         )
 
 

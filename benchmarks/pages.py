@@ -1,4 +1,4 @@
-"""Times each page in a small estate and in one ten times its size: python -m benchmarks.pages
+"""Times each page in a small deployment and in one ten times its size: python -m benchmarks.pages
 
 Both servers run at once and are asked in turn, so that whatever else loads the machine slows both.
 """
@@ -16,7 +16,7 @@ from statistics import median
 
 import httpx
 
-from collector.listening import listen
+from collector.server.startup import listen
 from lineage.ingest import log
 from lineage.ingest.parse import Entry, entry_from_bytes
 from sql.store import open_store
@@ -32,9 +32,12 @@ PAGES = (
     "/incidents/1",
     "/datasets",
     "/datasets?q=c7.",
+    *(f"/datasets?status={status}" for status in ("broken", "at_risk", "healthy")),
     "/jobs",
+    *(f"/jobs?status={status}" for status in ("failed", "missed", "succeeded")),
     "/setup",
     "/doctor",
+    "/api/v1/doctor",
     "/dataset?name=calendar&namespace=db",
 )
 SLO = {"indicator": "lineage", "target": 0.99, "consumer": "Finance", "consequence": "A report is wrong."}
@@ -46,16 +49,16 @@ def events(number: int, now: datetime) -> Iterator[Entry]:
     for day in (1, 0):
         start = now - timedelta(days=day, minutes=20 - step)
         end = "FAIL" if (day, step) == (0, 0) and chain < FAILING else "COMPLETE"
-        for kind, instant in (("START", start), (end, start + timedelta(seconds=30))):
+        for kind, timestamp in (("START", start), (end, start + timedelta(seconds=30))):
             event = {
                 "eventType": kind,
-                "eventTime": instant.isoformat(),
+                "eventTime": timestamp.isoformat(),
                 "run": {"runId": f"{number}-{day}"},
                 "job": {"namespace": "bench", "name": f"c{chain}.j{step}"},
                 "inputs": [{"namespace": "db", "name": f"c{chain}.t{step - 1}" if step else "calendar"}],
                 "outputs": [{"namespace": "db", "name": f"c{chain}.t{step}"}],
             }
-            yield entry_from_bytes(json.dumps(event).encode(), instant)
+            yield entry_from_bytes(json.dumps(event).encode(), timestamp)
 
 
 @contextmanager
@@ -64,7 +67,9 @@ def serving(jobs: int) -> Iterator[httpx.Client]:
         url, now = f"sqlite:///{folder}/store.db", datetime.now(UTC)
         store = open_store(url)
         for first in range(0, jobs, 250):
-            log.append(store, [each for number in range(first, first + 250) for each in events(number, now)])
+            log.append(
+                store, [entry for number in range(first, first + 250) for entry in events(number, now)]
+            )
         store.close()
         Path(folder, "hopwatch.yaml").write_text(
             json.dumps({"datasets": [{"table": "c0.t9", "slos": [SLO]}]})
@@ -101,9 +106,7 @@ def main() -> None:
         clients = [stack.enter_context(serving(jobs)) for jobs in SIZES]
         print(f"{'page':40}{SIZES[0]:>8,} jobs{SIZES[1]:>8,} jobs   ratio")
         for page in PAGES:
-            rounds = [
-                [seconds(each, page) for each in clients] for _ in range(1 if page == "/doctor" else ROUNDS)
-            ]
+            rounds = [[seconds(client, page) for client in clients] for _ in range(ROUNDS)]
             small, large = (median(times) * 1000 for times in zip(*rounds, strict=True))
             print(f"{page:40}{small:10.0f} ms{large:10.0f} ms{large / small:8.2f}", flush=True)
 

@@ -5,7 +5,7 @@ import sys
 from itertools import pairwise
 from statistics import median
 
-from monitors.watching.rhythm import Rhythm, Writes
+from monitors.anomaly.auto_freshness import WritePattern, Writes
 from tests.support.events import at
 
 DAYS, TABLES = 120, 10
@@ -47,9 +47,9 @@ def main(seed):
                 writes.add(at(hour), is_sure=True)
                 # No limit is under three hours, so shorter gaps are only sampled.
                 if (following - hour > 3 or number % 101 == 0) and not (
-                    rhythm := Rhythm(writes.gaps())
+                    pattern := WritePattern(writes.gaps())
                 ).needs():
-                    limits.append(rhythm.limits()[1])
+                    limits.append(pattern.limits()[1])
                     false += following - hour > limits[-1]
         print(f"| {kind} | {false} | {median(limits):.0f} h |")
 

@@ -13,11 +13,11 @@ from pathlib import Path
 
 import psycopg
 
-from monitors.checks.base import CheckStatus, Verdict
+from monitors.checks.base import CheckStatus, Result
 from monitors.checks.monitor import Monitor
-from monitors.checks.runner import judge_table
-from monitors.config.loading import parse_config
-from monitors.config.wiring import monitors_of
+from monitors.checks.runner import evaluate_table
+from monitors.config.loader import parse_config
+from monitors.config.settings import monitors_of
 from monitors.warehouses.session import Sessions
 from tests.support.postgres import Postgres, find_binaries
 
@@ -71,14 +71,16 @@ class Stopwatch:
     wall: float = 0
     cpu: float = 0
 
-    def judge(self, sessions: Sessions, groups: Sequence[Sequence[Monitor]]) -> list[Verdict]:
+    def evaluate(self, sessions: Sessions, groups: Sequence[Sequence[Monitor]]) -> list[Result]:
         cpu, started = self._cpu(), time.perf_counter()
-        verdicts = [each.verdict for group in groups for each in judge_table(sessions, group, NOW, {})]
+        results = [
+            evaluation.result for group in groups for evaluation in evaluate_table(sessions, group, NOW, {})
+        ]
         self.wall += time.perf_counter() - started
         # Lets the postmaster reap its parallel workers, whose time then counts as its children's.
         time.sleep(0.1)
         self.cpu += self._cpu() - cpu
-        return verdicts
+        return results
 
     def _cpu(self) -> float:
         ticks = 0
@@ -98,13 +100,13 @@ def compare(server: Postgres, rounds: int) -> None:
     monitors, fused, separate = monitors_of(config), Stopwatch(postmaster), Stopwatch(postmaster)
     with closing(Sessions(config.warehouses)) as sessions:
         # Neither side should pay for the connection, the catalog or a cold cache.
-        Stopwatch(postmaster).judge(sessions, [monitors[:2]])
+        Stopwatch(postmaster).evaluate(sessions, [monitors[:2]])
         # The two sides take turns, so that both meet the same load on the machine.
         for turn in list(range(TURNS)) * rounds:
-            together = fused.judge(sessions, [monitors])[turn::TURNS]
-            alone = separate.judge(sessions, [[each] for each in monitors[turn::TURNS]])
-            if together != alone or any(each.status is not CheckStatus.PASS for each in together):
-                sys.exit(f"The verdicts differ, or do not all pass:\n{together}\n{alone}")
+            together = fused.evaluate(sessions, [monitors])[turn::TURNS]
+            alone = separate.evaluate(sessions, [[monitor] for monitor in monitors[turn::TURNS]])
+            if together != alone or any(result.status is not CheckStatus.PASS for result in together):
+                sys.exit(f"The results differ, or do not all pass:\n{together}\n{alone}")
     for name, one, many in (("elapsed", fused.wall, separate.wall), ("server CPU", fused.cpu, separate.cpu)):
         one, many = one / (rounds * TURNS), many / rounds
         if one:

@@ -15,7 +15,7 @@ from statistics import median
 import httpx
 from sqlalchemy import select
 
-from benchmarks.estates import CHAIN, Size, filled, last_full_hour, mart_of
+from benchmarks.deployments import CHAIN, Size, filled, last_full_hour, mart_of
 from benchmarks.load import recorded_events, requests_for, send_all
 from benchmarks.servers import Server, family, last_sweep, serving
 from lineage.explore.graph import Direction, graph_around
@@ -25,13 +25,17 @@ from lineage.snapshot import open_snapshot
 from lineage.status.faults import Status
 from lineage.trace.report import trace
 from monitors.config.sections import Config
-from monitors.config.wiring import lineage_settings
+from monitors.config.settings import lineage_settings
 from monitors.sweep import sweep
 from sql.schema import unpublished
 from sql.store import Store
 from tests.support.ports import wait_for
 
-SMALL, WIDE, DEEP = Size(estates=56, days=50), Size(estates=556, days=50), Size(estates=56, days=500)
+SMALL, WIDE, DEEP = (
+    Size(deployments=56, days=50),
+    Size(deployments=556, days=50),
+    Size(deployments=56, days=500),
+)
 ROUNDS = 15
 CONFIG = Config()
 SETTINGS = lineage_settings(CONFIG)
@@ -73,8 +77,8 @@ def peak_memory(store: Store) -> None:
             send_all(server.port, requests_for(list(islice(recorded_events(), 3000)), "/api/v1/lineage"), 32)
         )
         with httpx.Client(base_url=server.url, trust_env=False, timeout=600) as client:
-            for estate in range(CHAIN - 1, WIDE.estates, 10 * CHAIN):
-                mart = mart_of(estate)
+            for deployment in range(CHAIN - 1, WIDE.deployments, 10 * CHAIN):
+                mart = mart_of(deployment)
                 for path in ("/api/v1/trace", "/dataset"):
                     client.get(
                         path, params={"namespace": mart.namespace, "name": mart.name}

@@ -23,8 +23,8 @@ from lineage.ingest.parse import entry_from_bytes
 from lineage.names import Name
 from lineage.schedules.cadences import LEAST_RUNS, fit
 from lineage.schedules.learned import RUNS_FITTED
-from lineage.schedules.missed import count_missed, unfilled_slot
-from lineage.schedules.sources import slots_after
+from lineage.schedules.missed import count_missed, first_unfilled
+from lineage.schedules.sources import due_times_after
 from lineage.settings import Settings
 from lineage.snapshot import open_snapshot
 from lineage.timestamps import TICK
@@ -70,7 +70,7 @@ def regular_job(rng: random.Random, kind: str) -> Job:
         lambda: rng.expovariate(2 / scale),
     ]
     job, delay = Job(kind), rng.choice(delays)
-    for slot in slots_after(timetable, START):
+    for slot in due_times_after(timetable, START):
         if slot >= END:
             break
         if rng.random() < DROPPED:
@@ -131,7 +131,7 @@ def score(store: Store, number: int, job: Job, delays: list[float]) -> Counter[s
         if not dropped and not may_be_overdue(seconds[max(seen - RUNS_FITTED, 0) : seen], start):
             continue
         with open_snapshot(store, Settings(), start - TICK, start - TICK) as snapshot:
-            miss = unfilled_slot(snapshot, Name("sim", str(number)).key)
+            miss = first_unfilled(snapshot, Name("sim", str(number)).key)
             if miss is None:
                 continue
             # A miss counts only if it names the dropped slot, give or take the jitter and a clock change.

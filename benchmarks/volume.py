@@ -9,7 +9,7 @@ import time
 from collections import Counter
 from datetime import datetime, timedelta
 
-from monitors.baseline.model import Point, assess
+from monitors.anomaly.baseline import Point, assess
 
 START = datetime.fromisoformat("2025-01-06")
 FACTORS = (0, 0.5, 0.7, 2)
@@ -49,27 +49,27 @@ def series(name, seed, days, *, hourly):
 
 
 def score(name, *, hourly, seeds=range(3), days=None):
-    """F1, then the shares of sound buckets that were flagged at all, and that failed."""
+    """F1, then the shares of healthy buckets that were flagged at all, and that failed."""
     tally, first = Counter(), 28 * (24 if hourly else 1)
     for seed in seeds:
         points = series(name, seed, days or (210 if hourly else 730), hourly=hourly)
         draw, rate = random.Random(f"faults {seed}"), 0.02 if hourly else 0.05
         faults = {i: draw.choice(FACTORS) for i in range(first, len(points)) if draw.random() < rate}
-        points = [Point(each.wall, round(each.value * faults.get(i, 1))) for i, each in enumerate(points)]
+        points = [Point(point.wall, round(point.value * faults.get(i, 1))) for i, point in enumerate(points)]
         for index, found in list(enumerate(assess(points, hourly=hourly)))[first:]:
             tally[index in faults, found.is_odd] += 1
             tally["pages"] += found.status == "fail" and index not in faults
-    sound = tally[False, True] + tally[False, False]
+    healthy = tally[False, True] + tally[False, False]
     f1 = 2 * tally[True, True] / (2 * tally[True, True] + tally[True, False] + tally[False, True])
-    return f1, tally[False, True] / sound, tally["pages"] / sound
+    return f1, tally[False, True] / healthy, tally["pages"] / healthy
 
 
 if __name__ == "__main__":
     print("| Series | Daily F1 | False alarms | False `fail` | Hourly F1 | False alarms | False `fail` |")
     print("|---" * 7 + "|")
-    for each in SERIES:
-        cells = ("{:.2f} | {:.1%} | {:.1%}".format(*score(each, hourly=hourly)) for hourly in (False, True))
-        print(f"| {each} | {' | '.join(cells)} |")
+    for series in SERIES:
+        cells = ("{:.2f} | {:.1%} | {:.1%}".format(*score(series, hourly=hourly)) for hourly in (False, True))
+        print(f"| {series} | {' | '.join(cells)} |")
     sample, began = series("noisy, 10%", 0, 210, hourly=True), time.process_time()
     print(
         f"\n{len(list(assess(sample, hourly=True))):,} hourly buckets in {time.process_time() - began:.2f} s"

@@ -9,10 +9,10 @@ from contextlib import closing
 import psycopg
 from sqlalchemy import func, select
 
-from monitors.config.loading import parse_config
-from monitors.config.wiring import lineage_settings
-from monitors.watching.scope import Scope
-from monitors.watching.survey import survey
+from monitors.anomaly.automatic import WatchedWarehouse
+from monitors.anomaly.catalog_poll import poll_catalog
+from monitors.config.loader import parse_config
+from monitors.config.settings import lineage_settings
 from sql.schema import check_results
 from sql.store import open_store
 from tests.support.events import at
@@ -37,9 +37,14 @@ def measure(server, tables, folder):
                 loader.execute(f"INSERT INTO t{number} (c0) VALUES (1)")
             loader.execute("SELECT pg_stat_force_next_flush()")
             offset, started = len(log.read_text()), time.perf_counter()
-            found = survey(store, lineage_settings(config), Scope("w", config), lambda: at(hour))
+            found = poll_catalog(
+                store,
+                lineage_settings(config),
+                WatchedWarehouse("w", config.warehouses["w"], []),
+                lambda: at(hour),
+            )
             seconds = time.perf_counter() - started
-            assert len(found.judged) == 3 * tables, found.error
+            assert len(found.evaluations) == 3 * tables, found.error
             with store.read() as connection:
                 rows = connection.scalar(select(func.count()).select_from(check_results))
             return len(STATEMENT.findall(log.read_text()[offset:])), rows, seconds

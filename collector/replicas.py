@@ -1,23 +1,25 @@
 """The servers on a store, and what tells one's config from another's."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
+from filelock import FileLock, Timeout
 from pydantic import BaseModel, SecretStr
 from sqlalchemy import Connection, delete, select
 
-from collector.installation import Installation
-from collector.roles import Role
+from collector.app import App
+from collector.roles import ServerRole
 from lineage.names import key_of
 from monitors.config.sections import Config
+from sql.errors import InputError
 from sql.members import Duty, living
-from sql.schema.replicas import leases
-from sql.schema.serving import served_config
+from sql.schema.serving import leases, served_config
 from sql.store import Store
 from sql.upserts import replace_rows
 
@@ -30,7 +32,7 @@ SENDING_SECTIONS = ("alerts", "openlineage", "kafka")
 @dataclass(frozen=True)
 class Server:
     name: str
-    role: Role
+    role: ServerRole
     # Null where nothing monitors. Equal on servers that monitor by one config.
     config: str | None
     configured_at: datetime | None
@@ -46,23 +48,23 @@ def list_servers(store: Store) -> ServerList:
     with store.read() as connection:
         members, held = living(connection), connection.execute(select(leases).order_by(leases.c.name)).all()
     servers = []
-    for name in sorted({each.server for each in members}):
-        duties = {each.duty: each for each in members if each.server == name}
+    for name in sorted({member.server for member in members}):
+        duties = {member.duty: member for member in members if member.server == name}
         if child := duties.get(Duty.MONITORS):
-            role = Role.ALL if Duty.INGEST in duties else Role.MONITORS
-            holds = [each.name for each in held if each.holder == child.id]
+            role = ServerRole.ALL if Duty.INGEST in duties else ServerRole.MONITORS
+            holds = [lease.name for lease in held if lease.holder == child.id]
             servers.append(Server(name, role, f"{child.config_key % 2**32:08x}", child.configured_at, holds))
         else:
-            role = Role.INGEST if Duty.INGEST in duties else Role.MONITORS
+            role = ServerRole.INGEST if Duty.INGEST in duties else ServerRole.MONITORS
             servers.append(Server(name, role, None, None, []))
     return ServerList(servers)
 
 
-def config_key(site: Installation) -> int:
+def config_key(app: App) -> int:
     """Covers the release and the folder of contracts too, which a deploy changes in the same way."""
-    sections = {name: value for name, value in site.declared if name not in OWN_SECTIONS}
-    versions = (each.version for each in site.catalog.entries.values())
-    files = sorted(each.text for each in versions if each and each.origin == "folder")
+    sections = {name: value for name, value in app.declared if name not in OWN_SECTIONS}
+    versions = (entry.version for entry in app.catalog.entries.values())
+    files = sorted(contract.text for contract in versions if contract and contract.origin == "folder")
     return key_of(version("hopwatch"), json.dumps(_plain(sections), sort_keys=True), *files)
 
 
@@ -110,3 +112,20 @@ def _plain(value: object, *, portable: bool = False) -> object:
     if isinstance(value, set | frozenset):
         return sorted(map(str, value))
     return [plain(item) for item in value] if isinstance(value, list | tuple) else str(value)
+
+
+@contextmanager
+def sole_server(store: Store, refusal: str) -> Iterator[None]:
+    """The OS frees the lock when its process dies, so a killed server can be restarted at once."""
+    if store.path is None:
+        yield
+        return
+    lock = FileLock(f"{store.path.resolve()}.lock")
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        raise InputError(f"A server is running on {store.path}. {refusal}") from None
+    try:
+        yield
+    finally:
+        lock.release()

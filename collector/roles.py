@@ -3,15 +3,15 @@
 from enum import StrEnum
 
 
-class Role(StrEnum):
+class ServerRole(StrEnum):
     ALL = "all"
     INGEST = "ingest"
     MONITORS = "monitors"
 
     @property
     def ingests(self) -> bool:
-        return self is not Role.MONITORS
+        return self is not ServerRole.MONITORS
 
     @property
     def monitors(self) -> bool:
-        return self is not Role.INGEST
+        return self is not ServerRole.INGEST

@@ -33,7 +33,7 @@ def running_shop(idle_shop, first_events):
 
 @pytest.fixture
 def shop(idle_shop, first_events):
-    """The estate under a new Hopwatch, which knows nothing of other scenarios. Leave the tables sound."""
+    """The deployment under a new Hopwatch, which knows nothing of other scenarios. Leave the tables sound."""
     idle_shop.wait_until_quiet()
     idle_shop.sent.keep_only(
         lambda event: event in first_events or event["job"]["name"].startswith("load_fx")

@@ -63,7 +63,7 @@ def test_one_incident_holds_the_missed_runs_the_stale_mart_and_its_slo_until_a_r
     shop.allow_time_for_alerts()
     (held,) = shop.incidents()
     assert (held["id"], held["severity"], held["cause"]["kind"]) == (incident["id"], "page", "missed")
-    assert "The scheduler of airflow fell silent (3 jobs missed" in held["title"]
+    assert "The scheduler of airflow stopped starting runs (3 jobs missed" in held["title"]
     assert names(held["datasets"]) >= {*LOADED, MART}
     (harm,) = held["slos"]
     assert (harm["dataset"], harm["indicator"]) == ("marts.fct_order_line", "freshness")

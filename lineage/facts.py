@@ -133,7 +133,7 @@ class JobSpec(Record):
     # Each child job's name, with the names of the children that wait for it.
     child_order: dict[str, list[str]] = {}
     silent_children: list[str] = []
-    # The Airflow assets that a success updates.
+    # The scheduler's assets that a success updates.
     outlets: list[str] = []
     # A later COMPLETE of the same run does not undo a FAIL.
     failure_is_final: bool = False
@@ -190,5 +190,5 @@ class Facts(Record):
     query: Query | None = None
     layouts: dict[int, str] = {}
     timetable: Timetable | None = None
-    # The job whose schedule `detail.period` belongs to: a task speaks for its DAG.
+    # The job whose schedule `detail.period` belongs to: a task speaks for its parent.
     scheduled_job: Name | None = None

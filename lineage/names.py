@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from hashlib import blake2b
 
-# Of datasets imported from dbt's artifacts, which do not say where the warehouse is.
+# Of datasets imported from a tool's artifacts, which do not say where the warehouse is.
 GUESSED_SCHEME = "dbt://"
 
 _IDENTIFIER = re.compile(r'"([^"]*)"|`([^`]*)`|\[([^\]]*)\]|([^.]+)')
@@ -22,7 +22,7 @@ _TWINS = [
         (r"(trino://[^:/]+)", r"\1:443"),
         (r"(clickhouse://[^:/]+):8443", r"\1"),
         (r"(clickhouse://[^:/]+)", r"\1:8443"),
-        # Airflow's provider takes a cloud's name in an account's name for part of a locator.
+        # One producer takes a cloud's name in an account's name for part of a locator.
         (r"(snowflake://\w+)-(aws|gcp|azure)-([\w-]+)", r"\1.\3.\2"),
         (r"(snowflake://\w+)\.([\w-]+)\.(aws|gcp|azure)", r"\1-\3-\2"),
     )

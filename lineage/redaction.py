@@ -1,48 +1,54 @@
-"""Keeps passwords and keys out of what is stored and shown: in prose, in names, in SQL and in JSON.
+"""Keeps passwords and keys out of what is stored and shown: in prose, in code, in names, in SQL and in JSON.
 
 Each pattern's scan is bounded, or ends where the next could begin, so the time is linear in the text.
 """
 
 import re
+import string
 from collections.abc import Iterator
-from functools import lru_cache
 from typing import Any
 
+from lineage.secrets import (
+    BETWEEN_ARGUMENTS,
+    CALLS_AND_TOKENS,
+    COMMANDS,
+    PLACES_AND_SHAPES,
+    Hide,
+    Rule,
+    hides,
+    in_doubt,
+    is_suspect,
+    level_of,
+    names_secret,
+)
 from lineage.text import storable
 
 HIDDEN = "***"
-
-# Every rule below needs one of these, or a URL with a user. Looking for them is far quicker than the rules.
-_HINTS = (
-    *(b"pwd", b"secret", b"token", b"signature", b"sig=", b"credential", b"authorization", b"bearer "),
-    *(b"identified", b"hopwatch_", b"hooks.slack", b"oracle:thin:"),
-)
-_HINT_PATTERNS = (re.compile(rb"pass(?!ed)"), re.compile(rb'key(?<!"key)(?<!unique_key)'))
-_URL_WITH_USER = re.compile(rb"://(?:[^ @:]++|:(?!//))*+@")
-
-_SECRET_WORD = r"""(?: passw(?:or)?ds? | passphrase | pwd | secrets? | token | credentials?
-    | (?:db|pg|sql|user|admin|smtp|ftp|proxy|store) [_.-]? pass
-    | (?:api|app|access|account|auth|secret|private|encryption|fernet|signing|symmetric|ssh|license|master)
-      [_.-]? key (?: [_.-]? id | \.[\w.-]{1,100}\.windows\.net )? )"""
+_NAME_CHARACTERS = string.ascii_letters + string.digits + "_.-"
+_REFERENCE = re.compile(r"\$[A-Z_]+\Z|\$[{(]|\{\{")
 
 _URL_CREDENTIALS = re.compile(
     r"""(?x) :// (?:
       [^\s/@:"]{0,200}+ : (?! \d++ [;?] [\w.]{1,50} = ) (?: [^\s/"] | "(?![,:}\]]) ){0,4000} @
     | [^\s/@:\["]{1,200}+ : (?! \d*+ [/?;,"'] ) (?: (?!://) [^\s@"] ){1,500}+ @  # It may hold a slash.
-    | (?: (?<=http://) | (?<=https://) ) [\w-]{32,500}+ @  # Git hosts take a token as the user.
+    | (?: (?<=http://) | (?<=https://) ) (?: [\w-]{32,500}+ | (?=[\w-]{0,31}\d) [\w-]{12,31}+ ) @  # A token.
     )++"""
 )
 _ORACLE_CREDENTIALS = re.compile(r"oracle:thin:(?:(?!oracle:thin:)[^\s@]){1,500}+(?=@)")
 _URL_USER = re.compile(r"://[^/]*@")
-_SECRET_SETTING = re.compile(
-    rf"""(?aix)
-      (?: {_SECRET_WORD} | signature(?==) | (?<=[?&])sig ) \\{{0,3}} ["']? \s{{0,20}}+
-      (?: => | [=:] ) (?![=:]) [ \t]{{0,20}}+
-    | (?: password | identified \s by | credentials | secret_access_key ) \s (?=')
-    | (?<!\S) -- [a-z-]{{0,30}}? {_SECRET_WORD} [ ]{{1,3}}+ (?!-)
-    | {_SECRET_WORD} ["'] , \s{{0,20}} ["'] value ["'] : \s?
-    | authorization \\? ["']? \s? [=:] \s? \\? ["']? (?: bearer | basic | token ) \s
-    | \b bearer [ ] (?= [\w.~+/-]{{20}} )"""
+
+# The end of what may be a secret's name, and the gap between it and a value.
+_SETTING = re.compile(
+    r"""(?aix) (?=[acikpstu])
+    (?P<stem> pass | pw | pat | secret | token | key | credential | auth | cookie | signature | sas\.
+      | user\.info | identified (?:\ with\ \w{1,40})? \ by ) (?P<rest> [\w.-]{0,120}+ )
+    (?: \\{0,3} ["']? \]? [ \t]{0,20}+
+        (?: (?: :\ ? [a-z]{0,9} \[? str (?:ing)? \]? (?:\ \|\ None)? \ ? )? (?P<equals> => | -> | :?=(?!=) )
+          | (?P<colon> :(?!:) ) ) [ \t]{0,20}+ (?: \\\r?\n \s{0,40} )? (?: [rbu](?=["']) )?
+      | \\{0,3} ["'] ,? \s{0,40}+ \\{0,3} ["']? (?:value|default) \\{0,3} ["']? \ ? [:=] \ ?
+      | \\{0,3} ["'] (?P<comma> , ) \s{0,40}+ (?= \\{0,3} ["'] [^"']{4} )
+      | (?P<tag> > | </(?:name|key)> \s{0,40}+ <(?:value|string)> ) (?= [^<\n]{1,4000}+ </ )
+      | (?P<space> [ ]{1,3}+ (?: \\\r?\n \s{0,40}+ )? ) (?!-) )"""
 )
 _SETTING_VALUE = re.compile(
     r"""(?x)
@@ -50,26 +56,21 @@ _SETTING_VALUE = re.compile(
     | (?P<escaped>\\{1,3}["']) (?: (?!(?P=escaped)) . ){0,4000}+ (?P=escaped)
     | (?P<unclosed>["']?) (?: \{ [^{}]{0,200} \} | (?! [(\[{] ["'{] ) ) (?: [^\s;&,'"\\] | \\(?![\\"']) )*+"""
 )
+_ELEMENT_TEXT = re.compile(r"[^<]*")
+_CODE = re.compile(r"[A-Za-z_.]{1,100}[(\[]|(?:None|null|[Tt]rue|[Ff]alse)\b(?![^\s,;)}])")
+_MORE_WORDS = re.compile(r"[A-Za-z]+,? [A-Za-z\"'(]")
+_AFTER_WORD = re.compile(r"[A-Za-z] \Z")
+_AFTER_CONDITION = re.compile(r"(?i)\b(?:where|and|or|on|when|having)\s+\Z")
+_AFTER_SETTER = re.compile(
+    r"(?i)(?:option|conf|config|env|\bset|\.get|default|property|\.put)\(\s*\\*[\"']\Z"
+)
 # Settings are looked for a stretch at a time: most hold no hint, and one long search would stall all threads.
 _STRETCH, _LONGEST_SETTING = 2000, 250
-# These are known by their own shape, whatever stands before them.
-_SECRET_SHAPES = re.compile(
-    r"""(?x)
-      (-----BEGIN[ A-Z]{0,20}\ PRIVATE\ KEY-----) (?: [\w\s+/=\\:,*]++ | -(?!-) )*+
-    | (hopwatch_) [0-9a-f]{64}
-    | (hooks\.slack\.com/(?:services|workflows|triggers)/) [\w/]++"""
-)
+
 # Folders such as token=eth are partitions, and hiding their values would merge different datasets.
 _PARTITIONED_PATH = re.compile(r"(?i)(?!.*(?:passw|pwd))[^?;&,'\"\s]*")
-_FOLDER = re.compile(r"/\w*\Z")
-_PASSWORD = re.compile(r"(?i)pass|pwd")
 # Azure puts the container, not a user, before the @.
 _CONTAINER_SCHEMES = ("abfs", "wasb")
-
-_ENDS_IN_SECRET = re.compile(rf"(?aix) (?: {_SECRET_WORD} | authorization ) \Z")
-_HAS_SECRET_WORD = re.compile(rf"(?ax) (?i: {_SECRET_WORD} ) (?![a-z]) (?! (?<=[A-Z]) [A-Z] )")
-_ABOUT_A_SECRET = re.compile(r"(?i)(?:name|id|file|path|ur[il]|type|count|column|provider|backend)\Z")
-_LONGEST_KEY = 200
 
 _SQL_TOKEN = re.compile(
     r"""(?xs)
@@ -78,6 +79,8 @@ _SQL_TOKEN = re.compile(
     | (?P<quoted> " [^"]*+ "? | ` [^`]*+ `? | \$\$ [^$\n]{0,200}+ \$\$ )
     | (?P<word> \w (?: [\w.] | -(?!-) )*+ )
     | (?P<assigns> => | := | [=:] )
+    # Rows of plain values are one token.
+    | , (?: [\s,()\d.]++ | (?: null | NULL | '[\w ./]*+' | '[\d :.+TZ-]++' ) (?=\s*+[,)]) ){0,2000}+
     | \S"""
 )
 _SQL_BARE_VALUE = re.compile(r"[^\s;,()'\"]++")
@@ -90,21 +93,10 @@ _KEYED_BY_NAME = {"fields", "columns", "columnMetrics", "column_mapping", "tasks
 _TASK_STATES = "tasksState"
 
 
-def may_hold_secrets(data: bytes) -> bool:
-    lowered = data.lower()
-    for hint in _HINTS:
-        if hint in lowered:
-            return True
-    if any(pattern.search(lowered) for pattern in _HINT_PATTERNS):
-        return True
-    return b"@" in data and _URL_WITH_USER.search(data) is not None
-
-
 def redact(text: str) -> str:
-    """Hides passwords in URLs, the values of settings with a secret's name, and private keys."""
-    if not _is_suspect(text):
+    if not is_suspect(text):
         return text
-    text = _SECRET_SHAPES.sub(rf"\1\2\3{HIDDEN}", _without_url_passwords(text))
+    text = _apply(PLACES_AND_SHAPES, _without_url_passwords(text))
     return _without_url_passwords(_without_settings(text))
 
 
@@ -116,36 +108,37 @@ def without_credentials(name: str) -> str:
 
 def redact_sql(sql: str) -> str:
     """The result still parses, and names the same columns: `a.token = b.token` holds no secret."""
-    if not _is_suspect(sql):
+    if not is_suspect(sql):
         return sql
+    sql = _apply(CALLS_AND_TOKENS, sql)
     parts: list[str] = []
     copied = position = 0
-    # `previous` is the last token that does not assign.
-    previous, follows_secret, is_assigned, in_settings = ";", False, False, False
+    # `previous` is the last token that does not assign, and `hide` is what its name calls for.
+    previous, hide, is_assigned, in_settings = ";", Hide.NEVER, False, False
     while token := _SQL_TOKEN.search(sql, position):
         kind = token.lastgroup
         (start, position), old = token.span(kind or 0), token[kind or 0]
         new, word = old, old.lower()
-        if kind == "assigns" or (word == "by" and follows_secret):
-            is_assigned = follows_secret and word != ":"
+        if kind == "assigns" or (hide and word == "by"):
+            is_assigned = bool(hide) and word != ":"
             continue
         if kind == "comment":
             new = old[:2] + redact(old[2:])
-        elif kind == "text":
-            new = f"'{HIDDEN}'" if follows_secret else _redact_quoted(old)
-        elif kind == "quoted":
+        elif kind in ("text", "quoted"):
             is_column = old[0] == "`" or sql.startswith(".", position) or old[1:-1].isidentifier()
-            is_secret = (follows_secret and in_settings) or (is_assigned and not is_column)
-            new = f"'{HIDDEN}'" if is_secret else _redact_quoted(old)
+            is_value = kind == "text" or in_settings or old[0] == "$" or (is_assigned and not is_column)
+            # Outside settings, `token = 'ETH'` compares a column.
+            level = in_doubt(hide) if (is_assigned or previous == "token") and not in_settings else hide
+            new = f"'{HIDDEN}'" if is_value and hides(level, old[1:-1]) else _redact_quoted(old)
         elif is_assigned and in_settings and (value := _SQL_BARE_VALUE.match(sql, start)):
-            position, new = value.end(), f"'{HIDDEN}'"
+            position, new = (value.end(), f"'{HIDDEN}'") if hides(hide, value[0]) else (position, old)
         if new != old:
             parts += sql[copied:start], new
             copied = position
         if kind == "comment":
             continue
-        follows_secret = new == old and (word == "identified" or _names_secret(old.strip("'\"`")))
         in_settings = word not in _SQL_ENDS_SETTINGS and (in_settings or _starts_settings(previous, word))
+        hide = _level_in_sql(old, in_settings=in_settings) if kind and new == old else Hide.NEVER
         previous, is_assigned = word, False
     return "".join(parts) + sql[copied:]
 
@@ -155,9 +148,10 @@ def redact_event(value: Any, key: str = "", *, is_secret: bool = False) -> Any:
     if isinstance(value, str):
         return HIDDEN if is_secret and value else redact(value)
     if isinstance(value, list):
+        items = _without_command_passwords(value)
         return [
-            redact_event(item, key, is_secret=is_secret or _is_secret_option(before))
-            for before, item in zip([None, *value], value, strict=False)
+            redact_event(item, key, is_secret=is_secret or _is_value_of(before, item))
+            for before, item in zip([None, *items], items, strict=False)
         ]
     if not isinstance(value, dict):
         return value
@@ -171,8 +165,21 @@ def redact_json(value: object) -> object:
     return _storable_json(redact_event(value))
 
 
-def _is_suspect(text: str) -> bool:
-    return may_hold_secrets(text.encode(errors="replace"))
+def _apply(rules: tuple[Rule, ...], text: str) -> str:
+    lowered = text.lower()
+    for hints, pattern in rules:
+        if any(map(lowered.__contains__, hints)):
+            text = pattern.sub(_without_secret_group, text)
+    return text
+
+
+def _without_secret_group(match: re.Match[str]) -> str:
+    secret, text = match["secret"], match.string
+    quote = secret[0] if secret.startswith(("'", '"')) else ""
+    if _REFERENCE.match(secret.strip(quote)):
+        return match[0]
+    before, after = text[match.start() : match.start("secret")], text[match.end("secret") : match.end()]
+    return f"{before}{quote}{HIDDEN}{quote}{after}"
 
 
 def _without_url_passwords(text: str) -> str:
@@ -185,11 +192,18 @@ def _without_settings(text: str) -> str:
     parts: list[str] = []
     copied = 0
     for setting in _settings_in(text):
-        if setting.start() < copied or _is_partition(setting):
+        if setting.start() < copied or not (hide := _level_in_text(setting)):
             continue
-        if (value := _SETTING_VALUE.match(text, setting.end())) and value[0] != value["unclosed"]:
-            quote = value["quote"] or value["escaped"] or ""
-            parts += text[copied : value.start()], quote or value["unclosed"], HIDDEN, quote
+        value = (_ELEMENT_TEXT if setting["tag"] else _SETTING_VALUE).match(text, setting.end())
+        if not value:
+            continue
+        quotes = value.groupdict()
+        closing = quotes.get("quote") or quotes.get("escaped") or ""
+        opening = closing or quotes.get("unclosed") or ""
+        content = value[0][len(opening) : len(value[0]) - len(closing)]
+        is_code = _REFERENCE.match(content) or (not opening and _CODE.match(text, value.start()))
+        if content and not is_code and hides(hide, content):
+            parts += text[copied : value.start()], opening, HIDDEN, closing
             copied = value.end()
     return "".join(parts) + text[copied:]
 
@@ -197,15 +211,39 @@ def _without_settings(text: str) -> str:
 def _settings_in(text: str) -> Iterator[re.Match[str]]:
     for start in range(0, len(text), _STRETCH):
         end = start + _STRETCH
-        if _is_suspect(text[start : end + _LONGEST_SETTING]):
-            found = _SECRET_SETTING.finditer(text, start, end + _LONGEST_SETTING)
+        if is_suspect(text[max(0, start - 20) : end + _LONGEST_SETTING]):
+            found = _SETTING.finditer(text, start, end + _LONGEST_SETTING)
             yield from (setting for setting in found if setting.start() < end)
 
 
-def _is_partition(setting: re.Match[str]) -> bool:
-    name, start = setting[0], setting.start()
-    is_folder = name.endswith("=") and _FOLDER.search(setting.string, max(0, start - 40), start)
-    return bool(is_folder) and not _PASSWORD.search(name)
+def _level_in_text(setting: re.Match[str]) -> Hide:
+    """A name such as `token` is also a word of error messages, a column and a folder."""
+    text, start = setting.string, setting.start()
+    head = text[max(0, start - 100) : start]
+    before = head.rstrip(_NAME_CHARACTERS)
+    name = head[len(before) :] + setting["stem"] + setting["rest"]
+    hide, before = level_of(name), before[-30:]
+    if not hide or name.startswith("--"):
+        return hide if names_secret(name) else min(hide, Hide.UNLESS_WORD)
+    if setting["comma"]:
+        return hide if _AFTER_SETTER.search(before) else min(hide, Hide.IF_RANDOM)
+    if setting["space"]:
+        is_keyword = name.lower() != "token" and names_secret(name) and text.startswith("'", setting.end())
+        return hide if is_keyword else Hide.IF_RANDOM if names_secret(name) else Hide.NEVER
+    if setting["colon"] and not before.endswith(("'", '"')):
+        if _MORE_WORDS.match(text, setting.end(), setting.end() + 50):
+            return Hide.NEVER
+        return in_doubt(hide) if _AFTER_WORD.search(before) else hide
+    if setting["equals"] and before.endswith("/") and hide is not Hide.ALWAYS:
+        return Hide.NEVER
+    return in_doubt(hide) if _AFTER_CONDITION.search(before) else hide
+
+
+def _level_in_sql(token: str, *, in_settings: bool) -> Hide:
+    name = token.strip("'\"`")
+    hide = level_of(name)
+    # A surrogate key looks as random as any secret.
+    return hide if names_secret(name) else min(hide, Hide.UNLESS_WORD) if in_settings else Hide.NEVER
 
 
 def _redact_name(name: str) -> str:
@@ -243,35 +281,26 @@ def _redact_member(owner: dict[str, Any], owner_key: str, key: str, *, is_secret
     if key == "value" and isinstance(label := owner.get("name") or owner.get("key"), str):
         key = label
     if isinstance(value, str):
-        is_secret = is_secret or (owner_key != _TASK_STATES and _mentions_secret(key))
-    elif owner_key not in _KEYED_BY_NAME and _names_secret(key):
-        if type(value) is int and _PASSWORD.search(key):
+        is_secret = is_secret or (owner_key != _TASK_STATES and hides(level_of(key), value))
+    elif owner_key not in _KEYED_BY_NAME and names_secret(key):
+        if type(value) is int and level_of(key) is Hide.ALWAYS:
             return HIDDEN
         is_secret = True
     return redact_event(value, key, is_secret=is_secret)
 
 
-def _is_secret_option(argument: object) -> bool:
-    return (
-        isinstance(argument, str) and argument[:2] == "--" and "=" not in argument and _names_secret(argument)
-    )
+def _without_command_passwords(items: list[Any]) -> list[Any]:
+    if not all(isinstance(item, str) for item in items) or not any(item[:1] == "-" for item in items):
+        return items
+    cleaned = _apply(COMMANDS, BETWEEN_ARGUMENTS.join(items)).split(BETWEEN_ARGUMENTS)
+    return cleaned if len(cleaned) == len(items) else items
 
 
-def _names_secret(name: str) -> bool:
-    return _judged(name[-_LONGEST_KEY:])[0]
-
-
-def _mentions_secret(name: str) -> bool:
-    """Also such as API_KEY_PROD, but not secret_name."""
-    return any(_judged(name[-_LONGEST_KEY:]))
-
-
-@lru_cache(maxsize=8192)
-def _judged(name: str) -> tuple[bool, bool]:
-    if not _is_suspect(name):
-        return False, False
-    mentions = _HAS_SECRET_WORD.search(name) and not _ABOUT_A_SECRET.search(name)
-    return bool(_ENDS_IN_SECRET.search(name)), bool(mentions)
+def _is_value_of(before: object, item: object) -> bool:
+    """In a list of arguments or a pair. A list of columns may hold `password` too."""
+    if not isinstance(before, str) or not isinstance(item, str) or not names_secret(before) or "=" in before:
+        return False
+    return before.startswith("--") or hides(Hide.UNLESS_WORD if "." in before else Hide.IF_RANDOM, item)
 
 
 def _storable_json(value: object) -> object:

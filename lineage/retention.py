@@ -164,15 +164,15 @@ def expired_pages(store: Store, cutoff: datetime) -> Iterator[list[Expired]]:
     while True:
         with store.read() as connection:
             page = log.page_after(connection, last_id)
-            old = [each for each in page if each.arrived_at < cutoff]
+            old = [event for event in page if event.arrived_at < cutoff]
             if not old:
                 return
-            due = [each for each in old if each.event_time < cutoff]
+            due = [event for event in old if event.event_time < cutoff]
             bodies = unpack(connection, due)
         last_id = page[-1].id
         yield [
-            Expired(each.id, each.event_time, rederive(body, each.digest, each.arrived_at))
-            for each, body in zip(due, bodies, strict=True)
+            Expired(event.id, event.event_time, rederive(body, event.digest, event.arrived_at))
+            for event, body in zip(due, bodies, strict=True)
         ]
 
 
@@ -204,7 +204,7 @@ def _was_relied_on(event: Expired, evidence: Moments) -> bool:
 @dataclass(frozen=True)
 class Pruned:
     deleted: int
-    # Expired, but a verdict or the graph rests on them.
+    # Expired, but a status or the graph rests on them.
     kept: int
 
 
@@ -227,9 +227,9 @@ def prune_events(
     deleted = kept = 0
     held: set[PeriodKey] = set()
     for page in expired_pages(store, cutoff):
-        doomed = _unattached(store, [each for each in page if not spared.holds(each)], cutoff)
-        gone = {each.id for each in doomed}
-        held |= {key for each in page if each.id not in gone for key in _periods_of(each)}
+        doomed = _unattached(store, [event for event in page if not spared.holds(event)], cutoff)
+        gone = {event.id for event in doomed}
+        held |= {key for event in page if event.id not in gone for key in _periods_of(event)}
         kept += len(page) - len(doomed)
         if dry_run:
             deleted += len(doomed)
@@ -245,7 +245,7 @@ def prune_events(
 
 def _unattached(store: Store, expired: list[Expired], cutoff: datetime) -> list[Expired]:
     """Leaves out the runs that have a younger event or a younger child."""
-    keys = [each.run_key for each in expired]
+    keys = [event.run_key for event in expired]
     is_young = (_run.arrived_at >= cutoff) | (_run.event_time >= cutoff)
     with store.read() as connection:
         attached = {
@@ -253,23 +253,23 @@ def _unattached(store: Store, expired: list[Expired], cutoff: datetime) -> list[
             for column in (_run.run_key, _run.parent_key)
             for key in connection.scalars(select(column).where(column.in_(keys), is_young))
         }
-    return [each for each in expired if each.run_key not in attached]
+    return [event for event in expired if event.run_key not in attached]
 
 
 def _delete(connection: Connection, doomed: list[Expired], cutoff: datetime) -> int:
     log.hold(connection, alone=True)
     advance_horizon(connection, cutoff)
-    whole_runs = delete(run_events).where(_run.run_key.in_([each.run_key for each in doomed]))
+    whole_runs = delete(run_events).where(_run.run_key.in_([event.run_key for event in doomed]))
     # An event that has arrived since the runs were chosen stays.
     gone = connection.execute(
         whole_runs.where(_run.arrived_at < cutoff).returning(
             _run.digest, _run.job_id, _run.run_key, _run.shape_key
         )
     ).all()
-    runless = [each for each in doomed if each.run_key is None]
+    runless = [event for event in doomed if event.run_key is None]
     digests = [
         *(row.digest for row in gone),
-        *connection.scalars(select(events.c.digest).where(events.c.id.in_([each.id for each in runless]))),
+        *connection.scalars(select(events.c.digest).where(events.c.id.in_([event.id for event in runless]))),
     ]
     for table in (ignored_facets, events):
         delete_among(connection, table.c.digest, digests)

@@ -63,16 +63,16 @@ class Environments:
         """By its job, else by what it writes. What it reads comes last: developers read production too."""
         if not self.rules:
             return None
-        if rule := next((each for each in self.rules if each.has_job(job)), None):
+        if rule := next((rule for rule in self.rules if rule.has_job(job)), None):
             return rule
         written = [self._dataset_rule(use.dataset) for use in outputs]
         if written:
             return None if PRODUCTION in map(_name, written) else written[0]
         read = (self._dataset_rule(use.dataset) for use in inputs)
-        return next((each for each in read if _name(each) != PRODUCTION), None)
+        return next((rule for rule in read if _name(rule) != PRODUCTION), None)
 
     def _dataset_rule(self, dataset: Name) -> Rule | None:
-        return next((each for each in self.rules if each.has_dataset(dataset)), None)
+        return next((rule for rule in self.rules if rule.has_dataset(dataset)), None)
 
 
 def _name(rule: Rule | None) -> str:
@@ -80,7 +80,9 @@ def _name(rule: Rule | None) -> str:
 
 
 def _fits(patterns: Sequence[str], *texts: str) -> bool:
-    return not patterns or any(fnmatchcase(text.lower(), each.lower()) for each in patterns for text in texts)
+    return not patterns or any(
+        fnmatchcase(text.lower(), pattern.lower()) for pattern in patterns for text in texts
+    )
 
 
 @dataclass(frozen=True)
@@ -92,12 +94,12 @@ class DeclaredJob:
 
 @dataclass(frozen=True)
 class CheckState:
-    """A check's latest verdict. `failing_since` is None unless it failed."""
+    """A check's latest result. `failing_since` is None unless it failed."""
 
     evaluated_at: datetime
     failing_since: datetime | None
     message: str
-    # The end of the business period that it judged, if it judged one.
+    # The end of the business period that it covered, if it covered one.
     period_end: datetime | None = None
     # It found too much, which no late load accounts for.
     excess: bool = False
@@ -115,17 +117,17 @@ class CheckHistory(Protocol):
     def name(self) -> str: ...
 
     @property
-    def judges_content(self) -> bool:
+    def is_about_content(self) -> bool:
         """False for a check that fails because data is late or missing, which a failed load explains."""
 
     @property
     def is_automatic(self) -> bool:
         """True for a monitor that nobody declared, which puts a dataset at risk and never breaks it."""
 
-    def verdict(self, connection: Connection, at: datetime) -> CheckState | None: ...
+    def state(self, connection: Connection, at: datetime) -> CheckState | None: ...
 
     def why_no_result(self, connection: Connection, at: datetime) -> str | None:
-        """Why the check could not judge at its latest try, if it could not."""
+        """Why the check could not measure at its latest try, if it could not."""
 
     def overdue_at(self, connection: Connection, at: datetime) -> datetime | None:
         """When its latest result will be too old to vouch for the table."""
@@ -153,7 +155,7 @@ class DeclaredDataset:
     runbook: str | None = None
     tolerates: timedelta | None = None
     checks: Sequence[CheckHistory] = ()
-    promises: Sequence[DeclaredSlo] = ()
+    slos: Sequence[DeclaredSlo] = ()
 
 
 @dataclass(frozen=True)
@@ -165,6 +167,8 @@ class Settings:
     namespace_aliases: Mapping[str, str] = field(default_factory=dict)
     environments: Environments = field(default_factory=Environments)
     edges_expire_after: timedelta = timedelta(days=100)
+    # A schedule or an SLO that is not recorded yet counts from this time.
+    loaded_at: datetime | None = None
     # Changes with any of these settings, and then no stored status holds.
     key: int = 0
     # The tables that have automatic monitors: those with one leaf key, or all.

@@ -53,7 +53,7 @@ class Snapshot:
     def rely_on(self, job_id: int, *timestamps: datetime | None) -> None:
         """Whatever reads events or periods names here those that it used, or retention would delete them."""
         if self.moments is not None:
-            self.moments.update((job_id, each) for each in timestamps if each)
+            self.moments.update((job_id, timestamp) for timestamp in timestamps if timestamp)
 
 
 @contextmanager

@@ -1,16 +1,22 @@
-"""The forms that a schedule can take. Each names the first slot after an instant."""
+"""The forms that a schedule can take. Each names the first due time after a time."""
 
+import re
 from bisect import bisect_right
+from copy import copy
 from datetime import UTC, datetime, timedelta, tzinfo
 from datetime import timezone as fixed_zone
+from enum import StrEnum
 from functools import lru_cache
 from zoneinfo import ZoneInfo
 
+from croniter import CroniterBadDateError, croniter
 from cronsim import CronSim, CronSimError
 from dateutil import relativedelta
 from msgspec import Struct
+from msgspec.structs import force_setattr
 
 from lineage.timestamps import LATEST, LONGEST_DURATION, format_duration
+from sql.columns import to_json
 
 PRESETS = {
     "@hourly": "0 * * * *",
@@ -27,10 +33,18 @@ CALENDAR_FIELDS = {
     *("month", "day", "hour", "minute", "second"),
 }
 _ANY_TIME = datetime(2001, 1, 1, tzinfo=UTC)
+_RANDOM_FIELD = re.compile(r"(?i)(?<![a-z])r(?![a-z])")
+
+
+class Dialect(StrEnum):
+    """They differ on the place of seconds, on `L` and `W`, and on how a day and a weekday combine."""
+
+    CRONTAB = "crontab"
+    CRONITER = "croniter"
 
 
 def zone_named(name: str | int) -> tzinfo:
-    """Airflow gives a fixed zone as its offset in seconds."""
+    """A fixed zone comes as its offset in seconds."""
     try:
         return fixed_zone(timedelta(seconds=name)) if isinstance(name, int) else ZoneInfo(name)
     except (KeyError, ValueError, OSError):
@@ -38,18 +52,18 @@ def zone_named(name: str | int) -> tzinfo:
 
 
 class Assets(Struct, frozen=True, omit_defaults=True):
-    """The updates that trigger a DAG: one asset, or any or all of several conditions."""
+    """The updates that trigger a job: one asset, or any or all of several conditions."""
 
     uri: str | None = None
     parts: tuple["Assets", ...] = ()
     needs_all: bool = False
 
     def __str__(self) -> str:
-        parts = (f"({each})" if len(each.parts) > 1 else str(each) for each in self.parts)
+        parts = (f"({part})" if len(part.parts) > 1 else str(part) for part in self.parts)
         return self.uri or (" and " if self.needs_all else " or ").join(parts) or "an alias"
 
     def uris(self) -> set[str]:
-        return {self.uri} if self.uri else {uri for each in self.parts for uri in each.uris()}
+        return {self.uri} if self.uri else {uri for part in self.parts for uri in part.uris()}
 
 
 class Base(Struct, frozen=True, tag=True, omit_defaults=True, kw_only=True):
@@ -60,12 +74,12 @@ class Base(Struct, frozen=True, tag=True, omit_defaults=True, kw_only=True):
         return None
 
     def first_after(self, timestamp: datetime) -> datetime | None:
-        """The first slot of a job that has filled none, and that was known to be waiting at `instant`."""
+        """The first due time of a job that has filled none, and was known to be waiting at `timestamp`."""
         return self.after(max(timestamp, self.starts_at or timestamp))
 
-    def latest_reading(self, slot: datetime) -> datetime:
-        """The last instant at which some scheduler would start this slot."""
-        return slot
+    def latest_reading(self, due_time: datetime) -> datetime:
+        """The last time at which some scheduler would start this due time."""
+        return due_time
 
 
 class Unscheduled(Base, frozen=True):
@@ -74,18 +88,19 @@ class Unscheduled(Base, frozen=True):
 
 
 class Cron(Base, frozen=True):
-    """Follows the wall clock: a repeated hour has its slots once, and a skipped time moves forward."""
+    """Follows the wall clock: a repeated hour has its due times once, and a skipped time moves forward."""
 
     expressions: tuple[str, ...]
     timezone: str | int = "UTC"
     at_interval_end: bool = False
+    dialect: Dialect = Dialect.CRONTAB
 
     def __post_init__(self) -> None:
         zone_named(self.timezone)
         if not self.expressions:
             raise ValueError("the schedule lists no cron expression")
         for expression in self.expressions:
-            _check_cron(expression)
+            _check_cron(expression, self.dialect)
 
     def __str__(self) -> str:
         return "; ".join(self.expressions) + (
@@ -97,8 +112,8 @@ class Cron(Base, frozen=True):
         wall = timestamp.astimezone(zone).replace(tzinfo=None)
         while (next_wall := self._next_wall(wall)) is not None:
             wall = next_wall
-            if (slot := _first_real_time(wall, zone)) > timestamp:
-                return slot
+            if (due_time := _first_real_time(wall, zone)) > timestamp:
+                return due_time
         return None
 
     def first_after(self, timestamp: datetime) -> datetime | None:
@@ -107,19 +122,19 @@ class Cron(Base, frozen=True):
             return self.after(max(timestamp, first_interval_start or timestamp))
         return super().first_after(timestamp)
 
-    def latest_reading(self, slot: datetime) -> datetime:
-        # Schedulers disagree at a clock change: Airflow takes the second 01:30, and runs 02:30 at 03:30.
+    def latest_reading(self, due_time: datetime) -> datetime:
+        # Schedulers disagree at a clock change: some take the second 01:30, and run 02:30 at 03:30.
         zone = zone_named(self.timezone)
-        latest = slot.astimezone(zone).replace(fold=1).astimezone(UTC)
-        just_before = (slot - timedelta(seconds=1)).astimezone(zone)
-        # Where clocks go forward by half an hour, Airflow waits for the full hour.
-        jump = slot.astimezone(zone).replace(tzinfo=None) - just_before.replace(tzinfo=None)
-        latest = max(latest, slot + (jump - timedelta(seconds=1)) % timedelta(hours=1))
+        latest = due_time.astimezone(zone).replace(fold=1).astimezone(UTC)
+        just_before = (due_time - timedelta(seconds=1)).astimezone(zone)
+        # Where clocks go forward by half an hour, some wait for the full hour.
+        jump = due_time.astimezone(zone).replace(tzinfo=None) - just_before.replace(tzinfo=None)
+        latest = max(latest, due_time + (jump - timedelta(seconds=1)) % timedelta(hours=1))
         meant = self._next_wall(just_before.replace(tzinfo=None))
         return max(latest, meant.replace(tzinfo=zone).astimezone(UTC)) if meant else latest
 
     def _next_wall(self, wall: datetime) -> datetime | None:
-        ticks = (_next_tick(each, wall.replace(microsecond=0)) for each in self.expressions)
+        ticks = (_next_tick(cron, self.dialect, wall.replace(microsecond=0)) for cron in self.expressions)
         return min((tick for tick in ticks if tick and tick.year < LATEST.year), default=None)
 
 
@@ -140,8 +155,8 @@ class Interval(Base, frozen=True):
         return f"every {steps or format_duration(self._step(_ANY_TIME) - _ANY_TIME)}"
 
     def after(self, timestamp: datetime) -> datetime | None:
-        slot = self._step(timestamp)
-        return slot if timestamp < slot < LATEST else None
+        due_time = self._step(timestamp)
+        return due_time if timestamp < due_time < LATEST else None
 
     def _step(self, timestamp: datetime) -> datetime:
         if not self.calendar and not self.weekday:
@@ -164,15 +179,34 @@ class Dates(Base, frozen=True):
 Timetable = Unscheduled | Cron | Interval | Dates
 
 
+def stored_forms(timetable: Base) -> tuple[str, ...]:
+    """Each JSON that stands for this timetable. The first names no dialect, as the first release wrote it."""
+    if not isinstance(timetable, Cron):
+        return (to_json(timetable),)
+    forms = [copy(timetable) for _ in Dialect]
+    for form, dialect in zip(forms, Dialect, strict=True):
+        # Not through `replace`, which would check the expressions in the other dialect.
+        force_setattr(form, "dialect", dialect)
+    return tuple(map(to_json, forms))
+
+
 @lru_cache(maxsize=8192)
-def _next_tick(expression: str, wall: datetime) -> datetime | None:
-    return next(CronSim(PRESETS.get(expression, expression), wall), None)
+def _next_tick(expression: str, dialect: Dialect, wall: datetime) -> datetime | None:
+    expression = PRESETS.get(expression, expression)
+    if dialect is Dialect.CRONTAB:
+        return next(CronSim(expression, wall), None)
+    try:
+        return croniter(expression, wall).get_next(datetime)
+    except CroniterBadDateError:
+        return None
 
 
 @lru_cache(maxsize=1024)
-def _check_cron(expression: str) -> None:
+def _check_cron(expression: str, dialect: Dialect) -> None:
     try:
-        CronSim(PRESETS.get(expression, expression), _ANY_TIME)
+        if _RANDOM_FIELD.search(expression):
+            raise ValueError("a random time cannot be followed")
+        _next_tick(expression, dialect, _ANY_TIME.replace(tzinfo=None))
     except (CronSimError, ValueError) as error:
         raise ValueError(
             f"{expression[:80]!r} is not a cron expression such as '0 6 * * 1-5': {error}"

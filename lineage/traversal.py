@@ -13,7 +13,7 @@ def levels(starts: Iterable[Node], following: Callable[[Node], Iterable[Node]]) 
     seen = set(level)
     while level:
         yield level
-        level = list(dict.fromkeys(each for node in level for each in following(node) if each not in seen))
+        level = list(dict.fromkeys(other for node in level for other in following(node) if other not in seen))
         seen.update(level)
 
 

@@ -1,1 +1,1 @@
-"""Judges: warehouse checks, incidents and alerts, driven by the config."""
+"""Warehouse checks, incidents and alerts, driven by the config."""

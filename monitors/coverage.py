@@ -7,14 +7,12 @@ from datetime import datetime
 from sqlalchemy import Connection, func, select
 
 from monitors.checks.monitor import Monitor
-from monitors.slos.definitions import Objective
+from monitors.slos.objectives import Objective
 from sql.schema import datasets, events, jobs, watched_tables
-
-MOST_PRODUCERS = 20
 
 
 @dataclass(frozen=True)
-class Producer:
+class ProducerActivity:
     namespace: str
     jobs: int
     last_heard: datetime
@@ -26,9 +24,9 @@ class Coverage:
     datasets: int
     checked: int
     watched: int
-    promised: int
-    # The longest silent first.
-    producers: list[Producer]
+    with_slos: int
+    # The one heard longest ago first.
+    producers: list[ProducerActivity]
 
 
 def coverage(
@@ -36,22 +34,19 @@ def coverage(
 ) -> Coverage:
     heard = select(jobs.c.namespace, func.count(), func.max(jobs.c.last_seen)).group_by(jobs.c.namespace)
     producers = sorted(
-        (Producer(*row) for row in connection.execute(heard)), key=lambda each: each.last_heard
+        (ProducerActivity(*row) for row in connection.execute(heard)),
+        key=lambda producer: producer.last_heard,
     )
     return Coverage(
-        jobs=sum(each.jobs for each in producers),
+        jobs=sum(producer.jobs for producer in producers),
         datasets=connection.scalar(select(func.count(datasets.c.dataset_key.distinct()))) or 0,
-        checked=len({each.dataset for each in monitors}),
+        checked=len({monitor.dataset for monitor in monitors}),
         watched=connection.scalar(select(func.count()).select_from(watched_tables)) or 0,
-        promised=len({each.dataset for each in objectives}),
-        producers=producers[:MOST_PRODUCERS],
+        with_slos=len({objective.dataset for objective in objectives}),
+        producers=producers,
     )
 
 
 def last_arrival(connection: Connection) -> datetime | None:
     at: datetime | None = connection.scalar(select(events.c.arrived_at).order_by(events.c.id.desc()).limit(1))
     return at
-
-
-def has_more_jobs_than(connection: Connection, count: int) -> bool:
-    return connection.scalar(select(jobs.c.job_id).offset(count).limit(1)) is not None

@@ -1,35 +1,44 @@
-"""Looks at what has changed or fallen due, and brings the incidents up to date."""
+"""Looks at what has changed or fallen due, and brings the statuses and the incidents up to date."""
 
 from collections.abc import Sequence
 from datetime import datetime
 
 from lineage.explore.sql_views import prepare, publish
 from lineage.graph.sql_inputs import PARSING_SECONDS, link_parsed_inputs
+from lineage.indexes import pending_indexes
 from lineage.ingest.changes import clear_marks
 from lineage.settings import Settings
 from lineage.snapshot import open_snapshot
+from lineage.status.faults import SubjectKind
 from lineage.status.refresh import pending_statuses
 from lineage.status.table import save_statuses
-from monitors.alerts.dispatch import dispatch_due
-from monitors.bookmarks import Bookmarks
 from monitors.config.sections import Config
-from monitors.config.wiring import monitors_of, objectives_of
+from monitors.config.settings import objectives_of
 from monitors.contracts.catalog import ContractProblem
-from monitors.contracts.faults import assess_contracts
-from monitors.downtime import note_sweep
-from monitors.incidents.announcer import Announcer
-from monitors.incidents.blind_spots import assess_blind_spots
-from monitors.incidents.causes import assess_causes
-from monitors.incidents.harms import Harms
-from monitors.incidents.lifecycle import Lifecycle
-from monitors.incidents.outages import assess_outages
+from monitors.gates.results import forget_changes, lock_gates, pending_changes
+from monitors.incidents.causes import removed_checks, traced_faults
+from monitors.incidents.downtime import note_sweep
+from monitors.incidents.gates import gate_faults
+from monitors.incidents.grouping import Grouping
+from monitors.incidents.lifecycle import IncidentLifecycle
+from monitors.incidents.notifications import Notifier
 from monitors.incidents.records import open_incidents
-from monitors.incidents.removals import note_removals, roots_without_checks
-from monitors.kafka.backlog import assess_backlog, backlog_at
-from monitors.slos.history import record_definitions
-from monitors.slos.observations import append
-from monitors.slos.sampling import sample
+from monitors.incidents.scheduler import with_silent_schedulers
+from monitors.incidents.slos import SloFaults
+from monitors.incidents.sources import (
+    backlog_at,
+    check_errors,
+    contract_faults,
+    kafka_faults,
+    warehouse_faults,
+)
+from monitors.slos.objectives import record_definitions
+from monitors.slos.observations import append, sample
+from monitors.watermarks import Watermarks
 from sql.store import Store
+
+# After this many missed sweeps, a command takes it that no server uses the store.
+SWEEPS_MISSED = 4
 
 
 def sweep(
@@ -48,36 +57,67 @@ def sweep(
     record_definitions(store, objectives, now, complete=True)
     with open_snapshot(store, settings, now) as snapshot:
         statuses = pending_statuses(snapshot, everything=everything)
-        marks, incidents = statuses.marks, open_incidents(snapshot.connection)
-        bookmarks = Bookmarks(snapshot.connection)
-        assessments = assess_causes(snapshot, config, incidents, statuses)
-        assessments |= assess_outages(snapshot, config, incidents, everything=everything)
-        assessments |= assess_contracts(unusable, incidents, now)
-        backlog = backlog_at(snapshot, config, bookmarks)
-        assessments |= assess_backlog(backlog, incidents)
-        if everything or marks.datasets:
-            assessments |= assess_blind_spots(
-                snapshot, monitors_of(config), None if everything else marks.datasets, incidents
-            )
-        removed = roots_without_checks(snapshot, incidents) if everything else set()
-        harms = Harms(snapshot, incidents, assessments, bookmarks)
-        harms.weigh(objectives)
+        incidents, watermarks = open_incidents(snapshot.connection), Watermarks(snapshot.connection)
+        gates, backlog = pending_changes(snapshot.connection), backlog_at(snapshot, config, watermarks)
+        is_due = Notifier(snapshot.connection, config, now).is_due
+        due = {
+            root: incident
+            for root, incident in incidents.items()
+            if not incident.notified and is_due(incident)
+        }
+
+        faults = traced_faults(snapshot, statuses, incidents, due, config.alerts.environments)
+        if statuses.jobs or faults:
+            faults = with_silent_schedulers(snapshot, incidents, faults)
+        faults |= gate_faults(snapshot.connection, gates, incidents, now)
+        faults |= warehouse_faults(snapshot, config, incidents, everything=everything)
+        faults |= contract_faults(unusable, incidents, now)
+        faults |= kafka_faults(backlog, incidents)
+        checked = None if everything else statuses.marks.datasets
+        faults |= check_errors(snapshot, config, incidents, checked)
+        slos = SloFaults(snapshot, statuses, incidents, Grouping(incidents, faults).holders(), watermarks)
+        slos.evaluate(objectives)
+
+        removed = removed_checks(snapshot, incidents) if everything else []
         observations = sample(snapshot, objectives, events_awaited=bool(backlog and backlog.is_awaited))
+        indexes = pending_indexes(snapshot, statuses)
         publication = prepare(snapshot, statuses.since)
     with store.write() as connection:
-        announcer = Announcer(connection, config, now)
-        announcer.pass_on(bookmarks)
-        downtime = note_sweep(connection, bookmarks, config, now, is_first=everything)
-        lifecycle = Lifecycle(announcer, downtime, backlog.may_clear if backlog else None)
-        note_removals(
-            connection, (each for root, each in lifecycle.incidents.items() if root in removed), now
+        if gates:
+            lock_gates(connection)
+        notifier = Notifier(connection, config, now)
+        lifecycle = IncidentLifecycle(
+            notifier, note_sweep(connection, watermarks, config, now, is_first=everything)
         )
-        lifecycle.apply(assessments | harms.assessments, harms.by_root)
-        dispatch_due(
-            connection, config.alerts.routes, config.public_url, bookmarks, announcer.is_silenced, now
-        )
+        notifier.repeat_closings()
+        lifecycle.note_removals(removed)
+        lifecycle.apply(faults | slos.faults, slos.impacts)
+        lifecycle.notify(backlog)
+        notifier.notify_new_routes(lifecycle.incidents.values())
+        notifier.send_digests(watermarks)
+        forget_changes(connection, gates)
         append(connection, observations)
         save_statuses(connection, statuses)
+        for index in indexes:
+            index.save(connection)
         publish(connection, publication)
-        bookmarks.save(connection)
-    clear_marks(store, marks)
+        watermarks.save(connection)
+    clear_marks(store, statuses.marks)
+
+
+def sweep_gates(store: Store, config: Config, now: datetime, *, notify: bool = False) -> bool:
+    """The gates' part of a sweep, for a command. Returns False if it is left to a running server."""
+    with store.write() as connection:
+        swept_at = Watermarks(connection).get("swept")
+        if swept_at and now - swept_at < SWEEPS_MISSED * config.sweep_every:
+            return False
+        lock_gates(connection)
+        lifecycle, gates = IncidentLifecycle(Notifier(connection, config, now)), pending_changes(connection)
+        lifecycle.apply(gate_faults(connection, gates, lifecycle.incidents, now), {})
+        forget_changes(connection, gates)
+        for root, incident in lifecycle.incidents.items():
+            if notify and root.kind is SubjectKind.GATE:
+                # Nobody will be there when `group_wait` is over.
+                incident.notify_at = min(now, incident.notify_at or now)
+                lifecycle.notifier.notify(incident)
+    return True

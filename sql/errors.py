@@ -1,4 +1,4 @@
-"""The errors that every layer may raise and that the doors turn into a plain message."""
+"""The errors that every layer may raise and that the API and the command line turn into a plain message."""
 
 
 class InputError(Exception):

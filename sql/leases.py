@@ -1,18 +1,23 @@
-"""A lease on each piece of work. It stands while its holder is alive, and only its holder can commit."""
+"""A lease on each piece of work. It stands while its holder is alive, and only its holder can commit.
+
+Every replica works out the same shares from the same facts.
+"""
 
 import json
 import threading
 import time
-from collections.abc import Collection, Iterator, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from datetime import datetime
+from math import ceil
 
 from sqlalchemy import Connection, func, select, update
 
-from sql.clock import store_time
+from sql.columns import store_time
 from sql.members import FORGOTTEN_AFTER, LASTS, Duty, Member, living
-from sql.schema.replicas import leases, members
-from sql.sharing import Offer, share_out
+from sql.schema.serving import leases, members
 from sql.store import Store
 from sql.upserts import insert_new
 
@@ -21,6 +26,15 @@ _lease = leases.c
 
 class LeaseLostError(Exception):
     """The work has passed to another replica. Nothing of this transaction was written."""
+
+
+@dataclass(frozen=True)
+class Offer:
+    member: str
+    # Later for a newer config, and equal for all that have one config.
+    rank: tuple[datetime, int]
+    # What is dearest to move comes first.
+    work: Sequence[str]
 
 
 class LeasedStore(Store):
@@ -110,7 +124,7 @@ class Leases:
 
     def _weigh_config(self, rank: tuple[datetime, int], others: Sequence[Offer], now: datetime) -> None:
         """An old config comes back only after a wait, since the newer may just be reconnecting."""
-        if any(each.rank > rank for each in others):
+        if any(other.rank > rank for other in others):
             self.is_superseded, self._newer_gone_at = True, None
         elif self.is_superseded and self._config == (rank[1], rank[0]):
             self._newer_gone_at = self._newer_gone_at or now
@@ -129,7 +143,7 @@ class Leases:
     def _settle(self, connection: Connection, own: Offer, others: Sequence[Offer]) -> dict[str, int]:
         rows = {row.name: row for row in connection.execute(select(leases))}
         shares = share_out([own, *others], {name: row.holder for name, row in rows.items()})
-        alive, terms = {each.member for each in others}, {}
+        alive, terms = {other.member for other in others}, {}
         for name in sorted({*own.work, *rows}):
             row, is_our_share = rows.get(name), shares.get(name) == own.member
             if row is None:
@@ -158,6 +172,29 @@ class Leases:
         for name in self._held.keys() - kept.keys():
             self._held[name].is_ending = True
         self._held = {name: kept.get(name) or LeasedStore(self._store, name, terms[name]) for name in terms}
+
+
+def share_out(offers: Sequence[Offer], holders: Mapping[str, str | None]) -> dict[str, str]:
+    """Each piece goes to the newest config that has it, evenly, and stays where it is if it can."""
+    offers = sorted(offers, key=lambda offer: (offer.rank, offer.member), reverse=True)
+    able: dict[str, list[Offer]] = {}
+    for offer in offers:
+        for name in offer.work:
+            if name not in able or able[name][0].rank == offer.rank:
+                able.setdefault(name, []).append(offer)
+    shares: dict[str, str] = {}
+    load: Counter[str] = Counter()
+    for name, candidates in able.items():
+        for offer in candidates:
+            fair = ceil(len(offer.work) / len(candidates))
+            if offer.member == holders.get(name) and load[offer.member] < fair:
+                shares[name] = offer.member
+                load[offer.member] += 1
+    for name, candidates in able.items():
+        if name not in shares:
+            shares[name] = min((candidate.member for candidate in candidates), key=load.__getitem__)
+            load[shares[name]] += 1
+    return shares
 
 
 def _offers(connection: Connection, own_id: str, dates: dict[int, datetime]) -> list[Offer]:

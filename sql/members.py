@@ -8,8 +8,8 @@ from uuid import uuid4
 
 from sqlalchemy import Connection, column, delete, event, func, insert, select, table, text, update
 
-from sql.clock import now_column, store_time
-from sql.schema.replicas import members
+from sql.columns import now_column, store_time
+from sql.schema.serving import members
 from sql.store import Store
 
 RENEW_EVERY = timedelta(seconds=2)
@@ -81,7 +81,7 @@ def replicas_with(store: Store, duty: Duty) -> list[str]:
     if store.path:
         return []
     with store.read() as connection:
-        return sorted({each.server for each in living(connection) if each.duty == duty})
+        return sorted({member.server for member in living(connection) if member.duty == duty})
 
 
 def is_monitored_by_a_replica(store: Store) -> bool:

@@ -16,7 +16,7 @@ from sqlalchemy.dialects import postgresql
 
 from sql.columns import Timestamp, microseconds
 
-# An instant may be a datetime or, which is faster, its microseconds.
+# A timestamp may be a datetime or, which is faster, its microseconds.
 Row = dict[str, Any]
 Columns = tuple[str, ...]
 # What a known row takes from a new one, given the engine's words for the least and the greatest.
@@ -28,15 +28,15 @@ DELETE_PAGE = 500
 
 def merge_rows(connection: Connection, rows: Mapping[Table, Iterable[Row]]) -> None:
     """Adds the rows that are new. A known row only widens its `first_seen` and `last_seen`."""
-    merged = {table: found for table, each in rows.items() if (found := _merged(table, each))}
+    merged = {table: found for table, table_rows in rows.items() if (found := _merged(table, table_rows))}
     if connection.dialect.name == "sqlite":
-        for table, each in merged.items():
-            _insert_sqlite(connection, table, each, _widening)
+        for table, pair in merged.items():
+            _insert_sqlite(connection, table, pair, _widening)
         return
     # One round trip for all the tables. Its parts run in the same order for every writer.
     if merged:
-        layout = tuple((table, tuple(each[0])) for table, each in merged.items())
-        connection.exec_driver_sql(_postgres_merge(layout), tuple(_as_json(*each) for each in merged.items()))
+        layout = tuple((table, tuple(table_rows[0])) for table, table_rows in merged.items())
+        connection.exec_driver_sql(_postgres_merge(layout), tuple(_as_json(*pair) for pair in merged.items()))
 
 
 def insert_new(connection: Connection, table: Table, rows: Sequence[Row]) -> int:
@@ -95,7 +95,7 @@ def _insert_sqlite(connection: Connection, table: Table, rows: Sequence[Row], up
 def _sqlite_pages(rows: Sequence[Row]) -> Iterator[Sequence[Row]]:
     start = 0
     while left := len(rows) - start:
-        size = next((each for each in SQLITE_PAGES if each <= left), left)
+        size = next((page_size for page_size in SQLITE_PAGES if page_size <= left), left)
         yield rows[start : (start := start + size)]
 
 
@@ -141,10 +141,11 @@ def _postgres_merge(layout: tuple[tuple[Table, Columns], ...]) -> str:
 @cache
 def _postgres_insert(table: Table, columns: Columns, update: Update) -> str:
     types = {name: table.c[name].type for name in columns}
-    is_binary = {name: isinstance(each, LargeBinary) for name, each in types.items()}
+    is_binary = {name: isinstance(column_type, LargeBinary) for name, column_type in types.items()}
     dialect = postgresql.dialect()  # type: ignore[no-untyped-call]
     fields = ", ".join(
-        f'"{name}" {"text" if is_binary[name] else each.compile(dialect)}' for name, each in types.items()
+        f'"{name}" {"text" if is_binary[name] else column_type.compile(dialect)}'
+        for name, column_type in types.items()
     )
     chosen = ", ".join(
         f"decode(\"{name}\", 'base64')" if is_binary[name] else f'"{name}"' for name in columns
@@ -171,7 +172,9 @@ def _nothing(table: Table, least: str, greatest: str) -> str:
 
 
 def _everything(table: Table, least: str, greatest: str) -> str:
-    return ", ".join(f'"{each.name}" = excluded."{each.name}"' for each in table.c if not each.primary_key)
+    return ", ".join(
+        f'"{column.name}" = excluded."{column.name}"' for column in table.c if not column.primary_key
+    )
 
 
 def _widening(table: Table, least: str, greatest: str) -> str:

@@ -1,25 +1,19 @@
 import gc
 import os
 import shutil
-import sys
 
 import pytest
 
 from sql.store import open_store
-from tests.support.estate import Estate
+from tests.support.deployment import Deployment
 from tests.support.folders import memory_if_roomy
 from tests.support.postgres import Postgres, find_binaries
 from tests.support.processes import Hopwatch, Receiver
 from tests.support.stores import open_scratch_store
 
 
-def pytest_addoption(parser):
-    parser.addoption("--no-fork", action="store_true", help="Start every `hopwatch` command from scratch.")
-
-
-def pytest_configure(config):
-    # On macOS, system libraries are not safe to use after a fork.
-    Hopwatch.is_forked = sys.platform == "linux" and not config.getoption("--no-fork")
+def pytest_configure():
+    Hopwatch.uses_real_processes = False
     if memory := memory_if_roomy():
         os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", str(memory))
     # Most of what a worker holds is modules, and scanning them again and again frees nothing.
@@ -95,24 +89,24 @@ def store(store_url):
 
 
 @pytest.fixture
-def new_estate(migrated_file, tmp_path):
-    estates = []
+def new_deployment(migrated_file, tmp_path):
+    deployments = []
 
     def create():
-        path = shutil.copy(migrated_file, tmp_path / f"estate{len(estates)}.db")
-        estates.append(Estate(open_scratch_store(f"sqlite:///{path}")))
-        return estates[-1]
+        path = shutil.copy(migrated_file, tmp_path / f"deployment{len(deployments)}.db")
+        deployments.append(Deployment(open_scratch_store(f"sqlite:///{path}")))
+        return deployments[-1]
 
     yield create
-    for each in estates:
-        each.store.close()
-        each.store.path.unlink()
+    for created in deployments:
+        created.store.close()
+        created.store.path.unlink()
 
 
 @pytest.fixture
-def estate(new_estate):
-    """For tests of rules, on SQLite. `Estate(store)` runs on both databases."""
-    return new_estate()
+def deployment(new_deployment):
+    """For tests of rules, on SQLite. `Deployment(store)` runs on both databases."""
+    return new_deployment()
 
 
 @pytest.fixture

@@ -1,1 +1,1 @@
-"""Injects faults into simulated estates, and scores Hopwatch's blame and alerts against what happened."""
+"""Injects faults into simulated deployments, and scores Hopwatch's blame and alerts against what happened."""

@@ -1,4 +1,4 @@
-"""`python -m benchmarks.blame` plays every estate, with all events and with 1% of them dropped."""
+"""`python -m benchmarks.blame` plays every deployment, with all events and with 1% of them dropped."""
 
 import argparse
 import gc
@@ -13,7 +13,7 @@ from pathlib import Path
 
 from benchmarks.blame.report import by_kind, side_by_side
 from benchmarks.blame.scoring import Score
-from benchmarks.blame.simulator.estate import DATABASE
+from benchmarks.blame.simulator.deployment import DATABASE
 from benchmarks.blame.simulator.world import Scenario
 from benchmarks.blame.trial import PRODUCT, play
 from tests.support.postgres import Postgres, find_binaries
@@ -67,7 +67,7 @@ def show(dropped: float, results: list[dict[str, Score]]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=3)
-    parser.add_argument("--jobs", type=int, nargs="+", help="only the estates of these sizes")
+    parser.add_argument("--jobs", type=int, nargs="+", help="only the deployments of these sizes")
     parser.add_argument("--dropped", type=float, nargs="+", default=[0, 0.01], help="shares of events lost")
     parser.add_argument("--tick", type=int, default=60, choices=[15, 30, 60], help="seconds between sweeps")
     parser.add_argument("--workers", type=int, default=2)

@@ -4,18 +4,18 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from benchmarks.blame.claims import Alert
-from benchmarks.blame.simulator.estate import Estate, Table
+from benchmarks.blame.simulator.deployment import Deployment, Table
 from benchmarks.blame.simulator.wire import Event
 
 
 class _Baseline:
-    def __init__(self, estate: Estate) -> None:
+    def __init__(self, deployment: Deployment) -> None:
         # The jobs that write or test each table.
         self.jobs: dict[Table, set[str]] = defaultdict(set)
-        for task in estate.tasks:
+        for task in deployment.tasks:
             if task.output:
                 self.jobs[task.output].add(task.job)
-        for _, project, model in estate.models():
+        for _, project, model in deployment.models():
             tests = (project.test_job_of(model, number) for number in range(len(model.tests)))
             self.jobs[model.table] |= {project.job_of(model), *tests}
         self.table_of = {job: table for table, jobs in self.jobs.items() for job in jobs}

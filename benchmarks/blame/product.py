@@ -11,7 +11,7 @@ from sqlalchemy import func, select
 
 from benchmarks.blame.claims import Alert
 from benchmarks.blame.simulator.calendar import HOUR, MINUTE, instant
-from benchmarks.blame.simulator.estate import WAREHOUSE, Table
+from benchmarks.blame.simulator.deployment import WAREHOUSE, Table
 from benchmarks.blame.simulator.wire import Event
 from lineage.graph.identity import canonical
 from lineage.ingest import log
@@ -21,13 +21,13 @@ from lineage.snapshot import in_bounded_memory, open_snapshot
 from lineage.status.faults import CauseKind
 from lineage.status.root_causes import root_causes
 from lineage.timestamps import EARLIEST, LATEST
-from monitors.config.loading import parse_config
-from monitors.config.wiring import lineage_settings, monitors_of
+from monitors.anomaly.automatic import watched_warehouses
+from monitors.anomaly.catalog_poll import poll_catalog_if_due
+from monitors.checks.scheduling import poll
+from monitors.config.loader import parse_config
+from monitors.config.settings import lineage_settings, monitors_of
 from monitors.incidents.records import open_incidents
-from monitors.polling import poll
 from monitors.sweep import sweep
-from monitors.watching.scope import scopes_of
-from monitors.watching.survey import survey_if_due
 from sql.schema import dataset_status, job_status, marks, outbox
 from sql.store import open_store
 
@@ -77,8 +77,12 @@ class Hopwatch:
             self._idle_until = EARLIEST
 
     def watch(self, now: int) -> None:
-        for scope in scopes_of(self.config).values() if now % HOUR == 0 else ():
-            survey_if_due(self.store, self.settings, scope, lambda: instant(now))
+        for scope in (
+            watched_warehouses(self.config.warehouses, monitors_of(self.config)).values()
+            if now % HOUR == 0
+            else ()
+        ):
+            poll_catalog_if_due(self.store, self.settings, scope, lambda: instant(now))
 
     def work(self, now: int) -> list[Alert]:
         """Leaves out the sweeps that have nothing to do, since a day has thousands."""
@@ -113,7 +117,7 @@ class Hopwatch:
                 for each in (marks, job_status, dataset_status)
             ]
             for incident in open_incidents(connection).values():
-                dues += [incident.clear_since, None if incident.announced else incident.announce_at]
+                dues += [incident.clear_since, None if incident.notified else incident.notify_at]
         return min(filter(None, dues), default=LATEST)
 
     def _new_alerts(self, now: int) -> Iterator[Alert]:

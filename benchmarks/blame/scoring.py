@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from benchmarks.blame.claims import Alert
 from benchmarks.blame.simulator.calendar import DAY, HOUR, instant
-from benchmarks.blame.simulator.estate import Table
+from benchmarks.blame.simulator.deployment import Table
 from benchmarks.blame.simulator.faults import Fault, Kind
 from benchmarks.blame.simulator.ledger import Ledger
 

@@ -19,13 +19,13 @@ DAYS_TO_WATCH = 15
 
 def play(scenario: Scenario, warehouse_url: str, store_file: Path, tick: int) -> dict[str, Score]:
     world, watch = World(scenario), scenario.history_days >= DAYS_TO_WATCH
-    tables = world.estate.tables
+    tables = world.deployment.tables
     polled = [each for each in tables if each.checks or (watch and each.holds_rows)]
     hopwatch = Hopwatch(store_file, config_for(tables, warehouse_url, tick, watch=watch))
     contestants = {
         PRODUCT: hopwatch,
-        "Every FAIL": EveryFailure(world.estate),
-        "Nearest failed ancestor": NearestFailure(world.estate),
+        "Every FAIL": EveryFailure(world.deployment),
+        "Nearest failed ancestor": NearestFailure(world.deployment),
     }
     scorers = {name: Scorer(world.ledger, scenario.first_fault_day * DAY) for name in contestants}
     live_from = scenario.history_days * DAY
@@ -50,7 +50,7 @@ def play(scenario: Scenario, warehouse_url: str, store_file: Path, tick: int) ->
     alerts = (f"day {each.at / DAY:.3f} {each.event} {each.text}" for each in scorers[PRODUCT].log)
     store_file.with_suffix(".alerts").write_text("\n".join(alerts))
     scores[PRODUCT].mistakes += [f"left open: {each}" for each in left_open]
-    scores[PRODUCT].counts.update(world.wire.tally, left_open=len(left_open), jobs=world.estate.size)
+    scores[PRODUCT].counts.update(world.wire.tally, left_open=len(left_open), jobs=world.deployment.size)
     return scores
 
 

@@ -1,11 +1,11 @@
-"""The estate's tables in a real PostgreSQL, which Hopwatch polls."""
+"""The deployment's tables in a real PostgreSQL, which Hopwatch polls."""
 
 from collections.abc import Mapping
 
 import psycopg
 
 from benchmarks.blame.simulator.calendar import DAY, instant
-from benchmarks.blame.simulator.estate import Table
+from benchmarks.blame.simulator.deployment import Table
 from benchmarks.blame.simulator.world import World
 
 # Rows from before the simulation, for volume checks to learn from.

@@ -8,6 +8,7 @@ from fastapi import Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
+from collector.operations.registry import ERROR_HEADER, UNKNOWN_CONTRACT, UnknownContractError
 from lineage.text import storable
 from sql.errors import BeyondHorizonError, ConflictError, InputError, NotFoundError, StoreUnavailableError
 
@@ -42,8 +43,10 @@ async def explain(_: Request, error: Exception) -> Response:
     if isinstance(error, RequestValidationError) and isinstance(error.body, bytes):
         return reply(Problem("Send the body as JSON, with Content-Type: application/json."), 400)
     if isinstance(error, RequestValidationError):
-        faults = (
-            f"{'.'.join(map(str, each['loc'][1:] or each['loc']))}: {each['msg']}" for each in error.errors()
+        problems = (
+            f"{'.'.join(map(str, problem['loc'][1:] or problem['loc']))}: {problem['msg']}"
+            for problem in error.errors()
         )
-        return reply(Problem(storable("; ".join(faults))), 400)
-    return reply(Problem(storable(str(error))), status_for(error))
+        return reply(Problem(storable("; ".join(problems))), 400)
+    headers = {ERROR_HEADER: UNKNOWN_CONTRACT} if isinstance(error, UnknownContractError) else None
+    return reply(Problem(storable(str(error))), status_for(error), headers)

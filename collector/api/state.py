@@ -1,49 +1,37 @@
-"""What the routes share while the server runs."""
+"""What routes and pages share while the server runs, and how a request gets at it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from datetime import datetime
 from typing import Annotated
 
-from fastapi import Depends, Request
+from fastapi import Depends, Query, Request
 
-from collector.api.access import Access
-from collector.api.door_log import DoorLog
-from collector.api.intake import Intake
-from collector.api.metrics import Metrics
-from collector.api.readiness import Readiness
-from collector.api.visitors import NOBODY, VISITOR, Visitor
-from collector.group_commit import GroupCommit
-from collector.installation import Installation
-from collector.live import Live
-from collector.reloading import Reloader
-from collector.roles import Role
-from lineage.ingest.parse import Sieve
+from collector.app import App, LiveApp
+from collector.auth.access import NOBODY, VISITOR, Access, Visitor
+from collector.operations.registry import AT_DESCRIPTION, parse_at
+from collector.reload import Reloader
 from sql.errors import StoreUnavailableError
+
+OPEN_PATHS = ("/healthz", "/readyz")
 
 
 @dataclass(frozen=True)
-class State:
-    live: Live
-    writer: GroupCommit
-    sieve: Sieve
-    door: DoorLog
-    metrics: Metrics
+class ServerState:
+    live: LiveApp
     access: Access
-    readiness: Readiness
     reloader: Reloader
-    role: Role
-    intake: Intake = field(default_factory=Intake)
 
     @property
-    def installation(self) -> Installation:
+    def app(self) -> App:
         return self.live.last
 
 
-def state_of(request: Request) -> State:
-    state: State = request.app.state.hopwatch
+def state_of(request: Request) -> ServerState:
+    state: ServerState = request.app.state.hopwatch
     return state
 
 
-def _installation(request: Request) -> Installation:
+def current_app(request: Request) -> App:
     live = state_of(request).live
     try:
         return live.current()
@@ -52,7 +40,16 @@ def _installation(request: Request) -> Installation:
         return live.last
 
 
-Site = Annotated[Installation, Depends(_installation)]
+CurrentApp = Annotated[App, Depends(current_app)]
+
+
+def is_page(path: str) -> bool:
+    return "/api/" not in path and path not in ("/metrics", "/openapi.json", *OPEN_PATHS)
+
+
+def way_to_root(path: str) -> str:
+    """Links are relative, so that pages work under whatever prefix a proxy gives them."""
+    return "../" * (path.count("/") - 1) or "./"
 
 
 def visitor_of(request: Request) -> Visitor:
@@ -66,3 +63,10 @@ async def _person(request: Request) -> str | None:
 
 # Whom a named token or a trusted proxy vouches for. It outranks any `by` in the request.
 Person = Annotated[str | None, Depends(_person)]
+
+
+def _at(at: Annotated[str | None, Query(description=AT_DESCRIPTION)] = None) -> datetime | None:
+    return parse_at(at)
+
+
+At = Annotated[datetime | None, Depends(_at)]

@@ -1,22 +1,27 @@
-"""`hopwatch incidents`, and `hopwatch incident`: look at one, and act on it."""
+"""Commands on incidents, silences and alerts."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from datetime import datetime, timedelta
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from collector.cli.groups import group
-from collector.cli.options import Exit, Id
-from collector.cli.sources import Source, user, with_source
-from sql.errors import NotFoundError
+from collector.cli.options import DEFAULT_URL, Exit, IdArgument, Reason, duration, group, timestamp
+from collector.cli.output import say
+from collector.cli.source import Source, user, with_source
+from sql.errors import InputError, NotFoundError
 
 if TYPE_CHECKING:
-    from collector.briefing import Board
+    from monitors.alerts.delivery import RouteTest
 
-app = group("Look at one incident, act on it, or open one.")
+incident_group = group("Look at one incident, act on it, or open one.")
 
 Note = Annotated[str | None, typer.Option("--note", help="For the timeline.")]
+
+silence_group = group("Hold alerts back for a while.")
+
+alerts_group = group("Check the alert routes.")
 
 
 @with_source
@@ -26,65 +31,55 @@ def incidents(
     limit: Annotated[int, typer.Option(min=1, max=1000)] = 100,
 ) -> None:
     """List the incidents that the server has opened, and any alert that it could not deliver."""
-    from collector.cli.incident_text import print_board
+    from collector.cli.incident_output import print_board
+    from collector.operations.incidents import OnCall
 
-    answer = board(source, resolved=resolved, limit=limit)
-    source.show(answer, lambda each: print_board(each, source.caution()))
-    if not all(each.resolved_at for each in answer.incidents):
+    answer = source.call(OnCall.incidents, resolved=resolved, limit=limit)
+    source.show(answer, lambda _: print_board(answer, source.caution()))
+    if not all(incident.resolved_at for incident in answer.incidents):
         raise typer.Exit(Exit.FAILING)
     raise typer.Exit(Exit.FINE if answer.is_sweeping else Exit.CANNOT_TELL)
 
 
-def board(source: Source, *, resolved: bool = False, limit: int = 1000) -> "Board":
-    from collector.briefing import Board
-
-    if source.url:
-        return source.remote.get("incidents", Board, resolved=resolved, limit=limit)
-    return source.on_call.incidents(resolved=resolved, limit=limit)
-
-
-@app.command()
+@incident_group.command()
 @with_source
-def show(source: Source, incident: Id) -> None:
+def show(source: Source, incident: IdArgument) -> None:
     """Show its cause, whom it affects, what to rerun, and its timeline."""
-    from collector.briefing import Briefing
-    from collector.cli.incident_text import print_incident
+    from collector.cli.incident_output import print_incident
+    from collector.operations.incidents import OnCall
 
-    if source.url:
-        answer = source.remote.get(f"incidents/{incident}", Briefing)
-    else:
-        with _doubting_the_store(source):
-            answer = source.on_call.incident(incident)
+    with _mentioning_empty_store(source):
+        answer = source.call(OnCall.incident, incident)
     source.show(answer, print_incident)
 
 
-@app.command("ack", hidden=True)
-@app.command()
+@incident_group.command("ack", hidden=True)
+@incident_group.command()
 @with_source
-def acknowledge(source: Source, incident: Id, note: Note = None) -> None:
+def acknowledge(source: Source, incident: IdArgument, note: Note = None) -> None:
     """Say that you are on it. Reminders stop, and pagers stop escalating."""
     _act(source, incident, "acknowledge", note)
 
 
-@app.command()
+@incident_group.command()
 @with_source
-def mitigate(source: Source, incident: Id, note: Note = None) -> None:
-    """Say that consumers are shielded, though the cause stands."""
+def mitigate(source: Source, incident: IdArgument, note: Note = None) -> None:
+    """Record that consumers are protected, though the root cause is not fixed."""
     _act(source, incident, "mitigate", note)
 
 
-@app.command()
+@incident_group.command()
 @with_source
-def resolve(source: Source, incident: Id, note: Note = None) -> None:
+def resolve(source: Source, incident: IdArgument, note: Note = None) -> None:
     """Close it by hand. A new failure opens a new incident."""
     _act(source, incident, "resolve", note)
 
 
-@app.command()
+@incident_group.command()
 @with_source
 def review(
     source: Source,
-    incident: Id,
+    incident: IdArgument,
     verdict: Annotated[Literal["right", "too_strict", "too_loose", "missing_indicator"], typer.Argument()],
     note: Note = None,
 ) -> None:
@@ -92,14 +87,14 @@ def review(
     _act(source, incident, "review", note, verdict)
 
 
-@app.command("note")
+@incident_group.command("note")
 @with_source
-def add_note(source: Source, incident: Id, text: str) -> None:
+def add_note(source: Source, incident: IdArgument, text: str) -> None:
     """Add a note to its timeline."""
     _act(source, incident, "note", text)
 
 
-@app.command("open")
+@incident_group.command("open")
 @with_source
 def open_incident(
     source: Source,
@@ -108,40 +103,129 @@ def open_incident(
     severity: Literal["warn", "page"] = "warn",
 ) -> None:
     """Open an incident that a consumer reported."""
-    from collector.briefing import Briefing
-    from collector.cli.incident_text import print_state
-    from monitors.incidents.records import Severity
+    from collector.cli.incident_output import print_state
+    from collector.operations.incidents import OnCall
+    from monitors.alerts.messages import Severity
 
-    report: dict[str, Any] = {
-        "summary": summary,
-        "dataset": dataset,
-        "severity": Severity(severity),
-        "by": user(),
-    }
-    answer = (
-        source.remote.post("incidents", Briefing, report) if source.url else source.on_call.open(**report)
+    answer = source.call(
+        OnCall.open, summary=summary, dataset=dataset, severity=Severity(severity), by=user()
     )
     source.show(answer, print_state)
 
 
-def _act(source: Source, incident: int, action: str, note: str | None, verdict: str | None = None) -> None:
-    from collector.briefing import Briefing
-    from collector.cli.incident_text import print_state
-    from monitors.incidents.actions import Action, ReviewVerdict
+@silence_group.command()
+@with_source
+def add(
+    source: Source,
+    reason: Reason,
+    lasting: Annotated[
+        timedelta | None, typer.Option("--for", parser=duration, metavar="DURATION", help="Such as 2h.")
+    ] = None,
+    until: Annotated[
+        datetime | None, typer.Option(parser=timestamp, metavar="TIME", help="In place of --for.")
+    ] = None,
+    start: Annotated[
+        datetime | None, typer.Option(parser=timestamp, metavar="TIME", help="Default: now.")
+    ] = None,
+    incident: Annotated[int | None, typer.Option(min=1, max=2**62, metavar="ID")] = None,
+    dataset: Annotated[str | None, typer.Option(metavar="PATTERN", help="A name, or one with *.")] = None,
+    job: Annotated[str | None, typer.Option(metavar="PATTERN", help="A DAG covers its tasks.")] = None,
+) -> None:
+    """Silence an incident, datasets or jobs. What is still open at the end sends its alert then."""
+    from collector.cli.incident_output import print_new_silence
+    from collector.operations.incidents import OnCall
 
-    step: dict[str, Any] = {"note": note, "verdict": verdict and ReviewVerdict(verdict), "by": user()}
-    if source.url:
-        answer = source.remote.post(f"incidents/{incident}/{action}", Briefing, step)
-    else:
-        with _doubting_the_store(source):
-            answer = source.on_call.act(incident, Action(action), **step)
+    if (lasting is None) == (until is None):
+        raise InputError("Say when the silence ends: either --for 2h, or --until TIME.")
+    silence = source.call(
+        OnCall.silence,
+        reason=reason,
+        by=user(),
+        incident=incident,
+        dataset=dataset,
+        job=job,
+        start=start,
+        until=until,
+        duration=lasting,
+    )
+    source.show(silence, lambda _: print_new_silence(silence, source.call(OnCall.incidents, limit=1000)))
+
+
+@silence_group.command("list")
+@with_source
+def list_silences(source: Source) -> None:
+    """List the silences that are running or planned."""
+    from collector.cli.incident_output import print_silences
+    from collector.operations.incidents import OnCall
+
+    source.show(source.call(OnCall.silences), print_silences)
+
+
+@silence_group.command()
+@with_source
+def end(source: Source, silence: IdArgument) -> None:
+    """End a silence now."""
+    from collector.operations.incidents import OnCall
+
+    answer = source.call(OnCall.end_silence, silence)
+    source.confirm(answer, f"Silence {silence} has ended, which leaves {len(answer.silences) or 'none'}.")
+
+
+@alerts_group.command("test")
+@with_source
+def send_test(
+    source: Source,
+    route: Annotated[int | None, typer.Option(help="Only this route, counting from 1.")] = None,
+) -> None:
+    """Send a test alert to every route. A pager really pages, and is then resolved."""
+    from collector.operations.incidents import AlertRoutes
+
+    if not (source.url or source.declared.alerts.routes):
+        raise InputError(
+            "The config has no alerts.routes. Add one, or check --config.\n"
+            f"To try the --webhook of a running server, add --url {DEFAULT_URL}."
+        )
+    answer = source.call(AlertRoutes.test, route)
+    source.show(answer, _print_test_results)
+    raise typer.Exit(Exit.FAILING if any(result.error for result in answer.results) else Exit.FINE)
+
+
+@alerts_group.command()
+@with_source
+def undelivered(source: Source) -> None:
+    """List the messages that are stuck, and those of the last week that were given up."""
+    from collector.cli.incident_output import print_undelivered
+    from collector.operations.incidents import OnCall
+
+    answer = source.call(OnCall.undelivered)
+    source.show(answer, print_undelivered)
+    raise typer.Exit(Exit.FAILING if answer.deliveries else Exit.FINE)
+
+
+def _act(source: Source, incident: int, action: str, note: str | None, verdict: str | None = None) -> None:
+    from collector.cli.incident_output import print_state
+    from collector.operations.incidents import OnCall
+    from monitors.incidents.actions import IncidentAction, ReviewVerdict
+
+    rating = ReviewVerdict(verdict) if verdict else None
+    with _mentioning_empty_store(source):
+        answer = source.call(
+            OnCall.act, incident, IncidentAction(action), note=note, verdict=rating, by=user()
+        )
     done = {"note": "Noted.", "review": "The review is recorded."}.get(action)
-    source.show(answer, lambda each: print_state(each, done))
+    source.show(answer, lambda _: print_state(answer, done))
 
 
 @contextmanager
-def _doubting_the_store(source: Source) -> Iterator[None]:
+def _mentioning_empty_store(source: Source) -> Iterator[None]:
     try:
         yield
     except NotFoundError as error:
         raise NotFoundError(f"{error}{source.caution()}") from None
+
+
+def _print_test_results(answer: "RouteTest") -> None:
+
+    for result in answer.results:
+        outcome = (result.error, "bold red") if result.error else ("delivered", "green")
+        say(f"Route {result.route}, {result.to}: ", outcome)

@@ -10,59 +10,35 @@ from typing import Annotated
 import typer
 
 from collector.cli import (
-    alerting,
-    backtesting,
-    backups,
-    checking,
-    contract_importing,
+    checks,
+    contract_import,
     contracts,
-    deciding,
-    events,
-    gating,
-    graph,
+    gates,
     incidents,
     kafka,
-    pruning,
-    quarantine,
-    registry,
-    reviewing,
-    servers,
-    serving,
-    silences,
-    slos,
-    starting,
+    lineage,
+    server,
+    store,
     tokens,
-    verdicts,
 )
-from collector.cli.groups import group
-from collector.cli.options import Exit
-from collector.logs import is_logging_json
+from collector.cli.options import Exit, group
+from collector.cli.output import printable
+from collector.server.logs import is_logging_json
 from sql.errors import BeyondHorizonError, InputError, StoreUnavailableError
 
 COMMANDS: dict[str, tuple[Callable[..., None], ...]] = {
-    "Set up": (serving.demo, starting.init, starting.validate, serving.serve, graph.doctor),
-    "On call": (incidents.incidents, verdicts.trace, verdicts.missed, deciding.accept, deciding.retire),
-    "Data quality": (checking.check, gating.gate, slos.slo, backtesting.backtest),
-    "Explore": (graph.impact, graph.graph, graph.columns, graph.datasets, graph.jobs, graph.runs),
-    "Events": (events.ingest, events.export, events.rebuild, events.scrub, pruning.prune),
-    "Operate": (servers.servers, servers.reload, backups.backup, backups.restore),
+    "Set up": (server.demo, server.init, server.validate, server.serve, lineage.doctor),
+    "On call": (incidents.incidents, lineage.trace, lineage.missed, lineage.accept, lineage.retire),
+    "Data quality": (checks.check, gates.gate, checks.slo, checks.backtest),
+    "Explore": (lineage.impact, lineage.graph, lineage.columns, lineage.datasets, lineage.jobs, lineage.runs),
+    "Events": (store.ingest, store.export, store.rebuild, store.scrub, store.prune),
+    "Operate": (server.servers, server.reload, store.backup, store.restore),
 }
 GROUPS = {
-    "On call": {"incident": incidents.app, "silence": silences.app},
-    "Data quality": {"contract": contracts.app, "quarantine": quarantine.app},
-    "Events": {"kafka": kafka.app},
-    "Operate": {"alerts": alerting.app, "token": tokens.app},
-}
-CONTRACT_COMMANDS = {
-    "import": contract_importing.import_contract,
-    "list": registry.list_contracts,
-    "status": registry.status,
-    "show": registry.show,
-    "history": registry.history,
-    "publish": registry.publish,
-    "retire": registry.retire,
-    "diff": reviewing.diff,
-    "propose": reviewing.propose,
+    "On call": {"incident": incidents.incident_group, "silence": incidents.silence_group},
+    "Data quality": {"contract": contracts.contract_group, "quarantine": gates.quarantine_group},
+    "Events": {"kafka": kafka.kafka_group},
+    "Operate": {"alerts": incidents.alerts_group, "token": tokens.token_group},
 }
 
 app = group(
@@ -75,8 +51,7 @@ for heading, commands in COMMANDS.items():
         app.command(rich_help_panel=heading)(command)
     for name, members in GROUPS.get(heading, {}).items():
         app.add_typer(members, name=name, rich_help_panel=heading)
-for name, command in CONTRACT_COMMANDS.items():
-    contracts.app.command(name)(command)
+contracts.contract_group.command("import")(contract_import.import_contract)
 
 
 def _print_version(asked: bool) -> None:
@@ -98,8 +73,6 @@ def main() -> None:
     try:
         app(prog_name="hopwatch")
     except (InputError, StoreUnavailableError) as error:
-        from collector.cli.output import printable
-
         if is_logging_json():
             logging.getLogger(__name__).critical("%s", error)
         else:

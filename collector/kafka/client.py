@@ -39,7 +39,7 @@ _PASSING_DETAIL = re.compile(r"^(\S+: )+(?=Connect to|Failed to resolve)| \(afte
 logger = logging.getLogger(__name__)
 
 
-class Client:
+class KafkaClient:
     """`consumer` is a `confluent_kafka.Consumer`, for one thread."""
 
     def __init__(self, config: KafkaConfig, *, is_member: bool) -> None:

@@ -1,1 +1,1 @@
-"""The web pages. They show the answers that the API gives, and judge nothing themselves."""
+"""The web pages. They show the answers that the API gives, and decide nothing themselves."""

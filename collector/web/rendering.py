@@ -1,21 +1,40 @@
-"""Turns a template into a response."""
+"""What all pages share: their parameters, links and filters, and the rendering of a template."""
 
+import json
+from dataclasses import dataclass
 from datetime import datetime
+from typing import Annotated
+from urllib.parse import urlencode
 
-from fastapi import Request, Response
+from fastapi import Form, Query, Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from starlette.datastructures import QueryParams
 
 from collector import clock
-from collector.api.access import COOKIE
-from collector.api.guard import way_to_root
-from collector.api.visitors import NOBODY, VISITOR
-from collector.tokens.scopes import Scope
-from collector.web import wording
-from collector.web.links import Links
+from collector.api.state import way_to_root
+from collector.auth.access import COOKIE, NOBODY, VISITOR
+from collector.auth.policy import Scope
+from lineage.names import Name
 from lineage.text import counted, first_line
 from lineage.timestamps import ago, format_duration, format_timestamp
-from monitors.incidents.titles import headline
+from monitors.alerts.messages import headline
+
+PAGE_SIZE = 50
+
+Before = Annotated[int | None, Query(ge=0, lt=2**63)]
+# The folds of the graph that have been opened.
+Opened = Annotated[list[str], Query(alias="open", default_factory=list, max_length=50)]
+Text = Annotated[str, Form(max_length=10_000)]
+
+# Each tone has a sign too, so that colour is never the only clue.
+SIGNS = {"good": "✓", "bad": "✕", "warn": "!", "busy": "▸", "none": "?"}
+TONES = {
+    "good": ("healthy", "succeeded", "pass", "ok", "resolved", "reviewed", "sent"),
+    "bad": ("broken", "failed", "fail", "lost", "page", "missed", "open", "spent"),
+    "warn": ("at_risk", "warn", "retrying", "blocked", "skipped", "marked_success", "error", "stalled"),
+    "busy": ("running", "pending", "acknowledged", "mitigated"),
+}
 
 HEADERS = {
     "Content-Security-Policy": (
@@ -36,21 +55,85 @@ _templates = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
+
+
+@dataclass(frozen=True)
+class Links:
+    root: str
+    query: QueryParams
+
+    def to(self, page: str, **query: object) -> str:
+        """Keeps the time that the page is shown as of."""
+        wanted = {"at": self.query.get("at")} | query
+        given = {
+            key: value.isoformat() if isinstance(value, datetime) else value
+            for key, value in wanted.items()
+            if value
+        }
+        return self.root + page + (f"?{urlencode(given)}" if given else "")
+
+    def dataset(self, dataset: Name, **query: object) -> str:
+        return self.to("dataset", name=dataset.name, namespace=dataset.namespace, **query)
+
+    def job(self, job: Name, **query: object) -> str:
+        return self.to("job", name=job.name, namespace=job.namespace, **query)
+
+    def run(self, job: Name, run_id: str) -> str:
+        return self.to("run", job=job.name, namespace=job.namespace, id=run_id)
+
+    def contract(self, ref: str) -> str:
+        return self.to("contract", id=ref, at=None)
+
+    def here(self, **changes: object) -> str:
+        kept = [(key, value) for key, value in self.query.multi_items() if key not in changes]
+        return "?" + urlencode(kept + [(key, str(value)) for key, value in changes.items() if value])
+
+    def opening(self, fold: str) -> str:
+        return "?" + urlencode([*self.query.multi_items(), ("open", fold)]) + "#lineage"
+
+
+def tone(status: str | None) -> str:
+    return next((name for name, statuses in TONES.items() if status in statuses), "none")
+
+
+def number(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
+def percent(share: float) -> str:
+    """Never rounded up to 100%, which would hide a failure."""
+    shown = min(share, 0.9999) if share < 1 else share
+    return f"{shown * 100:.2f}".rstrip("0").rstrip(".") + "%"
+
+
+def is_web_link(text: str | None) -> bool:
+    return (text or "").lower().startswith(("http://", "https://"))
+
+
+def as_text(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def spaced(name: str) -> str:
+    """mustBeLessThan reads as "must be less than"."""
+    return "".join(f" {letter.lower()}" if letter.isupper() else letter for letter in name)
+
+
 _templates.filters |= {
     "ago": ago,
-    "as_text": wording.as_text,
+    "as_text": as_text,
     "counted": counted,
     "duration": format_duration,
     "first_line": first_line,
     "headline": headline,
-    "number": wording.number,
-    "percent": wording.percent,
-    "sign": lambda status: wording.SIGNS[wording.tone(status)],
-    "spaced": wording.spaced,
-    "tone": wording.tone,
+    "number": number,
+    "percent": percent,
+    "sign": lambda status: SIGNS[tone(status)],
+    "spaced": spaced,
+    "tone": tone,
     "utc": format_timestamp,
 }
-_templates.tests["web_link"] = wording.is_web_link
+_templates.tests["web_link"] = is_web_link
 
 
 def render(

@@ -1,4 +1,4 @@
-"""The running estate, as the engineer on call sees it."""
+"""The running deployment, as the engineer on call sees it."""
 
 import signal
 import time

@@ -1,4 +1,4 @@
-"""Starts the estate in a scratch folder, and removes all of it afterwards."""
+"""Starts the deployment in a scratch folder, and removes all of it afterwards."""
 
 import os
 import shutil

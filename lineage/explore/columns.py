@@ -24,7 +24,7 @@ End = tuple[Name, str]
 # The job, the column that it writes, and where that comes from.
 Link = tuple[int, str, Origin]
 
-RUNS_COMPARED, WRITERS_COMPARED = 40, 3
+RUNS_COMPARED = 40
 
 
 @dataclass(frozen=True, order=True)
@@ -43,7 +43,7 @@ class ColumnEdge:
 
 
 @dataclass(frozen=True)
-class Column:
+class TypedColumn:
     name: str
     type: str | None
 
@@ -52,11 +52,17 @@ class Column:
 class ColumnGraph:
     dataset: Name
     at: datetime
-    columns: list[Column]
+    columns: list[TypedColumn]
     upstream: list[ColumnEdge]
     downstream: list[ColumnEdge]
     # Built from these columns' tables by a job that sends no column lineage, so they may use any of them.
     untraced: list[Name]
+
+
+@dataclass(frozen=True)
+class SchemaChange:
+    at: datetime
+    message: str
 
 
 def column_graph(snapshot: Snapshot, dataset: Name, column: str | None, direction: Direction) -> ColumnGraph:
@@ -67,15 +73,15 @@ def column_graph(snapshot: Snapshot, dataset: Name, column: str | None, directio
     upstream = list(walk_columns(snapshot, starts, upstream=True)) if direction is not Direction.DOWN else []
     downstream = list(walk_columns(snapshot, starts, upstream=False)) if direction is not Direction.UP else []
     reached = (
-        [dataset, *(each.target.dataset for each in downstream)] if direction is not Direction.UP else []
+        [dataset, *(edge.target.dataset for edge in downstream)] if direction is not Direction.UP else []
     )
     return ColumnGraph(
         dataset=shown(snapshot, dataset),
         at=snapshot.now,
-        columns=[Column(name, known[name]) for name in names],
-        upstream=[_as_shown(snapshot, each) for each in upstream],
-        downstream=[_as_shown(snapshot, each) for each in downstream],
-        untraced=[shown(snapshot, each) for each in untraced_below(snapshot, reached)],
+        columns=[TypedColumn(name, known[name]) for name in names],
+        upstream=[_as_shown(snapshot, edge) for edge in upstream],
+        downstream=[_as_shown(snapshot, edge) for edge in downstream],
+        untraced=[shown(snapshot, output) for output in untraced_downstream(snapshot, reached)],
     )
 
 
@@ -86,7 +92,7 @@ def find_column(snapshot: Snapshot, dataset: Name, wanted: str) -> str:
     problem = f"No event names a column {wanted[:200]!r} of {shown(snapshot, dataset).name}."
     choices = difflib.get_close_matches(wanted.lower(), known) or list(known)[:20]
     raise NotFoundError(
-        f"{problem} Known: {', '.join(known[each] for each in choices)}" if known else problem
+        f"{problem} Known: {', '.join(known[choice] for choice in choices)}" if known else problem
     )
 
 
@@ -105,12 +111,14 @@ def columns_of(snapshot: Snapshot, dataset: Name) -> dict[str, str | None]:
     ]
     mentioned = (
         origin.column
-        for below in built_from(snapshot, dataset)
-        for _, _, origin in _links(snapshot, below)
+        for output in built_from(snapshot, dataset)
+        for _, _, origin in _links(snapshot, output)
         if origin.dataset == dataset
     )
     described = (
-        pair for each in layouts for pair in (*each.columns.items(), *dict.fromkeys(each.origins).items())
+        pair
+        for layout in layouts
+        for pair in (*layout.columns.items(), *dict.fromkeys(layout.origins).items())
     )
     for name, kind in (*described, *dict.fromkeys(mentioned).items()):
         first, known_kind = found.get(name.lower(), (name, None))
@@ -136,11 +144,7 @@ def walk_columns(snapshot: Snapshot, starts: list[ColumnName], *, upstream: bool
             yield ColumnEdge(source, target, job_name(snapshot, job_id), indirect, depth)
 
 
-def _end(column: ColumnName) -> End:
-    return column.dataset, column.column.lower()
-
-
-def untraced_below(snapshot: Snapshot, datasets: list[Name]) -> list[Name]:
+def untraced_downstream(snapshot: Snapshot, datasets: list[Name]) -> list[Name]:
     flows = (flow for dataset in dict.fromkeys(datasets) for flow in flows_from(snapshot, dataset))
     return sorted(
         {
@@ -152,9 +156,30 @@ def untraced_below(snapshot: Snapshot, datasets: list[Name]) -> list[Name]:
     )
 
 
+def schema_changes(snapshot: Snapshot, dataset: Name) -> list[SchemaChange]:
+    """Newest first. Writers describe a table differently, so each is compared only with itself."""
+    changes = []
+    for job_id in dict.fromkeys(flow.job_id for flow in flows_into(snapshot, dataset)):
+        runs = islice(production_runs(snapshot, job_id, snapshot.at), RUNS_COMPARED)
+        layouts = [
+            (run, layout_in(snapshot, run, dataset).columns)
+            for run in runs
+            if dataset in outputs_of(snapshot, run)
+        ]
+        # Without a catalog dbt lists only the documented columns, and without types.
+        for (run, new), (_, old) in pairwise(pair for pair in layouts if any(pair[1].values())):
+            if found := column_differences(old, new):
+                changes.append(SchemaChange(run.started_at, f"{', '.join(found)}."))
+    return sorted(changes, key=lambda change: change.at, reverse=True)
+
+
+def _end(column: ColumnName) -> End:
+    return column.dataset, column.column.lower()
+
+
 @cached
 def _written_layouts(snapshot: Snapshot, dataset: Name) -> dict[int, Layout]:
-    """Each live writer's latest word on its columns, and its latest on their lineage."""
+    """Each live writer's latest description of its columns, and of their lineage."""
     found = {}
     for job_id in dict.fromkeys(flow.job_id for flow in flows_into(snapshot, dataset)):
         layouts = [
@@ -162,8 +187,8 @@ def _written_layouts(snapshot: Snapshot, dataset: Name) -> dict[int, Layout]:
             for run in recent_runs(snapshot, job_id)
             if dataset in outputs_of(snapshot, run)
         ]
-        columns = next((each.columns for each in layouts if each.columns), {})
-        found[job_id] = Layout(columns, next((each.origins for each in layouts if each.origins), {}))
+        columns = next((layout.columns for layout in layouts if layout.columns), {})
+        found[job_id] = Layout(columns, next((layout.origins for layout in layouts if layout.origins), {}))
     return found
 
 
@@ -171,10 +196,10 @@ def _written_layouts(snapshot: Snapshot, dataset: Name) -> dict[int, Layout]:
 def _links(snapshot: Snapshot, dataset: Name) -> list[Link]:
     layouts = _written_layouts(snapshot, dataset).items()
     return [
-        (job_id, name, each)
+        (job_id, name, origin)
         for job_id, layout in layouts
         for name, origins in layout.origins.items()
-        for each in _distinct(origins)
+        for origin in _distinct(origins)
     ]
 
 
@@ -190,37 +215,14 @@ def _links_by_end(snapshot: Snapshot, dataset: Name, by_target: bool) -> dict[En
 def _distinct(origins: set[Origin]) -> list[Origin]:
     """A column that is both copied and joined on counts as copied."""
     return sorted(
-        each for each in origins if not (each.indirect and Origin(each.dataset, each.column) in origins)
+        origin
+        for origin in origins
+        if not (origin.indirect and Origin(origin.dataset, origin.column) in origins)
     )
 
 
 def _as_shown(snapshot: Snapshot, edge: ColumnEdge) -> ColumnEdge:
     source, target = (
-        ColumnName(shown(snapshot, each.dataset), each.column) for each in (edge.source, edge.target)
+        ColumnName(shown(snapshot, end.dataset), end.column) for end in (edge.source, edge.target)
     )
     return ColumnEdge(source, target, edge.job, edge.indirect, edge.depth)
-
-
-@dataclass(frozen=True)
-class SchemaChange:
-    at: datetime
-    message: str
-
-
-def schema_changes(snapshot: Snapshot, dataset: Name) -> list[SchemaChange]:
-    """Newest first. Writers describe a table differently, so each is compared only with itself."""
-    changes = []
-    for job_id in list(dict.fromkeys(each.job_id for each in flows_into(snapshot, dataset)))[
-        :WRITERS_COMPARED
-    ]:
-        runs = islice(production_runs(snapshot, job_id, snapshot.at), RUNS_COMPARED)
-        layouts = [
-            (run, layout_in(snapshot, run, dataset).columns)
-            for run in runs
-            if dataset in outputs_of(snapshot, run)
-        ]
-        # Without a catalog dbt lists only the documented columns, and without types.
-        for (run, new), (_, old) in pairwise(each for each in layouts if any(each[1].values())):
-            if found := column_differences(old, new):
-                changes.append(SchemaChange(run.started_at, f"{', '.join(found)}."))
-    return sorted(changes, key=lambda each: each.at, reverse=True)

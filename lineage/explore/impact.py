@@ -8,7 +8,7 @@ from typing import Literal
 import msgspec
 from sqlalchemy import bindparam, select
 
-from lineage.explore.columns import ColumnName, find_column, untraced_below, walk_columns
+from lineage.explore.columns import ColumnName, find_column, untraced_downstream, walk_columns
 from lineage.explore.graph import Place, hops
 from lineage.facts import Consumer
 from lineage.graph.identity import declarations_for, environment_of, keys_of, shown
@@ -29,7 +29,7 @@ _CONSUMERS = select(consumers).where(
 
 
 @dataclass(frozen=True)
-class Subject:
+class ImpactSubject:
     type: Literal["dataset", "column", "job"]
     namespace: str
     name: str
@@ -65,7 +65,7 @@ class AffectedConsumer:
 
 @dataclass(frozen=True)
 class Impact:
-    subject: Subject
+    subject: ImpactSubject
     at: datetime
     datasets: list[AffectedDataset]
     jobs: list[AffectedJob]
@@ -94,9 +94,12 @@ def impact_of(snapshot: Snapshot, start: Place, column: str | None = None) -> Im
                 depths.setdefault(output, hop.depth)
     datasets = [
         AffectedDataset(
-            shown(snapshot, each), depth, responsible_for(snapshot, each), (columns and columns[each]) or None
+            shown(snapshot, dataset),
+            depth,
+            responsible_for(snapshot, dataset),
+            (columns and columns[dataset]) or None,
         )
-        for each, depth in depths.items()
+        for dataset, depth in depths.items()
     ]
     jobs = [
         AffectedJob(job, depth, job_owner(snapshot, job_id, None, None))
@@ -104,17 +107,17 @@ def impact_of(snapshot: Snapshot, start: Place, column: str | None = None) -> Im
         if job_id != start and (job := job_name(snapshot, job_id))
     ]
     reached = [*([start] if isinstance(start, Name) else []), *depths]
-    relying = [each for dataset in reached for each in consumers_of(snapshot, dataset)]
-    owners = {each.owner for group in (datasets, jobs, relying) for each in group if each.owner}
+    relying = [consumer for dataset in reached for consumer in consumers_of(snapshot, dataset)]
+    owners = {affected.owner for group in (datasets, jobs, relying) for affected in group if affected.owner}
     return Impact(subject, snapshot.now, datasets, jobs, relying, sorted(owners))
 
 
 def consumers_of(snapshot: Snapshot, dataset: Name) -> Iterator[AffectedConsumer]:
     name = shown(snapshot, dataset)
     for declared in declarations_for(snapshot, dataset):
-        for each in declared.promises:
+        for slo in declared.slos:
             yield AffectedConsumer(
-                each.consumer, name, each.indicator, each.consequence, each.owner or declared.owner, None
+                slo.consumer, name, slo.indicator, slo.consequence, slo.owner or declared.owner, None
             )
     rows = [
         row
@@ -128,18 +131,22 @@ def consumers_of(snapshot: Snapshot, dataset: Name) -> Iterator[AffectedConsumer
         if row.last_seen >= listed_at - SAME_LISTING
     ]
     # dbt-ol leaves an exposure's owner out, and the manifest has it.
-    by_name = {each.name: each for each in sorted(current, key=lambda each: (each.name, each.owner or ""))}
+    by_name = {
+        consumer.name: consumer
+        for consumer in sorted(current, key=lambda consumer: (consumer.name, consumer.owner or ""))
+    }
     yield from (
-        AffectedConsumer(each.name, name, each.kind, None, each.owner, each.url) for each in by_name.values()
+        AffectedConsumer(consumer.name, name, consumer.kind, None, consumer.owner, consumer.url)
+        for consumer in by_name.values()
     )
 
 
-def _subject(snapshot: Snapshot, start: Place, column: str | None) -> Subject:
+def _subject(snapshot: Snapshot, start: Place, column: str | None) -> ImpactSubject:
     if isinstance(start, int):
         job = job_name(snapshot, start) or Name("", "")
-        return Subject("job", job.namespace, job.name)
+        return ImpactSubject("job", job.namespace, job.name)
     name = shown(snapshot, start)
-    return Subject(
+    return ImpactSubject(
         "column" if column else "dataset",
         name.namespace,
         name.name,
@@ -148,9 +155,9 @@ def _subject(snapshot: Snapshot, start: Place, column: str | None) -> Subject:
 
 
 def _affected_columns(snapshot: Snapshot, dataset: Name, column: str) -> dict[Name, list[str]]:
-    """Below a job that sends no column lineage, any column may be affected. That is an empty list here."""
+    """Downstream of a job that sends no column lineage, any column may be affected: an empty list."""
     found: dict[Name, set[str]] = {}
     for edge in walk_columns(snapshot, [ColumnName(dataset, column)], upstream=False):
         found.setdefault(edge.target.dataset, set()).add(edge.target.column)
-    unknown = with_downstream(snapshot, untraced_below(snapshot, [dataset, *found]))
-    return {name: sorted(each) for name, each in found.items()} | {name: [] for name in unknown}
+    unknown = with_downstream(snapshot, untraced_downstream(snapshot, [dataset, *found]))
+    return {name: sorted(columns) for name, columns in found.items()} | {name: [] for name in unknown}

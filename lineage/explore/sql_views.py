@@ -1,4 +1,4 @@
-"""Writes down, for the SQL views, the verdicts that SQL cannot work out: run outcomes and live edges."""
+"""Writes down, for the SQL views, what SQL cannot work out: run outcomes and live edges."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -38,7 +38,7 @@ def prepare(snapshot: Snapshot, changed: Mapping[int, datetime]) -> Publication:
         due[job_id] = min(changed[job_id], backlog.get(job_id, LATEST))
     publication = Publication()
     for job_id, since in in_bounded_memory(
-        snapshot, (*due.items(), *(each for each in backlog.items() if each[0] not in due))
+        snapshot, (*due.items(), *(waiting for waiting in backlog.items() if waiting[0] not in due))
     ):
         if len(publication.outcomes) < RUNS_PER_SWEEP:
             publication.job_ids.append(job_id)
@@ -72,7 +72,7 @@ def _flows(snapshot: Snapshot, job_id: int) -> Iterable[Row]:
         return {f"{side}_key": normal_name(name).key if name else 0, side: name.name if name else None}
 
     pairs: list[tuple[Name | None, Name | None]] = [
-        (each.source, each.output) for each in flows_of(snapshot, job_id) if each.source and each.output
+        (flow.source, flow.output) for flow in flows_of(snapshot, job_id) if flow.source and flow.output
     ]
     # A job without edges gets an empty row, which says that it has been looked at.
     return [

@@ -11,7 +11,7 @@ from sqlalchemy import bindparam, func, select
 from lineage.attempts import FAILURES, UNSETTLED, Attempt, Run, RunEvent
 from lineage.facts import Assertion, DatasetRef, Effect, Outcome, Role, State
 from lineage.graph.identity import canonical, environment_of, keys_of
-from lineage.graph.sql_inputs import Parsed, parsed_query, tables_read
+from lineage.graph.sql_inputs import Parsed, parsed_query, tables_read, unlinked_inputs
 from lineage.names import Name, ends_with
 from lineage.producers.openlineage import run_key
 from lineage.runs.attempts import held_by, is_backfill, successes_before
@@ -81,7 +81,8 @@ def writes_anything(snapshot: Snapshot, job_id: int) -> bool:
 @cached
 def _edges_of_dataset(snapshot: Snapshot, dataset: Name) -> dict[Role, dict[int, Span]]:
     asked = ({"key": key, "at": snapshot.at} for key in keys_of(snapshot, dataset))
-    rows = [row for one in asked for row in snapshot.connection.execute(_OF_DATASET, one)]
+    rows: list[Any] = [row for one in asked for row in snapshot.connection.execute(_OF_DATASET, one)]
+    rows += [edge for key in keys_of(snapshot, dataset) for edge in unlinked_inputs(snapshot, "dataset", key)]
     by_role: dict[Role, dict[int, Span]] = {}
     for row in sorted(rows, key=lambda row: row.job_id):
         spans = by_role.setdefault(Role(row.role), {})
@@ -92,7 +93,8 @@ def _edges_of_dataset(snapshot: Snapshot, dataset: Name) -> dict[Role, dict[int,
 @cached
 def _edges_of_job(snapshot: Snapshot, job_id: int) -> dict[Role, dict[Name, Span]]:
     by_role: dict[Role, dict[Name, Span]] = {}
-    for row in snapshot.connection.execute(_OF_JOB, {"job_id": job_id, "at": snapshot.at}).all():
+    rows: list[Any] = list(snapshot.connection.execute(_OF_JOB, {"job_id": job_id, "at": snapshot.at}))
+    for row in rows + unlinked_inputs(snapshot, "job", job_id):
         spans, dataset = (
             by_role.setdefault(Role(row.role), {}),
             canonical(snapshot, Name(row.namespace, row.name)),

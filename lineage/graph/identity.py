@@ -1,4 +1,4 @@
-"""Which spellings are one dataset. Aliases and symlinks are followed when reading, so they hold for all history."""
+"""Which spellings are one dataset. Aliases and symlinks apply when reading, so to all history."""
 
 from collections import Counter
 
@@ -21,10 +21,10 @@ from sql.schema import datasets, reports, symlinks
 _LINKED = select(symlinks.c.namespace, symlinks.c.name).where(symlinks.c.dataset_key == bindparam("key"))
 _SEEN = select(datasets.c.dataset_key).where(datasets.c.dataset_key == bindparam("key")).limit(1)
 _ANY_LINK = select(symlinks.c.dataset_key).limit(1)
-_guess, _real = reports.alias("guess").c, reports.alias("real").c
-_GUESSES = (
-    select(_guess.dataset_namespace, _real.dataset_namespace)
-    .where(_guess.namespace_guessed == True, _real.work_key == _guess.work_key)  # noqa: E712 (so the index is used)
+_presumed, _real = reports.alias("presumed").c, reports.alias("real").c
+_PRESUMED_NAMESPACES = (
+    select(_presumed.dataset_namespace, _real.dataset_namespace)
+    .where(_presumed.namespace_guessed == True, _real.work_key == _presumed.work_key)  # noqa: E712 (so the index is used)
     .where(~_real.secondhand, _real.dataset_namespace.is_not(None))
     .distinct()
 )
@@ -48,7 +48,7 @@ def same_datasets(snapshot: Snapshot, spelling: Name) -> list[Name]:
         [placed], lambda name: [*aliases.get(name, ()), *_linked_to(snapshot, name), *_twins(snapshot, name)]
     )
     renamed = (
-        {_placed(snapshot, each) for each in snapshot.settings.dataset_aliases} if len(found) > 1 else set()
+        {_placed(snapshot, ends) for ends in snapshot.settings.dataset_aliases} if len(found) > 1 else set()
     )
     # People know a table better than the path that it is kept under.
     return sorted(found, key=lambda name: (name in renamed, name not in aliases, "/" in name.name, name))
@@ -98,10 +98,13 @@ def _placed(snapshot: Snapshot, spelling: Name) -> Name:
 
 @cached
 def namespace_aliases(snapshot: Snapshot) -> dict[str, str]:
-    """Each source with its final target. Events of the same dbt invocation reveal what a guess stood for."""
-    revealed = {(guess, normal_namespace(real)) for guess, real in snapshot.connection.execute(_GUESSES)}
-    meanings = Counter(guess for guess, _ in revealed)
-    steps = {guess: real for guess, real in revealed if meanings[guess] == 1}
+    """Each source with its final target. Events of the same work reveal what a presumed one stood for."""
+    revealed = {
+        (presumed, normal_namespace(real))
+        for presumed, real in snapshot.connection.execute(_PRESUMED_NAMESPACES)
+    }
+    meanings = Counter(presumed for presumed, _ in revealed)
+    steps = {presumed: real for presumed, real in revealed if meanings[presumed] == 1}
     steps |= {
         normal_namespace(one): normal_namespace(two)
         for one, two in snapshot.settings.namespace_aliases.items()
@@ -120,7 +123,7 @@ def namespace_aliases(snapshot: Snapshot) -> dict[str, str]:
 def _dataset_aliases(snapshot: Snapshot) -> dict[Name, list[Name]]:
     both_ways: dict[Name, list[Name]] = {}
     for pair in snapshot.settings.dataset_aliases.items():
-        one, two = (_placed(snapshot, each) for each in pair)
+        one, two = (_placed(snapshot, end) for end in pair)
         both_ways.setdefault(one, []).append(two)
         both_ways.setdefault(two, []).append(one)
     return both_ways
@@ -138,14 +141,14 @@ def canonical(snapshot: Snapshot, spelling: Name) -> Name:
 @cached
 def keys_of(snapshot: Snapshot, dataset: Name) -> list[int]:
     """The keys under which facts about the dataset may have been filed."""
-    return [key for each in same_datasets(snapshot, dataset) for key in filing_keys(snapshot, each)]
+    return [key for name in same_datasets(snapshot, dataset) for key in filing_keys(snapshot, name)]
 
 
 @cached
 def environment_of(snapshot: Snapshot, dataset: Name) -> str:
     environments = snapshot.settings.environments
-    found = (environments.of_dataset(each) for each in same_datasets(snapshot, dataset))
-    return next((each for each in found if each != PRODUCTION), PRODUCTION)
+    found = (environments.of_dataset(name) for name in same_datasets(snapshot, dataset))
+    return next((name for name in found if name != PRODUCTION), PRODUCTION)
 
 
 @cached
@@ -161,7 +164,7 @@ def spellings(snapshot: Snapshot, dataset: Name) -> list[Name]:
 
 
 def shown(snapshot: Snapshot, dataset: Name) -> Name:
-    declared = (each.name for each in declarations_for(snapshot, dataset) if each.name)
+    declared = (declaration.name for declaration in declarations_for(snapshot, dataset) if declaration.name)
     return next(iter(spellings(snapshot, dataset)), None) or next(declared, dataset)
 
 
@@ -179,7 +182,7 @@ def datasets_declared_by(snapshot: Snapshot, declared: DeclaredDataset) -> set[N
     exact = canonical(snapshot, declared.name)
     if spellings(snapshot, exact):
         return {exact}
-    near = {each for each in ending_with(snapshot, declared.table) if each.namespace == exact.namespace}
+    near = {name for name in ending_with(snapshot, declared.table) if name.namespace == exact.namespace}
     return near if len(near) == 1 else {exact}
 
 
@@ -195,17 +198,19 @@ def declarations_for(snapshot: Snapshot, dataset: Name) -> list[DeclaredDataset]
     if not (snapshot.settings.datasets or snapshot.settings.watched):
         return []
     leaves = {
-        leaf_key(each.name) for each in (*same_datasets(snapshot, dataset), *spellings(snapshot, dataset))
+        leaf_key(name.name) for name in (*same_datasets(snapshot, dataset), *spellings(snapshot, dataset))
     }
-    candidates = (each for leaf in sorted(leaves) for each in declared_by_leaf(snapshot, leaf))
-    return [each for each in candidates if dataset in datasets_declared_by(snapshot, each)]
+    candidates = (declaration for leaf in sorted(leaves) for declaration in declared_by_leaf(snapshot, leaf))
+    return [name for name in candidates if dataset in datasets_declared_by(snapshot, name)]
 
 
 def declared_dataset(snapshot: Snapshot, full_name: Name) -> Name:
     """The dataset that the config's entry with this full name refers to."""
     entries = (
-        each for each in declared_by_leaf(snapshot, leaf_key(full_name.name)) if each.name == full_name
+        declaration
+        for declaration in declared_by_leaf(snapshot, leaf_key(full_name.name))
+        if declaration.name == full_name
     )
     return next(
-        (min(datasets_declared_by(snapshot, each)) for each in entries), canonical(snapshot, full_name)
+        (min(datasets_declared_by(snapshot, entry)) for entry in entries), canonical(snapshot, full_name)
     )

@@ -44,32 +44,34 @@ def find_dataset(snapshot: Snapshot, name: str, namespace: str | None = None) ->
                 return dataset
         home = canonical(snapshot, clean_name(namespace, name)).namespace
         # Only the leading steps may be left out. Letter case still counts where the platform says so.
-        inside = [each for each in ending_with(snapshot, storable(name)) if each.namespace == home]
+        inside = [match for match in ending_with(snapshot, storable(name)) if match.namespace == home]
         if len(inside) == 1 and any(
-            each.name.endswith(f".{name}") for each in spellings(snapshot, inside[0])
+            spelling.name.endswith(f".{name}") for spelling in spellings(snapshot, inside[0])
         ):
             return inside[0]
         raise _unknown(snapshot, "dataset", f"{name} in {namespace}", name, datasets)
     text = storable(name)
     found = ending_with(snapshot, text) | _declared_ending_with(snapshot, text)
-    found = found or {canonical(snapshot, each) for each in _names_ending_with(snapshot, datasets, text)}
+    found = found or {canonical(snapshot, name) for name in _names_ending_with(snapshot, datasets, text)}
     exact = {
-        each for each in found if text in (spelling.name for spelling in spellings(snapshot, each) or [each])
+        match
+        for match in found
+        if text in (spelling.name for spelling in spellings(snapshot, match) or [match])
     }
     found = exact or found
     if len(found) == 1:
         return found.pop()
-    if len(live := {each for each in found if environment_of(snapshot, each) == PRODUCTION}) == 1:
+    if len(live := {match for match in found if environment_of(snapshot, match) == PRODUCTION}) == 1:
         return live.pop()
     if found:
-        raise _ambiguous("dataset", name, [shown(snapshot, each) for each in found])
+        raise _ambiguous("dataset", name, [shown(snapshot, job) for job in found])
     raise _unknown(snapshot, "dataset", name, name, datasets)
 
 
 def find_job(snapshot: Snapshot, name: str, namespace: str | None = None) -> Name:
     text = storable(name)
     if namespace is not None and any(
-        job_name(snapshot, each) for each in job_ids_named(snapshot, Name(namespace, text))
+        job_name(snapshot, job_id) for job_id in job_ids_named(snapshot, Name(namespace, text))
     ):
         return Name(namespace, text)
     known = {
@@ -86,13 +88,13 @@ def find_job(snapshot: Snapshot, name: str, namespace: str | None = None) -> Nam
 
 @cached
 def job_ids_named(snapshot: Snapshot, job: Name) -> list[int]:
-    """One name can be several jobs: dbt's structured logs name a model alike in dev and in production."""
+    """One name can be several jobs: a producer may name a job alike in dev and in production."""
     return list(snapshot.connection.scalars(_JOB_IDS, {"key": job.key})) or [job.key]
 
 
 @cached
 def job_name(snapshot: Snapshot, job_id: int) -> Name | None:
-    """The job's newest name as of the view's instant."""
+    """The job's newest name as of the snapshot's time."""
     rows = snapshot.connection.execute(_JOB_NAMES, {"job_id": job_id}).all()
     if not rows:
         return next((job for job in snapshot.settings.jobs if job.key == job_id), None)
@@ -101,11 +103,11 @@ def job_name(snapshot: Snapshot, job_id: int) -> Name | None:
 
 
 def in_name_order(snapshot: Snapshot, job_ids: Collection[int]) -> list[int]:
-    """Neighbours by name share their DAG and their upstream, which are then read once. Few need no order."""
+    """Neighbours by name share their parent and upstream, which are then read once. Few need no order."""
     if len(job_ids) <= FEW_JOBS:
         return sorted(job_ids)
     named = snapshot.connection.scalars(select(jobs.c.job_id).order_by(jobs.c.namespace, jobs.c.name))
-    return list(dict.fromkeys([*(each for each in named if each in job_ids), *sorted(job_ids)]))
+    return list(dict.fromkeys([*(job for job in named if job in job_ids), *sorted(job_ids)]))
 
 
 def _as_sent(namespace: str, name: str) -> Iterable[Name]:
@@ -149,8 +151,8 @@ def _unknown(snapshot: Snapshot, what: str, asked: str, text: str, table: Table)
         matcher.set_seq1(".".join(name_parts(candidate.name)[-steps:])[:200])
         return matcher.ratio() if matcher.quick_ratio() > LEAST_LIKENESS else 0
 
-    ranked = sorted(((likeness(each), each) for each in known), key=lambda pair: -pair[0])
-    if near := [each for score, each in ranked if score > LEAST_LIKENESS]:
+    ranked = sorted(((likeness(name), name) for name in known), key=lambda pair: -pair[0])
+    if near := [candidate for score, candidate in ranked if score > LEAST_LIKENESS]:
         return NotFoundError(f"{problem} Did you mean:{_listing(near[:5])}")
     return NotFoundError(f"{problem} The known {what}s are:{_listing(known)}")
 

@@ -15,7 +15,7 @@ from lineage.runs.history import latest_run, start_after
 from lineage.snapshot import Snapshot, cached
 from lineage.text import storable
 from lineage.timestamps import EARLIEST
-from sql.bodies import to_json
+from sql.columns import to_json
 from sql.errors import InputError
 from sql.schema import decisions, jobs, periods
 from sql.store import Store
@@ -77,7 +77,7 @@ def has_decisions(snapshot: Snapshot) -> bool:
 
 
 def accepted_until(snapshot: Snapshot, *keys: int) -> datetime:
-    """Trouble of these jobs or checks up to this instant has been accepted."""
+    """Faults of these jobs or checks up to this time have been accepted."""
     return max(_decided(snapshot).get((Action.ACCEPT, key), EARLIEST) for key in keys)
 
 
@@ -87,9 +87,11 @@ def retired_at(snapshot: Snapshot, job_id: int) -> datetime:
     if not decided:
         return EARLIEST
     around = [
-        each.job_id for each in parent_jobs(snapshot, job_id, snapshot.at) if not each.traits.selects_children
+        parent.job_id
+        for parent in parent_jobs(snapshot, job_id, snapshot.at)
+        if not parent.traits.selects_children
     ]
-    return max(decided.get((Action.RETIRE, each), EARLIEST) for each in (job_id, *around))
+    return max(decided.get((Action.RETIRE, owner_id), EARLIEST) for owner_id in (job_id, *around))
 
 
 @cached
@@ -103,7 +105,7 @@ def is_retired(snapshot: Snapshot, job_id: int) -> bool:
 
 
 def excused_until(snapshot: Snapshot, job_id: int) -> datetime:
-    """Slots up to this instant were accepted as missed, or passed while the job was retired."""
+    """Due times up to this time were accepted as missed, or passed while the job was retired."""
     since = retired_at(snapshot, job_id)
     resumed_at = _resumed_at(snapshot, job_id, since) if since > EARLIEST else None
     return max(accepted_until(snapshot, job_id), resumed_at or since)

@@ -39,14 +39,14 @@ _PLAIN = {synonym: name for name, synonyms in SYNONYMS.items() for synonym in sy
 _SIZE = re.compile(r"\s*\(([\d, ]+)\)")
 
 
-class Field(Camel):
+class SchemaColumn(Camel):
     name: str
     type: str | None = None
-    fields: "list[Field] | None" = None
+    fields: "list[SchemaColumn] | None" = None
 
 
 class Schema(Camel):
-    fields: list[Field] = []
+    fields: list[SchemaColumn] = []
 
 
 class Transformation(Camel):
@@ -105,7 +105,7 @@ def layout_in(snapshot: Snapshot, run: Run, dataset: Name) -> Layout:
     return Layout(columns, origins)
 
 
-def _flattened(fields: list[Field], prefix: str = "") -> Iterator[tuple[str, str | None]]:
+def _flattened(fields: list[SchemaColumn], prefix: str = "") -> Iterator[tuple[str, str | None]]:
     for field in fields:
         name = prefix + _label(field.name)
         yield name, prose(field.type, MAX_LABEL)
@@ -115,11 +115,11 @@ def _flattened(fields: list[Field], prefix: str = "") -> Iterator[tuple[str, str
 def _origins(
     snapshot: Snapshot, run: Run, fields: list[InputField], *, indirect: bool = False
 ) -> Iterator[Origin]:
-    for each in fields:
-        if each.name and each.field:
-            kinds = {(step.type or "").upper() for step in each.transformations or ()}
-            dataset = _own_input(snapshot, run, clean_name(each.namespace or "", each.name))
-            yield Origin(dataset, _label(each.field), indirect or kinds == {"INDIRECT"})
+    for column in fields:
+        if column.name and column.field:
+            kinds = {(step.type or "").upper() for step in column.transformations or ()}
+            dataset = _own_input(snapshot, run, clean_name(column.namespace or "", column.name))
+            yield Origin(dataset, _label(column.field), indirect or kinds == {"INDIRECT"})
 
 
 @cached
@@ -129,9 +129,9 @@ def _own_input(snapshot: Snapshot, run: Run, spelling: Name) -> Name:
     if dataset in inputs:
         return dataset
     alike = [
-        each
-        for each in inputs
-        if any(ends_with(known.name, spelling.name) for known in (each, *spellings(snapshot, each)))
+        source
+        for source in inputs
+        if any(ends_with(known.name, spelling.name) for known in (source, *spellings(snapshot, source)))
     ]
     return alike[0] if len(alike) == 1 else dataset
 
@@ -147,12 +147,12 @@ def plain_type(name: str) -> str:
 
 def same_type(one: str, other: str) -> bool:
     """A size counts only where both sides give one."""
-    sizes = [match[1].replace(" ", "") for each in (one, other) if (match := _SIZE.search(each))]
+    sizes = [match[1].replace(" ", "") for schema in (one, other) if (match := _SIZE.search(schema))]
     return plain_type(one) == plain_type(other) and len(set(sizes)) <= 1
 
 
 def column_differences(before: Mapping[str, str | None], after: Mapping[str, str | None]) -> list[str]:
-    old, new = ({name.lower(): (name, kind) for name, kind in each.items()} for each in (before, after))
+    old, new = ({name.lower(): (name, kind) for name, kind in schema.items()} for schema in (before, after))
     found = [f"{old[key][0]} was removed" for key in old if key not in new]
     found += [f"{new[key][0]} was added" for key in new if key not in old]
     for key, (name, kind) in new.items():

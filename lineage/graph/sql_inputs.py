@@ -1,14 +1,15 @@
-"""The tables that a job's SQL reads or replaces. Each distinct query is parsed once, never while a sender waits."""
+"""The tables that a job's SQL reads or replaces. Each query is parsed once, never while a sender waits."""
 
 import logging
 import sys
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import datetime
 from functools import lru_cache
 from math import inf
 from types import FrameType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import msgspec
 from sqlalchemy import Connection, bindparam, select, update
@@ -17,16 +18,17 @@ from lineage.facts import JobSpec, Role
 from lineage.ingest import log
 from lineage.ingest.changes import mark_jobs
 from lineage.ingest.rows import edge_rows
-from lineage.names import Name, scheme_of
+from lineage.names import Name, normal_name, scheme_of
 from lineage.snapshot import Snapshot
 from lineage.text import first_line, shorten
-from sql.bodies import to_json
+from sql.columns import to_json
 from sql.schema import datasets, edges, queries, shapes
 from sql.store import Store
 from sql.upserts import merge_rows
 
 if TYPE_CHECKING:
     from sqlglot import exp
+
 
 DIALECTS = {"sqlserver": "tsql", "awsathena": "athena", "unitycatalog": "databricks", "fabric": "tsql"}
 
@@ -108,7 +110,9 @@ def _tables(statement: Any) -> "list[exp.Table]":
     """Without table functions."""
     from sqlglot import exp
 
-    return [each for each in statement.find_all(exp.Table) if isinstance(each.this, exp.Identifier | exp.Dot)]
+    return [
+        table for table in statement.find_all(exp.Table) if isinstance(table.this, exp.Identifier | exp.Dot)
+    ]
 
 
 def _replaced(statement: Any) -> "list[exp.Table]":
@@ -151,12 +155,38 @@ def tables_read(spec: JobSpec, parsed: Parsed) -> list[Name]:
     if home is None:
         return []
     prefix = home.name.split(".")
-    # A bare name cannot be placed, and dbt writes every reference in full.
+    # A bare name cannot be placed, and generated SQL writes every reference in full.
     qualified = [table.split(".") for table in parsed.reads if "." in table]
     return [
         Name(home.namespace, ".".join(prefix[: max(0, len(prefix) - len(parts))] + parts))
         for parts in qualified
     ]
+
+
+class UnlinkedInput(NamedTuple):
+    """An edge that only SQL shows, and that is not indexed yet."""
+
+    job_id: int
+    namespace: str
+    name: str
+    first_seen: datetime
+    last_seen: datetime
+    role: int = Role.READS.value
+
+
+def include_unlinked_inputs(snapshot: Snapshot) -> None:
+    """Lets this snapshot see the edges that `link_parsed_inputs` would index, without writing them."""
+    found: dict[tuple[str, int], list[UnlinkedInput]] = {}
+    for row, spec, parsed in _parse_waiting(snapshot.connection, Budget(PARSING_SECONDS), limit=None):
+        for table in tables_read(spec, parsed) if row.first_seen <= snapshot.at else ():
+            edge = UnlinkedInput(row.job_id, table.namespace, table.name, row.first_seen, row.last_seen)
+            for end in (("job", row.job_id), ("dataset", normal_name(table).key)):
+                found.setdefault(end, []).append(edge)
+    snapshot.lasting[UnlinkedInput] = found
+
+
+def unlinked_inputs(snapshot: Snapshot, end: Literal["job", "dataset"], key: int) -> list[UnlinkedInput]:
+    return list(snapshot.lasting.get(UnlinkedInput, {}).get((end, key), ()))
 
 
 def link_parsed_inputs(store: Store, seconds: float = inf) -> None:
@@ -180,7 +210,9 @@ def link_parsed_inputs(store: Store, seconds: float = inf) -> None:
             # It takes rows in another order than ingest does.
             log.hold(connection, alone=True)
             tables = (datasets, edges)
-            merge_rows(connection, {each: [row for table, row in found if table is each] for each in tables})
+            merge_rows(
+                connection, {table: [row for target, row in found if target is table] for table in tables}
+            )
             done = update(shapes).where(shapes.c.shape_key == bindparam("key")).values(awaits_parsing=False)
             connection.execute(done, [{"key": key} for key in sorted(row.shape_key for row, _, _ in parses)])
             saved = [{"key": spec.query_key, "parsed": to_json(parsed)} for _, spec, parsed in parses]
@@ -189,8 +221,10 @@ def link_parsed_inputs(store: Store, seconds: float = inf) -> None:
             mark_jobs(connection, {(row.job_id, row.last_seen) for row, _, _ in parses})
 
 
-def _parse_waiting(connection: Connection, budget: Budget) -> Iterator[tuple[Any, JobSpec, Parsed]]:
-    for row in connection.execute(select(shapes).where(shapes.c.awaits_parsing).limit(BATCH)).all():
+def _parse_waiting(
+    connection: Connection, budget: Budget, limit: int | None = BATCH
+) -> Iterator[tuple[Any, JobSpec, Parsed]]:
+    for row in connection.execute(select(shapes).where(shapes.c.awaits_parsing).limit(limit)).all():
         spec = msgspec.json.decode(row.body, type=JobSpec)
         if (parsed := _parse(connection, spec, budget)) is not WAITING:
             yield row, spec, parsed or Parsed()

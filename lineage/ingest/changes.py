@@ -12,7 +12,7 @@ import msgspec
 from sqlalchemy import Connection, delete, select
 
 from lineage.names import Name
-from sql.bodies import to_json
+from sql.columns import to_json
 from sql.schema import marks
 from sql.store import Store
 from sql.upserts import insert_new

@@ -1,29 +1,30 @@
-"""Splits a file into events: JSON Lines, arrays, pretty-printed objects, or any of them gzipped.
+"""Reads the events of a file: JSON Lines, pretty-printed objects, arrays or Marquez's export.
 
-A fault is reported with its line, and reading goes on at the next event.
+A line that is one object is one event. Anything else starts a document, in which ijson finds the events.
 """
 
-import codecs
-import gzip
-import io
-import json
 import re
-import zlib
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from dataclasses import dataclass
+from typing import TextIO
 
-from lineage.ingest.parse import MAX_BYTES, TOO_DEEP, TOO_LARGE
+import ijson
+import msgspec
 
-CHUNK = 1 << 20
-# An error this close to the end of what has been read may only mean that more is to come.
-TAIL = 16
+from lineage.ingest.parse import MAX_BYTES, TOO_LARGE
+from lineage.streams import GZIP_ERRORS, RawStream, text_stream, unpacked
+from lineage.text import first_line
 
-_SKIPPED = re.compile(r"[\s,\ufeff\x1e]*")
-_ARRAY_START = re.compile(r'\[|\{\s*(?:"totalCount"\s*:\s*\d+\s*,\s*)?"events"\s*:\s*\[')
-_ARRAY_END = re.compile(r'\](?:\s*(?:,\s*"totalCount"\s*:\s*\d+\s*)?\})?')
-_PRETTY_START = re.compile(r"\{[ \t]*\n")
-# Only the end of each value is wanted. Keeping the objects of an oversize event would take a gigabyte.
-_DECODER = json.JSONDecoder(object_pairs_hook=len, parse_float=len)
+CUT_SHORT = "not valid JSON: the text ends inside an event or an array; it may have been cut short"
+NOT_AN_OBJECT = "an event must be a JSON object"
+
+# Files that were joined have byte order marks inside, and JSON sequences have record separators.
+_PADDING = " \t\n,\ufeff\x1e"
+_EXPORT_START = re.compile(r'\{\s*(?:"totalCount"\s*:\s*\d+\s*,\s*)?"events"\s*:\s*\[')
+# Strings are fed whole, since the parser starts an unfinished one again with every part.
+_UP_TO_BRACE = re.compile(r'(?:[^{}"]++|"(?:[^"\\]++|\\.)*+")*+(?:[{}]|(?P<unfinished>"(?s:.*)))?')
+_NOT_A_NUMBER = re.compile(r"NaN|Infinity")
+_SYNTAX = msgspec.json.Decoder(msgspec.Raw)
 
 
 @dataclass(frozen=True)
@@ -35,119 +36,139 @@ class Piece:
     problem: str | None = None
 
 
-def read_pieces(stream: "io.BufferedReader[io.RawIOBase]") -> Iterator[Piece]:
-    source: io.BufferedReader[io.RawIOBase] | gzip.GzipFile = stream
-    if stream.peek(2).startswith(b"\x1f\x8b"):
-        source = gzip.GzipFile(fileobj=stream)
-    yield from _Splitter(source).pieces()
+def read_pieces(stream: RawStream) -> Iterator[Piece]:
+    reader = _Reader()
+    try:
+        for number, text, starts_line in _lines(text_stream(unpacked(stream))):
+            reader.line = number
+            yield from reader.read(text, starts_line=starts_line)
+    except GZIP_ERRORS as error:
+        yield Piece(reader.line + 1, problem=f"the gzip data is damaged from here on: {error}")
+    else:
+        yield from reader.end_document()
 
 
-class _Splitter:
-    def __init__(self, source: "io.BufferedReader[io.RawIOBase] | gzip.GzipFile") -> None:
-        self.source = source
-        self.decoder: io.IncrementalNewlineDecoder | None = None
-        self.text, self.position, self.line = "", 0, 1
-        self.finished = False
-        self.damage: str | None = None
+class _Reader:
+    def __init__(self) -> None:
+        self.line = 0
+        self._document: _Document | None = None
+        # What is left of a damaged document is passed over, up to a line that can start another.
+        self._is_skipping = False
 
-    def pieces(self) -> Iterator[Piece]:
-        in_array = array_is_sound = False
-        while self._find_value():
-            if match := (_ARRAY_END if in_array else _ARRAY_START).match(self.text, self.position):
-                in_array = array_is_sound = not in_array
-                self._advance(match.end())
-                continue
-            piece = self._take_value()
-            yield piece
-            array_is_sound = array_is_sound and not piece.problem
-            if piece.problem and not self._skip_to_next_event(in_array=in_array):
-                in_array = False
-        if self.damage or array_is_sound:
-            yield Piece(
-                self.line, problem=self.damage or "the file ends inside an array; it may have been cut short"
-            )
+    def read(self, text: str, *, starts_line: bool) -> Iterator[Piece]:
+        body = _as_bytes(text.strip(_PADDING))
+        is_event = starts_line and _is_one_object(text, body)
+        if self._document and self._document.is_in_event and is_event and b'"eventTime"' in body:
+            yield from self.end_document()
+        if self._document is None and body and starts_line:
+            if is_event or not (self._is_skipping or body.startswith((b"{", b"["))):
+                # What is no JSON is passed on too, and refused with its cause.
+                yield Piece(self.line, body)
+            elif not self._is_skipping or text.startswith(("{", "[")):
+                self._document, self._is_skipping = _Document(self.line), False
+        if document := self._document:
+            if problem := (yield from document.read(self.line, text)):
+                self._is_skipping = self.line > document.first_line
+                yield Piece(self.line, problem=problem)
+            if problem or not document.is_open:
+                self._document = None
 
-    def _take_value(self) -> Piece:
-        while True:
+    def end_document(self) -> Iterator[Piece]:
+        if document := self._document:
+            yield Piece(document.event_line if document.is_in_event else self.line, problem=CUT_SHORT)
+        self._document = None
+
+
+def _lines(file: TextIO) -> Iterator[tuple[int, str, bool]]:
+    """With its number, and whether it starts its line: one longer than any event comes in parts."""
+    number, starts_line = 0, True
+    while text := file.readline(MAX_BYTES + 2):
+        number += starts_line
+        yield number, text, starts_line
+        starts_line = text.endswith("\n")
+
+
+def _as_bytes(text: str) -> bytes:
+    return text.encode(errors="surrogateescape")
+
+
+def _is_one_object(text: str, body: bytes) -> bool:
+    if not body.startswith(b"{") or _EXPORT_START.match(text.lstrip(_PADDING)):
+        return False
+    try:
+        _SYNTAX.decode(body)
+    except (ValueError, RecursionError):
+        return False
+    return True
+
+
+class _Document:
+    """The parser is fed up to one brace at a time, so each event is cut out as written, with its line."""
+
+    def __init__(self, first_line: int) -> None:
+        self.first_line = self.event_line = first_line
+        self._tokens: list[tuple[str, object]] = ijson.sendable_list()
+        self._parser = ijson.basic_parse_coro(self._tokens, multiple_values=True)
+        self._event = bytearray()
+        self._depth = self._arrays = 0
+        self._in_export = False
+        self._unread = ""
+
+    @property
+    def is_in_event(self) -> bool:
+        return self._depth > 0
+
+    @property
+    def is_open(self) -> bool:
+        return bool(self._depth or self._arrays or self._in_export)
+
+    def read(self, number: int, text: str) -> Generator[Piece, None, str | None]:
+        """Returns the problem that ends the document, if there is one."""
+        text, self._unread = self._unread + text, ""
+        for match in _UP_TO_BRACE.finditer(text):
+            part = match[0] if self.is_open else match[0].lstrip(_PADDING)
+            if match["unfinished"] and self.is_open and len(part) <= MAX_BYTES and not part.endswith("\n"):
+                self._unread = part
+                break
+            if self.is_in_event:
+                self._event += _as_bytes(part)
+                if len(self._event) > MAX_BYTES:
+                    return self._with_loss(TOO_LARGE)
             try:
-                end = _DECODER.raw_decode(self.text, self.position)[1]
-            except json.JSONDecodeError as error:
-                wants_more = error.pos >= len(self.text) - TAIL or error.msg.startswith("Unterminated")
-                size = len(self.text) - self.position
-                if wants_more and size > MAX_BYTES:
-                    return Piece(self.line, problem=TOO_LARGE)
-                if not (wants_more and self._read(min(size, MAX_BYTES + 1 - size))):
-                    return self._syntax_problem(error)
-            except RecursionError:
-                return Piece(self.line, problem=TOO_DEEP)
-            except ValueError as error:
-                return Piece(self.line, problem=f"not valid JSON: {error}")
-            else:
-                piece = Piece(self.line, self.text[self.position : end].encode(errors="surrogateescape"))
-                self._advance(end)
-                return piece
+                # Python's clients write NaN, which ijson refuses. An empty part would end the parser.
+                self._parser.send(_NOT_A_NUMBER.sub("0", part).encode("ascii", "replace") or b" ")
+            except ijson.JSONError as error:
+                cause = first_line(str(error)).partition(": ")[2].rstrip(".")
+                return self._with_loss(f"not valid JSON: {cause}")
+            for token, _ in self._tokens:
+                if piece := self._follow(token, number):
+                    yield piece
+            self._tokens.clear()
+            if self._arrays > 1:
+                return self._with_loss(NOT_AN_OBJECT)
+        return None
 
-    def _syntax_problem(self, error: json.JSONDecodeError) -> Piece:
-        first_break = self.text.find("\n", self.position, error.pos + 1)
-        is_pretty = _PRETTY_START.match(self.text, self.position) and error.colno > 1
-        if first_break >= 0 and not is_pretty:
-            return Piece(self.line, problem="not valid JSON: the line ends before its event does")
-        line = self.line + self.text.count("\n", self.position, error.pos)
-        return Piece(line, problem=f"not valid JSON: {error.msg.removesuffix(' at')} at column {error.colno}")
+    def _with_loss(self, problem: str) -> str:
+        return f"{problem}; the rest of this array may not have been read" if self._arrays else problem
 
-    def _skip_to_next_event(self, *, in_array: bool) -> bool:
-        """The next event opens a line, indented no further than the bad one."""
-        line_start = self.text.rfind("\n", 0, self.position) + 1
-        indent = min(self.position - line_start, 8)
-        opening = re.compile(rf"\n[ \t]{{0,{indent}}}" + ("[{]" if in_array else r"[{\[]"))
-        if not in_array and not _PRETTY_START.match(self.text, self.position):
-            opening = re.compile("\n")
-        while (match := opening.search(self.text, self.position)) is None:
-            self._advance(max(self.position, len(self.text) - TAIL))
-            if not self._read():
-                self._advance(len(self.text))
-                return False
-        self._advance(match.start() + 1)
-        return True
+    def _follow(self, token: str, number: int) -> Piece | None:
+        if self.is_in_event:
+            if token == "start_array" and self._starts_export():
+                self._depth, self._arrays, self._in_export = 0, 1, True
+            self._depth += (token == "start_map") - (token == "end_map")
+            is_whole = token == "end_map" and not self._depth
+            return Piece(self.event_line, bytes(self._event)) if is_whole else None
+        if token == "start_map":
+            self._depth, self.event_line, self._event = 1, number, bytearray(b"{")
+        elif token == "end_map":
+            self._in_export = False
+        elif token in ("start_array", "end_array"):
+            self._arrays += 1 if token == "start_array" else -1
+        elif self._arrays or not self._in_export:
+            return Piece(number, problem=NOT_AN_OBJECT)
+        return None
 
-    def _find_value(self) -> bool:
-        while True:
-            skipped = _SKIPPED.match(self.text, self.position)
-            self._advance(skipped.end() if skipped else self.position)
-            if len(self.text) - self.position > 100 or not self._read():
-                return self.position < len(self.text)
-
-    def _advance(self, position: int) -> None:
-        self.line += self.text.count("\n", self.position, position)
-        self.position = position
-
-    def _read(self, at_least: int = 0) -> bool:
-        if self.finished:
+    def _starts_export(self) -> bool:
+        if self._depth > 1 or self._arrays or len(self._event) > 1000:
             return False
-        data = self._read_bytes(min(max(CHUNK, at_least), MAX_BYTES // 2))
-        if self.decoder is None:
-            errors = (
-                "surrogateescape"
-                if (encoding := json.detect_encoding(data)).startswith("utf-8")
-                else "replace"
-            )
-            self.decoder = io.IncrementalNewlineDecoder(
-                codecs.getincrementaldecoder(encoding)(errors), translate=True
-            )
-        # A little is kept from before the position, to tell how far its line is indented.
-        kept_from = max(0, self.position - TAIL)
-        self.text = self.text[kept_from:] + self.decoder.decode(data, final=self.finished)
-        self.position -= kept_from
-        return True
-
-    def _read_bytes(self, size: int) -> bytes:
-        """In small steps, so that all before the damage in a gzip file is kept."""
-        parts, count = [], 0
-        try:
-            while count < size and (part := self.source.read1(size - count)):
-                parts.append(part)
-                count += len(part)
-        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-            self.damage = f"the gzip data is damaged from here on: {error}"
-        self.finished = count < size
-        return b"".join(parts)
+        return _EXPORT_START.match(self._event.decode(errors="replace")) is not None

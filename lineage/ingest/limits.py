@@ -19,14 +19,14 @@ class OverLimitError(BadEventError):
 def require_within_limits(event: Any) -> None:
     inputs, outputs = _list(event, "inputs"), _list(event, "outputs")
     _require_few_datasets(len(inputs) + len(outputs))
-    mentions = [*inputs, *outputs, *filter(None, [_dict(event, "dataset")])]
+    datasets = [*inputs, *outputs, *filter(None, [_dict(event, "dataset")])]
     entries = _list(_dict(event, "job", "facets", "lineage"), "entries")
     # Facets can name datasets that the event does not list.
     named: set[tuple[str, str] | None] = set()
     column_edges = stated_edges = 0
     lineages = [(entry, 0) for entry in entries]
-    for mention in mentions:
-        if facets := _dict(mention, "facets"):
+    for dataset in datasets:
+        if facets := _dict(dataset, "facets"):
             columns = len(_list(_dict(facets, "schema"), "fields"))
             named.update(map(_name, _list(_dict(facets, "symlinks"), "identifiers")))
             column_edges += _column_edges(_dict(facets, "columnLineage"), columns)
@@ -39,7 +39,7 @@ def require_within_limits(event: Any) -> None:
         stated_edges += len(sources)
         column_edges += _column_edges(lineage, columns)
     if named or entries:
-        _require_few_datasets(len(named.union(map(_name, (*mentions, *entries))) - {None}))
+        _require_few_datasets(len(named.union(map(_name, (*datasets, *entries))) - {None}))
     if (edges := max(len(inputs) * len(outputs), stated_edges)) > MOST_DATASET_EDGES:
         remedy = "report each step as a job of its own"
         raise OverLimitError(edges, MOST_DATASET_EDGES, "pairs of an input and an output", remedy)

@@ -19,8 +19,10 @@ from lineage.ingest.rows import derived_rows
 from lineage.producers import openlineage as hopwatch
 from lineage.producers.event import BadEventError, Event, read_event
 from lineage.producers.registry import read_facts
-from lineage.redaction import may_hold_secrets, redact_event
+from lineage.redaction import redact_event
+from lineage.secrets import may_hold_secrets
 from lineage.settings import Environments
+from lineage.streams import as_text, is_gzip
 from sql.upserts import Row
 
 MAX_BYTES = 32 * 1024 * 1024
@@ -38,66 +40,6 @@ logger = logging.getLogger(__name__)
 RUNS_REMEMBERED = 50_000
 
 
-def decode(body: bytes, *, keep_stray_bytes: bool = False) -> tuple[Any, bool]:
-    """The JSON value, and whether it was strict JSON. A batch keeps bytes that are not UTF-8, as escapes."""
-    try:
-        try:
-            return msgspec.json.decode(body), True
-        except ValueError:
-            # Python clients send NaN and lone surrogates, and files come with a BOM or in UTF-16.
-            is_utf8 = keep_stray_bytes and json.detect_encoding(body) == "utf-8"
-            return json.loads(body.decode(errors="surrogateescape") if is_utf8 else body), False
-    except RecursionError:
-        raise BadEventError(TOO_DEEP) from None
-    except json.JSONDecodeError as error:
-        if not error.doc.strip():
-            raise BadEventError("the body is empty; send one OpenLineage event as JSON") from None
-        raise BadEventError(f"not valid JSON: {error.msg} at character {error.pos + 1}") from None
-    except UnicodeDecodeError as error:
-        hint = "; gzip needs the header Content-Encoding: gzip" if body.startswith(b"\x1f\x8b") else ""
-        raise BadEventError(f"not UTF-8 text at byte {error.start + 1}{hint}") from None
-    except ValueError as error:
-        raise BadEventError(f"not valid JSON: {error}") from None
-
-
-def split_batch(body: bytes) -> Sequence[msgspec.Raw | bytes]:
-    """Each event's own JSON, undecoded where the batch is strict JSON."""
-    with suppress(ValueError, RecursionError):
-        if body.isascii() or body.decode():
-            return _BATCH.decode(body)
-    values, _ = decode(body, keep_stray_bytes=True)
-    if not isinstance(values, list):
-        raise BadEventError("a batch must be a JSON array; send a single event to /api/v1/lineage")
-    try:
-        return [json.dumps(each).encode() for each in values]
-    except RecursionError:
-        raise BadEventError(TOO_DEEP) from None
-
-
-def canonical_json(value: Any, strict: bool) -> bytes:
-    """The same bytes for the same value, however it was spaced, ordered or encoded."""
-    try:
-        if not strict:
-            lenient = json.dumps(value, sort_keys=True, separators=(",", ":")).encode()
-            if not decode(lenient)[1]:
-                return _within_limits(lenient, value)
-        return _within_limits(_ENCODER.encode(value), value)
-    except RecursionError:
-        raise BadEventError(TOO_DEEP) from None
-
-
-def _within_limits(encoded: bytes, value: Any) -> bytes:
-    if len(encoded) <= 100_000 and encoded.translate(_BRACKETS, _OTHER_BYTES).count(b"{") <= MAX_DEPTH:
-        return encoded
-    level = [value]
-    for _ in range(MAX_DEPTH):
-        members = (each.values() if type(each) is dict else each for each in level)
-        level = [member for group in members for member in group if type(member) in (dict, list)]
-        if not level:
-            return encoded
-    raise BadEventError(TOO_DEEP)
-
-
 @dataclass(frozen=True, slots=True)
 class Entry:
     digest: bytes
@@ -113,21 +55,30 @@ class Entry:
 def entry_from_bytes(body: bytes, arrived_at: datetime) -> Entry:
     if len(body) > MAX_BYTES:
         raise BadEventError(TOO_LARGE)
-    value, strict = decode(body)
-    one_line = body.strip()
-    keep_as_sent = strict and b"\n" not in one_line and b"\r" not in one_line
-    return entry_from_value(value, strict, arrived_at, one_line if keep_as_sent else None)
-
-
-def entry_from_value(value: Any, strict: bool, arrived_at: datetime, as_sent: bytes | None = None) -> Entry:
+    value, content, line = _decode(body)
     require_within_limits(value)
-    content, original = canonical_json(value, strict), None
-    if may_hold_secrets(content) and (redacted := redact_event(value)) != value:
-        value, original, as_sent = redacted, content, None
-        content = canonical_json(value, strict)
+    original = None
+    if (redacted := _redacted(value, content)) is not None:
+        value, original = redacted, content
+        content = line = _canonical_json(value)
     event, digest = read_event(value), digest_of(content)
     facts, rows = _derive(event, digest, arrived_at)
-    return Entry(digest, event.event_time, arrived_at, as_sent or content, rows, facts, original)
+    return Entry(digest, event.event_time, arrived_at, line, rows, facts, original)
+
+
+def split_batch(body: bytes) -> Sequence[msgspec.Raw | bytes]:
+    """Each event's own JSON, undecoded where the batch is strict JSON."""
+    with suppress(ValueError, RecursionError):
+        if body.isascii() or body.decode():
+            return _BATCH.decode(body)
+    # Bytes that are not UTF-8 are kept as escapes, so that they do not cost the whole batch.
+    values = _load_leniently(body, errors="surrogateescape")
+    if not isinstance(values, list):
+        raise BadEventError("a batch must be a JSON array; send a single event to /api/v1/lineage")
+    try:
+        return [json.dumps(value).encode() for value in values]
+    except RecursionError:
+        raise BadEventError(TOO_DEEP) from None
 
 
 def digest_of(content: bytes) -> bytes:
@@ -137,14 +88,73 @@ def digest_of(content: bytes) -> bytes:
 
 def redacted_body(body: bytes) -> bytes:
     """The very same bytes if the JSON holds no secret."""
-    value, strict = decode(body)
-    if may_hold_secrets(canonical_json(value, strict)) and (redacted := redact_event(value)) != value:
-        return canonical_json(redacted, strict)
-    return body
+    value, content, _ = _decode(body)
+    return body if (redacted := _redacted(value, content)) is None else _canonical_json(redacted)
 
 
 def rederive(body: bytes, digest: bytes, arrived_at: datetime) -> list[tuple[Table, Row]]:
-    return _derive(read_event(decode(body)[0]), digest, arrived_at)[1]
+    try:
+        value = msgspec.json.decode(body)
+    except ValueError:
+        value = _load_leniently(body)
+    return _derive(read_event(value), digest, arrived_at)[1]
+
+
+def _decode(body: bytes) -> tuple[Any, bytes, bytes]:
+    """The value, its canonical JSON, and the line to store: the sender's own, if that is strict JSON."""
+    try:
+        value = msgspec.json.decode(body)
+        content, line = _ENCODER.encode(value), body.strip()
+    except (ValueError, RecursionError):
+        value = _load_leniently(body)
+        content = line = _canonical_json(value)
+    _require_shallow(value, content)
+    return value, content, content if b"\n" in line or b"\r" in line else line
+
+
+def _load_leniently(body: bytes, errors: str = "surrogatepass") -> Any:
+    """Python clients send NaN and lone surrogates, and some senders a byte order mark or UTF-16."""
+    try:
+        return json.loads(as_text(body, errors))
+    except RecursionError:
+        raise BadEventError(TOO_DEEP) from None
+    except json.JSONDecodeError as error:
+        if not error.doc.strip():
+            raise BadEventError("the body is empty; send one OpenLineage event as JSON") from None
+        raise BadEventError(f"not valid JSON: {error.msg} at character {error.pos + 1}") from None
+    except UnicodeDecodeError as error:
+        hint = "; gzip needs the header Content-Encoding: gzip" if is_gzip(body) else ""
+        raise BadEventError(f"not UTF-8 text at byte {error.start + 1}{hint}") from None
+    except ValueError as error:
+        raise BadEventError(f"not valid JSON: {error}") from None
+
+
+def _canonical_json(value: Any) -> bytes:
+    """The same bytes for the same value, however it was spaced, ordered or encoded. Digests depend on it."""
+    try:
+        lenient = json.dumps(value, sort_keys=True, separators=(",", ":")).encode()
+        with suppress(ValueError):
+            return _ENCODER.encode(msgspec.json.decode(lenient))
+        return lenient
+    except RecursionError:
+        raise BadEventError(TOO_DEEP) from None
+
+
+def _redacted(value: Any, content: bytes) -> Any:
+    """None if there is nothing to remove."""
+    return redacted if may_hold_secrets(content) and (redacted := redact_event(value)) != value else None
+
+
+def _require_shallow(value: Any, content: bytes) -> None:
+    if len(content) <= 100_000 and content.translate(_BRACKETS, _OTHER_BYTES).count(b"{") <= MAX_DEPTH:
+        return
+    level = [value] if type(value) in (dict, list) else []
+    for _ in range(MAX_DEPTH):
+        members = (owner.values() if type(owner) is dict else owner for owner in level)
+        level = [member for group in members for member in group if type(member) in (dict, list)]
+        if not level:
+            return
+    raise BadEventError(TOO_DEEP)
 
 
 def _derive(
@@ -157,12 +167,14 @@ def _derive(
         facts = read_facts(event)
         return facts, list(derived_rows(event, facts, digest, arrived_at))
     except Exception:
-        # The sender will not try again. The log keeps the event for a rebuild by a mended release.
+        # The sender will not try again. The log keeps the event for a rebuild by a release that fixes this.
         logger.exception("Stored event %s without deriving anything from it", digest.hex())
         return None, []
 
 
-class Sieve:
+class EnvironmentFilter:
+    """Drops the events of environments that the config ignores."""
+
     def __init__(self, environments: Environments) -> None:
         self.reconfigure(environments)
         # A run's closing event often names no dataset, and kept alone it would be taken for production's.

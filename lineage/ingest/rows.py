@@ -6,13 +6,14 @@ from functools import lru_cache
 
 from sqlalchemy import Table
 
-from lineage.facts import Facts, JobKind, Role, State
+from lineage.facts import Facts, Role, State
 from lineage.names import GUESSED_SCHEME, Name, key_of, leaf_key, normal_name
 from lineage.producers.datasets import consumers_of, symlinks_of
 from lineage.producers.event import Event, EventDataset
+from lineage.producers.registry import TRAITS
+from lineage.timetables import stored_forms
 from sql import schema
-from sql.bodies import to_json
-from sql.columns import microseconds
+from sql.columns import microseconds, to_json
 from sql.upserts import Row
 
 Rows = Iterable[tuple[Table, Row]]
@@ -21,8 +22,8 @@ Rows = Iterable[tuple[Table, Row]]
 def derived_rows(event: Event, facts: Facts | None, digest: bytes, arrived_at: datetime) -> Rows:
     event_time = microseconds(event.event_time)
     seen = {"first_seen": event_time, "last_seen": event_time}
-    for mention in event.mentions:
-        yield from _dataset_rows(mention, seen)
+    for dataset in event.datasets:
+        yield from _dataset_rows(dataset, seen)
     if event.dataset:
         yield schema.datasets, _dataset_row(event.dataset.name) | seen
     if facts:
@@ -53,16 +54,16 @@ def _dataset_row(name: Name) -> Row:
     return keys | {"namespace": name.namespace, "name": name.name}
 
 
-def _dataset_rows(mention: EventDataset, seen: Row) -> Rows:
-    for other in symlinks_of(mention):
+def _dataset_rows(dataset: EventDataset, seen: Row) -> Rows:
+    for other in symlinks_of(dataset):
         yield schema.datasets, _dataset_row(other) | seen
-        ends = normal_name(mention.name), normal_name(other)
+        ends = normal_name(dataset.name), normal_name(other)
         for one, two in (ends, ends[::-1]):
             row = {"dataset_key": one.key, "other_key": two.key, "namespace": two.namespace, "name": two.name}
             yield schema.symlinks, row
-    for consumer in consumers_of(mention):
+    for consumer in consumers_of(dataset):
         body = to_json(consumer)
-        row = {"dataset_key": normal_name(mention.name).key, "consumer_key": key_of(body), "body": body}
+        row = {"dataset_key": normal_name(dataset.name).key, "consumer_key": key_of(body), "body": body}
         yield schema.consumers, row | seen
 
 
@@ -118,15 +119,16 @@ def _job_rows(facts: Facts, seen: Row) -> Rows:
         if facts.scheduled_job != job:
             job_id = facts.scheduled_job.key
             yield schema.jobs, _job_row(job_id, facts.scheduled_job) | seen
+        forms = stored_forms(facts.timetable) if facts.timetable else ("",)
+        period_key = key_of(period.trigger, str(period.due_at), period.label or "", forms[0])
         timetable = to_json(facts.timetable) if facts.timetable else None
-        period_key = key_of(period.trigger, str(period.due_at), period.label or "", timetable or "")
         due_at = period.due_at and microseconds(period.due_at)
         row = {"trigger": period.trigger.value, "due_at": due_at, "timetable": timetable}
         yield schema.periods, {"job_id": job_id, "period_key": period_key} | row | seen
 
 
 def asset_key(namespace: str, uri: str) -> int:
-    """An asset triggers only the DAGs of its own Airflow."""
+    """An asset triggers only the jobs of its own scheduler."""
     return key_of("asset", namespace, uri)
 
 
@@ -145,7 +147,7 @@ def _job_row(job_id: int, job: Name) -> Row:
 
 def _roles(facts: Facts) -> Iterator[tuple[Name, Role]]:
     spec = facts.spec
-    is_test = spec.kind is JobKind.TEST
+    is_test = TRAITS[spec.kind].is_test
     yield from ((use.dataset, Role.TESTS if is_test else Role.READS) for use in spec.inputs)
     yield from ((use.dataset, Role.WRITES) for use in spec.outputs)
     if spec.presumed_output:
@@ -154,6 +156,6 @@ def _roles(facts: Facts) -> Iterator[tuple[Name, Role]]:
         yield assertion.dataset, Role.TESTS
         if assertion.passed is False and assertion.warns_only:
             yield assertion.dataset, Role.WARNS
-        # A task that tests, such as Cosmos's, can fail without naming the table or the test.
+        # A task that tests can fail without naming the table or the test.
         if not is_test or (assertion.passed is False and not assertion.warns_only):
             yield assertion.dataset, Role.MAY_FAIL_TESTS

@@ -43,7 +43,7 @@ class DagRun(Struct):
     clear_number: int | None = None
 
 
-class Task(Struct):
+class AirflowTask(Struct):
     task_id: str | None = None
     operator_class: str | None = None
     owner: Any = None
@@ -57,10 +57,10 @@ class TaskInstance(Struct):
     log_url: str | None = None
 
 
-class RunFacet(Camel):
+class AirflowRunFacet(Camel):
     dag: Dag = field(default_factory=Dag)
     dag_run: DagRun = field(default_factory=DagRun)
-    task: Task = field(default_factory=Task)
+    task: AirflowTask = field(default_factory=AirflowTask)
     task_instance: TaskInstance = field(default_factory=TaskInstance)
 
 
@@ -91,12 +91,12 @@ def refine(event: Event, facts: Facts) -> Facts:
         or "airflowDagRun" in event.run_facets
         or "airflowState" in event.run_facets
     )
-    facet = event.run_facets.get("airflowDagRun" if is_dag else "airflow", RunFacet)
+    facet = event.run_facets.get("airflowDagRun" if is_dag else "airflow", AirflowRunFacet)
     job = facts.spec.job
     if is_dag:
         _read_dag(event, facts)
     elif facet or job_type_of(event) in ("TASK", ""):
-        _read_task(event, facts, facet or RunFacet())
+        _read_task(event, facts, facet or AirflowRunFacet())
     # Without the run's type, its nominal time would pass a manual run off as a scheduled one.
     facts.detail.period = None
     if facet and facet.dag_run.run_type:
@@ -131,7 +131,7 @@ def _read_dag(event: Event, facts: Facts) -> None:
         }
 
 
-def _read_task(event: Event, facts: Facts, facet: RunFacet) -> None:
+def _read_task(event: Event, facts: Facts, facet: AirflowRunFacet) -> None:
     spec, detail, instance = facts.spec, facts.detail, facet.task_instance
     dag = storable(facet.dag.dag_id or (detail.parent.name if detail.parent else spec.job.name.split(".")[0]))
     spec.kind = JobKind.TASK
@@ -148,7 +148,7 @@ def _read_task(event: Event, facts: Facts, facet: RunFacet) -> None:
     )
     if instance.try_number and not detail.has_retries_left and facet.dag_run.clear_number:
         detail.fresh_retries = facet.task.retries or 0
-    # A state set in the UI is announced by the API server, which has no task to describe.
+    # A state set in the UI is reported by the API server, which has no task to describe.
     detail.by_hand = facts.state in (State.COMPLETE, State.FAIL) and "airflow" not in event.run_facets
     if (facet.task.operator_class or "").endswith("CheckOperator"):
         # A check may list its table as an output, which must not pass for a write.

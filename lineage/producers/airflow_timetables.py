@@ -2,7 +2,6 @@
 
 import re
 from datetime import datetime
-from functools import lru_cache
 from typing import Any
 
 from msgspec.structs import replace
@@ -10,20 +9,12 @@ from msgspec.structs import replace
 from lineage.producers.event import timestamp_or_none
 from lineage.text import storable
 from lineage.timestamps import parse_timestamp
-from lineage.timetables import CALENDAR_FIELDS, Assets, Cron, Dates, Interval, Timetable, Unscheduled
+from lineage.timetables import CALENDAR_FIELDS, Assets, Cron, Dates, Dialect, Interval, Timetable, Unscheduled
 
 ASSET_KEYS = {"asset_condition", "dataset_condition"}
 UNSCHEDULED_PRESETS = ("@once", "@continuous")
 DEEPEST_CONDITION = 20
 _URI = re.compile(r"""['"]uri['"]: (?:'([^']+)'|"([^"]+)")""")
-
-MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
-WEEKDAYS = ("sun", "mon", "tue", "wed", "thu", "fri", "sat")
-NUMBERS = {
-    name: number for names, first in ((MONTHS, 1), (WEEKDAYS, 0)) for number, name in enumerate(names, first)
-}
-LIMITS = ((0, 59), (0, 23), (1, 31), (1, 12), (0, 6))
-DAY, WEEKDAY = 2, 4
 
 
 def read_timetable(raw: Any, schedule_interval: Any, starts_at: datetime | None) -> Timetable | None:
@@ -37,7 +28,7 @@ def read_timetable(raw: Any, schedule_interval: Any, starts_at: datetime | None)
         if schedule_interval.endswith(" seconds"):
             return Interval(seconds=float(schedule_interval.removesuffix(" seconds")), starts_at=starts_at)
         if schedule_interval.startswith("@") or schedule_interval.count(" ") == 4:
-            return Cron((schedule_interval,), starts_at=starts_at)
+            return Cron((schedule_interval,), dialect=Dialect.CRONITER, starts_at=starts_at)
     return None
 
 
@@ -60,7 +51,7 @@ def _assets(node: Any, depth: int) -> Assets:
     kind = str(node.get("__type"))
     if isinstance(parts := node.get("objects"), list):
         return Assets(
-            parts=tuple(_assets(each, depth - 1) for each in parts), needs_all=not kind.endswith("any")
+            parts=tuple(_assets(part, depth - 1) for part in parts), needs_all=not kind.endswith("any")
         )
     uri = None if "alias" in kind else node.get("uri") or node.get("name")
     return Assets(storable(uri) if isinstance(uri, str) else None)
@@ -68,15 +59,17 @@ def _assets(node: Any, depth: int) -> Assets:
 
 def _read(raw: dict[str, Any], starts_at: datetime | None) -> Timetable:
     if isinstance(nested := raw.get("timetable"), dict):
-        # An asset-and-time schedule waits for its assets, so a slot without a run is no fault.
+        # An asset-and-time schedule waits for its assets, so a due time without a run is no fault.
         if "And" in str(raw.get("__type", "")):
             return Unscheduled()
         return _read(nested.get("__var", nested), starts_at)
     if "expression" in raw or "expressions" in raw:
-        expressions = tuple(map(from_croniter, raw.get("expressions") or [raw["expression"]]))
+        expressions = tuple(" ".join(cron.split()) for cron in raw.get("expressions") or [raw["expression"]])
         # A data-interval timetable first fires when its first interval is over.
         at_interval_end = "interval" not in raw and "run_offset" not in raw
-        return Cron(expressions, raw.get("timezone") or "UTC", at_interval_end, starts_at=starts_at)
+        return Cron(
+            expressions, raw.get("timezone") or "UTC", at_interval_end, Dialect.CRONITER, starts_at=starts_at
+        )
     if "delta" in raw:
         return _interval(raw["delta"], starts_at)
     if "event_dates" in raw:
@@ -101,27 +94,3 @@ def _as_list(value: Any) -> list[Any]:
 
 def _event_date(value: Any) -> datetime | None:
     return parse_timestamp(value) if value and isinstance(value, str) else timestamp_or_none(value)
-
-
-@lru_cache(maxsize=1024)
-def from_croniter(expression: str) -> str:
-    fields = expression.replace("?", "*").split()
-    if len(fields) < len(LIMITS):
-        return expression
-    for index, limits in enumerate(LIMITS):
-        fields[index] = ",".join(_unwrapped(term, *limits) for term in fields[index].split(","))
-    fields[WEEKDAY] = re.sub(r"(?i)\bL(\d)", r"\1L", fields[WEEKDAY])
-    if "*" not in (fields[DAY], fields[WEEKDAY]):
-        # Either field may match, but cronsim wants both to if one begins with a star.
-        for index in (DAY, WEEKDAY):
-            fields[index] = re.sub(r"^\*(?=/(?!1$))", "{}-{}".format(*LIMITS[index]), fields[index])
-    # Seconds come last in croniter, and first in cronsim.
-    return " ".join(fields[5:] + fields[:5])
-
-
-def _unwrapped(term: str, lowest: int, highest: int) -> str:
-    """Splits a range that wraps around, such as SAT-SUN or the hours 22-2."""
-    ends = [int(each) if each.isdecimal() else NUMBERS.get(each.lower(), -1) for each in term.split("-")]
-    if len(ends) != 2 or not lowest <= ends[1] < ends[0] <= highest:
-        return term
-    return ",".join(f"{a}-{b}" if a < b else str(a) for a, b in ((ends[0], highest), (lowest, ends[1])))

@@ -38,7 +38,7 @@ class Symlinks(Camel):
     identifiers: list[Identifier] = []
 
 
-class Lifecycle(Camel):
+class LifecycleFacet(Camel):
     lifecycle_state_change: str
     previous_identifier: Identifier | None = None
 
@@ -47,20 +47,20 @@ class Statistics(Camel):
     row_count: int | None = None
 
 
-class Source(Camel):
+class LineageSource(Camel):
     type: str = "DATASET"
     namespace: str | None = None
     name: str | None = None
 
 
 class FieldSources(Camel):
-    inputs: list[Source] = []
+    inputs: list[LineageSource] = []
 
 
-class Lineage(Source):
+class Lineage(LineageSource):
     """The `lineage` facet of a dataset, or one entry in a job's."""
 
-    inputs: list[Source] | None = None
+    inputs: list[LineageSource] | None = None
     fields: dict[str, FieldSources] = {}
 
 
@@ -68,7 +68,7 @@ class JobLineage(Camel):
     entries: list[Lineage] = []
 
 
-class Exposure(msgspec.Struct):
+class ExposureEntry(msgspec.Struct):
     name: str
     type: str | None = None
     url: str | None = None
@@ -76,24 +76,24 @@ class Exposure(msgspec.Struct):
 
 
 class Exposures(Camel):
-    exposures: list[Exposure] = []
+    exposures: list[ExposureEntry] = []
 
 
 def read_datasets(event: Event, facts: Facts) -> None:
     spec = facts.spec
     spec.inputs = [
-        DatasetRef(each.name, owner=owner_in(each.facets), layout_key=_layout(facts, each.facets))
-        for each in event.inputs
+        DatasetRef(dataset.name, owner=owner_in(dataset.facets), layout_key=_layout(facts, dataset.facets))
+        for dataset in event.inputs
     ]
-    spec.outputs = [_output(facts, each) for each in event.outputs]
+    spec.outputs = [_output(facts, dataset) for dataset in event.outputs]
     if facet := event.job_facets.get("lineage", JobLineage):
         _read_entries(facts, facet.entries, event.job_facets.raw("lineage").get("entries", ()))
     listed = {use.dataset for use in spec.inputs}
     spec.inputs += [
         DatasetRef(name)
-        for name in sorted({each for use in spec.outputs for each in use.sources or ()} - listed)
+        for name in sorted({source for use in spec.outputs for source in use.sources or ()} - listed)
     ]
-    counts = ((each.name, _row_count(each)) for each in (*event.inputs, *event.outputs))
+    counts = ((dataset.name, _row_count(dataset)) for dataset in (*event.inputs, *event.outputs))
     facts.detail.row_counts = [(name, count) for name, count in counts if count is not None]
 
 
@@ -102,30 +102,37 @@ def owner_in(facets: Facets) -> str | None:
     return prose(", ".join(sorted(owner.name for owner in ownership.owners)), 300) if ownership else None
 
 
-def symlinks_of(mention: EventDataset) -> list[Name]:
-    facet = mention.facets.get("symlinks", Symlinks)
+def symlinks_of(dataset: EventDataset) -> list[Name]:
+    facet = dataset.facets.get("symlinks", Symlinks)
     return (
-        [clean_name(each.namespace, each.name) for each in facet.identifiers if _is_named(each)]
+        [
+            clean_name(identifier.namespace, identifier.name)
+            for identifier in facet.identifiers
+            if _is_named(identifier)
+        ]
         if facet
         else []
     )
 
 
-def consumers_of(mention: EventDataset) -> list[Consumer]:
-    facet = mention.facets.get("dbt_exposures", Exposures)
+def consumers_of(dataset: EventDataset) -> list[Consumer]:
+    facet = dataset.facets.get("dbt_exposures", Exposures)
     return [
         Consumer(
-            prose(each.name, 300) or "exposure", prose(each.type, 60), prose(each.owner, 300), prose(each.url)
+            prose(exposure.name, 300) or "exposure",
+            prose(exposure.type, 60),
+            prose(exposure.owner, 300),
+            prose(exposure.url),
         )
-        for each in (facet.exposures if facet else ())
+        for exposure in (facet.exposures if facet else ())
     ]
 
 
-def _output(facts: Facts, mention: EventDataset) -> DatasetRef:
-    use = DatasetRef(mention.name, owner=owner_in(mention.facets), layout_key=_layout(facts, mention.facets))
-    if lineage := mention.facets.get("lineage", Lineage):
+def _output(facts: Facts, dataset: EventDataset) -> DatasetRef:
+    use = DatasetRef(dataset.name, owner=owner_in(dataset.facets), layout_key=_layout(facts, dataset.facets))
+    if lineage := dataset.facets.get("lineage", Lineage):
         use.sources = _sources(lineage)
-    if lifecycle := mention.facets.get("lifecycleStateChange", Lifecycle):
+    if lifecycle := dataset.facets.get("lifecycleStateChange", LifecycleFacet):
         change, previous = lifecycle.lifecycle_state_change.upper(), lifecycle.previous_identifier
         use.overwrites, use.effect = change in OVERWRITING, EFFECTS.get(change, Effect.WRITES)
         if change == "DROP":
@@ -163,10 +170,15 @@ def _read_entries(facts: Facts, entries: list[Lineage], raw_entries: list[Any]) 
 
 def _sources(lineage: Lineage) -> list[Name] | None:
     """None where the facet does not narrow the inputs down, as when it names the job itself as a source."""
-    listed = [*(lineage.inputs or ()), *(each for field in lineage.fields.values() for each in field.inputs)]
-    if (lineage.inputs is None and not listed) or any(each.type.upper() == "JOB" for each in listed):
+    listed = [
+        *(lineage.inputs or ()),
+        *(source for field in lineage.fields.values() for source in field.inputs),
+    ]
+    if (lineage.inputs is None and not listed) or any(source.type.upper() == "JOB" for source in listed):
         return None
-    return sorted({clean_name(each.namespace, each.name) for each in listed if each.namespace and each.name})
+    return sorted(
+        {clean_name(result.namespace, result.name) for result in listed if result.namespace and result.name}
+    )
 
 
 def _layout(facts: Facts, facets: Facets) -> int | None:
@@ -184,11 +196,11 @@ def _store_layout(facts: Facts, parts: dict[str, Any]) -> int:
     return key
 
 
-def _row_count(mention: EventDataset) -> int | None:
-    if not (mention.io_facets.has_any(COUNTING) or mention.facets.has_any(COUNTING)):
+def _row_count(dataset: EventDataset) -> int | None:
+    if not (dataset.io_facets.has_any(COUNTING) or dataset.facets.has_any(COUNTING)):
         return None
     for key in COUNTING:
-        facet = mention.io_facets.get(key, Statistics) or mention.facets.get(key, Statistics)
+        facet = dataset.io_facets.get(key, Statistics) or dataset.facets.get(key, Statistics)
         if facet and facet.row_count is not None and 0 <= facet.row_count < MOST_ROWS:
             return facet.row_count
     return None
@@ -198,7 +210,7 @@ def _is_named(identifier: Identifier) -> bool:
     return bool(identifier.namespace.strip() and identifier.name.strip())
 
 
-class Result(Camel):
+class TestResult(Camel):
     """One entry of `dataQualityAssertions`, `greatExpectations_assertions` or `test`."""
 
     success: bool | None = None
@@ -214,11 +226,11 @@ class Result(Camel):
 
 
 class AssertionsFacet(Camel):
-    assertions: list[Result] = []
+    assertions: list[TestResult] = []
 
 
 class TestFacet(Camel):
-    tests: list[Result] = []
+    tests: list[TestResult] = []
 
 
 def read_assertions(event: Event) -> list[Assertion]:
@@ -232,12 +244,12 @@ def read_assertions(event: Event) -> list[Assertion]:
     return list(found.values())
 
 
-def _results(event: Event) -> list[tuple[Name, Result]]:
+def _results(event: Event) -> list[tuple[Name, TestResult]]:
     on_datasets = [
-        (mention.name, result)
-        for mention in (*event.inputs, *event.outputs)
-        if mention.facets.has_any(ASSERTING) or mention.io_facets.has_any(ASSERTING)
-        for result in _results_on(mention)
+        (dataset.name, result)
+        for dataset in (*event.inputs, *event.outputs)
+        if dataset.facets.has_any(ASSERTING) or dataset.io_facets.has_any(ASSERTING)
+        for result in _results_on(dataset)
     ]
     facet = event.run_facets.get("test", TestFacet)
     if facet is None:
@@ -245,18 +257,18 @@ def _results(event: Event) -> list[tuple[Name, Result]]:
     placed = {result.name for _, result in on_datasets}
     unplaced = [result for result in facet.tests if result.name not in placed]
     return on_datasets + [
-        (each.name, result) for each in event.inputs or event.outputs for result in unplaced
+        (dataset.name, result) for dataset in event.inputs or event.outputs for result in unplaced
     ]
 
 
-def _results_on(mention: EventDataset) -> Iterator[Result]:
-    for facets in (mention.facets, mention.io_facets):
+def _results_on(dataset: EventDataset) -> Iterator[TestResult]:
+    for facets in (dataset.facets, dataset.io_facets):
         for key in ASSERTING:
             if facet := facets.get(key, AssertionsFacet):
                 yield from facet.assertions
 
 
-def _assertion(dataset: Name, result: Result) -> Assertion:
+def _assertion(dataset: Name, result: TestResult) -> Assertion:
     kind = result.assertion or result.expectation_type or result.type or "test"
     name = result.name or (f"{kind}({result.column})" if result.column else kind)
     passed = result.success

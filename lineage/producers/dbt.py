@@ -22,7 +22,7 @@ REPLACED_WHOLE = {"table", "view", "seed", "materialized_view"}
 _MODE_SUFFIX = re.compile(r"(\.build)?(\.run|\.snapshot|\.test)?$")
 
 
-class Node(Struct):
+class NodeFacet(Struct):
     unique_id: str
     database: str | None = None
     schema: str | None = None
@@ -33,7 +33,7 @@ class Node(Struct):
         return storable(".".join(part for part in (self.database, self.schema, self.alias) if part))
 
 
-class RunFacet(Struct):
+class DbtRunFacet(Struct):
     invocation_id: str
 
 
@@ -57,13 +57,13 @@ def refine(event: Event, facts: Facts) -> Facts | None:
     spec.kind = KINDS.get(job_type) or _kind_by_name(spec.job.name, job_type)
     if event.event_type in ("ABORT", "OTHER") and spec.kind is not JobKind.INVOCATION:
         facts.state = State.BLOCKED
-    for mention, use in (
+    for dataset, use in (
         *zip(event.inputs, spec.inputs, strict=False),
         *zip(event.outputs, spec.outputs, strict=False),
     ):
-        _read_materialization(mention, use)
+        _read_materialization(dataset, use)
     spec.secondhand = event.producer == ARTIFACTS_PRODUCER
-    node = event.job_facets.get("dbt_node", Node) or _node_by_name(spec)
+    node = event.job_facets.get("dbt_node", NodeFacet) or _node_by_name(spec)
     if spec.kind is JobKind.TEST:
         _read_test(facts)
     elif spec.kind is JobKind.MODEL:
@@ -78,19 +78,19 @@ def refine(event: Event, facts: Facts) -> Facts | None:
         # The job's name differs between the two modes, and is the same in dev and production.
         facts.job_id = key_of(spec.job.namespace, node.unique_id, node.table, spec.kind)
     is_work = spec.kind is JobKind.INVOCATION or (node and spec.kind is not JobKind.TEST)
-    if is_work and (invocation := event.run_facets.get("dbt_run", RunFacet)):
+    if is_work and (invocation := event.run_facets.get("dbt_run", DbtRunFacet)):
         facts.detail.work_key = key_of(invocation.invocation_id, node.unique_id if node else "")
     return facts
 
 
-def _node_by_name(spec: JobSpec) -> Node | None:
+def _node_by_name(spec: JobSpec) -> NodeFacet | None:
     """Older releases send no `dbt_node`, but their default job names are database.schema.package.model."""
     suffix = _MODE_SUFFIX.search(spec.job.name)
     parts = spec.job.name[: suffix.start() if suffix else None].split(".")
     if len(parts) != 4 or parts[0] in RESOURCES or spec.kind is JobKind.INVOCATION:
         return None
     resource = "snapshot" if spec.job.name.endswith(".snapshot") else "model"
-    return Node(f"{resource}.{parts[2]}.{parts[3]}", parts[0], parts[1], parts[3])
+    return NodeFacet(f"{resource}.{parts[2]}.{parts[3]}", parts[0], parts[1], parts[3])
 
 
 def _kind_by_name(name: str, job_type: str) -> JobKind:
@@ -101,8 +101,8 @@ def _kind_by_name(name: str, job_type: str) -> JobKind:
     return JobKind.TEST if name.endswith(".test") or name.startswith("test.") else JobKind.MODEL
 
 
-def _read_materialization(mention: EventDataset, use: DatasetRef) -> None:
-    if model := mention.facets.get("dbt_model", ModelFacet):
+def _read_materialization(dataset: EventDataset, use: DatasetRef) -> None:
+    if model := dataset.facets.get("dbt_model", ModelFacet):
         use.storage = STORAGE.get(model.config.materialized or "", Storage.TABLE)
         use.overwrites = model.config.materialized in REPLACED_WHOLE
 
@@ -123,7 +123,11 @@ def _read_test(facts: Facts) -> None:
         assertions += [
             Assertion(use.dataset, name, passed, message=facts.detail.error) for use in facts.spec.inputs
         ]
-    if facts.state is State.FAIL and assertions and all(each.passed is not False for each in assertions):
+    if (
+        facts.state is State.FAIL
+        and assertions
+        and all(assertion.passed is not False for assertion in assertions)
+    ):
         facts.state = State.BLOCKED
 
 

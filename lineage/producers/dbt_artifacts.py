@@ -49,7 +49,7 @@ class DocumentedColumn(Struct):
     data_type: str | None = None
 
 
-class Node(Struct):
+class ManifestNode(Struct):
     unique_id: str
     name: str
     resource_type: str
@@ -90,7 +90,7 @@ class ExposureOwner(Struct):
         return _as_text(self.email) or self.name
 
 
-class Exposure(Struct):
+class ManifestExposure(Struct):
     name: str
     label: str | None = None
     type: str | None = None
@@ -101,18 +101,20 @@ class Exposure(Struct):
 
 class Manifest(Struct):
     metadata: Metadata
-    nodes: dict[str, Node]
-    sources: dict[str, Node] = {}
-    exposures: dict[str, Exposure] = {}
+    nodes: dict[str, ManifestNode]
+    sources: dict[str, ManifestNode] = {}
+    exposures: dict[str, ManifestExposure] = {}
 
-    def tables_under(self, unique_ids: list[str]) -> list[Node]:
+    def tables_under(self, unique_ids: list[str]) -> list[ManifestNode]:
         """The nodes, with each ephemeral model replaced by what it reads."""
 
         def inlined(unique_id: str) -> list[str]:
             node = self.nodes.get(unique_id)
             return node.depends_on.nodes if node and node.is_ephemeral else []
 
-        found = (self.nodes.get(each) or self.sources.get(each) for each in reachable(unique_ids, inlined))
+        found = (
+            self.nodes.get(node_id) or self.sources.get(node_id) for node_id in reachable(unique_ids, inlined)
+        )
         return [node for node in found if node and not node.is_ephemeral]
 
 
@@ -126,7 +128,7 @@ class AdapterResponse(Struct):
     rows_affected: int | None = None
 
 
-class Result(Struct):
+class NodeResult(Struct):
     unique_id: str
     status: str
     timing: list[Timing] = []
@@ -145,10 +147,10 @@ class Results(Struct):
     """Both run_results.json and sources.json."""
 
     metadata: Metadata
-    results: list[Result]
+    results: list[NodeResult]
     args: Arguments = field(default_factory=Arguments)
 
-    def span_of(self, result: Result | None) -> tuple[str, str]:
+    def span_of(self, result: NodeResult | None) -> tuple[str, str]:
         """A node that never ran has no times, and takes the invocation's end."""
         last, end = result.timing[-1] if result and result.timing else Timing(""), self.metadata.generated_at
         return last.started_at or end, last.completed_at or end
@@ -168,7 +170,7 @@ class Converter:
         if runs and runs.args.which not in COMMANDS_THAT_RUN:
             # `dbt compile` and `dbt docs generate` report success for models that they did not build.
             runs = None
-        ran = {each.unique_id for each in runs.results} if runs else set()
+        ran = {result.unique_id for result in runs.results} if runs else set()
         yield from self._definitions(ran)
         yield from self._exposures()
         if runs:
@@ -184,14 +186,14 @@ class Converter:
 
     def _exposures(self) -> Iterator[Json]:
         listed: dict[str, list[Json]] = {}
-        for each in self.manifest.exposures.values():
+        for exposure in self.manifest.exposures.values():
             entry = {
-                "name": each.label or each.name,
-                "type": each.type,
-                "url": each.url,
-                "owner": each.owner.contact,
+                "name": exposure.label or exposure.name,
+                "type": exposure.type,
+                "url": exposure.url,
+                "owner": exposure.owner.contact,
             }
-            for table in self.manifest.tables_under(each.depends_on.nodes):
+            for table in self.manifest.tables_under(exposure.depends_on.nodes):
                 listed.setdefault(table.unique_id, []).append(entry)
         for table in self.manifest.tables_under(list(listed)):
             dataset = self._dataset(table) | {
@@ -203,7 +205,9 @@ class Converter:
         name = f"dbt-run-{self.manifest.metadata.project_name}"
         job = {"namespace": self.job_namespace, "name": name}
         parent = {"parent": {"run": {"runId": _run_id(runs, name)}, "job": job}}
-        results = [(each, node) for each in runs.results if (node := self.manifest.nodes.get(each.unique_id))]
+        results = [
+            (result, node) for result in runs.results if (node := self.manifest.nodes.get(result.unique_id))
+        ]
         for result, node in results:
             if node.resource_type == "test":
                 tested = self.manifest.tables_under(
@@ -215,9 +219,9 @@ class Converter:
             else:
                 continue
             yield from self._run(runs, result, work, parent)
-        failed = any(each.status not in ENDINGS for each in runs.results)
+        failed = any(result.status not in ENDINGS for result in runs.results)
         started_at = runs.metadata.invocation_started_at or min(
-            runs.span_of(each)[0] for each in [None, *runs.results]
+            runs.span_of(run_result)[0] for run_result in [None, *runs.results]
         )
         run = {
             "runId": _run_id(runs, name),
@@ -227,7 +231,7 @@ class Converter:
         yield self._event(started_at) | own | {"eventType": "START"}
         yield self._event(runs.metadata.generated_at) | own | {"eventType": "FAIL" if failed else "COMPLETE"}
 
-    def _freshness(self, runs: Results, result: Result, source: Node) -> Iterator[Json]:
+    def _freshness(self, runs: Results, result: NodeResult, source: ManifestNode) -> Iterator[Json]:
         assertion = {"assertion": "source_freshness", "name": f"source_freshness_{source.name}"}
         assertion |= _verdict(
             result, failed=result.status in ("warn", "error"), warns=result.status == "warn"
@@ -239,7 +243,7 @@ class Converter:
         work["job"]["facets"]["dbt_node"]["alias"] = "freshness"
         yield from self._run(runs, result, work, {})
 
-    def _run(self, runs: Results, result: Result, work: Json, parent: Json) -> Iterator[Json]:
+    def _run(self, runs: Results, result: NodeResult, work: Json, parent: Json) -> Iterator[Json]:
         started_at, ended_at = runs.span_of(result)
         facets = parent | {"dbt_run": {"invocation_id": runs.metadata.invocation_id}}
         run = {"runId": _run_id(runs, result.unique_id), "facets": facets}
@@ -249,9 +253,9 @@ class Converter:
             run = run | {"facets": facets | {"errorMessage": {"message": message}}}
         yield self._event(ended_at) | work | {"eventType": ending, "run": run}
 
-    def _work(self, node: Node, rows: int | None = None) -> Json:
+    def _work(self, node: ManifestNode, rows: int | None = None) -> Json:
         output = self._dataset(node) | {"outputFacets": {"outputStatistics": {"rowCount": rows}}}
-        inputs = [self._dataset(each) for each in self.manifest.tables_under(node.depends_on.nodes)]
+        inputs = [self._dataset(table) for table in self.manifest.tables_under(node.depends_on.nodes)]
         job = self._job(node, node.resource_type.upper())
         if node.compiled_code:
             job["facets"]["sql"] = {
@@ -260,11 +264,11 @@ class Converter:
             }
         return {"job": job, "inputs": inputs, "outputs": [output]}
 
-    def _test(self, node: Node, assertion: Json, tested: list[Node]) -> Json:
+    def _test(self, node: ManifestNode, assertion: Json, tested: list[ManifestNode]) -> Json:
         facets = {"facets": {"dataQualityAssertions": {"assertions": [assertion]}}}
-        return {"job": self._job(node, "TEST"), "inputs": [self._dataset(each) | facets for each in tested]}
+        return {"job": self._job(node, "TEST"), "inputs": [self._dataset(table) | facets for table in tested]}
 
-    def _job(self, node: Node, kind: str) -> Json:
+    def _job(self, node: ManifestNode, kind: str) -> Json:
         about = {
             "unique_id": node.unique_id,
             "database": node.database,
@@ -277,13 +281,13 @@ class Converter:
             "facets": _job_type(kind) | {"dbt_node": about},
         }
 
-    def _dataset(self, node: Node) -> Json:
+    def _dataset(self, node: ManifestNode) -> Json:
         facets: Json = {"dbt_model": {"config": {"materialized": node.config.materialized}}}
         if node.owner:
             facets["ownership"] = {"owners": [{"name": node.owner}]}
         if node.columns:
             facets["schema"] = {
-                "fields": [{"name": name, "type": each.data_type} for name, each in node.columns.items()]
+                "fields": [{"name": name, "type": column.data_type} for name, column in node.columns.items()]
             }
         return {"namespace": self.dataset_namespace, "name": node.table, "facets": facets}
 
@@ -291,7 +295,7 @@ class Converter:
         return {"eventTime": event_time, "producer": ARTIFACTS_PRODUCER}
 
 
-def _assertion(test: Node, result: Result) -> Json:
+def _assertion(test: ManifestNode, result: NodeResult) -> Json:
     warns = result.status == "warn" or (test.config.severity or "").lower() == "warn"
     about = {
         "name": test.name,
@@ -301,7 +305,7 @@ def _assertion(test: Node, result: Result) -> Json:
     return about | _verdict(result, failed=result.status in ("warn", "fail", "error"), warns=warns)
 
 
-def _verdict(result: Result, *, failed: bool, warns: bool) -> Json:
+def _verdict(result: NodeResult, *, failed: bool, warns: bool) -> Json:
     """A test that was skipped, or a source that could not be queried, has no `success`."""
     if not failed:
         return {"success": True} if result.status in ("pass", "success") else {}

@@ -48,6 +48,17 @@ class DbtRuns(Reconciler):
         telling = Outcome.FAILED if run.ends else Outcome.LOST
         return [attempt for attempt in failed if attempt.outcome is telling] or failed
 
+    def setup_advice(self, run: Run) -> tuple[str, str, str] | None:
+        # Artifacts never name a parent, so there is nothing to set.
+        if run.kind is not JobKind.INVOCATION or run.parent_link or run.spec.secondhand:
+            return None
+        return (
+            "dbt_without_parent",
+            f"{run.job} last ran without a parent, so nothing will show if dbt dies before it reports.",
+            "In the Airflow task's env, set OPENLINEAGE_PARENT_ID and OPENLINEAGE_ROOT_PARENT_ID. "
+            "Without Airflow, declare the job's schedule.",
+        )
+
     def lineage_gap(self, run: Run, parse_error: str | None, unseen: list[Name]) -> tuple[str, str] | None:
         if parse_error:
             message = (

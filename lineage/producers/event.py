@@ -116,7 +116,7 @@ class Event:
     ignored: dict[str, str]
 
     @property
-    def mentions(self) -> list[EventDataset]:
+    def datasets(self) -> list[EventDataset]:
         return [*self.inputs, *self.outputs, *([self.dataset] if self.dataset else [])]
 
 
@@ -140,9 +140,9 @@ def read_event(value: Any) -> Event:
         run_id=storable(str(run["runId"]))[:MAX_NAME] if run.get("runId") else None,
         job_facets=Facets(job and job.get("facets"), ignored),
         run_facets=Facets(run.get("facets"), ignored),
-        inputs=_mentions(value.get("inputs"), "inputs", "inputFacets", ignored),
-        outputs=_mentions(value.get("outputs"), "outputs", "outputFacets", ignored),
-        dataset=_mention(dataset, "dataset", "", ignored) if job is None else None,
+        inputs=_event_datasets(value.get("inputs"), "inputs", "inputFacets", ignored),
+        outputs=_event_datasets(value.get("outputs"), "outputs", "outputFacets", ignored),
+        dataset=_event_dataset(dataset, "dataset", "", ignored) if job is None else None,
         ignored=ignored,
     )
 
@@ -173,24 +173,24 @@ def _event_time(value: Any) -> datetime:
         raise BadEventError(storable(redact(f"eventTime {error}"))) from None
 
 
-def _mention(value: Any, what: str, io_key: str, ignored: dict[str, str]) -> EventDataset:
+def _event_dataset(value: Any, what: str, io_key: str, ignored: dict[str, str]) -> EventDataset:
     name = read_name(value, what)
     return EventDataset(name, Facets(value.get("facets"), ignored), Facets(value.get(io_key), ignored))
 
 
-def _mentions(values: Any, what: str, io_key: str, ignored: dict[str, str]) -> list[EventDataset]:
+def _event_datasets(values: Any, what: str, io_key: str, ignored: dict[str, str]) -> list[EventDataset]:
     """Sets a bad dataset aside: refusing the event would lose the run, which may be a failure."""
     if not isinstance(values, list):
         if values:
             ignored[what] = f"{what} must be an array"
         return []
-    mentions = []
+    datasets = []
     for index, value in enumerate(values):
         try:
-            mentions.append(_mention(value, f"{what}[{index}]", io_key, ignored))
+            datasets.append(_event_dataset(value, f"{what}[{index}]", io_key, ignored))
         except BadEventError as error:
             ignored[what] = str(error)
-    return mentions
+    return datasets
 
 
 class BadEventError(InputError):

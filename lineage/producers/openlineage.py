@@ -135,11 +135,11 @@ def _dependencies(event: Event) -> list[Dependency]:
     facet = event.run_facets.get("jobDependencies", JobDependencies)
     return [
         Dependency(
-            clean_name(each.job.namespace, each.job.name),
-            run_key(storable(each.run.run_id)) if each.run else None,
+            clean_name(dependency.job.namespace, dependency.job.name),
+            run_key(storable(dependency.run.run_id)) if dependency.run else None,
         )
-        for each in (facet.upstream if facet else ())
-        if "FAILURE" not in (each.status_trigger_rule or "").upper()
+        for dependency in (facet.upstream if facet else ())
+        if "FAILURE" not in (dependency.status_trigger_rule or "").upper()
     ]
 
 

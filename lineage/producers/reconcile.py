@@ -104,6 +104,10 @@ class Reconciler:
         """Whether the success of one makes up for the failure of the other."""
         return run.job == other.job
 
+    def setup_advice(self, run: Run) -> tuple[str, str, str] | None:
+        """For `doctor`: what a job's last run shows to be set up badly, as a kind, a message and a fix."""
+        return None
+
     def lineage_gap(self, run: Run, parse_error: str | None, unseen: list[Name]) -> tuple[str, str] | None:
         """Why the run's inputs may be incomplete, with the fix. `unseen` are ephemeral and have no writer."""
         return None

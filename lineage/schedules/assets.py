@@ -1,4 +1,4 @@
-"""DAGs that should follow an asset: when one fell due, and whether it started."""
+"""Jobs that should follow an asset: when one fell due, and whether it started."""
 
 from collections.abc import Iterable
 from datetime import datetime, timedelta
@@ -15,7 +15,7 @@ from lineage.schedules.sources import ASSET, MOST_GRACE, Schedule, declared_jobs
 from lineage.snapshot import Snapshot, cached
 from lineage.timestamps import EARLIEST, LATEST
 from lineage.timetables import Assets
-from sql.bodies import to_json
+from sql.columns import to_json
 from sql.schema import asset_links, periods
 
 # A task's closing event can be stamped just after the run that it triggered.
@@ -74,7 +74,7 @@ def awaited_run(
 
 
 def followers(snapshot: Snapshot, job_ids: Iterable[int]) -> set[int]:
-    """The DAGs that wait for an asset which these jobs, or their tasks, update."""
+    """The jobs that wait for an asset which these jobs, or their tasks, update."""
     links = snapshot.connection.execute(_FOLLOWERS).all() if job_ids else []
     family = set(with_nested_jobs(snapshot, job_ids)) if links else set()
     return {follower for updater, follower in links if updater in family}
@@ -83,8 +83,10 @@ def followers(snapshot: Snapshot, job_ids: Iterable[int]) -> set[int]:
 def _met(snapshot: Snapshot, namespace: str, assets: Assets, since: datetime) -> Due:
     if assets.uri:
         updaters = snapshot.connection.scalars(_UPDATERS, {"key": asset_key(namespace, assets.uri)}).all()
-        return min((_first_update(snapshot, each, assets.uri, since) for each in updaters), default=NEVER)
-    parts = [_met(snapshot, namespace, each, since) for each in assets.parts] or [NEVER]
+        return min(
+            (_first_update(snapshot, updater, assets.uri, since) for updater in updaters), default=NEVER
+        )
+    parts = [_met(snapshot, namespace, part, since) for part in assets.parts] or [NEVER]
     return (max(due for due, _ in parts), max(sure for _, sure in parts)) if assets.needs_all else min(parts)
 
 

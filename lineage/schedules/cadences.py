@@ -31,8 +31,8 @@ COVERAGE = 0.8
 CHANGED_AFTER = 3
 MINUTE = 60
 ROUND_PERIODS = (
-    *(MINUTE * each for each in (1, 2, 3, 4, 5, 6, 10, 12, 15, 20, 30)),
-    *(HOUR * each for each in (1, 2, 3, 4, 6, 8, 12)),
+    *(MINUTE * minutes for minutes in (1, 2, 3, 4, 5, 6, 10, 12, 15, 20, 30)),
+    *(HOUR * hours for hours in (1, 2, 3, 4, 6, 8, 12)),
 )
 
 
@@ -51,7 +51,7 @@ def day_from_end(day: date) -> int:
 
 
 class Cadence(Base, frozen=True):
-    """Slots at `phase` plus whole periods, in seconds of UTC plus the summer time of `zone`."""
+    """Due times at `phase` plus whole periods, in seconds of UTC plus the summer time of `zone`."""
 
     period: float
     phase: float
@@ -74,7 +74,7 @@ class Cadence(Base, frozen=True):
 
     @property
     def early(self) -> float:
-        """How long before its slot a run may start and still fill it."""
+        """How long before its due time a run may start and still fill it."""
         return min(max(self.grace, self.period / 10), 0.4 * self.period)
 
     def after(self, timestamp: datetime) -> datetime:
@@ -82,23 +82,23 @@ class Cadence(Base, frozen=True):
         index = (seconds + summer_time(self.zone, seconds) - self.phase) // self.period
         while True:
             wall = self.phase + index * self.period
-            slot = datetime.fromtimestamp(wall - summer_time(self.zone, wall), UTC)
-            if slot > timestamp and self.runs_on(date_of(wall)):
-                return slot
+            due_time = datetime.fromtimestamp(wall - summer_time(self.zone, wall), UTC)
+            if due_time > timestamp and self.runs_on(date_of(wall)):
+                return due_time
             index += 1
 
-    def latest_reading(self, slot: datetime) -> datetime:
+    def latest_reading(self, due_time: datetime) -> datetime:
         if self.period <= HOUR or not self.possible_zones:
-            return slot
-        around = (slot.timestamp() - HOUR, slot.timestamp() + HOUR)
+            return due_time
+        around = (due_time.timestamp() - HOUR, due_time.timestamp() + HOUR)
         shifts = {
-            summer_time(zone, each) - summer_time(zone, self.settled_at)
+            summer_time(zone, neighbour) - summer_time(zone, self.settled_at)
             for zone in self.possible_zones
-            for each in around
+            for neighbour in around
         }
         # Clocks that go forward make a run early, which only a short period mistakes for a miss.
         may_be_late = min(shifts) < 0 or (max(shifts) > 0 and (self.early <= HOUR or self.zone is not None))
-        return slot + timedelta(hours=may_be_late)
+        return due_time + timedelta(hours=may_be_late)
 
     def runs_on(self, day: date) -> bool:
         if self.month_day is None:
@@ -110,48 +110,49 @@ class Cadence(Base, frozen=True):
             return "monthly on the last day"
         if self.month_day:
             return f"monthly on day {abs(self.month_day)}{' from the end' * (self.month_day < 0)}"
-        names = ", ".join(day_abbr[each] for each in sorted(self.weekdays))
+        names = ", ".join(day_abbr[weekday] for weekday in sorted(self.weekdays))
         known = {EVERY_DAY: "daily", frozenset(range(SATURDAY)): "weekdays"}
         return known.get(self.weekdays) or (f"weekly on {names}" if len(self.weekdays) == 1 else names)
 
 
-def is_resting(cadence: Cadence, starts: Sequence[float], slot: datetime) -> bool:
+def is_resting(cadence: Cadence, starts: Sequence[float], due_time: datetime) -> bool:
     """Whether a job that runs many times a day is not in the habit of running then: at night, say."""
-    seconds, first, last = slot.timestamp(), starts[0], starts[-1]
+    seconds, first, last = due_time.timestamp(), starts[0], starts[-1]
     reach = max(cadence.period / 2, cadence.grace)
     knows_the_week = last - first >= WEEK - cadence.period - reach
-    if not knows_the_week and slot.weekday() >= SATURDAY:
+    if not knows_the_week and due_time.weekday() >= SATURDAY:
         days = range(int(first // DAY), int(last // DAY) + 1)
         if all(date_of(day * DAY).weekday() < SATURDAY for day in days):
             return True
     cycle = WEEK if knows_the_week else DAY
     # The same time in the last three cycles, so that one dropped or manual run makes no habit.
     latest = seconds + min((last + reach - seconds) // cycle, -1) * cycle
-    seen = [each for each in (latest, latest - cycle, latest - 2 * cycle) if each >= first - reach]
+    seen = [anchor for anchor in (latest, latest - cycle, latest - 2 * cycle) if anchor >= first - reach]
 
     def was_idle(then: float) -> bool:
         by_any_clock = {
             then + summer_time(zone, seconds) - summer_time(zone, then) for zone in (None, *CHANGING_ZONES)
         }
         return any(
-            bisect_left(starts, each - reach) == bisect_left(starts, each + reach) for each in by_any_clock
+            bisect_left(starts, cadence - reach) == bisect_left(starts, cadence + reach)
+            for cadence in by_any_clock
         )
 
     return bool(seen) and 2 * sum(map(was_idle, seen)) >= len(seen)
 
 
 @dataclass(frozen=True)
-class Grid:
-    """Start times set against evenly spaced slots."""
+class StartGrid:
+    """Start times set against evenly spaced due times."""
 
     cadence: Cadence
-    # For each start, the number of the nearest slot, and whether it was near enough to count.
+    # For each start, the number of the nearest due time, and whether it was near enough to count.
     places: list[tuple[int, bool]]
     misfit: float
 
     @property
     def filled(self) -> list[int]:
-        return sorted({slot for slot, is_near in self.places if is_near})
+        return sorted({due_time for due_time, is_near in self.places if is_near})
 
 
 @lru_cache(maxsize=4096)
@@ -161,7 +162,11 @@ def fit(starts: tuple[float, ...]) -> Cadence | None:
     gaps = sorted(later - earlier for earlier, later in pairwise(starts))
     # Manual runs shorten the median gap, and dropped ones lengthen the upper one.
     usual = (median(gaps), _quantile(gaps, REGULAR_SHARE))
-    periods = [each for each in ROUND_PERIODS if any(0.8 < gap / each < 1.25 for gap in usual)]
+    periods = [
+        round_period
+        for round_period in ROUND_PERIODS
+        if any(0.8 < gap / round_period < 1.25 for gap in usual)
+    ]
     for period in [*periods, *([DAY] if usual[1] > 0.75 * DAY else [])]:
         grid = _best_grid(starts, period)
         if grid is None:
@@ -173,44 +178,46 @@ def fit(starts: tuple[float, ...]) -> Cadence | None:
     return _drifting(starts)
 
 
-def _best_grid(starts: Sequence[float], period: int) -> Grid | None:
+def _best_grid(starts: Sequence[float], period: int) -> StartGrid | None:
     grids = [_grid(starts, starts, period, None)]
     for zone in CHANGING_ZONES if period > HOUR else ():
         if _spans_change(starts, zone):
-            grids.append(_grid(starts, [each + summer_time(zone, each) for each in starts], period, zone))
+            grids.append(_grid(starts, [start + summer_time(zone, start) for start in starts], period, zone))
     best = min(filter(None, grids), key=lambda grid: grid.misfit, default=None)
     if best and best.cadence.zone is None and len(grids) > 1:
         # A single run either side of a change is no proof.
         untested = (zone for zone in CHANGING_ZONES if not _spans_change(starts[1:-1], zone))
-        return Grid(replace(best.cadence, possible_zones=tuple(untested)), best.places, best.misfit)
+        return StartGrid(replace(best.cadence, possible_zones=tuple(untested)), best.places, best.misfit)
     return best
 
 
 def _spans_change(starts: Sequence[float], zone: str) -> bool:
-    return len({summer_time(zone, each) for each in (*starts[::3], starts[-1])}) > 1
+    return len({summer_time(zone, start) for start in (*starts[::3], starts[-1])}) > 1
 
 
-def _grid(starts: Sequence[float], walls: Sequence[float], period: int, zone: str | None) -> Grid | None:
+def _grid(starts: Sequence[float], walls: Sequence[float], period: int, zone: str | None) -> StartGrid | None:
     phase = _usual_phase(walls, period)
-    slots = [round((each - phase) / period) for each in walls]
-    errors = [abs(each - phase - slot * period) for each, slot in zip(walls, slots, strict=True)]
+    due_times = [round((wall - phase) / period) for wall in walls]
+    errors = [abs(wall - phase - due_time * period) for wall, due_time in zip(walls, due_times, strict=True)]
     jitter = _quantile(sorted(errors), REGULAR_SHARE)
     if jitter > min(period / 7, 2 * HOUR):
         return None
     near = min(max(8 * jitter, 5 * MINUTE), period / 4, 4 * HOUR)
-    grace = _grace(period, jitter, [each for each in errors if each <= near])
-    places = [(slot, error <= near) for slot, error in zip(slots, errors, strict=True)]
-    grid = Grid(Cadence(period, phase, grace, starts[-2], zone), places, sum(min(e, HOUR) for e in errors))
+    grace = _grace(period, jitter, [error for error in errors if error <= near])
+    places = [(due_time, error <= near) for due_time, error in zip(due_times, errors, strict=True)]
+    grid = StartGrid(
+        Cadence(period, phase, grace, starts[-2], zone), places, sum(min(e, HOUR) for e in errors)
+    )
     return grid if len(grid.filled) >= max(LEAST_RUNS, 0.6 * len(starts)) else None
 
 
 def _usual_phase(walls: Sequence[float], period: int) -> float:
     """The middle of the tightest half, on a circle: starts may lie either side of midnight."""
-    phases = sorted(each % period for each in walls)
-    circle, half = phases + [each + period for each in phases], len(phases) // 2
+    phases = sorted(wall % period for wall in walls)
+    circle, half = phases + [phase + period for phase in phases], len(phases) // 2
     first = min(range(len(phases)), key=lambda index: circle[index + half] - circle[index])
     centre = circle[first + half // 2]
-    centre += median((each - centre + period / 2) % period - period / 2 for each in phases)
+    centre += median((phase - centre + period / 2) % period - period / 2 for phase in phases)
     # Schedulers fire on the minute, and runs start a little after.
     step = MINUTE if period >= 10 * MINUTE else 1
     return (centre + step / 4) // step * step % period
@@ -222,34 +229,34 @@ def _grace(period: float, jitter: float, errors: Sequence[float]) -> float:
     return min(max(seen, min(period / 2, 15 * MINUTE)), 0.7 * period, DAY / 2)
 
 
-def _runs_since_change(grid: Grid) -> int:
+def _runs_since_change(grid: StartGrid) -> int:
     """How many of the latest runs keep to another time or a longer period. 0 if nothing has changed."""
     last_near = max(index for index, (_, is_near) in enumerate(grid.places) if is_near)
     strays = grid.places[last_near + 1 :]
-    if len({slot for slot, _ in strays}) >= CHANGED_AFTER:
+    if len({due_time for due_time, _ in strays}) >= CHANGED_AFTER:
         return len(strays)
     steps = [later - earlier for earlier, later in pairwise(grid.filled)]
     alike = next((count for count, step in enumerate(reversed(steps)) if step != steps[-1]), 0)
     return alike + 1 if alike >= CHANGED_AFTER and steps[-1] > max(median(steps), 1) else 0
 
 
-def _unbroken(grid: Grid) -> Cadence | None:
-    """Counts breaks, not empty slots, so that a night or a weekend off is one break."""
+def _unbroken(grid: StartGrid) -> Cadence | None:
+    """Counts breaks, not empty due times, so that a night or a weekend off is one break."""
     steps = [later - earlier for earlier, later in pairwise(grid.filled)]
     return grid.cadence if steps.count(1) >= REGULAR_SHARE * len(steps) else None
 
 
-def _on_days(grid: Grid) -> Cadence | None:
+def _on_days(grid: StartGrid) -> Cadence | None:
     filled = grid.filled
     if filled[-1] - filled[0] > 62 * len(filled):
         return None
-    ran = {date_of(slot * DAY) for slot in filled}
-    span = [date_of(slot * DAY) for slot in range(filled[0], filled[-1] + 1)]
+    ran = {date_of(due_time * DAY) for due_time in filled}
+    span = [date_of(due_time * DAY) for due_time in range(filled[0], filled[-1] + 1)]
     if len(span) > 20 * len(ran):
         counts = Counter(number for day in sorted(ran) for number in (day_from_end(day), day.day))
         cadence = replace(grid.cadence, month_day=counts.most_common(1)[0][0])
     else:
-        records = {day.weekday(): [each in ran for each in span[n::7]] for n, day in enumerate(span[:7])}
+        records = {day.weekday(): [day in ran for day in span[n::7]] for n, day in enumerate(span[:7])}
         weekdays = frozenset(
             weekday for weekday, seen in records.items() if 2 * sum(seen) >= len(seen) and any(seen[-2:])
         )
@@ -268,7 +275,7 @@ def _drifting(starts: Sequence[float]) -> Cadence | None:
     period = median(gaps)
     errors = [abs(gap - period) for gap in gaps]
     near = min(period / 10, 3 * HOUR)
-    steady = sorted(each for each in errors if each <= near)
+    steady = sorted(error for error in errors if error <= near)
     if period < MINUTE or len(steady) < max(LEAST_RUNS - 1, REGULAR_SHARE * len(gaps)):
         return None
     # Months differ in length, so a steady gap of about a month is a calendar rule that we do not know.

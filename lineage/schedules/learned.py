@@ -24,7 +24,7 @@ _run = run_events.c
 _RECENT = (
     select(_run.run_key, _run.event_time)
     .where(_run.job_id == bindparam("job_id"), _run.event_time <= bindparam("at"))
-    .where(_run.state.in_([each.value for each in (State.START, *TERMINAL)]))
+    .where(_run.state.in_([closing.value for closing in (State.START, *TERMINAL)]))
     .where(~_run.detail.contains('"trigger":"backfill"'))
     .order_by(_run.event_time.desc(), _run.run_key)
     .limit(bindparam("events"))
@@ -53,21 +53,21 @@ def learned_schedule(snapshot: Snapshot, job_id: int, timestamp: datetime) -> Sc
     return Schedule(job_id, cadence, LEARNED, timedelta(seconds=cadence.grace) if grace is None else grace)
 
 
-def empty_slots(
+def unfilled_due_times(
     snapshot: Snapshot, schedule: Schedule, timestamp: datetime, after: datetime = EARLIEST
 ) -> Iterator[datetime]:
-    """The slots since the last start. A late run cannot be told from a manual one, so any run counts."""
+    """The due times since the last start. A late run cannot be told from a manual one, so any run counts."""
     cadence, job_id = schedule.timetable, schedule.job_id
     assert isinstance(cadence, Cadence)
     last = _starts(snapshot, job_id, timestamp, RUNS_FITTED)[-1]
-    slot = expected = max(datetime.fromtimestamp(last + cadence.early, UTC), after)
-    while (slot := cadence.after(slot)) - expected < LONGEST_REST or cadence.period >= DAY:
+    due_time = expected = max(datetime.fromtimestamp(last + cadence.early, UTC), after)
+    while (due_time := cadence.after(due_time)) - expected < LONGEST_REST or cadence.period >= DAY:
         # The long history is read only for a job that seems overdue.
-        may_rest = cadence.period < DAY and slot + timedelta(seconds=cadence.grace) <= snapshot.now
+        may_rest = cadence.period < DAY and due_time + timedelta(seconds=cadence.grace) <= snapshot.now
         if not (
-            may_rest and is_resting(cadence, _starts(snapshot, job_id, timestamp, RUNS_FOR_HABITS), slot)
+            may_rest and is_resting(cadence, _starts(snapshot, job_id, timestamp, RUNS_FOR_HABITS), due_time)
         ):
-            yield (expected := slot)
+            yield (expected := due_time)
 
 
 def rely_on_habits(snapshot: Snapshot, job_id: int) -> None:
@@ -109,6 +109,6 @@ def _starts(snapshot: Snapshot, job_id: int, timestamp: datetime, most: int) -> 
     asked = {"job_id": job_id, "at": min(timestamp, snapshot.at), "runs": most, "events": 2 * most + 10}
     starts = snapshot.connection.scalars(_STARTS, asked).all()
     snapshot.rely_on(
-        job_id, *starts[:RUNS_FITTED], *(each for each in starts if starts[0] - each < HABITS_SPAN)
+        job_id, *starts[:RUNS_FITTED], *(started for started in starts if starts[0] - started < HABITS_SPAN)
     )
-    return tuple(each.timestamp() for each in reversed(starts))
+    return tuple(started.timestamp() for started in reversed(starts))

@@ -12,18 +12,18 @@ from lineage.graph.parents import parent_jobs, with_nested_jobs
 from lineage.runs.attempts import attempts_before
 from lineage.runs.history import last_heard, latest_run
 from lineage.schedules.assets import asset_schedule, awaited_run
-from lineage.schedules.learned import empty_slots, learned_schedule
+from lineage.schedules.learned import learned_schedule, unfilled_due_times
 from lineage.schedules.sources import (
     ASSET,
     LEARNED,
     Schedule,
     deadline,
     declared_jobs,
+    due_times_after,
     fills_at,
     last_filled,
     next_unfilled,
     schedule_of,
-    slots_after,
 )
 from lineage.snapshot import Snapshot, cached
 from lineage.timestamps import EARLIEST, LATEST
@@ -67,10 +67,10 @@ def any_schedule(snapshot: Snapshot, job_id: int) -> Schedule | None:
     return next(filter(None, found), None)
 
 
-def unfilled_slot(snapshot: Snapshot, job_id: int, after: datetime = EARLIEST) -> Miss | None:
-    """The first slot that is still empty, whatever was run by hand since."""
+def first_unfilled(snapshot: Snapshot, job_id: int, after: datetime = EARLIEST) -> Miss | None:
+    """The first due time that is still empty, whatever was run by hand since."""
     return _first(
-        _unfilled_timed_slot(snapshot, job_id, after), _untimed_miss(snapshot, job_id, after, snapshot.at)
+        _first_unfilled_timed(snapshot, job_id, after), _untimed_miss(snapshot, job_id, after, snapshot.at)
     )
 
 
@@ -86,9 +86,9 @@ def next_deadline(snapshot: Snapshot, job_id: int) -> datetime | None:
     # No grace is this long, and a job that has been dead for a year need not be counted through.
     since = snapshot.now - timedelta(days=2) if learned_schedule(snapshot, job_id, snapshot.at) else EARLIEST
     coming = (
-        each.missed_at
-        for each in _untimed(snapshot, job_id, since, snapshot.at)
-        if each.missed_at > snapshot.now
+        untimed.missed_at
+        for untimed in _untimed(snapshot, job_id, since, snapshot.at)
+        if untimed.missed_at > snapshot.now
     )
     return min(filter(None, (_next_timed_deadline(snapshot, job_id), next(coming, None))), default=None)
 
@@ -98,19 +98,19 @@ def count_missed(snapshot: Snapshot, miss: Miss) -> int:
         # A scheduler answers all the updates that are waiting with one run.
         return 1
     grace = miss.missed_at - miss.schedule.timetable.latest_reading(miss.due_at)
-    following = slots_after(miss.schedule.timetable, miss.due_at)
+    following = due_times_after(miss.schedule.timetable, miss.due_at)
     if miss.schedule.source == LEARNED:
-        following = empty_slots(snapshot, miss.schedule, snapshot.at, miss.due_at)
-    later = takewhile(lambda slot: slot + grace <= snapshot.now, following)
-    slots = list(islice(later, MOST_COUNTED - 1))
+        following = unfilled_due_times(snapshot, miss.schedule, snapshot.at, miss.due_at)
+    later = takewhile(lambda due_time: due_time + grace <= snapshot.now, following)
+    due_times = list(islice(later, MOST_COUNTED - 1))
     # A clock change can put the last deadlines later than the first one's grace suggests.
-    while slots and deadline(miss.schedule, slots[-1]) > snapshot.now:
-        slots.pop()
-    return 1 + len(slots)
+    while due_times and deadline(miss.schedule, due_times[-1]) > snapshot.now:
+        due_times.pop()
+    return 1 + len(due_times)
 
 
 def _first(*misses: Miss | None) -> Miss | None:
-    return min(filter(None, misses), key=lambda each: each.due_at, default=None)
+    return min(filter(None, misses), key=lambda miss: miss.due_at, default=None)
 
 
 def _untimed_miss(snapshot: Snapshot, job_id: int, since: datetime, timestamp: datetime) -> Miss | None:
@@ -125,44 +125,44 @@ def _untimed(snapshot: Snapshot, job_id: int, since: datetime, timestamp: dateti
         return
     since = max(since, excused_until(snapshot, job_id))
     if schedule.source == LEARNED:
-        for slot in empty_slots(snapshot, schedule, timestamp, since):
-            yield Miss(schedule, slot, deadline(schedule, slot))
+        for due_time in unfilled_due_times(snapshot, schedule, timestamp, since):
+            yield Miss(schedule, due_time, deadline(schedule, due_time))
     elif awaited := awaited_run(snapshot, schedule, timestamp, since):
         yield Miss(schedule, *awaited)
 
 
-def _unfilled_timed_slot(snapshot: Snapshot, job_id: int, after: datetime) -> Miss | None:
+def _first_unfilled_timed(snapshot: Snapshot, job_id: int, after: datetime) -> Miss | None:
     schedule = _live_schedule(snapshot, job_id, snapshot.at)
-    slot = schedule and next_unfilled(
+    due_time = schedule and next_unfilled(
         snapshot, schedule, snapshot.at, max(after, excused_until(snapshot, job_id))
     )
-    if schedule and slot and (missed_at := deadline(schedule, slot)) <= snapshot.now:
-        return Miss(schedule, slot, missed_at)
+    if schedule and due_time and (missed_at := deadline(schedule, due_time)) <= snapshot.now:
+        return Miss(schedule, due_time, missed_at)
     return None
 
 
 def _timed_miss(snapshot: Snapshot, job_id: int, since: datetime, timestamp: datetime) -> Miss | None:
-    """The first slot after `since` that was not filled in time. A late start clears nothing until it ends."""
+    """The first due time after `since` not filled in time. A late start clears nothing until it ends."""
     schedule = _live_schedule(snapshot, job_id, timestamp)
     if schedule is None:
         return None
     since = max(since, excused_until(snapshot, job_id))
-    if since >= timestamp or _has_no_slot(schedule.timetable, since, timestamp):
+    if since >= timestamp or _has_no_due_time(schedule.timetable, since, timestamp):
         return None
     since = max(since, _last_scheduled_end(snapshot, schedule, since, timestamp))
-    slot = next_unfilled(snapshot, schedule, since, since) if since > EARLIEST else None
-    if slot is None or _changed_since(snapshot, schedule, since):
-        slot = next_unfilled(snapshot, schedule, timestamp, since)
-    while slot and (missed_at := deadline(schedule, slot)) <= min(timestamp, snapshot.now):
+    due_time = next_unfilled(snapshot, schedule, since, since) if since > EARLIEST else None
+    if due_time is None or _changed_since(snapshot, schedule, since):
+        due_time = next_unfilled(snapshot, schedule, timestamp, since)
+    while due_time and (missed_at := deadline(schedule, due_time)) <= min(timestamp, snapshot.now):
         filled = last_filled(snapshot, schedule, missed_at)
         following = next_unfilled(snapshot, schedule, missed_at, since)
-        if filled is None or following is None or following <= slot:
-            return Miss(schedule, slot, missed_at) if following else None
-        slot = following
+        if filled is None or following is None or following <= due_time:
+            return Miss(schedule, due_time, missed_at) if following else None
+        due_time = following
     return None
 
 
-def _has_no_slot(timetable: Base, since: datetime, until: datetime) -> bool:
+def _has_no_due_time(timetable: Base, since: datetime, until: datetime) -> bool:
     """True of most tables most of the time, and known without reading the store."""
     return isinstance(timetable, Cron) and since > EARLIEST and (timetable.after(since) or LATEST) > until
 
@@ -171,13 +171,16 @@ def _next_timed_deadline(snapshot: Snapshot, job_id: int) -> datetime | None:
     schedule = _live_schedule(snapshot, job_id, snapshot.at)
     if schedule is None:
         return None
-    slot = next_unfilled(snapshot, schedule, snapshot.at)
-    if slot and (overdue_at := deadline(schedule, slot)) <= snapshot.now:
-        slot = next_unfilled(snapshot, schedule, snapshot.at, snapshot.now - (overdue_at - slot))
-    if slot is None:
+    due_time = next_unfilled(snapshot, schedule, snapshot.at)
+    if due_time and (overdue_at := deadline(schedule, due_time)) <= snapshot.now:
+        due_time = next_unfilled(snapshot, schedule, snapshot.at, snapshot.now - (overdue_at - due_time))
+    if due_time is None:
         return None
-    deadlines = (deadline(schedule, each) for each in chain([slot], slots_after(schedule.timetable, slot)))
-    return next((each for each in deadlines if each > snapshot.now), None)
+    deadlines = (
+        deadline(schedule, due_time)
+        for due_time in chain([due_time], due_times_after(schedule.timetable, due_time))
+    )
+    return next((next_at for next_at in deadlines if next_at > snapshot.now), None)
 
 
 def _live_schedule(snapshot: Snapshot, job_id: int, timestamp: datetime) -> Schedule | None:
@@ -196,7 +199,7 @@ def _last_scheduled_end(
     for attempt in attempts_before(snapshot, schedule.job_id, timestamp):
         if attempt.ended_at <= since:
             break
-        # Clearing the last run that did start says nothing of the slots after it.
+        # Clearing the last run that did start says nothing of the due times after it.
         is_rerun = attempt.run.period is not None and attempt.run.period.rerun
         is_over = attempt.outcome not in UNSETTLED
         if is_over and not is_rerun and fills_at(snapshot, schedule, attempt.run):
@@ -210,24 +213,28 @@ def is_overdue(snapshot: Snapshot, job_id: int) -> bool:
 
 
 def unaccepted_miss(snapshot: Snapshot, job_id: int) -> Miss | None:
-    miss = unfilled_slot(snapshot, job_id)
+    miss = first_unfilled(snapshot, job_id)
     if (
         miss
         and has_decisions(snapshot)
         and (accepted := _accepted_for_children(snapshot, job_id)) >= miss.due_at
     ):
-        return unfilled_slot(snapshot, job_id, accepted)
+        return first_unfilled(snapshot, job_id, accepted)
     return miss
 
 
 def _accepted_for_children(snapshot: Snapshot, job_id: int) -> datetime:
     """A trace names the child, so a parent's miss is accepted once it is for each child that writes."""
-    writers = [each for each in with_nested_jobs(snapshot, [job_id]) if current_outputs(snapshot, each)]
+    writers = [
+        nested_id
+        for nested_id in with_nested_jobs(snapshot, [job_id])
+        if current_outputs(snapshot, nested_id)
+    ]
     tasks = (
         around.child.key
         for writer in writers
         for around in parent_jobs(snapshot, writer, snapshot.at)
         if around.job_id == job_id
     )
-    accepted = min((accepted_until(snapshot, each) for each in tasks), default=EARLIEST)
+    accepted = min((accepted_until(snapshot, task) for task in tasks), default=EARLIEST)
     return EARLIEST if job_id in writers else accepted

@@ -19,9 +19,8 @@ from lineage.runs.history import events_before, latest_run
 from lineage.settings import DeclaredJob, Settings
 from lineage.snapshot import Snapshot, cached
 from lineage.timestamps import EARLIEST
-from lineage.timetables import Base, Interval, Timetable, Unscheduled
-from sql.bodies import to_json
-from sql.columns import unindexed
+from lineage.timetables import Base, Interval, Timetable, Unscheduled, stored_forms
+from sql.columns import to_json, unindexed
 from sql.schema import declarations, periods
 from sql.store import Store
 from sql.upserts import insert_new
@@ -30,13 +29,13 @@ from sql.upserts import insert_new
 DECLARED, REPORTED, ASSET, LEARNED = "declared", "airflow", "asset", "learned"
 
 _TIMETABLE: msgspec.json.Decoder[Timetable] = msgspec.json.Decoder(Timetable)
-_SIGHTINGS = select(periods.c.timetable, periods.c.first_seen).where(
+_REPORTS = select(periods.c.timetable, periods.c.first_seen).where(
     periods.c.job_id == bindparam("job_id"),
     periods.c.first_seen <= bindparam("at"),
     periods.c.timetable.is_not(None),
 )
-_LATEST = _SIGHTINGS.order_by(periods.c.first_seen.desc(), periods.c.period_key).limit(1)
-_SINCE = _SIGHTINGS.where(periods.c.first_seen >= bindparam("since")).order_by(
+_LATEST = _REPORTS.order_by(periods.c.first_seen.desc(), periods.c.period_key).limit(1)
+_SINCE = _REPORTS.where(periods.c.first_seen >= bindparam("since")).order_by(
     periods.c.first_seen, periods.c.period_key
 )
 _DECLARATIONS = (
@@ -47,7 +46,7 @@ _DECLARATIONS = (
 
 LEAST_GRACE, MOST_GRACE = timedelta(minutes=1), timedelta(minutes=15)
 MOST_EARLY = timedelta(minutes=5)
-# A nominal time is often the start of the day before the run, which is two slots back.
+# A nominal time is often the start of the day before the run, which is two due times back.
 MOST_NOMINAL_LAG = 2
 
 _LAST_DUE = (
@@ -72,7 +71,7 @@ class Schedule:
 
 def record_declarations(store: Store, settings: Settings, now: datetime, *, only_new: bool = False) -> None:
     """Dates each declared schedule: a job that never ran is late only from when we knew to expect it."""
-    wanted = {job.key: each.timetable for job, each in settings.jobs.items() if each.timetable}
+    wanted = {job.key: declared.timetable for job, declared in settings.jobs.items() if declared.timetable}
     if not wanted:
         return
     with store.read() as connection:
@@ -84,7 +83,10 @@ def record_declarations(store: Store, settings: Settings, now: datetime, *, only
     changed = {key: to_json(schedule) for key, schedule in wanted.items() if known.get(key) != schedule}
     if changed:
         with store.write() as connection:
-            new = [{"name_key": key, "declared_at": now, "schedule": each} for key, each in changed.items()]
+            new = [
+                {"name_key": key, "declared_at": now, "schedule": declared_schedule}
+                for key, declared_schedule in changed.items()
+            ]
             insert_new(connection, declarations, new)
             mark_jobs(connection, [(key, now) for key in changed])
 
@@ -106,15 +108,15 @@ def schedule_of(snapshot: Snapshot, job_id: int, timestamp: datetime) -> Schedul
 
 @cached
 def reported_timetable(snapshot: Snapshot, job_id: int, timestamp: datetime) -> Timetable | None:
-    timetable, seen_at = _sighting(snapshot, job_id, snapshot.at)
+    timetable, seen_at = _last_report(snapshot, job_id, snapshot.at)
     if seen_at > timestamp:
-        timetable, seen_at = _sighting(snapshot, job_id, timestamp)
+        timetable, seen_at = _last_report(snapshot, job_id, timestamp)
     snapshot.rely_on(job_id, seen_at)
     return timetable
 
 
 @cached
-def _sighting(snapshot: Snapshot, job_id: int, timestamp: datetime) -> tuple[Timetable | None, datetime]:
+def _last_report(snapshot: Snapshot, job_id: int, timestamp: datetime) -> tuple[Timetable | None, datetime]:
     row = snapshot.connection.execute(_LATEST, {"job_id": job_id, "at": timestamp}).first()
     return (_TIMETABLE.decode(row.timetable), row.first_seen) if row else (None, EARLIEST)
 
@@ -125,19 +127,17 @@ def known_since(
     """From when the schedule applies, or None if it already did at `filled_at`."""
     if schedule.source == DECLARED:
         job, _ = declared_jobs(snapshot)[schedule.job_id]
-        dates = [
-            row.declared_at
-            for row in snapshot.connection.execute(_DECLARATIONS, {"key": job.key}).fetchmany(2)
-        ]
+        rows = snapshot.connection.execute(_DECLARATIONS, {"key": job.key}).fetchmany(2)
+        dates = [row.declared_at for row in rows]
+        if not rows or _TIMETABLE.decode(rows[0].schedule) != schedule.timetable:
+            dates.insert(0, snapshot.settings.loaded_at or snapshot.now)
         is_first = len(dates) < 2
-        return (
-            None if filled_at and (is_first or dates[0] <= filled_at) else dates[0] if dates else snapshot.now
-        )
+        return None if filled_at and (is_first or dates[0] <= filled_at) else dates[0]
     asked = {"job_id": schedule.job_id, "at": timestamp, "since": filled_at or EARLIEST}
-    since, current = None, to_json(schedule.timetable)
+    since, current = None, stored_forms(schedule.timetable)
     superseded = None
     for row in snapshot.connection.execute(_SINCE, asked):
-        if row.timetable == current:
+        if row.timetable in current:
             since = since or row.first_seen
         else:
             since, superseded = None, row.first_seen
@@ -150,38 +150,38 @@ def scheduled_job_ids(snapshot: Snapshot) -> list[int]:
     return sorted({*snapshot.connection.scalars(timed), *declared_jobs(snapshot)})
 
 
-def slots_after(timetable: Base, slot: datetime | None) -> Iterator[datetime]:
-    while slot and (slot := timetable.after(slot)):
-        yield slot
+def due_times_after(timetable: Base, due_time: datetime | None) -> Iterator[datetime]:
+    while due_time and (due_time := timetable.after(due_time)):
+        yield due_time
 
 
-def deadline(schedule: Schedule, slot: datetime) -> datetime:
+def deadline(schedule: Schedule, due_time: datetime) -> datetime:
     grace = schedule.grace
     if grace is None:
-        grace = min(max(_period(schedule.timetable, slot) / 2, LEAST_GRACE), MOST_GRACE)
-    return schedule.timetable.latest_reading(slot) + grace
+        grace = min(max(_period(schedule.timetable, due_time) / 2, LEAST_GRACE), MOST_GRACE)
+    return schedule.timetable.latest_reading(due_time) + grace
 
 
 def next_unfilled(
     snapshot: Snapshot, schedule: Schedule, timestamp: datetime, after: datetime = EARLIEST
 ) -> datetime | None:
-    """The first slot later than `after` that no run had filled by the instant."""
+    """The first due time later than `after` that no run had filled by the time."""
     timetable, filled = schedule.timetable, last_filled(snapshot, schedule, timestamp)
     since = known_since(snapshot, schedule, snapshot.at if filled is None else timestamp, filled)
-    slot = timetable.first_after(since) if since else timetable.after(filled) if filled else None
-    if slot is None or slot > after:
-        return slot
+    due_time = timetable.first_after(since) if since else timetable.after(filled) if filled else None
+    if due_time is None or due_time > after:
+        return due_time
     if isinstance(timetable, Interval) and timetable.seconds:
         step = timedelta(seconds=timetable.seconds)
-        return slot + ((after - slot) // step + 1) * step
+        return due_time + ((after - due_time) // step + 1) * step
     if isinstance(timetable, Interval):
-        return next((each for each in slots_after(timetable, slot) if each > after), None)
+        return next((due_time for due_time in due_times_after(timetable, due_time) if due_time > after), None)
     return timetable.after(after)
 
 
 @cached
 def last_filled(snapshot: Snapshot, schedule: Schedule, timestamp: datetime) -> datetime | None:
-    """An instant whose next slot is the first unfilled one."""
+    """A timestamp whose next due time is the first unfilled one."""
     if schedule.source == REPORTED or _reports_a_timetable(snapshot, schedule.job_id):
         asked = {"job_id": schedule.job_id, "at": timestamp}
         due, seen_at = snapshot.connection.execute(_LAST_DUE, asked).first() or (None, None)
@@ -197,7 +197,7 @@ def last_filled(snapshot: Snapshot, schedule: Schedule, timestamp: datetime) -> 
 
 
 def fills_at(snapshot: Snapshot, schedule: Schedule, run: Run) -> datetime | None:
-    """The instant by which the run is matched to a slot, or None for a run that fills none."""
+    """The time by which the run is matched to a due time, or None for a run that fills none."""
     if is_backfill(snapshot, run) or is_development_run(snapshot, run):
         return None
     holder = period_holder(run)
@@ -207,9 +207,11 @@ def fills_at(snapshot: Snapshot, schedule: Schedule, run: Run) -> datetime | Non
     if period.trigger is Trigger.SCHEDULED:
         return period.due_at if holder is run else run.started_at
     if period.trigger is Trigger.UNKNOWN:
-        lag = zip(range(MOST_NOMINAL_LAG + 1), slots_after(schedule.timetable, period.due_at), strict=False)
+        lag = zip(
+            range(MOST_NOMINAL_LAG + 1), due_times_after(schedule.timetable, period.due_at), strict=False
+        )
         too_old = any(
-            count == MOST_NOMINAL_LAG and slot <= run.started_at + MOST_EARLY for count, slot in lag
+            count == MOST_NOMINAL_LAG and due_time <= run.started_at + MOST_EARLY for count, due_time in lag
         )
         return None if too_old else run.started_at
     # A job that something else triggers has no runs but manual ones.
@@ -229,10 +231,14 @@ def _reports_a_timetable(snapshot: Snapshot, job_id: int) -> bool:
 
 
 def _allowing_early(timetable: Base, started_at: datetime) -> datetime:
-    slot = None if isinstance(timetable, Interval) else timetable.after(started_at)
-    return slot if slot and slot - started_at <= min(MOST_EARLY, _period(timetable, slot) / 4) else started_at
+    due_time = None if isinstance(timetable, Interval) else timetable.after(started_at)
+    return (
+        due_time
+        if due_time and due_time - started_at <= min(MOST_EARLY, _period(timetable, due_time) / 4)
+        else started_at
+    )
 
 
-def _period(timetable: Base, slot: datetime) -> timedelta:
-    following = timetable.after(slot)
-    return following - slot if following else 2 * MOST_GRACE
+def _period(timetable: Base, due_time: datetime) -> timedelta:
+    following = timetable.after(due_time)
+    return following - due_time if following else 2 * MOST_GRACE

@@ -63,7 +63,7 @@ def failing_tests(snapshot: Snapshot, dataset: Name, at: datetime) -> list[Fault
         return []
     build = latest_build(snapshot, dataset, at)
     so_far = _failed_results(snapshot, dataset, at)
-    # With hindsight: a test judges the build before it, however long afterwards it runs.
+    # With hindsight: a test speaks for the build before it, however long afterwards it runs.
     in_the_end = _failed_results(snapshot, dataset, version_ends_at(snapshot, dataset, at))
     of_content = {
         key: result
@@ -278,7 +278,7 @@ def _failing_check(snapshot: Snapshot, check: CheckHistory, dataset: Name, at: d
         in_the_end = _of_the_build(snapshot, check, last, built_at)
         is_same_streak = so_far and in_the_end.failing_since == so_far.failing_since
         # A table that goes stale after a read has not affected the reader. One that was loaded short has.
-        if is_same_streak or check.judges_content or _was_loaded_so(in_the_end, built_at):
+        if is_same_streak or check.is_about_content or _was_loaded_so(in_the_end, built_at):
             return _check_fault(check, dataset, in_the_end, built_at)
     if not so_far or so_far != _failure(snapshot, check, snapshot.at):
         return None
@@ -301,7 +301,13 @@ def _of_the_build(
 ) -> CheckState:
     """An interval that was loaded wrong stays so, though the check has moved on to a missing one."""
     start, end = latest.lacking_since, latest.period_end
-    if check.judges_content or start is None or end is None or not EARLIEST < built_at < end or end <= start:
+    if (
+        check.is_about_content
+        or start is None
+        or end is None
+        or not EARLIEST < built_at < end
+        or end <= start
+    ):
         return latest
     earlier = _failure(snapshot, check, built_at + (end - built_at) % (end - start))
     is_same_streak = earlier is not None and earlier.failing_since == latest.failing_since
@@ -315,7 +321,7 @@ def _was_loaded_so(state: CheckState, built_at: datetime) -> bool:
 
 @cached
 def _failure(snapshot: Snapshot, check: CheckHistory, at: datetime) -> CheckState | None:
-    state = check.verdict(snapshot.connection, at)
+    state = check.state(snapshot.connection, at)
     since = state and state.failing_since
     return state if since and since > accepted_until(snapshot, check.key) else None
 
@@ -334,7 +340,7 @@ def _check_fault(check: CheckHistory, dataset: Name, state: CheckState, built_at
         check=check.name,
         breaks=not check.is_automatic,
         is_automatic=check.is_automatic,
-        bad_content=check.judges_content or state.excess,
+        bad_content=check.is_about_content or state.excess,
         excess=state.excess,
         rows_arrived_until=start and min(start, since),
         loaded_at=built_at if _was_loaded_so(state, built_at) else None,

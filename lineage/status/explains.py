@@ -1,49 +1,82 @@
-"""Which fault explains which. A fault that another explains is a symptom, and no root cause."""
+"""Which fault explains which. A fault that another explains is a symptom, and has no incident of its own."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import timedelta
+from enum import Enum, auto
 
 from lineage.status.faults import CauseKind, Fault, SubjectKind
 
+# The subjects whose faults are propagated along lineage.
+TRACED = (SubjectKind.JOB, SubjectKind.SCHEDULE, SubjectKind.SKIP, SubjectKind.CHECK)
+
 # How far a table's business time may run ahead of its loads. A date counts to the end of its day.
 LONGEST_LAG = timedelta(days=1)
+# From a gate's result to its task's FAIL event, by two clocks.
+REPORTED_WITHIN = timedelta(minutes=10)
+# When a run stalled is only an estimate, from its usual duration.
+STALL_SLACK = timedelta(minutes=15)
+
+
+class Link(Enum):
+    """How a possible cause is related to the symptom. Whoever finds the pair says so."""
+
+    # It is on the symptom's dataset or upstream of it.
+    UPSTREAM = auto()
+    # It is of the scheduler that starts the symptom's job.
+    SCHEDULES = auto()
+    # It is of a gate that stopped the symptom's task, or that ran the symptom's check.
+    STOPS = auto()
+    # The symptom's lineage check found it.
+    FOUND_BY = auto()
+    # It is on the dataset that the symptom's SLO measures, or upstream of it.
+    MEASURED_BY = auto()
+    # It appeared on some of the symptom's datasets in the sweep in which the symptom vanished.
+    REPLACES = auto()
 
 
 @dataclass(frozen=True)
 class Pair:
-    """A fault that may be a symptom, and one on the same dataset or upstream of it."""
-
     symptom: Fault
     cause: Fault
     # The cause is on the symptom's own dataset, or kept its writer from running.
-    is_direct: bool
+    is_direct: bool = False
     # Each of their datasets is upstream of the other.
-    is_in_loop: bool
+    is_in_loop: bool = False
+    link: Link = Link.UPSTREAM
 
 
 @dataclass(frozen=True)
-class Rule:
-    is_symptom: Callable[[Fault], bool]
+class Explanation:
     is_cause: Callable[[Fault], bool]
-    holds: Callable[[Pair], bool]
+    link: Link
+    is_symptom: Callable[[Fault], bool]
+    when: Callable[[Pair], bool]
 
 
-def _is_learned_miss(fault: Fault) -> bool:
-    return fault.subject.kind is SubjectKind.SCHEDULE and not fault.breaks
+def _of(*kinds: SubjectKind) -> Callable[[Fault], bool]:
+    return lambda fault: fault.subject.kind in kinds
 
 
-def _is_of_a_run(fault: Fault) -> bool:
+def _run(fault: Fault) -> bool:
     return fault.check is None
 
 
-def _is_of_amount(fault: Fault) -> bool:
+def _check(fault: Fault) -> bool:
+    return fault.check is not None
+
+
+def _learned_miss(fault: Fault) -> bool:
+    return fault.subject.kind is SubjectKind.SCHEDULE and not fault.breaks
+
+
+def _check_of_amount(fault: Fault) -> bool:
     """Late, too few or too many rows. Nothing explains wrong ones."""
     return fault.check is not None and (fault.excess or not fault.bad_content)
 
 
-def _is_of_a_check(fault: Fault) -> bool:
-    return fault.check is not None
+def _any(fault: Fault) -> bool:
+    return True
 
 
 def _awaits_input(pair: Pair) -> bool:
@@ -77,18 +110,62 @@ def _could_cause(pair: Pair) -> bool:
     return cause.breaks or cause.kind is CauseKind.SKIPPED or (symptom.is_automatic and is_learned)
 
 
+def _fell_due_since(pair: Pair) -> bool:
+    """A silent scheduler's fault dates from the last run that it started."""
+    slack = STALL_SLACK if pair.symptom.kind is CauseKind.LOST else timedelta()
+    return not pair.symptom.is_fixed and pair.symptom.since + slack > pair.cause.since
+
+
+def _began_by_then(pair: Pair) -> bool:
+    """A fault that began after the gate's last result is one of its own."""
+    return pair.symptom.since <= pair.cause.latest_at + REPORTED_WITHIN
+
+
+def _found_no_bad_rows(pair: Pair) -> bool:
+    """Missing rows are what a fault upstream leaves behind."""
+    return not pair.symptom.bad_content
+
+
+def _can_burn_it(pair: Pair) -> bool:
+    """A load that did not happen makes no row invalid."""
+    return pair.cause.bad_content or not pair.symptom.bad_content
+
+
+def _came_first(pair: Pair) -> bool:
+    """A late event has shown an older fault to be the root of the one that we had learned of."""
+    cause, named = pair.cause, pair.symptom
+    is_older = cause.since <= (named.learned_at or named.since)
+    return is_older and cause.kind is not CauseKind.CHECK_FAILED and not named.is_fixed
+
+
+_SCHEDULER, _GATE, _SLO = _of(SubjectKind.SCHEDULER), _of(SubjectKind.GATE), _of(SubjectKind.SLO)
+_SCHEDULED = _of(SubjectKind.SCHEDULE, SubjectKind.JOB)
+_TASK_OR_CHECK = _of(SubjectKind.JOB, SubjectKind.CHECK)
+
+# fmt: off
 RULES = (
-    Rule(_is_learned_miss, _is_of_a_run, _awaits_input),
-    Rule(_is_of_amount, _is_of_a_run, _left_rows_out),
-    Rule(_is_of_amount, _is_of_a_check, _passed_rows_on),
+    #           A fault of  that is           explains one of   when it
+    Explanation(_run,       Link.UPSTREAM,    _learned_miss,    _awaits_input),
+    Explanation(_run,       Link.UPSTREAM,    _check_of_amount, _left_rows_out),
+    Explanation(_check,     Link.UPSTREAM,    _check_of_amount, _passed_rows_on),
+    Explanation(_SCHEDULER, Link.SCHEDULES,   _SCHEDULED,       _fell_due_since),
+    Explanation(_GATE,      Link.STOPS,       _TASK_OR_CHECK,   _began_by_then),
+    Explanation(_any,       Link.FOUND_BY,    _GATE,            _found_no_bad_rows),
+    Explanation(_any,       Link.MEASURED_BY, _SLO,             _can_burn_it),
+    Explanation(_any,       Link.REPLACES,    _of(*TRACED),     _came_first),
 )
+# fmt: on
+
+_BY_LINK = {link: [rule for rule in RULES if rule.link is link] for link in Link}
 
 
 def may_be_symptom(fault: Fault) -> bool:
-    return any(rule.is_symptom(fault) for rule in RULES)
+    """Of a fault upstream."""
+    return any(rule.is_symptom(fault) for rule in _BY_LINK[Link.UPSTREAM])
 
 
 def explains(pair: Pair) -> bool:
     return any(
-        rule.is_symptom(pair.symptom) and rule.is_cause(pair.cause) and rule.holds(pair) for rule in RULES
+        rule.is_symptom(pair.symptom) and rule.is_cause(pair.cause) and rule.when(pair)
+        for rule in _BY_LINK[pair.link]
     )

@@ -41,6 +41,16 @@ class SubjectKind(StrEnum):
     SCHEDULE = "missed"
     SKIP = "skip"
     CHECK = "check"
+    GATE = "gate"
+    SLO = "slo"
+    BUDGET = "budget"
+    SCHEDULER = "silent"
+    CHECK_ERROR = "error"
+    WAREHOUSE = "warehouse"
+    KAFKA = "kafka"
+    CONTRACT = "contract"
+    # By a person.
+    REPORTED = "reported"
 
 
 @dataclass(frozen=True, order=True, slots=True)

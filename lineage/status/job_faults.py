@@ -65,7 +65,7 @@ def dependency_faults(snapshot: Snapshot, dataset: Name, at: datetime) -> list[F
         return []
     family = (build.run, *build.run.ancestors)
     dependencies = (
-        each for run in family for each in run.latest(lambda event: event.detail.depends_on) or ()
+        dependency for run in family for dependency in run.latest(lambda event: event.detail.depends_on) or ()
     )
     upstream = (_outcome_by(snapshot, dependency, build.started_at) for dependency in dependencies)
     failures = (attempt for attempt in upstream if attempt and attempt.outcome in FAILURES)

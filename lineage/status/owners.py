@@ -18,7 +18,7 @@ def dataset_owner(snapshot: Snapshot, dataset: Name) -> str | None:
         if use.dataset in spellings(snapshot, dataset)
     )
     return next(
-        filter(None, (*(each.owner for each in declarations_for(snapshot, dataset)), *reported)), None
+        filter(None, (*(declared.owner for declared in declarations_for(snapshot, dataset)), *reported)), None
     )
 
 
@@ -32,7 +32,7 @@ def job_owner(snapshot: Snapshot, job_id: int, run: Run | None, dataset: Name | 
         configured = declared[member_id][1].owner if member_id in declared else None
         return configured or (member and member.latest(lambda event: event.spec.owner)) or None
 
-    outer = (owner_of(each.job_id, each) for each in family[1:])
+    outer = (owner_of(ancestor.job_id, ancestor) for ancestor in family[1:])
     return (
         owner_of(job_id, run)
         or (dataset and dataset_owner(snapshot, dataset))

@@ -63,7 +63,7 @@ class Exposure:
 
 
 @dataclass(frozen=True, slots=True)
-class Impact:
+class Exposures:
     exposures: dict[object, Exposure]
     # The node's own faults that others explain, each with the subject of the likeliest.
     symptoms: dict[Fault, Subject]
@@ -78,7 +78,7 @@ class _LoopError(Exception):
     entry: Read
 
 
-HEALTHY = Impact({}, {})
+HEALTHY = Exposures({}, {})
 
 
 @cached
@@ -105,11 +105,13 @@ def still_open(snapshot: Snapshot, fault: Fault) -> Fault | None:
     return _open_now(snapshot, fault.dataset).get(fault.subject) if fault.dataset else fault
 
 
-def impact_on(snapshot: Snapshot, start: Read) -> Impact:
+def impact_on(snapshot: Snapshot, start: Read) -> Exposures:
     """Works out what is upstream first, and remembers each result."""
     # Reads hold no run, so the many healthy ones can outlast the memo.
-    healthy: dict[Node, Impact] = snapshot.lasting.setdefault(Impact, {})
-    known: dict[Node, Impact] = snapshot.memo.get(Impact) or snapshot.memo.setdefault(Impact, dict(healthy))
+    healthy: dict[Node, Exposures] = snapshot.lasting.setdefault(Exposures, {})
+    known: dict[Node, Exposures] = snapshot.memo.get(Exposures) or snapshot.memo.setdefault(
+        Exposures, dict(healthy)
+    )
     sources: dict[Node, Sources] = {}
     being_read: dict[Name, Read] = {}
 
@@ -122,7 +124,7 @@ def impact_on(snapshot: Snapshot, start: Read) -> Impact:
                 raise _LoopError(being_read[source.dataset])
             yield source
 
-    def leave(node: Node) -> Impact:
+    def leave(node: Node) -> Exposures:
         impact = _combine(snapshot, node, [(known[source], carries) for source, carries in sources.pop(node)])
         if isinstance(node, Read):
             del being_read[node.dataset]
@@ -207,9 +209,9 @@ def _sources(snapshot: Snapshot, node: Node) -> Sources:
 def _combine(
     snapshot: Snapshot,
     node: Node,
-    sources: list[tuple[Impact, bool]],
+    sources: list[tuple[Exposures, bool]],
     loop: Container[Name | None] | None = None,
-) -> Impact:
+) -> Exposures:
     """`loop` holds the datasets that are in a loop with this one, once that has been looked into."""
     exposures: dict[object, Exposure] = {}
     for impact, carries in sources:
@@ -217,7 +219,7 @@ def _combine(
             if carries or any(map(puts_readers_at_risk, (exposure.fault, *exposure.symptoms))):
                 _add(exposures, key, _passed_on(snapshot, exposure, node, carries=carries))
     if isinstance(node, Version):
-        return Impact(exposures, {}) if exposures else HEALTHY
+        return Exposures(exposures, {}) if exposures else HEALTHY
     if loop is None and any(
         exposure.through & _bit(snapshot, node.dataset) for exposure in exposures.values()
     ):
@@ -238,7 +240,7 @@ def _combine(
     is_delayed = any(impact.is_delayed for impact, _ in sources) or (
         node.at == snapshot.at and bool(overruns_on(snapshot, node.dataset))
     )
-    return Impact(exposures, symptoms, is_delayed) if exposures or is_delayed else HEALTHY
+    return Exposures(exposures, symptoms, is_delayed) if exposures or is_delayed else HEALTHY
 
 
 def _passed_on(snapshot: Snapshot, exposure: Exposure, node: Node, *, carries: bool) -> Exposure:
@@ -330,16 +332,16 @@ def _explain(
     return cause.subject if cause else None
 
 
-def _around_loop(snapshot: Snapshot, start: Read) -> Impact:
+def _around_loop(snapshot: Snapshot, start: Read) -> Exposures:
     """Where a loop is cut depends on where it was entered, so nothing on the way is remembered."""
     graph = upstream_graph(snapshot, start)
     flows: nx.DiGraph[Name] = nx.DiGraph(
         [*((node.dataset, source.dataset) for node, source in graph.edges), *graph.graph["cut"]]
     )
     loops = {dataset: loop for loop in nx.strongly_connected_components(flows) for dataset in loop}
-    known: dict[Node, Impact] = {}
+    known: dict[Node, Exposures] = {}
 
-    def combine(node: Node) -> Impact:
+    def combine(node: Node) -> Exposures:
         sources = [(known.get(source, HEALTHY), edge["carries"]) for source, edge in graph[node].items()]
         return _combine(snapshot, node, sources, loops[node.dataset])
 

@@ -28,14 +28,12 @@ from lineage.graph.identity import (
 )
 from lineage.graph.lookup import in_name_order
 from lineage.graph.parents import with_nested_jobs
-from lineage.graph.sql_inputs import link_parsed_inputs
 from lineage.ingest.changes import due_marks
 from lineage.names import Name, key_of, leaf_key
 from lineage.runs.history import events_before, unsettled_runs
 from lineage.schedules.assets import followers
 from lineage.schedules.sources import declared_jobs
-from lineage.settings import Settings
-from lineage.snapshot import Snapshot, in_bounded_memory, open_snapshot
+from lineage.snapshot import Snapshot, in_bounded_memory
 from lineage.status.check_faults import checks_of
 from lineage.status.faults import Subject, SubjectKind
 from lineage.status.propagate import own_faults
@@ -44,13 +42,11 @@ from lineage.status.table import (
     dataset_status_of,
     job_status_of,
     rows_among,
-    save_statuses,
     stored_basis,
 )
 from lineage.status.versions import latest_build
 from lineage.timestamps import EARLIEST, LATEST, TICK
 from sql.schema import dataset_status, datasets, dependencies, edges, faults, job_status, jobs, outages
-from sql.store import Store
 
 # With more new events than this, as after an import, the job's whole history is taken as changed.
 MOST_NEW_EVENTS = 100
@@ -82,7 +78,7 @@ _READERS = select(jobs.c.job_id, jobs.c.last_seen, job_status.c.is_view).outerjo
 def pending_statuses(snapshot: Snapshot, *, everything: bool = False) -> StatusUpdate:
     """Writes nothing, so a list can be up to date between sweeps, or without a server."""
     down = sorted(snapshot.connection.scalars(select(outages.c.warehouse)))
-    basis = key_of(str(snapshot.settings.key), str(namespace_aliases(snapshot))), key_of(*down)
+    basis = _settings_key(snapshot), key_of(*down)
     stored = stored_basis(snapshot.connection)
     update = StatusUpdate(basis, due_marks(snapshot.connection, snapshot.at))
     update.is_complete = everything or stored is None or stored[0] != basis[0]
@@ -94,12 +90,14 @@ def pending_statuses(snapshot: Snapshot, *, everything: bool = False) -> StatusU
     return update
 
 
-def rebuild_statuses(store: Store, settings: Settings, now: datetime) -> None:
-    link_parsed_inputs(store)
-    with open_snapshot(store, settings, now) as snapshot:
-        update = pending_statuses(snapshot, everything=True)
-    with store.write() as connection:
-        save_statuses(connection, update)
+def has_stored_statuses(snapshot: Snapshot) -> bool:
+    """Whether a sweep has stored them under the snapshot's settings."""
+    stored = stored_basis(snapshot.connection)
+    return stored is not None and stored[0] == _settings_key(snapshot)
+
+
+def _settings_key(snapshot: Snapshot) -> int:
+    return key_of(str(snapshot.settings.key), str(namespace_aliases(snapshot)))
 
 
 class Refresh:
@@ -293,8 +291,10 @@ class Refresh:
                 return
             status = update.datasets[dataset.key] = dataset_status_of(snapshot, dataset)
             signature = snapshot.connection.scalar(_SIGNATURE, {"key": dataset.key})
-            if signature is None:
-                self._queue_namesakes(dataset)
+            names = same_datasets(snapshot, dataset)
+            if signature is None or (len(names) > 1 and signature != status.signature):
+                for name in names:
+                    self._queue_namesakes(name)
             if signature != status.signature:
                 since = EARLIEST
         if since == LATEST:
@@ -308,7 +308,7 @@ class Refresh:
             and since > EARLIEST
             and any(fault.latest_at >= since for fault in own_faults(snapshot, dataset, since - TICK))
         ):
-            # A test judges the build before it, and so all who have read that build.
+            # A test speaks for the build before it, and so all who have read that build.
             build = latest_build(snapshot, dataset, since - TICK)
             since = build.ended_at if build else EARLIEST
         self._queue_readers(dataset, since)

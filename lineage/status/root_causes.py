@@ -63,7 +63,7 @@ def is_unseen(snapshot: Snapshot, dataset: Name) -> bool:
         return False
     checks = checks_of(snapshot, dataset)
     return not any(
-        check.verdict(connection, at) and not check.why_no_result(connection, at) for check in checks
+        check.state(connection, at) and not check.why_no_result(connection, at) for check in checks
     )
 
 

@@ -31,8 +31,7 @@ from lineage.status.rerun import Repair, repair_of, repair_without_dataset
 from lineage.status.root_causes import RootCause, job_causes, root_causes, status_of
 from lineage.status.versions import Read, writer_records
 from lineage.timestamps import TICK
-from sql.bodies import to_json
-from sql.columns import microseconds
+from sql.columns import microseconds, to_json
 from sql.schema import dataset_status, faults, job_status, status_basis
 from sql.upserts import Row, delete_among, replace_rows
 

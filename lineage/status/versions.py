@@ -186,7 +186,7 @@ def is_replaced(snapshot: Snapshot, record: WriterRecord, build: Attempt, datase
 
 @cached
 def version_ends_at(snapshot: Snapshot, dataset: Name, at: datetime) -> datetime:
-    """The last time at which a test still judges the rows of that time. A view changes with its inputs."""
+    """The last time at which a test still speaks for the rows of that time. A view follows its inputs."""
 
     def seen_through(table: Name) -> Iterable[Name]:
         build = latest_build(snapshot, table, at)

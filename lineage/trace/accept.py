@@ -9,7 +9,7 @@ from lineage.graph.lookup import find_dataset, find_job, job_ids_named
 from lineage.graph.overrides import Action, Decision, record
 from lineage.graph.parents import parent_jobs
 from lineage.names import Name
-from lineage.schedules.missed import unfilled_slot
+from lineage.schedules.missed import first_unfilled
 from lineage.snapshot import Snapshot
 from lineage.status.faults import Fault
 from lineage.status.root_causes import root_causes, symptoms_upstream
@@ -54,7 +54,7 @@ def accept_on_dataset(
             f"{shown(snapshot, dataset).name} has no {what} now. `hopwatch trace` shows what it has."
         )
     if len(found) > 1:
-        choices = "".join(f"\n  {_how_to_name(snapshot, each)}" for each in found)
+        choices = "".join(f"\n  {_how_to_name(snapshot, fault)}" for fault in found)
         raise InputError(f"{shown(snapshot, dataset).name} has {len(found)} causes. Name one:{choices}")
     (cause,) = found
     if cause.job:
@@ -88,25 +88,26 @@ def _decide_on_job(store: Store, snapshot: Snapshot, action: Action, job: Name, 
 
 def _is_a_cause(snapshot: Snapshot, job: Name) -> bool:
     job_ids = job_ids_named(snapshot, job)
-    if any(unfilled_slot(snapshot, job_id) for job_id in job_ids):
+    if any(first_unfilled(snapshot, job_id) for job_id in job_ids):
         return True
-    # A task without datasets harms those of the tasks beside it.
+    # A task without datasets affects those of the tasks beside it.
     family = {
         *job_ids,
-        *(each.job_id for job_id in job_ids for each in parent_jobs(snapshot, job_id, snapshot.at)),
+        *(parent.job_id for job_id in job_ids for parent in parent_jobs(snapshot, job_id, snapshot.at)),
     }
     family.add(Name(job.namespace, job.name.partition(".")[0]).key)
     touched = {
-        d
-        for each in family
-        for d in written_within(snapshot, each) | datasets_touched(snapshot, each, Role.TESTS).keys()
+        dataset
+        for member in family
+        for dataset in written_within(snapshot, member)
+        | datasets_touched(snapshot, member, Role.TESTS).keys()
     }
     faults = (
         root.fault
         for dataset in with_downstream(snapshot, touched)
         for root in root_causes(snapshot, dataset)
     )
-    return any(each.culprit in job_ids or each.job == job for each in faults)
+    return any(fault.culprit in job_ids or fault.job == job for fault in faults)
 
 
 def _how_to_name(snapshot: Snapshot, fault: Fault) -> str:

@@ -69,7 +69,7 @@ class Trace:
     rerun: list[Step]
     gaps: list[Gap]
     symptoms: list[Symptom] = field(default_factory=list)
-    # What people have accepted or retired, without which the verdict might be worse.
+    # What people have accepted or retired, without which the status might be worse.
     decisions: list[Decision] = field(default_factory=list)
     built_at: datetime | None = None
     built_by: Name | None = None

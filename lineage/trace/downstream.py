@@ -1,7 +1,7 @@
 """The graph as it stands now: which edges are alive, and what is built from a dataset."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
@@ -13,6 +13,7 @@ from lineage.facts import Outcome, Role
 from lineage.graph.edges import (
     RECENT_RUNS,
     current_outputs,
+    datasets_concerned,
     inputs_of,
     jobs_touching,
     last_named_at,
@@ -23,7 +24,7 @@ from lineage.graph.edges import (
 from lineage.graph.identity import environment_of
 from lineage.graph.lookup import job_ids_named, job_name
 from lineage.graph.overrides import is_retired
-from lineage.graph.parents import jobs_within
+from lineage.graph.parents import parent_jobs, with_nested_jobs
 from lineage.names import Name
 from lineage.runs.attempts import held_by
 from lineage.runs.history import declaration, events_where, latest_run, runs_before
@@ -57,9 +58,12 @@ def flows_into(snapshot: Snapshot, dataset: Name) -> list[Flow]:
             runs = sorted(
                 (*by_output[dataset], *by_output[None]), key=lambda run: run.events[-1].order, reverse=True
             )
-            read = [each for run in runs if (each := sources_of(snapshot, run, dataset))]
+            read = [found for run in runs if (found := sources_of(snapshot, run, dataset))]
             sources: list[Name | None] = [*sorted(set().union(*read))] or [None]
-            flows += [Flow(each, record.job_id, dataset, each is None or each in read[0]) for each in sources]
+            flows += [
+                Flow(source, record.job_id, dataset, source is None or source in read[0])
+                for source in sources
+            ]
     return flows
 
 
@@ -103,7 +107,13 @@ def _recent_runs_by_output(snapshot: Snapshot, job_id: int) -> dict[Name | None,
     """Under None, those that named no output."""
     by_output: dict[Name | None, list[Run]] = defaultdict(list)
     for run in recent_runs(snapshot, job_id):
-        for output in outputs_of(snapshot, run) or [None]:
+        # One index of a mapped run concerns only its own tables.
+        concerned = (
+            datasets_concerned(snapshot, run.final_attempt, Role.WRITES)
+            if run.map_index is not None
+            else [None]
+        )
+        for output in outputs_of(snapshot, run) or concerned:
             by_output[output].append(run)
     return by_output
 
@@ -135,13 +145,13 @@ def _has_edges(snapshot: Snapshot, event: RunEvent, run: Run) -> list[bool]:
 def jobs_before(snapshot: Snapshot, job_id: int) -> list[int]:
     """The jobs that it says it waits for."""
     named = {
-        each.job
+        upstream.job
         for run in recent_runs(snapshot, job_id)
         for event in run.events
-        for each in event.detail.depends_on
+        for upstream in event.detail.depends_on
     }
     return [
-        each for job in sorted(named) for each in job_ids_named(snapshot, job) if job_name(snapshot, each)
+        other for job in sorted(named) for other in job_ids_named(snapshot, job) if job_name(snapshot, other)
     ]
 
 
@@ -149,9 +159,9 @@ def jobs_after(snapshot: Snapshot, job_id: int) -> list[int]:
     job = job_name(snapshot, job_id)
     candidates = sorted(snapshot.connection.scalars(_DEPENDENTS, {"key": job.key})) if job else []
     return [
-        each
-        for each in candidates
-        if job_id in jobs_before(snapshot, each) and not is_retired(snapshot, each)
+        other
+        for other in candidates
+        if job_id in jobs_before(snapshot, other) and not is_retired(snapshot, other)
     ]
 
 
@@ -166,7 +176,7 @@ def _still_writes(snapshot: Snapshot, record: WriterRecord, dataset: Name) -> bo
 
 
 def _has_handed_over(snapshot: Snapshot, record: WriterRecord, dataset: Name) -> bool:
-    """Whether another job writes the dataset now, and this one has let several of its own turns pass."""
+    """Whether another job writes the dataset now, and this one has let several of its own runs go by."""
     build, last = (
         latest_build(snapshot, dataset, snapshot.at),
         latest_run(snapshot, record.job_id, snapshot.at),
@@ -183,19 +193,24 @@ def built_from(snapshot: Snapshot, dataset: Name) -> list[Name]:
     """Within the dataset's own environment: a developer's copy is no consumer of production."""
     outputs = {flow.output for flow in flows_from(snapshot, dataset)}
     home = environment_of(snapshot, dataset)
-    return sorted(each for each in outputs if each and environment_of(snapshot, each) in (home, PRODUCTION))
+    return sorted(
+        output for output in outputs if output and environment_of(snapshot, output) in (home, PRODUCTION)
+    )
 
 
 def with_downstream(snapshot: Snapshot, datasets: Iterable[Name]) -> list[Name]:
-    """The datasets, then all below them, the nearest first."""
+    """The datasets, then all that are downstream, the nearest first."""
     return reachable(sorted(datasets), partial(built_from, snapshot))
 
 
 def written_within(snapshot: Snapshot, job_id: int) -> set[Name]:
-    """What the job writes, itself or through the jobs that run inside it."""
-    return {
-        dataset
-        for member in jobs_within(snapshot, job_id)
-        if not is_retired(snapshot, member)
-        for dataset in current_outputs(snapshot, member)
-    }
+    return set(outputs_within(snapshot, job_id))
+
+
+def outputs_within(snapshot: Snapshot, job_id: int) -> Iterator[Name]:
+    """What the job writes, itself or through the jobs that still run inside it."""
+    for member in with_nested_jobs(snapshot, [job_id]):
+        if (outputs := current_outputs(snapshot, member)) and not is_retired(snapshot, member):
+            parents = (parent.job_id for parent in parent_jobs(snapshot, member, snapshot.at))
+            if member == job_id or job_id in parents:
+                yield from outputs

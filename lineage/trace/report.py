@@ -123,7 +123,7 @@ def gaps_at(snapshot: Snapshot, dataset: Name) -> Iterator[Gap]:
     for check in checks_of(snapshot, dataset):
         if reason := check.why_no_result(snapshot.connection, snapshot.at):
             yield Gap(
-                name, f"The check {check.name} cannot judge: {reason}", "Run `hopwatch check` to try it now."
+                name, f"The check {check.name} has no result: {reason}", "Run `hopwatch check` to try it now."
             )
     if build := latest_build(snapshot, dataset, snapshot.at):
         for message, fix in (*_lineage_holes(snapshot, build.run), *_unread_facets(snapshot, build.run)):
@@ -137,11 +137,11 @@ def why_unknown(snapshot: Snapshot, dataset: Name) -> Gap:
             name, "Its only writer is retired.", "The job is back in service as soon as it runs again."
         )
     if is_dropped(snapshot, dataset, snapshot.at):
-        return Gap(name, "It has been dropped.", "It is judged again once a job writes it.")
+        return Gap(name, "It has been dropped.", "It has a status again once a job writes it.")
     if writers:
         return Gap(name, "No run has finished writing it yet.", "Ask again when its job has ended.")
     if checks_of(snapshot, dataset):
-        return Gap(name, "No job has reported writing it, and no check has a verdict.", "See why below.")
+        return Gap(name, "No job has reported writing it, and no check has a result.", "See why below.")
     fix = "Send OpenLineage events from the job that loads it, or give it a freshness check in the config."
     return Gap(name, "No job has reported writing it, and nothing has checked it.", fix)
 
@@ -165,8 +165,8 @@ def _unread_facets(snapshot: Snapshot, run: Run) -> Iterator[tuple[str, str]]:
                 "Correct the name in the producer.",
             )
         elif not any(
-            schedule_of(snapshot, each.job_id, snapshot.at)
-            for each in parent_jobs(snapshot, run.job_id, snapshot.at)
+            schedule_of(snapshot, parent.job_id, snapshot.at)
+            for parent in parent_jobs(snapshot, run.job_id, snapshot.at)
         ):
             yield (
                 f"Missed runs of {run.job.name} go unnoticed: {reason}.",

@@ -6,11 +6,23 @@ from uuid import uuid4
 
 from lineage.attempts import Step
 from lineage.names import Name
+from lineage.status.faults import CauseKind
+from lineage.text import first_line, shorten
 from lineage.trace.answers import Cause
-from monitors.incidents.records import Harm, Incident, Severity
+
+HEADLINES = {
+    CauseKind.FAILED: "{job} failed",
+    CauseKind.LOST: "{job} started and never ended",
+    CauseKind.MISSED: "{job} did not start",
+    CauseKind.TEST_FAILED: "{job} found bad data",
+    CauseKind.CHECK_FAILED: "{check} failed",
+    CauseKind.SKIPPED: "{job} was skipped",
+    CauseKind.MARKED_SUCCESS: "{job} was marked successful by hand",
+    CauseKind.REPORTED: "A consumer reported a fault",
+}
 
 
-class Event(StrEnum):
+class AlertEvent(StrEnum):
     OPENED = "opened"
     UPDATED = "updated"
     RESOLVED = "resolved"
@@ -20,8 +32,31 @@ class Event(StrEnum):
     DIGEST = "digest"
 
 
+class Severity(StrEnum):
+    WARN = "warn"
+    PAGE = "page"
+
+
 @dataclass(frozen=True)
-class Subject:
+class SloImpact:
+    """An SLO that an incident burns."""
+
+    # The SLO's own subject, as text.
+    root: str
+    dataset: str
+    indicator: str
+    severity: Severity
+    burn: float | None
+    owner: str | None
+    consumer: str
+    consequence: str
+    spent: bool = False
+
+
+@dataclass(frozen=True)
+class Alert:
+    """An incident, as routes, silences and receivers see it."""
+
     id: int | None
     # Differs between stores, where ids do not. Pagers deduplicate by it.
     key: str
@@ -29,35 +64,31 @@ class Subject:
     severity: Severity
     cause: Cause
     datasets: list[Name]
-    slos: list[Harm]
+    slos: list[SloImpact]
     owners: list[str]
     rerun: list[Step]
     runbook: str | None
     url: str | None
+    # What went wrong at the cause, for the channels that people read.
+    headline: str | None = None
 
 
 @dataclass(frozen=True)
 class Message:
-    event: Event
+    event: AlertEvent
     # Null in a digest, which lists `incidents`.
-    incident: Subject | None
-    incidents: list[Subject] = field(default_factory=list)
+    incident: Alert | None
+    incidents: list[Alert] = field(default_factory=list)
     # The same on every retry, so that a receiver can drop duplicates.
     id: str = field(default_factory=lambda: str(uuid4()))
 
 
-def subject_of(incident: Incident, severity: Severity, public_url: str | None) -> Subject:
-    report = incident.report
-    return Subject(
-        id=incident.id,
-        key=f"hopwatch-{incident.opened_at:%Y%m%d%H%M%S%f}-{incident.id}",
-        title=incident.title,
-        severity=severity,
-        cause=report.cause,
-        datasets=report.datasets,
-        slos=incident.harms,
-        owners=incident.owners,
-        rerun=[] if incident.resolved_at else report.rerun,
-        runbook=report.runbook,
-        url=f"{public_url.rstrip('/')}/incidents/{incident.id}" if public_url and incident.id else None,
-    )
+def headline(cause: Cause) -> str:
+    """A cause that a trace found, in a few words."""
+    check = shorten(f"The {cause.check} check on {cause.dataset.name if cause.dataset else ''}", 200)
+    return HEADLINES[cause.kind].format(job=shorten(cause.job.name, 200) if cause.job else check, check=check)
+
+
+def detail_of(message: str) -> str:
+    """As much of a cause's message as a title quotes."""
+    return shorten(first_line(message), 160).rstrip(".")

@@ -1,10 +1,11 @@
-"""Who is told of what: the config's `alerts` section."""
+"""Who is notified of what: the config's `alerts` section."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import timedelta
 from fnmatch import fnmatchcase
 from functools import cached_property
+from itertools import chain
 from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
@@ -12,11 +13,12 @@ from pydantic import AfterValidator, PrivateAttr, SecretStr, model_validator
 
 from lineage.names import key_of
 from lineage.settings import PRODUCTION
+from lineage.status.faults import Status
 from lineage.timetables import Cron
 from monitors.alerts.channels.base import Channel, Destination, web_address
 from monitors.alerts.channels.registry import CHANNELS, channel_for
-from monitors.incidents.records import Incident, Severity
-from monitors.validation.fields import Duration, OneOrMore, Section, Text, ZoneName
+from monitors.alerts.messages import Alert, Severity
+from monitors.validation import Duration, OneOrMore, Section, Text, ZoneName
 
 
 def _secret_address(address: SecretStr) -> SecretStr:
@@ -34,13 +36,13 @@ def fits(patterns: Iterable[str], names: Iterable[str]) -> bool:
     """A pattern may leave out the first steps of a name, as on the command line."""
     names = [name.lower() for name in names]
     return any(
-        fnmatchcase(name, each.lower()) or fnmatchcase(name, f"*.{each.lower()}")
-        for each in patterns
+        fnmatchcase(name, pattern.lower()) or fnmatchcase(name, f"*.{pattern.lower()}")
+        for pattern in patterns
         for name in names
     )
 
 
-class Route(Section):
+class AlertRoute(Section):
     to: SecretStr
     type: Annotated[str, AfterValidator(_channel_name)] | None = None
     # A routing key, an API key, or the secret that signs a webhook.
@@ -79,28 +81,21 @@ class Route(Section):
         place = parts.netloc.rpartition("@")[2] if has_host else parts.scheme
         return f"{place} (route {self._number})" if self._number else place
 
-    def severity_of(self, incident: Incident) -> Severity:
-        return Severity.PAGE if self.escalate else incident.severity
+    def severity_of(self, alert: Alert) -> Severity:
+        return Severity.PAGE if self.escalate else alert.severity
 
-    def matches(self, incident: Incident) -> bool:
-        tables = [
-            *(each.name for each in incident.report.datasets),
-            *(each.dataset for each in incident.harms),
-        ]
+    def matches(self, alert: Alert) -> bool:
+        owners = ((name.lower(), pattern.lower()) for pattern in self.owner or () for name in alert.owners)
+        tables = chain((dataset.name for dataset in alert.datasets), (slo.dataset for slo in alert.slos))
         return (
-            self.severity in (None, self.severity_of(incident))
-            and self.status in (None, "error" if incident.is_error else "fail")
-            and (
-                self.owner is None
-                or any(
-                    fnmatchcase(name.lower(), each.lower()) for each in self.owner for name in incident.owners
-                )
-            )
+            self.severity in (None, self.severity_of(alert))
+            and self.status in (None, "error" if alert.cause.effect is Status.UNKNOWN else "fail")
+            and (self.owner is None or any(fnmatchcase(*pair) for pair in owners))
             and (self.dataset is None or fits(self.dataset, tables))
         )
 
-    def waits_for_digest(self, incident: Incident) -> bool:
-        return self.digest is not None and self.severity_of(incident) is Severity.WARN
+    def waits_for_digest(self, alert: Alert) -> bool:
+        return self.digest is not None and self.severity_of(alert) is Severity.WARN
 
     @model_validator(mode="after")
     def _can_be_reached(self) -> Self:
@@ -128,7 +123,7 @@ class AlertsConfig(Section):
     catch_up: Duration = timedelta(minutes=10)
     heartbeat: Annotated[SecretStr, AfterValidator(_secret_address)] | None = None
     environments: OneOrMore = (PRODUCTION,)
-    routes: tuple[Route, ...] = ()
+    routes: tuple[AlertRoute, ...] = ()
 
     @model_validator(mode="after")
     def _routes_can_be_told_apart(self) -> Self:
@@ -138,3 +133,12 @@ class AlertsConfig(Section):
             if shared[labels[route.id]] > 1:
                 route._number = number
         return self
+
+
+def matching_routes(routes: Sequence[AlertRoute], alert: Alert) -> dict[int, AlertRoute]:
+    """By id: routes that share an address send one message between them."""
+    return {
+        route.id: route
+        for route in sorted(routes, key=lambda route: route.escalate)
+        if route.matches(alert) and not route.waits_for_digest(alert)
+    }

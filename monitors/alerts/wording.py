@@ -11,8 +11,7 @@ from urllib.parse import quote
 from lineage.producers.registry import merged_steps
 from lineage.text import counted, listed, shorten
 from lineage.timestamps import format_timestamp
-from monitors.alerts.messages import Event, Message, Subject
-from monitors.incidents.titles import headline
+from monitors.alerts.messages import Alert, AlertEvent, Message, headline
 
 MOST_LISTED = 15
 # Slack takes 50 blocks.
@@ -26,9 +25,9 @@ MOST_CHANGES = 5
 # The shares of those limits that are tried in turn, until a message fits its channel.
 SCALES = (1, 1 / 2, 1 / 4, 1 / 8, 1 / 16)
 PREFIXES = {
-    Event.RESOLVED: "Resolved: ",
-    Event.REMINDER: "Still not acknowledged: ",
-    Event.UPDATED: "Update: ",
+    AlertEvent.RESOLVED: "Resolved: ",
+    AlertEvent.REMINDER: "Still not acknowledged: ",
+    AlertEvent.UPDATED: "Update: ",
 }
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
@@ -57,10 +56,10 @@ class Wording:
         rerun = shown("\n".join(["Rerun, in this order:", *self.commands])) if self.commands else ""
         links = "\n".join(f"{label}: {url}" for label, url in self.links.items())
         ending: list[str] = []
-        for each in (links, rerun):
-            if each and len(each) + 2 <= limit * 2 // 3:
-                ending.insert(0, each)
-                limit -= len(each) + 2
+        for part in (links, rerun):
+            if part and len(part) + 2 <= limit * 2 // 3:
+                ending.insert(0, part)
+                limit -= len(part) + 2
         text = shorten(shown("\n\n".join(self.paragraphs)), limit) if limit > 0 else ""
         return "\n\n".join([text, *ending]).strip()
 
@@ -79,28 +78,28 @@ def body_of(message: Message, limit: int) -> str:
 
 
 def wording_of(message: Message, scale: float = 1) -> Wording:
-    subject = message.incident
-    if subject is None:
+    alert = message.incident
+    if alert is None:
         return _digest(message.incidents, scale)
     first_line = PREFIXES.get(message.event, "") + shorten(
-        _one_line(subject.title), max(ceil(MOST_TITLE * scale), 250)
+        _one_line(alert.title), max(ceil(MOST_TITLE * scale), 250)
     )
-    incident = f"Incident {subject.id}"
-    links = {incident: subject.url, "Log": subject.cause.log_url, "Runbook": subject.runbook}
+    incident = f"Incident {alert.id}"
+    links = {incident: alert.url, "Log": alert.cause.log_url, "Runbook": alert.runbook}
     safe = {
         label: quote(url, safe="%/:?#[]@!$&'()*+,;=~")
         for label, url in links.items()
         if url and _is_web_link(url)
     }
-    if message.event is Event.RESOLVED:
+    if message.event is AlertEvent.RESOLVED:
         return Wording(first_line, [], [], {label: url for label, url in safe.items() if label == incident})
     runbook = (
-        [f"Runbook: {_excerpt(subject.runbook, ceil(MOST_URL * scale))}"]
-        if subject.runbook and "Runbook" not in safe
+        [f"Runbook: {_excerpt(alert.runbook, ceil(MOST_URL * scale))}"]
+        if alert.runbook and "Runbook" not in safe
         else []
     )
-    paragraphs = [_CONTROL.sub("", each) for each in (*_paragraphs(subject, scale), *runbook)]
-    return Wording(first_line, paragraphs, _commands(subject, scale), safe)
+    paragraphs = [_CONTROL.sub("", paragraph) for paragraph in (*_paragraphs(alert, scale), *runbook)]
+    return Wording(first_line, paragraphs, _commands(alert, scale), safe)
 
 
 def defused(text: str) -> str:
@@ -108,22 +107,22 @@ def defused(text: str) -> str:
     return _LINKING.sub("\u200b", text)
 
 
-def still_open_first(subjects: list[Subject]) -> list[Subject]:
-    return sorted(subjects, key=lambda subject: subject.title.startswith(PREFIXES[Event.RESOLVED]))
+def still_open_first(alerts: list[Alert]) -> list[Alert]:
+    return sorted(alerts, key=lambda alert: alert.title.startswith(PREFIXES[AlertEvent.RESOLVED]))
 
 
-def _digest(subjects: list[Subject], scale: float) -> Wording:
-    shown = still_open_first(subjects)[: ceil(MOST_DIGESTED * scale)]
-    lines = [f"{subject.id}: {shorten(_one_line(subject.title), 300)}" for subject in shown]
-    if rest := len(subjects) - len(lines):
+def _digest(alerts: list[Alert], scale: float) -> Wording:
+    shown = still_open_first(alerts)[: ceil(MOST_DIGESTED * scale)]
+    lines = [f"{alert.id}: {shorten(_one_line(alert.title), 300)}" for alert in shown]
+    if rest := len(alerts) - len(lines):
         lines.append(f"and {rest:,} more: hopwatch incidents --all")
-    return Wording(f"Hopwatch: {counted(len(subjects), 'warning')}", lines, [], {})
+    return Wording(f"Hopwatch: {counted(len(alerts), 'warning')}", lines, [], {})
 
 
-def _commands(subject: Subject, scale: float) -> list[str]:
+def _commands(alert: Alert, scale: float) -> list[str]:
     """Never a part of one: pasted, it would rebuild some tables and look complete."""
     # They are the last thing to shrink.
-    steps, room = merged_steps(subject.rerun), MOST_COMMANDS * min(4 * scale, 1)
+    steps, room = merged_steps(alert.rerun), MOST_COMMANDS * min(4 * scale, 1)
     commands: list[str] = []
     for step in steps[:MOST_LISTED]:
         command = _one_line(step.command or f"# run {step.job.name}")
@@ -133,28 +132,27 @@ def _commands(subject: Subject, scale: float) -> list[str]:
         commands.append(command)
     if rest := len(steps) - len(commands):
         lead = f"and {rest:,} more" if commands else "too long for a message"
-        commands.append(f"# {lead}: hopwatch incident show {subject.id}")
+        commands.append(f"# {lead}: hopwatch incident show {alert.id}")
     return commands
 
 
-def _paragraphs(subject: Subject, scale: float) -> list[str]:
-    cause = subject.cause
+def _paragraphs(alert: Alert, scale: float) -> list[str]:
+    cause = alert.cause
     error, most = _excerpt(cause.message.strip(), ceil(MOST_ERROR * scale)), ceil(MOST_LISTED * scale)
-    if not subject.id:
+    if not alert.id:
         return [error]
     owner = f" Owner: {shorten(cause.owner, 120)}." if cause.owner else ""
-    found = [
-        f"Cause: {shorten(headline(cause), 300)}, since {format_timestamp(cause.since)}.{owner}\n{error}"
-    ]
+    what = shorten(alert.headline or headline(cause), 300)
+    found = [f"Cause: {what}, since {format_timestamp(cause.since)}.{owner}\n{error}"]
     if changes := [shorten(change.message, 300) for change in cause.changes]:
         found.append("Changed: " + listed(changes, ceil(MOST_CHANGES * scale), " "))
-    harmed = [
-        shorten(f"{each.consumer} ({each.dataset} {each.indicator}): {each.consequence}", 180)
-        for each in subject.slos
+    impacts = [
+        shorten(f"{slo.consumer} ({slo.dataset} {slo.indicator}): {slo.consequence}", 180)
+        for slo in alert.slos
     ]
-    affected = [shorten(each.name, 120) for each in subject.datasets]
-    if harmed:
-        found.append("Harmed: " + listed(harmed, most, "\n"))
+    affected = [shorten(dataset.name, 120) for dataset in alert.datasets]
+    if impacts:
+        found.append("SLO impact: " + listed(impacts, most, "\n"))
     if affected:
         found.append("Affected: " + listed(affected, most))
     return found

@@ -11,11 +11,14 @@ from zoneinfo import ZoneInfo
 from pydantic import Field, FiniteFloat, StrictBool, StrictInt
 
 from lineage.names import name_parts
+from lineage.snapshot import Snapshot
 from monitors.checks.masking import mentions
 from monitors.checks.periods import Period, Window, period_at
 from monitors.checks.samples import Sample
 from monitors.checks.target import Aggregate, Target
-from monitors.validation.fields import Cadence, Duration, Section, Text
+from monitors.validation import Cadence, Duration, Section, Text
+
+AUTO_FRESHNESS, AUTO_VOLUME, AUTO_SCHEMA = "auto_freshness", "auto_volume", "auto_schema"
 
 
 class CheckStatus(StrEnum):
@@ -26,8 +29,15 @@ class CheckStatus(StrEnum):
     LEARNING = "learning"
 
 
+class Unmeasured(StrEnum):
+    """Why a result says nothing of the table, where other code acts on the reason."""
+
+    NO_ROWS = "no_rows"
+    UNREACHABLE = "unreachable"
+
+
 @dataclass(frozen=True)
-class Verdict:
+class Result:
     status: CheckStatus
     value: float | None
     message: str
@@ -38,12 +48,13 @@ class Verdict:
     high: float | None = None
     # It would have failed, but for `severity: warn`.
     is_lowered: bool = False
+    unmeasured: Unmeasured | None = None
 
 
 class Check(Section):
     needs_time_column: ClassVar[bool] = False
     # False for a check that fails when data is late or missing, which a failed load would explain.
-    judges_content: ClassVar[bool] = True
+    is_about_content: ClassVar[bool] = True
     # True for a check that has `aggregates`.
     shares_scan: ClassVar[bool] = False
     # True if a gate may limit it to a partition. One slice cannot show the table's age, past or definition.
@@ -72,12 +83,17 @@ class Check(Section):
 
     @property
     def can_use_events(self) -> bool:
-        """True if it can run on a dataset that has no warehouse."""
+        """True if it has `evaluate_events`, and so can run on a dataset that has no warehouse."""
         return False
 
     @property
     def other_warehouse(self) -> str | None:
         """A second warehouse that the check queries."""
+        return None
+
+    @property
+    def other_table(self) -> str | None:
+        """A second table whose columns the check looks up."""
         return None
 
     @property
@@ -119,7 +135,7 @@ class Check(Section):
         return period.start if period else None
 
     def aggregates(self, target: Target) -> Sequence[Aggregate]:
-        """What `judge` will measure, so that one scan can serve all of a table's checks."""
+        """What `evaluate` will measure, so that one scan can serve all of a table's checks."""
         return ()
 
     def queries(self) -> tuple[int, int]:
@@ -130,11 +146,17 @@ class Check(Section):
         """SQL that is true for the rows at fault. None for a check that is not about single rows."""
         return None
 
-    def judge(self, target: Target) -> Verdict:
+    def evaluate(self, target: Target) -> Result:
+        raise NotImplementedError
+
+    def evaluate_events(
+        self, snapshot: Snapshot, table: str, zone: ZoneInfo, memory: dict[str, Any]
+    ) -> Result:
+        """From what events report of the table. It may change `memory`."""
         raise NotImplementedError
 
     def take_sample(self, target: Target) -> Sample | None:
-        """Asked after `judge` has found failing rows. None for a check that is not about single rows."""
+        """Asked after `evaluate` has found failing rows. None for a check that is not about single rows."""
         return None
 
 
@@ -162,16 +184,16 @@ class ColumnCheck(Check):
         return self.name or f"{self.type}({self.column})"
 
 
-def _texts(settings: object) -> list[str]:
-    if isinstance(settings, dict | list | tuple):
-        inner = settings.values() if isinstance(settings, dict) else settings
-        return [text for value in inner for text in _texts(value)]
-    return [settings] if isinstance(settings, str) else []
+class AutomaticCheck(Check):
+    """Nobody declared it. A poll of the catalog evaluates it, and stores a result only when it changes."""
+
+    # A failed pipeline upstream is the better thing to be notified of.
+    is_about_content: ClassVar[bool] = False
 
 
-def without_rows(message: str) -> Verdict:
-    """Nothing was judged. Whether there should be rows is for other checks to say."""
-    return Verdict(CheckStatus.WARN, None, message, failing_rows=0)
+def without_rows(message: str) -> Result:
+    """Nothing was measured. Whether there should be rows is for other checks to say."""
+    return Result(CheckStatus.WARN, None, message, failing_rows=0, unmeasured=Unmeasured.NO_ROWS)
 
 
 def passed_if(holds: bool) -> CheckStatus:
@@ -183,5 +205,12 @@ def check_names(checks: Sequence[Check]) -> list[str]:
     names: dict[str, None] = {}
     for check in checks:
         numbered = (f"{check.label}_{number}" for number in count(2))
-        names[next(each for each in chain([check.label], numbered) if each not in names)] = None
+        names[next(name for name in chain([check.label], numbered) if name not in names)] = None
     return list(names)
+
+
+def _texts(settings: object) -> list[str]:
+    if isinstance(settings, dict | list | tuple):
+        inner = settings.values() if isinstance(settings, dict) else settings
+        return [text for value in inner for text in _texts(value)]
+    return [settings] if isinstance(settings, str) else []

@@ -1,17 +1,205 @@
-"""Stored check results, filtered and paged."""
+"""Reads stored check results: for a dataset's status, as a paged list, and as trends."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime, timedelta
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from pydantic import BaseModel, ConfigDict, Field
-from sqlalchemy import Connection, select
+from sqlalchemy import BigInteger, Connection, bindparam, case, func, select, type_coerce
 
+from lineage.settings import CheckState
 from lineage.text import storable
-from monitors.checks.base import CheckStatus
-from monitors.checks.results import CheckResult
-from monitors.validation.fields import Timestamp
+from lineage.timestamps import DAY, EARLIEST, LATEST, TICK, format_timestamp
+from monitors.checks.base import AUTO_FRESHNESS, AUTO_SCHEMA, AutomaticCheck, CheckStatus, Unmeasured
+from monitors.checks.monitor import Monitor
+from monitors.validation import Timestamp
+from monitors.warehouses.outages import last_poll, outage_at
+from sql.columns import EPOCH, MICROSECOND
 from sql.schema import check_results
+
+TREND_SPAN = 28 * DAY
+TREND_POINTS = 140
+# A rule on rows that is not listed is about validity.
+DIMENSIONS = {
+    "freshness": ("freshness", "age", "row_age"),
+    "volume": ("volume", "row_count"),
+    "completeness": ("completeness",),
+    "consistency": ("consistency", "reconciliation", "references", "days_ago"),
+    "schema": ("schema", "columns"),
+    "distribution": ("null_rate", "categories", "hour_of_day", "timestamps", "zscore"),
+}
+
+# A result older than this many of its cadences, and this slack, no longer vouches for the table.
+CADENCES_TRUSTED = 3
+POLL_SLACK = timedelta(minutes=10)
+
+_result = check_results.c
+_UP_TO = (_result.check_key == bindparam("key")) & (_result.evaluated_at <= bindparam("at"))
+_LATEST = (
+    select(check_results).where(_UP_TO).order_by(_result.evaluated_at.desc(), _result.id.desc()).limit(1)
+)
+_LATEST_WITH_STATUS = _LATEST.where(_result.status == bindparam("status"))
+_LATEST_WITH_ROWS = _LATEST_WITH_STATUS.where(_result.unmeasured.is_distinct_from(Unmeasured.NO_ROWS.value))
+_FIRST_FAILURE = select(func.min(_result.evaluated_at)).where(
+    _UP_TO, _result.status == CheckStatus.FAIL.value, _result.evaluated_at > bindparam("after")
+)
+
+_MICROSECONDS = type_coerce(_result.evaluated_at, BigInteger)
+_FAILED = _result.status == CheckStatus.FAIL.value
+_MEASURED = _result.status.in_(
+    [status.value for status in (CheckStatus.PASS, CheckStatus.WARN, CheckStatus.FAIL)]
+)
+
+
+@dataclass(frozen=True)
+class CheckResult:
+    dataset: str
+    check: str
+    status: CheckStatus
+    value: float | None
+    message: str
+    evaluated_at: datetime
+    failing_rows: int | None = None
+    sample: list[dict[str, Any]] | None = None
+    warehouse: str | None = None
+    type: str | None = None
+    low: float | None = None
+    high: float | None = None
+
+
+@dataclass(frozen=True)
+class CheckResults:
+    results: list[CheckResult]
+
+
+def latest_result(connection: Connection, monitor: Monitor, at: datetime) -> Any:
+    return connection.execute(_LATEST, {"key": monitor.key, "at": at}).first()
+
+
+def had_no_rows(result: Any) -> bool:
+    """Takes a result or its stored row."""
+    return bool(result.unmeasured == Unmeasured.NO_ROWS)
+
+
+def say_the_same(one: Any, other: Any) -> bool:
+    return (one.status, had_no_rows(one)) == (other.status, had_no_rows(other))
+
+
+def overdue_after(monitor: Monitor, ran_at: datetime | None) -> datetime | None:
+    if ran_at is None or monitor.check.after_write:
+        return None
+    return ran_at + CADENCES_TRUSTED * monitor.every + POLL_SLACK + TICK
+
+
+class StoredCheck:
+    """A monitor's results, as `lineage.settings.CheckHistory`."""
+
+    def __init__(self, monitor: Monitor) -> None:
+        self.monitor = monitor
+        self.key = monitor.key
+        self.name = monitor.name
+        self.is_about_content = monitor.check.is_about_content
+        self.is_automatic = isinstance(monitor.check, AutomaticCheck)
+
+    def state(self, connection: Connection, at: datetime) -> CheckState | None:
+        """Neither an error nor a lack of rows starts a failure, or ends one."""
+        asked, latest = {"key": self.key, "at": at}, latest_result(connection, self.monitor, at)
+        # An automatic monitor repeats a failure that still stands, so any other result ends it.
+        if (
+            latest is None
+            or latest.status == CheckStatus.PASS
+            or (self.is_automatic and latest.status != CheckStatus.FAIL)
+        ):
+            return self._success(connection, latest, at)
+        # A check that has been lowered to a warning is no cause, with rows or without.
+        warned = _LATEST_WITH_STATUS if self.monitor.check.severity == "warn" else _LATEST_WITH_ROWS
+        queries = dict.fromkeys((CheckStatus.FAIL, CheckStatus.PASS), _LATEST_WITH_STATUS) | {
+            CheckStatus.WARN: warned
+        }
+        if self.is_automatic:
+            queries[CheckStatus.LEARNING] = _LATEST_WITH_STATUS
+        failed, *others = (
+            connection.execute(query, asked | {"status": status.value}).first()
+            for status, query in queries.items()
+        )
+        fine = max(filter(None, others), key=_order, default=None)
+        if failed is None or (fine and _order(fine) > _order(failed)):
+            return self._success(connection, fine, at)
+        since = connection.scalar(_FIRST_FAILURE, asked | {"after": fine.evaluated_at if fine else EARLIEST})
+        return self._failure(failed, since or failed.evaluated_at, self._confirmed_at(connection, failed, at))
+
+    def why_no_result(self, connection: Connection, at: datetime) -> str | None:
+        # One automatic monitor speaks for all three, or a trace would list each gap three times.
+        if self.is_automatic and self.name != (
+            AUTO_SCHEMA if self._outage(connection, at) else AUTO_FRESHNESS
+        ):
+            return None
+        latest = latest_result(connection, self.monitor, at)
+        if reason := self._why_not_running(connection, latest, at):
+            return reason
+        if latest is None:
+            return None if self.is_automatic else "it has not run yet"
+        is_unsure = had_no_rows(latest) or (self.is_automatic and latest.status == CheckStatus.WARN)
+        return str(latest.message) if is_unsure or latest.status == CheckStatus.LEARNING else None
+
+    def overdue_at(self, connection: Connection, at: datetime) -> datetime | None:
+        if self.is_automatic:
+            return overdue_after(self.monitor, last_poll(connection, self.monitor.warehouse).read_at)
+        latest = latest_result(connection, self.monitor, at)
+        return overdue_after(self.monitor, latest and latest.evaluated_at)
+
+    def cannot_run(self, connection: Connection, at: datetime) -> bool:
+        if self.is_automatic:
+            return self._outage(connection, at) is not None
+        return bool(self._why_not_running(connection, latest_result(connection, self.monitor, at), at))
+
+    def _success(self, connection: Connection, row: Any, at: datetime) -> CheckState | None:
+        # Unchanged columns, or an unchanged size, are no reason to call a table healthy.
+        if row is None or (
+            self.is_automatic and (self.name, row.status) != (AUTO_FRESHNESS, CheckStatus.PASS)
+        ):
+            return None
+        return CheckState(self._confirmed_at(connection, row, at), None, row.message)
+
+    def _failure(self, row: Any, since: datetime, confirmed_at: datetime) -> CheckState:
+        check, zone = self.monitor.check, ZoneInfo(self.monitor.timezone)
+        period = check.period(row.evaluated_at, zone)
+        # A masked age is not kept, but one that failed is at least the limit.
+        is_masked = row.value is None and (self.monitor.time_column or "").lower() in self.monitor.masked
+        return CheckState(
+            confirmed_at,
+            since,
+            row.message,
+            period_end=period.end if period else None,
+            excess=None not in (row.value, row.high) and row.value > row.high,
+            lacking_since=check.lacking_since(
+                check.limit if is_masked else row.value, row.evaluated_at, zone
+            ),
+        )
+
+    def _confirmed_at(self, connection: Connection, row: Any, at: datetime) -> datetime:
+        """Each poll of the catalog confirms an automatic result that it did not replace."""
+        read_at = last_poll(connection, self.monitor.warehouse).read_at if self.is_automatic else None
+        confirmed_at: datetime = read_at if read_at and read_at <= at else row.evaluated_at
+        return confirmed_at
+
+    def _outage(self, connection: Connection, at: datetime) -> str | None:
+        return outage_at(connection, (self.monitor.warehouse, self.monitor.check.other_warehouse), at)
+
+    def _why_not_running(self, connection: Connection, latest: Any, at: datetime) -> str | None:
+        if latest and latest.status == CheckStatus.ERROR:
+            return str(latest.message)
+        if (outage := self._outage(connection, at)) or latest is None:
+            return outage
+        poll = last_poll(connection, self.monitor.warehouse) if self.is_automatic else None
+        if poll and poll.error and poll.tried_at <= at:
+            return str(poll.error)
+        ran_at = poll.read_at if poll else latest.evaluated_at
+        is_overdue = at >= (overdue_after(self.monitor, ran_at) or LATEST)
+        return f"it last ran at {format_timestamp(ran_at)}" if is_overdue else None
 
 
 class ResultFilter(BaseModel):
@@ -46,6 +234,7 @@ def stored_results(connection: Connection, wanted: ResultFilter) -> ResultPage:
         row.status: wanted.status,
     }
     conditions = [column == storable(str(value)) for column, value in equal.items() if value is not None]
+    conditions.append(row.gate_id.is_(None))
     conditions += [row.evaluated_at >= wanted.since] if wanted.since else []
     conditions += [row.evaluated_at <= wanted.until] if wanted.until else []
     conditions += [row.id < wanted.before] if wanted.before is not None else []
@@ -53,7 +242,7 @@ def stored_results(connection: Connection, wanted: ResultFilter) -> ResultPage:
         select(check_results).where(*conditions).order_by(row.id.desc()).limit(wanted.limit + 1)
     ).all()
     page = rows[: wanted.limit]
-    return ResultPage([from_row(each) for each in page], page[-1].id if len(rows) > len(page) else None)
+    return ResultPage([from_row(found) for found in page], page[-1].id if len(rows) > len(page) else None)
 
 
 def from_row(row: Any) -> CheckResult:
@@ -71,3 +260,63 @@ def from_row(row: Any) -> CheckResult:
         row.low,
         row.high,
     )
+
+
+@dataclass(frozen=True)
+class PassRate:
+    day: datetime
+    measured: int
+    failed: int
+
+
+def dimension_of(check_type: str | None) -> str:
+    kind = (check_type or "").removeprefix("auto_")
+    return next((name for name, kinds in DIMENSIONS.items() if kind in kinds), "validity")
+
+
+def trend(connection: Connection, check_key: int, at: datetime) -> list[CheckResult]:
+    """Oldest first, ending in the latest. Thinning keeps a failure before any other result."""
+    of_check = (_result.check_key == check_key) & (_result.evaluated_at <= at)
+    latest = connection.execute(_LATEST, {"key": check_key, "at": at}).first()
+    if latest is None:
+        return []
+    recent = of_check & (_result.evaluated_at > at - TREND_SPAN)
+    first = connection.scalar(select(func.min(_result.evaluated_at)).where(recent)) or at
+    step = max((at - first) / TREND_POINTS // MICROSECOND, 1)
+    binned = select(_result.id, _result.status, (_MICROSECONDS // step).label("bin")).where(recent).subquery()
+    failed = case((binned.c.status == CheckStatus.FAIL.value, binned.c.id))
+    kept = select(func.coalesce(func.max(failed), func.max(binned.c.id))).group_by(binned.c.bin)
+    query = (
+        select(check_results)
+        .where(_result.id.in_(kept), _result.id != latest.id)
+        .order_by(_result.evaluated_at)
+    )
+    return [from_row(row) for row in (*connection.execute(query), latest)]
+
+
+def pass_rates(connection: Connection, check_keys: Sequence[int], at: datetime) -> dict[str, list[PassRate]]:
+    """For each dimension, every UTC day of the span. Errors and learning count neither way."""
+    day = (_MICROSECONDS // (DAY // MICROSECOND)).label("day")
+    rows = (
+        select(_result.check_type, day, case((_FAILED, 1), else_=0).label("failed"))
+        .where(
+            _result.check_key.in_(check_keys), _MEASURED, _result.evaluated_at.between(at - TREND_SPAN, at)
+        )
+        .subquery()
+    )
+    query = select(rows.c.check_type, rows.c.day, func.count(), func.sum(rows.c.failed))
+    counts: dict[str, dict[int, tuple[int, int]]] = {}
+    for kind, number, measured, failed in connection.execute(query.group_by(rows.c.check_type, rows.c.day)):
+        days = counts.setdefault(dimension_of(kind), {})
+        before = days.get(number, (0, 0))
+        days[number] = before[0] + measured, before[1] + int(failed)
+    today = (at - EPOCH) // DAY
+    numbers = range(today - TREND_SPAN.days + 1, today + 1)
+    return {
+        name: [PassRate(EPOCH + number * DAY, *days.get(number, (0, 0))) for number in numbers]
+        for name, days in sorted(counts.items())
+    }
+
+
+def _order(row: Any) -> tuple[datetime, int]:
+    return row.evaluated_at, row.id

@@ -35,7 +35,7 @@ def mentions(text: str, names: Collection[str]) -> bool:
 
 
 def masked_row(row: Mapping[str, Any], masked: Collection[str]) -> dict[str, Any]:
-    """NULL stays, since it is often the fault and tells nothing about anyone."""
+    """NULL stays, since it is often the fault and says nothing about anyone."""
     return {name: MASK if name.lower() in masked and cell is not None else cell for name, cell in row.items()}
 
 

@@ -1,23 +1,37 @@
-"""A monitor is one check bound to one table."""
+"""A monitor is one check bound to one table. Its memory is what it carries from one run to the next."""
 
+import json
 from collections.abc import Sequence
-from dataclasses import dataclass
-from datetime import timedelta
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from datetime import datetime, timedelta
+from typing import Any
 
+from sqlalchemy import Connection, bindparam, delete, select
+
+from lineage.graph.lookup import find_dataset
+from lineage.graph.overrides import accepted_until
 from lineage.names import Name, key_of, name_parts
-from monitors.checks.aliasing import ALIAS
+from lineage.snapshot import Snapshot
+from lineage.timestamps import EARLIEST
 from monitors.checks.base import Check
 from monitors.checks.masking import returns_masked
 from monitors.checks.periods import Period
+from monitors.checks.templates import ALIAS
 from sql.errors import InputError, NotFoundError
+from sql.schema import check_memories
+from sql.upserts import insert_new
 
-# In place of a warehouse's name, for a monitor that reads what events report.
-EVENTS = ""
+# The settings that do not change what a check measures.
+NOT_MEASURING = ("every", "severity", "after_write")
+
+_BODY = select(check_memories.c.body).where(check_memories.c.check_key == bindparam("key"))
 
 
 @dataclass(frozen=True, eq=False)
 class Monitor:
-    warehouse: str
+    # None if the check reads what events report.
+    warehouse: str | None
     table: str
     dataset: Name
     name: str
@@ -42,8 +56,13 @@ class Monitor:
     slo_limits: tuple[float, ...] = ()
 
     @property
+    def warehouse_label(self) -> str:
+        """As results and metrics show it."""
+        return self.warehouse or ""
+
+    @property
     def key(self) -> int:
-        return key_of(self.warehouse, self.table, self.name)
+        return key_of(self.warehouse_label, self.table, self.name)
 
     def quotes_masked(self, dialect: str) -> bool:
         if not self.masked:
@@ -67,11 +86,80 @@ def monitors_on(monitors: Sequence[Monitor], dataset: str | None) -> list[Monito
     if dataset is None:
         return list(monitors)
     wanted = dataset.lower()
-    exact = [each for each in monitors if wanted in (each.table.lower(), each.dataset.name.lower())]
-    by_steps = [each for each in monitors if each.dataset.name.lower().endswith(f".{wanted}")]
-    found = exact or by_steps or [each for each in monitors if each.dataset.name.lower().endswith(wanted)]
-    tables = sorted({str(each.dataset) for each in found or monitors})
+    exact = [
+        monitor for monitor in monitors if wanted in (monitor.table.lower(), monitor.dataset.name.lower())
+    ]
+    by_steps = [monitor for monitor in monitors if monitor.dataset.name.lower().endswith(f".{wanted}")]
+    found = (
+        exact
+        or by_steps
+        or [monitor for monitor in monitors if monitor.dataset.name.lower().endswith(wanted)]
+    )
+    tables = sorted({str(monitor.dataset) for monitor in found or monitors})
     if found and (len(tables) == 1 or exact):
         return found
     problem = f"{dataset!r} matches several tables" if found else f"No table with checks is named {dataset!r}"
     raise NotFoundError(f"{problem}. Choose from:" + "".join(f"\n  {table}" for table in tables[:20]))
+
+
+def located(snapshot: Snapshot, monitor: Monitor) -> Monitor:
+    """With its dataset's full name, which without a warehouse only events can give."""
+    with suppress(NotFoundError):
+        if monitor.warehouse is None:
+            return replace(monitor, dataset=find_dataset(snapshot, monitor.table))
+    return monitor
+
+
+@dataclass(frozen=True)
+class Memory:
+    learned: dict[str, Any] = field(default_factory=dict)
+    accepted_at: datetime | None = None
+    # The status and the sample of its latest result, for a run that may show that sample again.
+    last_status: str | None = None
+    last_sample: list[dict[str, Any]] | None = None
+
+
+def recall(snapshot: Snapshot, monitors: Sequence[Monitor]) -> dict[Monitor, Memory]:
+    memories = {}
+    for monitor in monitors:
+        accepted_at = accepted_until(snapshot, monitor.key)
+        learned = learned_by(snapshot.connection, monitor)
+        memories[monitor] = Memory(learned, accepted_at if accepted_at > EARLIEST else None)
+    return memories
+
+
+def learned_by(connection: Connection, monitor: Monitor) -> dict[str, Any]:
+    return _learned(_stored(connection, monitor), monitor)
+
+
+def is_redefined(connection: Connection, monitor: Monitor) -> bool:
+    """Whether its last result answered another question."""
+    return _stored(connection, monitor).get("ran_as") != _definition(monitor)
+
+
+def save_memory(connection: Connection, monitor: Monitor, learned: dict[str, Any] | None) -> None:
+    """With None, what it had learned stays."""
+    stored = _stored(connection, monitor)
+    body = {
+        "ran_as": _definition(monitor),
+        "under": _definition(monitor, *NOT_MEASURING),
+        "learned": _learned(stored, monitor) if learned is None else learned,
+    }
+    if body != stored:
+        connection.execute(delete(check_memories).where(check_memories.c.check_key == monitor.key))
+        insert_new(connection, check_memories, [{"check_key": monitor.key, "body": json.dumps(body)}])
+
+
+def _stored(connection: Connection, monitor: Monitor) -> dict[str, Any]:
+    stored: dict[str, Any] = json.loads(connection.scalar(_BODY, {"key": monitor.key}) or "{}")
+    return stored
+
+
+def _learned(stored: dict[str, Any], monitor: Monitor) -> dict[str, Any]:
+    """What was learned under another definition of the check does not hold for this one."""
+    return stored["learned"] if stored.get("under") == _definition(monitor, *NOT_MEASURING) else {}
+
+
+def _definition(monitor: Monitor, *without: str) -> int:
+    settings = monitor.check.model_dump(exclude=set(without), exclude_defaults=True)
+    return key_of(repr(settings), monitor.time_column or "", monitor.timezone)

@@ -7,9 +7,8 @@ from typing import Annotated, ClassVar, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from lineage.text import counted
-from monitors.checks.base import CheckStatus, ColumnCheck, Verdict, WindowedCheck, without_rows
-from monitors.checks.bounds import Limits
-from monitors.checks.numbers import exactly, percent
+from monitors.checks.base import CheckStatus, ColumnCheck, Result, WindowedCheck, without_rows
+from monitors.checks.limits import Limits, exactly, percent
 from monitors.checks.samples import Sample, columns_in, sample_rows, sampled_columns
 from monitors.checks.target import ROWS, Aggregate, Target
 
@@ -49,9 +48,9 @@ class RowRule(WindowedCheck):
     def failing_condition(self, target: Target) -> str:
         return f"({self.bad_rows(target)})"
 
-    def judge(self, target: Target) -> Verdict:
+    def evaluate(self, target: Target) -> Result:
         total, bad = map(int, target.measure(ROWS, Aggregate("count", "*", self.failing_condition(target))))
-        return self.verdict(target, total, bad)
+        return self.result(target, total, bad)
 
     def columns_read(self, target: Target) -> Sequence[str]:
         return columns_in(target, self.failing_condition(target))
@@ -65,7 +64,7 @@ class RowRule(WindowedCheck):
     def quoted_sql(self) -> Sequence[str | None]:
         return self.expect.limit_sql if self.expect else ()
 
-    def verdict(self, target: Target, total: int, bad: int) -> Verdict:
+    def result(self, target: Target, total: int, bad: int) -> Result:
         status, message = self.status(total, bad), self.message(target, total, bad)
         if self.expect:
             if broken := self.expect.broken_limit(target, self._measure(total, bad)):
@@ -75,7 +74,7 @@ class RowRule(WindowedCheck):
                 status = CheckStatus.PASS
         if total == 0 and status is CheckStatus.WARN:
             return without_rows(message)
-        return Verdict(status, self.value(total, bad), message, bad)
+        return Result(status, self.value(total, bad), message, bad)
 
     def value(self, total: int, bad: int) -> float | None:
         return float(self._measure(total, bad))
@@ -106,7 +105,7 @@ class RowRule(WindowedCheck):
     @model_validator(mode="after")
     def _has_one_kind_of_limit(self) -> Self:
         others = (self.max_rows, self.max_percent, self.warn_rows, self.warn_percent)
-        if self.expect and (not self.expect.has_limits or any(each is not None for each in others)):
+        if self.expect and (not self.expect.has_limits or any(limit is not None for limit in others)):
             raise ValueError("give `expect` a limit, and no max_ or warn_ limit beside it")
         return self
 

@@ -1,8 +1,8 @@
 """Runs checks. A check that cannot measure answers `error`, and never stops another."""
 
 import logging
-from collections.abc import Mapping, Sequence
-from contextlib import closing
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, closing
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -11,28 +11,28 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from lineage.names import key_of
-from monitors.checks.base import CheckStatus, Verdict
-from monitors.checks.fusing import scan_once
+from lineage.snapshot import Snapshot
+from monitors.checks.base import CheckStatus, Result, Unmeasured
+from monitors.checks.limits import NotANumberError
 from monitors.checks.masking import masked_error, masked_row
-from monitors.checks.memory import Memory
-from monitors.checks.monitor import Monitor
-from monitors.checks.numbers import NotANumberError
-from monitors.checks.parameters import Parameters, with_defaults
-from monitors.checks.periods import Period, period_at
+from monitors.checks.monitor import Memory, Monitor, located
+from monitors.checks.periods import Parameters, Period, period_at, with_defaults
 from monitors.checks.samples import EVERY_COLUMN, Sample, whole_rows
-from monitors.checks.target import AGAINST_LIMITS, Aggregate, Target
+from monitors.checks.target import AGAINST_LIMITS, Aggregate, Target, scan_once
 from monitors.warehouses.engine import UnreachableError, WarehouseError
 from monitors.warehouses.quoting import spelled_like
 from monitors.warehouses.registry import WarehouseConfig
 from monitors.warehouses.session import Sessions
 
+SnapshotOpener = Callable[[], AbstractContextManager[Snapshot]]
+
 logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Judged:
+class Evaluation:
     monitor: Monitor
-    verdict: Verdict
+    result: Result
     evaluated_at: datetime
     # What the check has learned, if that changed.
     memory: dict[str, Any] | None = None
@@ -48,80 +48,79 @@ def run_checks(
     memories: Mapping[Monitor, Memory] | None = None,
     parameters: Parameters | None = None,
     keep_rows: int = 0,
-) -> list[Judged]:
+    events: SnapshotOpener | None = None,
+) -> list[Evaluation]:
+    """Gives an evaluation for each monitor, in order. Those that have no warehouse read `events`."""
+    found: dict[Monitor, Evaluation] = {}
     with closing(Sessions(warehouses)) as sessions:
-        judged = {
-            each.monitor: each
-            for group in by_table(monitors)
-            for each in judge_table(sessions, group, at, memories or {}, parameters, keep_rows)
-        }
-    return [judged[monitor] for monitor in monitors]
+        for group in by_table(monitors):
+            evaluations = evaluate_table(sessions, group, at, memories or {}, parameters, keep_rows, events)
+            found.update(zip(group, evaluations, strict=True))
+    return [found[monitor] for monitor in monitors]
 
 
 def by_table(monitors: Sequence[Monitor]) -> list[list[Monitor]]:
-    groups: dict[tuple[str, str], list[Monitor]] = {}
+    groups: dict[tuple[str | None, str], list[Monitor]] = {}
     for monitor in monitors:
         groups.setdefault((monitor.warehouse, monitor.table), []).append(monitor)
     return list(groups.values())
 
 
-def judge_table(
+def evaluate_table(
     sessions: Sessions,
     monitors: Sequence[Monitor],
     at: datetime,
     memories: Mapping[Monitor, Memory],
     parameters: Parameters | None = None,
     keep_rows: int = 0,
-) -> list[Judged]:
+    events: SnapshotOpener | None = None,
+) -> list[Evaluation]:
     """The monitors are all on one table."""
+    memories = {monitor: memories.get(monitor, Memory()) for monitor in monitors}
+    if events and monitors[0].warehouse is None:
+        with events() as snapshot:
+            return [evaluate_events(snapshot, monitor, memories[monitor]) for monitor in monitors]
     targets: dict[Monitor, Target] = {}
     wanted: list[tuple[Target, Sequence[Aggregate]]] = []
-    verdicts: dict[Monitor, Verdict] = {}
+    found: dict[Monitor, Evaluation] = {}
     for monitor in monitors:
         try:
-            target = target_of(sessions, monitor, at, memories.get(monitor, Memory()), parameters)
+            target = target_of(sessions, monitor, at, memories[monitor], parameters)
             if monitor.check.shares_scan:
                 # Building the scope may fail too, and must do so here and not in the shared scan.
                 _ = target.scope
                 wanted.append((target, monitor.check.aggregates(target)))
             targets[monitor] = target
         except Exception as error:
-            verdicts[monitor] = _error(error)
+            found[monitor] = Evaluation(monitor, error_result(error), at)
     scan_once(wanted)
-    verdicts |= {
-        monitor: _judge(monitor, target, memories.get(monitor, Memory()))
-        for monitor, target in targets.items()
-    }
-    learned = {
-        each: target.memory
-        for each, target in targets.items()
-        if target.memory != memories.get(each, Memory()).learned
-    }
-    judged = [Judged(monitor, verdicts[monitor], at, learned.get(monitor)) for monitor in monitors]
-    return [_with_rows(each, targets.get(each.monitor), keep_rows) for each in judged]
+    for monitor, target in targets.items():
+        result = _evaluate(monitor, target, memories[monitor])
+        learned = None if target.memory == memories[monitor].learned else target.memory
+        found[monitor] = Evaluation(monitor, result, at, learned)
+    # Last, so that a warehouse that is lost over the rows costs no check its result.
+    for monitor, target in targets.items():
+        found[monitor] = _with_rows(found[monitor], target, keep_rows)
+    return [found[monitor] for monitor in monitors]
 
 
-def _with_rows(judged: Judged, target: Target | None, limit: int) -> Judged:
-    verdict = judged.verdict
-    if not (limit and target and verdict.failing_rows) or verdict.status is CheckStatus.PASS:
-        return judged
-    try:
-        condition = judged.monitor.check.failing_condition(target)
-        return replace(judged, rows=whole_rows(target, condition, limit)) if condition else judged
-    except Exception as error:
-        return replace(judged, rows_error=_error(error, _harmless_words(judged.monitor, target)).message)
+def evaluate_events(snapshot: Snapshot, monitor: Monitor, memory: Memory) -> Evaluation:
+    learned = deepcopy(memory.learned)
+    result = monitor.check.evaluate_events(snapshot, monitor.table, ZoneInfo(monitor.timezone), learned)
+    changed = None if learned == memory.learned else learned
+    return Evaluation(located(snapshot, monitor), _within_severity(monitor, result), snapshot.now, changed)
 
 
 def target_of(
     sessions: Sessions, monitor: Monitor, at: datetime, memory: Memory, parameters: Parameters | None = None
 ) -> Target:
-    zone, check = ZoneInfo(monitor.timezone), monitor.check
+    zone, check, session = ZoneInfo(monitor.timezone), monitor.check, sessions[monitor.warehouse]
     period = monitor.period or check.period(at, zone)
     usual = period or period_at(check.interval or "yesterday", at, zone, check.settle) or Period(at, at)
     return Target(
         sessions=sessions,
-        warehouse=monitor.warehouse,
-        table=sessions[monitor.warehouse].table(monitor.table),
+        warehouse=session.name,
+        table=session.table(monitor.table),
         at=at,
         zone=zone,
         time_column=monitor.time_column,
@@ -138,20 +137,44 @@ def target_of(
         sample_columns=monitor.sample_columns,
         masked=monitor.masked,
         slo_limits=monitor.slo_limits,
-        hides_values=monitor.quotes_masked(sessions[monitor.warehouse].engine.dialect),
+        hides_values=monitor.quotes_masked(session.engine.dialect),
     )
 
 
-def _judge(monitor: Monitor, target: Target, memory: Memory) -> Verdict:
+def error_result(error: Exception, harmless_words: str | None = None) -> Result:
+    is_expected, message = isinstance(error, WarehouseError), str(error)
+    if harmless_words is not None and _may_quote_data(error):
+        message = masked_error(message, harmless_words)
+    elif not is_expected:
+        logger.debug("A check could not use its answer", exc_info=error)
+    prefix = "" if is_expected else "the warehouse's answer cannot be used: "
+    unmeasured = Unmeasured.UNREACHABLE if isinstance(error, UnreachableError) else None
+    return Result(CheckStatus.ERROR, None, prefix + message, unmeasured=unmeasured)
+
+
+def _with_rows(evaluation: Evaluation, target: Target, limit: int) -> Evaluation:
+    result = evaluation.result
+    if not (limit and result.failing_rows) or result.status is CheckStatus.PASS:
+        return evaluation
+    try:
+        condition = evaluation.monitor.check.failing_condition(target)
+        return replace(evaluation, rows=whole_rows(target, condition, limit)) if condition else evaluation
+    except Exception as error:
+        return replace(
+            evaluation, rows_error=error_result(error, _harmless_words(evaluation.monitor, target)).message
+        )
+
+
+def _evaluate(monitor: Monitor, target: Target, memory: Memory) -> Result:
     target.memory.pop(AGAINST_LIMITS, None)
     try:
-        verdict = within_severity(monitor, monitor.check.judge(target))
-        if not verdict.failing_rows or verdict.status is CheckStatus.PASS:
-            return verdict
-        sample = _sample(monitor, target, memory, verdict.status)
-        return replace(verdict, sample=sample.rows, message=f"{verdict.message} {sample.note}".strip())
+        result = _within_severity(monitor, monitor.check.evaluate(target))
+        if not result.failing_rows or result.status is CheckStatus.PASS:
+            return result
+        sample = _sample(monitor, target, memory, result.status)
+        return replace(result, sample=sample.rows, message=f"{result.message} {sample.note}".strip())
     except Exception as error:
-        return _error(error, _harmless_words(monitor, target))
+        return error_result(error, _harmless_words(monitor, target))
 
 
 def _sample(monitor: Monitor, target: Target, memory: Memory, status: CheckStatus) -> Sample:
@@ -173,27 +196,17 @@ def _sample(monitor: Monitor, target: Target, memory: Memory, status: CheckStatu
     return Sample(rows or None, note.strip())
 
 
-def within_severity(monitor: Monitor, verdict: Verdict) -> Verdict:
-    is_lowered = verdict.status is CheckStatus.FAIL and monitor.check.severity == "warn"
-    value = None if verdict.value is None or not isfinite(verdict.value) else float(verdict.value)
-    status = CheckStatus.WARN if is_lowered else verdict.status
-    return replace(verdict, status=status, value=value, is_lowered=is_lowered)
+def _within_severity(monitor: Monitor, result: Result) -> Result:
+    is_lowered = result.status is CheckStatus.FAIL and monitor.check.severity == "warn"
+    value = None if result.value is None or not isfinite(result.value) else float(result.value)
+    status = CheckStatus.WARN if is_lowered else result.status
+    return replace(result, status=status, value=value, is_lowered=is_lowered)
 
 
 def _harmless_words(monitor: Monitor, target: Target) -> str | None:
     """What an error may quote. None if the table has nothing to hide."""
     names = [target.table.sql, monitor.check.own_text, *(column.name for column in target.table.columns)]
     return " ".join(names) if monitor.masked else None
-
-
-def _error(error: Exception, harmless_words: str | None = None) -> Verdict:
-    is_expected, message = isinstance(error, WarehouseError), str(error)
-    if harmless_words is not None and _may_quote_data(error):
-        message = masked_error(message, harmless_words)
-    elif not is_expected:
-        logger.debug("A check could not use its answer", exc_info=error)
-    prefix = "" if is_expected else "the warehouse's answer cannot be used: "
-    return Verdict(CheckStatus.ERROR, None, prefix + message)
 
 
 def _may_quote_data(error: BaseException) -> bool:

@@ -12,8 +12,7 @@ from lineage.producers.event import prose
 from lineage.text import storable
 from monitors.checks.masking import masked_row
 from monitors.checks.target import Target
-from monitors.warehouses.engine import Column, WarehouseError
-from monitors.warehouses.families import family_of
+from monitors.warehouses.engine import TableColumn, WarehouseError, family_of
 from monitors.warehouses.quoting import spelled_like
 from monitors.warehouses.registry import table_parts
 
@@ -32,7 +31,7 @@ class Sample:
     note: str = ""
 
 
-def sampled_columns(target: Target, read: Iterable[str]) -> list[Column]:
+def sampled_columns(target: Target, read: Iterable[str]) -> list[TableColumn]:
     """The key, the time column, those that the check reads and those asked for, in the table's order."""
     columns = target.table.columns
     names = [column.name for column in columns]
@@ -71,7 +70,7 @@ def columns_in(target: Target, condition: str) -> list[str]:
 
 
 def sample_rows(
-    target: Target, columns: Sequence[Column], condition: str, size: int, order: str = ""
+    target: Target, columns: Sequence[TableColumn], condition: str, size: int, order: str = ""
 ) -> list[Row]:
     """Not yet masked. A sample that cannot be had must not turn a failure into an error."""
     with suppress(WarehouseError):
@@ -86,7 +85,7 @@ def whole_rows(target: Target, condition: str, limit: int) -> list[Row]:
 
 
 def _rows(
-    target: Target, columns: Sequence[Column], condition: str, rest: str, as_text: Callable[[Any], str]
+    target: Target, columns: Sequence[TableColumn], condition: str, rest: str, as_text: Callable[[Any], str]
 ) -> list[Row]:
     plain = [target.session.quote(column.name) for column in columns]
     try:

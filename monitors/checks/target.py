@@ -1,18 +1,17 @@
-"""The table that a check runs on, as of the instant that it is judged at."""
+"""The table that a check runs on, and the ways to query it: alone, in a shared scan or by a user's SQL."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from contextlib import suppress
+from dataclasses import astuple, dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from monitors.checks.aliasing import ALIAS, needs_alias, source_sql, with_alias
+from lineage.graph.sql_inputs import parse_query
 from monitors.checks.masking import MASK
-from monitors.checks.parameters import Parameters
-from monitors.checks.periods import Period
-from monitors.checks.templates import Template
-from monitors.checks.time_column import TimeColumn
+from monitors.checks.periods import Parameters, Period, TimeColumn, period_at
+from monitors.checks.templates import ALIAS, TABLE, Template, needs_alias, source_sql, spliced, with_alias
 from monitors.warehouses.engine import Rows, WarehouseError
 from monitors.warehouses.quoting import fragment
 from monitors.warehouses.registry import table_parts
@@ -79,7 +78,7 @@ class Target:
     def scope(self) -> list[str]:
         """The conditions that limit the check to its rows."""
         period = [self.time.within(self.period.start, self.period.end)] if self.period else []
-        return [self.fragment(each) for each in (self.where, self.partition) if each] + period
+        return [self.fragment(condition) for condition in (self.where, self.partition) if condition] + period
 
     @property
     def in_period(self) -> str:
@@ -122,7 +121,7 @@ class Target:
 
     def is_named(self, parts: Sequence[str]) -> bool:
         """True for a spelling of this table, or of the one that it stands for."""
-        names = (table_parts(each) for each in (self.table.name, self.stands_for) if each)
+        names = (table_parts(name) for name in (self.table.name, self.stands_for) if name)
         return any(
             all(ours.lower() == theirs.lower() for ours, theirs in zip(name[::-1], parts[::-1], strict=False))
             for name in names
@@ -160,10 +159,122 @@ class Target:
 
     def measure(self, *aggregates: Aggregate) -> list[Any]:
         """From the table's shared scan if that has run, or else by a query of their own."""
-        if missing := [each for each in dict.fromkeys(aggregates) if each not in self.measured]:
-            engine = self.session.engine
-            (row,) = self.select(
-                ", ".join(engine.aggregate(each.function, each.argument, each.condition) for each in missing)
-            )
+        if missing := [
+            aggregate for aggregate in dict.fromkeys(aggregates) if aggregate not in self.measured
+        ]:
+            (row,) = self.select(_columns(self, missing))
             self.measured.update(zip(missing, row, strict=True))
-        return [self.measured[each] for each in aggregates]
+        return [self.measured[aggregate] for aggregate in aggregates]
+
+
+Wanted = Sequence[tuple[Target, Sequence[Aggregate]]]
+
+
+def scan_once(wanted: Wanted) -> None:
+    """Measures what all of a table's checks need in one scan.
+
+    A check that gets nothing from here asks for itself, so one bad expression spoils only its own.
+    """
+    if len(wanted) < 2 or _scan(wanted):
+        return
+    # A typo shows without reading a row, and should not cost every other check a scan of its own.
+    valid = [pair for pair in wanted if _compiles(*pair)]
+    if 1 < len(valid) < len(wanted):
+        _scan(valid)
+
+
+def run_query(target: Target, sql: str, warehouse: str | None = None, column: str | None = None) -> Rows:
+    if warehouse and warehouse != target.warehouse:
+        target = replace(target, warehouse=warehouse, table=replace(target.table, columns=[]))
+    return _run(target, target.filled(sql.strip().removesuffix(";"), column))
+
+
+def run_on_own_rows(target: Target, sql: str, column: str | None = None) -> Rows:
+    """Wherever the query names the check's table, it reads only the rows that the check is limited to."""
+    if not (target.where or target.partition or target.stands_for or target.is_period_imposed):
+        return run_query(target, sql, None, column)
+    # Beside `{object}`, the published table's own name is what the staging table is compared with.
+    is_compared = bool(target.stands_for and TABLE.search(sql))
+    sql = target.filled(sql.strip().removesuffix(";"), column)
+    rows = target if target.is_period_imposed else target.over(None, target.where)
+    return _run(target, _redirected(sql, target, rows.query("*"), only_as_filled=is_compared))
+
+
+def _columns(target: Target, aggregates: Sequence[Aggregate]) -> str:
+    return ", ".join(target.session.engine.aggregate(*astuple(aggregate)) for aggregate in aggregates)
+
+
+def _compiles(target: Target, aggregates: Sequence[Aggregate]) -> bool:
+    with suppress(WarehouseError):
+        target.select(_columns(target, aggregates), "1 = 0")
+        return True
+    return False
+
+
+def _scan(wanted: Wanted) -> bool:
+    session, source = wanted[0][0].session, wanted[0][0].source
+    scopes = list(dict.fromkeys(" AND ".join(target.scope) for target, _ in wanted))
+
+    def column(target: Target, aggregate: Aggregate) -> str:
+        condition = aggregate.condition
+        if target.scope and len(scopes) > 1:
+            # CASE, because AND need not skip a condition that would fail outside the scope.
+            scope = " AND ".join(target.scope)
+            condition = f"(CASE WHEN {scope} THEN {condition} ELSE FALSE END)" if condition else scope
+        return session.engine.aggregate(aggregate.function, aggregate.argument, condition)
+
+    columns = {
+        (index, aggregate): column(target, aggregate)
+        for index, (target, aggregates) in enumerate(wanted)
+        for aggregate in aggregates
+    }
+    distinct = list(dict.fromkeys(columns.values()))
+    # Keeps the engine's pruning of partitions, unless some check needs the whole table anyway.
+    where = f" WHERE {' OR '.join(f'({scope})' for scope in scopes)}" if all(scopes) else ""
+    with suppress(WarehouseError):
+        (row,) = session.rows(f"SELECT {', '.join(distinct)} FROM {source}{where}")
+        values = dict(zip(distinct, row, strict=True))
+        for (index, aggregate), sql in columns.items():
+            wanted[index][0].measured[aggregate] = values[sql]
+        return True
+    return False
+
+
+def _run(target: Target, sql: str) -> Rows:
+    """With the check's period bound to it. That is yesterday if it has none."""
+    period = target.period or period_at("yesterday", target.at, target.zone, None)
+    return target.session.rows(sql, period.parameters if period else None)
+
+
+def _redirected(sql: str, target: Target, rows: str, *, only_as_filled: bool) -> str:
+    """A query that reads `rows` wherever it names the check's table, or the one that it stands for."""
+    import sqlglot
+    from sqlglot import exp
+
+    try:
+        tree = parse_query(sql, target.session.engine.dialect)
+    except sqlglot.errors.SqlglotError:
+        raise WarehouseError(
+            "the query cannot be parsed, so it cannot be limited to a partition or a staging table"
+        ) from None
+    own = {cte.alias.lower() for cte in tree.find_all(exp.CTE)}
+
+    def is_ours(parts: list[exp.Expr]) -> bool:
+        if not parts or any("start" not in part.meta for part in parts):
+            return False
+        if only_as_filled:
+            return sql[parts[0].meta["start"] : parts[-1].meta["end"] + 1] == target.table.sql
+        names = [part.name for part in parts]
+        return ".".join(names).lower() not in own and target.is_named(names)
+
+    edits = []
+    for table in tree.find_all(exp.Table):
+        if is_ours(list(table.parts)):
+            first, last = table.parts[0].meta, table.parts[-1].meta
+            alias = "" if table.alias else f" AS {sql[last['start'] : last['end'] + 1]}"
+            edits.append((first["start"], last["end"] + 1, f"({rows}){alias}"))
+    for column in tree.find_all(exp.Column):
+        # An alias has no schema, so `marts.orders.id` becomes `orders.id`.
+        if column.parts[2:] and is_ours(list(column.parts[:-1])):
+            edits.append((column.parts[0].meta["start"], column.parts[-2].meta["start"], ""))
+    return spliced(sql, edits)

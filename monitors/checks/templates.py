@@ -1,16 +1,16 @@
 """Fills the holes in a check's SQL. A value is bound or becomes one literal, and a name is quoted."""
 
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from math import isfinite
 from zoneinfo import ZoneInfo
 
-from monitors.checks.parameters import Parameter, Parameters
-from monitors.checks.time_column import TimeColumn
-from monitors.warehouses.engine import Column, TimeKind, WarehouseError
-from monitors.warehouses.families import family_of
+from lineage.graph.sql_inputs import parse_query
+from monitors.checks.periods import Parameter, Parameters, TimeColumn
+from monitors.warehouses.engine import TableColumn, TimeKind, WarehouseError, family_of
 from monitors.warehouses.quoting import quote_value
 from monitors.warehouses.registry import table_parts
 from monitors.warehouses.session import Session, Table
@@ -19,10 +19,12 @@ from monitors.warehouses.session import Session, Table
 PARAMETER = re.compile(r"\{\{\s*(?P<parameter>[A-Za-z_]\w*(?:\s*[.|(\[+-][^{}]{0,200}?)?)\s*\}\}")
 TABLE = re.compile(r"\$?\{(?P<table>object|table)\}")
 COLUMN = re.compile(r"\$?\{(?P<column>property|column)\}")
-HOLE = re.compile("|".join(each.pattern for each in (PARAMETER, TABLE, COLUMN)))
+HOLE = re.compile("|".join(hole.pattern for hole in (PARAMETER, TABLE, COLUMN)))
 _MARK = re.compile(r"hopwatch_hole_(\d+)_")
 _NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 _COMPARISON = re.compile(r"""(?<![\w."`:])(\w+|"[^"]+"|`[^`]+`)\s*(<=|>=|<>|!=|=|<|>)\s*\Z""")
+
+ALIAS = "hopwatch_row"
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,7 @@ class Template:
             done, position = done + marked[position : token.start], token.end + 1
             hole, kind, is_whole = holes[int(first[1])], token.token_type.name, first[0] == token.text
             if kind == "STRING":
-                text = _MARK.sub(lambda each: self._as_text(holes[int(each[1])]), token.text)
+                text = _MARK.sub(lambda found: self._as_text(holes[int(found[1])]), token.text)
                 value = self._value(hole) if is_whole and hole["parameter"] else None
                 done = self._with_compared_time(done, value) or self._with_text(done, text)
             elif is_whole and kind == "VAR" and hole["parameter"]:
@@ -101,7 +103,7 @@ class Template:
         # After another minus, a bare one would start a comment.
         return before + (f"({literal})" if literal.startswith("-") else f" {literal} ")
 
-    def _literal(self, value: Parameter, compared: Column | None) -> str:
+    def _literal(self, value: Parameter, compared: TableColumn | None) -> str:
         session, engine = self.session, self.session.engine
         family = family_of(compared.type) if compared else None
         if value is None:
@@ -121,7 +123,7 @@ class Template:
         return quote_value(value, engine.dialect)
 
     def _with_compared_time(self, before: str, value: Parameter) -> str | None:
-        """An instant is put on the column's own clock, which for one without a zone is the dataset's."""
+        """An timestamp is put on the column's own clock, which for one without a zone is the dataset's."""
         with suppress(WarehouseError):
             if isinstance(value, datetime) and (comparison := self._comparison(before)):
                 found, column = comparison
@@ -132,9 +134,56 @@ class Template:
                 return f"{before[: found.start()]}{time.sql} {sign} {time.literal(value)}"
         return None
 
-    def _comparison(self, before: str) -> tuple[re.Match[str], Column] | None:
+    def _comparison(self, before: str) -> tuple[re.Match[str], TableColumn] | None:
         """The table's column, if the SQL so far ends in a comparison with one."""
         with suppress(WarehouseError):
             if found := _COMPARISON.search(before, max(0, len(before) - 300)):
                 return found, self.table.column(found[1].strip('"`'))
         return None
+
+
+def needs_alias(session: Session, table: Table) -> bool:
+    """True if its name hides one of its columns, as BigQuery reads `country` in `country` as the row.
+
+    No other table gets an alias, so that users' SQL can go on naming it.
+    """
+    own_name = _own_name(table)
+    return session.engine.table_hides_column and any(own_name == c.name.lower() for c in table.columns)
+
+
+def source_sql(session: Session, table: Table) -> str:
+    """The table, as it follows FROM."""
+    return f"{table.sql} AS {ALIAS}" if needs_alias(session, table) else table.sql
+
+
+def with_alias(session: Session, table: Table, sql: str) -> str:
+    """A user's query or expression, which names the table by its alias if it needs one."""
+    if not needs_alias(session, table):
+        return sql
+    import sqlglot
+    from sqlglot import exp
+
+    try:
+        tree = parse_query(sql, session.engine.dialect)
+    except sqlglot.errors.SqlglotError:
+        return sql
+    own_name, columns = _own_name(table), {column.name.lower() for column in table.columns}
+    sources = [node for node in tree.find_all(exp.Table) if node.name.lower() == own_name and not node.alias]
+    ends = {node.this.meta["end"] + 1 for node in sources if "end" in node.this.meta}
+    edits = [(end, end, f" AS {ALIAS}") for end in ends]
+    for column in tree.find_all(exp.Column):
+        first, *rest = column.parts
+        if rest and first.name.lower() == own_name and rest[0].name.lower() in columns and first.meta:
+            edits.append((first.meta["start"], first.meta["end"] + 1, ALIAS))
+    return spliced(sql, edits)
+
+
+def spliced(sql: str, edits: Iterable[tuple[int, int, str]]) -> str:
+    """Each edit puts a text in place of the span from a start to an end."""
+    for start, end, text in sorted(edits, reverse=True):
+        sql = f"{sql[:start]}{text}{sql[end:]}"
+    return sql
+
+
+def _own_name(table: Table) -> str:
+    return table_parts(table.name)[-1].rpartition(".")[2].lower()

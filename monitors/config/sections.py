@@ -1,29 +1,179 @@
-"""Every section of the config. Each is optional."""
+"""The sections of the config, with the whole config last. Each section is optional."""
 
 from datetime import timedelta
 from functools import cached_property
-from typing import Annotated, Self
+from pathlib import Path
+from typing import Annotated, Literal, Self
+from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    IPvAnyNetwork,
+    SecretStr,
+    field_validator,
+    model_validator,
+)
 
+from lineage.names import Name
+from lineage.producers.event import clean_name
+from lineage.settings import PRODUCTION, Rule
 from lineage.timetables import Cron, Interval, Timetable
 from monitors.alerts.channels.base import web_address
 from monitors.alerts.routes import AlertsConfig
 from monitors.checks.base import check_names
-from monitors.checks.registry import AnyCheck
-from monitors.config.access import AccessConfig
-from monitors.config.contracts import ContractsConfig
-from monitors.config.naming import AliasConfig, EnvironmentConfig
-from monitors.emitting.config import OpenLineageConfig
+from monitors.config.check_types import AnyCheck
 from monitors.kafka.config import KafkaConfig
-from monitors.retention.config import RetentionConfig
-from monitors.slos.definitions import SloConfig
-from monitors.validation.fields import Cadence, Duration, OneOrMore, Section, Text, ZoneName, as_list
+from monitors.slos.objectives import SloConfig
+from monitors.validation import Cadence, Duration, OneOrMore, Section, Text, ZoneName, as_list
 from monitors.warehouses.registry import WarehouseConfig
+
+SHORTEST_TOKEN = 16
+
+USUAL_PATH = "/api/v1/lineage"
+
+LONGEST_PAUSE = timedelta(hours=6)
 
 USUAL_CADENCE = timedelta(minutes=15)
 
 Names = Annotated[tuple[Text, ...], BeforeValidator(as_list)]
+
+
+class AccessConfig(Section):
+    tokens: dict[Text, SecretStr] = Field(default_factory=dict)
+    proxy_header: Text | None = None
+    trusted_proxies: tuple[IPvAnyNetwork, ...] = ()
+
+    @model_validator(mode="after")
+    def _is_safe(self) -> Self:
+        if bool(self.proxy_header) != bool(self.trusted_proxies):
+            raise ValueError(
+                "give proxy_header and trusted_proxies together, or anyone could send the header"
+            )
+        secrets = {token.get_secret_value() for token in self.tokens.values()}
+        if len(secrets) < len(self.tokens) or any(len(secret) < SHORTEST_TOKEN for secret in secrets):
+            raise ValueError(f"each name needs a token of its own, of at least {SHORTEST_TOKEN} characters")
+        return self
+
+
+def _not_an_option(name: str) -> str:
+    if name.startswith("-"):
+        raise ValueError("must not start with a dash")
+    return name
+
+
+GitName = Annotated[Text, AfterValidator(_not_an_option)]
+
+
+class GitConfig(Section):
+    # What proposals branch from.
+    base: GitName | None = None
+    # Where they are pushed. Without one they stay in the local repository.
+    remote: GitName | None = None
+
+
+class ContractsConfig(Section):
+    folder: Path | None = None
+    warehouse: Text | None = None
+    every: Cadence = timedelta(minutes=15)
+    on_write: bool = True
+    git: GitConfig = GitConfig()
+
+
+class AliasEnd(Section):
+    namespace: Text
+    name: Text | None = None
+
+
+End = Annotated[
+    AliasEnd, BeforeValidator(lambda value: {"namespace": value} if isinstance(value, str) else value)
+]
+
+
+class AliasConfig(Section):
+    """Two namespaces, or two datasets, that are one. `to` is the name that is shown."""
+
+    source: End = Field(alias="from")
+    to: End
+
+    @property
+    def datasets(self) -> tuple[Name, Name] | None:
+        if self.source.name is None or self.to.name is None:
+            return None
+        source = clean_name(self.source.namespace, self.source.name)
+        return source, clean_name(self.to.namespace, self.to.name)
+
+    @property
+    def namespaces(self) -> tuple[str, str] | None:
+        ends = clean_name(self.source.namespace, "").namespace, clean_name(self.to.namespace, "").namespace
+        return None if self.datasets else ends
+
+    @model_validator(mode="after")
+    def _ends_are_alike(self) -> Self:
+        if (self.source.name is None) != (self.to.name is None):
+            raise ValueError("give `from` and `to` as two namespaces, or as two {namespace, name}")
+        return self
+
+
+class EnvironmentConfig(Section):
+    name: Text
+    namespace: OneOrMore | None = None
+    database: OneOrMore | None = None
+    schema_: OneOrMore | None = Field(None, alias="schema")
+    job: OneOrMore | None = None
+    ignore: bool = False
+
+    @property
+    def rule(self) -> Rule:
+        patterns = self.namespace or (), self.database or (), self.schema_ or (), self.job or ()
+        return Rule(self.name, *patterns, self.ignore)
+
+    @model_validator(mode="after")
+    def _matches_something(self) -> Self:
+        if not (self.namespace or self.database or self.schema_ or self.job):
+            raise ValueError("give a pattern for namespace, database, schema or job")
+        if self.job and (self.database or self.schema_):
+            raise ValueError("a job has no database or schema; make these two entries with one name")
+        if self.ignore and self.name == PRODUCTION:
+            raise ValueError("production cannot be ignored; give the entry another name")
+        return self
+
+
+class OpenLineageConfig(Section):
+    url: SecretStr
+    api_key: SecretStr | None = None
+    # Of the jobs that stand for gates and checks. Tables keep their own.
+    namespace: Text = "hopwatch"
+    send: Annotated[tuple[Literal["gates", "checks"], ...], Field(min_length=1)] = ("gates",)
+    timeout: Cadence = timedelta(seconds=5)
+
+    @property
+    def endpoint(self) -> str:
+        """An address with a path is the whole endpoint, as in the Java client."""
+        parts = urlsplit(self.url.get_secret_value().strip())
+        return parts._replace(path=parts.path if parts.path.strip("/") else USUAL_PATH).geturl()
+
+    @field_validator("url")
+    @classmethod
+    def _is_a_web_address(cls, url: SecretStr) -> SecretStr:
+        web_address(url.get_secret_value().strip())
+        return url
+
+
+class RetentionConfig(Section):
+    """Whatever has no limit is kept for good."""
+
+    events: Cadence | None = None
+    check_results: Cadence | None = None
+    observations: Cadence | None = None
+    incidents: Cadence | None = None
+
+    @property
+    def every(self) -> timedelta | None:
+        """A pass works out every status, so it runs no more often than is useful."""
+        limits = [limit for _, limit in self if limit]
+        return min(LONGEST_PAUSE, min(limits) / 2) if limits else None
 
 
 class JobConfig(Section):

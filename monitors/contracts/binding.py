@@ -1,18 +1,30 @@
-"""Ties a contract to one of the config's warehouses, beside the checks that the config declares."""
+"""Ties a contract to a warehouse, so that its tables are checked like any dataset in the config."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from pathlib import PurePath
 
 from lineage.names import Name
+from monitors.checks.base import Check
+from monitors.checks.kinds.keys import References
 from monitors.checks.monitor import Monitor
-from monitors.config.sampling import SamplePolicies
+from monitors.config.sample_policies import SamplePolicies
 from monitors.config.sections import Config, DatasetConfig
-from monitors.config.wiring import monitors_of
-from monitors.contracts.compiling import Compiled, compile_contract
-from monitors.contracts.contract import Contract
-from monitors.contracts.reading import read_contract
-from monitors.contracts.versions import ContractVersion
+from monitors.config.settings import monitors_of
+from monitors.contracts.contract import Contract, ContractRule, Node, TablePlan, nodes
+from monitors.contracts.lint import read_contract
+from monitors.contracts.registry import ContractVersion
+from monitors.warehouses.registry import ENGINES, WarehouseConfig, table_parts
 from sql.errors import InputError
+
+
+@dataclass(frozen=True)
+class Compiled:
+    warehouse: str
+    # The tables that have checks.
+    datasets: list[DatasetConfig]
+    tables: list[str]
+    rules: list[ContractRule]
 
 
 @dataclass(frozen=True)
@@ -27,28 +39,8 @@ class Bound:
     @property
     def by_rule(self) -> dict[str, Monitor]:
         """A check is named as its rule, unless something else on its table has that name."""
-        names = (name for each in self.compiled.datasets for name in each.check_names)
+        names = (name for dataset in self.compiled.datasets for name in dataset.check_names)
         return dict(zip(names, self.monitors, strict=True))
-
-
-def unsaved(text: str, source: str = "contract") -> ContractVersion:
-    contract = read_contract(text, source)
-    return ContractVersion(contract.id, None, "unsaved", source, contract.text)
-
-
-def bind(version: ContractVersion, config: Config, warehouse: str | None = None) -> Bound:
-    contract = read_contract(version.text, version.source)
-    compiled = _compile(contract, config, warehouse)
-    own = {"on_write": config.contracts.on_write}
-    datasets = [_at_default_cadence(each, config).model_copy(update=own) for each in compiled.datasets]
-    return Bound(version, contract, compiled, compiled.warehouse or "", datasets, _monitors(config, datasets))
-
-
-def under_policies(bound: Bound, config: Config, policies: SamplePolicies) -> Bound:
-    """A draft or an old version shows no more of a table than the contracts in force allow."""
-    combined = SamplePolicies([*policies.sources, *bound.datasets])
-    datasets = [combined.applied_to(dataset, config) for dataset in bound.datasets]
-    return replace(bound, datasets=datasets, monitors=_monitors(config, datasets))
 
 
 class Neighbours:
@@ -58,10 +50,10 @@ class Neighbours:
         self._config = config
         self._spellings: dict[tuple[str | None, Name], str] = {}
         self._names: dict[tuple[str | None, Name], set[str]] = {}
-        self.note(each for each in config.datasets if each.warehouse)
+        self.note(dataset for dataset in config.datasets if dataset.warehouse)
 
     def fitted(self, bound: Bound) -> Bound:
-        datasets = [self._fit(each, bound.version.id) for each in bound.datasets]
+        datasets = [self._fit(dataset, bound.version.id) for dataset in bound.datasets]
         return replace(bound, datasets=datasets, monitors=_monitors(self._config, datasets))
 
     def admit(self, bound: Bound) -> Bound:
@@ -90,20 +82,119 @@ class Neighbours:
         return dataset.warehouse, self._config.warehouses[dataset.warehouse or ""].dataset_name(dataset.table)
 
 
-def _compile(contract: Contract, config: Config, warehouse: str | None) -> Compiled:
+def unsaved(text: str, source: str = "contract") -> ContractVersion:
+    contract = read_contract(text, source)
+    return ContractVersion(contract.id, None, "unsaved", source, contract.text)
+
+
+def bind(version: ContractVersion, config: Config, warehouse: str | None = None) -> Bound:
+    contract = read_contract(version.text, version.source)
+    compiled = compile_contract(contract, config.warehouses, warehouse, config.contracts.warehouse)
+    every, on_write = config.contracts.every, config.contracts.on_write
+    datasets = [
+        dataset.model_copy(
+            update={"on_write": on_write} | ({} if "every" in dataset.model_fields_set else {"every": every})
+        )
+        for dataset in compiled.datasets
+    ]
+    return Bound(version, contract, compiled, compiled.warehouse, datasets, _monitors(config, datasets))
+
+
+def compile_contract(
+    contract: Contract,
+    warehouses: Mapping[str, WarehouseConfig],
+    asked: str | None,
+    default: str | None = None,
+) -> Compiled:
     try:
-        return compile_contract(contract, config.warehouses, warehouse)
+        name = _warehouse_of(contract, warehouses, asked)
+        schema = _schema_of(contract, name, warehouses[name])
     except InputError:
         # A misspelt warehouse must not send the checks to the default one.
-        if warehouse or "warehouse" in contract.custom or not config.contracts.warehouse:
+        if asked or "warehouse" in contract.custom or not default:
             raise
-    return compile_contract(contract, config.warehouses, config.contracts.warehouse)
+        return compile_contract(contract, warehouses, default)
+
+    def placed(table: str) -> str:
+        return f"{schema}.{table}" if schema and len(table_parts(table)) == 1 else table
+
+    def with_parent(check: Check) -> Check:
+        if isinstance(check, References):
+            return check.model_copy(update={"parent": placed(check.parent)})
+        return check
+
+    def dataset(plan: TablePlan) -> DatasetConfig:
+        own = {"table": placed(plan.table), "warehouse": name, "checks": list(map(with_parent, plan.checks))}
+        return DatasetConfig.model_validate({"owner": contract.owner, **plan.settings, **own})
+
+    datasets = [dataset(plan) for plan in contract.plans if plan.checks]
+    rules = [replace(rule, table=rule.table and placed(rule.table)) for rule in contract.rules]
+    return Compiled(name, datasets, list(map(placed, contract.tables)), rules)
 
 
-def _at_default_cadence(dataset: DatasetConfig, config: Config) -> DatasetConfig:
-    has_own = "every" in dataset.model_fields_set
-    return dataset if has_own else dataset.model_copy(update={"every": config.contracts.every})
+def under_policies(bound: Bound, config: Config, policies: SamplePolicies) -> Bound:
+    """A draft or an old version shows no more of a table than the contracts in force allow."""
+    combined = SamplePolicies([*policies.sources, *bound.datasets], policies.at_risk)
+    datasets = [combined.applied_to(dataset, config) for dataset in bound.datasets]
+    return replace(bound, datasets=datasets, monitors=_monitors(config, datasets))
 
 
 def _monitors(config: Config, datasets: list[DatasetConfig]) -> list[Monitor]:
     return monitors_of(config.model_copy(update={"datasets": tuple(datasets)}))
+
+
+def _warehouse_of(contract: Contract, warehouses: Mapping[str, WarehouseConfig], asked: str | None) -> str:
+    known = ", ".join(warehouses) or "none; add a warehouses section to the config"
+    if named := asked or contract.custom.get("warehouse"):
+        if str(named) not in warehouses:
+            raise InputError(f"No warehouse is named {named!r} (known: {known}).")
+        return str(named)
+    servers = nodes(contract.document, "servers")
+    by_name = [name for name in warehouses if any(server.get("server") == name for server in servers)]
+    by_address = [
+        name for name, config in warehouses.items() if any(_is_at(server, config) for server in servers)
+    ]
+    candidates = by_name or by_address or list(warehouses)
+    if len(candidates) != 1:
+        raise InputError(
+            f"The contract {contract.id} does not say which warehouse holds its tables (known: {known}). "
+            "Give it the custom property `warehouse`, or name one where it is run."
+        )
+    return candidates[0]
+
+
+def _schema_of(contract: Contract, name: str, config: WarehouseConfig) -> str | None:
+    """That of the server which is this warehouse, or else the one that all servers of its kind share."""
+    servers = nodes(contract.document, "servers")
+    fitting = (
+        [server for server in servers if server.get("server") == name]
+        or [server for server in servers if _is_at(server, config)]
+        or [server for server in servers if _is_kind(server, config)]
+    )
+    schemas = {str(server.get("schema") or server.get("dataset") or "") for server in fitting}
+    if len(schemas) > 1:
+        raise InputError(
+            f"The servers of the contract {contract.id} differ in their schema. "
+            f"Name the one that is meant `server: {name}`, like the warehouse."
+        )
+    return next(iter(schemas), None) or None
+
+
+def _is_kind(server: Node, config: WarehouseConfig) -> bool:
+    return ENGINES.get(str(server.get("type"))) is type(config.engine)
+
+
+def _is_at(server: Node, config: WarehouseConfig) -> bool:
+    url = config.engine.url
+    database = str(server.get("database") or server.get("catalog") or "")
+    if not _is_kind(server, config):
+        return False
+    if url.host is None:
+        return PurePath(database).name == PurePath(url.database or "").name
+    host = str(server.get("host") or server.get("account") or server.get("project"))
+    port = url.port or config.engine.default_port
+    return (
+        host.lower() == url.host.lower()
+        and (port is None or str(server.get("port", port)) == str(port))
+        and database.lower() in ("", (url.database or database).split("/")[0].lower())
+    )

@@ -10,7 +10,7 @@ from sqlalchemy import Connection, delete, select
 
 from lineage.names import key_of
 from lineage.text import storable
-from sql.schema.contracts import contract_files
+from sql.schema.records import contract_files
 from sql.store import Store
 from sql.upserts import insert_new
 
@@ -34,6 +34,11 @@ class ContractFile:
         """What the versions of one contract share: `orders/orders` for `orders/orders.v3.yaml`."""
         match = _NUMBERED.fullmatch(self.path)
         return storable(match[1] if match else self.path)
+
+    @property
+    def stem(self) -> str:
+        name = self.family.rpartition("/")[2]
+        return name if self.version is not None else name.rpartition(".")[0].removesuffix(".odcs")
 
 
 @dataclass(frozen=True)
@@ -61,13 +66,13 @@ def list_folder(folder: Path | None) -> Listing:
         is_repeat = (real := os.path.realpath(parent)) in visited
         visited.add(real)
         # Hidden folders include .git, and the second copy that Kubernetes keeps of a mounted ConfigMap.
-        folders[:] = [] if is_repeat else sorted(each for each in folders if not each.startswith("."))
+        folders[:] = [] if is_repeat else sorted(inner for inner in folders if not inner.startswith("."))
         for name in () if is_repeat else names:
             if name.lower().endswith(SUFFIXES) and not name.startswith("."):
                 path = Path(parent, name)
                 files.append(ContractFile(path.relative_to(folder).as_posix(), _stamp(path)))
     families: dict[str, list[ContractFile]] = {}
-    for file in sorted(files, key=lambda each: (each.family, -(each.version or 0), each.path)):
+    for file in sorted(files, key=lambda file: (file.family, -(file.version or 0), file.path)):
         families.setdefault(file.family, []).append(file)
     problem = f"Cannot list {errors[0].filename}: {errors[0].strerror}." if errors else None
     return Listing(families, problem and f"{problem} Restore it, or change contracts.folder in the config.")
@@ -81,7 +86,7 @@ def recall_files(connection: Connection, folder: Path) -> dict[str, LastGood]:
 def remember_files(
     store: Store, folder: Path, before: Mapping[str, LastGood], after: Mapping[str, LastGood]
 ) -> None:
-    changed = sorted(each for each in {*before, *after} if before.get(each) != after.get(each))
+    changed = sorted(name for name in {*before, *after} if before.get(name) != after.get(name))
     if not changed:
         return
     key, row = _key(folder), contract_files.c

@@ -1,13 +1,24 @@
-"""Commits to a git repository without using its working tree, its index or its current branch."""
+"""Proposes a change on a git branch of its own, without using the working tree, the index or HEAD."""
 
+import re
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from lineage.names import key_of
 from lineage.redaction import redact
 from lineage.text import storable
-from sql.errors import InputError
+from monitors.config.sections import GitConfig
+from monitors.contracts.diff import ContractDiff
+from monitors.contracts.folder import ContractFile
+from monitors.contracts.lint import read_contract
+from monitors.contracts.registry import ContractVersion
+from sql.errors import ConflictError, InputError
+
+LONGEST_SLUG = 80
 
 TIMEOUT_SECONDS = 60
 # Set when we are run from a hook. They would point git at another repository, or at the user's index.
@@ -15,12 +26,25 @@ _INHERITED = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX", "GIT_C
 _OWN = {"GIT_TERMINAL_PROMPT": "0", "GIT_LITERAL_PATHSPECS": "1"}
 
 
+@dataclass(frozen=True)
+class Proposal:
+    branch: str
+    commit: str
+    # Within the repository.
+    path: str
+    # The remote that it was pushed to, if any.
+    pushed: str | None
+    diff: ContractDiff
+
+
 class Repository:
     """Paths are relative to its root. Contents and messages reach git on its input, never in a command."""
 
     def __init__(self, within: Path, environment: Mapping[str, str]) -> None:
-        self._environment = {key: each for key, each in environment.items() if key not in _INHERITED} | _OWN
-        self.root = next(each for each in (within.resolve(), *within.resolve().parents) if each.is_dir())
+        self._environment = {key: value for key, value in environment.items() if key not in _INHERITED} | _OWN
+        self.root = next(
+            folder for folder in (within.resolve(), *within.resolve().parents) if folder.is_dir()
+        )
         try:
             self.root = Path(self._git("rev-parse", "--show-toplevel")).resolve()
         except InputError as error:
@@ -35,7 +59,7 @@ class Repository:
 
     def files_in(self, commit: str, folder: str) -> list[str]:
         listed = self._git("ls-tree", "-r", "-z", "--name-only", commit, "--", folder)
-        return [each for each in listed.split("\0") if each]
+        return [path for path in listed.split("\0") if path]
 
     def content_of(self, commit: str, path: str) -> bytes | None:
         found = self._run("cat-file", "blob", f"{commit}:{path}")
@@ -68,7 +92,7 @@ class Repository:
         is_known = self._run("var", "GIT_COMMITTER_IDENT").returncode == 0
         fallback = {"NAME": "Hopwatch", "EMAIL": "hopwatch@localhost"}
         roles = () if is_known else ("AUTHOR", "COMMITTER")
-        identity = {f"GIT_{role}_{part}": each for role in roles for part, each in fallback.items()}
+        identity = {f"GIT_{role}_{part}": value for role in roles for part, value in fallback.items()}
         is_name = author and any(map(str.isalnum, author))
         return identity | ({"GIT_AUTHOR_NAME": storable(author or "")} if is_name else {})
 
@@ -97,6 +121,81 @@ class Repository:
             ) from None
         except subprocess.TimeoutExpired:
             raise InputError(f"git {arguments[0]} took over {TIMEOUT_SECONDS} seconds.") from None
+
+
+def propose(
+    repository: Repository,
+    git: GitConfig,
+    path: str,
+    draft: ContractVersion,
+    compare: Callable[[ContractVersion | None, ContractVersion], ContractDiff],
+) -> Proposal:
+    """A numbered `path` that is taken gets the next number. Proposing twice makes one branch."""
+    base = base_commit(repository, git)
+    committed = committed_version(repository, base, path)
+    if committed and committed.id != draft.id:
+        raise ConflictError(f"{committed.source} holds the contract {committed.id}. Use a file of its own.")
+    if committed and committed.text == draft.text:
+        raise InputError(f"There is nothing to propose: {committed.source} already has this text.")
+    file = ContractFile(path)
+    if file.version is not None:
+        number = max(file.version, ((committed and committed.version) or 0) + 1)
+        while repository.content_of(base, _renumbered(path, number)) is not None:
+            number += 1
+        path = _renumbered(path, number)
+    diff = compare(committed, replace(draft, source=path))
+    tree = repository.tree_with(base, path, draft.text)
+    branch = f"contract/{slug(draft.id)}-{tree[:8]}"
+    commit = repository.branch(branch, tree, base, _message(draft, diff), draft.saved_by)
+    if git.remote:
+        try:
+            repository.push(git.remote, branch)
+        except InputError as error:
+            raise InputError(f"The change is on the local branch {branch}, but {error}") from None
+    return Proposal(branch, commit, path, git.remote, diff)
+
+
+def slug(contract_id: str) -> str:
+    """Safe in a path and in a branch's name. Two ids never share one."""
+    plain = re.sub(r"[^A-Za-z0-9_-]+", "-", contract_id)[:LONGEST_SLUG].strip("-")
+    return plain if plain == contract_id else f"{plain or 'contract'}-{key_of(contract_id) % 16**6:06x}"
+
+
+def base_commit(repository: Repository, git: GitConfig) -> str:
+    # Branching from HEAD would push whatever else its owner has committed and not yet shared.
+    names = (
+        [git.base] if git.base else [f"{git.remote}/HEAD", "@{upstream}", "HEAD"] if git.remote else ["HEAD"]
+    )
+    if commit := next(filter(None, map(repository.commit_of, names)), None):
+        return commit
+    raise InputError(
+        f"{repository.root} has no commit named {names[-1]}. Commit something, or change contracts.git.base."
+    )
+
+
+def committed_version(repository: Repository, base: str, path: str) -> ContractVersion | None:
+    """The file as the commit has it: for a numbered one, the newest of its family."""
+    family = ContractFile(path).family
+    near = map(ContractFile, repository.files_in(base, path.rpartition("/")[0] or "."))
+    files = [file for file in near if file.family == family]
+    for file in sorted(files, key=lambda file: -(file.version or 0)):
+        with suppress(InputError):
+            contract = read_contract(repository.content_of(base, file.path) or b"", file.path)
+            return ContractVersion(
+                contract.id, file.version, "folder", f"{base[:8]}:{file.path}", contract.text
+            )
+    return None
+
+
+def _renumbered(path: str, number: int) -> str:
+    return re.sub(r"\.v[0-9]+(?=(\.odcs)?\.\w+$)", f".v{number}", path)
+
+
+def _message(draft: ContractVersion, diff: ContractDiff) -> str:
+    subject = " ".join(f"{'Change' if diff.old else 'Add'} the contract {draft.id}".split())
+    changes = "\n".join(f"- {'BREAKING: ' * change.breaking}{change.message}" for change in diff.changes)
+    owners = f"Owners downstream: {', '.join(diff.owners)}" if diff.owners else None
+    return "\n\n".join(filter(None, (subject, draft.note, changes, owners))) + "\n"
 
 
 def _complaint(done: "subprocess.CompletedProcess[bytes]") -> str:

@@ -1,17 +1,22 @@
-"""Keeps contracts in the store, as numbered versions that never change."""
+"""Versions of contracts, and the registry that keeps them in the store, numbered and never changed."""
 
+import re
 from contextlib import suppress
+from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal
 
 from sqlalchemy import Connection, exc, func, insert, select
 
 from lineage.text import storable
-from monitors.contracts.versions import ContractVersion, Saved, pin, split_pin
 from sql.errors import ConflictError, InputError
-from sql.schema.contracts import contract_retirements, contract_versions
+from sql.schema.records import contract_retirements, contract_versions
 from sql.store import Store
 from sql.upserts import insert_new
+
+Origin = Literal["folder", "registry", "unsaved"]
+
+_PIN = re.compile(r"(.+)@v?([0-9]{1,9})", re.DOTALL)
 
 LONGEST_ID = 200
 
@@ -36,13 +41,55 @@ _REVISION = select(
 )
 
 
+@dataclass(frozen=True)
+class ContractVersion:
+    id: str
+    # Null for a file whose name has no number.
+    version: int | None
+    origin: Origin
+    # The file's path, or the pin.
+    source: str
+    text: str
+    saved_at: datetime | None = None
+    saved_by: str | None = None
+    note: str | None = None
+    retired_at: datetime | None = None
+    retired_by: str | None = None
+    retired_because: str | None = None
+
+    @property
+    def ref(self) -> str:
+        return pin(self.id, self.version)
+
+
+@dataclass(frozen=True)
+class VersionList:
+    versions: list[ContractVersion]
+
+
+@dataclass(frozen=True)
+class Saved:
+    contract: ContractVersion
+    # False if the newest version already had this text.
+    created: bool
+
+
+def pin(contract_id: str, version: int | None) -> str:
+    return contract_id if version is None else f"{contract_id}@v{version}"
+
+
+def split_pin(ref: str) -> tuple[str, int | None]:
+    match = _PIN.fullmatch(ref)
+    return (match[1], int(match[2])) if match else (ref, None)
+
+
 def revision(connection: Connection) -> int:
     """Grows with every change, in whatever order writers commit."""
     return connection.scalar(_REVISION) or 0
 
 
 def newest_versions(connection: Connection) -> list[ContractVersion]:
-    return sorted(map(_read, connection.execute(_NEWEST)), key=lambda each: each.id)
+    return sorted(map(_read, connection.execute(_NEWEST)), key=lambda version: version.id)
 
 
 def versions_of(connection: Connection, contract_id: str, limit: int | None = None) -> list[ContractVersion]:

@@ -1,17 +1,22 @@
-"""How each contract is doing, from the stored results of its rules."""
+"""How each contract is doing, and how one that cannot be used shows wherever its checks would have."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Literal
 
+from sqlalchemy import Connection
+
+from lineage.doctor import Advice
 from lineage.graph.identity import declared_dataset, shown
-from lineage.names import Name
+from lineage.names import Name, key_of, name_parts
+from lineage.settings import DeclaredDataset, Settings
 from lineage.snapshot import Snapshot
 from monitors.checks.base import CheckStatus
+from monitors.checks.history import CheckResult, StoredCheck, latest_result
 from monitors.checks.monitor import Monitor
-from monitors.checks.results import StoredCheck, latest_result
-from monitors.contracts.catalog import Catalog, ContractProblem, Entry
-from monitors.contracts.versions import Origin
+from monitors.contracts.catalog import Catalog, ContractEntry, ContractProblem
+from monitors.contracts.registry import Origin
 
 Standing = Literal["fail", "error", "warn", "pending", "learning", "pass", "unmonitored", "retired"]
 WORST_FIRST: tuple[Standing, ...] = ("fail", "error", "warn", "pending", "learning", "pass")
@@ -55,15 +60,15 @@ class ContractList:
     @property
     def other_problems(self) -> list[ContractProblem]:
         """Those that no contract in the list shows as its own."""
-        shown = {each.problem for each in self.contracts}
-        return [each for each in self.problems if each.message not in shown]
+        shown = {contract.problem for contract in self.contracts}
+        return [problem for problem in self.problems if problem.message not in shown]
 
 
 def list_contracts(snapshot: Snapshot, catalog: Catalog) -> ContractList:
-    return ContractList([status_of(snapshot, each) for each in catalog.entries.values()], catalog.problems)
+    return ContractList([status_of(snapshot, entry) for entry in catalog.entries.values()], catalog.problems)
 
 
-def status_of(snapshot: Snapshot, entry: Entry) -> ContractStatus:
+def status_of(snapshot: Snapshot, entry: ContractEntry) -> ContractStatus:
     bound, version, problem = entry.bound, entry.version, entry.problem
     monitors = bound.by_rule if bound else {}
     written = {rule.name: rule for rule in bound.compiled.rules} if bound else {}
@@ -71,7 +76,7 @@ def status_of(snapshot: Snapshot, entry: Entry) -> ContractStatus:
         _rule_status(snapshot, monitor, written[name].column, is_sla=written[name].origin == "sla")
         for name, monitor in monitors.items()
     ]
-    seen = {each.status for each in rules} | ({"error"} if problem and problem.is_fault else set())
+    seen = {rule.status for rule in rules} | ({"error"} if problem and problem.is_fault else set())
     idle: Standing = "retired" if entry.is_retired else "unmonitored"
     return ContractStatus(
         id=entry.id,
@@ -82,13 +87,53 @@ def status_of(snapshot: Snapshot, entry: Entry) -> ContractStatus:
         owner=bound.contract.owner if bound else problem.owner if problem else None,
         warehouse=bound.warehouse if bound else None,
         datasets=[
-            shown(snapshot, declared_dataset(snapshot, each))
-            for each in dict.fromkeys(each.dataset for each in monitors.values())
+            shown(snapshot, declared_dataset(snapshot, dataset))
+            for dataset in dict.fromkeys(monitor.dataset for monitor in monitors.values())
         ],
-        status=next((each for each in WORST_FIRST if each in seen), idle),
+        status=next((status for status in WORST_FIRST if status in seen), idle),
         problem=problem.message if problem else None,
         rules=rules,
-        not_enforced=sum(not each.enforced for each in bound.compiled.rules) if bound else 0,
+        not_enforced=sum(not rule.enforced for rule in bound.compiled.rules) if bound else 0,
+    )
+
+
+def with_gaps(settings: Settings, catalog: Catalog) -> Settings:
+    gaps = []
+    for problem in catalog.problems:
+        name = f"of contract {problem.id or problem.source}"
+        unusable = _Unusable(key_of(problem.source), name, problem.message, problem.is_fault)
+        entry = catalog.entries.get(problem.id or "")
+        # A table that no event names is known only by its full name.
+        placed = (
+            {monitor.table: monitor.dataset for monitor in entry.bound.monitors}
+            if entry and entry.bound
+            else {}
+        )
+        tables = placed or dict.fromkeys(problem.tables)
+        gaps += [DeclaredDataset(table, known, checks=[unusable]) for table, known in tables.items()]
+    key = key_of(str(settings.key), *(problem.message for problem in catalog.problems))
+    return replace(settings, datasets=[*settings.datasets, *gaps], key=key) if gaps else settings
+
+
+def as_results(problems: Sequence[ContractProblem], dataset: str | None, now: datetime) -> list[CheckResult]:
+    return [
+        CheckResult(problem.id or problem.source, "contract", CheckStatus.ERROR, None, problem.message, now)
+        for problem in problems
+        if problem.is_fault and (dataset is None or concerns(problem, dataset))
+    ]
+
+
+def as_advice(problems: Sequence[ContractProblem]) -> list[Advice]:
+    fix = "Correct it, then see `hopwatch contract list`. A running server needs no restart."
+    return [Advice("unusable_contract", problem.message, fix) for problem in problems]
+
+
+def concerns(problem: ContractProblem, table: str) -> bool:
+    """Names are compared as far as both go, so `raw.orders` is not `marts.orders`."""
+    steps = name_parts(table)[::-1]
+    return any(
+        all(ours == theirs for ours, theirs in zip(steps, name_parts(name)[::-1], strict=False))
+        for name in problem.tables
     )
 
 
@@ -101,3 +146,27 @@ def _rule_status(snapshot: Snapshot, monitor: Monitor, column: str | None, *, is
     if is_pass and (too_old := StoredCheck(monitor).why_no_result(snapshot.connection, snapshot.at)):
         return RuleStatus(*rule, "pending", None, f"It is overdue: {too_old}.", latest.evaluated_at)
     return RuleStatus(*rule, latest.status, latest.value, latest.message, latest.evaluated_at)
+
+
+@dataclass(frozen=True)
+class _Unusable:
+    """A `lineage.settings.CheckHistory` that never has a result."""
+
+    key: int
+    name: str
+    reason: str
+    is_fault: bool
+    is_about_content = True
+    is_automatic = False
+
+    def state(self, connection: Connection, at: datetime) -> None:
+        return None
+
+    def why_no_result(self, connection: Connection, at: datetime) -> str:
+        return self.reason
+
+    def overdue_at(self, connection: Connection, at: datetime) -> None:
+        return None
+
+    def cannot_run(self, connection: Connection, at: datetime) -> bool:
+        return self.is_fault

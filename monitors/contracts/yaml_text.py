@@ -1,7 +1,6 @@
 """A contract's YAML. Comments and order survive, and dates stay the text that was written."""
 
 import io
-import json
 import re
 from pathlib import Path
 from typing import Any
@@ -13,9 +12,10 @@ from ruamel.yaml.nodes import MappingNode, ScalarNode
 from ruamel.yaml.representer import RoundTripRepresenter
 from ruamel.yaml.scalarbool import ScalarBoolean
 
+from lineage.streams import as_text
 from lineage.text import first_line
-from monitors.contracts.problems import ContractError, Problem
-from monitors.validation.yaml_files import MISFIT_TAG, syntax_fault, whole_characters
+from monitors.contracts.contract import ContractError, LintProblem
+from monitors.validation import MISFIT_TAG, no_break_space, syntax_fault, whole_characters
 
 MAX_BYTES = 1024 * 1024
 MAX_VALUES = 100_000
@@ -38,12 +38,12 @@ class _Constructor(RoundTripConstructor):
         """Measures what the aliases expand to, before anything follows them."""
         waiting, values, characters = [(node, 0)], 0, 0
         while waiting:
-            each, depth = waiting.pop()
-            if isinstance(each, ScalarNode):
-                characters += len(each.value)
+            current, depth = waiting.pop()
+            if isinstance(current, ScalarNode):
+                characters += len(current.value)
             else:
-                is_mapping = isinstance(each, MappingNode)
-                inner = [half for pair in each.value for half in pair] if is_mapping else each.value
+                is_mapping = isinstance(current, MappingNode)
+                inner = [half for pair in current.value for half in pair] if is_mapping else current.value
                 waiting += [(child, depth + 1) for child in inner]
                 values += len(inner)
             if values > 2 * MAX_VALUES or characters > 4 * MAX_BYTES or depth > MAX_DEPTH:
@@ -73,7 +73,9 @@ def file_content(path: Path) -> bytes:
         with path.open("rb") as file:
             return file.read(MAX_BYTES + 1)
     except OSError as error:
-        raise ContractError(str(path), [Problem(1, "error", f"cannot be read: {error.strerror}")]) from None
+        raise ContractError(
+            str(path), [LintProblem(1, "error", f"cannot be read: {error.strerror}")]
+        ) from None
 
 
 def read_file(path: Path) -> str:
@@ -85,7 +87,7 @@ def decoded(content: str | bytes, source: str) -> str:
     if len(content) > MAX_BYTES:
         raise _refusal(source, 1, "it is larger than 1 MiB; check that it is the right file, or split it")
     try:
-        text = content if isinstance(content, str) else content.decode(json.detect_encoding(content))
+        text = content if isinstance(content, str) else as_text(content)
     except UnicodeDecodeError as error:
         line = error.object[: error.start].count(b"\n") + 1
         raise _refusal(source, line, "this is not UTF-8 or UTF-16 text; save it as UTF-8") from None
@@ -102,7 +104,7 @@ def load_tree(content: str | bytes, source: str) -> Any:
     except _TooLargeError:
         raise _refusal(source, 1, "its YAML aliases expand too far; write the repeated parts out") from None
     except MarkedYAMLError as error:
-        raise _refusal(source, *syntax_fault(error, MAX_DEPTH)) from None
+        raise _refusal(source, *(no_break_space(text) or syntax_fault(error, MAX_DEPTH))) from None
     except (YAMLError, ValueError, TypeError, RecursionError) as error:
         reason = first_line(str(error))[:200]
         raise _refusal(source, 1, f"it cannot be read as YAML ({reason})") from None
@@ -126,12 +128,12 @@ def plain(node: Any) -> Any:
     """As JSON would hold it. A key that is left empty is absent, except for those that may be null."""
     if isinstance(node, dict):
         return {
-            plain(str(key)): plain(each)
-            for key, each in node.items()
-            if each is not None or key == "value" or str(key).startswith("must")
+            plain(str(key)): plain(value)
+            for key, value in node.items()
+            if value is not None or key == "value" or str(key).startswith("must")
         }
     if isinstance(node, list | tuple):
-        return [plain(each) for each in node]
+        return [plain(item) for item in node]
     if isinstance(node, bool | ScalarBoolean):
         return bool(node)
     if node is None or isinstance(node, int | float):
@@ -140,4 +142,4 @@ def plain(node: Any) -> Any:
 
 
 def _refusal(source: str, line: int, message: str) -> ContractError:
-    return ContractError(source, [Problem(line, "error", message)])
+    return ContractError(source, [LintProblem(line, "error", message)])

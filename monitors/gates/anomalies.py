@@ -1,4 +1,4 @@
-"""Tests a check's count of failing rows against its own earlier counts. It never changes a verdict."""
+"""Tests a check's count of failing rows against its own earlier counts. It never changes a result."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -12,7 +12,6 @@ from sqlalchemy import Connection, exists, select
 from lineage.text import counted, storable
 from monitors.checks.monitor import Monitor
 from sql.schema import check_results
-from sql.schema.gates import gate_results
 
 TRAILING = 60
 LEAST_HISTORY = 5
@@ -20,7 +19,7 @@ SPREADS = 4
 # Turns a median absolute deviation into the standard deviation of a normal distribution.
 MAD_TO_SIGMA = 1.4826
 
-_result = gate_results.c
+_result = check_results.c
 
 
 @dataclass(frozen=True)
@@ -43,13 +42,13 @@ class AnomalyList:
     anomalies: list[Anomaly]
 
 
-def judge_count(dataset: str, check: str, count: int, earlier: Sequence[int], at: datetime) -> Anomaly | None:
+def anomaly_in(dataset: str, check: str, count: int, earlier: Sequence[int], at: datetime) -> Anomaly | None:
     """Medians, so that one bad night does not hide the next. Only a rise is an anomaly."""
     if len(earlier) < LEAST_HISTORY:
         return None
     usual = median(earlier)
     # Counts of rare faults vary by about their square root, however steady they have been so far.
-    spread = max(MAD_TO_SIGMA * median(abs(each - usual) for each in earlier), sqrt(usual))
+    spread = max(MAD_TO_SIGMA * median(abs(other - usual) for other in earlier), sqrt(usual))
     # What one run in ten reaches is normal for this check, such as a few rows each Monday.
     high = max(
         usual + SPREADS * spread, 2 * sorted(earlier)[(len(earlier) - 1) * 9 // 10] if not usual else 0
@@ -68,9 +67,9 @@ def earlier_counts(
 ) -> list[int]:
     query = (
         select(_result.failing_rows)
-        .where(_result.series_key == series_key, _result.submitted_at <= before)
+        .where(_result.check_key == series_key, _result.evaluated_at <= before)
         .where(_result.failing_rows.is_not(None), _result.id.not_in(but))
-        .order_by(_result.submitted_at.desc())
+        .order_by(_result.evaluated_at.desc())
     )
     return list(connection.scalars(query.limit(TRAILING)))
 
@@ -79,34 +78,34 @@ def list_anomalies(
     connection: Connection, contract: str | None = None, since: datetime | None = None, limit: int = 50
 ) -> list[Anomaly]:
     """Those that gates found, newest first."""
-    later = gate_results.alias("later").c
+    later = check_results.alias("later").c
     is_outdated = exists().where(
-        later.series_key == _result.series_key,
-        later.submitted_at > _result.submitted_at,
+        later.check_key == _result.check_key,
+        later.evaluated_at > _result.evaluated_at,
         later.failing_rows.is_not(None),
     )
     query = select(_result.anomaly, is_outdated).where(_result.anomaly.is_not(None))
     if contract:
         query = query.where(_result.contract == storable(contract))
     if since:
-        query = query.where(_result.submitted_at >= since)
+        query = query.where(_result.evaluated_at >= since)
     return [
         replace(msgspec.json.decode(body, type=Anomaly), is_latest=not outdated)
-        for body, outdated in connection.execute(query.order_by(_result.submitted_at.desc()).limit(limit))
+        for body, outdated in connection.execute(query.order_by(_result.evaluated_at.desc()).limit(limit))
     ]
 
 
 def monitor_anomalies(connection: Connection, monitors: Sequence[Monitor], now: datetime) -> list[Anomaly]:
     """The same test, on each monitor's latest scheduled result."""
-    stored, found = check_results.c, []
+    found = []
     for monitor in monitors:
         query = (
-            select(stored.failing_rows, stored.evaluated_at)
-            .where(stored.check_key == monitor.key, stored.evaluated_at <= now)
-            .order_by(stored.evaluated_at.desc())
+            select(_result.failing_rows, _result.evaluated_at)
+            .where(_result.check_key == monitor.key, _result.evaluated_at <= now)
+            .order_by(_result.evaluated_at.desc())
         )
-        rows = [each for each in connection.execute(query.limit(TRAILING + 1)) if each[0] is not None]
+        rows = [row for row in connection.execute(query.limit(TRAILING + 1)) if row[0] is not None]
         if rows:
             (count, at), *earlier = rows
-            found.append(judge_count(monitor.table, monitor.name, count, [each[0] for each in earlier], at))
-    return [each for each in found if each]
+            found.append(anomaly_in(monitor.table, monitor.name, count, [other[0] for other in earlier], at))
+    return [anomaly for anomaly in found if anomaly]

@@ -15,7 +15,7 @@ NAMED_CHECKS = 5
 WHOLE_GATE = "gate"
 # The worst first. A failure is known, so it outranks what could not be measured.
 VERBS = {CheckStatus.FAIL: "failed", CheckStatus.ERROR: "could not measure", CheckStatus.WARN: "warned"}
-TROUBLES = (CheckStatus.FAIL, CheckStatus.ERROR)
+FAILING = (CheckStatus.FAIL, CheckStatus.ERROR)
 
 
 class GateState(StrEnum):
@@ -37,6 +37,11 @@ class TaskRun:
     @property
     def job(self) -> Name:
         return Name(self.namespace, f"{self.dag_id}.{self.task_id}")
+
+    @property
+    def label(self) -> str:
+        """Of its scheduled run, for messages."""
+        return f"{self.dag_id} ({self.run_id})"
 
 
 @dataclass(frozen=True)
@@ -88,15 +93,15 @@ class Gate:
     passed_on_warnings: bool = False
 
     def finished(self, results: list[GateResult], now: datetime) -> "Gate":
-        statuses = {each.status for each in results}
-        status = next((each for each in VERBS if each in statuses), CheckStatus.PASS)
-        warnings = [result.check for result in results if result.failed_as_warning and status not in TROUBLES]
+        statuses = {result.status for result in results}
+        status = next((worst for worst in VERBS if worst in statuses), CheckStatus.PASS)
+        warnings = [result.check for result in results if result.failed_as_warning and status not in FAILING]
         summary = summary_of(results, self.table or self.dataset) + _only_warnings(warnings)
         return replace(
             self,
             state=GateState.DONE,
             status=status,
-            stop=self.mode is Mode.FAIL and status in TROUBLES,
+            stop=self.mode is Mode.FAIL and status in FAILING,
             summary=summary + _unenforced(self.not_enforced),
             passed_on_warnings=bool(warnings),
             finished_at=now,
@@ -109,36 +114,22 @@ class GateList:
     gates: list[Gate]
 
 
-@dataclass(frozen=True)
-class ListedCheck:
-    check: str
-    type: str
-    dataset: str
-    severity: str
-
-
-@dataclass(frozen=True)
-class CheckList:
-    contract: str | None
-    checks: list[ListedCheck]
-
-
 def _only_warnings(checks: list[str]) -> str:
     names = listed([shorten(check, 80) for check in checks], NAMED_CHECKS)
     return f" The gate passes only because its failing rules are warnings: {names}." if checks else ""
 
 
 def _unenforced(rules: list[str]) -> str:
-    names = listed([shorten(each, 80) for each in rules], NAMED_CHECKS)
+    names = listed([shorten(rule, 80) for rule in rules], NAMED_CHECKS)
     return f" Not enforced: {names}; `hopwatch contract lint` says why." if rules else ""
 
 
 def summary_of(results: list[GateResult], table: str) -> str:
     total = f"{counted(len(results), 'check')} on {table}"
     sentences = []
-    for status, verb in (VERBS | {CheckStatus.LEARNING: "had too little history to judge"}).items():
-        if found := [each for each in results if each.status is status]:
-            names = listed([each.check for each in found], NAMED_CHECKS)
+    for status, verb in (VERBS | {CheckStatus.LEARNING: "had too little history to evaluate"}).items():
+        if found := [result for result in results if result.status is status]:
+            names = listed([result.check for result in found], NAMED_CHECKS)
             detail = "" if found[1:] else f" ({shorten(first_line(found[0].message), 300).rstrip('.')})"
             sentences.append(f"{len(found):,} of {total} {verb}: {names}{detail}.")
     return " ".join(sentences) or f"{total} passed."

@@ -11,7 +11,7 @@ from sqlalchemy import ColumnElement, Connection, delete, func, select, update
 
 from lineage.text import storable
 from monitors.gates.answers import Gate
-from monitors.gates.history import find_gate
+from monitors.gates.queue import find_gate
 from monitors.gates.request import Asked, Word
 from sql.errors import AmbiguousError, NotFoundError
 from sql.schema.gates import quarantined_rows
@@ -101,7 +101,7 @@ def replace_copies(
     """Rows that a person has resolved stay as they are, and are not copied a second time."""
     of_result = _row.result_id == result_id
     connection.execute(delete(quarantined_rows).where(of_result, _IS_OPEN))
-    bodies = Counter(json.dumps(each, default=str) for each in rows)
+    bodies = Counter(json.dumps(row, default=str) for row in rows)
     bodies -= Counter(connection.scalars(select(_row.body).where(of_result)))
     copies = [origin | {"result_id": result_id, "body": body} for body in bodies.elements()]
     insert_new(connection, quarantined_rows, copies)
@@ -115,8 +115,8 @@ def list_rows(connection: Connection, wanted: RowFilter) -> RowPage:
     query = select(quarantined_rows).where(*matching).order_by(_row.id.desc()).limit(wanted.limit + 1)
     found = connection.execute(query if wanted.before is None else query.where(_row.id < wanted.before)).all()
     page = found[: wanted.limit]
-    gates = {gate_id: find_gate(connection, gate_id) for gate_id in {each.gate_id for each in page}}
-    rows = [_from_row(each, gates[each.gate_id]) for each in page]
+    gates = {gate_id: find_gate(connection, gate_id) for gate_id in {row.gate_id for row in page}}
+    rows = [_from_row(row, gates[row.gate_id]) for row in page]
     return RowPage(rows, total, rows[-1].id if len(found) > len(page) else None)
 
 
@@ -163,7 +163,7 @@ def _conditions(connection: Connection, wanted: Selection) -> list[ColumnElement
 
 def _dataset_meant(connection: Connection, text: str) -> str:
     known = set(connection.scalars(select(_row.dataset).distinct()))
-    found = sorted(each for each in known if f".{each}".lower().endswith(f".{text.lower()}"))
+    found = sorted(table for table in known if f".{table}".lower().endswith(f".{text.lower()}"))
     if text in known or not found:
         return text
     if found[1:]:

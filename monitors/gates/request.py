@@ -1,6 +1,8 @@
-"""What a gate is asked to do, and by which task."""
+"""What a gate is asked to do, by which task, and the checks of the contract or dataset that it guards."""
 
+import difflib
 import re
+from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
 from math import isfinite
@@ -19,9 +21,9 @@ from pydantic import (
 from lineage.names import Name
 from lineage.text import storable
 from lineage.timestamps import format_timestamp
-from monitors.validation.fields import Timestamp
-from monitors.validation.wording import reason_of
-from sql.errors import InputError
+from monitors.checks.monitor import Monitor
+from monitors.validation import Timestamp, reason_of
+from sql.errors import InputError, NotFoundError
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -58,10 +60,10 @@ class Asked(BaseModel):
     def _null_is_unsaid(cls, given: Any) -> Any:
         if not isinstance(given, dict):
             return given
-        return {key: each for key, each in given.items() if each is not None}
+        return {key: value for key, value in given.items() if value is not None}
 
 
-class Task(Asked):
+class GateTask(Asked):
     """One try of one task in one DAG run."""
 
     namespace: Word = "default"
@@ -71,7 +73,7 @@ class Task(Asked):
     map_index: Annotated[int, Field(ge=-1, lt=2**31)] = -1
     try_number: Annotated[int, Field(ge=0, lt=2**31)] = 1
     log_url: Annotated[str, Field(max_length=4000), AfterValidator(storable)] | None = None
-    # The tasks right above it that have ended, whose events must arrive before lineage is judged.
+    # Its direct upstream tasks that have ended, whose events must arrive before lineage is checked.
     upstream_task_ids: list[Word] | None = None
 
     @property
@@ -110,7 +112,7 @@ class GateRequest(Asked):
     lineage: bool = False
     lineage_wait: Annotated[float, Field(ge=0, le=3600)] = LINEAGE_WAIT_SECONDS
     alert: bool = True
-    run: Task | None = None
+    run: GateTask | None = None
     request_id: Word | None = None
 
     @property
@@ -153,3 +155,66 @@ def validated(model: type[Model], **given: object) -> Model:
         where = f"{'.'.join(map(str, first['loc']))}: " if first["loc"] else ""
         reason = f"{where}{reason_of(first)}"
         raise InputError(storable(f"{reason[0].upper()}{reason[1:]}.")) from None
+
+
+@dataclass(frozen=True)
+class ListedCheck:
+    check: str
+    type: str
+    dataset: str
+    severity: str
+
+
+@dataclass(frozen=True)
+class CheckList:
+    contract: str | None
+    checks: list[ListedCheck]
+
+
+@dataclass(frozen=True)
+class Guarded:
+    table: str
+    name: Name
+    warehouse: str | None = None
+
+
+@dataclass(frozen=True)
+class GateTarget:
+    tables: list[Guarded]
+    monitors: list[Monitor]
+    contract_id: str | None = None
+    # With its version, if it has one.
+    contract: str | None = None
+    owner: str | None = None
+    runbook: str | None = None
+    # The names of the contract's rules that became no check.
+    not_enforced: list[str] = field(default_factory=list)
+
+    def chosen(self, names: list[str] | None) -> list[Monitor]:
+        known = [monitor.name for monitor in self.monitors]
+        for name in names or ():
+            if name not in known:
+                nearest = difflib.get_close_matches(name, known, n=20, cutoff=0)
+                raise NotFoundError(
+                    f"{self} has no check named {name!r}. Choose from: {', '.join(nearest) or 'none'}."
+                )
+        if names is None and not known:
+            raise InputError(
+                f"{self} has no check that can run, so a gate would pass anything. "
+                "Add one, or ask for lineage alone."
+            )
+        return [monitor for monitor in self.monitors if names is None or monitor.name in names]
+
+    def guarded(self, monitors: list[Monitor]) -> list[Guarded]:
+        """The tables of these checks, or all of them if there are no checks."""
+        wanted = {monitor.table for monitor in monitors}
+        return [guarded for guarded in self.tables if guarded.table in wanted or not wanted]
+
+    def listed(self) -> CheckList:
+        return CheckList(
+            self.contract,
+            [ListedCheck(m.name, m.check.type, m.table, m.check.severity) for m in self.chosen(None)],
+        )
+
+    def __str__(self) -> str:
+        return self.contract or self.tables[0].table

@@ -1,51 +1,141 @@
-"""Finds the root causes that a sweep must look at again, from the statuses that it has just worked out."""
+"""The faults of jobs and checks, from the statuses that the sweep has just worked out."""
 
-from datetime import datetime
+from collections.abc import Collection
+from dataclasses import replace
+from datetime import timedelta
 
+from lineage.graph.identity import canonical, environment_of
+from lineage.settings import PRODUCTION
 from lineage.snapshot import Snapshot, in_bounded_memory
+from lineage.status.check_faults import checks_of
+from lineage.status.explains import TRACED
 from lineage.status.faults import Subject, SubjectKind
-from lineage.status.table import StatusUpdate, stored_faults, subjects_touched
-from monitors.config.sections import Config
-from monitors.incidents.assessment import Assessment, assess
-from monitors.incidents.records import Incident
-from monitors.incidents.silence import group_silences, reports_by_root
+from lineage.status.rerun import ordered_steps
+from lineage.status.table import StatusUpdate, StoredFault, root_cause_of, stored_faults, subjects_touched
+from lineage.status.versions import latest_build
+from lineage.trace.answers import Cause
+from lineage.trace.report import describe
+from monitors.incidents.gates import was_stopped_by_gate
+from monitors.incidents.records import FaultReport, reports_by_subject
+from monitors.incidents.sources import Ended, Faults, Incidents, OpenFault
 
-# Incidents with other roots are not found by tracing.
-TRACED = tuple(f"{kind}:" for kind in SubjectKind)
+# A failure that we hear of later than this is imported history, and wakes nobody.
+HISTORY = timedelta(days=2)
 
 
-def assess_causes(
-    snapshot: Snapshot, config: Config, incidents: dict[str, Incident], update: StatusUpdate
-) -> dict[str, Assessment | None]:
+def traced_faults(
+    snapshot: Snapshot,
+    update: StatusUpdate,
+    incidents: Incidents,
+    due: Incidents,
+    environments: Collection[str],
+) -> Faults:
+    """Looks only at what the update touches, and at the incidents whose first message is `due`."""
     reports = {
-        Subject.parse(root): report
-        for root, report in reports_by_root(incidents).items()
-        if root.startswith(TRACED)
+        subject: report for subject, report in reports_by_subject(incidents).items() if subject.kind in TRACED
     }
-    due = reports_by_root(
-        {root: incident for root, incident in incidents.items() if _is_due(incident, snapshot.now)}
-    )
-    touched = subjects_touched(snapshot, update) if reports else set()
+    touched = (subjects_touched(snapshot, update) if reports else set()) | reports_by_subject(due).keys()
     subjects = {
         subject for subject, group in update.faults.items() if any(fault.is_alerting for fault in group)
     }
     subjects |= {
         subject
         for subject, report in reports.items()
-        if update.is_complete
-        or str(subject) in due
-        or not touched.isdisjoint((subject, *map(Subject.parse, report.symptoms)))
+        if update.is_complete or not touched.isdisjoint((subject, *report.symptoms))
     }
     affected = stored_faults(snapshot, update, subjects)
-    assessments = {
-        str(subject): assess(
-            snapshot, update, subject, affected[subject], reports.get(subject), config.alerts.environments
-        )
+    return {
+        subject: _assess(snapshot, update, subject, affected[subject], reports.get(subject), environments)
         for subject in in_bounded_memory(snapshot, sorted(subjects))
     }
-    return group_silences(snapshot, incidents, assessments) if update.jobs or assessments else assessments
 
 
-def _is_due(incident: Incident, now: datetime) -> bool:
-    """Its first message is about to go out."""
-    return incident.announced is None and incident.announce_at is not None and incident.announce_at <= now
+def removed_checks(snapshot: Snapshot, incidents: Incidents) -> list[Subject]:
+    """An incident whose check was removed ends, but must not pass for a fix."""
+    return [
+        root
+        for root, incident in incidents.items()
+        if root.kind is SubjectKind.CHECK
+        and (dataset := incident.report.cause.dataset)
+        and not incident.clear_since
+        and all(str(check.key) != root.key for check in checks_of(snapshot, canonical(snapshot, dataset)))
+    ]
+
+
+def _assess(
+    snapshot: Snapshot,
+    update: StatusUpdate,
+    subject: Subject,
+    affected: list[StoredFault],
+    previous: FaultReport | None,
+    environments: Collection[str],
+) -> OpenFault | Ended:
+    """It has ended once it affects nothing. Only faults in the given environments are worth an incident."""
+    affected = [fault for fault in affected if not fault.is_copy]
+    explained = {episode for fault in affected for episode in fault.symptoms}
+    earlier = set(previous.symptoms if previous else ())
+    as_causes = stored_faults(snapshot, update, earlier | {symptom for symptom, _ in explained})
+    # A check that also fails for a reason of its own is no symptom.
+    symptoms = {
+        symptom
+        for symptom, _ in explained
+        if all(
+            (fault.distance > 1 or fault.fixed) and (symptom, fault.since) in explained
+            for fault in as_causes[symptom]
+        )
+    }
+    lingering = [
+        symptom
+        for symptom in sorted(earlier)
+        if previous and _awaits_rebuild(snapshot, as_causes[symptom], previous)
+    ]
+    symptoms.update(lingering)
+    if not symptoms and subject.kind is SubjectKind.SKIP:
+        # A skip is routine again once no check fails because of it.
+        affected = []
+    if root := root_cause_of(snapshot, sorted(affected, key=lambda fault: (fault.fixed, not fault.breaks))):
+        cause = describe(snapshot, root)
+    elif lingering and previous:
+        cause = replace(previous.cause, fixed=True)
+    else:
+        return Ended()
+    stale = (fault for symptom in lingering for fault in as_causes[symptom] if not fault.is_copy)
+    nearest_first = sorted((*affected, *stale), key=lambda fault: fault.distance)
+    report = FaultReport(
+        cause=cause,
+        datasets=list(dict.fromkeys(fault.shown for fault in nearest_first if fault.shown)),
+        rerun=ordered_steps([fault.repair for fault in nearest_first]),
+        symptoms=sorted(symptoms),
+        runbook=next(filter(None, (fault.runbook for fault in nearest_first)), None),
+        fixed_at=((previous and previous.fixed_at) or snapshot.now) if cause.fixed else None,
+    )
+    if _environment(snapshot, cause) not in environments:
+        return OpenFault(report, opens=False, notifies=False)
+    delays = [fault.delay for fault in affected if fault.delay is not None]
+    return OpenFault(
+        report,
+        opens=bool(delays or symptoms),
+        notifies=bool(symptoms) or any(delay <= HISTORY for delay in delays),
+        is_excused=previous is None and was_stopped_by_gate(snapshot.connection, cause),
+    )
+
+
+def _environment(snapshot: Snapshot, cause: Cause) -> str:
+    of_job = snapshot.settings.environments.of_shape(cause.job, (), ()) if cause.job else PRODUCTION
+    if of_job != PRODUCTION or cause.dataset is None:
+        return of_job
+    return environment_of(snapshot, canonical(snapshot, cause.dataset))
+
+
+def _awaits_rebuild(snapshot: Snapshot, affected: list[StoredFault], previous: FaultReport) -> bool:
+    """A table that is still stale after its cause was fixed is no new fault until it has been rebuilt."""
+    if (root := root_cause_of(snapshot, affected)) is None:
+        return False
+    fault = root.fault
+    build = latest_build(snapshot, fault.dataset, snapshot.at) if fault.dataset else None
+    is_unproven = fault.is_quiet if fault.is_automatic else not fault.breaks
+    # The rerun itself may have loaded too little, or twice.
+    is_misloaded = fault.excess or (fault.loaded_at is not None and fault.loaded_at > previous.cause.since)
+    return is_unproven or (
+        not is_misloaded and (build is None or build.started_at < (previous.fixed_at or snapshot.now))
+    )

@@ -1,179 +1,176 @@
-"""Opens, updates, merges and resolves incidents."""
+"""The one state machine of incidents: it opens, updates, merges and resolves them."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import replace
-from datetime import datetime, timedelta
+from datetime import datetime
 
-from lineage.status.faults import CauseKind
-from monitors.incidents.announcer import Announcer
-from monitors.incidents.assessment import Assessment
-from monitors.incidents.corrections import corrected_roots
-from monitors.incidents.joined_gates import holder_of, joined_gates, stopped_runs
+from lineage.status.faults import Subject, SubjectKind
+from monitors.alerts.messages import AlertEvent, Severity, SloImpact
+from monitors.gates.results import set_dismissed
+from monitors.incidents.downtime import Downtime, may_be_unheard
+from monitors.incidents.grouping import Grouping
+from monitors.incidents.notifications import Notifier
 from monitors.incidents.records import (
-    Harm,
+    FaultReport,
     Incident,
-    Report,
-    Severity,
+    TimelineEntry,
+    add_entry,
     last_with_root,
-    merged_incidents,
     open_incidents,
     save,
+    with_merged,
 )
-from monitors.incidents.stopped_tasks import explained_by_gates, is_old_stop
-from monitors.incidents.timeline import TimelineEntry, add_entry
+from monitors.incidents.sources import Backlog, Ended, Faults, OpenFault
 from monitors.incidents.titles import title_of
 
-# A run that was due, or that began, this long before we went down may have reported while we were.
-BEFORE_DOWNTIME = {CauseKind.MISSED: timedelta(minutes=15), CauseKind.LOST: timedelta(hours=1)}
-
-Downtime = tuple[datetime, datetime]
+REMOVED = "The check was removed while it failed, so the fault may remain."
 
 
-class Lifecycle:
+class IncidentLifecycle:
     """Works inside one transaction, so that each change commits together with its messages."""
 
-    def __init__(
-        self,
-        announcer: Announcer,
-        downtime: Downtime | None,
-        may_clear: Callable[[Incident], bool] | None = None,
-    ) -> None:
-        """`may_clear` tells whether events that are known to be on their way could end an incident."""
-        self.may_clear = may_clear
-        self.announcer, self.downtime = announcer, downtime
-        self.connection, self.alerts, self.now = announcer.connection, announcer.config.alerts, announcer.now
+    def __init__(self, notifier: Notifier, downtime: Downtime | None = None) -> None:
+        self.notifier, self.downtime = notifier, downtime
+        self.connection, self.alerts, self.now = notifier.connection, notifier.config.alerts, notifier.now
         # Read again under lock: a person may have acted on one since the sweep looked.
         self.incidents = open_incidents(self.connection, lock=True)
-        self.joined = joined_gates(self.connection, self.incidents)
 
-    def apply(self, assessments: Mapping[str, Assessment | None], harms: Mapping[str, list[Harm]]) -> None:
-        standing = {root: each for root, each in assessments.items() if each}
-        explained = corrected_roots(self.incidents, assessments)
-        explained |= {symptom: root for root, each in standing.items() for symptom in each.report.symptoms}
-        explained |= explained_by_gates(self.incidents, self.joined, standing)
-        explained |= {each.root: root for root, found in harms.items() for each in found if each.root != root}
-        for root, assessment in standing.items():
-            if root not in explained:
-                self._update(root, assessment, harms.get(root, []))
+    def apply(self, faults: Faults, impacts: Mapping[Subject, list[SloImpact]]) -> None:
+        """`impacts` holds the burning SLOs by the fault that explains them, which may be their own."""
+        grouping = Grouping(self.incidents, faults)
+        for subject, slos in impacts.items():
+            for slo in slos:
+                grouping.file(Subject.parse(slo.root), subject)
+        for subject, fault in grouping.changed.items():
+            if not grouping.causes_of(subject):
+                self._update(subject, fault, impacts.get(subject, []))
+
+        gates = self._gates_by_incident(grouping)
         # A page first, so that it lives on and nobody is woken a second time.
-        for symptom in sorted(self.incidents.values(), key=lambda each: each.severity is not Severity.PAGE):
-            if symptom.root in explained and explained[symptom.root] in self.incidents:
-                self._merge(self.incidents.pop(symptom.root), explained[symptom.root])
-        for root, incident in self.incidents.items():
-            if root in assessments and root not in standing:
-                self._change(incident, clear_since=incident.clear_since or self.now)
-        self._join_gates()
+        for symptom in sorted(
+            self.incidents.values(), key=lambda incident: incident.severity is not Severity.PAGE
+        ):
+            if holder := grouping.incident_of(symptom.root):
+                self._merge(self.incidents.pop(symptom.root), holder)
         for root, incident in list(self.incidents.items()):
-            self._change(incident, stopped_runs=stopped_runs(self.joined.get(root, [])))
-            if incident.clear_since and incident.stopped_runs:
-                self._await_gates(incident)
-            elif incident.clear_since:
-                self._resolve_unless_flapping(incident)
-            elif not self._awaits_events(weighed := self._weigh(incident, self._harms_of(root, harms))):
-                self.announcer.keep_posted(weighed)
+            ended = faults.get(root)
+            clear_since = incident.clear_since or (self.now if isinstance(ended, Ended) else None)
+            self._change(incident, clear_since=clear_since, gates=gates.get(root, {}))
+            if clear_since is None:
+                self._weigh(incident, impacts.get(root, []))
+            elif incident.stopped_runs:
+                report = incident.report
+                self._change(incident, report=replace(report, cause=replace(report.cause, fixed=True)))
+            else:
+                self._end(incident, clear_since, ended.note if isinstance(ended, Ended) else None)
 
-    def _awaits_events(self, incident: Incident) -> bool:
-        is_unproven = incident.announced is None and not _is_measured(incident.harms)
-        return is_unproven and self.may_clear is not None and self.may_clear(incident)
+    def notify(self, backlog: Backlog | None) -> None:
+        """Sends what is due, unless events that are known to be on their way could end the incident."""
+        for incident in self.incidents.values():
+            is_unproven = incident.notified is None and not _is_measured(incident.slos)
+            is_held = is_unproven and backlog is not None and backlog.may_clear(incident)
+            if incident.stopped_runs if incident.clear_since else not is_held:
+                self.notifier.notify(incident)
 
-    def _harms_of(self, root: str, harms: Mapping[str, list[Harm]]) -> list[Harm]:
-        """Also those laid to the gates that have joined it, and to the tasks that they stopped."""
-        held = {name for each in self.joined.get(root, ()) for name in (each.root, *each.report.symptoms)}
-        roots = (root, *sorted(held - self.incidents.keys()))
-        return list(dict.fromkeys(each for name in roots for each in harms.get(name, [])))
+    def note_removals(self, checks: Sequence[Subject]) -> None:
+        for incident in filter(None, map(self.incidents.get, checks)):
+            if not (report := incident.report).is_removed:
+                cause = replace(report.cause, message=f"{REMOVED}\n{report.cause.message}")
+                self._change(incident, report=replace(report, cause=cause, is_removed=True))
+                self._note(incident, "note", REMOVED)
 
-    def _join_gates(self) -> None:
-        for gate in list(self.incidents.values()):
-            if holder := holder_of(gate, self.incidents, self.joined):
-                self._merge(self.incidents.pop(gate.root), holder)
-                self.joined = joined_gates(self.connection, self.incidents)
+    def _gates_by_incident(self, grouping: Grouping) -> dict[Subject, dict[Subject, FaultReport]]:
+        gates: dict[Subject, dict[Subject, FaultReport]] = {}
+        filed = {gate for incident in self.incidents.values() for gate in incident.gates}
+        for gate, report in grouping.gates.items():
+            own = self.incidents.get(gate)
+            if gate in grouping.changed:
+                set_dismissed(self.connection, gate, dismissed=bool(own and own.dismissed))
+            if holder := grouping.incident_of(gate):
+                gates.setdefault(holder, {})[gate] = report
+                if gate not in filed and own is None:
+                    self._note(self.incidents[holder], "merged", title_of(self._new(gate, report)))
+        return gates
 
-    def _await_gates(self, incident: Incident) -> None:
-        """The cause is mended, but a run that it stopped has yet to be cleared."""
-        report = incident.report
-        self._change(incident, report=replace(report, cause=replace(report.cause, fixed=True)))
-        self.announcer.keep_posted(incident)
-
-    def _update(self, root: str, assessment: Assessment, harms: list[Harm]) -> None:
-        incident, report = self.incidents.get(root), assessment.report
+    def _update(self, root: Subject, fault: OpenFault, slos: list[SloImpact]) -> None:
+        incident, report = self.incidents.get(root), fault.report
         if incident and incident.dismissed and _is_new_fault(incident.report, report):
             self._release(incident)
             incident = None
-        if incident is None and not assessment.is_fault:
-            return
-        if incident is None and not _is_measured(harms) and is_old_stop(self.connection, report.cause):
+        if incident is None and (not fault.opens or (fault.is_excused and not _is_measured(slos))):
             return
         incident = incident or self._open(root, report)
-        announce_at = incident.announce_at
-        if incident.announced is None:
-            is_news = assessment.is_news or _is_measured(harms)
-            announce_at = (announce_at or self._end_of_wait(incident)) if is_news else None
-        self._change(incident, report=report, announce_at=announce_at, clear_since=None)
-
-    def _open(self, root: str, report: Report) -> Incident:
-        incident = self.incidents[root] = Incident(None, root, "", Severity.WARN, report, self.now)
-        before, cause = last_with_root(self.connection, root), report.cause
-        if before and before.announced and before.resolved_at:
-            incident.flapping = self.now - before.resolved_at < self.alerts.flap_window
-        if self.downtime and cause.kind in BEFORE_DOWNTIME:
-            incident.after_downtime = (
-                self.downtime[0] - BEFORE_DOWNTIME[cause.kind] <= cause.since <= self.downtime[1]
+        notify_at = incident.notify_at
+        if incident.notified is None:
+            notify_at = (
+                (notify_at or self._end_of_wait(incident)) if fault.notifies or _is_measured(slos) else None
             )
+        self._change(incident, report=report, notify_at=notify_at, clear_since=None)
+
+    def _new(self, root: Subject, report: FaultReport) -> Incident:
+        return Incident(None, root, "", Severity.WARN, report, self.now)
+
+    def _open(self, root: Subject, report: FaultReport) -> Incident:
+        incident = self.incidents[root] = self._new(root, report)
+        # A gate's result changes only when somebody runs it, so its pass is no flap.
+        before = None if root.kind is SubjectKind.GATE else last_with_root(self.connection, root)
+        if before and before.notified and before.resolved_at:
+            incident.flapping = self.now - before.resolved_at < self.alerts.flap_window
+        incident.after_downtime = may_be_unheard(report.cause, self.downtime)
         save(self.connection, incident)
-        add_entry(self.connection, incident.id, TimelineEntry(self.now, "detected", note=title_of(incident)))
+        self._note(incident, "detected", title_of(incident))
         return incident
 
     def _end_of_wait(self, incident: Incident) -> datetime:
         caught_up = (
-            [self.downtime[1] + self.alerts.catch_up] if self.downtime and incident.after_downtime else []
+            self.downtime[1] + self.alerts.catch_up if self.downtime and incident.after_downtime else self.now
         )
-        return max([self.now + self.alerts.group_wait, *caught_up])
+        return max(self.now + self.alerts.group_wait, caught_up)
 
-    def _weigh(self, incident: Incident, harms: list[Harm]) -> Incident:
+    def _weigh(self, incident: Incident, slos: list[SloImpact]) -> None:
         """A page stays a page, so that it does not flap as its SLO hovers at the threshold."""
-        pages = any(each.severity is Severity.PAGE for each in harms)
+        pages = any(slo.severity is Severity.PAGE for slo in slos)
         if pages and incident.dismissed and incident.severity is Severity.WARN:
             self._release(incident)
             incident = self._open(incident.root, incident.report)
-            incident.announce_at = self.now
-        if incident.announce_at is None and _is_measured(harms):
-            incident.announce_at = self._end_of_wait(incident)
+            incident.notify_at = self.now
         worst_first = sorted(
-            harms, key=lambda each: (each.severity is not Severity.PAGE, -(each.burn or 0), each.root)
+            slos, key=lambda slo: (slo.severity is not Severity.PAGE, -(slo.burn or 0), slo.root)
         )
         self._change(
             incident,
-            harms=worst_first or incident.harms,
+            slos=worst_first or incident.slos,
             severity=Severity.PAGE if pages else incident.severity,
+            notify_at=incident.notify_at or (self._end_of_wait(incident) if _is_measured(slos) else None),
         )
-        return incident
 
-    def _merge(self, symptom: Incident, root: str) -> None:
-        """Whoever was told of the symptom first hears of the cause under the same incident."""
+    def _merge(self, symptom: Incident, root: Subject) -> None:
+        """Whoever was notified of the symptom first hears of the cause under the same incident."""
         survivor, absorbed = self.incidents[root], symptom
-        if symptom.announced and not symptom.dismissed and not survivor.announced:
+        if symptom.notified and not symptom.dismissed and not survivor.notified:
             survivor, absorbed = symptom, survivor
             survivor.root, survivor.report, survivor.clear_since = root, absorbed.report, None
             self.incidents[root] = survivor
         absorbed.merged_into = survivor.id
         save(self.connection, absorbed)
         save(self.connection, survivor)
-        add_entry(self.connection, survivor.id, TimelineEntry(self.now, "merged", note=absorbed.title))
+        self._note(survivor, "merged", absorbed.title)
 
-    def _resolve_unless_flapping(self, incident: Incident) -> None:
+    def _end(self, incident: Incident, clear_since: datetime, note: str | None) -> None:
         if incident.dismissed:
             self._release(incident)
         elif (
-            not (incident.flapping and incident.announced and incident.clear_since)
-            or self.now - incident.clear_since >= self.alerts.flap_window
+            not (incident.flapping and incident.notified) or self.now - clear_since >= self.alerts.flap_window
         ):
-            self.announcer.resolve(incident, TimelineEntry(self.now, "resolved"))
+            resolve(self.notifier, incident, TimelineEntry(self.now, "resolved", note=note))
+            del self.incidents[incident.root]
 
     def _release(self, incident: Incident) -> None:
-        # These joined it after it was resolved by hand.
-        for symptom in merged_incidents(self.connection, incident):
-            self.announcer.resolve(symptom, TimelineEntry(self.now, "resolved"))
+        """Lets go of the root of an incident that was resolved by hand, and of those that joined it since."""
+        for symptom in with_merged(self.connection, incident)[1:]:
+            if symptom.merged_into == incident.id:
+                resolve(self.notifier, symptom, TimelineEntry(self.now, "resolved"))
         self._change(incident, dismissed=False)
         del self.incidents[incident.root]
 
@@ -184,13 +181,41 @@ class Lifecycle:
         if incident != before:
             save(self.connection, incident)
 
+    def _note(self, incident: Incident, action: str, note: str) -> None:
+        add_entry(self.connection, incident.id, TimelineEntry(self.now, action, note=note))
 
-def _is_measured(harms: list[Harm]) -> bool:
+
+def resolve(notifier: Notifier, incident: Incident, entry: TimelineEntry) -> None:
+    """With all that it explains. No silence holds this back: whoever was notified must hear the end."""
+    connection = notifier.connection
+    for subject in (incident.root, *incident.gates):
+        if subject.kind is SubjectKind.GATE:
+            set_dismissed(connection, subject, dismissed=True)
+    for member in with_merged(connection, incident):
+        member.resolved_at = entry.at
+        member.title, member.gates = title_of(member), {}
+        save(connection, member)
+        add_entry(connection, member.id, entry)
+        if member.notified:
+            notifier.close(member, AlertEvent.RESOLVED)
+
+
+def acknowledge(notifier: Notifier, incident: Incident) -> None:
+    """One that was merged into it may have an alert of its own, which a pager would go on escalating."""
+    for member in with_merged(notifier.connection, incident):
+        if member.acknowledged_at is None:
+            member.acknowledged_at = notifier.now
+            save(notifier.connection, member)
+            if member is incident or member.notified:
+                notifier.close(member, AlertEvent.ACKNOWLEDGED)
+
+
+def _is_measured(slos: list[SloImpact]) -> bool:
     """An old cause is news after all once it burns a budget. Lineage only repeats what the old events say."""
-    return any(each.indicator != "lineage" for each in harms)
+    return any(slo.indicator != "lineage" for slo in slos)
 
 
-def _is_new_fault(before: Report, now: Report) -> bool:
+def _is_new_fault(before: FaultReport, now: FaultReport) -> bool:
     return not now.cause.fixed and (before.cause.run_id, before.cause.since) != (
         now.cause.run_id,
         now.cause.since,

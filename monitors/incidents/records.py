@@ -1,47 +1,62 @@
-"""Incidents as they are stored."""
+"""Incidents and their timelines, as they are stored."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from datetime import datetime
-from enum import StrEnum
+from functools import lru_cache
 from typing import Any
 
 import msgspec
-from sqlalchemy import Connection, insert, select, update
+from sqlalchemy import ColumnElement, Connection, insert, select, update
 
 from lineage.attempts import Step
 from lineage.names import Name
-from lineage.status.faults import Status, Subject, SubjectKind
+from lineage.status.faults import Fault, Status, Subject, SubjectKind
+from lineage.text import storable
 from lineage.trace.answers import Cause
-from sql.bodies import to_json
+from monitors.alerts.messages import Severity, SloImpact
+from sql.columns import to_json
 from sql.errors import NotFoundError
-from sql.schema import incidents
+from sql.schema import incident_entries, incidents
 
-REPORTED = "reported:"
-GATE = "gate:"
-
-
-class Severity(StrEnum):
-    WARN = "warn"
-    PAGE = "page"
+LARGE_BODY = 50_000
+# The fields of an incident that its stored JSON names otherwise.
+STORED_NAMES = {
+    "slos": "harms",
+    "notify_at": "announce_at",
+    "notified": "announced",
+    "notified_at": "told_at",
+}
 
 
 @dataclass(frozen=True)
-class Report:
-    """What the latest sweep found out about one root cause."""
+class FaultReport:
+    """What the latest sweep found out about the fault of one subject."""
 
     cause: Cause
     datasets: list[Name]
-    rerun: list[Step]
-    # The roots of failing checks that this cause explains.
-    symptoms: list[str] = field(default_factory=list)
+    rerun: list[Step] = field(default_factory=list)
+    # The faults that it explains, or for a gate those that it may explain.
+    symptoms: list[Subject] = field(default_factory=list)
     fixed_at: datetime | None = None
-    silence: "Silence | None" = None
+    silence: "SilentScheduler | None" = None
     runbook: str | None = None
-    gate: "GateTrouble | None" = None
+    gate: "GateFailure | None" = None
+    # Its check was removed while it failed.
+    is_removed: bool = False
+
+    def as_fault(self, subject: Subject) -> Fault:
+        """For the rules of `lineage.status.explains`."""
+        cause, gate = self.cause, self.gate
+        latest_at, bad_rows = (gate.latest_at, gate.bad_rows) if gate else (cause.since, False)
+        return Fault(
+            cause.kind, subject, 0, cause.dataset, cause.since, latest_at, cause.message,
+            bad_content=bad_rows, is_fixed=cause.fixed,
+        )  # fmt: skip
 
 
 @dataclass(frozen=True)
-class GateTrouble:
+class GateFailure:
     """What the gates of one DAG run found. The worst comes first."""
 
     gate_ids: list[str]
@@ -50,51 +65,39 @@ class GateTrouble:
     stopped: bool
     run: str | None
     latest_at: datetime
-    # The roots of the faults upstream that explain all of it, if any do.
-    causes: list[str] = field(default_factory=list)
+    # The faults that their lineage checks found upstream.
+    causes: list[Subject] = field(default_factory=list)
+    bad_rows: bool = False
 
 
 @dataclass(frozen=True)
-class Silence:
+class SilentScheduler:
     """A scheduler that has stopped starting runs."""
 
     namespace: str
     # Its last start before the silence, and the first that we saw afterwards.
     since: datetime
     back_at: datetime | None
-    # The report on each miss that it explains, by root.
-    members: dict[str, Report]
-
-
-@dataclass(frozen=True)
-class Harm:
-    """An SLO that the incident puts in trouble."""
-
-    root: str
-    dataset: str
-    indicator: str
-    severity: Severity
-    burn: float | None
-    owner: str | None
-    consumer: str
-    consequence: str
-    spent: bool = False
+    # The missed runs that it explains.
+    members: dict[Subject, FaultReport]
 
 
 @dataclass
 class Incident:
+    """A fault that nothing explains, with all that it explains."""
+
     id: int | None
-    root: str
+    root: Subject
     title: str
     severity: Severity
-    report: Report
+    report: FaultReport
     opened_at: datetime
-    harms: list[Harm] = field(default_factory=list)
-    # None while nobody is to be told, as for old history.
-    announce_at: datetime | None = None
+    slos: list[SloImpact] = field(default_factory=list)
+    # None while nobody is to be notified, as of old history.
+    notify_at: datetime | None = None
     # What the last message said, in short, and when. None if none was sent.
-    announced: str | None = None
-    told_at: datetime | None = None
+    notified: str | None = None
+    notified_at: datetime | None = None
     # It fell into a time when we were down ourselves.
     after_downtime: bool = False
     # It reopened soon after it had resolved, so it must stay clear for a while before it resolves again.
@@ -107,13 +110,14 @@ class Incident:
     dismissed: bool = False
     review: str | None = None
     merged_into: int | None = None
-    # The DAG runs that a gate has stopped for this cause, and that still wait.
-    stopped_runs: list[str] = field(default_factory=list)
+    # The failing gates that it explains.
+    gates: dict[Subject, FaultReport] = field(default_factory=dict)
 
     @property
-    def owners(self) -> list[str]:
-        named = (*(each.owner for each in self.harms), self.report.cause.owner)
-        return list(dict.fromkeys(each.strip() for owners in named if owners for each in owners.split(",")))
+    def stopped_runs(self) -> list[str]:
+        """The DAG runs that those gates have stopped, and that still wait."""
+        failures = (report.gate for report in self.gates.values())
+        return [gate.run for gate in failures if gate and gate.stopped and gate.run]
 
     @property
     def is_error(self) -> bool:
@@ -121,23 +125,49 @@ class Incident:
         return self.report.cause.effect is Status.UNKNOWN
 
 
-def open_incidents(connection: Connection, *, lock: bool = False) -> dict[str, Incident]:
-    query = select(incidents).where(incidents.c.open_root.is_not(None)).order_by(incidents.c.id)
-    return {row.root: from_row(row) for row in connection.execute(query.with_for_update() if lock else query)}
+@dataclass(frozen=True)
+class TimelineEntry:
+    at: datetime
+    action: str
+    by: str | None = None
+    note: str | None = None
+
+
+def reports_by_subject(open_ones: Mapping[Subject, Incident]) -> dict[Subject, FaultReport]:
+    """The last report on each open fault, whether it has an incident of its own or shares one."""
+    reports: dict[Subject, FaultReport] = {}
+    for root, incident in open_ones.items():
+        silence = incident.report.silence
+        reports |= (silence.members if silence else {root: incident.report}) | incident.gates
+    return reports
+
+
+def incidents_where(
+    connection: Connection, *conditions: ColumnElement[bool], lock: bool = False
+) -> list[Incident]:
+    # Ordered by the bare id, SQLite would read the whole table in place of an index.
+    query = select(incidents).where(*conditions).order_by(incidents.c.id + 0)
+    return [from_row(row) for row in connection.execute(query.with_for_update() if lock else query)]
+
+
+def open_incidents(connection: Connection, *, lock: bool = False) -> dict[Subject, Incident]:
+    found = incidents_where(connection, incidents.c.open_root.is_not(None), lock=lock)
+    return {incident.root: incident for incident in found}
 
 
 def open_reports(connection: Connection) -> list[Incident]:
     """The open incidents that people reported."""
-    query = select(incidents).where(incidents.c.open_root.startswith(REPORTED)).order_by(incidents.c.id)
-    return [each for each in map(from_row, connection.execute(query)) if not each.resolved_at]
+    rows = connection.execute(
+        select(incidents.c.id, incidents.c.root).where(incidents.c.open_root.is_not(None))
+    )
+    ids = [row.id for row in rows if Subject.parse(row.root).kind is SubjectKind.REPORTED]
+    return incidents_where(connection, incidents.c.id.in_(ids))
 
 
 def incident_with_id(connection: Connection, incident_id: int, *, lock: bool = False) -> Incident:
-    query = select(incidents).where(incidents.c.id == incident_id)
-    row = connection.execute(query.with_for_update() if lock else query).first()
-    if row is None:
-        raise NotFoundError(f"There is no incident {incident_id}. `hopwatch incidents --all` lists them.")
-    return from_row(row)
+    for incident in incidents_where(connection, incidents.c.id == incident_id, lock=lock):
+        return incident
+    raise NotFoundError(f"There is no incident {incident_id}. `hopwatch incidents --all` lists them.")
 
 
 def survivor_of(connection: Connection, incident_id: int, *, lock: bool = False) -> Incident:
@@ -148,31 +178,43 @@ def survivor_of(connection: Connection, incident_id: int, *, lock: bool = False)
     return incident
 
 
-def merged_incidents(connection: Connection, incident: Incident) -> list[Incident]:
-    query = select(incidents).where(incidents.c.merged_into == incident.id, incidents.c.resolved_at.is_(None))
-    return [from_row(row) for row in connection.execute(query.order_by(incidents.c.id))]
+def with_merged(connection: Connection, incident: Incident) -> list[Incident]:
+    """The incident, then the unresolved ones that were merged into it."""
+    family = [incident]
+    for member in family:
+        family += incidents_where(
+            connection, incidents.c.merged_into == member.id, incidents.c.resolved_at.is_(None)
+        )
+    return family
 
 
-def last_with_root(connection: Connection, root: str) -> Incident | None:
-    query = select(incidents).where(incidents.c.root == root).order_by(incidents.c.id.desc()).limit(1)
+def last_with_root(connection: Connection, root: Subject) -> Incident | None:
+    query = select(incidents).where(incidents.c.root == str(root)).order_by(incidents.c.id.desc()).limit(1)
     return next(map(from_row, connection.execute(query)), None)
 
 
-def from_row(row: Any) -> Incident:
-    incident = msgspec.json.decode(row.body, type=Incident)
-    incident.id = row.id
-    return incident
+def add_entry(connection: Connection, incident_id: int | None, entry: TimelineEntry) -> None:
+    by, note = (text and storable(text) for text in (entry.by, entry.note))
+    values = {"incident_id": incident_id, "at": entry.at, "action": entry.action, "person": by, "note": note}
+    connection.execute(insert(incident_entries).values(values))
+
+
+def timeline_of(connection: Connection, incident_id: int) -> list[TimelineEntry]:
+    entry = incident_entries.c
+    query = select(entry.at, entry.action, entry.person, entry.note).where(entry.incident_id == incident_id)
+    return [TimelineEntry(*row) for row in connection.execute(query.order_by(entry.id))]
 
 
 def save(connection: Connection, incident: Incident) -> None:
     holds_root = (incident.resolved_at is None or incident.dismissed) and incident.merged_into is None
+    body = {STORED_NAMES.get(name, name): value for name, value in vars(incident).items()}
     values = {
-        "root": incident.root,
-        "open_root": incident.root if holds_root else None,
+        "root": str(incident.root),
+        "open_root": str(incident.root) if holds_root else None,
         "merged_into": incident.merged_into,
         "opened_at": incident.opened_at,
         "resolved_at": incident.resolved_at,
-        "body": to_json(incident),
+        "body": to_json(_convert_subjects(body, str)),
     }
     if incident.id is None:
         (incident.id,) = connection.execute(insert(incidents).values(values)).inserted_primary_key or (None,)
@@ -180,14 +222,40 @@ def save(connection: Connection, incident: Incident) -> None:
         connection.execute(update(incidents).where(incidents.c.id == incident.id).values(values))
 
 
-def scheduled_job_of(root: str) -> int | None:
-    kind, _, job_id = root.partition(":")
-    return int(job_id) if kind == SubjectKind.SCHEDULE else None
+def from_row(row: Any) -> Incident:
+    decode = _decode_large if len(row.body) > LARGE_BODY else _decode
+    return replace(decode(row.body), id=row.id)
 
 
-def job_root(job_id: int) -> str:
-    return str(Subject.of(SubjectKind.JOB, job_id))
+def _decode(text: str) -> Incident:
+    body = _convert_subjects(msgspec.json.decode(text), Subject.parse)
+    renamed = {name: body[stored] for name, stored in STORED_NAMES.items() if stored in body}
+    return msgspec.convert(body | renamed, Incident)
 
 
-def check_root(key: int) -> str:
-    return str(Subject.of(SubjectKind.CHECK, key))
+# Every sweep reads every open incident, and that of a large outage lists thousands of tables.
+_decode_large = lru_cache(maxsize=4)(_decode)
+
+
+def _convert_subjects(body: dict[str, Any], convert: Callable[[Any], object]) -> dict[str, Any]:
+    """Subjects are stored as text, such as `job:12`. This goes either way."""
+
+    def fields_of(value: Any) -> dict[str, Any]:
+        return dict(value if isinstance(value, dict) else vars(value))
+
+    def in_reports(reports: dict[Any, Any]) -> dict[Any, Any]:
+        return {convert(subject): in_report(report) for subject, report in reports.items()}
+
+    def in_report(value: Any) -> dict[str, Any]:
+        report = fields_of(value)
+        report["symptoms"] = list(map(convert, report["symptoms"]))
+        if report.get("gate"):
+            gate = report["gate"] = fields_of(report["gate"])
+            gate["causes"] = list(map(convert, gate.get("causes", ())))
+        if report.get("silence"):
+            silence = report["silence"] = fields_of(report["silence"])
+            silence["members"] = in_reports(silence["members"])
+        return report
+
+    gates = in_reports(body.get("gates", {}))
+    return body | {"root": convert(body["root"]), "report": in_report(body["report"]), "gates": gates}

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, Field, SecretStr, field_validator
 
-from monitors.validation.fields import Duration, OneOrMore, Section, Text
+from monitors.validation import Duration, OneOrMore, Section, Text
 
 _TOPIC = re.compile(r"[A-Za-z0-9._-]{1,249}")
 _GUARANTEE = "Hopwatch sets it, so that an offset is committed only after its event"
@@ -34,12 +34,12 @@ class KafkaConfig(Section):
     # For librdkafka. Any of them may be a password.
     properties: dict[str, Annotated[SecretStr, BeforeValidator(_as_property)]] = Field(default_factory=dict)
     # How long alerts about absent runs wait for a consumer that is getting nowhere.
-    timeout_of: Duration = timedelta(minutes=30)
+    patience: Duration = timedelta(minutes=30)
 
     @field_validator("brokers")
     @classmethod
     def _hold_no_password(cls, brokers: tuple[str, ...]) -> tuple[str, ...]:
-        if any("@" in each for each in brokers):
+        if any("@" in broker for broker in brokers):
             raise ValueError("write host:port, and put sasl.username and sasl.password under properties")
         return brokers
 

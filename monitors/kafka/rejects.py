@@ -1,4 +1,4 @@
-"""Messages that are no events. All but their secrets is kept, so that they can be mended."""
+"""Messages that are no events. All but their secrets is kept, so that they can be fixed."""
 
 import gzip
 import zlib
@@ -13,9 +13,10 @@ from sqlalchemy import Connection, delete, func, select, update
 from lineage.ingest.parse import MAX_BYTES, digest_of, redacted_body
 from lineage.producers.event import BadEventError
 from lineage.redaction import redact
+from lineage.streams import is_gzip
 from lineage.text import shorten, storable
 from sql.errors import NotFoundError
-from sql.schema.kafka import kafka_rejects
+from sql.schema.serving import kafka_rejects
 from sql.store import Store
 from sql.upserts import insert_new
 
@@ -24,7 +25,7 @@ _reject = kafka_rejects.c
 
 
 @dataclass(frozen=True, slots=True)
-class Message:
+class KafkaMessage:
     topic: str
     partition: int
     offset: int
@@ -52,7 +53,7 @@ class RejectList:
     total: int
 
 
-def set_aside(store: Store, refused: Sequence[tuple[Message, str]], now: datetime) -> None:
+def save_rejects(store: Store, refused: Sequence[tuple[KafkaMessage, str]], now: datetime) -> None:
     """A message that is delivered again is kept once."""
     rows = [
         {
@@ -64,7 +65,7 @@ def set_aside(store: Store, refused: Sequence[tuple[Message, str]], now: datetim
             "size": len(message.body),
             **_content(_redacted(message.body)),
         }
-        for message, reason in sorted(refused, key=lambda each: (each[0].topic, each[0].partition))
+        for message, reason in sorted(refused, key=lambda pair: (pair[0].topic, pair[0].partition))
     ]
     with store.write() as connection:
         insert_new(connection, kafka_rejects, rows)
@@ -72,7 +73,9 @@ def set_aside(store: Store, refused: Sequence[tuple[Message, str]], now: datetim
 
 def list_rejects(connection: Connection, limit: int) -> RejectList:
     """The newest first."""
-    query = select(*(_reject[each.name] for each in fields(Reject))).order_by(_reject.id.desc()).limit(limit)
+    query = (
+        select(*(_reject[column.name] for column in fields(Reject))).order_by(_reject.id.desc()).limit(limit)
+    )
     total = connection.scalar(select(func.count()).select_from(kafka_rejects)) or 0
     return RejectList([Reject(*row) for row in connection.execute(query)], total)
 
@@ -115,7 +118,7 @@ def _content(body: bytes) -> dict[str, bytes]:
 
 
 def _redacted(body: bytes) -> bytes:
-    if body.startswith(b"\x1f\x8b"):
+    if is_gzip(body):
         with suppress(zlib.error):
             # What lies past the limit cannot be searched, and could never be an event.
             plain = zlib.decompressobj(wbits=31).decompress(body, MAX_BYTES)
@@ -132,7 +135,7 @@ def _redacted_plain(body: bytes) -> bytes:
 
 
 def _require(connection: Connection, ids: Collection[int]) -> None:
-    possible = [each for each in ids if 0 < each <= LARGEST_ID]
+    possible = [number for number in ids if 0 < number <= LARGEST_ID]
     if unknown := set(ids) - set(connection.scalars(select(_reject.id).where(_reject.id.in_(possible)))):
         raise NotFoundError(
             f"There is no rejected message {min(unknown)}. `hopwatch kafka rejected` lists them."

@@ -1,4 +1,4 @@
-"""Attainment, error budget and burn rates of one SLO at one instant."""
+"""Attainment, error budget and burn rates of one SLO, at one time and over its window."""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -8,14 +8,15 @@ from enum import StrEnum
 from sqlalchemy import Connection
 
 from lineage.text import counted
-from monitors.slos.definitions import BurnRule, Objective
-from monitors.slos.history import definitions_of
-from monitors.slos.observations import Observation, Tally, first_observed, latest_observation, tally
+from monitors.slos.objectives import BurnRule, Objective, definitions_of
+from monitors.slos.observations import Observation, WindowCount, first_observed, latest_observation, tally
 from sql.columns import MICROSECOND
 
 STALE_CADENCES = 2
 STALE_SLACK = timedelta(minutes=1)
 LEAST_FAILURES_TO_PAGE = 2
+
+POINTS = 28
 
 
 class Level(StrEnum):
@@ -38,7 +39,7 @@ class SloStatus:
     target: float
     window_days: float
     observations: int
-    # The share of the slots since it was first observed that have an observation.
+    # The share of the intervals since it was first observed that have an observation.
     coverage: float | None
     attainment: float | None
     budget_total: int
@@ -64,15 +65,25 @@ class SloStatus:
         return f"{counted(self.failures, 'failure')}, of {self.budget_total:,} allowed"
 
 
+@dataclass(frozen=True)
+class Remainder:
+    at: datetime
+    total: int
+    # None where nothing was observed since the point before.
+    remaining: int | None
+
+
 def budget_for(target: float, observations: int) -> int:
     return int(((1 - Decimal(str(target))) * observations).to_integral_value(ROUND_HALF_UP))
 
 
-def status_at(connection: Connection, objective: Objective, at: datetime) -> SloStatus:
+def status_at(
+    connection: Connection, objective: Objective, at: datetime, loaded_at: datetime | None = None
+) -> SloStatus:
     slo, every = objective.slo, objective.every
-    definitions = definitions_of(connection, objective)
+    definitions = definitions_of(connection, objective, loaded_at)
     # The first definition also applies to earlier observations.
-    then = [each for each in definitions if each.set_at <= at] or definitions[:1]
+    then = [definition for definition in definitions if definition.set_at <= at] or definitions[:1]
     is_past = len(then) < len(definitions)
     target, window = (
         (then[-1].target, then[-1].window_us * MICROSECOND) if is_past else (slo.target, slo.window)
@@ -88,11 +99,11 @@ def status_at(connection: Connection, objective: Objective, at: datetime) -> Slo
     if latest and at - latest.observed_at <= STALE_CADENCES * every + STALE_SLACK:
         level = _level(connection, objective, rules, target, latest.observed_at)
     budget, first = budget_for(target, whole.observed), first_observed(connection, objective)
-    slots = min(window // every, (at - first) // every + 1) if first and first <= at else 0
+    expected = min(window // every, (at - first) // every + 1) if first and first <= at else 0
     changes = [
-        each
-        for before, each in zip([None, *definitions], definitions, strict=False)
-        if not before or before.target != each.target
+        definition
+        for before, definition in zip([None, *definitions], definitions, strict=False)
+        if not before or before.target != definition.target
     ]
     return SloStatus(
         dataset=objective.dataset,
@@ -100,7 +111,7 @@ def status_at(connection: Connection, objective: Objective, at: datetime) -> Slo
         target=target,
         window_days=window / timedelta(days=1),
         observations=whole.observed,
-        coverage=min(1, whole.observed / slots) if slots else None,
+        coverage=min(1, whole.observed / expected) if expected else None,
         attainment=1 - whole.failed / whole.observed if whole.observed else None,
         budget_total=budget,
         budget_remaining=budget - whole.failed,
@@ -112,12 +123,23 @@ def status_at(connection: Connection, objective: Objective, at: datetime) -> Slo
         consequence=slo.consequence,
         owner=objective.owner,
         latest=latest,
-        targets=[TargetChange(each.target, each.set_at) for each in changes],
+        targets=[TargetChange(definition.target, definition.set_at) for definition in changes],
         confirmed_at=changes[-1].set_at if changes else None,
     )
 
 
-def _burn(window: Tally, target: float) -> float | None:
+def burn_down(connection: Connection, objective: Objective, target: float, at: datetime) -> list[Remainder]:
+    window: timedelta = objective.slo.window
+    step, points = max(window / POINTS, objective.every), []
+    for then in (at - back * step for back in range(window // step, -1, -1)):
+        whole = tally(connection, objective, then, window)
+        budget = budget_for(target, whole.observed)
+        is_observed = tally(connection, objective, then, step).observed
+        points.append(Remainder(then, budget, budget - whole.failed if is_observed else None))
+    return points
+
+
+def _burn(window: WindowCount, target: float) -> float | None:
     if not window.observed or (target == 1 and window.failed):
         return None
     return (
@@ -133,6 +155,6 @@ def _level(
         # Capped at a total outage, which a loose target's burn rate could otherwise never reach.
         share = min(Decimal(1), Decimal(str(rule.rate)) * (1 - Decimal(str(target))))
         short, long = (tally(connection, objective, at, length) for length in (rule.short, rule.long))
-        if all(each.failed > 0 and each.failed >= share * each.observed for each in (short, long)):
+        if all(window.failed > 0 and window.failed >= share * window.observed for window in (short, long)):
             return level if long.failed >= LEAST_FAILURES_TO_PAGE else Level.WARN
     return Level.OK

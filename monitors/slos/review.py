@@ -10,10 +10,10 @@ from lineage.explore.catalog import lasting_warnings
 from lineage.snapshot import OBSERVATIONS, Snapshot, require_history
 from lineage.timestamps import format_duration
 from monitors.checks.base import CheckStatus
+from monitors.checks.history import latest_result
 from monitors.checks.monitor import Monitor
-from monitors.checks.results import latest_result
 from monitors.slos.budgets import SloStatus, budget_for, status_at
-from monitors.slos.definitions import Objective
+from monitors.slos.objectives import Objective
 from sql.schema import check_results
 
 QUARTER = timedelta(days=91)
@@ -22,42 +22,45 @@ MOST_DATASETS = 30
 
 
 @dataclass(frozen=True)
-class Review:
+class SloReview:
     slos: list[SloStatus]
     flags: list[str]
 
 
-def review(snapshot: Snapshot, objectives: Sequence[Objective], monitors: Sequence[Monitor]) -> Review:
+def review(snapshot: Snapshot, objectives: Sequence[Objective], monitors: Sequence[Monitor]) -> SloReview:
     require_history(snapshot, OBSERVATIONS)
-    statuses = {each: status_at(snapshot.connection, each, snapshot.now) for each in objectives}
+    statuses = {
+        objective: status_at(snapshot.connection, objective, snapshot.now, snapshot.settings.loaded_at)
+        for objective in objectives
+    }
     flags = [*cautions(objectives), *_unconfirmed(snapshot, statuses), *_warning_checks(snapshot, monitors)]
     flags += [
         f"The test {test} on {dataset.name} has been warning for over two weeks. Fix it, make it an "
         "error, or delete it."
         for dataset, test in lasting_warnings(snapshot, WEEKS)
     ]
-    return Review(sorted(statuses.values(), key=_budget_left), flags)
+    return SloReview(sorted(statuses.values(), key=_budget_left), flags)
 
 
 def cautions(objectives: Sequence[Objective]) -> Iterator[str]:
     """What the config alone shows."""
-    if (count := len({each.dataset for each in objectives})) > MOST_DATASETS:
+    if (count := len({objective.dataset for objective in objectives})) > MOST_DATASETS:
         yield (
             f"{count} datasets have SLOs. Beyond {MOST_DATASETS}, nobody reviews them; keep those that a "
             "consumer needs."
         )
-    for each in objectives:
-        slo = each.slo
-        if slo.source != "external" and slo.indicator != "lineage" and not each.monitors:
+    for objective in objectives:
+        slo = objective.slo
+        if slo.source != "external" and slo.indicator != "lineage" and not objective.monitors:
             yield (
-                f"Nothing measures the {slo.indicator} of {each.dataset}. Add a {slo.indicator} check, or "
-                "`source: external`."
+                f"Nothing measures the {slo.indicator} of {objective.dataset}. "
+                f"Add a {slo.indicator} check, or `source: external`."
             )
-        if budget_for(slo.target, slo.window // each.every) == 0:
+        if budget_for(slo.target, slo.window // objective.every) == 0:
             yield (
-                f"The {slo.indicator} SLO of {each.dataset} allows no failure at all: "
-                f"{slo.window // each.every:,} observations, "
-                f"one every {format_duration(each.every)}. Lower the target, or observe more often."
+                f"The {slo.indicator} SLO of {objective.dataset} allows no failure at all: "
+                f"{slo.window // objective.every:,} observations, "
+                f"one every {format_duration(objective.every)}. Lower the target, or observe more often."
             )
 
 

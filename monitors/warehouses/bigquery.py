@@ -5,7 +5,7 @@ from datetime import date, datetime, timedelta
 from typing import Any
 
 from lineage.text import first_line, shorten
-from monitors.warehouses.engine import Column, Parameters, Rows, TimeKind, Unit, WarehouseError
+from monitors.warehouses.engine import Parameters, Rows, TableColumn, TimeKind, Unit, WarehouseError
 from monitors.warehouses.quoting import quote_name
 from monitors.warehouses.standard import SignalsRefusedError, StandardEngine, kind_of
 
@@ -20,7 +20,7 @@ class BigQuery(StandardEngine):
     time_types = {"timestamp": TimeKind.AWARE, "datetime": TimeKind.NAIVE, "date": TimeKind.DATE}
     literal_types = {TimeKind.DATE: "DATE", TimeKind.NAIVE: "DATETIME", TimeKind.AWARE: "TIMESTAMP"}
     # Only a filter on these prunes a table that is partitioned by ingestion time.
-    pseudo_columns = (Column("_PARTITIONTIME", "TIMESTAMP"), Column("_PARTITIONDATE", "DATE"))
+    pseudo_columns = (TableColumn("_PARTITIONTIME", "TIMESTAMP"), TableColumn("_PARTITIONDATE", "DATE"))
 
     @property
     def is_metered(self) -> bool:

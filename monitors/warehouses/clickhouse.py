@@ -9,16 +9,16 @@ from typing import Any
 from monitors.warehouses.engine import (
     CONNECT_SECONDS,
     TRUNCATED_FORMATS,
-    Column,
     Parameters,
     Rows,
+    TableColumn,
     TimeKind,
     Unit,
 )
 from monitors.warehouses.standard import StandardEngine, in_utc, kind_of
 
 SECURE_PORT = 8443
-INSTANT = "DateTime64(6, 'UTC')"
+UTC_TIME = "DateTime64(6, 'UTC')"
 _WRAPPERS = re.compile(r"^(?:LowCardinality\(|Nullable\(|SimpleAggregateFunction\(\w+, )+")
 
 # Merges rewrite parts and their times, but only inserts and mutations raise a partition's block number.
@@ -41,9 +41,9 @@ class ClickHouse(StandardEngine):
     default_port = 8123
     stand_ins = {"boolean": "number"}
     levels = ("table_schema", "table_name")
-    # Every DateTime is an instant. Its zone only says how it is printed.
+    # Every DateTime is a timestamp. Its zone only says how it is printed.
     time_types = {"datetime": TimeKind.AWARE, "date": TimeKind.DATE}
-    literal_types = {TimeKind.DATE: "Date32", TimeKind.NAIVE: INSTANT, TimeKind.AWARE: INSTANT}
+    literal_types = {TimeKind.DATE: "Date32", TimeKind.NAIVE: UTC_TIME, TimeKind.AWARE: UTC_TIME}
 
     def namespace(self) -> str:
         options = self.options()
@@ -93,8 +93,10 @@ class ClickHouse(StandardEngine):
     def signals(self, connection: Any) -> Rows:
         return self.fetch(connection, SIGNALS)
 
-    def time_kind(self, connection: Any, table_sql: str, column_sql: str, column: Column) -> TimeKind | None:
-        bare = Column(column.name, _WRAPPERS.sub("", column.type))
+    def time_kind(
+        self, connection: Any, table_sql: str, column_sql: str, column: TableColumn
+    ) -> TimeKind | None:
+        bare = TableColumn(column.name, _WRAPPERS.sub("", column.type))
         return super().time_kind(connection, table_sql, column_sql, bare)
 
     def matches(self, column_sql: str, pattern: str) -> str:
@@ -104,7 +106,7 @@ class ClickHouse(StandardEngine):
         self, columns_sql: Sequence[str], parent_sql: str, parent_columns_sql: Sequence[str]
     ) -> str:
         # Most versions have no correlated subqueries.
-        is_whole = " AND ".join(f"{each} IS NOT NULL" for each in parent_columns_sql)
+        is_whole = " AND ".join(f"{column} IS NOT NULL" for column in parent_columns_sql)
         keys = f"SELECT {', '.join(parent_columns_sql)} FROM {parent_sql} WHERE {is_whole}"
         return f"({', '.join(columns_sql)}) GLOBAL NOT IN ({keys})"
 

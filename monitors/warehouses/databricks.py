@@ -1,4 +1,4 @@
-"""Databricks SQL with Unity Catalog, whose information schema tells nothing about writes."""
+"""Databricks SQL with Unity Catalog, whose information schema shows nothing about writes."""
 
 from collections.abc import Sequence
 from datetime import UTC, date, datetime, timedelta
@@ -26,7 +26,7 @@ class Databricks(StandardEngine):
 
     def home(self) -> Sequence[str]:
         named = [self.url.query[key] for key in ("catalog", "schema") if key in self.url.query]
-        path = self.path or [str(each) for each in named]
+        path = self.path or [str(part) for part in named]
         return [*path, "default"][:2] if path else []
 
     def connect(self, timeout: timedelta) -> Any:

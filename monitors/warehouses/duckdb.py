@@ -7,7 +7,7 @@ from pathlib import Path
 from threading import Timer
 from typing import Any
 
-from monitors.warehouses.engine import BUSY, TIMED_OUT, Column, Parameters, Rows, WarehouseError
+from monitors.warehouses.engine import TIMED_OUT, BusyError, Parameters, Rows, TableColumn, WarehouseError
 from monitors.warehouses.standard import StandardEngine
 
 LOCK_WAIT_SECONDS = 10
@@ -36,10 +36,10 @@ class DuckDb(StandardEngine):
                 connection = duckdb.connect(str(path), read_only=True, config=config)
                 return connection.execute("SET TimeZone = 'UTC'")
             except duckdb.IOException as error:
-                if not any(each in str(error) for each in LOCKED):
+                if not any(words in str(error) for words in LOCKED):
                     raise
                 if time.monotonic() > deadline:
-                    raise WarehouseError(f"{BUSY} on {path}") from error
+                    raise BusyError(f"a writer holds the lock on {path}") from error
                 time.sleep(0.1)
 
     def interrupt(self, connection: Any) -> None:
@@ -66,7 +66,9 @@ class DuckDb(StandardEngine):
                    column_name, data_type, column_index AS ordinal_position
             FROM duckdb_columns() WHERE database_name = current_database() AND NOT internal"""
 
-    def find_table(self, connection: Any, parts: Sequence[str]) -> tuple[Sequence[str], list[Column]] | None:
+    def find_table(
+        self, connection: Any, parts: Sequence[str]
+    ) -> tuple[Sequence[str], list[TableColumn]] | None:
         found = super().find_table(connection, parts)
         if found is None:
             return None

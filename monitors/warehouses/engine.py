@@ -1,5 +1,6 @@
-"""What each warehouse engine must provide, with the behaviour that most of them share."""
+"""What each warehouse engine must provide, with the types and the behaviour that most of them share."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date, datetime, timedelta
@@ -8,10 +9,26 @@ from typing import Any, ClassVar, Literal
 
 from sqlalchemy import URL
 
-from monitors.warehouses.families import Family
 from monitors.warehouses.quoting import quote_text, quote_value
 
+# Broad kinds of column type, which mean the same on every engine.
+Family = Literal["text", "number", "time", "boolean", "nested"]
+
+_TYPE_NAMES: dict[Family, str] = {
+    "nested": r".*\[\d*\]|(array|list|map|struct|row|tuple)\b.*",
+    "text": r"(n?(var)?char(acter)?2?|bpchar|(tiny|medium|long|ci)?text|(fixed)?string"
+    r"|clob|uuid|enum\d*)\b.*",
+    "number": r"(u?(tiny|small|medium|big|huge)?(int(eger)?\d*|serial)|(big)?(numeric|decimal\d*)|number|dec"
+    r"|double|real|float\d*|long|short)\b.*",
+    "time": r"(date|time|timestamp|datetime)(\d*|_?[nl]?tz|_[mn]?s)\b.*",
+    "boolean": r"bool(ean)?\b.*",
+}
+_WRAPPERS = re.compile(r"^(lowcardinality\(|nullable\()+")
+
 Rows = list[tuple[Any, ...]]
+
+# The steps of a table's name.
+Parts = tuple[str, ...]
 Parameters = Mapping[str, Any]
 Unit = Literal["hour", "day"]
 
@@ -21,10 +38,6 @@ GRACE_SECONDS = 10
 TIMED_OUT = "the statement ran past the warehouse's timeout"
 # For engines that truncate a time by printing it.
 TRUNCATED_FORMATS = {"hour": "%Y-%m-%d %H:00:00", "day": "%Y-%m-%d 00:00:00"}
-# In the reason for an outage that is part of normal loading.
-BUSY = "a writer holds the lock"
-# In the message of every check that an outage stops, which is how stored results are known for such.
-UNREACHABLE = " is unreachable: "
 
 
 class TimeKind(StrEnum):
@@ -35,7 +48,7 @@ class TimeKind(StrEnum):
 
 
 @dataclass(frozen=True)
-class Column:
+class TableColumn:
     name: str
     type: str
     # SQL for the few values that fill most rows, where the engine keeps them.
@@ -47,8 +60,8 @@ class CatalogEntry:
     """What the engine knows of a table without scanning it. Engines offer different signals."""
 
     # The full name, as `Engine.full_name` gives it.
-    parts: tuple[str, ...]
-    columns: list[Column]
+    parts: Parts
+    columns: list[TableColumn]
     row_count: int | None = None
     modified_at: datetime | None = None
     # Any value that changes whenever the table is written.
@@ -61,8 +74,16 @@ class WarehouseError(Exception):
     """A query could not be answered. The message is fit to show."""
 
 
+class BusyError(WarehouseError):
+    """A writer holds the lock, which is part of normal loading."""
+
+
 class UnreachableError(WarehouseError):
     """No query can be answered."""
+
+    def __init__(self, message: str, *, is_busy: bool = False) -> None:
+        super().__init__(message)
+        self.is_busy = is_busy
 
 
 class Engine:
@@ -79,7 +100,7 @@ class Engine:
     # Kinds of value that it keeps in a column of another kind.
     stand_ins: ClassVar[Mapping[Family, Family]] = {}
     # Columns that a check may name, though the catalog does not list them.
-    pseudo_columns: ClassVar[tuple[Column, ...]] = ()
+    pseudo_columns: ClassVar[tuple[TableColumn, ...]] = ()
     # How many queries `catalog` usually makes.
     catalog_queries: ClassVar[int] = 1
     literal_types: ClassVar[Mapping[TimeKind, str]] = {
@@ -155,7 +176,7 @@ class Engine:
         """True where the regular expression is found anywhere in the column's text."""
         raise NotImplementedError
 
-    def column_matches(self, column_sql: str, column: Column, pattern: str) -> str:
+    def column_matches(self, column_sql: str, column: TableColumn, pattern: str) -> str:
         """The same as `matches`, by any shortcut that the engine has for this column."""
         return self.matches(column_sql, pattern)
 
@@ -180,7 +201,7 @@ class Engine:
     def text(self, text: str) -> str:
         return quote_text(text, self.dialect)
 
-    def literal(self, value: object, column: Column) -> str:
+    def literal(self, value: object, column: TableColumn) -> str:
         """A value from the config, to compare with the column."""
         return quote_value(value, self.dialect)
 
@@ -202,11 +223,15 @@ class Engine:
 
         return exp.Length(this=exp.cast(exp.var(sql), "text")).sql(self.dialect)
 
-    def find_table(self, connection: Any, parts: Sequence[str]) -> tuple[Sequence[str], list[Column]] | None:
+    def find_table(
+        self, connection: Any, parts: Sequence[str]
+    ) -> tuple[Sequence[str], list[TableColumn]] | None:
         """The table's name as the catalog spells it, and its columns."""
         raise NotImplementedError
 
-    def time_kind(self, connection: Any, table_sql: str, column_sql: str, column: Column) -> TimeKind | None:
+    def time_kind(
+        self, connection: Any, table_sql: str, column_sql: str, column: TableColumn
+    ) -> TimeKind | None:
         """None for a column that holds no times."""
         raise NotImplementedError
 
@@ -225,3 +250,9 @@ class Engine:
         """The wall-clock start, in the zone, of the hour or day that the value falls in."""
         local = f"{column_sql} AT TIME ZONE {self.text(zone)}" if kind is TimeKind.AWARE else column_sql
         return f"date_trunc('{unit}', CAST({local} AS TIMESTAMP))"
+
+
+def family_of(type_name: str) -> Family | None:
+    """None for a type that says nothing of its values, such as JSON or one that a user defined."""
+    name = _WRAPPERS.sub("", type_name.strip().lower())
+    return next((family for family, names in _TYPE_NAMES.items() if re.fullmatch(names, name, re.S)), None)

@@ -51,7 +51,7 @@ class MySql(StandardEngine):
         connection._sock.shutdown(socket.SHUT_RDWR)
 
     def run(self, connection: Any, sql: str, parameters: Parameters | None) -> Rows:
-        return super().run(connection, sql, {key: in_utc(each) for key, each in (parameters or {}).items()})
+        return super().run(connection, sql, {key: in_utc(value) for key, value in (parameters or {}).items()})
 
     def columns_source(self, name: Sequence[str] | None) -> str:
         return (
@@ -86,7 +86,7 @@ class MySql(StandardEngine):
     def truncated(self, column_sql: str, kind: TimeKind, unit: Unit, zone: str) -> str:
         if kind is TimeKind.AWARE and zone != "UTC":
             # CONVERT_TZ gives NULL unless the server's zone tables were loaded, so the offsets come from us.
-            starts, offsets = (", ".join(map(str, each)) for each in _clock_changes(zone))
+            starts, offsets = (", ".join(map(str, numbers)) for numbers in _clock_changes(zone))
             offset = f"ELT(INTERVAL(UNIX_TIMESTAMP({column_sql}), {starts}), {offsets})"
             column_sql = f"TIMESTAMPADD(SECOND, {offset}, {column_sql})"
         return f"DATE_FORMAT({column_sql}, '{TRUNCATED_FORMATS[unit]}')"
@@ -108,4 +108,4 @@ def _clock_changes(zone: str) -> tuple[list[int], list[int]]:
     for week in range(0, 80 * 52 * WEEK, WEEK):
         if offset(week) != offset(week + WEEK):
             starts.append(week + bisect_left(range(week, week + WEEK), True, key=has_changed))
-    return starts, [offset(each) for each in starts]
+    return starts, [offset(start) for start in starts]

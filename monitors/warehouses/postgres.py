@@ -9,10 +9,10 @@ from typing import Any
 from monitors.warehouses.engine import (
     CONNECT_SECONDS,
     CatalogEntry,
-    Column,
     Engine,
     Parameters,
     Rows,
+    TableColumn,
     TimeKind,
 )
 
@@ -128,7 +128,7 @@ class Postgres(Engine):
         return [
             CatalogEntry(
                 parts=tuple(self.full_name([schema, table])),
-                columns=[Column(*each) for each in zip(names or (), types or (), strict=True)],
+                columns=[TableColumn(*column) for column in zip(names or (), types or (), strict=True)],
                 row_count=rows,
                 # The oid shows a table swapped for another. TRUNCATE moves no counter but the rows.
                 write_signal=f"{oid}:{writes}{':empty' * (rows == 0)}" if writes else None,
@@ -136,7 +136,9 @@ class Postgres(Engine):
             for schema, table, oid, writes, rows, names, types in self.fetch(connection, CATALOG)
         ]
 
-    def find_table(self, connection: Any, parts: Sequence[str]) -> tuple[Sequence[str], list[Column]] | None:
+    def find_table(
+        self, connection: Any, parts: Sequence[str]
+    ) -> tuple[Sequence[str], list[TableColumn]] | None:
         rows = self.fetch(
             connection, COLUMNS, {"table": parts[-1], "schema": parts[-2] if parts[1:] else None}
         )
@@ -144,13 +146,15 @@ class Postgres(Engine):
             return None
         return rows[0][:2], [self._column(*row) for row in rows if row[:2] == rows[0][:2]]
 
-    def _column(self, schema: str, table: str, name: str, kind: str, has_common_values: bool) -> Column:
+    def _column(self, schema: str, table: str, name: str, kind: str, has_common_values: bool) -> TableColumn:
         if not has_common_values:
-            return Column(name, kind)
-        names = (self.text(each) for each in (schema, table, name))
-        return Column(name, kind, COMMON_VALUES.format(*names))
+            return TableColumn(name, kind)
+        names = (self.text(part) for part in (schema, table, name))
+        return TableColumn(name, kind, COMMON_VALUES.format(*names))
 
-    def time_kind(self, connection: Any, table_sql: str, column_sql: str, column: Column) -> TimeKind | None:
+    def time_kind(
+        self, connection: Any, table_sql: str, column_sql: str, column: TableColumn
+    ) -> TimeKind | None:
         if column.type.startswith("timestamp"):
             return TimeKind.NAIVE if "without" in column.type else TimeKind.AWARE
         return TimeKind.DATE if column.type == "date" else None
@@ -169,7 +173,7 @@ class Postgres(Engine):
     def matches(self, column_sql: str, pattern: str) -> str:
         return f"CAST({column_sql} AS TEXT) ~ {self.text(pattern)}"
 
-    def column_matches(self, column_sql: str, column: Column, pattern: str) -> str:
+    def column_matches(self, column_sql: str, column: TableColumn, pattern: str) -> str:
         """Tries the pattern once on each common value, not once a row. Stale statistics cost only time."""
         matches = self.matches(column_sql, pattern)
         if column.common_values_sql is None:

@@ -1,4 +1,4 @@
-"""Names and text as SQL. sqlglot is imported late because it is slow to load."""
+"""Names, values and placeholders as SQL. sqlglot is imported late because it is slow to load."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
@@ -39,7 +39,7 @@ def with_placeholders(sql: str, dialect: str, placeholders: Mapping[str, str]) -
 
     tokens = sqlglot.tokenize(sql, dialect)
     # Where the driver's marks start with %, it takes every other % for one too.
-    doubled = "%%" if any(each.startswith("%") for each in placeholders.values()) else "%"
+    doubled = "%%" if any(mark.startswith("%") for mark in placeholders.values()) else "%"
     pieces, used, position = [], set(), 0
     for colon, word in pairwise(tokens):
         name = sql[word.start : word.end + 1]

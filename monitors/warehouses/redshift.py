@@ -10,7 +10,7 @@ from monitors.warehouses.engine import Parameters, Rows
 from monitors.warehouses.standard import StandardEngine, kind_of
 
 # A session's first use of a shared or external table writes to the local catalog. The refusal has no code
-# that tells it from others.
+# that sets it apart from others.
 NEEDS_CATALOG_WRITE = "Failed to incorporate external table"
 MAY_SEE_SIZES = "SELECT has_table_privilege('pg_catalog.svv_table_info', 'select')"
 # Its names are padded with spaces.

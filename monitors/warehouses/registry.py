@@ -1,16 +1,18 @@
 """The engines that can be polled, and a warehouse's entry in the config."""
 
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import timedelta
+from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Annotated, Self
 
-from pydantic import Field, SecretStr, model_validator
+from pydantic import BeforeValidator, Field, SecretStr, model_validator
 from sqlalchemy import exc, make_url
 
 from lineage.names import Name
-from monitors.validation.fields import Cadence, Section, Text
+from monitors.validation import Cadence, OneOrMore, Section, Text
 from monitors.warehouses.bigquery import BigQuery
 from monitors.warehouses.clickhouse import ClickHouse
 from monitors.warehouses.databricks import Databricks
@@ -22,8 +24,7 @@ from monitors.warehouses.redshift import Redshift
 from monitors.warehouses.snowflake import Snowflake
 from monitors.warehouses.sqlite import Sqlite
 from monitors.warehouses.trino import Trino
-from monitors.watching.config import Watch, WatchConfig
-from sql.urls import SPLIT_PASSWORD, splits_password
+from sql.store import SPLIT_PASSWORD, splits_password
 
 ENGINES: dict[str, type[Engine]] = {
     "postgresql": Postgres,
@@ -41,6 +42,52 @@ ENGINES: dict[str, type[Engine]] = {
 }
 
 _PART = re.compile(r'"([^"]+)"|`([^`]+)`|([^.]+)')
+
+
+class WatchConfig(Section):
+    """Which of a warehouse's tables get automatic monitors."""
+
+    tables: OneOrMore | None = None
+    exclude: OneOrMore | None = None
+    lineage: bool = True
+    every: Cadence = timedelta(minutes=15)
+
+    @property
+    def is_on(self) -> bool:
+        return bool(self.tables) or self.lineage
+
+    @property
+    def reads_per_day(self) -> float:
+        return timedelta(days=1) / self.every
+
+    def lists(self, parts: Sequence[str]) -> bool:
+        return any(matches_pattern(pattern, parts) for pattern in self.tables or ())
+
+    def allows(self, parts: Sequence[str]) -> bool:
+        is_excluded = any(matches_pattern(pattern, parts) for pattern in self.exclude or ())
+        return not is_excluded and (self.lineage or self.lists(parts))
+
+
+def matches_pattern(pattern: str, parts: Sequence[str]) -> bool:
+    """A pattern of two steps is held against the last two steps of the name, in any letter case."""
+    tail = parts[-(pattern.count(".") + 1) :]
+    return fnmatchcase(".".join(tail).lower(), pattern.lower())
+
+
+def _spelled_out(value: object) -> object:
+    if isinstance(value, bool):
+        return {"tables": "*"} if value else {"lineage": False}
+    if not isinstance(value, str | list):
+        return value
+    patterns = [value] if isinstance(value, str) else value
+    barred = [pattern for pattern in patterns if isinstance(pattern, str) and pattern.startswith("!")]
+    return {
+        "tables": [pattern for pattern in patterns if pattern not in barred] or None,
+        "exclude": [pattern[1:] for pattern in barred] or None,
+    }
+
+
+Watch = Annotated[WatchConfig, BeforeValidator(_spelled_out)]
 
 
 def table_parts(table: str) -> list[str]:

@@ -1,32 +1,34 @@
-"""One connection to a warehouse, held for one poll. Every failure leaves as a WarehouseError."""
+"""One connection to a warehouse, held for one poll, with deadlines. Every failure is a WarehouseError."""
 
 import time
 from collections.abc import Callable, Mapping
+from concurrent.futures import Future, wait
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import date, timedelta
 from functools import cache
-from threading import BoundedSemaphore, Lock
+from queue import SimpleQueue
+from threading import BoundedSemaphore, Lock, Thread
 from typing import Any, TypeVar
 
 from sqlalchemy import URL
 
 from lineage.redaction import redact
 from lineage.text import first_line, shorten, storable
-from monitors.validation.wording import misspelling_of
-from monitors.warehouses.deadlines import GuardedConnection, NoAnswerError
+from monitors.validation import misspelling_of
 from monitors.warehouses.engine import (
     CONNECT_SECONDS,
-    UNREACHABLE,
+    BusyError,
     CatalogEntry,
-    Column,
+    Engine,
     Parameters,
     Rows,
+    TableColumn,
     TimeKind,
     UnreachableError,
     WarehouseError,
+    family_of,
 )
-from monitors.warehouses.families import family_of
 from monitors.warehouses.quoting import quote_name, spelled_like, with_placeholders
 from monitors.warehouses.registry import WarehouseConfig, table_parts
 
@@ -36,6 +38,8 @@ T = TypeVar("T")
 MOST_STUCK = 8
 PING_TIMEOUT = timedelta(seconds=20)
 
+CLOSE_SECONDS = 5
+
 
 @dataclass(frozen=True)
 class Table:
@@ -43,10 +47,10 @@ class Table:
 
     name: str
     sql: str
-    columns: list[Column]
-    pseudo_columns: tuple[Column, ...] = ()
+    columns: list[TableColumn]
+    pseudo_columns: tuple[TableColumn, ...] = ()
 
-    def column(self, wanted: str) -> Column:
+    def column(self, wanted: str) -> TableColumn:
         known = [*self.columns, *self.pseudo_columns]
         names = [column.name for column in known]
         if found := spelled_like(wanted, names):
@@ -57,30 +61,72 @@ class Table:
         )
 
 
-@dataclass
-class _Traffic:
-    """What all sessions on one warehouse share, since checks on other warehouses query it too."""
-
-    turns: BoundedSemaphore
-    # When it was last found to have stopped answering, by the monotonic clock.
-    silence: tuple[float, UnreachableError] | None = None
-    _closed: list[GuardedConnection] = field(default_factory=list)
-    _lock: Lock = field(default_factory=Lock)
-
-    def close(self, connection: GuardedConnection) -> None:
-        connection.close()
-        with self._lock:
-            self._closed.append(connection)
-
-    def count_stuck(self) -> int:
-        with self._lock:
-            self._closed = [connection for connection in self._closed if not connection.has_ended]
-            return len(self._closed)
+class NoAnswerError(WarehouseError):
+    """Our own deadline passed."""
 
 
-@cache
-def _traffic_of(warehouse: str, url: URL, concurrency: int) -> _Traffic:
-    return _Traffic(BoundedSemaphore(concurrency))
+class GuardedConnection:
+    """Runs a driver on a thread of its own, so that its caller can stop waiting.
+
+    A server's statement timeout does nothing once the server is frozen or cut off, and a socket's timeout
+    starts again with every byte. After a call has passed its deadline, the connection is cut for good.
+    """
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._connection: Any = None
+        self._is_closing = False
+        self._calls: SimpleQueue[tuple[Callable[[Any], Any], Future[Any]] | None] = SimpleQueue()
+        # Not an executor, whose threads the interpreter waits for when it exits.
+        self._thread = Thread(target=self._serve, name="warehouse", daemon=True)
+        self._thread.start()
+
+    @property
+    def has_ended(self) -> bool:
+        return not self._thread.is_alive()
+
+    def open(self, timeout: timedelta) -> None:
+        def connect(_: None) -> None:
+            self._connection = self._engine.connect(timeout)
+
+        self.call(connect, self._engine.connect_seconds(timeout))
+
+    def call(self, work: Callable[[Any], T], seconds: float) -> T:
+        """`work` is given the driver's connection."""
+        answer: Future[T] = Future()
+        self._calls.put((work, answer))
+        try:
+            if not wait([answer], seconds).done:
+                raise NoAnswerError(f"it gave no answer within the time limit of {seconds:g} s")
+        except BaseException:
+            self._cut()
+            raise
+        return answer.result()
+
+    def close(self) -> None:
+        if not self._is_closing:
+            self._is_closing = True
+            self._calls.put(None)
+            self._thread.join(CLOSE_SECONDS)
+            if not self.has_ended:
+                self._cut()
+
+    def _cut(self) -> None:
+        self._is_closing = True
+        self._calls.put(None)
+        if self._connection is not None:
+            with suppress(Exception):
+                self._engine.interrupt(self._connection)
+
+    def _serve(self) -> None:
+        for work, answer in iter(self._calls.get, None):
+            try:
+                answer.set_result(work(self._connection))
+            except BaseException as error:
+                answer.set_exception(error)
+        if self._connection is not None:
+            with suppress(Exception):
+                self._connection.close()
 
 
 class Session:
@@ -92,7 +138,7 @@ class Session:
         self._connection: GuardedConnection | None = None
         self.unreachable: UnreachableError | None = None
         self._tables: dict[str, Table] = {}
-        self._time_kinds: dict[tuple[str, Column], TimeKind | None] = {}
+        self._time_kinds: dict[tuple[str, TableColumn], TimeKind | None] = {}
         self._primary_keys: dict[str, list[str]] = {}
         self._bound: dict[str, Any] = {}
 
@@ -100,7 +146,7 @@ class Session:
         """SQL that stands for a caller's value in this session's queries. Equal values get equal SQL."""
         if not self.engine.binds_values:
             return literal
-        name = next((name for name, each in self._bound.items() if repr(each) == repr(value)), None)
+        name = next((name for name, bound in self._bound.items() if repr(bound) == repr(value)), None)
         self._bound[name := name or f"hopwatch_{len(self._bound)}"] = value
         return f":{name}"
 
@@ -123,7 +169,7 @@ class Session:
     def quote(self, name: str) -> str:
         return quote_name([name], self.engine.dialect)
 
-    def literal(self, value: object, column: Column) -> str:
+    def literal(self, value: object, column: TableColumn) -> str:
         """YAML reads the code 404 as a number, which strict engines will not compare with a text."""
         if isinstance(value, int | float) and family_of(column.type) == "text":
             value = str(value).lower()
@@ -140,7 +186,7 @@ class Session:
             self._tables[name] = Table(name, sql, found[1], self.engine.pseudo_columns)
         return self._tables[name]
 
-    def time_kind(self, table: Table, column: Column) -> TimeKind:
+    def time_kind(self, table: Table, column: TableColumn) -> TimeKind:
         if (table.sql, column) not in self._time_kinds:
             self._time_kinds[table.sql, column] = self._ask(
                 lambda connection: self.engine.time_kind(
@@ -155,7 +201,7 @@ class Session:
         return kind
 
     def primary_key(self, table: Table) -> list[str]:
-        """Empty where the table has none, or the engine does not tell it cheaply."""
+        """Empty where the table has none, or the engine does not list it cheaply."""
         import sqlglot
 
         if table.sql not in self._primary_keys:
@@ -223,7 +269,8 @@ class Session:
     def _give_up(self, error: Exception) -> UnreachableError:
         """Remembered, so that twenty checks do not each wait out a deadline."""
         self.close()
-        self.unreachable = UnreachableError(f"the warehouse {self.name}{UNREACHABLE}{self._reason(error)}")
+        message = f"the warehouse {self.name} is unreachable: {self._reason(error)}"
+        self.unreachable = UnreachableError(message, is_busy=isinstance(error, BusyError))
         return self.unreachable
 
     def _reason(self, error: Exception) -> str:
@@ -239,7 +286,9 @@ class Sessions:
         self._warehouses = warehouses
         self.opened: dict[str, Session] = {}
 
-    def __getitem__(self, name: str) -> Session:
+    def __getitem__(self, name: str | None) -> Session:
+        if name is None:
+            raise WarehouseError("the dataset has no warehouse, so only what events report of it is known")
         if name not in self.opened:
             self.opened[name] = Session(name, self._warehouses[name])
         return self.opened[name]
@@ -247,3 +296,29 @@ class Sessions:
     def close(self) -> None:
         for session in self.opened.values():
             session.close()
+
+
+@dataclass
+class _Traffic:
+    """What all sessions on one warehouse share, since checks on other warehouses query it too."""
+
+    turns: BoundedSemaphore
+    # When it was last found to have stopped answering, by the monotonic clock.
+    silence: tuple[float, UnreachableError] | None = None
+    _closed: list[GuardedConnection] = field(default_factory=list)
+    _lock: Lock = field(default_factory=Lock)
+
+    def close(self, connection: GuardedConnection) -> None:
+        connection.close()
+        with self._lock:
+            self._closed.append(connection)
+
+    def count_stuck(self) -> int:
+        with self._lock:
+            self._closed = [connection for connection in self._closed if not connection.has_ended]
+            return len(self._closed)
+
+
+@cache
+def _traffic_of(warehouse: str, url: URL, concurrency: int) -> _Traffic:
+    return _Traffic(BoundedSemaphore(concurrency))

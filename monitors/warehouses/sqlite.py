@@ -14,10 +14,10 @@ from monitors.warehouses.engine import (
     TIMED_OUT,
     TRUNCATED_FORMATS,
     CatalogEntry,
-    Column,
     Engine,
     Parameters,
     Rows,
+    TableColumn,
     TimeKind,
     Unit,
     WarehouseError,
@@ -76,9 +76,9 @@ class Sqlite(Engine):
 
     def catalog(self, connection: Any) -> list[CatalogEntry]:
         """SQLite keeps no current row counts or times. Only AUTOINCREMENT leaves a trace, of inserts."""
-        tables: dict[str, list[Column]] = {}
+        tables: dict[str, list[TableColumn]] = {}
         for table, *column in self.fetch(connection, CATALOG):
-            tables.setdefault(table, []).append(Column(*column))
+            tables.setdefault(table, []).append(TableColumn(*column))
         counters = "SELECT name, CAST(seq AS TEXT) FROM sqlite_sequence"
         rows = self.fetch(connection, counters) if "sqlite_sequence" in tables else []
         signals = {row[0]: row[1] for row in rows}
@@ -88,14 +88,18 @@ class Sqlite(Engine):
             if not table.startswith("sqlite_")
         ]
 
-    def find_table(self, connection: Any, parts: Sequence[str]) -> tuple[Sequence[str], list[Column]] | None:
+    def find_table(
+        self, connection: Any, parts: Sequence[str]
+    ) -> tuple[Sequence[str], list[TableColumn]] | None:
         # A file has no schemas, so `raw.orders` is a table of that whole name, or else `orders`.
         for name in (".".join(parts), parts[-1]):
             if rows := connection.execute("SELECT name, type FROM pragma_table_xinfo(?)", [name]).fetchall():
-                return [name], [Column(*row) for row in rows]
+                return [name], [TableColumn(*row) for row in rows]
         return None
 
-    def time_kind(self, connection: Any, table_sql: str, column_sql: str, column: Column) -> TimeKind | None:
+    def time_kind(
+        self, connection: Any, table_sql: str, column_sql: str, column: TableColumn
+    ) -> TimeKind | None:
         rows = self.fetch(
             connection, f"SELECT {column_sql} FROM {table_sql} WHERE {column_sql} <> '' LIMIT 1"
         )

@@ -8,19 +8,21 @@ from typing import Any, ClassVar
 
 from monitors.warehouses.engine import (
     CatalogEntry,
-    Column,
     Engine,
     Parameters,
+    Parts,
     Rows,
+    TableColumn,
     TimeKind,
     WarehouseError,
 )
-from monitors.warehouses.guard import require_query
 from monitors.warehouses.quoting import quote_name, spelled_like
 
-Parts = tuple[str, ...]
-
 NOT_OWN_SCHEMA = "lower(table_schema) <> 'information_schema'"
+
+OPENINGS = {"SELECT", "WITH", "FROM", "VALUES", "("}
+# What may follow a WITH clause instead of a query.
+WRITES = {"INSERT", "UPDATE", "DELETE", "MERGE", "PROCEDURE"}
 
 
 class SignalsRefusedError(WarehouseError):
@@ -90,21 +92,25 @@ class StandardEngine(Engine):
             return [CatalogEntry(name, columns, signals_error=str(error)) for name, columns in tables.items()]
         return [_entry(name, columns, *signals.get(name, (None,) * 3)) for name, columns in tables.items()]
 
-    def find_table(self, connection: Any, parts: Sequence[str]) -> tuple[Sequence[str], list[Column]] | None:
+    def find_table(
+        self, connection: Any, parts: Sequence[str]
+    ) -> tuple[Sequence[str], list[TableColumn]] | None:
         name = self.full_name(parts)
         if len(name) != len(self.levels):
             form = ".".join(level.removeprefix("table_") for level in self.levels[:-1])
             raise WarehouseError(f"write {'.'.join(parts)} in full, as {form}.table")
         tables = self._tables(connection, name)
         for index, part in enumerate(name):
-            spelling = spelled_like(part, [each[index] for each in tables])
-            tables = {each: columns for each, columns in tables.items() if each[index] == spelling}
+            spelling = spelled_like(part, [table[index] for table in tables])
+            tables = {table: columns for table, columns in tables.items() if table[index] == spelling}
         return next(iter(tables.items()), None)
 
     def is_named(self, level: str, name: str) -> str:
         return f"lower({level}) = lower({self.text(name)})"
 
-    def time_kind(self, connection: Any, table_sql: str, column_sql: str, column: Column) -> TimeKind | None:
+    def time_kind(
+        self, connection: Any, table_sql: str, column_sql: str, column: TableColumn
+    ) -> TimeKind | None:
         name = column.type.lower()
         if name.startswith("timestamp") and name.endswith("with time zone"):
             return TimeKind.AWARE
@@ -119,11 +125,11 @@ class StandardEngine(Engine):
         # By the table's own name: BigQuery, for one, cannot reach a column through its schema.
         return f"{table_sql[sqlglot.tokenize(table_sql, self.dialect)[-1].start :]}.{column_sql}"
 
-    def within_database(self, name: Sequence[str] | None, snapshot: str) -> str:
+    def within_database(self, name: Sequence[str] | None, view: str) -> str:
         """A view of the information schema, in the table's database or else the URL's."""
         if not (database := (name or self.home())[:1]):
             raise WarehouseError("the url names no database whose tables could be listed")
-        return f"{quote_name(database, self.dialect)}.{snapshot}"
+        return f"{quote_name(database, self.dialect)}.{view}"
 
     def column_rows(self, connection: Any, name: Sequence[str] | None) -> Rows:
         """Of the named table in any letter case, or else of all."""
@@ -136,14 +142,33 @@ class StandardEngine(Engine):
             f"FROM ({self.columns_source(name)}) AS listed WHERE {where} ORDER BY ordinal_position"
         )
 
-    def _tables(self, connection: Any, name: Sequence[str] | None) -> dict[Parts, list[Column]]:
+    def _tables(self, connection: Any, name: Sequence[str] | None) -> dict[Parts, list[TableColumn]]:
         rows = self.column_rows(connection, name)
         # Sorted here, since the engine's collation may mix two names that differ only in case.
         rows.sort(key=lambda row: row[:-2])
         return {
-            table: [Column(*row[-2:]) for row in group]
+            table: [TableColumn(*row[-2:]) for row in group]
             for table, group in groupby(rows, lambda row: row[:-2])
         }
+
+
+def require_query(sql: str, dialect: str) -> None:
+    """Refuses SQL that is not one query. It stops mistakes; only the user's grants stop an attacker.
+
+    By words and not by parsing, so that syntax which sqlglot lacks still runs.
+    """
+    import sqlglot
+
+    # Taken from the source, where strings and quoted names keep their quotes.
+    words = [sql[token.start : token.end + 1].upper() for token in sqlglot.tokenize(sql, dialect)]
+    separators = {";", "->>"} if dialect == "snowflake" else {";"}
+    refused = [] if words and words[0] in OPENINGS else words[:1] or ["nothing"]
+    for before, word, after in zip(["", *words], words, [*words[1:], ""], strict=False):
+        is_write = word in WRITES and before == ")" and after not in ("(", ",")
+        if is_write or word in separators or (word == "INTO" and before != "."):
+            refused.append(word)
+    if refused:
+        raise WarehouseError(f"checks are read-only and run one query each, but this has {refused[0][:40]}")
 
 
 def kind_of(value: date | datetime) -> TimeKind:
@@ -158,7 +183,7 @@ def in_utc(value: Any) -> Any:
     return value.astimezone(UTC).replace(tzinfo=None) if is_aware else value
 
 
-def _entry(name: Parts, columns: list[Column], rows: Any, modified: Any, signal: Any) -> CatalogEntry:
+def _entry(name: Parts, columns: list[TableColumn], rows: Any, modified: Any, signal: Any) -> CatalogEntry:
     return CatalogEntry(
         name,
         columns,

@@ -5,7 +5,7 @@ from contextlib import suppress
 from datetime import date, datetime, timedelta
 from typing import Any
 
-from monitors.warehouses.engine import Column, Parameters, Rows, TimeKind, Unit
+from monitors.warehouses.engine import Parameters, Rows, TableColumn, TimeKind, Unit
 from monitors.warehouses.standard import StandardEngine, in_utc, kind_of
 
 
@@ -59,7 +59,7 @@ class Trino(StandardEngine):
         # Names are all lower case, and only plain equality spares the connector from listing every table.
         return f"{level} = {self.text(name.lower())}"
 
-    def literal(self, value: object, column: Column) -> str:
+    def literal(self, value: object, column: TableColumn) -> str:
         # Trino does not compare text with times.
         is_time = column.type.startswith(("date", "time", "uuid")) and isinstance(value, str | date)
         text = super().literal(value, column)

@@ -1,7 +1,8 @@
-"""Every table."""
+"""Every table. Each module is imported here, so that `metadata` is whole for migrations and backups."""
 
 from sql.schema.alerting import incident_entries, incidents, outbox, silences
 from sql.schema.base import metadata
+from sql.schema.gates import gate_runs
 from sql.schema.log import (
     DERIVED,
     asset_links,
@@ -53,7 +54,6 @@ __all__ = [
     "check_memories",
     "check_results",
     "consumers",
-    "contracts",
     "dataset_status",
     "datasets",
     "decisions",
@@ -63,13 +63,12 @@ __all__ = [
     "edges",
     "events",
     "faults",
-    "gates",
+    "gate_runs",
     "ignored_facets",
     "incident_entries",
     "incidents",
     "job_status",
     "jobs",
-    "kafka",
     "layouts",
     "marks",
     "metadata",
@@ -82,7 +81,6 @@ __all__ = [
     "published_flows",
     "published_outcomes",
     "queries",
-    "replicas",
     "reports",
     "run_events",
     "shapes",

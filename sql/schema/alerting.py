@@ -1,16 +1,10 @@
 """Incidents, and the messages about them."""
 
-from sqlalchemy import (
-    BigInteger,
-    Column,
-    Index,
-    Integer,
-    Table,
-    Text,
-)
+from sqlalchemy import BigInteger, Column, Index, Integer, Table, Text
 
 from sql.columns import RowId, Timestamp
 from sql.schema.base import hash_column, metadata
+from sql.schema.measurements import index_where_set
 
 incidents = Table(
     "incidents",
@@ -23,6 +17,9 @@ incidents = Table(
     Column("opened_at", Timestamp, nullable=False),
     Column("resolved_at", Timestamp),
     Column("body", Text, nullable=False),
+    # When it was acknowledged or resolved, until a sweep has made sure that all its routes know.
+    Column("closed_at", Timestamp),
+    index_where_set("incidents_closed", "closed_at"),
     Index("incidents_by_root", "root"),
     Index("incidents_open", "open_root", unique=True),
     Index("incidents_by_merge", "merged_into"),

@@ -3,7 +3,8 @@
 from sqlalchemy import BigInteger, Boolean, Column, Index, Integer, Table, Text
 
 from sql.columns import RowId, Timestamp
-from sql.schema.base import hash_column, metadata
+from sql.schema.base import metadata
+from sql.schema.measurements import index_where_set
 
 gate_runs = Table(
     "gate_runs",
@@ -22,43 +23,13 @@ gate_runs = Table(
     Column("superseded", Boolean, nullable=False),
     Column("request", Text, nullable=False),
     Column("body", Text, nullable=False),
+    # What the sweep has yet to take up of it.
+    Column("change", Text),
+    index_where_set("gate_runs_changed", "change", by="submitted_at"),
     Index("gate_runs_free", "free_at"),
     Index("gate_runs_by_contract", "contract", "submitted_at"),
     Index("gate_runs_by_job", "job_id", "submitted_at"),
     Index("gate_runs_by_time", "submitted_at"),
-)
-
-# The standing result of each check in each task of each DAG run. A retry updates its row.
-gate_results = Table(
-    "gate_results",
-    metadata,
-    Column("id", RowId, primary_key=True),
-    Column("gate_id", Text, nullable=False),
-    # What shares one alert: a DAG run, or the gates on one table that name no run.
-    hash_column("group_key"),
-    # The same check of the same task, from run to run.
-    hash_column("series_key"),
-    # The staging table, partition and parameters.
-    hash_column("scope_key"),
-    Column("dag_key", BigInteger),
-    Column("map_index", Integer, nullable=False),
-    Column("try_number", Integer, nullable=False),
-    Column("submitted_at", Timestamp, nullable=False),
-    # The point of the schedule that the run stands for.
-    Column("period", Timestamp),
-    Column("contract", Text),
-    Column("dataset", Text, nullable=False),
-    Column("check_name", Text, nullable=False),
-    Column("status", Text, nullable=False),
-    Column("failing_rows", BigInteger),
-    Column("anomaly", Text),
-    # It failed or could not measure, and nothing has passed in its place.
-    Column("alerting", Boolean, nullable=False),
-    Index("gate_results_by_gate", "gate_id"),
-    Index("gate_results_by_group", "group_key"),
-    Index("gate_results_by_series", "series_key", "submitted_at"),
-    Index("gate_results_by_dag", "dag_key", "submitted_at"),
-    Index("gate_results_by_contract", "contract", "submitted_at"),
 )
 
 quarantined_rows = Table(

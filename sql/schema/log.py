@@ -140,7 +140,7 @@ asset_links = Table(
     metadata,
     hash_column("asset_key", primary_key=True),
     hash_column("job_id", primary_key=True),
-    # True for a DAG that the asset triggers, false for a task that updates it.
+    # True for a job that the asset triggers, false for a task that updates it.
     Column("waits", Boolean, primary_key=True),
 )
 

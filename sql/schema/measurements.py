@@ -1,18 +1,19 @@
 """Check results, what checks have learned, and SLOs."""
 
-from sqlalchemy import (
-    BigInteger,
-    Boolean,
-    Column,
-    Double,
-    Index,
-    Table,
-    Text,
-)
+from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, Table, Text, text
 
 from sql.columns import RowId, Timestamp
 from sql.schema.base import hash_column, metadata
 
+
+def index_where_set(name: str, column: str, by: str | None = None) -> Index:
+    """For a column that is NULL in most rows."""
+    is_set = text(f"{column} IS NOT NULL")
+    return Index(name, by or column, sqlite_where=is_set, postgresql_where=is_set)
+
+
+# A gate has one row for each check in each task of each DAG run, which a retry updates. Its `check_key`
+# stands for that check of that task, so no monitor takes the row for its own.
 check_results = Table(
     "check_results",
     metadata,
@@ -21,6 +22,8 @@ check_results = Table(
     Column("dataset", Text, nullable=False),
     Column("check_name", Text, nullable=False),
     Column("status", Text, nullable=False),
+    # Why it says nothing of the table: `no_rows` or `unreachable`.
+    Column("unmeasured", Text),
     Column("value", Double),
     Column("low", Double),
     Column("high", Double),
@@ -30,6 +33,27 @@ check_results = Table(
     Column("failing_rows", BigInteger),
     Column("sample", Text),
     Column("evaluated_at", Timestamp, nullable=False),
+    # The rest is for gates.
+    Column("gate_id", Text),
+    # What shares one incident: a DAG run, or the gates on one table that name no run.
+    Column("group_key", BigInteger),
+    # The staging table, partition and parameters.
+    Column("scope_key", BigInteger),
+    Column("dag_key", BigInteger),
+    Column("map_index", Integer),
+    Column("try_number", Integer),
+    # The point of the schedule that the run stands for.
+    Column("period", Timestamp),
+    Column("contract", Text),
+    Column("anomaly", Text),
+    # It failed or could not measure, and nothing has passed in its place.
+    Column("alerting", Boolean),
+    # Its incident was resolved all the same.
+    Column("dismissed", Boolean),
+    index_where_set("check_results_by_gate", "gate_id"),
+    index_where_set("check_results_by_group", "group_key"),
+    index_where_set("check_results_alerting", "alerting"),
+    index_where_set("check_results_anomalies", "anomaly", by="evaluated_at"),
     Index("check_results_by_check", "check_key", "evaluated_at"),
     Index("check_results_by_dataset", "dataset", "id"),
     Index("check_results_by_status", "check_key", "status", "evaluated_at"),
@@ -71,6 +95,8 @@ outages = Table(
     Column("warehouse", Text, primary_key=True),
     Column("since", Timestamp, nullable=False),
     Column("reason", Text, nullable=False),
+    # A writer holds the lock, which is part of normal loading.
+    Column("is_busy", Boolean),
 )
 
 slo_definitions = Table(

@@ -1,4 +1,4 @@
-"""What the sweep and people write down about the graph. A rebuild never touches it."""
+"""What the sweep and people write down about the graph and its contracts. A rebuild never touches it."""
 
 from sqlalchemy import (
     BigInteger,
@@ -58,7 +58,7 @@ bookmarks = Table(
     Column("instant", Timestamp, nullable=False),
 )
 
-# Verdicts for the SQL views.
+# Statuses for the SQL views.
 published_outcomes = Table(
     "published_outcomes",
     metadata,
@@ -78,10 +78,43 @@ published_flows = Table(
     Column("downstream", Text),
 )
 
-# The jobs whose verdicts wait for a later sweep.
+# The jobs whose statuses wait for a later sweep.
 unpublished = Table(
     "unpublished",
     metadata,
     hash_column("job_id", primary_key=True),
     Column("since", Timestamp, nullable=False),
+)
+
+# Rows are only ever added.
+contract_versions = Table(
+    "contract_versions",
+    metadata,
+    Column("contract_id", Text, primary_key=True),
+    Column("version", Integer, primary_key=True, autoincrement=False),
+    Column("body", Text, nullable=False),
+    Column("saved_at", Timestamp, nullable=False),
+    Column("saved_by", Text),
+    Column("note", Text),
+)
+
+# A contract is retired while its newest version has a row here.
+contract_retirements = Table(
+    "contract_retirements",
+    metadata,
+    Column("contract_id", Text, primary_key=True),
+    Column("version", Integer, primary_key=True, autoincrement=False),
+    Column("retired_at", Timestamp, nullable=False),
+    Column("retired_by", Text),
+    Column("note", Text),
+)
+
+# Each contract file as it last worked, which stays in force while the file is broken.
+contract_files = Table(
+    "contract_files",
+    metadata,
+    hash_column("folder_key", primary_key=True),
+    Column("family", Text, primary_key=True),
+    Column("path", Text, nullable=False),
+    Column("body", Text, nullable=False),
 )

@@ -10,3 +10,4 @@ SELECT
     failing_rows,
     TIME(evaluated_at) AS evaluated_at
 FROM check_results
+WHERE gate_id IS NULL

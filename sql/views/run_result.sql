@@ -1,4 +1,4 @@
--- Each run's outcome. Until the sweep has judged a run, its last closing event stands in.
+-- Each run's outcome. Until the sweep has evaluated a run, its last closing event stands in.
 -- The states are lineage.facts.State.
 WITH ranked AS (
     SELECT

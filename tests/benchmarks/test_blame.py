@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from benchmarks.blame.simulator.calendar import DAY
-from benchmarks.blame.simulator.estate import DATABASE
+from benchmarks.blame.simulator.deployment import DATABASE
 from benchmarks.blame.simulator.faults import Kind
 from benchmarks.blame.simulator.world import Scenario, World
 from benchmarks.blame.trial import PRODUCT, play
@@ -53,7 +53,7 @@ def test_a_seed_always_gives_the_same_events():
 def test_every_kind_of_fault_strikes_and_every_table_recovers(busy):
     world, _ = busy
     assert {each.kind for each in world.faults if each.struck_at} == set(Kind)
-    assert [each for each in world.estate.tables if world.ledger.blames(each)] == []
+    assert [each for each in world.deployment.tables if world.ledger.blames(each)] == []
 
 
 def test_it_sends_no_facet_that_real_producers_do_not(busy):

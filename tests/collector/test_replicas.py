@@ -5,16 +5,16 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from sqlalchemy import select, update
 
-from collector.installation import Installation
-from collector.presence import Presence
+from collector.app import App
 from collector.replicas import config_key
-from monitors.bookmarks import Bookmarks
+from collector.server.health import Heartbeat
 from monitors.config.sections import Config
-from monitors.downtime import note_sweep
+from monitors.incidents.downtime import note_sweep
+from monitors.watermarks import Watermarks
 from sql.leases import Leases
 from sql.members import Duty
 from sql.schema import declarations, slo_definitions
-from sql.schema.replicas import members
+from sql.schema.serving import members
 from sql.store import open_store
 
 HOUR = timedelta(hours=1)
@@ -25,25 +25,25 @@ def presence(store):
     made = []
 
     def make(duty=Duty.INGEST, is_storing=True):
-        made.append(Presence(store, "host:1", duty, lambda: is_storing))
+        made.append(Heartbeat(store, "host:1", duty, lambda: is_storing))
         return made[-1]
 
     yield make
-    for each in made:
-        each._member.store.close()
+    for heartbeat in made:
+        heartbeat._member.store.close()
 
 
 def downtime(store, last_sweep):
     """As the first sweep after a takeover sees it."""
     with store.write() as connection:
-        bookmarks = Bookmarks(connection)
-        bookmarks["swept"] = last_sweep
-        return note_sweep(connection, bookmarks, Config(), datetime.now(UTC), is_first=True)
+        watermarks = Watermarks(connection)
+        watermarks["swept"] = last_sweep
+        return note_sweep(connection, watermarks, Config(), datetime.now(UTC), is_first=True)
 
 
-def last_ingested(store, instant):
+def last_ingested(store, timestamp):
     with store.write() as connection:
-        connection.execute(update(members).values(ingested_at=instant, expires_at=instant))
+        connection.execute(update(members).values(ingested_at=timestamp, expires_at=timestamp))
 
 
 def test_a_gap_between_sweeps_is_no_downtime_while_events_were_taken(store, presence):
@@ -87,22 +87,22 @@ def config(target=0.9, schedule="0 6 * * *", to="https://hooks.example.com/a", *
 def test_a_replica_that_starts_with_another_config_leaves_the_history_to_the_sweep(postgres):
     def history():
         with store.read() as connection:
-            return [len(connection.execute(select(each)).all()) for each in (declarations, slo_definitions)]
+            return [len(connection.execute(select(table)).all()) for table in (declarations, slo_definitions)]
 
     store = open_store(postgres.new_database())
     leases = Leases(store, "host:1")
     leases.renew(1, ["sweep"])
-    Installation(store, config())
-    Installation(store, config(0.5, "0 7 * * *"))
+    App(store, config()).record()
+    App(store, config(0.5, "0 7 * * *")).record()
     assert history() == [1, 1]
     leases.release()
-    Installation(store, config(0.5, "0 7 * * *"))
+    App(store, config(0.5, "0 7 * * *")).record()
     assert history() == [2, 2]
     store.close()
 
 
-def test_configs_differ_by_a_secret_but_not_by_a_replicas_own_address(estate):
+def test_configs_differ_by_a_secret_but_not_by_a_replicas_own_address(deployment):
     def key(**changes):
-        return config_key(Installation(estate.store, config(**changes)))
+        return config_key(App(deployment.store, config(**changes)))
 
     assert key() == key(public_url="http://10.0.0.2:5000") != key(to="https://hooks.example.com/b")

@@ -5,7 +5,7 @@ import re
 import pytest
 from fastapi import FastAPI
 
-from collector.api.app import ROUTES
+from collector.server.main import ROUTES
 from tests.docs.pages import PAGES, bold_code_in, code_in
 
 ROWS = {route: row for row in PAGES["docs/api.md"].rows_with("Route") for route in code_in(row["Route"])}

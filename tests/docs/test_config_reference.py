@@ -8,7 +8,7 @@ from pydantic import AliasChoices, BaseModel, TypeAdapter
 from ruamel.yaml import YAML
 
 from monitors.checks.base import Check
-from monitors.checks.registry import AnyCheck
+from monitors.config.check_types import AnyCheck
 from monitors.config.sections import Config
 from tests.docs.pages import PAGES, bold_code_in, code_in
 

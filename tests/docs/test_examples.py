@@ -15,10 +15,10 @@ from openlineage.client.transport import get_default_factory
 from openlineage.client.transport.kafka import KafkaConfig
 from pydantic import TypeAdapter
 
-from collector.api.slos import SentObservation
-from monitors.config.loading import parse_config
-from monitors.contracts.importing.from_dbt import draft_from_dbt
-from monitors.contracts.linting import lint_contract
+from collector.operations.checks import SentObservation
+from monitors.config.loader import parse_config
+from monitors.contracts.importers.dbt import draft_from_dbt
+from monitors.contracts.lint import lint_contract
 from monitors.gates.request import GateRequest
 from tests.docs import commands
 from tests.docs.pages import PAGES, PROJECT

@@ -5,11 +5,11 @@ from types import SimpleNamespace
 
 from lineage.producers.registry import PRODUCERS
 from monitors.alerts.channels.registry import CHANNELS
-from monitors.alerts.routes import Route
-from monitors.alerts.trial import TITLE, send_trial
+from monitors.alerts.delivery import TITLE, send_test_alerts
+from monitors.alerts.routes import AlertRoute
 from monitors.checks.runner import run_checks
 from monitors.config.sections import Config
-from monitors.config.wiring import monitors_of
+from monitors.config.settings import monitors_of
 from monitors.warehouses.registry import ENGINES
 from tests.docs.pages import PAGES
 from tests.support.events import at, run
@@ -36,8 +36,8 @@ def test_the_check_counts_and_samples_bad_rows(tmp_path):
 
     (judged,) = run_checks(config.warehouses, [replace(monitors_of(config)[0], check=check)], at(0))
 
-    assert (judged.verdict.status, judged.verdict.sample) == ("fail", [{"name": " b"}])
-    assert judged.verdict.message.endswith("have spaces around name.")
+    assert (judged.result.status, judged.result.sample) == ("fail", [{"name": " b"}])
+    assert judged.result.message.endswith("have spaces around name.")
 
 
 def test_the_warehouse_is_polled_under_its_own_namespace(postgres, monkeypatch):
@@ -46,7 +46,7 @@ def test_the_warehouse_is_polled_under_its_own_namespace(postgres, monkeypatch):
     warehouse.table("id INT", [1, 2])
     warehouse.url = warehouse.url.replace("postgresql:", "greenplum:")
 
-    assert warehouse.judge({"type": "row_count"}, 0).value == 2
+    assert warehouse.evaluate({"type": "row_count"}, 0).value == 2
     table = Config.model_validate(warehouse.config()).warehouses["w"].dataset_name("t")
     assert table.namespace.startswith("greenplum://")
 
@@ -54,18 +54,18 @@ def test_the_warehouse_is_polled_under_its_own_namespace(postgres, monkeypatch):
 def test_the_channel_delivers_a_trial(receiver, monkeypatch):
     monkeypatch.setitem(CHANNELS, "webhook", example("A channel").Chat())
 
-    (result,) = send_trial([Route(to=receiver.url)], None, at(0)).results
+    (result,) = send_test_alerts([AlertRoute(to=receiver.url)], None, at(0)).results
 
     ((_, message),) = receiver.requests
     assert result.error is None
     assert message["text"].startswith(TITLE)
 
 
-def test_the_producer_gives_a_command_and_overwrites(estate, monkeypatch):
+def test_the_producer_gives_a_command_and_overwrites(deployment, monkeypatch):
     monkeypatch.setitem(PRODUCERS, "loader", example("A producer"))
     loader = {"job_facets": {"jobType": {"integration": "LOADER"}}}
-    estate.send(run(1, "load", [], ["t"], **loader), run(2, "load", [], ["t"], "FAIL", **loader))
-    estate.send(run(4, "reload", [], ["t"], **loader))
+    deployment.send(run(1, "load", [], ["t"], **loader), run(2, "load", [], ["t"], "FAIL", **loader))
+    deployment.send(run(4, "reload", [], ["t"], **loader))
 
-    assert [step.command for step in estate.trace("t", 3).rerun] == ["loader run load"]
-    assert estate.verdict("t", 5) == ("healthy",)
+    assert [step.command for step in deployment.trace("t", 3).rerun] == ["loader run load"]
+    assert deployment.status("t", 5) == ("healthy",)

@@ -19,12 +19,12 @@ def serve(tmp_path_factory, settings):
     """Starts one more server on the given store."""
     servers, folder = [], tmp_path_factory.mktemp("servers")
 
-    def start(store_url, *arguments, afresh=False, **sections):
+    def start(store_url, *arguments, **sections):
         servers.append(server := Hopwatch(Path(tempfile.mkdtemp(dir=folder)), store_url))
-        server.is_forked &= not afresh
+        server.uses_real_processes = True
         server.configure(**settings | sections)
         return server.serve(*arguments)
 
     yield start
-    for each in servers:
-        each.kill()
+    for server in servers:
+        server.kill()

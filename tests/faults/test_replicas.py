@@ -22,12 +22,14 @@ POLLED_IN = "SELECT evaluated_at / 1000000 FROM check_results WHERE check_type =
 
 def holdings(server):
     """By port."""
-    return {int(each["name"].split(":")[-1]): each["holds"] for each in server.get("servers")["servers"]}
+    return {
+        int(replica["name"].split(":")[-1]): replica["holds"] for replica in server.get("servers")["servers"]
+    }
 
 
 def together(*starts):
     with ThreadPoolExecutor() as pool:
-        return [each.result() for each in [pool.submit(start) for start in starts]]
+        return [future.result() for future in [pool.submit(start) for start in starts]]
 
 
 @needs_proc
@@ -36,10 +38,10 @@ def test_one_of_two_replicas_freezes_and_then_one_is_killed_in_the_middle_of_a_s
 ):
     def strike(blow):
         with traffic.eased():
-            wait_for(lambda: [len(each) for each in holdings(replicas[0]).values()] == [2, 2])
+            wait_for(lambda: [len(held) for held in holdings(replicas[0]).values()] == [2, 2])
         traffic.flow()
         held = holdings(replicas[0])
-        survivor, victim = sorted(replicas, key=lambda each: "sweep" in held[each.port])
+        survivor, victim = sorted(replicas, key=lambda replica: "sweep" in held[replica.port])
         store.execute("SELECT pg_advisory_lock(1)")
         traffic.fail(victim, f"before_{blow.name}")
         wait_for(lambda: store.execute(TRAPPED).fetchone())
@@ -47,7 +49,9 @@ def test_one_of_two_replicas_freezes_and_then_one_is_killed_in_the_middle_of_a_s
         store.execute("SELECT pg_advisory_unlock(1)")
         traffic.fail(survivor, f"after_{blow.name}")
         with traffic.eased():
-            wait_for(lambda: len({each["id"] for each in receiver.taken()}) >= len(traffic.failed_jobs), 60)
+            wait_for(
+                lambda: len({message["id"] for message in receiver.taken()}) >= len(traffic.failed_jobs), 60
+            )
             wait_for(lambda: len(holdings(survivor)[survivor.port]) == 4)
         return survivor
 
@@ -58,14 +62,13 @@ def test_one_of_two_replicas_freezes_and_then_one_is_killed_in_the_middle_of_a_s
         "warehouses": {"dwh": {"url": warehouse.url}},
         "datasets": [{"table": "orders", "warehouse": "dwh", "every": "1s", "checks": [check]}],
     }
-    # Forks of one process hash alike, which would hide a config key that differs between replicas.
-    replicas = together(*(partial(serve, url, afresh=each, **polled) for each in (True, False)))
+    replicas = together(*[partial(serve, url, **polled)] * 2)
     with psycopg.connect(url, autocommit=True) as store, Traffic(*replicas) as traffic:
         store.execute(TRAP)
         try:
             strike(signal.SIGSTOP)
         finally:
-            signal_all([pid for each in replicas for pid in family_of(each)], signal.SIGCONT)
+            signal_all([pid for replica in replicas for pid in family_of(replica)], signal.SIGCONT)
         survivor = strike(signal.SIGKILL)
         seconds = [row[0] for row in store.execute(POLLED_IN)]
     traffic.assert_nothing_is_lost(url, receiver)
@@ -75,12 +78,12 @@ def test_one_of_two_replicas_freezes_and_then_one_is_killed_in_the_middle_of_a_s
 
 def test_split_roles_make_one_collector(serve, receiver, postgres):
     url = postgres.new_database()
-    ingest, monitors = together(*(partial(serve, url, "--role", each) for each in ("ingest", "monitors")))
+    ingest, monitors = together(*(partial(serve, url, "--role", role) for role in ("ingest", "monitors")))
     refusal = monitors.http.post("/api/v1/lineage", json={})
     assert (refusal.status_code, "role `monitors`" in refusal.text) == (503, True)
     traffic = Traffic(ingest, monitors)
     traffic.fail(ingest, "load")
     traffic.assert_nothing_is_lost(url, receiver)
-    listed = {each["role"]: len(each["holds"]) for each in ingest.get("servers")["servers"]}
+    listed = {replica["role"]: len(replica["holds"]) for replica in ingest.get("servers")["servers"]}
     assert listed == {"ingest": 0, "monitors": 2}
     assert monitors.get("trace", name="out_load")["status"] == "broken"

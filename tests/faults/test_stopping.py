@@ -14,7 +14,7 @@ pytestmark = needs_proc
 def test_kill_9_under_load_loses_nothing(serve, receiver, tmp_path):
     server = serve(url := f"sqlite:///{tmp_path}/store.db")
     with Traffic(server) as traffic:
-        traffic.fail(server, "told_before")
+        traffic.fail(server, "notified_before")
         wait_for(receiver.taken)
         receiver.status = 503
         traffic.fail(server, "in_the_outbox")
@@ -31,7 +31,7 @@ def test_kill_9_under_load_loses_nothing(serve, receiver, tmp_path):
 
 
 def test_sigterm_finishes_what_was_begun_and_leaves_nothing_behind(serve, receiver, tmp_path, monkeypatch):
-    server = serve(url := f"sqlite:///{tmp_path}/store.db", afresh=True)
+    server = serve(url := f"sqlite:///{tmp_path}/store.db")
     # The receiver keeps a delivery under way until the server has been told to stop.
     may_answer, answer = threading.Event(), receiver.Handler.send_response
     monkeypatch.setattr(
@@ -39,7 +39,7 @@ def test_sigterm_finishes_what_was_begun_and_leaves_nothing_behind(serve, receiv
     )
     with Traffic(server) as traffic, closing(sqlite3.connect(tmp_path / "store.db", timeout=30)) as store:
         traffic.flow()
-        traffic.fail(server, "being_told")
+        traffic.fail(server, "being_sent")
         wait_for(lambda: receiver.requests)
         # With the write lock taken, every sender's event is in the queue.
         store.execute("BEGIN IMMEDIATE")
@@ -60,7 +60,7 @@ def test_sigterm_finishes_what_was_begun_and_leaves_nothing_behind(serve, receiv
 
 def test_a_monitor_process_that_dies_is_replaced(serve, receiver, tmp_path):
     server = serve(url := f"sqlite:///{tmp_path}/store.db")
-    wait_for(lambda: any(each["holds"] for each in server.get("servers")["servers"]))
+    wait_for(lambda: any(replica["holds"] for replica in server.get("servers")["servers"]))
     signal_all(family_of(server)[1:], signal.SIGKILL)
     traffic = Traffic(server)
     traffic.fail(server, "load")

@@ -7,7 +7,7 @@ from contextlib import suppress
 import psycopg
 import pytest
 
-from monitors.downtime import HARMLESS
+from monitors.incidents.downtime import HARMLESS
 from monitors.incidents.titles import DOWNTIME
 from sql.members import RENEW_EVERY
 from tests.support.family import family_of, needs_proc
@@ -37,13 +37,15 @@ def test_postgresql_crashing_under_load_loses_nothing_and_counts_as_downtime(
 
     def misses():
         return [
-            each["incident"] for each in receiver.taken() if each["incident"]["cause"]["kind"] == "missed"
+            message["incident"]
+            for message in receiver.taken()
+            if message["incident"]["cause"]["kind"] == "missed"
         ]
 
     server = serve(url := own_postgres.url())
     with Traffic(server) as traffic:
         traffic.flow()
-        wait_for(lambda: any(each["holds"] for each in server.get("servers")["servers"]))
+        wait_for(lambda: any(replica["holds"] for replica in server.get("servers")["servers"]))
         server.configure(**settings, jobs=[{"namespace": "n", "name": "due", "max_gap": "8s", "grace": "1s"}])
         server.http.post("/api/v1/reload").raise_for_status()
         wait_for(is_declared)
@@ -57,7 +59,7 @@ def test_postgresql_crashing_under_load_loses_nothing_and_counts_as_downtime(
         traffic.fail(server, "afterwards")
     assert readiness(server) == 200
     traffic.assert_nothing_is_lost(url, receiver)
-    assert [each["title"].endswith(DOWNTIME) for each in wait_for(misses)] == [True]
+    assert [incident["title"].endswith(DOWNTIME) for incident in wait_for(misses)] == [True]
     assert "No server could take events" in server.log and "is being restarted" not in server.log
 
 
@@ -101,7 +103,7 @@ def disk(tmp_path):
 @needs_proc
 def test_a_full_disk_answers_503_and_the_server_recovers_by_itself(disk, serve, receiver):
     server = serve(url := f"sqlite:///{disk.folder}/store.db")
-    wait_for(lambda: any(each["holds"] for each in server.get("servers")["servers"]))
+    wait_for(lambda: any(replica["holds"] for replica in server.get("servers")["servers"]))
     with Traffic(server) as traffic:
         traffic.flow()
         traffic.fail(server, "just_acknowledged")

@@ -7,9 +7,9 @@ import tempfile
 from pathlib import Path
 
 from collector import clock
-from collector.demo import gating, history
+from collector.app import App
+from collector.demo import billing
 from collector.demo.warehouse import create_warehouse
-from collector.installation import Installation
 from tests.fuzz.mutations import SEED
 from tests.support.postgres import Postgres, find_binaries
 from tests.support.processes import Hopwatch
@@ -22,10 +22,10 @@ CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,re
 
 def fill(hopwatch):
     folder, now = hopwatch.folder, clock.now()
-    config = create_warehouse(folder, now, history.config(now))
-    site = Installation.open(hopwatch.environment["HOPWATCH_DB"], config)
-    history.live_through(site, folder / "warehouse.db", now)
-    gating.gate_batches(site, folder / "warehouse.db")
+    config = create_warehouse(folder, now, billing.config(now))
+    site = App.open(hopwatch.environment["HOPWATCH_DB"], config)
+    billing.live_through(site, folder / "warehouse.db", now)
+    billing.gate_batches(site, folder / "warehouse.db")
     site.store.close()
 
 

@@ -9,23 +9,23 @@ from pathlib import Path
 import pytest
 from ruamel.yaml import YAML
 
-from collector.exploring import Explorer
-from collector.installation import Installation
+from collector.app import App
+from collector.operations.lineage import Explorer
 from lineage.ingest import log
 from lineage.ingest.parse import entry_from_bytes, split_batch
 from lineage.schedules.sources import record_declarations
 from lineage.snapshot import open_snapshot
-from monitors.checks.cost import queries_per_day
-from monitors.config.loading import parse_config
+from monitors.checks.scheduling import queries_per_day
+from monitors.config.loader import parse_config
 from monitors.config.sections import Config
-from monitors.config.wiring import lineage_settings, monitors_of, objectives_of
+from monitors.config.settings import lineage_settings, monitors_of, objectives_of
 from monitors.contracts.binding import bind, unsaved
-from monitors.contracts.reading import read_contract
+from monitors.contracts.lint import read_contract
 from monitors.slos.review import review
 from monitors.sweep import sweep
 from sql.errors import InputError
 from tests.fuzz.mutations import SEED, damaged
-from tests.support.estate import Estate
+from tests.support.deployment import Deployment
 from tests.support.events import at
 from tests.support.recordings import recording
 
@@ -65,28 +65,30 @@ def survives(read, inputs):
     assert outcomes["taken"] and outcomes["refused"]
 
 
-def test_a_damaged_event_is_stored_and_judged_or_is_refused(store, caplog):
-    events = [each for name in RECORDINGS for each in recording(name)]
-    now = at(max(each["eventTime"] for each in events))
+def test_a_damaged_event_is_stored_and_evaluated_or_is_refused(store, caplog):
+    events = [sent for name in RECORDINGS for sent in recording(name)]
+    now = at(max(sent["eventTime"] for sent in events))
 
     def store_it(content):
         for event in split_batch(b"[" + content + b"]"):
             log.append(store, [entry_from_bytes(bytes(event), now)])
 
-    survives(store_it, damaged([json.dumps(each).encode() for each in events], json.loads, (1, 4, 16)))
-    assert not [each for each in caplog.records if each.exc_info], "an event was stored without its facts"
-    Estate(store).sweep(now, everything=True)
-    Explorer(Installation(store, Config())).doctor(at=now)
+    survives(store_it, damaged([json.dumps(sent).encode() for sent in events], json.loads, (1, 4, 16)))
+    assert not [record for record in caplog.records if record.exc_info], (
+        "an event was stored without its facts"
+    )
+    Deployment(store).sweep(now, everything=True)
+    Explorer(App(store, Config())).doctor(at=now)
 
 
-def test_a_damaged_config_loads_or_is_refused(estate):
+def test_a_damaged_config_loads_or_is_refused(deployment):
     def load(content):
         config = parse_config(content, "config", {})
         settings = lineage_settings(config)
         queries_per_day(monitors_of(config))
-        record_declarations(estate.store, settings, at(0))
-        sweep(estate.store, config, settings, at(48), everything=True)
-        with open_snapshot(estate.store, settings, at(48), None) as snapshot:
+        record_declarations(deployment.store, settings, at(0))
+        sweep(deployment.store, config, settings, at(48), everything=True)
+        with open_snapshot(deployment.store, settings, at(48), None) as snapshot:
             review(snapshot, objectives_of(config, settings), monitors_of(config))
 
     survives(load, damaged(list(examples(contracts=False)), parse_yaml))

@@ -7,7 +7,7 @@ from lineage.ingest.parse import entry_from_bytes
 from lineage.producers.event import clean_name
 from lineage.redaction import redact, redact_sql
 from tests.support.events import DAY, dataset, event
-from tests.support.recordings import recording
+from tests.support.recordings import SCENARIOS, recording
 
 PEM = "-----BEGIN RSA PRIVATE KEY-----\nMIIE\nhunter2+/=\n-----END RSA PRIVATE KEY-----"
 
@@ -88,7 +88,7 @@ def test_lineage_that_only_reads_like_a_secret_is_stored_as_sent():
     assert entry(sent).body == json.dumps(sent).encode()
 
 
-@pytest.mark.parametrize("name", ["airflow3/dbt_test_fails", "airflow2/cosmos_model_error"])
+@pytest.mark.parametrize("name", SCENARIOS)
 def test_recorded_events_are_left_alone(name):
     assert {entry(sent).original for sent in recording(name)} == {None}
 
@@ -146,3 +146,107 @@ def test_repetitive_text_does_not_hang(piece):
 def test_a_secret_is_found_wherever_it_lies_in_a_long_text():
     for offset in range(1970, 2010):
         assert redact(f"{' ' * offset}api_key={'hunter2' * 999} end") == f"{' ' * offset}api_key=*** end"
+
+
+SECRET = "Zq7Sx041Kp9w"
+
+
+@pytest.mark.parametrize(
+    "facet",
+    [
+        *"""
+        spark.read.option("password", "letmein")
+        os.environ["DB_PASSWORD"] = "letmein"
+        password: str = "letmein"
+        val token: String = "letmein"
+        os.getenv("API_TOKEN", "letmein")
+        os.getenv("API_TOKEN", default="letmein")
+        requests.get(url, auth=("etl", "letmein"))
+        HTTPBasicAuth(user, 'letmein')
+        ['--user', 'a', '--password', 'letmein']
+        Command '['mysqldump', '-uroot', '-pletmein']' returned non-zero
+        Map(url -> jdbc:x, password -> letmein)
+        <property><name>fs.s3a.secret.key</name><value>letmein</value></property>
+        <password>do letmein</password>
+        <add key="ApiKey" value="letmein"/>
+        mysql -h db -u etl -p'do letmein' shop
+        curl -s -u etl:letmein https://api.example.com
+        sshpass -p letmein sftp x
+        sqlplus -s etl/letmein@db.example.com
+        sqlcmd -S db -U sa -P letmein
+        docker login -u a -p letmein r.example
+        redis-cli -a letmein ping
+        etl:letmein@tcp(db:3306)/x
+        DB_PW=letmein
+        token: letmein
+        Cookie: theme=dark; session=letmein
+        aws configure set aws_secret_access_key @@
+        export OPENAI_KEY=@@
+        Invalid token: @@ was refused
+        {"private_key_content": "@@"}
+        https://maps.example.com/api?address=x&key=@@
+        https://f.example.net/api/x?code=@@
+        https://@@@github.com/a/b.git
+        Max retries exceeded with url: /services/T0123ABCD/B0123ABCD/@@
+        https://acme.webhook.office.com/webhookb2/a@b/IncomingWebhook/@@/c
+        https://api.telegram.org/bot12345:@@/sendMessage
+        refused ghp_@@abcdefghijklmnopqrstuvwxyz
+        refused xoxb-1234567890-@@
+        refused sk_live_@@
+        refused eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiIxIn0.@@
+        """.strip().split("\n        "),
+        "sqoop import --password \\\n  letmein",
+        "profiles:\n  pass: @@\n",
+        *({key: "letmein"} for key in ("DB_PW", "Cookie", "GITHUB_PAT", "es.net.http.auth.pass")),
+        {"fs.azure.sas.box.account.blob.core.windows.net": "letmein"},
+        {"basic.auth.user.info": "etl:letmein"},
+        {"STRIPE_KEY": "@@"},
+        [["spark.password", "@@"]],
+        ["mysql", "-u", "etl", "-pletmein"],
+        ["curl", "-u", "etl:letmein"],
+    ],
+    ids=str,
+)
+def test_everyday_shapes_of_secrets_are_removed(facet):
+    first = entry(with_facet(json.loads(json.dumps(facet).replace("@@", SECRET))))
+    assert b"letmein" not in first.body
+    assert SECRET.encode() not in first.body
+    assert entry_from_bytes(first.body, DAY).original is None
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "SELECT * FROM s3('https://b/k', 'AKIAEXAMPLE', 'letmein', 'CSV')",
+        "SELECT * FROM postgresql('h:5432', 'db', 't', 'etl', 'letmein')",
+        "SELECT pgp_sym_encrypt(lower(ssn), 'letmein') FROM t",
+        "INSERT INTO t VALUES (1, 'a', NULL), (2, 'password=letmein', 'b')",
+    ],
+)
+def test_a_secret_among_sql_arguments_is_removed(sql):
+    assert redact_sql(sql) == sql.replace("letmein", "***")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Unexpected token: FROM at line 3",
+        "Unexpected token: 'FROM'",
+        "Unexpected token 'FROM'",
+        "Database Error in model dim_token: relation missing",
+        "Database Error in model dim_token: 002003 (42S02)",
+        "stg_api_key: division by zero",
+        "Invalid credentials: account is locked",
+        'password authentication failed for user "etl"',
+        "Done. PASS=12 WARN=0",
+        "select * from t where token = 'ETH' and t.token='BTC'",
+        "select * from s3('https://b/k', 'CSV', 'a Int32')",
+        "insert into t values ('a', 'token', 'x'), ('b', 'password', 'y')",
+        'df.select("token", "amount").drop("password", "address1")',
+        'password = os.environ["DB_PASSWORD"]',
+        "mysql -P3306 -p$MYSQL_PASSWORD; mkdir -p out",
+        "load(s3_key='Exports2024/Orders', primary_key='id', max_tokens=5)",
+    ],
+)
+def test_harmless_text_is_kept(text):
+    assert (redact(text), redact_sql(text)) == (text, text)

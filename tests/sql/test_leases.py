@@ -4,10 +4,10 @@ from datetime import timedelta
 import pytest
 from sqlalchemy import text, update
 
-from sql.clock import store_time
+from sql.columns import store_time
 from sql.errors import StoreUnavailableError
 from sql.leases import LeaseLostError, Leases
-from sql.schema.replicas import members
+from sql.schema.serving import members
 from sql.store import Store, open_store
 
 WORK = ["sweep", "poll a", "poll b", "poll c", "delivery x", "delivery y"]
@@ -38,9 +38,9 @@ def join():
 
 def settle(*replicas, key=OLD):
     for _ in range(3):
-        for each in replicas:
-            each.renew(key, WORK)
-            held = Counter(name for replica in replicas for name in replica.usable())
+        for replica in replicas:
+            replica.renew(key, WORK)
+            held = Counter(name for holder in replicas for name in holder.usable())
             assert max(held.values()) == 1
 
 
@@ -56,7 +56,7 @@ def test_work_is_spread_evenly_and_the_sweep_stays_put(shared, join):
     settle(first)
     sweep = first.usable()["sweep"]
     settle(first, second, third)
-    assert [len(each.usable()) for each in (first, second, third)] == [2, 2, 2]
+    assert [len(replica.usable()) for replica in (first, second, third)] == [2, 2, 2]
     assert first.usable()["sweep"] is sweep
     first.release()
     settle(second, third)
@@ -135,13 +135,15 @@ def test_an_old_config_returns_only_when_the_newer_has_stayed_away(shared, join,
     new.release()
     old.renew(OLD, WORK)
     assert old.usable() == {}
-    monkeypatch.setattr("sql.leases.store_time", lambda each: store_time(each) + timedelta(seconds=11))
+    monkeypatch.setattr(
+        "sql.leases.store_time", lambda connection: store_time(connection) + timedelta(seconds=11)
+    )
     old.renew(OLD, WORK)
     assert len(old.usable()) == len(WORK)
 
 
-def test_a_restarted_server_on_sqlite_does_not_wait_for_its_own_old_lease(estate, join):
-    killed, restarted = join(estate.store, "a"), join(estate.store, "a")
+def test_a_restarted_server_on_sqlite_does_not_wait_for_its_own_old_lease(deployment, join):
+    killed, restarted = join(deployment.store, "a"), join(deployment.store, "a")
     killed.renew(OLD, WORK)
     restarted.renew(OLD, WORK)
     assert len(restarted.usable()) == len(WORK)

@@ -6,11 +6,11 @@ from alembic.migration import MigrationContext
 from sqlalchemy import insert, text, update
 
 from lineage.timestamps import HOUR
-from sql.clock import store_time
+from sql.columns import store_time
 from sql.errors import InputError, StoreUnavailableError
 from sql.migrate import REVISIONS, VERSION_TABLE, is_current, upgrade
 from sql.schema import metadata
-from sql.schema.replicas import members
+from sql.schema.serving import members
 from sql.store import Store, open_store
 from tests.support.ports import free_port
 
@@ -73,7 +73,7 @@ def test_several_first_users_at_once_all_succeed(blank_url, hopwatch):
     hopwatch.environment["HOPWATCH_DB"] = blank_url
     with ThreadPoolExecutor(3) as pool:
         results = list(pool.map(lambda _: hopwatch.run("missed"), range(3)))
-    assert [(each.returncode, each.stderr) for each in results] == [(0, "")] * 3
+    assert [(result.returncode, result.stderr) for result in results] == [(0, "")] * 3
 
 
 @pytest.mark.parametrize(

@@ -42,9 +42,10 @@ def judged(warehouse, text, at, parameters=None, keep_rows=0, **changes):
     """By rule name. The changes are made to each monitor, as a gate makes them."""
     warehouses = {"w": WarehouseConfig(url=warehouse.url)}
     monitors = [
-        replace(each, **changes)
-        for each in bind(unsaved(text, "c.yaml"), Config(warehouses=warehouses)).monitors
+        replace(monitor, **changes)
+        for monitor in bind(unsaved(text, "c.yaml"), Config(warehouses=warehouses)).monitors
     ]
     return {
-        each.monitor.name: each for each in run_checks(warehouses, monitors, at, None, parameters, keep_rows)
+        result.monitor.name: result
+        for result in run_checks(warehouses, monitors, at, None, parameters, keep_rows)
     }

@@ -50,7 +50,7 @@ class Invocation:
 
     def end(self):
         self.time += MINUTE
-        failed = any(each["eventType"] == "FAIL" for each in self.events)
+        failed = any(sent["eventType"] == "FAIL" for sent in self.events)
         return [*self.events, self._own("FAIL" if failed else "COMPLETE")]
 
     def _own(self, kind):

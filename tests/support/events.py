@@ -29,8 +29,8 @@ def event(
         "producer": "https://example.com/tests",
         "run": {"runId": run_id, "facets": run_facets or {}},
         "job": {"namespace": namespace, "name": job, "facets": job_facets or {}},
-        "inputs": [dataset(each) for each in inputs],
-        "outputs": [dataset(each) for each in outputs],
+        "inputs": [dataset(name) for name in inputs],
+        "outputs": [dataset(name) for name in outputs],
     }
 
 

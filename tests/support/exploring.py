@@ -1,52 +1,54 @@
-"""Asks an estate what the command line and the API ask, in process."""
+"""Asks a deployment what the command line and the API ask, in process."""
 
 from types import SimpleNamespace
 
-from collector.exploring import Explorer
+from collector.operations.lineage import Explorer
 from lineage.explore.graph import Direction
 from monitors.contracts.catalog import Catalog
 
 
-def explorer(estate, time):
+def explorer(deployment, time):
     return Explorer(
         SimpleNamespace(
-            snapshot=lambda *_, **__: estate.snapshot(time), catalog=Catalog(), config=estate.config
+            snapshot=lambda *_, **__: deployment.snapshot(time), catalog=Catalog(), config=deployment.config
         )
     )
 
 
-def datasets(estate, time=99, q=None, limit=50, offset=0):
-    return explorer(estate, time).datasets(q=q, namespace=None, limit=limit, offset=offset, at=None).datasets
+def datasets(deployment, time=99, q=None, limit=50, offset=0):
+    return (
+        explorer(deployment, time).datasets(q=q, namespace=None, limit=limit, offset=offset, at=None).datasets
+    )
 
 
-def jobs(estate, time=99, q=None):
-    page = explorer(estate, time).jobs(q=q, namespace=None, limit=100, offset=0, at=None)
+def jobs(deployment, time=99, q=None):
+    page = explorer(deployment, time).jobs(q=q, namespace=None, limit=100, offset=0, at=None)
     return page.jobs
 
 
-def job_names(estate, time=99):
-    return [each.job.name for each in jobs(estate, time)]
+def job_names(deployment, time=99):
+    return [listed.job.name for listed in jobs(deployment, time)]
 
 
-def runs(estate, job, time=99):
-    return explorer(estate, time).runs(job=job, namespace=None, limit=50, offset=0, at=None).runs
+def runs(deployment, job, time=99):
+    return explorer(deployment, time).runs(job=job, namespace=None, limit=50, offset=0, at=None).runs
 
 
-def graph(estate, name, time=99, direction="both", depth=10):
-    return explorer(estate, time).graph(
+def graph(deployment, name, time=99, direction="both", depth=10):
+    return explorer(deployment, time).graph(
         name=name, job=None, namespace=None, direction=Direction(direction), depth=depth, at=None
     )
 
 
-def edges(estate, name, time=99, **options):
+def edges(deployment, name, time=99, **options):
     """Each as `source > target`, or with `~` if the job's latest run left it out."""
-    answer = graph(estate, name, time, **options)
+    answer = graph(deployment, name, time, **options)
     names = {node.id: node.name for node in answer.nodes}
     return {f"{names[e.source]} {'>' if e.current else '~'} {names[e.target]}" for e in answer.edges}
 
 
-def columns(estate, name, time=99):
-    return explorer(estate, time).columns(
+def columns(deployment, name, time=99):
+    return explorer(deployment, time).columns(
         name=name, column=None, namespace=None, direction=Direction.BOTH, at=None
     )
 
@@ -58,13 +60,19 @@ def links(column_edges):
     ]
 
 
-def impact(estate, name, time=99):
-    return explorer(estate, time).impact(name=name, job=None, column=None, namespace=None, at=None)
+def impact(deployment, name, time=99):
+    return explorer(deployment, time).impact(name=name, job=None, column=None, namespace=None, at=None)
 
 
-def advice(estate, kind, time=9):
-    return [each for each in explorer(estate, time).doctor(at=None).findings if each.kind == kind]
+def advice(deployment, kind, time=9):
+    return [
+        problem for problem in explorer(deployment, time).doctor(at=None).findings if problem.kind == kind
+    ]
 
 
-def changes(estate, name, time=99):
-    return [(each.kind, each.message) for cause in estate.trace(name, time).causes for each in cause.changes]
+def changes(deployment, name, time=99):
+    return [
+        (change.kind, change.message)
+        for cause in deployment.trace(name, time).causes
+        for change in cause.changes
+    ]

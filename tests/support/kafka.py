@@ -44,16 +44,16 @@ class Cluster:
     def send(self, messages, **options):
         """Events, or bytes. They go to the partitions in turn."""
         producer = Producer(self.client)
-        for index, each in enumerate(messages):
-            value = json.dumps(each).encode() if isinstance(each, dict) else each
+        for index, message in enumerate(messages):
+            value = json.dumps(message).encode() if isinstance(message, dict) else message
             producer.produce(TOPIC, value, **{"partition": index % self.partitions} | options)
         assert producer.flush(30) == 0
 
     def committed(self):
         consumer = Consumer(self.client | {"group.id": "hopwatch"})
-        found = consumer.committed([TopicPartition(TOPIC, each) for each in range(self.partitions)], 30)
+        found = consumer.committed([TopicPartition(TOPIC, number) for number in range(self.partitions)], 30)
         consumer.close()
-        return sum(max(0, each.offset) for each in found)
+        return sum(max(0, partition.offset) for partition in found)
 
     def set_topic_error(self, topic, code):
         self._c.rd_kafka_mock_topic_set_error(self._cluster, topic.encode(), code)

@@ -41,7 +41,7 @@ class Postgres:
         if self.user:
             shutil.chown(self.folder, self.user)
         self.options = f"-p {self.port} -h 127.0.0.1 -k '' -c fsync={'on' if durable else 'off'}"
-        self.options += "".join(f" -c {each}" for each in THROWAWAY if throwaway)
+        self.options += "".join(f" -c {setting}" for setting in THROWAWAY if throwaway)
         self._run("initdb", "-U", "postgres", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync")
         self.start()
 

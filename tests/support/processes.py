@@ -1,4 +1,4 @@
-"""The real `hopwatch` command, and a webhook receiver, on loopback."""
+"""The `hopwatch` command, and a webhook receiver, on loopback."""
 
 import http.server
 import json
@@ -6,23 +6,23 @@ import os
 import ssl
 import subprocess
 import sys
-import tempfile
 import threading
 from contextlib import suppress
 from pathlib import Path
 
 import httpx
 
-from tests.support.forking import ForkServer
+from tests.support.commands import ForkedServer, run_in_process
 from tests.support.ports import free_port, wait_for
 
 COMMAND = Path(sys.executable).with_name("hopwatch")
-FORK_SERVER = ForkServer()
+SERVING_COMMANDS = {"serve", "demo"}
 
 
 class Hopwatch:
-    # The suite turns this on. A test of how processes start and stop turns it off for its own.
-    is_forked = False
+    # The suite turns this off, since starting Python costs more than most tests do.
+    # A test that is about processes turns it on again for its own.
+    uses_real_processes = True
 
     def __init__(self, folder, db=None):
         self.folder, self.process = folder, None
@@ -35,13 +35,13 @@ class Hopwatch:
         (self.folder / "hopwatch.yaml").write_text(json.dumps(sections, indent=1))
 
     def run(self, *arguments, stdin=b""):
-        with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
-            process = self._start(arguments, stdin, stdout, stderr)
-            try:
-                code = process.wait(120)
-            finally:
-                process.kill()
-            done = subprocess.CompletedProcess(arguments, code, _text_of(stdout), _text_of(stderr))
+        words = [str(argument) for argument in arguments]
+        if self._needs_real_process() or SERVING_COMMANDS.intersection(words[:1]):
+            options = {"cwd": self.folder, "env": self.environment, "capture_output": True, "timeout": 120}
+            done = subprocess.run([COMMAND, *words], input=stdin, **options)
+        else:
+            done = run_in_process(words, self.folder, self.environment, stdin)
+        done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()
         assert "Traceback" not in done.stderr, done.stderr
         return done
 
@@ -52,9 +52,17 @@ class Hopwatch:
         self.port = port or free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.http = plain_client(self.url)
-        with (self.folder / "log").open("a") as log:
-            self.process = self._start(["serve", "--port", self.port, *arguments], b"", log, log)
-        wait_for(self._is_ready)
+        words, log = ["serve", "--port", *map(str, (self.port, *arguments))], self.folder / "log"
+        with log.open("a") as output:
+            # On macOS, system libraries are not safe to use after a fork.
+            if self._needs_real_process() or sys.platform != "linux":
+                streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
+                self.process = subprocess.Popen(
+                    [COMMAND, *words], cwd=self.folder, env=self.environment, **streams
+                )
+            else:
+                self.process = ForkedServer(words, self.folder, self.environment, log)
+        wait_for(self._is_ready, 120)
         return self
 
     def post(self, *batches):
@@ -80,16 +88,12 @@ class Hopwatch:
             self.process.kill()
             self.process.wait()
 
-    def _start(self, arguments, given, stdout, stderr):
-        start = FORK_SERVER.start if self.is_forked else subprocess.Popen
-        command, (reading, writing) = [str(each) for each in (COMMAND, *arguments)], os.pipe()
-        with suppress(BrokenPipeError), os.fdopen(writing, "wb") as feed:
-            with os.fdopen(reading) as stdin:
-                process = start(
-                    command, cwd=self.folder, env=self.environment, stdin=stdin, stdout=stdout, stderr=stderr
-                )
-            feed.write(given)
-        return process
+    def _needs_real_process(self):
+        """Python and OpenSSL read some variables, such as TZ and SSL_CERT_FILE, only once."""
+        changed = {name for name, _ in self.environment.items() - os.environ.items()}
+        return self.uses_real_processes or any(
+            not name.startswith(("HOPWATCH_", "PYTEST_")) for name in changed
+        )
 
     def _is_ready(self):
         assert self.process.poll() is None, self.log
@@ -101,11 +105,6 @@ def plain_client(url, **options):
     """Skips loading the certificate authorities, which takes longer than most requests."""
     no_authorities = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     return httpx.Client(base_url=url, verify=no_authorities, trust_env=False, timeout=30, **options)
-
-
-def _text_of(file):
-    file.seek(0)
-    return file.read().decode()
 
 
 class Receiver(http.server.ThreadingHTTPServer):
@@ -132,4 +131,8 @@ class Receiver(http.server.ThreadingHTTPServer):
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
 
     def taken(self, event=None):
-        return [each for status, each in self.requests if status == 200 and event in (None, each["event"])]
+        return [
+            message
+            for status, message in self.requests
+            if status == 200 and event in (None, message["event"])
+        ]

@@ -2,13 +2,12 @@
 
 import json
 
-from collector.contracting import Contracts
-from collector.installation import Installation
-from collector.live import Live
-from monitors.config.loading import parse_config
-from monitors.polling import poll
+from collector.app import App, LiveApp
+from collector.operations.contracts import Contracts
+from monitors.checks.scheduling import poll
+from monitors.config.loader import parse_config
 from monitors.sweep import sweep
-from tests.support.estate import ALERTS
+from tests.support.deployment import ALERTS
 from tests.support.events import at
 from tests.support.warehouses import Warehouse
 
@@ -30,8 +29,8 @@ FAILING = contract(id="orders", amount={"required": True}, sku={"required": True
 class Shop:
     """Does what the server's timers do, at whatever time a test names. One order has no amount."""
 
-    def __init__(self, estate, path):
-        self.estate, self.folder = estate, path / "contracts"
+    def __init__(self, deployment, path):
+        self.deployment, self.folder = deployment, path / "contracts"
         self.folder.mkdir()
         self.warehouse = Warehouse(f"sqlite:///{path}/shop.db")
         self.warehouse.table("sku text, amount int", [("a", 1), ("b", None)], name="orders")
@@ -41,12 +40,12 @@ class Shop:
         warehouses = {"dwh": {"url": self.warehouse.url, "namespace": "n"}}
         defaults = {"alerts": ALERTS, "warehouses": warehouses, "contracts": {"folder": str(self.folder)}}
         config = parse_config(json.dumps(defaults | sections).encode(), "config", {})
-        self.live, self.swept = Live(Installation(self.estate.store, config)), None
+        self.live, self.swept = LiveApp(App(self.deployment.store, config)), None
 
     @property
     def site(self):
         site = self.live.current()
-        self.estate.config, self.estate.settings = site.config, site.settings
+        self.deployment.config, self.deployment.settings = site.config, site.settings
         return site
 
     @property
@@ -60,7 +59,8 @@ class Shop:
 
     def tick(self, time):
         """Returns the messages that it queued."""
-        site, before = self.site, len(self.estate.messages())
+        site, before = self.site, len(self.deployment.messages())
+        site.record_contracts()
         poll(site.store, site.settings, site.config.warehouses, site.monitors, lambda: at(time))
         is_first, self.swept = site is not self.swept, site
         sweep(
@@ -71,4 +71,4 @@ class Shop:
             everything=is_first,
             unusable=site.catalog.problems,
         )
-        return self.estate.messages()[before:]
+        return self.deployment.messages()[before:]

@@ -1,8 +1,8 @@
 """Makes tokens, and sends them as programs and browsers do."""
 
 from collector import clock
-from collector.tokens.records import create_token
-from collector.tokens.scopes import Scope
+from collector.auth.policy import Scope
+from collector.auth.tokens import create_token
 from tests.support.processes import plain_client
 
 

@@ -26,14 +26,14 @@ class Traffic:
         self._threads = [threading.Thread(target=self._keep_sending, args=(n,)) for n in range(SENDERS)]
 
     def __enter__(self):
-        for each in self._threads:
-            each.start()
+        for thread in self._threads:
+            thread.start()
         return self
 
     def __exit__(self, *_):
         self._stopping.set()
-        for each in self._threads:
-            each.join()
+        for thread in self._threads:
+            thread.join()
 
     def flow(self, count=50):
         """Returns once so many more events have been acknowledged."""
@@ -52,25 +52,25 @@ class Traffic:
         self.failed_jobs.add(job)
 
     def assert_nothing_is_lost(self, store_url, receiver):
-        """Each failure is told once. A message may be repeated, under its own id."""
+        """Each failure is notified once. A message may be repeated, under its own id."""
 
-        def told():
+        def notified():
             ids = defaultdict(set)
-            for each in receiver.taken("opened"):
-                if (cause := each["incident"]["cause"])["kind"] == "failed":
-                    ids[cause["job"]["name"]].add(each["id"])
-            return {job: len(each) for job, each in ids.items()}
+            for message in receiver.taken("opened"):
+                if (cause := message["incident"]["cause"])["kind"] == "failed":
+                    ids[cause["job"]["name"]].add(message["id"])
+            return {job: len(sent) for job, sent in ids.items()}
 
-        wait_for(lambda: told().keys() >= self.failed_jobs, 60)
-        assert told() == dict.fromkeys(self.failed_jobs, 1)
+        wait_for(lambda: notified().keys() >= self.failed_jobs, 60)
+        assert notified() == dict.fromkeys(self.failed_jobs, 1)
         with closing(open_store(store_url)) as store:
-            stored = [json.loads(each)["run"]["runId"] for each in log.export(store)]
+            stored = [json.loads(body)["run"]["runId"] for body in log.export(store)]
         assert self.acknowledged and self.acknowledged <= set(stored)
         assert len(stored) == len(set(stored))
         # Any other answer makes a client drop its event.
         assert self.answers.keys() <= {(201, None), (503, "1"), "no answer"}
-        for each in self.servers:
-            assert "Traceback" not in each.log and "deadlock" not in each.log, each.log
+        for server in self.servers:
+            assert "Traceback" not in server.log and "deadlock" not in server.log, server.log
 
     def _keep_sending(self, number):
         while not self._stopping.wait(self._pause):

@@ -5,8 +5,8 @@ import json
 from sqlalchemy import NullPool, create_engine
 
 from monitors.checks.runner import run_checks
-from monitors.config.loading import parse_config
-from monitors.config.wiring import monitors_of
+from monitors.config.loader import parse_config
+from monitors.config.settings import monitors_of
 from tests.support.events import at
 
 
@@ -32,17 +32,17 @@ class Warehouse:
 
         tuples = [", ".join(map(literal, row if isinstance(row, tuple) else (row,))) for row in rows]
         if tuples:
-            self.execute(f"INSERT INTO {name} VALUES " + ", ".join(f"({each})" for each in tuples))
+            self.execute(f"INSERT INTO {name} VALUES " + ", ".join(f"({row})" for row in tuples))
 
     def config(self, *checks, options=None, **dataset):
         entry = {"table": "t", "warehouse": "w", "time_column": "ts", "checks": checks} | dataset
         return {"warehouses": {"w": {"url": self.url} | (options or {})}, "datasets": [entry]}
 
-    def judge(self, check, time, **dataset):
-        return self.judge_all([check], time, **dataset)[0]
+    def evaluate(self, check, time, **dataset):
+        return self.evaluate_all([check], time, **dataset)[0]
 
-    def judge_all(self, checks, time, others=None, **dataset):
+    def evaluate_all(self, checks, time, others=None, **dataset):
         sections = self.config(*checks, **dataset)
-        sections["warehouses"] |= {name: {"url": each.url} for name, each in (others or {}).items()}
+        sections["warehouses"] |= {name: {"url": other.url} for name, other in (others or {}).items()}
         config = parse_config(json.dumps(sections).encode(), "config", {})
-        return [each.verdict for each in run_checks(config.warehouses, monitors_of(config), at(time))]
+        return [result.result for result in run_checks(config.warehouses, monitors_of(config), at(time))]

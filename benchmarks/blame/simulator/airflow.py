@@ -9,7 +9,7 @@ from benchmarks.blame.simulator import airflow_events as events
 from benchmarks.blame.simulator.airflow_events import DagRun
 from benchmarks.blame.simulator.calendar import DAY, MINUTE
 from benchmarks.blame.simulator.dbt import Invocation
-from benchmarks.blame.simulator.estate import Dag, Task
+from benchmarks.blame.simulator.deployment import Dag, Task
 from benchmarks.blame.simulator.faults import BREAKS_A_RUN, Fault, Kind
 from benchmarks.blame.simulator.ledger import Blame, Contents
 from benchmarks.blame.simulator.openlineage import Run

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from benchmarks.blame.simulator.calendar import stamp
-from benchmarks.blame.simulator.estate import Dag, Task
+from benchmarks.blame.simulator.deployment import Dag, Task
 from benchmarks.blame.simulator.ledger import Blame
 from benchmarks.blame.simulator.openlineage import Facets, Run, dataset, error, select_from
 from benchmarks.blame.simulator.wire import Event

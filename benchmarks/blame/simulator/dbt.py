@@ -3,7 +3,7 @@
 import simpy
 
 from benchmarks.blame.simulator.dbt_events import Reporter, Results
-from benchmarks.blame.simulator.estate import Model, Table, Task
+from benchmarks.blame.simulator.deployment import Model, Table, Task
 from benchmarks.blame.simulator.faults import BREAKS_A_RUN, Fault, Kind
 from benchmarks.blame.simulator.ledger import Blame, Contents
 from benchmarks.blame.simulator.openlineage import Run

@@ -1,6 +1,6 @@
 """Events as dbt-ol sends them, in its default mode and with structured logs."""
 
-from benchmarks.blame.simulator.estate import DATABASE, Model, Project, Table, test_name
+from benchmarks.blame.simulator.deployment import DATABASE, Model, Project, Table, test_name
 from benchmarks.blame.simulator.openlineage import Facets, Run, dataset, error, select_from
 from benchmarks.blame.simulator.wire import Event
 

@@ -3,7 +3,7 @@
 from benchmarks.blame.simulator.airflow import Airflow
 from benchmarks.blame.simulator.calendar import DAY, HOUR, MINUTE
 from benchmarks.blame.simulator.dbt import Invocation
-from benchmarks.blame.simulator.estate import Dag, Model
+from benchmarks.blame.simulator.deployment import Dag, Model
 from benchmarks.blame.simulator.faults import Fault, Repair
 from benchmarks.blame.simulator.stage import Process
 

@@ -6,7 +6,7 @@ from enum import StrEnum
 from random import Random
 
 from benchmarks.blame.simulator.calendar import DAY, HOUR
-from benchmarks.blame.simulator.estate import Dag, Estate, Model, Task
+from benchmarks.blame.simulator.deployment import Dag, Deployment, Model, Task
 
 
 class Kind(StrEnum):
@@ -62,13 +62,13 @@ class Fault:
         return self
 
 
-def plan(estate: Estate, days: range, per_day: int, chance: Random) -> list[Fault]:
+def plan(deployment: Deployment, days: range, per_day: int, chance: Random) -> list[Fault]:
     faults: list[Fault] = []
     for day in days:
         wanted = len(faults) + per_day
         while len(faults) < wanted:
             (kind,) = chance.choices(list(WEIGHTS), list(WEIGHTS.values()))
-            if targets := list(_targets(estate, kind)):
+            if targets := list(_targets(deployment, kind)):
                 fault = _timed(kind, *chance.choice(targets), day, chance)
                 faults += [] if any(_collide(fault, each) for each in faults) else [fault]
     return faults
@@ -78,12 +78,12 @@ def _collide(one: Fault, other: Fault) -> bool:
     return one.target == other.target and one.starts_at <= other.ends_at and other.starts_at <= one.ends_at
 
 
-def _targets(estate: Estate, kind: Kind) -> Iterator[tuple[Model | Task | Dag | str, Task | None]]:
+def _targets(deployment: Deployment, kind: Kind) -> Iterator[tuple[Model | Task | Dag | str, Task | None]]:
     if kind is Kind.OUTAGE:
-        yield from ((each, None) for each in sorted({dag.scheduler for dag in estate.dags}))
+        yield from ((each, None) for each in sorted({dag.scheduler for dag in deployment.dags}))
     if kind is Kind.PAUSE:
-        yield from ((each, None) for each in estate.dags)
-    for task in estate.tasks:
+        yield from ((each, None) for each in deployment.dags)
+    for task in deployment.tasks:
         is_checked = task.dag.tier == 0 and task.output is not None and "volume" in task.output.checks
         suits = {
             Kind.FAILURE: not task.project,
@@ -97,7 +97,7 @@ def _targets(estate: Estate, kind: Kind) -> Iterator[tuple[Model | Task | Dag | 
         }
         if suits.get(kind):
             yield task, task
-    for task, _, model in estate.models():
+    for task, _, model in deployment.models():
         can_break = kind in BREAKS_A_RUN and (kind is not Kind.RETRY or task.retries > 0)
         if can_break or (kind is Kind.FAILED_TEST and model.tests):
             yield model, task

@@ -1,9 +1,9 @@
-"""Grows a random estate, one team at a time: loads at night, then a dbt project, then exports."""
+"""Grows a random deployment, one team at a time: loads at night, then a dbt project, then exports."""
 
 from random import Random
 
 from benchmarks.blame.simulator.calendar import DAY, HOUR, MINUTE
-from benchmarks.blame.simulator.estate import Dag, Estate, Model, Project, Table, Task
+from benchmarks.blame.simulator.deployment import Dag, Deployment, Model, Project, Table, Task
 
 JOBS_PER_SCHEDULER = 400
 # In jobs.
@@ -12,10 +12,10 @@ SMALLEST_TEAM, LARGEST_TEAM = 40, 160
 TIER_HOURS = {1: 3, 2: 4, 3: 5}
 
 
-def grow(jobs: int, chance: Random) -> Estate:
-    estate, landed, marts = Estate(), [], []
-    while (room := jobs - estate.size) > SMALLEST_TEAM / 2:
-        team = _Team(f"team{len(estate.dags)}", f"airflow{estate.size // JOBS_PER_SCHEDULER}", chance)
+def grow(jobs: int, chance: Random) -> Deployment:
+    deployment, landed, marts = Deployment(), [], []
+    while (room := jobs - deployment.size) > SMALLEST_TEAM / 2:
+        team = _Team(f"team{len(deployment.dags)}", f"airflow{deployment.size // JOBS_PER_SCHEDULER}", chance)
         share = min(room, chance.randint(SMALLEST_TEAM, LARGEST_TEAM))
         loads = [team.load_dag(number) for number in range(1 + share // 50)]
         own = [table for dag in loads for table in dag.tables]
@@ -24,10 +24,10 @@ def grow(jobs: int, chance: Random) -> Estate:
         borrowed = chance.sample(landed, min(2, len(landed)))
         borrowed += chance.sample(marts, min(2, len(marts))) if tier == 2 else []
         build, published = team.dbt_dag(own + borrowed, max(3, int(share * 0.42)), tier)
-        estate.dags += [*loads, build, team.export_dag(published)]
+        deployment.dags += [*loads, build, team.export_dag(published)]
         landed += own
         marts += published if tier == 1 else []
-    return estate
+    return deployment
 
 
 class _Team:

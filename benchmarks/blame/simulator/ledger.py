@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from random import Random
 
 from benchmarks.blame.simulator.calendar import DAY
-from benchmarks.blame.simulator.estate import Table
+from benchmarks.blame.simulator.deployment import Table
 from benchmarks.blame.simulator.faults import Fault, Kind
 
 # Every build writes the rows of this many days again.

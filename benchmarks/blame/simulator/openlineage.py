@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from benchmarks.blame.simulator.calendar import stamp
-from benchmarks.blame.simulator.estate import DATABASE, WAREHOUSE, Table
+from benchmarks.blame.simulator.deployment import DATABASE, WAREHOUSE, Table
 from benchmarks.blame.simulator.wire import Event
 
 Facets = dict[str, Any]

@@ -1,11 +1,11 @@
-"""One estate, living through its days."""
+"""One deployment, living through its days."""
 
 from dataclasses import dataclass
 from random import Random
 
 from benchmarks.blame.simulator.airflow import Airflow
+from benchmarks.blame.simulator.deployment import Table
 from benchmarks.blame.simulator.engineer import mend, rebuild
-from benchmarks.blame.simulator.estate import Table
 from benchmarks.blame.simulator.faults import plan
 from benchmarks.blame.simulator.growing import grow
 from benchmarks.blame.simulator.ledger import Ledger
@@ -42,9 +42,9 @@ class World:
         def chance(purpose: str) -> Random:
             return Random(f"{scenario.seed} {scenario.jobs} {purpose}")
 
-        self.estate = grow(scenario.jobs, chance("estate"))
+        self.deployment = grow(scenario.jobs, chance("deployment"))
         days = range(scenario.first_fault_day, scenario.first_fault_day + scenario.fault_days)
-        self.faults = plan(self.estate, days, scenario.faults_per_day, chance("faults"))
+        self.faults = plan(self.deployment, days, scenario.faults_per_day, chance("faults"))
         # The rows by day that each table was last given, since the warehouse was last brought up to date.
         self.writes: dict[Table, dict[int, int]] = {}
         self.ledger = Ledger(
@@ -53,7 +53,7 @@ class World:
         self.wire = Wire(chance("wire"), scenario.dropped)
         self._stage = Stage(self.ledger, self.wire, self.faults, chance("runs"))
         airflow, start = Airflow(self._stage), self._stage.env.process
-        for dag in self.estate.dags:
+        for dag in self.deployment.dags:
             start(airflow.schedule(dag))
             start(rebuild(airflow, dag))
         for fault in self.faults:

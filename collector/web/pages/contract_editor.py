@@ -10,17 +10,17 @@ from fastapi import APIRouter, Depends, Request, Response
 
 from collector import clock
 from collector.api.replies import status_for
-from collector.api.state import Person, Site
-from collector.contracting import Contracts
-from collector.web.editing.form import apply_form, form_of
-from collector.web.editing.review import Draft, Review, review
-from collector.web.editing.rule_fields import KINDS
+from collector.api.state import CurrentApp, Person
+from collector.operations.contracts import Contracts
+from collector.web.editor.fields import KINDS
+from collector.web.editor.form import apply_form, form_of
+from collector.web.editor.review import EditorText, EditReview, review
 from collector.web.rendering import redirect, render
 from lineage.text import storable
-from monitors.checks.results import CheckResults
-from monitors.contracts.importing.draft import contract_text
-from monitors.contracts.importing.from_table import draft_from_table
-from monitors.contracts.proposing import Proposal
+from monitors.checks.history import CheckResults
+from monitors.contracts.git import Proposal
+from monitors.contracts.importers.draft import contract_text
+from monitors.contracts.importers.table import draft_from_table
 from sql.errors import ConflictError, InputError, StoreUnavailableError
 
 router = APIRouter()
@@ -44,7 +44,7 @@ async def _sent(request: Request) -> dict[str, str]:
 @dataclass
 class Editor:
     known: Contracts
-    draft: Draft
+    draft: EditorText
     tab: str = "form"
     status: int = 200
     problem: str | None = None
@@ -67,7 +67,7 @@ class Editor:
         elif action in ("merge", "replace"):
             self._catch_up(action, sent.get("theirs", ""))
 
-    def ready(self, sent: Mapping[str, str], *, is_proposal: bool) -> Review:
+    def ready(self, sent: Mapping[str, str], *, is_proposal: bool) -> EditReview:
         found = review(self.known, self.draft)
         if not found.lint.ok:
             raise InputError("Nothing was saved. Correct the errors below first.")
@@ -94,15 +94,15 @@ class Editor:
             review=review(self.known, self.draft),
             sent=sent,
             kinds=KINDS,
-            warehouses=list(self.known.site.config.warehouses),
+            warehouses=list(self.known.app.config.warehouses),
             can_propose=self.known.can_propose,
         )
 
     def _items(self) -> frozenset[str]:
-        return frozenset(each.key for each in form_of(self.draft.text).items())
+        return frozenset(item.key for item in form_of(self.draft.text).items())
 
     def _draft_from(self, table: str, name: str) -> None:
-        warehouses = self.known.site.config.warehouses
+        warehouses = self.known.app.config.warehouses
         if not table or name not in warehouses:
             raise InputError("Name the table to draft from, and its warehouse.")
         found = draft_from_table(table, name, warehouses[name], clock.now(), scan=True)
@@ -115,27 +115,27 @@ class Editor:
         theirs, text = conflict.theirs, conflict.merged if action == "merge" else self.draft.text
         if theirs.ref != seen or text is None:
             raise ConflictError(f"It has changed again, and is now {theirs.ref}. Your text is kept.")
-        self.draft = Draft(text, theirs.id, theirs.version or 0)
+        self.draft = EditorText(text, theirs.id, theirs.version or 0)
 
 
 @router.get("/contract-editor")
-def open_editor(request: Request, site: Site, id: str = "") -> Response:
-    known = Contracts(site)
+def open_editor(request: Request, app: CurrentApp, id: str = "") -> Response:
+    known = Contracts(app)
     if not id:
-        return Editor(known, Draft(BLANK, "", 0)).page(request, {})
+        return Editor(known, EditorText(BLANK, "", 0)).page(request, {})
     # From a pin, saving restores that version as the newest.
     found = known.find(id)
-    newest = site.catalog.entries[found.id].version or found
-    return Editor(known, Draft(found.text, found.id, newest.version or 0)).page(request, {})
+    newest = app.catalog.entries[found.id].version or found
+    return Editor(known, EditorText(found.text, found.id, newest.version or 0)).page(request, {})
 
 
 @router.post("/contract-editor")
 def edit(
-    request: Request, site: Site, person: Person, sent: Annotated[dict[str, str], Depends(_sent)]
+    request: Request, app: CurrentApp, person: Person, sent: Annotated[dict[str, str], Depends(_sent)]
 ) -> Response:
     base, action, note = sent.get("base", ""), sent.get("action", ""), sent.get("note", "").strip() or None
-    draft = Draft(sent.get("text", ""), sent.get("began", ""), int(base[:9]) if base.isdecimal() else 0)
-    editor = Editor(Contracts(site), draft, sent.get("tab", "yaml"))
+    draft = EditorText(sent.get("text", ""), sent.get("began", ""), int(base[:9]) if base.isdecimal() else 0)
+    editor = Editor(Contracts(app), draft, sent.get("tab", "yaml"))
     try:
         editor.take(sent, action)
         if action == "propose":

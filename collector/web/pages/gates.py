@@ -1,33 +1,144 @@
-"""The latest gate runs, and the page of one."""
+"""The latest gate runs, the page of one, and the triage of the rows that gates have quarantined."""
 
-from fastapi import APIRouter, Request, Response
+from itertools import groupby
+from typing import Annotated, Literal
+from urllib.parse import urlencode
 
-from collector.api.parameters import Required
-from collector.api.state import Site
-from collector.web.gate_runs import MOST_GATES, GateRun, by_dag_run
-from collector.web.parameters import PAGE_SIZE
-from collector.web.rendering import render
-from monitors.contracts.versions import split_pin
-from monitors.gates.history import find_gate, list_gates
-from monitors.gates.quarantine import count_rows
+from fastapi import APIRouter, Depends, Form, Query, Request, Response
+
+from collector.api.state import CurrentApp, Person
+from collector.app import App
+from collector.operations.gates import Gates
+from collector.operations.registry import Id, Required
+from collector.web.gate_runs import latest_runs, whole_run
+from collector.web.rendering import PAGE_SIZE, Before, Text, redirect, render
+from monitors.contracts.registry import split_pin
+from monitors.gates.quarantine import Resolution, RowFilter, RowNumber, RowPage, count_rows, list_rows
+from monitors.gates.queue import find_gate
+from sql.errors import InputError, NotFoundError
 
 router = APIRouter()
 
 
+Filter = Annotated[str, Query(max_length=1000)]
+Action = Literal["resolve", "reopen", "resolve-all"]
+
+
 @router.get("/gates")
-def gates(request: Request, site: Site, contract: str | None = None) -> Response:
-    with site.store.read() as connection:
-        found = by_dag_run(list_gates(connection, contract, limit=MOST_GATES).gates)[:PAGE_SIZE]
-        open_rows = sum(each.open for each in count_rows(connection))
+def gates(request: Request, app: CurrentApp, contract: str | None = None) -> Response:
+    with app.store.read() as connection:
+        found = latest_runs(connection, PAGE_SIZE, contract)
+        open_rows = sum(count.open for count in count_rows(connection))
     return render(request, "gates", gates=found, contract=contract, open_rows=open_rows)
 
 
 @router.get("/gate")
-def gate(request: Request, site: Site, id: Required) -> Response:
-    with site.store.read() as connection:
+def gate(request: Request, app: CurrentApp, id: Required) -> Response:
+    with app.store.read() as connection:
         found = find_gate(connection, id)
-        recent = by_dag_run(list_gates(connection, dataset=found.dataset, limit=MOST_GATES).gates)
-    whole = next((each for each in recent if found in each.gates), GateRun([found]))
+        whole = whole_run(connection, found)
     # A gate may be given a contract's text, which is then kept nowhere.
-    is_kept = split_pin(found.contract or "")[0] in site.catalog.entries
+    is_kept = split_pin(found.contract or "")[0] in app.catalog.entries
     return render(request, "gate", gate=found, whole=whole, is_kept=is_kept)
+
+
+def _wanted(
+    dataset: Filter = "",
+    check: Filter = "",
+    contract: Filter = "",
+    state: Literal["open", "resolved", "all", ""] = "",
+    before: Before = None,
+) -> RowFilter:
+    names = {"dataset": dataset, "check": check, "contract": contract, "state": state}
+    return RowFilter.model_validate({key: value or None for key, value in names.items()} | {"before": before})
+
+
+Wanted = Annotated[RowFilter, Depends(_wanted)]
+
+
+@router.get("/quarantine")
+def quarantine(
+    request: Request,
+    app: CurrentApp,
+    wanted: Wanted,
+    resolved: int | None = None,
+    reopened: int | None = None,
+) -> Response:
+    return _listing(request, app, wanted, resolved=resolved, reopened=reopened)
+
+
+@router.post("/quarantine")
+def triage(
+    request: Request,
+    app: CurrentApp,
+    person: Person,
+    wanted: Wanted,
+    action: Annotated[Action, Form()],
+    ids: Annotated[list[RowNumber], Form(default_factory=list)],
+    note: Text = "",
+    seen: Text = "",
+) -> Response:
+    try:
+        asked = _resolution(app, wanted, action, ids, seen).model_copy(
+            update={"by": person, "note": note.strip() or None}
+        )
+        done = (
+            {"reopened": Gates(app).reopen(asked).reopened}
+            if action == "reopen"
+            else {"resolved": Gates(app).resolve(asked).resolved}
+        )
+    except InputError as error:
+        return _listing(request, app, wanted, problem=str(error), note=note, chosen=ids)
+    kept = wanted.model_dump(exclude_defaults=True, exclude={"before"})
+    return redirect(request, f"quarantine?{urlencode(kept | done)}")
+
+
+@router.get("/quarantine/{row_id}")
+def quarantined_row(request: Request, app: CurrentApp, row_id: Id) -> Response:
+    found = _rows(app, RowFilter(state="all", limit=1, before=min(row_id + 1, 2**63 - 1))).rows
+    if not found or found[0].id != row_id:
+        raise NotFoundError(
+            f"There is no quarantined row {row_id}. A retry of its gate may have replaced it."
+        )
+    return render(request, "quarantined_row", row=found[0])
+
+
+def _resolution(app: App, wanted: RowFilter, action: Action, ids: list[int], seen: str) -> Resolution:
+    if action != "resolve-all":
+        if not ids:
+            raise InputError(f"Tick the rows to {action} first.")
+        return Resolution(ids=ids)
+    if not (wanted.dataset or wanted.contract):
+        raise InputError("To resolve all rows at once, choose a dataset first.")
+    if _extent(_rows(app, wanted)) != seen:
+        raise InputError("These rows changed after the page was shown, so none was resolved. Look again.")
+    return Resolution(dataset=wanted.dataset, check=wanted.check, contract=wanted.contract)
+
+
+def _rows(app: App, wanted: RowFilter) -> RowPage:
+    with app.store.read() as connection:
+        return list_rows(connection, wanted)
+
+
+def _extent(found: RowPage) -> str:
+    """Differs once a gate has added rows, which nobody should resolve unseen."""
+    return f"{found.total}:{found.rows[0].id if found.rows else ''}"
+
+
+def _listing(request: Request, app: App, wanted: RowFilter, **outcome: object) -> Response:
+    with app.store.read() as connection:
+        found, counts = list_rows(connection, wanted), count_rows(connection)
+    groups = groupby(found.rows, lambda row: (row.gate_id, row.dataset, row.check))
+    defaults = {"problem": None, "note": "", "chosen": (), "resolved": None, "reopened": None}
+    return render(
+        request,
+        "quarantine",
+        status=400 if "problem" in outcome else 200,
+        at=None,
+        wanted=wanted,
+        found=found,
+        groups=[list(rows) for _, rows in groups],
+        counts=counts,
+        seen=_extent(found),
+        **(defaults | outcome),
+    )

@@ -1,71 +1,67 @@
 """The list of jobs, the page of one, and the page of one run."""
 
 import json
-from itertools import chain, islice
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 
-from collector.api.parameters import At, Offset, Required, Search
-from collector.api.state import Site
-from collector.exploring import Explorer
-from collector.naming import job_id_named
-from collector.statuses import JobStatus
-from collector.web.layout import draw
-from collector.web.parameters import PAGE_SIZE, Opened
-from collector.web.rendering import render
+from collector.api.state import At, CurrentApp
+from collector.operations.lineage import Explorer
+from collector.operations.names import job_id_named
+from collector.operations.registry import Offset, Required, Search
+from collector.operations.statuses import JobStatus
+from collector.web.figures import draw
+from collector.web.rendering import PAGE_SIZE, Opened, render
 from lineage.attempts import Run
-from lineage.explore.catalog import Paging, RunSummary, list_runs, run_history, summarise_job, summarise_run
-from lineage.explore.folding import folded_graph
+from lineage.explore.catalog import RunSummary, find_run, run_history, summarise_job, summarise_run
+from lineage.explore.graph import folded_graph
+from lineage.explore.listing import Paging, list_runs
+from lineage.facts import Outcome
 from lineage.graph.lookup import find_job, job_ids_named
 from lineage.ingest import log
-from lineage.producers.openlineage import run_key
 from lineage.redaction import redact_json
-from lineage.runs.history import latest_run, runs_before, runs_with_key
+from lineage.runs.history import latest_run
 from lineage.snapshot import Snapshot
 from lineage.text import shorten
 from lineage.trace.missed import missed_among
-from sql.errors import NotFoundError
 
 router = APIRouter()
 
-RUNS_LISTED, RUNS_SEARCHED, MOST_CHILDREN = 20, 2000, 100
+RUNS_LISTED = 20
 MOST_EVENTS, LONGEST_EVENT = 50, 200_000
 
 
 @router.get("/jobs")
 def jobs(
     request: Request,
-    site: Site,
+    app: CurrentApp,
     at: At,
     q: Search = None,
     namespace: str | None = None,
     status: JobStatus | None = None,
     offset: Offset = 0,
 ) -> Response:
-    found = Explorer(site).jobs(
-        q=q, namespace=namespace, status=status, limit=PAGE_SIZE, offset=offset, at=at
-    )
+    found = Explorer(app).jobs(q=q, namespace=namespace, status=status, limit=PAGE_SIZE, offset=offset, at=at)
     return render(request, "jobs", at=at, found=found, status_wanted=status, offset=offset, size=PAGE_SIZE)
 
 
 @router.get("/job")
 def job(
     request: Request,
-    site: Site,
+    app: CurrentApp,
     at: At,
     name: Required,
     opened: Opened,
     namespace: str | None = None,
     offset: Offset = 0,
 ) -> Response:
-    with site.snapshot(at, downstream=True) as snapshot:
+    with app.snapshot(at, downstream=True) as snapshot:
         job_id = job_id_named(snapshot, name, namespace or None)
         record, latest = run_history(snapshot, job_id), latest_run(snapshot, job_id, snapshot.at)
         lengths = (
-            each.ended_at - each.started_at
-            for each in record.entries
-            if isinstance(each, RunSummary) and each.ended_at
+            entry.ended_at - entry.started_at
+            for entry in record.entries
+            if isinstance(entry, RunSummary) and entry.ended_at
         )
         return render(
             request,
@@ -86,22 +82,19 @@ def job(
 @router.get("/run")
 def run(
     request: Request,
-    site: Site,
+    app: CurrentApp,
     at: At,
     job: Required,
     run_id: Annotated[str, Query(alias="id")],
     namespace: str | None = None,
     raw: bool = False,
 ) -> Response:
-    with site.snapshot(at) as snapshot:
-        found = _find_run(
+    with app.snapshot(at) as snapshot:
+        found = find_run(
             snapshot, job_ids_named(snapshot, find_job(snapshot, job, namespace or None)), run_id
         )
-        bodies = (
-            log.bodies(snapshot.connection, [each.digest for each in found.events[-MOST_EVENTS:]])
-            if raw
-            else []
-        )
+        digests = [event.digest for event in found.events[-MOST_EVENTS:]]
+        bodies = log.bodies(snapshot.connection, digests) if raw else []
         return render(
             request,
             "run",
@@ -109,29 +102,14 @@ def run(
             run=summarise_run(snapshot, found),
             event_count=len(found.events),
             children=_children(snapshot, found),
-            events=[_readable(each) for each in bodies],
+            events=[_readable(body) for body in bodies],
         )
 
 
 def _children(snapshot: Snapshot, parent: Run) -> list[RunSummary]:
-    runs = sorted(parent.children, key=lambda each: each.started_at)
-    listed = sorted(
-        (summarise_run(snapshot, each) for each in runs), key=lambda each: each.outcome == "succeeded"
-    )
-    return listed[:MOST_CHILDREN]
-
-
-def _find_run(snapshot: Snapshot, job_ids: list[int], run_id: str) -> Run:
-    """A run whose id its producer reuses has another key, and is looked for among its job's."""
-    recent = (
-        each
-        for job_id in job_ids
-        for each in islice(runs_before(snapshot, job_id, snapshot.at), RUNS_SEARCHED)
-    )
-    for each in chain(runs_with_key(snapshot, run_key(run_id)), recent):
-        if each.run_id == run_id and each.job_id in job_ids:
-            return each
-    raise NotFoundError("This job has no such run, or had none yet at that time. Its page lists its runs.")
+    """Those that did not succeed come first."""
+    children = (summarise_run(snapshot, child) for child in parent.children)
+    return sorted(children, key=lambda child: (child.outcome is Outcome.SUCCEEDED, child.started_at))
 
 
 def _readable(body: bytes) -> str:

@@ -7,13 +7,10 @@ from typing import Annotated
 from fastapi import APIRouter, Form, Query, Request, Response
 
 from collector import clock
-from collector.api.access import COOKIE, Access
-from collector.api.guard import UNCHECKED, peer_of
 from collector.api.state import state_of, visitor_of
-from collector.api.visitors import RefusedError
-from collector.tokens.keys import LOGIN_LASTS, login_for
-from collector.tokens.records import end_login
-from collector.tokens.scopes import Scope
+from collector.auth.access import COOKIE, UNCHECKED, Access, RefusedError, peer_of
+from collector.auth.policy import Scope
+from collector.auth.tokens import LOGIN_LASTS, end_login, login_for
 from collector.web.rendering import redirect, render
 from sql.errors import StoreUnavailableError
 
@@ -76,7 +73,7 @@ async def _require_reader(access: Access, token: bytes) -> None:
 @router.post("/logout")
 def sign_out(request: Request) -> Response:
     if login_id := visitor_of(request).login_id:
-        end_login(state_of(request).installation.store, login_id, clock.now())
+        end_login(state_of(request).app.store, login_id, clock.now())
     response = redirect(request, "login")
     response.set_cookie(COOKIE, "", max_age=0, path=None, httponly=True)
     return response

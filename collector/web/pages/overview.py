@@ -1,78 +1,109 @@
-"""What needs attention now."""
-
-from collections.abc import Mapping
+"""The pages about the whole deployment: what needs attention, the SLOs, the set-up, doctor and the API."""
 
 from fastapi import APIRouter, Request, Response
 
-from collector.api.state import Site
-from collector.briefing import Briefer
+from collector.api.state import At, CurrentApp, state_of
+from collector.operations.incidents import IncidentReader
+from collector.operations.lineage import Explorer
+from collector.web.figures import ChartPoint, chart
 from collector.web.rendering import redirect, render
 from lineage.ingest import log
-from lineage.schedules.learned import learnable_job_ids
-from lineage.schedules.missed import is_overdue
-from lineage.schedules.sources import scheduled_job_ids
-from lineage.snapshot import Snapshot
-from lineage.trace.missed import missed_among
+from lineage.trace.missed import missed_among, overdue_job_ids
+from monitors.alerts.messages import Severity
 from monitors.alerts.outbox import undelivered
-from monitors.coverage import coverage, has_more_jobs_than
-from monitors.incidents.listing import find_incident
-from monitors.incidents.records import Incident, Severity, scheduled_job_of
-from monitors.incidents.silence import reports_by_root
-from monitors.slos.budgets import Level, SloStatus, status_at
+from monitors.coverage import coverage, last_arrival
+from monitors.incidents.actions import find_incident
+from monitors.slos.budgets import Level, Remainder, SloStatus, burn_down, status_at
+from monitors.slos.review import review
 
 router = APIRouter()
 
 MOST_INCIDENTS, MOST_MISSED = 50, 20
 LOW_BUDGET = 0.25
-# Asking about every job on each refresh takes too long beyond this many, and the sweep has done it.
-EXAMINED_UNASKED = 500
 
 
 @router.get("/")
-def overview(request: Request, site: Site) -> Response:
-    if log.is_empty(site.store) and not (site.config.datasets or site.config.warehouses or site.config.jobs):
+def overview(request: Request, app: CurrentApp) -> Response:
+    if log.is_empty(app.store) and not (app.config.datasets or app.config.warehouses or app.config.jobs):
         return redirect(request, "setup")
-    with site.snapshot(downstream=True) as snapshot:
-        connection, briefer = snapshot.connection, Briefer(snapshot.connection, snapshot.now)
+    with app.snapshot(downstream=True) as snapshot:
+        connection, briefer = snapshot.connection, IncidentReader(snapshot.connection, snapshot.now)
         # Sorted before the list is cut, or a flood of warnings would hide an older page.
         unresolved = sorted(
             (
-                each
-                for each in reversed(briefer.lasting.values())
-                if not (each.resolved_at or each.merged_into)
+                incident
+                for incident in reversed(briefer.lasting.values())
+                if not (incident.resolved_at or incident.merged_into)
             ),
-            key=lambda each: (each.severity is not Severity.PAGE, each.acknowledged_at is not None),
+            key=lambda incident: (
+                incident.severity is not Severity.PAGE,
+                incident.acknowledged_at is not None,
+            ),
         )
-        first = [find_incident(connection, each.id) for each in unresolved[:MOST_INCIDENTS] if each.id]
-        is_large = has_more_jobs_than(connection, EXAMINED_UNASKED)
-        overdue = _with_incidents(briefer.lasting) if is_large else _overdue(snapshot)
-        slos = [status_at(connection, each, snapshot.now) for each in site.objectives]
+        first = [
+            find_incident(connection, incident.id) for incident in unresolved[:MOST_INCIDENTS] if incident.id
+        ]
+        overdue = overdue_job_ids(snapshot)
+        slos = [status_at(connection, objective, snapshot.now) for objective in app.objectives]
         return render(
             request,
             "overview",
-            board=briefer.board(first, site.config.sweep_every),
+            board=briefer.board(first, app.config.sweep_every),
             open_count=len(unresolved),
             missed=missed_among(snapshot, overdue[:MOST_MISSED]),
             more_missed=len(overdue[MOST_MISSED:]),
-            is_large=is_large,
             slos=slos,
-            at_risk=[each for each in slos if _is_at_risk(each)],
-            coverage=coverage(connection, site.monitors, site.objectives),
+            at_risk=[slo for slo in slos if _is_at_risk(slo)],
+            coverage=coverage(connection, app.monitors, app.objectives),
             silences=briefer.silences,
             undelivered=len(undelivered(connection, snapshot.now).deliveries),
-            routes=len(site.config.alerts.routes),
+            routes=len(app.config.alerts.routes),
         )
 
 
-def _overdue(snapshot: Snapshot) -> list[int]:
-    """A miss has no incident until the next sweep, and none at all while the sweep is stalled."""
-    expected = {*scheduled_job_ids(snapshot), *learnable_job_ids(snapshot, unless_on_time=True)}
-    return [each for each in sorted(expected) if is_overdue(snapshot, each)]
+@router.get("/slos")
+def slos(request: Request, app: CurrentApp, at: At) -> Response:
+    objectives, panels = {objective.key: objective for objective in app.objectives}, []
+    with app.snapshot(at) as snapshot:
+        answer = review(snapshot, app.objectives, app.monitors)
+        for status in answer.slos:
+            objective = objectives[status.dataset, status.indicator]
+            points = burn_down(snapshot.connection, objective, status.target, snapshot.now)
+            panels.append((status, objective, chart([_chart_point(point) for point in points], snapshot.now)))
+    return render(request, "slos", at=at, panels=panels, flags=answer.flags)
 
 
-def _with_incidents(lasting: Mapping[str, Incident]) -> list[int]:
-    return [job for root in reports_by_root(lasting) if (job := scheduled_job_of(root))]
+@router.get("/setup")
+def setup(request: Request, app: CurrentApp) -> Response:
+    with app.store.read() as connection:
+        heard_at = last_arrival(connection)
+    return render(
+        request,
+        "setup",
+        address=(app.config.public_url or str(request.base_url)).rstrip("/"),
+        has_token=state_of(request).access.needs_token,
+        heard_at=heard_at,
+    )
+
+
+@router.get("/doctor")
+def doctor(request: Request, app: CurrentApp) -> Response:
+    """A page of its own, which the set-up page loads into itself."""
+    return render(request, "doctor", findings=Explorer(app).doctor(at=None).findings)
+
+
+@router.get("/api-docs")
+def api_docs(request: Request) -> Response:
+    return render(request, "api_docs", api=request.app.openapi())
 
 
 def _is_at_risk(slo: SloStatus) -> bool:
     return slo.level is not Level.OK or slo.spent or slo.budget_remaining < LOW_BUDGET * slo.budget_total
+
+
+def _chart_point(point: Remainder) -> ChartPoint:
+    if point.remaining is None:
+        return ChartPoint(point.at, None, "no_data", "Not observed.")
+    status = "fail" if point.remaining < 0 else "pass"
+    share = point.remaining / point.total if point.total else 1 if point.remaining == 0 else 0
+    return ChartPoint(point.at, 100 * share, status, f"{point.remaining} of {point.total} failures left.")

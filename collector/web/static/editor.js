@@ -29,7 +29,7 @@ addEventListener("submit", async (event) => {
   // What was typed during a slow preview would be lost when the answer replaces the form.
   const inputs = form.querySelectorAll("input, textarea");
   form.ariaBusy = "true";
-  for (const each of inputs) each.readOnly = true;
+  for (const input of inputs) input.readOnly = true;
   try {
     await send(form, event.submitter);
   } catch (error) {
@@ -37,7 +37,7 @@ addEventListener("submit", async (event) => {
     banner.hidden = false;
   }
   form.ariaBusy = null;
-  for (const each of inputs) each.readOnly = false;
+  for (const input of inputs) input.readOnly = false;
 });
 addEventListener("input", () => (editor().dataset.unsaved = "yes"));
 addEventListener("click", (event) => {

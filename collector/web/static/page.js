@@ -8,8 +8,8 @@ const clock = { month: "short", day: "numeric", hour: "2-digit", minute: "2-digi
 let shownAt = new Date();
 let isTyping = false;
 
-function local(instant) {
-  const date = new Date(instant);
+function local(timestamp) {
+  const date = new Date(timestamp);
   const year = date.getFullYear() === new Date().getFullYear() ? undefined : "numeric";
   return date.toLocaleString(undefined, { ...clock, year });
 }
@@ -19,8 +19,8 @@ function enliven(root) {
     time.title = `${local(time.dateTime)} (${new Date(time.dateTime).toISOString()})`;
     if ("absolute" in time.dataset) time.textContent = local(time.dateTime);
   }
-  for (const input of root.querySelectorAll("[data-instant]")) {
-    const date = new Date(input.dataset.instant || Date.now());
+  for (const input of root.querySelectorAll("[data-timestamp]")) {
+    const date = new Date(input.dataset.timestamp || Date.now());
     input.value = new Date(date - date.getTimezoneOffset() * 60000).toISOString().slice(0, 19);
   }
   for (const button of root.querySelectorAll("[data-copy], [data-select-all]")) button.hidden = false;
@@ -53,16 +53,16 @@ export function swapIn(page) {
   const all = (selector) => [...main.querySelectorAll(selector)];
   const focusable = "a, button, input, select, textarea, summary, [tabindex]";
   const focused = main.contains(document.activeElement) && identity(document.activeElement);
-  const open = new Map(all("details[id]").map((each) => [each.id, each.open]));
-  const scrolled = all("pre, .scroll").map((each) => [each.scrollLeft, each.scrollTop]);
+  const open = new Map(all("details[id]").map((element) => [element.id, element.open]));
+  const scrolled = all("pre, .scroll").map((element) => [element.scrollLeft, element.scrollTop]);
   const [left, top, fresh] = [scrollX, scrollY, page.getElementById("main")];
   main.dataset.refresh = fresh.dataset.refresh;
   main.replaceChildren(...fresh.childNodes);
   document.title = page.title;
-  for (const each of all("details[id]")) each.open = open.get(each.id) ?? each.open;
+  for (const element of all("details[id]")) element.open = open.get(element.id) ?? element.open;
   enliven(main);
-  all("pre, .scroll").forEach((each, index) => each.scrollTo(...(scrolled[index] ?? [0, 0])));
-  all(focusable).find((each) => identity(each) === focused)?.focus({ preventScroll: true });
+  all("pre, .scroll").forEach((element, index) => element.scrollTo(...(scrolled[index] ?? [0, 0])));
+  all(focusable).find((element) => identity(element) === focused)?.focus({ preventScroll: true });
   scrollTo(left, top);
 }
 
@@ -105,7 +105,7 @@ addEventListener("pointerover", showTip);
 addEventListener("focusin", showTip);
 addEventListener("scroll", () => (tip.hidden = true));
 addEventListener("input", () => {
-  isTyping = [...main.querySelectorAll("input, textarea")].some((each) => each.value !== each.defaultValue && (each.type !== "datetime-local" || each === document.activeElement));
+  isTyping = [...main.querySelectorAll("input, textarea")].some((element) => element.value !== element.defaultValue && (element.type !== "datetime-local" || element === document.activeElement));
 });
 document.addEventListener("visibilitychange", refresh);
 addEventListener("click", async (event) => {

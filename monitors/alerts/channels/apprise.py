@@ -12,7 +12,7 @@ from urllib.parse import quote
 
 from lineage.text import shorten
 from monitors.alerts.channels.base import Channel, DeliveryError, Destination
-from monitors.alerts.messages import Event, Message
+from monitors.alerts.messages import AlertEvent, Message
 from monitors.alerts.wording import defused, fitted, wording_of
 
 TITLE, BODY = 250, 15_000
@@ -32,12 +32,12 @@ class Apprise(Channel):
         _notifier(destination)
 
     def send(self, destination: Destination, message: Message, now: datetime) -> None:
-        words, kind = wording_of(message), "success" if message.event is Event.RESOLVED else "failure"
+        words, kind = wording_of(message), "success" if message.event is AlertEvent.RESOLVED else "failure"
         notifier, first_line = _notifier(destination), defused(words.first_line)
         # Apprise would send what is too long, and the service would refuse it.
-        room = min(BODY, *(each.body_maxlen for each in notifier))
-        title = shorten(first_line, min(room, *(each.title_maxlen or TITLE for each in notifier)))
-        if any(not each.title_maxlen or each.overflow_amalgamate_title for each in notifier):
+        room = min(BODY, *(service.body_maxlen for service in notifier))
+        title = shorten(first_line, min(room, *(service.title_maxlen or TITLE for service in notifier)))
+        if any(not service.title_maxlen or service.overflow_amalgamate_title for service in notifier):
             room -= len(title) + 2
         body = fitted(
             message, lambda words: words.fits(room) and len(quote(words.body(room, inert=True))) <= MOST_BYTES

@@ -76,10 +76,10 @@ class Channel:
 def web_address(text: str) -> str:
     try:
         parts = urlsplit(text)
-        is_sound = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+        is_valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
     except ValueError:
-        is_sound = False
-    if not is_sound:
+        is_valid = False
+    if not is_valid:
         raise ValueError("must be an address that starts with https:// or http://")
     return text
 

@@ -6,14 +6,13 @@ from urllib.parse import urlsplit
 
 from lineage.text import shorten
 from monitors.alerts.channels.base import Channel, Destination, region_of, request, web_address
-from monitors.alerts.messages import Event, Message
+from monitors.alerts.messages import AlertEvent, Message, Severity
 from monitors.alerts.wording import body_of, defused, wording_of
-from monitors.incidents.records import Severity
 
 OPSGENIE = {"us": "https://api.opsgenie.com/v2/alerts", "eu": "https://api.eu.opsgenie.com/v2/alerts"}
 JSM = "https://api.atlassian.com/jsm/ops/integration/v2/alerts"
 MESSAGE, DESCRIPTION = 130, 15_000
-ACTIONS = {Event.RESOLVED: "close", Event.ACKNOWLEDGED: "acknowledge"}
+ACTIONS = {AlertEvent.RESOLVED: "close", AlertEvent.ACKNOWLEDGED: "acknowledge"}
 HOPELESS = (400, 422)
 
 
@@ -30,12 +29,12 @@ class Opsgenie(Channel):
             raise ValueError("it needs its API key: write opsgenie://KEY or jsm://KEY, or add `key`")
 
     def send(self, destination: Destination, message: Message, now: datetime) -> None:
-        subject, words, (url, key) = message.incident, wording_of(message), _endpoint_and_key(destination)
-        if subject is None:
+        alert, words, (url, key) = message.incident, wording_of(message), _endpoint_and_key(destination)
+        if alert is None:
             return
 
         def call(method: str, action: str | None, body: object) -> None:
-            address = f"{url}/{subject.key}/{action}?identifierType=alias" if action else url
+            address = f"{url}/{alert.key}/{action}?identifierType=alias" if action else url
             request(method, address, body, {"Authorization": f"GenieKey {key}"}, hopeless=HOPELESS)
 
         if message.event in ACTIONS:
@@ -44,10 +43,10 @@ class Opsgenie(Channel):
         first_line = shorten(defused(words.first_line), 1000)
         # The description is shown as HTML.
         description = f"{first_line}\n\n{body_of(message, DESCRIPTION - 1002)}".replace("<", "\u2039")
-        priority = "P1" if subject.severity is Severity.PAGE else "P4"
+        priority = "P1" if alert.severity is Severity.PAGE else "P4"
         fields = {"message": shorten(first_line, MESSAGE), "description": description, "priority": priority}
-        if message.event is Event.OPENED:
-            call("POST", None, fields | {"alias": subject.key, "source": "hopwatch"})
+        if message.event is AlertEvent.OPENED:
+            call("POST", None, fields | {"alias": alert.key, "source": "hopwatch"})
         elif not self.can_edit or urlsplit(url).path.endswith(urlsplit(JSM).path):
             call("POST", "notes", {"note": description, "source": "hopwatch"})
         else:

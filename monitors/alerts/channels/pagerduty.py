@@ -6,13 +6,12 @@ from urllib.parse import urlsplit
 
 from lineage.text import shorten
 from monitors.alerts.channels.base import Channel, Destination, region_of, request, web_address
-from monitors.alerts.messages import Event, Message
+from monitors.alerts.messages import AlertEvent, Message, Severity
 from monitors.alerts.wording import body_of, defused, wording_of
-from monitors.incidents.records import Severity
 
 HOSTS = {"us": "events.pagerduty.com", "eu": "events.eu.pagerduty.com"}
 SUMMARY, DETAILS = 1024, 20_000
-ACTIONS = {Event.RESOLVED: "resolve", Event.ACKNOWLEDGED: "acknowledge"}
+ACTIONS = {AlertEvent.RESOLVED: "resolve", AlertEvent.ACKNOWLEDGED: "acknowledge"}
 
 
 class PagerDuty(Channel):
@@ -29,24 +28,24 @@ class PagerDuty(Channel):
             raise ValueError("PagerDuty needs its routing key: write pagerduty://KEY, or add `key`")
 
     def send(self, destination: Destination, message: Message, now: datetime) -> None:
-        subject, words, (url, key) = message.incident, wording_of(message), _endpoint_and_key(destination)
-        if subject is None:
+        alert, words, (url, key) = message.incident, wording_of(message), _endpoint_and_key(destination)
+        if alert is None:
             return
-        if message.event is Event.UPDATED and subject.cause.fixed:
+        if message.event is AlertEvent.UPDATED and alert.cause.fixed:
             # If someone has resolved the alert there, a trigger would wake them with the good news.
             return
         body: dict[str, Any] = {
             "routing_key": key,
-            "dedup_key": subject.key,
+            "dedup_key": alert.key,
             "event_action": ACTIONS.get(message.event, "trigger"),
         }
         if message.event not in ACTIONS:
-            source = subject.cause.job or subject.cause.dataset
+            source = alert.cause.job or alert.cause.dataset
             body["links"] = [{"href": href, "text": label} for label, href in words.links.items()]
             body["payload"] = {
                 "summary": shorten(defused(words.first_line), SUMMARY),
                 "source": shorten(source.name, 255) if source else "hopwatch",
-                "severity": "critical" if subject.severity is Severity.PAGE else "warning",
+                "severity": "critical" if alert.severity is Severity.PAGE else "warning",
                 "custom_details": {"details": body_of(message, DETAILS)},
             }
         request("POST", url, body)

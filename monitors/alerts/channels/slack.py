@@ -29,13 +29,13 @@ class Slack(Channel):
 
 def _variables(message: Message) -> dict[str, str]:
     """A workflow takes only strings, at the top level. Each is always sent, since it may be required."""
-    subject, title = message.incident, shorten(defused(wording_of(message).first_line), SECTION // 3)
+    alert, title = message.incident, shorten(defused(wording_of(message).first_line), SECTION // 3)
     return {
         "text": f"{title}\n\n{body_of(message, SECTION - len(title) - 2)}".strip(),
         "title": title,
         "event": message.event.value,
-        "severity": subject.severity.value if subject else "warn",
-        "url": (subject and subject.url) or "",
+        "severity": alert.severity.value if alert else "warn",
+        "url": (alert and alert.url) or "",
     }
 
 

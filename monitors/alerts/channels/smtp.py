@@ -16,7 +16,7 @@ from urllib.parse import unquote, urlsplit
 from lineage.text import shorten
 from monitors.alerts.channels.base import MOST_BYTES, SECONDS_TO_CONNECT, Channel, DeliveryError, Destination
 from monitors.alerts.deadlines import DeadlineError, is_overdue, watch
-from monitors.alerts.messages import Event, Message
+from monitors.alerts.messages import AlertEvent, Message
 from monitors.alerts.wording import Wording, defused, fitted
 
 SECONDS_TO_QUIT = 1
@@ -45,7 +45,7 @@ class Smtp(Channel):
         if (
             not has_host
             or parts.path.strip("/")
-            or not all("@" in each and each.isprintable() for each in addresses)
+            or not all("@" in address and address.isprintable() for address in addresses)
         ):
             raise ValueError(
                 f"a mail route needs a host, `from` and `to`, as in {EXAMPLE}; "
@@ -164,8 +164,10 @@ def _mail(destination: Destination, message: Message, words: Wording, now: datet
     mail["Auto-Submitted"] = "auto-generated"
     mail["From"], mail["To"], mail["Date"] = options["from"], options["to"], format_datetime(now)
     thread = message.incident and f"<{message.incident.key}@hopwatch>"
-    mail["Message-ID"] = thread if thread and message.event is Event.OPENED else f"<{message.id}@hopwatch>"
-    if thread and message.event is not Event.OPENED:
+    mail["Message-ID"] = (
+        thread if thread and message.event is AlertEvent.OPENED else f"<{message.id}@hopwatch>"
+    )
+    if thread and message.event is not AlertEvent.OPENED:
         mail["In-Reply-To"] = mail["References"] = thread
     mail.set_content(f"{defused(words.first_line)}\n\n{words.body(BODY, inert=True)}", cte="quoted-printable")
     return mail
@@ -174,7 +176,7 @@ def _mail(destination: Destination, message: Message, words: Wording, now: datet
 def _options(destination: Destination) -> dict[str, str]:
     """Not `parse_qs`, which would turn the + of oncall+data@example.com into a space."""
     options: dict[str, str] = {}
-    for each in filter(None, urlsplit(destination.address).query.split("&")):
-        name, _, value = each.partition("=")
+    for address in filter(None, urlsplit(destination.address).query.split("&")):
+        name, _, value = address.partition("=")
         options[name] = f"{options[name]},{unquote(value)}" if name in options else unquote(value)
     return options

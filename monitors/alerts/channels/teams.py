@@ -7,9 +7,8 @@ from http import HTTPStatus
 import msgspec
 
 from monitors.alerts.channels.base import Channel, DeliveryError, Destination, request
-from monitors.alerts.messages import Event, Message
+from monitors.alerts.messages import AlertEvent, Message, Severity
 from monitors.alerts.wording import Wording, defused, fitted
-from monitors.incidents.records import Severity
 
 # Teams takes about 28 KB. This fits whether it counts UTF-8 or UTF-16.
 MOST_BYTES = 13_500
@@ -40,7 +39,7 @@ class Teams(Channel):
 
 
 def _color(message: Message) -> str:
-    if message.event is Event.RESOLVED:
+    if message.event is AlertEvent.RESOLVED:
         return "good"
     return "attention" if message.incident and message.incident.severity is Severity.PAGE else "warning"
 

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from monitors.alerts.channels.base import MOST_BYTES, Channel, Destination, request
-from monitors.alerts.messages import Message, Subject
+from monitors.alerts.messages import Alert, Message
 from monitors.alerts.wording import still_open_first
 
 # Each is tried in turn: the most items of a list, and the most characters of a text.
@@ -49,22 +49,23 @@ def _body(message: Message) -> bytes:
     )
 
 
-def _digested(subjects: list[Subject], room: int) -> list[msgspec.Raw]:
+def _digested(alerts: list[Alert], room: int) -> list[msgspec.Raw]:
     """Leaves out resolved incidents before open ones, and keeps the order of the rest."""
-    is_small = len(msgspec.json.encode(subjects)) + len(subjects) * len(',"omitted":{}') <= room
-    share = room if is_small else max(room // len(subjects) - 1, LEAST_SHARE)
+    is_small = len(msgspec.json.encode(alerts)) + len(alerts) * len(',"omitted":{}') <= room
+    share = room if is_small else max(room // len(alerts) - 1, LEAST_SHARE)
     kept = {}
-    for subject in still_open_first(subjects):
-        encoded = _fitted(subject, share)
+    for alert in still_open_first(alerts):
+        encoded = _fitted(alert, share)
         room -= len(encoded) + 1
         if room < 0:
             break
-        kept[subject.key] = encoded
-    return [kept[subject.key] for subject in subjects if subject.key in kept]
+        kept[alert.key] = encoded
+    return [kept[alert.key] for alert in alerts if alert.key in kept]
 
 
-def _fitted(subject: Subject, room: int) -> msgspec.Raw:
-    whole = msgspec.json.decode(msgspec.json.encode(subject))
+def _fitted(alert: Alert, room: int) -> msgspec.Raw:
+    whole = msgspec.json.decode(msgspec.json.encode(alert))
+    del whole["headline"]
     encoded = msgspec.json.encode(whole | {"omitted": {}})
     for items, characters in CUTS:
         if len(encoded) <= room:

@@ -1,4 +1,4 @@
-"""A measure of the table against the same measure elsewhere: in another table, or some days ago."""
+"""A measure of the table against the same measure elsewhere: in its source, another table, or days ago."""
 
 from collections.abc import Sequence
 from decimal import Decimal
@@ -6,36 +6,75 @@ from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
-from monitors.checks.base import CheckStatus, Verdict, WindowedCheck, passed_if, without_rows
-from monitors.checks.numbers import exactly, number, percent, plain
+from lineage.text import counted
+from monitors.checks.base import CheckStatus, Result, WindowedCheck, passed_if, without_rows
+from monitors.checks.limits import exactly, number, percent, plain
 from monitors.checks.periods import Window
-from monitors.checks.target import Target
-from monitors.validation.fields import Text
+from monitors.checks.target import ROWS, Aggregate, Target
+from monitors.validation import Text
 
 
-def compare(
-    target: Target,
-    what: str,
-    ours: Decimal | None,
-    other: str,
-    truth: Decimal | None,
-    tolerance: float,
-    *,
-    zero_as_one: bool = False,
-) -> Verdict:
-    """The value is |ours - truth| / |truth|."""
-    told = ["NULL" if each is None else target.shown(plain(each)) for each in (ours, truth)]
-    message = f"{what} is {told[0]} and {other} has {told[1]}"
-    if ours is None or truth is None or (truth == 0 and ours != 0 and not zero_as_one):
-        return Verdict(CheckStatus.FAIL, None, f"{message}.")
-    share = abs(ours - truth) / (abs(truth) or 1)
-    apart = f": {target.shown(percent(share))} apart, and {percent(tolerance)} is allowed" if share else ""
-    return Verdict(passed_if(share <= exactly(tolerance)), target.kept(float(share)), f"{message}{apart}.")
+class Completeness(WindowedCheck):
+    """Whether the table has as many rows as its source."""
 
+    default_window: ClassVar[Window | None] = "yesterday"
+    is_about_content: ClassVar[bool] = False
+    shares_scan: ClassVar[bool] = True
 
-def _measured(target: Target, measure: str, column: str | None = None) -> tuple[int, Decimal | None]:
-    ((count, value),) = target.select(f"count(*), {target.fragment(measure, column)} AS the_measure")
-    return int(count), number(value)
+    type: Literal["completeness"]
+    source: Text
+    source_warehouse: Text | None = None
+    source_time_column: Text | None = None
+    source_where: Text | None = None
+    min_ratio: Annotated[float, Field(ge=0)] = 1
+    max_ratio: Annotated[float, Field(gt=0)] = 1.01
+
+    @property
+    def other_warehouse(self) -> str | None:
+        return self.source_warehouse
+
+    @property
+    def other_table(self) -> str | None:
+        return self.source
+
+    @property
+    def limit(self) -> float | None:
+        return self.min_ratio
+
+    def aggregates(self, target: Target) -> Sequence[Aggregate]:
+        return (ROWS,)
+
+    def queries(self) -> tuple[int, int]:
+        return 0, 1
+
+    def evaluate(self, target: Target) -> Result:
+        source = target.other(
+            self.source_warehouse, self.source, self.source_time_column, self.source_where or self.where
+        )
+        ours, theirs = (int(side.measure(ROWS)[0]) for side in (target, source))
+        if theirs == 0:
+            return Result(
+                CheckStatus.FAIL,
+                None,
+                f"The source {self.source} has no rows{target.in_period}; the table has {ours:,}.",
+            )
+        ratio = Decimal(ours) / theirs
+        message = (
+            f"It has {ours:,} of the {counted(theirs, 'row')} that {self.source} has{target.in_period} "
+            f"({percent(ratio)})"
+        )
+        if ratio > exactly(self.max_ratio):
+            return Result(
+                CheckStatus.FAIL, float(ratio), f"{message}. A join may have fanned out, or a load run twice."
+            )
+        if ratio < exactly(self.min_ratio):
+            return Result(
+                CheckStatus.FAIL,
+                float(ratio),
+                f"{message}; it must have {percent(self.min_ratio)}.",
+                theirs - ours,
+            )
+        return Result(CheckStatus.PASS, float(ratio), f"{message}.")
 
 
 class Reconciliation(WindowedCheck):
@@ -56,13 +95,17 @@ class Reconciliation(WindowedCheck):
     def other_warehouse(self) -> str | None:
         return self.against_warehouse
 
+    @property
+    def other_table(self) -> str | None:
+        return self.against
+
     def queries(self) -> tuple[int, int]:
         return 1, 1
 
     def quoted_sql(self) -> Sequence[str | None]:
         return self.measure, self.against_measure
 
-    def judge(self, target: Target) -> Verdict:
+    def evaluate(self, target: Target) -> Result:
         other = target.other(
             self.against_warehouse, self.against, self.against_time_column, self.against_where or self.where
         )
@@ -85,7 +128,7 @@ class DaysAgo(WindowedCheck):
     """The value is larger over smaller with `max_ratio`, and the relative change with `max_change`."""
 
     default_window: ClassVar[Window | None] = "yesterday"
-    judges_content: ClassVar[bool] = False
+    is_about_content: ClassVar[bool] = False
     takes_scope: ClassVar[bool] = False
 
     type: Literal["days_ago"]
@@ -100,13 +143,13 @@ class DaysAgo(WindowedCheck):
     def quoted_sql(self) -> Sequence[str | None]:
         return (self.measure,)
 
-    def judge(self, target: Target) -> Verdict:
+    def evaluate(self, target: Target) -> Result:
         before = target.over(target.period and target.period.shifted(-self.days), self.where)
         (count, now), (past_count, past) = _measured(target, self.measure), _measured(before, self.measure)
         if count == 0:
-            return Verdict(CheckStatus.FAIL, None, f"There are no rows{target.in_period}.")
+            return Result(CheckStatus.FAIL, None, f"There are no rows{target.in_period}.")
         if past_count == 0:
-            return Verdict(CheckStatus.WARN, None, f"There are no rows{before.in_period} to compare with.")
+            return Result(CheckStatus.WARN, None, f"There are no rows{before.in_period} to compare with.")
         what = f"{self.measure}{target.in_period}"
         if self.max_ratio is None or not now or not past:
             # Where one side is 0 or NULL there is no ratio, and only 0 against 0 passes.
@@ -116,7 +159,7 @@ class DaysAgo(WindowedCheck):
         message = (
             f"{what} is {ours} and {before.period} has {theirs}: a ratio of {target.shown(f'{ratio:.3g}')}"
         )
-        return Verdict(
+        return Result(
             passed_if(0 < ratio <= exactly(self.max_ratio)),
             target.kept(float(ratio)),
             f"{message}, and {self.max_ratio:g} is allowed.",
@@ -129,3 +172,28 @@ class DaysAgo(WindowedCheck):
         if self.window == "all":
             raise ValueError("the whole table has no days ago; choose another window")
         return self
+
+
+def compare(
+    target: Target,
+    what: str,
+    ours: Decimal | None,
+    other: str,
+    truth: Decimal | None,
+    tolerance: float,
+    *,
+    zero_as_one: bool = False,
+) -> Result:
+    """The value is |ours - truth| / |truth|."""
+    text = ["NULL" if side is None else target.shown(plain(side)) for side in (ours, truth)]
+    message = f"{what} is {text[0]} and {other} has {text[1]}"
+    if ours is None or truth is None or (truth == 0 and ours != 0 and not zero_as_one):
+        return Result(CheckStatus.FAIL, None, f"{message}.")
+    share = abs(ours - truth) / (abs(truth) or 1)
+    apart = f": {target.shown(percent(share))} apart, and {percent(tolerance)} is allowed" if share else ""
+    return Result(passed_if(share <= exactly(tolerance)), target.kept(float(share)), f"{message}{apart}.")
+
+
+def _measured(target: Target, measure: str, column: str | None = None) -> tuple[int, Decimal | None]:
+    ((count, value),) = target.select(f"count(*), {target.fragment(measure, column)} AS the_measure")
+    return int(count), number(value)

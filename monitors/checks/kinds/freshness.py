@@ -1,31 +1,88 @@
-"""How old the newest row is, by business time."""
+"""How old a table's rows are by business time: in minutes, by a deadline, or in whole days or hours."""
 
-from collections.abc import Sequence
-from datetime import datetime, timedelta
+from calendar import monthrange
+from collections.abc import Container, Iterator, Sequence
+from datetime import UTC, date, datetime, time, timedelta
+from functools import lru_cache
 from itertools import islice
-from typing import Any, ClassVar, Literal, Self
+from math import ceil
+from typing import Annotated, Any, ClassVar, Literal, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import model_validator
+from cronsim import CronSim
+from pydantic import BeforeValidator, Field, model_validator
 
 from lineage.text import counted
-from lineage.timestamps import DAY, format_duration, format_timestamp
-from monitors.checks.base import Check, CheckStatus, Verdict, passed_if
-from monitors.checks.calendars import Calendar
-from monitors.checks.extremes import bounds_to_try, remember_extreme
+from lineage.timestamps import DAY, HOUR, format_duration, format_timestamp
+from lineage.timetables import PRESETS, Cron
+from monitors.checks.base import Check, CheckStatus, Result, passed_if
+from monitors.checks.row_rule import RowRule
 from monitors.checks.target import Target
-from monitors.validation.fields import Duration
-from monitors.warehouses.engine import TimeKind
+from monitors.validation import Duration, Section, Text, as_list
+from monitors.warehouses.engine import TimeKind, WarehouseError
+
+TICKS_SEARCHED = 200_000
 
 # Clocks differ a little. A row further ahead than this is wrong, and must not hide staleness.
 FUTURE_SLACK = timedelta(hours=1)
+
+Span = Annotated[float, Field(ge=0, le=500_000)]
+
+# Tried between the recent rows and the whole table.
+WIDER = timedelta(days=35)
+# Covers a clock change, and digits that a driver drops.
+MARGIN = HOUR
+_LAST_FOUND = "extreme"
+
+
+class Calendar(Section):
+    """Deadlines on a cron calendar that knows holidays and working days."""
+
+    deadline: Text | None = None
+    # Dates, and countries such as DE or US-NY for their public holidays.
+    holidays: Annotated[tuple[date | str, ...], BeforeValidator(as_list)] = ()
+    # Only this working day of each month has a deadline. -1 is the last.
+    working_day: Annotated[int, Field(ge=-15, le=15)] | None = None
+
+    def deadlines_before(self, timestamp: datetime, zone: ZoneInfo) -> Iterator[datetime]:
+        """Those at or before the timestamp, the latest first."""
+        expression = PRESETS.get(self.deadline or "", self.deadline or "")
+        ticks = CronSim(
+            expression,
+            (timestamp.replace(microsecond=0) + timedelta(seconds=1)).astimezone(zone),
+            reverse=True,
+        )
+        return (tick.astimezone(UTC) for tick in _bounded(ticks) if self._has_deadlines(tick.date()))
+
+    def _has_deadlines(self, day: date) -> bool:
+        if self.working_day is None:
+            return not self._is_holiday(day)
+        month = (day.replace(day=number + 1) for number in range(monthrange(day.year, day.month)[1]))
+        working = [other for other in month if other.weekday() < 5 and not self._is_holiday(other)]
+        index = self.working_day - 1 if self.working_day > 0 else self.working_day
+        return -len(working) <= index < len(working) and day == working[index]
+
+    def _is_holiday(self, day: date) -> bool:
+        return any(day in _holidays(str(holiday)) for holiday in self.holidays)
+
+    @model_validator(mode="after")
+    def _is_a_calendar(self) -> Self:
+        if self.deadline is None and (self.holidays or self.working_day is not None):
+            raise ValueError("holidays and working_day need a deadline, such as '0 7 * * *'")
+        if self.working_day == 0:
+            raise ValueError("working_day counts from 1, or back from -1")
+        if self.deadline:
+            Cron((self.deadline,))
+        for holiday in self.holidays:
+            _holidays(str(holiday))
+        return self
 
 
 class Freshness(Check, Calendar):
     """By the newest row's age, by a deadline on a calendar, or by the oldest row's age."""
 
     needs_time_column: ClassVar[bool] = True
-    judges_content: ClassVar[bool] = False
+    is_about_content: ClassVar[bool] = False
 
     type: Literal["freshness"]
     # With a deadline, this is the age allowed at the deadline.
@@ -48,31 +105,33 @@ class Freshness(Check, Calendar):
     def quoted_columns(self, time_column: str | None) -> Sequence[str | None]:
         return (time_column,)
 
-    def judge(self, target: Target) -> Verdict:
+    def evaluate(self, target: Target) -> Result:
         column, due_since = target.time, self._due_since(target)
         scanned_at = target.memory.pop("found_none_at", None)
         # No older row could make it pass, so a table that had no time at all is searched only once a day.
         is_spared = bool(scanned_at) and timedelta() <= target.at - datetime.fromisoformat(scanned_at) < DAY
-        found, future = self._search(target, due_since, whole_table=not is_spared)
-        remember_extreme(target, found)
+        latest = target.at if column.kind is TimeKind.DATE else target.at + FUTURE_SLACK
+        found, future = _extreme_time(
+            target, due_since, latest, oldest=self._is_about_oldest, whole_table=not is_spared
+        )
         ignored = f" Ignored {counted(future, 'row')} dated in the future." if future else ""
         if found is None and is_spared:
             target.memory["found_none_at"] = scanned_at
             why = f"No row has a time from {format_timestamp(due_since)} until now.{ignored}"
-            return Verdict(CheckStatus.FAIL, None, why)
+            return Result(CheckStatus.FAIL, None, why)
         if found is None:
             return self._without_a_time(target, ignored)
-        until = column.instant(found)
+        until = column.to_utc(found)
         # History reaches back to the start of its first day.
         until = until if self.min_oldest_age else _counts_until(target, until)
         age = max(timedelta(), target.at - until)
-        when = str(found)[:10] if column.kind is TimeKind.DATE else format_timestamp(column.instant(found))
+        when = str(found)[:10] if column.kind is TimeKind.DATE else format_timestamp(column.to_utc(found))
         holds, rule = self._against_deadline(target, until) if self.deadline else self._against_ages(age)
         message = (
             f"The {'oldest' if self._is_about_oldest else 'newest'} row is "
             f"{target.shown(format_duration(age))} old ({target.shown(when)}); {rule}."
         )
-        return Verdict(passed_if(holds), target.kept(age / timedelta(minutes=1)), message + ignored)
+        return Result(passed_if(holds), target.kept(age / timedelta(minutes=1)), message + ignored)
 
     @property
     def _is_about_oldest(self) -> bool:
@@ -85,35 +144,20 @@ class Freshness(Check, Calendar):
         last, previous = islice(self.deadlines_before(target.at, target.zone), 2)
         return previous if self.max_age is None else last - self.max_age
 
-    def _search(self, target: Target, due_since: datetime, *, whole_table: bool) -> tuple[Any, int]:
-        """The newest or oldest time that has come, and the count of rows dated later."""
-        column = target.time
-        horizon = column.literal(target.at if column.kind is TimeKind.DATE else target.at + FUTURE_SLACK)
-        measure = f"{'min' if self._is_about_oldest else 'max'}({column.sql})"
-        later = target.query("count(*)", f"{column.sql} > {horizon}")
-        bounds = [[bound] for bound in bounds_to_try(target, due_since, oldest=self._is_about_oldest)]
-        for bound in [*bounds, []] if whole_table else bounds:
-            extreme = target.query(measure, *bound, f"{column.sql} <= {horizon}")
-            # Two subqueries, because each can then be answered from an index.
-            ((found, future),) = target.session.rows(f"SELECT ({extreme}), ({later})")
-            if found is not None:
-                break
-        return found, future
-
-    def _without_a_time(self, target: Target, ignored: str) -> Verdict:
+    def _without_a_time(self, target: Target, ignored: str) -> Result:
         has_rows = bool(ignored or target.select("1", rest="LIMIT 1"))
         # An empty table costs nothing to search.
         if (has_rows or target.where) and not self._is_about_oldest:
             target.memory["found_none_at"] = target.at.isoformat()
         if ignored:
-            return Verdict(CheckStatus.FAIL, None, f"No row has a time that has come yet.{ignored}")
+            return Result(CheckStatus.FAIL, None, f"No row has a time that has come yet.{ignored}")
         if has_rows:
             why = f"The table has rows, but {target.time.name} holds no time in any of them."
-            return Verdict(CheckStatus.FAIL, None, why)
+            return Result(CheckStatus.FAIL, None, why)
         if not target.where:
-            return Verdict(CheckStatus.FAIL, None, "The table is empty.")
+            return Result(CheckStatus.FAIL, None, "The table is empty.")
         is_cleared_backlog = self.max_oldest_age is not None and self.min_oldest_age is None
-        return Verdict(passed_if(is_cleared_backlog), None, "No row matches the check's `where`.")
+        return Result(passed_if(is_cleared_backlog), None, "No row matches the check's `where`.")
 
     def _against_ages(self, age: timedelta) -> tuple[bool, str]:
         most = self.max_oldest_age if self._is_about_oldest else self.max_age
@@ -140,6 +184,133 @@ class Freshness(Check, Calendar):
         return self
 
 
+class Counting(Section):
+    """Ages in whole calendar days or whole hours, where `freshness` counts elapsed minutes."""
+
+    unit: Literal["day", "hour"] = "day"
+    # Ages are counted to the start of this day, or of a run's logical date. Without either, to now.
+    as_of: date | None = None
+
+    def until(self, target: Target) -> datetime:
+        day = self.as_of or (target.parameters["ds"] if target.has_logical_date else None)
+        moment = datetime.combine(day, time(), target.zone) if isinstance(day, date) else target.at
+        return moment.astimezone(target.zone)
+
+    def length(self, count: float) -> str:
+        return f"{count:g} {self.unit}{'s' * (count != 1)}"
+
+
+class Age(Check, Counting):
+    needs_time_column: ClassVar[bool] = True
+    is_about_content: ClassVar[bool] = False
+
+    type: Literal["age"]
+    of: Literal["newest", "oldest"] = "newest"
+    less_than: Span | None = None
+    min: Span | None = None
+
+    def quoted_columns(self, time_column: str | None) -> Sequence[str | None]:
+        return (time_column,)
+
+    def evaluate(self, target: Target) -> Result:
+        found, _ = _extreme_time(target, target.at - 2 * DAY, None, oldest=self.of == "oldest")
+        if found is None:
+            return Result(CheckStatus.FAIL, None, f"No row has a time in {target.time.name}.")
+        timestamp, until = target.time.to_utc(found), self.until(target)
+        days = (until.date() - timestamp.astimezone(target.zone).date()).days
+        age = days if self.unit == "day" else (until - timestamp) // HOUR
+        holds, rule = (
+            (age >= self.min, f"at least {self.length(self.min)}")
+            if self.min is not None
+            else (age < (self.less_than or 0), f"less than {self.length(self.less_than or 0)}")
+        )
+        length, when = target.shown(self.length(age)), target.shown(str(found))
+        text = f"The {self.of} {target.time.name} is {length} old ({when})"
+        return Result(passed_if(holds), target.kept(age), f"{text}; it must be {rule}.")
+
+    @model_validator(mode="after")
+    def _has_one_limit(self) -> Self:
+        if (self.less_than is None) == (self.min is None):
+            raise ValueError("give either less_than or min")
+        return self
+
+
+class RowAge(RowRule, Counting):
+    type: Literal["row_age"]
+    less_than: Span
+
+    @property
+    def needs_time(self) -> bool:
+        return True
+
+    def fault(self) -> str:
+        return f"are {self.length(self.less_than)} old or more"
+
+    def bad_rows(self, target: Target) -> str:
+        column, until, whole = target.time, self.until(target), ceil(self.less_than)
+        if self.unit == "hour":
+            return f"{column.sql} <= {column.literal(until.astimezone(UTC) - whole * HOUR)}"
+        first_good = datetime.combine(until.date() - (whole - 1) * DAY, time(), target.zone)
+        return f"{column.sql} < {column.literal(first_good)}"
+
+
+@lru_cache(maxsize=1024)
+def _holidays(text: str) -> Container[date]:
+    if text[:1].isdigit():
+        return {date.fromisoformat(text)}
+    import holidays
+
+    country, _, region = text.upper().partition("-")
+    try:
+        return holidays.country_holidays(country, subdiv=region or None)
+    except NotImplementedError:
+        raise ValueError(f"{text!r} is neither a date nor a country such as DE or US-NY") from None
+
+
 def _counts_until(target: Target, newest: datetime) -> datetime:
     """A date counts to the end of its day, or a daily table would look stale every evening."""
     return newest.astimezone(target.zone) + timedelta(days=1) if target.time.kind is TimeKind.DATE else newest
+
+
+def _bounded(ticks: Iterator[datetime]) -> Iterator[datetime]:
+    yield from islice(ticks, TICKS_SEARCHED)
+    raise WarehouseError("its calendar has no recent deadline; check deadline, holidays and working_day")
+
+
+def _extreme_time(
+    target: Target, recent: datetime, latest: datetime | None, *, oldest: bool, whole_table: bool = True
+) -> tuple[Any, int]:
+    """The newest or oldest time up to `latest`, and the count of rows that are dated later.
+
+    Bounds let the engine skip most partitions. A time that is found within one is the table's own, so a
+    bound can cost a query but never the answer.
+    """
+    column, bounds = target.time, [[bound] for bound in _bounds_to_try(target, recent, oldest=oldest)]
+    measure = f"{'min' if oldest else 'max'}({column.sql})"
+    has_come = [f"{column.sql} <= {column.literal(latest)}"] if latest else []
+    later = target.query("count(*)", f"{column.sql} > {column.literal(latest)}") if latest else "0"
+    for bound in [*bounds, []] if whole_table else bounds:
+        extreme = target.query(measure, *bound, *has_come)
+        # Two subqueries, because each can then be answered from an index.
+        ((found, future),) = target.session.rows(f"SELECT ({extreme}), ({later})")
+        if found is not None:
+            break
+    moment = None if found is None or target.hides_values else column.to_utc(found)
+    # Placeholders such as the year 1 leave no room for the margin.
+    if moment and moment.year > 1 and moment < target.at + 365 * DAY:
+        target.memory[_LAST_FOUND] = moment.isoformat()
+    else:
+        target.memory.pop(_LAST_FOUND, None)
+    return found, future
+
+
+def _bounds_to_try(target: Target, recent: datetime, *, oldest: bool) -> list[str]:
+    """Conditions that let ever more rows in. The first starts from what the last run found, however old."""
+    column, remembered = target.time, target.memory.get(_LAST_FOUND)
+    last = datetime.fromisoformat(remembered) if remembered else None
+    if oldest:
+        return [f"{column.sql} <= {column.literal(last + MARGIN)}"] if last else []
+    starts = [last - MARGIN] if last else []
+    for start in (recent - MARGIN, recent - WIDER):
+        starts += [start] if not starts or start < starts[-1] else []
+    return [f"{column.sql} >= {column.literal(start)}" for start in starts]

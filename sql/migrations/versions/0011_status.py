@@ -54,3 +54,48 @@ def upgrade() -> None:
         sa.Column("settings_key", sa.BigInteger(), nullable=False),
         sa.Column("outages_key", sa.BigInteger(), nullable=False),
     )
+    _create_listing("dataset_listing", namespace=sa.Text(), name=sa.Text())
+    _create_listing("job_listing", missed=sa.Boolean(), is_listed=sa.Boolean(), is_imported=sa.Boolean())
+    op.create_index("job_listing_missed", "job_listing", ["missed", "sort_key"])
+    op.create_table(
+        "overdue_jobs",
+        sa.Column("job_id", sa.BigInteger(), primary_key=True, autoincrement=False),
+        sa.Column("due_at", sa.BigInteger(), nullable=False),
+    )
+    op.create_table(
+        "job_checkups",
+        sa.Column("job_id", sa.BigInteger(), primary_key=True, autoincrement=False),
+        sa.Column("namespace_key", sa.BigInteger(), nullable=False),
+        sa.Column("namespace", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("sort_key", sa.LargeBinary(), nullable=False),
+        sa.Column("last_seen", sa.BigInteger(), nullable=False),
+        sa.Column("missed_at", sa.BigInteger()),
+        sa.Column("quiet_at", sa.BigInteger()),
+        sa.Column("lacks_schedule", sa.Boolean(), nullable=False),
+        sa.Column("has_advice", sa.Boolean(), nullable=False),
+    )
+    op.create_index("job_checkups_by_namespace", "job_checkups", ["namespace_key", "last_seen"])
+    op.create_index("job_checkups_missed", "job_checkups", ["missed_at"])
+    op.create_index("job_checkups_unscheduled", "job_checkups", ["lacks_schedule", "sort_key"])
+    op.create_index("job_checkups_with_advice", "job_checkups", ["has_advice"])
+    op.create_table(
+        "similar_names",
+        sa.Column("leaf_key", sa.BigInteger(), primary_key=True, autoincrement=False),
+        sa.Column("pairs", sa.Text(), nullable=False),
+    )
+
+
+def _create_listing(table: str, **more: sa.Text | sa.Boolean) -> None:
+    op.create_table(
+        table,
+        sa.Column("owner_key", sa.BigInteger(), primary_key=True, autoincrement=False),
+        sa.Column("name_key", sa.BigInteger(), primary_key=True, autoincrement=False),
+        sa.Column("namespace_key", sa.BigInteger(), nullable=False),
+        sa.Column("lower_name", sa.Text(), nullable=False),
+        sa.Column("sort_key", sa.LargeBinary(), nullable=False),
+        sa.Column("status", sa.Text()),
+        *(sa.Column(name, kind, nullable=False) for name, kind in more.items()),
+    )
+    op.create_index(f"{table}_in_order", table, ["sort_key"])
+    op.create_index(f"{table}_by_status", table, ["status", "sort_key"])

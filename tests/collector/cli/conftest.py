@@ -13,8 +13,8 @@ def built_app():
 
 
 @pytest.fixture
-def typed(estate, built_app, tmp_path, monkeypatch, capsys):
-    """Runs a command line on the estate's store, in process. Gives its exit code and all that it printed."""
+def typed(deployment, built_app, tmp_path, monkeypatch, capsys):
+    """Runs a command line on the deployment's store, in process. Gives its exit code and its output."""
 
     def run(line):
         monkeypatch.setattr(sys, "argv", ["hopwatch", *shlex.split(line)])
@@ -24,6 +24,6 @@ def typed(estate, built_app, tmp_path, monkeypatch, capsys):
 
     monkeypatch.setattr("collector.cli.main.app", built_app)
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("HOPWATCH_DB", f"sqlite:///{estate.store.path}")
+    monkeypatch.setenv("HOPWATCH_DB", f"sqlite:///{deployment.store.path}")
     monkeypatch.delenv("HOPWATCH_URL", raising=False)
     return run

@@ -4,7 +4,7 @@ from datetime import timedelta
 import pytest
 
 from collector import clock
-from collector.naming import dataset_asked_about
+from collector.operations.names import dataset_asked_about
 from lineage.timestamps import format_timestamp
 from sql.errors import NotFoundError
 from tests.support.airflow import DagRun
@@ -13,16 +13,16 @@ from tests.support.warehouses import Warehouse
 
 
 @pytest.fixture
-def failed_load(estate, monkeypatch):
-    tables = [f"mart{each}" for each in range(5)]
-    estate.send(run(1, "load", [], ["raw"], "FAIL"), run(2, "build", ["raw"], tables))
-    estate.sweep(3)
+def failed_load(deployment, monkeypatch):
+    tables = [f"mart{number}" for number in range(5)]
+    deployment.send(run(1, "load", [], ["raw"], "FAIL"), run(2, "build", ["raw"], tables))
+    deployment.sweep(3)
     monkeypatch.setattr(clock, "now", lambda: at(3))
 
 
 def test_an_incident_names_every_affected_table_and_how_to_respond(failed_load, typed):
     lines = typed("incident show 1")[1].splitlines()
-    assert {f"  mart{each}" for each in range(5)} < set(lines)
+    assert {f"  mart{number}" for number in range(5)} < set(lines)
     assert "  hopwatch incident acknowledge 1" in lines
     assert typed(lines[-1].removeprefix("  hopwatch"))[0] == 0
     assert "Silenced until" in typed("incidents")[1]
@@ -37,12 +37,14 @@ def test_a_new_silence_says_what_it_covers(failed_load, typed):
     assert (code, "--for 2h" in said) == (2, True)
 
 
-def test_resolving_by_hand_does_not_hide_a_fault_that_lasts(failed_load, estate, typed):
+def test_resolving_by_hand_does_not_hide_a_fault_that_lasts(failed_load, deployment, typed):
     for line in ("incident resolve 1", "incidents", "incident show 1"):
         assert "the fault is still there" in typed(line)[1], line
     assert "Rerun" in typed("incident show 1")[1]
-    estate.send(run(4, "load", [], ["raw"]), run(5, "build", ["raw"], [f"mart{each}" for each in range(5)]))
-    estate.sweep(6)
+    deployment.send(
+        run(4, "load", [], ["raw"]), run(5, "build", ["raw"], [f"mart{number}" for number in range(5)])
+    )
+    deployment.sweep(6)
     assert "still there" not in typed("incidents --all")[1]
 
 
@@ -52,30 +54,30 @@ def test_the_list_says_when_nobody_is_looking_for_faults(failed_load, typed, mon
     assert "may lack some" in typed("incidents")[1]
 
 
-def test_an_empty_list_is_no_all_clear_while_nobody_is_looking(estate, typed, monkeypatch):
+def test_an_empty_list_is_no_all_clear_while_nobody_is_looking(deployment, typed, monkeypatch):
     assert typed("incidents")[0] == 3
-    estate.sweep(3)
+    deployment.sweep(3)
     monkeypatch.setattr(clock, "now", lambda: at(3))
     assert typed("incidents")[0] == 0
 
 
 def offered(typed, word):
     lines = typed("incident show 1")[1].splitlines()
-    (line,) = (each for each in lines if each.startswith(f"  hopwatch {word}"))
+    (line,) = (line for line in lines if line.startswith(f"  hopwatch {word}"))
     return line.removeprefix("  hopwatch")
 
 
-def test_the_offered_acceptance_ends_the_incident_whatever_the_job_is_called(estate, typed, monkeypatch):
-    estate.send(run(1, "it's $(load)", [], ["raw"], "FAIL"))
-    estate.sweep(2)
+def test_the_offered_acceptance_ends_the_incident_whatever_the_job_is_called(deployment, typed, monkeypatch):
+    deployment.send(run(1, "it's $(load)", [], ["raw"], "FAIL"))
+    deployment.sweep(2)
     monkeypatch.setattr(clock, "now", lambda: at(3))
     assert typed(offered(typed, "accept"))[0] == 0
-    assert [each["event"] for each in estate.sweep(4)] == ["resolved"]
+    assert [alert["event"] for alert in deployment.sweep(4)] == ["resolved"]
     assert "hopwatch accept" not in typed("incident show 1")[1]
 
 
 @pytest.fixture
-def doubled_rows(estate, tmp_path, monkeypatch):
+def doubled_rows(deployment, tmp_path, monkeypatch):
     warehouse = Warehouse(f"sqlite:///{tmp_path}/shop.db")
     warehouse.table("id int", [(1,), (1,)], name="orders")
     config = {
@@ -83,9 +85,9 @@ def doubled_rows(estate, tmp_path, monkeypatch):
         "datasets": [{"table": "orders", "warehouse": "dwh", "checks": [{"type": "unique", "column": "id"}]}],
     }
     (tmp_path / "hopwatch.yaml").write_text(json.dumps(config))
-    estate.configure(**config)
-    estate.poll(1)
-    estate.sweep(2)
+    deployment.configure(**config)
+    deployment.poll(1)
+    deployment.sweep(2)
     monkeypatch.setattr(clock, "now", lambda: at(3))
 
 
@@ -102,24 +104,26 @@ def test_a_table_that_is_no_longer_monitored_says_what_became_of_it(doubled_rows
     assert "no longer monitored" not in typed("trace customers")[1]
 
 
-def test_an_incident_says_why_nobody_has_been_told(estate, typed, monkeypatch):
-    estate.configure(alerts={"group_wait": "10h"})
-    estate.send(run(1, "load", [], ["raw"], "FAIL"))
-    estate.sweep(2)
+def test_an_incident_says_why_nobody_has_been_told(deployment, typed, monkeypatch):
+    deployment.configure(alerts={"group_wait": "10h"})
+    deployment.send(run(1, "load", [], ["raw"], "FAIL"))
+    deployment.sweep(2)
     monkeypatch.setattr(clock, "now", lambda: at(3))
     assert f"waits until {format_timestamp(at(12))}" in typed("incident show 1")[1]
     typed("silence add --incident 1 --for 1m --reason known")
     assert "waits for the silence" in typed("incident show 1")[1]
-    estate.sweep(13)
+    deployment.sweep(13)
     assert "waits" not in typed("incident show 1")[1]
 
 
-def test_a_silent_scheduler_is_not_headed_by_one_of_its_jobs(estate, typed):
+def test_a_silent_scheduler_is_not_headed_by_one_of_its_jobs(deployment, typed):
     for name in ("a", "b"):
         dag = DagRun(name, 0, due=0, timetable={"expression": "0 * * * *", "interval": 0})
-        estate.send(dag.task("load", 0, [], [name]).end(0.01, load="success"))
-    estate.sweep(1.3)
-    assert typed("incident ack 1")[1] == "Incident 1 is acknowledged: The scheduler of n fell silent\n"
+        deployment.send(dag.task("load", 0, [], [name]).end(0.01, load="success"))
+    deployment.sweep(1.3)
+    assert (
+        typed("incident ack 1")[1] == "Incident 1 is acknowledged: The scheduler of n stopped starting runs\n"
+    )
 
 
 def test_a_note_and_a_review_are_confirmed(failed_load, typed):
@@ -151,16 +155,16 @@ def test_a_trace_can_look_back_by_a_span(failed_load, typed):
     assert typed("trace raw --at 'long ago'")[0] == 2
 
 
-def test_a_dropped_table_that_was_forgotten_says_what_became_of_it(estate, tmp_path):
+def test_a_dropped_table_that_was_forgotten_says_what_became_of_it(deployment, tmp_path):
     warehouse = Warehouse(f"sqlite:///{tmp_path}/shop.db")
     warehouse.table("id int", [(1,)], name="orders")
-    estate.configure(warehouses={"dwh": {"url": warehouse.url, "watch": {"tables": ["*"]}}})
-    estate.watch(1)
+    deployment.configure(warehouses={"dwh": {"url": warehouse.url, "watch": {"tables": ["*"]}}})
+    deployment.watch(1)
     warehouse.execute("DROP TABLE orders")
-    estate.watch(2)
-    estate.watch(3)
-    estate.sweep(3)
-    (table,) = estate.messages()[0]["incident"]["datasets"]
-    estate.watch(200)
-    with estate.snapshot(200) as snapshot, pytest.raises(NotFoundError, match="no longer monitored"):
+    deployment.watch(2)
+    deployment.watch(3)
+    deployment.sweep(3)
+    (table,) = deployment.messages()[0]["incident"]["datasets"]
+    deployment.watch(200)
+    with deployment.snapshot(200) as snapshot, pytest.raises(NotFoundError, match="no longer monitored"):
         dataset_asked_about(snapshot, table["name"], table["namespace"])

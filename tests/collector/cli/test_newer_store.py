@@ -43,26 +43,28 @@ def every_command(group, words=()):
     for name, command in group.commands.items():
         if hasattr(command, "commands"):
             yield from every_command(command, (*words, name))
-        elif not any(each.name == "url" and each.default for each in command.params):
+        elif not any(param.name == "url" and param.default for param in command.params):
             # One with a default address only ever asks a server.
-            needed = [each for each in command.params if each.required and each.param_type_name == "argument"]
+            needed = [
+                param for param in command.params if param.required and param.param_type_name == "argument"
+            ]
             yield " ".join((*words, name)), len(needed)
 
 
-def test_every_command_refuses_a_store_from_a_newer_release(estate, hopwatch, monkeypatch, capsys):
+def test_every_command_refuses_a_store_from_a_newer_release(deployment, hopwatch, monkeypatch, capsys):
     def command(*words):
         monkeypatch.setattr(sys, "argv", ["hopwatch", *words, "--db", url])
         with pytest.raises(SystemExit) as stopped:
             main()
         return stopped.value.code, capsys.readouterr().err
 
-    url = f"sqlite:///{estate.store.path}"
+    url = f"sqlite:///{deployment.store.path}"
     # Typer would build every command again for each call.
     monkeypatch.setattr("collector.cli.main.app", get_command(app))
     monkeypatch.chdir(hopwatch.folder)
     monkeypatch.delenv("HOPWATCH_URL", raising=False)
     assert command("backup", "backup")[0] == 0
-    with closing(sqlite3.connect(estate.store.path)) as store, store:
+    with closing(sqlite3.connect(deployment.store.path)) as store, store:
         store.execute(f"UPDATE {VERSION_TABLE} SET version_num = '9999'")
     for name in ("c.yaml", "1"):
         (hopwatch.folder / name).write_text(CONTRACT)

@@ -3,11 +3,10 @@ import json
 import pytest
 from prometheus_client import CollectorRegistry, Counter
 
-from collector.installation import Installation
+from collector.app import App, LiveApp
 from collector.kafka.service import KafkaIngest
-from collector.live import Live
-from monitors.config.loading import parse_config
-from monitors.kafka.progress import Sighting, progress_of
+from monitors.config.loader import parse_config
+from monitors.kafka.progress import Progress, progress_of
 from tests.support.kafka import Cluster
 
 
@@ -17,7 +16,7 @@ class Replica:
     def __init__(self, store, **sections):
         self.store, self.registry = store, CollectorRegistry()
         self.accepted = self.ignored = self.refused = Counter("events", "All.", registry=self.registry)
-        self.live = Live(Installation(store, self._config(sections)))
+        self.live = LiveApp(App(store, self._config(sections)))
         self.service = KafkaIngest(self.live, self)
         self.service.start()
 
@@ -33,7 +32,7 @@ class Replica:
     @property
     def progress(self):
         with self.store.read() as connection:
-            return progress_of(connection, "hopwatch") or Sighting()
+            return progress_of(connection, "hopwatch") or Progress()
 
     def _config(self, sections):
         return parse_config(json.dumps({"sweep_every": "0.2s"} | sections).encode(), "config", {})
@@ -56,5 +55,5 @@ def replica(cluster):
 
     yield start
     cluster.come_up()
-    for each in started:
-        each.service.stop()
+    for server in started:
+        server.service.stop()

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from playwright.sync_api import expect
 
-from collector.demo.replay import recording_ending_by
+from collector.demo.main import recording_ending_by
 from tests.support.events import run
 from tests.support.ports import free_port, wait_for
 
@@ -28,9 +28,9 @@ def test_an_alert_leads_through_login_to_the_cause_and_is_acknowledged(hopwatch,
     def alert():
         return next(
             (
-                each["incident"]
-                for each in receiver.taken("opened")
-                if each["incident"]["cause"]["kind"] == "failed"
+                message["incident"]
+                for message in receiver.taken("opened")
+                if message["incident"]["cause"]["kind"] == "failed"
             ),
             None,
         )
@@ -52,7 +52,7 @@ def test_an_alert_leads_through_login_to_the_cause_and_is_acknowledged(hopwatch,
     page.get_by_role("button", name="Silence").click()
     expect(page.locator("main")).to_contain_text("by on-call: A fix is in review")
     page.locator(".node.focus").click()
-    expect(page.locator(".verdict")).to_contain_text("broken")
+    expect(page.locator(".summary")).to_contain_text("broken")
     page.get_by_role("button", name="Sign out").click()
     page.goto(alert()["url"])
     expect(page.get_by_label("Token")).to_be_visible()
@@ -73,13 +73,13 @@ def test_the_picker_reads_local_time_and_links_keep_it(hopwatch, page):
         run("2026-10-01T05:00:00Z", "load", outputs=["raw"]),
     )
     page.goto(f"{hopwatch.url}/dataset?name=raw")
-    expect(page.locator(".verdict")).to_contain_text("healthy")
+    expect(page.locator(".summary")).to_contain_text("healthy")
     page.get_by_label("As of").fill("2026-10-01T12:00:01")
     page.get_by_role("button", name="Show").click()
-    expect(page.locator(".verdict")).to_contain_text("broken load failed")
+    expect(page.locator(".summary")).to_contain_text("broken load failed")
     expect(page.locator(".cause")).to_contain_text("10:00 GMT+9")
     page.locator(".node.job").click()
-    expect(page.locator(".verdict")).to_contain_text("last run failed")
+    expect(page.locator(".summary")).to_contain_text("last run failed")
 
 
 def test_the_graph_unfolds_and_a_refresh_keeps_its_view_or_says_it_is_stale(hopwatch, page):
@@ -99,7 +99,7 @@ def test_the_graph_unfolds_and_a_refresh_keeps_its_view_or_says_it_is_stale(hopw
 
     hopwatch.post(run(ago(1), "load", outputs=["raw"], end="FAIL"))
     page.clock.fast_forward(21_000)
-    expect(page.locator(".verdict")).to_contain_text("broken")
+    expect(page.locator(".summary")).to_contain_text("broken")
     expect(page.locator("#graph")).to_be_focused()
     assert float(page.locator("#graph").get_attribute("viewBox").split()[2]) == pytest.approx(
         float(zoomed.split()[2]), rel=0.05

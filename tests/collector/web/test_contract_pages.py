@@ -152,7 +152,7 @@ def test_an_edit_survives_bad_yaml_a_conflict_and_a_server_that_is_down(shop, pa
     press(page, "Save")
     expect(page.get_by_role("alert")).to_contain_text("Your text is still here")
     expect(page.get_by_label("Owner")).to_have_value("sales")
-    page.faults[:] = [each for each in page.faults if "Failed to load resource" not in each]
+    page.faults[:] = [fault for fault in page.faults if "Failed to load resource" not in fault]
 
 
 def test_a_new_contract_is_drafted_from_a_table_and_proposed(hopwatch, settings, page):

@@ -3,13 +3,17 @@ from datetime import timedelta
 import pytest
 
 from collector import clock
-from collector.demo import gating, history
+from collector.app import App
+from collector.demo import billing
 from collector.demo.warehouse import create_warehouse
-from collector.installation import Installation
-from collector.web.charts import Reading, chart
-from collector.web.wording import is_web_link, percent
-from lineage.explore.folding import folded_graph
+from collector.web.figures import ChartPoint, chart
+from collector.web.rendering import is_web_link, percent
+from lineage.explore.catalog import find_run
+from lineage.explore.graph import folded_graph
 from lineage.graph.lookup import find_dataset
+from lineage.names import Name
+from lineage.producers.openlineage import run_key
+from lineage.runs.history import runs_with_key
 from tests.support.events import at, run
 from tests.support.ports import wait_for
 
@@ -18,9 +22,9 @@ HTML = {"Accept": "text/html"}
 
 def test_the_demo_history_fills_every_page(hopwatch, store_url):
     now = clock.now()
-    site = Installation.open(store_url, create_warehouse(hopwatch.folder, now, history.config(now)))
-    history.live_through(site, hopwatch.folder / "warehouse.db", now)
-    gating.gate_batches(site, hopwatch.folder / "warehouse.db")
+    site = App.open(store_url, create_warehouse(hopwatch.folder, now, billing.config(now)))
+    billing.live_through(site, hopwatch.folder / "warehouse.db", now)
+    billing.gate_batches(site, hopwatch.folder / "warehouse.db")
     site.store.close()
     hopwatch.environment["HOPWATCH_DB"] = store_url
     hopwatch.serve()
@@ -53,11 +57,15 @@ def test_the_demo_history_fills_every_page(hopwatch, store_url):
         "/api-docs": ["GET /api/v1/trace"],
     }.items():
         answer = hopwatch.http.get(path, headers=HTML)
-        assert [each for each in expected if each not in answer.text] == [], path
+        assert [text for text in expected if text not in answer.text] == [], path
         assert "default-src 'none'" in answer.headers["Content-Security-Policy"]
-    past = [each for each in hopwatch.get("incidents", resolved=True)["incidents"] if each["resolved_at"]]
-    assert {each["cause"]["kind"] for each in past} == {"missed", "failed", "check_failed"}
-    assert [each["title"] for each in past if "SLO" in (each["cause"]["check"] or "")] == []
+    past = [
+        incident
+        for incident in hopwatch.get("incidents", resolved=True)["incidents"]
+        if incident["resolved_at"]
+    ]
+    assert {incident["cause"]["kind"] for incident in past} == {"missed", "failed", "check_failed"}
+    assert [incident["title"] for incident in past if "SLO" in (incident["cause"]["check"] or "")] == []
 
 
 def test_a_mistake_is_a_page_for_a_browser_and_json_for_a_program(hopwatch):
@@ -87,7 +95,11 @@ def test_no_page_looks_well_while_a_fault_is_known(hopwatch):
     hopwatch.post(run(then - timedelta(hours=9), "late"))
 
     def failure():
-        return [each for each in hopwatch.get("incidents")["incidents"] if each["cause"]["kind"] == "failed"]
+        return [
+            incident
+            for incident in hopwatch.get("incidents")["incidents"]
+            if incident["cause"]["kind"] == "failed"
+        ]
 
     wait_for(failure)
     page = f"/incidents/{failure()[0]['id']}"
@@ -96,7 +108,7 @@ def test_no_page_looks_well_while_a_fault_is_known(hopwatch):
     assert "the fault is still there" in hopwatch.http.get("/").text
     assert "the fault is still there" in hopwatch.http.get("/incidents").text
     assert all(
-        each in hopwatch.http.get(page).text for each in ("is still there", "Rerun", "hopwatch accept load")
+        text in hopwatch.http.get(page).text for text in ("is still there", "Rerun", "hopwatch accept load")
     )
     broken = hopwatch.http.get("/datasets?status=broken").text
     assert (">raw<" in broken, ">sales<" in broken) == (True, False)
@@ -127,22 +139,23 @@ def test_a_stuck_alert_shows_though_later_messages_wait_behind_it(hopwatch, rece
     assert "alerts undelivered" in hopwatch.http.get("/").text
 
 
-def test_opening_a_fold_again_shows_more(estate):
-    estate.send(*(run(1, f"reader{each}", inputs=["raw"], outputs=[f"out{each}"]) for each in range(70)))
-    with estate.snapshot(2) as snapshot:
+def test_opening_a_fold_again_shows_more(deployment):
+    deployment.send(*(run(1, f"reader{n}", inputs=["raw"], outputs=[f"out{n}"]) for n in range(70)))
+    with deployment.snapshot(2) as snapshot:
         raw, opened, left = find_dataset(snapshot, "raw"), [], []
         for _ in range(3):
             graph = folded_graph(snapshot, raw, [], opened)
-            folds = [each for each in graph.folds if each.node == graph.focus]
-            opened += [each.id for each in folds]
-            left.append(sum(each.count for each in folds))
+            folds = [fold for fold in graph.folds if fold.node == graph.focus]
+            opened += [fold.id for fold in folds]
+            left.append(sum(fold.count for fold in folds))
     assert left == [66, 10, 0]
 
 
 def test_a_pause_and_a_missing_value_are_gaps_in_a_chart():
     values = {0: 1, 1: 2, 2: None, 3: 2, 4: 3, 20: 1, 21: 2}
     drawn = chart(
-        [Reading(at(hour), value, "pass", "") for hour, value in values.items()], at(21) + timedelta(hours=21)
+        [ChartPoint(at(hour), value, "pass", "") for hour, value in values.items()],
+        at(21) + timedelta(hours=21),
     )
     assert drawn.line.count("M") == 3
     assert drawn.marks[-1].x == 300
@@ -156,13 +169,25 @@ def test_only_web_addresses_are_links(url):
 
 
 def test_a_share_is_never_rounded_up_to_all():
-    assert [percent(each) for each in (1, 0.999999, 0.5, 0)] == ["100%", "99.99%", "50%", "0%"]
+    assert [percent(share) for share in (1, 0.999999, 0.5, 0)] == ["100%", "99.99%", "50%", "0%"]
 
 
 def test_a_hub_is_folded_and_shows_its_columns_on_request(hopwatch):
-    readers = [each for n in range(90) for each in run(1, f"job{n}", ["hub"], [f"t{n}"])]
+    readers = [event for n in range(90) for event in run(1, f"job{n}", ["hub"], [f"t{n}"])]
     hopwatch.serve().http.post("/api/v1/lineage/batch", json=readers).raise_for_status()
     folded = hopwatch.http.get("/dataset?name=hub&at=2026-10-02").text
     assert "+86 more" in folded
     assert "Show them" in folded
     assert "described its columns" in hopwatch.http.get("/dataset?name=hub&columns=1").text
+
+
+def test_a_run_that_is_stored_under_another_key_is_found_behind_thousands(deployment):
+    events = [run(1 + n / 1000, "load")[-1] for n in range(2100)]
+    checkpoint = run(0, "load", job_facets={"jobType": {"processingType": "STREAMING"}})[0]
+    deployment.send(
+        checkpoint | {"eventType": "RUNNING", "outputs": [{"namespace": "n", "name": "t"}]}, events
+    )
+    with deployment.snapshot(9) as snapshot:
+        run_id = checkpoint["run"]["runId"]
+        assert runs_with_key(snapshot, run_key(run_id)) == []
+        assert find_run(snapshot, [Name("n", "load").key], run_id).run_id == run_id

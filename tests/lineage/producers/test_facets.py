@@ -24,23 +24,23 @@ def after(upstream, **more):
     ("facet", "kind"),
     [("dataQualityAssertions", "assertion"), ("greatExpectations_assertions", "expectationType")],
 )
-def test_assertions_count_wherever_they_are(estate, side, place, facet, kind):
+def test_assertions_count_wherever_they_are(deployment, side, place, facet, kind):
     def check(time, success):
         table = named("t") | {place: {facet: {"assertions": [{kind: "not_null", "success": success}]}}}
         return event("COMPLETE", time, "check", f"r{time}") | {side: [table]}
 
-    estate.send(run(1, "load", [], ["t"]), check(2, False), check(4, True))
-    assert estate.verdict("t", 3) == ("broken", "test_failed check")
-    assert estate.verdict("t", 5) == ("healthy",)
+    deployment.send(run(1, "load", [], ["t"]), check(2, False), check(4, True))
+    assert deployment.status("t", 3) == ("broken", "test_failed check")
+    assert deployment.status("t", 5) == ("healthy",)
 
 
-def test_a_passing_airflow_check_that_lists_its_table_as_an_output_clears_no_failure(estate):
+def test_a_passing_airflow_check_that_lists_its_table_as_an_output_clears_no_failure(deployment):
     table = dataset("t", dataQualityAssertions={"assertions": [{"assertion": "rows", "success": True}]})
     dag = DagRun("d", 3).task("check", 3, [], [table])
-    for each in dag.last_task:
-        each["run"]["facets"]["airflow"]["task"]["operator_class"] = "SQLTableCheckOperator"
-    estate.send(run(1, "load", [], ["t"], "FAIL"), dag.end(3.1, check="success"))
-    assert (estate.verdict("t", 4), estate.trace("t", 4).built_at) == (FAILED, None)
+    for task in dag.last_task:
+        task["run"]["facets"]["airflow"]["task"]["operator_class"] = "SQLTableCheckOperator"
+    deployment.send(run(1, "load", [], ["t"], "FAIL"), dag.end(3.1, check="success"))
+    assert (deployment.status("t", 4), deployment.trace("t", 4).built_at) == (FAILED, None)
 
 
 @pytest.mark.parametrize(
@@ -52,55 +52,55 @@ def test_a_passing_airflow_check_that_lists_its_table_as_an_output_clears_no_fai
         ({"status": "pass"}, "healthy"),
     ],
 )
-def test_the_test_facet_judges_the_runs_inputs(estate, result, status):
+def test_the_test_facet_evaluates_the_runs_inputs(deployment, result, status):
     facets = {"test": {"tests": [{"name": "positive"} | result]}}
-    estate.send(run(1, "load", [], ["t"]), run(2, "check", ["t"], run_facets=facets))
-    assert estate.trace("t", 3).status == status
+    deployment.send(run(1, "load", [], ["t"]), run(2, "check", ["t"], run_facets=facets))
+    assert deployment.trace("t", 3).status == status
 
 
-def test_the_lineage_facet_says_which_input_feeds_which_output(estate):
+def test_the_lineage_facet_says_which_input_feeds_which_output(deployment):
     entries = [named(out) | {"type": "DATASET", "inputs": [named(source)]} for source, out in ("ax", "by")]
-    estate.send(run(1, "load", [], ["a"], "FAIL"))
-    estate.send(run(2, "build", ["a", "b"], ["x", "y"], job_facets={"lineage": {"entries": entries}}))
-    assert (estate.verdict("x", 3), estate.verdict("y", 3)) == (FAILED, ("healthy",))
-    assert [each.dataset.name for each in impact(estate, "a").datasets] == ["x"]
+    deployment.send(run(1, "load", [], ["a"], "FAIL"))
+    deployment.send(run(2, "build", ["a", "b"], ["x", "y"], job_facets={"lineage": {"entries": entries}}))
+    assert (deployment.status("x", 3), deployment.status("y", 3)) == (FAILED, ("healthy",))
+    assert [affected.dataset.name for affected in impact(deployment, "a").datasets] == ["x"]
 
 
-def test_a_dataset_event_with_lineage_defines_a_view(estate):
+def test_a_dataset_event_with_lineage_defines_a_view(deployment):
     snapshot = {"eventTime": at(0).isoformat(), "dataset": dataset("v", lineage={"inputs": [named("a")]})}
-    estate.send(snapshot, run(1, "load", [], ["a"], "FAIL"), run(2, "build", ["v"], ["t"]))
-    assert estate.verdict("v", 3) == estate.verdict("t", 3) == FAILED
+    deployment.send(snapshot, run(1, "load", [], ["a"], "FAIL"), run(2, "build", ["v"], ["t"]))
+    assert deployment.status("v", 3) == deployment.status("t", 3) == FAILED
 
 
 @pytest.mark.parametrize("cited", [{}, {"run": {"runId": "bad"}}])
-def test_a_build_after_its_failed_dependency_is_broken_until_both_have_run(estate, cited):
-    estate.send(run(1, "load", end="FAIL", run_id="bad"), run(3, "load"))
-    estate.send(run(2, "build", [], ["t"], run_facets=after("load", **cited)))
-    estate.send(run(4, "build", [], ["t"], run_facets=after("load")))
-    assert (estate.verdict("t", 2.5), estate.verdict("t", 5)) == (FAILED, ("healthy",))
-    assert estate.verdict("t", 3.5) == ("broken", "failed load (fixed)")
-    assert edges(estate, "t") == {"load > build", "build > t"}
-    assert [each.dataset.name for each in impact(estate, "load").datasets] == ["t"]
+def test_a_build_after_its_failed_dependency_is_broken_until_both_have_run(deployment, cited):
+    deployment.send(run(1, "load", end="FAIL", run_id="bad"), run(3, "load"))
+    deployment.send(run(2, "build", [], ["t"], run_facets=after("load", **cited)))
+    deployment.send(run(4, "build", [], ["t"], run_facets=after("load")))
+    assert (deployment.status("t", 2.5), deployment.status("t", 5)) == (FAILED, ("healthy",))
+    assert deployment.status("t", 3.5) == ("broken", "failed load (fixed)")
+    assert edges(deployment, "t") == {"load > build", "build > t"}
+    assert [affected.dataset.name for affected in impact(deployment, "load").datasets] == ["t"]
 
 
-def test_a_job_that_runs_because_of_a_failure_does_not_suffer_from_it(estate):
+def test_a_job_that_runs_because_of_a_failure_does_not_suffer_from_it(deployment):
     facets = after("load", status_trigger_rule="EXECUTE_ON_FAILURE")
-    estate.send(run(1, "load", end="FAIL"), run(2, "report", [], ["t"], run_facets=facets))
-    assert estate.verdict("t", 3) == ("healthy",)
+    deployment.send(run(1, "load", end="FAIL"), run(2, "report", [], ["t"], run_facets=facets))
+    assert deployment.status("t", 3) == ("healthy",)
 
 
 @pytest.mark.parametrize(
     ("change", "status"),
     [("OVERWRITE", "healthy"), ("CREATE", "healthy"), ("ALTER", "broken"), ("DROP", "unknown")],
 )
-def test_what_another_jobs_change_does_to_a_failure(estate, change, status):
-    estate.send(run(1, "load", [], ["t"]), run(2, "load", [], ["t"], "FAIL"))
-    estate.send(run(3, "admin", [], [changed("t", change)]))
-    assert estate.trace("t", 4).status == status
+def test_what_another_jobs_change_does_to_a_failure(deployment, change, status):
+    deployment.send(run(1, "load", [], ["t"]), run(2, "load", [], ["t"], "FAIL"))
+    deployment.send(run(3, "admin", [], [changed("t", change)]))
+    assert deployment.trace("t", 4).status == status
 
 
-def test_a_table_swapped_in_by_a_rename_carries_its_faults(estate):
-    estate.send(run(1, "load", [], ["a"], "FAIL"), run(2, "build", ["a"], ["tmp"]))
-    estate.send(run(3, "swap", [], [changed("t", "RENAME", previousIdentifier=named("tmp"))]))
-    estate.send(run(4, "clean", [], [changed("tmp", "DROP")]))
-    assert estate.verdict("t", 5) == FAILED
+def test_a_table_swapped_in_by_a_rename_carries_its_faults(deployment):
+    deployment.send(run(1, "load", [], ["a"], "FAIL"), run(2, "build", ["a"], ["tmp"]))
+    deployment.send(run(3, "swap", [], [changed("t", "RENAME", previousIdentifier=named("tmp"))]))
+    deployment.send(run(4, "clean", [], [changed("tmp", "DROP")]))
+    assert deployment.status("t", 5) == FAILED

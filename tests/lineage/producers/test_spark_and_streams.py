@@ -25,42 +25,48 @@ def stream(kind, time, run_id="r", named=True):
     )
 
 
-def test_a_complete_without_a_start_is_a_write(estate):
-    estate.send(application(1, ("insert", "q", "COMPLETE")))
-    assert (estate.verdict("t", 2), edges(estate, "t")) == (
+def test_a_complete_without_a_start_is_a_write(deployment):
+    deployment.send(application(1, ("insert", "q", "COMPLETE")))
+    assert (deployment.status("t", 2), edges(deployment, "t")) == (
         ("healthy",),
         {"a > app.insert", "app.insert > t"},
     )
 
 
-def test_a_complete_after_a_fail_does_not_hide_it(estate):
-    estate.send(application(1, ("insert", "q", "FAIL"), ("insert", "q", "COMPLETE")))
-    assert estate.verdict("t", 2) == ("broken", "failed app.insert")
+def test_a_complete_after_a_fail_does_not_hide_it(deployment):
+    deployment.send(application(1, ("insert", "q", "FAIL"), ("insert", "q", "COMPLETE")))
+    assert deployment.status("t", 2) == ("broken", "failed app.insert")
 
 
-def test_the_next_application_clears_a_failure_under_another_plans_name(estate):
-    estate.send(application(1, ("insert", "q", "COMPLETE")), application(2, ("insert", "q", "FAIL")))
-    estate.send(application(3, ("adaptive_plan", "q", "COMPLETE")))
-    assert estate.verdict("t", 4) == ("healthy",)
+def test_the_next_application_clears_a_failure_under_another_plans_name(deployment):
+    deployment.send(application(1, ("insert", "q", "COMPLETE")), application(2, ("insert", "q", "FAIL")))
+    deployment.send(application(3, ("adaptive_plan", "q", "COMPLETE")))
+    assert deployment.status("t", 4) == ("healthy",)
 
 
-def test_an_application_that_dies_before_its_query_is_the_cause(estate):
-    estate.send(application(1, ("insert", "q", "COMPLETE")), application(2, end="FAIL"))
-    assert estate.verdict("t", 3) == ("broken", "failed app")
+def test_an_application_that_dies_before_its_query_is_the_cause(deployment):
+    deployment.send(application(1, ("insert", "q", "COMPLETE")), application(2, end="FAIL"))
+    assert deployment.status("t", 3) == ("broken", "failed app")
 
 
-def test_a_query_left_open_is_lost_when_its_application_ends(estate):
-    estate.send(application(1, ("insert", "q", "START"), end="FAIL"))
-    assert estate.verdict("t", 3) == ("broken", "lost app.insert")
+def test_a_query_left_open_is_lost_when_its_application_ends(deployment):
+    deployment.send(application(1, ("insert", "q", "START"), end="FAIL"))
+    assert deployment.status("t", 3) == ("broken", "lost app.insert")
 
 
-def test_a_stream_writes_at_checkpoints_that_name_nothing_until_it_fails(estate):
-    estate.send(stream("START", 1), stream("RUNNING", 2, named=False), stream("FAIL", 50, named=False))
-    assert (estate.verdict("t", 49), estate.verdict("t", 51)) == (("healthy",), ("broken", "failed flink"))
-    assert edges(estate, "t", 49) == {"topic > flink", "flink > t"}
+def test_a_stream_writes_at_checkpoints_that_name_nothing_until_it_fails(deployment):
+    deployment.send(stream("START", 1), stream("RUNNING", 2, named=False), stream("FAIL", 50, named=False))
+    assert (deployment.status("t", 49), deployment.status("t", 51)) == (
+        ("healthy",),
+        ("broken", "failed flink"),
+    )
+    assert edges(deployment, "t", 49) == {"topic > flink", "flink > t"}
 
 
-def test_a_stream_recovers_with_its_input(estate):
-    estate.send(run(0, "feed", [], [dataset("topic")], "FAIL"), stream("START", 1), stream("RUNNING", 2))
-    estate.send(run(3, "feed", [], ["topic"]), stream("RUNNING", 4))
-    assert (estate.verdict("t", 2.5), estate.verdict("t", 5)) == (("broken", "failed feed"), ("healthy",))
+def test_a_stream_recovers_with_its_input(deployment):
+    deployment.send(run(0, "feed", [], [dataset("topic")], "FAIL"), stream("START", 1), stream("RUNNING", 2))
+    deployment.send(run(3, "feed", [], ["topic"]), stream("RUNNING", 4))
+    assert (deployment.status("t", 2.5), deployment.status("t", 5)) == (
+        ("broken", "failed feed"),
+        ("healthy",),
+    )

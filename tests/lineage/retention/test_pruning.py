@@ -8,14 +8,14 @@ from lineage.retention import Pruned, prune_events
 from sql import schema
 from sql.errors import BeyondHorizonError
 from tests.support.airflow import DAILY, DagRun
-from tests.support.estate import Estate
+from tests.support.deployment import Deployment
 from tests.support.events import at, dataset, run
 
 NOW, WEEK = 24 * 100, timedelta(days=7)
 
 
-def prune(estate, time=NOW, **options):
-    return prune_events(estate.store, estate.settings, at(time), WEEK, **options)
+def prune(deployment, time=NOW, **options):
+    return prune_events(deployment.store, deployment.settings, at(time), WEEK, **options)
 
 
 def loads(days=range(100), **options):
@@ -31,83 +31,85 @@ def loads(days=range(100), **options):
     return events
 
 
-def rows(estate, table):
-    with estate.store.read() as connection:
+def rows(deployment, table):
+    with deployment.store.read() as connection:
         return connection.scalar(select(func.count()).select_from(table))
 
 
 def test_every_table_that_grows_with_runs_shrinks(store):
-    estate = Estate(store)
-    estate.send(loads())
-    estate.sweep(NOW)
+    deployment = Deployment(store)
+    deployment.send(loads())
+    deployment.sweep(NOW)
     growing = ("events", "run_events", "periods", "shapes", "queries", "ignored_facets", "published_outcomes")
-    assert all(rows(estate, getattr(schema, name)) >= 100 for name in growing)
-    pruned = prune(estate)
-    assert pruned.deleted == 400 - rows(estate, schema.events)
+    assert all(rows(deployment, getattr(schema, name)) >= 100 for name in growing)
+    pruned = prune(deployment)
+    assert pruned.deleted == 400 - rows(deployment, schema.events)
     assert pruned.deleted + pruned.kept == 4 * 93
     dag_runs, task_runs = 17, 12
-    assert rows(estate, schema.run_events) == rows(estate, schema.events) == 2 * (dag_runs + task_runs)
-    assert (rows(estate, schema.periods), rows(estate, schema.queries)) == (dag_runs, task_runs)
-    assert rows(estate, schema.shapes) == task_runs + 2
-    assert rows(estate, schema.ignored_facets) == 2 * task_runs
-    assert rows(estate, schema.published_outcomes) == rows(estate, schema.events) / 2
-    assert prune(estate).deleted == 0
+    assert (
+        rows(deployment, schema.run_events) == rows(deployment, schema.events) == 2 * (dag_runs + task_runs)
+    )
+    assert (rows(deployment, schema.periods), rows(deployment, schema.queries)) == (dag_runs, task_runs)
+    assert rows(deployment, schema.shapes) == task_runs + 2
+    assert rows(deployment, schema.ignored_facets) == 2 * task_runs
+    assert rows(deployment, schema.published_outcomes) == rows(deployment, schema.events) / 2
+    assert prune(deployment).deleted == 0
 
 
-def test_the_old_failure_behind_a_monthly_mart_stays(estate):
-    estate.send(loads(), run(24 * 10 + 1, "etl.load", outputs=["raw"], end="FAIL"))
-    estate.send(run(24 * 10 + 2, "monthly", ["raw"], ["mart"]))
-    before = estate.trace("mart", NOW - 1)
-    assert prune(estate).deleted > 150
-    assert estate.verdict("mart", NOW - 1) == ("broken", "failed etl.load (fixed)")
-    assert estate.trace("mart", NOW - 1) == before
+def test_the_old_failure_behind_a_monthly_mart_stays(deployment):
+    deployment.send(loads(), run(24 * 10 + 1, "etl.load", outputs=["raw"], end="FAIL"))
+    deployment.send(run(24 * 10 + 2, "monthly", ["raw"], ["mart"]))
+    before = deployment.trace("mart", NOW - 1)
+    assert prune(deployment).deleted > 150
+    assert deployment.status("mart", NOW - 1) == ("broken", "failed etl.load (fixed)")
+    assert deployment.trace("mart", NOW - 1) == before
 
 
-def test_an_instant_before_the_horizon_is_unknown(estate):
-    estate.send(loads())
-    prune(estate)
-    answer = estate.trace("raw", 24 * 50)
+def test_an_instant_before_the_horizon_is_unknown(deployment):
+    deployment.send(loads())
+    prune(deployment)
+    answer = deployment.trace("raw", 24 * 50)
     assert (answer.status, answer.causes) == ("unknown", [])
     assert "deleted the events before 2027-01-02" in answer.gaps[0].message
     with pytest.raises(BeyondHorizonError, match="unknown"):
-        estate.missed(24 * 50)
-    assert estate.verdict("raw", 24 * 93 + 1) == ("healthy",)
+        deployment.missed(24 * 50)
+    assert deployment.status("raw", 24 * 93 + 1) == ("healthy",)
 
 
-def test_age_is_counted_from_arrival(estate):
-    estate.send(loads(), arrived=NOW - 1)
-    assert prune(estate) == Pruned(0, 0)
-    assert estate.verdict("raw", 24 * 50 + 1) == ("healthy",)
+def test_age_is_counted_from_arrival(deployment):
+    deployment.send(loads(), arrived=NOW - 1)
+    assert prune(deployment) == Pruned(0, 0)
+    assert deployment.status("raw", 24 * 50 + 1) == ("healthy",)
 
 
-def test_a_dry_run_counts_and_deletes_nothing(estate):
-    estate.send(loads())
-    planned = prune(estate, dry_run=True)
-    assert (log.count_events(estate.store), estate.verdict("raw", 24 * 50 + 1)) == (400, ("healthy",))
-    assert prune(estate) == planned
+def test_a_dry_run_counts_and_deletes_nothing(deployment):
+    deployment.send(loads())
+    planned = prune(deployment, dry_run=True)
+    assert (log.count_events(deployment.store), deployment.status("raw", 24 * 50 + 1)) == (400, ("healthy",))
+    assert prune(deployment) == planned
 
 
-def test_a_run_that_is_still_going_keeps_its_start(estate):
+def test_a_run_that_is_still_going_keeps_its_start(deployment):
     long = run(24, "etl.load", outputs=["elsewhere"], lasts=timedelta(days=98))
-    estate.send(long[0], loads(range(2, 98)), long[1])
-    prune(estate)
-    assert estate.send(long) == 0
+    deployment.send(long[0], loads(range(2, 98)), long[1])
+    prune(deployment)
+    assert deployment.send(long) == 0
 
 
-def test_a_symlink_sent_once_outlives_a_rebuild(estate):
+def test_a_symlink_sent_once_outlives_a_rebuild(deployment):
     linked = dataset(
         "raw", symlinks={"identifiers": [{"namespace": "hive", "name": "db.orders", "type": "TABLE"}]}
     )
-    estate.send(loads([0], outputs=[linked]), loads(range(1, 100)))
-    prune(estate)
-    log.rebuild(estate.store)
-    assert estate.trace("db.orders", NOW - 1, "hive").built_by.name == "etl.load"
+    deployment.send(loads([0], outputs=[linked]), loads(range(1, 100)))
+    prune(deployment)
+    log.rebuild(deployment.store)
+    assert deployment.trace("db.orders", NOW - 1, "hive").built_by.name == "etl.load"
 
 
-def test_a_job_that_rests_at_weekends_is_still_known_to(estate):
+def test_a_job_that_rests_at_weekends_is_still_known_to(deployment):
     hours = [hour for hour in range(0, 24 * 99 + 23, 2) if at(hour).weekday() < 5]
-    estate.send(*(run(hour, "feed", outputs=["t"]) for hour in hours))
+    deployment.send(*(run(hour, "feed", outputs=["t"]) for hour in hours))
     assert at(NOW).weekday() == 5
-    assert prune_events(estate.store, estate.settings, at(NOW - 1), timedelta(days=1)).deleted > 1000
-    assert estate.missed(NOW + 30) == {}
-    assert estate.missed(NOW + 49)["feed"].due_at == at(NOW + 48)
+    assert prune_events(deployment.store, deployment.settings, at(NOW - 1), timedelta(days=1)).deleted > 1000
+    assert deployment.missed(NOW + 30) == {}
+    assert deployment.missed(NOW + 49)["feed"].due_at == at(NOW + 48)

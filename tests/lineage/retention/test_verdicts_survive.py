@@ -53,15 +53,15 @@ def day_of_events(day, chance):
     return events + (run(hour + 6, "dead", ["raw"], ["dead"]) if day < 20 else [])
 
 
-def answers(estate, time):
-    with estate.snapshot(time) as snapshot:
+def answers(deployment, time):
+    with deployment.snapshot(time) as snapshot:
         graph = [flows_into(snapshot, find_dataset(snapshot, table)) for table in TABLES]
-    return [estate.trace(table, time) for table in TABLES], estate.missed(time), graph
+    return [deployment.trace(table, time) for table in TABLES], deployment.missed(time), graph
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("SEEDS", "2"))))
-def test_pruning_changes_no_answer_after_the_horizon(new_estate, seed):
-    chance, whole, pruned = random.Random(seed), new_estate(), new_estate()
+def test_pruning_changes_no_answer_after_the_horizon(new_deployment, seed):
+    chance, whole, pruned = random.Random(seed), new_deployment(), new_deployment()
     for first in range(0, DAYS, 25):
         events = [each for day in range(first, first + 25) for each in day_of_events(day, chance)]
         whole.send(events)

@@ -4,10 +4,10 @@ from itertools import accumulate, islice
 
 import pytest
 
-from lineage.schedules.sources import slots_after
+from lineage.schedules.sources import due_times_after
 from lineage.timetables import Cron
 from tests.support.airflow import DagRun
-from tests.support.estate import Estate
+from tests.support.deployment import Deployment
 from tests.support.events import MINUTE, at, parent, run
 
 WEEK_OF_MORNINGS = [6 + 24 * day for day in range(8)]
@@ -15,11 +15,11 @@ NEXT_MORNING = 6 + 24 * 8
 
 
 def ran(times, **options):
-    return [each for time in times for each in run(time, "load", [], ["t"], **options)]
+    return [sent for time in times for sent in run(time, "load", [], ["t"], **options)]
 
 
-def slots(expression, count, zone="UTC", since=-0.01):
-    return list(islice(slots_after(Cron((expression,), zone), at(since)), count))
+def due_times(expression, count, zone="UTC", since=-0.01):
+    return list(islice(due_times_after(Cron((expression,), zone), at(since)), count))
 
 
 @pytest.mark.parametrize(
@@ -35,107 +35,107 @@ def slots(expression, count, zone="UTC", since=-0.01):
         ("0 6 L * *", "monthly on the last day at about 06:00 UTC"),
     ],
 )
-def test_seven_regular_runs_teach_the_next(estate, expression, wording):
-    *times, due = slots(expression, 8, since="2026-12-31T23:59Z")
-    estate.send(ran(times))
-    assert estate.missed(due + timedelta(minutes=1)) == {}
-    miss = estate.missed(due + timedelta(minutes=16))["load"]
+def test_seven_regular_runs_teach_the_next(deployment, expression, wording):
+    *times, due = due_times(expression, 8, since="2026-12-31T23:59Z")
+    deployment.send(ran(times))
+    assert deployment.missed(due + timedelta(minutes=1)) == {}
+    miss = deployment.missed(due + timedelta(minutes=16))["load"]
     assert (miss.due_at, miss.source, miss.schedule) == (due, "learned", wording)
 
 
-def test_six_runs_teach_nothing(estate):
-    estate.send(ran(WEEK_OF_MORNINGS[:6]))
-    assert estate.missed(999) == {}
+def test_six_runs_teach_nothing(deployment):
+    deployment.send(ran(WEEK_OF_MORNINGS[:6]))
+    assert deployment.missed(999) == {}
 
 
-def test_a_steady_gap_needs_no_round_period(estate):
-    estate.send(ran(47 * MINUTE * n for n in range(9)))
-    assert estate.missed(9)["load"].schedule == "every 47m"
+def test_a_steady_gap_needs_no_round_period(deployment):
+    deployment.send(ran(47 * MINUTE * n for n in range(9)))
+    assert deployment.missed(9)["load"].schedule == "every 47m"
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_an_irregular_job_gets_no_schedule(estate, seed):
+def test_an_irregular_job_gets_no_schedule(deployment, seed):
     rng = random.Random(seed)
-    estate.send(ran(accumulate(rng.uniform(2, 46) for _ in range(30))))
-    assert estate.missed(9999) == {}
+    deployment.send(ran(accumulate(rng.uniform(2, 46) for _ in range(30))))
+    assert deployment.missed(9999) == {}
 
 
 def test_a_learned_miss_is_a_risk_and_an_incident_for_as_long_as_the_job_is_silent(store):
-    estate = Estate(store)
-    estate.send(ran(WEEK_OF_MORNINGS), run(175, "build", ["t"], ["mart"]))
-    assert estate.sweep(176) == estate.sweep(NEXT_MORNING + 0.2) == []
-    assert [each["event"] for each in estate.sweep(NEXT_MORNING + 0.3)] == ["opened"]
-    assert estate.sweep(9000, everything=True) == []
-    assert estate.verdict("t", 9000) == estate.verdict("mart", 300) == ("at_risk", "missed load")
-    assert estate.missed(9000)["load"].count == 367
-    estate.send(ran([9001]), run(9002, "build", ["t"], ["mart"]))
-    assert [each["event"] for each in estate.sweep(9003)] == ["resolved"]
+    deployment = Deployment(store)
+    deployment.send(ran(WEEK_OF_MORNINGS), run(175, "build", ["t"], ["mart"]))
+    assert deployment.sweep(176) == deployment.sweep(NEXT_MORNING + 0.2) == []
+    assert [alert["event"] for alert in deployment.sweep(NEXT_MORNING + 0.3)] == ["opened"]
+    assert deployment.sweep(9000, everything=True) == []
+    assert deployment.status("t", 9000) == deployment.status("mart", 300) == ("at_risk", "missed load")
+    assert deployment.missed(9000)["load"].count == 367
+    deployment.send(ran([9001]), run(9002, "build", ["t"], ["mart"]))
+    assert [alert["event"] for alert in deployment.sweep(9003)] == ["resolved"]
 
 
-def test_jitter_lengthens_the_grace(estate):
-    estate.send(ran(time + (index % 3 - 1) / 2 for index, time in enumerate(WEEK_OF_MORNINGS)))
-    assert (estate.missed(NEXT_MORNING + 1), list(estate.missed(NEXT_MORNING + 8))) == ({}, ["load"])
+def test_jitter_lengthens_the_grace(deployment):
+    deployment.send(ran(time + (index % 3 - 1) / 2 for index, time in enumerate(WEEK_OF_MORNINGS)))
+    assert (deployment.missed(NEXT_MORNING + 1), list(deployment.missed(NEXT_MORNING + 8))) == ({}, ["load"])
 
 
-def test_dropped_and_manual_runs_do_not_move_the_schedule(estate):
-    estate.send(ran([6 + 24 * day for day in range(16) if day != 9] + [37.3, 110, 110.4, 375]))
-    assert estate.missed(390.3)["load"].due_at == at(390)
+def test_dropped_and_manual_runs_do_not_move_the_schedule(deployment):
+    deployment.send(ran([6 + 24 * day for day in range(16) if day != 9] + [37.3, 110, 110.4, 375]))
+    assert deployment.missed(390.3)["load"].due_at == at(390)
 
 
 @pytest.mark.parametrize("expression", ["0 6 * * 1-5", "0 * * * 1-5"])
-def test_a_job_seen_only_on_weekdays_is_not_awaited_until_monday(estate, expression):
-    estate.send(ran(each for each in slots(expression, 300, since=-240) if each < at("2026-10-03")))
-    assert estate.missed("2026-10-04T23:59Z") == {}
-    assert estate.missed("2026-10-05T07:00Z")["load"].due_at.day == 5
+def test_a_job_seen_only_on_weekdays_is_not_awaited_until_monday(deployment, expression):
+    deployment.send(ran(time for time in due_times(expression, 300, since=-240) if time < at("2026-10-03")))
+    assert deployment.missed("2026-10-04T23:59Z") == {}
+    assert deployment.missed("2026-10-05T07:00Z")["load"].due_at.day == 5
 
 
-def test_an_hourly_job_is_excused_its_first_weekend(estate):
-    estate.send(ran(range(48)))
-    assert (estate.missed(95), estate.missed(97)["load"].due_at) == ({}, at(96))
+def test_an_hourly_job_is_excused_its_first_weekend(deployment):
+    deployment.send(ran(range(48)))
+    assert (deployment.missed(95), deployment.missed(97)["load"].due_at) == ({}, at(96))
 
 
-def test_a_job_that_keeps_office_hours_is_not_awaited_at_night(estate):
-    estate.send(ran(slots("0 9-17 * * *", 27)))
-    assert (estate.missed(80), estate.missed(82)["load"].due_at) == ({}, at(81))
+def test_a_job_that_keeps_office_hours_is_not_awaited_at_night(deployment):
+    deployment.send(ran(due_times("0 9-17 * * *", 27)))
+    assert (deployment.missed(80), deployment.missed(82)["load"].due_at) == ({}, at(81))
 
 
 @pytest.mark.parametrize("since", ["2026-10-15", "2026-03-01", "2026-03-20"])
 @pytest.mark.parametrize("zone", ["Europe/London", "America/Chicago", "UTC"])
-def test_a_clock_change_raises_no_alarm(estate, zone, since):
-    *times, due = slots("0 6 * * *", 24, zone, since)
-    estate.send(ran(times))
-    assert [each for each in times if estate.missed(each - timedelta(seconds=1))] == []
-    assert estate.missed(due + timedelta(minutes=16))["load"].due_at == due
+def test_a_clock_change_raises_no_alarm(deployment, zone, since):
+    *times, due = due_times("0 6 * * *", 24, zone, since)
+    deployment.send(ran(times))
+    assert [start for start in times if deployment.missed(start - timedelta(seconds=1))] == []
+    assert deployment.missed(due + timedelta(minutes=16))["load"].due_at == due
 
 
-def test_a_job_moved_to_another_time_is_learned_afresh(estate):
-    estate.send(ran([6 + 24 * day for day in range(30)] + [15 + 24 * day for day in range(30, 37)]))
-    assert estate.missed(14 + 24 * 33) == {}
-    assert estate.missed(16 + 24 * 37)["load"].due_at == at(15 + 24 * 37)
+def test_a_job_moved_to_another_time_is_learned_afresh(deployment):
+    deployment.send(ran([6 + 24 * day for day in range(30)] + [15 + 24 * day for day in range(30, 37)]))
+    assert deployment.missed(14 + 24 * 33) == {}
+    assert deployment.missed(16 + 24 * 37)["load"].due_at == at(15 + 24 * 37)
 
 
-def test_runs_without_a_start_event_teach_too(estate):
-    estate.send(ran(WEEK_OF_MORNINGS)[1::2])
-    assert list(estate.missed(NEXT_MORNING + 1)) == ["load"]
+def test_runs_without_a_start_event_teach_too(deployment):
+    deployment.send(ran(WEEK_OF_MORNINGS)[1::2])
+    assert list(deployment.missed(NEXT_MORNING + 1)) == ["load"]
 
 
-def test_only_the_outermost_job_is_learned(estate):
+def test_only_the_outermost_job_is_learned(deployment):
     for time in WEEK_OF_MORNINGS:
         outer = run(time, "outer", lasts=timedelta(minutes=1))
-        estate.send(outer, ran([time], run_facets=parent(outer[0])))
-    assert list(estate.missed(NEXT_MORNING + 1)) == ["outer"]
+        deployment.send(outer, ran([time], run_facets=parent(outer[0])))
+    assert list(deployment.missed(NEXT_MORNING + 1)) == ["outer"]
 
 
-def test_streams_and_asset_triggered_dags_are_not_learned(estate):
+def test_streams_and_asset_triggered_dags_are_not_learned(deployment):
     timetable = {"asset_condition": {"__type": "asset", "uri": "s3://a"}}
-    estate.send(ran(WEEK_OF_MORNINGS, job_facets={"jobType": {"processingType": "STREAMING"}}))
+    deployment.send(ran(WEEK_OF_MORNINGS, job_facets={"jobType": {"processingType": "STREAMING"}}))
     for time in WEEK_OF_MORNINGS:
-        estate.send(DagRun("d", time, kind="asset_triggered", timetable=timetable).end(time + 0.1))
-    assert estate.missed(999) == {}
+        deployment.send(DagRun("d", time, kind="asset_triggered", timetable=timetable).end(time + 0.1))
+    assert deployment.missed(999) == {}
 
 
-@pytest.mark.parametrize("decide", [Estate.accept, Estate.retire])
-def test_a_decision_ends_a_learned_miss(estate, decide):
-    estate.send(ran(WEEK_OF_MORNINGS))
-    decide(estate, "load", NEXT_MORNING + 1)
-    assert estate.missed(NEXT_MORNING + 2) == {}
+@pytest.mark.parametrize("decide", [Deployment.accept, Deployment.retire])
+def test_a_decision_ends_a_learned_miss(deployment, decide):
+    deployment.send(ran(WEEK_OF_MORNINGS))
+    decide(deployment, "load", NEXT_MORNING + 1)
+    assert deployment.missed(NEXT_MORNING + 2) == {}

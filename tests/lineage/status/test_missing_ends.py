@@ -18,41 +18,41 @@ from tests.support.recordings import recording
     ],
 )
 def test_a_dbt_node_whose_failure_was_dropped_does_not_leave_its_table_healthy(
-    estate, name, heard, dropped, table
+    deployment, name, heard, dropped, table
 ):
     events = recording(name)[:heard]
     assert events.pop(dropped)["eventType"] == "FAIL"
-    estate.send(events)
-    answer = estate.trace(table, max(at(each["eventTime"]) for each in events) + timedelta(minutes=6))
+    deployment.send(events)
+    answer = deployment.trace(table, max(at(each["eventTime"]) for each in events) + timedelta(minutes=6))
     assert answer.status in ("broken", "at_risk")
     assert "lost" in [each.kind for each in answer.causes]
 
 
-def test_a_retry_that_succeeds_does_not_vouch_for_the_try_that_hung(estate):
-    estate.send(*(DagRun("d", n).task("t", n, [], ["raw"]).end(n + 0.1, t="success") for n in (1, 2, 3)))
+def test_a_retry_that_succeeds_does_not_vouch_for_the_try_that_hung(deployment):
+    deployment.send(*(DagRun("d", n).task("t", n, [], ["raw"]).end(n + 0.1, t="success") for n in (1, 2, 3)))
     hung = DagRun("d", 4).task("t", 4, [], ["raw"], end=None, tries=(1, 1))
-    estate.send(hung.task("t", 7, [], ["raw"], tries=(2, 1)).end(7.1, t="success"))
-    estate.send(run(6, "build", ["raw"], ["mart"]))
-    assert estate.verdict("raw", 9) == ("healthy",)
-    assert estate.verdict("mart", 9) == ("broken", "lost d.t (fixed)")
+    deployment.send(hung.task("t", 7, [], ["raw"], tries=(2, 1)).end(7.1, t="success"))
+    deployment.send(run(6, "build", ["raw"], ["mart"]))
+    assert deployment.status("raw", 9) == ("healthy",)
+    assert deployment.status("mart", 9) == ("broken", "lost d.t (fixed)")
 
 
-def test_a_dag_run_without_its_end_does_not_break_the_branch_that_it_never_takes(estate):
+def test_a_dag_run_without_its_end_does_not_break_the_branch_that_it_never_takes(deployment):
     def branching(time, taken, other):
         dag_run = DagRun("d", time, {"pick": ["full", "delta"]}).task("pick", time)
         dag_run.task(taken, time + 0.01, [], [f"{taken}_table"])
         return dag_run.end(time + 0.1, **{"pick": "success", taken: "success", other: "skipped"})
 
-    estate.send(branching(0, "full", "delta"), *(branching(n, "delta", "full") for n in (1, 2, 3)))
-    before = estate.verdict("full_table", 3.5)
-    estate.send(branching(4, "delta", "full")[:-1])
-    assert estate.verdict("full_table", 9) == before
-    assert estate.verdict("delta_table", 9) == ("healthy",)
+    deployment.send(branching(0, "full", "delta"), *(branching(n, "delta", "full") for n in (1, 2, 3)))
+    before = deployment.status("full_table", 3.5)
+    deployment.send(branching(4, "delta", "full")[:-1])
+    assert deployment.status("full_table", 9) == before
+    assert deployment.status("delta_table", 9) == ("healthy",)
 
 
-def test_a_cleared_dag_run_without_its_end_does_not_break_what_it_had_already_written(estate):
+def test_a_cleared_dag_run_without_its_end_does_not_break_what_it_had_already_written(deployment):
     order = {"a": [], "b": []}
     first = DagRun("d", 1, order).task("a", 1, [], ["one"]).task("b", 1, [], ["two"], end="FAIL")
-    estate.send(first.end(1.1, a="success", b="failed"))
-    estate.send(DagRun("d", 2, order, due=1, cleared=1).task("b", 2, [], ["two"], tries=(2, 0)).events)
-    assert estate.verdict("one", 30) == estate.verdict("two", 30) == ("healthy",)
+    deployment.send(first.end(1.1, a="success", b="failed"))
+    deployment.send(DagRun("d", 2, order, due=1, cleared=1).task("b", 2, [], ["two"], tries=(2, 0)).events)
+    assert deployment.status("one", 30) == deployment.status("two", 30) == ("healthy",)

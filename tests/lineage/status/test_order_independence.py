@@ -8,7 +8,7 @@ import pytest
 from lineage.ingest import log
 from tests.support.airflow import DagRun
 from tests.support.dbt import Invocation
-from tests.support.estate import Estate
+from tests.support.deployment import Deployment
 from tests.support.events import at, run
 from tests.support.recordings import SCENARIOS, recording
 
@@ -48,15 +48,15 @@ def random_events(rng):
     return run(-1, "reader", TABLES) + [each for each in events if rng.random() < 0.9]
 
 
-def assert_same_answers(subject, new_estate, events, questions, rng):
+def assert_same_answers(subject, new_deployment, events, questions, rng):
     """`subject` gets all events, jumbled. The reference never holds one from after the instant."""
 
-    def answers(estate, time):
-        return [estate.trace(name, time) for name in questions[time]], estate.missed(time)
+    def answers(deployment, time):
+        return [deployment.trace(name, time) for name in questions[time]], deployment.missed(time)
 
-    reference, wanted, unsent = new_estate(), {}, events
-    for estate in (subject, reference):
-        estate.configure(min(questions) - timedelta(hours=2), jobs=JOBS)
+    reference, wanted, unsent = new_deployment(), {}, events
+    for deployment in (subject, reference):
+        deployment.configure(min(questions) - timedelta(hours=2), jobs=JOBS)
     for time in sorted(questions):
         reference.send([each for each in unsent if at(each["eventTime"]) <= time])
         unsent = [each for each in unsent if at(each["eventTime"]) > time]
@@ -71,15 +71,15 @@ def assert_same_answers(subject, new_estate, events, questions, rng):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_order_duplicates_later_events_and_a_rebuild_change_nothing(store, new_estate, seed):
+def test_order_duplicates_later_events_and_a_rebuild_change_nothing(store, new_deployment, seed):
     rng = random.Random(seed)
     questions = {at(time): TABLES for time in (2, 4.3, 7, 40)}
-    assert_same_answers(Estate(store), new_estate, random_events(rng), questions, rng)
+    assert_same_answers(Deployment(store), new_deployment, random_events(rng), questions, rng)
 
 
 @pytest.mark.parametrize("name", RECORDINGS)
-def test_the_same_holds_for_real_recordings(store, new_estate, name):
+def test_the_same_holds_for_real_recordings(store, new_deployment, name):
     questions = {}
     for point in SCENARIOS[name]["checkpoints"]:
         questions.setdefault(at(point["at"]), []).append(point["dataset"]["name"])
-    assert_same_answers(Estate(store), new_estate, recording(name), questions, random.Random(name))
+    assert_same_answers(Deployment(store), new_deployment, recording(name), questions, random.Random(name))

@@ -2,7 +2,7 @@ from datetime import timedelta
 
 import pytest
 
-from tests.support.estate import Estate
+from tests.support.deployment import Deployment
 from tests.support.events import at
 from tests.support.recordings import SCENARIOS, recording
 
@@ -11,11 +11,11 @@ SCHEDULES = [(name, each) for name, scenario in SCENARIOS.items() for each in sc
 
 @pytest.mark.parametrize("name", SCENARIOS)
 def test_names_the_injected_fault_at_every_checkpoint(store, name):
-    estate, events, sent = Estate(store), recording(name), 0
+    deployment, events, sent = Deployment(store), recording(name), 0
     for point in sorted(SCENARIOS[name]["checkpoints"], key=lambda each: each["after_events"]):
-        estate.send(events[sent : point["after_events"]])
+        deployment.send(events[sent : point["after_events"]])
         sent = point["after_events"]
-        answer = estate.trace(point["dataset"]["name"], point["at"], point["dataset"]["namespace"])
+        answer = deployment.trace(point["dataset"]["name"], point["at"], point["dataset"]["namespace"])
         faulty = ("broken", "at_risk") if "judgement_call" in point else ("broken",)
         assert answer.status in (("healthy",) if point["healthy"] else faulty), point
         assert {cause.job.name for cause in answer.causes} == {job["name"] for job in point["root_jobs"]}, (
@@ -25,19 +25,19 @@ def test_names_the_injected_fault_at_every_checkpoint(store, name):
 
 
 @pytest.mark.parametrize(("name", "schedule"), SCHEDULES, ids=[each["job"]["name"] for _, each in SCHEDULES])
-def test_expects_the_next_run_when_airflow_does(estate, name, schedule):
-    estate.send(recording(name))
+def test_expects_the_next_run_when_airflow_does(deployment, name, schedule):
+    deployment.send(recording(name))
     job, due = schedule["job"]["name"], schedule["first_missed_due"]
     if due is None:
-        assert job not in estate.missed("2027-03-01T00:00:00Z")
+        assert job not in deployment.missed("2027-03-01T00:00:00Z")
     else:
-        assert job not in estate.missed(at(due) + timedelta(seconds=59))
-        assert estate.missed(at(due) + timedelta(minutes=15))[job].due_at == at(due)
+        assert job not in deployment.missed(at(due) + timedelta(seconds=59))
+        assert deployment.missed(at(due) + timedelta(minutes=15))[job].due_at == at(due)
 
 
-def test_a_failed_load_is_named_with_all_that_the_engineer_needs(estate):
-    estate.send(recording("airflow3/load_fails_mart_green"))
-    answer = estate.trace("marts.fct_order_line", "2026-12-25T11:48:00Z")
+def test_a_failed_load_is_named_with_all_that_the_engineer_needs(deployment):
+    deployment.send(recording("airflow3/load_fails_mart_green"))
+    answer = deployment.trace("marts.fct_order_line", "2026-12-25T11:48:00Z")
     (cause,) = answer.causes
     assert cause.message.startswith('column "status" does not exist')
     assert cause.owner == "ingest-team"
@@ -58,18 +58,18 @@ def test_a_failed_load_is_named_with_all_that_the_engineer_needs(estate):
     ]
 
 
-def test_a_failed_model_borrows_owner_and_log_from_its_airflow_task(estate):
-    estate.send(recording("airflow3/dbt_model_error"))
-    (cause,) = estate.trace("marts.fct_order_line", "2026-12-25T11:49:00Z").causes
+def test_a_failed_model_borrows_owner_and_log_from_its_airflow_task(deployment):
+    deployment.send(recording("airflow3/dbt_model_error"))
+    (cause,) = deployment.trace("marts.fct_order_line", "2026-12-25T11:49:00Z").causes
     assert cause.owner == "analytics-team"
     assert "/tasks/dbt_build" in cause.log_url
 
 
-def test_airflow_2_gets_an_anchored_pattern_for_each_blocked_task(estate):
+def test_airflow_2_gets_an_anchored_pattern_for_each_blocked_task(deployment):
     name = "airflow2/af2_gate_without_datasets_fails"
-    estate.send(recording(name))
+    deployment.send(recording(name))
     point = next(each for each in SCENARIOS[name]["checkpoints"] if not each["healthy"])
-    steps = estate.trace("raw.order_totals", point["at"]).rerun
+    steps = deployment.trace("raw.order_totals", point["at"]).rerun
     assert [step.command.split()[5] for step in steps] == [
         "'^fetch_export$'",
         "'^load_orders$'",
@@ -77,9 +77,9 @@ def test_airflow_2_gets_an_anchored_pattern_for_each_blocked_task(estate):
     ]
 
 
-def test_a_paused_dag_lists_its_tables_and_those_below_them(estate):
-    estate.send(recording("airflow3/cron_goes_silent"))
-    (missed,) = estate.missed("2026-12-25T12:01:30Z").values()
+def test_a_paused_dag_lists_its_tables_and_those_below_them(deployment):
+    deployment.send(recording("airflow3/cron_goes_silent"))
+    (missed,) = deployment.missed("2026-12-25T12:01:30Z").values()
     assert (missed.count, missed.schedule, missed.source) == (3, "* * * * *", "airflow")
     assert [each.name for each in missed.datasets] == [
         "analytics.raw.fx_rates",

@@ -10,16 +10,18 @@ from tests.support.events import at, run
 MARTS = [f"mart{index}" for index in range(20)]
 
 
-def revisited(estate, time):
-    with open_snapshot(estate.store, estate.settings, at(time)) as snapshot:
+def revisited(deployment, time):
+    with open_snapshot(deployment.store, deployment.settings, at(time)) as snapshot:
         return sorted(table.dataset.name for table in pending_statuses(snapshot).datasets.values())
 
 
 @pytest.fixture
-def hub(estate):
-    estate.send(run(0, "load", [], ["raw"]), *(run(1, f"build_{mart}", ["raw"], [mart]) for mart in MARTS))
-    estate.sweep(1.5)
-    return estate
+def hub(deployment):
+    deployment.send(
+        run(0, "load", [], ["raw"]), *(run(1, f"build_{mart}", ["raw"], [mart]) for mart in MARTS)
+    )
+    deployment.sweep(1.5)
+    return deployment
 
 
 def test_nothing_is_revisited_while_nothing_happens(hub):
@@ -55,11 +57,11 @@ def test_a_late_failure_revisits_those_that_read_the_table_since(hub):
     assert [table["name"] for table in opened["incident"]["datasets"]] == ["mart3"]
 
 
-def test_a_small_selection_revisits_no_other_model(estate):
+def test_a_small_selection_revisits_no_other_model(deployment):
     whole = Invocation(0)
     for mart in MARTS:
         whole.model(mart)
-    estate.send(whole.end())
-    estate.sweep(1)
-    estate.send(Invocation(2).model("mart3").end())
-    assert revisited(estate, 2.5) == ["mart3"]
+    deployment.send(whole.end())
+    deployment.sweep(1)
+    deployment.send(Invocation(2).model("mart3").end())
+    assert revisited(deployment, 2.5) == ["mart3"]

@@ -11,31 +11,31 @@ def usual(time):
 
 
 @pytest.fixture(autouse=True)
-def history(estate):
-    estate.send(usual(1), usual(2), usual(3))
+def history(deployment):
+    deployment.send(usual(1), usual(2), usual(3))
 
 
 @pytest.mark.parametrize(
     ("read_at", "verdict"), [(4.5, ("healthy",)), (6, ("broken", "lost d.load (fixed)")), (8, ("healthy",))]
 )
-def test_a_run_that_hung_breaks_only_what_was_built_once_it_counted_as_lost(estate, read_at, verdict):
+def test_a_run_that_hung_breaks_only_what_was_built_once_it_counted_as_lost(deployment, read_at, verdict):
     hung = DagRun("d", 4).task("load", 4, [], ["raw"], lasts=timedelta(hours=3)).end(7.1, load="success")
-    estate.send(hung, run(read_at, "build", ["raw"], ["mart"]))
-    assert estate.verdict("mart", 9) == verdict
-    assert estate.verdict("raw", 9) == ("healthy",)
+    deployment.send(hung, run(read_at, "build", ["raw"], ["mart"]))
+    assert deployment.status("mart", 9) == verdict
+    assert deployment.status("raw", 9) == ("healthy",)
 
 
-def test_a_dag_run_that_stalled_before_its_task_is_the_cause(estate):
+def test_a_dag_run_that_stalled_before_its_task_is_the_cause(deployment):
     resumed = DagRun("d", 4).task("load", 7, [], ["raw"], lasts=timedelta(minutes=2)).end(7.1, load="success")
-    estate.send(resumed, run(7.01, "build", ["raw"], ["mart"]))
-    assert estate.verdict("mart", 9) == ("broken", "lost d (fixed)")
+    deployment.send(resumed, run(7.01, "build", ["raw"], ["mart"]))
+    assert deployment.status("mart", 9) == ("broken", "lost d (fixed)")
 
 
-def test_the_incident_of_a_hung_run_waits_for_the_rebuild(estate):
+def test_the_incident_of_a_hung_run_waits_for_the_rebuild(deployment):
     hung = DagRun("d", 4).task("load", 4, [], ["raw"], lasts=timedelta(hours=3)).end(7.1, load="success")
     early, late = (run(time, "build", ["raw"], ["mart"]) for time in (6, 9))
     told = []
     for time, events in ((4.1, hung[:2]), (5.2, []), (6.1, early), (7.2, hung[2:]), (9.1, late)):
-        estate.send(events)
-        told += [each["event"] for each in estate.sweep(time)]
+        deployment.send(events)
+        told += [each["event"] for each in deployment.sweep(time)]
     assert told == ["opened", "updated", "resolved"]

@@ -9,23 +9,24 @@ import pytest
 from sqlalchemy import select
 
 from lineage.graph.identity import canonical
+from lineage.indexes import rebuild_statuses
 from lineage.ingest import log
 from lineage.names import Name
 from lineage.snapshot import open_snapshot
-from lineage.status.refresh import pending_statuses, rebuild_statuses
+from lineage.status.refresh import pending_statuses
 from lineage.status.table import StatusUpdate, stored_faults
 from lineage.trace.report import trace
 from sql.errors import InputError, NotFoundError
 from sql.schema import dataset_status, faults, job_status
-from tests.support.estate import Estate
+from tests.support.deployment import Deployment
 from tests.support.events import at, dataset, run
 from tests.support.random_events import PLAIN_JOBS, SCHEDULES, TABLES, random_events
 
 SEEDS = range(int(os.environ.get("FIRST_SEED", "0")), int(os.environ.get("SEEDS", "4")))
 
 
-def assert_stored_is_fresh(estate, time):
-    with open_snapshot(estate.store, estate.settings, at(time)) as snapshot:
+def assert_stored_is_fresh(deployment, time):
+    with open_snapshot(deployment.store, deployment.settings, at(time)) as snapshot:
         connection, fresh = snapshot.connection, pending_statuses(snapshot, everything=True)
         stored = {
             Name(row.namespace, row.name): row.status for row in connection.execute(select(dataset_status))
@@ -73,9 +74,9 @@ def fill(path, rng):
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_stored_status_equals_a_fresh_trace_after_late_events_aliases_and_accepts(store, tmp_path, seed):
-    rng, estate, warehouse = random.Random(seed), Estate(store), tmp_path / "warehouse.db"
+    rng, deployment, warehouse = random.Random(seed), Deployment(store), tmp_path / "warehouse.db"
     config = {"jobs": SCHEDULES * (seed % 2)} | (checked_tables(warehouse) if seed % 3 == 0 else {})
-    estate.configure(-2, **config)
+    deployment.configure(-2, **config)
     events = random_events(rng, calm=rng.choice((0.75, 0.9, 0.97)))
     link = dataset("d", symlinks={"identifiers": [{"namespace": "n", "name": "other", "type": "TABLE"}]})
     events += run(2, "elsewhere", [], ["other"], "FAIL") + run(6, "linker", [link])
@@ -83,23 +84,23 @@ def test_stored_status_equals_a_fresh_trace_after_late_events_aliases_and_accept
         (at(event["eventTime"]) + (at(rng.choice((0,) * 8 + (0.5, 3))) - at(0)), event) for event in events
     ]
     for time in (*(step / 2 + 0.05 for step in range(-2, 32)), 20, 50, 24 * 101):
-        estate.send([event for arrives_at, event in arrivals if arrives_at <= at(time)], arrived=time)
+        deployment.send([event for arrives_at, event in arrivals if arrives_at <= at(time)], arrived=time)
         arrivals = [pair for pair in arrivals if pair[0] > at(time)]
         with suppress(InputError, NotFoundError):
             if rng.random() < 0.1:
-                estate.accept(rng.choice((*TABLES, *PLAIN_JOBS)), time)
+                deployment.accept(rng.choice((*TABLES, *PLAIN_JOBS)), time)
             elif rng.random() < 0.03:
-                estate.retire(rng.choice(("d", *PLAIN_JOBS)), time)
+                deployment.retire(rng.choice(("d", *PLAIN_JOBS)), time)
         if rng.random() < 0.03:
             aliases = [{"from": {"namespace": "n", "name": "e"}, "to": {"namespace": "n", "name": "feed"}}]
-            estate.configure(time, **config, aliases=aliases * rng.randint(0, 1))
+            deployment.configure(time, **config, aliases=aliases * rng.randint(0, 1))
         if "warehouses" in config and rng.random() < 0.7:
             fill(warehouse, rng)
-            estate.poll(time)
-            estate.watch(time)
+            deployment.poll(time)
+            deployment.watch(time)
         if rng.random() < 0.8:
-            estate.sweep(time)
-            assert_stored_is_fresh(estate, time)
+            deployment.sweep(time)
+            assert_stored_is_fresh(deployment, time)
     log.rebuild(store)
-    rebuild_statuses(store, estate.settings, at(time))
-    assert_stored_is_fresh(estate, time)
+    rebuild_statuses(store, deployment.settings, at(time))
+    assert_stored_is_fresh(deployment, time)

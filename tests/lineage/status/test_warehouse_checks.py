@@ -12,10 +12,10 @@ FRESH = {"type": "freshness", "max_age": "2h"}
 class InvalidRows:
     """A check of content that has failed since hour 3."""
 
-    key, name, judges_content = 1, "validity", True
+    key, name, is_about_content = 1, "validity", True
     is_automatic = False
 
-    def verdict(self, connection, instant):
+    def state(self, connection, instant):
         return CheckState(at(3), at(3), "1 invalid row") if instant >= at(3) else None
 
     def why_no_result(self, connection, instant):
@@ -32,7 +32,7 @@ INVALID = Settings(datasets=[DeclaredDataset("a", checks=[InvalidRows()])])
 
 
 @pytest.fixture
-def watch(estate, tmp_path):
+def watch(deployment, tmp_path):
     """Declares a check per table, and returns a function that leaves one row in a table."""
     path = tmp_path / "warehouse.db"
 
@@ -46,128 +46,134 @@ def watch(estate, tmp_path):
         datasets = [
             {"table": t, "warehouse": "w", "time_column": "ts", "checks": [c]} for t, c in checks.items()
         ]
-        estate.configure(warehouses={"w": {"url": f"sqlite:///{path}", "namespace": "n"}}, datasets=datasets)
+        deployment.configure(
+            warehouses={"w": {"url": f"sqlite:///{path}", "namespace": "n"}}, datasets=datasets
+        )
         return put
 
     return declare
 
 
-def test_a_table_that_no_event_names_is_judged_by_its_check(estate, watch):
+def test_a_table_that_no_event_names_is_judged_by_its_check(deployment, watch):
     watch(a=FRESH)("a", 1)
-    estate.poll(2)
-    estate.poll(4)
-    assert [estate.verdict("a", time) for time in (1, 2.1, 5)] == [
+    deployment.poll(2)
+    deployment.poll(4)
+    assert [deployment.status("a", time) for time in (1, 2.1, 5)] == [
         ("unknown",),
         ("healthy",),
         ("broken", "check_failed freshness"),
     ]
 
 
-def test_a_stale_input_breaks_what_is_built_on_it(estate, watch):
+def test_a_stale_input_breaks_what_is_built_on_it(deployment, watch):
     put = watch(a=FRESH)
     put("a", 0)
-    estate.send(run(1, "early", ["a"], ["b"]), run(5, "late", ["a"], ["c"]))
-    estate.poll(4)
-    assert estate.verdict("b", 6) == ("at_risk", "check_failed freshness")
-    assert estate.verdict("c", 6) == ("broken", "check_failed freshness")
+    deployment.send(run(1, "early", ["a"], ["b"]), run(5, "late", ["a"], ["c"]))
+    deployment.poll(4)
+    assert deployment.status("b", 6) == ("at_risk", "check_failed freshness")
+    assert deployment.status("c", 6) == ("broken", "check_failed freshness")
     put("a", 7)
-    estate.poll(7)
-    assert estate.verdict("b", 8) == ("healthy",)
-    assert estate.verdict("c", 8) == ("broken", "check_failed freshness (fixed)")
+    deployment.poll(7)
+    assert deployment.status("b", 8) == ("healthy",)
+    assert deployment.status("c", 8) == ("broken", "check_failed freshness (fixed)")
 
 
-def test_a_stale_table_is_a_symptom_of_the_failed_load_above_it(estate, watch):
+def test_a_stale_table_is_a_symptom_of_the_failed_load_above_it(deployment, watch):
     watch(b=FRESH)("b", 0)
-    estate.send(run(0, "load", [], ["a"]), run(1, "build", ["a"], ["b"]), run(2, "load", [], ["a"], "FAIL"))
-    estate.poll(4)
-    assert estate.verdict("b", 5) == ("broken", "failed load")
-    assert [(each.dataset.name, each.check) for each in estate.trace("b", 5).symptoms] == [("b", "freshness")]
+    deployment.send(
+        run(0, "load", [], ["a"]), run(1, "build", ["a"], ["b"]), run(2, "load", [], ["a"], "FAIL")
+    )
+    deployment.poll(4)
+    assert deployment.status("b", 5) == ("broken", "failed load")
+    assert [(each.dataset.name, each.check) for each in deployment.trace("b", 5).symptoms] == [
+        ("b", "freshness")
+    ]
 
 
-def test_the_highest_stale_table_is_the_cause(estate, watch):
+def test_the_highest_stale_table_is_the_cause(deployment, watch):
     put = watch(a=FRESH, b=FRESH)
     put("a", 0)
     put("b", 0)
-    estate.send(run(1, "build", ["a"], ["b"]))
-    estate.poll(4)
-    assert [cause.dataset.name for cause in estate.trace("b", 5).causes] == ["a"]
+    deployment.send(run(1, "build", ["a"], ["b"]))
+    deployment.poll(4)
+    assert [cause.dataset.name for cause in deployment.trace("b", 5).causes] == ["a"]
 
 
-def test_invalid_rows_are_a_cause_beside_a_failed_load(estate):
-    estate.settings = INVALID
-    estate.send(run(1, "load", [], ["a"]), run(2, "load", [], ["a"], "FAIL"))
-    assert estate.verdict("a", 4) == ("broken", "check_failed validity", "failed load")
+def test_invalid_rows_are_a_cause_beside_a_failed_load(deployment):
+    deployment.settings = INVALID
+    deployment.send(run(1, "load", [], ["a"]), run(2, "load", [], ["a"], "FAIL"))
+    assert deployment.status("a", 4) == ("broken", "check_failed validity", "failed load")
 
 
-def test_invalid_rows_found_later_break_the_reader_of_that_version(estate):
-    estate.settings = INVALID
-    estate.send(run(1, "load", [], ["a"]), run(2, "build", ["a"], ["b"]))
-    assert estate.verdict("b", 6) == ("broken", "check_failed validity")
+def test_invalid_rows_found_later_break_the_reader_of_that_version(deployment):
+    deployment.settings = INVALID
+    deployment.send(run(1, "load", [], ["a"]), run(2, "build", ["a"], ["b"]))
+    assert deployment.status("b", 6) == ("broken", "check_failed validity")
 
 
-def test_a_rebuilt_table_is_at_risk_until_it_is_checked_again(estate, watch):
+def test_a_rebuilt_table_is_at_risk_until_it_is_checked_again(deployment, watch):
     put = watch(a=FRESH)
     put("a", 0)
-    estate.poll(4)
-    estate.send(run(5, "load", [], ["a"]))
-    assert estate.verdict("a", 5.5) == ("at_risk", "check_failed freshness")
+    deployment.poll(4)
+    deployment.send(run(5, "load", [], ["a"]))
+    assert deployment.status("a", 5.5) == ("at_risk", "check_failed freshness")
     put("a", 5)
-    estate.poll(6)
-    assert estate.verdict("a", 6.5) == ("healthy",)
+    deployment.poll(6)
+    assert deployment.status("a", 6.5) == ("healthy",)
 
 
-def test_a_check_that_cannot_run_is_a_gap_and_clears_nothing(estate, watch, tmp_path):
+def test_a_check_that_cannot_run_is_a_gap_and_clears_nothing(deployment, watch, tmp_path):
     watch(a=FRESH)("a", 0)
-    estate.poll(4)
+    deployment.poll(4)
     (tmp_path / "warehouse.db").unlink()
-    estate.poll(5)
-    assert estate.verdict("a", 6) == ("broken", "check_failed freshness")
-    assert estate.trace("a", 6).gaps[0].message.startswith("The check freshness cannot judge")
+    deployment.poll(5)
+    assert deployment.status("a", 6) == ("broken", "check_failed freshness")
+    assert deployment.trace("a", 6).gaps[0].message.startswith("The check freshness has no result")
 
 
-def test_a_built_table_whose_check_is_in_error_is_unknown_until_it_runs_again(estate, watch):
+def test_a_built_table_whose_check_is_in_error_is_unknown_until_it_runs_again(deployment, watch):
     put = watch(a=FRESH)
-    estate.send(run(1, "load", [], ["a"]), run(1.1, "build", ["a"], ["b"]))
+    deployment.send(run(1, "load", [], ["a"]), run(1.1, "build", ["a"], ["b"]))
     put("other", 1)
-    estate.poll(1.25)
-    assert (estate.verdict("a", 1.3), estate.verdict("b", 1.3)) == (("unknown",), ("healthy",))
-    assert [gap.message.partition(":")[0] for gap in estate.trace("a", 1.3).gaps] == [
-        "The check freshness cannot judge"
+    deployment.poll(1.25)
+    assert (deployment.status("a", 1.3), deployment.status("b", 1.3)) == (("unknown",), ("healthy",))
+    assert [gap.message.partition(":")[0] for gap in deployment.trace("a", 1.3).gaps] == [
+        "The check freshness has no result"
     ]
     put("a", 1)
-    estate.poll(1.5)
-    assert estate.verdict("a", 1.6) == ("healthy",)
+    deployment.poll(1.5)
+    assert deployment.status("a", 1.6) == ("healthy",)
 
 
-def test_a_built_table_whose_check_has_stopped_running_is_unknown(estate, watch):
+def test_a_built_table_whose_check_has_stopped_running_is_unknown(deployment, watch):
     watch(a=FRESH)("a", 1)
-    estate.send(run(1, "load", [], ["a"]))
-    estate.poll(1.25)
-    assert (estate.verdict("a", 1.5), estate.verdict("a", 3)) == (("healthy",), ("unknown",))
+    deployment.send(run(1, "load", [], ["a"]))
+    deployment.poll(1.25)
+    assert (deployment.status("a", 1.5), deployment.status("a", 3)) == (("healthy",), ("unknown",))
 
 
-def test_an_outage_leaves_none_of_its_tables_healthy_and_its_incident_lists_them(estate, watch, tmp_path):
+def test_an_outage_leaves_none_of_its_tables_healthy_and_its_incident_lists_them(deployment, watch, tmp_path):
     put = watch(a=FRESH, daily=FRESH | {"every": "1d"})
     for table in ("a", "daily", "watched"):
         put(table, 7)
-        estate.send(run(7, f"load_{table}", [], [table]))
-    estate.poll(7.25)
-    estate.watch(7.25)
-    assert {estate.verdict(table, 7.3) for table in ("a", "daily", "watched")} == {("healthy",)}
+        deployment.send(run(7, f"load_{table}", [], [table]))
+    deployment.poll(7.25)
+    deployment.watch(7.25)
+    assert {deployment.status(table, 7.3) for table in ("a", "daily", "watched")} == {("healthy",)}
     (tmp_path / "warehouse.db").rename(tmp_path / "away.db")
-    estate.poll(7.5)
-    assert {estate.verdict(table, 7.6) for table in ("a", "daily", "watched")} == {("unknown",)}
-    assert "is unreachable" in estate.trace("watched", 7.6).gaps[0].message
-    (opened,) = estate.sweep(7.6)
+    deployment.poll(7.5)
+    assert {deployment.status(table, 7.6) for table in ("a", "daily", "watched")} == {("unknown",)}
+    assert "is unreachable" in deployment.trace("watched", 7.6).gaps[0].message
+    (opened,) = deployment.sweep(7.6)
     assert [table["name"] for table in opened["incident"]["datasets"]] == ["a", "daily", "watched"]
     assert opened["incident"]["title"].endswith("not checked: a, daily, watched")
     (tmp_path / "away.db").rename(tmp_path / "warehouse.db")
-    estate.poll(7.75)
-    assert {estate.verdict(table, 7.8) for table in ("a", "daily", "watched")} == {("healthy",)}
+    deployment.poll(7.75)
+    assert {deployment.status(table, 7.8) for table in ("a", "daily", "watched")} == {("healthy",)}
 
 
-def test_a_failing_check_can_be_accepted(estate, watch):
+def test_a_failing_check_can_be_accepted(deployment, watch):
     watch(a=FRESH)("a", 0)
-    estate.poll(4)
-    estate.accept("a", 4.05, check="freshness")
-    assert estate.verdict("a", 4.1) == ("healthy",)
+    deployment.poll(4)
+    deployment.accept("a", 4.05, check="freshness")
+    assert deployment.status("a", 4.1) == ("healthy",)

@@ -20,10 +20,10 @@ def start(monkeypatch):
         return started[-1]
 
     yield create
-    for each in started:
-        each.gate.set()
-        each.shutdown()
-        each.server_close()
+    for server in started:
+        server.gate.set()
+        server.shutdown()
+        server.server_close()
 
 
 @pytest.fixture

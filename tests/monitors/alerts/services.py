@@ -34,7 +34,7 @@ class Service(http.server.ThreadingHTTPServer):
             self.body = json.loads(self.raw or "null")
             service.requests.append(self)
             service.gate.wait()
-            status, headers = service.refusals.pop(0) if service.refusals else service.verdict(self)
+            status, headers = service.refusals.pop(0) if service.refusals else service.answer_to(self)
             if status < 300:
                 service.taken.append(self.body)
             self.send_response(status)
@@ -59,14 +59,14 @@ class Service(http.server.ThreadingHTTPServer):
         self.route = {"to": self.url, "type": self.type, "key": KEY}
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
-    def verdict(self, request):
+    def answer_to(self, request):
         if self.now is not None:
             if any(sum(time > self.now - span for time in self.times) >= most for most, span in self.rates):
                 return 429, {"Retry-After": "30"}
             self.times.append(self.now)
-        return self.judge(request), {}
+        return self.status_for(request), {}
 
-    def judge(self, request):
+    def status_for(self, request):
         return 200
 
     @property
@@ -77,10 +77,10 @@ class Service(http.server.ThreadingHTTPServer):
 class Slack(Service):
     type, path, rates = "slack", "/services/T1/B1/s3cret", [(1, 1)]
 
-    def judge(self, request):
+    def status_for(self, request):
         blocks, limits = request.body["blocks"], {"section": 3000, "header": 150}
-        fits = all(0 < len(each["text"]["text"]) <= limits[each["type"]] for each in blocks)
-        is_escaped = not any(re.search(r"&(?!amp;|lt;|gt;)", each["text"]["text"]) for each in blocks)
+        fits = all(0 < len(block["text"]["text"]) <= limits[block["type"]] for block in blocks)
+        is_escaped = not any(re.search(r"&(?!amp;|lt;|gt;)", block["text"]["text"]) for block in blocks)
         # Not documented: slackapi/bolt-js issue 2509 measured it.
         fits = fits and sum(len(block["text"]["text"]) for block in blocks) <= 13_200
         return 200 if fits and is_escaped and len(blocks) <= 50 else 400
@@ -89,7 +89,7 @@ class Slack(Service):
 class SlackWorkflow(Slack):
     path, rates = "/triggers/T1/1/s3cret", [(10, 60)]
 
-    def judge(self, request):
+    def status_for(self, request):
         is_flat = all(isinstance(value, str) for value in request.body.values())
         return 200 if is_flat and request.body.get("text") else 400
 
@@ -98,7 +98,7 @@ class Teams(Service):
     type, path = "teams", "/workflows/1/triggers/manual/paths/invoke?sig=s3cret"
     rates = [(4, 1), (60, 30)]
 
-    def judge(self, request):
+    def status_for(self, request):
         if max(len(request.raw), len(request.raw.decode().encode("utf-16"))) > 28_000:
             return 413
         (attachment,) = request.body["attachments"]
@@ -116,7 +116,7 @@ class PagerDuty(Service):
     type, path = "pagerduty", "/v2/enqueue"
     rates = [(120, 60)]
 
-    def judge(self, request):
+    def status_for(self, request):
         body = request.body
         key, action = (body["routing_key"], body["dedup_key"]), body["event_action"]
         if (request.command, request.path) != ("POST", self.path):
@@ -151,7 +151,7 @@ class Opsgenie(Service):
         **{field: ("PUT", field) for field in ("message", "description", "priority")},
     }
 
-    def judge(self, request):
+    def status_for(self, request):
         body, url = request.body, urlsplit(request.path)
         if request.headers["Authorization"] != f"GenieKey {KEY}":
             return 401
@@ -213,5 +213,5 @@ class AppriseJson(Service):
         super().__init__()
         self.route = {"to": self.url.replace("http", "json")}
 
-    def judge(self, request):
+    def status_for(self, request):
         return 200 if len(request.body["title"]) <= 250 and len(request.body["message"]) <= 32_768 else 400

@@ -6,8 +6,8 @@ from lineage.attempts import Step
 from lineage.names import Name
 from lineage.trace.answers import Change
 from monitors.alerts.delivery import deliver
+from monitors.alerts.messages import Severity, SloImpact
 from monitors.alerts.outbox import undelivered
-from monitors.incidents.records import Harm, Severity
 from tests.support.events import at, run
 
 SECOND = 1 / 3600
@@ -24,19 +24,19 @@ HOSTILE = (
 )
 
 
-def configure(estate, *routes, **sections):
-    estate.configure(alerts={"group_wait": "0s", "routes": routes}, **sections)
+def configure(deployment, *routes, **sections):
+    deployment.configure(alerts={"group_wait": "0s", "routes": routes}, **sections)
 
 
-def fail(estate, time=1, job="load", table="raw", error="disk full", **options):
+def fail(deployment, time=1, job="load", table="raw", error="disk full", **options):
     facets = {"errorMessage": {"message": error}}
-    estate.send(run(time, job, [], [table], "FAIL", run_facets=facets, **options))
+    deployment.send(run(time, job, [], [table], "FAIL", run_facets=facets, **options))
 
 
-def tell(estate, time):
-    estate.sweep(time)
-    for route in estate.config.alerts.routes:
-        deliver(estate.store, route, lambda: at(time))
+def tell(deployment, time):
+    deployment.sweep(time)
+    for route in deployment.config.alerts.routes:
+        deliver(deployment.store, route, lambda: at(time))
 
 
 def swollen(subject, letter):
@@ -49,15 +49,16 @@ def swollen(subject, letter):
         title=text * 200,
         cause=replace(subject.cause, job=name, dataset=name, path=[name] * 300, changes=changes, **texts),
         datasets=[name] * 300,
-        slos=[Harm(text, text, "lineage", Severity.PAGE, None, text, text, text)] * 300,
+        slos=[SloImpact(text, text, "lineage", Severity.PAGE, None, text, text, text)] * 300,
         owners=[text] * 300,
         rerun=[Step(name, f"run {letter * 150}", text)] * 300,
         runbook=text * 200,
     )
 
 
-def stuck(estate, time):
-    with estate.store.read() as connection:
+def stuck(deployment, time):
+    with deployment.store.read() as connection:
         return [
-            (each.event, each.state, each.last_error) for each in undelivered(connection, at(time)).deliveries
+            (delivery.event, delivery.state, delivery.last_error)
+            for delivery in undelivered(connection, at(time)).deliveries
         ]

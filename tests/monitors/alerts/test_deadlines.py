@@ -7,8 +7,8 @@ import pytest
 
 from monitors.alerts import deadlines, delivery
 from monitors.alerts.channels.registry import CHANNELS
-from monitors.alerts.routes import Route
-from monitors.alerts.trial import send_trial
+from monitors.alerts.delivery import send_test_alerts
+from monitors.alerts.routes import AlertRoute
 from tests.monitors.alerts.services import KEY, Dripper
 from tests.monitors.alerts.story import configure, fail, stuck, tell
 from tests.support.events import at
@@ -29,7 +29,10 @@ def short_deadlines(monkeypatch):
 
 
 def errors(*routes):
-    return [result.error for result in send_trial([Route(**route) for route in routes], None, at(1)).results]
+    return [
+        result.error
+        for result in send_test_alerts([AlertRoute(**route) for route in routes], None, at(1)).results
+    ]
 
 
 def exchanges():
@@ -54,13 +57,13 @@ def test_a_receiver_that_drips_is_hung_up_on(start, channel, address, opening, d
     wait_for(lambda: dripper.hung_up == 1 and not exchanges())
 
 
-def test_it_is_tried_again_and_shown_as_stuck(estate, start):
+def test_it_is_tried_again_and_shown_as_stuck(deployment, start):
     dripper = start(lambda: Dripper(HEADERS))
-    configure(estate, {"to": f"http://{dripper.place}"})
-    fail(estate)
-    tell(estate, 1.1)
-    tell(estate, 1.2)
-    assert stuck(estate, 1.2) == [("opened", "pending", LATE)]
+    configure(deployment, {"to": f"http://{dripper.place}"})
+    fail(deployment)
+    tell(deployment, 1.1)
+    tell(deployment, 1.2)
+    assert stuck(deployment, 1.2) == [("opened", "pending", LATE)]
     wait_for(lambda: dripper.hung_up == 2)
 
 

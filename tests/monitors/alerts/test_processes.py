@@ -5,8 +5,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from collector.installation import Installation
-from collector.scheduler import Scheduler
+from collector.app import App, LiveApp
+from collector.server.scheduler import Scheduler
 from tests.monitors.alerts.services import PagerDuty, Slack
 from tests.monitors.alerts.story import configure, fail
 from tests.support.events import run
@@ -42,7 +42,7 @@ def test_a_kill_before_the_send_or_before_the_mark_loses_no_alert(hopwatch, star
 
     hopwatch.serve()
     wait_for(lambda: outbox(hopwatch) == [("sent", 2)])
-    first, second = (each.body for each in hook.requests)
+    first, second = (request.body for request in hook.requests)
     assert first == second and first["event"] == "opened"
     assert hopwatch.get("alerts/undelivered") == {"deliveries": []}
     assert "s3cret" not in hopwatch.log
@@ -54,7 +54,7 @@ def test_alerts_test_names_the_route_that_fails(hopwatch, start):
     hopwatch.configure(alerts={"routes": [pager.route, slack.route]})
     done = hopwatch.run("alerts", "test")
     assert done.returncode == 1
-    assert [each.split(": ")[1] for each in done.stdout.splitlines()] == [
+    assert [line.split(": ")[1] for line in done.stdout.splitlines()] == [
         "delivered",
         "it answered 404 Not Found",
     ]
@@ -72,23 +72,23 @@ def test_a_webhook_over_https_needs_a_trusted_certificate(hopwatch, receiver, tl
     assert receiver.taken()
 
 
-def test_a_message_that_nothing_sends_is_listed(hopwatch, estate, start):
-    configure(estate, start().route)
-    fail(estate, datetime.now(UTC) - timedelta(minutes=6))
-    estate.sweep(datetime.now(UTC) - timedelta(minutes=5))
+def test_a_message_that_nothing_sends_is_listed(hopwatch, deployment, start):
+    configure(deployment, start().route)
+    fail(deployment, datetime.now(UTC) - timedelta(minutes=6))
+    deployment.sweep(datetime.now(UTC) - timedelta(minutes=5))
     done = hopwatch.run("alerts", "undelivered", "--db", f"sqlite:///{hopwatch.folder}/estate0.db")
     assert done.returncode == 1
     assert "`opened` of incident 1 has not reached 127.0.0.1" in done.stdout
 
 
-def test_the_heartbeat_follows_only_a_good_sweep(estate, start, monkeypatch):
+def test_the_heartbeat_follows_only_a_good_sweep(deployment, start, monkeypatch):
     watcher = start()
-    estate.configure(alerts={"heartbeat": watcher.url})
-    scheduler = Scheduler(Installation(estate.store, estate.config), lambda _: None, "host:1")
+    deployment.configure(alerts={"heartbeat": watcher.url})
+    scheduler = Scheduler(LiveApp(App(deployment.store, deployment.config)), lambda _: None, "host:1")
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr("collector.scheduler.sweep", lambda *_, **__: 1 / 0)
-        scheduler._sweep(estate.store)
+        patch.setattr("collector.server.scheduler.sweep", lambda *_, **__: 1 / 0)
+        scheduler._sweep(deployment.store)
     time.sleep(0.2)
     assert watcher.requests == []
-    scheduler._sweep(estate.store)
+    scheduler._sweep(deployment.store)
     assert wait_for(lambda: watcher.requests)[0].command == "GET"

@@ -5,7 +5,7 @@ import pytest
 from sql.errors import InputError
 from tests.monitors.alerts.services import Slack
 from tests.monitors.alerts.story import PAGING, configure, fail, stuck, tell
-from tests.support.estate import ALERTS
+from tests.support.deployment import ALERTS
 from tests.support.events import run
 from tests.support.ports import free_port
 
@@ -15,7 +15,7 @@ MAIL = "127.0.0.1?from=a@example.com&to=b@example.com"
 
 
 def events(messages):
-    return [each["event"] for each in messages]
+    return [message["event"] for message in messages]
 
 
 @pytest.mark.parametrize(
@@ -33,95 +33,101 @@ def events(messages):
     ],
     ids=str,
 )
-def test_a_route_gets_what_it_asks_for(estate, wanted, severity):
-    configure(estate, ROUTE | wanted)
-    fail(estate, table="shop.raw.orders", job_facets={"ownership": {"owners": [{"name": "team:ingest"}]}})
-    assert [each["incident"]["severity"] for each in estate.sweep(1.1)] == [severity] * bool(severity)
+def test_a_route_gets_what_it_asks_for(deployment, wanted, severity):
+    configure(deployment, ROUTE | wanted)
+    fail(deployment, table="shop.raw.orders", job_facets={"ownership": {"owners": [{"name": "team:ingest"}]}})
+    assert [message["incident"]["severity"] for message in deployment.sweep(1.1)] == [severity] * bool(
+        severity
+    )
 
 
 @pytest.mark.parametrize(("status", "expected"), [("error", ["opened"]), ("fail", [])])
-def test_what_cannot_be_measured_is_an_error(estate, status, expected):
+def test_what_cannot_be_measured_is_an_error(deployment, status, expected):
     warehouses = {"dwh": {"url": f"postgresql://127.0.0.1:{free_port()}/dwh"}}
     checks = [{"type": "freshness", "max_age": "1h"}]
     datasets = [{"table": "t", "warehouse": "dwh", "time_column": "at", "checks": checks}]
-    configure(estate, ROUTE | {"status": status}, warehouses=warehouses, datasets=datasets)
+    configure(deployment, ROUTE | {"status": status}, warehouses=warehouses, datasets=datasets)
     for time in (1, 1.2, 1.4):
-        estate.poll(time)
-        estate.sweep(time)
-    assert events(estate.messages()) == expected
+        deployment.poll(time)
+        deployment.sweep(time)
+    assert events(deployment.messages()) == expected
 
 
-def test_a_route_hears_the_end_though_it_no_longer_matches(estate):
-    configure(estate, ROUTE | {"severity": "warn"}, datasets=PAGING)
-    fail(estate)
-    estate.sweep(1.1)
-    estate.send(run(1.2, "build", ["raw"], ["mart"]))
-    estate.sweep(1.3)
-    estate.send(run(1.4, "load", [], ["raw"]), run(1.5, "build", ["raw"], ["mart"]))
-    estate.sweep(1.6)
-    assert events(estate.messages()) == ["opened", "updated", "resolved"]
+def test_a_route_hears_the_end_though_it_no_longer_matches(deployment):
+    configure(deployment, ROUTE | {"severity": "warn"}, datasets=PAGING)
+    fail(deployment)
+    deployment.sweep(1.1)
+    deployment.send(run(1.2, "build", ["raw"], ["mart"]))
+    deployment.sweep(1.3)
+    deployment.send(run(1.4, "load", [], ["raw"]), run(1.5, "build", ["raw"], ["mart"]))
+    deployment.sweep(1.6)
+    assert events(deployment.messages()) == ["opened", "updated", "resolved"]
 
 
-def test_a_team_is_told_when_the_fault_spreads_to_its_table(estate, caplog):
-    configure(estate, ROUTE | {"dataset": "mart"})
-    fail(estate)
-    assert estate.sweep(1.1) == []
+def test_a_team_is_told_when_the_fault_spreads_to_its_table(deployment, caplog):
+    configure(deployment, ROUTE | {"dataset": "mart"})
+    fail(deployment)
+    assert deployment.sweep(1.1) == []
     assert "matches no route" in caplog.text
-    estate.send(run(1.2, "build", ["raw"], ["mart"]))
-    assert events(estate.sweep(1.3) + estate.sweep(1.35)) == ["opened"]
-    estate.send(run(1.4, "load", [], ["raw"]), run(1.5, "build", ["raw"], ["mart"]))
-    assert events(estate.sweep(1.6)) == ["resolved"]
+    deployment.send(run(1.2, "build", ["raw"], ["mart"]))
+    assert events(deployment.sweep(1.3) + deployment.sweep(1.35)) == ["opened"]
+    deployment.send(run(1.4, "load", [], ["raw"]), run(1.5, "build", ["raw"], ["mart"]))
+    assert events(deployment.sweep(1.6)) == ["resolved"]
 
 
-def test_a_sweep_that_is_rolled_back_logs_no_incident(estate, caplog, monkeypatch):
-    configure(estate, ROUTE | {"dataset": "mart"})
-    fail(estate)
+def test_a_sweep_that_is_rolled_back_logs_no_incident(deployment, caplog, monkeypatch):
+    configure(deployment, ROUTE | {"dataset": "mart"})
+    fail(deployment)
     with monkeypatch.context() as patch, pytest.raises(OSError):
         patch.setattr("monitors.sweep.publish", Mock(side_effect=OSError))
-        estate.sweep(1.1)
+        deployment.sweep(1.1)
     assert "Incident" not in caplog.text
-    estate.sweep(1.2)
+    deployment.sweep(1.2)
     assert caplog.text.count("Incident 1 opened") == caplog.text.count("matches no route") == 1
 
 
-def test_a_new_route_hears_of_what_is_open(estate):
-    configure(estate)
-    fail(estate)
-    estate.sweep(1.1)
-    configure(estate, ROUTE, ROUTE | {"dataset": "raw"})
-    assert events(estate.sweep(1.2)) == ["opened"]
+def test_a_new_route_hears_of_what_is_open(deployment):
+    configure(deployment)
+    fail(deployment)
+    deployment.sweep(1.1)
+    configure(deployment, ROUTE, ROUTE | {"dataset": "raw"})
+    assert events(deployment.sweep(1.2)) == ["opened"]
 
 
-def test_reminders_do_not_pile_up_behind_a_dead_receiver(estate, start):
-    configure(estate, (hook := start()).route, datasets=PAGING)
+def test_reminders_do_not_pile_up_behind_a_dead_receiver(deployment, start):
+    configure(deployment, (hook := start()).route, datasets=PAGING)
     hook.refusals = [(503, {})] * 3
-    fail(estate, table="mart")
+    fail(deployment, table="mart")
     for time in (1.1, 2, 3, 4, 5):
-        tell(estate, time)
+        tell(deployment, time)
     assert events(hook.taken) == ["opened", "reminder"]
 
 
-def test_a_digest_holds_warnings_back_but_not_pages(estate, start):
-    configure(estate, (slack := start(Slack)).route | {"digest": "0 9 * * *"}, datasets=PAGING)
+def test_a_digest_holds_warnings_back_but_not_pages(deployment, start):
+    configure(deployment, (slack := start(Slack)).route | {"digest": "0 9 * * *"}, datasets=PAGING)
     for n in range(45):
-        fail(estate, job=f"load{n}", table=f"raw{n}", error="&" * 500)
-    fail(estate, table="mart")
-    tell(estate, 1.1)
-    estate.send(run(1.2, "load0", [], ["raw0"]), run(1.2, "load", [], ["mart"]))
+        fail(deployment, job=f"load{n}", table=f"raw{n}", error="&" * 500)
+    fail(deployment, table="mart")
+    tell(deployment, 1.1)
+    deployment.send(run(1.2, "load0", [], ["raw0"]), run(1.2, "load", [], ["mart"]))
     for time in (1.3, 9, 9.1):
-        tell(estate, time)
-    assert [each["text"][:12] for each in slack.taken] == ["mart lineage", "Resolved: ma", "Hopwatch: 45"]
+        tell(deployment, time)
+    assert [message["text"][:12] for message in slack.taken] == [
+        "mart lineage",
+        "Resolved: ma",
+        "Hopwatch: 45",
+    ]
     assert f"and {45 - len(slack.taken[-1]['blocks'][1:-1])} more" in slack.text
 
 
-def test_two_digests_may_share_an_address_and_a_failed_one_is_visible(estate, start):
+def test_two_digests_may_share_an_address_and_a_failed_one_is_visible(deployment, start):
     route = (hook := start()).route | {"digest": "0 9 * * *"}
-    configure(estate, route | {"dataset": "other"}, route | {"dataset": "raw"})
+    configure(deployment, route | {"dataset": "other"}, route | {"dataset": "raw"})
     hook.refusals = [(404, {})]
-    fail(estate)
-    tell(estate, 1.1)
-    tell(estate, 9)
-    assert stuck(estate, 9) == [("digest", "pending", "it answered 404 Not Found")]
+    fail(deployment)
+    tell(deployment, 1.1)
+    tell(deployment, 9)
+    assert stuck(deployment, 9) == [("digest", "pending", "it answered 404 Not Found")]
 
 
 @pytest.mark.parametrize(
@@ -141,13 +147,15 @@ def test_two_digests_may_share_an_address_and_a_failed_one_is_visible(estate, st
     ],
     ids=str,
 )
-def test_a_route_that_cannot_work_is_refused_without_its_secret(estate, route):
+def test_a_route_that_cannot_work_is_refused_without_its_secret(deployment, route):
     with pytest.raises(InputError) as error:
-        configure(estate, route)
+        configure(deployment, route)
     assert "s3cret" not in str(error.value)
 
 
-def test_routes_on_one_host_are_told_apart_without_their_secret_paths(estate):
-    configure(estate, *({"to": f"https://{place}"} for place in ("a.test/s3cret", "b.test/x", "a.test/y")))
-    labels = [each.label for each in estate.config.alerts.routes]
+def test_routes_on_one_host_are_told_apart_without_their_secret_paths(deployment):
+    configure(
+        deployment, *({"to": f"https://{place}"} for place in ("a.test/s3cret", "b.test/x", "a.test/y"))
+    )
+    labels = [route.label for route in deployment.config.alerts.routes]
     assert labels == ["a.test (route 1)", "b.test", "a.test (route 3)"]

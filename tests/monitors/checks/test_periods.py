@@ -24,7 +24,7 @@ NOW = "2026-10-02T12:10:00Z"
 def test_a_window_holds_its_start_and_not_its_end(warehouse, options, now, start, end):
     rows = [("2026-01-01 00:00:00", 1), (f"2026-{start}:00", 2), (f"2026-{end}:00", 4)]
     warehouse.table("ts TIMESTAMP, n INT", rows)
-    assert warehouse.judge({"type": "metric", "measure": "sum(n)"} | options, f"2026-{now}:00Z").value == 2
+    assert warehouse.evaluate({"type": "metric", "measure": "sum(n)"} | options, f"2026-{now}:00Z").value == 2
 
 
 @pytest.mark.parametrize(
@@ -40,7 +40,7 @@ def test_a_window_holds_its_start_and_not_its_end(warehouse, options, now, start
 def test_the_hour_at_a_clock_change_is_not_empty(warehouse, column, row, now):
     warehouse.table(f"ts {column}", [row])
     check = {"type": "row_count", "window": "last_hour"}
-    assert warehouse.judge(check, now, timezone="Europe/Berlin").value == 1
+    assert warehouse.evaluate(check, now, timezone="Europe/Berlin").value == 1
 
 
 @pytest.mark.parametrize(
@@ -57,7 +57,7 @@ def test_a_query_gets_its_period_as_parameters(warehouse, condition, window, cou
     days = ("09-01", "09-30", "10-01", "10-02")
     warehouse.table("ts TIMESTAMP, note TEXT", [(f"2026-{day} 00:00:00", "50") for day in days])
     check = {"type": "query", "query": f"SELECT count(*) FROM t WHERE {condition}", "window": window}
-    assert warehouse.judge(check, NOW).value == count
+    assert warehouse.evaluate(check, NOW).value == count
 
 
 @pytest.mark.parametrize(
@@ -67,18 +67,19 @@ def test_a_query_gets_its_period_as_parameters(warehouse, condition, window, cou
 def test_parameters_follow_the_datasets_zone(warehouse, column, row, prefix):
     warehouse.table(f"ts {column}", [row])
     query = f"SELECT count(*) FROM t WHERE ts >= :{prefix}start AND ts < :{prefix}end"
-    assert warehouse.judge({"type": "query", "query": query}, NOW, timezone="Asia/Tokyo").value == 1
+    assert warehouse.evaluate({"type": "query", "query": query}, NOW, timezone="Asia/Tokyo").value == 1
 
 
 def test_parameters_can_be_cast(pg):
     pg.table("ts TIMESTAMP", ["2026-10-01 10:00:00"])
     query = "SELECT count(*)::int FROM t WHERE ts::date = :start::date AND ts > :end - interval '1 day';"
     assert (
-        pg.judge({"type": "query", "query": query}, NOW).message == "The query's result in 2026-10-01 is 1."
+        pg.evaluate({"type": "query", "query": query}, NOW).message
+        == "The query's result in 2026-10-01 is 1."
     )
 
 
 def test_a_query_without_parameters_claims_no_period(warehouse):
     warehouse.table("n INT")
-    verdict = warehouse.judge({"type": "query", "query": "SELECT length('10:00')"}, NOW)
-    assert verdict.message == "The query's result is 5."
+    result = warehouse.evaluate({"type": "query", "query": "SELECT length('10:00')"}, NOW)
+    assert result.message == "The query's result is 5."

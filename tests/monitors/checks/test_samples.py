@@ -3,7 +3,7 @@ import sqlglot
 
 from monitors.checks.history import ResultFilter, stored_results
 from monitors.warehouses.bigquery import BigQuery
-from monitors.warehouses.engine import Column, WarehouseError
+from monitors.warehouses.engine import TableColumn, WarehouseError
 from monitors.warehouses.session import Session
 from tests.support.contracts import DuckWarehouse
 from tests.support.warehouses import Warehouse
@@ -31,62 +31,66 @@ WIDE = "id INT PRIMARY KEY, ts TIMESTAMP, x INT, y INT, note TEXT"
 def test_a_sample_has_the_key_the_time_and_what_the_check_reads(warehouse, check, read):
     warehouse.table(WIDE, [(1, DAY, None, 5, "a"), (2, DAY, None, 5, "b")])
     warehouse.table("x INT, note TEXT", name="p")
-    verdict = warehouse.judge(check, NOW)
-    assert list(verdict.sample[0]) == ["id", "ts", *read], verdict.message
+    result = warehouse.evaluate(check, NOW)
+    assert list(result.sample[0]) == ["id", "ts", *read], result.message
 
 
-def test_duckdb_tells_a_key_of_several_columns(tmp_path):
+def test_duckdb_lists_a_key_of_several_columns(tmp_path):
     duck = DuckWarehouse(tmp_path / "w.duckdb")
     duck.table("a INT, b INT, x INT, y INT, PRIMARY KEY (a, b)", [(1, 2, None, 4)])
-    assert duck.judge(NOT_NULL, NOW).sample == [{"a": 1, "b": 2, "x": None}]
+    assert duck.evaluate(NOT_NULL, NOW).sample == [{"a": 1, "b": 2, "x": None}]
 
 
 def test_a_dataset_asks_for_more_columns_or_for_no_sample(lite):
     lite.table(WIDE, [(1, DAY, None, 5, "a"), (2, DAY, None, 5, "b")])
-    assert list(lite.judge(NOT_NULL, NOW, sample_columns="NOTE").sample[0]) == ["id", "ts", "x", "note"]
-    assert len(lite.judge(NOT_NULL, NOW, sample_columns="*").sample[0]) == 5
-    assert "no column nope to sample" in lite.judge(NOT_NULL, NOW, sample_columns=["nope"]).message
-    found = lite.judge_all([NOT_NULL, {"type": "unique", "column": "y"}], NOW, sample=False)
-    assert [(verdict.status, verdict.sample) for verdict in found] == [("fail", None)] * 2
+    assert list(lite.evaluate(NOT_NULL, NOW, sample_columns="NOTE").sample[0]) == ["id", "ts", "x", "note"]
+    assert len(lite.evaluate(NOT_NULL, NOW, sample_columns="*").sample[0]) == 5
+    assert "no column nope to sample" in lite.evaluate(NOT_NULL, NOW, sample_columns=["nope"]).message
+    found = lite.evaluate_all([NOT_NULL, {"type": "unique", "column": "y"}], NOW, sample=False)
+    assert [(result.status, result.sample) for result in found] == [("fail", None)] * 2
 
 
-def latest(estate):
-    with estate.store.read() as connection:
+def latest(deployment):
+    with deployment.store.read() as connection:
         return stored_results(connection, ResultFilter()).results[0]
 
 
 @pytest.mark.parametrize("check", [NOT_NULL, {"type": "unique", "column": "y"}], ids=["not_null", "unique"])
-def test_a_poll_fetches_a_sample_only_when_the_status_changes(estate, lite, queries, check):
+def test_a_poll_fetches_a_sample_only_when_the_status_changes(deployment, lite, queries, check):
     def fetched():
         return sum(sql.startswith('SELECT "id"') for _, sql in queries)
 
     lite.table(WIDE, [(1, DAY, None, 5, "a"), (2, DAY, None, 5, "b")])
-    estate.configure(**lite.config(check))
-    estate.poll(1)
-    first = latest(estate)
-    estate.poll(2)
-    estate.poll(3)
-    assert latest(estate).evaluated_at > first.evaluated_at
-    assert (fetched(), latest(estate).sample, latest(estate).message) == (1, first.sample, first.message)
+    deployment.configure(**lite.config(check))
+    deployment.poll(1)
+    first = latest(deployment)
+    deployment.poll(2)
+    deployment.poll(3)
+    assert latest(deployment).evaluated_at > first.evaluated_at
+    assert (fetched(), latest(deployment).sample, latest(deployment).message) == (
+        1,
+        first.sample,
+        first.message,
+    )
     assert len(first.sample) == 2
 
     lite.execute("DELETE FROM t", f"INSERT INTO t VALUES (3, '{DAY}', 1, 6, 'c')")
-    estate.poll(4)
-    assert (fetched(), latest(estate).sample) == (1, None)
+    deployment.poll(4)
+    assert (fetched(), latest(deployment).sample) == (1, None)
     lite.insert([(4, DAY, None, 6, "d")])
-    estate.poll(5)
-    assert (fetched(), latest(estate).sample[-1]["id"]) == (2, 4)
+    deployment.poll(5)
+    assert (fetched(), latest(deployment).sample[-1]["id"]) == (2, 4)
 
-    estate.configure(**lite.config(check, sample_columns=["note"]))
-    estate.poll(6)
-    assert latest(estate).sample[-1]["note"] == "d"
+    deployment.configure(**lite.config(check, sample_columns=["note"]))
+    deployment.poll(6)
+    assert latest(deployment).sample[-1]["note"] == "d"
 
 
 @pytest.fixture
 def bigquery(monkeypatch):
     """The SQL that a table `country` with a column `country` is asked. Every count is 1."""
     made = []
-    columns = [Column("country", "STRING"), Column("ts", "TIMESTAMP"), Column("ok", "BOOL")]
+    columns = [TableColumn("country", "STRING"), TableColumn("ts", "TIMESTAMP"), TableColumn("ok", "BOOL")]
 
     def rows(session, sql, parameters=None):
         made.append(sql)
@@ -114,8 +118,8 @@ def bigquery(monkeypatch):
     ],
 )
 def test_bigquery_reads_a_column_that_is_named_like_its_table(bigquery, check):
-    verdicts = _Cloud().judge_all([check, {"type": "row_count"}], NOW, table="country")
-    assert "error" not in [verdict.status for verdict in verdicts], verdicts
+    results = _Cloud().evaluate_all([check, {"type": "row_count"}], NOW, table="country")
+    assert "error" not in [result.status for result in results], results
     trees = [sqlglot.parse_one(sql, "bigquery") for sql in bigquery]
     tables = [table for tree in trees for table in tree.find_all(sqlglot.exp.Table)]
     assert {table.alias for table in tables if table.name == "country"} == {"hopwatch_row"}, bigquery
@@ -123,9 +127,9 @@ def test_bigquery_reads_a_column_that_is_named_like_its_table(bigquery, check):
 
 
 def test_a_refused_value_is_cast_to_the_engines_own_text_type(bigquery):
-    verdict = _Cloud().judge({"type": "not_null", "column": "ok"}, NOW)
+    result = _Cloud().evaluate({"type": "not_null", "column": "ok"}, NOW)
     assert bigquery[-1].startswith("SELECT CAST(`ts` AS STRING), `ok` FROM `p`.`d`.`t` WHERE")
-    assert verdict.sample == [{"ts": 1, "ok": 1}]
+    assert result.sample == [{"ts": 1, "ok": 1}]
 
 
 class _Cloud(Warehouse):

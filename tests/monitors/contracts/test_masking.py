@@ -5,12 +5,12 @@ import pytest
 from sqlalchemy import select
 
 from collector import clock
-from collector.checking import check_now
-from collector.contracting import Contracts
-from collector.gating import Gating
-from collector.installation import Installation
+from collector.app import App
+from collector.operations.checks import Checks
+from collector.operations.contracts import Contracts
+from collector.operations.gates import Gates
 from monitors.checks.masking import masked_error
-from monitors.contracts.reading import read_contract
+from monitors.contracts.lint import read_contract
 from monitors.gates.request import GateRequest
 from sql.schema import check_memories, check_results, incidents, observations, outbox
 from sql.schema.gates import gate_runs, quarantined_rows
@@ -44,29 +44,29 @@ def lite(tmp_path):
     return Warehouse(f"sqlite:///{tmp_path}/warehouse.db")
 
 
-def site_of(estate):
-    return Installation(estate.store, estate.config)
+def site_of(deployment):
+    return App(deployment.store, deployment.config)
 
 
-def publish(estate, *properties, **top):
-    Contracts(site_of(estate)).save(contract_text(*properties, **top))
+def publish(deployment, *properties, **top):
+    Contracts(site_of(deployment)).save(contract_text(*properties, **top))
 
 
-def checked(estate, table=None):
+def checked(deployment, table=None):
     with patch.object(clock, "now", lambda: at(NOW)):
-        return {result.check: result for result in check_now(site_of(estate), table, None).results}
+        return {result.check: result for result in Checks(site_of(deployment)).check(table, None).results}
 
 
 def leaks(text):
     return SECRET in text or str(SALARY) in text
 
 
-def stored(estate):
+def stored(deployment):
     columns = (
         *(check_results.c[name] for name in ("message", "value", "sample")),
         quarantined_rows.c.body,
     )
-    with estate.store.read() as connection:
+    with deployment.store.read() as connection:
         gates = [body.split('"summary"')[1] for body in connection.scalars(select(gate_runs.c.body))]
         return repr([gates, *(connection.scalars(select(column)).all() for column in columns)])
 
@@ -97,27 +97,28 @@ def test_the_ways_to_classify_a_column(marks, is_masked):
     assert read_contract(text, "c").plans[0].settings["masked_columns"] == ("x",) * is_masked
 
 
-def test_config_checks_quote_nothing_that_a_contract_classifies(estate, warehouse):
+def test_config_checks_quote_nothing_that_a_contract_classifies(deployment, warehouse):
     warehouse.table(COLUMNS, ROWS)
     counting = {"type": "query", "name": "n", "query": "SELECT count(*) FROM t WHERE ssn > ''", "max": 0}
-    estate.configure(**warehouse.config(*QUOTING, counting, sample_columns="*", time_column=None))
-    publish(estate, SSN, PAY)
-    results = checked(estate)
+    deployment.configure(**warehouse.config(*QUOTING, counting, sample_columns="*", time_column=None))
+    publish(deployment, SSN, PAY)
+    results = checked(deployment)
     assert [result.status for result in results.values()] == ["fail"] * 11 + ["pass"]
-    assert not leaks(repr(results) + stored(estate))
+    assert not leaks(repr(results) + stored(deployment))
     assert results["unique(SSN)"].sample[0] == {"id": 1, "mail": None, "ssn": "[masked]", "pay": "[masked]"}
     assert results["max(pay)"].message == "The max of pay is [masked]; it must be at most 5."
     assert results["n"].value == 2
 
 
-def test_a_check_on_another_table_does_not_quote_it_either(estate, lite):
+def test_a_check_on_another_table_does_not_quote_it_either(deployment, lite):
     lite.table(COLUMNS, ROWS)
     lite.table("id INT", [1], name="other")
     check = {"type": "query", "query": "SELECT max(pay) FROM t", "max": 5}
-    estate.configure(**lite.config(check, table="other"))
-    publish(estate, PAY)
+    deployment.configure(**lite.config(check, table="other"))
+    publish(deployment, PAY)
     assert (
-        checked(estate, "other")["query"].message == "The query's result is [masked]; it must be at most 5."
+        checked(deployment, "other")["query"].message
+        == "The query's result is [masked]; it must be at most 5."
     )
 
 
@@ -129,8 +130,8 @@ def test_errors_do_not_quote_a_masked_value(postgres_url, tmp_path):
     ]
     for warehouse in (Warehouse(postgres_url), DuckWarehouse(tmp_path / "w.duckdb")):
         warehouse.table(COLUMNS, ROWS)
-        assert all(SECRET in verdict.message for verdict in warehouse.judge_all(checks[:2], NOW))
-        cast, text, typo = warehouse.judge_all(checks, NOW, masked_columns="ssn")
+        assert all(SECRET in verdict.message for verdict in warehouse.evaluate_all(checks[:2], NOW))
+        cast, text, typo = warehouse.evaluate_all(checks, NOW, masked_columns="ssn")
         assert (cast.status, "078" in cast.message, "[masked]" in cast.message) == ("error", False, True)
         assert text.message == "[masked] is not a number"
         assert '"nope"' in typo.message
@@ -148,45 +149,48 @@ def test_an_error_keeps_its_ordinary_words(error, shown):
     assert masked_error(error, "ssn") == shown
 
 
-def test_categories_and_segments_are_not_named(estate, lite):
+def test_categories_and_segments_are_not_named(deployment, lite):
     days = [date(2026, 10, 1) - timedelta(days=back) for back in range(35)]
     rows = [
         (f"{day} 10:00:00", SECRET if day < days[0] and n % 2 else "x") for day in days for n in range(80)
     ]
     lite.table("ts TIMESTAMP, ssn TEXT", rows)
-    estate.configure(**lite.config({"type": "categories", "column": "ssn"}, {"type": "volume", "by": "ssn"}))
-    assert [SECRET in result.message for result in checked(estate).values()] == [True, True]
-    publish(estate, SSN)
-    results = checked(estate)
+    deployment.configure(
+        **lite.config({"type": "categories", "column": "ssn"}, {"type": "volume", "by": "ssn"})
+    )
+    assert [SECRET in result.message for result in checked(deployment).values()] == [True, True]
+    publish(deployment, SSN)
+    results = checked(deployment)
     assert "[masked] went from 50%" in results["categories(ssn)"].message
     assert "ssn = [masked] has no rows" in results["volume"].message
-    with estate.store.read() as connection:
-        assert SECRET not in repr(connection.scalars(select(check_memories.c.body)).all()) + stored(estate)
+    with deployment.store.read() as connection:
+        assert SECRET not in repr(connection.scalars(select(check_memories.c.body)).all()) + stored(
+            deployment
+        )
 
 
-def test_what_was_stored_is_masked_once_its_column_is_classified(estate, lite):
+def test_what_was_stored_is_masked_once_its_column_is_classified(deployment, lite):
     lite.table(COLUMNS, ROWS)
-    estate.configure(**lite.config(*QUOTING, {"type": "row_count", "name": "rows"}, time_column=None))
-    checked(estate)
-    gate(estate, NOW, mode="quarantine")
-    assert leaks(stored(estate))
-    publish(estate, SSN, PAY)
-    site_of(estate)
-    assert not leaks(stored(estate))
-    assert "The row count is 2." in stored(estate)
-    assert {row.row["id"] for row in quarantined(estate).rows} == {1, 2}
+    deployment.configure(**lite.config(*QUOTING, {"type": "row_count", "name": "rows"}, time_column=None))
+    checked(deployment)
+    gate(deployment, NOW, mode="quarantine")
+    assert leaks(stored(deployment))
+    publish(deployment, SSN, PAY)
+    assert not leaks(stored(deployment))
+    assert "The row count is 2." in stored(deployment)
+    assert {row.row["id"] for row in quarantined(deployment).rows} == {1, 2}
 
 
-def test_a_draft_shows_no_more_than_the_contract_in_force(estate, lite):
+def test_a_draft_shows_no_more_than_the_contract_in_force(deployment, lite):
     lite.table(COLUMNS, ROWS)
-    estate.configure(**lite.config())
-    publish(estate, SSN)
+    deployment.configure(**lite.config())
+    publish(deployment, SSN)
     draft = contract_text({"name": "ssn", "unique": True}, {"name": "id", "primaryKey": True}, PAY)
-    preview = Contracts(site_of(estate)).preview(draft).results
-    answer = gate(estate, NOW, contract_text=draft, mode="quarantine")
+    preview = Contracts(site_of(deployment)).preview(draft).results
+    answer = gate(deployment, NOW, contract_text=draft, mode="quarantine")
     for results in (preview, answer.results):
         assert results[-1].sample == [{"id": 1, "ssn": "[masked]"}, {"id": 2, "ssn": "[masked]"}]
-    assert quarantined(estate).rows[0].row == {"id": 2, "mail": "b", "ssn": "[masked]", "pay": "[masked]"}
+    assert quarantined(deployment).rows[0].row == {"id": 2, "mail": "b", "ssn": "[masked]", "pay": "[masked]"}
 
 
 @pytest.mark.parametrize(
@@ -197,28 +201,28 @@ def test_a_draft_shows_no_more_than_the_contract_in_force(estate, lite):
         ({"sample": False}, None),
     ],
 )
-def test_a_contract_decides_the_samples_of_all_checks_on_its_table(estate, lite, settings, sample):
+def test_a_contract_decides_the_samples_of_all_checks_on_its_table(deployment, lite, settings, sample):
     lite.table(COLUMNS, ROWS)
-    estate.configure(**lite.config({"type": "not_null", "column": "mail"}, time_column=None))
+    deployment.configure(**lite.config({"type": "not_null", "column": "mail"}, time_column=None))
     properties = {"name": "id", "primaryKey": True}, {"name": "mail", "required": True}
-    publish(estate, *properties, customProperties=custom(**settings))
-    results = checked(estate)
+    publish(deployment, *properties, customProperties=custom(**settings))
+    results = checked(deployment)
     assert results["not_null(mail)"].sample == results["t.mail.required"].sample == sample
 
 
 @pytest.mark.parametrize("spelling", ["people", "PEOPLE", '"people"', "main.people"])
 @pytest.mark.parametrize("is_late", [False, True])
-def test_a_gate_applies_the_masks_of_its_staging_table(estate, lite, spelling, is_late):
+def test_a_gate_applies_the_masks_of_its_staging_table(deployment, lite, spelling, is_late):
     lite.table(COLUMNS, ROWS)
     lite.table(COLUMNS, ROWS, name="people")
-    estate.configure(**lite.config(*QUOTING[:3], time_column=None))
+    deployment.configure(**lite.config(*QUOTING[:3], time_column=None))
     if is_late:
-        gate(estate, NOW, table=spelling, mode="quarantine")
-        assert leaks(stored(estate))
-    publish(estate, SSN, PAY, table="people")
-    answer = gate(estate, NOW, table=spelling, mode="quarantine")
+        gate(deployment, NOW, table=spelling, mode="quarantine")
+        assert leaks(stored(deployment))
+    publish(deployment, SSN, PAY, table="people")
+    answer = gate(deployment, NOW, table=spelling, mode="quarantine")
     assert answer.results[0].sample[0]["ssn"] == "[masked]"
-    assert not leaks(stored(estate))
+    assert not leaks(stored(deployment))
 
 
 @pytest.mark.parametrize(
@@ -238,17 +242,19 @@ def test_a_query_that_reads_whole_rows_shows_nothing(postgres_url, query):
     warehouse = Warehouse(postgres_url)
     warehouse.table(COLUMNS, ROWS)
     checks = [{"type": "query", "query": query, **limit} for limit in ({"equals": "x"}, {"max": 0})]
-    verdicts = warehouse.judge_all(checks, NOW, masked_columns=["ssn", "pay"])
+    verdicts = warehouse.evaluate_all(checks, NOW, masked_columns=["ssn", "pay"])
     assert [verdict.status for verdict in verdicts] == ["fail", "error"]
     assert all("[masked]" in verdict.message and not leaks(verdict.message) for verdict in verdicts)
 
 
-def test_whole_rows_of_another_table_are_not_shown(estate, lite):
+def test_whole_rows_of_another_table_are_not_shown(deployment, lite):
     lite.table("pay INT", [SALARY])
     lite.table("id INT", [1], name="other")
-    estate.configure(**lite.config({"type": "query", "query": "SELECT * FROM t", "max": 5}, table="other"))
-    publish(estate, PAY)
-    assert not leaks(repr(checked(estate, "other")["query"]))
+    deployment.configure(
+        **lite.config({"type": "query", "query": "SELECT * FROM t", "max": 5}, table="other")
+    )
+    publish(deployment, PAY)
+    assert not leaks(repr(checked(deployment, "other")["query"]))
 
 
 @pytest.mark.parametrize(
@@ -257,14 +263,51 @@ def test_whole_rows_of_another_table_are_not_shown(estate, lite):
         contract_text(SSN | {"requierd": True}),
         contract_text({"name": "ssn", "clasification": "restricted"}, PAY),
         contract_text(SSN)[:-5],
+        "schema:\n- name: t\n  properties:\n  - nmae: ssn\n   sensitivity: High\n",
+        "# für\nschema: [{name: t, properties: [{name: ssn, pii: true}]}]",
     ],
 )
-def test_a_contract_that_was_never_valid_masks(estate, lite, tmp_path, text):
+def test_a_contract_that_was_never_valid_masks(deployment, lite, tmp_path, text):
     lite.table(COLUMNS, ROWS)
     (folder := tmp_path / "contracts").mkdir()
-    (folder / "c.yaml").write_text(text)
-    estate.configure(**lite.config(QUOTING[0], time_column=None), contracts={"folder": str(folder)})
-    assert checked(estate)["accepted_values(ssn)"].sample[0]["ssn"] == "[masked]"
+    (folder / "c.yaml").write_text(text, "latin-1")
+    deployment.configure(**lite.config(QUOTING[0], time_column=None), contracts={"folder": str(folder)})
+    assert checked(deployment)["accepted_values(ssn)"].sample[0]["ssn"] == "[masked]"
+
+
+def test_an_invalid_contract_masks_previews_but_erases_nothing_and_spares_other_tables(
+    deployment, lite, tmp_path
+):
+    lite.table(COLUMNS, ROWS)
+    (folder := tmp_path / "contracts").mkdir()
+    deployment.configure(**lite.config(QUOTING[0], time_column=None), contracts={"folder": str(folder)})
+    checked(deployment)
+    (folder / "c.yaml").write_text(contract_text(SSN)[:-5])
+    site = site_of(deployment)
+    assert leaks(stored(deployment))
+    assert not site.catalog.policies.masked_in("other")
+    assert not leaks(repr(Contracts(site).preview(contract_text({"name": "ssn", "unique": True})).results))
+
+
+def test_an_invalid_contract_masks_queries_on_its_table_from_another(deployment, lite, tmp_path):
+    lite.table(COLUMNS, ROWS)
+    lite.table("id INT", [1], name="other")
+    (folder := tmp_path / "contracts").mkdir()
+    (folder / "c.yaml").write_text(contract_text(PAY)[:-5])
+    check = {"type": "query", "query": "SELECT max(pay) FROM t", "max": 5}
+    deployment.configure(**lite.config(check, table="other"), contracts={"folder": str(folder)})
+    assert "[masked]" in checked(deployment, "other")["query"].message
+
+
+@pytest.mark.parametrize(
+    ("marks", "masks"),
+    [({"clasification": "restricted"}, True), ({"pii": True}, True), ({"clasification": "public"}, False)],
+)
+def test_lint_says_whether_an_unknown_key_masks(marks, masks):
+    contract = read_contract(contract_text({"name": "ssn"} | marks), "c")
+    [warning] = contract.warnings
+    assert bool(contract.plans[0].settings["masked_columns"]) == masks
+    assert ("are masked" in warning.message, "not read" in warning.message) == (masks, not masks)
 
 
 def test_a_masked_measure_cannot_be_worked_out(lite):
@@ -276,13 +319,13 @@ def test_a_masked_measure_cannot_be_worked_out(lite):
         {"type": "freshness", "max_age": "1h"},
         {"type": "age", "unit": "hour", "less_than": 1},
     ]
-    for verdict in lite.judge_all(checks, NOW, masked_columns=["pay", "ts"]):
+    for verdict in lite.evaluate_all(checks, NOW, masked_columns=["pay", "ts"]):
         assert (verdict.status, verdict.value) == ("fail", None)
         assert not any(figure in verdict.message for figure in ("73", "1d 2h", "26 hours"))
 
 
 @pytest.mark.parametrize(("max_age", "threshold", "passed"), [("1h", "3h", True), ("3h", "1h", False)])
-def test_an_slo_keeps_its_threshold_on_a_masked_age(estate, lite, max_age, threshold, passed):
+def test_an_slo_keeps_its_threshold_on_a_masked_age(deployment, lite, max_age, threshold, passed):
     lite.table("ts TIMESTAMP", ["2026-10-02 10:00:00"])
     slo = {
         "indicator": "freshness",
@@ -291,46 +334,45 @@ def test_an_slo_keeps_its_threshold_on_a_masked_age(estate, lite, max_age, thres
         "consumer": "a",
         "consequence": "b",
     }
-    estate.configure(
+    deployment.configure(
         **lite.config({"type": "freshness", "max_age": max_age}, masked_columns="ts", slos=[slo])
     )
-    estate.poll(NOW)
-    estate.sweep(NOW)
-    with estate.store.read() as connection:
+    deployment.poll(NOW)
+    deployment.sweep(NOW)
+    with deployment.store.read() as connection:
         assert connection.execute(select(observations.c.passed, observations.c.value)).all() == [
             (passed, None)
         ]
 
 
-def test_incidents_and_waiting_alerts_lose_a_value_once_it_is_classified(estate, lite):
+def test_incidents_and_waiting_alerts_lose_a_value_once_it_is_classified(deployment, lite):
     lite.table(COLUMNS, ROWS)
     lite.table(COLUMNS, ROWS, name="staging")
     alerts = {"group_wait": "0s", "routes": [{"to": "http://127.0.0.1:6600/"}]}
-    estate.configure(**lite.config(QUOTING[3], time_column=None), alerts=alerts)
-    estate.poll(NOW)
-    gate(estate, NOW, table="staging")
-    estate.sweep(NOW)
+    deployment.configure(**lite.config(QUOTING[3], time_column=None), alerts=alerts)
+    deployment.poll(NOW)
+    gate(deployment, NOW, table="staging")
+    deployment.sweep(NOW)
 
     def texts():
-        with estate.store.read() as connection:
+        with deployment.store.read() as connection:
             return [
                 connection.scalars(select(column)).all() for column in (incidents.c.body, outbox.c.payload)
             ]
 
     assert all(found and all(SECRET in text for text in found) for found in texts())
-    publish(estate, SSN)
-    site_of(estate)
+    publish(deployment, SSN)
+    site_of(deployment)
     assert SECRET not in repr(texts())
 
 
-def test_checks_that_began_before_a_classification_store_masked_results(estate, lite):
+def test_checks_that_began_before_a_classification_store_masked_results(deployment, lite):
     lite.table(COLUMNS, ROWS)
-    estate.configure(**lite.config(*QUOTING, time_column=None))
-    earlier = site_of(estate)
-    publish(estate, SSN, PAY)
-    site_of(estate)
+    deployment.configure(**lite.config(*QUOTING, time_column=None))
+    earlier = site_of(deployment)
+    publish(deployment, SSN, PAY)
     with patch.object(clock, "now", lambda: at(NOW)):
-        check_now(earlier, None, None)
-        Gating(earlier).run(GateRequest(dataset="t", mode="quarantine", lineage_wait=0))
-    assert quarantined(estate).rows
-    assert not leaks(stored(estate))
+        Checks(earlier).check(None, None)
+        Gates(earlier).run(GateRequest(dataset="t", mode="quarantine", lineage_wait=0))
+    assert quarantined(deployment).rows
+    assert not leaks(stored(deployment))

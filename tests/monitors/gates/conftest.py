@@ -9,12 +9,12 @@ def lite(tmp_path):
 
 
 @pytest.fixture
-def orders(estate, lite):
+def orders(deployment, lite):
     """A table `t` with one NULL id and one negative amount, and a check for each."""
     lite.table("id int, amount int, ts timestamp", [(None, 1, None), (2, -5, None), (3, 7, None)])
     checks = (
         {"type": "not_null", "column": "id", "name": "ids"},
         {"type": "range", "column": "amount", "min": 0, "name": "amounts"},
     )
-    estate.configure(**lite.config(*checks, owner="ops", options={"namespace": "n"}))
+    deployment.configure(**lite.config(*checks, owner="ops", options={"namespace": "n"}))
     return lite

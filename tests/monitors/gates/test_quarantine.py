@@ -1,73 +1,73 @@
 import pytest
 
 from monitors.gates.quarantine import Resolution, reopen, resolve
-from monitors.retention.records import Pruner
+from monitors.retention import Pruner
 from sql.errors import NotFoundError
-from tests.support.estate import Estate
+from tests.support.deployment import Deployment
 from tests.support.events import at
 from tests.support.gates import gate, quarantined, task
 
 
 def test_a_thousand_rows_are_copied_by_default_and_paged(store, lite):
-    estate = Estate(store)
+    deployment = Deployment(store)
     lite.table("n int, id int", [(n, None) for n in range(1100)])
-    estate.configure(**lite.config({"type": "not_null", "column": "id"}))
+    deployment.configure(**lite.config({"type": "not_null", "column": "id"}))
     for attempt in (1, 2):
-        (result,) = gate(estate, attempt, mode="quarantine", run=task(try_number=attempt)).results
+        (result,) = gate(deployment, attempt, mode="quarantine", run=task(try_number=attempt)).results
     assert (result.failing_rows, result.quarantined) == (1100, 1000)
-    first = quarantined(estate, limit=600)
-    second = quarantined(estate, limit=600, before=first.next)
+    first = quarantined(deployment, limit=600)
+    second = quarantined(deployment, limit=600, before=first.next)
     assert (first.total, second.next) == (1000, None)
-    assert len({each.row["n"] for each in first.rows + second.rows}) == 1000
-    assert lite.judge({"type": "row_count", "min": 1}, 3).value == 1100
+    assert len({row.row["n"] for row in first.rows + second.rows}) == 1000
+    assert lite.evaluate({"type": "row_count", "min": 1}, 3).value == 1100
 
 
-def test_nothing_is_copied_within_tolerance_or_in_other_modes(estate, orders):
-    gate(estate, 1, mode="warn")
-    estate.configure(**orders.config({"type": "not_null", "column": "id", "max_rows": 1}))
-    assert gate(estate, 2, mode="quarantine").status == "pass"
-    assert quarantined(estate).total == 0
+def test_nothing_is_copied_within_tolerance_or_in_other_modes(deployment, orders):
+    gate(deployment, 1, mode="warn")
+    deployment.configure(**orders.config({"type": "not_null", "column": "id", "max_rows": 1}))
+    assert gate(deployment, 2, mode="quarantine").status == "pass"
+    assert quarantined(deployment).total == 0
 
 
-def test_a_retry_replaces_open_copies_and_keeps_resolutions(estate, orders):
-    gate(estate, 1, mode="quarantine", run=task())
-    with estate.store.write() as connection:
+def test_a_retry_replaces_open_copies_and_keeps_resolutions(deployment, orders):
+    gate(deployment, 1, mode="quarantine", run=task())
+    with deployment.store.write() as connection:
         resolve(connection, Resolution(dataset="t", check="ids", by="on call", note="known"), at(2))
     orders.execute("UPDATE t SET amount = -6 WHERE id = 2")
-    gate(estate, 3, mode="quarantine", run=task(try_number=2))
-    assert [each.row["amount"] for each in quarantined(estate).rows] == [-6]
-    (done,) = quarantined(estate, state="resolved").rows
+    gate(deployment, 3, mode="quarantine", run=task(try_number=2))
+    assert [row.row["amount"] for row in quarantined(deployment).rows] == [-6]
+    (done,) = quarantined(deployment, state="resolved").rows
     assert (done.check, done.resolved_by, done.resolved_at, done.note) == ("ids", "on call", at(2), "known")
 
 
-def test_copies_outlast_a_retry_that_cannot_measure_and_a_later_run(estate, orders):
-    gate(estate, 1, mode="quarantine", run=task())
+def test_copies_outlast_a_retry_that_cannot_measure_and_a_later_run(deployment, orders):
+    gate(deployment, 1, mode="quarantine", run=task())
     orders.execute("ALTER TABLE t RENAME TO away")
-    gate(estate, 2, mode="quarantine", run=task(try_number=2))
+    gate(deployment, 2, mode="quarantine", run=task(try_number=2))
     orders.table("id int, amount int", [(1, 1)])
-    gate(estate, 3, mode="quarantine", run=task("r2"))
-    assert quarantined(estate).total == 2
-    gate(estate, 4, mode="quarantine", run=task(try_number=3))
-    assert quarantined(estate).total == 0
+    gate(deployment, 3, mode="quarantine", run=task("r2"))
+    assert quarantined(deployment).total == 2
+    gate(deployment, 4, mode="quarantine", run=task(try_number=3))
+    assert quarantined(deployment).total == 0
 
 
-def test_an_unknown_id_changes_nothing_and_a_resolution_can_be_undone(estate, orders):
-    gate(estate, 1, mode="quarantine")
-    ids = [each.id for each in quarantined(estate).rows]
-    with estate.store.write() as connection:
+def test_an_unknown_id_changes_nothing_and_a_resolution_can_be_undone(deployment, orders):
+    gate(deployment, 1, mode="quarantine")
+    ids = [row.id for row in quarantined(deployment).rows]
+    with deployment.store.write() as connection:
         with pytest.raises(NotFoundError, match="99"):
             resolve(connection, Resolution(ids=[*ids, 99]), at(2))
         assert resolve(connection, Resolution(ids=ids), at(2)).resolved == 2
         assert reopen(connection, Resolution(ids=ids[:1])).reopened == 1
-    assert [each.id for each in quarantined(estate).rows] == ids[:1]
+    assert [row.id for row in quarantined(deployment).rows] == ids[:1]
 
 
-def test_retention_keeps_open_rows_and_drops_resolved_ones(estate, orders):
+def test_retention_keeps_open_rows_and_drops_resolved_ones(deployment, orders):
     orders.execute("CREATE TABLE s AS SELECT * FROM t")
     for check in ("ids", "amounts"):
-        gate(estate, 1, mode="quarantine", table="s", checks=[check], alert=False)
-    with estate.store.write() as connection:
+        gate(deployment, 1, mode="quarantine", table="s", checks=[check], alert=False)
+    with deployment.store.write() as connection:
         resolve(connection, Resolution(dataset="t", check="ids"), at(2))
-    pruner = Pruner(estate.store, lambda: None, dry_run=False)
+    pruner = Pruner(deployment.store, lambda: None, dry_run=False)
     assert [pruner.check_results(at(hour)) for hour in (1.5, 3)] == [0, 1]
-    assert [each.check for each in quarantined(estate, state="all").rows] == ["amounts"]
+    assert [row.check for row in quarantined(deployment, state="all").rows] == ["amounts"]

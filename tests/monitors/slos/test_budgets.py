@@ -23,34 +23,34 @@ from tests.support.slos import external, observe, reviewed, slo, status
         (1, 0.25, "." * 30 + "xx", "page"),
     ],
 )
-def test_the_level_holds_until_the_next_observation(estate, target, hours, marks, level):
-    estate.configure(datasets=[external(every=f"{hours * 60:g}m", target=target)])
-    observe(estate, marks, 0, hours)
-    assert {status(estate, hours * share).level for share in (0, 0.9, 1.1)} == {level}
-    assert status(estate, hours * 3).level == "no_data"
+def test_the_level_holds_until_the_next_observation(deployment, target, hours, marks, level):
+    deployment.configure(datasets=[external(every=f"{hours * 60:g}m", target=target)])
+    observe(deployment, marks, 0, hours)
+    assert {status(deployment, hours * share).level for share in (0, 0.9, 1.1)} == {level}
+    assert status(deployment, hours * 3).level == "no_data"
 
 
-def test_a_new_slo_has_no_data_and_a_gap_is_no_pass(estate):
-    estate.configure(datasets=[external()])
-    new = status(estate, 0)
+def test_a_new_slo_has_no_data_and_a_gap_is_no_pass(deployment):
+    deployment.configure(datasets=[external()])
+    new = status(deployment, 0)
     assert (new.level, new.attainment, new.burn, new.spent) == ("no_data", None, None, False)
-    observe(estate, "x.    ..", 0)
-    assert (status(estate, 0).coverage, status(estate, 0).attainment) == (0.5, 0.75)
+    observe(deployment, "x.    ..", 0)
+    assert (status(deployment, 0).coverage, status(deployment, 0).attainment) == (0.5, 0.75)
 
 
-def test_a_lowered_target_does_not_rewrite_the_past(estate):
+def test_a_lowered_target_does_not_rewrite_the_past(deployment):
     for time, target in ((1, 0.99), (2, 0.9)):
-        estate.configure(datasets=[external(target=target)])
-        estate.sweep(time, everything=True)
-    assert [status(estate, time).target for time in (0, 1.5, 2)] == [0.99, 0.99, 0.9]
-    assert [each.target for each in status(estate, 2).targets] == [0.99, 0.9]
+        deployment.configure(datasets=[external(target=target)])
+        deployment.sweep(time, everything=True)
+    assert [status(deployment, time).target for time in (0, 1.5, 2)] == [0.99, 0.99, 0.9]
+    assert [slo.target for slo in status(deployment, 2).targets] == [0.99, 0.9]
 
 
-def test_the_review_has_the_least_budget_first(estate):
-    estate.configure(datasets=[external(table, target=0.9) for table in "abc"])
+def test_the_review_has_the_least_budget_first(deployment):
+    deployment.configure(datasets=[external(table, target=0.9) for table in "abc"])
     for table, failed in zip("abc", (1, 12, 5), strict=True):
-        observe(estate, ("x" * failed).ljust(100, "."), 0, table=table)
-    found = [(each.dataset, each.budget_remaining, each.spent) for each in reviewed(estate, 0).slos]
+        observe(deployment, ("x" * failed).ljust(100, "."), 0, table=table)
+    found = [(slo.dataset, slo.budget_remaining, slo.spent) for slo in reviewed(deployment, 0).slos]
     assert found == [("b", -2, True), ("c", 5, False), ("a", 9, False)]
 
 
@@ -63,15 +63,17 @@ def test_the_review_has_the_least_budget_first(estate):
         ([{"table": "t", "slos": [slo()]}], "Nothing measures the freshness of t"),
     ],
 )
-def test_the_review_flags(estate, datasets, flag):
-    estate.configure(datasets=datasets)
-    (found,) = reviewed(estate, 0).flags
+def test_the_review_flags(deployment, datasets, flag):
+    deployment.configure(datasets=datasets)
+    (found,) = reviewed(deployment, 0).flags
     assert flag in found
 
 
-def test_the_review_flags_a_test_that_has_warned_for_weeks(estate):
-    estate.send(*(checks(24 * day, "t", old="warn", new="warn" if day > 9 else "pass") for day in range(16)))
-    (flag,) = reviewed(estate, 24 * 15 + 1).flags
+def test_the_review_flags_a_test_that_has_warned_for_weeks(deployment):
+    deployment.send(
+        *(checks(24 * day, "t", old="warn", new="warn" if day > 9 else "pass") for day in range(16))
+    )
+    (flag,) = reviewed(deployment, 24 * 15 + 1).flags
     assert "The test old on t" in flag
 
 
@@ -87,6 +89,6 @@ def test_the_review_flags_a_test_that_has_warned_for_weeks(estate):
         {"window": "5m"},
     ],
 )
-def test_an_unsound_slo_is_a_config_error(estate, wrong):
+def test_an_invalid_slo_is_a_config_error(deployment, wrong):
     with pytest.raises(InputError):
-        estate.configure(datasets=[{"table": "t", "slos": [slo() | wrong]}])
+        deployment.configure(datasets=[{"table": "t", "slos": [slo() | wrong]}])

@@ -26,8 +26,8 @@ EVENTS = [
 ]
 # Either side of New York's change to summer time.
 TIMES = [
-    (each, each.replace(tzinfo=None), each.date())
-    for each in map(utc, ["2026-03-08 04:59:59", "2026-03-08 06:30", "2026-03-08 07:30"])
+    (moment, moment.replace(tzinfo=None), moment.date())
+    for moment in map(utc, ["2026-03-08 04:59:59", "2026-03-08 06:30", "2026-03-08 07:30"])
 ]
 TABLES = {
     "t": (
@@ -36,7 +36,7 @@ TABLES = {
     ),
     "customers": ({"id": "int", "status": "text"}, [(1, "paid"), (2, "paid"), (None, None)]),
     "events": ({"kind": "text", "ts": "aware"}, EVENTS),
-    "times": ({"instant": "aware", "wall": "naive", "dt": "date"}, TIMES),
+    "times": ({"timestamp": "aware", "wall": "naive", "dt": "date"}, TIMES),
     "vacant": ({"amount": "money", "ts": "aware"}, []),
     ODD_TABLE: ({ODD_COLUMN: "int", "Group": "date"}, [(1, date(2026, 10, 1)), (None, date(2026, 10, 1))]),
 }

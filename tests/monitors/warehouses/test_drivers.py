@@ -15,11 +15,11 @@ import pytest
 
 from monitors.warehouses.engine import UnreachableError, WarehouseError
 from monitors.warehouses.registry import ENGINES
+from tests.monitors.anomaly.test_catalog_poll import check
 from tests.monitors.warehouses.proxy import proxy_to
 from tests.monitors.warehouses.shop import NOW
-from tests.monitors.warehouses.sites import Site
-from tests.monitors.warehouses.test_deadlines import assert_exits_after, session_on
-from tests.monitors.watching.test_survey import check
+from tests.monitors.warehouses.test_session import assert_exits_after, session_on
+from tests.monitors.warehouses.testbeds import ScratchWarehouse
 
 MOMENT = datetime(2026, 10, 1, tzinfo=UTC)
 
@@ -107,22 +107,22 @@ def bigquery(monkeypatch):
 )
 def test_bigquery_refuses_a_costly_query_until_the_cap_is_raised(bigquery, cap, status, words):
     url = bigquery.url + ("" if cap is None else f"&maximum_bytes_billed={cap}")
-    verdict = Site(url, None).judge({"type": "row_count", "equals": 1}, NOW)
-    assert (verdict.status, words in verdict.message) == (status, True), verdict.message
+    result = ScratchWarehouse(url, None).evaluate({"type": "row_count", "equals": 1}, NOW)
+    assert (result.status, words in result.message) == (status, True), result.message
 
 
-def test_bigquery_watches_columns_without_table_storage_and_names_the_option(estate, bigquery):
-    estate.configure(warehouses={"w": {"url": bigquery.url, "watch": True}})
-    results = {name: result for (_, name), result in check(estate, 1).items()}
+def test_bigquery_watches_columns_without_table_storage_and_names_the_option(deployment, bigquery):
+    deployment.configure(warehouses={"w": {"url": bigquery.url, "watch": True}})
+    results = {name: result for (_, name), result in check(deployment, 1).items()}
     assert set(results) == {"auto_freshness", "auto_volume", "auto_schema"}
     assert "error" not in {result.status for result in results.values()}
     assert "enable_info_schema_storage" in results["auto_freshness"].message
 
 
 def test_bigquery_windows_may_use_ingestion_time(bigquery):
-    site = Site(f"{bigquery.url}&maximum_bytes_billed=0", None)
-    verdict = site.judge({"type": "row_count", "window": "yesterday"}, NOW, time_column="_partitiontime")
-    assert verdict.value == 1, verdict.message
+    testbed = ScratchWarehouse(f"{bigquery.url}&maximum_bytes_billed=0", None)
+    result = testbed.evaluate({"type": "row_count", "window": "yesterday"}, NOW, time_column="_partitiontime")
+    assert result.value == 1, result.message
     assert "`_PARTITIONTIME` >= TIMESTAMP '2026-10-01 00:00:00+00:00'" in bigquery.jobs[-1]["query"]
 
 

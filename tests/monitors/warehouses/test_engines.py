@@ -6,9 +6,9 @@ import pytest
 
 from lineage.names import Name, normal_name
 from monitors.warehouses.engine import WarehouseError
-from monitors.warehouses.guard import require_query
 from monitors.warehouses.registry import WarehouseConfig
-from tests.monitors.warehouses import sites
+from monitors.warehouses.standard import require_query
+from tests.monitors.warehouses import testbeds
 from tests.monitors.warehouses.shop import NOW
 
 REDSHIFT = "dwh.c1x.eu-west-1.redshift.amazonaws.com"
@@ -35,8 +35,10 @@ def test_a_table_is_named_as_producers_name_it(url, table, namespace, name):
 
 def test_a_missing_driver_names_its_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "pymysql", None)
-    verdict = sites.Site("mariadb://reader@db.invalid/shop", None).judge({"type": "row_count"}, NOW)
-    assert (verdict.status, "pip install '.[mysql]'" in verdict.message) == ("error", True)
+    result = testbeds.ScratchWarehouse("mariadb://reader@db.invalid/shop", None).evaluate(
+        {"type": "row_count"}, NOW
+    )
+    assert (result.status, "pip install '.[mysql]'" in result.message) == ("error", True)
 
 
 @pytest.mark.parametrize(
@@ -62,13 +64,13 @@ def test_a_query_may_mention_writes():
 
 
 def test_duckdb_waits_for_a_writer_and_holds_no_lock_between_polls(tmp_path):
-    with sites.duckdb(tmp_path, None) as site:
-        site.load("t", {"id": "int"}, [(1,)])
-    assert site.judge({"type": "row_count"}, NOW).value == 1
+    with testbeds.duckdb(tmp_path, None) as testbed:
+        testbed.load("t", {"id": "int"}, [(1,)])
+    assert testbed.evaluate({"type": "row_count"}, NOW).value == 1
     command = [sys.executable, "-c", WRITER, tmp_path / "shop.duckdb"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as writer:
         assert writer.stdout.readline()
-        refused = site.judge({"type": "row_count"}, NOW, options={"timeout": "1s"})
+        refused = testbed.evaluate({"type": "row_count"}, NOW, options={"timeout": "1s"})
         assert "a writer holds the lock" in refused.message
         threading.Timer(0.3, writer.stdin.close).start()
-        assert site.judge({"type": "row_count"}, NOW).value == 1
+        assert testbed.evaluate({"type": "row_count"}, NOW).value == 1

@@ -2,12 +2,13 @@
 
 import pytest
 
-from monitors.config.loading import parse_config
-from monitors.starter.inspection import Inspection, Suggestion, warehouse_at
-from monitors.starter.text import starter_config
-from monitors.warehouses.engine import CatalogEntry, Column
+from monitors.anomaly.automatic import PollContext, TableState, evaluate_entry
+from monitors.checks.base import AUTO_FRESHNESS
+from monitors.config.loader import parse_config
+from monitors.contracts.importers.table import Suggestion
+from monitors.init import Inspection, starter_config, warehouse_at
+from monitors.warehouses.engine import CatalogEntry, TableColumn
 from monitors.warehouses.session import Session
-from monitors.watching.judging import FRESHNESS, Learned, Look, judge_entry
 from tests.support.events import at, dataset, run
 
 METERED = [
@@ -28,12 +29,12 @@ METERED = [
         ("redshift://reader@cluster.invalid/shop", {}, 1),
     ],
 )
-def test_the_catalog_is_read_only_where_that_is_free_or_asked_for(estate, monkeypatch, url, entry, reads):
+def test_the_catalog_is_read_only_where_that_is_free_or_asked_for(deployment, monkeypatch, url, entry, reads):
     asked = []
     monkeypatch.setattr(Session, "catalog", lambda session: asked.append(session) or [])
-    estate.configure(warehouses={"w": {"url": url, "namespace": "n"} | entry})
-    estate.send(run(1, "load", [], [dataset("shop.raw.t", "n")]))
-    estate.watch(2)
+    deployment.configure(warehouses={"w": {"url": url, "namespace": "n"} | entry})
+    deployment.send(run(1, "load", [], [dataset("shop.raw.t", "n")]))
+    deployment.watch(2)
     assert len(asked) == reads
 
 
@@ -57,15 +58,15 @@ def test_a_starter_config_watches_nothing_and_checks_daily():
 
 
 def test_withheld_signals_neither_fail_a_table_nor_cure_one():
-    def judged(hour, **signals):
-        entry = CatalogEntry(("t",), [Column("id", "int")], **signals)
-        verdict = judge_entry(learned, entry, Look(at(hour), False, {}))[FRESHNESS]
-        learned.stored[FRESHNESS] = verdict.status, verdict.message
-        return verdict.status
+    def evaluate(hour, **signals):
+        entry = CatalogEntry(("t",), [TableColumn("id", "int")], **signals)
+        result = evaluate_entry(learned, entry, PollContext(at(hour), False, {}))[AUTO_FRESHNESS]
+        learned.stored[AUTO_FRESHNESS] = result.status, result.message
+        return result.status
 
-    learned = Learned()
+    learned = TableState()
     for hour in range(400):
-        judged(hour, write_signal=str(hour))
-    assert judged(450, signals_error="refused") == "learning"
-    assert judged(451, write_signal="399") == "fail"
-    assert judged(452, signals_error="refused") == "fail"
+        evaluate(hour, write_signal=str(hour))
+    assert evaluate(450, signals_error="refused") == "learning"
+    assert evaluate(451, write_signal="399") == "fail"
+    assert evaluate(452, signals_error="refused") == "fail"

@@ -7,7 +7,7 @@ import pytest
 import sqlglot
 
 from monitors.warehouses.registry import ENGINES
-from tests.monitors.warehouses import sites
+from tests.monitors.warehouses import testbeds
 from tests.monitors.warehouses.shop import CASES, NOW, TABLES
 
 URLS = {
@@ -25,7 +25,7 @@ def stand_in():
         for schema in ("public", "main"):
             connection.execute(f"USE shop.{schema}")
             for name, (columns, rows) in TABLES.items():
-                sites.Site("duckdb:///shop", connection.execute).load(name, columns, rows)
+                testbeds.ScratchWarehouse("duckdb:///shop", connection.execute).load(name, columns, rows)
         yield connection
 
 
@@ -51,12 +51,12 @@ def unhosted(request, stand_in, monkeypatch):
 
     monkeypatch.setattr(ENGINES[dialect], "connect", lambda *_: object())
     monkeypatch.setattr(ENGINES[dialect], "run", run)
-    return sites.Site(URLS[dialect], None)
+    return testbeds.ScratchWarehouse(URLS[dialect], None)
 
 
 def test_every_check_parses_and_its_translation_gives_the_exact_answer(unhosted):
-    verdicts = [(unhosted.judge(check, NOW, table=table), wanted) for table, check, *wanted in CASES]
-    assert [each.message for each, wanted in verdicts if [each.status, each.value] != wanted] == []
+    results = [(unhosted.evaluate(check, NOW, table=table), wanted) for table, check, *wanted in CASES]
+    assert [result.message for result, wanted in results if [result.status, result.value] != wanted] == []
 
 
 def test_the_catalogs_queries_parse(unhosted):

@@ -1,0 +1,1 @@
+"""The process behind `hopwatch serve`: ingest, health, metrics and the child processes."""

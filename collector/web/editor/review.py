@@ -1,0 +1,106 @@
+"""What an edit would do: whether it is valid, whom it breaks, and how it merges with one that came first."""
+
+from contextlib import suppress
+from dataclasses import dataclass, field
+from difflib import SequenceMatcher, unified_diff
+from itertools import pairwise
+
+from collector.operations.contracts import Contracts
+from lineage.names import key_of
+from monitors.contracts.diff import ContractDiff
+from monitors.contracts.lint import Lint
+from monitors.contracts.registry import ContractVersion, pin
+from sql.errors import InputError
+
+TONES = {"+": "good", "-": "bad", "@": "none"}
+
+
+@dataclass(frozen=True)
+class EditorText:
+    text: str
+    # The contract and the version that the editing began from. 0 is a new contract, or a file with no number.
+    id: str
+    base: int
+
+
+@dataclass(frozen=True)
+class DiffLine:
+    tone: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Conflict:
+    theirs: ContractVersion
+    # What they changed.
+    lines: list[DiffLine]
+    # With both people's changes, if they do not touch.
+    merged: str | None
+
+
+@dataclass(frozen=True)
+class EditReview:
+    lint: Lint
+    in_force: ContractVersion | None = None
+    base: int = 0
+    diff: ContractDiff | None = None
+    lines: list[DiffLine] = field(default_factory=list)
+    conflict: Conflict | None = None
+
+    @property
+    def is_in_folder(self) -> bool:
+        return self.in_force is not None and self.in_force.origin == "folder"
+
+    @property
+    def consent(self) -> str | None:
+        """Names these very breaking changes, so that a tick given for others does not carry over."""
+        breaking = [change.message for change in self.diff.changes if change.breaking] if self.diff else []
+        return str(key_of(*breaking)) if breaking else None
+
+
+def review(known: Contracts, draft: EditorText) -> EditReview:
+    lint = known.lint(draft.text)
+    if not (lint.ok and lint.id):
+        entry = known.app.catalog.entries.get(draft.id)
+        return EditReview(lint, entry.version if entry else None)
+    entry = known.app.catalog.entries.get(lint.id)
+    in_force = entry.version if entry else None
+    # Under another id it is another contract.
+    base = draft.base if lint.id == draft.id else 0
+    if in_force is None:
+        return EditReview(lint, None, base, known.diff(draft.text))
+    is_behind = (in_force.version or 0) != base and in_force.text != draft.text
+    conflict = _conflict(known, draft, base, in_force) if is_behind else None
+    return EditReview(
+        lint, in_force, base, known.diff(draft.text), line_diff(in_force.text, draft.text), conflict
+    )
+
+
+def line_diff(old: str, new: str) -> list[DiffLine]:
+    lines = list(unified_diff(old.splitlines(), new.splitlines(), lineterm="", n=2))[2:]
+    return [DiffLine(TONES.get(line[0], ""), line) for line in lines]
+
+
+def merged(base: str, ours: str, theirs: str) -> str | None:
+    """None where both changed the same or adjacent lines, which only a person can settle."""
+    lines = base.splitlines()
+    changes = sorted(_changes(lines, ours.splitlines()) | _changes(lines, theirs.splitlines()))
+    if any(later[0] <= earlier[1] for earlier, later in pairwise(changes)):
+        return None
+    for start, end, replacement in reversed(changes):
+        lines[start:end] = replacement
+    return "\n".join(lines) + "\n"
+
+
+def _conflict(known: Contracts, draft: EditorText, base: int, theirs: ContractVersion) -> Conflict:
+    with suppress(InputError):
+        start = known.find(pin(theirs.id, base)).text
+        return Conflict(theirs, line_diff(start, theirs.text), merged(start, draft.text, theirs.text))
+    return Conflict(theirs, line_diff("", theirs.text), None)
+
+
+def _changes(old: list[str], new: list[str]) -> set[tuple[int, int, tuple[str, ...]]]:
+    steps = SequenceMatcher(None, old, new).get_opcodes()
+    return {
+        (start, end, tuple(new[first:last])) for step, start, end, first, last in steps if step != "equal"
+    }

@@ -1,0 +1,1 @@
+"""Turns each rule of a contract into an ordinary check."""

@@ -1,0 +1,1 @@
+"""Drafts contracts from dbt and from tables."""

@@ -1,1 +1,0 @@
-"""Drafts of contracts, from what dbt or a warehouse already knows."""

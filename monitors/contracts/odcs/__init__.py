@@ -1,1 +1,0 @@
-"""Validation against the published ODCS schema and model."""

@@ -1,1 +1,0 @@
-"""Turns each kind of promise in a contract into a check."""

@@ -1,1 +1,0 @@
-"""Sends results onward to another OpenLineage consumer."""

@@ -1,1 +1,0 @@
-"""Deletes what the config says need not be kept."""

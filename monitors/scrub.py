@@ -1,0 +1,346 @@
+"""Removes from stored rows what must not be there: values of columns classified since, and passwords.
+
+The rows themselves are rewritten, so that views and backups lose it too.
+"""
+
+import json
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from sqlalchemy import Column, ColumnElement, Connection, Table, delete, select, tuple_, update
+
+from lineage.ingest import log
+from lineage.names import key_of, name_parts
+from lineage.producers.event import prose
+from lineage.redaction import redact
+from lineage.status.faults import CauseKind
+from monitors.alerts.messages import detail_of
+from monitors.anomaly.volume import Volume
+from monitors.checks.base import CheckStatus, Unmeasured
+from monitors.checks.masking import HIDDEN, MASK, masked_error, masked_row
+from monitors.checks.monitor import Monitor
+from monitors.checks.results import put_in_force
+from monitors.config.sample_policies import SamplePolicies
+from monitors.config.sections import Config
+from monitors.config.settings import monitors_of
+from monitors.contracts.catalog import Catalog
+from monitors.gates.answers import WHOLE_GATE, GateResult
+from monitors.gates.queue import read_gate
+from monitors.gates.request import LINEAGE
+from monitors.kafka.rejects import scrub_rejects
+from sql import schema
+from sql.columns import to_json
+from sql.errors import StoreUnavailableError
+from sql.schema import check_memories, check_results, incidents, observations, outbox
+from sql.schema.gates import gate_runs, quarantined_rows
+from sql.store import Store
+from sql.upserts import insert_new
+
+ROWS_PER_WRITE = 500
+# The types of check whose value is the data itself, or gives it away.
+VALUED = ("min", "max", "metric", "query", "volume", "consistency", "reconciliation", "days_ago")
+TIMED = ("freshness", "age")
+
+# Among the checks' memories: the columns that the store has been scrubbed of.
+_KEY = key_of("masked columns")
+_IS_MARKER = check_memories.c.check_key == _KEY
+
+PAGE = 500
+# These quote producers' error messages, and no rebuild writes them again.
+JSON_COLUMNS = (schema.incidents.c.body, schema.outbox.c.payload, gate_runs.c.body)
+TEXT_COLUMNS = (schema.incident_entries.c.note, schema.observations.c.detail)
+
+
+def mask_stored_rows(store: Store, config: Config, catalog: Catalog) -> None:
+    """This cannot be undone, so it leaves out what is masked only while a contract cannot be read."""
+    certain = replace(catalog, policies=SamplePolicies(catalog.policies.sources))
+    scrub_if_due(store, certain.applied_to(config), certain.policies)
+
+
+def scrub_if_due(store: Store, config: Config, policies: SamplePolicies) -> None:
+    """Reads the stored rows only when a column has been classified since the last time."""
+    columns, done = _masked_columns(store, policies)
+    if columns == done:
+        return
+    masks = {source.table: sorted(policies.masked_in(source.table)) for source in policies.sources}
+    # First, so that a result which is stored during the scrub is masked as it is stored.
+    with store.write() as connection:
+        put_in_force(connection, {table: names for table, names in masks.items() if names})
+    if columns - done:
+        Scrubber(store, config, policies).scrub()
+    with store.write() as connection:
+        connection.execute(delete(check_memories).where(_IS_MARKER))
+        insert_new(connection, check_memories, [{"check_key": _KEY, "body": json.dumps(sorted(columns))}])
+
+
+def pending_scrubber(store: Store, config: Config, policies: SamplePolicies) -> "Scrubber | None":
+    """None if the stored rows are masked already."""
+    columns, done = _masked_columns(store, policies)
+    return Scrubber(store, config, policies) if columns - done else None
+
+
+def _masked_columns(store: Store, policies: SamplePolicies) -> tuple[set[str], set[str]]:
+    """Those that are classified now, and those that the store has been scrubbed of."""
+    columns = {
+        f"{source.table}:{name.lower()}" for source in policies.sources for name in source.masked_columns
+    }
+    with store.read() as connection:
+        done = set(json.loads(connection.scalar(select(check_memories.c.body).where(_IS_MARKER)) or "[]"))
+    return columns, done
+
+
+@dataclass(frozen=True)
+class Scrubbed:
+    events: int
+    rejected_messages: int
+    records: int
+
+
+def scrub_secrets(store: Store, on_progress: Callable[[int], object] = lambda _: None) -> Scrubbed:
+    """Counts what held a secret. One transaction, so that an interrupted scrub changes nothing."""
+    with store.write() as connection:
+        events = log.scrub(connection, on_progress)
+        rejects = scrub_rejects(connection)
+        records = sum(_rewrite(connection, column, _redact_document) for column in JSON_COLUMNS)
+        records += sum(_rewrite(connection, column, redact) for column in TEXT_COLUMNS)
+    _erase_old_rows(store)
+    return Scrubbed(events, rejects, records)
+
+
+@dataclass(frozen=True)
+class Treatment:
+    """What becomes of one check's results."""
+
+    masked: frozenset[str]
+    # The statuses under which its message may quote a masked value.
+    quoting: tuple[CheckStatus, ...]
+    hides_value: bool
+    # The words that may stay in an error, or None if all may.
+    known: str | None
+
+    def message(self, status: str, message: str) -> str:
+        if status == CheckStatus.ERROR:
+            return message if self.known is None else masked_error(message, self.known)
+        is_quoting = status in self.quoting and MASK not in message
+        return HIDDEN if is_quoting else message
+
+    def sample(self, rows: list[dict[str, Any]] | None) -> list[dict[str, Any]] | None:
+        return rows and [masked_row(row, self.masked) for row in rows]
+
+
+class Scrubber:
+    def __init__(self, store: Store, config: Config, policies: SamplePolicies) -> None:
+        self._store, self._config, self._policies = store, config, policies
+        self._monitors: dict[tuple[str, str], Monitor] = {(m.table, m.name): m for m in monitors_of(config)}
+        self._reading_masked = {monitor.table for monitor in self._monitors.values() if monitor.masked}
+        self._treatments: dict[tuple[str, str, str, str | None], Treatment] = {}
+        # The last parts of the tables whose messages have changed, and the keys of messages by their fate.
+        self._quoted: set[str] = set()
+        self._harmless: set[int] = set()
+        self._hidden: set[int] = set()
+
+    def scrub(self) -> None:
+        for connection, row in self._rows(check_results, {}):
+            treatment = self.treatment(row.dataset, row.check_name, row.check_type)
+            sample = treatment.sample(json.loads(row.sample or "null"))
+            changes: dict[str, Any] = dict.fromkeys(("value", "low", "high") if treatment.hides_value else ())
+            changes["message"] = (
+                row.message
+                if row.unmeasured == Unmeasured.UNREACHABLE
+                else treatment.message(row.status, row.message)
+            )
+            self._note(row.message, changes["message"], row.dataset)
+            changes["sample"] = to_json(sample) if sample else None
+            _change(connection, check_results, row, changes)
+        staged = self._staged_gates()
+        for connection, row in self._rows(quarantined_rows, staged):
+            masked = self._masked_in(row.dataset, staged.get(row.gate_id))
+            body = masked_row(json.loads(row.body), masked)
+            _change(connection, quarantined_rows, row, {"body": json.dumps(body)})
+        for connection, row in self._rows(gate_runs, staged, through=check_results):
+            gate = read_gate(row.body)
+            results = [self.gate_result(result, gate.table) for result in gate.results]
+            if gate.finished_at and results != gate.results:
+                _change(
+                    connection, gate_runs, row, {"body": to_json(gate.finished(results, gate.finished_at))}
+                )
+        if self._quoted:
+            self._scrub_copies()
+
+    def _note(self, before: str, after: str, *tables: str | None) -> None:
+        if before == after:
+            self._harmless.add(key_of(before))
+        else:
+            self._hidden.add(key_of(prose(before, 1000) or ""))
+            self._quoted.update(name_parts(table)[-1] for table in tables if table)
+
+    def _may_quote(self, table: str, message: str) -> bool:
+        return name_parts(table)[-1] in self._quoted and key_of(message) not in self._harmless
+
+    def _scrub_copies(self) -> None:
+        """Incidents, alerts and SLO observations repeat the messages of results."""
+        for column in (incidents.c.body, outbox.c.payload):
+            table = column.table
+            with self._store.read() as connection:
+                rows = connection.execute(select(table.c.id, column))
+                ids = [row_id for row_id, text in rows if self._hide_causes(json.loads(text))]
+            for connection, row in self._batches(table, ids):
+                if self._hide_causes(document := json.loads(getattr(row, column.name))):
+                    _change(connection, table, row, {column.name: to_json(document)})
+        observed = observations.c
+        with self._store.read() as connection:
+            query = select(observed.dataset, observed.indicator, observed.observed_at, observed.detail)
+            quoting = [
+                row
+                for row in connection.execute(query.where(observed.indicator != "lineage"))
+                if row.detail and key_of(row.detail) in self._hidden
+            ]
+        for start in range(0, len(quoting), ROWS_PER_WRITE):
+            with self._store.write() as connection:
+                for dataset, indicator, at, _ in quoting[start : start + ROWS_PER_WRITE]:
+                    found = update(observations).filter_by(
+                        dataset=dataset, indicator=indicator, observed_at=at
+                    )
+                    connection.execute(found.values(value=None, detail=HIDDEN))
+
+    def _hide_causes(self, node: Any) -> list[str]:
+        """Changes a document in place, and returns the messages that it took out."""
+        if isinstance(node, list):
+            return [message for inner in node for message in self._hide_causes(inner)]
+        if not isinstance(node, dict):
+            return []
+        hidden = self._hide_causes(list(node.values()))
+        is_cause = node.get("kind") == CauseKind.CHECK_FAILED and node.get("dataset") and node.get("message")
+        if is_cause and self._may_quote(node["dataset"]["name"], node["message"]):
+            hidden.append(node["message"])
+            node["message"] = HIDDEN
+        for key in ("title", "announced"):
+            for message in hidden if node.get(key) else ():
+                node[key] = node[key].replace(" ".join(detail_of(message).split()), HIDDEN.rstrip("."))
+        return hidden
+
+    def _staged_gates(self) -> dict[str, str]:
+        """By gate id, the staging tables that have masked columns of their own."""
+        with self._store.read() as connection:
+            gates = (read_gate(body) for body in connection.scalars(select(gate_runs.c.body)))
+            return {gate.id: gate.table for gate in gates if gate.table and self._masked_in(gate.table)}
+
+    def _masked_in(self, *tables: str | None) -> frozenset[str]:
+        return frozenset(name for table in tables if table for name in self._policies.masked_in(table))
+
+    def gate_result(self, result: GateResult, staging: str | None) -> GateResult:
+        treatment = self.treatment(result.dataset, result.check, result.type, staging)
+        message = treatment.message(result.status, result.message)
+        self._note(result.message, message, result.dataset, staging)
+        return replace(
+            result,
+            message=message,
+            value=None if treatment.hides_value else result.value,
+            sample=treatment.sample(result.sample),
+        )
+
+    def treatment(self, table: str, name: str, kind: str, staging: str | None = None) -> Treatment:
+        if (table, name, kind, staging) not in self._treatments:
+            monitor, masked = self._monitors.get((table, name)), self._masked_in(table, staging)
+            names_segments = False
+            if (
+                monitor
+                and monitor.check.type == kind
+                and monitor.warehouse
+                and monitor.warehouse in self._config.warehouses
+            ):
+                dialect = self._config.warehouses[monitor.warehouse].engine.dialect
+                masked |= monitor.masked
+                quotes = replace(monitor, masked=masked).quotes_masked(dialect)
+                names_segments = (
+                    isinstance(check := monitor.check, Volume) and (check.by or "").lower() in masked
+                )
+                known = f"{table} {monitor.check.own_text}" if masked else None
+            else:
+                # Nothing says any more what it read.
+                quotes = bool(masked) and kind in (*VALUED, "categories")
+                known = " ".join([table, *masked]) if masked and kind not in (WHOLE_GATE, LINEAGE) else None
+            quoting = (CheckStatus.WARN, CheckStatus.FAIL) * (quotes or names_segments)
+            passing = (CheckStatus.PASS,) * (quotes and kind in (*VALUED, *TIMED))
+            self._treatments[table, name, kind, staging] = Treatment(
+                masked, (*quoting, *passing), quotes and kind in (*VALUED, *TIMED), known
+            )
+        return self._treatments[table, name, kind, staging]
+
+    def _rows(
+        self, table: Table, staged: Collection[str], through: Table | None = None
+    ) -> Iterator[tuple[Connection, Any]]:
+        """Those of tables with masked columns, in short transactions so that ingest is not held up."""
+        named = (table if through is None else through).c
+        with self._store.read() as connection:
+            names = connection.scalars(select(named.dataset).distinct()).all()
+            concerned = [
+                name for name in names if name in self._reading_masked or self._policies.masked_in(name)
+            ]
+            is_concerned: ColumnElement[bool] = named.dataset.in_(concerned)
+            if through is not None:
+                # A try that was replaced has no results left.
+                own_gates = select(named.gate_id).where(is_concerned)
+                is_concerned = table.c.id.in_(own_gates) | table.c.dataset.in_(concerned)
+            ids = connection.scalars(select(table.c.id).where(is_concerned)).all()
+            if staged:
+                gate_id = table.c.gate_id if through is None else table.c.id
+                rows = connection.execute(select(table.c.id, gate_id.label("gate")))
+                ids = sorted({*ids, *(row.id for row in rows if row.gate in staged)})
+        return self._batches(table, ids)
+
+    def _batches(self, table: Table, ids: Sequence[Any]) -> Iterator[tuple[Connection, Any]]:
+        for start in range(0, len(ids), ROWS_PER_WRITE):
+            with self._store.write() as connection:
+                batch = select(table).where(table.c.id.in_(ids[start : start + ROWS_PER_WRITE]))
+                for row in connection.execute(batch).all():
+                    yield connection, row
+
+
+def _change(connection: Connection, table: Table, row: Any, values: dict[str, Any]) -> None:
+    if any(getattr(row, name) != value for name, value in values.items()):
+        connection.execute(update(table).where(table.c.id == row.id).values(values))
+
+
+def _rewrite(connection: Connection, column: Column[Any], clean: Callable[[str], str]) -> int:
+    keys, changed = list(column.table.primary_key), 0
+    query = select(column, *keys).where(column.is_not(None)).order_by(*keys).limit(PAGE)
+    page = connection.execute(query).all()
+    while page:
+        for text, *key in page:
+            if (cleaned := clean(text)) != text:
+                row = update(column.table).where(tuple_(*keys) == tuple(key))
+                changed += connection.execute(row.values({column: cleaned})).rowcount
+        page = connection.execute(query.where(tuple_(*keys) > tuple(page[-1][1:]))).all()
+    return changed
+
+
+def _redact_document(text: str) -> str:
+    cleaned = _redact_sentences(value := json.loads(text))
+    return text if cleaned == value else to_json(cleaned)
+
+
+def _redact_sentences(value: object) -> object:
+    """A text without a space is a name or a key, which must stay as it is."""
+    if isinstance(value, dict):
+        return {key: _redact_sentences(member) for key, member in value.items()}
+    if isinstance(value, list):
+        return [_redact_sentences(item) for item in value]
+    return redact(value) if isinstance(value, str) and " " in value else value
+
+
+def _erase_old_rows(store: Store) -> None:
+    """Both databases keep a replaced row's bytes until the space is used again."""
+    with store.connect() as connection:
+        if not store.path:
+            connection.execution_options(isolation_level="AUTOCOMMIT")
+            # The planner's statistics hold samples of values too.
+            connection.exec_driver_sql(f"VACUUM (FULL, ANALYZE) {', '.join(schema.metadata.tables)}")
+            return
+        connection.exec_driver_sql("VACUUM")
+        if connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar():
+            raise StoreUnavailableError(
+                f"Another program is reading {store.path}, so its files still hold the old rows. "
+                "Close it, and scrub again."
+            )

@@ -1,1 +1,0 @@
-"""The starter config that `hopwatch init` writes."""

@@ -1,1 +1,0 @@
-"""What the readers of the config, of contracts and of requests share."""

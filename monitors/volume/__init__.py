@@ -1,1 +1,0 @@
-"""The volume check: what it makes of a series, how it says so, and where else a series can come from."""

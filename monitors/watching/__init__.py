@@ -1,1 +1,0 @@
-"""Monitors that nobody wrote: freshness, volume and schema, learned from the catalog of a warehouse."""

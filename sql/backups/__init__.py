@@ -1,1 +1,0 @@
-"""Copies a whole store into one portable file, and back."""

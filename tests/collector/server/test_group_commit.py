@@ -1,0 +1,75 @@
+import asyncio
+import json
+import threading
+from contextlib import closing
+
+import pytest
+
+from collector.server import group_commit
+from collector.server.group_commit import GroupCommit
+from collector.server.health import Readiness
+from lineage.ingest import log
+from lineage.ingest.parse import entry_from_bytes
+from sql.errors import StoreUnavailableError
+from sql.store import open_store
+from tests.support.events import at, run
+
+
+def entry(number, padding=0):
+    return entry_from_bytes(json.dumps(run(1, f"job{number}")[0] | {"x": " " * padding}).encode(), at(1))
+
+
+@pytest.mark.parametrize(("limit", "value"), [("MOST_QUEUED_EVENTS", 3), ("MOST_QUEUED_BYTES", 35_000)])
+def test_a_full_queue_refuses_more_and_loses_nothing_that_it_took(deployment, monkeypatch, limit, value):
+    monkeypatch.setattr(group_commit, limit, value)
+
+    async def send():
+        writer = GroupCommit(deployment.store)
+        sends = [writer.append([entry(number, 10_000)]) for number in range(5)]
+        answers = await asyncio.gather(*sends, return_exceptions=True)
+        await writer.append([entry(9)])
+        await writer.close()
+        return [type(answer) for answer in answers], writer.queued_events, writer.queued_bytes
+
+    assert asyncio.run(send()) == ([type(None)] * 3 + [StoreUnavailableError] * 2, 0, 0)
+    assert log.count_events(deployment.store) == 4
+
+
+def test_a_large_event_is_given_longer_to_be_stored(deployment, monkeypatch):
+    monkeypatch.setattr(group_commit, "WAIT_SECONDS", 0)
+    monkeypatch.setattr(group_commit, "SECONDS_PER_EVENT", 0)
+    monkeypatch.setattr(group_commit, "SECONDS_PER_MEGABYTE", 30)
+    asyncio.run(GroupCommit(deployment.store).append([entry(1, 2**21)]))
+    assert log.count_events(deployment.store) == 1
+
+
+def test_the_same_events_in_opposite_orders_do_not_deadlock(store):
+    entries, added = [entry(number) for number in range(600)], []
+    writers = [
+        threading.Thread(target=lambda order=order: added.append(log.append(store, order)))
+        for order in (entries, entries[::-1])
+    ]
+    for step in (threading.Thread.start, threading.Thread.join):
+        list(map(step, writers))
+    assert sorted(added) == [0, 600]
+
+
+def test_a_server_whose_events_wait_on_a_lock_is_not_ready_and_says_why(postgres, monkeypatch, caplog):
+    monkeypatch.setattr(group_commit, "WAIT_SECONDS", 0.1)
+
+    async def send(store):
+        writer = GroupCommit(store)
+        readiness = Readiness(store, writer)
+        with store.write() as rebuild:
+            log.hold(rebuild, alone=True)
+            with pytest.raises(StoreUnavailableError):
+                await writer.append([entry(1)])
+            await asyncio.sleep(0.2)
+            assert await readiness.problem() and writer.is_refusing
+        await writer.close()
+        assert await readiness.problem() is None
+
+    with closing(open_store(postgres.new_database())) as store:
+        asyncio.run(send(store))
+        assert log.count_events(store) == 1
+    assert "locked by something such as a rebuild. Senders get 503" in caplog.text
