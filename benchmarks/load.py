@@ -10,7 +10,7 @@ from itertools import count
 from pathlib import Path
 
 RECORDING = Path(__file__).parent.parent / "tests/recordings/airflow3/all_healthy.jsonl.gz"
-ESTATES = 50
+DEPLOYMENTS = 50
 _MINUTE = re.compile(rb"2026-12-25T11:4(\d)")
 
 
@@ -19,8 +19,8 @@ def recorded_events() -> Iterator[bytes]:
     text = gzip.decompress(RECORDING.read_bytes())
     start = datetime.now(UTC) - timedelta(hours=20)
     for copy in count():
-        ten_minutes = f"{start + timedelta(minutes=10 * (copy // ESTATES)):%Y-%m-%dT%H:%M}"[:-1].encode()
-        deployment = b"%d" % (copy % ESTATES)
+        ten_minutes = f"{start + timedelta(minutes=10 * (copy // DEPLOYMENTS)):%Y-%m-%dT%H:%M}"[:-1].encode()
+        deployment = b"%d" % (copy % DEPLOYMENTS)
         fresh = _MINUTE.sub(ten_minutes + rb"\1", text).replace(b'"01a2ad', b'"%06x' % copy)
         yield from (
             fresh.replace(b"shop-", b"shop" + deployment)

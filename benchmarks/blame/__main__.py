@@ -19,7 +19,7 @@ from benchmarks.blame.trial import PRODUCT, play
 from tests.support.postgres import Postgres, find_binaries
 
 # Jobs; days of history, calm days and days with faults; faults a day. The largest starts first.
-ESTATES = [
+DEPLOYMENTS = [
     (2000, 3, 1, 1, 100),
     (1000, 3, 1, 1, 60),
     (500, 3, 1, 2, 30),
@@ -75,7 +75,7 @@ def main() -> None:
     options = parser.parse_args()
     scenarios = [
         Scenario(100 * options.seed + number, *each)
-        for number, each in enumerate(ESTATES)
+        for number, each in enumerate(DEPLOYMENTS)
         if each[0] in (options.jobs or each[:1])
     ]
     with tempfile.TemporaryDirectory() as scratch, ProcessPoolExecutor(options.workers) as pool:

@@ -71,9 +71,9 @@ def print_new_silence(silence: Silence, board: Board) -> None:
         say(("It covers no incident that is open now.", "yellow"))
 
 
-def print_undelivered(answer: DeliveryList) -> None:
+def print_undelivered(answer: DeliveryList, caution: str) -> None:
     if not answer.deliveries:
-        say("Nothing is stuck or lost.")
+        say(f"Nothing is stuck or lost.{caution}")
     for delivery in answer.deliveries:
         about = f" of incident {delivery.incident}" if delivery.incident else ""
         say(

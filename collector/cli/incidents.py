@@ -198,7 +198,7 @@ def undelivered(source: Source) -> None:
     from collector.operations.incidents import OnCall
 
     answer = source.call(OnCall.undelivered)
-    source.show(answer, print_undelivered)
+    source.show(answer, lambda _: print_undelivered(answer, source.caution()))
     raise typer.Exit(Exit.FAILING if answer.deliveries else Exit.FINE)
 
 

@@ -141,8 +141,8 @@ LOADERS = {
 
 
 def needs_loading(block):
-    """`text` is output, and test_extending.py runs its page's code."""
-    return block.language != "text" and not block.place.startswith("docs/extending.md")
+    """`text` is output, `mermaid` is a picture, and test_extending.py runs its page's code."""
+    return block.language not in ("text", "mermaid") and not block.place.startswith("docs/extending.md")
 
 
 @pytest.mark.parametrize("block", list(filter(needs_loading, BLOCKS)), ids=lambda block: block.place)

@@ -109,7 +109,7 @@ def test_a_restored_store_answers_the_same_and_carries_on(source, target, stores
     monkeypatch.setattr(packing, "SAMPLES", 100)
     sections = {"datasets": [external()], "alerts": {"group_wait": "0s", "routes": [{"to": receiver.url}]}}
 
-    def estate_on(store):
+    def deployment_on(store):
         deployment = Deployment(store)
         deployment.configure(**sections)
         return deployment
@@ -130,7 +130,7 @@ def test_a_restored_store_answers_the_same_and_carries_on(source, target, stores
         )
 
     empty = stores(source)
-    before = estate_on(open_store(empty.url.render_as_string(hide_password=False)))
+    before = deployment_on(open_store(empty.url.render_as_string(hide_password=False)))
     before.send(*(run(-hour, "load", [], ["raw"]) for hour in range(60)))
     before.send(run(1, "load", [], ["raw"], "FAIL"), run(2, "build", ["raw"], ["mart"]))
     observe(before, "...x......", 2)
@@ -141,7 +141,7 @@ def test_a_restored_store_answers_the_same_and_carries_on(source, target, stores
     (told,) = tell(before, 2.1)
     assert contents(before.store)["dictionaries"]
 
-    after = estate_on(load(stores(target), saved(before.store)))
+    after = deployment_on(load(stores(target), saved(before.store)))
 
     assert answers(after) == answers(before)
     assert tell(after, 2.2) == [told]

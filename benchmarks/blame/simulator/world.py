@@ -42,7 +42,7 @@ class World:
         def chance(purpose: str) -> Random:
             return Random(f"{scenario.seed} {scenario.jobs} {purpose}")
 
-        self.deployment = grow(scenario.jobs, chance("deployment"))
+        self.deployment = grow(scenario.jobs, chance("estate"))  # Another label would change every seed.
         days = range(scenario.first_fault_day, scenario.first_fault_day + scenario.fault_days)
         self.faults = plan(self.deployment, days, scenario.faults_per_day, chance("faults"))
         # The rows by day that each table was last given, since the warehouse was last brought up to date.

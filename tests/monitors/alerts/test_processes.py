@@ -62,6 +62,7 @@ def test_alerts_test_names_the_route_that_fails(hopwatch, start):
 
 
 def test_a_webhook_over_https_needs_a_trusted_certificate(hopwatch, receiver, tls):
+    hopwatch.uses_real_processes = True  # A process loads the certificate authorities once.
     receiver.socket = tls.wrap_socket(receiver.socket, server_side=True)
     hopwatch.configure(alerts={"routes": [{"to": receiver.url.replace("http:", "https:")}]})
     refused = hopwatch.run("alerts", "test")
@@ -76,9 +77,13 @@ def test_a_message_that_nothing_sends_is_listed(hopwatch, deployment, start):
     configure(deployment, start().route)
     fail(deployment, datetime.now(UTC) - timedelta(minutes=6))
     deployment.sweep(datetime.now(UTC) - timedelta(minutes=5))
-    done = hopwatch.run("alerts", "undelivered", "--db", f"sqlite:///{hopwatch.folder}/estate0.db")
+    done = hopwatch.run("alerts", "undelivered", "--db", f"sqlite:///{hopwatch.folder}/deployment0.db")
     assert done.returncode == 1
     assert "`opened` of incident 1 has not reached 127.0.0.1" in done.stdout
+
+
+def test_an_empty_store_is_no_proof_that_all_was_delivered(hopwatch):
+    assert "holds no events at all: check --db" in hopwatch.run("alerts", "undelivered").stdout
 
 
 def test_the_heartbeat_follows_only_a_good_sweep(deployment, start, monkeypatch):
