@@ -39,7 +39,9 @@ class Piece:
 def read_pieces(stream: RawStream) -> Iterator[Piece]:
     reader = _Reader()
     try:
-        for number, text, starts_line in _lines(text_stream(unpacked(stream))):
+        # Held until the last piece, since dropping it closes the caller's stream.
+        file = text_stream(unpacked(stream))
+        for number, text, starts_line in _lines(file):
             reader.line = number
             yield from reader.read(text, starts_line=starts_line)
     except GZIP_ERRORS as error:

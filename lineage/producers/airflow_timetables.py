@@ -22,8 +22,8 @@ def read_timetable(raw: Any, schedule_interval: Any, starts_at: datetime | None)
     if isinstance(raw, dict):
         try:
             return replace(_read(raw, starts_at), assets=_triggering_assets(raw))
-        except (TypeError, KeyError, AttributeError, OverflowError) as error:
-            raise ValueError(f"the timetable has an unexpected form ({error})") from None
+        except (TypeError, KeyError, AttributeError, OverflowError):
+            raise ValueError("the timetable has an unexpected form") from None
     if isinstance(schedule_interval, str) and schedule_interval not in UNSCHEDULED_PRESETS:
         if schedule_interval.endswith(" seconds"):
             return Interval(seconds=float(schedule_interval.removesuffix(" seconds")), starts_at=starts_at)

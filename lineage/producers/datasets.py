@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from lineage.facts import Assertion, Consumer, DatasetRef, Effect, Facts
+from lineage.facts import Assertion, Consumer, DatasetRef, Effect, Facts, Storage
 from lineage.names import Name, key_of
 from lineage.producers.event import Camel, Event, EventDataset, Facets, clean_name, prose
 
@@ -41,6 +41,11 @@ class Symlinks(Camel):
 class LifecycleFacet(Camel):
     lifecycle_state_change: str
     previous_identifier: Identifier | None = None
+
+
+class DatasetType(Camel):
+    dataset_type: str
+    sub_type: str | None = None
 
 
 class Statistics(Camel):
@@ -132,6 +137,9 @@ def _output(facts: Facts, dataset: EventDataset) -> DatasetRef:
     use = DatasetRef(dataset.name, owner=owner_in(dataset.facets), layout_key=_layout(facts, dataset.facets))
     if lineage := dataset.facets.get("lineage", Lineage):
         use.sources = _sources(lineage)
+    kind = dataset.facets.get("datasetType", DatasetType)
+    if kind and kind.dataset_type.upper() == "VIEW" and (kind.sub_type or "").upper() != "MATERIALIZED":
+        use.storage = Storage.VIEW
     if lifecycle := dataset.facets.get("lifecycleStateChange", LifecycleFacet):
         change, previous = lifecycle.lifecycle_state_change.upper(), lifecycle.previous_identifier
         use.overwrites, use.effect = change in OVERWRITING, EFFECTS.get(change, Effect.WRITES)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from msgspec import field
 
 from lineage.facts import Dependency, Facts, JobSpec, Query, RunFacts, ScheduledRun, State, Storage, Trigger
-from lineage.names import Name, key_of
+from lineage.names import Name, key_of, name_parts
 from lineage.producers.datasets import owner_in, read_assertions, read_datasets
 from lineage.producers.event import Camel, Event, clean_name, prose, sql_text, timestamp_or_none
 from lineage.text import storable
@@ -17,6 +17,12 @@ SLIPS = {"STARTED": State.START, "COMPLETED": State.COMPLETE} | dict.fromkeys(
     ("FAILED", "FAILURE", "ERROR", "ABORTED"), State.FAIL
 )
 _UUID = re.compile(r"[0-9a-fA-F-]{32,36}")
+# No parser runs while a sender waits. Temporary and materialized views do not match.
+_CREATE_VIEW = re.compile(
+    r"(?:^|;)[ \t]*+create\s++(?:or\s++\w++\s++)?(?:secure\s++)?view\s++"
+    r"(?:if\s++not\s++exists\s++)?([^\s(]++)",
+    re.IGNORECASE | re.MULTILINE,
+)
 
 PRODUCER = "urn:hopwatch"
 RUN_FACET = "hopwatch_result"
@@ -89,7 +95,16 @@ def read(event: Event, job: Name) -> Facts:
     if sql := event.job_facets.get("sql", Sql):
         facts.query = Query(prose(sql.dialect, 60) or "", sql_text(sql.query, MAX_QUERY))
         spec.query_key = key_of(facts.query.dialect, facts.query.text)
+        _mark_views(spec, facts.query.text)
     return facts
+
+
+def _mark_views(spec: JobSpec, sql: str) -> None:
+    views = {tuple(name_parts(name)) for name in _CREATE_VIEW.findall(sql)} if "view" in sql.lower() else ()
+    for output in spec.outputs if views else ():
+        parts = tuple(name_parts(output.dataset.name))
+        if any(parts[-count:] in views for count in (1, 2, 3)):
+            output.storage = Storage.VIEW
 
 
 def read_definition(event: Event) -> Facts | None:

@@ -1,6 +1,7 @@
 """The rerun plan: the jobs that are still at fault, then what was built on their data, in order."""
 
 from collections.abc import Callable, Container, Iterable, Sequence
+from datetime import datetime
 
 import msgspec
 import networkx as nx
@@ -31,6 +32,8 @@ class Fix(msgspec.Struct, omit_defaults=True):
     result: tuple[int, Name] | None = None
     # The datasets that must be right before the first step.
     needs: list[Name] = []
+    # If the first step repeats a failed run of the dataset's own writer: when that failed.
+    failed_at: datetime | None = None
 
 
 class Repair(msgspec.Struct, omit_defaults=True):
@@ -118,7 +121,18 @@ def ordered_steps(repairs: Sequence[Repair]) -> list[Step]:
     loops = nx.condensation(order)
     members = {loop: sorted(loops.nodes[loop]["members"], key=rank.__getitem__) for loop in loops}
     in_order = nx.lexicographical_topological_sort(loops, key=lambda loop: rank[members[loop][0]])
-    return [steps[node] for loop in in_order for node in members[loop] if isinstance(node, int)]
+    jobs = (node for loop in in_order for node in members[loop] if isinstance(node, int))
+    failed_runs = _failed_runs(repairs)
+    return [step for job_id in jobs for step in failed_runs.get(job_id) or [steps[job_id]]]
+
+
+def _failed_runs(repairs: Sequence[Repair]) -> dict[int, list[Step]]:
+    """For each job that failed on different tables in different runs, a step for each run, oldest first."""
+    commands: dict[int, dict[str | None, Step]] = {}
+    dated = ((fix.failed_at, fix.steps[0]) for repair in repairs for fix in repair.fixes if fix.failed_at)
+    for _, planned in sorted(dated, key=lambda pair: (pair[0], pair[1].step.command or "")):
+        commands.setdefault(planned.job_id, {}).setdefault(planned.step.command, planned.step)
+    return {job_id: list(steps.values()) for job_id, steps in commands.items() if len(steps) > 1}
 
 
 def _fix(snapshot: Snapshot, seen: Fault, is_planned: Callable[[Name], bool] | None) -> Fix:
@@ -127,6 +141,8 @@ def _fix(snapshot: Snapshot, seen: Fault, is_planned: Callable[[Name], bool] | N
     if fault and (planned := _step_for(snapshot, fault)):
         fix.steps.append(planned)
         fix.result = (planned.job_id, fault.dataset) if fault.dataset and fault.place else None
+        if fault.kind is CauseKind.FAILED and fault.breaks and not (seen.via or seen.held_up):
+            fix.failed_at = fault.latest_at
     if seen.held_up and is_planned:
         closing, writer = seen.held_up
         jobs = reconciler_of(closing.run).held_up(closing, writer, is_planned)

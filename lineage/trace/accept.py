@@ -12,10 +12,14 @@ from lineage.names import Name
 from lineage.schedules.missed import first_unfilled
 from lineage.snapshot import Snapshot
 from lineage.status.faults import Fault
+from lineage.status.propagate import own_faults
 from lineage.status.root_causes import root_causes, symptoms_upstream
+from lineage.text import listed
 from lineage.trace.downstream import with_downstream, written_within
 from sql.errors import InputError, NotFoundError
 from sql.store import Store
+
+MOST_NAMED = 5
 
 
 @dataclass(frozen=True)
@@ -58,6 +62,11 @@ def accept_on_dataset(
         raise InputError(f"{shown(snapshot, dataset).name} has {len(found)} causes. Name one:{choices}")
     (cause,) = found
     if cause.job:
+        if others := _tables_of_other_runs(snapshot, cause):
+            raise InputError(
+                f"{cause.job.name} has also failed in other runs, on {listed(others, MOST_NAMED)}. Accepting "
+                f"covers all its failures, so fix those first, or name the job to accept them all."
+            )
         return _decide_on_job(store, snapshot, Action.ACCEPT, cause.job, request)
     subject = cause.dataset and shown(snapshot, cause.dataset)
     decision = Decision(Action.ACCEPT, request.reason, snapshot.now, request.by, None, subject, cause.check)
@@ -80,6 +89,23 @@ def accept(store: Store, snapshot: Snapshot, name: str, check: str | None, reque
         if isinstance(job, NotFoundError):
             raise job from None
     return accept_job(store, snapshot, name, request)
+
+
+def _tables_of_other_runs(snapshot: Snapshot, cause: Fault) -> list[str]:
+    """Those that would turn healthy with the cause, though their own failures were not meant."""
+    touched = {
+        *written_within(snapshot, cause.culprit),
+        *datasets_touched(snapshot, cause.culprit, Role.TESTS),
+    }
+    failures = [
+        fault
+        for dataset in touched
+        for fault in own_faults(snapshot, dataset, snapshot.at)
+        if fault.culprit == cause.culprit and fault.own_run and fault.breaks
+    ]
+    meant = {cause.own_run, *(fault.own_run for fault in failures if fault.dataset == cause.dataset)}
+    others = {fault.dataset for fault in failures if fault.dataset and fault.own_run not in meant}
+    return sorted(shown(snapshot, dataset).name for dataset in others)
 
 
 def _decide_on_job(store: Store, snapshot: Snapshot, action: Action, job: Name, request: Request) -> Decision:

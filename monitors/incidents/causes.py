@@ -9,7 +9,7 @@ from lineage.settings import PRODUCTION
 from lineage.snapshot import Snapshot, in_bounded_memory
 from lineage.status.check_faults import checks_of
 from lineage.status.explains import TRACED
-from lineage.status.faults import Subject, SubjectKind
+from lineage.status.faults import CauseKind, Subject, SubjectKind
 from lineage.status.rerun import ordered_steps
 from lineage.status.table import StatusUpdate, StoredFault, root_cause_of, stored_faults, subjects_touched
 from lineage.status.versions import latest_build
@@ -93,7 +93,11 @@ def _assess(
     if not symptoms and subject.kind is SubjectKind.SKIP:
         # A skip is routine again once no check fails because of it.
         affected = []
-    if root := root_cause_of(snapshot, sorted(affected, key=lambda fault: (fault.fixed, not fault.breaks))):
+    # A job may fail on one table after another. Its latest failure is the news.
+    failures = sorted(filter(_is_open_failure, affected), key=lambda fault: fault.latest_at, reverse=True)
+    has_several = len({fault.latest_at for fault in failures}) > 1
+    worst_first = sorted(affected, key=lambda fault: (fault.fixed, not fault.breaks))
+    if root := root_cause_of(snapshot, failures if has_several else worst_first):
         cause = describe(snapshot, root)
     elif lingering and previous:
         cause = replace(previous.cause, fixed=True)
@@ -108,6 +112,8 @@ def _assess(
         symptoms=sorted(symptoms),
         runbook=next(filter(None, (fault.runbook for fault in nearest_first)), None),
         fixed_at=((previous and previous.fixed_at) or snapshot.now) if cause.fixed else None,
+        last_failed_at=failures[0].latest_at if failures else None,
+        has_several_failures=has_several,
     )
     if _environment(snapshot, cause) not in environments:
         return OpenFault(report, opens=False, notifies=False)
@@ -118,6 +124,11 @@ def _assess(
         notifies=bool(symptoms) or any(delay <= HISTORY for delay in delays),
         is_excused=previous is None and was_stopped_by_gate(snapshot.connection, cause),
     )
+
+
+def _is_open_failure(fault: StoredFault) -> bool:
+    """On the dataset where it arose."""
+    return fault.kind is CauseKind.FAILED and fault.distance == 1 and fault.breaks and not fault.fixed
 
 
 def _environment(snapshot: Snapshot, cause: Cause) -> str:

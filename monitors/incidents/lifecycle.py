@@ -216,7 +216,7 @@ def _is_measured(slos: list[SloImpact]) -> bool:
 
 
 def _is_new_fault(before: FaultReport, now: FaultReport) -> bool:
-    return not now.cause.fixed and (before.cause.run_id, before.cause.since) != (
-        now.cause.run_id,
-        now.cause.since,
-    )
+    if before.last_failed_at and now.last_failed_at and now.last_failed_at < before.last_failed_at:
+        return False  # The latest of several failures was fixed, and an older one shows again.
+    has_changed = (before.cause.run_id, before.cause.since) != (now.cause.run_id, now.cause.since)
+    return has_changed and not now.cause.fixed

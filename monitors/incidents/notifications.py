@@ -53,6 +53,8 @@ class Notifier:
         """Sends whatever is due: the first message, an update or a reminder."""
         cause = incident.report.cause
         gist = f"{incident.root} {cause.kind} {incident.severity} {cause.fixed}"
+        # One update, however many more tables the job goes on to fail on.
+        gist += " several" * incident.report.has_several_failures
         has_news = incident.notified != gist
         if not (self.is_due(incident) and (has_news or self._needs_a_reminder(incident))):
             return

@@ -44,6 +44,9 @@ class FaultReport:
     gate: "GateFailure | None" = None
     # Its check was removed while it failed.
     is_removed: bool = False
+    last_failed_at: datetime | None = None
+    # The job has failed in more than one run, on different tables.
+    has_several_failures: bool = False
 
     def as_fault(self, subject: Subject) -> Fault:
         """For the rules of `lineage.status.explains`."""

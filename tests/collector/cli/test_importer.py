@@ -123,3 +123,12 @@ def test_artifacts_can_be_sent_to_a_running_collector(hopwatch, target):
     assert hopwatch.run("ingest", target, "--url", hopwatch.url, "--db", "unused").returncode == 0
     (cause,) = hopwatch.get("trace", name="fct_order_line", at=LATER)["causes"]
     assert ERROR in cause["message"]
+
+
+@pytest.mark.parametrize(("form", "encoding"), [("{0}\n{1}", "utf-8"), ("[{0},\n{1}", "utf-16")])
+def test_a_file_that_was_cut_short_keeps_its_whole_events(hopwatch, form, encoding):
+    whole, last = map(json.dumps, recording("airflow3/dbt_model_error")[:2])
+    (hopwatch.folder / "cut.json").write_text(form.format(whole, last[:200]), encoding)
+    done = hopwatch.run("ingest", "cut.json")
+    assert (done.returncode, len(hopwatch.exported())) == (2, 1)
+    assert "cut.json:2: not valid JSON" in done.stderr

@@ -104,3 +104,24 @@ def test_a_table_swapped_in_by_a_rename_carries_its_faults(deployment):
     deployment.send(run(3, "swap", [], [changed("t", "RENAME", previousIdentifier=named("tmp"))]))
     deployment.send(run(4, "clean", [], [changed("tmp", "DROP")]))
     assert deployment.status("t", 5) == FAILED
+
+
+@pytest.mark.parametrize(
+    ("facet", "sql", "is_view"),
+    [
+        ({"datasetType": "VIEW"}, "", True),
+        ({"datasetType": "VIEW", "subType": "MATERIALIZED"}, "", False),
+        ({"datasetType": "TABLE"}, "", False),
+        (None, "CREATE VIEW s.v AS SELECT 1", True),
+        (None, 'drop view x; create or replace\nview "V"(id) as select 1', True),
+        (None, "create materialized view s.v as select 1", False),
+        (None, "create temporary view v as select 1; insert into s.v select 1", False),
+        (None, "-- create view s.v\ncreate view other as select 1; insert into s.v select 1", False),
+    ],
+)
+def test_what_is_built_through_a_view_on_a_failed_load_needs_a_rebuild(deployment, facet, sql, is_view):
+    view = dataset("db.s.v", **({"datasetType": facet} if facet else {}))
+    deployment.send(run(0, "define", ["a"], [view], job_facets={"sql": {"query": sql}}))
+    deployment.send(run(1, "load", [], ["a"], "FAIL"), run(2, "build", ["db.s.v"], ["t"]))
+    deployment.send(run(3, "load", [], ["a"]))
+    assert deployment.status("t", 4) == (("broken", "failed load (fixed)") if is_view else ("healthy",))

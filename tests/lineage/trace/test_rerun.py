@@ -67,3 +67,13 @@ def test_a_pattern_that_clears_other_tasks_says_so(deployment):
 def test_a_missed_dag_is_unpaused_not_cleared(deployment):
     deployment.send(DagRun("d", 0, timetable=DAILY).task("load", 0, [], ["t"]).end(1, load="success"))
     assert [step.command for step in deployment.trace("t", 25).rerun] == ["airflow dags unpause d"]
+
+
+def test_each_run_that_failed_on_a_table_of_its_own_is_cleared(deployment):
+    for hour, table in ((1, "b"), (2, "a")):
+        deployment.send(
+            DagRun("d", hour).task("load", hour, [], [table], "FAIL").end(hour + 0.1, load="failed")
+        )
+    deployment.send(run(3, "build", ["a", "b"], ["t"]))
+    first, second, last = deployment.trace("t", 4).rerun
+    assert ("T01:00" in first.command, "T02:00" in second.command, last.job.name) == (True, True, "build")

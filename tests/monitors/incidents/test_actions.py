@@ -116,3 +116,23 @@ def test_a_miss_in_our_own_downtime_waits_for_late_events(deployment, arrives_la
     deployment.send(run(2, "load", [], ["raw"]) if arrives_late else [], arrived=2.62)
     assert told(deployment, 2.7) == ([] if arrives_late else ["opened warn"])
     assert all("events may have been lost" in incident.title for incident in incidents(deployment))
+
+
+def test_a_failure_on_another_table_after_a_resolution_by_hand_opens_another(deployment):
+    deployment.send(run(1, "load", [], ["legacy"], "FAIL"))
+    told(deployment, 1.1)
+    do(deployment, "resolve", 1.2)
+    deployment.send(run(2, "load", [], ["orders"], "FAIL"))
+    (message,) = deployment.sweep(2.1)
+    assert (message["event"], message["incident"]["cause"]["dataset"]["name"]) == ("opened", "orders")
+    do(deployment, "resolve", 2.2, incident=2)
+    deployment.send(run(3.7, "load", [], ["orders"]))
+    assert told(deployment, 3.8) == []
+
+
+def test_a_job_that_goes_on_to_fail_on_other_tables_gives_one_update(deployment):
+    messages = []
+    for index in range(4):
+        deployment.send(run(1 + index / 10, "load", [], [f"t{index}"], "FAIL"))
+        messages += told(deployment, 1.05 + index / 10)
+    assert messages == ["opened warn", "updated warn"]
