@@ -40,7 +40,7 @@ class Import:
         # Of the events taken. A server does not say.
         self.duplicates = self.ignored = 0
         self._source = source
-        self._sieve = None if source.url else EnvironmentFilter(source.app.settings.environments)
+        self._filter = None if source.url else EnvironmentFilter(source.app.settings.environments)
         self._placement = Placement(dataset_namespace, job_namespace, self._find_datasets, self._find_jobs)
         self._batch: list[Entry] = []
         self._batch_bytes = 0
@@ -132,8 +132,8 @@ class Import:
         self._batch, self._batch_bytes = [], 0
 
     def _store(self, entries: list[Entry]) -> None:
-        if self._sieve:
-            kept = self._sieve.kept(entries)
+        if self._filter:
+            kept = self._filter.kept(entries)
             self.ignored += len(entries) - len(kept)
             self.duplicates += len(kept) - log.append(self._source.app.store, kept)
             return

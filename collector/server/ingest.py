@@ -116,10 +116,10 @@ class Ingest:
         self._store, self._writer, self._metrics = live.last.store, writer, metrics
         self._noted_at: dict[tuple[Notice, str], datetime] = {}
         self.is_enabled = role.ingests
-        self.sieve, self.memory = EnvironmentFilter(live.last.settings.environments), MemoryBudget()
+        self.filter, self.memory = EnvironmentFilter(live.last.settings.environments), MemoryBudget()
 
     async def store(self, entries: list[Entry]) -> None:
-        if kept := self.sieve.kept(entries):
+        if kept := self.filter.kept(entries):
             await self._writer.append(kept)
             self._metrics.accepted.inc(len(kept))
         if len(kept) < len(entries):

@@ -129,7 +129,7 @@ def build_server(
 
     reloader.followers += [
         access.reconfigure,
-        lambda _: events.sieve.reconfigure(live.last.settings.environments),
+        lambda _: events.filter.reconfigure(live.last.settings.environments),
         publish,
     ]
     reloader.observers.append(metrics.on_reload)

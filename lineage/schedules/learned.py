@@ -17,7 +17,7 @@ from sql.schema import jobs, nestings, run_events
 RUNS_FITTED = 40
 # Three weeks of a job that runs every five minutes.
 RUNS_FOR_HABITS = 6100
-HABITS_SPAN = timedelta(days=23)
+HISTORY_SPAN = timedelta(days=23)
 LONGEST_REST = timedelta(days=8)
 
 _run = run_events.c
@@ -109,6 +109,6 @@ def _starts(snapshot: Snapshot, job_id: int, timestamp: datetime, most: int) -> 
     asked = {"job_id": job_id, "at": min(timestamp, snapshot.at), "runs": most, "events": 2 * most + 10}
     starts = snapshot.connection.scalars(_STARTS, asked).all()
     snapshot.rely_on(
-        job_id, *starts[:RUNS_FITTED], *(started for started in starts if starts[0] - started < HABITS_SPAN)
+        job_id, *starts[:RUNS_FITTED], *(started for started in starts if starts[0] - started < HISTORY_SPAN)
     )
     return tuple(started.timestamp() for started in reversed(starts))
