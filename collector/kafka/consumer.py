@@ -68,7 +68,7 @@ class MessageWriter:
     def __init__(self, live: LiveApp, group: str) -> None:
         self._live, self._group, self._store = live, group, live.last.store
         self._environments = live.last.declared.environments
-        self._sieve = EnvironmentFilter(live.last.settings.environments)
+        self._filter = EnvironmentFilter(live.last.settings.environments)
         self._followed_since: datetime | None = None
 
     def take(self, messages: Sequence[KafkaMessage]) -> MessageCounts:
@@ -76,7 +76,7 @@ class MessageWriter:
         now, app = clock.now(), self._live.last
         self._followed_since = since = self._followed_since or followed_since(self._store, self._group, now)
         if app.declared.environments != self._environments:
-            self._environments, self._sieve = (
+            self._environments, self._filter = (
                 app.declared.environments,
                 EnvironmentFilter(app.settings.environments),
             )
@@ -87,7 +87,7 @@ class MessageWriter:
                 if message.fault:
                     raise BadEventError(message.fault)
                 entry = entry_from_bytes(message.body, _arrival(message, since, now))
-                events += [(message, kept) for kept in self._sieve.kept([entry])]
+                events += [(message, kept) for kept in self._filter.kept([entry])]
             except Exception as error:
                 refused.append((message, _why_unread(message, error)))
         ignored = len(messages) - len(events) - len(refused)
