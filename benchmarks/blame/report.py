@@ -38,8 +38,8 @@ def _summary(score: Score) -> dict[str, str]:
     return {
         "Exact root set, of verdicts": _share(counts["exact"], counts["verdicts"]),
         "Faults with every verdict exact": _share(sum(e.exact == e.verdicts for e in judged), len(judged)),
-        "Bad tables called sound": f"{counts['called_sound']:,}",
-        "Sound tables called broken": f"{counts['called_bad']:,}",
+        "Bad tables called healthy": f"{counts['called_sound']:,}",
+        "Healthy tables called broken": f"{counts['called_bad']:,}",
         "Opening alerts per fault named": f"{counts['openings'] / max(told, 1):.3f}",
         "Faults that no alert named": str(_never_named(outcomes)),
         "Pages on fault-free days": str(counts["calm_pages"]),
