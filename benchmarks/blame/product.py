@@ -32,7 +32,7 @@ from sql.schema import dataset_status, job_status, marks, outbox
 from sql.store import open_store
 
 POLL_EVERY = 30 * MINUTE
-SILENT = "fell silent"
+SILENT = "stopped starting runs"
 CHECKS = {"volume": {"type": "volume", "every": "1d"}, "freshness": {"type": "freshness", "max_age": "31h"}}
 PROMISE = {"consumer": "the morning report", "consequence": "it is wrong"}
 SLOS = [

@@ -304,7 +304,7 @@ def _add(exposures: dict[object, Exposure], key: object, new: Exposure) -> None:
 def _explain(
     symptom: Fault, exposures: dict[object, Exposure], own: list[Fault], loop: Container[Name | None]
 ) -> Subject | None:
-    """Files the symptom under the exposures that explain it, and returns the likeliest."""
+    """Files the symptom under the likeliest of the faults that explain it, and returns its subject."""
     possible = {
         key: exposure
         for key, exposure in exposures.items()
@@ -317,19 +317,22 @@ def _explain(
     }
     # A fault that has not reached the table yet is the less likely one.
     likely = {key: exposure for key, exposure in possible.items() if exposure.is_carried} or possible
+    if not likely:
+        return None
+    cause = min(
+        (exposure.fault for exposure in likely.values()),
+        key=lambda fault: (fault.is_quiet, fault.check is not None, fault.since, fault.subject),
+    ).subject
     for key, exposure in likely.items():
+        # Only one gets the symptom, or a routine skip would alert for what another fault explains.
+        symptoms = exposure.symptoms
+        if exposure.fault.subject == cause:
+            symptoms = frozenset([symptom, *(other for other in symptoms if other in own)])
         # The symptom shows that the fault has arrived.
-        symptoms = frozenset([symptom, *(other for other in exposure.symptoms if other in own)])
         exposures[key] = replace(
             exposure, is_carried=True, breaks=exposure.breaks or symptom.breaks, symptoms=symptoms
         )
-    faults = (exposure.fault for exposure in likely.values())
-    cause = min(
-        faults,
-        key=lambda fault: (fault.is_quiet, fault.check is not None, fault.since, fault.subject),
-        default=None,
-    )
-    return cause.subject if cause else None
+    return cause
 
 
 def _around_loop(snapshot: Snapshot, start: Read) -> Exposures:

@@ -115,3 +115,13 @@ def test_the_rebuild_that_mends_a_stale_table_opens_nothing(deployment, watch_ma
     deployment.send(run(3 + 0.5 * MINUTE, "build", ["raw"], ["mart"]))
     assert "opened" not in [message["event"] for message in deployment.sweep(3 + MINUTE)]
     assert len(incidents(deployment, resolved=True)) == 1
+
+
+def test_a_skip_stays_quiet_when_a_failure_explains_the_stale_table(deployment, watch_mart):
+    watch_mart(slo())
+    deployment.send(DagRun("d", -2).task("rates", -2, [], ["rates"]).end(-1.9, rates="success"))
+    deployment.send(run(-1, "load", [], ["orders"], "FAIL"), DagRun("d", -0.5).end(-0.4, rates="skipped"))
+    deployment.send(run(0, "build", ["orders", "rates"], ["mart"]))
+    for time in (0.5, 1, 1.25, 1.26):
+        told(deployment, time)
+    assert causes(deployment) == ["failed"]
