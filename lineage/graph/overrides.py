@@ -1,5 +1,6 @@
 """What people decided: that a cause is accepted, or that a job is retired. Both are dated facts."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from enum import StrEnum
@@ -7,6 +8,7 @@ from enum import StrEnum
 import msgspec
 from sqlalchemy import func, insert, select
 
+from lineage.graph.identity import canonical
 from lineage.graph.lookup import job_ids_named
 from lineage.graph.parents import parent_jobs
 from lineage.ingest.changes import mark_dataset, mark_jobs
@@ -43,9 +45,13 @@ class _StoredSubject(msgspec.Struct):
     job: Name | None
     dataset: Name | None
     check: str | None
+    tables: list[Name] = []
 
 
-def record(store: Store, snapshot: Snapshot, decision: Decision, name_key: int) -> Decision:
+def record(
+    store: Store, snapshot: Snapshot, decision: Decision, name_key: int, tables: Sequence[Name] = ()
+) -> Decision:
+    """With `tables`, a job's failures are accepted on those alone."""
     if not decision.reason.strip():
         raise InputError("The reason is empty. Say why, for whoever is on call next.")
     decision = replace(
@@ -53,7 +59,7 @@ def record(store: Store, snapshot: Snapshot, decision: Decision, name_key: int) 
         reason=storable(decision.reason),
         decided_by=decision.decided_by and storable(decision.decided_by),
     )
-    subject = _StoredSubject(decision.job, decision.dataset, decision.check)
+    subject = _StoredSubject(decision.job, decision.dataset, decision.check, list(tables))
     job_ids = job_ids_named(snapshot, decision.job) if decision.job else []
     with store.write() as connection:
         connection.execute(
@@ -79,6 +85,29 @@ def has_decisions(snapshot: Snapshot) -> bool:
 def accepted_until(snapshot: Snapshot, *keys: int) -> datetime:
     """Faults of these jobs or checks up to this time have been accepted."""
     return max(_decided(snapshot).get((Action.ACCEPT, key), EARLIEST) for key in keys)
+
+
+def failures_accepted_until(snapshot: Snapshot, job_id: int, dataset: Name | None) -> datetime:
+    """Accepting one table says nothing of a failure on another, whose event may still be on its way."""
+    if accepted_until(snapshot, job_id) == EARLIEST:
+        return EARLIEST
+    covering = (at for at, tables in _accepts_of(snapshot, job_id) if not tables or dataset in tables)
+    return max(covering, default=EARLIEST)
+
+
+@cached
+def _accepts_of(snapshot: Snapshot, job_id: int) -> list[tuple[datetime, set[Name]]]:
+    name_keys = select(jobs.c.name_key).where(jobs.c.job_id == job_id)
+    query = select(decisions.c.decided_at, decisions.c.subject).where(
+        decisions.c.action == Action.ACCEPT.value,
+        decisions.c.decided_at <= snapshot.at,
+        (decisions.c.name_key == job_id) | decisions.c.name_key.in_(name_keys),
+    )
+    accepts = []
+    for row in snapshot.connection.execute(query).all():
+        tables = msgspec.json.decode(row.subject, type=_StoredSubject).tables
+        accepts.append((row.decided_at, {canonical(snapshot, table) for table in tables}))
+    return accepts
 
 
 def retired_at(snapshot: Snapshot, job_id: int) -> datetime:

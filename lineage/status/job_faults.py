@@ -9,7 +9,7 @@ from lineage.attempts import FAILURES, UNSETTLED, Attempt, JobRun, Run
 from lineage.facts import Dependency, Outcome
 from lineage.graph.edges import RECENT_RUNS, current_outputs, has_overwritten, usual_outputs
 from lineage.graph.lookup import job_ids_named, job_name
-from lineage.graph.overrides import accepted_until
+from lineage.graph.overrides import accepted_until, failures_accepted_until
 from lineage.graph.parents import parent_jobs, with_nested_jobs
 from lineage.names import Name
 from lineage.producers.reconcile import LEAST_TIMEOUTS, timeout_of
@@ -205,7 +205,7 @@ def _own_reports(
     snapshot: Snapshot, record: WriterRecord, dataset: Name
 ) -> tuple[list[Fault], list[NotRun], list[Attempt]]:
     """The writer's failures, the latest skip and block that it reported itself, and its marks by hand."""
-    accepted = accepted_until(snapshot, record.job_id)
+    accepted = failures_accepted_until(snapshot, record.job_id, dataset)
     streaks: dict[tuple[int | None, bool], list[Attempt]] = {}
     others: dict[Outcome, list[Attempt]] = defaultdict(list)
     for attempt in (attempt for attempt in record.unsuccessful if attempt.ended_at > accepted):

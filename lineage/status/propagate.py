@@ -15,7 +15,7 @@ import networkx as nx
 from lineage.attempts import Run
 from lineage.facts import Storage
 from lineage.graph.edges import sources_of
-from lineage.graph.overrides import accepted_until, is_retired
+from lineage.graph.overrides import failures_accepted_until, is_retired
 from lineage.names import Name
 from lineage.runs.history import declaration
 from lineage.schedules.missed import is_abandoned
@@ -95,7 +95,10 @@ def own_faults(snapshot: Snapshot, dataset: Name, at: datetime) -> list[Fault]:
         fault
         for fault in (*faults, *unfinished_tests(snapshot, dataset, at))
         if fault.kind is CauseKind.MISSED
-        or not (fault.since <= accepted_until(snapshot, fault.culprit) or is_retired(snapshot, fault.culprit))
+        or not (
+            fault.since <= failures_accepted_until(snapshot, fault.culprit, fault.dataset)
+            or is_retired(snapshot, fault.culprit)
+        )
     ]
     return faults + failing_tests(snapshot, dataset, at) + failing_checks(snapshot, dataset, at)
 

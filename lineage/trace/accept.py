@@ -11,7 +11,7 @@ from lineage.graph.parents import parent_jobs
 from lineage.names import Name
 from lineage.schedules.missed import first_unfilled
 from lineage.snapshot import Snapshot
-from lineage.status.faults import Fault
+from lineage.status.faults import CauseKind, Fault
 from lineage.status.propagate import own_faults
 from lineage.status.root_causes import root_causes, symptoms_upstream
 from lineage.text import listed
@@ -62,12 +62,15 @@ def accept_on_dataset(
         raise InputError(f"{shown(snapshot, dataset).name} has {len(found)} causes. Name one:{choices}")
     (cause,) = found
     if cause.job:
-        if others := _tables_of_other_runs(snapshot, cause):
+        tables, others = _tables_by_run(snapshot, cause)
+        if others:
             raise InputError(
                 f"{cause.job.name} has also failed in other runs, on {listed(others, MOST_NAMED)}. Accepting "
                 f"covers all its failures, so fix those first, or name the job to accept them all."
             )
-        return _decide_on_job(store, snapshot, Action.ACCEPT, cause.job, request)
+        decision = Decision(Action.ACCEPT, request.reason, snapshot.now, request.by, cause.job)
+        is_own = cause.kind in (CauseKind.FAILED, CauseKind.LOST) and cause.dataset in tables
+        return record(store, snapshot, decision, cause.job.key, sorted(tables) if is_own else ())
     subject = cause.dataset and shown(snapshot, cause.dataset)
     decision = Decision(Action.ACCEPT, request.reason, snapshot.now, request.by, None, subject, cause.check)
     return record(store, snapshot, decision, cause.culprit)
@@ -91,8 +94,8 @@ def accept(store: Store, snapshot: Snapshot, name: str, check: str | None, reque
     return accept_job(store, snapshot, name, request)
 
 
-def _tables_of_other_runs(snapshot: Snapshot, cause: Fault) -> list[str]:
-    """Those that would turn healthy with the cause, though their own failures were not meant."""
+def _tables_by_run(snapshot: Snapshot, cause: Fault) -> tuple[set[Name], list[str]]:
+    """The tables that the cause's runs failed on, and the names of those that the job's other runs did."""
     touched = {
         *written_within(snapshot, cause.culprit),
         *datasets_touched(snapshot, cause.culprit, Role.TESTS),
@@ -105,7 +108,8 @@ def _tables_of_other_runs(snapshot: Snapshot, cause: Fault) -> list[str]:
     ]
     meant = {cause.own_run, *(fault.own_run for fault in failures if fault.dataset == cause.dataset)}
     others = {fault.dataset for fault in failures if fault.dataset and fault.own_run not in meant}
-    return sorted(shown(snapshot, dataset).name for dataset in others)
+    tables = {fault.dataset for fault in failures if fault.dataset and fault.own_run in meant}
+    return tables, sorted(shown(snapshot, dataset).name for dataset in others)
 
 
 def _decide_on_job(store: Store, snapshot: Snapshot, action: Action, job: Name, request: Request) -> Decision:

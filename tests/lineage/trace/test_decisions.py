@@ -144,3 +144,14 @@ def test_accepting_one_table_does_not_clear_the_failures_of_the_jobs_other_runs(
     deployment.send(run(4.5, "load", [], ["b"]))
     deployment.accept("a", 5)
     assert deployment.status("a", 6) == deployment.status("beside", 6) == ("healthy",)
+
+
+def test_a_failure_on_another_table_counts_though_it_arrives_after_the_accept(deployment):
+    deployment.send(run(0, "load", [], ["a"]), run(0.3, "load", [], ["b"]), run(1, "load", [], ["a"], "FAIL"))
+    deployment.accept("a", 3)
+    deployment.sweep(3.1)
+    deployment.send(run(2, "load", [], ["b"], "FAIL"), arrived=3.2)
+    assert [message["event"] for message in deployment.sweep(3.3)] == ["opened"]
+    assert (deployment.status("a", 4), deployment.status("b", 4)) == (("healthy",), ("broken", "failed load"))
+    deployment.accept("load", 5)
+    assert deployment.status("b", 6) == ("healthy",)
