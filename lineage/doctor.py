@@ -16,7 +16,7 @@ from sqlalchemy import func, select
 from lineage.attempts import Run
 from lineage.explore.similar_names import similar_pairs
 from lineage.facts import Trigger
-from lineage.graph.edges import is_production_run
+from lineage.graph.environments import is_production_run
 from lineage.graph.identity import datasets_declared_by, ending_with, shown, spellings
 from lineage.graph.lookup import in_name_order, job_name
 from lineage.graph.overrides import is_retired

@@ -93,6 +93,14 @@ class DatasetRef(Record):
     layout_key: int | None = None
 
 
+class Batch(Record):
+    """A span of time that a run loaded apart from the others, or failed to."""
+
+    start: datetime
+    end: datetime
+    is_loaded: bool
+
+
 class Consumer(Record):
     """Something outside the pipelines that rests on a dataset, such as a dashboard."""
 
@@ -167,6 +175,7 @@ class RunFacts(Record):
     child_outcomes: dict[str, Outcome] | None = None
     assertions: list[Assertion] = []
     row_counts: list[tuple[Name, int]] = []
+    batches: list[Batch] = []
     depends_on: list[Dependency] = []
     # Equal in every report of one piece of work.
     work_key: int | None = None

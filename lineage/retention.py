@@ -25,7 +25,7 @@ from lineage.schedules.missed import is_overdue, next_deadline
 from lineage.schedules.overruns import overruns_since
 from lineage.settings import Settings
 from lineage.snapshot import Moments, Snapshot, advance_horizon, open_snapshot
-from lineage.status.job_faults import faults_without_datasets
+from lineage.status.missed_faults import misses_without_datasets
 from lineage.status.root_causes import root_causes, status_of
 from lineage.trace.downstream import flows_into, flows_of, recent_runs
 from lineage.trace.missed import LONGEST_RUN
@@ -110,7 +110,7 @@ def _about_dataset(snapshot: Snapshot, spelling: Name) -> None:
 
 
 def _about_job(snapshot: Snapshot, job_id: int) -> None:
-    for question in (summarise_job, flows_of, recent_runs, is_overdue, faults_without_datasets):
+    for question in (summarise_job, flows_of, recent_runs, is_overdue, misses_without_datasets):
         question(snapshot, job_id)
     overruns_since(snapshot, job_id, snapshot.now - LONGEST_RUN)
     declaration(snapshot, job_id, snapshot.at)

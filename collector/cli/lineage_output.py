@@ -6,12 +6,12 @@ from datetime import datetime, timedelta
 from collector.cli.output import notes, say, when
 from lineage.attempts import Step
 from lineage.doctor import Checkup
+from lineage.environments import PRODUCTION
 from lineage.explore.columns import ColumnEdge, ColumnGraph, ColumnName
 from lineage.explore.impact import Impact
 from lineage.explore.listing import DatasetPage, JobList, RunPage
 from lineage.producers.registry import merged_steps
 from lineage.schedules.overruns import Overrun
-from lineage.settings import PRODUCTION
 from lineage.status.faults import CauseKind, Status
 from lineage.text import counted, first_line, listed, shorten
 from lineage.timestamps import format_duration, format_timestamp

@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from lineage.explore.graph import Place
-from lineage.graph.edges import is_production_run
+from lineage.graph.environments import is_production_run
 from lineage.graph.lookup import find_dataset, find_job, job_ids_named
 from lineage.names import Name
 from lineage.runs.history import latest_run

@@ -9,7 +9,8 @@ from sqlalchemy import select
 
 from lineage.attempts import Run
 from lineage.facts import JobKind, Outcome, Role, Trigger
-from lineage.graph.edges import inputs_of, outputs_of, production_runs
+from lineage.graph.edges import inputs_of, outputs_of
+from lineage.graph.environments import production_runs
 from lineage.graph.identity import canonical, environment_of, shown, spellings
 from lineage.graph.lookup import job_name
 from lineage.graph.overrides import is_retired

@@ -9,7 +9,8 @@ from itertools import islice, pairwise
 
 from lineage.explore.graph import Direction
 from lineage.facts import Role
-from lineage.graph.edges import jobs_touching, outputs_of, production_runs
+from lineage.graph.edges import jobs_touching, outputs_of
+from lineage.graph.environments import production_runs
 from lineage.graph.identity import shown
 from lineage.graph.lookup import job_name
 from lineage.graph.schemas import Layout, Origin, column_differences, layout_in

@@ -8,13 +8,13 @@ from typing import Literal
 import msgspec
 from sqlalchemy import bindparam, select
 
+from lineage.environments import PRODUCTION
 from lineage.explore.columns import ColumnName, find_column, untraced_downstream, walk_columns
 from lineage.explore.graph import Place, hops
 from lineage.facts import Consumer
 from lineage.graph.identity import declarations_for, environment_of, keys_of, shown
 from lineage.graph.lookup import job_name
 from lineage.names import Name
-from lineage.settings import PRODUCTION
 from lineage.snapshot import Snapshot, require_history
 from lineage.status.owners import job_owner, responsible_for
 from lineage.trace.downstream import with_downstream

@@ -4,6 +4,7 @@ from collections import Counter
 
 from sqlalchemy import bindparam, select
 
+from lineage.environments import PRODUCTION
 from lineage.names import (
     GUESSED_SCHEME,
     Name,
@@ -13,7 +14,7 @@ from lineage.names import (
     normal_namespace,
     twin_namespace,
 )
-from lineage.settings import PRODUCTION, DeclaredDataset
+from lineage.settings import DeclaredDataset
 from lineage.snapshot import Snapshot, cached
 from lineage.traversal import reachable
 from sql.schema import datasets, reports, symlinks

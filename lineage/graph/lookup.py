@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable
 
 from sqlalchemy import Table, bindparam, func, select
 
+from lineage.environments import PRODUCTION
 from lineage.graph.identity import (
     canonical,
     datasets_declared_by,
@@ -18,7 +19,6 @@ from lineage.graph.identity import (
 from lineage.names import Name, ends_with, leaf_key, name_parts
 from lineage.producers.event import clean_name
 from lineage.redaction import redact
-from lineage.settings import PRODUCTION
 from lineage.snapshot import Snapshot, cached
 from lineage.text import listed, storable
 from sql.errors import AmbiguousError, NotFoundError

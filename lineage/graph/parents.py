@@ -9,7 +9,8 @@ from sqlalchemy import bindparam, select
 
 from lineage.attempts import Run, RunEvent, Traits
 from lineage.facts import Outcome
-from lineage.graph.edges import RECENT_RUNS, production_runs
+from lineage.graph.environments import production_runs
+from lineage.graph.job_datasets import RECENT_RUNS
 from lineage.names import Name
 from lineage.producers.registry import reconciler_of
 from lineage.runs.attempts import held_by

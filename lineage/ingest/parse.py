@@ -13,6 +13,7 @@ from typing import Any
 import msgspec
 from sqlalchemy import Table
 
+from lineage.environments import Environments
 from lineage.facts import DatasetRef, Facts
 from lineage.ingest.limits import require_within_limits
 from lineage.ingest.rows import derived_rows
@@ -21,7 +22,6 @@ from lineage.producers.event import BadEventError, Event, read_event
 from lineage.producers.registry import read_facts
 from lineage.redaction import redact_event
 from lineage.secrets import may_hold_secrets
-from lineage.settings import Environments
 from lineage.streams import as_text, is_gzip
 from sql.upserts import Row
 

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from itertools import chain, islice, takewhile
 
 from lineage.attempts import UNSETTLED
-from lineage.graph.edges import current_outputs
+from lineage.graph.job_datasets import current_outputs
 from lineage.graph.overrides import accepted_until, excused_until, has_decisions, is_retired
 from lineage.graph.parents import parent_jobs, with_nested_jobs
 from lineage.runs.attempts import attempts_before

@@ -9,7 +9,7 @@ from sqlalchemy import bindparam, func, select
 
 from lineage.attempts import Run
 from lineage.facts import Trigger
-from lineage.graph.edges import is_development_run
+from lineage.graph.environments import is_development_run
 from lineage.graph.lookup import job_ids_named
 from lineage.ingest.changes import mark_jobs
 from lineage.names import Name

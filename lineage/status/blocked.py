@@ -6,10 +6,7 @@ from datetime import datetime
 
 from lineage.attempts import FAILURES, Attempt, JobRun, Run
 from lineage.facts import Outcome
-from lineage.graph.edges import (
-    RECENT_RUNS,
-    usual_outputs,
-)
+from lineage.graph.job_datasets import RECENT_RUNS, usual_outputs
 from lineage.graph.parents import ParentJob, parent_jobs
 from lineage.names import Name
 from lineage.producers.registry import reconciler_of
@@ -68,7 +65,7 @@ def times_not_run(snapshot: Snapshot, record: WriterRecord, dataset: Name, at: d
             if attempt.child_outcomes:
                 not_run = _from_closing(snapshot, attempt, parent, record, dataset)
             else:
-                not_run = _from_outcome(snapshot, attempt, parents, record, dataset)
+                not_run = from_outcome(snapshot, attempt, parents, record, dataset)
             if not_run is None or not record.written_at <= not_run.at <= at:
                 continue
             backfill = is_backfill(snapshot, attempt.run)
@@ -186,7 +183,7 @@ def _from_closing(
     return NotRun(absence.outcome, at, faults)
 
 
-def _from_outcome(
+def from_outcome(
     snapshot: Snapshot, attempt: Attempt, parents: list[ParentJob], record: WriterRecord, dataset: Name
 ) -> NotRun | None:
     run, selects = attempt.run, attempt.run.traits.selects_children

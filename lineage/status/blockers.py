@@ -11,19 +11,14 @@ from functools import cache
 
 from lineage.attempts import FAILURES, Attempt, Run
 from lineage.facts import Outcome, Role
-from lineage.graph.edges import (
-    datasets_concerned,
-    datasets_touched,
-    outputs_of,
-    sources_of,
-    writes_anything,
-)
+from lineage.graph.edges import datasets_touched, outputs_of, sources_of, writes_anything
 from lineage.graph.identity import canonical
+from lineage.graph.job_datasets import datasets_concerned
 from lineage.names import Name
 from lineage.producers.registry import reconciler_of
 from lineage.runs.attempts import has_succeeded_since, innermost_failures
 from lineage.snapshot import Snapshot, cached
-from lineage.status.check_faults import failing_tests
+from lineage.status.assertion_faults import failing_tests
 from lineage.status.faults import (
     CauseKind,
     Fault,

@@ -20,7 +20,8 @@ from lineage.names import Name
 from lineage.runs.history import declaration
 from lineage.schedules.missed import is_abandoned
 from lineage.snapshot import Snapshot, cached
-from lineage.status.check_faults import failing_checks, failing_tests, unfinished_tests
+from lineage.status.assertion_faults import failing_tests, unfinished_tests
+from lineage.status.check_faults import failing_checks
 from lineage.status.explains import Pair, explains, may_be_symptom
 from lineage.status.faults import CauseKind, Fault, Route, Subject, SubjectKind
 from lineage.status.job_faults import dependency_faults, overruns_on, writer_faults

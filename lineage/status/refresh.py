@@ -14,7 +14,7 @@ from sqlalchemy import bindparam, select
 
 from lineage.attempts import Run
 from lineage.facts import Outcome, Role
-from lineage.graph.edges import datasets_touched, jobs_touching, usual_datasets
+from lineage.graph.edges import datasets_touched, jobs_touching
 from lineage.graph.identity import (
     canonical,
     datasets_declared_by,
@@ -26,6 +26,7 @@ from lineage.graph.identity import (
     same_datasets,
     spellings,
 )
+from lineage.graph.job_datasets import usual_datasets
 from lineage.graph.lookup import in_name_order
 from lineage.graph.parents import with_nested_jobs
 from lineage.ingest.changes import due_marks

@@ -4,10 +4,11 @@ from dataclasses import dataclass, replace
 
 from lineage.names import Name
 from lineage.snapshot import Snapshot, cached, is_beyond_horizon
-from lineage.status.check_faults import checks_of, was_tested
+from lineage.status.assertion_faults import was_tested
+from lineage.status.check_faults import checks_of
 from lineage.status.explains import may_be_symptom
 from lineage.status.faults import CauseKind, Fault, Route, Status, Subject
-from lineage.status.job_faults import faults_without_datasets
+from lineage.status.missed_faults import misses_without_datasets
 from lineage.status.propagate import (
     Exposure,
     cause_key,
@@ -92,7 +93,7 @@ def root_causes(snapshot: Snapshot, dataset: Name) -> list[RootCause]:
 
 def job_causes(snapshot: Snapshot, job_id: int) -> list[RootCause]:
     """The job's faults that no dataset shows."""
-    return [RootCause(fault, breaks=True, fixed=False) for fault in faults_without_datasets(snapshot, job_id)]
+    return [RootCause(fault, breaks=True, fixed=False) for fault in misses_without_datasets(snapshot, job_id)]
 
 
 def symptoms_upstream(snapshot: Snapshot, dataset: Name) -> dict[Fault, Subject]:

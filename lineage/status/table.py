@@ -11,8 +11,10 @@ import msgspec
 from sqlalchemy import Column, Connection, Select, delete, select
 
 from lineage.attempts import Run
+from lineage.environments import PRODUCTION
 from lineage.facts import Outcome, Storage
-from lineage.graph.edges import outputs_of, production_runs, writes_anything
+from lineage.graph.edges import outputs_of, writes_anything
+from lineage.graph.environments import production_runs
 from lineage.graph.identity import environment_of, same_datasets, shown
 from lineage.graph.lookup import job_ids_named
 from lineage.graph.overrides import accepted_until, excused_until, is_retired
@@ -21,7 +23,6 @@ from lineage.names import Name, key_of
 from lineage.runs.history import declaration, latest_run
 from lineage.schedules.missed import is_abandoned, is_overdue, next_deadline
 from lineage.schedules.overruns import overruns_at
-from lineage.settings import PRODUCTION
 from lineage.snapshot import Snapshot
 from lineage.status.check_faults import checks_of
 from lineage.status.faults import CauseKind, Fault, Status, Subject

@@ -9,17 +9,9 @@ from typing import NamedTuple
 
 from lineage.attempts import Attempt
 from lineage.facts import Effect, Outcome, Role, Storage
-from lineage.graph.edges import (
-    RECENT_RUNS,
-    attempts_from,
-    attempts_on,
-    inputs_of,
-    jobs_touching,
-    outputs_of,
-    overwrites,
-    sources_of,
-)
+from lineage.graph.edges import inputs_of, jobs_touching, outputs_of, overwrites, sources_of
 from lineage.graph.identity import declarations_for
+from lineage.graph.job_datasets import RECENT_RUNS, attempts_from, attempts_on
 from lineage.graph.overrides import is_retired
 from lineage.names import Name
 from lineage.runs.attempts import due_at_of, is_backfill

@@ -8,7 +8,8 @@ from itertools import islice
 from sqlalchemy import bindparam, select
 
 from lineage.attempts import Run
-from lineage.graph.edges import inputs_of, is_development_run, outputs_of
+from lineage.graph.edges import inputs_of, outputs_of
+from lineage.graph.environments import is_development_run
 from lineage.graph.identity import canonical, shown
 from lineage.graph.schemas import column_differences, layout_in
 from lineage.names import Name

@@ -9,26 +9,23 @@ from itertools import islice
 from sqlalchemy import bindparam, select
 
 from lineage.attempts import Run, RunEvent
+from lineage.environments import PRODUCTION
 from lineage.facts import Outcome, Role
-from lineage.graph.edges import (
+from lineage.graph.edges import inputs_of, jobs_touching, outputs_of, sources_of
+from lineage.graph.identity import environment_of
+from lineage.graph.job_datasets import (
     RECENT_RUNS,
     current_outputs,
     datasets_concerned,
-    inputs_of,
-    jobs_touching,
     last_named_at,
-    outputs_of,
-    sources_of,
     usual_outputs,
 )
-from lineage.graph.identity import environment_of
 from lineage.graph.lookup import job_ids_named, job_name
 from lineage.graph.overrides import is_retired
 from lineage.graph.parents import parent_jobs, with_nested_jobs
 from lineage.names import Name
 from lineage.runs.attempts import held_by
 from lineage.runs.history import declaration, events_where, latest_run, runs_before
-from lineage.settings import PRODUCTION
 from lineage.snapshot import Snapshot, cached
 from lineage.status.propagate import has_lapsed, own_faults
 from lineage.status.versions import WriterRecord, is_dropped, is_replaced, latest_build, writer_records

@@ -11,8 +11,8 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, PrivateAttr, SecretStr, model_validator
 
+from lineage.environments import PRODUCTION
 from lineage.names import key_of
-from lineage.settings import PRODUCTION
 from lineage.status.faults import Status
 from lineage.timetables import Cron
 from monitors.alerts.channels.base import Channel, Destination, web_address

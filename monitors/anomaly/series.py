@@ -10,7 +10,8 @@ from zoneinfo import ZoneInfo
 
 from lineage.attempts import Attempt
 from lineage.facts import Outcome, Role
-from lineage.graph.edges import is_development_run, jobs_touching, outputs_of, overwrites
+from lineage.graph.edges import jobs_touching, outputs_of, overwrites
+from lineage.graph.environments import is_development_run
 from lineage.graph.lookup import find_dataset
 from lineage.names import Name, key_of
 from lineage.runs.attempts import attempts_before, is_backfill

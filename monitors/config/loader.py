@@ -11,7 +11,7 @@ from pydantic_core import ErrorDetails
 from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
-from lineage.settings import PRODUCTION
+from lineage.environments import PRODUCTION
 from lineage.text import first_line
 from monitors.checks.base import Check, check_names
 from monitors.config.check_types import AnyCheck

@@ -16,9 +16,9 @@ from pydantic import (
     model_validator,
 )
 
+from lineage.environments import PRODUCTION, Rule
 from lineage.names import Name
 from lineage.producers.event import clean_name
-from lineage.settings import PRODUCTION, Rule
 from lineage.timetables import Cron, Interval, Timetable
 from monitors.alerts.channels.base import web_address
 from monitors.alerts.routes import AlertsConfig

@@ -5,8 +5,9 @@ from importlib.metadata import version
 
 from pydantic import SecretStr, ValidationError
 
+from lineage.environments import Environments
 from lineage.names import Name, key_of
-from lineage.settings import DeclaredDataset, DeclaredJob, DeclaredSlo, Environments, Settings
+from lineage.settings import DeclaredDataset, DeclaredJob, DeclaredSlo, Settings
 from monitors.alerts.routes import AlertRoute
 from monitors.anomaly.automatic import watched_datasets, watched_warehouses
 from monitors.checks.history import StoredCheck

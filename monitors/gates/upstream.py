@@ -13,8 +13,9 @@ from sqlalchemy import select
 
 from lineage.attempts import UNSETTLED
 from lineage.facts import Outcome, Role
-from lineage.graph.edges import current_outputs, jobs_touching
+from lineage.graph.edges import jobs_touching
 from lineage.graph.identity import canonical, declarations_for, declared_dataset, shown, spellings
+from lineage.graph.job_datasets import current_outputs
 from lineage.graph.lookup import find_dataset
 from lineage.names import Name
 from lineage.runs.history import latest_run

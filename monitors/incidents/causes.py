@@ -4,8 +4,8 @@ from collections.abc import Collection
 from dataclasses import replace
 from datetime import timedelta
 
+from lineage.environments import PRODUCTION
 from lineage.graph.identity import canonical, environment_of
-from lineage.settings import PRODUCTION
 from lineage.snapshot import Snapshot, in_bounded_memory
 from lineage.status.check_faults import checks_of
 from lineage.status.explains import TRACED

@@ -7,10 +7,10 @@ from math import inf
 
 from sqlalchemy import Connection, bindparam, case, delete, func, select
 
+from lineage.environments import PRODUCTION
 from lineage.graph.identity import datasets_declared_by, declarations_for, environment_of
 from lineage.names import Name
 from lineage.producers.event import prose
-from lineage.settings import PRODUCTION
 from lineage.snapshot import CLOCK_SKEW, Snapshot
 from lineage.status.faults import CauseKind
 from lineage.status.root_causes import RootCause, is_unseen, root_causes
