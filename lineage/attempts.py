@@ -43,6 +43,8 @@ class Traits:
     hides_failures: bool = False
     # A later try of the same scheduled run may leave out what an earlier one has done.
     is_resumable: bool = False
+    # Anybody may start one, so a failure matters only to the tables that it should have written.
+    is_ad_hoc: bool = False
 
 
 @dataclass(frozen=True, slots=True, eq=False)

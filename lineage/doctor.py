@@ -4,7 +4,7 @@ The sweep stores what it needs to know of each job and dataset name, so it reads
 """
 
 import json
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -13,20 +13,22 @@ from operator import itemgetter
 
 from sqlalchemy import func, select
 
-from lineage.attempts import Run
+from lineage.attempts import FAILURES, Run
 from lineage.explore.similar_names import similar_pairs
-from lineage.facts import Trigger
+from lineage.facts import Role, Trigger
+from lineage.graph.declared_edges import tables_named
+from lineage.graph.edges import datasets_touched
 from lineage.graph.environments import is_production_run
 from lineage.graph.identity import datasets_declared_by, ending_with, shown, spellings
 from lineage.graph.lookup import in_name_order, job_name
 from lineage.graph.overrides import is_retired
-from lineage.graph.parents import parent_jobs
+from lineage.graph.parents import parent_jobs, with_nested_jobs
 from lineage.ingest.notices import Notice, notices_since
 from lineage.names import Name, key_of, name_parts, normal_name
 from lineage.producers.registry import reconciler_of
 from lineage.runs.history import declaration, latest_run, runs_before
 from lineage.schedules.missed import first_unfilled, is_expected
-from lineage.schedules.sources import schedule_of
+from lineage.schedules.sources import declared_jobs, schedule_of
 from lineage.snapshot import Snapshot, in_bounded_memory
 from lineage.status.overlay import Overlay, changes_since_sweep, sort_key
 from lineage.status.table import StatusUpdate, rows_among
@@ -40,6 +42,8 @@ from sql.upserts import Row
 NAMES_LISTED, JOBS_TO_PASTE = 5, 100
 # A job is quiet after this long, and after this many times the longest pause between its last runs.
 QUIET_AFTER, QUIET_GAPS, RUNS_COMPARED = timedelta(days=1), 3, 10
+# A task is busy once it has run so often, or for so long.
+BUSY_RUNS, BUSY_FOR = 3, timedelta(minutes=1)
 LONGEST_PAUSE = timedelta(days=366)
 NOTICES_KEPT = timedelta(days=7)
 
@@ -67,6 +71,8 @@ def check_up(snapshot: Snapshot) -> Checkup:
             *_split_names(snapshot),
             *_unmatched_tables(snapshot),
             *_unmatched_jobs(snapshot),
+            *_unmatched_job_tables(snapshot),
+            *_tasks_without_tables(snapshot, checkups),
             *_producer_advice(snapshot, checkups),
             *_unscheduled_jobs(snapshot, checkups),
             *_quiet_producers(snapshot, checkups),
@@ -123,6 +129,21 @@ def _unmatched_jobs(snapshot: Snapshot) -> Iterator[Advice]:
             yield Advice("unmatched_job", message, "Compare its name with `hopwatch jobs`.")
 
 
+def _unmatched_job_tables(snapshot: Snapshot) -> Iterator[Advice]:
+    entries = [entry for entries in snapshot.settings.job_tables.values() for entry in entries]
+    mentions = Counter(entry.table.lower() for entry in entries)
+    for entry in entries:
+        found = [str(shown(snapshot, table)) for table in tables_named(snapshot, entry.table)]
+        what = f"The config's table {entry.table}, of the job {entry.job.name},"
+        if len(found) > 1:
+            message = f"{what} may be {listed(found, NAMES_LISTED)}, so it is tied to none of them."
+            fix = "Give more of its name. If they are one table, add an alias."
+            yield Advice("unmatched_table", message, fix)
+        elif not found and mentions[entry.table.lower()] == 1:
+            fix = "Check its spelling. If no other pipeline reports on it, nothing is wrong."
+            yield Advice("unmatched_table", f"{what} matches no dataset in any event.", fix)
+
+
 # Jobs
 
 
@@ -169,7 +190,49 @@ def _job_row(snapshot: Snapshot, job_id: int) -> Row | None:
         else None,
         "lacks_schedule": is_top_level and _lacks_schedule(snapshot, last),
         "has_advice": is_live and reconciler_of(last).setup_advice(last) is not None,
+        "fails_without_tables": _fails_without_tables(snapshot, runs) if is_live else None,
     }
+
+
+def _fails_without_tables(snapshot: Snapshot, runs: list[Run]) -> bool | None:
+    """None unless it is a task that reports no table, and is busy or has failed lately."""
+    last, declared = runs[0], declared_jobs(snapshot).get(runs[0].job_id)
+    if (
+        not last.traits.may_only_test
+        or last.spec.is_control_flow
+        or (declared and declared[1].outputs is not None)
+    ):
+        return None
+    family = with_nested_jobs(snapshot, [last.job_id])
+    if any(datasets_touched(snapshot, member, role) for member in family for role in Role):
+        return None
+    if any(run.final_attempt.outcome in FAILURES for run in runs):
+        return True
+    longest = max(run.events[-1].event_time - run.started_at for run in runs)
+    return False if len(runs) >= BUSY_RUNS or longest >= BUSY_FOR else None
+
+
+def _tasks_without_tables(snapshot: Snapshot, checkups: Overlay) -> Iterator[Advice]:
+    rows: list[Row] = []
+    for fails in (True, False):
+        query = select(_job.namespace, _job.name, _job.sort_key).where(_job.fails_without_tables == fails)
+        found = [row for row in checkups.rows if row["fails_without_tables"] is fails]
+        found += checkups.stored(snapshot, query.order_by(_job.sort_key).limit(JOBS_TO_PASTE + 1))
+        rows += sorted(found, key=itemgetter("sort_key"))
+    if not rows:
+        return
+    lines = [
+        f"  - {{{_name_fields(Name(row['namespace'], row['name']))}, inputs: [], outputs: []}}"
+        for row in rows[:JOBS_TO_PASTE]
+    ]
+    lines += ["  # More are listed once these are in the config."] * (len(rows) > JOBS_TO_PASTE)
+    names = ", ".join(row["name"] for row in rows[:NAMES_LISTED]) + " and more" * (len(rows) > NAMES_LISTED)
+    yield Advice(
+        "no_tables",
+        f"No tables are reported by {names}, so a failure there alerts but marks no table as broken.",
+        "Fill in the tables that each reads and writes, such as raw.orders. Leave both empty if it has none.",
+        "\n".join(["jobs:", *lines]),
+    )
 
 
 def _lacks_schedule(snapshot: Snapshot, run: Run) -> bool:

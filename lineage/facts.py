@@ -3,6 +3,7 @@
 `Shape` holds what repeats from run to run and is stored once. `Detail` holds the rest.
 """
 
+from dataclasses import dataclass
 from datetime import datetime
 from enum import IntEnum, StrEnum
 
@@ -15,6 +16,8 @@ from lineage.timetables import Timetable
 class State(IntEnum):
     """In the order that settles a tie in event time: failure wins."""
 
+    # One statement of a run, which adds its datasets to the run's and says nothing of its progress.
+    STATEMENT = -1
     DECLARED = 0
     START = 1
     RUNNING = 2
@@ -31,6 +34,15 @@ class Role(IntEnum):
     # A tester that can make the dataset broken, so a trace need not read the runs of the others.
     MAY_FAIL_TESTS = 4
     WARNS = 5
+
+
+class IntervalState(IntEnum):
+    """What an event says of a data interval, taken at face value."""
+
+    LOADED = 1
+    FAILED = 2
+    # Its run began long after it was due, on purpose.
+    BACKFILLED = 3
 
 
 class Outcome(StrEnum):
@@ -93,6 +105,12 @@ class DatasetRef(Record):
     layout_key: int | None = None
 
 
+@dataclass(frozen=True, order=True)
+class DataInterval:
+    start: datetime
+    end: datetime
+
+
 class Batch(Record):
     """A span of time that a run loaded apart from the others, or failed to."""
 
@@ -113,6 +131,9 @@ class Consumer(Record):
 class Dependency(Record):
     job: Name
     run_key: int | None = None
+    # For a run that does nothing but wait for the job: the job's scheduler, and which of its runs it means.
+    scheduled_job: Name | None = None
+    logical_dates: list[datetime] = []
 
 
 class Assertion(Record):
@@ -141,8 +162,14 @@ class JobSpec(Record):
     # Each child job's name, with the names of the children that wait for it.
     child_order: dict[str, list[str]] = {}
     silent_children: list[str] = []
-    # The scheduler's assets that a success updates.
+    # The children that choose which of those after them run, and those that prepare for them.
+    branching_children: list[str] = []
+    setup_children: list[str] = []
+    # The scheduler's assets that a success updates, and those that it says it reads.
     outlets: list[str] = []
+    inlets: list[str] = []
+    # It waits, branches or starts other jobs, and moves no data.
+    is_control_flow: bool = False
     # A later COMPLETE of the same run does not undo a FAIL.
     failure_is_final: bool = False
     # Pieced together afterwards from the job's artifacts.
@@ -161,6 +188,15 @@ class ScheduledRun(Record):
     logical_date: str | None = None
     rerun: bool = False
 
+    @property
+    def interval(self) -> DataInterval | None:
+        """From the logical date to when the run was due. One that was started by hand was never due."""
+        if self.logical_date is None:
+            return None
+        start = datetime.fromisoformat(self.logical_date)
+        due_at = None if self.trigger in (Trigger.MANUAL, Trigger.ASSET) else self.due_at
+        return DataInterval(start, max(start, due_at or start))
+
 
 class RunFacts(Record):
     parent: Name | None = None
@@ -173,9 +209,13 @@ class RunFacts(Record):
     fresh_retries: int = 0
     by_hand: bool = False
     child_outcomes: dict[str, Outcome] | None = None
+    # It was ended from outside, while its children were running or waiting.
+    was_stopped: bool = False
     assertions: list[Assertion] = []
     row_counts: list[tuple[Name, int]] = []
     batches: list[Batch] = []
+    # Its command, its parameters or its outputs name the partition that it loads.
+    names_partition: bool = False
     depends_on: list[Dependency] = []
     # Equal in every report of one piece of work.
     work_key: int | None = None

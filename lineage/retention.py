@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import partial
 
-from sqlalchemy import Connection, Table, bindparam, delete, exists, select
+from sqlalchemy import BigInteger, Connection, Table, bindparam, delete, exists, select
 
 from lineage.explore.catalog import summarise_job
 from lineage.graph.identity import canonical
@@ -25,8 +25,7 @@ from lineage.schedules.missed import is_overdue, next_deadline
 from lineage.schedules.overruns import overruns_since
 from lineage.settings import Settings
 from lineage.snapshot import Moments, Snapshot, advance_horizon, open_snapshot
-from lineage.status.missed_faults import misses_without_datasets
-from lineage.status.root_causes import root_causes, status_of
+from lineage.status.root_causes import job_causes, root_causes, status_of
 from lineage.trace.downstream import flows_into, flows_of, recent_runs
 from lineage.trace.missed import LONGEST_RUN
 from lineage.trace.report import gaps_at, trace
@@ -55,7 +54,7 @@ Question = Callable[[Snapshot], object]
 LASTING = frozenset(
     (
         *(schema.jobs, schema.datasets, schema.edges, schema.nestings, schema.symlinks),
-        *(schema.dependencies, schema.consumers, schema.asset_links),
+        *(schema.dependencies, schema.consumers, schema.asset_links, schema.asset_edges),
     )
 )
 
@@ -110,7 +109,7 @@ def _about_dataset(snapshot: Snapshot, spelling: Name) -> None:
 
 
 def _about_job(snapshot: Snapshot, job_id: int) -> None:
-    for question in (summarise_job, flows_of, recent_runs, is_overdue, misses_without_datasets):
+    for question in (summarise_job, flows_of, recent_runs, is_overdue, job_causes):
         question(snapshot, job_id)
     overruns_since(snapshot, job_id, snapshot.now - LONGEST_RUN)
     declaration(snapshot, job_id, snapshot.at)
@@ -280,7 +279,22 @@ def _delete(connection: Connection, doomed: list[Expired], cutoff: datetime) -> 
         runs = sorted({(row.job_id, row.run_key) for row in gone})
         connection.execute(delete(published_outcomes).where(stale), [{"job": a, "run": b} for a, b in runs])
     _delete_unused_shapes(connection, {row.shape_key for row in gone}, cutoff)
+    _delete_intervals(connection, doomed, {row.run_key for row in gone})
     return len(digests)
+
+
+def _delete_intervals(connection: Connection, doomed: list[Expired], run_keys: set[int]) -> None:
+    keys = schema.intervals.primary_key
+    rows = [
+        {f"old_{key.name}": row[key.name] for key in keys}
+        for event in doomed
+        for table, row in event.rows
+        if table is schema.intervals and event.run_key in run_keys
+    ]
+    if rows:
+        # The rows hold times as they are stored.
+        is_row = (key == bindparam(f"old_{key.name}", type_=BigInteger) for key in keys)
+        connection.execute(delete(schema.intervals).where(*is_row), rows)
 
 
 def _delete_unused_shapes(connection: Connection, shape_keys: Collection[int], cutoff: datetime) -> None:

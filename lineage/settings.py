@@ -4,11 +4,12 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import cached_property
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from sqlalchemy import Connection
 
 from lineage.environments import Environments
+from lineage.facts import Role
 from lineage.names import Name, leaf_key
 from lineage.timetables import Timetable
 
@@ -18,6 +19,19 @@ class DeclaredJob:
     timetable: Timetable | None
     grace: timedelta | None = None
     owner: str | None = None
+    inputs: Sequence[str] = ()
+    # Empty for a job that is known to write nothing.
+    outputs: Sequence[str] | None = None
+    # None leaves it to the events.
+    is_partitioned: bool | None = None
+
+
+class JobTable(NamedTuple):
+    """A table that the config says a job reads or writes."""
+
+    job: Name
+    role: Role
+    table: str
 
 
 @dataclass(frozen=True)
@@ -101,6 +115,25 @@ class Settings:
     key: int = 0
     # The tables that have automatic monitors: those with one leaf key, or all.
     watched: Callable[[Connection, int | None], Sequence[DeclaredDataset]] | None = None
+
+    @cached_property
+    def job_tables(self) -> dict[int, list[JobTable]]:
+        """By the key of the job's name."""
+        return {
+            job.key: [
+                *(JobTable(job, Role.READS, table) for table in declared.inputs),
+                *(JobTable(job, Role.WRITES, table) for table in declared.outputs or ()),
+            ]
+            for job, declared in self.jobs.items()
+            if declared.inputs or declared.outputs
+        }
+
+    @cached_property
+    def job_tables_by_leaf(self) -> dict[int, list[JobTable]]:
+        by_leaf: dict[int, list[JobTable]] = {}
+        for entry in (entry for entries in self.job_tables.values() for entry in entries):
+            by_leaf.setdefault(leaf_key(entry.table), []).append(entry)
+        return by_leaf
 
     @cached_property
     def datasets_by_leaf(self) -> dict[int, list[DeclaredDataset]]:

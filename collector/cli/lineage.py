@@ -27,12 +27,18 @@ ColumnOption = Annotated[str | None, typer.Option("--column", help="One column. 
 
 
 @with_source
-def trace(source: Source, dataset: DatasetName, namespace: Namespace = None, at: AtOption = None) -> None:
-    """Show a dataset's status, the root cause if it is not healthy, and what to rerun."""
+def trace(
+    source: Source,
+    dataset: DatasetName,
+    job: Annotated[bool, typer.Option("--job", help="Read the name as a job's.")] = False,
+    namespace: Namespace = None,
+    at: AtOption = None,
+) -> None:
+    """Show the status of a dataset or a job, the root cause if it is not healthy, and what to rerun."""
     from collector.cli.lineage_output import print_trace
     from collector.operations.lineage import Tracer
 
-    answer = source.call(Tracer.trace, dataset, namespace, at)
+    answer = source.call(Tracer.trace, None if job else dataset, namespace, at, dataset if job else None)
     source.show(answer, print_trace)
     raise typer.Exit(TRACE_EXITS.get(answer.status, Exit.FINE))
 
@@ -56,16 +62,25 @@ def accept(
     ],
     reason: Reason,
     check: Annotated[str | None, typer.Option(help="Accept this failing check of the dataset.")] = None,
+    interval: Annotated[
+        str | None, typer.Option(metavar="START", help="Accept only this data interval. Its day will do.")
+    ] = None,
     namespace: Namespace = None,
 ) -> None:
     """Dismiss a root cause, as when the data is fine and only an event was lost."""
     from collector.operations.lineage import Tracer
 
     decision = source.call(
-        Tracer.accept, name=_full_name(name, namespace), check=check, reason=reason, by=user()
+        Tracer.accept,
+        name=_full_name(name, namespace),
+        check=check,
+        interval=interval,
+        reason=reason,
+        by=user(),
     )
     subject = decision.job or f"the {decision.check} check on {decision.dataset}"
-    source.confirm(decision, f"Accepted {subject}. A new failure will count again.")
+    interval = f" for {decision.interval.isoformat()}" if decision.interval else ""
+    source.confirm(decision, f"Accepted {subject}{interval}. A new failure will count again.")
 
 
 @with_source

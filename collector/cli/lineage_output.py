@@ -16,7 +16,7 @@ from lineage.status.faults import CauseKind, Status
 from lineage.text import counted, first_line, listed, shorten
 from lineage.timestamps import format_duration, format_timestamp
 from lineage.trace.answers import Cause, MissedJobs, Trace
-from monitors.alerts.messages import headline
+from monitors.alerts.messages import headline, listed_intervals
 
 STATUS_STYLES = {
     Status.HEALTHY: "bold green",
@@ -33,20 +33,32 @@ OUTCOME_STYLES = {"succeeded": "green", "failed": "bold red", "lost": "bold red"
 
 
 def print_trace(trace: Trace) -> None:
+    traced = trace.dataset or trace.job
+    assert traced
     say(
         (trace.status.replace("_", " ").upper(), STATUS_STYLES[trace.status]),
         "  ",
-        (trace.dataset.name, "bold"),
-        (f"  {trace.dataset.namespace}", "dim"),
+        (traced.name, "bold"),
+        (f"  {traced.namespace}", "dim"),
     )
     for cause in trace.causes:
         say()
         print_cause(cause, trace.at)
     if not trace.causes and trace.built_at and trace.built_by:
         say(f"Built {when(trace.built_at, trace.at)} by {trace.built_by.name}.")
+    elif not trace.causes and trace.job:
+        last = (
+            f"It last succeeded {when(trace.built_at, trace.at)}."
+            if trace.built_at
+            else "No run has succeeded."
+        )
+        say(
+            last, " It has been retired or removed." * bool(trace.built_at and trace.status is Status.UNKNOWN)
+        )
     print_overruns(trace.overrunning, trace.at)
     for decision in trace.decisions:
         subject = decision.job.name if decision.job else f"the {decision.check} check"
+        subject += f" for {format_timestamp(decision.interval)}" if decision.interval else ""
         verb = "Accepted" if decision.action == "accept" else "Retired"
         say(
             f"{verb} {subject}, by {decision.decided_by or 'someone'} at "
@@ -78,6 +90,7 @@ def print_cause(cause: Cause, now: datetime) -> None:
     ]
     facts += [
         ("due" if cause.kind is CauseKind.MISSED else "since", when(cause.since, now)),
+        ("intervals", listed_intervals(cause.intervals)),
         ("last good", when(cause.last_good, now) if cause.last_good else ""),
         ("owner", cause.owner or ""),
         ("log", cause.log_url or ""),

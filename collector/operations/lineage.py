@@ -21,6 +21,7 @@ from lineage.graph.overrides import Decision
 from lineage.names import Name
 from lineage.trace import accept as overrides
 from lineage.trace.answers import MissedJobs, Trace
+from lineage.trace.job_report import trace_job
 from lineage.trace.missed import missed_jobs
 from lineage.trace.report import trace
 from monitors.contracts.status import as_advice
@@ -35,11 +36,18 @@ class Tracer:
     app: App
 
     @operation("GET", "/trace")
-    def trace(self, name: Required, namespace: str | None = None, at: AsOf = None) -> Trace:
-        """Whether the dataset is healthy, and if not, why. `name` may be an unambiguous suffix."""
+    def trace(
+        self, name: str | None = None, namespace: str | None = None, at: AsOf = None, job: str | None = None
+    ) -> Trace:
+        """Whether the dataset, or the job, is healthy, and if not, why. An unambiguous suffix will do."""
+        if bool(name) == bool(job):
+            raise InputError("Give either the name of a dataset, or a job.")
         with self.app.snapshot(at) as snapshot:
-            dataset = dataset_asked_about(snapshot, name, namespace or None)
-            answer = trace(snapshot, dataset, Name(namespace or "", name))
+            if name:
+                dataset = dataset_asked_about(snapshot, name, namespace or None)
+                answer = trace(snapshot, dataset, Name(namespace or "", name))
+            else:
+                answer = trace_job(snapshot, find_job(snapshot, job or "", namespace or None))
         return replace(
             answer, causes=masked(self.app, answer.causes), symptoms=masked(self.app, answer.symptoms)
         )
@@ -58,17 +66,20 @@ class Tracer:
         dataset: Name | str | None = None,
         name: Name | str | None = None,
         check: str | None = None,
+        interval: str | None = None,
         reason: str,
         by: str | None = None,
     ) -> Decision:
         """Accepts a root cause, so that it no longer counts. A new failure of the same job counts again.
 
         Give a job, or a dataset with one cause, or a dataset and one of its checks. `name` may be either.
+        With `interval`, the start of an open data interval or its day, the others stay open.
         """
         subjects = list(filter(None, (job, dataset, name)))
         if len(subjects) != 1:
             raise InputError("Give exactly one of job, dataset and name.")
         subject, request = _override(subjects[0], reason, by)
+        request = replace(request, interval=interval)
         self.app.record()
         with self.app.snapshot(downstream=True) as snapshot:
             if job:

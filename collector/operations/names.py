@@ -42,7 +42,7 @@ def dataset_asked_about(snapshot: Snapshot, name: str, namespace: str | None) ->
         hint = ""
         with suppress(NotFoundError):
             job = find_job(snapshot, name, namespace)
-            hint = f"\n{job.name} is a job: `hopwatch runs` lists its runs, and `hopwatch impact` its tables."
+            hint = f"\n{job.name} is a job: `hopwatch trace --job` answers for it."
         raise NotFoundError(f"{error}{hint}") from None
 
 

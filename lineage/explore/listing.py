@@ -24,6 +24,7 @@ from lineage.explore.catalog import (
     summarise_run,
 )
 from lineage.facts import Role
+from lineage.graph.declared_edges import configured_tables
 from lineage.graph.edges import jobs_touching, outputs_of
 from lineage.graph.identity import canonical, datasets_declared_by, shown, spellings
 from lineage.graph.lookup import in_name_order
@@ -207,12 +208,12 @@ def dataset_listing_rows(snapshot: Snapshot, update: StatusUpdate) -> Overlay:
 def _fresh_dataset_rows(snapshot: Snapshot, search: NameSearch, status: str | None) -> Iterator[Row]:
     """Without a filter, the status is left for the page to work out."""
     names: dict[Name, list[Name]] = defaultdict(list)
-    for declared in snapshot.settings.datasets:
-        names |= {
-            dataset: []
-            for dataset in datasets_declared_by(snapshot, declared)
-            if not spellings(snapshot, dataset)
-        }
+    checked = (datasets_declared_by(snapshot, declared) for declared in snapshot.settings.datasets)
+    names |= {
+        dataset: []
+        for dataset in configured_tables(snapshot).union(*checked)
+        if not spellings(snapshot, dataset)
+    }
     query = select(datasets.c.namespace, datasets.c.name).where(datasets.c.first_seen <= snapshot.at)
     for spelling in in_bounded_memory(snapshot, [Name(*row) for row in snapshot.connection.execute(query)]):
         names[canonical(snapshot, spelling)].append(spelling)

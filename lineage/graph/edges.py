@@ -9,6 +9,7 @@ from sqlalchemy import bindparam, func, select
 
 from lineage.attempts import Attempt, Run
 from lineage.facts import Assertion, DatasetRef, Effect, Role, State
+from lineage.graph.declared_edges import declared_datasets, declared_edges_of_dataset, declared_edges_of_job
 from lineage.graph.identity import canonical, keys_of
 from lineage.graph.sql_inputs import Parsed, parsed_query, tables_read, unlinked_inputs
 from lineage.names import Name, ends_with
@@ -74,6 +75,7 @@ def _edges_of_dataset(snapshot: Snapshot, dataset: Name) -> dict[Role, dict[int,
     asked = ({"key": key, "at": snapshot.at} for key in keys_of(snapshot, dataset))
     rows: list[Any] = [row for one in asked for row in snapshot.connection.execute(_OF_DATASET, one)]
     rows += [edge for key in keys_of(snapshot, dataset) for edge in unlinked_inputs(snapshot, "dataset", key)]
+    rows += declared_edges_of_dataset(snapshot, dataset)
     by_role: dict[Role, dict[int, Span]] = {}
     for row in sorted(rows, key=lambda row: row.job_id):
         spans = by_role.setdefault(Role(row.role), {})
@@ -85,11 +87,10 @@ def _edges_of_dataset(snapshot: Snapshot, dataset: Name) -> dict[Role, dict[int,
 def _edges_of_job(snapshot: Snapshot, job_id: int) -> dict[Role, dict[Name, Span]]:
     by_role: dict[Role, dict[Name, Span]] = {}
     rows: list[Any] = list(snapshot.connection.execute(_OF_JOB, {"job_id": job_id, "at": snapshot.at}))
-    for row in rows + unlinked_inputs(snapshot, "job", job_id):
-        spans, dataset = (
-            by_role.setdefault(Role(row.role), {}),
-            canonical(snapshot, Name(row.namespace, row.name)),
-        )
+    rows += unlinked_inputs(snapshot, "job", job_id)
+    named = [(canonical(snapshot, Name(row.namespace, row.name)), row) for row in rows]
+    for dataset, row in named + [(edge.dataset, edge) for edge in declared_edges_of_job(snapshot, job_id)]:
+        spans = by_role.setdefault(Role(row.role), {})
         spans[dataset] = spans.get(dataset, NO_SPAN).widened(row)
     return by_role
 
@@ -101,19 +102,26 @@ def _edges_of_job(snapshot: Snapshot, job_id: int) -> dict[Role, dict[Name, Span
 def outputs_of(snapshot: Snapshot, run: Run) -> dict[Name, DatasetRef]:
     """Changing a table's definition writes no rows, so such an output is left out."""
     refs = _describing(snapshot, run).outputs
-    return {canonical(snapshot, ref.dataset): ref for ref in refs if ref.effect is not Effect.ALTERS}
+    listed = {canonical(snapshot, ref.dataset): ref for ref in refs if ref.effect is not Effect.ALTERS}
+    return _declared(snapshot, run, Role.WRITES) | listed
 
 
 @cached
 def inputs_of(snapshot: Snapshot, run: Run) -> dict[Name, DatasetRef]:
     """What the run listed, and the tables in its SQL where its producer is known to leave some out."""
     run = _describing(snapshot, run)
-    inputs = {canonical(snapshot, ref.dataset): ref for ref in run.inputs}
+    inputs = _declared(snapshot, run, Role.READS) | {
+        canonical(snapshot, ref.dataset): ref for ref in run.inputs
+    }
     spec = run.latest(lambda event: event.spec if event.spec.query_names_inputs else None)
     if spec and (parsed := query_of(snapshot, run)):
         for table in tables_read(spec, parsed):
             inputs.setdefault(canonical(snapshot, table), DatasetRef(table))
     return inputs
+
+
+def _declared(snapshot: Snapshot, run: Run, role: Role) -> dict[Name, DatasetRef]:
+    return {dataset: DatasetRef(dataset) for dataset in declared_datasets(snapshot, run, role)}
 
 
 def sources_of(snapshot: Snapshot, run: Run, output: Name) -> set[Name]:
@@ -143,8 +151,44 @@ def overwrites(snapshot: Snapshot, run: Run, dataset: Name) -> bool:
     ref = outputs_of(snapshot, run)[dataset]
     if ref.overwrites:
         return True
-    parsed = query_of(snapshot, run)
-    return parsed is not None and any(ends_with(ref.dataset.name, table) for table in parsed.replaces)
+    return any(_is_among(ref, parsed.replaces) for parsed in _queries_on(snapshot, run, ref))
+
+
+def only_empties(snapshot: Snapshot, run: Run, dataset: Name) -> bool:
+    """True of a cleanup, which leaves no rows in the place of those that it removes."""
+    ref = outputs_of(snapshot, run)[dataset]
+    parses = _queries_on(snapshot, run, ref)
+    # A run of several statements may also load rows in a way that it does not report.
+    is_whole = all(event.state is not State.STATEMENT for event in run.events) or not any(
+        parsed.fills for parsed in _queries_on(snapshot, run, None)
+    )
+    return (
+        is_whole
+        and bool(parses)
+        and all(_is_among(ref, parsed.replaces) and not parsed.fills for parsed in parses)
+    )
+
+
+def only_appends(snapshot: Snapshot, run: Run, dataset: Name) -> bool:
+    """Whether its SQL shows that a second run would add the same rows again."""
+    parses = _queries_on(snapshot, run, outputs_of(snapshot, run).get(dataset))
+    return bool(parses) and all(parsed.only_inserts for parsed in parses)
+
+
+def _queries_on(snapshot: Snapshot, run: Run, output: DatasetRef | None) -> list[Parsed]:
+    """The run's own SQL, and that of its statements which write the output."""
+    specs = {
+        event.spec.query_key: event.spec
+        for event in run.events
+        if event.state is State.STATEMENT
+        and (output is None or any(ref.dataset == output.dataset for ref in event.spec.outputs))
+    }
+    parses = [parsed_query(snapshot, spec) for spec in specs.values()] or [query_of(snapshot, run)]
+    return [parsed for parsed in parses if parsed]
+
+
+def _is_among(ref: DatasetRef, tables: list[str]) -> bool:
+    return any(ends_with(ref.dataset.name, table) for table in tables)
 
 
 def has_overwritten(snapshot: Snapshot, write: Attempt, dataset: Name, since: datetime) -> bool:

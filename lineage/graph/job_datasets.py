@@ -5,7 +5,8 @@ from datetime import datetime
 
 from lineage.attempts import FAILURES, UNSETTLED, Attempt, Run, RunEvent
 from lineage.environments import PRODUCTION
-from lineage.facts import Outcome, Role
+from lineage.facts import Outcome, Role, State
+from lineage.graph.declared_edges import declared_edges_of_job
 from lineage.graph.edges import (
     NO_SPAN,
     datasets_touched,
@@ -72,7 +73,10 @@ def datasets_concerned(snapshot: Snapshot, attempt: Attempt, role: Role) -> Coll
     run = attempt.run
     if attempt.outcome in UNSETTLED:
         return ()
-    if (named := _named(snapshot, attempt, role)) or attempt.outcome is Outcome.SUCCEEDED:
+    named = _named(snapshot, attempt, role)
+    # Statements name only the datasets that the run got as far as.
+    is_partial = role is Role.WRITES and any(event.state is State.STATEMENT for event in run.events)
+    if attempt.outcome is Outcome.SUCCEEDED or (named and not is_partial):
         return named
     if role is Role.TESTS and not (
         attempt.outcome in FAILURES and only_tests(snapshot, run) and not run.inputs
@@ -83,6 +87,8 @@ def datasets_concerned(snapshot: Snapshot, attempt: Attempt, role: Role) -> Coll
         # So that all the indexes of a mapped run share one search.
         until = next((end.event_time for end in run.parent.ends if end.event_time >= until), snapshot.at)
     usual = usual_datasets(snapshot, run.job_id, role, until, run.map_index)
+    if named:
+        return {*named, *usual}
     if guess := run.latest(lambda event: event.spec.presumed_output):
         meant = canonical(snapshot, guess)
         # The same table on another server is somebody's copy of it.
@@ -116,7 +122,9 @@ def usual_datasets(
         by_index = _recently_named(snapshot, newest, role)
         return by_index.get(map_index) or by_index[None]
     declared = declaration(snapshot, job_id, at) if role is Role.WRITES else None
-    return outputs_of(snapshot, declared) if declared else ()
+    if declared:
+        return outputs_of(snapshot, declared)
+    return {edge.dataset for edge in declared_edges_of_job(snapshot, job_id) if edge.role is role}
 
 
 def last_named_at(snapshot: Snapshot, job_id: int) -> datetime:

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable
 from sqlalchemy import Table, bindparam, func, select
 
 from lineage.environments import PRODUCTION
+from lineage.graph.declared_edges import declared_edges_by_leaf, declared_edges_of_dataset
 from lineage.graph.identity import (
     canonical,
     datasets_declared_by,
@@ -35,12 +36,18 @@ _JOB_NAMES = (
 )
 
 
+def is_known(snapshot: Snapshot, dataset: Name) -> bool:
+    """Whether an event or the config names it."""
+    is_named = spellings(snapshot, dataset) or declarations_for(snapshot, dataset)
+    return bool(is_named or any(declared_edges_of_dataset(snapshot, dataset)))
+
+
 def find_dataset(snapshot: Snapshot, name: str, namespace: str | None = None) -> Name:
     """The canonical name of the dataset with this full name, or with this suffix."""
     if namespace is not None:
         for spelling in _as_sent(namespace, name):
             dataset = canonical(snapshot, spelling)
-            if spellings(snapshot, dataset) or declarations_for(snapshot, dataset):
+            if is_known(snapshot, dataset):
                 return dataset
         home = canonical(snapshot, clean_name(namespace, name)).namespace
         # Only the leading steps may be left out. Letter case still counts where the platform says so.
@@ -116,7 +123,8 @@ def _as_sent(namespace: str, name: str) -> Iterable[Name]:
 
 
 def _declared_ending_with(snapshot: Snapshot, suffix: str) -> set[Name]:
-    return {
+    of_jobs = (edge.dataset for edge in declared_edges_by_leaf(snapshot, leaf_key(suffix)))
+    return {dataset for dataset in of_jobs if ends_with(dataset.name, suffix)} | {
         dataset
         for declared in declared_by_leaf(snapshot, leaf_key(suffix))
         if declared.name and ends_with(declared.name.name, suffix)

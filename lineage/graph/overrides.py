@@ -10,7 +10,7 @@ from sqlalchemy import func, insert, select
 
 from lineage.graph.identity import canonical
 from lineage.graph.lookup import job_ids_named
-from lineage.graph.parents import parent_jobs
+from lineage.graph.parents import is_removed, parent_jobs
 from lineage.ingest.changes import mark_dataset, mark_jobs
 from lineage.names import Name
 from lineage.runs.history import latest_run, start_after
@@ -39,6 +39,8 @@ class Decision:
     job: Name | None = None
     dataset: Name | None = None
     check: str | None = None
+    # The start of the one data interval that was accepted.
+    interval: datetime | None = None
 
 
 class _StoredSubject(msgspec.Struct):
@@ -46,6 +48,10 @@ class _StoredSubject(msgspec.Struct):
     dataset: Name | None
     check: str | None
     tables: list[Name] = []
+    interval: datetime | None = None
+
+
+_SUBJECT = msgspec.json.Decoder(_StoredSubject)
 
 
 def record(
@@ -59,7 +65,7 @@ def record(
         reason=storable(decision.reason),
         decided_by=decision.decided_by and storable(decision.decided_by),
     )
-    subject = _StoredSubject(decision.job, decision.dataset, decision.check, list(tables))
+    subject = _StoredSubject(decision.job, decision.dataset, decision.check, list(tables), decision.interval)
     job_ids = job_ids_named(snapshot, decision.job) if decision.job else []
     with store.write() as connection:
         connection.execute(
@@ -79,7 +85,7 @@ def record(
 
 
 def has_decisions(snapshot: Snapshot) -> bool:
-    return bool(_decided(snapshot))
+    return bool(_decisions(snapshot))
 
 
 def accepted_until(snapshot: Snapshot, *keys: int) -> datetime:
@@ -89,25 +95,19 @@ def accepted_until(snapshot: Snapshot, *keys: int) -> datetime:
 
 def failures_accepted_until(snapshot: Snapshot, job_id: int, dataset: Name | None) -> datetime:
     """Accepting one table says nothing of a failure on another, whose event may still be on its way."""
-    if accepted_until(snapshot, job_id) == EARLIEST:
-        return EARLIEST
-    covering = (at for at, tables in _accepts_of(snapshot, job_id) if not tables or dataset in tables)
+    covering = (
+        decision.decided_at
+        for decision, tables in _decisions(snapshot).get((Action.ACCEPT, job_id), ())
+        if decision.interval is None
+        and (not tables or dataset in {canonical(snapshot, table) for table in tables})
+    )
     return max(covering, default=EARLIEST)
 
 
-@cached
-def _accepts_of(snapshot: Snapshot, job_id: int) -> list[tuple[datetime, set[Name]]]:
-    name_keys = select(jobs.c.name_key).where(jobs.c.job_id == job_id)
-    query = select(decisions.c.decided_at, decisions.c.subject).where(
-        decisions.c.action == Action.ACCEPT.value,
-        decisions.c.decided_at <= snapshot.at,
-        (decisions.c.name_key == job_id) | decisions.c.name_key.in_(name_keys),
-    )
-    accepts = []
-    for row in snapshot.connection.execute(query).all():
-        tables = msgspec.json.decode(row.subject, type=_StoredSubject).tables
-        accepts.append((row.decided_at, {canonical(snapshot, table) for table in tables}))
-    return accepts
+def accepted_intervals(snapshot: Snapshot, key: int) -> set[datetime]:
+    """The starts of the single intervals of this job or check that have been accepted."""
+    accepts = _decisions(snapshot).get((Action.ACCEPT, key), ())
+    return {decision.interval for decision, _ in accepts if decision.interval}
 
 
 def retired_at(snapshot: Snapshot, job_id: int) -> datetime:
@@ -133,6 +133,10 @@ def is_retired(snapshot: Snapshot, job_id: int) -> bool:
     return run.started_at <= since if run else _resumed_at(snapshot, job_id, since) is None
 
 
+def is_out_of_service(snapshot: Snapshot, job_id: int) -> bool:
+    return is_retired(snapshot, job_id) or is_removed(snapshot, job_id)
+
+
 def excused_until(snapshot: Snapshot, job_id: int) -> datetime:
     """Due times up to this time were accepted as missed, or passed while the job was retired."""
     since = retired_at(snapshot, job_id)
@@ -151,37 +155,43 @@ def _resumed_at(snapshot: Snapshot, job_id: int, since: datetime) -> datetime | 
 
 
 @cached
-def _decided(snapshot: Snapshot) -> dict[tuple[Action, int], datetime]:
+def _decisions(snapshot: Snapshot) -> dict[tuple[Action, int], list[tuple[Decision, list[Name]]]]:
+    """By the job's id or the check's key, oldest first, each with the tables that it is limited to."""
     query = (
-        select(decisions.c.action, decisions.c.name_key, decisions.c.decided_at, jobs.c.job_id)
+        select(decisions, jobs.c.job_id)
         .outerjoin(jobs, jobs.c.name_key == decisions.c.name_key)
         .where(decisions.c.decided_at <= snapshot.at)
         .order_by(decisions.c.decided_at)
     )
-    rows = snapshot.connection.execute(query)
-    return {(Action(row.action), row.job_id or row.name_key): row.decided_at for row in rows}
+    found: dict[tuple[Action, int], list[tuple[Decision, list[Name]]]] = {}
+    for row in snapshot.connection.execute(query):
+        about, action = _SUBJECT.decode(row.subject), Action(row.action)
+        decision = Decision(
+            action,
+            row.reason,
+            row.decided_at,
+            row.decided_by,
+            about.job,
+            about.dataset,
+            about.check,
+            about.interval,
+        )
+        found.setdefault((action, row.job_id or row.name_key), []).append((decision, about.tables))
+    return found
+
+
+@cached
+def _decided(snapshot: Snapshot) -> dict[tuple[Action, int], datetime]:
+    """When each job or check as a whole was last decided on."""
+    return {
+        key: decision.decided_at
+        for key, made in _decisions(snapshot).items()
+        for decision, _ in made
+        if decision.interval is None
+    }
 
 
 def decision_on(snapshot: Snapshot, action: Action, key: int) -> Decision | None:
     """The latest decision about this job or check, with its reason."""
-    decided_at = _decided(snapshot).get((action, key))
-    rows = (
-        snapshot.connection.execute(select(decisions).where(decisions.c.decided_at == decided_at))
-        if decided_at
-        else ()
-    )
-    for row in rows:
-        subject = msgspec.json.decode(row.subject, type=_StoredSubject)
-        if row.action == action and key in (
-            job_ids_named(snapshot, subject.job) if subject.job else [row.name_key]
-        ):
-            return Decision(
-                action,
-                row.reason,
-                row.decided_at,
-                row.decided_by,
-                subject.job,
-                subject.dataset,
-                subject.check,
-            )
-    return None
+    made = _decisions(snapshot).get((action, key))
+    return made[-1][0] if made else None

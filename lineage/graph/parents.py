@@ -13,9 +13,9 @@ from lineage.graph.environments import production_runs
 from lineage.graph.job_datasets import RECENT_RUNS
 from lineage.names import Name
 from lineage.producers.registry import reconciler_of
-from lineage.runs.attempts import held_by
-from lineage.runs.history import events_where
-from lineage.snapshot import Snapshot
+from lineage.runs.attempts import attempts_before, held_by, is_backfill
+from lineage.runs.history import events_where, latest_run
+from lineage.snapshot import Snapshot, cached
 from lineage.traversal import levels
 from sql.schema import nestings
 
@@ -42,6 +42,23 @@ def parent_jobs(snapshot: Snapshot, job_id: int, at: datetime) -> list[ParentJob
         if not run.traits.is_selectable or not all(parent.traits.selects_children for parent in chain):
             break
     return list(found.values())
+
+
+@cached
+def is_removed(snapshot: Snapshot, job_id: int) -> bool:
+    """Whether a later run of its parent has listed all its children, and this one is not among them."""
+    run = latest_run(snapshot, job_id, snapshot.at)
+    parent = run.parent if run else None
+    if run is None or parent is None or not parent.traits.schedules_children:
+        return False
+    for attempt in attempts_before(snapshot, parent.job_id, snapshot.at):
+        if attempt.ended_at <= run.events[-1].event_time:
+            break
+        # An older run, or a rerun of one, may still use the definition of its own time.
+        is_newer = attempt.run.started_at > parent.started_at and not is_backfill(snapshot, attempt.run)
+        if attempt.child_outcomes and is_newer:
+            return run.job.name not in attempt.child_outcomes
+    return False
 
 
 def jobs_within(snapshot: Snapshot, job_id: int) -> list[int]:

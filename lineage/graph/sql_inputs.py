@@ -31,6 +31,9 @@ if TYPE_CHECKING:
 
 
 DIALECTS = {"sqlserver": "tsql", "awsathena": "athena", "unitycatalog": "databricks", "fabric": "tsql"}
+# Kinds of statement, by sqlglot's keys.
+HARMLESS = ("select", "union", "transaction", "commit", "set", "use", "analyze", "grant")
+EMPTYING = ("truncatetable", "delete", "drop")
 
 # A step is one call inside the parser, and a million take about a second. Ordinary SQL needs under 10 for
 # each character. Steps are counted in place of seconds, so that a busy machine gives the same answer.
@@ -52,6 +55,10 @@ class Parsed(msgspec.Struct, omit_defaults=True):
     reads: list[str] = []
     replaces: list[str] = []
     error: str | None = None
+    # Some statement adds or changes rows.
+    fills: bool = True
+    # Every statement that writes is a plain INSERT.
+    only_inserts: bool = False
 
 
 class _OutOfSteps(BaseException):
@@ -103,7 +110,22 @@ def parse_sql(text: str, dialect: str) -> Parsed:
         return Parsed(error=shorten(first_line(str(error)), 200))
     reads = {_dotted(table) for statement in statements for table in _tables(statement)}
     replaces = {_dotted(table) for statement in statements for table in _replaced(statement)}
-    return Parsed(sorted(reads), sorted(replaces))
+    writes = [statement for statement in statements if statement.key not in HARMLESS]
+    return Parsed(
+        sorted(reads),
+        sorted(replaces),
+        fills=any(statement.key not in EMPTYING for statement in writes),
+        only_inserts=bool(writes) and all(map(_is_plain_insert, writes)),
+    )
+
+
+def _is_plain_insert(statement: Any) -> bool:
+    is_guarded = any(statement.args.get(key) for key in ("overwrite", "conflict", "ignore", "alternative"))
+    if statement.key != "insert" or is_guarded:
+        return False
+    # One that reads its own target picks the rows that are not there yet.
+    tables = [_dotted(table) for table in _tables(statement)]
+    return bool(tables) and tables.count(tables[0]) == 1
 
 
 def _tables(statement: Any) -> "list[exp.Table]":

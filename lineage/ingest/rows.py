@@ -1,22 +1,27 @@
 """The rows that one event adds to the derived tables. They depend on that event alone."""
 
 from collections.abc import Iterable, Iterator
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import lru_cache
 
 from sqlalchemy import Table
 
-from lineage.facts import Facts, Role, State
+from lineage.facts import Facts, IntervalState, Outcome, Role, State, Trigger
 from lineage.names import GUESSED_SCHEME, Name, key_of, leaf_key, normal_name
 from lineage.producers.datasets import consumers_of, symlinks_of
 from lineage.producers.event import Event, EventDataset
 from lineage.producers.registry import TRAITS
+from lineage.timestamps import LATEST
 from lineage.timetables import stored_forms
 from sql import schema
 from sql.columns import microseconds, to_json
 from sql.upserts import Row
 
 Rows = Iterable[tuple[Table, Row]]
+
+# Statements are reported after their run's end, and searches for that end stop where an edge was first seen.
+STATEMENT_LAG = timedelta(minutes=10)
+USUAL_START_DELAY = timedelta(minutes=5)
 
 
 def derived_rows(event: Event, facts: Facts | None, digest: bytes, arrived_at: datetime) -> Rows:
@@ -29,7 +34,10 @@ def derived_rows(event: Event, facts: Facts | None, digest: bytes, arrived_at: d
     if facts:
         yield from _run_rows(facts, digest, event_time, microseconds(arrived_at))
         yield from _job_rows(facts, seen)
-        yield from _asset_rows(facts)
+        yield from _asset_rows(facts, seen)
+        yield from _interval_rows(facts, event.event_time)
+        if facts.state is State.STATEMENT:
+            seen = seen | {"first_seen": microseconds(event.event_time - STATEMENT_LAG)}
         yield from edge_rows(facts.job_id, _roles(facts), seen)
     for facet, reason in event.ignored.items():
         job_id = facts.job_id if facts else 0
@@ -132,13 +140,56 @@ def asset_key(namespace: str, uri: str) -> int:
     return key_of("asset", namespace, uri)
 
 
-def _asset_rows(facts: Facts) -> Rows:
+def _asset_rows(facts: Facts, seen: Row) -> Rows:
     links = [(uri, facts.job_id, False) for uri in facts.spec.outlets]
     if facts.timetable and facts.timetable.assets and facts.scheduled_job:
         links += [(uri, facts.scheduled_job.key, True) for uri in facts.timetable.assets.uris()]
     for uri, job_id, waits in links:
         key = asset_key(facts.spec.job.namespace, uri)
         yield schema.asset_links, {"asset_key": key, "job_id": job_id, "waits": waits}
+    for role, assets in ((Role.WRITES, facts.spec.outlets), (Role.READS, facts.spec.inlets)):
+        for name in (asset for asset in assets if "://" not in asset):
+            keys = {"job_id": facts.job_id, "role": role.value, "name_key": key_of(name)}
+            yield schema.asset_edges, keys | {"leaf_key": leaf_key(name), "name": name} | seen
+
+
+def _interval_rows(facts: Facts, event_time: datetime) -> Rows:
+    detail = facts.detail
+    told = [
+        (IntervalState.LOADED if batch.is_loaded else IntervalState.FAILED, batch.start, batch.end)
+        for batch in detail.batches
+    ]
+    interval = detail.period and detail.period.interval
+    if interval and (state := _interval_state(facts, event_time)):
+        told.append((state, interval.start, interval.end))
+    for state, start, end in told:
+        row = {"job_id": facts.job_id, "state": state.value, "run_key": facts.run_key}
+        times = {"starts_at": start, "ends_at": end, "event_time": event_time}
+        stamps = {column: microseconds(time) for column, time in times.items()}
+        yield schema.intervals, row | stamps | {"map_index": detail.map_index}
+
+
+def _interval_state(facts: Facts, event_time: datetime) -> IntervalState | None:
+    if facts.state is State.FAIL:
+        # If the retry never comes, the run around it fails.
+        return None if facts.detail.has_retries_left else IntervalState.FAILED
+    if facts.state is State.COMPLETE:
+        outcomes = (facts.detail.child_outcomes or {}).values()
+        is_sound = {Outcome.FAILED, Outcome.BLOCKED}.isdisjoint(outcomes)
+        return IntervalState.LOADED if is_sound else IntervalState.FAILED
+    is_start = facts.state is State.START and facts.scheduled_job == facts.spec.job
+    return IntervalState.BACKFILLED if is_start and _is_catching_up(facts, event_time) else None
+
+
+def _is_catching_up(facts: Facts, started_at: datetime) -> bool:
+    """A scheduler that does not catch up starts only the latest run that is due."""
+    period, timetable = facts.detail.period, facts.timetable
+    if period is None or period.trigger is not Trigger.SCHEDULED:
+        return period is not None and period.trigger is Trigger.BACKFILL
+    if period.rerun or not (timetable and period.due_at) or started_at - period.due_at < USUAL_START_DELAY:
+        return False
+    following = timetable.after(period.due_at)
+    return following is not None and (timetable.after(following) or LATEST) <= started_at
 
 
 def _job_row(job_id: int, job: Name) -> Row:

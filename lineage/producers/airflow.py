@@ -1,15 +1,18 @@
 """Reads the events of Airflow 2 and 3, from the OpenLineage provider."""
 
+import re
 from typing import Any
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
-from lineage.facts import Facts, JobKind, Outcome, ScheduledRun, State, Trigger
+from lineage.facts import Dependency, Facts, JobKind, Outcome, RunFacts, ScheduledRun, State, Trigger
 from lineage.names import Name
 from lineage.producers.airflow_runs import AirflowRuns
 from lineage.producers.airflow_timetables import read_outlets, read_timetable
-from lineage.producers.event import Camel, Event, prose, timestamp_or_none
-from lineage.producers.openlineage import job_type_of
+from lineage.producers.event import Camel, Event, clean_name, prose, timestamp_or_none
+from lineage.producers.logical_dates import date_formats_in
+from lineage.producers.openlineage import Parent, job_type_of, run_key
 from lineage.text import storable
 
 NAME = "airflow"
@@ -23,6 +26,18 @@ TRIGGERS = {
 }
 # Any other state in a finished DAG run is that of a task which never got its turn.
 TASK_OUTCOMES = {"success": Outcome.SUCCEEDED, "failed": Outcome.FAILED, "skipped": Outcome.SKIPPED}
+# The reasons for which Airflow ends a DAG run whose tasks have not ended.
+STOPS = {
+    "timed_out": "The DAG run reached its dagrun_timeout.",
+    "Dag Run's state was manually set to `failed`.": "The DAG run was marked failed by hand.",
+}
+_STATEMENT = re.compile(r"(.+)\.query\.\d+")
+_RELEASE = re.compile(r"[2-9]\.\d{1,3}")
+_CONTROL_FLOW = re.compile("Sensor|Branch|ShortCircuit|TriggerDagRun|Empty|LatestOnly|Email|Slack")
+_TASK_ID = re.compile(r"[\w.-]+")
+_DATE_MACRO = re.compile(
+    r"\{\{[^}]{0,200}\b(?:[dt]s(?:_nodash)?|logical_date|execution_date|data_interval_\w+)\b"
+)
 
 
 class Dag(Struct):
@@ -49,6 +64,12 @@ class AirflowTask(Struct):
     owner: Any = None
     retries: int | None = None
     outlets: Any = None
+    inlets: Any = None
+    parameters: Any = None
+    external_dag_id: str | None = None
+    external_task_id: str | None = None
+    external_task_ids: Any = None
+    external_dates_filter: Any = None
 
 
 class TaskInstance(Struct):
@@ -68,7 +89,18 @@ class StateFacet(Camel):
     tasks_state: dict[str, str | None] = {}
 
 
+class Engine(Struct):
+    version: str | None = None
+
+
+class SourceCode(Camel):
+    language: str | None = None
+    source_code: str | None = None
+
+
 class TaskNode(Struct):
+    operator: str | None = None
+    is_setup: bool | None = False
     downstream_task_ids: list[str] = []
     emits_ol_events: bool = True
 
@@ -79,13 +111,19 @@ class JobFacet(Struct):
 
 def sent(event: Event, integration: str) -> bool:
     facets = event.run_facets
-    return integration == NAME or (
-        integration == "generic"
-        and ("airflow" in facets or "airflowDagRun" in facets or "airflowState" in facets)
+    return (
+        integration == NAME
+        or _task_of_statement(event) is not None
+        or (
+            integration == "generic"
+            and ("airflow" in facets or "airflowDagRun" in facets or "airflowState" in facets)
+        )
     )
 
 
 def refine(event: Event, facts: Facts) -> Facts:
+    if task := _task_of_statement(event):
+        return _as_statement(facts, task)
     is_dag = (
         job_type_of(event) == "DAG"
         or "airflowDagRun" in event.run_facets
@@ -101,7 +139,7 @@ def refine(event: Event, facts: Facts) -> Facts:
     facts.detail.period = None
     if facet and facet.dag_run.run_type:
         facts.detail.period = _period(facet.dag_run, facet.dag_run.run_type)
-        facts.spec.handle["version"] = "3" if facet.dag_run.run_after else "2"
+        facts.spec.handle["version"] = _version(event, facet.dag_run)
         facts.scheduled_job = Name(job.namespace, facts.spec.handle.get("dag", job.name))
     if facet:
         starts_at = timestamp_or_none(facet.dag.start_date)
@@ -110,6 +148,29 @@ def refine(event: Event, facts: Facts) -> Facts:
         except ValueError as error:
             event.run_facets.ignore("timetable", str(error))
     return facts
+
+
+def _version(event: Event, run: DagRun) -> str:
+    engine = event.run_facets.get("processing_engine", Engine)
+    release = _RELEASE.match(engine.version or "") if engine else None
+    return release[0] if release else "3" if run.run_after else "2"
+
+
+def _task_of_statement(event: Event) -> Parent | None:
+    """SQL hooks and some operators report each query as a job named `dag.task.query.N`."""
+    named = _STATEMENT.fullmatch(event.job.name) if event.job else None
+    parent = event.run_facets.get("parent", Parent) if named else None
+    return parent if named and parent and parent.job.name == named[1] else None
+
+
+def _as_statement(facts: Facts, task: Parent) -> Facts:
+    """Its own end only repeats the task's, and its number changes with the task's input."""
+    job, run_id = clean_name(task.job.namespace, task.job.name), storable(task.run.run_id)
+    spec = replace(facts.spec, job=job, kind=JobKind.TASK, owner=None)
+    detail = RunFacts(row_counts=facts.detail.row_counts)
+    return Facts(
+        job.key, run_id, run_key(run_id), State.STATEMENT, spec, detail, None, facts.query, facts.layouts
+    )
 
 
 def _read_dag(event: Event, facts: Facts) -> None:
@@ -123,9 +184,18 @@ def _read_dag(event: Event, facts: Facts) -> None:
         tasks = structure.tasks.items()
         spec.child_order = {job_name(t): sorted(map(job_name, node.downstream_task_ids)) for t, node in tasks}
         spec.silent_children = sorted(job_name(task) for task, node in tasks if not node.emits_ol_events)
+        spec.setup_children = sorted(job_name(task) for task, node in tasks if node.is_setup)
+        spec.branching_children = sorted(
+            job_name(task) for task, node in tasks if "Branch" in (node.operator or "").rpartition(".")[2]
+        )
+    outcomes = TASK_OUTCOMES
+    if facts.state is State.FAIL and (stop := STOPS.get(facts.detail.error or "")):
+        # Airflow calls the tasks skipped that were running or waiting when it stopped the DAG run.
+        facts.detail.error, outcomes = stop, outcomes | {"skipped": Outcome.BLOCKED}
+        facts.detail.was_stopped = True
     if (state := event.run_facets.get("airflowState", StateFacet)) and state.tasks_state:
         facts.detail.child_outcomes = {
-            job_name(task): TASK_OUTCOMES.get(task_state or "", Outcome.BLOCKED)
+            job_name(task): outcomes.get(task_state or "", Outcome.BLOCKED)
             for task, task_state in state.tasks_state.items()
             if task_state != "removed"
         }
@@ -140,7 +210,10 @@ def _read_task(event: Event, facts: Facts, facet: AirflowRunFacet) -> None:
         "task": storable(facet.task.task_id or spec.job.name.removeprefix(f"{dag}.")),
     }
     spec.owner = spec.owner or prose(facet.task.owner, 300)
-    spec.outlets = read_outlets(facet.task.outlets)
+    spec.outlets, spec.inlets = read_outlets(facet.task.outlets), read_outlets(facet.task.inlets)
+    spec.is_control_flow = bool(_CONTROL_FLOW.search(facet.task.operator_class or ""))
+    detail.depends_on += _awaited(spec.job.namespace, facet.task)
+    detail.names_partition |= _names_its_date(event, facet)
     detail.log_url = prose(instance.log_url)
     detail.map_index = instance.map_index if instance.map_index != -1 else None
     detail.has_retries_left = instance.try_number is not None and instance.try_number <= (
@@ -156,6 +229,29 @@ def _read_task(event: Event, facts: Facts, facet: AirflowRunFacet) -> None:
     if (facet.task.operator_class or "").startswith("Dbt"):
         # Cosmos runs one dbt node per task, and leaves the same holes in the graph as dbt-ol.
         spec.query_names_inputs = facts.query is not None and bool(spec.outputs)
+
+
+def _awaited(namespace: str, task: AirflowTask) -> list[Dependency]:
+    """What an ExternalTaskSensor waits for. A marker has the same fields, and points the other way."""
+    if not task.external_dag_id or (task.operator_class or "").endswith("Marker"):
+        return []
+    dag = Name(namespace, storable(task.external_dag_id))
+    # The provider prints lists as Python text.
+    tasks = _TASK_ID.findall(str(task.external_task_ids or task.external_task_id or ""))
+    dates = [*filter(None, map(timestamp_or_none, str(task.external_dates_filter).split(",")))]
+    jobs = [Name(namespace, f"{dag.name}.{storable(task_id)}") for task_id in tasks] or [dag]
+    return [Dependency(job, scheduled_job=dag, logical_dates=dates) for job in jobs]
+
+
+def _names_its_date(event: Event, facet: AirflowRunFacet) -> bool:
+    """In its shell command or its SQL's parameters. The SQL itself is looked at when reading."""
+    source = event.job_facets.get("sourceCode", SourceCode)
+    command = source.source_code if source and (source.language or "").lower() == "bash" else ""
+    if not (command or facet.task.parameters):
+        return False
+    text = f"{command} {facet.task.parameters}"
+    interval = _period(facet.dag_run, facet.dag_run.run_type or "").interval
+    return bool(_DATE_MACRO.search(text) or (interval and date_formats_in(text, interval)))
 
 
 def _period(run: DagRun, run_type: str) -> ScheduledRun:

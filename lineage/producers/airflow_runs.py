@@ -1,11 +1,9 @@
 """Reconciles an Airflow DAG run with its tasks, most of which send nothing when they do not run."""
 
-import re
-import shlex
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from itertools import islice, takewhile
 
 import networkx as nx
@@ -22,15 +20,19 @@ from lineage.attempts import (
     Step,
     Traits,
 )
-from lineage.facts import JobKind, Outcome, State
+from lineage.facts import DataInterval, Dependency, JobKind, Outcome, State
 from lineage.names import Name
+from lineage.producers.airflow_commands import Clear, backfill_step, clear_step, start_step, version_of
 from lineage.producers.reconcile import RETRY_WAIT, Reconciler, parent_end_after
 from lineage.snapshot import cached
 from lineage.timestamps import LATEST
-from lineage.traversal import fold, reachable
+from lineage.traversal import fold
 
 # How many of a DAG's latest runs suggest which branch a run without a closing event took.
 NEIGHBOURING_RUNS = 3
+MARK_TRIGGER = "Once {} has succeeded, mark this task successful. A clear would run all of that DAG again."
+# A run can be started by hand ahead of its logical date.
+EARLY_TRIGGER = timedelta(days=1)
 
 
 class AirflowRuns(Reconciler):
@@ -55,6 +57,8 @@ class AirflowRuns(Reconciler):
 
     def lost(self, attempt: Attempt, noticed_at: datetime) -> Attempt:
         task, heard_at = attempt.run, attempt.event.event_time
+        if task.kind is JobKind.DAG and (done_at := _all_tasks_done_at(task)):
+            return replace(attempt, outcome=Outcome.SUCCEEDED, ended_at=done_at)
         if _task_state(attempt) is not Outcome.SUCCEEDED or task.parent is None:
             return attempt
         if any(other.started_at > heard_at for other in _tries(task)):
@@ -74,6 +78,12 @@ class AirflowRuns(Reconciler):
             and not any(ancestor.ends for ancestor in run.ancestors)
         )
 
+    def killed_with(self, attempt: Attempt) -> Run | None:
+        dag_run = attempt.run.parent if attempt.run.kind is JobKind.TASK else None
+        stops = (end.event_time for end in (dag_run.ends if dag_run else ()) if end.detail.was_stopped)
+        is_lost = attempt.outcome is Outcome.LOST
+        return dag_run if any(is_lost or stopped_at <= attempt.ended_at for stopped_at in stops) else None
+
     def absence(self, closing: Attempt, child: Name) -> Absence | None:
         return _absence(closing, child)
 
@@ -81,15 +91,16 @@ class AirflowRuns(Reconciler):
         first = _chain_to(closing, child.name).first
         return Name(child.namespace, first[1]) if first else child
 
-    def held_up(self, closing: Attempt, child: Name, stop_at: Callable[[Name], bool]) -> list[Name]:
-        def waited_for(task: str) -> Iterator[str]:
-            if task == child.name or not stop_at(Name(child.namespace, task)):
-                yield from _split_upstream(closing, task)[0]
-
-        tasks = reachable([child.name], waited_for)
+    def first_to_rerun(self, closing: Attempt, child: Name) -> list[Name]:
+        chain = _chain_to(closing, child.name)
         if closing.child_outcomes.get(child.name) is Outcome.SKIPPED:
-            tasks = [task for task in tasks if _chain_to(closing, task).first]
-        return [Name(child.namespace, task) for task in sorted(tasks, key=_ranks(closing.run).__getitem__)]
+            return [self.first_skipped(closing, child)]
+        if closing.child_outcomes.get(child.name) is not Outcome.BLOCKED:
+            return [child]
+        return [Name(child.namespace, task) for task in sorted(chain.failed | chain.heads)]
+
+    def failed_children(self, run: Run) -> list[Attempt]:
+        return super().failed_children(run) or _awaited_failures(run)
 
     def failed_upstream(self, closing: Attempt, child: Name) -> list[Attempt]:
         return [attempt for attempt, waiting in _failing_tasks(closing) if child.name in waiting]
@@ -104,41 +115,122 @@ class AirflowRuns(Reconciler):
         dag = run.spec.handle.get("dag")
         return Name(run.job.namespace, dag) if dag else None
 
+    def is_left_failed(self, run: Run) -> bool:
+        return run.kind is JobKind.TASK and run.final_attempt.outcome in FAILURES
+
     def rerun(self, place: JobRun, *, never_started: bool) -> Step | None:
-        run, handle = place.run, place.run.spec.handle
-        dag, task = handle.get("dag"), handle.get("task")
+        run, dag = place.run, place.run.spec.handle.get("dag")
         if dag is None:
             return None
-        if place.child:
-            task = place.child.name.removeprefix(f"{dag}.")
-        dag_run = next((other for other in (run, *run.ancestors) if other.kind is JobKind.DAG), None)
+        dag_run = run if run.kind is JobKind.DAG else run.parent
         period = run.period or (dag_run.period if dag_run else None)
-        trigger = shlex.join(["airflow", "dags", "trigger", dag])
         if never_started:
-            note = (
-                f"Unpausing starts the missed run. If it is not paused, check the scheduler, then: {trigger}"
+            return start_step(place.job, dag, period)
+        if triggered := _failed_triggered_run(place):
+            note = MARK_TRIGGER.format(triggered.job.name)
+            return Step(place.job, None, note)
+        return clear_step(_what_to_clear(place, dag, dag_run), period, version_of(run))
+
+    def backfill(self, run: Run, dates: DataInterval) -> Step | None:
+        job = self.scheduled_job(run)
+        return backfill_step(job, dates, version_of(run)) if job else None
+
+
+# Reruns
+
+
+def _what_to_clear(place: JobRun, dag: str, dag_run: Run | None) -> Clear:
+    if place.job.name == dag:
+        # A stopped DAG run has no failed task, and its tasks are cleared as their own steps.
+        return Clear(place.job, dag, None, only_failed=True, downstream=False)
+    name, outcome = place.job.name, _outcome_at(place)
+    order = task_order(dag_run) if dag_run else nx.DiGraph()
+    is_mapped = any(task.map_index is not None for task in _runs_at(place))
+    # Only a clear of a task in any state takes its setup along, which has been torn down since.
+    setups = (dag_run and dag_run.latest(lambda event: event.spec.setup_children)) or ()
+    needs_setup = name in order and any(
+        setup in order and nx.has_path(order, setup, name) for setup in setups if setup != name
+    )
+    has_failed = outcome in (*FAILURES, Outcome.BLOCKED) and not _is_called_skipped(place, dag_run)
+    return Clear(
+        job=place.job,
+        dag=dag,
+        task=name.removeprefix(f"{dag}."),
+        only_failed=has_failed and (is_mapped or not needs_setup),
+        downstream=outcome is not Outcome.SUCCEEDED,
+        others=[other.removeprefix(f"{dag}.") for other in order if other != name],
+    )
+
+
+def _runs_at(place: JobRun) -> list[Run]:
+    return place.run.children_by_name.get(place.child.name, []) if place.child else [place.run]
+
+
+def _outcome_at(place: JobRun) -> Outcome | None:
+    closing = place.run.final_attempt
+    if place.child is None:
+        return Outcome.FAILED if closing.outcome is Outcome.RETRYING else closing.outcome
+    # The closing event has one state for all indexes of a mapped task.
+    is_failed = _last_failures(closing, place.child.name)
+    return Outcome.FAILED if is_failed else closing.child_outcomes.get(place.child.name)
+
+
+def _is_called_skipped(place: JobRun, dag_run: Run | None) -> bool:
+    """Or still running. Either way, Airflow does not hold it to have failed."""
+    is_lost = any(run.final_attempt.outcome is Outcome.LOST for run in _runs_at(place))
+    if dag_run is None or not dag_run.ends:
+        return is_lost
+    end = dag_run.ends[-1]
+    state = (end.detail.child_outcomes or {}).get(place.job.name)
+    return state is Outcome.BLOCKED and end.detail.was_stopped
+
+
+def _failed_triggered_run(place: JobRun) -> Run | None:
+    started = (child for task in _runs_at(place) for child in task.children if child.kind is JobKind.DAG)
+    is_failed = place.job.name != place.run.spec.handle.get("dag") and _outcome_at(place) is Outcome.FAILED
+    return next((run for run in started if is_failed and run.has_failed_child), None)
+
+
+# Sensors
+
+
+def _awaited_failures(sensor: Run) -> list[Attempt]:
+    """What kept the tasks that it waited for from succeeding in time."""
+    gave_up_at = sensor.final_attempt.ended_at
+    found: list[Attempt] = []
+    for awaited in sensor.latest(lambda event: event.detail.depends_on) or ():
+        for dag_run in _awaited_runs(sensor, awaited):
+            order, target = task_order(dag_run), awaited.job.name
+            is_task = awaited.job != awaited.scheduled_job
+            tasks = (
+                {target, *(nx.ancestors(order, target) if target in order else ())}
+                if is_task
+                else {*order, *dag_run.children_by_name}
             )
-            return Step(place.job, shlex.join(["airflow", "dags", "unpause", dag]), note)
-        if period is None or period.logical_date is None:
-            return Step(
-                place.job, trigger, "The run has no logical date to clear it by, so this starts a new one."
-            )
-        dates = ["--start-date", period.logical_date, "--end-date", period.logical_date, "--yes"]
-        if task is None:
-            return Step(place.job, shlex.join(["airflow", "tasks", "clear", dag, "--only-failed", *dates]))
-        # Airflow 2 reads -t as a regular expression, and Airflow 3 as a substring.
-        pattern, also = f"^{re.escape(task)}$", []
-        if handle.get("version") != "2":
-            siblings = (
-                name.removeprefix(f"{dag}.")
-                for name in (task_order(dag_run) if dag_run else ())
-                if task in name
-            )
-            pattern, also = task, sorted(name for name in siblings if task in name and name != task)
-        warning = (
-            f"Airflow matches -t as a substring, so this also clears {', '.join(also)}." if also else None
-        )
-        return Step(place.job, shlex.join(["airflow", "tasks", "clear", dag, "-t", pattern, *dates]), warning)
+            last = {
+                (task, attempt.run.map_index): attempt
+                for task in sorted(tasks)
+                for attempt in _attempts_in_all_passes(dag_run, task)
+                if attempt.ended_at <= gave_up_at
+            }
+            found += [attempt for attempt in last.values() if attempt.outcome in FAILURES]
+    return found
+
+
+def _awaited_runs(sensor: Run, awaited: Dependency) -> list[Run]:
+    """The latest pass of each. Where the sensor does not say which dates, it waits for its own."""
+    own = sensor.period and sensor.period.interval
+    dates = set(awaited.logical_dates or ([own.start] if own else []))
+    if awaited.scheduled_job is None or not dates:
+        return []
+    found: dict[datetime, Run] = {}
+    events = sensor.history.events(awaited.scheduled_job.key, sensor.final_attempt.ended_at)
+    for event, run in events:
+        if event.event_time < min(dates) - EARLY_TRIGGER or len(found) == len(dates):
+            break
+        if run.period and (interval := run.period.interval) and interval.start in dates:
+            found.setdefault(interval.start, run)
+    return list(found.values())
 
 
 # A task's own events
@@ -151,6 +243,21 @@ def _task_state(attempt: Attempt) -> Outcome | None:
         if end.event_time >= attempt.started_at and end.detail.child_outcomes:
             return end.detail.child_outcomes.get(attempt.run.job.name)
     return None
+
+
+def _all_tasks_done_at(dag_run: Run) -> datetime | None:
+    """For a DAG run whose closing event is missing. It is over if its last tasks have all succeeded."""
+    order = task_order(dag_run).copy()
+    while silent := [task for task in _silent_tasks(dag_run) if task in order and not order.out_degree(task)]:
+        order.remove_nodes_from(silent)
+    last = [_attempts_in_all_passes(dag_run, task)[-1:] for task in order if not order.out_degree(task)]
+    if (
+        not last
+        or dag_run.has_failed_child
+        or not all(own and own[0].outcome is Outcome.SUCCEEDED for own in last)
+    ):
+        return None
+    return max(dag_run.started_at, *(own[0].ended_at for own in last))
 
 
 def _is_marked_by_hand(attempt: Attempt, previous_end: RunEvent | None) -> bool:
@@ -241,9 +348,27 @@ def _absence(closing: Attempt, child: Name) -> Absence | None:
         return Absence(state, closing.ended_at, reported_failures=[JobRun(closing.run, child)])
     chain = _chain_to(closing, task)
     # The DAG run may go on for hours after a task has lost its turn.
+    if state is Outcome.SKIPPED and all(_is_branch_not_taken(closing, head) for head in chain.heads):
+        return None
     if state is Outcome.SKIPPED:
         return Absence(state, min(closing.ended_at, chain.last_end or closing.started_at))
     return _blocked(closing, chain)
+
+
+@cached
+def _is_branch_not_taken(closing: Attempt, task: str) -> bool:
+    """Of the first task of a chain of skips. An operator of any name has branched if another task ran."""
+    order, states = task_order(closing.run), closing.child_outcomes
+    branching = closing.run.latest(lambda event: event.spec.branching_children) or ()
+    return (
+        task in order
+        and task not in closing.run.children_by_name
+        and any(
+            before in branching or any(states.get(other) is not Outcome.SKIPPED for other in order[before])
+            for before in order.predecessors(task)
+            if states.get(before) is Outcome.SUCCEEDED
+        )
+    )
 
 
 @cached
@@ -314,6 +439,8 @@ class Chain:
 
     # The first that sends events, after its rank.
     first: tuple[int, str] | None
+    # Those that wait for no other of them, and for no task that failed.
+    heads: frozenset[str]
     # Of the other tasks directly upstream of them: which failed, and their first failure and last end.
     failed: frozenset[str]
     first_failure: datetime | None
@@ -325,8 +452,17 @@ def _split_upstream(closing: Attempt, task: str) -> tuple[list[str], list[str]]:
     order, states = task_order(closing.run), closing.child_outcomes
     if task not in order:
         return [], [other for other, state in states.items() if state is not states.get(task)]
-    alike = [other for other in order.predecessors(task) if states.get(other) is states.get(task)]
-    return alike, [other for other in order.predecessors(task) if states.get(other) is not states.get(task)]
+    # A stopped DAG run gives the tasks that it cut short the same state as those that waited for them.
+    alike = [
+        other
+        for other in order.predecessors(task)
+        if states.get(other) is states.get(task) and not _was_cut_short(closing, other)
+    ]
+    return alike, [other for other in order.predecessors(task) if other not in alike]
+
+
+def _was_cut_short(closing: Attempt, task: str) -> bool:
+    return closing.event.detail.was_stopped and bool(_last_failures(closing, task))
 
 
 def _chain_to(closing: Attempt, task: str) -> Chain:
@@ -337,7 +473,9 @@ def _chain_to(closing: Attempt, task: str) -> Chain:
         chains = [known[other] for other in alike if other in known]
         chains += [_outside_chain(closing, other) for other in others]
         own = [] if last in _silent_tasks(closing.run) else [(_ranks(closing.run)[last], last)]
+        is_head = not alike and not any(chain.failed for chain in chains)
         return Chain(
+            heads=frozenset([last] if is_head else []).union(*(chain.heads for chain in chains)),
             first=min([*own, *filter(None, (chain.first for chain in chains))], default=None),
             failed=frozenset().union(*(chain.failed for chain in chains)),
             first_failure=min(filter(None, (chain.first_failure for chain in chains)), default=None),
@@ -353,6 +491,7 @@ def _outside_chain(closing: Attempt, task: str) -> Chain:
     has_failed = closing.child_outcomes.get(task) is Outcome.FAILED or _last_failures(closing, task)
     return Chain(
         first=None,
+        heads=frozenset(),
         failed=frozenset([task] if has_failed else []),
         first_failure=min(
             (attempt.ended_at for attempt in attempts if attempt.outcome in FAILURES), default=None

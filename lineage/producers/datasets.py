@@ -12,6 +12,7 @@ from lineage.producers.event import Camel, Event, EventDataset, Facets, clean_na
 
 OVERWRITING = {"CREATE", "OVERWRITE", "TRUNCATE", "RENAME", "DROP"}
 COUNTING = ("outputStatistics", "inputStatistics", "dataQualityMetrics")
+SUBSETS = ("subset", "partition")
 EFFECTS = {"ALTER": Effect.ALTERS, "DROP": Effect.DROPS}
 # Spark sends the largest 64-bit integer, and database drivers -1, for a count that they do not know.
 MOST_ROWS = 2**62
@@ -98,6 +99,9 @@ def read_datasets(event: Event, facts: Facts) -> None:
         DatasetRef(name)
         for name in sorted({source for use in spec.outputs for source in use.sources or ()} - listed)
     ]
+    facts.detail.names_partition = any(
+        dataset.io_facets.has_any(SUBSETS) or dataset.facets.has_any(SUBSETS) for dataset in event.outputs
+    )
     counts = ((dataset.name, _row_count(dataset)) for dataset in (*event.inputs, *event.outputs))
     facts.detail.row_counts = [(name, count) for name, count in counts if count is not None]
 

@@ -1,12 +1,12 @@
 """Turns a run's events into attempts, by the OpenLineage specification. A tool overrides what differs."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from datetime import datetime, timedelta
 from statistics import median
 
 from lineage.attempts import FAILURES, TERMINAL, Absence, Attempt, JobRun, Run, RunEvent, Step, Traits
-from lineage.facts import JobKind, Outcome, State
+from lineage.facts import DataInterval, JobKind, Outcome, State
 from lineage.names import Name
 
 LOST_FACTOR = 4
@@ -72,7 +72,7 @@ class Reconciler:
         return None
 
     def failed_children(self, run: Run) -> list[Attempt]:
-        """Those that account for the run's own failure."""
+        """Those that account for the run's own failure: runs inside it, or runs that it waited for."""
         last = {(child.job_id, child.map_index): child.final_attempt for child in run.children}
         return [attempt for attempt in last.values() if attempt.outcome in FAILURES]
 
@@ -84,8 +84,8 @@ class Reconciler:
         """The start of the chain of skips that leads to the child."""
         return child
 
-    def held_up(self, closing: Attempt, child: Name, stop_at: Callable[[Name], bool]) -> list[Name]:
-        """The blocked or skipped children that lead to this one, in order, and ending with it."""
+    def first_to_rerun(self, closing: Attempt, child: Name) -> list[Name]:
+        """The children whose rerun gives this one, which was blocked or skipped, its turn."""
         return [child]
 
     def failed_upstream(self, closing: Attempt, child: Name) -> list[Attempt]:
@@ -113,6 +113,14 @@ class Reconciler:
         return None
 
     def rerun(self, place: JobRun, *, never_started: bool) -> Step | None:
+        return None
+
+    def is_left_failed(self, run: Run) -> bool:
+        """Whether what waits for the run stays blocked, even if the work inside it is done by hand."""
+        return False
+
+    def backfill(self, run: Run, dates: DataInterval) -> Step | None:
+        """Starts runs like this one for the logical dates from the first to the last, which never had one."""
         return None
 
     def merge_steps(self, steps: list[Step]) -> list[Step]:

@@ -5,7 +5,7 @@ from functools import reduce
 from typing import Protocol
 
 from lineage.attempts import JobRun, Run, Step
-from lineage.facts import Facts
+from lineage.facts import DataInterval, Facts
 from lineage.names import Name
 from lineage.producers import airflow, dbt, spark
 from lineage.producers import openlineage as generic
@@ -50,10 +50,18 @@ def reconciler_of(run: Run) -> Reconciler:
 
 def rerun_step(place: JobRun, job: Name, *, never_started: bool = False) -> Step:
     """A job that has no command of its own is rerun through the nearest run around it that has one."""
+    scheduled = (run for run in (place.run, *place.run.ancestors) if reconciler_of(run).scheduled_job(run))
+    outer = next(scheduled, place.run)
+    if outer is not place.run and reconciler_of(outer).is_left_failed(outer):
+        place, job = JobRun(outer), outer.job
     for run in (place.run, *place.run.ancestors):
         if step := reconciler_of(run).rerun(JobRun(run, place.child), never_started=never_started):
             return Step(job, step.command, step.note)
     return Step(job, None)
+
+
+def backfill_step(run: Run, job: Name, dates: DataInterval) -> Step:
+    return reconciler_of(run).backfill(run, dates) or Step(job, None)
 
 
 def merged_steps(steps: Sequence[Step]) -> list[Step]:

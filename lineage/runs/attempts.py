@@ -54,7 +54,7 @@ def has_succeeded_since(snapshot: Snapshot, job_id: int, since: datetime, at: da
 
 @cached
 def innermost_failures(attempt: Attempt) -> list[Attempt]:
-    """A job that fails because one inside it did is no cause of its own."""
+    """A job that fails because one inside it did, or one that it waited for, is no cause of its own."""
 
     def inner(outer: Attempt) -> list[Attempt]:
         failed = [] if outer.run.traits.is_leaf else reconciler_of(outer.run).failed_children(outer.run)

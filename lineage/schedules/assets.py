@@ -73,6 +73,15 @@ def awaited_run(
     return due_at, sure_at + (MOST_GRACE if schedule.grace is None else schedule.grace)
 
 
+def updaters_of(snapshot: Snapshot, job_id: int) -> list[int]:
+    """The jobs that update an asset which this one waits for."""
+    reported, job = reported_timetable(snapshot, job_id, snapshot.at), job_name(snapshot, job_id)
+    if job is None or reported is None or reported.assets is None:
+        return []
+    keys = (asset_key(job.namespace, uri) for uri in sorted(reported.assets.uris()))
+    return [updater for key in keys for updater in snapshot.connection.scalars(_UPDATERS, {"key": key})]
+
+
 def followers(snapshot: Snapshot, job_ids: Iterable[int]) -> set[int]:
     """The jobs that wait for an asset which these jobs, or their tasks, update."""
     links = snapshot.connection.execute(_FOLLOWERS).all() if job_ids else []

@@ -28,7 +28,7 @@ from lineage.status.faults import (
     Route,
     Subject,
     SubjectKind,
-    data_interval_of,
+    data_intervals_of,
     run_failure,
 )
 from lineage.status.versions import WriterRecord
@@ -172,15 +172,32 @@ def _from_closing(
         return NotRun(
             Outcome.SKIPPED, at, [_skip(snapshot, closing, JobRun(closing.run, child), dataset, at)]
         )
+    return NotRun(absence.outcome, at, blocked_child(snapshot, closing, child, dataset))
+
+
+def blocked_child(snapshot: Snapshot, closing: Attempt, child: Name, dataset: Name | None) -> list[Fault]:
+    """Why the closing event reports the child as blocked or failed, where the child itself has not said."""
+    absence = reconciler_of(closing.run).absence(closing, child)
+    if absence is None:
+        return []
     faults = [fault for failure in absence.blocked_by for fault in root_faults(snapshot, failure, dataset)]
     faults += [_reported_failure(snapshot, closing, place, dataset) for place in absence.reported_failures]
-    if absence.outcome is Outcome.BLOCKED:
-        # With no failure upstream of it, the parent itself was stopped.
-        faults = [
-            replace(fault, held_up=(closing, child))
-            for fault in faults or [placed_fault(snapshot, closing, dataset)]
-        ]
-    return NotRun(absence.outcome, at, faults)
+    if absence.outcome is not Outcome.BLOCKED:
+        return faults
+    # With no failure upstream of it, the parent itself was stopped.
+    faults = faults or [placed_fault(snapshot, closing, dataset)]
+    return [replace(fault, held_up=(closing, child)) for fault in faults]
+
+
+def blocked_in(
+    snapshot: Snapshot, attempt: Attempt, parents: list[ParentJob], job_id: int, dataset: Name | None
+) -> list[Fault]:
+    """What kept the job from its turn in one attempt of a parent."""
+    if attempt.child_outcomes:
+        children = (parent.child for parent in parents if parent.job_id == attempt.run.job_id)
+        return [fault for child in children for fault in blocked_child(snapshot, attempt, child, dataset)]
+    not_run = dataset and from_outcome(snapshot, attempt, parents, WriterRecord(job_id), dataset)
+    return not_run.faults if not_run and not_run.outcome in BLOCKS else []
 
 
 def from_outcome(
@@ -249,7 +266,7 @@ def _was_backfilled(record: WriterRecord, attempt: Attempt) -> bool:
     )
 
 
-def _reported_failure(snapshot: Snapshot, closing: Attempt, place: JobRun, dataset: Name) -> Fault:
+def _reported_failure(snapshot: Snapshot, closing: Attempt, place: JobRun, dataset: Name | None) -> Fault:
     return replace(
         run_failure(snapshot, closing, dataset),
         subject=Subject.of(SubjectKind.JOB, place.job_id),
@@ -276,7 +293,7 @@ def _skip(snapshot: Snapshot, closing: Attempt | None, place: JobRun, dataset: N
         since=at,
         latest_at=at,
         message=SKIPPED,
-        interval=data_interval_of(place.run),
+        intervals=data_intervals_of(place.run),
         job=place.job,
         place=place,
         breaks=False,

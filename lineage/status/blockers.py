@@ -34,14 +34,16 @@ from lineage.traversal import fold
 Blockers = Callable[[Snapshot, Name, datetime], Iterable[tuple[Name, Sequence[Fault], datetime | None]]]
 
 
-def root_faults(snapshot: Snapshot, failure: Attempt, held_up: Name) -> list[Fault]:
+def root_faults(snapshot: Snapshot, failure: Attempt, held_up: Name | None) -> list[Fault]:
     return [placed_fault(snapshot, root, held_up) for root in innermost_failures(failure)]
 
 
-def placed_fault(snapshot: Snapshot, root: Attempt, held_up: Name) -> Fault:
+def placed_fault(snapshot: Snapshot, root: Attempt, held_up: Name | None) -> Fault:
     """Places a failure on the dataset that it affected itself, so that it is one cause from anywhere."""
     if own := _faults_by_dataset(snapshot, root):
         origin = next(iter(own))
+        if held_up is None:
+            return own[origin]
         return own.get(held_up) or replace(own[origin], via=Route(origin).to(held_up))
     run, fault = root.run, run_failure(snapshot, root, held_up)
     if any(attempt.outcome is Outcome.MARKED_SUCCESS for attempt in run.attempts.values()):

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from datetime import datetime, timedelta
 
+from lineage.facts import DataInterval
 from lineage.graph.identity import declarations_for
 from lineage.graph.overrides import accepted_until
 from lineage.names import Name
@@ -10,7 +11,6 @@ from lineage.settings import CheckHistory, CheckState
 from lineage.snapshot import Snapshot, cached
 from lineage.status.faults import (
     CauseKind,
-    DataInterval,
     Fault,
     Subject,
     SubjectKind,
@@ -100,7 +100,7 @@ def _check_fault(check: CheckHistory, dataset: Name, state: CheckState, built_at
         since=since,
         latest_at=state.evaluated_at,
         message=state.message,
-        interval=DataInterval(start, end) if start and end and start < end else None,
+        intervals=(DataInterval(start, end),) if start and end and start < end else (),
         check=check.name,
         breaks=not check.is_automatic,
         is_automatic=check.is_automatic,

@@ -5,7 +5,8 @@ from datetime import datetime
 from enum import StrEnum
 
 from lineage.attempts import Attempt, JobRun, Run
-from lineage.facts import Assertion, Outcome
+from lineage.facts import Assertion, DataInterval, Outcome
+from lineage.graph.overrides import accepted_intervals, failures_accepted_until, is_out_of_service
 from lineage.names import Name
 from lineage.producers.registry import reconciler_of
 from lineage.runs.attempts import is_backfill, period_holder
@@ -73,12 +74,6 @@ class Subject:
         return f"{self.kind}:{self.key}"
 
 
-@dataclass(frozen=True)
-class DataInterval:
-    start: datetime
-    end: datetime
-
-
 @dataclass(frozen=True, eq=False, slots=True)
 class Route:
     """A line of datasets, from where a fault entered the data. Routes share their beginnings."""
@@ -110,7 +105,9 @@ class Fault:
     since: datetime
     latest_at: datetime
     message: str
-    interval: DataInterval | None = None
+    intervals: tuple[DataInterval, ...] = ()
+    # Only a run for its own interval closes it, and only those who read that interval suffer from it.
+    is_partition: bool = False
     job: Name | None = None
     place: JobRun | None = None
     check: str | None = None
@@ -139,6 +136,8 @@ class Fault:
     held_up: tuple[Attempt, Name] | None = None
     # The job at fault has since succeeded, though what it held up has not run.
     is_fixed: bool = False
+    # It is of a job that the dataset's writer waits for, and has not touched the dataset's rows.
+    is_upstream: bool = False
 
     @property
     def scheduled_job_id(self) -> int | None:
@@ -153,7 +152,12 @@ class Fault:
 
 
 def run_failure(
-    snapshot: Snapshot, attempt: Attempt, dataset: Name | None, since: datetime | None = None
+    snapshot: Snapshot,
+    attempt: Attempt,
+    dataset: Name | None,
+    since: datetime | None = None,
+    *,
+    is_partition: bool = False,
 ) -> Fault:
     """From an attempt that failed, was lost, or was marked successful by hand."""
     run, kind = attempt.run, CauseKind.FAILED
@@ -164,9 +168,11 @@ def run_failure(
     if attempt.outcome is Outcome.LOST:
         kind = CauseKind.LOST
         message = f"It started at {format_timestamp(attempt.started_at)} and never reported an end."
+        stops = (end.detail.error for outer in run.ancestors for end in outer.ends if end.detail.was_stopped)
+        message = f"{message} {next(stops, '')}".strip()
     if run.map_index is not None:
         message = f"Map index {run.map_index}: {message}"
-    backfill = is_backfill(snapshot, run)
+    backfill = not is_partition and is_backfill(snapshot, run)
     return Fault(
         kind=kind,
         subject=Subject.of(SubjectKind.JOB, (reconciler_of(run).killed_with(attempt) or run).job_id),
@@ -175,9 +181,10 @@ def run_failure(
         since=since or attempt.ended_at,
         latest_at=attempt.ended_at,
         message=f"A run for an earlier period: {message}" if backfill else message,
-        interval=data_interval_of(run),
+        intervals=data_intervals_of(run),
         job=run.job,
         place=JobRun(run),
+        is_partition=is_partition,
         breaks=not backfill,
         is_quiet=backfill or attempt.deadline is not None or _is_retry_expected(run),
         learned_at=attempt.event.arrived_at,
@@ -196,7 +203,7 @@ def failed_tests(attempt: Attempt, dataset: Name, failed: list[Assertion], since
         since=since,
         latest_at=attempt.ended_at,
         message="\n".join(lines) or run.latest(lambda event: event.detail.error) or NO_ERROR_TEXT,
-        interval=data_interval_of(run),
+        intervals=data_intervals_of(run),
         job=run.job,
         place=JobRun(run),
         check=failed[0].name if is_lateness else None,
@@ -206,13 +213,21 @@ def failed_tests(attempt: Attempt, dataset: Name, failed: list[Assertion], since
     )
 
 
-def data_interval_of(run: Run) -> DataInterval | None:
-    """From the run's logical date to when it was due."""
+def is_accepted(snapshot: Snapshot, fault: Fault) -> bool:
+    """Of a run's fault. It is also over once its job has been retired or removed."""
+    if fault.kind is CauseKind.MISSED:
+        return False
+    accepted = accepted_intervals(snapshot, fault.culprit)
+    return (
+        fault.since <= failures_accepted_until(snapshot, fault.culprit, fault.dataset)
+        or is_out_of_service(snapshot, fault.culprit)
+        or (bool(fault.intervals) and all(interval.start in accepted for interval in fault.intervals))
+    )
+
+
+def data_intervals_of(run: Run) -> tuple[DataInterval, ...]:
     period = period_holder(run).period
-    if period is None or period.logical_date is None:
-        return None
-    start = datetime.fromisoformat(period.logical_date)
-    return DataInterval(start, max(start, period.due_at or start))
+    return (period.interval,) if period and period.interval else ()
 
 
 def _is_retry_expected(run: Run) -> bool:

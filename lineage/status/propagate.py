@@ -13,28 +13,20 @@ from datetime import datetime
 import networkx as nx
 
 from lineage.attempts import Run
-from lineage.facts import Storage
+from lineage.facts import DataInterval, Storage
 from lineage.graph.edges import sources_of
-from lineage.graph.overrides import failures_accepted_until, is_retired
 from lineage.names import Name
 from lineage.runs.history import declaration
 from lineage.schedules.missed import is_abandoned
 from lineage.snapshot import Snapshot, cached
 from lineage.status.assertion_faults import failing_tests, unfinished_tests
 from lineage.status.check_faults import failing_checks
+from lineage.status.dependencies import awaited_faults, dependency_faults
 from lineage.status.explains import Pair, explains, may_be_symptom
-from lineage.status.faults import CauseKind, Fault, Route, Subject, SubjectKind
-from lineage.status.job_faults import dependency_faults, overruns_on, writer_faults
-from lineage.status.versions import (
-    Read,
-    Version,
-    is_dropped,
-    latest_build,
-    live_writers,
-    reads_of,
-    storage_of,
-    version_of,
-)
+from lineage.status.faults import CauseKind, Fault, Route, Subject, SubjectKind, is_accepted
+from lineage.status.job_faults import overruns_on, writer_faults
+from lineage.status.reads import Read, Version, reads_of, version_of
+from lineage.status.versions import is_dropped, latest_build, live_writers, storage_of
 from lineage.traversal import fold
 
 Node = Read | Version
@@ -92,21 +84,22 @@ def own_faults(snapshot: Snapshot, dataset: Name, at: datetime) -> list[Fault]:
         faults = [fault for fault in faults if fault.kind is not CauseKind.MISSED]
     else:
         faults += dependency_faults(snapshot, dataset, at)
+        faults += awaited_faults(snapshot, dataset) if at == snapshot.at else []
     faults = [
         fault
         for fault in (*faults, *unfinished_tests(snapshot, dataset, at))
-        if fault.kind is CauseKind.MISSED
-        or not (
-            fault.since <= failures_accepted_until(snapshot, fault.culprit, fault.dataset)
-            or is_retired(snapshot, fault.culprit)
-        )
+        if not is_accepted(snapshot, fault)
     ]
     return faults + failing_tests(snapshot, dataset, at) + failing_checks(snapshot, dataset, at)
 
 
 def still_open(snapshot: Snapshot, fault: Fault) -> Fault | None:
     """The same fault as it is now, unless it has been fixed."""
-    return _open_now(snapshot, fault.dataset).get(fault.subject) if fault.dataset else fault
+    if fault.dataset is None or fault.is_upstream:
+        return None if fault.is_fixed else fault
+    open_now = _open_now(snapshot, fault.dataset)
+    keys = fault.intervals if fault.is_partition else [None]
+    return next(filter(None, (open_now.get((fault.subject, key)) for key in keys)), None)
 
 
 def impact_on(snapshot: Snapshot, start: Read) -> Exposures:
@@ -239,8 +232,14 @@ def _combine(
             symptoms[fault] = cause
         else:
             exposure = _own_exposure(snapshot, fault, node.dataset, exposures)
-            episode = episode_of(fault) if fault.check else None
+            episode = episode_of(fault) if fault.check else fault.intervals if fault.is_partition else None
             _add(exposures, (cause_key(fault), fault.breaks, exposure.still_open is None, episode), exposure)
+    if window := node.window:
+        exposures = {
+            key: exposure
+            for key, exposure in exposures.items()
+            if not exposure.fault.is_partition or any(map(window.holds, exposure.fault.intervals))
+        }
     is_delayed = any(impact.is_delayed for impact, _ in sources) or (
         node.at == snapshot.at and bool(overruns_on(snapshot, node.dataset))
     )
@@ -364,20 +363,25 @@ def _unforgiven(snapshot: Snapshot, read: Read) -> list[Fault]:
 
 
 @cached
-def _open_now(snapshot: Snapshot, dataset: Name) -> dict[Subject, Fault]:
+def _open_now(snapshot: Snapshot, dataset: Name) -> dict[tuple[Subject, DataInterval | None], Fault]:
+    """By subject and interval, and the subject's worst under None."""
     faults = (
         fault
         for fault in own_faults(snapshot, dataset, snapshot.at)
         if fault.dataset == dataset and not fault.is_fixed
     )
     return {
-        fault.subject: fault for fault in sorted(faults, key=lambda fault: (fault.breaks, fault.latest_at))
+        (fault.subject, interval): fault
+        for fault in sorted(faults, key=lambda fault: (fault.breaks, fault.latest_at))
+        for interval in (None, *fault.intervals)
     }
 
 
 def puts_readers_at_risk(fault: Fault) -> bool:
     """A skip or a failed backfill matters only to what was built on it."""
-    return fault.breaks or fault.subject.kind is SubjectKind.SCHEDULE or fault.is_automatic
+    return (
+        fault.breaks or fault.subject.kind is SubjectKind.SCHEDULE or fault.is_automatic or fault.is_upstream
+    )
 
 
 def cause_key(fault: Fault) -> tuple[Subject, Name | None]:

@@ -14,20 +14,19 @@ from sqlalchemy import bindparam, select
 
 from lineage.attempts import Run
 from lineage.facts import Outcome, Role
+from lineage.graph.declared_edges import configured_tables, declared_names_by_leaf, unplaced_table
 from lineage.graph.edges import datasets_touched, jobs_touching
 from lineage.graph.identity import (
     canonical,
     datasets_declared_by,
-    declarations_for,
     declared_by_leaf,
     declared_dataset,
     ending_with,
     namespace_aliases,
     same_datasets,
-    spellings,
 )
 from lineage.graph.job_datasets import usual_datasets
-from lineage.graph.lookup import in_name_order
+from lineage.graph.lookup import in_name_order, is_known
 from lineage.graph.parents import with_nested_jobs
 from lineage.ingest.changes import due_marks
 from lineage.names import Name, key_of, leaf_key
@@ -39,6 +38,7 @@ from lineage.status.check_faults import checks_of
 from lineage.status.faults import Subject, SubjectKind
 from lineage.status.propagate import own_faults
 from lineage.status.table import (
+    NOBODY,
     StatusUpdate,
     dataset_status_of,
     job_status_of,
@@ -70,6 +70,7 @@ _AROUND_FAULTS = (
     .join(faults, faults.c.dataset_key == edges.c.dataset_key)
     .where(faults.c.is_own, edges.c.role != Role.READS.value)
 )
+_FAULTY_JOBS = select(faults.c.job_id).where(faults.c.dataset_key == NOBODY)
 _UNSETTLED = select(job_status.c.job_id).where(job_status.c.unsettled_since.is_not(None))
 _READERS = select(jobs.c.job_id, jobs.c.last_seen, job_status.c.is_view).outerjoin(
     job_status, job_status.c.job_id == jobs.c.job_id
@@ -134,7 +135,9 @@ class Refresh:
             for entry in (*snapshot.settings.datasets, *watched)
             for dataset in datasets_declared_by(snapshot, entry)
         ]
-        for dataset in in_bounded_memory(snapshot, dict.fromkeys([*spelt, *declared])):
+        for dataset in in_bounded_memory(
+            snapshot, dict.fromkeys([*spelt, *declared, *sorted(configured_tables(snapshot))])
+        ):
             update.datasets[dataset.key] = dataset_status_of(snapshot, dataset)
 
     def visit_changes(self, *, have_outages_changed: bool) -> None:
@@ -168,19 +171,12 @@ class Refresh:
         self._visit_jobs(changed)
         # The parents of the new runs, then the jobs that wait for any of these.
         self._visit_jobs({job_id: snapshot.now for job_id in update.since if job_id not in update.jobs})
-        waiting = dict.fromkeys(followers(snapshot, update.jobs), snapshot.now)
-        upstream = select(dependencies.c.job_id, jobs.c.job_id.label("upstream")).join(
-            jobs, jobs.c.name_key == dependencies.c.upstream_job_id
-        )
-        for row in rows_among(snapshot, upstream, jobs.c.job_id, update.jobs):
-            waiting[row.job_id] = min(update.since[row.upstream], waiting.get(row.job_id, LATEST))
-            self._parents.add(row.job_id)
-        self._visit_jobs(waiting)
+        self._visit_waiting()
         inside: dict[int, datetime] = {}
         parents = [job_id for job_id in update.jobs if len(with_nested_jobs(snapshot, [job_id])) > 1]
         unsettled = {
             job_id
-            for query in (_UNSETTLED, _AROUND_FAULTS)
+            for query in (_UNSETTLED, _AROUND_FAULTS, _FAULTY_JOBS)
             if parents
             for job_id in snapshot.connection.scalars(query)
         }
@@ -192,6 +188,25 @@ class Refresh:
             {job_id: since for job_id, since in inside.items() if since < update.since.get(job_id, LATEST)},
             has_new_events=False,
         )
+
+    def _visit_waiting(self) -> None:
+        """The jobs that wait for a changed one, or have been held up by it, and so on."""
+        snapshot, update = self._snapshot, self._update
+        upstream = select(dependencies.c.job_id, jobs.c.job_id.label("upstream")).join(
+            jobs, jobs.c.name_key == dependencies.c.upstream_job_id
+        )
+        done: set[int] = set()
+        while changed := {*with_nested_jobs(snapshot, update.jobs.keys() - done)} - done:
+            done |= changed
+            waiting = dict.fromkeys(followers(snapshot, changed), snapshot.now)
+            for row in rows_among(snapshot, upstream, jobs.c.job_id, changed):
+                since = update.since.get(row.upstream, snapshot.now)
+                waiting[row.job_id] = min(since, waiting.get(row.job_id, LATEST))
+            self._parents |= waiting.keys()
+            subjects = (str(Subject.of(kind, job_id)) for job_id in changed for kind in JOB_SUBJECTS)
+            held_up = rows_among(snapshot, _FAULTY_JOBS, faults.c.subject, subjects)
+            waiting = {row.job_id: snapshot.now for row in held_up if row.job_id not in update.jobs} | waiting
+            self._visit_jobs(waiting)
 
     def _visit_jobs(self, changed: dict[int, datetime], *, has_new_events: bool = True) -> None:
         snapshot = self._snapshot
@@ -288,7 +303,7 @@ class Refresh:
         snapshot, update = self._snapshot, self._update
         if dataset.key not in update.datasets:
             update.datasets |= {name.key: None for name in same_datasets(snapshot, dataset)}
-            if not (spellings(snapshot, dataset) or declarations_for(snapshot, dataset)):
+            if not is_known(snapshot, dataset):
                 return
             status = update.datasets[dataset.key] = dataset_status_of(snapshot, dataset)
             signature = snapshot.connection.scalar(_SIGNATURE, {"key": dataset.key})
@@ -316,8 +331,11 @@ class Refresh:
 
     def _queue_namesakes(self, dataset: Name) -> None:
         """A new dataset may take an entry of the config over, or make it ambiguous."""
-        snapshot = self._snapshot
-        for declared in declared_by_leaf(snapshot, leaf_key(dataset.name)):
+        snapshot, leaf = self._snapshot, leaf_key(dataset.name)
+        for name in declared_names_by_leaf(snapshot, leaf):
+            for other in (*ending_with(snapshot, name), unplaced_table(snapshot, name)):
+                self._queue_dataset(other, EARLIEST)
+        for declared in declared_by_leaf(snapshot, leaf):
             for other in (
                 *ending_with(snapshot, declared.table),
                 *([canonical(snapshot, declared.name)] if declared.name else []),

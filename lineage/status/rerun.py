@@ -1,39 +1,54 @@
 """The rerun plan: the jobs that are still at fault, then what was built on their data, in order."""
 
-from collections.abc import Callable, Container, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Container, Iterable, Sequence
 from datetime import datetime
 
 import msgspec
 import networkx as nx
 
-from lineage.attempts import JobRun, Step
-from lineage.facts import Storage
+from lineage.attempts import Attempt, JobRun, Step
+from lineage.facts import DataInterval, Outcome, State, Storage
+from lineage.graph.edges import only_appends
 from lineage.graph.lookup import job_name
 from lineage.graph.parents import parent_jobs
 from lineage.names import Name
-from lineage.producers.registry import reconciler_of, rerun_step
+from lineage.producers.registry import backfill_step, reconciler_of, rerun_step
+from lineage.schedules.partitions import partitioning_of
 from lineage.snapshot import Snapshot
 from lineage.status.faults import CauseKind, Fault, Subject
 from lineage.status.propagate import current_inputs, impact_on, own_faults, still_open, upstream_reads
-from lineage.status.root_causes import root_causes
-from lineage.status.versions import Read, latest_attempt, latest_build, storage_of, writer_records
+from lineage.status.reads import Read, reads_by, version_of
+from lineage.status.versions import latest_attempt, latest_build, storage_of, writer_records
+
+APPENDS = "It only appends, so a rerun would add rows twice. Delete those that its run added, then: {}"
+
+# One command is one step, however many jobs it is for.
+StepKey = str | int
 
 
 class PlanStep(msgspec.Struct, array_like=True, frozen=True):
     job_id: int
     step: Step
 
+    @property
+    def key(self) -> StepKey:
+        return self.step.command or self.job_id
+
 
 class Fix(msgspec.Struct, omit_defaults=True):
-    """Jobs to run one after the other, to close one fault."""
+    """Steps to take one after the other, to close one fault."""
 
     steps: list[PlanStep]
-    # The dataset that is right again after the job at fault has run, with that job.
-    result: tuple[int, Name] | None = None
+    at: datetime | None = None
+    # The dataset that is right again after the job at fault has run, with that step.
+    result: tuple[StepKey, Name] | None = None
     # The datasets that must be right before the first step.
     needs: list[Name] = []
-    # If the first step repeats a failed run of the dataset's own writer: when that failed.
-    failed_at: datetime | None = None
+    # The job that was held up, which the last step gives its turn.
+    frees: int | None = None
+    # It is for one interval, so no other run can take its place.
+    is_partition: bool = False
 
 
 class Repair(msgspec.Struct, omit_defaults=True):
@@ -45,37 +60,52 @@ class Repair(msgspec.Struct, omit_defaults=True):
     # If it must be rebuilt: the jobs any of which would do that, and the step to take if none is in the plan.
     rebuilt_by: list[int] = []
     rebuild: PlanStep | None = None
+    # The loads of single partitions that must be repeated.
+    reloads: list[PlanStep] = []
 
 
-def rerun_plan(snapshot: Snapshot, dataset: Name) -> list[Step]:
-    exposures = impact_on(snapshot, Read(dataset, snapshot.at)).exposures.values()
-    subjects = {cause.fault.subject for cause in root_causes(snapshot, dataset)}
-    planned: set[Name] = set()
-    repairs = []
-    for read in upstream_reads(snapshot, dataset) if subjects else ():
-        if read.at == snapshot.at:
-            repairs.append(repair_of(snapshot, read, subjects, planned.__contains__))
-            planned.update(step.step.job for fix in repairs[-1].fixes for step in fix.steps)
+def rerun_plan(
+    snapshot: Snapshot,
+    subjects: Collection[Subject],
+    datasets: Collection[Name],
+    others: Iterable[Fault] = (),
+) -> list[Step]:
+    """Repairs what these subjects have done to the datasets, and the other faults."""
+    upstream = (read for dataset in datasets if subjects for read in upstream_reads(snapshot, dataset))
+    repairs = [
+        repair_of(snapshot, read, subjects) for read in dict.fromkeys(upstream) if read.at == snapshot.at
+    ]
     # A fault may have come through an input that is no longer read.
-    open_faults = (exposure.still_open for exposure in exposures if exposure.fault.subject in subjects)
-    return ordered_steps([*repairs, repair_without_dataset(snapshot, filter(None, open_faults))])
+    open_faults = (
+        exposure.still_open
+        for dataset in datasets
+        for exposure in impact_on(snapshot, Read(dataset, snapshot.at)).exposures.values()
+        if exposure.still_open and exposure.fault.subject in subjects
+    )
+    return ordered_steps([*repairs, repair_without_dataset(snapshot, [*open_faults, *others])])
 
 
-def repair_of(
-    snapshot: Snapshot, read: Read, subjects: Container[Subject], is_planned: Callable[[Name], bool]
-) -> Repair:
-    """`is_planned` names the jobs that another dataset's repair takes care of, with all that held them up."""
+def repair_of(snapshot: Snapshot, read: Read, subjects: Container[Subject]) -> Repair:
     dataset, impact = read.dataset, impact_on(snapshot, read)
     exposures = [exposure for exposure in impact.exposures.values() if exposure.fault.subject in subjects]
-    own = own_faults(snapshot, dataset, read.at) if exposures else ()
+    own = own_faults(snapshot, dataset, read.at) if exposures else []
     concerned = [
-        fault for fault in own if fault.subject in subjects or impact.symptoms.get(fault) in subjects
+        fault
+        for fault in own
+        if not fault.is_upstream and (fault.subject in subjects or impact.symptoms.get(fault) in subjects)
     ]
-    fixes = [_fix(snapshot, fault, is_planned) for fault in own if fault.subject in subjects]
+    fixes = [_fix(snapshot, fault) for fault in own if fault.subject in subjects]
     repair = Repair([fix for fix in fixes if fix.steps], dataset, current_inputs(snapshot, dataset))
     is_table = storage_of(snapshot, dataset, read.at) is Storage.TABLE
-    is_stale = any(fault.kind is not CauseKind.TEST_FAILED or fault.via for fault in concerned)
-    if is_stale or (is_table and any(exposure.is_inherited for exposure in exposures)):
+    is_inherited = is_table and any(exposure.is_inherited for exposure in exposures)
+    build = latest_build(snapshot, dataset, read.at)
+    if is_inherited and build and partitioning_of(snapshot, build.run.job_id, dataset):
+        repair.reloads, is_inherited = _reloads(snapshot, read, subjects), False
+    is_stale = any(
+        not (fault.is_partition and fault.place) and (fault.kind is not CauseKind.TEST_FAILED or fault.via)
+        for fault in concerned
+    )
+    if is_stale or is_inherited:
         records, at_fault = writer_records(snapshot, dataset, read.at), {fault.culprit for fault in concerned}
         for record in [record for record in records if record.job_id in at_fault] or records:
             repair.rebuilt_by += [
@@ -83,70 +113,87 @@ def repair_of(
                 *(parent.job_id for parent in parent_jobs(snapshot, record.job_id, read.at)),
             ]
         if attempt := latest_attempt(snapshot, dataset, read.at):
-            run = attempt.run
-            repair.rebuild = PlanStep(
-                run.job_id, rerun_step(JobRun(run), job_name(snapshot, run.job_id) or run.job)
-            )
+            repair.rebuild = _repeat(snapshot, attempt, dataset)
     return repair
 
 
 def repair_without_dataset(snapshot: Snapshot, faults: Iterable[Fault]) -> Repair:
-    return Repair([fix for fault in faults if (fix := _fix(snapshot, fault, None)).steps])
+    return Repair([fix for fault in faults if (fix := _fix(snapshot, fault)).steps])
 
 
 def ordered_steps(repairs: Sequence[Repair]) -> list[Step]:
-    """Jobs and datasets go into one graph, so that a job comes after all that feeds it."""
-    steps: dict[int, Step] = {}
-    order: nx.DiGraph[int | Name] = nx.DiGraph()
-    for fix in (fix for repair in repairs for fix in repair.fixes):
+    """Steps and datasets go into one graph, so that a step comes after all that feeds it."""
+    steps: dict[StepKey, Step] = {}
+    order: nx.DiGraph[StepKey | Name] = nx.DiGraph()
+    # The steps that run each job for its latest interval.
+    running: dict[int, list[StepKey]] = defaultdict(list)
+    for fix, dataset in _needed_fixes(repairs):
         for planned in fix.steps:
-            steps.setdefault(planned.job_id, planned.step)
-        nx.add_path(order, [planned.job_id for planned in fix.steps])
-        order.add_edges_from([fix.result] if fix.result else [])
-        order.add_edges_from((source, fix.steps[0].job_id) for source in fix.needs)
-    by_name = sorted(
+            steps.setdefault(planned.key, planned.step)
+            running[planned.job_id] += [] if fix.is_partition else [planned.key]
+        if fix.frees and not fix.is_partition:
+            running[fix.frees].append(fix.steps[-1].key)
+        nx.add_path(order, [planned.key for planned in fix.steps])
+        if dataset:
+            order.add_edge(fix.steps[-1].key, dataset)
+        if fix.result:
+            order.add_edge(*fix.result)
+        order.add_edges_from((source, fix.steps[0].key) for source in fix.needs)
+    for dataset, repair in sorted(
         ((repair.dataset, repair) for repair in repairs if repair.dataset), key=lambda pair: pair[0]
-    )
-    writers: dict[Name, int] = {}
-    for dataset, repair in by_name:
-        job_id = next((job_id for job_id in repair.rebuilt_by if job_id in steps), None)
-        if job_id is None and repair.rebuild:
-            job_id, steps[repair.rebuild.job_id] = repair.rebuild.job_id, repair.rebuild.step
-        if job_id is not None:
-            writers[dataset] = job_id
-            order.add_edge(job_id, dataset)
-    for dataset, repair in by_name:
-        order.add_edges_from((source, writers.get(dataset, dataset)) for source in repair.inputs)
+    ):
+        writers = next(filter(None, map(running.get, repair.rebuilt_by)), [])
+        added = [*repair.reloads, *([repair.rebuild] if repair.rebuild and not writers else [])]
+        for planned in added:
+            steps.setdefault(planned.key, planned.step)
+        own = [fix.steps[-1].key for fix in repair.fixes if fix.is_partition and fix.steps[-1].key in steps]
+        writers = [*writers, *own, *(planned.key for planned in added)]
+        order.add_edges_from((writer, dataset) for writer in writers)
+        order.add_edges_from((source, target) for source in repair.inputs for target in writers or [dataset])
     rank = {node: index for index, node in enumerate(order)}
     loops = nx.condensation(order)
     members = {loop: sorted(loops.nodes[loop]["members"], key=rank.__getitem__) for loop in loops}
     in_order = nx.lexicographical_topological_sort(loops, key=lambda loop: rank[members[loop][0]])
-    jobs = (node for loop in in_order for node in members[loop] if isinstance(node, int))
-    failed_runs = _failed_runs(repairs)
-    return [step for job_id in jobs for step in failed_runs.get(job_id) or [steps[job_id]]]
+    return [
+        steps[node]
+        for loop in in_order
+        for node in members[loop]
+        if not isinstance(node, Name) and node in steps
+    ]
 
 
-def _failed_runs(repairs: Sequence[Repair]) -> dict[int, list[Step]]:
-    """For each job that failed on different tables in different runs, a step for each run, oldest first."""
-    commands: dict[int, dict[str | None, Step]] = {}
-    dated = ((fix.failed_at, fix.steps[0]) for repair in repairs for fix in repair.fixes if fix.failed_at)
-    for _, planned in sorted(dated, key=lambda pair: (pair[0], pair[1].step.command or "")):
-        commands.setdefault(planned.job_id, {}).setdefault(planned.step.command, planned.step)
-    return {job_id: list(steps.values()) for job_id, steps in commands.items() if len(steps) > 1}
+def _needed_fixes(repairs: Sequence[Repair]) -> list[tuple[Fix, Name | None]]:
+    """Oldest first. A job that gets its turn in a later run needs no rerun of an earlier one."""
+    fixes = [(fix, repair.dataset) for repair in repairs for fix in repair.fixes]
+    freed_at: dict[int | None, datetime] = {}
+    for fix, _ in fixes:
+        if fix.frees and fix.at and not fix.is_partition:
+            freed_at[fix.frees] = max(fix.at, freed_at.get(fix.frees, fix.at))
+
+    def is_overtaken(fix: Fix) -> bool:
+        later = (freed_at.get(job_id) for job_id in (fix.frees, fix.steps[0].job_id))
+        return not fix.is_partition and any(fix.at and at and at > fix.at for at in later)
+
+    needed = [(fix, dataset) for fix, dataset in fixes if not is_overtaken(fix)]
+    return sorted(needed, key=lambda pair: (pair[0].at is None, pair[0].at))
 
 
-def _fix(snapshot: Snapshot, seen: Fault, is_planned: Callable[[Name], bool] | None) -> Fix:
-    """The job at fault, if it still is, and with `is_planned` the jobs that it holds up."""
-    fault, fix = still_open(snapshot, seen), Fix([])
-    if fault and (planned := _step_for(snapshot, fault)):
+def _fix(snapshot: Snapshot, seen: Fault) -> Fix:
+    """The job at fault, if it still is, and what gives the jobs that it held up their turn."""
+    fault, fix = still_open(snapshot, seen), Fix([], is_partition=seen.is_partition)
+    closing, held_up = seen.held_up or (None, None)
+    # A run that was stopped has nothing to clear but the children that it did not get to.
+    is_stopped = fault and closing and fault.own_run is closing.run
+    if fault and not is_stopped and (planned := _step_for(snapshot, fault)):
         fix.steps.append(planned)
-        fix.result = (planned.job_id, fault.dataset) if fault.dataset and fault.place else None
-        if fault.kind is CauseKind.FAILED and fault.breaks and not (seen.via or seen.held_up):
-            fix.failed_at = fault.latest_at
-    if seen.held_up and is_planned:
-        closing, writer = seen.held_up
-        jobs = reconciler_of(closing.run).held_up(closing, writer, is_planned)
-        fix.steps += [PlanStep(job.key, rerun_step(JobRun(closing.run, job), job)) for job in jobs]
+        fix.at = _scheduled_start(fault.place) if fault.place else None
+        fix.result = (planned.key, fault.dataset) if fault.dataset and fault.place else None
+    if closing and held_up:
+        first = reconciler_of(closing.run).first_to_rerun(closing, held_up)
+        freeing = [PlanStep(job.key, rerun_step(JobRun(closing.run, job), job)) for job in first]
+        # The job at fault may have a step without a command, which must not come back with one.
+        fix.steps += [step for step in freeing if not (fix.steps and fix.steps[0].job_id == step.job_id)]
+        fix.frees, fix.at = held_up.key, closing.run.started_at
     if fault and fault.dataset and fault.kind is CauseKind.TEST_FAILED:
         fix.needs = current_inputs(snapshot, fault.dataset)
         # A loader may append, so rerunning it is left to a person.
@@ -155,8 +202,43 @@ def _fix(snapshot: Snapshot, seen: Fault, is_planned: Callable[[Name], bool] | N
     return fix
 
 
+def _scheduled_start(place: JobRun) -> datetime:
+    runs = (place.run, *place.run.ancestors)
+    return next((run for run in runs if run.traits.schedules_children), place.run).started_at
+
+
 def _step_for(snapshot: Snapshot, fault: Fault) -> PlanStep | None:
     place, job_id = fault.place, fault.scheduled_job_id
     if job_id is not None and (job := job_name(snapshot, job_id)):
+        if place and fault.is_partition:
+            span = DataInterval(fault.intervals[0].start, fault.intervals[-1].start)
+            return PlanStep(job_id, backfill_step(place.run, job, span))
         return PlanStep(job_id, rerun_step(place, job, never_started=True) if place else Step(job, None))
+    if (run := fault.own_run) and fault.dataset and fault.kind in (CauseKind.FAILED, CauseKind.LOST):
+        return _repeat(snapshot, run.final_attempt, fault.dataset)
     return PlanStep(place.job_id, rerun_step(place, place.job)) if place else None
+
+
+def _reloads(snapshot: Snapshot, read: Read, subjects: Container[Subject]) -> list[PlanStep]:
+    version = version_of(snapshot, read)
+    return [
+        _repeat(snapshot, write, read.dataset)
+        for write in dict.fromkeys((*version.partitions, *version.writes[:1]))
+        if any(
+            exposure.is_carried and exposure.fault.subject in subjects
+            for source in reads_by(snapshot, version, write)
+            for exposure in impact_on(snapshot, source).exposures.values()
+        )
+    ]
+
+
+def _repeat(snapshot: Snapshot, attempt: Attempt, dataset: Name) -> PlanStep:
+    run = attempt.run
+    step = rerun_step(JobRun(run), job_name(snapshot, run.job_id) or run.job)
+    # A run of one statement that failed has added nothing.
+    has_written = attempt.outcome is Outcome.SUCCEEDED or any(
+        event.state is State.STATEMENT and event.spec.outputs for event in run.events
+    )
+    if has_written and step.command and only_appends(snapshot, run, dataset):
+        step = Step(step.job, None, APPENDS.format(step.command))
+    return PlanStep(run.job_id, step)

@@ -1,14 +1,17 @@
 """Decides a status: the faults that reach a dataset are reduced to root causes, and the worst one counts."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from datetime import datetime
 
+from lineage.facts import DataInterval
 from lineage.names import Name
 from lineage.snapshot import Snapshot, cached, is_beyond_horizon
 from lineage.status.assertion_faults import was_tested
 from lineage.status.check_faults import checks_of
 from lineage.status.explains import may_be_symptom
 from lineage.status.faults import CauseKind, Fault, Route, Status, Subject
-from lineage.status.missed_faults import misses_without_datasets
+from lineage.status.job_failures import faults_without_datasets
 from lineage.status.propagate import (
     Exposure,
     cause_key,
@@ -16,13 +19,15 @@ from lineage.status.propagate import (
     impact_on,
     own_faults,
     puts_readers_at_risk,
+    still_open,
     upstream_graph,
 )
-from lineage.status.versions import (
-    Read,
-    is_dropped,
-    latest_build,
-)
+from lineage.status.reads import Read
+from lineage.status.versions import is_dropped, latest_build
+from lineage.timestamps import EARLIEST
+
+# The route of a fault that has reached no dataset.
+NOWHERE = Route(Name("", ""))
 
 
 @dataclass(frozen=True)
@@ -33,6 +38,8 @@ class RootCause:
     fixed: bool
     route: Route | None = None
     has_blocked: bool = False
+    # Those that are missing from the dataset, or that it has yet to be rebuilt for.
+    intervals: tuple[DataInterval, ...] = ()
 
 
 def status_of(snapshot: Snapshot, dataset: Name) -> Status:
@@ -78,7 +85,10 @@ def root_causes(snapshot: Snapshot, dataset: Name) -> list[RootCause]:
     for exposure in exposures:
         if not (exposure.fault.check and episode_of(exposure.fault) in explained):
             groups.setdefault(cause_key(exposure.fault), []).append(exposure)
-    causes = map(_root_cause, groups.values())
+    return worst_first(map(_root_cause, groups.values()))
+
+
+def worst_first(causes: Iterable[RootCause]) -> list[RootCause]:
     return sorted(
         causes,
         key=lambda cause: (
@@ -93,7 +103,17 @@ def root_causes(snapshot: Snapshot, dataset: Name) -> list[RootCause]:
 
 def job_causes(snapshot: Snapshot, job_id: int) -> list[RootCause]:
     """The job's faults that no dataset shows."""
-    return [RootCause(fault, breaks=True, fixed=False) for fault in misses_without_datasets(snapshot, job_id)]
+    return as_causes(snapshot, faults_without_datasets(snapshot, job_id))
+
+
+def as_causes(snapshot: Snapshot, faults: Iterable[Fault]) -> list[RootCause]:
+    groups: dict[object, list[Exposure]] = {}
+    for fault in faults:
+        exposure = Exposure(
+            fault, still_open(snapshot, fault), NOWHERE, breaks=fault.breaks or fault.kind is CauseKind.MISSED
+        )
+        groups.setdefault(cause_key(fault), []).append(exposure)
+    return [replace(_root_cause(group), route=None) for group in groups.values()]
 
 
 def symptoms_upstream(snapshot: Snapshot, dataset: Name) -> dict[Fault, Subject]:
@@ -109,13 +129,14 @@ def symptoms_upstream(snapshot: Snapshot, dataset: Name) -> dict[Fault, Subject]
 
 
 def _root_cause(group: list[Exposure]) -> RootCause:
-    def weight(exposure: Exposure) -> tuple[bool, bool, bool, int]:
+    def weight(exposure: Exposure) -> tuple[bool, bool, bool, int, datetime]:
         is_carried = exposure.is_carried
         return (
             exposure.still_open is not None,
             is_carried and exposure.fault.breaks,
             is_carried,
             -exposure.route.length,
+            exposure.fault.latest_at if exposure.fault.is_partition else EARLIEST,
         )
 
     chosen = max(group, key=weight)
@@ -128,4 +149,9 @@ def _root_cause(group: list[Exposure]) -> RootCause:
         any(exposure.breaks for exposure in group),
         any(exposure.has_blocked for exposure in group),
     )
-    return RootCause(fault, breaks, now is None, chosen.route, has_blocked)
+    of_partitions = [exposure for exposure in group if exposure.fault.is_partition]
+    faults = [exposure.still_open or exposure.fault for exposure in of_partitions] + ([fault] if now else [])
+    intervals = tuple(sorted({interval for each in faults for interval in each.intervals}))
+    if of_partitions:
+        fault = replace(fault, since=min(each.since for each in faults))
+    return RootCause(fault, breaks, now is None, chosen.route, has_blocked, intervals)

@@ -17,7 +17,13 @@ from lineage.graph.edges import outputs_of, writes_anything
 from lineage.graph.environments import production_runs
 from lineage.graph.identity import environment_of, same_datasets, shown
 from lineage.graph.lookup import job_ids_named
-from lineage.graph.overrides import accepted_until, excused_until, is_retired
+from lineage.graph.overrides import (
+    accepted_intervals,
+    accepted_until,
+    excused_until,
+    is_out_of_service,
+    is_retired,
+)
 from lineage.ingest.changes import Marks
 from lineage.names import Name, key_of
 from lineage.runs.history import declaration, latest_run
@@ -26,11 +32,13 @@ from lineage.schedules.overruns import overruns_at
 from lineage.snapshot import Snapshot
 from lineage.status.check_faults import checks_of
 from lineage.status.faults import CauseKind, Fault, Status, Subject
+from lineage.status.job_failures import faults_without_datasets
 from lineage.status.owners import runbook_of
 from lineage.status.propagate import impact_on, own_faults
+from lineage.status.reads import Read
 from lineage.status.rerun import Repair, repair_of, repair_without_dataset
-from lineage.status.root_causes import RootCause, job_causes, root_causes, status_of
-from lineage.status.versions import Read, writer_records
+from lineage.status.root_causes import RootCause, as_causes, job_causes, root_causes, status_of
+from lineage.status.versions import writer_records
 from lineage.timestamps import TICK
 from sql.columns import microseconds, to_json
 from sql.schema import dataset_status, faults, job_status, status_basis
@@ -156,6 +164,7 @@ def dataset_status_of(snapshot: Snapshot, dataset: Name) -> DatasetStatus:
                     fault.is_quiet,
                     fault.loaded_at,
                     fault.excess,
+                    fault.intervals,
                     states,
                     episodes,
                 )
@@ -163,7 +172,10 @@ def dataset_status_of(snapshot: Snapshot, dataset: Name) -> DatasetStatus:
         )
     history = (
         same_datasets(snapshot, dataset),
-        [(check.key, accepted_until(snapshot, check.key)) for check in checks],
+        [
+            (check.key, accepted_until(snapshot, check.key), sorted(accepted_intervals(snapshot, check.key)))
+            for check in checks
+        ],
     )
     deadlines = [fault.expires_at for fault in own_faults(snapshot, dataset, snapshot.at)]
     deadlines += [check.overdue_at(snapshot.connection, snapshot.at) for check in checks]
@@ -205,7 +217,13 @@ def job_status_of(snapshot: Snapshot, job_id: int, runs: Iterable[Run]) -> JobSt
         for scheduled in (job_id, *(job_ids_named(snapshot, parent) if parent else ()))
     )
     described = last or declaration(snapshot, job_id, snapshot.at)
-    history = (retired, excused_until(snapshot, job_id), writes_anything(snapshot, job_id))
+    accepted = sorted(accepted_intervals(snapshot, job_id))
+    history = (
+        is_out_of_service(snapshot, job_id),
+        excused_until(snapshot, job_id),
+        accepted,
+        writes_anything(snapshot, job_id),
+    )
     return JobStatus(
         job_id=job_id,
         outcome=last.final_attempt.outcome if last else None,
@@ -217,10 +235,7 @@ def job_status_of(snapshot: Snapshot, job_id: int, runs: Iterable[Run]) -> JobSt
         signature=key_of(str(history)),
         unsettled_since=min((attempt.run.started_at for attempt in waiting), default=None),
         due_at=min(filter(None, deadlines), default=None),
-        faults=[
-            _stored([cause], repair_without_dataset(snapshot, [cause.fault]), job_id=job_id)
-            for cause in job_causes(snapshot, job_id)
-        ],
+        faults=list(_job_faults(snapshot, job_id)),
     )
 
 
@@ -242,7 +257,9 @@ def stored_faults(
     for fault in (_FAULT.decode(row.body) for row in current):
         found[fault.subject].append(fault)
     return {
-        subject: sorted(group, key=lambda fault: (fault.distance, str(fault.dataset)))
+        subject: sorted(
+            group, key=lambda fault: (not fault.dataset, fault.distance, str(fault.dataset), fault.job_id)
+        )
         for subject, group in found.items()
     }
 
@@ -313,7 +330,7 @@ def _dataset_fault(
     snapshot: Snapshot, read: Read, causes: list[RootCause], symptoms: set[Fault]
 ) -> StoredFault:
     dataset, subject = read.dataset, causes[0].fault.subject
-    repair = repair_of(snapshot, read, {subject}, lambda job: writes_anything(snapshot, job.key))
+    repair = repair_of(snapshot, read, {subject})
     stored = _stored(causes, repair, dataset=dataset, shown=shown(snapshot, dataset))
     home = environment_of(snapshot, stored.origin or dataset)
     stored.is_own = any(fault.subject == subject for fault in own_faults(snapshot, dataset, read.at))
@@ -325,6 +342,14 @@ def _dataset_fault(
     stored.symptoms = sorted({(symptom.subject, symptom.since) for symptom in symptoms})
     stored.runbook = runbook_of(snapshot, dataset)
     return stored
+
+
+def _job_faults(snapshot: Snapshot, job_id: int) -> Iterator[StoredFault]:
+    by_subject: dict[Subject, list[Fault]] = defaultdict(list)
+    for fault in faults_without_datasets(snapshot, job_id):
+        by_subject[fault.subject].append(fault)
+    for group in by_subject.values():
+        yield _stored(as_causes(snapshot, group), repair_without_dataset(snapshot, group), job_id=job_id)
 
 
 def _stored(

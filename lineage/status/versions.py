@@ -5,17 +5,16 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from itertools import islice, takewhile
-from typing import NamedTuple
 
-from lineage.attempts import Attempt
+from lineage.attempts import UNSETTLED, Attempt
 from lineage.facts import Effect, Outcome, Role, Storage
-from lineage.graph.edges import inputs_of, jobs_touching, outputs_of, overwrites, sources_of
-from lineage.graph.identity import declarations_for
+from lineage.graph.edges import inputs_of, jobs_touching, only_empties, outputs_of, overwrites, sources_of
+from lineage.graph.environments import is_development_run
 from lineage.graph.job_datasets import RECENT_RUNS, attempts_from, attempts_on
-from lineage.graph.overrides import is_retired
+from lineage.graph.overrides import is_out_of_service
 from lineage.names import Name
-from lineage.runs.attempts import due_at_of, is_backfill
-from lineage.runs.history import completions_after, declaration
+from lineage.runs.attempts import attempts_before, due_at_of, is_backfill
+from lineage.runs.history import completions_after
 from lineage.snapshot import Snapshot, cached
 from lineage.timestamps import EARLIEST, TICK
 from lineage.traversal import reachable
@@ -26,26 +25,6 @@ REPLACED_AFTER = timedelta(days=35)
 UNSEEN_VERSION_LASTS = timedelta(hours=1)
 # Without closing events from their parent, this many runs of a mapped job are read.
 MAPPED_RUNS = 3
-
-
-class Read(NamedTuple):
-    """A dataset as it was at one time."""
-
-    dataset: Name
-    at: datetime
-    # Set upstream of a dataset that tolerates late inputs: lateness is forgiven after a write this recent.
-    fresh_enough: datetime | None = None
-
-
-class Version(NamedTuple):
-    """What many reads of a dataset have in common."""
-
-    dataset: Name
-    # The build, then the earlier writes of other jobs, whose rows may still be there.
-    writes: tuple[Attempt, ...]
-    # For a view, which holds no rows: when it was read.
-    read_at: datetime | None
-    fresh_enough: datetime | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,57 +48,20 @@ class WriterRecord:
         return [attempt for attempt in (self.write, *self.unsuccessful[:1]) if attempt]
 
 
-def version_of(snapshot: Snapshot, read: Read) -> Version:
-    dataset, at, fresh_enough = read
-    build = latest_build(snapshot, dataset, at)
-    others = (
-        record.write
-        for record in live_writers(snapshot, dataset, at)
-        if record.write and record.write is not build
-    )
-    is_table = build is not None and storage_of(snapshot, dataset, at) is Storage.TABLE
-    return Version(dataset, (build, *others) if build else (), None if is_table else at, fresh_enough)
-
-
-@cached
-def reads_of(snapshot: Snapshot, version: Version) -> list[tuple[Read, bool]]:
-    """Each input as it was read, and whether its rows are surely in this version."""
-    dataset, writes, read_at, fresh_enough = version
-    reads = [
-        # A run that feeds one of its outputs from another reads what it has just written.
-        (
-            source,
-            read_at or (write.ended_at if source in outputs_of(snapshot, write.run) else write.started_at),
-            write is writes[0],
-        )
-        for write in writes
-        for source in sorted(sources_of(snapshot, write.run, dataset))
-    ]
-    if read_at and not writes:
-        reads = [
-            (source, read_at, True) for source in sorted(_inputs_by_definition(snapshot, dataset, read_at))
-        ]
-    tolerances = [
-        declared.tolerates for declared in declarations_for(snapshot, dataset) if declared.tolerates
-    ]
-    limits = [fresh_enough] if fresh_enough else []
-    return [
-        (
-            Read(source, at, min([*limits, *(at - tolerance for tolerance in tolerances)], default=None)),
-            is_certain,
-        )
-        for source, at, is_certain in reads
-    ]
-
-
 @cached
 def writer_records(snapshot: Snapshot, dataset: Name, at: datetime) -> list[WriterRecord]:
     records = []
     for job_id, span in jobs_touching(snapshot, dataset, Role.WRITES).items():
-        if span.first_seen <= at and not is_retired(snapshot, job_id):
+        if span.first_seen <= at and not is_out_of_service(snapshot, job_id):
             newest = next(attempts_on(snapshot, job_id, Role.WRITES, dataset, at), None)
             records.append(_record(snapshot, newest, dataset) if newest else WriterRecord(job_id))
     return records
+
+
+def job_record(snapshot: Snapshot, job_id: int, at: datetime) -> WriterRecord:
+    """The same for all of a job's runs, whatever they wrote."""
+    newest = next(_settled_attempts(snapshot, job_id, at), None)
+    return _record(snapshot, newest, None) if newest else WriterRecord(job_id)
 
 
 @cached
@@ -171,6 +113,8 @@ def live_writers(snapshot: Snapshot, dataset: Name, at: datetime) -> list[Writer
 def is_replaced(snapshot: Snapshot, record: WriterRecord, build: Attempt, dataset: Name) -> bool:
     if record.write is None or build.ended_at - record.written_at > REPLACED_AFTER:
         return True
+    if only_empties(snapshot, build.run, dataset):
+        return False
     return overwrites(snapshot, build.run, dataset) or record.written_at < _writing_since(
         snapshot, build, dataset
     )
@@ -214,19 +158,8 @@ def _writing_since(snapshot: Snapshot, build: Attempt, dataset: Name) -> datetim
     return next(islice(writes, RECENT_RUNS - 1, None), EARLIEST)
 
 
-def _inputs_by_definition(snapshot: Snapshot, dataset: Name, at: datetime) -> set[Name]:
-    """Of a view that no run has built."""
-    sources: set[Name] = set()
-    for record in writer_records(snapshot, dataset, at):
-        definition = declaration(snapshot, record.job_id, at)
-        ref = outputs_of(snapshot, definition).get(dataset) if definition else None
-        if definition and ref and ref.storage is Storage.VIEW:
-            sources |= sources_of(snapshot, definition, dataset)
-    return sources
-
-
 @cached
-def _record(snapshot: Snapshot, newest: Attempt, dataset: Name) -> WriterRecord:
+def _record(snapshot: Snapshot, newest: Attempt, dataset: Name | None) -> WriterRecord:
     writes: dict[int | None, list[Attempt]] = {}
     current, backfills, unsuccessful = None, [], []
     for attempt in _back_to_last_write(snapshot, newest, dataset):
@@ -243,10 +176,10 @@ def _record(snapshot: Snapshot, newest: Attempt, dataset: Name) -> WriterRecord:
     return WriterRecord(newest.run.job_id, current or next(iter(backfills), None), unsuccessful, backfills)
 
 
-def _back_to_last_write(snapshot: Snapshot, newest: Attempt, dataset: Name) -> Iterator[Attempt]:
+def _back_to_last_write(snapshot: Snapshot, newest: Attempt, dataset: Name | None) -> Iterator[Attempt]:
     """A mapped job's write is all its indexes in one scheduled run."""
     scheduled_runs = set()
-    for attempt in attempts_from(snapshot, newest, Role.WRITES, dataset):
+    for attempt in _attempts_from(snapshot, newest, dataset, EARLIEST):
         yield attempt
         run = attempt.run
         if attempt.outcome is not Outcome.SUCCEEDED or is_backfill(snapshot, run):
@@ -256,9 +189,27 @@ def _back_to_last_write(snapshot: Snapshot, newest: Attempt, dataset: Name) -> I
         scheduled_runs.add(run.scheduled_run_id)
         if (run.parent and run.parent.ends) or len(scheduled_runs) >= MAPPED_RUNS:
             began_at = min(due_at_of(run), run.parent.started_at if run.parent else run.started_at)
-            rest = islice(attempts_from(snapshot, attempt, Role.WRITES, dataset, began_at), 1, None)
+            rest = islice(_attempts_from(snapshot, attempt, dataset, began_at), 1, None)
             yield from (other for other in rest if other.run.scheduled_run_id == run.scheduled_run_id)
             return
+
+
+def _attempts_from(
+    snapshot: Snapshot, newest: Attempt, dataset: Name | None, since: datetime
+) -> Iterator[Attempt]:
+    if dataset:
+        return attempts_from(snapshot, newest, Role.WRITES, dataset, since)
+    earlier = _settled_attempts(snapshot, newest.run.job_id, max(newest.ended_at, newest.event.event_time))
+    recent = takewhile(lambda attempt: attempt.event.event_time >= since, earlier)
+    return (attempt for attempt in recent if attempt.event.order <= newest.event.order)
+
+
+def _settled_attempts(snapshot: Snapshot, job_id: int, at: datetime) -> Iterator[Attempt]:
+    return (
+        attempt
+        for attempt in attempts_before(snapshot, job_id, at)
+        if attempt.outcome not in UNSETTLED and not is_development_run(snapshot, attempt.run)
+    )
 
 
 def _clears(snapshot: Snapshot, write: Attempt, failure: Attempt) -> bool:

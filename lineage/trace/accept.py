@@ -1,6 +1,8 @@
 """Works out which job or check a person means when they accept a cause or retire a job."""
 
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import date, datetime
 
 from lineage.facts import Role
 from lineage.graph.edges import datasets_touched
@@ -13,8 +15,9 @@ from lineage.schedules.missed import first_unfilled
 from lineage.snapshot import Snapshot
 from lineage.status.faults import CauseKind, Fault
 from lineage.status.propagate import own_faults
-from lineage.status.root_causes import root_causes, symptoms_upstream
-from lineage.text import listed
+from lineage.status.root_causes import job_causes, root_causes, symptoms_upstream
+from lineage.text import counted, listed
+from lineage.timestamps import parse_timestamp
 from lineage.trace.downstream import with_downstream, written_within
 from sql.errors import InputError, NotFoundError
 from sql.store import Store
@@ -27,6 +30,8 @@ class Request:
     reason: str
     by: str | None = None
     namespace: str | None = None
+    # The start of one data interval, or only its day.
+    interval: str | None = None
 
 
 def retire(store: Store, snapshot: Snapshot, name: str, request: Request) -> Decision:
@@ -40,6 +45,8 @@ def accept_job(store: Store, snapshot: Snapshot, name: str, request: Request) ->
         raise InputError(
             f"{job.name} is no cause now. Accept a job that `hopwatch trace` or `hopwatch missed` names."
         )
+    if request.interval:
+        return _accept_interval(store, snapshot, job.name, _causes_naming(snapshot, job), request)
     return _decide_on_job(store, snapshot, Action.ACCEPT, job, request)
 
 
@@ -48,7 +55,7 @@ def accept_on_dataset(
 ) -> Decision:
     """Accepts one check of the dataset, or else the only cause in its trace."""
     dataset = find_dataset(snapshot, name, request.namespace)
-    found = [cause.fault for cause in root_causes(snapshot, dataset)]
+    found = [replace(cause.fault, intervals=cause.intervals) for cause in root_causes(snapshot, dataset)]
     if check:
         failing = (*found, *symptoms_upstream(snapshot, dataset))
         found = [fault for fault in failing if (fault.dataset, fault.check) == (dataset, check)][:1]
@@ -57,19 +64,21 @@ def accept_on_dataset(
         raise InputError(
             f"{shown(snapshot, dataset).name} has no {what} now. `hopwatch trace` shows what it has."
         )
+    if request.interval:
+        return _accept_interval(store, snapshot, shown(snapshot, dataset).name, found, request)
     if len(found) > 1:
         choices = "".join(f"\n  {_how_to_name(snapshot, fault)}" for fault in found)
         raise InputError(f"{shown(snapshot, dataset).name} has {len(found)} causes. Name one:{choices}")
     (cause,) = found
     if cause.job:
         tables, others = _tables_by_run(snapshot, cause)
-        if others:
+        is_own = cause.kind in (CauseKind.FAILED, CauseKind.LOST) and cause.dataset in tables
+        if others and not is_own:
             raise InputError(
                 f"{cause.job.name} has also failed in other runs, on {listed(others, MOST_NAMED)}. Accepting "
                 f"covers all its failures, so fix those first, or name the job to accept them all."
             )
         decision = Decision(Action.ACCEPT, request.reason, snapshot.now, request.by, cause.job)
-        is_own = cause.kind in (CauseKind.FAILED, CauseKind.LOST) and cause.dataset in tables
         return record(store, snapshot, decision, cause.job.key, sorted(tables) if is_own else ())
     subject = cause.dataset and shown(snapshot, cause.dataset)
     decision = Decision(Action.ACCEPT, request.reason, snapshot.now, request.by, None, subject, cause.check)
@@ -92,6 +101,40 @@ def accept(store: Store, snapshot: Snapshot, name: str, check: str | None, reque
         if isinstance(job, NotFoundError):
             raise job from None
     return accept_job(store, snapshot, name, request)
+
+
+def _accept_interval(
+    store: Store, snapshot: Snapshot, name: str, faults: list[Fault], request: Request
+) -> Decision:
+    open_ones = {interval.start: fault for fault in faults for interval in fault.intervals}
+    choices = listed([start.isoformat() for start in sorted(open_ones)], MOST_NAMED)
+    starts = [start for start in open_ones if _is_meant(request.interval or "", start)]
+    if len(starts) != 1:
+        problem = counted(len(starts), "open interval") if starts else "no open interval"
+        rest = f"Name one by its start: {choices}." if open_ones else "Accept the cause as a whole."
+        raise InputError(f"{name} has {problem} at {request.interval}. {rest}")
+    fault = open_ones[starts[0]]
+    dataset = None if fault.job or fault.dataset is None else shown(snapshot, fault.dataset)
+    decision = Decision(
+        Action.ACCEPT,
+        request.reason,
+        snapshot.now,
+        request.by,
+        fault.job,
+        dataset,
+        None if fault.job else fault.check,
+        starts[0],
+    )
+    return record(store, snapshot, decision, fault.job.key if fault.job else fault.culprit)
+
+
+def _is_meant(text: str, start: datetime) -> bool:
+    with suppress(ValueError):
+        return date.fromisoformat(text) == start.date()
+    try:
+        return parse_timestamp(text) == start
+    except ValueError:
+        raise InputError("The interval must be a day such as 2026-10-01, or a time with its zone.") from None
 
 
 def _tables_by_run(snapshot: Snapshot, cause: Fault) -> tuple[set[Name], list[str]]:
@@ -117,9 +160,12 @@ def _decide_on_job(store: Store, snapshot: Snapshot, action: Action, job: Name, 
 
 
 def _is_a_cause(snapshot: Snapshot, job: Name) -> bool:
+    is_overdue = any(first_unfilled(snapshot, job_id) for job_id in job_ids_named(snapshot, job))
+    return is_overdue or bool(_causes_naming(snapshot, job))
+
+
+def _causes_naming(snapshot: Snapshot, job: Name) -> list[Fault]:
     job_ids = job_ids_named(snapshot, job)
-    if any(first_unfilled(snapshot, job_id) for job_id in job_ids):
-        return True
     # A task without datasets affects those of the tasks beside it.
     family = {
         *job_ids,
@@ -132,12 +178,19 @@ def _is_a_cause(snapshot: Snapshot, job: Name) -> bool:
         for dataset in written_within(snapshot, member)
         | datasets_touched(snapshot, member, Role.TESTS).keys()
     }
-    faults = (
-        root.fault
-        for dataset in with_downstream(snapshot, touched)
-        for root in root_causes(snapshot, dataset)
+    causes = (
+        *(
+            cause
+            for dataset in with_downstream(snapshot, touched)
+            for cause in root_causes(snapshot, dataset)
+        ),
+        *(cause for member in sorted(family) for cause in job_causes(snapshot, member)),
     )
-    return any(fault.culprit in job_ids or fault.job == job for fault in faults)
+    return [
+        replace(cause.fault, intervals=cause.intervals)
+        for cause in causes
+        if cause.fault.culprit in job_ids or cause.fault.job == job
+    ]
 
 
 def _how_to_name(snapshot: Snapshot, fault: Fault) -> str:

@@ -5,10 +5,11 @@ from datetime import datetime
 from typing import Literal
 
 from lineage.attempts import Step
+from lineage.facts import DataInterval
 from lineage.graph.overrides import Decision
 from lineage.names import Name
 from lineage.schedules.overruns import Overrun
-from lineage.status.faults import CauseKind, DataInterval, Status
+from lineage.status.faults import CauseKind, Status
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,8 @@ class Symptom:
 
 @dataclass(frozen=True)
 class Trace:
-    dataset: Name
+    # Null in the trace of a job.
+    dataset: Name | None
     environment: str
     at: datetime
     status: Status
@@ -75,6 +77,7 @@ class Trace:
     built_by: Name | None = None
     runbook: str | None = None
     overrunning: list[Overrun] = field(default_factory=list)
+    job: Name | None = None
 
 
 @dataclass(frozen=True)

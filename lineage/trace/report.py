@@ -8,7 +8,14 @@ from lineage.attempts import Run
 from lineage.facts import Role, Storage
 from lineage.graph.edges import jobs_touching, query_of
 from lineage.graph.identity import canonical, environment_of, shown, spellings
-from lineage.graph.overrides import Action, Decision, decision_on, has_decisions, is_retired
+from lineage.graph.overrides import (
+    Action,
+    Decision,
+    decision_on,
+    has_decisions,
+    is_out_of_service,
+    is_retired,
+)
 from lineage.graph.parents import parent_jobs
 from lineage.names import Name
 from lineage.producers.registry import reconciler_of
@@ -20,9 +27,10 @@ from lineage.status.faults import Fault, Status
 from lineage.status.job_faults import overruns_on
 from lineage.status.owners import job_owner, responsible_for, runbook_of
 from lineage.status.propagate import upstream_reads
+from lineage.status.reads import Read
 from lineage.status.rerun import rerun_plan
 from lineage.status.root_causes import RootCause, is_unseen, root_causes, status_of, symptoms_upstream
-from lineage.status.versions import Read, is_dropped, latest_build
+from lineage.status.versions import is_dropped, latest_build
 from lineage.timestamps import TICK
 from lineage.trace.answers import Cause, Gap, Symptom, Trace
 from lineage.trace.changes import changes_behind
@@ -49,7 +57,7 @@ def trace(snapshot: Snapshot, dataset: Name, asked_as: Name | None = None) -> Tr
     gaps += [
         gap
         for upstream in dict.fromkeys(read.dataset for read in reads)
-        for gap in gaps_at(snapshot, upstream)
+        for gap in gaps_at(snapshot, upstream, is_source=upstream != dataset)
     ]
     symptoms = {
         (fault.dataset, fault.check): Symptom(
@@ -60,14 +68,14 @@ def trace(snapshot: Snapshot, dataset: Name, asked_as: Name | None = None) -> Tr
     }
     awaited = dict.fromkeys(read.dataset for read in reads if read.at == snapshot.at)
     decisions = {decision for read in reads for decision in _decisions_since_build(snapshot, read)}
-    build = latest_build(snapshot, dataset, snapshot.at)
+    build, causes = latest_build(snapshot, dataset, snapshot.at), root_causes(snapshot, dataset)
     return Trace(
         dataset=name,
         environment=environment_of(snapshot, dataset),
         at=snapshot.now,
         status=status,
-        causes=[describe(snapshot, cause) for cause in root_causes(snapshot, dataset)],
-        rerun=rerun_plan(snapshot, dataset),
+        causes=[describe(snapshot, cause) for cause in causes],
+        rerun=rerun_plan(snapshot, {cause.fault.subject for cause in causes}, [dataset]),
         gaps=gaps,
         symptoms=list(symptoms.values()),
         overrunning=describe_overruns(
@@ -103,7 +111,7 @@ def describe(snapshot: Snapshot, cause: RootCause) -> Cause:
         last_good=last_good.ended_at if last_good and not fault.bad_content and not fault.check else None,
         check=fault.check,
         changes=changes_behind(snapshot, fault),
-        intervals=(fault.interval,) if fault.interval and not cause.fixed else (),
+        intervals=cause.intervals,
     )
 
 
@@ -118,13 +126,15 @@ def _owner(snapshot: Snapshot, fault: Fault) -> str | None:
     )
 
 
-def gaps_at(snapshot: Snapshot, dataset: Name) -> Iterator[Gap]:
+def gaps_at(snapshot: Snapshot, dataset: Name, *, is_source: bool = False) -> Iterator[Gap]:
     name = shown(snapshot, dataset)
     for check in checks_of(snapshot, dataset):
         if reason := check.why_no_result(snapshot.connection, snapshot.at):
             yield Gap(
                 name, f"The check {check.name} has no result: {reason}", "Run `hopwatch check` to try it now."
             )
+    if is_source and is_unseen(snapshot, dataset):
+        yield why_unknown(snapshot, dataset)
     if build := latest_build(snapshot, dataset, snapshot.at):
         for message, fix in (*_lineage_holes(snapshot, build.run), *_unread_facets(snapshot, build.run)):
             yield Gap(name, message, fix)
@@ -132,17 +142,16 @@ def gaps_at(snapshot: Snapshot, dataset: Name) -> Iterator[Gap]:
 
 def why_unknown(snapshot: Snapshot, dataset: Name) -> Gap:
     name, writers = shown(snapshot, dataset), jobs_touching(snapshot, dataset, Role.WRITES)
-    if writers and all(is_retired(snapshot, job_id) for job_id in writers):
-        return Gap(
-            name, "Its only writer is retired.", "The job is back in service as soon as it runs again."
-        )
+    if writers and all(is_out_of_service(snapshot, job_id) for job_id in writers):
+        fate = "is retired" if any(is_retired(snapshot, job_id) for job_id in writers) else "has been removed"
+        return Gap(name, f"Its only writer {fate}.", "The job is back in service as soon as it runs again.")
     if is_dropped(snapshot, dataset, snapshot.at):
         return Gap(name, "It has been dropped.", "It has a status again once a job writes it.")
     if writers:
         return Gap(name, "No run has finished writing it yet.", "Ask again when its job has ended.")
     if checks_of(snapshot, dataset):
         return Gap(name, "No job has reported writing it, and no check has a result.", "See why below.")
-    fix = "Send OpenLineage events from the job that loads it, or give it a freshness check in the config."
+    fix = "In the config, list it under the outputs of the job that loads it, or give it a freshness check."
     return Gap(name, "No job has reported writing it, and nothing has checked it.", fix)
 
 

@@ -1,13 +1,16 @@
 """What an alert says. A webhook receives this as JSON, shortened if it is too large."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from uuid import uuid4
 
 from lineage.attempts import Step
+from lineage.facts import DataInterval
 from lineage.names import Name
 from lineage.status.faults import CauseKind
-from lineage.text import first_line, shorten
+from lineage.text import first_line, listed, shorten
+from lineage.timestamps import format_timestamp
 from lineage.trace.answers import Cause
 
 HEADLINES = {
@@ -87,6 +90,11 @@ def headline(cause: Cause) -> str:
     """A cause that a trace found, in a few words."""
     check = shorten(f"The {cause.check} check on {cause.dataset.name if cause.dataset else ''}", 200)
     return HEADLINES[cause.kind].format(job=shorten(cause.job.name, 200) if cause.job else check, check=check)
+
+
+def listed_intervals(intervals: Sequence[DataInterval], most: int = 10) -> str:
+    """By their starts, which is how `accept --interval` names them."""
+    return listed([format_timestamp(interval.start) for interval in intervals], most)
 
 
 def detail_of(message: str) -> str:

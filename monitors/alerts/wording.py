@@ -11,7 +11,7 @@ from urllib.parse import quote
 from lineage.producers.registry import merged_steps
 from lineage.text import counted, listed, shorten
 from lineage.timestamps import format_timestamp
-from monitors.alerts.messages import Alert, AlertEvent, Message, headline
+from monitors.alerts.messages import Alert, AlertEvent, Message, headline, listed_intervals
 
 MOST_LISTED = 15
 # Slack takes 50 blocks.
@@ -126,6 +126,8 @@ def _commands(alert: Alert, scale: float) -> list[str]:
     commands: list[str] = []
     for step in steps[:MOST_LISTED]:
         command = _one_line(step.command or f"# run {step.job.name}")
+        # A warning goes with its command, or neither does.
+        command = f"# {_one_line(step.note)}\n{command}" if step.note else command
         room -= len(html.escape(command, quote=False)) + 1
         if room < 0:
             break
@@ -144,6 +146,8 @@ def _paragraphs(alert: Alert, scale: float) -> list[str]:
     owner = f" Owner: {shorten(cause.owner, 120)}." if cause.owner else ""
     what = shorten(alert.headline or headline(cause), 300)
     found = [f"Cause: {what}, since {format_timestamp(cause.since)}.{owner}\n{error}"]
+    if cause.intervals:
+        found.append(f"Open intervals: {listed_intervals(cause.intervals, most)}")
     if changes := [shorten(change.message, 300) for change in cause.changes]:
         found.append("Changed: " + listed(changes, ceil(MOST_CHANGES * scale), " "))
     impacts = [

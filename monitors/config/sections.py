@@ -176,6 +176,9 @@ class RetentionConfig(Section):
         return min(LONGEST_PAUSE, min(limits) / 2) if limits else None
 
 
+Tables = Annotated[tuple[Text, ...], BeforeValidator(as_list)]
+
+
 class JobConfig(Section):
     namespace: Text
     name: Text
@@ -184,6 +187,9 @@ class JobConfig(Section):
     timezone: ZoneName = "UTC"
     grace: Duration | None = None
     owner: Text | None = None
+    inputs: Tables | None = None
+    outputs: Tables | None = None
+    partitioned: bool | None = None
 
     @cached_property
     def timetable(self) -> Timetable | None:
@@ -195,8 +201,11 @@ class JobConfig(Section):
     def _has_one_schedule(self) -> Self:
         if self.schedule and self.max_gap:
             raise ValueError("give either schedule or max_gap, not both")
-        if self.timetable is None and self.grace is None and self.owner is None:
-            raise ValueError("give the job a schedule (a cron expression), a max_gap, a grace or an owner")
+        if all(value is None for key, value in self if key not in ("namespace", "name", "timezone")):
+            raise ValueError(
+                "give the job a schedule (a cron expression), a max_gap, a grace, an owner, inputs, outputs "
+                "or partitioned"
+            )
         return self
 
 

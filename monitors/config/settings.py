@@ -24,7 +24,9 @@ def monitors_of(config: Config) -> list[Monitor]:
 def lineage_settings(config: Config) -> Settings:
     return Settings(
         jobs={
-            Name(job.namespace, job.name): DeclaredJob(job.timetable, job.grace, job.owner)
+            Name(job.namespace, job.name): DeclaredJob(
+                job.timetable, job.grace, job.owner, job.inputs or (), job.outputs, job.partitioned
+            )
             for job in config.jobs
         },
         datasets=[

@@ -5,6 +5,7 @@ from sql.schema.base import metadata
 from sql.schema.gates import gate_runs
 from sql.schema.log import (
     DERIVED,
+    asset_edges,
     asset_links,
     consumers,
     datasets,
@@ -13,6 +14,7 @@ from sql.schema.log import (
     edges,
     events,
     ignored_facets,
+    intervals,
     jobs,
     layouts,
     nestings,
@@ -48,6 +50,7 @@ from sql.schema.status import STATUS, dataset_status, faults, job_status, status
 __all__ = [
     "DERIVED",
     "STATUS",
+    "asset_edges",
     "asset_links",
     "bookmarks",
     "catalog_polls",
@@ -67,6 +70,7 @@ __all__ = [
     "ignored_facets",
     "incident_entries",
     "incidents",
+    "intervals",
     "job_status",
     "jobs",
     "layouts",

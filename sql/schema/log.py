@@ -144,6 +144,33 @@ asset_links = Table(
     Column("waits", Boolean, primary_key=True),
 )
 
+# The tables that assets with plain names may stand for. Which table that is, is decided when reading.
+asset_edges = Table(
+    "asset_edges",
+    metadata,
+    hash_column("job_id", primary_key=True),
+    Column("role", SmallInteger, primary_key=True, autoincrement=False),
+    hash_column("name_key", primary_key=True),
+    hash_column("leaf_key"),
+    Column("name", Text, nullable=False),
+    Column("first_seen", Timestamp, nullable=False),
+    Column("last_seen", Timestamp, nullable=False),
+    Index("asset_edges_by_leaf", "leaf_key"),
+)
+
+# Finds a job's runs by the data interval that they were for, without reading the others.
+intervals = Table(
+    "intervals",
+    metadata,
+    hash_column("job_id", primary_key=True),
+    Column("state", SmallInteger, primary_key=True, autoincrement=False),
+    Column("starts_at", Timestamp, primary_key=True, autoincrement=False),
+    Column("event_time", Timestamp, primary_key=True, autoincrement=False),
+    hash_column("run_key", primary_key=True),
+    Column("ends_at", Timestamp, nullable=False),
+    Column("map_index", BigInteger),
+)
+
 ignored_facets = Table(
     "ignored_facets",
     metadata,
@@ -202,5 +229,5 @@ reports = Table(
 
 DERIVED = (
     *(jobs, datasets, edges, nestings, shapes, queries, run_events, periods, ignored_facets),
-    *(asset_links, symlinks, layouts, dependencies, consumers, reports),
+    *(asset_links, symlinks, layouts, dependencies, consumers, reports, asset_edges, intervals),
 )

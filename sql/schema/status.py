@@ -113,6 +113,9 @@ job_checkups = Table(
     Column("quiet_at", Timestamp),
     Column("lacks_schedule", Boolean, nullable=False),
     Column("has_advice", Boolean, nullable=False),
+    # For a task that is worth knowing the tables of, and reports none: whether it has failed lately.
+    Column("fails_without_tables", Boolean),
+    Index("job_checkups_without_tables", "fails_without_tables", "sort_key"),
     Index("job_checkups_by_namespace", "namespace_key", "last_seen"),
     Index("job_checkups_missed", "missed_at"),
     Index("job_checkups_unscheduled", "lacks_schedule", "sort_key"),

@@ -4,13 +4,14 @@ import json
 
 from sqlalchemy import select
 
-from lineage.graph.lookup import find_dataset
+from lineage.graph.lookup import find_dataset, find_job
 from lineage.graph.sql_inputs import link_parsed_inputs
 from lineage.ingest import log
 from lineage.ingest.parse import entry_from_bytes
 from lineage.schedules.sources import record_declarations
 from lineage.snapshot import open_snapshot
 from lineage.trace import accept as deciding
+from lineage.trace.job_report import trace_job
 from lineage.trace.missed import missed_jobs
 from lineage.trace.report import trace
 from monitors.anomaly.automatic import watched_warehouses
@@ -55,9 +56,13 @@ class Deployment:
         with self.snapshot(time) as snapshot:
             return trace(snapshot, find_dataset(snapshot, name, namespace))
 
-    def status(self, name, time):
+    def trace_job(self, name, time):
+        with self.snapshot(time) as snapshot:
+            return trace_job(snapshot, find_job(snapshot, name))
+
+    def status(self, name, time, job=False):
         """The status, then each cause as `kind job`."""
-        answer = self.trace(name, time)
+        answer = self.trace_job(name, time) if job else self.trace(name, time)
         causes = (f"{c.kind} {c.job.name if c.job else c.check}{' (fixed)' * c.fixed}" for c in answer.causes)
         return (answer.status.value, *sorted(causes))
 
@@ -65,9 +70,11 @@ class Deployment:
         with self.snapshot(time) as snapshot:
             return {missed.job.name: missed for missed in missed_jobs(snapshot).missed}
 
-    def accept(self, name, time, check=None):
+    def accept(self, name, time, check=None, interval=None):
         with self.snapshot(time) as snapshot:
-            return deciding.accept(self.store, snapshot, name, check, deciding.Request("it is fine"))
+            return deciding.accept(
+                self.store, snapshot, name, check, deciding.Request("it is fine", interval=interval)
+            )
 
     def retire(self, name, time):
         with self.snapshot(time) as snapshot:

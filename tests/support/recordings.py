@@ -7,9 +7,10 @@ from pathlib import Path
 FOLDER = Path(__file__).parent.parent / "recordings"
 SCENARIOS = {
     f"{truth.parent.name}/{name}": scenario
-    for truth in sorted(FOLDER.glob("*/truth.json"))
+    for truth in sorted(FOLDER.glob("airflow*/truth.json"))
     for name, scenario in json.loads(truth.read_text()).items()
 }
+PIPELINES = json.loads((FOLDER / "pipelines/truth.json").read_text())
 
 
 def path_of(name):

@@ -1,12 +1,14 @@
 """The list of jobs, the page of one, and the page of one run."""
 
 import json
+from dataclasses import replace
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 
 from collector.api.state import At, CurrentApp
 from collector.operations.lineage import Explorer
+from collector.operations.masks import masked
 from collector.operations.names import job_id_named
 from collector.operations.registry import Offset, Required, Search
 from collector.operations.statuses import JobStatus
@@ -23,6 +25,7 @@ from lineage.redaction import redact_json
 from lineage.runs.history import latest_run
 from lineage.snapshot import Snapshot
 from lineage.text import shorten
+from lineage.trace.job_report import trace_job
 from lineage.trace.missed import missed_among
 
 router = APIRouter()
@@ -58,6 +61,7 @@ def job(
     with app.snapshot(at, downstream=True) as snapshot:
         job_id = job_id_named(snapshot, name, namespace or None)
         record, latest = run_history(snapshot, job_id), latest_run(snapshot, job_id, snapshot.at)
+        answer = trace_job(snapshot, find_job(snapshot, name, namespace or None))
         lengths = (
             entry.ended_at - entry.started_at
             for entry in record.entries
@@ -70,6 +74,7 @@ def job(
             job=summarise_job(snapshot, job_id),
             missed=missed_among(snapshot, [record.scheduled_by] if record.scheduled_by else []),
             record=record,
+            trace=replace(answer, causes=masked(app, answer.causes)),
             longest=max(lengths, default=None),
             found=list_runs(snapshot, [job_id], Paging(RUNS_LISTED, offset)),
             offset=offset,

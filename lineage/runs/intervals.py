@@ -1,0 +1,91 @@
+"""Finds a job's runs by their data interval. The index takes events at face value, so it only narrows."""
+
+from datetime import datetime
+from typing import NamedTuple
+
+from sqlalchemy import bindparam, func, or_, select
+
+from lineage.attempts import Run
+from lineage.facts import DataInterval, IntervalState
+from lineage.runs.history import runs_with_key
+from lineage.snapshot import Snapshot, cached
+from lineage.timestamps import LATEST
+from sql.schema import intervals
+
+_row, _load = intervals.c, intervals.alias("load").c
+_SEEN = select(intervals).where(_row.job_id == bindparam("job_id"), _row.event_time <= bindparam("at"))
+_IN_STATE = _SEEN.where(_row.state == bindparam("state"))
+_BETWEEN = _IN_STATE.where(_row.starts_at.between(bindparam("first"), bindparam("last")))
+_FIRST = _IN_STATE.order_by(_row.starts_at).limit(1)
+_LOADED_AT = (
+    select(func.min(_load.event_time))
+    .where(_load.job_id == bindparam("loader_id"), _load.state == IntervalState.LOADED.value)
+    .where(_load.starts_at == _row.starts_at, _load.event_time <= bindparam("at"))
+    # A parent's failure says nothing against a load that came before it.
+    .where(
+        or_(
+            _row.job_id != _load.job_id,
+            (_load.event_time > _row.event_time) & _load.map_index.is_not_distinct_from(_row.map_index),
+        )
+    )
+    .scalar_subquery()
+)
+_FAILURES = _IN_STATE.add_columns(_LOADED_AT.label("loaded_at"))
+
+
+class Trouble(NamedTuple):
+    """An interval that may have been missing for some time."""
+
+    interval: DataInterval
+    since: datetime
+    until: datetime
+
+
+class Ending(NamedTuple):
+    """A closing event for an interval."""
+
+    at: datetime
+    interval: DataInterval
+    job_id: int
+    run_key: int
+
+
+@cached
+def failed_intervals(snapshot: Snapshot, job_id: int, loader_id: int) -> list[Trouble]:
+    """Those for which the job failed, each until the loader, which is the job or one inside it, completed."""
+    asked = {"job_id": job_id, "loader_id": loader_id, "at": snapshot.at, "state": IntervalState.FAILED.value}
+    rows = snapshot.connection.execute(_FAILURES, asked).all()
+    snapshot.rely_on(loader_id, *(row.loaded_at for row in rows))
+    return [
+        Trouble(DataInterval(row.starts_at, row.ends_at), row.event_time, row.loaded_at or LATEST)
+        for row in rows
+        if (row.loaded_at or LATEST) > row.event_time
+    ]
+
+
+@cached
+def endings(
+    snapshot: Snapshot, job_id: int, state: IntervalState, first: datetime, last: datetime
+) -> list[Ending]:
+    """For the intervals that start in the span, oldest event first."""
+    asked = {"job_id": job_id, "at": snapshot.at, "state": state.value, "first": first, "last": last}
+    found = sorted(
+        Ending(row.event_time, DataInterval(row.starts_at, row.ends_at), job_id, row.run_key)
+        for row in snapshot.connection.execute(_BETWEEN, asked)
+    )
+    snapshot.rely_on(job_id, *(ending.at for ending in found))
+    return found
+
+
+@cached
+def first_interval(snapshot: Snapshot, job_id: int, state: IntervalState) -> DataInterval | None:
+    asked = {"job_id": job_id, "at": snapshot.at, "state": state.value}
+    row = snapshot.connection.execute(_FIRST, asked).first()
+    if row is None:
+        return None
+    snapshot.rely_on(job_id, row.event_time)
+    return DataInterval(row.starts_at, row.ends_at)
+
+
+def run_of(snapshot: Snapshot, ending: Ending) -> Run:
+    return next(run for run in runs_with_key(snapshot, ending.run_key) if run.job_id == ending.job_id)

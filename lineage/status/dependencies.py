@@ -1,0 +1,126 @@
+"""The faults of the jobs that a dataset's writer waits for, where no table ties the two together."""
+
+from dataclasses import replace
+from datetime import datetime
+
+from lineage.attempts import FAILURES, UNSETTLED, Attempt, Run
+from lineage.facts import Dependency
+from lineage.graph.job_datasets import current_outputs
+from lineage.graph.lookup import job_ids_named
+from lineage.graph.parents import jobs_within, parent_jobs
+from lineage.names import Name
+from lineage.runs.attempts import (
+    attempts_before,
+)
+from lineage.runs.history import latest_run, runs_with_key
+from lineage.schedules.assets import updaters_of
+from lineage.snapshot import Snapshot, cached
+from lineage.status.blockers import root_faults
+from lineage.status.faults import Fault, Route, is_accepted
+from lineage.status.job_failures import faults_without_datasets
+from lineage.status.job_faults import writer_faults
+from lineage.status.versions import latest_build
+from lineage.traversal import reachable
+
+
+def dependency_faults(snapshot: Snapshot, dataset: Name, at: datetime) -> list[Fault]:
+    """The failures that the build went ahead in spite of, by the `jobDependencies` facet."""
+    build = latest_build(snapshot, dataset, at)
+    if build is None:
+        return []
+    family = (build.run, *build.run.ancestors)
+    dependencies = (
+        dependency for run in family for dependency in run.latest(lambda event: event.detail.depends_on) or ()
+    )
+    upstream = (_outcome_by(snapshot, dependency, build.started_at) for dependency in dependencies)
+    failures = (attempt for attempt in upstream if attempt and attempt.outcome in FAILURES)
+    return [fault for failure in failures for fault in root_faults(snapshot, failure, dataset)]
+
+
+def _outcome_by(snapshot: Snapshot, dependency: Dependency, at: datetime) -> Attempt | None:
+    if dependency.run_key is not None:
+        runs = (run for run in runs_with_key(snapshot, dependency.run_key) if run.job == dependency.job)
+        attempts = [attempt for run in runs for attempt in run.attempts.values() if attempt.ended_at <= at]
+    else:
+        settled = (
+            next(
+                (
+                    attempt
+                    for attempt in attempts_before(snapshot, job_id, at)
+                    if attempt.outcome not in UNSETTLED
+                ),
+                None,
+            )
+            for job_id in job_ids_named(snapshot, dependency.job)
+        )
+        attempts = list(filter(None, settled))
+    return max(attempts, key=lambda attempt: attempt.ended_at, default=None)
+
+
+def awaited_faults(snapshot: Snapshot, dataset: Name) -> list[Fault]:
+    """What is wrong now with the jobs whose success starts the next build."""
+    build = latest_build(snapshot, dataset, snapshot.at)
+    awaited = _awaited_by(snapshot, build.run) if build else []
+
+    def further(job_id: int) -> list[int]:
+        run = latest_run(snapshot, job_id, snapshot.at)
+        return _awaited_by(snapshot, run) if run else []
+
+    return [
+        replace(
+            fault,
+            dataset=fault.dataset or dataset,
+            via=_route(fault, dataset),
+            breaks=False,
+            is_upstream=True,
+        )
+        for job_id in reachable(awaited, further)
+        for fault in faults_of_job(snapshot, job_id)
+        if fault.breaks and not (fault.is_fixed or fault.is_partition or is_accepted(snapshot, fault))
+        if build and fault.latest_at > build.started_at and fault.dataset != dataset
+    ]
+
+
+@cached
+def faults_of_job(snapshot: Snapshot, job_id: int) -> list[Fault]:
+    """What keeps the job itself from succeeding now, with or without datasets."""
+    faults = [
+        fault
+        for member in jobs_within(snapshot, job_id)
+        for fault in (
+            *faults_without_datasets(snapshot, member),
+            *(
+                fault
+                for output in sorted(current_outputs(snapshot, member))
+                for fault in writer_faults(snapshot, output, snapshot.at, member)
+            ),
+        )
+    ]
+    for parent in parent_jobs(snapshot, job_id, snapshot.at):
+        faults += [
+            fault
+            for fault in faults_without_datasets(snapshot, parent.job_id)
+            if fault.culprit == job_id
+            or fault.scheduled_job_id == parent.job_id
+            or (fault.held_up and fault.held_up[1] == parent.child)
+        ]
+    return list(dict.fromkeys(faults))
+
+
+def _route(fault: Fault, dataset: Name) -> Route | None:
+    return Route(fault.dataset).to(dataset) if fault.dataset else None
+
+
+@cached
+def _awaited_by(snapshot: Snapshot, run: Run) -> list[int]:
+    family = (run, *run.ancestors)
+    named = {
+        dependency.job
+        for member in family
+        for dependency in member.latest(lambda event: event.detail.depends_on) or ()
+    }
+    schedulers = (member.job_id for member in family if member.traits.schedules_children)
+    return sorted(
+        {job_id for job in named for job_id in job_ids_named(snapshot, job)}
+        | {job_id for scheduler_id in schedulers for job_id in updaters_of(snapshot, scheduler_id)}
+    )

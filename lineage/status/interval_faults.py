@@ -1,0 +1,185 @@
+"""The intervals of a partitioned job that failed, were blocked or never ran, and are still missing."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import datetime
+from itertools import groupby
+
+from lineage.attempts import FAILURES, UNSETTLED, Attempt, JobRun, Run
+from lineage.facts import DataInterval, IntervalState, Outcome
+from lineage.graph.lookup import job_name
+from lineage.graph.overrides import accepted_intervals, accepted_until, excused_until
+from lineage.graph.parents import parent_jobs
+from lineage.names import Name
+from lineage.runs.attempts import period_holder
+from lineage.runs.history import latest_run
+from lineage.runs.intervals import endings, run_of
+from lineage.schedules.partitions import (
+    Partitioning,
+    interval_of,
+    missed_intervals,
+    partitioning_of,
+    troubles_of,
+)
+from lineage.snapshot import Snapshot, cached
+from lineage.status.blocked import blocked_in, reported_block
+from lineage.status.faults import CauseKind, Fault, Subject, SubjectKind, run_failure
+from lineage.status.unsuccessful import as_marked
+from lineage.text import counted
+from lineage.timestamps import format_timestamp
+
+
+@cached
+def interval_faults(snapshot: Snapshot, job_id: int, dataset: Name | None, at: datetime) -> list[Fault]:
+    partitioning = partitioning_of(snapshot, job_id, dataset)
+    if partitioning is None:
+        return []
+    troubles = (
+        trouble for trouble in troubles_of(snapshot, partitioning) if trouble.since <= at < trouble.until
+    )
+    distinct = {partitioning.starts_alike(trouble.interval.start): trouble.interval for trouble in troubles}
+    failed = (
+        _bound_to(snapshot, fault, interval, dataset)
+        for interval in sorted(distinct.values())
+        for fault in _faults_of(snapshot, partitioning, interval, dataset, at)
+    )
+    return [*failed, *_missed(snapshot, partitioning, dataset, at)]
+
+
+def _faults_of(
+    snapshot: Snapshot, partitioning: Partitioning, interval: DataInterval, dataset: Name | None, at: datetime
+) -> list[Fault]:
+    runs = _runs_for(snapshot, partitioning, interval, at)
+    members = {member for run in runs for member in (run, *run.descendants)}
+    own = sorted(
+        (
+            attempt
+            for member in members
+            if member.job_id == partitioning.job_id
+            for attempt in member.attempts.values()
+            if attempt.ended_at <= at and attempt.outcome not in UNSETTLED
+        ),
+        key=lambda attempt: attempt.event.order,
+    )
+    if partitioning.is_batched:
+        # The index has said that this batch failed last, whatever became of the others.
+        return [_failure(snapshot, attempt, dataset) for attempt in own[-1:]]
+    if not own:
+        return _blockers(snapshot, partitioning, runs, dataset, at)
+    closing = next((run.final_attempt for run in runs if run.job_id == partitioning.scheduler_id), None)
+    faults = []
+    for index, last in {attempt.run.map_index: attempt for attempt in own}.items():
+        earlier = [attempt for attempt in own if attempt.run.map_index == index]
+        # A rerun may have fewer map indexes.
+        is_gone = index is not None and closing and _is_sound(closing) and last.ended_at < closing.started_at
+        if last.outcome in FAILURES and not is_gone:
+            was_loaded = any(attempt.outcome is Outcome.SUCCEEDED for attempt in earlier)
+            faults.append(replace(_failure(snapshot, last, dataset), breaks=not was_loaded))
+        elif last.outcome is Outcome.MARKED_SUCCESS:
+            failures = [attempt for attempt in earlier if attempt.outcome in FAILURES]
+            faults += [as_marked(_failure(snapshot, failure, dataset)) for failure in failures[-1:]]
+        elif last.outcome is Outcome.BLOCKED and dataset:
+            faults += [fault for fault in reported_block(snapshot, last, dataset).faults if fault.via]
+    return faults
+
+
+def _runs_for(
+    snapshot: Snapshot, partitioning: Partitioning, interval: DataInterval, at: datetime
+) -> list[Run]:
+    """Those of the loader and of its scheduler, the last to end first."""
+    found = (
+        ending
+        for job_id in {partitioning.loader_id, partitioning.scheduler_id or partitioning.loader_id}
+        for state in (IntervalState.LOADED, IntervalState.FAILED)
+        for ending in endings(snapshot, job_id, state, *partitioning.starts_alike(interval.start))
+        if ending.at <= at
+    )
+    return list(dict.fromkeys(run_of(snapshot, ending) for ending in sorted(found, reverse=True)))
+
+
+def _is_sound(closing: Attempt) -> bool:
+    return closing.outcome is Outcome.SUCCEEDED and not closing.run.has_failed_child
+
+
+def _blockers(
+    snapshot: Snapshot, partitioning: Partitioning, runs: list[Run], dataset: Name | None, at: datetime
+) -> list[Fault]:
+    """For an interval in which the job had no turn."""
+    parents = parent_jobs(snapshot, partitioning.job_id, snapshot.at)
+    for run in runs:
+        parent = next((parent for parent in parents if parent.job_id == run.job_id), None)
+        attempt = next((end for end in reversed(run.attempts.values()) if end.ended_at <= at), None)
+        if parent is None or attempt is None:
+            continue
+        state = attempt.child_outcomes.get(parent.child.name)
+        if state not in (Outcome.BLOCKED, Outcome.FAILED) and attempt.outcome is Outcome.SUCCEEDED:
+            return []
+        if faults := blocked_in(snapshot, attempt, parents, partitioning.job_id, dataset):
+            return faults
+    return []
+
+
+def _failure(snapshot: Snapshot, attempt: Attempt, dataset: Name | None) -> Fault:
+    return run_failure(snapshot, attempt, dataset, is_partition=True)
+
+
+def _bound_to(snapshot: Snapshot, fault: Fault, interval: DataInterval, dataset: Name | None) -> Fault:
+    """A job that blocked this interval is at fault until it has succeeded for it, whatever it did later."""
+    place = fault.place
+    if fault.is_partition or place is None:
+        return replace(fault, intervals=(interval,))
+    if fault.kind in (CauseKind.FAILED, CauseKind.LOST) and place.child is None:
+        own = _failure(snapshot, place.run.final_attempt, fault.dataset)
+        fault = replace(fault, message=own.message, breaks=True, is_quiet=own.is_quiet)
+    fault = replace(fault, is_partition=True, intervals=fault.intervals or (interval,))
+    if fault.via and partitioning_of(snapshot, fault.culprit, fault.dataset):
+        return fault
+    return replace(fault, dataset=dataset, via=None, is_fixed=_was_redone(snapshot, place, fault.latest_at))
+
+
+def _was_redone(snapshot: Snapshot, place: JobRun, since: datetime) -> bool:
+    interval = interval_of(place.run)
+    job_id = place.job_id if place.child else period_holder(place.run).job_id
+    loads = (
+        endings(snapshot, job_id, IntervalState.LOADED, interval.start, interval.start) if interval else ()
+    )
+    return any(load.at > since and run_of(snapshot, load).map_index == place.run.map_index for load in loads)
+
+
+def _missed(
+    snapshot: Snapshot, partitioning: Partitioning, dataset: Name | None, at: datetime
+) -> Iterator[Fault]:
+    """One for each unbroken series, which one command can backfill."""
+    pauses, scheduler_id = missed_intervals(snapshot, partitioning), partitioning.scheduler_id
+    if not pauses or scheduler_id is None:
+        return
+    family = (partitioning.job_id, partitioning.loader_id, scheduler_id)
+    excused = max(excused_until(snapshot, scheduler_id), accepted_until(snapshot, *family))
+    accepted = {start for job_id in family for start in accepted_intervals(snapshot, job_id)}
+    scheduler, run = job_name(snapshot, scheduler_id), latest_run(snapshot, partitioning.loader_id, at)
+    for pause in pauses:
+        for is_open, series in groupby(
+            pause,
+            key=lambda trouble: (
+                trouble.since <= at < trouble.until
+                and trouble.interval.end > excused
+                and trouble.interval.start not in accepted
+            ),
+        ):
+            if not is_open or scheduler is None:
+                continue
+            intervals = tuple(trouble.interval for trouble in series)
+            left_out = f"{counted(len(intervals), 'run')}, from {format_timestamp(intervals[0].start)}"
+            yield Fault(
+                kind=CauseKind.MISSED,
+                subject=Subject.of(SubjectKind.SCHEDULE, scheduler_id),
+                culprit=scheduler_id,
+                dataset=dataset,
+                since=intervals[0].end,
+                latest_at=pause[0].since,
+                message=f"{scheduler.name} runs again, but left out {left_out}.",
+                intervals=intervals,
+                is_partition=True,
+                job=job_name(snapshot, partitioning.loader_id),
+                place=JobRun(run) if run else None,
+            )

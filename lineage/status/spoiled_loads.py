@@ -1,0 +1,140 @@
+"""The earlier loads of a partitioned table that may have read an interval while it was missing upstream.
+
+A later load replaces none of their rows. Propagation decides which of them really met a fault.
+"""
+
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+
+from lineage.attempts import Attempt
+from lineage.facts import DataInterval, IntervalState, Outcome
+from lineage.graph.edges import has_overwritten, outputs_of, sources_of
+from lineage.names import Name
+from lineage.runs.intervals import Ending, endings, run_of
+from lineage.schedules.partitions import (
+    ONE_DAY,
+    Partitioning,
+    Window,
+    interval_of,
+    missed_intervals,
+    partitioning_of,
+    troubles_of,
+    window_of,
+)
+from lineage.snapshot import Snapshot, cached
+from lineage.status.versions import live_writers, writer_records
+from lineage.timestamps import EARLIEST, LATEST
+from lineage.traversal import fold
+
+# For each interval that was ever missing or spoiled, from when it was right.
+Settled = dict[DataInterval, datetime]
+
+
+def window_read_by(snapshot: Snapshot, write: Attempt, dataset: Name) -> Window | None:
+    """None for a run that reads all of its inputs, or whose inputs never lacked an interval."""
+    partitioning, interval = _by_run(snapshot, write.run.job_id, dataset), interval_of(write.run)
+    is_narrow = partitioning and _settled_upstream(snapshot, dataset)
+    return window_of(partitioning, interval) if partitioning and interval and is_narrow else None
+
+
+@cached
+def spoiled_loads(snapshot: Snapshot, dataset: Name, at: datetime) -> tuple[Attempt, ...]:
+    records = writer_records(snapshot, dataset, at)
+    loads = {
+        load
+        for record in records
+        if (partitioning := _by_run(snapshot, record.job_id, dataset))
+        for interval, settled_at in _settled_upstream(snapshot, dataset).items()
+        for load in _loads_reading(snapshot, partitioning, interval, dataset, at)
+        if load.started_at < settled_at
+    }
+    writes = [record.write for record in records if record.write]
+    kept = (
+        load
+        for load in loads
+        if not any(
+            write.ended_at > load.ended_at and has_overwritten(snapshot, write, dataset, load.ended_at)
+            for write in writes
+        )
+    )
+    return tuple(sorted(kept, key=lambda load: load.event.order))
+
+
+def _by_run(snapshot: Snapshot, job_id: int, dataset: Name) -> Partitioning | None:
+    partitioning = partitioning_of(snapshot, job_id, dataset)
+    return None if partitioning is None or partitioning.is_batched else partitioning
+
+
+def _inputs(snapshot: Snapshot, dataset: Name) -> list[Name]:
+    writes = (record.write for record in live_writers(snapshot, dataset, snapshot.at) if record.write)
+    return sorted({source for write in writes for source in sources_of(snapshot, write.run, dataset)})
+
+
+@cached
+def _settled_upstream(snapshot: Snapshot, dataset: Name) -> Settled:
+    known: dict[Name, Settled] = snapshot.lasting.setdefault(_settled_upstream, {})
+
+    def inherited(table: Name) -> Settled:
+        return _latest(pair for source in _inputs(snapshot, table) for pair in known.get(source, {}).items())
+
+    def combine(table: Name) -> Settled:
+        return _latest(_settled(snapshot, table, inherited(table)))
+
+    fold(dataset, lambda table: _inputs(snapshot, table), combine, known)
+    return inherited(dataset)
+
+
+def _settled(snapshot: Snapshot, dataset: Name, upstream: Settled) -> Iterator[tuple[DataInterval, datetime]]:
+    for record in writer_records(snapshot, dataset, snapshot.at):
+        if partitioning := partitioning_of(snapshot, record.job_id, dataset):
+            missed = (trouble for pause in missed_intervals(snapshot, partitioning) for trouble in pause)
+            yield from (
+                (trouble.interval, trouble.until)
+                for trouble in (*troubles_of(snapshot, partitioning), *missed)
+            )
+        partitioning = _by_run(snapshot, record.job_id, dataset)
+        if partitioning is None:
+            yield from upstream.items()
+            continue
+        for interval, settled_at in upstream.items():
+            for load in _loads_reading(snapshot, partitioning, interval, dataset, snapshot.at):
+                yield (
+                    interval_of(load.run) or interval,
+                    load.ended_at if load.started_at >= settled_at else LATEST,
+                )
+
+
+def _latest(pairs: Iterator[tuple[DataInterval, datetime]]) -> Settled:
+    latest: Settled = {}
+    for interval, at in pairs:
+        latest[interval] = max(at, latest.get(interval, EARLIEST))
+    return latest
+
+
+def _loads_reading(
+    snapshot: Snapshot, partitioning: Partitioning, interval: DataInterval, dataset: Name, at: datetime
+) -> Iterator[Attempt]:
+    """The last load, by then, of each partition that reads the interval of an input."""
+    last = {
+        partitioning.starts_alike(ending.interval.start): ending
+        for ending in _endings_reading(snapshot, partitioning, interval)
+        if ending.at <= at
+    }
+    for run in (run_of(snapshot, ending) for ending in last.values()):
+        for member in (run, *run.descendants) if run.job_id != partitioning.job_id else (run,):
+            load = member.final_attempt
+            is_own = member.job_id == partitioning.job_id and dataset in outputs_of(snapshot, member)
+            if is_own and load.outcome is Outcome.SUCCEEDED:
+                yield load
+
+
+@cached
+def _endings_reading(snapshot: Snapshot, partitioning: Partitioning, interval: DataInterval) -> list[Ending]:
+    timetable, due_at = partitioning.timetable, interval.end
+    # The reader's first run that was due at or after the interval, whose logical date may be a step earlier.
+    next_due = (timetable and timetable.after(due_at - timedelta(seconds=1))) or due_at + ONE_DAY
+    step = ((timetable and timetable.after(next_due)) or next_due) - next_due
+    first = min(partitioning.starts_alike(interval.start)[0], next_due - 4 * step)
+    last = partitioning.starts_alike(max(next_due, due_at))[1]
+    found = endings(snapshot, partitioning.loader_id, IntervalState.LOADED, first, last)
+    return [ending for ending in found if window_of(partitioning, ending.interval).holds(interval)]
