@@ -149,7 +149,8 @@ def ordered_steps(repairs: Sequence[Repair]) -> list[Step]:
         own = [fix.steps[-1].key for fix in repair.fixes if fix.is_partition and fix.steps[-1].key in steps]
         writers = [*writers, *own, *(planned.key for planned in added)]
         order.add_edges_from((writer, dataset) for writer in writers)
-        order.add_edges_from((source, target) for source in repair.inputs for target in writers or [dataset])
+        targets: Sequence[StepKey | Name] = writers if writers else (dataset,)
+        order.add_edges_from((source, target) for source in repair.inputs for target in targets)
     rank = {node: index for index, node in enumerate(order)}
     loops = nx.condensation(order)
     members = {loop: sorted(loops.nodes[loop]["members"], key=rank.__getitem__) for loop in loops}

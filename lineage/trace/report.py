@@ -6,7 +6,7 @@ from sqlalchemy import bindparam, select
 
 from lineage.attempts import Run
 from lineage.facts import Role, Storage
-from lineage.graph.edges import jobs_touching, query_of
+from lineage.graph.edges import inputs_of, jobs_touching, query_of
 from lineage.graph.identity import canonical, environment_of, shown, spellings
 from lineage.graph.overrides import (
     Action,
@@ -54,11 +54,9 @@ def trace(snapshot: Snapshot, dataset: Name, asked_as: Name | None = None) -> Tr
     gaps = (
         [why_unknown(snapshot, dataset)] if status is Status.UNKNOWN and is_unseen(snapshot, dataset) else []
     )
-    gaps += [
-        gap
-        for upstream in dict.fromkeys(read.dataset for read in reads)
-        for gap in gaps_at(snapshot, upstream, is_source=upstream != dataset)
-    ]
+    upstream = list(dict.fromkeys(read.dataset for read in reads))
+    gaps += [gap for table in upstream for gap in gaps_at(snapshot, table)]
+    gaps += _unseen_sources(snapshot, upstream)
     symptoms = {
         (fault.dataset, fault.check): Symptom(
             shown(snapshot, fault.dataset), fault.check or "schedule", fault.message
@@ -126,15 +124,13 @@ def _owner(snapshot: Snapshot, fault: Fault) -> str | None:
     )
 
 
-def gaps_at(snapshot: Snapshot, dataset: Name, *, is_source: bool = False) -> Iterator[Gap]:
+def gaps_at(snapshot: Snapshot, dataset: Name) -> Iterator[Gap]:
     name = shown(snapshot, dataset)
     for check in checks_of(snapshot, dataset):
         if reason := check.why_no_result(snapshot.connection, snapshot.at):
             yield Gap(
                 name, f"The check {check.name} has no result: {reason}", "Run `hopwatch check` to try it now."
             )
-    if is_source and is_unseen(snapshot, dataset):
-        yield why_unknown(snapshot, dataset)
     if build := latest_build(snapshot, dataset, snapshot.at):
         for message, fix in (*_lineage_holes(snapshot, build.run), *_unread_facets(snapshot, build.run)):
             yield Gap(name, message, fix)
@@ -153,6 +149,19 @@ def why_unknown(snapshot: Snapshot, dataset: Name) -> Gap:
         return Gap(name, "No job has reported writing it, and no check has a result.", "See why below.")
     fix = "In the config, list it under the outputs of the job that loads it, or give it a freshness check."
     return Gap(name, "No job has reported writing it, and nothing has checked it.", fix)
+
+
+def _unseen_sources(snapshot: Snapshot, upstream: list[Name]) -> list[Gap]:
+    """Whatever goes wrong there is invisible. The first dataset is the traced one."""
+    builds = filter(None, (latest_build(snapshot, table, snapshot.at) for table in upstream))
+    ephemeral = {
+        source
+        for build in builds
+        for source, ref in inputs_of(snapshot, build.run).items()
+        if ref.storage is Storage.EPHEMERAL
+    }
+    unseen = (table for table in upstream[1:] if table not in ephemeral and is_unseen(snapshot, table))
+    return [why_unknown(snapshot, table) for table in unseen]
 
 
 def _lineage_holes(snapshot: Snapshot, run: Run) -> Iterator[tuple[str, str]]:
