@@ -1,5 +1,6 @@
 """The `hopwatch` command."""
 
+import io
 import logging
 import os
 import sys
@@ -70,6 +71,10 @@ def hopwatch(
 
 
 def main() -> None:
+    # Under an ASCII locale, an arrow or a table's name would end the command.
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         app(prog_name="hopwatch")
     except (InputError, StoreUnavailableError) as error:
