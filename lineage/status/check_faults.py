@@ -4,7 +4,7 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 
 from lineage.graph.identity import declarations_for
-from lineage.graph.overrides import accepted_until
+from lineage.graph.overrides import accepted_intervals, accepted_until
 from lineage.names import Name
 from lineage.settings import CheckHistory, CheckState
 from lineage.snapshot import Snapshot, cached
@@ -86,12 +86,32 @@ def _was_loaded_so(state: CheckState, built_at: datetime) -> bool:
 @cached
 def _failure(snapshot: Snapshot, check: CheckHistory, at: datetime) -> CheckState | None:
     state = check.state(snapshot.connection, at)
-    since = state and state.failing_since
-    return state if since and since > accepted_until(snapshot, check.key) else None
+    since = state.failing_since if state else None
+    if state is None or since is None:
+        return None
+    until = accepted_until(snapshot, check.key)
+    if not state.open_buckets:
+        return state if since > until else None
+    accepted = set(accepted_intervals(snapshot, check.key))
+    left = tuple(
+        bucket for bucket in state.open_buckets if bucket.since > until and bucket.start not in accepted
+    )
+    if not left:
+        return None
+    # By the oldest: a run that failed later does not explain it.
+    return replace(
+        state,
+        failing_since=since if since > until else min(bucket.since for bucket in left),
+        period_end=left[0].end,
+        excess=any(bucket.is_excess for bucket in left),
+        lacking_since=left[0].start,
+        open_buckets=left,
+    )
 
 
 def _check_fault(check: CheckHistory, dataset: Name, state: CheckState, built_at: datetime) -> Fault:
     since, start, end = state.failing_since or state.evaluated_at, state.lacking_since, state.period_end
+    covered = (DataInterval(start, end),) if start and end and start < end else ()
     return Fault(
         kind=CauseKind.CHECK_FAILED,
         subject=Subject.of(SubjectKind.CHECK, check.key),
@@ -100,7 +120,7 @@ def _check_fault(check: CheckHistory, dataset: Name, state: CheckState, built_at
         since=since,
         latest_at=state.evaluated_at,
         message=state.message,
-        interval=DataInterval(start, end) if start and end and start < end else None,
+        intervals=tuple(DataInterval(bucket.start, bucket.end) for bucket in state.open_buckets) or covered,
         check=check.name,
         breaks=not check.is_automatic,
         is_automatic=check.is_automatic,

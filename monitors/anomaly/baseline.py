@@ -2,7 +2,7 @@
 
 from calendar import monthrange
 from collections import defaultdict, deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from datetime import date, datetime, timedelta
 from functools import lru_cache
@@ -100,11 +100,15 @@ class BucketScore:
 
 
 def assess(
-    points: Iterable[Point], *, hourly: bool = False, history: timedelta = timedelta.max
+    points: Iterable[Point],
+    *,
+    hourly: bool = False,
+    history: timedelta = timedelta.max,
+    is_held: Callable[[BucketScore], bool] | None = None,
 ) -> Iterator[BucketScore]:
     """Takes buckets oldest first. Give an empty one as 0, and leave out any that is unknown or excluded.
 
-    A date further back than `history` sets no precedent.
+    A date further back than `history` sets no precedent. A bucket that `is_held` is not learned from.
     """
     baseline, was_odd, is_down = Baseline(hourly=hourly), False, False
     levels: dict[datetime, float] = {}
@@ -131,7 +135,7 @@ def assess(
         expected = found.band.expected if found.band and not is_young else None
         if is_young and baseline.peers(wall):
             expected = baseline.usual(wall)
-        if not hourly or point.stretch == 1:
+        if (not hourly or point.stretch == 1) and not (is_held and is_held(found)):
             special = found.occasion is not None and not (found.is_odd and point.value == 0)
             baseline.add(wall, point.value, expected, odd=was_odd, special=special)
 

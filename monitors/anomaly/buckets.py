@@ -101,9 +101,16 @@ class BucketResult:
     low: float | None = None
     high: float | None = None
 
+    def is_usual(self, value: float) -> bool:
+        return self.low is not None and self.high is not None and self.low <= value <= self.high
+
+
+# Whether a bucket is kept out of what is learned.
+Held = Callable[[BucketScore], bool] | None
+
 
 def evaluate_buckets(
-    rules: VolumeRules, sources: Sources, start: datetime, end: datetime
+    rules: VolumeRules, sources: Sources, start: datetime, end: datetime, is_held: Held = None
 ) -> Iterator[BucketResult]:
     """Every bucket between the two wall-clock times. Nothing before `start - history` is read."""
     grid, since = rules.grid, start - rules.history
@@ -113,10 +120,10 @@ def evaluate_buckets(
         for wall in grid.walls(since, end)
         if not _is_excluded(rules.exclude, wall, grid.step)
     }
-    found = {score.point.wall: score for score in _scored(rules, total, stretches)}
+    found = {score.point.wall: score for score in _scored(rules, total, stretches, is_held)}
     # From the bucket before the first, to tell whether that one is the second odd one in a row.
     gaps = _gaps(rules, sources.hours, start - grid.step, since, end) if sources.hours else {}
-    drops = _drops(rules, sources.segments(since, end), stretches, start) if sources.segments else {}
+    drops = _drops(rules, sources.segments(since, end), stretches, start, is_held) if sources.segments else {}
     # A measure such as a count of errors may be 0 for ever, so only buckets without rows are silent.
     silent = _long_silences(found, total)
     for wall in grid.walls(start, end):
@@ -157,7 +164,9 @@ def _is_excluded(exclusions: Sequence[Exclusion], wall: datetime, length: timede
     return any(exclusion.overlaps(wall, wall + length) for exclusion in exclusions)
 
 
-def _scored(rules: VolumeRules, series: Series, stretches: dict[datetime, float]) -> Iterator[BucketScore]:
+def _scored(
+    rules: VolumeRules, series: Series, stretches: dict[datetime, float], is_held: Held
+) -> Iterator[BucketScore]:
     """From the first bucket that has rows: before that the table or segment did not exist."""
     first = min(series, default=None)
     points = (
@@ -165,7 +174,7 @@ def _scored(rules: VolumeRules, series: Series, stretches: dict[datetime, float]
         for wall, stretch in stretches.items()
         if first and wall >= first and (value := series.get(wall, 0.0)) is not None
     )
-    return assess(points, hourly=rules.grid.unit == "hour", history=rules.history)
+    return assess(points, hourly=rules.grid.unit == "hour", history=rules.history, is_held=is_held)
 
 
 def _long_silences(walls: Iterable[datetime], series: Series) -> dict[datetime, datetime]:
@@ -194,6 +203,9 @@ def _unscored(
         return BucketResult(
             start, value, CheckStatus.PASS, f"{label} is under `exclude`, and is not evaluated."
         )
+    if value is None and rules.measure != ROW_COUNT:
+        message = f"{label} has {shorten(rules.measure, 60)} = NaN or infinity."
+        return BucketResult(start, None, CheckStatus.FAIL, message)
     if value is None:
         return BucketResult(start, None, CheckStatus.ERROR, f"No usable count was reported for {label}.")
     message = (
@@ -225,7 +237,11 @@ def _gaps(
 
 
 def _drops(
-    rules: VolumeRules, segments: dict[str, Series], stretches: dict[datetime, float], start: datetime
+    rules: VolumeRules,
+    segments: dict[str, Series],
+    stretches: dict[datetime, float],
+    start: datetime,
+    is_held: Held,
 ) -> dict[datetime, list[tuple[str, BucketScore]]]:
     """For each bucket, the segments that dropped in it, largest loss first."""
     drops: dict[datetime, list[tuple[str, BucketScore]]] = defaultdict(list)
@@ -234,7 +250,7 @@ def _drops(
         if not any(_may_have_dropped(rules, series, wall) for wall in wanted):
             continue
         last_seen = min(series)
-        for found in _scored(rules, series, stretches):
+        for found in _scored(rules, series, stretches, is_held):
             wall, value = found.point.wall, found.point.value
             last_seen = wall if value else last_seen
             if not (wall >= start and found.is_odd and found.band and wall - last_seen <= SEGMENT_GONE):

@@ -94,7 +94,8 @@ class ColumnDistribution(Distribution, ColumnCheck):
             raise WarehouseError(f"{self.column} has too many values to be a category; choose another column")
         days: dict[date, Counter[Hashable]] = defaultdict(Counter)
         for start, group, count in rows:
-            days[as_datetime(start).date()][group] += count
+            # In Python, each day's NaN would be a category of its own.
+            days[as_datetime(start).date()][group if group == group else "NaN"] += count
         return days
 
 

@@ -2,19 +2,19 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from math import isfinite
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from lineage.attempts import Attempt
+from lineage.attempts import Attempt, Run
 from lineage.facts import Outcome, Role
 from lineage.graph.edges import jobs_touching, outputs_of, overwrites
 from lineage.graph.environments import is_development_run
 from lineage.graph.lookup import find_dataset
 from lineage.names import Name, key_of
-from lineage.runs.attempts import attempts_before, is_backfill
+from lineage.runs.attempts import attempts_before, due_at_of, is_backfill, period_holder
 from lineage.snapshot import Snapshot, horizon
 from lineage.timestamps import DAY, HOUR, as_datetime
 from lineage.trace.changes import row_count_in
@@ -78,6 +78,8 @@ class Sources:
     masks_segments: bool = False
     # Moves the end of the settled buckets back past those that are still being written.
     closed_before: Callable[[datetime], datetime] = lambda settled: settled
+    # The buckets, of those that `total` has read, in which a load replaced the whole table.
+    overwritten: set[datetime] = field(default_factory=set)
 
 
 def table_reader(target: Target, measure: str, grid: BucketGrid, by: str | None = None) -> Reader:
@@ -108,13 +110,28 @@ def table_reader(target: Target, measure: str, grid: BucketGrid, by: str | None 
     return read
 
 
-def remembering(reader: Reader, memory: dict[str, Any], name: str, least: float | None = None) -> Reader:
-    """Keeps what was read in `memory[name]`, except for segments that never reached `least`."""
+def remembering(
+    reader: Reader,
+    memory: dict[str, Any],
+    name: str,
+    again: tuple[datetime, datetime] | None = None,
+    least: float | None = None,
+) -> Reader:
+    """Keeps what was read in `memory[name]`, except for segments that never reached `least`.
+
+    The span `again` is read anew, however old it is.
+    """
 
     def read(start: datetime, end: datetime) -> dict[str, Series]:
         kept, since = _recalled(memory.get(name), start, end)
-        for segment, series in reader(since, end).items():
-            kept.setdefault(segment, {}).update(series)
+        older = [(again[0], min(again[1], since))] if again and again[0] < since else []
+        for low, high in (*older, (since, end)):
+            kept = {
+                segment: {wall: value for wall, value in series.items() if not low <= wall < high}
+                for segment, series in kept.items()
+            }
+            for segment, series in reader(low, high).items():
+                kept.setdefault(segment, {}).update(series)
         if least is not None:
             kept = {
                 key: values for key, values in kept.items() if any((v or 0) >= least for v in values.values())
@@ -134,14 +151,15 @@ def remembering(reader: Reader, memory: dict[str, Any], name: str, least: float 
 
 
 def reported_sources(snapshot: Snapshot, table: str, grid: BucketGrid) -> Sources:
-    dataset = find_dataset(snapshot, table)
+    dataset, overwritten = find_dataset(snapshot, table), set[datetime]()
 
     def read(start: datetime, end: datetime) -> dict[str, Series]:
         writes: dict[datetime, list[Attempt]] = defaultdict(list)
         for write in _writes_since(snapshot, dataset, grid.to_utc(start)):
-            # By its start, which keeps to the schedule where its end may cross midnight.
-            if start <= (wall := grid.wall(write.started_at)) < end:
+            if start <= (wall := grid.wall(_counts_at(snapshot, write))) < end:
                 writes[wall].append(write)
+                if overwrites(snapshot, write.run, dataset) and not is_backfill(snapshot, write.run):
+                    overwritten.add(wall)
         series = {wall: _rows_written(snapshot, dataset, attempts) for wall, attempts in writes.items()}
         if series and (pruned := horizon(snapshot)) > grid.to_utc(start):
             # No write there may mean that it was deleted, which is not the same as no rows.
@@ -157,7 +175,7 @@ def reported_sources(snapshot: Snapshot, table: str, grid: BucketGrid) -> Source
             ]
         )
 
-    return Sources(read, closed_before=closed_before)
+    return Sources(read, closed_before=closed_before, overwritten=overwritten)
 
 
 def _recalled(stored: Any, start: datetime, end: datetime) -> tuple[dict[str, Series], datetime]:
@@ -185,8 +203,27 @@ def _running_since(snapshot: Snapshot, dataset: Name, since: datetime) -> Iterat
 def _writes_since(snapshot: Snapshot, dataset: Name, since: datetime) -> Iterator[Attempt]:
     for attempt in _attempts_since(snapshot, dataset, since):
         is_write = attempt.outcome is Outcome.SUCCEEDED and dataset in outputs_of(snapshot, attempt.run)
-        if is_write and _is_regular(snapshot, attempt):
+        if (
+            is_write
+            and not is_development_run(snapshot, attempt.run)
+            and _has_a_bucket(snapshot, attempt.run)
+        ):
             yield attempt
+
+
+def _has_a_bucket(snapshot: Snapshot, run: Run) -> bool:
+    """A backfill that names no earlier period belongs in none."""
+    return not is_backfill(snapshot, run) or due_at_of(run) < run.started_at
+
+
+def _counts_at(snapshot: Snapshot, write: Attempt) -> datetime:
+    """Its start, which keeps to the schedule where its end may cross midnight. A rerun fills its own slot."""
+    return due_at_of(write.run) if _is_rerun(snapshot, write.run) else write.started_at
+
+
+def _is_rerun(snapshot: Snapshot, run: Run) -> bool:
+    period = period_holder(run).period
+    return bool(period and period.rerun) or is_backfill(snapshot, run)
 
 
 def _is_regular(snapshot: Snapshot, attempt: Attempt) -> bool:
@@ -205,12 +242,19 @@ def _rows_written(snapshot: Snapshot, dataset: Name, writes: list[Attempt]) -> f
     """None if a job's counts have a hole. A job that gives none, such as a wrapper, is passed over."""
     counts = {write.run: row_count_in(snapshot, write.run, dataset) for write in writes}
     counting = {run.job_id for run, count in counts.items() if count is not None}
-    parts: dict[int | None, list[int | None]] = defaultdict(list)
+    parts: dict[int | None, list[Run]] = defaultdict(list)
     for run in dict.fromkeys(write.run for write in sorted(writes, key=lambda write: write.event.order)):
         if run.job_id in counting:
-            # A rebuilt table holds its rows once, however often it was rebuilt.
+            # A rebuilt table or a reloaded period holds its rows once, however often that was done.
             if overwrites(snapshot, run, dataset):
                 parts[run.map_index].clear()
-            parts[run.map_index].append(counts[run])
-    written = [count for part in parts.values() for count in part]
+            elif _is_rerun(snapshot, run):
+                slot = run.job_id, due_at_of(run)
+                parts[run.map_index] = [
+                    earlier
+                    for earlier in parts[run.map_index]
+                    if (earlier.job_id, due_at_of(earlier)) != slot
+                ]
+            parts[run.map_index].append(run)
+    written = [counts[run] for part in parts.values() for run in part]
     return None if not written or None in written else float(sum(filter(None, written)))

@@ -21,10 +21,12 @@ from monitors.anomaly.buckets import (
     describe_masked,
     evaluate_buckets,
 )
-from monitors.anomaly.series import BucketGrid, Sources, remembering, reported_sources, table_reader
+from monitors.anomaly.review import Review
+from monitors.anomaly.series import BucketGrid, Sources, reported_sources, table_reader
 from monitors.checks.base import Check, CheckStatus, Result
 from monitors.checks.masking import masked_error
 from monitors.checks.monitor import Memory, Monitor
+from monitors.checks.open_buckets import Outstanding
 from monitors.checks.periods import SETTLE, Period, period_at
 from monitors.checks.runner import SnapshotOpener, target_of
 from monitors.checks.target import Target
@@ -52,6 +54,7 @@ def _long_enough(history: timedelta) -> timedelta:
 class Volume(Check):
     needs_time_column: ClassVar[bool] = True
     is_about_content: ClassVar[bool] = False
+    keeps_buckets_open: ClassVar[bool] = True
 
     type: Literal["volume"]
     bucket: Literal["1h", "1d"] = "1d"
@@ -109,11 +112,17 @@ class Volume(Check):
             # The segments that it remembers are labelled in the other way.
             target.memory.pop("segments", None)
             target.memory["masks_segments"] = self.by.lower() in target.masked
-        result = self._latest_bucket(self.sources(target), target.at, target.zone, target.memory)
-        return Result(result.status, None, describe_masked(self.measure)) if target.hides_values else result
+        review = Review(self.rules(target.zone), self.sources(target), target.at, target.memory)
+        result = self._reviewed(review, None if target.stands_for else target.outstanding)
+        return self._masked(result) if target.hides_values else result
 
     def evaluate_events(
-        self, snapshot: Snapshot, table: str, zone: ZoneInfo, memory: dict[str, Any]
+        self,
+        snapshot: Snapshot,
+        table: str,
+        zone: ZoneInfo,
+        memory: dict[str, Any],
+        outstanding: Outstanding | None,
     ) -> Result:
         try:
             sources = reported_sources(snapshot, table, self.rules(zone).grid)
@@ -124,22 +133,18 @@ class Volume(Check):
                 if snapshot.now - since < FIRST_EVENT_WAIT:
                     return Result(CheckStatus.LEARNING, None, f"Learning: it needs a first event. {message}")
             return Result(CheckStatus.ERROR, None, message)
-        return self._latest_bucket(sources, snapshot.now, zone, memory)
+        return self._reviewed(Review(self.rules(zone), sources, snapshot.now, memory), outstanding)
 
-    def _latest_bucket(
-        self, sources: Sources, at: datetime, zone: ZoneInfo, memory: dict[str, Any]
-    ) -> Result:
-        rules = self.rules(zone)
-        end = sources.closed_before(rules.settled_until(at))
-        *_, last = rules.grid.walls(end - 3 * rules.grid.step, end)
-        remembered = Sources(
-            remembering(sources.total, memory, "total"),
-            sources.hours and remembering(sources.hours, memory, "hours"),
-            sources.segments and remembering(sources.segments, memory, "segments", self.min_segment_size),
-            sources.masks_segments,
-        )
-        (bucket,) = evaluate_buckets(rules, remembered, last, end)
-        return Result(bucket.status, bucket.value, bucket.message, low=bucket.low, high=bucket.high)
+    def _reviewed(self, review: Review, outstanding: Outstanding | None) -> Result:
+        """A check that only warns is no cause, so nobody could accept a bucket that it kept open."""
+        if outstanding is None or self.severity == "warn":
+            return review.latest_bucket()
+        return review.all_buckets(outstanding)
+
+    def _masked(self, result: Result) -> Result:
+        latest = result.latest_bucket and self._masked(result.latest_bucket)
+        message = describe_masked(self.measure)
+        return Result(result.status, None, message, backlog=result.backlog, latest_bucket=latest)
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from pydantic import Field, FiniteFloat, StrictBool, StrictInt
 from lineage.names import name_parts
 from lineage.snapshot import Snapshot
 from monitors.checks.masking import mentions
+from monitors.checks.open_buckets import Backlog, Outstanding
 from monitors.checks.periods import Period, Window, period_at
 from monitors.checks.samples import Sample
 from monitors.checks.target import Aggregate, Target
@@ -49,6 +50,9 @@ class Result:
     # It would have failed, but for `severity: warn`.
     is_lowered: bool = False
     unmeasured: Unmeasured | None = None
+    # For a volume check: its open buckets, and what it says of the latest bucket alone.
+    backlog: Backlog | None = None
+    latest_bucket: "Result | None" = None
 
 
 class Check(Section):
@@ -59,6 +63,8 @@ class Check(Section):
     shares_scan: ClassVar[bool] = False
     # True if a gate may limit it to a partition. One slice cannot show the table's age, past or definition.
     takes_scope: ClassVar[bool] = False
+    # True if its results have a `backlog`.
+    keeps_buckets_open: ClassVar[bool] = False
 
     type: str
     name: Text | None = None
@@ -150,7 +156,12 @@ class Check(Section):
         raise NotImplementedError
 
     def evaluate_events(
-        self, snapshot: Snapshot, table: str, zone: ZoneInfo, memory: dict[str, Any]
+        self,
+        snapshot: Snapshot,
+        table: str,
+        zone: ZoneInfo,
+        memory: dict[str, Any],
+        outstanding: Outstanding | None,
     ) -> Result:
         """From what events report of the table. It may change `memory`."""
         raise NotImplementedError
@@ -189,6 +200,23 @@ class AutomaticCheck(Check):
 
     # A failed pipeline upstream is the better thing to be notified of.
     is_about_content: ClassVar[bool] = False
+
+
+class InvalidRule(Check):
+    """Stands for a contract's rule that is wrong as written, so that it shows wherever its check would."""
+
+    type: Literal["invalid_rule"] = "invalid_rule"
+    reason: str
+
+    def queries(self) -> tuple[int, int]:
+        return 0, 0
+
+    @property
+    def message(self) -> str:
+        return f"The rule cannot be enforced: {self.reason}"
+
+    def evaluate(self, target: Target) -> Result:
+        return Result(CheckStatus.ERROR, None, self.message)
 
 
 def without_rows(message: str) -> Result:

@@ -13,8 +13,16 @@ from sqlalchemy import BigInteger, Connection, bindparam, case, func, select, ty
 from lineage.settings import CheckState
 from lineage.text import storable
 from lineage.timestamps import DAY, EARLIEST, LATEST, TICK, format_timestamp
-from monitors.checks.base import AUTO_FRESHNESS, AUTO_SCHEMA, AutomaticCheck, CheckStatus, Unmeasured
+from monitors.checks.base import (
+    AUTO_FRESHNESS,
+    AUTO_SCHEMA,
+    AutomaticCheck,
+    CheckStatus,
+    InvalidRule,
+    Unmeasured,
+)
 from monitors.checks.monitor import Monitor
+from monitors.checks.open_buckets import backlog_of
 from monitors.validation import Timestamp
 from monitors.warehouses.outages import last_poll, outage_at
 from sql.columns import EPOCH, MICROSECOND
@@ -166,7 +174,7 @@ class StoredCheck:
 
     def _failure(self, row: Any, since: datetime, confirmed_at: datetime) -> CheckState:
         check, zone = self.monitor.check, ZoneInfo(self.monitor.timezone)
-        period = check.period(row.evaluated_at, zone)
+        period, backlog = check.period(row.evaluated_at, zone), backlog_of(row)
         # A masked age is not kept, but one that failed is at least the limit.
         is_masked = row.value is None and (self.monitor.time_column or "").lower() in self.monitor.masked
         return CheckState(
@@ -178,6 +186,7 @@ class StoredCheck:
             lacking_since=check.lacking_since(
                 check.limit if is_masked else row.value, row.evaluated_at, zone
             ),
+            open_buckets=backlog.buckets(zone) if backlog else (),
         )
 
     def _confirmed_at(self, connection: Connection, row: Any, at: datetime) -> datetime:
@@ -190,6 +199,8 @@ class StoredCheck:
         return outage_at(connection, (self.monitor.warehouse, self.monitor.check.other_warehouse), at)
 
     def _why_not_running(self, connection: Connection, latest: Any, at: datetime) -> str | None:
+        if isinstance(self.monitor.check, InvalidRule):
+            return self.monitor.check.message
         if latest and latest.status == CheckStatus.ERROR:
             return str(latest.message)
         if (outage := self._outage(connection, at)) or latest is None:

@@ -64,8 +64,9 @@ class Limits(Section):
                 if isinstance(given, LimitQuery)
                 else number(given)
             )
-            if limit is None:
-                return f"the query for `{key}` returned nothing to compare it with"
+            if limit is None or not limit.is_finite():
+                found = "nothing" if limit is None else "no finite number"
+                return f"the query for `{key}` returned {found} to compare it with"
             slack = abs(limit) * exactly(self.tolerance)
             show = target.shown if isinstance(given, LimitQuery) else str
             if key == "equals" and abs(value - limit) > slack:
@@ -97,7 +98,7 @@ class BoundedCheck(WindowedCheck, Limits):
                 f"{message}; it must be {str(self.equals)!r}.",
             )
         value = number(measured)
-        if value is None:
+        if value is None or value.is_nan():
             lacking = "NULL" if measured is None else "NaN"
             return Result(CheckStatus.FAIL, None, f"{what} is {lacking}, so there was nothing to measure.")
         kept, text = target.kept(float(value)), f"{what} is {target.shown(plain(value))}"
@@ -119,12 +120,11 @@ class NotANumberError(WarehouseError):
 
 
 def number(value: Any) -> Decimal | None:
-    """None for NULL, which is not 0, and for NaN."""
+    """None for NULL, which is not 0. It may be NaN or infinite."""
     try:
-        exact = None if value is None else Decimal(int(value) if isinstance(value, bool) else str(value))
+        return None if value is None else Decimal(int(value) if isinstance(value, bool) else str(value))
     except InvalidOperation:
         raise NotANumberError(f"{str(value)[:60]!r} is not a number") from None
-    return None if exact is None or exact.is_nan() else exact
 
 
 def single_number(rows: Rows, what: str) -> Decimal | None:

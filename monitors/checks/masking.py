@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from lineage.graph.sql_inputs import parse_query
-from monitors.checks.templates import COLUMN, PARAMETER, TABLE
+from monitors.checks.templates import COLUMN, CONTAINER, PARAMETER, TABLE
 
 MASK = "[masked]"
 HIDDEN = f"What it measured is {MASK}, because a column has been classified since."
@@ -64,6 +64,7 @@ def returns_masked(
     from sqlglot import exp
 
     quoted = exp.to_identifier(column or "unnamed", quoted=True).sql(dialect)
+    sql = CONTAINER.sub("hopwatch_container", sql)
     sql = COLUMN.sub(lambda _: quoted, PARAMETER.sub("0", TABLE.sub("hopwatch_checked", sql)))
     try:
         tree = parse_query(sql.strip().removesuffix(";"), dialect)

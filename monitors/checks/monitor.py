@@ -10,22 +10,30 @@ from typing import Any
 from sqlalchemy import Connection, bindparam, delete, select
 
 from lineage.graph.lookup import find_dataset
-from lineage.graph.overrides import accepted_until
+from lineage.graph.overrides import accepted_intervals, accepted_until
 from lineage.names import Name, key_of, name_parts
 from lineage.snapshot import Snapshot
 from lineage.timestamps import EARLIEST
-from monitors.checks.base import Check
+from monitors.checks.base import Check, CheckStatus
 from monitors.checks.masking import returns_masked
+from monitors.checks.open_buckets import Backlog, Outstanding, backlog_of
 from monitors.checks.periods import Period
 from monitors.checks.templates import ALIAS
 from sql.errors import InputError, NotFoundError
-from sql.schema import check_memories
+from sql.schema import check_memories, check_results
 from sql.upserts import insert_new
 
 # The settings that do not change what a check measures.
 NOT_MEASURING = ("every", "severity", "after_write")
 
 _BODY = select(check_memories.c.body).where(check_memories.c.check_key == bindparam("key"))
+_result = check_results.c
+_LAST_BACKLOG = (
+    select(_result.anomaly)
+    .where(_result.check_key == bindparam("key"), _result.status != CheckStatus.ERROR.value)
+    .order_by(_result.evaluated_at.desc(), _result.id.desc())
+    .limit(1)
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,6 +125,8 @@ class Memory:
     # The status and the sample of its latest result, for a run that may show that sample again.
     last_status: str | None = None
     last_sample: list[dict[str, Any]] | None = None
+    # None for a run that stands alone, and keeps no bucket open.
+    outstanding: Outstanding | None = None
 
 
 def recall(snapshot: Snapshot, monitors: Sequence[Monitor]) -> dict[Monitor, Memory]:
@@ -124,7 +134,15 @@ def recall(snapshot: Snapshot, monitors: Sequence[Monitor]) -> dict[Monitor, Mem
     for monitor in monitors:
         accepted_at = accepted_until(snapshot, monitor.key)
         learned = learned_by(snapshot.connection, monitor)
-        memories[monitor] = Memory(learned, accepted_at if accepted_at > EARLIEST else None)
+        memory = Memory(learned, accepted_at if accepted_at > EARLIEST else None)
+        if monitor.check.keeps_buckets_open:
+            # From its results, since what it has learned is dropped when the check is edited.
+            backlog = backlog_of(snapshot.connection.execute(_LAST_BACKLOG, {"key": monitor.key}).first())
+            starts = accepted_intervals(snapshot, monitor.key)
+            memory = replace(
+                memory, outstanding=Outstanding(backlog or Backlog(), memory.accepted_at, starts)
+            )
+        memories[monitor] = memory
     return memories
 
 

@@ -33,7 +33,7 @@ _KEY = key_of("masks in force")
 _IS_MARKER = check_memories.c.check_key == _KEY
 
 _PARTS = attrgetter("monitor", "result", "evaluated_at")
-_NOT_ANSWERED = ("is_lowered", "unmeasured")
+_NOT_ANSWERED = ("is_lowered", "unmeasured", "backlog", "latest_bucket")
 
 
 def save_results(store: Store, evaluations: Sequence[Evaluation]) -> list[Evaluation]:
@@ -67,6 +67,7 @@ def insert_results(connection: Connection, evaluations: Sequence[Evaluation]) ->
             "message": storable(result.message),
             "failing_rows": result.failing_rows,
             "sample": to_json(result.sample) if result.sample else None,
+            "anomaly": to_json(result.backlog) if result.backlog else None,
             "evaluated_at": at,
         }
         for monitor, result, at in map(_PARTS, evaluations)

@@ -19,7 +19,7 @@ from monitors.checks.monitor import Memory, Monitor, located
 from monitors.checks.periods import Parameters, Period, period_at, with_defaults
 from monitors.checks.samples import EVERY_COLUMN, Sample, whole_rows
 from monitors.checks.target import AGAINST_LIMITS, Aggregate, Target, scan_once
-from monitors.warehouses.engine import UnreachableError, WarehouseError
+from monitors.warehouses.engine import NotFiniteError, UnreachableError, WarehouseError
 from monitors.warehouses.quoting import spelled_like
 from monitors.warehouses.registry import WarehouseConfig
 from monitors.warehouses.session import Sessions
@@ -106,7 +106,9 @@ def evaluate_table(
 
 def evaluate_events(snapshot: Snapshot, monitor: Monitor, memory: Memory) -> Evaluation:
     learned = deepcopy(memory.learned)
-    result = monitor.check.evaluate_events(snapshot, monitor.table, ZoneInfo(monitor.timezone), learned)
+    result = monitor.check.evaluate_events(
+        snapshot, monitor.table, ZoneInfo(monitor.timezone), learned, memory.outstanding
+    )
     changed = None if learned == memory.learned else learned
     return Evaluation(located(snapshot, monitor), _within_severity(monitor, result), snapshot.now, changed)
 
@@ -128,6 +130,7 @@ def target_of(
         period=period,
         memory=deepcopy(memory.learned),
         accepted_at=memory.accepted_at,
+        outstanding=memory.outstanding,
         parameters=with_defaults({**check.parameters, **(parameters or {})}, usual, zone),
         partition=monitor.scope,
         stands_for=monitor.stands_for,
@@ -142,6 +145,8 @@ def target_of(
 
 
 def error_result(error: Exception, harmless_words: str | None = None) -> Result:
+    if isinstance(error.__cause__, NotFiniteError):
+        return Result(CheckStatus.FAIL, None, f"{error}, as when a column holds NaN or infinity.")
     is_expected, message = isinstance(error, WarehouseError), str(error)
     if harmless_words is not None and _may_quote_data(error):
         message = masked_error(message, harmless_words)
@@ -174,7 +179,7 @@ def _evaluate(monitor: Monitor, target: Target, memory: Memory) -> Result:
         sample = _sample(monitor, target, memory, result.status)
         return replace(result, sample=sample.rows, message=f"{result.message} {sample.note}".strip())
     except Exception as error:
-        return error_result(error, _harmless_words(monitor, target))
+        return _within_severity(monitor, error_result(error, _harmless_words(monitor, target)))
 
 
 def _sample(monitor: Monitor, target: Target, memory: Memory, status: CheckStatus) -> Sample:

@@ -10,6 +10,7 @@ from zoneinfo import ZoneInfo
 
 from lineage.graph.sql_inputs import parse_query
 from monitors.checks.masking import MASK
+from monitors.checks.open_buckets import Outstanding
 from monitors.checks.periods import Parameters, Period, TimeColumn, period_at
 from monitors.checks.templates import ALIAS, TABLE, Template, needs_alias, source_sql, spliced, with_alias
 from monitors.warehouses.engine import Rows, WarehouseError
@@ -46,6 +47,7 @@ class Target:
     memory: dict[str, Any] = field(default_factory=dict)
     # When a person last accepted this check's failure.
     accepted_at: datetime | None = None
+    outstanding: Outstanding | None = None
     measured: dict[Aggregate, Any] = field(default_factory=dict)
     parameters: Parameters = field(default_factory=dict)
     # The monitor's `scope` and `stands_for`.
@@ -112,8 +114,8 @@ class Target:
 
     def filled(self, sql: str, column: str | None = None) -> str:
         """A user's SQL, with its holes filled."""
-        filled = Template(self.session, self.table, self.zone, self.parameters, column).filled(sql)
-        return with_alias(self.session, self.table, filled)
+        template = Template(self.session, self.table, self.zone, self.parameters, column, self.stands_for)
+        return with_alias(self.session, self.table, template.filled(sql))
 
     def fragment(self, sql: str, column: str | None = None) -> str:
         """The same for an expression, which then goes into a query of ours."""

@@ -19,7 +19,8 @@ from monitors.warehouses.session import Session, Table
 PARAMETER = re.compile(r"\{\{\s*(?P<parameter>[A-Za-z_]\w*(?:\s*[.|(\[+-][^{}]{0,200}?)?)\s*\}\}")
 TABLE = re.compile(r"\$?\{(?P<table>object|table)\}")
 COLUMN = re.compile(r"\$?\{(?P<column>property|column)\}")
-HOLE = re.compile("|".join(hole.pattern for hole in (PARAMETER, TABLE, COLUMN)))
+CONTAINER = re.compile(r"\$?\{(?P<container>schema|database)\}")
+HOLE = re.compile("|".join(hole.pattern for hole in (PARAMETER, TABLE, COLUMN, CONTAINER)))
 _MARK = re.compile(r"hopwatch_hole_(\d+)_")
 _NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 _COMPARISON = re.compile(r"""(?<![\w."`:])(\w+|"[^"]+"|`[^`]+`)\s*(<=|>=|<>|!=|=|<|>)\s*\Z""")
@@ -36,6 +37,8 @@ class Template:
     zone: ZoneInfo
     parameters: Parameters
     column: str | None
+    # The published table, when `table` is its staging copy.
+    stands_for: str | None = None
 
     def filled(self, sql: str) -> str:
         """By the engine's own tokens, so that a hole inside quotes or a comment cannot end them."""
@@ -86,6 +89,10 @@ class Template:
     def _as_text(self, hole: re.Match[str]) -> str:
         if hole["table"]:
             return table_parts(self.table.name)[-1]
+        if hole["container"]:
+            # The tables beside a staging table's original are not staged with it.
+            *containers, _ = self.session.full_name(self.stands_for or self.table.name)
+            return containers[-1 if hole["container"] == "schema" else 0]
         if hole["column"]:
             if self.column is None:
                 raise WarehouseError(f"{hole[0]} stands for the check's column, and it has none")

@@ -124,8 +124,10 @@ def compile_contract(
         return check
 
     def dataset(plan: TablePlan) -> DatasetConfig:
-        own = {"table": placed(plan.table), "warehouse": name, "checks": list(map(with_parent, plan.checks))}
-        return DatasetConfig.model_validate({"owner": contract.owner, **plan.settings, **own})
+        settings = {"owner": contract.owner, **plan.settings, "table": placed(plan.table), "warehouse": name}
+        # The checks are valid already, and the config has no name for an invalid rule's.
+        checks = tuple(map(with_parent, plan.checks))
+        return DatasetConfig.model_validate(settings).model_copy(update={"checks": checks})
 
     datasets = [dataset(plan) for plan in contract.plans if plan.checks]
     rules = [replace(rule, table=rule.table and placed(rule.table)) for rule in contract.rules]

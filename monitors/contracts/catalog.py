@@ -17,6 +17,7 @@ from monitors.contracts.binding import Bound, Neighbours, bind
 from monitors.contracts.compile.airflow_dq import convert
 from monitors.contracts.compile.classification import names_at_risk, names_in
 from monitors.contracts.compile.draft import tables_of
+from monitors.contracts.contract import ContractError
 from monitors.contracts.folder import (
     ContractFile,
     LastGood,
@@ -25,7 +26,7 @@ from monitors.contracts.folder import (
     recall_files,
     remember_files,
 )
-from monitors.contracts.lint import read_contract
+from monitors.contracts.lint import lint_contract, read_contract
 from monitors.contracts.registry import ContractVersion, pin, split_pin
 from monitors.contracts.yaml_text import file_content, load_tree, plain, read_file
 from sql.errors import AmbiguousError, InputError, NotFoundError
@@ -44,7 +45,7 @@ class ContractProblem:
     # The tables that it is known to concern.
     tables: list[str] = field(default_factory=list)
     owner: str | None = None
-    # False where a registry is used with no warehouse at all, and so is not meant to monitor.
+    # False for mistakes in single rules, and where a registry with no warehouse is not meant to monitor.
     is_fault: bool = True
 
 
@@ -255,6 +256,8 @@ class _Loader:
                 "and is not monitored. Give it an id of its own, or delete one of them."
             )
             self.problems.append(ContractProblem(entry.id, entry.version.source, message))
+        elif entry.bound and entry.version:
+            self.problems += _mistakes_in(entry.version)
         return holder is entry
 
     def _from_version(self, version: ContractVersion) -> ContractEntry:
@@ -304,6 +307,13 @@ class _Loader:
             tables = sorted({stem, *(table for table in declared if name_parts(table)[-1] in names)})
         problem = ContractProblem(contract_id, source, reason, tables)
         return ContractEntry(contract_id or stem, None, problem=problem, unreadable=reason)
+
+
+def _mistakes_in(version: ContractVersion) -> list[ContractProblem]:
+    """For `validate` and `doctor`. The rules' own checks raise the alarm."""
+    lint = lint_contract(version.text, version.source)
+    message = f"{ContractError(version.source, lint.problems)}\nIts other rules are in force."
+    return [] if lint.ok else [ContractProblem(None, version.source, message, is_fault=False)]
 
 
 def _file_version(folder: Path, path: str, text: str | None = None) -> ContractVersion:

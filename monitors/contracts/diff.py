@@ -19,7 +19,7 @@ from monitors.contracts.compile.airflow_dq import TOLERANCES
 from monitors.contracts.compile.draft import MistakeError, UnsupportedError, number_of, physical_name
 from monitors.contracts.compile.service_levels import PROPERTIES, length_of
 from monitors.contracts.contract import Contract, Node, nodes
-from monitors.contracts.lint import read_contract
+from monitors.contracts.lint import read_contract, read_valid_contract
 from monitors.contracts.registry import ContractVersion
 from sql.errors import InputError, NotFoundError
 
@@ -106,7 +106,7 @@ def compare(
     snapshot: Snapshot, config: Config, old: ContractVersion | None, new: ContractVersion
 ) -> ContractDiff:
     before = read_contract(old.text, old.source) if old else None
-    changes, owners, gaps = changes_between(before, read_contract(new.text, new.source)), set(), []
+    changes, owners, gaps = changes_between(before, read_valid_contract(new.text, new.source)), set(), []
     for index, change in enumerate(changes):
         if not (old and change.breaking and change.table):
             continue

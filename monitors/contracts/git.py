@@ -14,7 +14,7 @@ from lineage.text import storable
 from monitors.config.sections import GitConfig
 from monitors.contracts.diff import ContractDiff
 from monitors.contracts.folder import ContractFile
-from monitors.contracts.lint import read_contract
+from monitors.contracts.lint import read_contract, read_valid_contract
 from monitors.contracts.registry import ContractVersion
 from sql.errors import ConflictError, InputError
 
@@ -131,6 +131,7 @@ def propose(
     compare: Callable[[ContractVersion | None, ContractVersion], ContractDiff],
 ) -> Proposal:
     """A numbered `path` that is taken gets the next number. Proposing twice makes one branch."""
+    read_valid_contract(draft.text, draft.source)
     base = base_commit(repository, git)
     committed = committed_version(repository, base, path)
     if committed and committed.id != draft.id:

@@ -16,7 +16,7 @@ from pydantic import ValidationError as ModelError
 
 from monitors.contracts.compile.airflow_dq import convert
 from monitors.contracts.compile.classification import marks_column, marks_table
-from monitors.contracts.compile.plan import Plan, plan_of
+from monitors.contracts.compile.plan import Plan, plan_of, rule_at
 from monitors.contracts.contract import (
     Contract,
     ContractError,
@@ -80,10 +80,19 @@ def lint_contract(text: str | bytes, source: str) -> Lint:
 
 
 def read_contract(text: str | bytes, source: str) -> Contract:
+    """A rule with a mistake becomes a check that is in error, and stops no other."""
     lint, contract = _parse(text, source)
     if contract is None:
         raise ContractError(source, lint.problems)
     return contract
+
+
+def read_valid_contract(text: str | bytes, source: str) -> Contract:
+    """For a text whose author is at hand: a mistake in a rule is refused too."""
+    lint = lint_contract(text, source)
+    if not lint.ok:
+        raise ContractError(source, lint.problems)
+    return read_contract(text, source)
 
 
 def read_contract_file(path: Path) -> Contract:
@@ -92,7 +101,7 @@ def read_contract_file(path: Path) -> Contract:
 
 @lru_cache(maxsize=512)
 def _parse(content: str | bytes, source: str) -> tuple[Lint, Contract | None]:
-    """The contract is None if there is any error."""
+    """The contract is None if there is an error outside its rules."""
     try:
         text = decoded(content, source)
         tree = load_tree(text, source)
@@ -103,20 +112,17 @@ def _parse(content: str | bytes, source: str) -> tuple[Lint, Contract | None]:
     document = plain(tree)
     converted = convert(document)
     invalid, unknown = _schema_diagnostics(document, converted.optional_keys), _key_diagnostics(document)
-    # The rules of a document that has the wrong shape cannot be trusted.
-    plan = Plan() if has_error(invalid) else plan_of(converted, partial(line_of, tree))
-    # A misspelt operator is also a missing one, and one message serves.
-    misspelt = {location[:-1] for location, level, _ in unknown if level == "error"}
-    diagnostics = [
-        *invalid,
-        *unknown,
-        *(found for found in plan.diagnostics if found[0] not in misspelt or found[1] != "error"),
-    ]
+    errors = [found for found in (*invalid, *unknown) if found[1] == "error"]
+    # The rules of a document that has the wrong shape around them cannot be trusted.
+    is_misshapen = any(level == "error" and not rule_at(place) for place, level, _ in invalid)
+    plan = Plan(is_usable=False) if is_misshapen else plan_of(converted, partial(line_of, tree), errors)
+    diagnostics = [*invalid, *unknown, *plan.diagnostics]
     problems = sorted({LintProblem(line_of(tree, place), level, text) for place, level, text in diagnostics})
     is_valid = not has_error(diagnostics)
     lint = Lint(source, str(document["id"]) if "id" in document else None, is_valid, problems, plan.rules)
-    contract = Contract(source, text, document, plan.rules, list(plan.tables.values()), problems)
-    return lint, contract if is_valid else None
+    warnings = [problem for problem in problems if problem.level == "warning"]
+    contract = Contract(source, text, document, plan.rules, list(plan.tables.values()), warnings)
+    return lint, contract if plan.is_usable else None
 
 
 def _schema_diagnostics(document: Node, optional_keys: Collection[str]) -> list[Diagnostic]:
@@ -134,8 +140,9 @@ def _schema_diagnostics(document: Node, optional_keys: Collection[str]) -> list[
         found.append(
             ((), "error", f"it departs from ODCS in over {MOST_DIAGNOSTICS} places; correct these first")
         )
-    if not has_error(found):
-        found += _model_findings(document)
+    malformed = {rule_at(place) for place, level, _ in found if level == "error"}
+    if None not in malformed:
+        found += [finding for finding in _model_findings(document) if rule_at(finding[0]) not in malformed]
     if not str(document.get("id", "absent")).strip():
         found.append((("id",), "error", "id is empty; name the contract"))
     return found

@@ -9,6 +9,7 @@ from typing import Any, Literal
 from sqlalchemy import Connection, exc, func, insert, select
 
 from lineage.text import storable
+from monitors.contracts.lint import read_valid_contract
 from sql.errors import ConflictError, InputError
 from sql.schema.records import contract_retirements, contract_versions
 from sql.store import Store
@@ -102,6 +103,7 @@ def save_version(
     store: Store, draft: ContractVersion, base_version: int | None, taken_up_to: int = 0
 ) -> Saved:
     """`base_version` is the one that was edited, or 0 for a new contract. Files hold `taken_up_to`."""
+    read_valid_contract(draft.text, draft.source)
     _check_id(draft.id)
     if storable(draft.text) != draft.text:
         raise InputError("The contract holds characters that are not text. Save it as UTF-8.")

@@ -12,7 +12,7 @@ from lineage.graph.identity import declared_dataset, shown
 from lineage.names import Name, key_of, name_parts
 from lineage.settings import DeclaredDataset, Settings
 from lineage.snapshot import Snapshot
-from monitors.checks.base import CheckStatus
+from monitors.checks.base import CheckStatus, InvalidRule
 from monitors.checks.history import CheckResult, StoredCheck, latest_result
 from monitors.checks.monitor import Monitor
 from monitors.contracts.catalog import Catalog, ContractEntry, ContractProblem
@@ -140,6 +140,8 @@ def concerns(problem: ContractProblem, table: str) -> bool:
 def _rule_status(snapshot: Snapshot, monitor: Monitor, column: str | None, *, is_sla: bool) -> RuleStatus:
     rule = monitor.table, monitor.name, monitor.check.type, column, is_sla
     latest = latest_result(snapshot.connection, monitor, snapshot.at)
+    if isinstance(monitor.check, InvalidRule):
+        return RuleStatus(*rule, "error", None, monitor.check.message, latest and latest.evaluated_at)
     if latest is None:
         return RuleStatus(*rule, "pending", None, "It has not run yet.", None)
     is_pass = latest.status == CheckStatus.PASS

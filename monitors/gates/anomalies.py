@@ -84,7 +84,9 @@ def list_anomalies(
         later.evaluated_at > _result.evaluated_at,
         later.failing_rows.is_not(None),
     )
-    query = select(_result.anomaly, is_outdated).where(_result.anomaly.is_not(None))
+    query = select(_result.anomaly, is_outdated).where(
+        _result.anomaly.is_not(None), _result.gate_id.is_not(None)
+    )
     if contract:
         query = query.where(_result.contract == storable(contract))
     if since:

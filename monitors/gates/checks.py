@@ -111,7 +111,8 @@ def measure(
 def _measured(
     warehouses: Mapping[str, WarehouseConfig], monitor: Monitor, evaluated: Evaluation, request: GateRequest
 ) -> Measured:
-    outcome, check = evaluated.result, monitor.check
+    # To stop today's load over an earlier day would only leave another day short.
+    outcome, check = evaluated.result.latest_bucket or evaluated.result, monitor.check
     is_error = outcome.status is CheckStatus.ERROR
     message = outcome.message
     if request.scope and not check.takes_scope and not is_error:

@@ -18,6 +18,7 @@ from monitors.checks.base import CheckStatus
 from monitors.checks.history import had_no_rows, latest_result
 from monitors.checks.kinds.comparison import Completeness
 from monitors.checks.monitor import Monitor, learned_by
+from monitors.checks.open_buckets import backlog_of
 from monitors.checks.scheduling import tick_of
 from monitors.checks.target import AGAINST_LIMITS
 from monitors.slos.objectives import Objective
@@ -175,7 +176,9 @@ def _check(
     result = latest_result(snapshot.connection, monitor, snapshot.at)
     if result is None or not _is_current(objective, monitor, result.evaluated_at, start):
         return None
-    if result.status in (CheckStatus.ERROR, CheckStatus.LEARNING) or had_no_rows(result):
+    # A bucket that stays open spends the budget once, while it is the latest.
+    status = backlog.latest_status if (backlog := backlog_of(result)) else result.status
+    if status in (CheckStatus.ERROR, CheckStatus.LEARNING) or had_no_rows(result):
         return None
     limit = objective.slo.limit
     is_withheld = limit is not None and result.value is None and monitor.masked
@@ -188,11 +191,11 @@ def _check(
         most = monitor.check.max_ratio if isinstance(monitor.check, Completeness) else inf
         is_floor = objective.slo.indicator == "completeness"
         passed = limit <= result.value <= most if is_floor else result.value <= limit
-    elif result.status == CheckStatus.WARN and monitor.check.severity != "warn":
+    elif status == CheckStatus.WARN and monitor.check.severity != "warn":
         # Merely odd, or with nothing to measure.
         return None if result.value is None else (True, result.value, result.message)
     else:
-        passed = result.status == CheckStatus.PASS
+        passed = status == CheckStatus.PASS
     return passed, result.value, result.message
 
 

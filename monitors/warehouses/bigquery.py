@@ -16,6 +16,7 @@ OPTIONS = ("location", "credentials_path", "maximum_bytes_billed", "billing_proj
 
 class BigQuery(StandardEngine):
     dialect = "bigquery"
+    nan_equals_itself = False
     table_hides_column = True
     time_types = {"timestamp": TimeKind.AWARE, "datetime": TimeKind.NAIVE, "date": TimeKind.DATE}
     literal_types = {TimeKind.DATE: "DATE", TimeKind.NAIVE: "DATETIME", TimeKind.AWARE: "TIMESTAMP"}

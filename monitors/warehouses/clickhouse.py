@@ -38,6 +38,7 @@ SIGNALS = """
 
 class ClickHouse(StandardEngine):
     dialect = "clickhouse"
+    nan_equals_itself = False
     default_port = 8123
     stand_ins = {"boolean": "number"}
     levels = ("table_schema", "table_name")
@@ -116,6 +117,9 @@ class ClickHouse(StandardEngine):
     def time_literal(self, value: date | datetime, kind: TimeKind) -> str:
         # Later times overflow.
         return super().time_literal(in_utc(value.replace(2299) if value.year > 2299 else value), kind)
+
+    def parsed_time(self, text_sql: str, kind: TimeKind) -> str:
+        return f"parseDateTime64BestEffort({text_sql}, 6, 'UTC')"
 
     def truncated(self, column_sql: str, kind: TimeKind, unit: Unit, zone: str) -> str:
         if kind is TimeKind.DATE:

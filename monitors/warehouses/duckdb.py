@@ -1,5 +1,6 @@
 """DuckDB. Even a reader locks writers out of the file, so it is open only for the length of a poll."""
 
+import re
 import time
 from collections.abc import Sequence
 from datetime import date, datetime, timedelta
@@ -7,11 +8,20 @@ from pathlib import Path
 from threading import Timer
 from typing import Any
 
-from monitors.warehouses.engine import TIMED_OUT, BusyError, Parameters, Rows, TableColumn, WarehouseError
+from monitors.warehouses.engine import (
+    TIMED_OUT,
+    BusyError,
+    NotFiniteError,
+    Parameters,
+    Rows,
+    TableColumn,
+    WarehouseError,
+)
 from monitors.warehouses.standard import StandardEngine
 
 LOCK_WAIT_SECONDS = 10
 LOCKED = ("Could not set lock", "already open in")
+_NOT_FINITE = re.compile(r"\b((?:STDDEV|VAR)\w*) is out of range")
 
 
 class DuckDb(StandardEngine):
@@ -53,6 +63,10 @@ class DuckDb(StandardEngine):
             return rows
         except self.driver("duckdb").InterruptException:
             raise WarehouseError(TIMED_OUT) from None
+        except self.driver("duckdb").OutOfRangeException as error:
+            if statistic := _NOT_FINITE.search(str(error)):
+                raise NotFiniteError(f"{statistic[1]} is not a finite number") from None
+            raise
         finally:
             alarm.cancel()
 

@@ -1,6 +1,7 @@
 """What each warehouse engine must provide, with the types and the behaviour that most of them share."""
 
 import re
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date, datetime, timedelta
@@ -74,6 +75,10 @@ class WarehouseError(Exception):
     """A query could not be answered. The message is fit to show."""
 
 
+class NotFiniteError(WarehouseError):
+    """The engine refuses an aggregate whose value is NaN or infinite, where others return it."""
+
+
 class BusyError(WarehouseError):
     """A writer holds the lock, which is part of normal loading."""
 
@@ -95,6 +100,8 @@ class Engine:
     binds_values: ClassVar[bool] = False
     # Whether it refuses to compare a number or a date with a text such as 'N/A'.
     is_strict: ClassVar[bool] = True
+    # Whether NaN equals itself, against the rules of floating point.
+    nan_equals_itself: ClassVar[bool] = True
     # Whether a name that a table and its column share means the table's whole row.
     table_hides_column: ClassVar[bool] = False
     # Kinds of value that it keeps in a column of another kind.
@@ -208,10 +215,21 @@ class Engine:
     def as_float(self, sql: str) -> str:
         return f"CAST({sql} AS DOUBLE PRECISION)"
 
+    def is_finite(self, sql: str) -> str:
+        """Engines take NaN as above every number, or as comparable with none. It is false either way."""
+        return f"abs({self.as_float(sql)}) <= {sys.float_info.max!r}"
+
+    def is_nan(self, sql: str) -> str:
+        nan = self.as_float("'NaN'")
+        return f"{self.as_float(sql)} = {nan}" if self.nan_equals_itself else f"{sql} <> {sql}"
+
     def as_text(self, sql: str) -> str:
+        return self._cast(sql, "text")
+
+    def _cast(self, sql: str, type_name: str) -> str:
         from sqlglot import exp
 
-        return exp.cast(exp.var(sql), "text").sql(self.dialect)
+        return exp.cast(exp.var(sql), type_name).sql(self.dialect)
 
     def primary_key_query(self, parts: Sequence[str]) -> str | None:
         """A query for the names of the key's columns, where the catalog answers it at no cost."""
@@ -245,6 +263,25 @@ class Engine:
     def time_parameter(self, value: date | datetime, kind: TimeKind) -> str | date:
         """What to bind in place of `time_literal`."""
         return value
+
+    def compare_time_in_text(self, column_sql: str, sign: str, local: datetime, utc: datetime) -> str:
+        """Each ISO 8601 text is read by its own offset, or without one on the clock of `local`."""
+        has_offset = " OR ".join(f"{column_sql} LIKE '{form}'" for form in ("%Z", "%:%+%", "%:%-%"))
+        aware = (
+            f"{self.parsed_time(column_sql, TimeKind.AWARE)} {sign} {self.time_literal(utc, TimeKind.AWARE)}"
+        )
+        wall = self.time_literal(local.replace(tzinfo=None), TimeKind.NAIVE)
+        naive = f"{self.parsed_time(column_sql, TimeKind.NAIVE)} {sign} {wall}"
+        return f"CASE WHEN {has_offset} THEN {aware} ELSE {naive} END"
+
+    def parsed_time(self, text_sql: str, kind: TimeKind) -> str:
+        return f"CAST({text_sql} AS {self.literal_types[kind]})"
+
+    def compare_time_of_day(self, column_sql: str, column: TableColumn, sign: str, local: datetime) -> str:
+        """With the time of day of `local`, on the clock of its zone."""
+        if re.search(r"with time zone|timetz", column.type, re.I):
+            column_sql = f"{column_sql} AT TIME ZONE {self.text(str(local.tzinfo))}"
+        return f"{self._cast(column_sql, 'time')} {sign} {self._cast(self.text(str(local.time())), 'time')}"
 
     def truncated(self, column_sql: str, kind: TimeKind, unit: Unit, zone: str) -> str:
         """The wall-clock start, in the zone, of the hour or day that the value falls in."""

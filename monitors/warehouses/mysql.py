@@ -17,6 +17,7 @@ WEEK = 7 * 86400
 
 class MySql(StandardEngine):
     dialect = "mysql"
+    nan_equals_itself = False
     default_port = 3306
     stand_ins = {"boolean": "number"}
     levels = ("table_schema", "table_name")
@@ -82,6 +83,10 @@ class MySql(StandardEngine):
 
     def time_literal(self, value: date | datetime, kind: TimeKind) -> str:
         return f"{'DATE' if kind is TimeKind.DATE else 'TIMESTAMP'} '{in_utc(value)}'"
+
+    def parsed_time(self, text_sql: str, kind: TimeKind) -> str:
+        # MySQL reads an offset only in digits. The session is in UTC.
+        return f"CAST(REPLACE({text_sql}, 'Z', '') AS DATETIME(6))"
 
     def truncated(self, column_sql: str, kind: TimeKind, unit: Unit, zone: str) -> str:
         if kind is TimeKind.AWARE and zone != "UTC":

@@ -1,7 +1,7 @@
 """One connection to a warehouse, held for one poll, with deadlines. Every failure is a WarehouseError."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, wait
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -186,6 +186,20 @@ class Session:
             self._tables[name] = Table(name, sql, found[1], self.engine.pseudo_columns)
         return self._tables[name]
 
+    def full_name(self, name: str) -> Sequence[str]:
+        """With at least a schema, and as the catalog spells it if the table exists yet."""
+        parts: Sequence[str] = table_parts(name)
+        with suppress(WarehouseError):
+            parts = self._spelled_parts(self.table(name))
+        full = self.engine.full_name(parts)
+        # What SQLite calls its one schema.
+        return full if full[1:] else ["main", *full]
+
+    def _spelled_parts(self, table: Table) -> list[str]:
+        import sqlglot
+
+        return [token.text for token in sqlglot.tokenize(table.sql, self.engine.dialect)[::2]]
+
     def time_kind(self, table: Table, column: TableColumn) -> TimeKind:
         if (table.sql, column) not in self._time_kinds:
             self._time_kinds[table.sql, column] = self._ask(
@@ -202,13 +216,10 @@ class Session:
 
     def primary_key(self, table: Table) -> list[str]:
         """Empty where the table has none, or the engine does not list it cheaply."""
-        import sqlglot
-
         if table.sql not in self._primary_keys:
             self._primary_keys[table.sql] = []
-            parts = [token.text for token in sqlglot.tokenize(table.sql, self.engine.dialect)[::2]]
             with suppress(WarehouseError):
-                if query := self.engine.primary_key_query(parts):
+                if query := self.engine.primary_key_query(self._spelled_parts(table)):
                     self._primary_keys[table.sql] = [name for (name,) in self.rows(query)]
         return self._primary_keys[table.sql]
 

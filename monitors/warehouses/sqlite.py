@@ -4,7 +4,7 @@ import re
 import sqlite3
 import time
 from collections.abc import Sequence
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta, timezone
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -38,6 +38,7 @@ CATALOG = """
 
 class Sqlite(Engine):
     dialect = "sqlite"
+    nan_equals_itself = False
     binds_values = True
     is_strict = False
     stand_ins = {"time": "text", "nested": "text", "boolean": "number"}
@@ -53,6 +54,8 @@ class Sqlite(Engine):
         connection = sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True, timeout=lock_wait)
         connection.execute("PRAGMA query_only = ON")
         connection.create_function("wall_clock", 2, _wall_clock, deterministic=True)
+        connection.create_function("sortable_time", 2, _sortable_time, deterministic=True)
+        connection.create_function("sortable_time_of_day", 2, _sortable_time_of_day, deterministic=True)
         self._timeout = timeout
         return connection
 
@@ -132,10 +135,44 @@ class Sqlite(Engine):
     def time_parameter(self, value: date | datetime, kind: TimeKind) -> str:
         return f"{value:%Y-%m-%d %H:%M:%S.%f}"[:23] if isinstance(value, datetime) else str(value)
 
+    def compare_time_in_text(self, column_sql: str, sign: str, local: datetime, utc: datetime) -> str:
+        # SQLite's own functions drop microseconds, and know neither zones nor an offset such as +02.
+        value = f"sortable_time({column_sql}, {self.text(str(local.tzinfo))})"
+        return _or_unreadable(f"{value} {sign} {_sortable_time(local.isoformat(), 'UTC')}", column_sql)
+
+    def compare_time_of_day(self, column_sql: str, column: TableColumn, sign: str, local: datetime) -> str:
+        value = f"sortable_time_of_day({column_sql}, {(local.utcoffset() or timedelta()).total_seconds()})"
+        return _or_unreadable(f"{value} {sign} '{local:%H:%M:%S.%f}'", column_sql)
+
     def truncated(self, column_sql: str, kind: TimeKind, unit: Unit, zone: str) -> str:
         if kind is TimeKind.AWARE and zone != "UTC":
             column_sql = f"wall_clock(datetime({column_sql}), {self.text(zone)})"
         return f"strftime('{TRUNCATED_FORMATS[unit]}', {column_sql})"
+
+
+def _or_unreadable(comparison: str, column_sql: str) -> str:
+    """A value that is no time keeps no limit on times."""
+    return f"coalesce({comparison}, {column_sql} IS NOT NULL)"
+
+
+def _sortable_time(text: Any, zone: str) -> int | None:
+    """In microseconds since 1970."""
+    try:
+        moment = datetime.fromisoformat(text.removesuffix(" UTC") + "Z" * text.endswith(" UTC"))
+    except (ValueError, TypeError, AttributeError):
+        return None
+    aware = moment if moment.tzinfo else moment.replace(tzinfo=ZoneInfo(zone))
+    return (aware - datetime(1970, 1, 1, tzinfo=UTC)) // timedelta.resolution
+
+
+def _sortable_time_of_day(text: Any, offset_seconds: float) -> str | None:
+    """On the clock that is so far ahead of UTC."""
+    try:
+        moment = datetime.fromisoformat(f"2000-01-02T{text}")
+    except ValueError:
+        return None
+    local = moment.astimezone(timezone(timedelta(seconds=offset_seconds))) if moment.tzinfo else moment
+    return f"{local:%H:%M:%S.%f}"
 
 
 def _wall_clock(utc: str | None, zone: str) -> str | None:

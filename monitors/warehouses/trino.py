@@ -11,6 +11,7 @@ from monitors.warehouses.standard import StandardEngine, in_utc, kind_of
 
 class Trino(StandardEngine):
     dialect = "trino"
+    nan_equals_itself = False
     catalog_queries = 1
 
     @property
@@ -64,6 +65,11 @@ class Trino(StandardEngine):
         is_time = column.type.startswith(("date", "time", "uuid")) and isinstance(value, str | date)
         text = super().literal(value, column)
         return f"CAST({text} AS {column.type})" if is_time else text
+
+    def parsed_time(self, text_sql: str, kind: TimeKind) -> str:
+        # Trino's cast takes no T between the date and the time.
+        spaced = f"regexp_replace({text_sql}, '^(.{{10}})T', '$1 ')"
+        return f"CAST({spaced} AS TIMESTAMP(6){' WITH TIME ZONE' * (kind is TimeKind.AWARE)})"
 
     def matches(self, column_sql: str, pattern: str) -> str:
         return f"regexp_like(CAST({column_sql} AS VARCHAR), {self.text(pattern)})"

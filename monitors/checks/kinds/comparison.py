@@ -151,8 +151,8 @@ class DaysAgo(WindowedCheck):
         if past_count == 0:
             return Result(CheckStatus.WARN, None, f"There are no rows{before.in_period} to compare with.")
         what = f"{self.measure}{target.in_period}"
-        if self.max_ratio is None or not now or not past:
-            # Where one side is 0 or NULL there is no ratio, and only 0 against 0 passes.
+        if self.max_ratio is None or not (now and past and now.is_finite() and past.is_finite()):
+            # Where one side is 0, NULL or not finite there is no ratio, and only 0 against 0 passes.
             return compare(target, what, now, str(before.period), past, self.max_change or 0)
         ratio = max(now / past, past / now, key=abs)
         ours, theirs = target.shown(plain(now)), target.shown(plain(past))
@@ -187,7 +187,9 @@ def compare(
     """The value is |ours - truth| / |truth|."""
     text = ["NULL" if side is None else target.shown(plain(side)) for side in (ours, truth)]
     message = f"{what} is {text[0]} and {other} has {text[1]}"
-    if ours is None or truth is None or (truth == 0 and ours != 0 and not zero_as_one):
+    if ours is None or truth is None or not (ours.is_finite() and truth.is_finite()):
+        return Result(CheckStatus.FAIL, None, f"{message}.")
+    if truth == 0 and ours != 0 and not zero_as_one:
         return Result(CheckStatus.FAIL, None, f"{message}.")
     share = abs(ours - truth) / (abs(truth) or 1)
     apart = f": {target.shown(percent(share))} apart, and {percent(tolerance)} is allowed" if share else ""

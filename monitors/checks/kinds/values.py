@@ -7,6 +7,7 @@ from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from math import sqrt
 from typing import Annotated, ClassVar, Literal, Self
+from zoneinfo import ZoneInfo
 
 from pydantic import (
     AfterValidator,
@@ -23,7 +24,8 @@ from monitors.checks.limits import exactly
 from monitors.checks.periods import Window
 from monitors.checks.row_rule import ColumnRule, Count, RowRule
 from monitors.checks.target import Aggregate, Target
-from monitors.validation import Duration, Text
+from monitors.checks.time_limits import beyond_time_limit
+from monitors.validation import Duration, Text, ZoneName
 from monitors.warehouses.engine import Family, family_of
 from monitors.warehouses.quoting import fragment
 
@@ -37,6 +39,8 @@ SHAPES: dict[Family | None, str] = {
     "boolean": r"true|false",
     "nested": r"[\[{].*",
 }
+# PostgreSQL's numeric can too.
+MAY_HOLD_NAN = re.compile(r"(?i:float|double|real)[^\[]*$|^numeric[^\[]*$")
 
 PER_SECOND = {"s": 1, "ms": 1000, "us": 1_000_000}
 # Seconds read as milliseconds land in January 1970, and the reverse lands tens of thousands of years ahead.
@@ -63,20 +67,28 @@ class NotNull(ColumnRule):
 
 class Range(ColumnRule):
     type: Literal["range"]
-    min: Value | None = None
-    max: Value | None = None
-    greater_than: Value | None = None
-    less_than: Value | None = None
+    min: Value | datetime | None = None
+    max: Value | datetime | None = None
+    greater_than: Value | datetime | None = None
+    less_than: Value | datetime | None = None
+    # Of the limits and the values that have no offset, in place of the dataset's.
+    timezone: ZoneName | None = None
 
     @property
     def _limits(self) -> list[tuple[str, Value]]:
         return [(sign, limit) for key, sign in BREAKS.items() if (limit := getattr(self, key)) is not None]
 
     def bad_rows(self, target: Target) -> str:
-        return " OR ".join(
-            f"{target.column(self.column)} {sign} {_literals(target, self.column, (limit,))}"
+        column, zone = target.column(self.column), ZoneInfo(self.timezone) if self.timezone else target.zone
+        conditions = [
+            beyond_time_limit(target, self.column, sign, limit, zone)
+            or f"{column} {sign} {_literals(target, self.column, (limit,))}"
             for sign, limit in self._limits
-        )
+        ]
+        # NaN is in no range, though engines sort it above every number or compare it with none.
+        if MAY_HOLD_NAN.search(target.table.column(self.column).type):
+            conditions.append(target.session.engine.is_nan(column))
+        return " OR ".join(conditions)
 
     def fault(self) -> str:
         return f"have {self.column} " + " or ".join(f"{sign} {limit}" for sign, limit in self._limits)
@@ -155,7 +167,8 @@ class MultipleOf(ColumnRule):
     def bad_rows(self, target: Target) -> str:
         times = f"({target.session.engine.as_float(target.column(self.column))} / {self.factor!r})"
         # In floating point, 0.3 is not quite three times 0.1.
-        return f"abs({times} - round({times})) > 1e-9 + 1e-15 * abs({times})"
+        is_off = f"abs({times} - round({times})) > 1e-9 + 1e-15 * abs({times})"
+        return _unless_finite(target, self.column, is_off)
 
     def fault(self) -> str:
         return f"have a {self.column} that is not a multiple of {self.factor:g}"
@@ -285,7 +298,7 @@ class ZScore(ColumnRule):
         _, mean, deviation = self._baseline(target)
         # Without the allowance, rounding in the mean would set a constant column apart from itself.
         reach = self.sigma * deviation + 1e-9 * abs(mean)
-        return f"abs({self._value(target)} - ({mean!r})) > {reach!r}"
+        return _unless_finite(target, self.column, f"abs({self._value(target)} - ({mean!r})) > {reach!r}")
 
     def evaluate(self, target: Target) -> Result:
         count = self._baseline(target)[0]
@@ -316,13 +329,20 @@ class ZScore(ColumnRule):
         """In two passes: the one-pass formula loses all precision on large values that differ little."""
         key = Aggregate("baseline", self.column)
         if key not in target.measured:
-            rows, value = self._baseline_rows(target), self._value(target)
+            rows, is_finite = self._baseline_rows(target), target.session.engine.is_finite
+            value = f"(CASE WHEN {is_finite(target.column(self.column))} THEN {self._value(target)} END)"
             count, mean = rows.measure(Aggregate("count", value), Aggregate("avg", value))
             off = f"({value} - ({float(mean or 0)!r}))"
             (squares,) = rows.measure(Aggregate("sum", f"{off} * {off}"))
             target.measured[key] = int(count), float(mean or 0), sqrt(float(squares or 0) / max(count - 1, 1))
         found: tuple[int, float, float] = target.measured[key]
         return found
+
+
+def _unless_finite(target: Target, name: str, condition: str) -> str:
+    """NaN and infinity break a rule of arithmetic, whatever the engine would compute from them."""
+    column = target.column(name)
+    return f"NOT ({target.session.engine.is_finite(column)}) OR {condition}"
 
 
 def _differs(target: Target, name: str, pattern: str) -> str:

@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from monitors.checks.limits import exactly
+from monitors.contracts.compile import durations
 from monitors.contracts.compile.draft import (
     ContractTable,
     MistakeError,
     RuleDraft,
     Settings,
-    UnsupportedError,
     dataset_of,
     need_column,
     number_of,
@@ -50,7 +50,13 @@ PARAMS = {
 }
 ANY_RULE = ("where", "name", "dimension", *TOLERANCES)
 KEYS = ("rule", "params", "property", "column", "severity", "name", "description")
-UNITS = {**dict.fromkeys(("day", "days", "d"), "day"), **dict.fromkeys(("hour", "hours", "h", "hr"), "hour")}
+# The plugin counts ages in these.
+UNITS = {
+    name: unit
+    for unit in ("day", "hour")
+    for name, length in durations.UNITS.items()
+    if length == durations.UNITS[unit]
+}
 ON_TABLES = ("columns", "row_count", "age", "reconciliation")
 _QUERY = re.compile(r"(\s|\(|--.*\n|/\*[\s\S]*?\*/)*+(select|with|from)\b", re.I)
 
@@ -94,7 +100,7 @@ def _convert_service_level(entry: Node, default_element: object) -> None:
     if PROPERTIES.get(str(entry.get("property")).lower()) == "frequency":
         try:
             length_of(entry, "frequency")
-        except (MistakeError, UnsupportedError):
+        except MistakeError:
             entry.update(value=1, unit="d")
 
 
@@ -109,7 +115,8 @@ def _adapt(draft: RuleDraft) -> RuleDraft:
             return replace(draft, kind=rule, build=partial(_settings, {"rule": rule}, table, column))
     if column and draft.origin == "sla":
         kind, unit = PROPERTIES.get(draft.kind.lower()), UNITS.get(str(entry.get("unit", "day")).lower())
-        if unit and kind in ("latency", "retention"):
+        is_count = str(entry.get("value")).replace(".", "").isdigit()
+        if unit and is_count and kind in ("latency", "retention"):
             return replace(
                 draft, build=partial(_whole_age, entry, column, unit, is_latency=kind == "latency")
             )

@@ -100,11 +100,20 @@ class RuleDraft:
     entry: Node = field(default_factory=dict)
     # A rule of airflow-dq takes the place of the same one that the schema implies.
     replaces: str | None = None
+    # It departs from ODCS, so it is not built.
+    is_malformed: bool = False
 
 
 def refused(reason: str) -> Callable[[], Settings]:
     def build() -> Settings:
         raise UnsupportedError(reason)
+
+    return build
+
+
+def mistaken(reason: str) -> Callable[[], Settings]:
+    def build() -> Settings:
+        raise MistakeError(reason)
 
     return build
 

@@ -1,7 +1,7 @@
 """Gathers a contract's rules, names them, and gives each a check or the reason why it has none."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from itertools import accumulate
 
@@ -10,7 +10,7 @@ from pydantic import TypeAdapter, ValidationError
 from lineage.text import shorten
 from lineage.timestamps import format_duration
 from lineage.timetables import Cron
-from monitors.checks.base import Check
+from monitors.checks.base import Check, InvalidRule
 from monitors.checks.periods import BUILT_IN
 from monitors.checks.templates import HOLE, PARAMETER
 from monitors.config.check_types import AnyCheck
@@ -24,12 +24,13 @@ from monitors.contracts.compile.draft import (
     RuleDraft,
     Settings,
     UnsupportedError,
+    mistaken,
     only_table,
     physical_name,
     tables_of,
 )
 from monitors.contracts.compile.quality import quality_drafts
-from monitors.contracts.compile.schema import relationship_drafts, structure_drafts
+from monitors.contracts.compile.schema import RULE_KEYS, relationship_drafts, structure_drafts
 from monitors.contracts.compile.service_levels import sla_drafts, time_column
 from monitors.contracts.contract import (
     ContractRule,
@@ -38,6 +39,7 @@ from monitors.contracts.contract import (
     TablePlan,
     custom_of,
     entries,
+    has_error,
     nodes,
 )
 from monitors.validation import Location, misspelling_of, reason_of
@@ -52,37 +54,83 @@ SQL_KEYS = ("query", "where", "invalid_when", "against_where", "baseline_where")
 
 UNLISTED = ("type", "name", "severity", "allow_empty", "one_value", "min_baseline", "parameters", "optional")
 
+_AROUND_RULES = ("schema", "properties", "items", "map", "key", "value")
+_LISTS_OF_RULES = ("quality", "relationships", "slaProperties", "logicalTypeOptions")
+
 
 @dataclass
 class Plan:
     rules: list[ContractRule] = field(default_factory=list)
     tables: dict[str, TablePlan] = field(default_factory=dict)
     diagnostics: list[Diagnostic] = field(default_factory=list)
+    # False if it has an error that no check stands for.
+    is_usable: bool = True
 
 
-def plan_of(converted: Converted, line_at: Callable[[Location], int]) -> Plan:
+def rule_at(location: Location) -> Location | None:
+    """The place of the rule that a location is in. An error there concerns no other rule."""
+    for index, step in enumerate(location):
+        if isinstance(step, str) and step not in _AROUND_RULES:
+            holders = (*RULE_KEYS, "logicalType") if index else ("quality", "slaProperties")
+            is_rule = misspelling_of(step, holders, 0.82) is not None
+            return location[: index + 1 + (step in _LISTS_OF_RULES)] if is_rule else None
+    return None
+
+
+def plan_of(converted: Converted, line_at: Callable[[Location], int], errors: Sequence[Diagnostic]) -> Plan:
+    """`errors` are those of the document's shape."""
     document = converted.document
     plan, tables = Plan(), tables_of(document)
     drafts = _without_replaced([converted.adapt(draft) for draft in _drafts(document, tables)])
+    drafts = _with_errors(drafts, errors, tables)
     for table in tables:
         settings = _table_settings(table, document, drafts, plan.diagnostics)
         # Several objects may describe one table.
         alike = (other for other in tables if other.physical == table.physical)
         settings["masked_columns"] = tuple(name for other in alike for name in classified_columns(other))
         plan.tables.setdefault(table.physical, TablePlan(table.physical, settings))
+    plan.is_usable = not has_error(plan.diagnostics) and all(rule_at(place) for place, _, _ in errors)
     for draft, name in zip(drafts, _names(drafts), strict=True):
-        check, reason = _compiled(draft, name, document, plan.diagnostics)
-        plan.diagnostics += _schedule_errors(draft)
-        home = draft.table.physical if draft.table else None
+        found: list[Diagnostic] = []
+        check, reason = _compiled(draft, name, document, found)
+        # Those of its shape have been reported.
+        plan.diagnostics += [] if draft.is_malformed else [*found, *_schedule_errors(draft)]
+        is_invalid = isinstance(check, InvalidRule)
+        shown_on = draft.table or (tables[0] if is_invalid and tables else None)
+        home = shown_on.physical if shown_on else None
         if check and home:
             plan.tables[home].checks.append(check)
-        line, kinds = line_at(draft.location), (check.type, check.severity) if check else (None, None)
+        plan.is_usable &= bool(home) or not is_invalid
+        line, is_enforced = line_at(draft.location), check is not None and not is_invalid
+        kinds = (check.type, check.severity) if check and is_enforced else (None, None)
         plan.rules.append(
             ContractRule(
-                name, home, draft.column, draft.origin, draft.kind, line, bool(check), reason, *kinds
+                name, home, draft.column, draft.origin, draft.kind, line, is_enforced, reason, *kinds
             )
         )
     return plan
+
+
+def _with_errors(
+    drafts: list[RuleDraft], errors: Sequence[Diagnostic], tables: list[ContractTable]
+) -> list[RuleDraft]:
+    """A rule whose shape is wrong is not built. One that is too wrong to be found gets a draft here."""
+    reasons = {place: message for location, _, message in reversed(errors) if (place := rule_at(location))}
+    drafts = [
+        replace(draft, build=mistaken(reasons[draft.location]), is_malformed=True)
+        if draft.location in reasons
+        else draft
+        for draft in drafts
+    ]
+    for place in sorted(reasons.keys() - {draft.location for draft in drafts}, key=str):
+        table = tables[int(place[1])] if place[0] == "schema" else None
+        holder = dict(entries(table.node, "properties")) if table and place[2] == "properties" else {}
+        column = physical_name(holder[int(place[3])]) if holder else None
+        kind = next(step for step in reversed(place) if isinstance(step, str))
+        drafts.append(
+            RuleDraft(place, "schema", kind, table, column, mistaken(reasons[place]), is_malformed=True)
+        )
+    return drafts
 
 
 def _drafts(document: Node, tables: list[ContractTable]) -> Iterator[RuleDraft]:
@@ -145,7 +193,7 @@ def _compiled(
     except (MistakeError, ValidationError) as error:
         reason, key = (str(error), error.key) if isinstance(error, MistakeError) else (_reason(error), None)
         diagnostics.append(((*draft.location, *_path_to(key, draft.entry)), "error", f"{name}: {reason}"))
-        return None, reason
+        return InvalidRule(name=name, reason=reason), reason
     diagnostics += [((*draft.location, *keys), "warning", text) for keys, text in _surprises(draft, settings)]
     return check, _described(settings)
 

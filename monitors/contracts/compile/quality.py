@@ -19,6 +19,7 @@ from monitors.contracts.compile.draft import (
     severity_of,
     values_of,
 )
+from monitors.contracts.compile.placeholders import with_own_placeholders
 from monitors.contracts.contract import Node, custom_of, entries
 from monitors.validation import Location, misspelling_of
 
@@ -88,9 +89,9 @@ def _standard(entry: Node, table: ContractTable, column: str | None) -> Settings
 
 
 def _sql(entry: Node, column: str | None) -> Settings:
-    query = str(entry.get("query", ""))
-    if hole := COLUMN.search(query):
-        need_column(column, hole[0])
+    query = with_own_placeholders(str(entry.get("query", "")))
+    if COLUMN.search(query):
+        need_column(column, "the query's placeholder")
     limits = _limits(entry, is_count=False)
     return {"type": "query", "query": query, "column": column, "one_value": True, **limits}
 
@@ -101,7 +102,13 @@ def _library(entry: Node, table: ContractTable, column: str | None) -> Settings:
     if metric not in METRICS:
         if meant := misspelling_of(written, [*METRICS, *OLD_METRICS, *airflow_dq.PARAMS], 0.85):
             raise MistakeError(f"unknown metric {written!r}; did you mean {meant!r}?", "metric")
-        raise UnsupportedError(f"the library's metrics are {', '.join(METRICS)}; write a sql rule")
+        fix = f"the library's metrics are {', '.join(METRICS)}; write a sql rule"
+        # Version 3.0 left the names of rules open.
+        raise (
+            MistakeError(f"unknown metric {written!r}; {fix}", "metric")
+            if "metric" in entry
+            else UnsupportedError(fix)
+        )
     arguments = only_keys(
         entry.get("arguments", {}), (*METRICS[metric], "where"), f"the arguments of {metric}"
     )

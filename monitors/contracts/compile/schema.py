@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from functools import partial
 
+from monitors.checks.time_limits import time_in
 from monitors.contracts.compile.draft import (
     ContractTable,
     MistakeError,
@@ -133,11 +134,17 @@ def _enum(node: Node) -> Settings:
 
 
 def _option(node: Node, key: str) -> Settings:
-    options, column = node["logicalTypeOptions"], {"column": physical_name(node)}
+    options = node["logicalTypeOptions"]
+    column: Settings = {"column": physical_name(node)}
     value, family = options[key], FAMILIES.get(str(node.get("logicalType")))
     if key in BOUNDS:
         if family == "time" and not _ISO.fullmatch(str(value)):
             raise UnsupportedError(f"{value!r} could be read in several ways; write it as 2026-03-01")
+        if family == "time" and time_in(value) is None:
+            raise MistakeError(
+                f"{key} {str(value)[:60]!r} is no date or time; write it as 2026-03-01T10:30:00Z"
+            )
+        column["timezone"] = options.get("defaultTimezone")
         is_exclusive = options.get(flag := f"exclusive{key.capitalize()}") is True
         return {"type": "range", **column, BOUNDS[flag if is_exclusive else key]: value}
     if key == "minLength" and value == 0:

@@ -1,12 +1,8 @@
 """`slaProperties`: latency, frequency and retention."""
 
-import re
 from collections.abc import Iterator
-from contextlib import suppress
 from datetime import timedelta
 from functools import partial
-
-from pydantic import TypeAdapter, ValidationError
 
 from monitors.contracts.compile.draft import (
     ContractTable,
@@ -15,12 +11,11 @@ from monitors.contracts.compile.draft import (
     Settings,
     UnsupportedError,
     find_table,
-    number_of,
-    one_of,
     only_table,
     physical_name,
     severity_of,
 )
+from monitors.contracts.compile.durations import duration_of
 from monitors.contracts.compile.schema import FAMILIES
 from monitors.contracts.contract import Node, custom_of, entries, nodes
 from monitors.validation import misspelling_of
@@ -30,18 +25,6 @@ PROPERTIES = {
     **dict.fromkeys(("frequency", "fy"), "frequency"),
     **dict.fromkeys(("retention", "re"), "retention"),
 }
-_SPELLINGS = {
-    timedelta(seconds=1): "s sec secs second seconds",
-    timedelta(minutes=1): "m min mins minute minutes",
-    timedelta(hours=1): "h hr hrs hour hours",
-    timedelta(days=1): "d day days",
-    timedelta(days=7): "w wk week weeks",
-    timedelta(days=30): "mo month months",
-    timedelta(days=365): "y yr yrs year years",
-}
-UNITS = {name: length for length, names in _SPELLINGS.items() for name in names.split()}
-LONGEST = 200 * UNITS["y"]
-_WITH_UNIT = re.compile(r"([\d.]+)\s*([a-zA-Z]+)")
 
 
 def sla_drafts(document: Node, tables: list[ContractTable]) -> Iterator[RuleDraft]:
@@ -109,23 +92,5 @@ def sla_settings(entry: Node, column: str) -> Settings:
 
 
 def length_of(entry: Node, kind: str) -> timedelta:
-    value, unit = entry.get("value"), entry.get("unit")
-    if isinstance(value, str) and (both := _WITH_UNIT.fullmatch(value.strip())):
-        value, unit = both.groups()
-    elif str(value).lower() in (words := {"hourly": "h", "daily": "d", "weekly": "w", "monthly": "mo"}):
-        value, unit = 1, words[str(value).lower()]
-    elif str(value).startswith("P"):
-        with suppress(ValidationError):
-            value, unit = TypeAdapter(timedelta).validate_python(value).total_seconds(), "s"
-    try:
-        count = number_of(value, "value")
-    except MistakeError:
-        raise UnsupportedError(
-            f"its value {str(value)[:60]!r} is no length of time; give a number and a unit"
-        ) from None
-    name = one_of(str(unit or "d").lower(), UNITS, "unit")
     # Nobody keeps data for minutes.
-    step = UNITS["mo" if (name, kind) == ("m", "retention") else name]
-    if not 0 < count <= LONGEST / step:
-        raise MistakeError("value must be above 0, and at most 200 years", "value")
-    return count * step
+    return duration_of(entry.get("value"), entry.get("unit"), m_is_months=kind == "retention")

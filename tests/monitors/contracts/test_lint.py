@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from monitors.contracts.binding import compile_contract
-from monitors.contracts.lint import lint_contract, read_contract
+from monitors.contracts.lint import lint_contract, read_contract, read_valid_contract
 from monitors.contracts.yaml_text import dump_tree, load_tree
 from monitors.warehouses.registry import WarehouseConfig
 from sql.errors import InputError
@@ -101,10 +101,10 @@ DQ = "type: custom, engine: airflow-dq, implementation"
     ],
 )
 def test_a_mistake_in_a_rule_is_one_error_with_its_line(rule, message):
-    ((line, message),) = errors(f"{COLUMN}          - {{{rule}}}\n")
+    ((line, found),) = errors(f"{COLUMN}          - {{{rule}}}\n")
 
     assert line == 11
-    assert message in message
+    assert message in found
 
 
 BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}, *a{n}]\n" for n in range(30))
@@ -139,7 +139,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}, *a{n}]\
 )
 def test_a_bad_file_is_refused_with_the_line_and_the_fix(text, line, message):
     with pytest.raises(InputError, match=f"^c:{line}: ") as refusal:
-        read_contract(text, "c")
+        read_valid_contract(text, "c")
 
     assert message in str(refusal.value)
 

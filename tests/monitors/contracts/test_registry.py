@@ -20,7 +20,7 @@ def race(store, base_version):
     start = Barrier(6)
 
     def save(number):
-        draft = ContractVersion("orders", None, "unsaved", "x", f"text {number}", at(0))
+        draft = ContractVersion("orders", None, "unsaved", "x", contract(table=f"t{number}"), at(0))
         start.wait()
         try:
             return save_version(store, draft, base_version).contract.version

@@ -37,6 +37,10 @@ TABLES = {
     "customers": ({"id": "int", "status": "text"}, [(1, "paid"), (2, "paid"), (None, None)]),
     "events": ({"kind": "text", "ts": "aware"}, EVENTS),
     "times": ({"timestamp": "aware", "wall": "naive", "dt": "date"}, TIMES),
+    "stamps": (
+        {"stamp": "text"},
+        [("2026-10-01T12:00:00+02:00",), ("2026-10-01T10:30:00Z",), ("2026-10-01 11:00:00",)],
+    ),
     "vacant": ({"amount": "money", "ts": "aware"}, []),
     ODD_TABLE: ({ODD_COLUMN: "int", "Group": "date"}, [(1, date(2026, 10, 1)), (None, date(2026, 10, 1))]),
 }
@@ -61,6 +65,9 @@ CASES = [
     case("unique", "fail", 2, columns=["customer", "status"]),
     case("range", "fail", 2, column="amount", min=10, less_than=10.5),
     case("range", "fail", 3, "times", column="dt", max="2026-03-07"),
+    case("range", "fail", 1, "times", column="timestamp", max="2026-03-08T01:30:00-05:00"),
+    case("range", "fail", 2, "times", column="wall", less_than="2026-03-08T15:30:00+09:00"),
+    case("range", "fail", 2, "stamps", column="stamp", less_than="2026-10-01T12:30:00+02:00"),
     case("accepted_values", "fail", 1, column="status", values=["paid", "open", "it's \\"]),
     case("pattern", "fail", 2, column="code", pattern=r"AB-\d"),
     case("pattern", "fail", 2, column="code", pattern=r"^AB-\d$|'"),

@@ -17,6 +17,8 @@ URLS = {
 }
 AWARE = {"bigquery": "TIMESTAMP", "databricks": "timestamp", "redshift": "timestamp with time zone"}
 
+NAIVE = {"bigquery": "DATETIME", "databricks": "timestamp_ntz", "redshift": "timestamp without time zone"}
+
 
 @pytest.fixture(scope="module")
 def stand_in():
@@ -40,7 +42,7 @@ def unhosted(request, stand_in, monkeypatch):
         if "ordinal_position" in sql:
             place = "shop", "public" if dialect == "redshift" else "main"
             return [
-                (*place, table, name, AWARE[dialect] if kind == "aware" else kind)
+                (*place, table, name, {"aware": AWARE[dialect], "naive": NAIVE[dialect]}.get(kind, kind))
                 for table, (columns, _) in TABLES.items()
                 for name, kind in columns.items()
             ]
