@@ -21,6 +21,16 @@ class DeclaredJob:
 
 
 @dataclass(frozen=True)
+class OpenBucket:
+    """An hour or a day that a check found wrong at `since`, and has not seen right."""
+
+    start: datetime
+    end: datetime
+    since: datetime
+    is_excess: bool
+
+
+@dataclass(frozen=True)
 class CheckState:
     """A check's latest result. `failing_since` is None unless it failed."""
 
@@ -33,6 +43,8 @@ class CheckState:
     excess: bool = False
     # From when rows are missing, where it can tell.
     lacking_since: datetime | None = None
+    # Oldest first.
+    open_buckets: tuple[OpenBucket, ...] = ()
 
 
 class CheckHistory(Protocol):

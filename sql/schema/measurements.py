@@ -45,6 +45,7 @@ check_results = Table(
     # The point of the schedule that the run stands for.
     Column("period", Timestamp),
     Column("contract", Text),
+    # On a volume check's own result: its open buckets.
     Column("anomaly", Text),
     # It failed or could not measure, and nothing has passed in its place.
     Column("alerting", Boolean),
