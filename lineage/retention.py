@@ -23,6 +23,7 @@ from lineage.runs.history import declaration, latest_run, runs_relied_on
 from lineage.schedules.learned import rely_on_habits
 from lineage.schedules.missed import is_overdue, next_deadline
 from lineage.schedules.overruns import overruns_since
+from lineage.schedules.pauses import record_pauses
 from lineage.settings import Settings
 from lineage.snapshot import Moments, Snapshot, advance_horizon, open_snapshot
 from lineage.status.root_causes import job_causes, root_causes, status_of
@@ -221,6 +222,8 @@ def prune_events(
     cutoff = now - keep
     if not has_expired_events(store, cutoff):
         return Pruned(0, 0)
+    if not dry_run:
+        record_pauses(store, settings, now)
     evidence = gather_evidence(store, settings, now, cutoff, others)
     spared = choose_spared(store, cutoff, evidence)
     deleted = kept = 0

@@ -17,6 +17,7 @@ _SEEN = select(intervals).where(_row.job_id == bindparam("job_id"), _row.event_t
 _IN_STATE = _SEEN.where(_row.state == bindparam("state"))
 _BETWEEN = _IN_STATE.where(_row.starts_at.between(bindparam("first"), bindparam("last")))
 _FIRST = _IN_STATE.order_by(_row.starts_at).limit(1)
+_EARLIEST = _IN_STATE.with_only_columns(func.min(_row.event_time))
 _LOADED_AT = (
     select(func.min(_load.event_time))
     .where(_load.job_id == bindparam("loader_id"), _load.state == IntervalState.LOADED.value)
@@ -78,8 +79,16 @@ def endings(
 
 
 @cached
-def first_interval(snapshot: Snapshot, job_id: int, state: IntervalState) -> DataInterval | None:
-    asked = {"job_id": job_id, "at": snapshot.at, "state": state.value}
+def first_backfilled_at(snapshot: Snapshot, job_id: int) -> datetime | None:
+    asked = {"job_id": job_id, "at": snapshot.at, "state": IntervalState.BACKFILLED.value}
+    at: datetime | None = snapshot.connection.scalar(_EARLIEST, asked)
+    snapshot.rely_on(job_id, at)
+    return at
+
+
+@cached
+def first_loaded(snapshot: Snapshot, job_id: int) -> DataInterval | None:
+    asked = {"job_id": job_id, "at": snapshot.at, "state": IntervalState.LOADED.value}
     row = snapshot.connection.execute(_FIRST, asked).first()
     if row is None:
         return None

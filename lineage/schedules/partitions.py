@@ -1,6 +1,5 @@
-"""Which jobs load one partition for each data interval, and which of their intervals never had a run."""
+"""Which jobs load one partition for each data interval."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from itertools import combinations, islice, pairwise, takewhile
@@ -8,35 +7,27 @@ from itertools import combinations, islice, pairwise, takewhile
 from sqlalchemy import bindparam, select
 
 from lineage.attempts import Run
-from lineage.facts import DataInterval, IntervalState, Trigger
+from lineage.facts import DataInterval
 from lineage.graph.edges import outputs_of, overwrites
 from lineage.graph.environments import production_runs
 from lineage.names import Name
 from lineage.producers.logical_dates import DAY, MONTH, PARTS_OF_DATES, WHOLE_DATES, date_formats_in
 from lineage.producers.registry import reconciler_of
 from lineage.runs.attempts import period_holder, successes_before
-from lineage.runs.intervals import Trouble, endings, failed_intervals, first_interval
-from lineage.schedules.sources import REPORTED, declared_jobs, due_times_after, schedule_of
-from lineage.snapshot import Snapshot, cached, horizon
-from lineage.timestamps import LATEST, TICK
+from lineage.runs.intervals import Trouble, failed_intervals, first_backfilled_at
+from lineage.schedules.sources import declared_jobs, due_times_after, schedule_of
+from lineage.snapshot import Snapshot, cached
+from lineage.timestamps import EARLIEST, TICK
 from lineage.timetables import Base
-from sql.schema import periods, queries
+from sql.schema import queries
 
 ONE_DAY = timedelta(days=1)
 # A day on which the clocks go forward.
 SHORTEST_DAY = timedelta(hours=23)
 RUNS_COMPARED = 3
 STEPS_COMPARED = 8
-# Past so many in a row, the rest of a pause is listed as one interval.
-MOST_MISSED = 1000
 
 _TEXT = select(queries.c.text).where(queries.c.query_key == bindparam("key"))
-_SCHEDULED = (
-    select(periods.c.due_at, periods.c.first_seen, periods.c.timetable)
-    .where(periods.c.job_id == bindparam("job_id"), periods.c.due_at >= bindparam("since"))
-    .where(periods.c.trigger == Trigger.SCHEDULED.value)
-    .order_by(periods.c.due_at, periods.c.first_seen)
-)
 
 
 @dataclass(frozen=True)
@@ -53,6 +44,8 @@ class Partitioning:
     is_by_day: bool = False
     # One run loads several intervals, each of which may fail alone.
     is_batched: bool = False
+    # Where only a backfill shows it, the failures that had been closed by then stay closed.
+    since: datetime = EARLIEST
 
     def starts_alike(self, start: datetime) -> tuple[datetime, datetime]:
         """The first and last logical date that stand for the same partition."""
@@ -100,26 +93,25 @@ def partitioning_of(snapshot: Snapshot, job_id: int, dataset: Name | None) -> Pa
     formats = _date_formats(snapshot, runs)
     is_named = any(event.detail.names_partition for run in runs for event in run.events)
     # A job that is safe to run twice works out by itself what is new.
-    is_backfilled = not runs[0].traits.is_idempotent and first_interval(
-        snapshot, scheduler_id, IntervalState.BACKFILLED
-    )
-    if not (is_declared or formats or is_named or is_backfilled):
+    backfilled_at = None if runs[0].traits.is_idempotent else first_backfilled_at(snapshot, scheduler_id)
+    since = EARLIEST if is_declared or formats or is_named else backfilled_at
+    if since is None:
         return None
     schedule = schedule_of(snapshot, scheduler_id, snapshot.at)
     timetable = schedule.timetable if schedule else None
     is_by_day = (
         formats <= {DAY, MONTH, "%m%d", "%d"}
         if formats
-        else timetable is None or _shortest_step(timetable, loader.started_at) >= SHORTEST_DAY
+        else timetable is None or shortest_step(timetable, loader.started_at) >= SHORTEST_DAY
     )
-    return Partitioning(job_id, loader.job_id, scheduler_id, timetable, is_by_day)
+    return Partitioning(job_id, loader.job_id, scheduler_id, timetable, is_by_day, since=since)
 
 
 def window_of(partitioning: Partitioning, interval: DataInterval) -> Window:
     after = interval.start
     if after == interval.end:
         timetable = partitioning.timetable
-        step = _shortest_step(timetable, after) if timetable else ONE_DAY
+        step = shortest_step(timetable, after) if timetable else ONE_DAY
         # Far enough back to pass a weekend.
         earlier = due_times_after(timetable, after - 4 * step) if timetable else ()
         after = max(
@@ -135,74 +127,8 @@ def troubles_of(snapshot: Snapshot, partitioning: Partitioning) -> list[Trouble]
         trouble
         for job_id in sorted(around)
         for trouble in failed_intervals(snapshot, job_id, partitioning.loader_id)
+        if trouble.since >= partitioning.since
     ]
-
-
-@cached
-def missed_intervals(snapshot: Snapshot, partitioning: Partitioning) -> list[list[Trouble]]:
-    """For each pause between scheduled runs, the intervals that it left out, until they had a run."""
-    first = first_interval(snapshot, partitioning.loader_id, IntervalState.LOADED)
-    if first is None or partitioning.scheduler_id is None:
-        return []
-    pauses = []
-    for resumed_at, intervals in _pauses(snapshot, partitioning.scheduler_id, first.start < first.end):
-        if intervals[0].start < first.start:
-            continue
-        span = (
-            partitioning.starts_alike(intervals[0].start)[0],
-            partitioning.starts_alike(intervals[-1].end)[1],
-        )
-        tried: dict[datetime, datetime] = {}
-        for job_id in {partitioning.loader_id, partitioning.scheduler_id}:
-            for state in (IntervalState.LOADED, IntervalState.FAILED):
-                for ending in endings(snapshot, job_id, state, *span):
-                    start = partitioning.starts_alike(ending.interval.start)[0]
-                    tried[start] = min(ending.at, tried.get(start, LATEST))
-        pauses.append(
-            [
-                Trouble(interval, resumed_at, tried.get(partitioning.starts_alike(interval.start)[0], LATEST))
-                for interval in intervals
-            ]
-        )
-    return pauses
-
-
-@cached
-def _pauses(
-    snapshot: Snapshot, job_id: int, is_due_at_end: bool
-) -> list[tuple[datetime, list[DataInterval]]]:
-    """Each with when the next run started. Retention leaves holes of its own before the horizon."""
-    schedule = schedule_of(snapshot, job_id, snapshot.at)
-    if schedule is None or schedule.source != REPORTED:
-        return []
-    since = max(horizon(snapshot), snapshot.now - snapshot.settings.edges_expire_after)
-    rows = snapshot.connection.execute(_SCHEDULED, {"job_id": job_id, "since": since}).all()
-    runs = [row for row in rows if row.first_seen <= snapshot.at]
-    step = _shortest_step(schedule.timetable, snapshot.now)
-    return [
-        (later.first_seen, intervals)
-        for earlier, later in pairwise(runs)
-        if later.due_at - earlier.due_at > step and earlier.timetable == later.timetable == runs[-1].timetable
-        if (
-            intervals := [
-                *_between(schedule.timetable, earlier.due_at, later.due_at - step / 2, is_due_at_end)
-            ]
-        )
-    ]
-
-
-def _between(
-    timetable: Base, after: datetime, until: datetime, is_due_at_end: bool
-) -> Iterator[DataInterval]:
-    due_times = takewhile(lambda due_time: due_time < until, due_times_after(timetable, after))
-    for count, due_time in enumerate(islice(due_times, MOST_MISSED), start=1):
-        yield DataInterval(after if is_due_at_end else due_time, until if count == MOST_MISSED else due_time)
-        after = due_time
-
-
-def _shortest_step(timetable: Base, around: datetime) -> timedelta:
-    due_times = islice(due_times_after(timetable, around), STEPS_COMPARED)
-    return min((later - earlier for earlier, later in pairwise(due_times)), default=ONE_DAY)
 
 
 def _date_formats(snapshot: Snapshot, runs: list[Run]) -> set[str]:
@@ -227,3 +153,8 @@ def _date_formats(snapshot: Snapshot, runs: list[Run]) -> set[str]:
 @cached
 def _text(snapshot: Snapshot, query_key: int) -> str:
     return snapshot.connection.scalar(_TEXT, {"key": query_key}) or ""
+
+
+def shortest_step(timetable: Base, around: datetime) -> timedelta:
+    due_times = islice(due_times_after(timetable, around), STEPS_COMPARED)
+    return min((later - earlier for earlier, later in pairwise(due_times)), default=ONE_DAY)

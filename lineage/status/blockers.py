@@ -27,6 +27,7 @@ from lineage.status.faults import (
     failed_tests,
     run_failure,
 )
+from lineage.status.sensors import awaited_miss
 from lineage.status.versions import latest_build, writer_records
 from lineage.traversal import fold
 
@@ -40,6 +41,8 @@ def root_faults(snapshot: Snapshot, failure: Attempt, held_up: Name | None) -> l
 
 def placed_fault(snapshot: Snapshot, root: Attempt, held_up: Name | None) -> Fault:
     """Places a failure on the dataset that it affected itself, so that it is one cause from anywhere."""
+    if missed := awaited_miss(snapshot, root):
+        return replace(missed, dataset=held_up)
     if own := _faults_by_dataset(snapshot, root):
         origin = next(iter(own))
         if held_up is None:

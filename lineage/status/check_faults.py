@@ -11,7 +11,6 @@ from lineage.settings import CheckHistory, CheckState
 from lineage.snapshot import Snapshot, cached
 from lineage.status.faults import (
     CauseKind,
-    DataInterval,
     Fault,
     Subject,
     SubjectKind,

@@ -17,16 +17,16 @@ from lineage.runs.intervals import endings, run_of
 from lineage.schedules.partitions import (
     Partitioning,
     interval_of,
-    missed_intervals,
     partitioning_of,
     troubles_of,
 )
+from lineage.schedules.pauses import missed_intervals
 from lineage.snapshot import Snapshot, cached
 from lineage.status.blocked import blocked_in, reported_block
 from lineage.status.faults import CauseKind, Fault, Subject, SubjectKind, run_failure
 from lineage.status.unsuccessful import as_marked
 from lineage.text import counted
-from lineage.timestamps import format_timestamp
+from lineage.timestamps import TICK, format_timestamp
 
 
 @cached
@@ -157,9 +157,9 @@ def _missed(
     excused = max(excused_until(snapshot, scheduler_id), accepted_until(snapshot, *family))
     accepted = {start for job_id in family for start in accepted_intervals(snapshot, job_id)}
     scheduler, run = job_name(snapshot, scheduler_id), latest_run(snapshot, partitioning.loader_id, at)
-    for pause in pauses:
+    for pause, troubles in pauses.items():
         for is_open, series in groupby(
-            pause,
+            troubles,
             key=lambda trouble: (
                 trouble.since <= at < trouble.until
                 and trouble.interval.end > excused
@@ -176,10 +176,11 @@ def _missed(
                 culprit=scheduler_id,
                 dataset=dataset,
                 since=intervals[0].end,
-                latest_at=pause[0].since,
+                latest_at=pause.resumed_at,
+                expires_at=pause.after + snapshot.settings.edges_expire_after + TICK,
                 message=f"{scheduler.name} runs again, but left out {left_out}.",
                 intervals=intervals,
                 is_partition=True,
-                job=job_name(snapshot, partitioning.loader_id),
+                job=scheduler,
                 place=JobRun(run) if run else None,
             )

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from datetime import datetime
+from itertools import takewhile
 
 from lineage.attempts import FAILURES, Attempt, Run
 from lineage.facts import Outcome, Role
@@ -18,6 +19,7 @@ from lineage.status.blockers import placed_fault
 from lineage.status.faults import Fault, is_accepted, run_failure
 from lineage.status.interval_faults import interval_faults
 from lineage.status.missed_faults import misses_without_datasets
+from lineage.status.sensors import awaited_miss
 from lineage.status.versions import job_record
 
 
@@ -92,7 +94,7 @@ def _roots(snapshot: Snapshot, failure: Attempt, since: datetime) -> list[Fault]
             *sorted(datasets_concerned(snapshot, root, Role.TESTS) if _has_failed_tests(root) else ()),
         ]
         chain = [root.run, *root.run.ancestors]
-        if failure.run not in chain:
+        if failure.run not in chain or awaited_miss(snapshot, root):
             # It only waited, and stays failed when the other job has been fixed.
             waited = placed_fault(snapshot, root, next(iter(datasets), None))
             faults.append(replace(waited, held_up=_place_in_parent(failure)))
@@ -142,11 +144,20 @@ def _children_without_turn(snapshot: Snapshot, job_id: int) -> list[Fault]:
         for name, outcome in closing.child_outcomes.items()
         if outcome is Outcome.FAILED or (outcome is Outcome.BLOCKED and name not in silent)
     )
-    return [
-        fault
+    waiting = [
+        child
         for child in children
         if not has_tables(snapshot, child.key) and not _has_run_since(snapshot, child, closing)
-        for fault in blocked_child(snapshot, closing, child, None)
+    ]
+    # A rerun of a part of it only repeats what became of the rest.
+    same_run = takewhile(
+        lambda earlier: earlier.run.scheduled_run_id == closing.run.scheduled_run_id, closings
+    )
+    passes = [closing, *(same_run if waiting and closing.run.scheduled_run_id else ())]
+    return [
+        fault
+        for child in waiting
+        for fault in next(filter(None, (blocked_child(snapshot, each, child, None) for each in passes)), [])
     ]
 
 

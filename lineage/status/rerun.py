@@ -109,7 +109,8 @@ def repair_of(snapshot: Snapshot, read: Read, subjects: Container[Subject]) -> R
         records, at_fault = writer_records(snapshot, dataset, read.at), {fault.culprit for fault in concerned}
         for record in [record for record in records if record.job_id in at_fault] or records:
             repair.rebuilt_by += [
-                record.job_id,
+                # Otherwise a step for its job repeats another run, on another table.
+                *([record.job_id] if is_stale else []),
                 *(parent.job_id for parent in parent_jobs(snapshot, record.job_id, read.at)),
             ]
         if attempt := latest_attempt(snapshot, dataset, read.at):
@@ -130,7 +131,8 @@ def ordered_steps(repairs: Sequence[Repair]) -> list[Step]:
     for fix, dataset in _needed_fixes(repairs):
         for planned in fix.steps:
             steps.setdefault(planned.key, planned.step)
-            running[planned.job_id] += [] if fix.is_partition else [planned.key]
+            for job_id in () if fix.is_partition else {planned.job_id, planned.step.job.key}:
+                running[job_id].append(planned.key)
         if fix.frees and not fix.is_partition:
             running[fix.frees].append(fix.steps[-1].key)
         nx.add_path(order, [planned.key for planned in fix.steps])
@@ -184,7 +186,7 @@ def _fix(snapshot: Snapshot, seen: Fault) -> Fix:
     fault, fix = still_open(snapshot, seen), Fix([], is_partition=seen.is_partition)
     closing, held_up = seen.held_up or (None, None)
     # A run that was stopped has nothing to clear but the children that it did not get to.
-    is_stopped = fault and closing and fault.own_run is closing.run
+    is_stopped = fault and fault.own_run and fault.own_run.final_attempt.child_outcomes
     if fault and not is_stopped and (planned := _step_for(snapshot, fault)):
         fix.steps.append(planned)
         fix.at = _scheduled_start(fault.place) if fault.place else None

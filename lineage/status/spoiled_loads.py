@@ -5,10 +5,12 @@ A later load replaces none of their rows. Propagation decides which of them real
 
 from collections.abc import Iterator
 from datetime import datetime, timedelta
+from itertools import chain
 
 from lineage.attempts import Attempt
 from lineage.facts import DataInterval, IntervalState, Outcome
 from lineage.graph.edges import has_overwritten, outputs_of, sources_of
+from lineage.graph.overrides import accepted_intervals
 from lineage.names import Name
 from lineage.runs.intervals import Ending, endings, run_of
 from lineage.schedules.partitions import (
@@ -16,11 +18,11 @@ from lineage.schedules.partitions import (
     Partitioning,
     Window,
     interval_of,
-    missed_intervals,
     partitioning_of,
     troubles_of,
     window_of,
 )
+from lineage.schedules.pauses import missed_intervals
 from lineage.snapshot import Snapshot, cached
 from lineage.status.versions import live_writers, writer_records
 from lineage.timestamps import EARLIEST, LATEST
@@ -87,11 +89,11 @@ def _settled_upstream(snapshot: Snapshot, dataset: Name) -> Settled:
 def _settled(snapshot: Snapshot, dataset: Name, upstream: Settled) -> Iterator[tuple[DataInterval, datetime]]:
     for record in writer_records(snapshot, dataset, snapshot.at):
         if partitioning := partitioning_of(snapshot, record.job_id, dataset):
-            missed = (trouble for pause in missed_intervals(snapshot, partitioning) for trouble in pause)
-            yield from (
-                (trouble.interval, trouble.until)
-                for trouble in (*troubles_of(snapshot, partitioning), *missed)
-            )
+            accepted = accepted_intervals(snapshot, partitioning.scheduler_id or record.job_id)
+            missed = chain.from_iterable(missed_intervals(snapshot, partitioning).values())
+            for interval, _, until in chain(troubles_of(snapshot, partitioning), missed):
+                if interval.start not in accepted:
+                    yield interval, until
         partitioning = _by_run(snapshot, record.job_id, dataset)
         if partitioning is None:
             yield from upstream.items()

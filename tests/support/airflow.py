@@ -1,6 +1,7 @@
 """Builds the events of an Airflow DAG run, with only the facets that the rules read."""
 
 import uuid
+from datetime import timedelta
 
 from tests.support.events import at, event, parent, run
 
@@ -29,20 +30,47 @@ class DagRun:
         self.start = event("START", time, dag, self.run_id, [], [], {"airflowDagRun": self.facet}, job_facets)
         self.events = [self.start]
 
-    def task(self, name, time, inputs=(), outputs=(), end="COMPLETE", tries=(1, 0), index=-1, **options):
-        """`tries` is the try number, then the retries allowed."""
+    def task(
+        self,
+        name,
+        time,
+        inputs=(),
+        outputs=(),
+        end="COMPLETE",
+        tries=(1, 0),
+        index=-1,
+        sql=None,
+        about=None,
+        bash=None,
+        **options,
+    ):
+        """`tries` is the try number, then the retries allowed. `about` holds more attributes of the task."""
+        facets = job_type("TASK") | ({"sql": {"query": sql}} if sql else {})
+        facets |= {"sourceCode": {"language": "bash", "sourceCode": bash}} if bash else {}
         facet = self.facet | {
-            "task": {"task_id": name, "retries": tries[1]},
+            "task": {"task_id": name, "retries": tries[1]} | (about or {}),
             "taskInstance": {"try_number": tries[0], "map_index": index, "log_url": f"http://logs/{name}"},
         }
-        options |= {"run_facets": {"airflow": facet} | parent(self.start), "job_facets": job_type("TASK")}
+        options |= {"run_facets": {"airflow": facet} | parent(self.start), "job_facets": facets}
         self.last_task = run(time, f"{self.dag}.{name}", inputs, outputs, end, **options)
         self.events += self.last_task
         return self
 
-    def end(self, time, **states):
-        kind = "FAIL" if {"failed", "upstream_failed"} & set(states.values()) else "COMPLETE"
-        facets = {"airflowState": {"tasksState": states}}
+    def queries(self, *statements):
+        """What a SQL hook reports after the last task's end. A statement is its SQL, inputs and outputs."""
+        start, end = self.last_task
+        for number, (sql, inputs, outputs) in enumerate(statements, 1):
+            options = {"run_facets": parent(start), "job_facets": job_type("QUERY") | {"sql": {"query": sql}}}
+            time, job = at(end["eventTime"]) + timedelta(seconds=1), f"{start['job']['name']}.query.{number}"
+            self.events += run(time, job, inputs, outputs, end["eventType"], timedelta(), **options)
+        return self
+
+    def end(self, time, kind=None, error=None, **states):
+        kind = kind or (
+            "FAIL" if error or {"failed", "upstream_failed"} & set(states.values()) else "COMPLETE"
+        )
+        facets = {"airflowState": {"tasksState": states}, "airflowDagRun": self.facet}
+        facets |= {"errorMessage": {"message": error}} if error else {}
         self.events.append(event(kind, time, self.dag, self.run_id, [], [], facets, job_type("DAG")))
         return self.events
 

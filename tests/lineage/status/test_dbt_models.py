@@ -108,7 +108,7 @@ def test_a_blocked_dbt_task_passes_the_blame_up(deployment):
     failed = DagRun("d", 2, ORDER).task("gate", 2, end="FAIL").end(2.5, gate="failed", dbt="upstream_failed")
     deployment.send(good(1), failed)
     assert deployment.status("mart", 3) == ("broken", "failed d.gate")
-    assert [step.job.name for step in deployment.trace("mart", 3).rerun] == ["d.gate", "d.dbt"]
+    assert [step.job.name for step in deployment.trace("mart", 3).rerun] == ["d.gate"]
 
 
 def test_a_skipped_dbt_task_puts_its_models_at_risk(deployment):

@@ -142,6 +142,7 @@ def test_a_bare_mapped_failure_taints_only_its_own_table(deployment):
 @pytest.mark.parametrize("old", [{"kind": "backfill"}, {"cleared": 1}], ids=["backfill", "cleared"])
 class TestARunForAnEarlierPeriod:
     def test_puts_the_table_at_risk_when_it_fails(self, deployment, old):
+        deployment.configure(jobs=[{"namespace": "n", "name": "d.load", "partitioned": False}])
         deployment.send(load(24), load(25, "FAIL", due=0, **old), run(26, "build", ["t"], ["u"]))
         assert deployment.status("t", 27) == deployment.status("u", 27) == ("at_risk", "failed d.load")
 

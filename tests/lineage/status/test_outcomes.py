@@ -148,7 +148,7 @@ def test_a_blocked_task_blames_the_task_above_it_and_no_other(deployment):
     states = {"middle": "upstream_failed", "load": "upstream_failed"}
     deployment.send(good_run(1, CHAIN), failed.end(2.5, gate="failed", aside="failed", **states))
     assert deployment.status("t", 3) == ("broken", "failed d.gate")
-    assert [step.job.name for step in deployment.trace("t", 3).rerun] == ["d.gate", "d.middle", "d.load"]
+    assert [step.job.name for step in deployment.trace("t", 3).rerun] == ["d.gate"]
 
 
 def test_a_failed_dag_does_not_taint_the_tasks_that_succeeded(deployment):

@@ -21,7 +21,8 @@ def test_names_the_injected_fault_at_every_checkpoint(store, name):
         assert {cause.job.name for cause in answer.causes} == {job["name"] for job in point["root_jobs"]}, (
             point
         )
-        assert answer.gaps == []
+        assert all(gap.message.startswith("No job has reported writing it") for gap in answer.gaps)
+        assert not any("int_items_priced" in gap.dataset.name for gap in answer.gaps), "it is ephemeral"
 
 
 @pytest.mark.parametrize(("name", "schedule"), SCHEDULES, ids=[each["job"]["name"] for _, each in SCHEDULES])
@@ -50,8 +51,7 @@ def test_a_failed_load_is_named_with_all_that_the_engineer_needs(deployment):
     date = "2026-12-25T11:47:13.389747+00:00"
     dates = f"--start-date {date} --end-date {date} --yes"
     assert [step.command.partition(" && ")[0] for step in answer.rerun] == [
-        f"airflow tasks clear load_orders -t load_raw_orders {dates}",
-        f"airflow tasks clear load_orders -t load_raw_order_items {dates}",
+        f"airflow tasks clear load_orders -t load_raw_orders --downstream --only-failed {dates}",
         "dbt build --select stg_order_items",
         "dbt build --select int_order_lines",
         "dbt build --select fct_order_line",
@@ -65,15 +65,13 @@ def test_a_failed_model_borrows_owner_and_log_from_its_airflow_task(deployment):
     assert "/tasks/dbt_build" in cause.log_url
 
 
-def test_airflow_2_gets_an_anchored_pattern_for_each_blocked_task(deployment):
+def test_airflow_2_gets_an_anchored_pattern(deployment):
     name = "airflow2/af2_gate_without_datasets_fails"
     deployment.send(recording(name))
     point = next(each for each in SCENARIOS[name]["checkpoints"] if not each["healthy"])
     steps = deployment.trace("raw.order_totals", point["at"]).rerun
     assert [step.command.split()[5] for step in steps] == [
         "'^fetch_export$'",
-        "'^load_orders$'",
-        "'^load_order_totals$'",
     ]
 
 

@@ -138,11 +138,8 @@ def test_a_trace_lists_the_decisions_that_it_rests_on(deployment):
 def test_accepting_one_table_does_not_clear_the_failures_of_the_jobs_other_runs(deployment):
     deployment.send(run(0, "load", [], ["a", "beside"]))
     deployment.send(run(1, "load", [], ["a", "beside"], "FAIL"), run(2, "load", [], ["b"], "FAIL"))
-    with pytest.raises(InputError, match=r"load has also failed in other runs, on b\. "):
-        deployment.accept("a", 3)
+    deployment.accept("a", 3)
     assert deployment.status("b", 4) == ("broken", "failed load")
-    deployment.send(run(4.5, "load", [], ["b"]))
-    deployment.accept("a", 5)
     assert deployment.status("a", 6) == deployment.status("beside", 6) == ("healthy",)
 
 

@@ -1,7 +1,13 @@
 import shlex
+from datetime import timedelta
 
+import msgspec
+import pytest
+
+from monitors.alerts.messages import Message
+from monitors.alerts.wording import wording_of
 from tests.support.airflow import DAILY, DagRun
-from tests.support.dbt import checks, model
+from tests.support.dbt import Invocation, checks, model
 from tests.support.events import run
 
 DATES = ["--start-date", "2026-10-01T01:00:00+00:00", "--end-date", "2026-10-01T01:00:00+00:00", "--yes"]
@@ -41,13 +47,23 @@ def test_a_sound_table_between_the_cause_and_a_failed_job_is_left_out(deployment
 
 def test_a_failed_test_means_rebuild_then_test_then_the_readers(deployment):
     deployment.send(model(1, "t"), checks(2, "t", unique="fail"), model(3, "mart", ["t"]))
-    assert jobs(deployment, "mart", 4) == ["model.shop.t", "t.test", "model.shop.mart"]
+    assert jobs(deployment, "mart", 4) == ["model.shop.t", "model.shop.mart"], "a build runs the tests"
 
 
 def test_an_airflow_command_survives_the_shell(deployment):
     deployment.send(DagRun("my dag", 1).task("it's; $x", 1, [], ["t"], "FAIL").events)
     (step,) = deployment.trace("t", 2).rerun
-    assert shlex.split(step.command) == ["airflow", "tasks", "clear", "my dag", "-t", "it's; $x", *DATES]
+    assert shlex.split(step.command) == [
+        "airflow",
+        "tasks",
+        "clear",
+        "my dag",
+        "-t",
+        "it's; $x",
+        "--downstream",
+        "--only-failed",
+        *DATES,
+    ]
 
 
 def test_a_dbt_command_survives_the_shell(deployment):
@@ -60,7 +76,7 @@ def test_a_pattern_that_clears_other_tasks_says_so(deployment):
     deployment.send(DagRun("d", 1, {"load": [], "load_more": []}).task("load", 1, [], ["t"], "FAIL").events)
     assert (
         deployment.trace("t", 2).rerun[0].note
-        == "Airflow matches -t as a substring, so this also clears load_more."
+        == "Airflow matches -t as a substring, so this also clears load_more, if they failed."
     )
 
 
@@ -77,3 +93,82 @@ def test_each_run_that_failed_on_a_table_of_its_own_is_cleared(deployment):
     deployment.send(run(3, "build", ["a", "b"], ["t"]))
     first, second, last = deployment.trace("t", 4).rerun
     assert ("T01:00" in first.command, "T02:00" in second.command, last.job.name) == (True, True, "build")
+
+
+def commands(deployment, name, time):
+    steps = deployment.trace(name, time).rerun
+    return [step.command and step.command.partition(" --start-date")[0] for step in steps]
+
+
+def test_a_model_that_failed_inside_a_task_is_rerun_through_the_task(deployment):
+    dag = DagRun("d", 1, {"dbt": ["test"], "test": []}).task("dbt", 1, end="FAIL", lasts=timedelta(hours=1))
+    dbt = Invocation(1.1, dag.last_task[0]).model("t", end="FAIL")
+    deployment.send(dbt.end(), dag.end(2.1, dbt="failed", test="upstream_failed"))
+    assert commands(deployment, "t", 3) == ["airflow tasks clear d -t dbt --downstream --only-failed"]
+
+
+def test_a_task_that_was_built_on_bad_data_is_cleared_alone(deployment):
+    deployment.send(run(0, "first", [], ["a"], "FAIL"))
+    deployment.send(
+        DagRun("d", 1, {"b": ["c"], "c": []}).task("b", 1, ["a"], ["t"]).end(2, b="success", c="success")
+    )
+    assert commands(deployment, "t", 3) == [None, "airflow tasks clear d -t b"]
+
+
+def test_a_task_that_only_appends_is_not_repeated_by_a_paste(deployment):
+    deployment.send(run(0, "first", [], ["a"], "FAIL"))
+    deployment.send(DagRun("d", 1).task("b", 1, ["a"], ["t"], sql="insert into t select * from a").events)
+    _, step = deployment.trace("t", 3).rerun
+    assert step.command is None
+    assert "add rows twice" in step.note
+    assert "airflow tasks clear d -t b" in step.note
+
+
+def test_a_task_is_cleared_with_its_setup(deployment):
+    dag = DagRun("d", 1, {"create": ["load", "drop"], "load": ["drop"], "drop": []})
+    dag.start["job"]["facets"]["airflow"]["tasks"]["create"]["is_setup"] = True
+    deployment.send(
+        dag.task("load", 1, [], ["t"], "FAIL").end(2, create="success", load="failed", drop="success")
+    )
+    assert commands(deployment, "t", 3) == ["airflow tasks clear d -t load --downstream"]
+
+
+@pytest.mark.parametrize(
+    ("version", "command"),
+    [("3.3.2", "airflow dags clear d --run-id by_asset --only-failed --yes"), ("3.1.0", None)],
+)
+def test_a_run_without_a_logical_date_is_cleared_once_by_its_id(deployment, version, command):
+    dag = DagRun("d", 1, {"a": [], "b": []}, "asset_triggered")
+    dag.facet["dagRun"] |= {"logical_date": None, "run_id": "by_asset"}
+    dag.task("a", 1, [], ["a"], "FAIL").task("b", 1, [], ["b"], "FAIL")
+    for event in dag.events:
+        event["run"]["facets"]["processing_engine"] = {"version": version}
+    deployment.send(dag.events, run(2, "build", ["a", "b"], ["t"]))
+    assert set(commands(deployment, "t", 3)) == {command, None}
+    assert commands(deployment, "t", 3).count(command) == (1 if command else 3)
+
+
+def test_a_task_that_gets_its_turn_in_the_latest_run_is_not_also_cleared_in_an_earlier_one(deployment):
+    order = {"first": ["load"], "load": []}
+    deployment.send(
+        DagRun("d", 0, order).task("load", 0, [], ["t"], "FAIL").end(0.5, first="success", load="failed")
+    )
+    deployment.send(
+        DagRun("d", 1, order).task("first", 1, end="FAIL").end(1.5, first="failed", load="upstream_failed")
+    )
+    assert [step.job.name for step in deployment.trace("t", 2).rerun] == ["d.first"]
+
+
+def test_a_job_that_is_twice_on_one_path_is_rerun_twice(deployment):
+    deployment.send(
+        DagRun("copy", 1).task("it", 1, ["src"], ["a"], "FAIL").events, run(2, "change", ["a"], ["b"])
+    )
+    deployment.send(DagRun("copy", 3).task("it", 3, ["b"], ["t"]).events)
+    assert jobs(deployment, "t", 4) == ["copy.it", "change", "copy.it"]
+
+
+def test_a_warning_goes_into_the_alert_with_its_command(deployment):
+    deployment.send(DagRun("d", 1, {"load": [], "load_more": []}).task("load", 1, [], ["t"], "FAIL").events)
+    (message,) = deployment.sweep(2)
+    (lines,) = wording_of(msgspec.convert(message, Message)).commands
+    assert [line.split()[:2] for line in lines.splitlines()] == [["#", "Airflow"], ["airflow", "tasks"]]

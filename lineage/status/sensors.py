@@ -1,0 +1,28 @@
+"""A job that gave up waiting for a run which never started is no cause of its own."""
+
+from dataclasses import replace
+
+from lineage.attempts import Attempt
+from lineage.runs.attempts import has_succeeded_since
+from lineage.schedules.missed import miss_since
+from lineage.schedules.partitions import interval_of
+from lineage.schedules.sources import MOST_GRACE
+from lineage.snapshot import Snapshot, cached
+from lineage.status.faults import Fault
+from lineage.status.missed_faults import missed_fault
+from lineage.timestamps import TICK
+
+
+@cached
+def awaited_miss(snapshot: Snapshot, failure: Attempt) -> Fault | None:
+    # It may give up before the other run's grace has ended.
+    until, own = min(snapshot.at, failure.ended_at + MOST_GRACE), interval_of(failure.run)
+    for awaited in failure.run.latest(lambda event: event.detail.depends_on) or ():
+        dates = awaited.logical_dates or ([own.start] if own else [])
+        if awaited.scheduled_job is None or not dates:
+            continue
+        miss = miss_since(snapshot, awaited.scheduled_job.key, min(dates) - TICK, until)
+        if miss and miss.due_at <= failure.ended_at:
+            is_fixed = has_succeeded_since(snapshot, awaited.job.key, failure.ended_at, snapshot.at)
+            return replace(missed_fault(snapshot, miss, None, None), is_fixed=is_fixed)
+    return None

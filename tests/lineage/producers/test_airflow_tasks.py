@@ -1,0 +1,83 @@
+"""Hooks' queries, branches, cleanups and renamed tasks."""
+
+import pytest
+
+from tests.support.airflow import DagRun
+from tests.support.events import run
+
+TRUNCATE, INSERT = ("truncate a", [], ["a"]), ("insert into a select * from src", ["src"], ["a"])
+SECOND = ("insert into b select * from a", ["a"], ["b"])
+
+
+def hook(time, *statements, end="COMPLETE", **options):
+    return DagRun("d", time).task("load", time, end=end, **options).queries(*statements).events
+
+
+def test_a_hooks_queries_are_their_tasks_work(deployment):
+    deployment.send(run(0, "first", [], ["src"], "FAIL"), hook(1, TRUNCATE, INSERT, SECOND))
+    assert deployment.status("b", 2) == ("broken", "failed first")
+    assert deployment.trace("b", 2).built_by.name == "d.load"
+
+
+def test_a_task_that_fails_halfway_has_not_written_the_rest_either(deployment):
+    deployment.send(hook(0, TRUNCATE, INSERT, SECOND), hook(1, TRUNCATE, end="FAIL"))
+    assert deployment.status("a", 2) == deployment.status("b", 2) == ("broken", "failed d.load")
+
+
+def test_the_queries_of_a_try_that_will_be_repeated_break_nothing(deployment):
+    deployment.send(hook(0, TRUNCATE, INSERT), hook(1, TRUNCATE, end="FAIL", tries=(1, 3)))
+    assert deployment.status("a", 1.1) == ("healthy",)
+
+
+def test_fewer_queries_in_the_next_run_clear_the_failure(deployment):
+    deployment.send(hook(0, TRUNCATE, INSERT, INSERT, end="FAIL"), hook(1, TRUNCATE, INSERT))
+    assert deployment.status("a", 2) == ("healthy",)
+
+
+def branch(time, taken, operator=None):
+    dag = DagRun("d", time, {"pick": ["a", "b"], "a": ["after_a"], "b": [], "after_a": []}).task("pick", time)
+    dag.start["job"]["facets"]["airflow"]["tasks"]["pick"]["operator"] = operator
+    ran = {"a": ["a", "after_a"], "b": ["b"], None: []}[taken]
+    for task in ran:
+        dag.task(task, time + 0.1, [], [task])
+    states = {task: "success" if task in ran else "skipped" for task in ("a", "b", "after_a")}
+    return dag.end(time + 0.2, pick="success", **states)
+
+
+@pytest.mark.parametrize(
+    ("taken", "operator", "status"),
+    [
+        ("b", None, "healthy"),
+        (None, "x.BranchPythonOperator", "healthy"),
+        (None, "x.ShortCircuitOperator", "at_risk"),
+    ],
+)
+def test_a_branch_that_was_not_taken_is_no_fault(deployment, taken, operator, status):
+    deployment.send(branch(0, "a", operator), branch(1, taken, operator))
+    assert deployment.status("a", 2)[0] == deployment.status("after_a", 2)[0] == status
+
+
+@pytest.mark.parametrize(
+    ("sql", "status"),
+    [
+        ("truncate t", "broken"),
+        ("delete from t", "broken"),
+        ("truncate t; insert into t select * from copy", "healthy"),
+    ],
+)
+def test_a_cleanup_fixes_nothing_but_a_fallback_load_does(deployment, sql, status):
+    deployment.send(DagRun("d", 0).task("load", 0, [], ["t"]).events)
+    dag = DagRun("d", 1).task("load", 1, [], ["t"], "FAIL").task("after", 1.1, [], ["t"], sql=sql)
+    deployment.send(dag.end(1.2, "COMPLETE", load="failed", after="success"))
+    assert deployment.status("t", 2)[0] == status
+
+
+def test_a_table_whose_only_task_was_removed_is_not_called_healthy(deployment):
+    deployment.send(DagRun("d", 0).task("load", 0, [], ["t"], "FAIL").end(0.1, load="failed"))
+    deployment.send(DagRun("d", 1).task("other", 1).end(1.1, other="success"))
+    answer = deployment.trace("t", 2)
+    assert (answer.status, answer.causes, answer.gaps[0].message) == (
+        "unknown",
+        [],
+        "Its only writer has been removed.",
+    )

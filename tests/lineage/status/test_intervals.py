@@ -1,0 +1,283 @@
+"""Partitioned jobs, whose missing intervals no later run makes up for. Day N is due at hour 24 N."""
+
+import pytest
+
+from sql.errors import InputError
+from tests.support.airflow import DAILY, DagRun, marked_success
+from tests.support.dbt import Invocation
+from tests.support.events import at, run
+
+ORDER = {"load": ["sum"], "sum": []}
+
+
+def ds(day):
+    return at(24 * day).date().isoformat()
+
+
+def replacing(table, day, source="src"):
+    return f"delete from {table} where d = '{ds(day)}'; insert into {table} select * from {source}"
+
+
+def daily(day, end="COMPLETE", time=None, sql=replacing, only=None, **options):
+    """`load` writes raw, and `sum` builds mart from it."""
+    time = 24 * day if time is None else time
+    dag = DagRun("d", time, ORDER, due=options.pop("due", 24 * day), timetable=DAILY, **options)
+    if only != "sum":
+        dag.task("load", time + 0.1, ["src"], ["raw"], end, sql=sql("raw", day))
+    if end == "FAIL":
+        return dag.end(time + 0.3, load="failed", sum="upstream_failed")
+    if only == "load":
+        return dag.end(time + 0.3, load="success", sum="upstream_failed")
+    dag.task("sum", time + 0.2, ["raw"], ["mart"], sql=sql("mart", day, "raw"))
+    return dag.end(time + 0.3, load="success", sum="success")
+
+
+def report(day, time=None, source="raw", sql=replacing, **options):
+    """Another DAG, three hours later, which nothing holds back."""
+    time, timetable = time or 24 * day + 3, DAILY | {"expression": "0 3 * * *"}
+    dag = DagRun("r", time, {"build": []}, due=24 * day + 3, timetable=timetable, **options)
+    dag.task("build", time + 0.1, [source], ["report"], sql=sql("report", day, source))
+    return dag.end(time + 0.2, build="success")
+
+
+def open_days(deployment, name, time, job=False):
+    answer = deployment.trace_job(name, time) if job else deployment.trace(name, time)
+    return [(interval.start - at(0)).days for cause in answer.causes for interval in cause.intervals]
+
+
+def plan(deployment, name, time):
+    """Each step as its job and the day that it clears."""
+    steps = deployment.trace(name, time).rerun
+    return [(step.job.name, step.command.split()[-2][:10]) for step in steps]
+
+
+def test_a_failed_day_stays_open_until_that_day_is_loaded(deployment):
+    deployment.send(daily(0), daily(1, "FAIL"), daily(2), daily(3, "FAIL"), daily(4))
+    for table in ("raw", "mart"):
+        assert deployment.status(table, 97) == ("broken", "failed d.load")
+        assert open_days(deployment, table, 97) == [1, 3]
+    assert plan(deployment, "mart", 97) == [("d.load", ds(1)), ("d.load", ds(3))]
+    deployment.send(daily(1, time=98, cleared=1), daily(3, time=100, cleared=1))
+    assert (open_days(deployment, "mart", 99), deployment.status("mart", 101)) == ([3], ("healthy",))
+    assert open_days(deployment, "mart", 49) == [1]
+
+
+def test_one_incident_holds_all_the_intervals(deployment):
+    events = []
+    for day, end in enumerate(["COMPLETE", "FAIL", "COMPLETE", "FAIL", "COMPLETE"]):
+        deployment.send(daily(day, end))
+        events += [message["event"] for message in deployment.sweep(24 * day + 1)]
+    deployment.send(daily(1, time=98, cleared=1))
+    assert (events, deployment.sweep(99)) == (["opened"], [])
+    deployment.send(daily(3, time=100, cleared=1))
+    assert [message["event"] for message in deployment.sweep(101)] == ["resolved"]
+
+
+def test_a_blocked_day_stays_open_when_only_its_cause_is_rerun(deployment):
+    deployment.send(daily(0), daily(1, "FAIL"), daily(2), daily(1, time=50, cleared=1, only="load"), daily(3))
+    assert deployment.status("raw", 73) == ("healthy",)
+    assert deployment.status("mart", 73) == ("broken", "failed d.load (fixed)")
+    assert open_days(deployment, "mart", 73) == [1]
+    deployment.send(daily(1, time=74, cleared=2, only="sum"))
+    assert deployment.status("mart", 75) == ("healthy",)
+
+
+def test_a_day_that_was_built_on_the_hole_needs_a_rebuild_and_no_other_does(deployment):
+    for day in range(4):
+        deployment.send(daily(day, "FAIL" if day == 1 else "COMPLETE"), report(day))
+    assert plan(deployment, "report", 76) == [("d.load", ds(1)), ("r.build", ds(1))]
+    deployment.send(daily(1, time=77, cleared=1), daily(4), report(4))
+    assert deployment.status("report", 100) == ("broken", "failed d.load (fixed)")
+    assert plan(deployment, "report", 100) == [("r.build", ds(1))]
+    deployment.send(report(1, time=101, cleared=1))
+    assert deployment.status("report", 102) == ("healthy",)
+
+
+def test_a_rebuild_that_starts_before_the_repair_has_ended_does_not_count(deployment):
+    for day in range(3):
+        deployment.send(daily(day, "FAIL" if day == 1 else "COMPLETE"), report(day))
+    deployment.send(daily(1, time=60, cleared=1), report(1, time=59.9999, cleared=1))
+    assert deployment.status("report", 61) == ("broken", "failed d.load (fixed)")
+
+
+def test_a_table_that_is_rebuilt_whole_is_right_with_its_next_build(deployment):
+    def whole(table, day, source):
+        return f"create table {table} as select * from {source} where d <= '{ds(day)}'"
+
+    for day in range(3):
+        deployment.send(daily(day, "FAIL" if day == 1 else "COMPLETE"), report(day, sql=whole))
+    assert plan(deployment, "report", 52) == [("d.load", ds(1)), ("r.build", ds(2))]
+    deployment.send(daily(1, time=53, cleared=1), daily(3), report(3, sql=whole))
+    assert deployment.status("report", 76) == ("healthy",)
+
+
+def test_a_hole_reaches_a_partition_through_a_view(deployment):
+    view = {"sql": {"query": "create view seen as select * from raw"}}
+    deployment.send(run(-1, "define", ["raw"], ["seen"], job_facets=view))
+    for day in range(3):
+        deployment.send(daily(day, "FAIL" if day == 1 else "COMPLETE"), report(day, source="seen"))
+    deployment.send(daily(1, time=53, cleared=1))
+    assert plan(deployment, "report", 54) == [("r.build", ds(1))]
+
+
+@pytest.mark.parametrize(
+    ("written", "is_open"),
+    [
+        ("'{:%Y%m%d}'", True),
+        ("'s3://b/{:%Y/%m/%d}/x'", True),
+        ("'year={0:%Y}/month={0:%m}/day={0:%d}'", True),
+        ("'{:%Y-%m-%dT%H:%M:%S}+00:00'", True),
+        ("{:%d}", True),
+        ("'2026-01-01'", False),
+        ("current_date", False),
+        ("'{:%Y-%m-%d} 00:06:31'", False),
+    ],
+)
+def test_sql_that_varies_with_the_logical_date_makes_a_job_partitioned(deployment, written, is_open):
+    def sql(table, day, source="src"):
+        return f"insert into {table} select * from {source} where d = {written.format(at(24 * day))}"
+
+    deployment.send(*(daily(day, "FAIL" if day == 2 else "COMPLETE", sql=sql) for day in range(0, 5)))
+    assert open_days(deployment, "raw", 97) == [2] * is_open
+
+
+@pytest.mark.parametrize("is_partitioned", [True, False])
+def test_the_config_decides_either_way(deployment, is_partitioned):
+    deployment.configure(jobs=[{"namespace": "n", "name": "d.load", "partitioned": is_partitioned}])
+    sql = (lambda *_: "call load()") if is_partitioned else replacing
+    deployment.send(daily(0, sql=sql), daily(1, "FAIL", sql=sql), daily(2, sql=sql))
+    assert open_days(deployment, "raw", 49) == [1] * is_partitioned
+
+
+def python_task(day, end="COMPLETE", time=None, bash=None, **options):
+    time = 24 * day if time is None else time
+    dag = DagRun("d", time, {"load": []}, due=24 * day, timetable=DAILY, **options)
+    dag.task("load", time + 0.01, end=end, bash=bash and bash.format(ds(day)))
+    return dag.end(time + 0.02, load="failed" if end == "FAIL" else "success")
+
+
+@pytest.mark.parametrize("how", ["catchup", "backfill", "command", "on time"])
+def test_a_task_without_tables_keeps_its_intervals_too(deployment, how):
+    for day in range(4):
+        options = {
+            "catchup": {"time": 73 + day / 10},
+            "backfill": {"time": 73 + day / 10, "kind": "backfill"},
+            "command": {"bash": "load.sh --day {}"},
+        }
+        deployment.send(python_task(day, "FAIL" if day == 1 else "COMPLETE", **options.get(how, {})))
+    assert open_days(deployment, "d.load", 74, job=True) == [1] * (how != "on time")
+
+
+def test_a_task_without_tables_that_blocked_a_day_is_at_fault_until_it_is_redone(deployment):
+    for day in range(3):
+        dag = DagRun("d", 24 * day, {"fetch": ["load"], "load": []}, timetable=DAILY)
+        dag.task("fetch", 24 * day + 0.1, end="FAIL" if day == 1 else "COMPLETE")
+        if day != 1:
+            dag.task("load", 24 * day + 0.2, [], ["raw"], sql=replacing("raw", day))
+        states = ("failed", "upstream_failed") if day == 1 else ("success", "success")
+        deployment.send(dag.end(24 * day + 0.3, fetch=states[0], load=states[1]))
+    assert deployment.status("raw", 49) == ("broken", "failed d.fetch")
+    assert plan(deployment, "raw", 49) == [("d.fetch", ds(1))]
+
+
+def test_a_run_by_hand_for_the_same_day_loads_the_same_partition(deployment):
+    deployment.send(daily(0), daily(1, "FAIL"), daily(1, time=30, due=30, kind="manual"), daily(2))
+    assert deployment.status("mart", 49) == ("healthy",)
+
+
+def test_a_whole_overwrite_closes_every_interval(deployment):
+    deployment.send(daily(0), daily(1, "FAIL"), daily(2))
+    full = {"sql": {"query": "truncate raw; insert into raw select * from src"}}
+    deployment.send(run(50, "reload", ["src"], ["raw"], job_facets=full))
+    assert deployment.status("raw", 51) == ("healthy",)
+
+
+def test_a_mark_by_hand_loads_nothing(deployment):
+    failed = daily(1, "FAIL")
+    deployment.send(daily(0), failed, daily(2), marked_success(failed[1:], 50))
+    assert deployment.status("raw", 51) == ("at_risk", "marked_success d.load")
+
+
+def test_each_map_index_must_be_loaded(deployment):
+    def mapped(day, time, ends, **options):
+        dag = DagRun("d", time, {"load": []}, due=24 * day, timetable=DAILY, **options)
+        for index, end in ends.items():
+            dag.task(
+                "load", time + 0.1 + index / 100, [], ["raw"], end, index=index, sql=replacing("raw", day)
+            )
+        return dag.end(time + 0.3, "FAIL" if "FAIL" in ends.values() else None, load="success")
+
+    good = {0: "COMPLETE", 1: "COMPLETE"}
+    deployment.send(mapped(0, 0, good), mapped(1, 24, good | {0: "FAIL"}), mapped(2, 48, good))
+    assert open_days(deployment, "raw", 49) == [1]
+    deployment.send(mapped(1, 50, {0: "COMPLETE"}, cleared=1))
+    assert deployment.status("raw", 51) == ("healthy",)
+
+
+def test_a_model_that_takes_the_date_from_its_task_is_partitioned(deployment):
+    for day in range(3):
+        end = "FAIL" if day == 1 else "COMPLETE"
+        dag = DagRun("d", 24 * day, {"dbt": []}, timetable=DAILY).task(
+            "dbt", 24 * day, end=end, lasts=at(0.5) - at(0)
+        )
+        dbt = Invocation(24 * day + 0.1, dag.last_task[0])
+        dbt.model(
+            "sales",
+            ["raw"],
+            end=end,
+            sql=f"select * from raw where d = '{ds(day)}'",
+            materialized="incremental",
+        )
+        deployment.send(dbt.end(), dag.end(24 * day + 0.6, dbt="failed" if day == 1 else "success"))
+    assert open_days(deployment, "sales", 49) == [1]
+    assert plan(deployment, "sales", 49) == [("d.dbt", ds(1))]
+
+
+class TestDaysThatNeverRan:
+    def test_stay_open_when_the_dag_runs_again(self, deployment):
+        deployment.send(daily(0), daily(1), daily(4))
+        assert deployment.status("raw", 97) == ("broken", "missed d")
+        assert open_days(deployment, "raw", 97) == [2, 3]
+        (step,) = deployment.trace("mart", 97).rerun
+        dates = f"--from-date {at(48).isoformat()} --to-date {at(72).isoformat()}"
+        assert step.command == f"airflow backfill create --dag-id d {dates}"
+        deployment.send(daily(2, time=98, kind="backfill"), daily(3, time=100, kind="backfill"))
+        assert (open_days(deployment, "mart", 99), deployment.status("mart", 101)) == ([3], ("healthy",))
+
+    def test_keep_the_incident_of_the_missed_run(self, deployment):
+        deployment.send(daily(0), daily(1))
+        assert [message["event"] for message in deployment.sweep(49)] == ["opened"]
+        deployment.send(daily(3))
+        assert deployment.sweep(73) == []
+
+    def test_can_be_accepted_one_by_one(self, deployment):
+        deployment.send(daily(0), daily(1), daily(4))
+        deployment.accept("d", 97, interval=ds(2))
+        assert open_days(deployment, "mart", 98) == [3]
+
+
+class TestAccepting:
+    @pytest.fixture(autouse=True)
+    def two_holes(self, deployment):
+        for day in range(5):
+            deployment.send(daily(day, "FAIL" if day in (1, 3) else "COMPLETE"), report(day))
+
+    @pytest.mark.parametrize("name", ["d.load", "mart"])
+    def test_takes_one_interval_with_all_that_was_built_on_it(self, deployment, name):
+        deployment.sweep(100)
+        deployment.accept(name, 101, interval=ds(1))
+        assert [open_days(deployment, table, 102) for table in ("raw", "mart", "report")] == [[3]] * 3
+        assert deployment.sweep(102) == []
+        deployment.accept(name, 103, interval=at(72).isoformat())
+        assert [message["event"] for message in deployment.sweep(104)] == ["resolved"]
+
+    def test_the_job_takes_them_all(self, deployment):
+        deployment.accept("d.load", 101)
+        assert deployment.status("report", 102) == ("healthy",)
+
+    @pytest.mark.parametrize(
+        ("text", "said"), [(ds(2), "no open interval .* 2026-10-02T00"), ("tuesday", "a day such")]
+    )
+    def test_refuses_an_interval_that_is_not_open(self, deployment, text, said):
+        with pytest.raises(InputError, match=said):
+            deployment.accept("d.load", 101, interval=text)
