@@ -32,7 +32,7 @@ def random_events(rng, hours=12, calm=0.75):
         events += _dag_run(rng, hour, end, calm) if rng.random() < (1 + calm) / 2 else []
     # Every table is known from the outset.
     events = run(-1, "reader", TABLES) + [event for event in events if rng.random() < 1 - (1 - calm) / 5]
-    return _with_seeded_ids(rng, events)
+    return with_seeded_ids(rng, events)
 
 
 def _dag_run(rng, hour, end, calm):
@@ -73,7 +73,7 @@ def _invocation(rng, time, task, end):
     return dbt.end()
 
 
-def _with_seeded_ids(rng, events):
+def with_seeded_ids(rng, events):
     """Run ids settle ties in time."""
     ids = {}
 

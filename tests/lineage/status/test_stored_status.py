@@ -18,6 +18,7 @@ from lineage.status.table import StatusUpdate, stored_faults
 from lineage.trace.report import trace
 from sql.errors import InputError, NotFoundError
 from sql.schema import dataset_status, faults, job_status
+from tests.support import random_pipelines
 from tests.support.deployment import Deployment
 from tests.support.events import at, dataset, run
 from tests.support.random_events import PLAIN_JOBS, SCHEDULES, TABLES, random_events
@@ -104,3 +105,23 @@ def test_stored_status_equals_a_fresh_trace_after_late_events_aliases_and_accept
     log.rebuild(store)
     rebuild_statuses(store, deployment.settings, at(time))
     assert_stored_is_fresh(deployment, time)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_and_for_partitions_sensors_assets_and_tasks_without_tables(deployment, seed):
+    rng = random.Random(seed)
+    events = random_pipelines.random_pipelines(rng, calm=rng.choice((0.8, 0.92)))
+    arrivals = [
+        (at(event["eventTime"]) + (at(rng.choice((0,) * 12 + (0.5, 3))) - at(0)), event) for event in events
+    ]
+    for time in (*(step / 2 + 0.1 for step in range(-2, 28)), 20, 24 * 101):
+        deployment.send([event for arrives_at, event in arrivals if arrives_at <= at(time)], arrived=time)
+        arrivals = [pair for pair in arrivals if pair[0] > at(time)]
+        with suppress(InputError, NotFoundError):
+            if rng.random() < 0.2:
+                interval = rng.choice((None, at(rng.randrange(0, 12, 2)).isoformat()))
+                deployment.accept(
+                    rng.choice(random_pipelines.TABLES + random_pipelines.JOBS), time, None, interval
+                )
+        deployment.sweep(time)
+        assert_stored_is_fresh(deployment, time)
