@@ -67,6 +67,11 @@ def record(
     )
     subject = _StoredSubject(decision.job, decision.dataset, decision.check, list(tables), decision.interval)
     job_ids = job_ids_named(snapshot, decision.job) if decision.job else []
+    # A parent's missed run is excused once it is for each of its children.
+    job_ids = [
+        *job_ids,
+        *(parent.job_id for job_id in job_ids for parent in parent_jobs(snapshot, job_id, snapshot.at)),
+    ]
     with store.write() as connection:
         connection.execute(
             insert(decisions).values(

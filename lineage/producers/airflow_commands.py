@@ -5,9 +5,21 @@ import shlex
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from lineage.attempts import Run, Step
-from lineage.facts import DataInterval, ScheduledRun, Trigger
+import networkx as nx
+
+from lineage.attempts import (
+    FAILURES,
+    JobRun,
+    Run,
+    Step,
+)
+from lineage.facts import DataInterval, JobKind, Outcome, ScheduledRun, Trigger
 from lineage.names import Name
+from lineage.producers.airflow_commands import Clear, backfill_step, clear_step, start_step, version_of
+from lineage.producers.airflow_dag_runs import (
+    last_failures,
+    task_order,
+)
 
 HAS_DAGS_CLEAR, HAS_REGEX_AGAIN = (3, 3), (3, 4)
 
@@ -77,3 +89,55 @@ def _clear_by_id(clear: Clear, run_id: str | None, options: list[str], version: 
 
 def _airflow(*words: str) -> str:
     return shlex.join(["airflow", *words])
+
+
+def what_to_clear(place: JobRun, dag: str, dag_run: Run | None) -> Clear:
+    if place.job.name == dag:
+        # A stopped DAG run has no failed task, and its tasks are cleared as their own steps.
+        return Clear(place.job, dag, None, only_failed=True, downstream=False)
+    name, outcome = place.job.name, _outcome_at(place)
+    order = task_order(dag_run) if dag_run else nx.DiGraph()
+    is_mapped = any(task.map_index is not None for task in _runs_at(place))
+    # Only a clear of a task in any state takes its setup along, which has been torn down since.
+    setups = (dag_run and dag_run.latest(lambda event: event.spec.setup_children)) or ()
+    needs_setup = name in order and any(
+        setup in order and nx.has_path(order, setup, name) for setup in setups if setup != name
+    )
+    has_failed = outcome in (*FAILURES, Outcome.BLOCKED) and not _is_called_skipped(place, dag_run)
+    return Clear(
+        job=place.job,
+        dag=dag,
+        task=name.removeprefix(f"{dag}."),
+        only_failed=has_failed and (is_mapped or not needs_setup),
+        downstream=outcome is not Outcome.SUCCEEDED,
+        others=[other.removeprefix(f"{dag}.") for other in order if other != name],
+    )
+
+
+def _runs_at(place: JobRun) -> list[Run]:
+    return place.run.children_by_name.get(place.child.name, []) if place.child else [place.run]
+
+
+def _outcome_at(place: JobRun) -> Outcome | None:
+    closing = place.run.final_attempt
+    if place.child is None:
+        return Outcome.FAILED if closing.outcome is Outcome.RETRYING else closing.outcome
+    # The closing event has one state for all indexes of a mapped task.
+    is_failed = last_failures(closing, place.child.name)
+    return Outcome.FAILED if is_failed else closing.child_outcomes.get(place.child.name)
+
+
+def _is_called_skipped(place: JobRun, dag_run: Run | None) -> bool:
+    """Or still running. Either way, Airflow does not hold it to have failed."""
+    is_lost = any(run.final_attempt.outcome is Outcome.LOST for run in _runs_at(place))
+    if dag_run is None or not dag_run.ends:
+        return is_lost
+    end = dag_run.ends[-1]
+    state = (end.detail.child_outcomes or {}).get(place.job.name)
+    return state is Outcome.BLOCKED and end.detail.was_stopped
+
+
+def failed_triggered_run(place: JobRun) -> Run | None:
+    started = (child for task in _runs_at(place) for child in task.children if child.kind is JobKind.DAG)
+    is_failed = place.job.name != place.run.spec.handle.get("dag") and _outcome_at(place) is Outcome.FAILED
+    return next((run for run in started if is_failed and run.has_failed_child), None)
