@@ -15,7 +15,6 @@ from lineage.attempts import (
 )
 from lineage.facts import DataInterval, JobKind, Outcome, ScheduledRun, Trigger
 from lineage.names import Name
-from lineage.producers.airflow_commands import Clear, backfill_step, clear_step, start_step, version_of
 from lineage.producers.airflow_dag_runs import (
     last_failures,
     task_order,
