@@ -45,7 +45,6 @@ def run(folder: Path, tick: int, scenario: Scenario) -> dict[str, Score]:
     finally:
         server.remove()
     score = scores[PRODUCT]
-    (folder / f"{name}.mistakes").write_text("".join(f"{each}\n" for each in score.mistakes))
     about = f"{score.counts['jobs']} jobs, {len(score.outcomes)} faults, {len(score.mistakes)} mistakes"
     print(f"{name}: {about}, {time.process_time() - started:.0f} s", file=sys.stderr, flush=True)
     return scores
@@ -56,7 +55,7 @@ def show(dropped: float, results: list[dict[str, Score]]) -> None:
     score, counts = scores[PRODUCT], scores[PRODUCT].counts
     print(
         f"\n{dropped:.0%} dropped: {len(score.outcomes):,} faults, {counts['sent']:,} events, "
-        f"{counts['verdicts']:,} verdicts, {counts['calm_table_days']:,} fault-free table-days. "
+        f"{counts['verdicts']:,} answers, {counts['calm_table_days']:,} fault-free table-days. "
         f"Opening alerts that named no culprit: {counts['stray_openings']}, of which pages: "
         f"{counts['stray_pages']}. Incidents left open: {counts['left_open']}. "
         f"Resolved while a table was still bad: {counts['early_resolutions']} of {counts['resolutions']:,}.\n"
@@ -66,8 +65,9 @@ def show(dropped: float, results: list[dict[str, Score]]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seed", type=int, default=3)
+    parser.add_argument("--seed", type=int, default=3, help="each gives other deployments and faults")
     parser.add_argument("--jobs", type=int, nargs="+", help="only the deployments of these sizes")
+    parser.add_argument("--days", type=int, help="at most this many calm days, and as many with faults")
     parser.add_argument("--dropped", type=float, nargs="+", default=[0, 0.01], help="shares of events lost")
     parser.add_argument("--tick", type=int, default=60, choices=[15, 30, 60], help="seconds between sweeps")
     parser.add_argument("--workers", type=int, default=2)
@@ -78,6 +78,11 @@ def main() -> None:
         for number, each in enumerate(DEPLOYMENTS)
         if each[0] in (options.jobs or each[:1])
     ]
+    if days := options.days:
+        scenarios = [
+            replace(each, calm_days=min(each.calm_days, days), fault_days=min(each.fault_days, days))
+            for each in scenarios
+        ]
     with tempfile.TemporaryDirectory() as scratch, ProcessPoolExecutor(options.workers) as pool:
         if options.keep:
             options.keep.mkdir(parents=True)

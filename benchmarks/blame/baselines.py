@@ -1,14 +1,15 @@
 """Two simple ways to use the same events. Both are given the true graph, and ignore doubled events."""
 
+from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from benchmarks.blame.claims import Alert
-from benchmarks.blame.simulator.deployment import Deployment, Table
+from benchmarks.blame.claims import Alert, Answer, Question
+from benchmarks.blame.simulator.deployment import Deployment, Table, Task
 from benchmarks.blame.simulator.wire import Event
 
 
-class _Baseline:
+class _Baseline(ABC):
     def __init__(self, deployment: Deployment) -> None:
         # The jobs that write or test each table.
         self.jobs: dict[Table, set[str]] = defaultdict(set)
@@ -36,6 +37,17 @@ class _Baseline:
             yield {job for job in jobs if self._last_end.get(job, ("", ""))[1] == "FAIL"}
             tables = list(dict.fromkeys(each for table in tables for each in table.inputs))
 
+    def answer(self, questions: Iterable[Question], now: float) -> dict[Question, Answer]:
+        """They know of no intervals and no gaps."""
+        tables = {
+            each: each.subject.output if isinstance(each.subject, Task) else each.subject
+            for each in questions
+        }
+        return {question: Answer(self.blamed(table)) for question, table in tables.items()}
+
+    @abstractmethod
+    def blamed(self, table: Table) -> set[str]: ...
+
     def new_failures(self) -> list[str]:
         failures, self._unalerted = self._unalerted, []
         return failures
@@ -47,8 +59,8 @@ class EveryFailure(_Baseline):
     def work(self, now: int) -> list[Alert]:
         return [Alert(now, job) for job in self.new_failures()]
 
-    def blamed(self, tables: list[Table], now: float) -> dict[Table, set[str]]:
-        return {table: set().union(*self.failures_by_distance([table])) for table in tables}
+    def blamed(self, table: Table) -> set[str]:
+        return set().union(*self.failures_by_distance([table]))
 
 
 class NearestFailure(_Baseline):
@@ -62,5 +74,5 @@ class NearestFailure(_Baseline):
             if not any(self.failures_by_distance(table.inputs))
         ]
 
-    def blamed(self, tables: list[Table], now: float) -> dict[Table, set[str]]:
-        return {table: next(filter(None, self.failures_by_distance([table])), set()) for table in tables}
+    def blamed(self, table: Table) -> set[str]:
+        return next(filter(None, self.failures_by_distance([table])), set())

@@ -9,18 +9,20 @@ from typing import Any
 import msgspec
 from sqlalchemy import func, select
 
-from benchmarks.blame.claims import Alert
-from benchmarks.blame.simulator.calendar import HOUR, MINUTE, instant
-from benchmarks.blame.simulator.deployment import WAREHOUSE, Table
+from benchmarks.blame.claims import Alert, Answer, Question
+from benchmarks.blame.simulator.calendar import HOUR, MINUTE, ORIGIN, instant
+from benchmarks.blame.simulator.dbt_events import NAMESPACE
+from benchmarks.blame.simulator.deployment import WAREHOUSE, Deployment, Lineage, Task
 from benchmarks.blame.simulator.wire import Event
 from lineage.graph.identity import canonical
 from lineage.ingest import log
 from lineage.ingest.parse import entry_from_bytes
 from lineage.names import Name
-from lineage.snapshot import in_bounded_memory, open_snapshot
-from lineage.status.faults import CauseKind
+from lineage.snapshot import Snapshot, in_bounded_memory, open_snapshot
+from lineage.status.faults import CauseKind, Status
 from lineage.status.root_causes import root_causes
 from lineage.timestamps import EARLIEST, LATEST
+from lineage.trace.report import trace, trace_job
 from monitors.anomaly.automatic import watched_warehouses
 from monitors.anomaly.catalog_poll import poll_catalog_if_due
 from monitors.checks.scheduling import poll
@@ -41,7 +43,7 @@ SLOS = [
 ]
 
 
-def config_for(tables: Iterable[Table], url: str, tick: int, *, watch: bool) -> dict[str, Any]:
+def config_for(deployment: Deployment, url: str, tick: int, *, watch: bool) -> dict[str, Any]:
     datasets = [
         {
             "table": table.full_name,
@@ -51,20 +53,38 @@ def config_for(tables: Iterable[Table], url: str, tick: int, *, watch: bool) -> 
             "checks": [CHECKS[each] for each in table.checks],
             "slos": SLOS if table.has_slos else [],
         }
-        for table in tables
+        for table in deployment.tables
         if table.checks
     ]
     return {
         "sweep_every": f"{tick}s",
         "warehouses": {"dwh": {"url": url, "namespace": WAREHOUSE, "watch": watch and {"every": "1h"}}},
         "datasets": datasets,
+        "jobs": list(_declared_jobs(deployment)),
         # Messages are read from the outbox, and never delivered.
         "alerts": {"routes": [{"to": "http://127.0.0.1:9/"}]},
     }
 
 
+def _declared_jobs(deployment: Deployment) -> Iterator[dict[str, Any]]:
+    """Only what events cannot show. Where there is SQL, that shows whether a task is partitioned."""
+    for task in deployment.tasks:
+        keys: dict[str, Any] = {}
+        if task.lineage is Lineage.CONFIG:
+            keys["outputs"] = [task.output.short_name]
+            keys["inputs"] = [table.short_name for table in task.output.inputs if table.kind != "source"]
+        if task.dag.partitioned and task.lineage in (Lineage.CONFIG, Lineage.ASSET, Lineage.NONE):
+            keys["partitioned"] = True
+        if keys:
+            yield {"namespace": task.dag.scheduler, "name": task.job} | keys
+    for dag in deployment.dags:
+        if dag.is_declared:
+            yield {"namespace": NAMESPACE, "name": dag.name, "schedule": dag.cron}
+
+
 class Hopwatch:
-    def __init__(self, file: Path, config: dict[str, Any]) -> None:
+    def __init__(self, file: Path, config: dict[str, Any], deployment: Deployment) -> None:
+        self._dag_of = {job: dag.name for dag in deployment.dags for job in dag.jobs}
         self.store = open_store(f"sqlite:///{file}")
         self.config = parse_config(json.dumps(config).encode(), "config", {})
         self.settings, self.monitors = lineage_settings(self.config), monitors_of(self.config)
@@ -94,16 +114,10 @@ class Hopwatch:
         self._has_swept, self._idle_until = True, self._next_work()
         return list(self._new_alerts(now))
 
-    def blamed(self, tables: list[Table], now: float) -> dict[Table, set[str]]:
-        """The causes that a trace gives for the rows as they are, not those that only put them at risk."""
+    def answer(self, questions: Iterable[Question], now: float) -> dict[Question, Answer]:
         with open_snapshot(self.store, self.settings, instant(now)) as snapshot:
             return {
-                table: {
-                    culprit(each.fault.job, each.fault.dataset, each.fault.kind)
-                    for each in root_causes(snapshot, canonical(snapshot, Name(WAREHOUSE, table.full_name)))
-                    if each.breaks or each.fault.kind is CauseKind.SKIPPED
-                }
-                for table in in_bounded_memory(snapshot, tables)
+                each: self._answer(snapshot, each) for each in in_bounded_memory(snapshot, list(questions))
             }
 
     def open_titles(self) -> list[str]:
@@ -131,17 +145,36 @@ class Hopwatch:
             if message["event"] in ("opened", "updated", "resolved"):
                 yield Alert(
                     at=now,
-                    culprit=culprit(job, dataset, cause["kind"]),
+                    culprit=self._culprit(job, dataset, cause["kind"]),
                     scheduler=job.namespace if SILENT in incident["title"] else None,
                     opens=message["event"] == "opened",
                     resolves=message["event"] == "resolved",
                     pages=incident["severity"] == "page",
                     text=f"#{incident['id']} {incident['title']}",
+                    incident=incident["id"],
                 )
 
+    def _answer(self, snapshot: Snapshot, question: Question) -> Answer:
+        subject, answer = question.subject, Answer()
+        if isinstance(subject, Task):
+            found = trace_job(snapshot, Name(subject.dag.scheduler, subject.job))
+        else:
+            dataset = canonical(snapshot, Name(WAREHOUSE, subject.full_name))
+            # Most tables are healthy, and a whole trace of each would take much longer.
+            if not (question.about_gaps or root_causes(snapshot, dataset)):
+                return answer
+            found = trace(snapshot, dataset)
+        for cause in found.causes:
+            name = self._culprit(cause.job, cause.dataset, cause.kind)
+            counts = cause.effect is Status.BROKEN or cause.kind is CauseKind.SKIPPED
+            (answer.culprits if counts else answer.suspects).add(name)
+            starts = ((interval.start - ORIGIN).total_seconds() for interval in cause.intervals)
+            answer.intervals.setdefault(name, set()).update(starts)
+        answer.gaps = {gap.dataset.name for gap in found.gaps} if question.about_gaps else set()
+        return answer
 
-def culprit(job: Name | None, dataset: Name | None, kind: str) -> str:
-    """A missed run is reported for the task that writes the table, and is the fault of its DAG."""
-    if job is None:
-        return dataset.name if dataset else ""
-    return job.name.partition(".")[0] if kind == CauseKind.MISSED else job.name
+    def _culprit(self, job: Name | None, dataset: Name | None, kind: str) -> str:
+        """A missed run is reported for the job that writes the table, and is the fault of its DAG."""
+        if job is None:
+            return dataset.name if dataset else ""
+        return self._dag_of.get(job.name, job.name) if kind == CauseKind.MISSED else job.name

@@ -14,12 +14,15 @@ def side_by_side(scores: dict[str, Score]) -> Iterator[str]:
 
 def by_kind(score: Score) -> Iterator[str]:
     groups = {kind.value: [each for each in score.outcomes if each.kind is kind] for kind in Kind}
+    for name in sorted({name for each in score.outcomes for name in each.pipelines}):
+        groups[f"*{name}*"] = [each for each in score.outcomes if name in each.pipelines]
     groups["*alone*"] = [each for each in score.outcomes if not each.overlapped]
     groups["*overlapping*"] = [each for each in score.outcomes if each.overlapped]
     rows = (
         [
             name,
             str(len(group)),
+            _exact_faults(group),
             _share(sum(each.exact for each in group), sum(each.verdicts for each in group)),
             str(sum(each.openings for each in group)),
             str(_never_named(group)),
@@ -27,17 +30,24 @@ def by_kind(score: Score) -> Iterator[str]:
         ]
         for name, group in groups.items()
     )
-    header = ["Fault", "Struck", "Exact root set", "Opening alerts", "Never named", "Minutes to detect"]
+    header = [
+        "Fault",
+        "Struck",
+        "Every answer exact",
+        "Exact answers",
+        "Opening alerts",
+        "Never named",
+        "Minutes to detect",
+    ]
     yield from _table(header, rows)
 
 
 def _summary(score: Score) -> dict[str, str]:
     counts, outcomes = score.counts, score.outcomes
-    judged = [each for each in outcomes if each.verdicts]
     told = sum(each.seconds_to_detect is not None and each.kind is not Kind.RETRY for each in outcomes)
     return {
-        "Exact root set, of verdicts": _share(counts["exact"], counts["verdicts"]),
-        "Faults with every verdict exact": _share(sum(e.exact == e.verdicts for e in judged), len(judged)),
+        "Faults with every answer exact": _exact_faults(outcomes),
+        "Exact answers": _share(counts["exact"], counts["verdicts"]),
         "Bad tables called healthy": f"{counts['called_sound']:,}",
         "Healthy tables called broken": f"{counts['called_bad']:,}",
         "Opening alerts per fault named": f"{counts['openings'] / max(told, 1):.3f}",
@@ -50,8 +60,14 @@ def _summary(score: Score) -> dict[str, str]:
     }
 
 
+def _exact_faults(outcomes: list[Outcome]) -> str:
+    judged = [each for each in outcomes if each.is_judged]
+    exact = sum(each.is_exact for each in judged)
+    return f"{_share(exact, len(judged))} ({exact:,} of {len(judged):,})" if judged else ""
+
+
 def _never_named(outcomes: list[Outcome]) -> int:
-    return sum(each.needs_alert and each.seconds_to_detect is None for each in outcomes)
+    return sum(each.is_unnamed for each in outcomes)
 
 
 def _delays(outcomes: list[Outcome]) -> str:

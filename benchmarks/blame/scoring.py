@@ -1,13 +1,15 @@
 """Holds what a contestant says against the simulator's ledger."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from benchmarks.blame.claims import Alert
+from benchmarks.blame.claims import Alert, Answer, Question
 from benchmarks.blame.simulator.calendar import DAY, HOUR, instant
-from benchmarks.blame.simulator.deployment import Table
+from benchmarks.blame.simulator.deployment import Task
 from benchmarks.blame.simulator.faults import Fault, Kind
 from benchmarks.blame.simulator.ledger import Ledger
+from benchmarks.blame.truth import Truth, describe
 
 # Neither calls for an alert by itself.
 QUIET = (Kind.RETRY, Kind.SKIP)
@@ -18,19 +20,35 @@ class Outcome:
     """What was said of one fault."""
 
     kind: Kind
+    # The kinds of pipeline that it struck.
+    pipelines: frozenset[str]
     overlapped: bool = False
     needs_alert: bool = False
+    # By a message, or by an incident that was still open on its culprit.
+    is_named: bool = False
     verdicts: int = 0
     exact: int = 0
     openings: int = 0
     seconds_to_detect: float | None = None
+
+    @property
+    def is_judged(self) -> bool:
+        return self.needs_alert or self.verdicts > 0
+
+    @property
+    def is_unnamed(self) -> bool:
+        return self.needs_alert and not self.is_named
+
+    @property
+    def is_exact(self) -> bool:
+        return self.exact == self.verdicts and not self.is_unnamed
 
 
 @dataclass
 class Score:
     outcomes: list[Outcome] = field(default_factory=list)
     counts: Counter[str] = field(default_factory=Counter)
-    # A line for each thing that was wrong.
+    # A paragraph for each thing that was wrong.
     mistakes: list[str] = field(default_factory=list)
 
     def __add__(self, other: "Score") -> "Score":
@@ -46,25 +64,36 @@ class Scorer:
         self._score = Score()
         self.log: list[Alert] = []
 
-    def judge_verdicts(self, blamed: dict[Table, set[str]], now: float) -> None:
-        """A table that is sound, and said to be, does not count."""
+    def judge_answers(
+        self, truths: dict[Question, Truth], answers: dict[Question, Answer], now: float
+    ) -> None:
+        """What is sound, and said to be, does not count. A wrong answer counts against every fault in it."""
         counts, wrong = self._score.counts, defaultdict(list)
-        for table, names in blamed.items():
-            truth = self._ledger.blames(table)
-            expected = {each.culprit for each in truth}
-            said = {each if each in expected else self._culprit(each) for each in names}
-            if not (expected or said):
+        for question, truth in truths.items():
+            answer = answers[question]
+            named, errors = truth.named_in(answer), ", ".join(truth.errors_in(answer))
+            if not (truth.required or truth.gaps or named):
                 continue
-            counts.update(verdicts=1, exact=said == expected, called_sound=not said, called_bad=not expected)
-            for fault in {each.fault for each in truth}:
+            counts.update(verdicts=1, exact=not errors)
+            counts.update(
+                called_sound=bool(truth.required) and not named, called_bad=bool(named) and not truth.faults
+            )
+            accused = filter(None, map(self._ledger.by_name.get, named - truth.culprits))
+            for fault in truth.faults | {blame.fault for blame in accused}:
                 self._outcome(fault).verdicts += 1
-                self._outcome(fault).exact += said == expected
-            if said != expected:
-                kinds = {each.culprit: each.fault.kind.name for each in truth}
-                lacking = sorted(f"{each} ({kinds[each]})" for each in expected - said)
-                wrong[f"lacks {lacking}, adds {sorted(said - expected)}"].append(table.name)
-        for mistake, tables in wrong.items():
-            self._note(now, f"{len(tables)} verdicts, as of {tables[0]}: {mistake}")
+                self._outcome(fault).exact += not errors
+            if errors:
+                wrong[errors].append(question)
+        for errors, (first, *others) in wrong.items():
+            subject = first.subject
+            asked = f"--job {subject.job}" if isinstance(subject, Task) else subject.full_name
+            self._note(
+                now,
+                errors + (f" (and in {len(others)} more answers)" if others else ""),
+                f"asked     hopwatch trace {asked} --at {instant(now):%FT%TZ}",
+                f"wanted    {truths[first].describe()}",
+                f"answered  {describe(answers[first])}",
+            )
 
     def judge_alert(self, alert: Alert) -> None:
         self.log.append(alert)
@@ -80,11 +109,14 @@ class Scorer:
             return
         counts.update(openings=alert.opens)
         if blame is None or alert.at > blame.fault.ends_at + DAY:
+            if self._is_hidden_symptom(alert):
+                return
             counts.update(stray_openings=alert.opens, stray_pages=alert.pages and alert.opens)
             if alert.opens:
                 self._note(alert.at, f"names no culprit: {alert.text}")
             return
         outcome = self._outcome(blame.fault)
+        outcome.is_named = True
         outcome.openings += alert.opens
         if alert.opens and (outcome.openings > 1 or blame.fault.kind is Kind.RETRY):
             self._note(alert.at, f"needless for {blame.fault.kind.name}: {alert.text}")
@@ -96,11 +128,23 @@ class Scorer:
             outcome = self._outcome(fault)
             outcome.overlapped = fault.overlapped
             outcome.needs_alert = fault.spoiled_data and fault.kind not in QUIET
+            outcome.is_named = outcome.is_named or self._was_open_at_strike(fault)
             self._score.outcomes.append(outcome)
-            if outcome.needs_alert and outcome.seconds_to_detect is None:
+            if outcome.is_unnamed:
                 self._note(fault.struck_at or 0, f"never named: {fault.kind.name} of {fault.label}")
         self._score.counts.update(calm_table_days=calm_table_days)
         return self._score
+
+    def describe_faults(self, faults: list[Fault]) -> Iterator[str]:
+        for fault in sorted((each for each in faults if each.struck_at), key=lambda each: each.struck_at):
+            outcome = self._outcome(fault)
+            yield (
+                f"{'ok  ' if outcome.is_exact else 'MISS'} {instant(fault.struck_at):%FT%H:%M} to "
+                f"{instant(fault.ends_at):%FT%H:%M} {fault.kind.name} of {fault.label} "
+                f"{sorted(fault.pipelines)}, repair: {fault.repair}, "
+                f"{outcome.exact} of {outcome.verdicts} answers exact"
+                + (", never named" if outcome.is_unnamed else "")
+            )
 
     def _judge_resolution(self, alert: Alert) -> None:
         blame = self._ledger.by_name.get(alert.culprit)
@@ -109,12 +153,23 @@ class Scorer:
         if is_early:
             self._note(alert.at, f"resolved early: {alert.text}")
 
-    def _culprit(self, name: str) -> str:
-        blame = self._ledger.by_name.get(name)
-        return blame.culprit if blame else name
+    def _is_hidden_symptom(self, alert: Alert) -> bool:
+        """Whether it is a check's, on a table that a fault has spoiled by a way that nobody can see."""
+        return any(
+            alert.culprit in tables and alert.at < fault.ends_at + 2 * DAY
+            for fault, tables in self._ledger.reached_unseen.items()
+        )
+
+    def _was_open_at_strike(self, fault: Fault) -> bool:
+        """A culprit that goes wrong again before it has recovered needs no second incident."""
+        if fault.kind is Kind.OUTAGE:
+            return False
+        last = {each.incident: each for each in self.log if each.incident and each.at <= fault.struck_at}
+        names = self._ledger.names_of[fault]
+        return any(each.culprit in names and not (each.resolves or each.scheduler) for each in last.values())
 
     def _outcome(self, fault: Fault) -> Outcome:
-        return self._outcomes.setdefault(fault, Outcome(fault.kind))
+        return self._outcomes.setdefault(fault, Outcome(fault.kind, fault.pipelines))
 
-    def _note(self, time: float, mistake: str) -> None:
-        self._score.mistakes.append(f"day {time // DAY:.0f}, {instant(time):%FT%H:%M}: {mistake}")
+    def _note(self, time: float, *lines: str) -> None:
+        self._score.mistakes.append(f"{instant(time):%FT%H:%M} " + "\n    ".join(lines))

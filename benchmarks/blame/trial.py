@@ -1,13 +1,15 @@
 """Plays one scenario to Hopwatch and to the baselines."""
 
+import json
 from contextlib import closing
 from pathlib import Path
 
 from benchmarks.blame.baselines import EveryFailure, NearestFailure
 from benchmarks.blame.product import POLL_EVERY, Hopwatch, config_for
 from benchmarks.blame.scoring import Score, Scorer
-from benchmarks.blame.simulator.calendar import DAY, HOUR, MINUTE
+from benchmarks.blame.simulator.calendar import DAY, HOUR, MINUTE, instant
 from benchmarks.blame.simulator.world import Scenario, World
+from benchmarks.blame.truth import truths
 from benchmarks.blame.warehouse import Warehouse
 
 PRODUCT = "Hopwatch"
@@ -18,10 +20,12 @@ DAYS_TO_WATCH = 15
 
 
 def play(scenario: Scenario, warehouse_url: str, store_file: Path, tick: int) -> dict[str, Score]:
+    """Beside the store it leaves the config, the alerts, the faults and Hopwatch's mistakes."""
     world, watch = World(scenario), scenario.history_days >= DAYS_TO_WATCH
     tables = world.deployment.tables
     polled = [each for each in tables if each.checks or (watch and each.holds_rows)]
-    hopwatch = Hopwatch(store_file, config_for(tables, warehouse_url, tick, watch=watch))
+    config = config_for(world.deployment, warehouse_url, tick, watch=watch)
+    hopwatch = Hopwatch(store_file, config, world.deployment)
     contestants = {
         PRODUCT: hopwatch,
         "Every FAIL": EveryFailure(world.deployment),
@@ -37,20 +41,30 @@ def play(scenario: Scenario, warehouse_url: str, store_file: Path, tick: int) ->
                 warehouse.apply(world.writes)
                 world.writes.clear()
             hopwatch.watch(now)
+            is_inspected = now >= live_from and now % DAY in INSPECTIONS
+            asked = truths(world.deployment, world.ledger, is_watched=watch) if is_inspected else {}
             for name, contestant in contestants.items():
                 contestant.hear(arrivals)
                 for alert in contestant.work(now) if now >= live_from else ():
                     scorers[name].judge_alert(alert)
-                if now >= live_from and now % DAY in INSPECTIONS:
-                    scorers[name].judge_verdicts(contestant.blamed(tables, now), now)
+                if asked:
+                    scorers[name].judge_answers(asked, contestant.answer(asked, now), now)
         scores = {
             name: each.close(world.faults, scenario.calm_days * len(tables)) for name, each in scorers.items()
         }
         left_open = hopwatch.open_titles()
-    alerts = (f"day {each.at / DAY:.3f} {each.event} {each.text}" for each in scorers[PRODUCT].log)
-    store_file.with_suffix(".alerts").write_text("\n".join(alerts))
     scores[PRODUCT].mistakes += [f"left open: {each}" for each in left_open]
     scores[PRODUCT].counts.update(world.wire.tally, left_open=len(left_open), jobs=world.deployment.size)
+    config_file = store_file.with_suffix(".yaml")
+    setup = f"export HOPWATCH_DB=sqlite:///{store_file.resolve()} HOPWATCH_CONFIG={config_file.resolve()}"
+    records = {
+        ".yaml": [json.dumps(config, indent=1)],
+        ".alerts": (f"{instant(each.at):%FT%H:%M} {each.event} {each.text}" for each in scorers[PRODUCT].log),
+        ".faults": scorers[PRODUCT].describe_faults(world.faults),
+        ".mistakes": [setup, *sorted(scores[PRODUCT].mistakes)],
+    }
+    for suffix, lines in records.items():
+        store_file.with_suffix(suffix).write_text("".join(f"{line}\n" for line in lines))
     return scores
 
 

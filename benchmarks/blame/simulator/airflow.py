@@ -2,152 +2,257 @@
 
 from collections import defaultdict
 from dataclasses import replace
+from itertools import count
 
 import simpy
 
 from benchmarks.blame.simulator import airflow_events as events
-from benchmarks.blame.simulator.airflow_events import DagRun
+from benchmarks.blame.simulator.airflow_events import DagRun, Try
 from benchmarks.blame.simulator.calendar import DAY, MINUTE
 from benchmarks.blame.simulator.dbt import Invocation
-from benchmarks.blame.simulator.deployment import Dag, Task
+from benchmarks.blame.simulator.deployment import Dag, Lineage, Task
 from benchmarks.blame.simulator.faults import BREAKS_A_RUN, Fault, Kind
-from benchmarks.blame.simulator.ledger import Blame, Contents
+from benchmarks.blame.simulator.ledger import LATE_AFTER, Blame, Contents
 from benchmarks.blame.simulator.openlineage import Run
 from benchmarks.blame.simulator.stage import Process, Stage
 
 RETRY_DELAY = 3 * MINUTE
 HEARTBEAT_TIMEOUT = 5 * MINUTE
-# A table is late once its build has been kept waiting for this long.
-LATE_AFTER = 15 * MINUTE
+POKE_EVERY, SENSOR_TIMEOUT = MINUTE, 30 * MINUTE
 ROW_FACTORS = {Kind.EMPTY_LOAD: 0, Kind.DOUBLE_LOAD: 2}
 
 
 class Airflow:
-    def __init__(self, stage: Stage) -> None:
+    def __init__(self, stage: Stage, dags: list[Dag]) -> None:
         self.stage, self.ledger, self.env = stage, stage.ledger, stage.env
-        self.latest: dict[Dag, DagRun] = {}
+        self._latest: dict[Dag, DagRun] = {}
+        # The scheduled or backfilled run of each logical day.
+        self._by_day: dict[tuple[Dag, int], DagRun] = {}
+        self._consumers = {dag.triggered_by: dag for dag in dags if dag.triggered_by}
         self._one_at_a_time: dict[Dag, simpy.Resource] = defaultdict(lambda: simpy.Resource(self.env))
 
     def schedule(self, dag: Dag) -> Process:
-        """Without catch-up: of the slots that passed while it could not run, only the last is made up."""
-        due_at = dag.offset
-        while True:
+        for due_at in () if dag.triggered_by else count(dag.offset, dag.period):
             yield self.stage.until(due_at + self.stage.chance.uniform(0.2, 3))
-            yield from self._held(dag, dag.tasks, pausable=True)
-            due_at += (self.stage.now - due_at) // dag.period * dag.period
-            self.env.process(self._run(DagRun(dag, "scheduled", due_at), dag.tasks))
-            due_at += dag.period
+            self.env.process(self._when_free(DagRun(dag, "scheduled", due_at)))
 
     def trigger(self, dag: Dag) -> Process:
         if not self._hold_on(dag, pausable=True):
             yield from self._run(DagRun(dag, "manual", self.stage.now), dag.tasks)
 
-    def clear(self, tasks: list[Task]) -> Process:
-        yield from self._run(None, tasks)
+    def backfill(self, dag: Dag, day: int) -> Process:
+        """It leaves out a day that has a run."""
+        dag_run = DagRun(dag, "backfill", day * DAY + dag.offset)
+        if (dag, day) not in self._by_day and self._is_worth_running(dag_run):
+            yield from self._run(dag_run, dag.tasks)
+
+    def clear(self, tasks: list[Task], day: int | None = None) -> Process:
+        """The latest run, or that of a logical day. A day that has none is backfilled."""
+        dag = tasks[0].dag
+        dag_run = self._latest[dag] if day is None else self._by_day.get((dag, day))
+        if dag_run is None:
+            yield from self.backfill(dag, day)
+        elif self._is_worth_running(dag_run):
+            yield from self._run(dag_run, tasks)
+
+    def _is_worth_running(self, dag_run: DagRun) -> bool:
+        """Nobody reruns a paused DAG, or a sensor that would only time out."""
+        sensors = (task for task in dag_run.dag.tasks if task.awaits)
+        is_paused = self.stage.fault_on(dag_run.dag)
+        return not is_paused and all(self._poke(sensor, dag_run) for sensor in sensors)
+
+    def _when_free(self, dag_run: DagRun) -> Process:
+        """Without catch-up: of the slots that passed while it could not run, only the last is made up."""
+        dag = dag_run.dag
+        yield from self._held(dag_run, dag.tasks, pausable=True)
+        if dag.catchup or dag.triggered_by or self.stage.now < dag_run.due_at + dag.period:
+            yield from self._run(dag_run, dag.tasks)
 
     def _hold_on(self, dag: Dag, *, pausable: bool) -> Fault | None:
         return self.stage.fault_on(dag.scheduler) or (self.stage.fault_on(dag) if pausable else None)
 
-    def _held(self, dag: Dag, waiting: list[Task], *, pausable: bool) -> Process:
-        late_at = self.stage.now + LATE_AFTER
-        since = self.stage.now
+    def _held(self, dag_run: DagRun, waiting: list[Task], *, pausable: bool) -> Process:
+        """Only a run that has yet to start is `pausable`."""
+        dag, since = dag_run.dag, self.stage.now
         while fault := self._hold_on(dag, pausable=pausable):
-            if waiting and late_at < fault.ends_at:
-                yield self.stage.until(late_at)
-                blame = self.ledger.blame(fault, dag.name, since, also=[fault.label])
-                self.ledger.pass_over([table for task in waiting for table in task.tables], [blame])
+            if waiting and since + LATE_AFTER < fault.ends_at:
+                yield self.stage.until(since + LATE_AFTER)
+                blame = self.ledger.blame(
+                    fault, dag.name, since, [fault.label], logical_date=dag_run.partition_date
+                )
+                tables = [table for task in waiting for table in task.tables]
+                self.ledger.pass_over(tables, [blame], dag_run.partition)
             yield self.stage.until(fault.ends_at + self.stage.chance.uniform(1, 20))
-            self.ledger.did_its_work(dag.name)
+            if not pausable:
+                self.ledger.did_its_work(dag.name, dag_run.partition)
 
-    def _run(self, dag_run: DagRun | None, tasks: list[Task]) -> Process:
-        """Without `dag_run`, the latest one is cleared."""
-        dag, stage = tasks[0].dag, self.stage
+    def _run(self, dag_run: DagRun, tasks: list[Task]) -> Process:
+        """A run that has run before is cleared."""
+        dag, stage = dag_run.dag, self.stage
         with self._one_at_a_time[dag].request() as turn:
             yield turn
-            yield from self._held(dag, [], pausable=False)
-            if dag_run is None:
-                dag_run = self.latest[dag]
-                dag_run.clears += 1
-            self.latest[dag], run = dag_run, events.new_run(dag, stage.new_id())
+            yield from self._held(dag_run, [], pausable=False)
+            dag_run.clears += bool(dag_run.states)
+            dag_run.states = {task: state for task, state in dag_run.states.items() if task not in tasks}
+            self._latest[dag], run = dag_run, events.new_run(dag, stage.new_id())
+            if dag_run.run_type in ("scheduled", "backfill"):
+                self._by_day[dag, dag_run.day] = dag_run
             stage.send(events.dag_started(run, dag_run, stage.now))
-            self.ledger.did_its_work(dag.name)
+            self.ledger.did_its_work(dag.name, dag_run.partition)
             running: dict[Task, simpy.Process] = {}
             for task in tasks:
                 awaited = [running[each] for each in task.after if each in running]
                 running[task] = self.env.process(self._task(task, awaited, dag_run, run))
             yield self.env.all_of(running.values())
-            yield from self._held(dag, [], pausable=False)
-            yield self.env.timeout(1)
+            yield from self._held(dag_run, [], pausable=False)
+            yield self.env.timeout(stage.chance.uniform(0.2, 3))
             stage.send(events.dag_ended(run, dag_run, stage.now))
 
     def _task(self, task: Task, awaited: list[simpy.Process], dag_run: DagRun, parent: Run) -> Process:
         yield self.env.all_of(awaited)
-        states = {dag_run.states[each] for each in task.after} - {"success"}
-        if states:
-            stopped = [each for each in task.after if dag_run.states[each] != "success"]
+        stopped = [each for each in task.after if dag_run.states[each] != "success"]
+        if stopped:
             failed = [each for each in stopped if dag_run.states[each] != "skipped"]
             state = "upstream_failed" if failed else "skipped"
             blames = {blame for each in failed or stopped for blame in dag_run.blames[each]}
-        elif (skip := self.stage.fault_on(task, Kind.SKIP)) and any(not each.tables for each in task.after):
-            # Its gate found nothing to do.
+            dag_run.failed_indexes.pop(task, None)
+        elif (skip := self.stage.fault_on(task, Kind.SKIP)) and any(each.is_gate for each in task.after):
             state, blames = "skipped", {self.ledger.blame(skip, task.job, self.stage.now)}
+        elif task.regions:
+            state, blames = yield from self._mapped(task, dag_run, parent)
         else:
-            state, blames = yield from self._tries(task, dag_run, parent)
+            state, blames = yield from self._tries(task, None, dag_run, parent)
         dag_run.states[task], dag_run.blames[task] = state, blames
+        if state == "success":
+            self.ledger.did_its_work(task.job, dag_run.partition)
         # dbt keeps its own account of the models that it reached.
-        if state != "success" and (states or not task.project):
-            self.ledger.pass_over(task.tables, blames)
+        elif stopped or not task.project:
+            self.ledger.pass_over(task.tables, blames, dag_run.partition)
 
-    def _tries(self, task: Task, dag_run: DagRun, parent: Run) -> Process:
-        for number in range(task.retries + 1):
+    def _mapped(self, task: Task, dag_run: DagRun, parent: Run) -> Process:
+        """After a failure, only the indexes that failed are cleared."""
+        indexes = dag_run.failed_indexes.get(task) or range(len(task.regions))
+        running = {index: self.env.process(self._tries(task, index, dag_run, parent)) for index in indexes}
+        yield self.env.all_of(running.values())
+        dag_run.failed_indexes[task] = [
+            index for index, tries in running.items() if tries.value[0] == "failed"
+        ]
+        if blames := {blame for tries in running.values() for blame in tries.value[1]}:
+            return "failed", blames
+        contents = self.ledger.read(task.output.inputs, self.stage.now, dag_run.partition)
+        self.ledger.write(task.output, contents, dag_run.partition)
+        return "success", set()
+
+    def _tries(self, task: Task, index: int | None, dag_run: DagRun, parent: Run) -> Process:
+        # A sensor that times out is not retried, whatever its `retries` say.
+        for number in range(1 if task.awaits else task.retries + 1):
             yield self.env.timeout(RETRY_DELAY if number else self.stage.chance.uniform(0.3, 2))
-            yield from self._held(task.dag, task.dag.below(task), pausable=False)
-            dag_run.tries[task] = dag_run.tries.get(task, 0) + 1
-            run = events.new_try(task, self.stage.new_id(), parent)
-            state, blames = yield from self._try(task, dag_run, run, is_first=number == 0)
+            yield from self._held(dag_run, task.dag.below(task), pausable=False)
+            dag_run.tries[task, index] += 1
+            attempt = Try(task, index, dag_run, events.new_try(task, self.stage.new_id(), parent))
+            self.stage.send(attempt.event("START", self.stage.now))
+            state, blames = (
+                yield from self._sense(attempt) if task.awaits else self._try(attempt, number == 0)
+            )
             if state != "failed":
                 break
         return state, blames
 
-    def _try(self, task: Task, dag_run: DagRun, run: Run, *, is_first: bool) -> Process:
-        stage = self.stage
-
-        def report(state: str, message: str | None = None, *, bare: bool = False) -> None:
-            stage.send(events.task_event(run, dag_run, task, state, stage.now, message, bare))
-
-        report("START")
-        fault = stage.fault_on(task)
-        fault = None if fault and fault.kind is Kind.RETRY and not is_first else fault
+    def _try(self, attempt: Try, is_first: bool) -> Process:
+        stage, task = self.stage, attempt.task
+        fault = self._fault_of(attempt, is_first)
         if task.project:
-            blames = yield from Invocation(stage, task, run, is_first).build(fault)
+            blames = yield from Invocation(stage, task, attempt.run, is_first).build(fault)
         else:
-            blames = yield from self._query(task, fault)
+            blames = yield from self._work(attempt, fault)
         if fault and fault.kind is Kind.KILL:
             # A dead worker's task is failed by the scheduler. One that is killed by itself sends nothing.
             if stage.chance.random() < 0.5:
                 yield self.env.timeout(HEARTBEAT_TIMEOUT / (1 + task.retries))
-                report("FAIL", "The task instance has no heartbeat", bare=True)
+                stage.send(attempt.event("FAIL", stage.now, "The task instance has no heartbeat", bare=True))
             return "failed", blames
-        if blames and not (fault and fault.kind is Kind.SKIP):
-            report("FAIL", "Bash command failed" if task.project else "could not serialize access")
-            return "failed", blames
-        report("COMPLETE")
-        if not blames:
-            self.ledger.did_its_work(task.job)
-        return "skipped" if blames else "success", blames
+        if fault and fault.kind is Kind.SKIP:
+            stage.send(attempt.event("COMPLETE", stage.now))
+            return "skipped", blames
+        stage.send(
+            attempt.event("FAIL", stage.now, attempt.error)
+            if blames
+            else attempt.event("COMPLETE", stage.now)
+        )
+        if task.lineage is Lineage.HOOK:
+            self.env.process(self._report_queries(attempt, has_failed=bool(blames)))
+        if not blames and (consumer := self._consumers.get(task)):
+            self.env.process(self._when_free(DagRun(consumer, "asset_triggered", stage.now, attempt)))
+        return "failed" if blames else "success", blames
 
-    def _query(self, task: Task, fault: Fault | None) -> Process:
-        table, started_at = task.output, self.stage.now
-        contents = self.ledger.read(table.inputs, started_at) if table else None
+    def _fault_of(self, attempt: Try, is_first: bool) -> Fault | None:
+        fault, dag_run = self.stage.fault_on(attempt.task), attempt.dag_run
+        if fault is None or fault.map_index != attempt.index or fault.logical_day not in (None, dag_run.day):
+            return None
+        # It is the night's file that is empty or doubled, not that of an earlier day.
+        is_earlier_day = dag_run.partition not in (None, self.stage.now // DAY)
+        is_spared = (fault.kind is Kind.RETRY and not is_first) or (
+            fault.kind in ROW_FACTORS and is_earlier_day
+        )
+        return None if is_spared else fault
+
+    def _work(self, attempt: Try, fault: Fault | None) -> Process:
+        task, dag_run, started_at = attempt.task, attempt.dag_run, self.stage.now
+        table = None if task.regions else task.output
+        contents = self.ledger.read(table.inputs, started_at, dag_run.partition) if table else None
         yield self.stage.work(task.seconds)
         if fault and fault.kind in (*BREAKS_A_RUN, Kind.KILL, Kind.SKIP):
-            return {self.ledger.blame(fault, task.job, self.stage.now)}
+            # The day that a backfill failed to load may have been there before.
+            date, is_backfill = dag_run.partition_date, dag_run.run_type == "backfill"
+            return {
+                self.ledger.blame(
+                    fault, task.job, self.stage.now, logical_date=date, is_uncertain=is_backfill
+                )
+            }
         if table and fault:
             blame = self.ledger.blame(fault, table.full_name, self.stage.now)
             contents = _misloaded(contents, int(started_at // DAY) - 1, blame)
         if table:
-            self.ledger.write(table, contents)
+            self.ledger.write(table, contents, dag_run.partition)
         return set()
+
+    def _report_queries(self, attempt: Try, *, has_failed: bool) -> Process:
+        """They follow the task's end, and sometimes the DAG's. Each is instant, and ends as its task."""
+        stage, statements = self.stage, attempt.statements()
+        ran = statements[: stage.chance.randrange(len(statements))] if has_failed else statements
+        for number, statement in enumerate(ran, 1):
+            yield self.env.timeout(stage.chance.uniform(0.1, 1))
+            pair = attempt.query_events(
+                number, statement, stage.new_id(), "FAIL" if has_failed else "COMPLETE", stage.now
+            )
+            stage.send(*stage.chance.sample(pair, 2))
+
+    def _sense(self, attempt: Try) -> Process:
+        """It sends nothing between pokes. Its timeout is the fault of whatever holds up the other task."""
+        stage, sensor, dag_run = self.stage, attempt.task, attempt.dag_run
+        started_at = stage.now
+        yield stage.work(3)
+        while not self._poke(sensor, dag_run):
+            if stage.now > started_at + SENSOR_TIMEOUT and (
+                blames := self._why_not(sensor.awaits, dag_run.day)
+            ):
+                stage.send(attempt.event("FAIL", stage.now, attempt.error))
+                return "failed", blames
+            yield self.env.timeout(POKE_EVERY)
+        stage.send(attempt.event("COMPLETE", stage.now))
+        return "success", set()
+
+    def _poke(self, sensor: Task, dag_run: DagRun) -> bool:
+        other = self._by_day.get((sensor.awaits.dag, dag_run.day))
+        return other is not None and other.states.get(sensor.awaits) == "success"
+
+    def _why_not(self, task: Task, day: int) -> set[Blame]:
+        dag_run = self._by_day.get((task.dag, day))
+        if dag_run and task in dag_run.states:
+            return dag_run.blames[task]
+        # It has not had its turn, so its DAG is paused or its scheduler is down.
+        overdue = self.ledger.overdue(task.output, day if task.dag.partitioned else None)
+        return {each for each in overdue if each.culprit == task.dag.name}
 
 
 def _misloaded(contents: Contents, day: int, blame: Blame) -> Contents:

@@ -17,7 +17,7 @@ WARNS = 0.2
 
 class Invocation:
     def __init__(self, stage: Stage, task: Task, parent: Run | None, is_first_try: bool = False) -> None:
-        """Without `parent`, a person runs it."""
+        """Without `parent`, cron or a person runs it."""
         self.stage, self.ledger, self.env, self.task = stage, stage.ledger, stage.env, task
         self.project, self.is_first_try = task.project, is_first_try
         self.reporter = Reporter(self.project, stage.new_id(), stage.new_id(), parent)
@@ -38,6 +38,9 @@ class Invocation:
         # What the default mode built before a kill is never told, so nobody could be asked to know it.
         if fault and not self.project.structured:
             return self._die(fault)
+        if fault and fault.kind is Kind.REFUSED_LOGIN:
+            self._exit("FAIL")
+            return self._die(fault)
         if not (fault or selected):
             self.ledger.did_its_work(self.task.job)
         nodes: dict[Table, simpy.Process] = {}
@@ -57,7 +60,11 @@ class Invocation:
     def _die(self, fault: Fault) -> set[Blame]:
         self._is_dead = True
         died_with_it = [self.reporter.run.job, *self._open_jobs]
-        blames = {self.ledger.blame(fault, self.task.job, self.stage.now, died_with_it)}
+        # With no task around it, nothing says which models it was going to build.
+        is_uncertain = fault.kind is Kind.REFUSED_LOGIN or self.reporter.run.parent is None
+        blames = {
+            self.ledger.blame(fault, self.task.job, self.stage.now, died_with_it, is_uncertain=is_uncertain)
+        }
         self.ledger.pass_over(self._unsettled, blames)
         return blames
 

@@ -17,7 +17,7 @@ class Reporter:
     def __init__(self, project: Project, run_id: str, invocation_id: str, parent: Run | None) -> None:
         self.project, self._own_tables = project, {each.table for each in project.models}
         namespace = parent.namespace if parent and not project.structured else NAMESPACE
-        self.run = Run(PRODUCER, namespace, f"dbt-run-{project.name}", run_id, "DBT", "JOB", parent)
+        self.run = Run(PRODUCER, namespace, project.invocation_job, run_id, "DBT", "JOB", parent)
         self._facets = {"dbt_run": {"invocation_id": invocation_id, "project_name": project.name}}
 
     def invocation(self, state: str, time: float) -> Event:

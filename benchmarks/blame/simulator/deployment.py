@@ -1,11 +1,24 @@
-"""What a deployment is made of: tables, dbt projects, and the Airflow DAGs that run everything."""
+"""What a deployment is made of: tables, dbt projects, and the DAGs and crontab lines that run them."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from enum import Enum, auto
 
 from benchmarks.blame.simulator.calendar import DAY, HOUR, MINUTE
 
 DATABASE, WAREHOUSE = "analytics", "postgres://warehouse:5432"
+# In place of an Airflow installation.
+CRON = "cron"
+
+
+class Lineage(Enum):
+    """How anyone could learn which table a task writes. All but the first are Python tasks."""
+
+    SQL = auto()
+    CONFIG = auto()
+    ASSET = auto()
+    HOOK = auto()
+    NONE = auto()
 
 
 @dataclass(eq=False)
@@ -17,6 +30,13 @@ class Table:
     kind: str = "table"
     checks: tuple[str, ...] = ()
     has_slos: bool = False
+    lineage: Lineage = Lineage.SQL
+    # Those of the DAGs that an update of its asset starts.
+    triggers: list["Table"] = field(default_factory=list, repr=False)
+
+    @property
+    def short_name(self) -> str:
+        return f"{self.schema}.{self.name}"
 
     @property
     def full_name(self) -> str:
@@ -58,10 +78,14 @@ class Project:
             return f"test.{self.name}.{test_name(model, number)}.0a1b2c3d4e"
         return f"{DATABASE}.{model.table.schema}.{self.name}.{model.table.name}.build.test"
 
+    @property
+    def invocation_job(self) -> str:
+        return f"dbt-run-{self.name}"
+
     def jobs(self) -> set[str]:
         built = [each for each in self.models if each.table.kind != "ephemeral"]
         tests = (self.test_job_of(each, number) for each in built for number in range(len(each.tests)))
-        return {f"dbt-run-{self.name}", *map(self.job_of, built), *tests}
+        return {self.invocation_job, *map(self.job_of, built), *tests}
 
 
 def test_name(model: Model, number: int) -> str:
@@ -70,7 +94,7 @@ def test_name(model: Model, number: int) -> str:
 
 @dataclass(eq=False)
 class Task:
-    """It writes `output` with SQL, or builds `project`, or does neither and is a gate."""
+    """It writes `output`, builds `project`, senses `awaits`, or only has to succeed before others start."""
 
     dag: "Dag" = field(repr=False)
     name: str
@@ -79,10 +103,33 @@ class Task:
     after: list["Task"] = field(default_factory=list, repr=False)
     output: Table | None = None
     project: Project | None = None
+    # The task of another DAG that this ExternalTaskSensor waits for.
+    awaits: "Task | None" = field(default=None, repr=False)
+    is_awaited: bool = False
+    # Whether it can skip the tasks after it.
+    is_gate: bool = False
+    # If it is mapped, the slice of the table that each index writes.
+    regions: tuple[str, ...] = ()
 
     @property
     def job(self) -> str:
-        return f"{self.dag.name}.{self.name}"
+        return self.dag.name if self.dag.scheduler == CRON else f"{self.dag.name}.{self.name}"
+
+    @property
+    def lineage(self) -> Lineage | None:
+        return self.output.lineage if self.output else None
+
+    @property
+    def outlet(self) -> str | None:
+        """The name of its asset, which need not be that of its table."""
+        if self.lineage is Lineage.ASSET:
+            return self.output.short_name
+        return f"{self.output.name}_landed" if self.output and self.output.triggers else None
+
+    @property
+    def jobs(self) -> set[str]:
+        queries = [f"{self.job}.query.{number}" for number in (1, 2)] if self.lineage is Lineage.HOOK else []
+        return {self.job, *queries, *(self.project.jobs() if self.project else ())}
 
     @property
     def tables(self) -> list[Table]:
@@ -94,7 +141,7 @@ class Task:
 @dataclass(eq=False)
 class Dag:
     name: str
-    # The Airflow installation, which is also the namespace of its jobs.
+    # The Airflow installation, which is also the namespace of its jobs, or CRON.
     scheduler: str
     # It is due `offset` seconds into each `period`.
     period: int
@@ -103,6 +150,13 @@ class Dag:
     tier: int
     # Each comes after those that it waits for.
     tasks: list[Task] = field(default_factory=list, repr=False)
+    # Whether each run writes only the day of its logical date.
+    partitioned: bool = False
+    catchup: bool = False
+    # The task whose asset starts it, in place of a time.
+    triggered_by: Task | None = field(default=None, repr=False)
+    # For a crontab line: whether the config has its schedule.
+    is_declared: bool = False
 
     @property
     def cron(self) -> str:
@@ -113,6 +167,10 @@ class Dag:
     @property
     def tables(self) -> list[Table]:
         return [table for task in self.tasks for table in task.tables]
+
+    @property
+    def jobs(self) -> set[str]:
+        return {self.name}.union(*(task.jobs for task in self.tasks))
 
     def below(self, task: Task) -> list[Task]:
         found = [task]
@@ -142,4 +200,4 @@ class Deployment:
     @property
     def size(self) -> int:
         """In jobs, as OpenLineage counts them."""
-        return len(self.dags) + sum(1 + (len(t.project.jobs()) if t.project else 0) for t in self.tasks)
+        return sum(len(dag.jobs) for dag in self.dags)

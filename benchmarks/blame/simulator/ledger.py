@@ -1,20 +1,26 @@
 """The truth: which faults each table suffers from. Harm is pushed forward as tables are read and written.
 
 A table is bad if a build that was due did not happen, or if its rows are wrong or came from a bad table.
+A partitioned table is bad if any of its days is. Any other table has one part, whose day is None.
 """
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from random import Random
+from typing import TypeVar
 
-from benchmarks.blame.simulator.calendar import DAY
-from benchmarks.blame.simulator.deployment import Table
+from benchmarks.blame.simulator.calendar import DAY, MINUTE
+from benchmarks.blame.simulator.deployment import Lineage, Table
 from benchmarks.blame.simulator.faults import Fault, Kind
 
 # Every build writes the rows of this many days again.
 DAYS_RELOADED = 3
+# A table is late once its build has been kept waiting for this long.
+LATE_AFTER = 15 * MINUTE
 NOT_TRIED = {Kind.SKIP, Kind.PAUSE, Kind.OUTAGE}
+
+Part = TypeVar("Part")
 
 
 @dataclass(frozen=True)
@@ -22,6 +28,16 @@ class Blame:
     fault: Fault
     # The job or DAG at fault, or the table that a green job filled wrongly.
     culprit: str
+    # That of the culprit's run, if it writes a partition.
+    logical_date: float | None = None
+    # The harm is real, but no event proves it.
+    is_uncertain: bool = False
+    # The table that it came through, if no event or config ties that table to its task.
+    hidden_in: Table | None = None
+
+    @property
+    def day(self) -> int | None:
+        return None if self.logical_date is None else int(self.logical_date // DAY)
 
 
 @dataclass(frozen=True)
@@ -33,56 +49,99 @@ class Contents:
 class Ledger:
     def __init__(self, seed: object, on_write: Callable[[Table, dict[int, int]], None]) -> None:
         self._seed, self._on_write = seed, on_write
-        self._contents: dict[Table, Contents] = defaultdict(Contents)
-        self._overdue: dict[Table, set[Blame]] = defaultdict(set)
-        # Those whose culprit has not done its work since, by culprit.
-        self._standing: dict[str, set[Blame]] = defaultdict(set)
+        self._contents: dict[Table, dict[int | None, Contents]] = defaultdict(dict)
+        self._overdue: dict[Table, dict[int | None, set[Blame]]] = defaultdict(dict)
+        # Those whose culprit has not done its work since, by culprit and day.
+        self._standing: dict[tuple[str, int | None], set[Blame]] = defaultdict(set)
         # Who may be named for each fault: its culprit, or a job that died with it.
         self.by_name: dict[str, Blame] = {}
+        self.names_of: dict[Fault, set[str]] = defaultdict(set)
+        # The names of the tables that each fault has reached by a way that nobody can see.
+        self.reached_unseen: dict[Fault, set[str]] = defaultdict(set)
 
-    def blame(self, fault: Fault, culprit: str, now: float, also: Iterable[str] = ()) -> Blame:
-        blame = Blame(fault.strike(now), culprit)
-        self._standing[culprit].add(blame)
+    def blame(
+        self,
+        fault: Fault,
+        culprit: str,
+        now: float,
+        also: Iterable[str] = (),
+        *,
+        logical_date: float | None = None,
+        is_uncertain: bool = False,
+    ) -> Blame:
+        blame = Blame(fault.strike(now), culprit, logical_date, is_uncertain)
+        self._standing[culprit, blame.day].add(blame)
         self.by_name.update(dict.fromkeys([culprit, *also], blame))
+        self.names_of[fault].update([culprit, *also])
         return blame
 
-    def did_its_work(self, culprit: str) -> None:
-        self._standing.pop(culprit, None)
+    def did_its_work(self, culprit: str, day: int | None = None) -> None:
+        self._standing.pop((culprit, day), None)
 
-    def read(self, inputs: list[Table], now: float) -> Contents:
-        """What a query over these tables would find. It has as many rows as the first."""
-        blames = frozenset(each for table in inputs for each in self.blames(table))
+    def stands(self, blame: Blame) -> bool:
+        return any(each.fault is blame.fault for each in self._standing.get((blame.culprit, blame.day), ()))
+
+    def open_dates(self, culprit: str) -> set[float]:
+        """The logical dates of the partitions that it still owes."""
+        owed = (
+            blames for (name, day), blames in self._standing.items() if name == culprit and day is not None
+        )
+        return {blame.logical_date for blames in owed for blame in blames}
+
+    def read(self, inputs: list[Table], now: float, day: int | None = None) -> Contents:
+        """What a query over these tables, or a day of them, would find. It has as many rows as the first."""
+        blames = frozenset(each for table in inputs for each in self.blames(table, day))
         first = inputs[0]
         while not first.holds_rows:
             first = first.inputs[0]
         if first.kind != "source":
-            return Contents(blames, self._contents[first].rows_by_day)
+            return Contents(blames, self._rows(first, day))
         today = int(now // DAY)
-        return Contents(blames, {day: self.orders(first, day) for day in range(today - DAYS_RELOADED, today)})
+        days = range(today - DAYS_RELOADED, today) if day is None else [day - 1]
+        return Contents(blames, {each: self.orders(first, each) for each in days})
 
-    def write(self, table: Table, contents: Contents) -> None:
-        self._contents[table] = contents
-        self._overdue.pop(table, None)
+    def write(self, table: Table, contents: Contents, day: int | None = None) -> None:
+        self._contents[table][day] = contents
+        self._overdue[table].pop(day, None)
         self._note(table)
         if table.holds_rows:
-            self._on_write(table, contents.rows_by_day)
+            self._on_write(table, self._rows(table))
 
-    def pass_over(self, tables: Iterable[Table], blames: Iterable[Blame]) -> None:
+    def pass_over(self, tables: Iterable[Table], blames: Iterable[Blame], day: int | None = None) -> None:
         """Their turn came and they were not written."""
         blames = set(blames)
         kinds = {each.fault.kind for each in blames}
         for table in tables:
-            self._overdue[table] = blames | {
-                each for each in self._overdue[table] if self._counts_on(each, kinds)
-            }
+            earlier = self._overdue[table].get(day, ())
+            self._overdue[table][day] = blames | {each for each in earlier if self._counts_on(each, kinds)}
             self._note(table)
+            self.pass_over(table.triggers, (replace(each, is_uncertain=True) for each in blames))
 
-    def blames(self, table: Table) -> set[Blame]:
-        own = self._overdue[table] | self._contents[table].blames
+    def overdue(self, table: Table, day: int | None = None) -> set[Blame]:
+        """Why its task has not written it."""
+        return set().union(*_parts(self._overdue[table], day))
+
+    def blames(self, table: Table, day: int | None = None) -> set[Blame]:
+        own = self.overdue(table, day)
+        if table.lineage is Lineage.NONE:
+            own = {replace(each, hidden_in=table) for each in own}
+        own = own.union(*(each.blames for each in _parts(self._contents[table], day)))
         return own if table.holds_rows else own.union(*map(self.blames, table.inputs))
 
+    def bad_days(self, tables: Iterable[Table]) -> dict[int, set[Fault]]:
+        found = defaultdict(set)
+        for table in tables:
+            for day in {*self._contents[table], *self._overdue[table]}:
+                found[day] |= {each.fault for each in self.blames(table, day)}
+        return {day: faults for day, faults in sorted(found.items()) if faults}
+
     def still_harms(self, blame: Blame) -> bool:
-        return any(blame in self.blames(table) for table in list(self._contents))
+        """Where that can be seen."""
+        return any(
+            (each.fault, each.culprit, each.hidden_in) == (blame.fault, blame.culprit, None)
+            for table in list(self._contents)
+            for each in self.blames(table) | self.overdue(table)
+        )
 
     def orders(self, source: Table, day: int) -> int:
         """The rows that an application makes in a day: a weekly shape, slow growth and noise."""
@@ -96,10 +155,20 @@ class Ledger:
         if earlier.fault.kind is Kind.SKIP and not later <= NOT_TRIED:
             return False
         is_only_skipped = later == {Kind.SKIP} and earlier.fault.kind not in NOT_TRIED
-        return is_only_skipped or earlier in self._standing[earlier.culprit]
+        return is_only_skipped or self.stands(earlier)
+
+    def _rows(self, table: Table, day: int | None = None) -> dict[int, int]:
+        return dict(item for part in _parts(self._contents[table], day) for item in part.rows_by_day.items())
 
     def _note(self, table: Table) -> None:
-        faults = {each.fault for each in self.blames(table)}
+        blames = self.blames(table)
+        for blame in (each for each in blames if each.hidden_in):
+            self.reached_unseen[blame.fault].add(table.full_name)
+        faults = {each.fault for each in blames}
         for fault in faults:
             fault.spoiled_data = True
             fault.overlapped |= len(faults) > 1
+
+
+def _parts(parts: dict[int | None, Part], day: int | None) -> list[Part]:
+    return [part for key, part in parts.items() if day is None or key == day]

@@ -33,7 +33,7 @@ class Run:
         if root := self.parent:
             while root.parent:
                 root = root.parent
-            run_facets = run_facets | {"parent": self.parent._reference() | {"root": root._reference()}}
+            run_facets = run_facets | {"parent": self.parent.reference() | {"root": root.reference()}}
         return {
             "eventTime": stamp(time),
             "eventType": state,
@@ -49,7 +49,7 @@ class Run:
             "outputs": outputs or [],
         }
 
-    def _reference(self) -> Facets:
+    def reference(self) -> Facets:
         return {"job": {"namespace": self.namespace, "name": self.job}, "run": {"runId": self.id}}
 
 

@@ -4,16 +4,17 @@ from dataclasses import dataclass
 from random import Random
 
 from benchmarks.blame.simulator.airflow import Airflow
-from benchmarks.blame.simulator.deployment import Table
-from benchmarks.blame.simulator.engineer import mend, rebuild
-from benchmarks.blame.simulator.faults import plan
+from benchmarks.blame.simulator.cron import Cron
+from benchmarks.blame.simulator.deployment import CRON, Table
+from benchmarks.blame.simulator.engineer import backfill_and_fail, mend, rebuild
+from benchmarks.blame.simulator.faults import Kind, plan
 from benchmarks.blame.simulator.growing import grow
 from benchmarks.blame.simulator.ledger import Ledger
 from benchmarks.blame.simulator.stage import Stage
 from benchmarks.blame.simulator.wire import Wire
 
-# After the last fault, two nights put everything right.
-DAYS_TO_RECOVER = 2
+# After the last fault, three nights put everything right.
+DAYS_TO_RECOVER = 3
 
 
 @dataclass(frozen=True)
@@ -52,12 +53,17 @@ class World:
         )
         self.wire = Wire(chance("wire"), scenario.dropped)
         self._stage = Stage(self.ledger, self.wire, self.faults, chance("runs"))
-        airflow, start = Airflow(self._stage), self._stage.env.process
-        for dag in self.deployment.dags:
-            start(airflow.schedule(dag))
-            start(rebuild(airflow, dag))
+        airflow, cron = Airflow(self._stage, self.deployment.dags), Cron(self._stage)
+        schedulers = {dag: cron if dag.scheduler == CRON else airflow for dag in self.deployment.dags}
+        start = self._stage.env.process
+        for dag, scheduler in schedulers.items():
+            start(scheduler.schedule(dag))
+            start(rebuild(scheduler, dag))
         for fault in self.faults:
-            start(mend(airflow, fault))
+            if fault.task:
+                start(mend(schedulers[fault.task.dag], fault))
+            if fault.kind is Kind.FAILED_BACKFILL:
+                start(backfill_and_fail(airflow, fault))
 
     def run_until(self, time: float) -> None:
         self._stage.env.run(until=time)
