@@ -22,7 +22,8 @@ from lineage.snapshot import Snapshot, in_bounded_memory, open_snapshot
 from lineage.status.faults import CauseKind, Status
 from lineage.status.root_causes import root_causes
 from lineage.timestamps import EARLIEST, LATEST
-from lineage.trace.report import trace, trace_job
+from lineage.trace.job_report import trace_job
+from lineage.trace.report import trace
 from monitors.anomaly.automatic import watched_warehouses
 from monitors.anomaly.catalog_poll import poll_catalog_if_due
 from monitors.checks.scheduling import poll

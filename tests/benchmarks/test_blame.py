@@ -19,7 +19,7 @@ from tests.support.recordings import SCENARIOS, recording
 
 ROOT = Path(__file__).parents[2]
 SMALL = Scenario(seed=1, jobs=50, history_days=3, calm_days=0, fault_days=1, faults_per_day=4)
-BUSY = Scenario(seed=1, jobs=300, history_days=1, calm_days=0, fault_days=6, faults_per_day=20)
+BUSY = Scenario(seed=1, jobs=300, history_days=1, calm_days=0, fault_days=6, faults_per_day=30)
 
 
 def lived(scenario):
