@@ -161,6 +161,7 @@ def test_a_fault_is_exact_if_every_answer_is_and_an_alert_named_it(alerts, culpr
 
 def test_it_sends_no_facet_that_real_producers_do_not(busy):
     real = [event for name in SCENARIOS for event in recording(name)]
+    real += recording("pipelines/a_hook_truncate_then_fail")
     assert facet_names(busy[1]) <= facet_names(real)
 
 

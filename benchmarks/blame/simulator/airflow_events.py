@@ -114,7 +114,8 @@ class Try:
     def statements(self) -> list[str]:
         """They run in one transaction, so a failure leaves the table as it was."""
         task, table = self.task, self.task.output
-        keys = {"ds": instant(self.dag_run.due_at).date()} if task.dag.partitioned else {}
+        # A night's run loads the day before, as `macros.ds_add(ds, -1)` gives it.
+        keys = {"ds": instant(self.dag_run.due_at - DAY).date()} if task.dag.partitioned else {}
         keys |= {} if self.index is None else {"region": task.regions[self.index]}
         where = " where " + " and ".join(f"{key} = '{value}'" for key, value in keys.items()) if keys else ""
         empty = f"delete from {table.short_name}{where}" if keys else f"truncate table {table.short_name}"

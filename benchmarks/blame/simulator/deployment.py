@@ -150,7 +150,7 @@ class Dag:
     tier: int
     # Each comes after those that it waits for.
     tasks: list[Task] = field(default_factory=list, repr=False)
-    # Whether each run writes only the day of its logical date.
+    # Whether each run writes only one day, which follows from its logical date.
     partitioned: bool = False
     catchup: bool = False
     # The task whose asset starts it, in place of a time.
