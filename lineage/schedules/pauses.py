@@ -9,7 +9,7 @@ from sqlalchemy import bindparam, select
 
 from lineage.facts import DataInterval, IntervalState, Trigger
 from lineage.runs.intervals import Trouble, endings, first_loaded
-from lineage.schedules.partitions import Partitioning, shortest_step
+from lineage.schedules.partitions import Partitioning, shortest_step, window_of
 from lineage.schedules.sources import REPORTED, due_times_after, schedule_of, scheduled_job_ids
 from lineage.settings import Settings
 from lineage.snapshot import Snapshot, cached, horizon, open_snapshot
@@ -70,6 +70,22 @@ def missed_intervals(snapshot: Snapshot, partitioning: Partitioning) -> dict[Pau
             for interval, alike in zip(intervals, starts, strict=True)
         ]
     return missed
+
+
+def intervals_due(
+    snapshot: Snapshot, partitioning: Partitioning, first_due: datetime, until: datetime
+) -> Iterator[DataInterval]:
+    loaded, timetable = first_loaded(snapshot, partitioning.loader_id), partitioning.timetable
+    if loaded is None or timetable is None:
+        return iter(())
+    due_times = [
+        first_due,
+        *islice(takewhile(until.__ge__, due_times_after(timetable, first_due)), MOST_MISSED),
+    ]
+    before = window_of(partitioning, DataInterval(first_due, first_due)).after
+    return Pause(partitioning.job_id, before, LATEST, due_times).intervals(
+        is_due_at_end=loaded.start < loaded.end
+    )
 
 
 def record_pauses(store: Store, settings: Settings, now: datetime) -> None:

@@ -27,29 +27,44 @@ def checks_of(snapshot: Snapshot, dataset: Name) -> list[CheckHistory]:
 
 
 def failing_checks(snapshot: Snapshot, dataset: Name, at: datetime) -> list[Fault]:
-    faults = (_failing_check(snapshot, check, dataset, at) for check in checks_of(snapshot, dataset))
-    return [fault for fault in faults if fault]
+    return [
+        fault
+        for check in checks_of(snapshot, dataset)
+        for fault in _failing_check(snapshot, check, dataset, at)
+    ]
 
 
-def _failing_check(snapshot: Snapshot, check: CheckHistory, dataset: Name, at: datetime) -> Fault | None:
+def _failing_check(snapshot: Snapshot, check: CheckHistory, dataset: Name, at: datetime) -> list[Fault]:
     build = latest_build(snapshot, dataset, at)
     built_at = build.ended_at if build else EARLIEST
     so_far = _failure(snapshot, check, at)
     if so_far and so_far.evaluated_at >= built_at:
-        return _check_fault(check, dataset, _of_the_build(snapshot, check, so_far, built_at), built_at)
+        return _check_faults(
+            snapshot, check, dataset, _of_the_build(snapshot, check, so_far, built_at), built_at
+        )
     last = _failure(snapshot, check, version_ends_at(snapshot, dataset, at))
     if last and last.evaluated_at >= built_at:
         in_the_end = _of_the_build(snapshot, check, last, built_at)
         is_same_streak = so_far and in_the_end.failing_since == so_far.failing_since
         # A table that goes stale after a read has not affected the reader. One that was loaded short has.
-        if is_same_streak or check.is_about_content or _was_loaded_so(in_the_end, built_at):
-            return _check_fault(check, dataset, in_the_end, built_at)
+        if last.open_buckets:
+            known = {bucket.start for bucket in so_far.open_buckets} if so_far else ()
+            read = tuple(
+                bucket for bucket in last.open_buckets if bucket.end <= built_at or bucket.start in known
+            )
+            if read:
+                return _check_faults(snapshot, check, dataset, replace(last, open_buckets=read), built_at)
+        elif is_same_streak or check.is_about_content or _was_loaded_so(in_the_end, built_at):
+            return _check_faults(snapshot, check, dataset, in_the_end, built_at)
     if not so_far or so_far != _failure(snapshot, check, snapshot.at):
-        return None
-    fault = _check_fault(check, dataset, so_far, built_at)
+        return []
+    faults = _check_faults(snapshot, check, dataset, so_far, built_at)
     if at == snapshot.at and _outlasts_writes(snapshot, dataset, so_far):
-        return replace(fault, expires_at=so_far.evaluated_at + RECHECKED_WITHIN + TICK)
-    return replace(fault, message=f"{fault.message}\n{AWAITING}", breaks=False, is_quiet=True)
+        return [replace(fault, expires_at=so_far.evaluated_at + RECHECKED_WITHIN + TICK) for fault in faults]
+    return [
+        replace(fault, message=f"{fault.message}\n{AWAITING}", breaks=False, is_quiet=True)
+        for fault in faults
+    ]
 
 
 def _outlasts_writes(snapshot: Snapshot, dataset: Name, state: CheckState) -> bool:
@@ -67,6 +82,7 @@ def _of_the_build(
     start, end = latest.lacking_since, latest.period_end
     if (
         check.is_about_content
+        or latest.open_buckets
         or start is None
         or end is None
         or not EARLIEST < built_at < end
@@ -96,17 +112,25 @@ def _failure(snapshot: Snapshot, check: CheckHistory, at: datetime) -> CheckStat
     left = tuple(
         bucket for bucket in state.open_buckets if bucket.since > until and bucket.start not in accepted
     )
-    if not left:
-        return None
-    # By the oldest: a run that failed later does not explain it.
-    return replace(
-        state,
-        failing_since=since if since > until else min(bucket.since for bucket in left),
-        period_end=left[0].end,
-        excess=any(bucket.is_excess for bucket in left),
-        lacking_since=left[0].start,
-        open_buckets=left,
-    )
+    return replace(state, open_buckets=left) if left else None
+
+
+def _check_faults(
+    snapshot: Snapshot, check: CheckHistory, dataset: Name, state: CheckState, built_at: datetime
+) -> list[Fault]:
+    """One for each open bucket, since each may have a cause of its own."""
+    faults = []
+    for bucket in state.open_buckets:
+        own = replace(
+            state,
+            failing_since=bucket.since,
+            lacking_since=bucket.start,
+            period_end=bucket.end,
+            excess=bucket.is_excess,
+        )
+        build = latest_build(snapshot, dataset, bucket.since)
+        faults.append(_check_fault(check, dataset, own, build.ended_at if build else EARLIEST))
+    return faults or [_check_fault(check, dataset, state, built_at)]
 
 
 def _check_fault(check: CheckHistory, dataset: Name, state: CheckState, built_at: datetime) -> Fault:
@@ -120,7 +144,8 @@ def _check_fault(check: CheckHistory, dataset: Name, state: CheckState, built_at
         since=since,
         latest_at=state.evaluated_at,
         message=state.message,
-        intervals=tuple(DataInterval(bucket.start, bucket.end) for bucket in state.open_buckets) or covered,
+        intervals=covered,
+        is_bucket=bool(state.open_buckets),
         check=check.name,
         breaks=not check.is_automatic,
         is_automatic=check.is_automatic,

@@ -11,15 +11,21 @@ from lineage.graph.parents import jobs_within, parent_jobs
 from lineage.names import Name
 from lineage.runs.attempts import (
     attempts_before,
+    is_backfill,
+    successes_before,
 )
 from lineage.runs.history import latest_run, runs_with_key
 from lineage.schedules.assets import updaters_of
+from lineage.schedules.missed import Miss, miss_since
 from lineage.snapshot import Snapshot, cached
 from lineage.status.blockers import root_faults
 from lineage.status.faults import Fault, Route, is_accepted
-from lineage.status.job_failures import faults_without_datasets
+from lineage.status.interval_faults import with_intervals
+from lineage.status.job_failures import faults_without_datasets, has_tables
 from lineage.status.job_faults import writer_faults
+from lineage.status.missed_faults import missed_fault
 from lineage.status.versions import latest_build
+from lineage.timestamps import EARLIEST
 from lineage.traversal import reachable
 
 
@@ -100,11 +106,21 @@ def faults_of_job(snapshot: Snapshot, job_id: int) -> list[Fault]:
         faults += [
             fault
             for fault in faults_without_datasets(snapshot, parent.job_id)
-            if fault.culprit == job_id
-            or fault.scheduled_job_id == parent.job_id
-            or (fault.held_up and fault.held_up[1] == parent.child)
+            if fault.culprit == job_id or (fault.held_up and fault.held_up[1] == parent.child)
         ]
+        if not has_tables(snapshot, job_id) and (
+            miss := _miss_since_success(snapshot, job_id, parent.job_id)
+        ):
+            faults.append(
+                with_intervals(snapshot, missed_fault(snapshot, miss, None, None), job_id, snapshot.at)
+            )
     return list(dict.fromkeys(faults))
+
+
+def _miss_since_success(snapshot: Snapshot, job_id: int, parent_id: int) -> Miss | None:
+    successes = successes_before(snapshot, job_id, snapshot.at)
+    current = (success.ended_at for success in successes if not is_backfill(snapshot, success.run))
+    return miss_since(snapshot, parent_id, next(current, EARLIEST), snapshot.at)
 
 
 def _route(fault: Fault, dataset: Name) -> Route | None:

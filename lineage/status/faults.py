@@ -108,6 +108,8 @@ class Fault:
     intervals: tuple[DataInterval, ...] = ()
     # Only a run for its own interval closes it, and only those who read that interval suffer from it.
     is_partition: bool = False
+    # The time since the run before it was due, whose rows it should have brought.
+    covers: DataInterval | None = None
     job: Name | None = None
     place: JobRun | None = None
     check: str | None = None
@@ -125,6 +127,8 @@ class Fault:
     # For a check: whether nobody declared it, and whether it found too much.
     is_automatic: bool = False
     excess: bool = False
+    # Its interval stays wrong until it is loaded again.
+    is_bucket: bool = False
     # The build that left its interval wrong. No run that went wrong later can explain that.
     loaded_at: datetime | None = None
     # Rows had been arriving until then, despite whatever went wrong long before.

@@ -19,8 +19,9 @@ from lineage.schedules.partitions import (
     interval_of,
     partitioning_of,
     troubles_of,
+    window_of,
 )
-from lineage.schedules.pauses import missed_intervals
+from lineage.schedules.pauses import intervals_due, missed_intervals
 from lineage.snapshot import Snapshot, cached
 from lineage.status.blocked import blocked_in, reported_block
 from lineage.status.faults import CauseKind, Fault, Subject, SubjectKind, run_failure
@@ -39,11 +40,26 @@ def interval_faults(snapshot: Snapshot, job_id: int, dataset: Name | None, at: d
     )
     distinct = {partitioning.starts_alike(trouble.interval.start): trouble.interval for trouble in troubles}
     failed = (
-        _bound_to(snapshot, fault, interval, dataset)
+        replace(
+            _bound_to(snapshot, fault, interval, dataset), covers=_covered(partitioning, interval, interval)
+        )
         for interval in sorted(distinct.values())
         for fault in _faults_of(snapshot, partitioning, interval, dataset, at)
     )
     return [*failed, *_missed(snapshot, partitioning, dataset, at)]
+
+
+def with_intervals(snapshot: Snapshot, miss: Fault, job_id: int, at: datetime) -> Fault:
+    """For a scheduler that is still silent, what it has left out so far."""
+    partitioning = partitioning_of(snapshot, job_id, miss.dataset)
+    if partitioning is None or partitioning.scheduler_id != miss.culprit:
+        return miss
+    until = min(at, snapshot.now) - (miss.latest_at - miss.since)
+    return replace(miss, intervals=tuple(intervals_due(snapshot, partitioning, miss.since, until)))
+
+
+def _covered(partitioning: Partitioning, first: DataInterval, last: DataInterval) -> DataInterval:
+    return DataInterval(window_of(partitioning, first).after, last.end)
 
 
 def _faults_of(
@@ -181,6 +197,7 @@ def _missed(
                 message=f"{scheduler.name} runs again, but left out {left_out}.",
                 intervals=intervals,
                 is_partition=True,
+                covers=_covered(partitioning, intervals[0], intervals[-1]),
                 job=scheduler,
                 place=JobRun(run) if run else None,
             )

@@ -17,7 +17,7 @@ from lineage.runs.history import latest_run
 from lineage.schedules.overruns import overruns_since
 from lineage.snapshot import Snapshot, cached
 from lineage.status.faults import CauseKind, Fault, Subject, SubjectKind, data_intervals_of
-from lineage.status.interval_faults import interval_faults
+from lineage.status.interval_faults import interval_faults, with_intervals
 from lineage.status.missed_faults import (
     missed_writes,
 )
@@ -59,7 +59,10 @@ def overruns_on(snapshot: Snapshot, dataset: Name) -> list[Attempt]:
 
 
 def _faults_of_writer(snapshot: Snapshot, record: WriterRecord, dataset: Name, at: datetime) -> list[Fault]:
-    misses = missed_writes(snapshot, record, dataset, at)
+    misses = [
+        with_intervals(snapshot, miss, record.job_id, at)
+        for miss in missed_writes(snapshot, record, dataset, at)
+    ]
     by_interval = interval_faults(snapshot, record.job_id, dataset, at)
     if by_interval and dataset not in usual_outputs(snapshot, record.job_id, at):
         by_interval = []

@@ -98,7 +98,7 @@ def still_open(snapshot: Snapshot, fault: Fault) -> Fault | None:
     if fault.dataset is None or fault.is_upstream:
         return None if fault.is_fixed else fault
     open_now = _open_now(snapshot, fault.dataset)
-    keys = fault.intervals if fault.is_partition else [None]
+    keys = fault.intervals if fault.is_partition or fault.is_bucket else [None]
     return next(filter(None, (open_now.get((fault.subject, key)) for key in keys)), None)
 
 
@@ -320,6 +320,8 @@ def _explain(
     }
     # A fault that has not reached the table yet is the less likely one.
     likely = {key: exposure for key, exposure in possible.items() if exposure.is_carried} or possible
+    if symptom.is_bucket:
+        likely = _with_one_interval(symptom, likely) or _with_one_interval(symptom, possible)
     if not likely:
         return None
     cause = min(
@@ -336,6 +338,23 @@ def _explain(
             exposure, is_carried=True, breaks=exposure.breaks or symptom.breaks, symptoms=symptoms
         )
     return cause
+
+
+def _with_one_interval(bucket: Fault, exposures: dict[object, Exposure]) -> dict[object, Exposure]:
+    """Of the missing intervals, only the earliest that should have filled the bucket."""
+
+    def could_fill(exposure: Exposure) -> bool:
+        covers, (day,) = exposure.fault.covers, bucket.intervals
+        if covers is None or covers.start < day.end <= covers.end:
+            return True
+        # Some jobs stamp their rows with the logical date, and some fill a bucket in several runs.
+        is_taken = any(other.subject == bucket.subject for other in exposure.symptoms)
+        is_part = covers.end - covers.start < (day.end - day.start) / 2
+        return day.start < covers.end <= day.end and (is_part or not is_taken)
+
+    fitting = {key: exposure for key, exposure in exposures.items() if could_fill(exposure)}
+    first = min(filter(None, (exposure.fault.covers for exposure in fitting.values())), default=None)
+    return {key: exposure for key, exposure in fitting.items() if exposure.fault.covers in (None, first)}
 
 
 def _around_loop(snapshot: Snapshot, start: Read) -> Exposures:
@@ -391,7 +410,7 @@ def cause_key(fault: Fault) -> tuple[Subject, Name | None]:
 
 
 def episode_of(fault: Fault) -> tuple[object, ...]:
-    return fault.subject, fault.since, fault.loaded_at, fault.excess
+    return fault.subject, fault.since, fault.loaded_at, fault.excess, fault.is_bucket and fault.intervals
 
 
 def _bit(snapshot: Snapshot, dataset: Name) -> int:

@@ -149,7 +149,9 @@ def _root_cause(group: list[Exposure]) -> RootCause:
         any(exposure.breaks for exposure in group),
         any(exposure.has_blocked for exposure in group),
     )
-    of_partitions = [exposure for exposure in group if exposure.fault.is_partition]
+    of_partitions = [
+        exposure for exposure in group if exposure.fault.is_partition or exposure.fault.is_bucket
+    ]
     faults = [exposure.still_open or exposure.fault for exposure in of_partitions] + ([fault] if now else [])
     intervals = tuple(sorted({interval for each in faults for interval in each.intervals}))
     if of_partitions:

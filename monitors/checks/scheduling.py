@@ -15,7 +15,7 @@ from zoneinfo import ZoneInfo
 from lineage.graph.identity import declared_dataset
 from lineage.settings import Settings
 from lineage.snapshot import Snapshot, open_snapshot
-from lineage.status.versions import latest_build
+from lineage.status.versions import latest_build, writer_records
 from lineage.timestamps import DAY
 from monitors.checks.base import CheckStatus, Unmeasured
 from monitors.checks.history import latest_result
@@ -178,12 +178,17 @@ def _is_outdated(snapshot: Snapshot, monitor: Monitor) -> bool:
 
 
 def _has_new_write(snapshot: Snapshot, monitor: Monitor, evaluated_at: datetime) -> bool:
-    build = latest_build(
-        snapshot, declared_dataset(snapshot, located(snapshot, monitor).dataset), snapshot.at
-    )
+    dataset = declared_dataset(snapshot, located(snapshot, monitor).dataset)
+    build = latest_build(snapshot, dataset, snapshot.at)
     if build is None:
         return False
-    if evaluated_at < max(build.ended_at, build.event.arrived_at) <= snapshot.now:
+    backfills = (
+        write for record in writer_records(snapshot, dataset, snapshot.at) for write in record.backfills
+    )
+    if any(
+        evaluated_at < max(write.ended_at, write.event.arrived_at) <= snapshot.now
+        for write in (build, *backfills)
+    ):
         return True
     # The run after a load at 03:00 could not evaluate yesterday, which settles at 06:00.
     then, now = (

@@ -244,6 +244,10 @@ class TestDaysThatNeverRan:
         deployment.send(daily(2, time=98, kind="backfill"), daily(3, time=100, kind="backfill"))
         assert (open_days(deployment, "mart", 99), deployment.status("mart", 101)) == ([3], ("healthy",))
 
+    def test_are_listed_while_the_dag_is_still_silent(self, deployment):
+        deployment.send(daily(0), daily(1))
+        assert open_days(deployment, "raw", 73) == [2, 3]
+
     def test_keep_the_incident_of_the_missed_run(self, deployment):
         deployment.send(daily(0), daily(1))
         assert [message["event"] for message in deployment.sweep(49)] == ["opened"]

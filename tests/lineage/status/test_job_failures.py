@@ -142,3 +142,9 @@ def test_a_new_task_that_has_only_ever_failed_is_not_cleared_by_another_writer(d
         DagRun("d", 1).task("new", 1, [], ["t"], "FAIL").end(1.1, new="failed"), run(2, "old", [], ["t"])
     )
     assert deployment.status("t", 3) == ("broken", "failed d.new")
+
+
+def test_a_task_without_tables_is_broken_when_its_dag_does_not_start(deployment):
+    dag = DagRun("d", 0, {"a": [], "b": []}, timetable=DAILY).task("a", 0).task("b", 0, [], ["t"])
+    deployment.send(dag.end(0.1, a="success", b="success"))
+    assert deployment.status("d.a", 25, job=True) == ("broken", "missed d")
