@@ -84,8 +84,7 @@ def read(event: Event, job: Name) -> Facts:
     detail = RunFacts(
         error=prose(error and error.message), period=_period(event), assertions=read_assertions(event)
     )
-    state = _state(event, spec)
-    facts = Facts(job.key, event.run_id or "", _own_run_key(event, job, state), state, spec, detail)
+    facts = Facts(job.key, event.run_id or "", _own_run_key(event, job), _state(event), spec, detail)
     facts.scheduled_job = job
     detail.depends_on = _dependencies(event)
     read_datasets(event, facts)
@@ -125,14 +124,13 @@ def run_key(run_id: str) -> int:
     return key_of(run_id.lower().replace("-", "") if _UUID.fullmatch(run_id) else run_id)
 
 
-def _own_run_key(event: Event, job: Name, state: State) -> int:
-    if event.run_id and state is not State.CHECKPOINT:
+def _own_run_key(event: Event, job: Name) -> int:
+    if event.run_id:
         return run_key(event.run_id)
-    # Each stands alone, so that reading a stream's state never loads months of its checkpoints.
     return key_of(job.namespace, job.name, event.event_time.isoformat())
 
 
-def _state(event: Event, spec: JobSpec) -> State:
+def _state(event: Event) -> State:
     # Hand-written producers send FAILED and COMPLETED, and a failure must not pass for a heartbeat.
     if state := STATES.get(event.event_type) or SLIPS.get(event.event_type):
         return state
@@ -140,9 +138,7 @@ def _state(event: Event, spec: JobSpec) -> State:
         event.run_facets.ignore(
             "eventType", f"{event.event_type[:40]} is none of {', '.join(STATES)}, RUNNING, OTHER"
         )
-    if event.run_id is None:
-        return State.DECLARED
-    return State.CHECKPOINT if spec.streaming and event.event_type == "RUNNING" else State.RUNNING
+    return State.DECLARED if event.run_id is None else State.RUNNING
 
 
 def _dependencies(event: Event) -> list[Dependency]:
