@@ -35,7 +35,9 @@ def append(store: Store, entries: Sequence[Entry]) -> int:
             if new := insert_new(
                 connection, schema.events, [row for row in rows if row["digest"] not in known]
             ):
-                # Also for duplicates: their rows change nothing, and picking them out costs more.
+                if new < len(rows):
+                    known |= _stored_at_another_time(connection, distinct)
+                # Also for other duplicates: their rows change nothing.
                 _write_derived(connection, (entry.rows for entry in distinct if entry.digest not in known))
             return new
     packer.events_left = 0
@@ -125,7 +127,9 @@ def _derive_again(connection: Connection, on_progress: Callable[[int], object]) 
         connection.execute(delete(table))
     for page in _pages(connection):
         unpacked = zip(page, unpack(connection, page), strict=True)
-        _write_derived(connection, (rederive(body, row.digest, row.arrived_at) for row, body in unpacked))
+        _write_derived(
+            connection, (rederive(body, row.digest, row.event_time, row.arrived_at) for row, body in unpacked)
+        )
         count += len(page)
         on_progress(len(page))
     return count
@@ -139,6 +143,18 @@ def _stored_with_secrets(connection: Connection, entries: Sequence[Entry]) -> se
         digests[found]
         for start in range(0, len(former), PAGE)
         for found in connection.scalars(select(column).where(column.in_(former[start : start + PAGE])))
+    }
+
+
+def _stored_at_another_time(connection: Connection, entries: Sequence[Entry]) -> set[bytes]:
+    """An event from a fast clock counts from its first arrival, however often it is sent again."""
+    times, event = {entry.digest: entry.event_time for entry in entries}, schema.events.c
+    digests, query = list(times), select(event.digest, event.event_time)
+    return {
+        digest
+        for start in range(0, len(digests), PAGE)
+        for digest, stored in connection.execute(query.where(event.digest.in_(digests[start : start + PAGE])))
+        if stored != times[digest]
     }
 
 

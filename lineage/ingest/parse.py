@@ -6,7 +6,7 @@ from collections import OrderedDict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from hashlib import sha256
 from typing import Any
 
@@ -22,7 +22,9 @@ from lineage.producers.event import BadEventError, Event, read_event
 from lineage.producers.registry import read_facts
 from lineage.redaction import redact_event
 from lineage.secrets import may_hold_secrets
+from lineage.snapshot import CLOCK_SKEW
 from lineage.streams import as_text, is_gzip
+from lineage.timestamps import DAY
 from sql.upserts import Row
 
 MAX_BYTES = 32 * 1024 * 1024
@@ -52,7 +54,8 @@ class Entry:
     original: bytes | None = field(default=None, repr=False)
 
 
-def entry_from_bytes(body: bytes, arrived_at: datetime) -> Entry:
+def entry_from_bytes(body: bytes, arrived_at: datetime, *, is_recorded: bool = False) -> Entry:
+    """An event that `is_recorded` comes from a file, so its arrival says nothing of when it happened."""
     if len(body) > MAX_BYTES:
         raise BadEventError(TOO_LARGE)
     value, content, line = _decode(body)
@@ -62,8 +65,9 @@ def entry_from_bytes(body: bytes, arrived_at: datetime) -> Entry:
         value, original = redacted, content
         content = line = _canonical_json(value)
     event, digest = read_event(value), digest_of(content)
-    facts, rows = _derive(event, digest, arrived_at)
-    return Entry(digest, event.event_time, arrived_at, line, rows, facts, original)
+    event_time = event.event_time if is_recorded else _believable_time(event.event_time, arrived_at)
+    facts, rows = _derive(event, digest, event_time, arrived_at)
+    return Entry(digest, event_time, arrived_at, line, rows, facts, original)
 
 
 def split_batch(body: bytes) -> Sequence[msgspec.Raw | bytes]:
@@ -92,12 +96,24 @@ def redacted_body(body: bytes) -> bytes:
     return body if (redacted := _redacted(value, content)) is None else _canonical_json(redacted)
 
 
-def rederive(body: bytes, digest: bytes, arrived_at: datetime) -> list[tuple[Table, Row]]:
+def rederive(
+    body: bytes, digest: bytes, event_time: datetime, arrived_at: datetime
+) -> list[tuple[Table, Row]]:
+    """The times are those in the log."""
     try:
         value = msgspec.json.decode(body)
     except ValueError:
         value = _load_leniently(body)
-    return _derive(read_event(value), digest, arrived_at)[1]
+    return _derive(read_event(value), digest, event_time, arrived_at)[1]
+
+
+def _believable_time(stamp: datetime, arrived_at: datetime) -> datetime:
+    """A fast clock must not hide a failure until its time comes."""
+    ahead = stamp - arrived_at
+    if ahead <= CLOCK_SKEW:
+        return stamp
+    # A batch arrives at one time. This fraction of a second keeps its events in the order of their stamps.
+    return arrived_at + timedelta(seconds=ahead / (ahead + DAY))
 
 
 def _decode(body: bytes) -> tuple[Any, bytes, bytes]:
@@ -158,11 +174,18 @@ def _require_shallow(value: Any, content: bytes) -> None:
 
 
 def _derive(
-    event: Event, digest: bytes, arrived_at: datetime
+    event: Event, digest: bytes, event_time: datetime, arrived_at: datetime
 ) -> tuple[Facts | None, list[tuple[Table, Row]]]:
     if hopwatch.sent(event):
         # Its results are already recorded. Read as a test, each would be a second cause.
         return None, []
+    if event_time != event.event_time:
+        sender = event.job.namespace if event.job else event.producer
+        reason = (
+            f"the clock of {sender[:80]} is over five minutes fast, so its events count from their arrival"
+        )
+        event.run_facets.ignore("eventTime", reason)
+        event.event_time = event_time
     try:
         facts = read_facts(event)
         return facts, list(derived_rows(event, facts, digest, arrived_at))
