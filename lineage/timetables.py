@@ -62,6 +62,9 @@ class Assets(Struct, frozen=True, omit_defaults=True):
         parts = (f"({part})" if len(part.parts) > 1 else str(part) for part in self.parts)
         return self.uri or (" and " if self.needs_all else " or ").join(parts) or "an alias"
 
+    def has_alias(self) -> bool:
+        return any(part.has_alias() for part in self.parts) if self.parts else self.uri is None
+
     def uris(self) -> set[str]:
         return {self.uri} if self.uri else {uri for part in self.parts for uri in part.uris()}
 
@@ -69,6 +72,10 @@ class Assets(Struct, frozen=True, omit_defaults=True):
 class Base(Struct, frozen=True, tag=True, omit_defaults=True, kw_only=True):
     starts_at: datetime | None = None
     assets: Assets | None = None
+    # A run needs both its due time and its assets, where otherwise either will do.
+    waits_for_assets: bool = False
+    # Why some or all of the job's due times are not known.
+    unread: str | None = None
 
     def after(self, timestamp: datetime) -> datetime | None:
         return None

@@ -6,30 +6,39 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from lineage.producers.event import timestamp_or_none
+from lineage.producers.event import prose, timestamp_or_none
 from lineage.text import storable
 from lineage.timestamps import parse_timestamp
 from lineage.timetables import CALENDAR_FIELDS, Assets, Cron, Dates, Dialect, Interval, Timetable, Unscheduled
 
 ASSET_KEYS = {"asset_condition", "dataset_condition"}
+MAPPER_KEYS = {"default_partition_mapper", "partition_mapper_config", "partition_mapper"}
+KNOWN_KEYS = {
+    *ASSET_KEYS,
+    *("__type", "timetable", "batch_asset_events"),
+    *("expression", "expressions", "timezone", "interval", "run_immediately", "run_offset", "key_format"),
+    *("delta", "event_dates", "restrict_to_events", "description", "_summary"),
+}
 UNSCHEDULED_PRESETS = ("@once", "@continuous")
+# Of the timetables that may send no keys. A custom one that sends none has its class name there.
+EMPTY_SUMMARIES = {*UNSCHEDULED_PRESETS, "None", "Asset", "Dataset", "PartitionedAtRuntime"}
+CUSTOM = "this is a custom timetable"
 DEEPEST_CONDITION = 20
 _URI = re.compile(r"""['"]uri['"]: (?:'([^']+)'|"([^"]+)")""")
 
 
-def read_timetable(raw: Any, schedule_interval: Any, starts_at: datetime | None) -> Timetable | None:
-    """None if the event does not say. Raises ValueError for a timetable that cannot be followed."""
-    if isinstance(raw, dict):
-        try:
-            return replace(_read(raw, starts_at), assets=_triggering_assets(raw))
-        except (TypeError, KeyError, AttributeError, OverflowError):
-            raise ValueError("the timetable has an unexpected form") from None
-    if isinstance(schedule_interval, str) and schedule_interval not in UNSCHEDULED_PRESETS:
-        if schedule_interval.endswith(" seconds"):
-            return Interval(seconds=float(schedule_interval.removesuffix(" seconds")), starts_at=starts_at)
-        if schedule_interval.startswith("@") or schedule_interval.count(" ") == 4:
-            return Cron((schedule_interval,), dialect=Dialect.CRONITER, starts_at=starts_at)
-    return None
+def read_timetable(
+    raw: Any, schedule_interval: Any, starts_at: datetime | None, summary: Any = None
+) -> Timetable | None:
+    """None if the event does not say. Whatever cannot be followed is named in `unread`."""
+    try:
+        if isinstance(raw, dict):
+            return _serialised(raw, summary or schedule_interval, starts_at)
+        return _from_text(schedule_interval, starts_at) if isinstance(schedule_interval, str) else None
+    except (TypeError, KeyError, AttributeError, OverflowError):
+        return Unscheduled(unread="the timetable has an unexpected form")
+    except ValueError as error:
+        return Unscheduled(unread=prose(error, 200))
 
 
 def read_outlets(raw: Any) -> list[str]:
@@ -37,11 +46,37 @@ def read_outlets(raw: Any) -> list[str]:
     return sorted({storable(single or double) for single, double in _URI.findall(str(raw))}) if raw else []
 
 
-def _triggering_assets(raw: dict[str, Any]) -> Assets | None:
+def _from_text(text: str, starts_at: datetime | None) -> Timetable | None:
+    if text in EMPTY_SUMMARIES:
+        return None
+    if text.endswith(" seconds"):
+        return Interval(seconds=float(text.removesuffix(" seconds")), starts_at=starts_at)
+    if text.startswith("@") or text.count(" ") == 4:
+        return Cron((text,), dialect=Dialect.CRONITER, starts_at=starts_at)
+    raise ValueError(CUSTOM)
+
+
+def _serialised(raw: dict[str, Any], summary: Any, starts_at: datetime | None) -> Timetable:
+    if not raw and isinstance(summary, str) and summary not in EMPTY_SUMMARIES:
+        raise ValueError(CUSTOM)
+    if raw.keys() & MAPPER_KEYS:
+        raise ValueError("its timetable waits for partitions of assets, which events do not name")
+    nested = raw.get("timetable")
+    timed = nested.get("__var", nested) if isinstance(nested, dict) else raw
     condition = raw.get("asset_condition") or raw.get("dataset_condition")
-    # With other keys, such as a partition mapper, an update alone may not be enough to start a run.
-    is_plain = raw.keys() <= {*ASSET_KEYS, "timetable", "__type"} and "And" not in str(raw.get("__type"))
-    return _assets(condition, DEEPEST_CONDITION) if condition and is_plain else None
+    assets = _assets(condition, DEEPEST_CONDITION) if condition else None
+    # The keys of asset-and-time are those of asset-or-time.
+    waits = assets is not None and str(summary).startswith("Asset and")
+    timetable, unread = _due_times(timed, starts_at), None
+    if isinstance(timetable, Unscheduled) and (timed is not raw or (raw and assets is None)):
+        unread = CUSTOM
+    elif unknown := sorted((raw.keys() | timed.keys()) - KNOWN_KEYS):
+        unread = prose(f"its timetable has settings that are not understood: {', '.join(unknown)}", 200)
+    elif assets and assets.has_alias():
+        unread = "it waits for an asset alias, whose updates send no event"
+    if waits and isinstance(timetable, Unscheduled):
+        assets = None
+    return replace(timetable, assets=assets, waits_for_assets=waits, unread=unread)
 
 
 def _assets(node: Any, depth: int) -> Assets:
@@ -57,12 +92,7 @@ def _assets(node: Any, depth: int) -> Assets:
     return Assets(storable(uri) if isinstance(uri, str) else None)
 
 
-def _read(raw: dict[str, Any], starts_at: datetime | None) -> Timetable:
-    if isinstance(nested := raw.get("timetable"), dict):
-        # An asset-and-time schedule waits for its assets, so a due time without a run is no fault.
-        if "And" in str(raw.get("__type", "")):
-            return Unscheduled()
-        return _read(nested.get("__var", nested), starts_at)
+def _due_times(raw: dict[str, Any], starts_at: datetime | None) -> Timetable:
     if "expression" in raw or "expressions" in raw:
         expressions = tuple(" ".join(cron.split()) for cron in raw.get("expressions") or [raw["expression"]])
         # A data-interval timetable first fires when its first interval is over.
@@ -74,8 +104,6 @@ def _read(raw: dict[str, Any], starts_at: datetime | None) -> Timetable:
         return _interval(raw["delta"], starts_at)
     if "event_dates" in raw:
         return Dates(tuple(sorted(filter(None, map(_event_date, _as_list(raw["event_dates"]))))))
-    if raw.keys() - ASSET_KEYS and not raw.keys() & ASSET_KEYS:
-        raise ValueError("this is a custom timetable; declare the DAG's schedule under jobs in the config")
     return Unscheduled()
 
 

@@ -23,7 +23,7 @@ STAMP_SKEW = timedelta(seconds=30)
 
 _seen = (periods.c.job_id == bindparam("job_id"), periods.c.first_seen <= bindparam("at"))
 _LAST_TRIGGERED = select(func.max(periods.c.first_seen)).where(
-    *_seen, periods.c.trigger == Trigger.ASSET.value
+    *_seen, periods.c.trigger == bindparam("trigger")
 )
 _KNOWN_SINCE = select(func.min(periods.c.first_seen)).where(*_seen, periods.c.timetable == bindparam("text"))
 _UPDATERS = select(asset_links.c.job_id).where(
@@ -56,7 +56,9 @@ def awaited_run(
     job, assets = job_name(snapshot, schedule.job_id), schedule.timetable.assets
     if job is None or assets is None:
         return None
-    asked = {"job_id": schedule.job_id, "at": timestamp, "text": to_json(schedule.timetable)}
+    timetable = schedule.timetable
+    trigger = Trigger.SCHEDULED if timetable.waits_for_assets else Trigger.ASSET
+    asked = {"job_id": schedule.job_id, "at": timestamp, "text": to_json(timetable), "trigger": trigger.value}
     bounds = [
         snapshot.connection.scalar(query, asked) or EARLIEST for query in (_LAST_TRIGGERED, _KNOWN_SINCE)
     ]
@@ -64,6 +66,10 @@ def awaited_run(
     due_at, sure_at = _met(snapshot, job.namespace, assets, max(after, max(bounds) + STAMP_SKEW))
     if due_at > timestamp:
         return None
+    if timetable.waits_for_assets:
+        if (slot := timetable.after(max(after, *bounds))) is None:
+            return None
+        due_at, sure_at = max(due_at, slot), max(sure_at, timetable.latest_reading(slot))
     # With max_active_runs, the next run waits for the one under way.
     if run := latest_run(snapshot, schedule.job_id, timestamp):
         last = run.final_attempt
@@ -71,6 +77,15 @@ def awaited_run(
             return due_at, last.deadline or LATEST
         sure_at = max(sure_at, last.ended_at if run.started_at <= due_at else EARLIEST)
     return due_at, sure_at + (MOST_GRACE if schedule.grace is None else schedule.grace)
+
+
+def never_updated(snapshot: Snapshot, namespace: str, assets: Assets) -> list[str]:
+    """Those that no job is known to update. A watcher or a call to the scheduler may, and sends no event."""
+    return [
+        uri
+        for uri in sorted(assets.uris())
+        if snapshot.connection.scalar(_UPDATERS, {"key": asset_key(namespace, uri)}) is None
+    ]
 
 
 def followers(snapshot: Snapshot, job_ids: Iterable[int]) -> set[int]:

@@ -2,11 +2,17 @@
 
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
+from itertools import islice
 
 from sqlalchemy import ScalarSelect, bindparam, exists, func, select
 
 from lineage.attempts import TERMINAL
-from lineage.facts import State
+from lineage.environments import PRODUCTION
+from lineage.facts import Role, State
+from lineage.graph.edges import datasets_touched
+from lineage.graph.environments import production_runs
+from lineage.graph.identity import environment_of
+from lineage.runs.attempts import is_backfill
 from lineage.runs.history import latest_run
 from lineage.schedules.cadences import DAY, LEAST_RUNS, Cadence, fit, is_resting
 from lineage.schedules.sources import LEARNED, Schedule, declared_jobs, reported_timetable, schedule_of
@@ -38,7 +44,7 @@ _STARTS = select(_start).group_by(_RECENT.c.run_key).order_by(_start.desc()).lim
 @cached
 def learned_schedule(snapshot: Snapshot, job_id: int, timestamp: datetime) -> Schedule | None:
     """Depends on the runs alone, not on the time since the last, so silence never unlearns it."""
-    run = latest_run(snapshot, job_id, timestamp)
+    run = next(production_runs(snapshot, job_id, timestamp), None)
     if run is None or run.parent_link or run.streaming or not run.traits.is_top_level:
         return None
     reported = reported_timetable(snapshot, job_id, timestamp)
@@ -46,8 +52,10 @@ def learned_schedule(snapshot: Snapshot, job_id: int, timestamp: datetime) -> Sc
         return None
     # All the times since its last event share one query.
     cadence = fit(_starts(snapshot, job_id, min(timestamp, run.events[-1].event_time), RUNS_FITTED))
-    if cadence is None:
-        return None
+    return learned_from(snapshot, job_id, cadence) if cadence else None
+
+
+def learned_from(snapshot: Snapshot, job_id: int, cadence: Cadence) -> Schedule:
     declared = declared_jobs(snapshot).get(job_id)
     grace = declared[1].grace if declared else None
     return Schedule(job_id, cadence, LEARNED, timedelta(seconds=cadence.grace) if grace is None else grace)
@@ -106,9 +114,20 @@ def _is_on_time(snapshot: Snapshot, last: datetime, second: datetime, third: dat
 
 @cached
 def _starts(snapshot: Snapshot, job_id: int, timestamp: datetime, most: int) -> tuple[float, ...]:
+    # A habit of many weeks is not worth reading whole runs for, and a stray one makes none.
+    if most == RUNS_FITTED and _is_shared_with_developers(snapshot, job_id):
+        runs = (run for run in production_runs(snapshot, job_id, timestamp) if not is_backfill(snapshot, run))
+        return tuple(sorted(run.started_at.timestamp() for run in islice(runs, most)))
     asked = {"job_id": job_id, "at": min(timestamp, snapshot.at), "runs": most, "events": 2 * most + 10}
     starts = snapshot.connection.scalars(_STARTS, asked).all()
     snapshot.rely_on(
         job_id, *starts[:RUNS_FITTED], *(started for started in starts if starts[0] - started < HISTORY_SPAN)
     )
     return tuple(started.timestamp() for started in reversed(starts))
+
+
+def _is_shared_with_developers(snapshot: Snapshot, job_id: int) -> bool:
+    run, written = latest_run(snapshot, job_id, snapshot.at), datasets_touched(snapshot, job_id, Role.WRITES)
+    return (run is not None and run.traits.selects_children) or any(
+        environment_of(snapshot, dataset) != PRODUCTION for dataset in written
+    )

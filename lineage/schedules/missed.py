@@ -1,7 +1,6 @@
 """Runs that never started."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from datetime import datetime, timedelta
 from itertools import chain, islice, takewhile
 
@@ -13,9 +12,11 @@ from lineage.runs.attempts import attempts_before
 from lineage.runs.history import last_heard, latest_run
 from lineage.schedules.assets import asset_schedule, awaited_run
 from lineage.schedules.learned import learned_schedule, unfilled_due_times
+from lineage.schedules.selections import own_expectation
 from lineage.schedules.sources import (
     ASSET,
     LEARNED,
+    Miss,
     Schedule,
     deadline,
     declared_jobs,
@@ -30,14 +31,6 @@ from lineage.timestamps import EARLIEST, LATEST
 from lineage.timetables import Base, Cron
 
 MOST_COUNTED = 50_000
-
-
-@dataclass(frozen=True)
-class Miss:
-    schedule: Schedule
-    due_at: datetime
-    # When the grace ran out.
-    missed_at: datetime
 
 
 def is_expected(snapshot: Snapshot, job_id: int) -> bool:
@@ -99,7 +92,7 @@ def count_missed(snapshot: Snapshot, miss: Miss) -> int:
         return 1
     grace = miss.missed_at - miss.schedule.timetable.latest_reading(miss.due_at)
     following = due_times_after(miss.schedule.timetable, miss.due_at)
-    if miss.schedule.source == LEARNED:
+    if miss.schedule == learned_schedule(snapshot, miss.schedule.job_id, snapshot.at):
         following = unfilled_due_times(snapshot, miss.schedule, snapshot.at, miss.due_at)
     later = takewhile(lambda due_time: due_time + grace <= snapshot.now, following)
     due_times = list(islice(later, MOST_COUNTED - 1))
@@ -214,6 +207,8 @@ def is_overdue(snapshot: Snapshot, job_id: int) -> bool:
 
 def unaccepted_miss(snapshot: Snapshot, job_id: int) -> Miss | None:
     miss = first_unfilled(snapshot, job_id)
+    if miss is None and (expectation := own_expectation(snapshot, job_id, snapshot.at)):
+        return expectation.miss
     if (
         miss
         and has_decisions(snapshot)

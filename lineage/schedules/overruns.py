@@ -36,6 +36,15 @@ class Overrun:
 
 def overruns_since(snapshot: Snapshot, job_id: int, since: datetime) -> list[Attempt]:
     """Of the job's runs that started after that time, oldest first."""
+    return [
+        attempt
+        for attempt in open_attempts_since(snapshot, job_id, since)
+        if (overruns_at(snapshot, attempt) or LATEST) <= snapshot.now
+    ]
+
+
+def open_attempts_since(snapshot: Snapshot, job_id: int, since: datetime) -> list[Attempt]:
+    """Those that started after that time and have sent no end, oldest first."""
     newer = takewhile(
         lambda run: run.events[-1].event_time > since, runs_before(snapshot, job_id, snapshot.at)
     )
@@ -43,11 +52,7 @@ def overruns_since(snapshot: Snapshot, job_id: int, since: datetime) -> list[Att
     if len(runs) == FEW_RUNS:
         runs = unsettled_runs(snapshot, job_id, since)
     attempts = (run.final_attempt for run in runs if run.events[-1].state not in TERMINAL)
-    return [
-        attempt
-        for attempt in attempts
-        if attempt.started_at > since and (overruns_at(snapshot, attempt) or LATEST) <= snapshot.now
-    ]
+    return [attempt for attempt in attempts if attempt.started_at > since]
 
 
 def describe_overruns(found: Iterable[tuple[Attempt, list[Name]]]) -> list[Overrun]:
@@ -74,8 +79,7 @@ def describe_overruns(found: Iterable[tuple[Attempt, list[Name]]]) -> list[Overr
 def overruns_at(snapshot: Snapshot, attempt: Attempt) -> datetime | None:
     """When an open attempt starts to count as slow, if it ever does."""
     run = attempt.run
-    # Streams have no deadline.
-    if attempt.outcome is not Outcome.RUNNING or attempt.deadline is None:
+    if attempt.outcome is not Outcome.RUNNING or attempt.deadline is None or run.streaming:
         return None
     durations, usual = sorted(run.history.earlier_durations(run)), usual_duration(run)
     if len(durations) < LEAST_DURATIONS or is_backfill(snapshot, run) or is_retired(snapshot, run.job_id):

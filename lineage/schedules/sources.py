@@ -66,7 +66,17 @@ class Schedule:
     grace: timedelta | None = None
 
     def __str__(self) -> str:
+        if self.timetable.waits_for_assets:
+            return f"{self.timetable}, after {self.timetable.assets}"
         return f"after {self.timetable.assets}" if self.source == ASSET else str(self.timetable)
+
+
+@dataclass(frozen=True)
+class Miss:
+    schedule: Schedule
+    due_at: datetime
+    # When the grace ran out.
+    missed_at: datetime
 
 
 def record_declarations(store: Store, settings: Settings, now: datetime, *, only_new: bool = False) -> None:
@@ -101,7 +111,7 @@ def declared_jobs(snapshot: Snapshot) -> dict[int, tuple[Name, DeclaredJob]]:
 def schedule_of(snapshot: Snapshot, job_id: int, timestamp: datetime) -> Schedule | None:
     _, declared = declared_jobs(snapshot).get(job_id, (None, DeclaredJob(None)))
     timetable = declared.timetable or reported_timetable(snapshot, job_id, timestamp)
-    if timetable is None or isinstance(timetable, Unscheduled):
+    if timetable is None or isinstance(timetable, Unscheduled) or timetable.waits_for_assets:
         return None
     return Schedule(job_id, timetable, DECLARED if declared.timetable else REPORTED, declared.grace)
 
@@ -162,6 +172,11 @@ def deadline(schedule: Schedule, due_time: datetime) -> datetime:
     return schedule.timetable.latest_reading(due_time) + grace
 
 
+def early_start(timetable: Base, due_time: datetime) -> timedelta:
+    """How long before the due time a run may start and still fill it."""
+    return min(MOST_EARLY, _period(timetable, due_time) / 4)
+
+
 def next_unfilled(
     snapshot: Snapshot, schedule: Schedule, timestamp: datetime, after: datetime = EARLIEST
 ) -> datetime | None:
@@ -217,7 +232,9 @@ def fills_at(snapshot: Snapshot, schedule: Schedule, run: Run) -> datetime | Non
     # A job that something else triggers has no runs but manual ones.
     scheduled = reconciler_of(holder).scheduled_job(holder)
     reported = scheduled and reported_timetable(snapshot, scheduled.key, snapshot.at)
-    return run.started_at if isinstance(reported, Unscheduled) else None
+    if not isinstance(reported, Unscheduled) or (reported.unread and period.trigger is Trigger.MANUAL):
+        return None
+    return run.started_at
 
 
 def _reports_a_timetable(snapshot: Snapshot, job_id: int) -> bool:
@@ -232,11 +249,7 @@ def _reports_a_timetable(snapshot: Snapshot, job_id: int) -> bool:
 
 def _allowing_early(timetable: Base, started_at: datetime) -> datetime:
     due_time = None if isinstance(timetable, Interval) else timetable.after(started_at)
-    return (
-        due_time
-        if due_time and due_time - started_at <= min(MOST_EARLY, _period(timetable, due_time) / 4)
-        else started_at
-    )
+    return due_time if due_time and due_time - started_at <= early_start(timetable, due_time) else started_at
 
 
 def _period(timetable: Base, due_time: datetime) -> timedelta:

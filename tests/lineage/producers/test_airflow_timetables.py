@@ -1,3 +1,4 @@
+import re
 from datetime import UTC, datetime
 
 import msgspec
@@ -17,6 +18,7 @@ THURSDAY = datetime(2026, 1, 1, 12, tzinfo=UTC)
         ("0 0 ? * SAT-SUN", "2026-01-03 00:00:00"),
         ("0 22-2 * NOV-FEB 5-1", "2026-01-02 00:00:00"),
         ("0 0 * * L5", "2026-01-30 00:00:00"),
+        ("0 6 1-7 * 1#1", "2026-01-05 06:00:00"),
         ("0 0 */2 * 1", "2026-01-03 00:00:00"),
         ("0 0 * * * 30", "2026-01-02 00:00:30"),
         ("0 0 15W 2 *", "2026-02-16 00:00:00"),
@@ -56,5 +58,4 @@ def test_airflow_2s_schedule_interval_stands_in_for_a_timetable(interval, text):
     ],
 )
 def test_a_timetable_that_cannot_be_followed_says_why(raw):
-    with pytest.raises(ValueError, match=r"timetable|cron expression|interval|time zone"):
-        read_timetable(raw, None, None)
+    assert re.search(r"timetable|cron expression|interval|time zone", read_timetable(raw, None, None).unread)

@@ -104,7 +104,7 @@ def test_a_late_run_fills_its_due_time_and_clears_the_cause_when_it_has_written(
 
 
 def test_a_run_that_started_on_time_and_is_slow_misses_nothing(deployment):
-    deployment.send(ran(0), DagRun("d", 24, timetable=DAILY).events)
+    deployment.send(ran(0), DagRun("d", 24, timetable=DAILY).task("load", 24, [], ["t"], None).events)
     assert (deployment.status("t", 27), due(deployment, 27)) == (("healthy",), {})
 
 
@@ -193,3 +193,9 @@ def test_a_dag_stays_listed_until_each_task_that_writes_is_accepted(deployment):
     deployment.accept("t", 25)
     deployment.accept("u", 27)
     assert (list(due(deployment, 26)), due(deployment, 28)) == (["d"], {})
+
+
+def test_first_monday_with_a_day_range_is_due_on_monday_only(deployment):
+    deployment.send(ran("2026-10-05T06:00:00Z", cron("0 6 1-7 * 1#1")))
+    assert due(deployment, "2026-11-01T12:00:00Z") == {}
+    assert due(deployment, "2026-11-08T12:00:00Z") == {"d": (at("2026-11-02T06:00:00Z"), 1)}

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.airflow import DagRun
+from tests.support.airflow import DAILY, DagRun
 from tests.support.deployment import Deployment
 from tests.support.events import at
 from tests.support.recordings import recording
@@ -76,3 +76,52 @@ def test_a_recorded_dag_is_missed_when_its_recorded_asset_is_updated_again(deplo
     update = [sent for sent in events if "[{'uri'" in str(sent)][-1]
     deployment.send(update | {"eventTime": "2026-12-25T14:00Z", "run": update["run"] | {"runId": "again"}})
     assert deployment.missed(later)[dag].source == "asset"
+
+
+def summarised(summary, time, timetable):
+    dag = DagRun("d", time, timetable=timetable)
+    dag.facet["dag"]["timetable_summary"] = summary
+    return dag.task("load", time, [], ["t"]).end(time + 0.01, load="success")
+
+
+def gaps(deployment, time):
+    return " ".join(gap.message for gap in deployment.trace("t", time).gaps)
+
+
+AND_TIME = ON_A | {"timetable": {"__type": "CronTriggerTimetable", "__var": DAILY}}
+
+
+@pytest.mark.parametrize(("key", "is_gap"), [("batch_asset_events", False), ("something_new", True)])
+def test_another_key_does_not_turn_the_condition_off(deployment, key, is_gap):
+    deployment.send(followed(1, ON_A | {key: True}), updated(5))
+    assert (deployment.status("t", 6), key in gaps(deployment, 6)) == (("broken", "missed d.load"), is_gap)
+
+
+@pytest.mark.parametrize(("update", "due"), [(5, 24), (30, 30)])
+def test_asset_and_time_is_due_once_both_have_come(deployment, update, due):
+    deployment.send(summarised("Asset and 0 0 * * *", 0, AND_TIME), updated(update))
+    assert (deployment.status("t", due + 0.2), deployment.missed(due + 0.2)) == (("healthy",), {})
+    assert deployment.status("t", due + 0.3) == ("broken", "missed d.load")
+    deployment.send(summarised("Asset and 0 0 * * *", due + 1, AND_TIME))
+    assert (deployment.status("t", 99), deployment.missed(99)) == (("healthy",), {})
+
+
+@pytest.mark.parametrize(
+    ("summary", "timetable", "reason"),
+    [
+        ("AfterWorkdayTimetable", {}, "custom timetable"),
+        ("Asset or x", ON_A | {"timetable": {"__type": "Workdays", "__var": {}}}, "custom timetable"),
+        ("Asset or x", AND_TIME | {"asset_condition": {"__type": "asset_alias", "name": "x"}}, "alias"),
+        ("Partitioned Asset", ON_A | {"default_partition_mapper": {}}, "partitions"),
+        ("0 0 * * *", DAILY | {"holidays": "UK"}, "holidays"),
+        ("Asset", condition("any", "a", "s3://watched"), "no task is known to update s3://watched"),
+    ],
+)
+def test_what_cannot_be_read_of_a_timetable_is_a_gap(deployment, summary, timetable, reason):
+    deployment.send(updated(0), summarised(summary, 1, timetable))
+    assert reason in gaps(deployment, 2)
+
+
+def test_a_change_to_a_custom_timetable_ends_the_old_schedule(deployment):
+    deployment.send(summarised("0 0 * * *", 0, DAILY), summarised("Workdays", 24, {}))
+    assert (deployment.missed(80), "custom" in gaps(deployment, 80)) == ({}, True)
