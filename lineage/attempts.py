@@ -80,6 +80,9 @@ class History(Protocol):
 
     def has_failed_child(self, run: "Run") -> bool: ...
 
+    def last_streamed_at(self, run: "Run") -> datetime | None:
+        """The last event of a streaming job inside it, if it has one."""
+
     def other_reports(self, run: "Run") -> "list[Run]":
         """The same work as its artifacts tell it, or, for a run from artifacts, as its own events do."""
 

@@ -23,6 +23,7 @@ from lineage.runs.history import declaration, latest_run, runs_relied_on
 from lineage.schedules.learned import rely_on_habits
 from lineage.schedules.missed import is_overdue, next_deadline
 from lineage.schedules.overruns import overruns_since
+from lineage.schedules.selections import rely_on_selections
 from lineage.settings import Settings
 from lineage.snapshot import Moments, Snapshot, advance_horizon, open_snapshot
 from lineage.status.missed_faults import misses_without_datasets
@@ -119,6 +120,7 @@ def _about_job(snapshot: Snapshot, job_id: int) -> None:
         # In the view of the present, also what the job's next run will be measured against.
         next_deadline(snapshot, job_id)
         rely_on_habits(snapshot, job_id)
+        rely_on_selections(snapshot, job_id)
         run.history.earlier_durations(run)
 
 
@@ -171,7 +173,9 @@ def expired_pages(store: Store, cutoff: datetime) -> Iterator[list[Expired]]:
             bodies = unpack(connection, due)
         last_id = page[-1].id
         yield [
-            Expired(event.id, event.event_time, rederive(body, event.digest, event.arrived_at))
+            Expired(
+                event.id, event.event_time, rederive(body, event.digest, event.event_time, event.arrived_at)
+            )
             for event, body in zip(due, bodies, strict=True)
         ]
 

@@ -23,7 +23,7 @@ Owner = TypeVar("Owner", bound="HasMemo")
 # Pairs of a job id and the time of one of its events.
 Moments = set[tuple[int, datetime]]
 
-# How far ahead of ours a producer's clock may run before its events wait for their time.
+# How far ahead of ours a producer's clock may run before its events count from their arrival.
 CLOCK_SKEW = timedelta(minutes=5)
 # About 60 MB.
 MOST_REMEMBERED = 100_000

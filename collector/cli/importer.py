@@ -19,6 +19,7 @@ from lineage.ingest.parse import Entry, EnvironmentFilter, entry_from_bytes
 from lineage.names import GUESSED_SCHEME, Name
 from lineage.producers.dbt_folders import Placement, artifact_kind, read_artifacts
 from lineage.producers.event import BadEventError
+from lineage.snapshot import CLOCK_SKEW
 
 SUFFIXES = (".json", ".jsonl", ".ndjson", ".gz")
 BATCH_EVENTS = 500
@@ -44,6 +45,7 @@ class Import:
         self._placement = Placement(dataset_namespace, job_namespace, self._find_datasets, self._find_jobs)
         self._batch: list[Entry] = []
         self._batch_bytes = 0
+        self._has_seen_future = False
 
     def read(self, paths: Sequence[Path]) -> None:
         files, artifacts = self._sort_out(paths)
@@ -95,7 +97,7 @@ class Import:
                     try:
                         if piece.problem:
                             raise BadEventError(piece.problem)
-                        entry = entry_from_bytes(piece.body, clock.now())
+                        entry = entry_from_bytes(piece.body, clock.now(), is_recorded=True)
                     except BadEventError as error:
                         self._problem(f"{origin}:{piece.line}: {error}")
                     else:
@@ -109,7 +111,7 @@ class Import:
     def _read_artifacts(self, folder: Path, files: list[tuple[Path, str]]) -> None:
         try:
             namespace, events = read_artifacts(files, self._placement, self._problem)
-            entries = [entry_from_bytes(event, clock.now()) for event in events]
+            entries = [entry_from_bytes(event, clock.now(), is_recorded=True) for event in events]
         except BadEventError as error:
             self._problem(f"{folder}: {error}")
             return
@@ -120,6 +122,12 @@ class Import:
             print(printable(f"{folder}: dbt's tables are filed under {namespace}. {hint}"), file=sys.stderr)
 
     def _add(self, entry: Entry) -> None:
+        if entry.event_time > entry.arrived_at + CLOCK_SKEW and not self._has_seen_future:
+            self._has_seen_future = True
+            print(
+                "Some events are stamped in the future, and show only from then or with --at.",
+                file=sys.stderr,
+            )
         if len(self._batch) >= BATCH_EVENTS or self._batch_bytes + len(entry.body) > BATCH_BYTES:
             self._flush()
         self._batch.append(entry)
@@ -139,7 +147,9 @@ class Import:
             return
         # The server removes the secrets itself, and needs them to know an event that it stored with them.
         body = b"[" + b",".join(entry.original or entry.body for entry in entries) + b"]"
-        answer = self._source.remote.request("POST", "/api/v1/lineage/batch", dict[str, Any], content=body)
+        answer = self._source.remote.request(
+            "POST", "/api/v1/lineage/batch?recorded=true", dict[str, Any], content=body
+        )
         if failed := answer.get("failed_events"):
             raise BadEventError(
                 f"The collector refused an event that this release accepts: {failed[0]['reason']}"

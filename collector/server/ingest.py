@@ -176,6 +176,7 @@ async def post_event(request: Request) -> Response:
 async def post_batch(request: Request) -> Response:
     """Stores the good events of an array, and lists the others by index."""
     ingest: Ingest = request.app.state.ingest
+    is_recorded = request.query_params.get("recorded") == "true"
     failures: list[FailedEvent] = []
     stored = 0
 
@@ -187,7 +188,7 @@ async def post_batch(request: Request) -> Response:
     with ingest.memory.request() as reserve:
         events = await _off_the_loop(split_batch, await _read_body(request, reserve))
         # A part at a time, so that a large batch neither fills memory nor keeps the store from other senders.
-        async for entries in _parts(events, clock.now(), refuse):
+        async for entries in _parts(events, clock.now(), refuse, is_recorded=is_recorded):
             await ingest.store(entries)
             stored += len(entries)
     failed = len(events) - stored
@@ -237,18 +238,24 @@ async def _off_the_loop(work: Callable[[bytes], Result], body: bytes) -> Result:
     return await asyncio.get_running_loop().run_in_executor(_LARGE_BODIES, work, body)
 
 
-async def _entry(body: bytes, arrived_at: datetime) -> Entry:
-    return await _off_the_loop(partial(entry_from_bytes, arrived_at=arrived_at), body)
+async def _entry(body: bytes, arrived_at: datetime, *, is_recorded: bool = False) -> Entry:
+    return await _off_the_loop(
+        partial(entry_from_bytes, arrived_at=arrived_at, is_recorded=is_recorded), body
+    )
 
 
 async def _parts(
-    events: Sequence[Raw | bytes], arrived_at: datetime, refuse: Callable[[int, BadEventError], None]
+    events: Sequence[Raw | bytes],
+    arrived_at: datetime,
+    refuse: Callable[[int, BadEventError], None],
+    *,
+    is_recorded: bool,
 ) -> AsyncIterator[list[Entry]]:
     entries: list[Entry] = []
     size = 0
     for index, event in enumerate(events):
         try:
-            entries.append(await _entry(bytes(event), arrived_at))
+            entries.append(await _entry(bytes(event), arrived_at, is_recorded=is_recorded))
             size += len(event)
         except BadEventError as error:
             refuse(index, error)

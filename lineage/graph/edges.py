@@ -8,16 +8,16 @@ from typing import Any
 from sqlalchemy import bindparam, func, select
 
 from lineage.attempts import Attempt, Run
-from lineage.facts import Assertion, DatasetRef, Effect, Role, State
+from lineage.facts import Assertion, DatasetRef, Effect, Role
 from lineage.graph.identity import canonical, keys_of
 from lineage.graph.sql_inputs import Parsed, parsed_query, tables_read, unlinked_inputs
 from lineage.names import Name, ends_with
-from lineage.producers.openlineage import run_key
+from lineage.producers.streams import is_checkpoint
 from lineage.runs.attempts import is_backfill, successes_before
+from lineage.runs.checkpoints import with_stream_datasets
 from lineage.runs.history import (
     declaration,
     events_before,
-    runs_with_key,
 )
 from lineage.snapshot import Snapshot, cached
 from lineage.timestamps import EARLIEST, LATEST
@@ -173,10 +173,8 @@ def _may_overwrite_between(snapshot: Snapshot, job_id: int) -> tuple[datetime, d
 
 def _describing(snapshot: Snapshot, run: Run) -> Run:
     """A run that names no dataset at all follows its job's static description, if there is one."""
-    if run.events[0].state is State.CHECKPOINT and not run.outputs:
-        # Checkpoints are stored apart from their run, whose START may be alone in naming the datasets.
-        whole = runs_with_key(snapshot, run_key(run.run_id))
-        run = next((other for other in whole if other.job_id == run.job_id), run)
+    if is_checkpoint(run):
+        run = with_stream_datasets(snapshot, run)
     if run.inputs or run.outputs:
         return run
     return declaration(snapshot, run.job_id, run.events[-1].event_time) or run

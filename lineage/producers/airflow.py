@@ -28,6 +28,7 @@ TASK_OUTCOMES = {"success": Outcome.SUCCEEDED, "failed": Outcome.FAILED, "skippe
 class Dag(Struct):
     dag_id: str | None = None
     timetable: Any = None
+    timetable_summary: Any = None
     schedule_interval: Any = None
     start_date: Any = None
 
@@ -105,10 +106,12 @@ def refine(event: Event, facts: Facts) -> Facts:
         facts.scheduled_job = Name(job.namespace, facts.spec.handle.get("dag", job.name))
     if facet:
         starts_at = timestamp_or_none(facet.dag.start_date)
-        try:
-            facts.timetable = read_timetable(facet.dag.timetable, facet.dag.schedule_interval, starts_at)
-        except ValueError as error:
-            event.run_facets.ignore("timetable", str(error))
+        dag = facet.dag
+        facts.timetable = read_timetable(
+            dag.timetable, dag.schedule_interval, starts_at, dag.timetable_summary
+        )
+        if facts.timetable and facts.timetable.unread and not facts.timetable.assets:
+            event.run_facets.ignore("timetable", facts.timetable.unread)
     return facts
 
 

@@ -14,7 +14,7 @@ LOST_FACTOR = 4
 LEAST_TIMEOUTS = (timedelta(hours=24), timedelta(hours=6), timedelta(hours=6), timedelta(hours=1))
 RETRY_WAIT = timedelta(hours=1)
 # A lone START this soon after the end is a skewed clock, not a second try.
-STAMP_SKEW = timedelta(minutes=1)
+STAMP_SKEW = timedelta(minutes=5)
 
 
 class Reconciler:
@@ -103,6 +103,10 @@ class Reconciler:
     def is_same_work(self, run: Run, other: Run) -> bool:
         """Whether the success of one makes up for the failure of the other."""
         return run.job == other.job
+
+    def takes_over(self, failed: Run, other: Run) -> bool:
+        """Whether another job's write makes up for the failure of one that has never written the table."""
+        return True
 
     def setup_advice(self, run: Run) -> tuple[str, str, str] | None:
         """For `doctor`: what a job's last run shows to be set up badly, as a kind, a message and a fix."""

@@ -7,7 +7,7 @@ from typing import Protocol
 from lineage.attempts import JobRun, Run, Step
 from lineage.facts import Facts
 from lineage.names import Name
-from lineage.producers import airflow, dbt, spark
+from lineage.producers import airflow, dbt, queries, spark, streams
 from lineage.producers import openlineage as generic
 from lineage.producers.event import Event
 from lineage.producers.reconcile import Reconciler
@@ -39,11 +39,15 @@ def read_facts(event: Event) -> Facts | None:
         if producer.sent(event, facts.spec.producer):
             facts.spec.producer = producer.NAME
             return producer.refine(event, facts)
+    streams.refine(event, facts)
+    queries.refine(event, facts)
     return facts
 
 
 def reconciler_of(run: Run) -> Reconciler:
     """A run whose events do not say who sent them follows its parent's rules."""
+    if run.spec.producer not in PRODUCERS and (run.streaming or queries.VERB in run.spec.handle):
+        return streams.RECONCILER if run.streaming else queries.RECONCILER
     producer = PRODUCERS.get(run.spec.producer) or (run.parent and PRODUCERS.get(run.parent.spec.producer))
     return producer.RECONCILER if producer else GENERIC
 

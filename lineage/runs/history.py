@@ -18,8 +18,10 @@ from sqlalchemy import ColumnElement, Select, bindparam, exists, func, select
 from lineage.attempts import TERMINAL, Attempt, Run, RunEvent, Traits
 from lineage.facts import JobKind, JobSpec, RunFacts, State
 from lineage.ingest.rows import declarations_of
+from lineage.producers.openlineage import run_key as key_of_run
 from lineage.producers.reconcile import RETRY_WAIT
 from lineage.producers.registry import TRAITS, reconciler_of
+from lineage.producers.streams import is_checkpoint, is_late
 from lineage.snapshot import Snapshot, cached
 from lineage.timestamps import EARLIEST, LATEST, TICK
 from sql.columns import unindexed
@@ -64,6 +66,11 @@ _UNSUCCESSFUL = _since(
     _IS_OPEN | _HAS_FAILED | _FAILED_CHILD.where(_other.parent_key == _wanted.run_key).exists()
 )
 _ONE_FAILED_CHILD = _FAILED_CHILD.where(_other.parent_key == bindparam("key")).limit(1)
+_STREAMING_CHILD = (
+    _SEEN.with_only_columns(run_events.c.job_id)
+    .where(run_events.c.parent_key == bindparam("key"), shapes.c.body.contains('"streaming":true'))
+    .limit(1)
+)
 _LATER = (
     select(_wanted.event_time)
     .where(_OF_JOB, _wanted.event_time > bindparam("after"), _wanted.event_time <= bindparam("at"))
@@ -114,6 +121,12 @@ class StoredHistory:
 
     def has_failed_child(self, run: Run) -> bool:
         return _has_failed_child(self.snapshot, run)
+
+    def last_streamed_at(self, run: Run) -> datetime | None:
+        job_id = self.snapshot.connection.scalar(
+            _STREAMING_CHILD, {"key": run.run_key, "at": self.snapshot.at}
+        )
+        return next((event.event_time for event, _ in self.events(job_id, None)), None) if job_id else None
 
     def other_reports(self, run: Run) -> list[Run]:
         return _other_reports(self.snapshot, run)
@@ -280,9 +293,16 @@ def runs_with_key(snapshot: Snapshot, run_key: int) -> list[Run]:
     return _used(snapshot, known.setdefault(run_key, []))
 
 
+def stream_of(snapshot: Snapshot, checkpoint: Run) -> Run | None:
+    """The run's other events, from which its checkpoints are stored apart."""
+    runs = runs_with_key(snapshot, key_of_run(checkpoint.run_id))
+    return next((run for run in runs if run.job_id == checkpoint.job_id), None)
+
+
 def preferred_report(run: Run) -> Run:
-    """A run's own events say more than its artifacts."""
-    return next(iter(run.history.other_reports(run)), run) if run.spec.secondhand else run
+    """A run's own events say more than its artifacts, and its end more than a late checkpoint."""
+    may_give_way = run.spec.secondhand or is_checkpoint(run)
+    return next(iter(run.history.other_reports(run)), run) if may_give_way else run
 
 
 def runs_relied_on(snapshot: Snapshot) -> list[Run]:
@@ -293,6 +313,8 @@ def runs_relied_on(snapshot: Snapshot) -> list[Run]:
 
 @cached
 def _other_reports(snapshot: Snapshot, run: Run) -> list[Run]:
+    if is_checkpoint(run):
+        return [stream] if (stream := stream_of(snapshot, run)) and is_late(run, stream) else []
     work_key = run.latest(lambda event: event.detail.work_key)
     asked = {"key": work_key, "secondhand": not run.spec.secondhand}
     keys = snapshot.connection.scalars(_REPORTS, asked).all() if work_key else ()

@@ -115,7 +115,11 @@ def _is_cleared(
         if other is own or other.write is None or is_backfill(snapshot, other.write.run):
             continue
         # Appending after an overwrite does not bring a failure back.
-        if is_skip or own.write is None or has_overwritten(snapshot, other.write, dataset, since):
+        if is_skip or has_overwritten(snapshot, other.write, dataset, since):
+            return True
+        if own.write is None:
+            if (failed := fault.own_run) and not reconciler_of(failed).takes_over(failed, other.write.run):
+                continue
             return True
         # The same work, reported from inside or outside, or by a release that keys it otherwise.
         mine, theirs = own.write.run, other.write.run

@@ -26,6 +26,7 @@ from lineage.schedules.overruns import overruns_at
 from lineage.snapshot import Snapshot
 from lineage.status.check_faults import checks_of
 from lineage.status.faults import CauseKind, Fault, Status, Subject
+from lineage.status.missed_faults import next_change_of_misses
 from lineage.status.owners import runbook_of
 from lineage.status.propagate import impact_on, own_faults
 from lineage.status.rerun import Repair, repair_of, repair_without_dataset
@@ -194,6 +195,7 @@ def job_status_of(snapshot: Snapshot, job_id: int, runs: Iterable[Run]) -> JobSt
     slow_at = [at for attempt in waiting if (at := overruns_at(snapshot, attempt))]
     deadlines = [
         next_deadline(snapshot, job_id),
+        next_change_of_misses(snapshot, job_id),
         *(attempt.deadline for attempt in waiting),
         *(at for at in slow_at if at > snapshot.now),
     ]
@@ -213,7 +215,10 @@ def job_status_of(snapshot: Snapshot, job_id: int, runs: Iterable[Run]) -> JobSt
         retired=retired,
         overrunning=any(at <= snapshot.now for at in slow_at),
         is_view=described is not None
-        and any(ref.storage is not Storage.TABLE for ref in outputs_of(snapshot, described).values()),
+        and (
+            described.streaming
+            or any(ref.storage is not Storage.TABLE for ref in outputs_of(snapshot, described).values())
+        ),
         signature=key_of(str(history)),
         unsettled_since=min((attempt.run.started_at for attempt in waiting), default=None),
         due_at=min(filter(None, deadlines), default=None),

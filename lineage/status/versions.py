@@ -14,6 +14,7 @@ from lineage.graph.identity import declarations_for
 from lineage.graph.job_datasets import RECENT_RUNS, attempts_from, attempts_on
 from lineage.graph.overrides import is_retired
 from lineage.names import Name
+from lineage.producers.streams import is_flowing
 from lineage.runs.attempts import due_at_of, is_backfill
 from lineage.runs.history import completions_after, declaration
 from lineage.snapshot import Snapshot, cached
@@ -77,7 +78,9 @@ def version_of(snapshot: Snapshot, read: Read) -> Version:
         for record in live_writers(snapshot, dataset, at)
         if record.write and record.write is not build
     )
-    is_table = build is not None and storage_of(snapshot, dataset, at) is Storage.TABLE
+    is_table = (
+        build is not None and not is_flowing(build) and storage_of(snapshot, dataset, at) is Storage.TABLE
+    )
     return Version(dataset, (build, *others) if build else (), None if is_table else at, fresh_enough)
 
 

@@ -12,8 +12,8 @@ from lineage.graph.overrides import Action, Decision, decision_on, has_decisions
 from lineage.graph.parents import parent_jobs
 from lineage.names import Name
 from lineage.producers.registry import reconciler_of
+from lineage.schedules.gaps import schedule_gaps
 from lineage.schedules.overruns import describe_overruns
-from lineage.schedules.sources import schedule_of
 from lineage.snapshot import FIX, Snapshot, is_beyond_horizon, why_pruned
 from lineage.status.check_faults import checks_of
 from lineage.status.faults import Fault, Status
@@ -29,10 +29,9 @@ from lineage.trace.changes import changes_behind
 from sql.schema import ignored_facets
 
 _IGNORED = (
-    select(ignored_facets.c.facet, ignored_facets.c.reason)
+    select(ignored_facets.c.reason)
     .where(ignored_facets.c.job_id == bindparam("job_id"), ignored_facets.c.digest == bindparam("digest"))
-    .where(ignored_facets.c.facet.in_(["inputs", "timetable"]))
-    .order_by(ignored_facets.c.facet)
+    .where(ignored_facets.c.facet == "inputs")
 )
 
 
@@ -158,20 +157,12 @@ def _lineage_holes(snapshot: Snapshot, run: Run) -> Iterator[tuple[str, str]]:
 
 def _unread_facets(snapshot: Snapshot, run: Run) -> Iterator[tuple[str, str]]:
     asked = {"job_id": run.job_id, "digest": run.events[-1].digest}
-    for facet, reason in snapshot.connection.execute(_IGNORED, asked):
-        if facet == "inputs":
-            yield (
-                f"{run.job.name} listed an input that cannot be used: {reason}.",
-                "Correct the name in the producer.",
-            )
-        elif not any(
-            schedule_of(snapshot, parent.job_id, snapshot.at)
-            for parent in parent_jobs(snapshot, run.job_id, snapshot.at)
-        ):
-            yield (
-                f"Missed runs of {run.job.name} go unnoticed: {reason}.",
-                "Declare its schedule in the config.",
-            )
+    for reason in snapshot.connection.scalars(_IGNORED, asked):
+        yield (
+            f"{run.job.name} listed an input that cannot be used: {reason}.",
+            "Correct the name in the producer.",
+        )
+    yield from schedule_gaps(snapshot, run.job_id)
 
 
 def _decisions_since_build(snapshot: Snapshot, read: Read) -> Iterator[Decision]:

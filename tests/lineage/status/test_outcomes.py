@@ -128,11 +128,11 @@ def test_a_streaming_job_is_never_lost(deployment):
     assert deployment.status("t", 1000) == ("healthy",)
 
 
-def test_a_restarted_stream_clears_its_failure_at_its_first_checkpoint(deployment):
+def test_a_restarted_stream_clears_its_failure_once_it_has_stayed_up(deployment):
     deployment.send(run(1, "stream", [], ["t"], "FAIL", job_facets=STREAMING))
     deployment.send(event("START", 2, "stream", "r", [], ["t"], job_facets=STREAMING))
     deployment.send(event("RUNNING", 3, "stream", "r", job_facets=STREAMING))
-    assert deployment.status("t", 2.5) == ("broken", "failed stream")
+    assert deployment.status("t", 2.05) == ("broken", "failed stream")
     assert deployment.status("t", 4) == ("healthy",)
 
 

@@ -41,6 +41,6 @@ def test_sql_that_cannot_be_parsed_is_a_gap(deployment):
 
 def test_a_custom_timetable_is_a_gap_until_the_schedule_is_declared(deployment):
     deployment.send(DagRun("d", 1, timetable={"workdays": True}).task("load", 1, [], ["t"]).events)
-    assert gaps(deployment, "t", 2)[0][1].startswith("Missed runs of d.load go unnoticed")
+    assert gaps(deployment, "t", 2)[0][1].startswith("Missed runs of d may go unnoticed")
     deployment.configure(jobs=[{"namespace": "n", "name": "d", "schedule": "0 1 * * *"}])
     assert gaps(deployment, "t", 2) == []
