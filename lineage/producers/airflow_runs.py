@@ -41,6 +41,7 @@ from lineage.timestamps import LATEST
 
 # How many of a DAG's latest runs suggest which branch a run without a closing event took.
 NEIGHBOURING_RUNS = 3
+STILL_OPEN = "The DAG run is still open, and goes on by itself once its tasks can start."
 MARK_TRIGGER = "Once {} has succeeded, mark this task successful. A clear would run all of that DAG again."
 
 
@@ -135,6 +136,8 @@ class AirflowRuns(Reconciler):
         period = run.period or (dag_run.period if dag_run else None)
         if never_started:
             return start_step(place.job, dag, period)
+        if run.kind is JobKind.DAG and place.child is None and not run.ends and not run.has_failed_child:
+            return Step(place.job, None, STILL_OPEN)
         if triggered := failed_triggered_run(place):
             note = MARK_TRIGGER.format(triggered.job.name)
             return Step(place.job, None, note)

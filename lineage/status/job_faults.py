@@ -101,10 +101,10 @@ def _is_cleared(
         if fault.is_partition:
             continue
         if own.write is None:
-            # A job that nothing will start again was a try at what the other has now done.
-            if not any(
-                parent.traits.schedules_children for parent in parent_jobs(snapshot, own.job_id, since)
-            ):
+            # A job that no scheduler will start again was a try at what the other has now done.
+            failed, around = fault.own_run, parent_jobs(snapshot, own.job_id, since)
+            is_taken_over = failed is None or reconciler_of(failed).takes_over(failed, other.write.run)
+            if is_taken_over and not any(parent.traits.schedules_children for parent in around):
                 return True
             continue
         # The same work, reported from inside or outside, or by a release that keys it otherwise.
