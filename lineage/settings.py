@@ -42,6 +42,8 @@ class OpenBucket:
     end: datetime
     since: datetime
     is_excess: bool
+    # Wrong buckets in a row share `since`. This is about when it was found itself.
+    found_at: datetime
 
 
 @dataclass(frozen=True)

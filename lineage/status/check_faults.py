@@ -15,7 +15,7 @@ from lineage.status.faults import (
     Subject,
     SubjectKind,
 )
-from lineage.status.versions import latest_build, version_ends_at
+from lineage.status.versions import latest_build, recent_writes, version_ends_at
 from lineage.timestamps import EARLIEST, TICK
 
 AWAITING = "The dataset has been rebuilt since, and not checked again yet."
@@ -38,33 +38,55 @@ def _failing_check(snapshot: Snapshot, check: CheckHistory, dataset: Name, at: d
     build = latest_build(snapshot, dataset, at)
     built_at = build.ended_at if build else EARLIEST
     so_far = _failure(snapshot, check, at)
-    if so_far and so_far.evaluated_at >= built_at:
-        return _check_faults(
-            snapshot, check, dataset, _of_the_build(snapshot, check, so_far, built_at), built_at
-        )
+    if so_far and so_far.open_buckets:
+        # A backfill may have filled one.
+        written_at = max((write.ended_at for write in recent_writes(snapshot, dataset, at)), default=EARLIEST)
+        if so_far.evaluated_at >= written_at and at == snapshot.at:
+            return _bucket_faults(snapshot, check, dataset, so_far)
+    elif so_far and so_far.evaluated_at >= built_at:
+        return [_check_fault(check, dataset, _of_the_build(snapshot, check, so_far, built_at), built_at)]
     last = _failure(snapshot, check, version_ends_at(snapshot, dataset, at))
-    if last and last.evaluated_at >= built_at:
+    if any(state and state.open_buckets for state in (so_far, last)):
+        if at < snapshot.at and (read := _buckets_read(so_far, last, built_at)):
+            return _bucket_faults(snapshot, check, dataset, read)
+    elif last and last.evaluated_at >= built_at:
         in_the_end = _of_the_build(snapshot, check, last, built_at)
         is_same_streak = so_far and in_the_end.failing_since == so_far.failing_since
         # A table that goes stale after a read has not affected the reader. One that was loaded short has.
-        if last.open_buckets:
-            known = {bucket.start for bucket in so_far.open_buckets} if so_far else ()
-            read = tuple(
-                bucket for bucket in last.open_buckets if bucket.end <= built_at or bucket.start in known
-            )
-            if read:
-                return _check_faults(snapshot, check, dataset, replace(last, open_buckets=read), built_at)
-        elif is_same_streak or check.is_about_content or _was_loaded_so(in_the_end, built_at):
-            return _check_faults(snapshot, check, dataset, in_the_end, built_at)
+        if is_same_streak or check.is_about_content or _was_loaded_so(in_the_end, built_at):
+            return [_check_fault(check, dataset, in_the_end, built_at)]
     if not so_far or so_far != _failure(snapshot, check, snapshot.at):
         return []
-    faults = _check_faults(snapshot, check, dataset, so_far, built_at)
+    faults = _bucket_faults(snapshot, check, dataset, so_far) or [
+        _check_fault(check, dataset, so_far, built_at)
+    ]
     if at == snapshot.at and _outlasts_writes(snapshot, dataset, so_far):
         return [replace(fault, expires_at=so_far.evaluated_at + RECHECKED_WITHIN + TICK) for fault in faults]
     return [
         replace(fault, message=f"{fault.message}\n{AWAITING}", breaks=False, is_quiet=True)
         for fault in faults
     ]
+
+
+def _buckets_read(
+    so_far: CheckState | None, last: CheckState | None, built_at: datetime
+) -> CheckState | None:
+    """Those that were known to be wrong at the read, and those that its build turned out to have left so."""
+    before = {bucket.start: bucket for bucket in so_far.open_buckets} if so_far else {}
+    buckets = before if so_far and so_far.evaluated_at >= built_at else {}
+    if last and last.evaluated_at >= built_at:
+        later = {
+            bucket.start: bucket
+            for bucket in last.open_buckets
+            if bucket.end <= built_at or bucket.start in before
+        }
+        buckets = later | buckets
+    state = last or so_far
+    return (
+        replace(state, open_buckets=tuple(buckets[start] for start in sorted(buckets)))
+        if state and buckets
+        else None
+    )
 
 
 def _outlasts_writes(snapshot: Snapshot, dataset: Name, state: CheckState) -> bool:
@@ -82,7 +104,6 @@ def _of_the_build(
     start, end = latest.lacking_since, latest.period_end
     if (
         check.is_about_content
-        or latest.open_buckets
         or start is None
         or end is None
         or not EARLIEST < built_at < end
@@ -115,22 +136,21 @@ def _failure(snapshot: Snapshot, check: CheckHistory, at: datetime) -> CheckStat
     return replace(state, open_buckets=left) if left else None
 
 
-def _check_faults(
-    snapshot: Snapshot, check: CheckHistory, dataset: Name, state: CheckState, built_at: datetime
-) -> list[Fault]:
+def _bucket_faults(snapshot: Snapshot, check: CheckHistory, dataset: Name, state: CheckState) -> list[Fault]:
     """One for each open bucket, since each may have a cause of its own."""
     faults = []
     for bucket in state.open_buckets:
+        found_at = max(bucket.since, min(bucket.found_at, state.evaluated_at))
         own = replace(
             state,
-            failing_since=bucket.since,
+            failing_since=found_at,
             lacking_since=bucket.start,
             period_end=bucket.end,
             excess=bucket.is_excess,
         )
-        build = latest_build(snapshot, dataset, bucket.since)
+        build = latest_build(snapshot, dataset, found_at)
         faults.append(_check_fault(check, dataset, own, build.ended_at if build else EARLIEST))
-    return faults or [_check_fault(check, dataset, state, built_at)]
+    return faults
 
 
 def _check_fault(check: CheckHistory, dataset: Name, state: CheckState, built_at: datetime) -> Fault:

@@ -73,6 +73,12 @@ def latest_build(snapshot: Snapshot, dataset: Name, at: datetime) -> Attempt | N
     )
 
 
+def recent_writes(snapshot: Snapshot, dataset: Name, at: datetime) -> list[Attempt]:
+    """Each writer's last, and its backfills since."""
+    records = writer_records(snapshot, dataset, at)
+    return [write for record in records for write in (record.write, *record.backfills) if write]
+
+
 def is_dropped(snapshot: Snapshot, dataset: Name, at: datetime) -> bool:
     build = latest_build(snapshot, dataset, at)
     return build is not None and outputs_of(snapshot, build.run)[dataset].effect is Effect.DROPS

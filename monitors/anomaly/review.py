@@ -85,7 +85,7 @@ class Review:
         for wall, bucket in found.items():
             if wall in self._open and _is_right(bucket):
                 del self._open[wall]
-            elif wall >= fresh and wall not in self._open:
+            elif self._has_turned(wall, bucket) or (wall >= fresh and wall not in self._open):
                 self._judge(wall, bucket, progress)
         self._close_overwritten(found)
         if found[last].status is CheckStatus.ERROR:
@@ -122,6 +122,10 @@ class Review:
         self._open = {wall: finding for wall, finding in self._open.items() if wall not in progress.accepted}
         return settled
 
+    def _has_turned(self, wall: datetime, bucket: BucketResult) -> bool:
+        """A short bucket that was then loaded twice has a new fault."""
+        return wall in self._open and self._open[wall].is_excess != _is_excess(bucket)
+
     def _judge(self, wall: datetime, bucket: BucketResult, progress: Progress) -> None:
         level = progress.level if progress.level and wall > progress.level.last else None
         if level and level.ends_at(bucket):
@@ -131,7 +135,7 @@ class Review:
         if level and level.covers(bucket):
             progress.accepted.add(wall)
             return
-        is_excess = bucket.value is not None and bucket.high is not None and bucket.value > bucket.high
+        is_excess = _is_excess(bucket)
         before = self._open.get(wall - self.rules.grid.step)
         self._open[wall] = before if before and before.is_excess == is_excess else Finding(self.at, is_excess)
 
@@ -168,6 +172,10 @@ class Review:
 
 def _result(bucket: BucketResult) -> Result:
     return Result(bucket.status, bucket.value, bucket.message, low=bucket.low, high=bucket.high)
+
+
+def _is_excess(bucket: BucketResult) -> bool:
+    return bucket.value is not None and bucket.high is not None and bucket.value > bucket.high
 
 
 def _is_right(bucket: BucketResult) -> bool:

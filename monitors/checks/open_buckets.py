@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from math import ceil
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
@@ -43,8 +44,14 @@ class Backlog(msgspec.Struct, frozen=True):
 
     def buckets(self, zone: ZoneInfo) -> tuple[OpenBucket, ...]:
         return tuple(
-            OpenBucket(_in_utc(wall, zone), _in_utc(wall + stretch.hours * HOUR, zone), *stretch.finding)
+            OpenBucket(
+                _in_utc(wall, zone),
+                end := _in_utc(wall + stretch.hours * HOUR, zone),
+                *stretch.finding,
+                found_at=stretch.finding.since + max(ceil((end - stretch.finding.since) / step), 0) * step,
+            )
             for stretch in self.stretches
+            for step in [stretch.hours * HOUR]
             for wall in stretch.walls
         )
 

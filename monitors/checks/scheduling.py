@@ -15,7 +15,7 @@ from zoneinfo import ZoneInfo
 from lineage.graph.identity import declared_dataset
 from lineage.settings import Settings
 from lineage.snapshot import Snapshot, open_snapshot
-from lineage.status.versions import latest_build, writer_records
+from lineage.status.versions import latest_build, recent_writes
 from lineage.timestamps import DAY
 from monitors.checks.base import CheckStatus, Unmeasured
 from monitors.checks.history import latest_result
@@ -182,13 +182,8 @@ def _has_new_write(snapshot: Snapshot, monitor: Monitor, evaluated_at: datetime)
     build = latest_build(snapshot, dataset, snapshot.at)
     if build is None:
         return False
-    backfills = (
-        write for record in writer_records(snapshot, dataset, snapshot.at) for write in record.backfills
-    )
-    if any(
-        evaluated_at < max(write.ended_at, write.event.arrived_at) <= snapshot.now
-        for write in (build, *backfills)
-    ):
+    writes = recent_writes(snapshot, dataset, snapshot.at)
+    if any(evaluated_at < max(write.ended_at, write.event.arrived_at) <= snapshot.now for write in writes):
         return True
     # The run after a load at 03:00 could not evaluate yesterday, which settles at 06:00.
     then, now = (

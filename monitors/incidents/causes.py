@@ -147,6 +147,8 @@ def _awaits_rebuild(snapshot: Snapshot, affected: list[StoredFault], previous: F
     is_unproven = fault.is_quiet if fault.is_automatic else not fault.breaks
     # The rerun itself may have loaded too little, or twice.
     is_misloaded = fault.excess or (fault.loaded_at is not None and fault.loaded_at > previous.cause.since)
+    if fault.is_bucket and build:
+        is_misloaded |= max(previous.cause.since, fault.intervals[0].end) < build.ended_at <= fault.latest_at
     return is_unproven or (
         not is_misloaded and (build is None or build.started_at < (previous.fixed_at or snapshot.now))
     )
