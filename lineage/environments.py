@@ -1,13 +1,38 @@
-"""Which datasets and runs are production's, by the config's rules."""
+"""Which datasets and runs are production's, by the config's rules and by conventional names."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from functools import lru_cache
 
 from lineage.facts import DatasetRef
 from lineage.names import Name, normal_namespace
 
-PRODUCTION = "production"
+PRODUCTION, DEV, CI = "production", "dev", "ci"
+
+_PRODUCTION_WORDS = {"prod", "prd", "production", "live"}
+_CI_WORDS = {"ci", "cicd"}
+_DEV_WORDS = {"dev", "develop", "development", "sandbox", "local"}
+# `dbt_marts` is named after what it holds, and `dbt_alex` after who builds there.
+_LAYERS = {
+    *("analytics", "artifacts", "base", "bronze", "core", "data", "dw", "dwh", "gold", "int", "intermediate"),
+    *(
+        "mart",
+        "marts",
+        "metrics",
+        "models",
+        "raw",
+        "reporting",
+        "seeds",
+        "silver",
+        "snapshots",
+        "staging",
+        "stg",
+    ),
+    *("test", "warehouse"),
+}
+_PULL_REQUEST = re.compile(r"(?:^|_)(?:pr|mr|pull_request)_?\d+(?:_|$)")
 
 
 @dataclass(frozen=True)
@@ -48,6 +73,9 @@ class Environments:
     def of_dataset(self, dataset: Name) -> str:
         return _name(self._dataset_rule(dataset))
 
+    def has_rule_for(self, dataset: Name) -> bool:
+        return self._dataset_rule(dataset) is not None
+
     def of_shape(self, job: Name, outputs: Sequence[DatasetRef], inputs: Sequence[DatasetRef]) -> str:
         return _name(self.rule_for_run(job, outputs, inputs))
 
@@ -67,6 +95,36 @@ class Environments:
 
     def _dataset_rule(self, dataset: Name) -> Rule | None:
         return next((rule for rule in self.rules if rule.has_dataset(dataset)), None)
+
+
+def environment_of_target(target: str | None) -> str | None:
+    """What the name of a deployment target suggests."""
+    return PRODUCTION if _PRODUCTION_WORDS.intersection(_words(target or "")) else _suggested_by(target or "")
+
+
+def conventional_names(dataset: Name) -> dict[int, str]:
+    """The environments that its schema (at 0) and database (at 1) are named after."""
+    places = dataset.name.split(".")[-2::-1] if "/" not in dataset.name else []
+    return {index: found for index, place in enumerate(places) if (found := _suggested_by(place))}
+
+
+def is_pull_request(dataset: Name) -> bool:
+    return any(_PULL_REQUEST.search("_".join(_words(place))) for place in dataset.name.split(".")[:-1])
+
+
+@lru_cache(maxsize=4096)
+def _suggested_by(place: str) -> str | None:
+    words = _words(place)
+    if _PULL_REQUEST.search("_".join(words)) or _CI_WORDS.intersection(words):
+        return CI
+    if _PRODUCTION_WORDS.intersection(words):
+        return None
+    is_personal = len(words) > 1 and words[0] == "dbt" and words[1] not in _LAYERS
+    return DEV if is_personal or _DEV_WORDS.intersection(words) else None
+
+
+def _words(name: str) -> list[str]:
+    return re.findall(r"[a-z0-9]+", name.lower())
 
 
 def _name(rule: Rule | None) -> str:

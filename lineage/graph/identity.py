@@ -5,6 +5,7 @@ from collections import Counter
 from sqlalchemy import bindparam, select
 
 from lineage.environments import PRODUCTION
+from lineage.graph.conventions import conventional_environment
 from lineage.names import (
     GUESSED_SCHEME,
     Name,
@@ -148,7 +149,13 @@ def keys_of(snapshot: Snapshot, dataset: Name) -> list[int]:
 @cached
 def environment_of(snapshot: Snapshot, dataset: Name) -> str:
     environments = snapshot.settings.environments
-    found = (environments.of_dataset(name) for name in same_datasets(snapshot, dataset))
+    names = same_datasets(snapshot, dataset)
+    if any(map(environments.has_rule_for, names)):
+        found = (environments.of_dataset(name) for name in names)
+    else:
+        found = (
+            conventional_environment(snapshot, normal_name(name)) for name in spellings(snapshot, dataset)
+        )
     return next((name for name in found if name != PRODUCTION), PRODUCTION)
 
 

@@ -4,26 +4,37 @@ import re
 
 from msgspec import Struct, field
 
-from lineage.facts import Assertion, DatasetRef, Facts, JobKind, JobSpec, State, Storage
-from lineage.names import Name, key_of
+from lineage.environments import environment_of_target
+from lineage.facts import Batch, Facts, JobKind, JobSpec, State, Storage
+from lineage.names import Name, key_of, scheme_of
 from lineage.producers.dbt_runs import DbtRuns
-from lineage.producers.event import Event, EventDataset
+from lineage.producers.dbt_sql import batch_window, reads_nothing
+from lineage.producers.dbt_tests import read_test
+from lineage.producers.event import Event, EventDataset, prose, timestamp_or_none
 from lineage.producers.openlineage import job_type_of
 from lineage.text import storable
 
 NAME = "dbt"
 RECONCILER = DbtRuns()
 ARTIFACTS_PRODUCER = "urn:hopwatch:dbt-artifacts"
+# What artifacts tell and no facet of dbt-ol has a place for.
+ARTIFACTS_FACET = "hopwatch_dbt"
 
 KINDS = {"JOB": JobKind.INVOCATION, "TEST": JobKind.TEST}
 STORAGE = {"view": Storage.VIEW, "ephemeral": Storage.EPHEMERAL}
-RESOURCES = ("model", "seed", "snapshot", "test")
+RESOURCES = ("model", "seed", "snapshot", "test", "unit_test")
 REPLACED_WHOLE = {"table", "view", "seed", "materialized_view"}
+# Their adapters report the rows of every table that they create.
+COUNTS_ROWS = ("postgres", "bigquery")
+AUDIT_SUFFIX = "_dbt_test__audit"
 _MODE_SUFFIX = re.compile(r"(\.build)?(\.run|\.snapshot|\.test)?$")
+_COMMAND_ERROR = re.compile(r"Command `\S+ (\w+)` failed")
+_COLOURS = re.compile(r"\x1b\[[\d;]*m")
 
 
 class NodeFacet(Struct):
-    unique_id: str
+    # A unit test's facet is empty.
+    unique_id: str | None = None
     database: str | None = None
     schema: str | None = None
     alias: str | None = None
@@ -34,11 +45,38 @@ class NodeFacet(Struct):
 
 
 class DbtRunFacet(Struct):
-    invocation_id: str
+    invocation_id: str = ""
+    project_name: str | None = None
+    profile_name: str | None = None
+    full_refresh: bool | None = None
+
+
+class ArtifactsFacet(Struct):
+    command: str | None = None
+    target: str | None = None
+    profile: str | None = None
+    vars: str | None = None
+    # The options that chose the invocation's nodes, quoted for a shell.
+    selection: str | None = None
+    empty: bool = False
+    loaded_batches: list[tuple[str, str]] = []
+    failed_batches: list[tuple[str, str]] = []
+
+
+class IncrementalConfig(Struct):
+    strategy: str | None = None
+    # A model can insist on, or refuse, a full refresh.
+    full_refresh: bool | None = None
 
 
 class ModelConfig(Struct):
     materialized: str | None = None
+    incremental: IncrementalConfig | None = None
+
+    @property
+    def may_have_batches(self) -> bool:
+        strategy = self.incremental.strategy if self.incremental else "microbatch"
+        return self.materialized in (None, "incremental") and strategy == "microbatch"
 
 
 class ModelFacet(Struct):
@@ -52,35 +90,152 @@ def sent(event: Event, integration: str) -> bool:
 def refine(event: Event, facts: Facts) -> Facts | None:
     spec, job_type = facts.spec, job_type_of(event)
     if job_type == "SQL":
-        # One statement of a node. The node's own events carry its datasets and its error.
-        return None
+        return _read_statement(facts)
     spec.kind = KINDS.get(job_type) or _kind_by_name(spec.job.name, job_type)
+    spec.secondhand = event.producer == ARTIFACTS_PRODUCER
+    invocation = event.run_facets.get("dbt_run", DbtRunFacet) or DbtRunFacet()
+    artifacts = event.run_facets.get(ARTIFACTS_FACET, ArtifactsFacet) or ArtifactsFacet()
+    node = _node(event, spec)
+    node_id = storable(node.unique_id) if node and node.unique_id else None
+    facts.detail.error = facts.detail.error and without_colours(facts.detail.error)
     if event.event_type in ("ABORT", "OTHER") and spec.kind is not JobKind.INVOCATION:
         facts.state = State.BLOCKED
     for dataset, use in (
         *zip(event.inputs, spec.inputs, strict=False),
         *zip(event.outputs, spec.outputs, strict=False),
     ):
-        _read_materialization(dataset, use)
-    spec.secondhand = event.producer == ARTIFACTS_PRODUCER
-    node = event.job_facets.get("dbt_node", NodeFacet) or _node_by_name(spec)
+        config = _config_of(dataset)
+        if config.materialized:
+            use.storage = STORAGE.get(config.materialized, Storage.TABLE)
+            use.overwrites = config.materialized in REPLACED_WHOLE
+    spec.environment = environment_of_target(artifacts.target)
     if spec.kind is JobKind.TEST:
-        _read_test(facts)
+        read_test(event, facts)
+        spec.home = _home_of_test(spec, node)
     elif spec.kind is JobKind.MODEL:
-        spec.query_names_inputs = facts.query is not None
+        spec.node_id = node_id
+        _read_build(event, facts, invocation, artifacts)
         if node and node.alias and spec.inputs and not spec.outputs:
             spec.presumed_output = Name(spec.inputs[0].dataset.namespace, node.table)
-    if spec.kind is not JobKind.INVOCATION:
-        spec.handle = {"select": _selector(storable(node.unique_id) if node else spec.job.name)}
+    spec.handle = _handle(facts, node_id, invocation, artifacts)
     if job_type == "SEED":
         spec.kind = JobKind.SEED
-    if node:
+    if node and node.unique_id:
         # The job's name differs between the two modes, and is the same in dev and production.
         facts.job_id = key_of(spec.job.namespace, node.unique_id, node.table, spec.kind)
     is_work = spec.kind is JobKind.INVOCATION or (node and spec.kind is not JobKind.TEST)
-    if is_work and (invocation := event.run_facets.get("dbt_run", DbtRunFacet)):
-        facts.detail.work_key = key_of(invocation.invocation_id, node.unique_id if node else "")
+    if is_work and invocation.invocation_id:
+        facts.detail.work_key = key_of(invocation.invocation_id, (node and node.unique_id) or "")
     return facts
+
+
+def without_colours(text: str) -> str:
+    """A unit test's message is a diff for the terminal."""
+    return _COLOURS.sub("", text).strip()
+
+
+def _read_statement(facts: Facts) -> Facts | None:
+    """A node's own events carry its datasets and its error. Only its SQL shows `--empty` and the batches."""
+    node, sql = facts.detail.parent, facts.query.text if facts.query else ""
+    is_built = node is not None and node.name.startswith(("model.", "snapshot."))
+    # The statement of a failed batch never ends.
+    if node is None or not is_built or facts.state not in (State.START, State.FAIL):
+        return None
+    window, facts.detail.is_dry_run = batch_window(sql), reads_nothing(sql)
+    if not (window or facts.detail.is_dry_run):
+        return None
+    facts.detail.batches = [Batch(*window, is_loaded=facts.state is not State.FAIL)] if window else []
+    # One job for all of a node's statements. It never fails, because the node does that.
+    facts.spec = JobSpec(Name(node.namespace, f"{node.name}.sql"), NAME, JobKind.STATEMENT)
+    facts.job_id, facts.state, facts.query = facts.spec.job.key, State.COMPLETE, None
+    return facts
+
+
+def _read_build(event: Event, facts: Facts, invocation: DbtRunFacet, artifacts: ArtifactsFacet) -> None:
+    spec, detail = facts.spec, facts.detail
+    spec.query_names_inputs = facts.query is not None
+    is_complete = facts.state is State.COMPLETE
+    detail.is_dry_run = is_complete and (
+        artifacts.empty or bool(facts.query and reads_nothing(facts.query.text))
+    )
+    for windows, is_loaded in ((artifacts.loaded_batches, True), (artifacts.failed_batches, False)):
+        bounds = ((timestamp_or_none(start), timestamp_or_none(end)) for start, end in windows)
+        detail.batches += [Batch(start, end, is_loaded) for start, end in bounds if start and end]
+    if artifacts.empty:
+        detail.batches = []
+    config = _config_of(event.outputs[0]) if event.outputs else ModelConfig()
+    if event.event_type == "OTHER":
+        # Sent for `reused`, `no-op`, `partial success` and whatever dbt adds next. See `DbtRuns.ended`.
+        detail.wrote_nothing = True
+        if spec.secondhand or not config.may_have_batches:
+            facts.state = State.COMPLETE
+    insisted = config.incremental.full_refresh if config.incremental else None
+    is_refreshed = invocation.full_refresh if insisted is None else insisted
+    for use in spec.outputs:
+        use.overwrites |= config.materialized == "incremental" and bool(is_refreshed)
+    if is_complete and facts.query and not spec.secondhand and config.materialized == "table":
+        _read_missing_count(event.outputs[0], facts)
+
+
+def _read_missing_count(table: EventDataset, facts: Facts) -> None:
+    """The default mode leaves out a count of zero. For an unknown count it sends the facet, but empty."""
+    statistics = table.io_facets.raw("outputStatistics")
+    is_zero = statistics is None or (
+        isinstance(statistics, dict) and statistics.get("size") and statistics.get("rowCount") is None
+    )
+    if is_zero and scheme_of(table.name.namespace) in COUNTS_ROWS:
+        facts.detail.row_counts.append((table.name, 0))
+
+
+def _handle(
+    facts: Facts, node_id: str | None, invocation: DbtRunFacet, artifacts: ArtifactsFacet
+) -> dict[str, str]:
+    spec, name = facts.spec, facts.spec.job.name
+    is_usual_profile = invocation.profile_name == invocation.project_name
+    handle = {
+        "command": artifacts.command or "",
+        "target": artifacts.target or "",
+        "profile": artifacts.profile or ("" if is_usual_profile else invocation.profile_name or ""),
+        "vars": artifacts.vars or "",
+    }
+    if spec.kind is JobKind.INVOCATION:
+        # Only with structured logs does an invocation send an error.
+        failed = None if spec.secondhand else _COMMAND_ERROR.match(facts.detail.error or "")
+        handle |= {"selection": artifacts.selection or ""} | (
+            {"command": failed[1], "mode": "logs"} if failed else {}
+        )
+    else:
+        handle["select"] = _selector(node_id or name)
+        if (
+            spec.kind is JobKind.TEST
+            and name.endswith(".test")
+            and not handle["select"].startswith("source:")
+        ):
+            # The default mode reports all the tests of a model as one job, under the model's node.
+            handle["select"] += ",resource_type:test"
+        if facts.detail.is_dry_run and invocation.full_refresh:
+            handle["refresh"] = "--full-refresh"
+        if name.endswith(".freshness") and spec.secondhand:
+            handle["command"] = "source freshness"
+        elif not spec.secondhand and (suffix := _MODE_SUFFIX.search(name)) and suffix[0]:
+            handle["command"] = suffix[0].split(".")[1]
+        elif not spec.secondhand and spec.query_names_inputs and node_id not in (None, name):
+            handle["command"] = "run"
+        if not spec.secondhand and _is_named_by_id(name, node_id):
+            handle["mode"] = "logs"
+    return {key: text for key, value in handle.items() if (text := prose(value))}
+
+
+def _is_named_by_id(name: str, node_id: str | None) -> bool:
+    """As with structured logs. The default mode names only singular tests so."""
+    return name.startswith("unit_test.") or (
+        name == node_id and not (name.startswith("test.") and name.count(".") < 3)
+    )
+
+
+def _node(event: Event, spec: JobSpec) -> NodeFacet | None:
+    node = event.job_facets.get("dbt_node", NodeFacet)
+    return node if node and node.unique_id else _node_by_name(spec)
 
 
 def _node_by_name(spec: JobSpec) -> NodeFacet | None:
@@ -98,43 +253,30 @@ def _kind_by_name(name: str, job_type: str) -> JobKind:
         return JobKind.MODEL
     if name.startswith("dbt-run-"):
         return JobKind.INVOCATION
-    return JobKind.TEST if name.endswith(".test") or name.startswith("test.") else JobKind.MODEL
+    return (
+        JobKind.TEST if name.endswith(".test") or name.startswith(("test.", "unit_test.")) else JobKind.MODEL
+    )
 
 
-def _read_materialization(dataset: EventDataset, use: DatasetRef) -> None:
-    if model := dataset.facets.get("dbt_model", ModelFacet):
-        use.storage = STORAGE.get(model.config.materialized or "", Storage.TABLE)
-        use.overwrites = model.config.materialized in REPLACED_WHOLE
+def _config_of(dataset: EventDataset) -> ModelConfig:
+    model = dataset.facets.get("dbt_model", ModelFacet)
+    return model.config if model else ModelConfig()
 
 
-def _read_test(facts: Facts) -> None:
-    # Structured logs list an audit table whether or not failures are stored.
-    facts.spec.outputs = []
-    assertions = facts.detail.assertions
-    for assertion in assertions:
-        # dbt-ol reports a skipped test as failed. Only a real failure says what it measured.
-        says_nothing = assertion.message is None and facts.detail.error is None
-        unproven = says_nothing and facts.state in (State.START, State.FAIL)
-        if assertion.passed is False and (unproven or facts.state is State.BLOCKED):
-            assertion.passed, assertion.message = None, None
-    if not assertions and facts.state in (State.COMPLETE, State.FAIL):
-        # With no result to read, the job's own ending is the result.
-        name, passed = facts.spec.job.name, facts.state is State.COMPLETE
-        assertions += [
-            Assertion(use.dataset, name, passed, message=facts.detail.error) for use in facts.spec.inputs
-        ]
-    if (
-        facts.state is State.FAIL
-        and assertions
-        and all(assertion.passed is not False for assertion in assertions)
-    ):
-        facts.state = State.BLOCKED
+def _home_of_test(spec: JobSpec, node: NodeFacet | None) -> Name | None:
+    """A source is shared, but the schema in which a test would store its failures is the target's."""
+    if not (node and node.schema and spec.inputs) or (node.unique_id or "").startswith("source."):
+        return None
+    parts = (node.database, node.schema.removesuffix(AUDIT_SUFFIX), node.alias or "test")
+    return Name(spec.inputs[0].dataset.namespace, storable(".".join(filter(None, parts))))
 
 
 def _selector(identifier: str) -> str:
     resource, *path = identifier.split(".")
     if resource == "source" and len(path) >= 3:
         return "source:" + ".".join(path[1:])
+    if resource == "unit_test" and len(path) >= 3:
+        return f"{path[1]},test_type:unit"
     if resource in RESOURCES and len(path) >= 2:
         return path[1] if resource == "test" else ".".join(path[1:])
     return _MODE_SUFFIX.sub("", identifier, count=1).rpartition(".")[2]

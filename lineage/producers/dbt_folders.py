@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
+from msgspec import inspect
 
 from lineage.names import GUESSED_SCHEME, Name, name_parts, normal_namespace, scheme_of
 from lineage.producers.dbt_artifacts import BUILT, Converter, Manifest, Results
@@ -24,6 +25,7 @@ HEAD_BYTES = 1000
 TABLES_COMPARED = 5
 
 _SCHEMA_VERSION = re.compile(r'"dbt_schema_version"\s*:\s*"[^"]*/dbt/([\w-]+)/')
+_PLAIN: dict[type, type] = {inspect.StrType: str, inspect.IntType: int, inspect.BoolType: bool}
 _BY_NAME = re.compile(r"(manifest|run_results|sources|catalog)\.json(\.gz)?")
 
 
@@ -108,11 +110,39 @@ def _load(path: Path, model: type[Artifact]) -> Artifact:
         # Straight into the models, which skips the macros that make up most of a manifest.
         return msgspec.json.decode(content, type=model, strict=False)
     try:
-        return msgspec.convert(json.loads(as_text(content)), model, strict=False)
+        return _without_odd_fields(json.loads(as_text(content)), model)
     except msgspec.ValidationError as error:
         raise BadEventError(f"is not an artifact of dbt 1.x: {error}") from None
     except (ValueError, RecursionError) as error:
         raise BadEventError(f"not valid JSON: {error}") from None
+
+
+def _without_odd_fields(value: Any, model: type[Artifact]) -> Artifact:
+    """A field of an unexpected type counts as absent, and an entry without a required one is left out."""
+    # Where nothing is left, the error is about the whole file.
+    return msgspec.convert(_pruned(value, inspect.type_info(model)) or value, model, strict=False)
+
+
+def _pruned(value: Any, expected: inspect.Type) -> Any:
+    """None if nothing of the value can be used."""
+    if isinstance(expected, inspect.UnionType):
+        return next((kept for one in expected.types if (kept := _pruned(value, one)) is not None), None)
+    if isinstance(expected, inspect.StructType) and isinstance(value, dict):
+        fields = {
+            field.encode_name: _pruned(value.get(field.encode_name), field.type) for field in expected.fields
+        }
+        is_whole = all(fields[field.encode_name] is not None for field in expected.fields if field.required)
+        return {name: kept for name, kept in fields.items() if kept is not None} if is_whole else None
+    if isinstance(expected, inspect.DictType) and isinstance(value, dict):
+        entries = ((key, _pruned(entry, expected.value_type)) for key, entry in value.items())
+        return {key: kept for key, kept in entries if kept is not None}
+    if isinstance(expected, inspect.ListType) and isinstance(value, list):
+        return [kept for entry in value if (kept := _pruned(entry, expected.item_type)) is not None]
+    if isinstance(expected, inspect.TupleType) and isinstance(value, list):
+        return value if [type(entry) for entry in value] == [str] * len(expected.item_types) else None
+    return (
+        value if isinstance(expected, inspect.AnyType) or type(value) is _PLAIN.get(type(expected)) else None
+    )
 
 
 def _content(path: Path) -> bytes:

@@ -1,14 +1,14 @@
 """Reconciles a dbt invocation with its nodes: which ran, which were passed over, and which died with it."""
 
-import re
-import shlex
 from dataclasses import replace
 from datetime import datetime, timedelta
-from itertools import groupby
 
-from lineage.attempts import Attempt, JobRun, Run, Step, Traits
-from lineage.facts import JobKind, Outcome, State
+from msgspec import structs
+
+from lineage.attempts import Attempt, JobRun, Run, RunEvent, Step, Traits
+from lineage.facts import Batch, JobKind, Outcome, State
 from lineage.names import Name
+from lineage.producers import dbt_rerun
 from lineage.producers.reconcile import Reconciler
 from lineage.snapshot import cached
 from lineage.text import listed
@@ -18,7 +18,14 @@ NODES = (JobKind.MODEL, JobKind.SEED, JobKind.TEST)
 STRAGGLER_WAIT = timedelta(minutes=5)
 NAMES_LISTED = 5
 STRUCTURED_LOGS = "Run dbt-ol with --consume-structured-logs, which reports every edge."
-_PLAIN_BUILD = re.compile(r"dbt build --select (?P<selectors>[\w.: -]+) && (?P<send>.*)")
+BATCH_FAILED = "Some of its batches failed; dbt's log has the reason."
+KINDS_RUN = {
+    "build": NODES,
+    "run": (JobKind.MODEL,),
+    "snapshot": (JobKind.MODEL,),
+    "seed": (JobKind.SEED,),
+    "test": (JobKind.TEST,),
+}
 
 
 class DbtRuns(Reconciler):
@@ -28,7 +35,27 @@ class DbtRuns(Reconciler):
         JobKind.MODEL: Traits(is_leaf=True, is_selectable=True, is_idempotent=True),
         JobKind.SEED: Traits(is_selectable=True),
         JobKind.TEST: Traits(is_leaf=True, is_selectable=True, is_test=True),
+        JobKind.STATEMENT: Traits(),
     }
+
+    def attempts(self, run: Run) -> dict[RunEvent, Attempt]:
+        """With structured logs, each batch of a microbatch model starts and ends under the model's run id."""
+        attempts = super().attempts(run)
+        if run.kind is JobKind.MODEL and len(run.ends) > 1 and run.spec.handle.get("mode") == "logs":
+            return {run.ends[-1]: _all_batches(run)}
+        return attempts
+
+    def ended(self, attempt: Attempt, previous_end: RunEvent | None) -> Attempt:
+        """Settles an OTHER from a model that may have batches, by what became of its invocation."""
+        if attempt.outcome is not Outcome.BLOCKED or not attempt.event.detail.wrote_nothing:
+            return attempt
+        invocation = _invocation_of(attempt.run)
+        # Older releases send OTHER for a model that was passed over.
+        if invocation is None or _has_spoilt_input(attempt.run, invocation):
+            return attempt
+        if not invocation.ends or _has_succeeded(invocation):
+            return replace(attempt, outcome=Outcome.SUCCEEDED)
+        return replace(attempt, outcome=Outcome.FAILED, event=_with(attempt.event, error=BATCH_FAILED))
 
     def lost(self, attempt: Attempt, noticed_at: datetime) -> Attempt:
         if implied := _implied_outcome(attempt.run):
@@ -47,6 +74,31 @@ class DbtRuns(Reconciler):
         # If dbt lived to report a failure, a node without an end is not why. If it was killed, no failure is.
         telling = Outcome.FAILED if run.ends else Outcome.LOST
         return [attempt for attempt in failed if attempt.outcome is telling] or failed
+
+    def runs_such_jobs(self, selection: Run, child: Run) -> bool | None:
+        command = dbt_rerun.command_of(selection)
+        if command not in KINDS_RUN:
+            kinds = {node.kind for node in selection.children}
+            # Only `build` runs both.
+            return True if JobKind.TEST in kinds and (len(kinds) > 1 or child.kind is JobKind.TEST) else None
+        is_snapshot = (child.spec.node_id or "").startswith("snapshot.")
+        return child.kind in KINDS_RUN[command] and (
+            command == "build" or is_snapshot == (command == "snapshot")
+        )
+
+    def reports_whole_selection(self, selection: Run) -> bool:
+        is_told = selection.spec.secondhand or selection.spec.handle.get("mode") == "logs"
+        # The default mode omits what it passed over, but only `build` does that without a node failing.
+        return bool(selection.children) and (
+            is_told or dbt_rerun.command_of(selection) in ("run", "snapshot")
+        )
+
+    def is_same_work(self, run: Run, other: Run) -> bool:
+        """dbt lets only one node build a table, so another node of the project is this one renamed."""
+        projects = {
+            (member.spec.node_id or "").partition(".")[2].partition(".")[0] for member in (run, other)
+        }
+        return run.job == other.job or (len(projects) == 1 and "" not in projects)
 
     def setup_advice(self, run: Run) -> tuple[str, str, str] | None:
         # Artifacts never name a parent, so there is nothing to set.
@@ -78,29 +130,39 @@ class DbtRuns(Reconciler):
         return message, STRUCTURED_LOGS
 
     def rerun(self, place: JobRun, *, never_started: bool) -> Step | None:
-        node = place.run
-        if not (selector := node.spec.handle.get("select")):
-            return None
-        # Plain dbt sends no events, so without the second half the repair would go unnoticed.
-        send = f"OPENLINEAGE_NAMESPACE={shlex.quote(node.spec.job.namespace)} dbt-ol send-events"
-        if node.spec.secondhand and not any(
-            node.history.other_reports(run) for run in (node, *node.ancestors)
-        ):
-            send = "hopwatch ingest target/"
-        return Step(place.job, f"dbt build --select {shlex.quote(selector)} && {send}")
+        return dbt_rerun.rerun_step(place)
 
     def merge_steps(self, steps: list[Step]) -> list[Step]:
-        """Consecutive builds become one command, which dbt then orders by itself."""
-        merged: list[Step] = []
-        builds = ((step, _PLAIN_BUILD.fullmatch(step.command or "")) for step in steps)
-        for send, group in groupby(builds, key=lambda pair: pair[1] and pair[1]["send"]):
-            pairs = list(group)
-            selectors = dict.fromkeys(
-                name for _, build in pairs if build for name in build["selectors"].split()
-            )
-            together = Step(pairs[-1][0].job, f"dbt build --select {' '.join(selectors)} && {send}")
-            merged += [together] if send else [step for step, _ in pairs]
-        return merged
+        return dbt_rerun.merge_steps(steps)
+
+
+def _with(event: RunEvent, *, error: str | None, batches: list[Batch] | None = None) -> RunEvent:
+    detail = structs.replace(event.detail, error=error, batches=batches or [], wrote_nothing=False)
+    return replace(event, detail=detail)
+
+
+def _all_batches(model: Run) -> Attempt:
+    """One attempt, whose closing event is given the batches that the model's statements show."""
+    last = model.ends[-1]
+    has_failed = any(end.state is not State.COMPLETE for end in model.ends)
+    statements = [event for statement in model.children for event in statement.events]
+    loaded: dict[tuple[datetime, datetime], bool] = {}
+    for statement in statements:
+        # The statement that merges a batch does not name it, and can fail too.
+        end = next((end for end in model.ends if end.event_time >= statement.event_time), last)
+        for batch in () if statement.detail.is_dry_run else statement.detail.batches:
+            is_loaded = batch.is_loaded and end.state is State.COMPLETE
+            loaded[batch.start, batch.end] = is_loaded and loaded.get((batch.start, batch.end), True)
+    batches = [Batch(*window, is_loaded) for window, is_loaded in sorted(loaded.items())]
+    if has_failed and all(loaded.values()):
+        batches = []
+    # A batch's own error is the word ERROR.
+    errors = (event.detail.error for event in (*statements, *model.ends) if event.detail.error != "ERROR")
+    error = next(filter(None, errors), BATCH_FAILED) if has_failed else None
+    outcome = Outcome.FAILED if has_failed else Outcome.SUCCEEDED
+    return Attempt(
+        model, outcome, model.started_at, last.event_time, _with(last, error=error, batches=batches)
+    )
 
 
 def _invocation_of(run: Run) -> Run | None:
@@ -120,22 +182,27 @@ def _implied_outcome(node: Run) -> Outcome | None:
     # The default mode sends a START afterwards, with the rows that were written.
     if node.kind is not JobKind.TEST and any(event.detail.row_counts for event in node.events):
         return Outcome.SUCCEEDED
-    readers, spoilers = _ended_nodes(invocation)
+    readers = _ended_nodes(invocation)[0]
     if any(
         reader is not node and reader.started_at >= node.started_at
         for ref in node.outputs
         for reader in readers.get(ref.dataset, ())
     ):
         return Outcome.SUCCEEDED
-    # With structured logs, a node that dbt passes over sends a START too. No test blocks another.
-    is_blocked = any(
+    # With structured logs, a node that dbt passes over sends a START too.
+    return Outcome.BLOCKED if _has_spoilt_input(node, invocation) else None
+
+
+def _has_spoilt_input(node: Run, invocation: Run) -> bool:
+    """No test blocks another."""
+    spoilers = _ended_nodes(invocation)[1]
+    return any(
         earlier is not node
         and earlier.ends[-1].event_time <= node.started_at
         and not earlier.kind is node.kind is JobKind.TEST
         for ref in node.inputs
         for earlier in spoilers.get(ref.dataset, ())
     )
-    return Outcome.BLOCKED if is_blocked else None
 
 
 @cached

@@ -7,7 +7,8 @@ from sqlalchemy import bindparam, select
 
 from lineage.attempts import FAILURES, Attempt, Run
 from lineage.facts import Assertion, Outcome, Role, State
-from lineage.graph.edges import jobs_touching, tests_of
+from lineage.graph.edges import jobs_touching, outputs_of, tests_of
+from lineage.graph.environments import is_development_run
 from lineage.graph.identity import canonical
 from lineage.graph.job_datasets import RECENT_RUNS, attempts_from, attempts_on, only_tests
 from lineage.graph.overrides import accepted_until, is_retired
@@ -23,6 +24,8 @@ from lineage.status.faults import (
     failed_tests,
     run_failure,
 )
+from lineage.status.misfiled_tests import tables_referred_to, tested_table
+from lineage.status.selections import is_removed, selection_of
 from lineage.status.versions import latest_build, version_ends_at
 from lineage.timestamps import EARLIEST, TICK
 from sql.schema import jobs, run_events
@@ -52,7 +55,7 @@ class AssertionResult:
 
 @cached
 def failing_tests(snapshot: Snapshot, dataset: Name, at: datetime) -> list[Fault]:
-    if not jobs_touching(snapshot, dataset, Role.MAY_FAIL_TESTS):
+    if not may_fail_tests(snapshot, dataset):
         return []
     build = latest_build(snapshot, dataset, at)
     so_far = _failed_results(snapshot, dataset, at)
@@ -66,7 +69,7 @@ def failing_tests(snapshot: Snapshot, dataset: Name, at: datetime) -> list[Fault
     proven = {
         key: result
         for key, result in (so_far | of_content).items()
-        if build is None or result.attempt.ended_at >= build.ended_at
+        if (build is None or result.attempt.ended_at >= build.ended_at) and not _is_removed(snapshot, result)
     }
     still_failing = _failed_results(snapshot, dataset, snapshot.at)
     awaited = [
@@ -89,6 +92,22 @@ def failing_tests(snapshot: Snapshot, dataset: Name, at: datetime) -> list[Fault
     return _by_job(dataset, list(proven.values())) + untested
 
 
+def may_fail_tests(snapshot: Snapshot, dataset: Name) -> bool:
+    return bool(jobs_touching(snapshot, dataset, Role.MAY_FAIL_TESTS)) or dataset in misfiled_under(snapshot)
+
+
+@cached
+def misfiled_under(snapshot: Snapshot) -> dict[Name, set[Name]]:
+    """For each table that has failed such a test: the tables under which its tests are reported."""
+    found: dict[Name, set[Name]] = {}
+    for filed in tables_referred_to(snapshot):
+        for job_id in jobs_touching(snapshot, filed, Role.MAY_FAIL_TESTS):
+            for result in _results(snapshot, job_id, filed, snapshot.at).values():
+                if (table := _table_of(snapshot, result, filed)) != filed:
+                    found.setdefault(table, set()).add(filed)
+    return found
+
+
 def unfinished_tests(snapshot: Snapshot, dataset: Name, at: datetime) -> list[Fault]:
     """Tests whose result never came, though their parent lived to fail. They may be why it did."""
     build = latest_build(snapshot, dataset, at)
@@ -98,6 +117,23 @@ def unfinished_tests(snapshot: Snapshot, dataset: Name, at: datetime) -> list[Fa
         if (build.ended_at if build else EARLIEST)
         <= fault.latest_at
         <= version_ends_at(snapshot, dataset, at)
+    ]
+
+
+def unanswered_tests(snapshot: Snapshot, dataset: Name) -> list[tuple[str, str]]:
+    """The tests of how recent a source is whose last run measured nothing, each with the reason."""
+    build = latest_build(snapshot, dataset, snapshot.at)
+    if build and build.run.traits.is_selectable:
+        return []
+    runs = (
+        latest_run(snapshot, job_id, snapshot.at) for job_id in jobs_touching(snapshot, dataset, Role.TESTS)
+    )
+    return [
+        (test.name, end.detail.error)
+        for run in runs
+        for end in (run.ends[-1:] if run else ())
+        for test in end.detail.assertions
+        if test.about_timing and test.passed is None and end.detail.error
     ]
 
 
@@ -126,11 +162,30 @@ def _failed_results(
     snapshot: Snapshot, dataset: Name, at: datetime
 ) -> dict[tuple[int, str], AssertionResult]:
     """The tests whose latest result is a failure, by job and name."""
+    return {
+        key: result
+        for filed in (dataset, *sorted(misfiled_under(snapshot).get(dataset, ())))
+        for key, result in _failures_filed_under(snapshot, filed, at).items()
+        if _table_of(snapshot, result, filed) == dataset
+    }
 
+
+def _table_of(snapshot: Snapshot, result: AssertionResult, filed: Name) -> Name:
+    test = result.assertion
+    return tested_table(snapshot, test) if test and test.tested_name else filed
+
+
+def _failures_filed_under(
+    snapshot: Snapshot, dataset: Name, at: datetime
+) -> dict[tuple[int, str], AssertionResult]:
     def was_run_elsewhere(name: str, result: AssertionResult) -> bool:
         """A producer may run one test under different jobs."""
-        testers = jobs_touching(snapshot, dataset, Role.TESTS) if result.attempt.run.traits.is_test else ()
-        others = (_results(snapshot, job_id, dataset, at).get(name) for job_id in testers)
+        tables = {dataset, _table_of(snapshot, result, dataset)} if result.attempt.run.traits.is_test else ()
+        others = (
+            _results(snapshot, job_id, table, at).get(name)
+            for table in tables
+            for job_id in jobs_touching(snapshot, table, Role.TESTS)
+        )
         return any(other and other.attempt.event.order > result.attempt.event.order for other in others)
 
     return {
@@ -159,6 +214,8 @@ def _results_from(
     open_streaks: set[str] = set()
     reports = 0
     for attempt in attempts_from(snapshot, newest, Role.TESTS, dataset):
+        if attempt.run.traits.is_test and is_development_run(snapshot, attempt.run):
+            continue
         is_stale = reports >= RECENT_RUNS or (reports > 0 and attempt.ended_at < built_at)
         if is_stale and not open_streaks:
             break
@@ -191,6 +248,11 @@ def _report(snapshot: Snapshot, attempt: Attempt, dataset: Name) -> dict[str, As
     return listed
 
 
+def _is_removed(snapshot: Snapshot, result: AssertionResult) -> bool:
+    run = result.attempt.run
+    return run.traits.is_test and is_removed(snapshot, run.job_id, selection_of(run))
+
+
 def _is_deleted(snapshot: Snapshot, result: AssertionResult, dataset: Name) -> bool:
     """Whether a test that failed before the latest build has been deleted since."""
     build = latest_build(snapshot, dataset, snapshot.at)
@@ -205,6 +267,15 @@ def _is_deleted(snapshot: Snapshot, result: AssertionResult, dataset: Name) -> b
         builder is not None and builder.traits.selects_children and builder.ends and last.traits.is_test
     )
     if builder and has_run_all and dataset in _tested_within(snapshot, builder):
+        return True
+    # So does a successful one of a command that runs tests, though it had none left to run.
+    is_success = builder is not None and builder.final_attempt.outcome is Outcome.SUCCEEDED
+    ran_with_build = (own := selection_of(last)) and any(
+        dataset in outputs_of(snapshot, child) for child in own.children
+    )
+    if builder and is_success and ran_with_build and reconciler_of(builder).runs_such_jobs(builder, last):
+        return True
+    if _is_removed(snapshot, result):
         return True
     outer = next((ancestor for ancestor in last.ancestors if ancestor.traits.is_resumable), None)
     since = outer and latest_run(snapshot, outer.job_id, snapshot.at)
@@ -237,6 +308,8 @@ def _lost_tests(snapshot: Snapshot, dataset: Name) -> list[Fault]:
     faults = []
     for run in filter(None, (latest_run(snapshot, job_id, snapshot.at) for job_id in started)):
         parent, attempt = run.parent, run.final_attempt
+        if is_development_run(snapshot, run):
+            continue
         # A START may already hold the results.
         if not (run.traits.is_test and parent and parent.traits.selects_children) or tests_of(
             snapshot, attempt

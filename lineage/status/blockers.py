@@ -10,9 +10,11 @@ from datetime import datetime
 from functools import cache
 
 from lineage.attempts import FAILURES, Attempt, Run
+from lineage.environments import PRODUCTION
 from lineage.facts import Outcome, Role
 from lineage.graph.edges import datasets_touched, outputs_of, sources_of, writes_anything
-from lineage.graph.identity import canonical
+from lineage.graph.environments import is_production_run
+from lineage.graph.identity import environment_of
 from lineage.graph.job_datasets import datasets_concerned
 from lineage.names import Name
 from lineage.producers.registry import reconciler_of
@@ -27,6 +29,8 @@ from lineage.status.faults import (
     failed_tests,
     run_failure,
 )
+from lineage.status.misfiled_tests import tested_table
+from lineage.status.selections import selection_of, should_have_built
 from lineage.status.versions import latest_build, writer_records
 from lineage.traversal import fold
 
@@ -64,6 +68,27 @@ def behind_failed_run(snapshot: Snapshot, attempt: Attempt, dataset: Name) -> li
     return by_inputs + [placed_fault(snapshot, root, dataset) for root in killed if not is_named]
 
 
+def behind_failed_selection(
+    snapshot: Snapshot, attempt: Attempt, write: Attempt | None, dataset: Name
+) -> list[Fault]:
+    """For a writer that had no turn in a selection that nothing runs around, which may have been any."""
+    if by_inputs := behind_failed_inputs(snapshot, attempt.run, dataset):
+        return by_inputs
+    if write is None or attempt.outcome not in FAILURES:
+        return []
+    # A child's failure holds up only its readers. A refused login, a parse error or a kill stops them all.
+    has_died = all(
+        root is attempt or reconciler_of(root.run).killed_with(root) for root in innermost_failures(attempt)
+    )
+    is_held_up = has_died and should_have_built(snapshot, attempt.run, write, dataset)
+    return root_faults(snapshot, attempt, dataset) if is_held_up else []
+
+
+def is_of_another_environment(snapshot: Snapshot, selection: Run, dataset: Name) -> bool:
+    """A developer's failure holds up no table of production, nor production's a developer's."""
+    return is_production_run(snapshot, selection) != (environment_of(snapshot, dataset) == PRODUCTION)
+
+
 def behind_failed_inputs(snapshot: Snapshot, selection: Run, dataset: Name) -> list[Fault]:
     """The failures in this run that reach the dataset through tables that it did not build."""
     rule = _failed_inputs_in(snapshot, selection)
@@ -77,13 +102,13 @@ def behind_blocked_inputs(snapshot: Snapshot, dataset: Name, at: datetime) -> li
 
 def still_failing_upstream(snapshot: Snapshot, write: Attempt, dataset: Name, at: datetime) -> list[Fault]:
     """The jobs of the writer's own project that failed on their last turn, and so would block it again."""
-    project = _selected_by(write.run)
+    project = selection_of(write.run)
     return [
         fault
         for fault in (_blocked_through_inputs(snapshot, _unbuilt_inputs, dataset, at) if project else ())
         if project
         and fault.place
-        and (other := _selected_by(fault.place.run))
+        and (other := selection_of(fault.place.run))
         and other.job.name == project.job.name
     ]
 
@@ -92,15 +117,9 @@ def outlasts_its_run(snapshot: Snapshot, fault: Fault) -> bool:
     """True of a job that does its own work. A wrapper's fault or a kill ends with its next run."""
     if fault.place is None or not fault.breaks:
         return False
-    if _selected_by(fault.place.run):
+    if selection_of(fault.place.run):
         return fault.kind is not CauseKind.LOST
     return writes_anything(snapshot, fault.culprit)
-
-
-def _selected_by(run: Run) -> Run | None:
-    return (
-        run.parent if run.traits.is_selectable and run.parent and run.parent.traits.selects_children else None
-    )
 
 
 @cached
@@ -109,7 +128,7 @@ def _faults_by_dataset(snapshot: Snapshot, failure: Attempt) -> dict[Name, Fault
     run, failed = failure.run, defaultdict(list)
     for test in failure.event.detail.assertions:
         if test.passed is False and not test.warns_only:
-            failed[canonical(snapshot, test.dataset)].append(test)
+            failed[tested_table(snapshot, test)].append(test)
     if not failed and writes_anything(snapshot, run.job_id):
         outputs = sorted(datasets_concerned(snapshot, failure, Role.WRITES))
         return {output: run_failure(snapshot, failure, output) for output in outputs}

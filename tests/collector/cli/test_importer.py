@@ -58,7 +58,7 @@ def test_artifacts_alone_name_the_model_and_a_second_import_adds_nothing(deploym
     assert [(cause.job.name, ERROR in cause.message) for cause in answer.causes] == [
         ("model.shop.stg_order_items", True)
     ]
-    assert answer.rerun[0].command.endswith(" && hopwatch ingest target/")
+    assert answer.rerun[0].command.endswith("; hopwatch ingest target/")
     assert advice(deployment, "dbt_without_parent", LATER) == []
 
 
@@ -73,8 +73,10 @@ def test_artifacts_merge_with_the_events_of_their_invocation(deployment, order):
     assert len(jobs(deployment, LATER, "stg_order_items")) == len(jobs(deployment, LATER, "dbt-run")) == 1
     assert len(jobs(deployment, LATER, "int_order_lines")) == 1
     assert advice(deployment, "no_schedule", LATER) == []
-    commands = {step.command.partition(" && ")[2] for step in deployment.trace("fct_order_line", LATER).rerun}
-    assert commands == {"OPENLINEAGE_NAMESPACE=shop-dbt dbt-ol send-events"}
+    commands = {
+        step.command.partition(" --select ")[0] for step in deployment.trace("fct_order_line", LATER).rerun
+    }
+    assert commands == {"OPENLINEAGE_NAMESPACE=shop-dbt dbt-ol build"}
 
 
 @pytest.mark.parametrize("order", [(TARGET, EVENTS), (EVENTS, TARGET)])

@@ -23,7 +23,7 @@ def test_a_trace_puts_the_cause_first_and_the_commands_last(shop):
     assert lines[0].startswith("BROKEN  analytics.marts.fct_order_line")
     assert lines[2] == "Cause: load_orders.load_raw_orders failed"
     assert "│ owner     ingest-team" in lines
-    assert lines[-1].startswith("  dbt build --select stg_order_items int_order_lines fct_order_line && ")
+    assert lines[-1].endswith(" dbt-ol build --select stg_order_items int_order_lines fct_order_line")
 
 
 @pytest.mark.parametrize(

@@ -49,12 +49,12 @@ def test_a_failed_load_is_named_with_all_that_the_engineer_needs(deployment):
     )
     date = "2026-12-25T11:47:13.389747+00:00"
     dates = f"--start-date {date} --end-date {date} --yes"
-    assert [step.command.partition(" && ")[0] for step in answer.rerun] == [
+    assert [step.command for step in answer.rerun] == [
         f"airflow tasks clear load_orders -t load_raw_orders {dates}",
         f"airflow tasks clear load_orders -t load_raw_order_items {dates}",
-        "dbt build --select stg_order_items",
-        "dbt build --select int_order_lines",
-        "dbt build --select fct_order_line",
+        "OPENLINEAGE_NAMESPACE=shop-dbt dbt-ol build --select stg_order_items",
+        "OPENLINEAGE_NAMESPACE=shop-dbt dbt-ol build --select int_order_lines",
+        "OPENLINEAGE_NAMESPACE=shop-dbt dbt-ol build --select fct_order_line",
     ]
 
 

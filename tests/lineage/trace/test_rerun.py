@@ -53,7 +53,7 @@ def test_an_airflow_command_survives_the_shell(deployment):
 def test_a_dbt_command_survives_the_shell(deployment):
     deployment.send(model(1, "a b;c", end="FAIL"))
     (step,) = deployment.trace("a b;c", 2).rerun
-    assert step.command == "dbt build --select 'a b;c' && OPENLINEAGE_NAMESPACE=n dbt-ol send-events"
+    assert step.command == "OPENLINEAGE_NAMESPACE=n dbt-ol build --select 'a b;c'"
 
 
 def test_a_pattern_that_clears_other_tasks_says_so(deployment):

@@ -1,0 +1,37 @@
+"""A model that was removed from its project is no longer at fault, and nothing maintains its table."""
+
+from datetime import datetime
+
+from lineage.facts import Role
+from lineage.graph.edges import jobs_touching
+from lineage.names import Name
+from lineage.snapshot import Snapshot, cached
+from lineage.status.empty_tables import empty_table_faults
+from lineage.status.faults import Fault
+from lineage.status.job_faults import writer_faults
+from lineage.status.selections import is_removed, selection_of
+
+
+def build_faults(snapshot: Snapshot, dataset: Name, at: datetime) -> list[Fault]:
+    """What was read from such a table earlier keeps its faults."""
+    return (
+        [] if at == snapshot.at and is_left_behind(snapshot, dataset) else _all_faults(snapshot, dataset, at)
+    )
+
+
+@cached
+def is_left_behind(snapshot: Snapshot, dataset: Name) -> bool:
+    """Asked only of a table with a fault, since no other answer depends on it."""
+    places = [fault.place.run for fault in _all_faults(snapshot, dataset, snapshot.at) if fault.place]
+    failed = max(filter(None, map(selection_of, places)), key=lambda run: run.started_at, default=None)
+    writers = jobs_touching(snapshot, dataset, Role.WRITES)
+    return bool(places) and all(is_removed(snapshot, job_id, failed) for job_id in writers)
+
+
+@cached
+def _all_faults(snapshot: Snapshot, dataset: Name, at: datetime) -> list[Fault]:
+    faults = writer_faults(snapshot, dataset, at)
+    named = {fault.subject for fault in faults}
+    return faults + [
+        fault for fault in empty_table_faults(snapshot, dataset, at) if fault.subject not in named
+    ]
