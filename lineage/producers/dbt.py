@@ -8,9 +8,9 @@ from lineage.environments import environment_of_target
 from lineage.facts import Batch, Facts, JobKind, JobSpec, State, Storage
 from lineage.names import Name, key_of, scheme_of
 from lineage.producers.dbt_runs import DbtRuns
-from lineage.producers.dbt_sql import batch_window, reads_nothing
+from lineage.producers.dbt_sql import batch_window, reads_nothing, target_of_build
 from lineage.producers.dbt_tests import read_test
-from lineage.producers.event import Event, EventDataset, prose, timestamp_or_none
+from lineage.producers.event import Event, EventDataset, clean_name, prose, timestamp_or_none
 from lineage.producers.openlineage import job_type_of
 from lineage.text import storable
 
@@ -90,7 +90,7 @@ def sent(event: Event, integration: str) -> bool:
 def refine(event: Event, facts: Facts) -> Facts | None:
     spec, job_type = facts.spec, job_type_of(event)
     if job_type == "SQL":
-        return _read_statement(facts)
+        return _read_statement(event, facts)
     spec.kind = KINDS.get(job_type) or _kind_by_name(spec.job.name, job_type)
     spec.secondhand = event.producer == ARTIFACTS_PRODUCER
     invocation = event.run_facets.get("dbt_run", DbtRunFacet) or DbtRunFacet()
@@ -134,19 +134,22 @@ def without_colours(text: str) -> str:
     return _COLOURS.sub("", text).strip()
 
 
-def _read_statement(facts: Facts) -> Facts | None:
-    """A node's own events carry its datasets and its error. Only its SQL shows `--empty` and the batches."""
+def _read_statement(event: Event, facts: Facts) -> Facts | None:
+    """A node's own events carry its datasets and its error. Its SQL shows the target, --empty and batches."""
     node, sql = facts.detail.parent, facts.query.text if facts.query else ""
     is_built = node is not None and node.name.startswith(("model.", "snapshot."))
     # The statement of a failed batch never ends.
     if node is None or not is_built or facts.state not in (State.START, State.FAIL):
         return None
     window, facts.detail.is_dry_run = batch_window(sql), reads_nothing(sql)
-    if not (window or facts.detail.is_dry_run):
+    target = target_of_build(sql)
+    if not (window or target or facts.detail.is_dry_run):
         return None
     facts.detail.batches = [Batch(*window, is_loaded=facts.state is not State.FAIL)] if window else []
-    # One job for all of a node's statements. It never fails, because the node does that.
-    facts.spec = JobSpec(Name(node.namespace, f"{node.name}.sql"), NAME, JobKind.STATEMENT)
+    invocation = event.run_facets.get("dbt_run", DbtRunFacet) or DbtRunFacet()
+    job = clean_name(node.namespace, f"dbt-sql-{prose(invocation.project_name, 200) or 'project'}")
+    # One job for all of a project's statements. It never fails, because their nodes do that.
+    facts.spec = JobSpec(job, NAME, JobKind.STATEMENT, handle={"target": target} if target else {})
     facts.job_id, facts.state, facts.query = facts.spec.job.key, State.COMPLETE, None
     return facts
 

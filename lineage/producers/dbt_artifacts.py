@@ -5,6 +5,7 @@ import re
 import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 from uuid import NAMESPACE_URL, uuid5
 
@@ -202,7 +203,7 @@ class Arguments(Struct):
     def selection(self) -> str:
         options = {"--select": self.select, "--exclude": self.exclude, "--selector": self.selector}
         return " ".join(
-            shlex.join([option, *([value] if isinstance(value, str) else value)])
+            shlex.join([option, *(value if isinstance(value, str) else " ".join(value)).split()])
             for option, value in options.items()
             if value
         )
@@ -236,6 +237,10 @@ class Results(Struct):
             self.span_of(result)[0] for result in [None, *self.results]
         )
 
+    @property
+    def ended_at(self) -> datetime:
+        return timestamp_or_none(self.metadata.generated_at) or EARLIEST
+
     def facets(self, **more: Any) -> Json:
         args = self.args
         own = {"command": args.which, "target": args.target, "profile": args.profile, "vars": args.safe_vars}
@@ -267,7 +272,7 @@ class Converter:
         yield from self._definitions(ran, max(times, key=lambda time: timestamp_or_none(time) or EARLIEST))
         yield from self._exposures()
         if runs:
-            yield from self._invocation(runs)
+            yield from self.invocation(runs)
         if freshness:
             results = {result.unique_id: result for result in freshness.results}
             for source in self.manifest.sources.values():
@@ -298,7 +303,7 @@ class Converter:
             }
             yield self._event(self.manifest.metadata.generated_at) | {"dataset": dataset}
 
-    def _invocation(self, runs: Results) -> Iterator[Json]:
+    def invocation(self, runs: Results) -> Iterator[Json]:
         name = f"dbt-run-{self.manifest.metadata.project_name}"
         job = {"namespace": self.job_namespace, "name": name}
         parent = {"parent": {"run": {"runId": _run_id(runs, name)}, "job": job}}

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import zip_longest
+from itertools import chain, zip_longest
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,6 +15,7 @@ from msgspec import inspect
 
 from lineage.names import GUESSED_SCHEME, Name, name_parts, normal_namespace, scheme_of
 from lineage.producers.dbt_artifacts import BUILT, Converter, Manifest, Results
+from lineage.producers.dbt_log import unfinished_invocation
 from lineage.producers.event import BadEventError
 from lineage.streams import GZIP_ERRORS, as_text, unpacked
 
@@ -69,8 +70,11 @@ def read_artifacts(
     manifest = max(manifests, key=lambda candidate: candidate.metadata.generated_at)
     home = placement.dataset_namespace or _dataset_namespace(manifest, placement)
     converter = Converter(manifest, placement.job_namespace or _job_namespace(manifest, placement), home)
-    pairs = list(zip_longest(load("run-results", Results), load("sources", Results))) or [(None, None)]
-    return home, (json.dumps(event).encode() for pair in pairs for event in converter.events(*pair))
+    results = load("run-results", Results)
+    pairs = list(zip_longest(results, load("sources", Results))) or [(None, None)]
+    died = unfinished_invocation(files[0][0].parent, results)
+    events = chain(*(converter.events(*pair) for pair in pairs), converter.invocation(died) if died else ())
+    return home, (json.dumps(event).encode() for event in events)
 
 
 def _dataset_namespace(manifest: Manifest, placement: Placement) -> str:

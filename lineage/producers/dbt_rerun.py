@@ -3,14 +3,16 @@
 import re
 import shlex
 from datetime import UTC
-from itertools import groupby
+from itertools import groupby, islice
 
 from lineage.attempts import JobRun, Run, Step
-from lineage.facts import JobKind, Outcome
+from lineage.facts import JobKind, Outcome, State
 
 OPTIONS = ("target", "profile", "vars")
-NO_TARGET = "dbt-ol does not report its target. Add --target if the profile's default is another."
-NO_SELECTION = "dbt-ol does not report its selection or target. Add those that this invocation ran with."
+# An ephemeral model, or one that did not compile, sends no statement.
+MODELS_ASKED = 5
+NO_TARGET = "The target was not reported. Add --target unless it is the profile's default."
+NO_SELECTION = "The selection was not reported. Add the --select that this invocation ran with, if any."
 # Whatever became of dbt, its results are reported.
 INGEST = "; hopwatch ingest target/"
 _SELECTING = re.compile(
@@ -21,39 +23,29 @@ _SELECTING = re.compile(
 
 
 def rerun_step(place: JobRun) -> Step | None:
-    run = place.run
-    if run.kind is not JobKind.INVOCATION and run.final_attempt.outcome is Outcome.SUCCEEDED:
+    run, is_invocation = place.run, place.run.kind is JobKind.INVOCATION
+    if not is_invocation and run.final_attempt.outcome is Outcome.SUCCEEDED:
         # If it has been passed over since, that turn has the vars of the interval that is missing.
         run = next((latest for _, latest in run.history.events(run.job_id, None)), run)
-    reports = (run, *run.history.other_reports(run))
-    handle = {key: value for report in reports for key, value in report.spec.handle.items()}
-    if run.kind is JobKind.INVOCATION:
-        # A plan's models have commands of their own.
-        words = [_command(run, handle), handle.get("selection", "")] if place.child is None else []
-        note = None if any(report.spec.secondhand for report in reports) else NO_SELECTION
-    elif selector := handle.get("select"):
-        # A unit test's model is waiting for it.
-        selectors = dict.fromkeys([selector.removesuffix(",test_type:unit"), selector])
-        command = "source freshness" if handle.get("command") == "source freshness" else "build"
-        words = [command, "--select", shlex.join(selectors), handle.get("refresh", ""), *_batch_options(run)]
-        note = None
-    else:
+    if place.child or not (is_invocation or "select" in run.spec.handle):
         return None
-    if not words:
-        return None
-    known = _options(run) | handle
-    words += [f"--{option} {shlex.quote(known[option])}" for option in OPTIONS if option in known]
+    options = _options(run)
+    words = _invocation_words(run) if is_invocation else _node_words(run)
+    words += [f"--{option} {shlex.quote(options[option])}" for option in OPTIONS if option in options]
     arguments = " ".join(filter(None, words))
-    if all(member.spec.secondhand for member in _reports_around(run)):
-        return Step(place.job, f"dbt {arguments}{INGEST}", note)
+    from_artifacts = [report.spec.secondhand for report in _reports_around(run)]
+    if all(from_artifacts):
+        return Step(place.job, f"dbt {arguments}{INGEST}")
+    notes = (
+        [] if any(from_artifacts) else [NO_SELECTION * is_invocation, NO_TARGET * ("target" not in options)]
+    )
     # Plain dbt sends no events, so the repair would go unnoticed. The default mode sends none for seeds.
     needs_logs = run.kind is JobKind.SEED or bool(_batch_options(run)) or _has_structured_logs(run)
     wrapper = "dbt-ol --consume-structured-logs" if needs_logs else "dbt-ol"
-    namespace = next(
-        (child.job for child in run.children if run.kind is JobKind.INVOCATION), run.job
-    ).namespace
-    note = note or (None if any(member.spec.secondhand for member in _reports_around(run)) else NO_TARGET)
-    return Step(place.job, f"OPENLINEAGE_NAMESPACE={shlex.quote(namespace)} {wrapper} {arguments}", note)
+    # Under Airflow, the invocation takes Airflow's namespace and its nodes do not.
+    namespace = (run.children[0] if is_invocation and run.children else run).job.namespace
+    command = f"OPENLINEAGE_NAMESPACE={shlex.quote(namespace)} {wrapper} {arguments}"
+    return Step(place.job, command, " ".join(filter(None, notes)) or None)
 
 
 def merge_steps(steps: list[Step]) -> list[Step]:
@@ -82,10 +74,20 @@ def command_of(invocation: Run) -> str | None:
     return next(filter(None, (member.spec.handle.get("command") for member in members)), None)
 
 
-def _command(invocation: Run, handle: dict[str, str]) -> str:
-    command = handle.get("command") or command_of(invocation)
+def _invocation_words(invocation: Run) -> list[str]:
+    reports = (invocation, *invocation.history.other_reports(invocation))
+    command = next(filter(None, map(command_of, reports)), None)
+    selection = next(filter(None, (report.spec.handle.get("selection") for report in reports)), "")
     # `dbt retry` would repeat whatever ran last in the folder.
-    return command if command in ("run", "test", "seed", "snapshot") else "build"
+    return [command if command in ("run", "test", "seed", "snapshot") else "build", selection]
+
+
+def _node_words(node: Run) -> list[str]:
+    handle = node.spec.handle
+    command = "source freshness" if handle.get("command") == "source freshness" else "build"
+    # A unit test's model is waiting for it.
+    selectors = dict.fromkeys([handle["select"].removesuffix(",test_type:unit"), handle["select"]])
+    return [command, "--select", shlex.join(selectors), handle.get("refresh", ""), *_batch_options(node)]
 
 
 def _reports_around(run: Run) -> list[Run]:
@@ -94,8 +96,18 @@ def _reports_around(run: Run) -> list[Run]:
 
 
 def _options(run: Run) -> dict[str, str]:
-    handles = (report.spec.handle for report in _reports_around(run))
+    handles = (report.spec.handle for report in (*_statements_beside(run), *_reports_around(run)))
     return {option: handle[option] for handle in handles for option in OPTIONS if option in handle}
+
+
+def _statements_beside(run: Run) -> list[Run]:
+    """With structured logs, the statements of any model of its invocation name the target."""
+    invocation = run if run.kind is JobKind.INVOCATION else run.parent
+    if invocation is None or invocation.kind is not JobKind.INVOCATION or not _has_structured_logs(run):
+        return []
+    models = (node for node in invocation.children if node.kind is JobKind.MODEL)
+    have_run = (model for model in models if any(end.state is not State.BLOCKED for end in model.ends))
+    return [statement for model in islice(have_run, MODELS_ASKED) for statement in model.children]
 
 
 def _has_structured_logs(run: Run) -> bool:

@@ -9,6 +9,14 @@ from lineage.producers.event import timestamp_or_none
 _EMPTY_INPUT = re.compile(r"\(select \* from [^()\n]{1,500} where false limit 0\)")
 _BOUND = r"[^'\n]{0,30}'(\d{4}-\d\d-\d\d \d\d:\d\d:\d\d\+00:00)'"
 _BATCH_FILTER = re.compile(rf" >={_BOUND}[^'\n<]{{0,200}} <{_BOUND}")
+# In the comment that dbt adds to each query, unless the project has replaced it.
+_TARGET = re.compile(r'"app": "dbt",[^{}]{0,500}"target_name": "([^"\\]{1,200})"')
+_CREATE = re.compile(r"^[ \t]*create\s", re.IGNORECASE | re.MULTILINE)
+
+
+def target_of_build(sql: str) -> str | None:
+    """Only of the statement that creates something, since each of a node's many has the same comment."""
+    return match[1] if (match := _TARGET.search(sql)) and _CREATE.search(sql) else None
 
 
 def reads_nothing(sql: str) -> bool:

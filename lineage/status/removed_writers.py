@@ -7,7 +7,7 @@ from lineage.graph.edges import jobs_touching
 from lineage.names import Name
 from lineage.snapshot import Snapshot, cached
 from lineage.status.empty_tables import empty_table_faults
-from lineage.status.faults import Fault
+from lineage.status.faults import CauseKind, Fault
 from lineage.status.job_faults import writer_faults
 from lineage.status.selections import is_removed, selection_of
 
@@ -22,10 +22,16 @@ def build_faults(snapshot: Snapshot, dataset: Name, at: datetime) -> list[Fault]
 @cached
 def is_left_behind(snapshot: Snapshot, dataset: Name) -> bool:
     """Asked only of a table with a fault, since no other answer depends on it."""
-    places = [fault.place.run for fault in _all_faults(snapshot, dataset, snapshot.at) if fault.place]
-    failed = max(filter(None, map(selection_of, places)), key=lambda run: run.started_at, default=None)
-    writers = jobs_touching(snapshot, dataset, Role.WRITES)
-    return bool(places) and all(is_removed(snapshot, job_id, failed) for job_id in writers)
+    faults = _all_faults(snapshot, dataset, snapshot.at)
+    # A nightly build that has died looks like a removal, from the partial runs that go on.
+    if not faults or any(fault.kind is CauseKind.MISSED for fault in faults):
+        return False
+    nodes = [fault.place.run for fault in faults if fault.place and selection_of(fault.place.run)]
+    failed = max(filter(None, map(selection_of, nodes)), key=lambda run: run.started_at, default=None)
+    # Whoever repairs a model may well leave what it blocked for later. Only artifacts tell the two apart.
+    blockers = (node.job_id for node in nodes if not node.spec.secondhand)
+    jobs = {*jobs_touching(snapshot, dataset, Role.WRITES), *blockers}
+    return bool(jobs) and all(is_removed(snapshot, job_id, failed) for job_id in jobs)
 
 
 @cached

@@ -39,6 +39,8 @@ def should_have_built(snapshot: Snapshot, failed: Run, write: Attempt, dataset: 
     reconciler = reconciler_of(failed)
     if reconciler.reports_whole_selection(failed) or reconciler.runs_such_jobs(failed, write.run) is False:
         return False
+    if twin := _same_command(snapshot, failed):
+        return write.run.job_id in _members(twin)
     built = _built(failed)
     if built and _is_whole_selection(snapshot, failed):
         return False
@@ -90,6 +92,17 @@ def _earlier_builds(snapshot: Snapshot, selection: Run) -> list[Run]:
 
 
 @cached
+def _same_command(snapshot: Snapshot, failed: Run) -> Run | None:
+    """Artifacts tell the whole command, so its last success shows what it selects."""
+
+    def command(run: Run) -> list[str | None]:
+        return [run.spec.handle.get(part) for part in ("command", "selection", "target")]
+
+    same = (run for run in _earlier_builds(snapshot, failed) if command(run) == command(failed))
+    return next((run for run in same if run.spec.secondhand), None) if failed.spec.secondhand else None
+
+
+@cached
 def _is_whole_selection(snapshot: Snapshot, failed: Run) -> bool:
     return any(_built(run) == _built(failed) for run in _earlier_builds(snapshot, failed))
 
@@ -131,7 +144,7 @@ def is_removed(snapshot: Snapshot, job_id: int, failed: Run | None) -> bool:
     defined = declaration(snapshot, job_id, snapshot.at)
     heard_at = max(run.events[-1].event_time for run in (last, defined) if run)
     reference = failed if failed and failed.job_id == own.job_id and _built(failed) else own
-    readers = _later_readers(snapshot, last, heard_at)
+    readers = _later_readers(snapshot, last, max(heard_at, own.events[-1].event_time))
     if any(readers.values()):
         return False
     others = frozenset(
@@ -145,6 +158,9 @@ def is_removed(snapshot: Snapshot, job_id: int, failed: Run | None) -> bool:
             # Artifacts define every node that exists, so one import settles it.
             if _builds_beside(snapshot, later, last):
                 return True
+        elif later.has_failed_child:
+            # It may have passed the child over.
+            continue
         elif others <= _members(later) and (others or readers) and _would_have_run(snapshot, later, last):
             times_left_out += 1
             # One run may have been made by hand, to get the rest out.

@@ -3,6 +3,7 @@
 import copy
 import gzip
 import json
+import os
 from datetime import timedelta
 from functools import cache
 
@@ -157,6 +158,49 @@ def test_a_rerun_keeps_the_target_and_harmless_vars(shop, given, kept):
     assert shop.commands("revenue") == [
         f"dbt build --select fct revenue --target prod{kept}; hopwatch ingest target/"
     ]
+
+
+def test_structured_logs_name_the_target_and_the_default_mode_asks_for_it(shop):
+    shop.play("default", "good", "failed_relationship")
+    assert "--target" in shop.trace("fct").rerun[0].note
+    shop.play("logs", "empty")
+    assert all(step.command.endswith("--target prod") and not step.note for step in shop.trace("snap").rerun)
+
+
+LOG = """
+==================== 19:05:57.527332 | 81eda30c-154c-46f9-b13b-c3638dd983d0 ====================
+\x1b[0m19:05:57.541892 [debug] [MainThread]: running dbt with arguments {'invocation_command': 'dbt %s'}
+\x1b[0m19:06:08.564791 [error] [MainThread]: Encountered an error:
+Database Error
+  role "nobody" does not exist
+\x1b[0m19:06:08.575408 [debug] [MainThread]: Command `dbt %s` failed at 19:06:08.575232 after 11.32 seconds
+"""
+
+
+@pytest.mark.parametrize(
+    ("command", "written_at", "unhealthy"),
+    [
+        ("build --target prod", "19:06:08", set(MODELS)),
+        ("build --target prod", "18:00:00", set()),
+        ("compile --target prod", "19:06:08", set()),
+        ("build", "19:06:08", set()),
+    ],
+    ids=["production", "older", "builds nothing", "developer"],
+)
+def test_the_log_beside_the_artifacts_tells_of_a_refused_login(
+    shop, tmp_path, command, written_at, unhealthy
+):
+    shop.folder, log = tmp_path / "target", tmp_path / "logs" / "dbt.log"
+    shop.folder.mkdir()
+    shop.play("artifacts", "good", "developer")
+    log.parent.mkdir()
+    log.write_text(LOG % (command, command.split()[0]))
+    os.utime(log, (at(f"2026-12-31T{written_at}Z").timestamp(),) * 2)
+    shop.play("artifacts", "repaired")
+    assert shop.unhealthy() == unhealthy
+    if unhealthy:
+        assert 'role "nobody" does not exist' in shop.trace("revenue").causes[0].message
+        assert shop.commands("revenue") == ["dbt build --target prod; hopwatch ingest target/"]
 
 
 @pytest.mark.parametrize("odd", [None, 7, "text", [None], {"name": []}])

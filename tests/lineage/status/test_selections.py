@@ -127,3 +127,16 @@ def test_a_failed_test_that_is_deleted_stops_being_a_cause(deployment, shop, tab
     assert statuses(deployment, 2.5, table) == ["broken"]
     deployment.send(*(shop.invoke(hour) for hour in (3, 4)))
     assert deployment.status("mart", 5) == ("healthy",)
+
+
+def test_repairing_a_model_alone_does_not_remove_what_it_blocked(deployment, shop):
+    deployment.send(shop.invoke(1), shop.invoke(2, {"stg": "error", "mart": "skipped", "aside": 10}))
+    deployment.send(*(shop.invoke(hour, {"stg": 10, "aside": 10}) for hour in (3, 4, 5)))
+    assert statuses(deployment, 6) == ["healthy", "broken", "healthy"]
+
+
+def test_a_model_that_is_removed_with_what_it_blocked_leaves_no_cause(deployment, shop):
+    deployment.send(shop.invoke(1), shop.invoke(2, {"stg": "error", "mart": "skipped", "aside": 10}))
+    shop.reads = {"aside": ["orders"]}
+    deployment.send(shop.invoke(3), shop.invoke(4))
+    assert [deployment.status(name, 5) for name in ("stg", "mart")] == [("unknown",)] * 2
