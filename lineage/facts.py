@@ -53,6 +53,7 @@ class JobKind(StrEnum):
     MODEL = "model"
     SEED = "seed"
     TEST = "test"
+    STATEMENT = "statement"
 
 
 class Trigger(StrEnum):
@@ -124,6 +125,8 @@ class Assertion(Record):
     # It fails because the rows are late, not because they are wrong.
     about_timing: bool = False
     message: str | None = None
+    # Set where it is filed under a table that it only refers to: the bare name of the one that it tests.
+    tested_name: str | None = None
 
 
 class JobSpec(Record):
@@ -147,6 +150,12 @@ class JobSpec(Record):
     failure_is_final: bool = False
     # Pieced together afterwards from the job's artifacts.
     secondhand: bool = False
+    # Equal for the jobs that build one definition in different places.
+    node_id: str | None = None
+    # For a test: a table in the schema that its run builds into.
+    home: Name | None = None
+    # What the producer's name for that place suggests.
+    environment: str | None = None
     # What the producer's rerun command needs.
     handle: dict[str, str] = {}
 
@@ -176,6 +185,10 @@ class RunFacts(Record):
     assertions: list[Assertion] = []
     row_counts: list[tuple[Name, int]] = []
     batches: list[Batch] = []
+    # It ran on no rows, on purpose.
+    is_dry_run: bool = False
+    # It found nothing to do, and left its output as it was.
+    wrote_nothing: bool = False
     depends_on: list[Dependency] = []
     # Equal in every report of one piece of work.
     work_key: int | None = None

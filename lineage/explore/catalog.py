@@ -10,7 +10,7 @@ from sqlalchemy import select
 from lineage.attempts import Run
 from lineage.facts import JobKind, Outcome, Role, Trigger
 from lineage.graph.edges import inputs_of, outputs_of
-from lineage.graph.environments import production_runs
+from lineage.graph.environments import environment_of_run, production_runs
 from lineage.graph.identity import canonical, environment_of, shown, spellings
 from lineage.graph.lookup import job_name
 from lineage.graph.overrides import is_retired
@@ -98,9 +98,9 @@ def summarise_job(snapshot: Snapshot, job_id: int) -> JobSummary:
     schedule = any_schedule(snapshot, job_id)
     return JobSummary(
         job=job,
-        environment=snapshot.settings.environments.of_shape(
-            job, run.outputs if run else (), run.inputs if run else ()
-        ),
+        environment=environment_of_run(snapshot, run)
+        if run
+        else snapshot.settings.environments.of_shape(job, (), ()),
         kind=run.kind if run else None,
         producer=run.spec.producer if run else None,
         schedule=str(schedule) if schedule else None,

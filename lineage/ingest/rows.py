@@ -18,6 +18,9 @@ from sql.upserts import Row
 
 Rows = Iterable[tuple[Table, Row]]
 
+# In place of a dataset's key: marks the jobs with a failed test whose table only the store can name.
+MISFILED_KEY = key_of("misfiled tests")
+
 
 def derived_rows(event: Event, facts: Facts | None, digest: bytes, arrived_at: datetime) -> Rows:
     event_time = microseconds(event.event_time)
@@ -31,6 +34,9 @@ def derived_rows(event: Event, facts: Facts | None, digest: bytes, arrived_at: d
         yield from _job_rows(facts, seen)
         yield from _asset_rows(facts)
         yield from edge_rows(facts.job_id, _roles(facts), seen)
+        if any(test.tested_name and test.passed is False for test in facts.detail.assertions):
+            edge = {"dataset_key": MISFILED_KEY, "role": Role.MAY_FAIL_TESTS.value, "job_id": facts.job_id}
+            yield schema.edges, edge | seen
     for facet, reason in event.ignored.items():
         job_id = facts.job_id if facts else 0
         yield schema.ignored_facets, {"job_id": job_id, "facet": facet, "digest": digest, "reason": reason}

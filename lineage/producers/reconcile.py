@@ -96,6 +96,14 @@ class Reconciler:
         """For a run whose closing event, which would have told, is missing."""
         return False
 
+    def runs_such_jobs(self, selection: Run, child: Run) -> bool | None:
+        """Whether a run that selects its children runs those of this one's kind. None if it does not say."""
+        return None
+
+    def reports_whole_selection(self, selection: Run) -> bool:
+        """Whether every child that it selected has sent an event, also those that it passed over."""
+        return False
+
     def scheduled_job(self, run: Run) -> Name | None:
         """The job whose schedule the run's `period` belongs to, if that job's own events are not needed."""
         return None

@@ -17,6 +17,8 @@ from lineage.status.blockers import (
     behind_blocked_inputs,
     behind_failed_inputs,
     behind_failed_run,
+    behind_failed_selection,
+    is_of_another_environment,
     outlasts_its_run,
     placed_fault,
     root_faults,
@@ -200,8 +202,12 @@ def from_outcome(
         return reported_skip(snapshot, attempt, dataset)
     if scope is not run and all(parent.job_id != scope.job_id for parent in parents):
         return None
-    # Alone, such a run may have selected anything, so only a failed input shows that it held this up.
-    if scope.traits.selects_children or (selects and not has_stopped):
+    if selects and is_of_another_environment(snapshot, run, dataset):
+        return None
+    # A table that a scheduler builds is not held up by a run that somebody started by hand.
+    if scope.traits.selects_children and all(parent.traits.selects_children for parent in parents):
+        faults = behind_failed_selection(snapshot, attempt, record.write, dataset)
+    elif scope.traits.selects_children or (selects and not has_stopped):
         faults = behind_failed_inputs(snapshot, run, dataset)
     else:
         faults = behind_failed_run(snapshot, attempt, dataset)

@@ -24,7 +24,8 @@ from lineage.status.assertion_faults import failing_tests, unfinished_tests
 from lineage.status.check_faults import failing_checks
 from lineage.status.explains import Pair, explains, may_be_symptom
 from lineage.status.faults import CauseKind, Fault, Route, Subject, SubjectKind
-from lineage.status.job_faults import dependency_faults, overruns_on, writer_faults
+from lineage.status.job_faults import dependency_faults, overruns_on
+from lineage.status.removed_writers import build_faults
 from lineage.status.versions import (
     Read,
     Version,
@@ -86,7 +87,7 @@ HEALTHY = Exposures({}, {})
 def own_faults(snapshot: Snapshot, dataset: Name, at: datetime) -> list[Fault]:
     # An ephemeral model is no table: whatever holds it up holds up its readers too.
     is_ephemeral = storage_of(snapshot, dataset, at) is Storage.EPHEMERAL
-    faults = [] if is_ephemeral else writer_faults(snapshot, dataset, at)
+    faults = [] if is_ephemeral else [*build_faults(snapshot, dataset, at)]
     if is_dropped(snapshot, dataset, at):
         # Nobody waits for a table that was dropped, but a job that then fails to recreate it is at fault.
         faults = [fault for fault in faults if fault.kind is not CauseKind.MISSED]

@@ -15,6 +15,7 @@ from sqlalchemy import bindparam, select
 from lineage.attempts import Run
 from lineage.facts import Outcome, Role
 from lineage.graph.edges import datasets_touched, jobs_touching
+from lineage.graph.environments import builds_elsewhere, jobs_judged_with
 from lineage.graph.identity import (
     canonical,
     datasets_declared_by,
@@ -35,6 +36,7 @@ from lineage.runs.history import events_before, unsettled_runs
 from lineage.schedules.assets import followers
 from lineage.schedules.sources import declared_jobs
 from lineage.snapshot import Snapshot, in_bounded_memory
+from lineage.status.assertion_faults import may_fail_tests, misfiled_under
 from lineage.status.check_faults import checks_of
 from lineage.status.faults import Subject, SubjectKind
 from lineage.status.propagate import own_faults
@@ -82,7 +84,7 @@ def pending_statuses(snapshot: Snapshot, *, everything: bool = False) -> StatusU
     basis = _settings_key(snapshot), key_of(*down)
     stored = stored_basis(snapshot.connection)
     update = StatusUpdate(basis, due_marks(snapshot.connection, snapshot.at))
-    update.is_complete = everything or stored is None or stored[0] != basis[0]
+    update.is_complete = everything or stored is None or stored[0] != basis[0] or _has_moved(snapshot, update)
     refresh = Refresh(snapshot, update)
     if update.is_complete:
         refresh.visit_everything()
@@ -95,6 +97,19 @@ def has_stored_statuses(snapshot: Snapshot) -> bool:
     """Whether a sweep has stored them under the snapshot's settings."""
     stored = stored_basis(snapshot.connection)
     return stored is not None and stored[0] == _settings_key(snapshot)
+
+
+def _has_moved(snapshot: Snapshot, update: StatusUpdate) -> bool:
+    """Whether new events put a stored job in another environment. That is as rare as a change of config."""
+    query = select(job_status.c.job_id, job_status.c.signature)
+    stored = dict(rows_among(snapshot, query, job_status.c.job_id, update.marks.jobs))
+    new = in_bounded_memory(snapshot, update.marks.jobs.keys() - stored.keys())
+    related = {other for job_id in new for other in jobs_judged_with(snapshot, job_id)}
+    stored |= dict(rows_among(snapshot, query, job_status.c.job_id, related))
+    return any(
+        stored[job_id] & 1 != builds_elsewhere(snapshot, job_id)
+        for job_id in in_bounded_memory(snapshot, stored)
+    )
 
 
 def _settings_key(snapshot: Snapshot) -> int:
@@ -253,6 +268,8 @@ class Refresh:
                     for at in (snapshot.at, since)
                     for dataset in usual_datasets(snapshot, job_id, role, at) or spans
                 ]
+            if role is Role.TESTS:
+                named += [table for table, filed in misfiled_under(snapshot).items() if filed & spans.keys()]
             for dataset in named:
                 # An input's history is as it was, but it may be new, or have been given another name.
                 self._queue_dataset(dataset, LATEST if role is Role.READS else since)
@@ -300,7 +317,7 @@ class Refresh:
                 since = EARLIEST
         if since == LATEST:
             return
-        is_checked = checks_of(snapshot, dataset) or jobs_touching(snapshot, dataset, Role.MAY_FAIL_TESTS)
+        is_checked = checks_of(snapshot, dataset) or may_fail_tests(snapshot, dataset)
         if is_checked or since == EARLIEST:
             for row in snapshot.connection.execute(_WITH_ORIGIN, {"key": dataset.key, "since": since}).all():
                 self._queue_row(row, LATEST)

@@ -18,6 +18,7 @@ from lineage.status.propagate import (
     puts_readers_at_risk,
     upstream_graph,
 )
+from lineage.status.removed_writers import is_left_behind
 from lineage.status.versions import (
     Read,
     is_dropped,
@@ -54,7 +55,7 @@ def status_of(snapshot: Snapshot, dataset: Name) -> Status:
 def is_unseen(snapshot: Snapshot, dataset: Name) -> bool:
     """Whether it has been dropped, or nothing has built, failed to build, tested or checked it."""
     connection, at = snapshot.connection, snapshot.at
-    if is_beyond_horizon(snapshot) or is_dropped(snapshot, dataset, at):
+    if is_beyond_horizon(snapshot) or is_dropped(snapshot, dataset, at) or is_left_behind(snapshot, dataset):
         return True
     if (
         latest_build(snapshot, dataset, at)

@@ -14,7 +14,7 @@ from lineage.attempts import Run
 from lineage.environments import PRODUCTION
 from lineage.facts import Outcome, Storage
 from lineage.graph.edges import outputs_of, writes_anything
-from lineage.graph.environments import production_runs
+from lineage.graph.environments import builds_elsewhere, production_runs
 from lineage.graph.identity import environment_of, same_datasets, shown
 from lineage.graph.lookup import job_ids_named
 from lineage.graph.overrides import accepted_until, excused_until, is_retired
@@ -214,7 +214,8 @@ def job_status_of(snapshot: Snapshot, job_id: int, runs: Iterable[Run]) -> JobSt
         overrunning=any(at <= snapshot.now for at in slow_at),
         is_view=described is not None
         and any(ref.storage is not Storage.TABLE for ref in outputs_of(snapshot, described).values()),
-        signature=key_of(str(history)),
+        # The last bit is kept apart, since a change of environment concerns other jobs too.
+        signature=key_of(str(history)) & ~1 | builds_elsewhere(snapshot, job_id),
         unsettled_since=min((attempt.run.started_at for attempt in waiting), default=None),
         due_at=min(filter(None, deadlines), default=None),
         faults=[

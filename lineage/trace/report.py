@@ -15,11 +15,13 @@ from lineage.producers.registry import reconciler_of
 from lineage.schedules.overruns import describe_overruns
 from lineage.schedules.sources import schedule_of
 from lineage.snapshot import FIX, Snapshot, is_beyond_horizon, why_pruned
+from lineage.status.assertion_faults import unanswered_tests
 from lineage.status.check_faults import checks_of
 from lineage.status.faults import Fault, Status
 from lineage.status.job_faults import overruns_on
 from lineage.status.owners import job_owner, responsible_for, runbook_of
 from lineage.status.propagate import upstream_reads
+from lineage.status.removed_writers import is_left_behind
 from lineage.status.rerun import rerun_plan
 from lineage.status.root_causes import RootCause, is_unseen, root_causes, status_of, symptoms_upstream
 from lineage.status.versions import Read, is_dropped, latest_build
@@ -125,6 +127,8 @@ def gaps_at(snapshot: Snapshot, dataset: Name) -> Iterator[Gap]:
             yield Gap(
                 name, f"The check {check.name} has no result: {reason}", "Run `hopwatch check` to try it now."
             )
+    for test, reason in unanswered_tests(snapshot, dataset):
+        yield Gap(name, f"The test {test} has no result: {reason}", "Run it again, and read its log.")
     if build := latest_build(snapshot, dataset, snapshot.at):
         for message, fix in (*_lineage_holes(snapshot, build.run), *_unread_facets(snapshot, build.run)):
             yield Gap(name, message, fix)
@@ -138,6 +142,8 @@ def why_unknown(snapshot: Snapshot, dataset: Name) -> Gap:
         )
     if is_dropped(snapshot, dataset, snapshot.at):
         return Gap(name, "It has been dropped.", "It has a status again once a job writes it.")
+    if is_left_behind(snapshot, dataset):
+        return Gap(name, "Its model has left the project.", "It has a status again once a job writes it.")
     if writers:
         return Gap(name, "No run has finished writing it yet.", "Ask again when its job has ended.")
     if checks_of(snapshot, dataset):
