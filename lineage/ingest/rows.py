@@ -22,6 +22,8 @@ Rows = Iterable[tuple[Table, Row]]
 # Statements are reported after their run's end, and searches for that end stop where an edge was first seen.
 STATEMENT_LAG = timedelta(minutes=10)
 USUAL_START_DELAY = timedelta(minutes=5)
+# In place of a dataset's key: marks the jobs with a failed test whose table only the store can name.
+MISFILED_KEY = key_of("misfiled tests")
 
 
 def derived_rows(event: Event, facts: Facts | None, digest: bytes, arrived_at: datetime) -> Rows:
@@ -39,6 +41,9 @@ def derived_rows(event: Event, facts: Facts | None, digest: bytes, arrived_at: d
         if facts.state is State.STATEMENT:
             seen = seen | {"first_seen": microseconds(event.event_time - STATEMENT_LAG)}
         yield from edge_rows(facts.job_id, _roles(facts), seen)
+        if any(test.tested_name and test.passed is False for test in facts.detail.assertions):
+            edge = {"dataset_key": MISFILED_KEY, "role": Role.MAY_FAIL_TESTS.value, "job_id": facts.job_id}
+            yield schema.edges, edge | seen
     for facet, reason in event.ignored.items():
         job_id = facts.job_id if facts else 0
         yield schema.ignored_facets, {"job_id": job_id, "facet": facet, "digest": digest, "reason": reason}
