@@ -159,19 +159,12 @@ def _asset_rows(facts: Facts, seen: Row) -> Rows:
 
 
 def _interval_rows(facts: Facts, event_time: datetime) -> Rows:
-    detail = facts.detail
-    told = [
-        (IntervalState.LOADED if batch.is_loaded else IntervalState.FAILED, batch.start, batch.end)
-        for batch in detail.batches
-    ]
-    interval = detail.period and detail.period.interval
+    interval = facts.detail.period and facts.detail.period.interval
     if interval and (state := _interval_state(facts, event_time)):
-        told.append((state, interval.start, interval.end))
-    for state, start, end in told:
         row = {"job_id": facts.job_id, "state": state.value, "run_key": facts.run_key}
-        times = {"starts_at": start, "ends_at": end, "event_time": event_time}
+        times = {"starts_at": interval.start, "ends_at": interval.end, "event_time": event_time}
         stamps = {column: microseconds(time) for column, time in times.items()}
-        yield schema.intervals, row | stamps | {"map_index": detail.map_index}
+        yield schema.intervals, row | stamps | {"map_index": facts.detail.map_index}
 
 
 def _interval_state(facts: Facts, event_time: datetime) -> IntervalState | None:

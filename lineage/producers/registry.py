@@ -53,11 +53,16 @@ def reconciler_of(run: Run) -> Reconciler:
 
 
 def rerun_step(place: JobRun, job: Name, *, never_started: bool = False) -> Step:
-    """A job that has no command of its own is rerun through the nearest run around it that has one."""
+    """Work that failed inside a scheduler's task is rerun through that task, or the rest stays blocked."""
     scheduled = (run for run in (place.run, *place.run.ancestors) if reconciler_of(run).scheduled_job(run))
     outer = next(scheduled, place.run)
     if outer is not place.run and reconciler_of(outer).is_left_failed(outer):
         place, job = JobRun(outer), outer.job
+    return own_step(place, job, never_started=never_started)
+
+
+def own_step(place: JobRun, job: Name, *, never_started: bool = False) -> Step:
+    """A job that has no command of its own is rerun through the nearest run around it that has one."""
     for run in (place.run, *place.run.ancestors):
         if step := reconciler_of(run).rerun(JobRun(run, place.child), never_started=never_started):
             return Step(job, step.command, step.note)

@@ -78,7 +78,7 @@ def partitioning_of(snapshot: Snapshot, job_id: int, dataset: Name | None) -> Pa
     runs = list(islice(production_runs(snapshot, job_id, snapshot.at), RUNS_COMPARED))
     if is_declared is False:
         return None
-    if any(event.detail.batches for run in runs for event in run.events):
+    if any(run.traits.is_selectable and run.final_attempt.event.detail.batches for run in runs):
         return Partitioning(job_id, job_id, None, None, is_batched=True)
     if not any(map(interval_of, runs)):
         return None

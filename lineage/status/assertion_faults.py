@@ -25,7 +25,7 @@ from lineage.status.faults import (
     run_failure,
 )
 from lineage.status.misfiled_tests import tables_referred_to, tested_table
-from lineage.status.selections import is_removed, selection_of
+from lineage.status.selections import has_left_project, selection_of
 from lineage.status.versions import latest_build, version_ends_at
 from lineage.timestamps import EARLIEST, TICK
 from sql.schema import jobs, run_events
@@ -250,7 +250,7 @@ def _report(snapshot: Snapshot, attempt: Attempt, dataset: Name) -> dict[str, As
 
 def _is_removed(snapshot: Snapshot, result: AssertionResult) -> bool:
     run = result.attempt.run
-    return run.traits.is_test and is_removed(snapshot, run.job_id, selection_of(run))
+    return run.traits.is_test and has_left_project(snapshot, run.job_id, selection_of(run))
 
 
 def _is_deleted(snapshot: Snapshot, result: AssertionResult, dataset: Name) -> bool:

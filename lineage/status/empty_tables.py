@@ -7,7 +7,7 @@ from itertools import dropwhile, islice, pairwise, takewhile
 
 from lineage.attempts import FAILURES, Attempt, Run
 from lineage.facts import Outcome, Role, RunFacts, Storage
-from lineage.graph.edges import outputs_of, overwrites, sources_of
+from lineage.graph.edges import outputs_of, overwrites
 from lineage.graph.identity import canonical
 from lineage.graph.job_datasets import attempts_from
 from lineage.names import Name
@@ -20,6 +20,8 @@ LONGEST_STREAK = 100
 # Whether it is often empty is judged by so many runs before that.
 RUNS_COMPARED = 20
 OFTEN_EMPTY_SHARE = 0.25
+# A table that has only ever shown a handful of rows may well have none.
+LEAST_ROWS = 10
 DRY_RUN = "It was run on no input rows (--empty), so the table has lost its data."
 DRY_APPEND = "It was run on no input rows (--empty), so it loaded nothing."
 
@@ -66,32 +68,25 @@ def _dry_run(snapshot: Snapshot, write: Attempt, dataset: Name) -> Fault:
 def _fall_to_zero(snapshot: Snapshot, build: Attempt, dataset: Name) -> list[Fault]:
     if not (fall := _own_fall(snapshot, build, dataset)):
         return []
-    # What is built from an empty table inherits that table's fault.
-    for source in sources_of(snapshot, build.run, dataset):
-        if _has_fallen_upstream(snapshot, source, build.started_at):
-            return []
-    since, rows = fall
-    message = f"It succeeded, but left the table empty. Its row count was {rows:,} before."
-    return [replace(run_failure(snapshot, build, dataset, since), message=message, bad_content=True)]
-
-
-def _has_fallen_upstream(snapshot: Snapshot, dataset: Name, at: datetime) -> bool:
-    """Looks through views."""
-    seen, waiting = {dataset}, [dataset]
-    while waiting:
-        table = waiting.pop()
-        if build := latest_build(snapshot, table, at):
-            if _is_dry_run(build.run) or _own_fall(snapshot, build, table):
-                return True
-            if outputs_of(snapshot, build.run)[table].storage is not Storage.TABLE:
-                waiting += sources_of(snapshot, build.run, table) - seen
-                seen.update(waiting)
-    return False
+    since, before = fall
+    message = f"It succeeded, but left the table empty. Its row count was {before[0]:,} before."
+    is_telling = sum(before) >= LEAST_ROWS
+    fault = run_failure(snapshot, build, dataset, since)
+    return [
+        replace(
+            fault,
+            message=message,
+            bad_content=True,
+            is_emptied=True,
+            breaks=fault.breaks and is_telling,
+            is_quiet=fault.is_quiet or not is_telling,
+        )
+    ]
 
 
 @cached
-def _own_fall(snapshot: Snapshot, build: Attempt, dataset: Name) -> tuple[datetime, int] | None:
-    """Since when a table that seldom is has been empty, and its rows before."""
+def _own_fall(snapshot: Snapshot, build: Attempt, dataset: Name) -> tuple[datetime, list[int]] | None:
+    """Since when a table that seldom is has been empty, and its row counts before, the latest first."""
     if _rows_left(snapshot, build, dataset) != 0 or build.run.map_index is not None:
         return None
     attempts = islice(attempts_from(snapshot, build, Role.WRITES, dataset), LONGEST_STREAK + RUNS_COMPARED)
@@ -103,7 +98,7 @@ def _own_fall(snapshot: Snapshot, build: Attempt, dataset: Name) -> tuple[dateti
         return None
     times_emptied = sum(bool(later) and not earlier for later, earlier in pairwise(before))
     is_often_empty = times_emptied > 1 or before.count(0) > OFTEN_EMPTY_SHARE * len(before)
-    return None if is_often_empty else (streak[-1][0].ended_at, before[0])
+    return None if is_often_empty else (streak[-1][0].ended_at, before)
 
 
 def _rows_left(snapshot: Snapshot, write: Attempt, dataset: Name) -> int | None:

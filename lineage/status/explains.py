@@ -75,6 +75,10 @@ def _check_of_amount(fault: Fault) -> bool:
     return fault.check is not None and (fault.excess or not fault.bad_content)
 
 
+def _emptied(fault: Fault) -> bool:
+    return fault.is_emptied
+
+
 def _any(fault: Fault) -> bool:
     return True
 
@@ -83,6 +87,12 @@ def _awaits_input(pair: Pair) -> bool:
     """A job whose schedule we only learned may be one that starts when its input is ready."""
     cause, miss = pair.cause, pair.symptom
     return cause.breaks and cause.dataset != miss.dataset and cause.since <= miss.latest_at
+
+
+def _came_before_the_build(pair: Pair) -> bool:
+    cause, emptied = pair.cause, pair.symptom
+    is_upstream = cause.dataset != emptied.dataset and not pair.is_in_loop
+    return is_upstream and (cause.breaks or cause.is_emptied) and cause.since <= emptied.since
 
 
 def _left_rows_out(pair: Pair) -> bool:
@@ -147,6 +157,7 @@ RULES = (
     #           A fault of  that is           explains one of   when it
     Explanation(_run,       Link.UPSTREAM,    _learned_miss,    _awaits_input),
     Explanation(_run,       Link.UPSTREAM,    _check_of_amount, _left_rows_out),
+    Explanation(_run,       Link.UPSTREAM,    _emptied,         _came_before_the_build),
     Explanation(_check,     Link.UPSTREAM,    _check_of_amount, _passed_rows_on),
     Explanation(_SCHEDULER, Link.SCHEDULES,   _SCHEDULED,       _fell_due_since),
     Explanation(_GATE,      Link.STOPS,       _TASK_OR_CHECK,   _began_by_then),

@@ -123,6 +123,8 @@ class Fault:
     expires_at: datetime | None = None
     # True where the rows are wrong, not merely late.
     bad_content: bool = False
+    # Its run succeeded and left no rows, as it would if an input had none.
+    is_emptied: bool = False
 
     # For a check: whether nobody declared it, and whether it found too much.
     is_automatic: bool = False

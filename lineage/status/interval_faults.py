@@ -23,6 +23,7 @@ from lineage.schedules.partitions import (
 )
 from lineage.schedules.pauses import intervals_due, missed_intervals
 from lineage.snapshot import Snapshot, cached
+from lineage.status.batch_faults import batch_faults
 from lineage.status.blocked import blocked_in, reported_block
 from lineage.status.faults import CauseKind, Fault, Subject, SubjectKind, run_failure
 from lineage.status.unsuccessful import as_marked
@@ -35,6 +36,8 @@ def interval_faults(snapshot: Snapshot, job_id: int, dataset: Name | None, at: d
     partitioning = partitioning_of(snapshot, job_id, dataset)
     if partitioning is None:
         return []
+    if partitioning.is_batched:
+        return batch_faults(snapshot, job_id, dataset, at)
     troubles = (
         trouble for trouble in troubles_of(snapshot, partitioning) if trouble.since <= at < trouble.until
     )
@@ -77,9 +80,6 @@ def _faults_of(
         ),
         key=lambda attempt: attempt.event.order,
     )
-    if partitioning.is_batched:
-        # The index has said that this batch failed last, whatever became of the others.
-        return [_failure(snapshot, attempt, dataset) for attempt in own[-1:]]
     if not own:
         return _blockers(snapshot, partitioning, runs, dataset, at)
     closing = next((run.final_attempt for run in runs if run.job_id == partitioning.scheduler_id), None)

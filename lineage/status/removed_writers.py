@@ -9,7 +9,7 @@ from lineage.snapshot import Snapshot, cached
 from lineage.status.empty_tables import empty_table_faults
 from lineage.status.faults import CauseKind, Fault
 from lineage.status.job_faults import writer_faults
-from lineage.status.selections import is_removed, selection_of
+from lineage.status.selections import has_left_project, selection_of
 
 
 def build_faults(snapshot: Snapshot, dataset: Name, at: datetime) -> list[Fault]:
@@ -31,7 +31,7 @@ def is_left_behind(snapshot: Snapshot, dataset: Name) -> bool:
     # Whoever repairs a model may well leave what it blocked for later. Only artifacts tell the two apart.
     blockers = (node.job_id for node in nodes if not node.spec.secondhand)
     jobs = {*jobs_touching(snapshot, dataset, Role.WRITES), *blockers}
-    return bool(jobs) and all(is_removed(snapshot, job_id, failed) for job_id in jobs)
+    return bool(jobs) and all(has_left_project(snapshot, job_id, failed) for job_id in jobs)
 
 
 @cached

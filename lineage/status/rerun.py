@@ -13,7 +13,7 @@ from lineage.graph.edges import only_appends
 from lineage.graph.lookup import job_name
 from lineage.graph.parents import parent_jobs
 from lineage.names import Name
-from lineage.producers.registry import backfill_step, reconciler_of, rerun_step
+from lineage.producers.registry import backfill_step, own_step, reconciler_of, rerun_step
 from lineage.schedules.partitions import partitioning_of
 from lineage.snapshot import Snapshot
 from lineage.status.faults import CauseKind, Fault, Subject
@@ -217,7 +217,10 @@ def _step_for(snapshot: Snapshot, fault: Fault) -> PlanStep | None:
             span = DataInterval(fault.intervals[0].start, fault.intervals[-1].start)
             return PlanStep(job_id, backfill_step(place.run, job, span))
         return PlanStep(job_id, rerun_step(place, job, never_started=True) if place else Step(job, None))
-    if (run := fault.own_run) and fault.dataset and fault.kind in (CauseKind.FAILED, CauseKind.LOST):
+    if (run := fault.own_run) and fault.is_partition and run.final_attempt.event.detail.batches:
+        # A rerun of the task around it would load only the latest batches.
+        return PlanStep(run.job_id, own_step(JobRun(run), run.job))
+    if run and fault.dataset and fault.kind in (CauseKind.FAILED, CauseKind.LOST):
         return _repeat(snapshot, run.final_attempt, fault.dataset)
     return PlanStep(place.job_id, rerun_step(place, place.job)) if place else None
 

@@ -153,7 +153,13 @@ def _root_cause(group: list[Exposure]) -> RootCause:
     of_partitions = [
         exposure for exposure in group if exposure.fault.is_partition or exposure.fault.is_bucket
     ]
-    faults = [exposure.still_open or exposure.fault for exposure in of_partitions] + ([fault] if now else [])
+    faults = [exposure.still_open or exposure.fault for exposure in of_partitions]
+    # A scheduler that is silent now may also have left intervals out before.
+    faults += [
+        exposure.still_open
+        for exposure in (group if faults else [chosen])
+        if exposure.still_open and (not faults or exposure.fault.kind is CauseKind.MISSED)
+    ]
     intervals = tuple(sorted({interval for each in faults for interval in each.intervals}))
     if of_partitions:
         fault = replace(fault, since=min(each.since for each in faults))

@@ -135,7 +135,7 @@ def _built(selection: Run) -> frozenset[int]:
 # Children that no longer exist
 
 
-def is_removed(snapshot: Snapshot, job_id: int, failed: Run | None) -> bool:
+def has_left_project(snapshot: Snapshot, job_id: int, failed: Run | None) -> bool:
     """Whether later runs show that the child is gone. `failed` is the run in which it went wrong."""
     last = latest_run(snapshot, job_id, snapshot.at)
     own = last and selection_of(last)

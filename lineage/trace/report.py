@@ -60,7 +60,9 @@ def trace(snapshot: Snapshot, dataset: Name, asked_as: Name | None = None) -> Tr
     gaps += _unseen_sources(snapshot, upstream)
     symptoms = {
         (fault.dataset, fault.check): Symptom(
-            shown(snapshot, fault.dataset), fault.check or "schedule", fault.message
+            shown(snapshot, fault.dataset),
+            fault.check or ("row count" if fault.is_emptied else "schedule"),
+            fault.message,
         )
         for fault in sorted(symptoms_upstream(snapshot, dataset), key=lambda fault: fault.latest_at)
         if fault.dataset

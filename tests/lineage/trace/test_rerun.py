@@ -47,7 +47,7 @@ def test_a_sound_table_between_the_cause_and_a_failed_job_is_left_out(deployment
 
 def test_a_failed_test_means_rebuild_then_test_then_the_readers(deployment):
     deployment.send(model(1, "t"), checks(2, "t", unique="fail"), model(3, "mart", ["t"]))
-    assert jobs(deployment, "mart", 4) == ["model.shop.t", "model.shop.mart"], "a build runs the tests"
+    assert jobs(deployment, "mart", 4) == ["model.shop.t", "t.test", "model.shop.mart"]
 
 
 def test_an_airflow_command_survives_the_shell(deployment):
