@@ -229,6 +229,8 @@ class RunFacts(Record):
     is_dry_run: bool = False
     # It found nothing to do, and left its output as it was.
     wrote_nothing: bool = False
+    # Its producer ends a run that failed in part in the same way.
+    may_have_failed: bool = False
     depends_on: list[Dependency] = []
     # Equal in every report of one piece of work.
     work_key: int | None = None

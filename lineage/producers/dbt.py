@@ -170,7 +170,8 @@ def _read_build(event: Event, facts: Facts, invocation: DbtRunFacet, artifacts: 
     if event.event_type == "OTHER":
         # Sent for `reused`, `no-op`, `partial success` and whatever dbt adds next. See `DbtRuns.ended`.
         detail.wrote_nothing = True
-        if spec.secondhand or not config.may_have_batches:
+        detail.may_have_failed = config.may_have_batches
+        if spec.secondhand:
             facts.state = State.COMPLETE
     insisted = config.incremental.full_refresh if config.incremental else None
     is_refreshed = invocation.full_refresh if insisted is None else insisted

@@ -46,14 +46,14 @@ class DbtRuns(Reconciler):
         return attempts
 
     def ended(self, attempt: Attempt, previous_end: RunEvent | None) -> Attempt:
-        """Settles an OTHER from a model that may have batches, by what became of its invocation."""
+        """Settles an OTHER by what became of the rest of its invocation."""
         if attempt.outcome is not Outcome.BLOCKED or not attempt.event.detail.wrote_nothing:
             return attempt
         invocation = _invocation_of(attempt.run)
-        # Older releases send OTHER for a model that was passed over.
+        # It is also sent for an ephemeral model that was passed over, and for its readers.
         if invocation is None or _has_spoilt_input(attempt.run, invocation):
             return attempt
-        if not invocation.ends or _has_succeeded(invocation):
+        if not (attempt.event.detail.may_have_failed and invocation.ends) or _has_succeeded(invocation):
             return replace(attempt, outcome=Outcome.SUCCEEDED)
         return replace(attempt, outcome=Outcome.FAILED, event=_with(attempt.event, error=BATCH_FAILED))
 
@@ -210,8 +210,13 @@ def _ended_nodes(invocation: Run) -> tuple[dict[Name, list[Run]], dict[Name, lis
     """By dataset: the nodes that really ran on it, and those after which dbt runs nothing that reads it."""
     readers: dict[Name, list[Run]] = {}
     spoilers: dict[Name, list[Run]] = {}
-    for node in (child for child in invocation.children if child.ends):
+    for node in sorted(
+        (child for child in invocation.children if child.ends), key=lambda child: child.ends[-1].order
+    ):
         end, is_test = node.ends[-1], node.kind is JobKind.TEST
+        is_idle = end.detail.wrote_nothing and not end.detail.may_have_failed
+        if is_idle and not any(ref.dataset in spoilers for ref in node.inputs):
+            continue
         # A skipped test is reported too, as one that failed without measuring anything.
         has_measured = any(result.passed or result.message for result in end.detail.assertions)
         if end.state is not State.BLOCKED and (has_measured or not is_test):

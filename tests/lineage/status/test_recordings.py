@@ -84,3 +84,12 @@ def test_a_paused_dag_lists_its_tables_and_those_below_them(deployment):
         "analytics.intermediate.int_order_lines",
         "analytics.marts.fct_order_line",
     ]
+
+
+def test_a_model_that_was_passed_over_behind_an_ephemeral_one_has_not_been_built(deployment):
+    events = recording("airflow3/dbt_model_error_structured_logs")
+    deployment.send(events)
+    failed_at = next(event["eventTime"] for event in events if event["eventType"] == "FAIL")
+    answer = deployment.trace("int_order_lines", at(failed_at) + timedelta(seconds=30))
+    assert answer.status == "broken"
+    assert answer.built_at is None or answer.built_at < at(failed_at)
