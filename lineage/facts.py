@@ -165,8 +165,7 @@ class JobSpec(Record):
     # Each child job's name, with the names of the children that wait for it.
     child_order: dict[str, list[str]] = {}
     silent_children: list[str] = []
-    # The children that choose which of those after them run, and those that prepare for them.
-    branching_children: list[str] = []
+    # The children that prepare for those after them.
     setup_children: list[str] = []
     # The scheduler's assets that a success updates, and those that it says it reads.
     outlets: list[str] = []

@@ -100,7 +100,6 @@ class SourceCode(Camel):
 
 
 class TaskNode(Struct):
-    operator: str | None = None
     is_setup: bool | None = False
     downstream_task_ids: list[str] = []
     emits_ol_events: bool = True
@@ -188,9 +187,6 @@ def _read_dag(event: Event, facts: Facts) -> None:
         spec.child_order = {job_name(t): sorted(map(job_name, node.downstream_task_ids)) for t, node in tasks}
         spec.silent_children = sorted(job_name(task) for task, node in tasks if not node.emits_ol_events)
         spec.setup_children = sorted(job_name(task) for task, node in tasks if node.is_setup)
-        spec.branching_children = sorted(
-            job_name(task) for task, node in tasks if "Branch" in (node.operator or "").rpartition(".")[2]
-        )
     outcomes = TASK_OUTCOMES
     if facts.state is State.FAIL and (stop := STOPS.get(facts.detail.error or "")):
         # Airflow calls the tasks skipped that were running or waiting when it stopped the DAG run.

@@ -20,7 +20,7 @@ from lineage.facts import Outcome
 from lineage.names import Name
 from lineage.snapshot import cached
 from lineage.timestamps import LATEST
-from lineage.traversal import fold
+from lineage.traversal import fold, reachable
 
 
 @cached
@@ -51,18 +51,21 @@ def absence_of(closing: Attempt, child: Name) -> Absence | None:
 
 @cached
 def _is_branch_not_taken(closing: Attempt, task: str) -> bool:
-    """Of the first task of a chain of skips. An operator of any name has branched if another task ran."""
+    """Of the first task of a chain of skips. A branch that chooses to do nothing is a short circuit."""
     order, states = task_order(closing.run), closing.child_outcomes
-    branching = closing.run.latest(lambda event: event.spec.branching_children) or ()
-    return (
-        task in order
-        and task not in closing.run.children_by_name
-        and any(
-            before in branching or any(states.get(other) is not Outcome.SKIPPED for other in order[before])
-            for before in order.predecessors(task)
-            if states.get(before) is Outcome.SUCCEEDED
-        )
+    if task not in order or task in closing.run.children_by_name:
+        return False
+    taken = (
+        other
+        for before in order.predecessors(task)
+        if states.get(before) is Outcome.SUCCEEDED
+        for other in order[before]
+        if states.get(other) is not Outcome.SKIPPED
     )
+    done = reachable(
+        taken, lambda other: (after for after in order[other] if states.get(after) is not Outcome.SKIPPED)
+    )
+    return not silent_tasks(closing.run).issuperset(done)
 
 
 @cached

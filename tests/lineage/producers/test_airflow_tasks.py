@@ -34,26 +34,25 @@ def test_fewer_queries_in_the_next_run_clear_the_failure(deployment):
     assert deployment.status("a", 2) == ("healthy",)
 
 
-def branch(time, taken, operator=None):
+def branch(time, taken, is_empty=False):
     dag = DagRun("d", time, {"pick": ["a", "b"], "a": ["after_a"], "b": [], "after_a": []}).task("pick", time)
-    dag.start["job"]["facets"]["airflow"]["tasks"]["pick"]["operator"] = operator
+    dag.start["job"]["facets"]["airflow"]["tasks"]["b"]["emits_ol_events"] = not is_empty
     ran = {"a": ["a", "after_a"], "b": ["b"], None: []}[taken]
     for task in ran:
-        dag.task(task, time + 0.1, [], [task])
+        if not (task == "b" and is_empty):
+            dag.task(task, time + 0.1, [], [task])
     states = {task: "success" if task in ran else "skipped" for task in ("a", "b", "after_a")}
     return dag.end(time + 0.2, pick="success", **states)
 
 
 @pytest.mark.parametrize(
-    ("taken", "operator", "status"),
-    [
-        ("b", None, "healthy"),
-        (None, "x.BranchPythonOperator", "healthy"),
-        (None, "x.ShortCircuitOperator", "at_risk"),
-    ],
+    ("taken", "is_empty", "status"),
+    [("b", False, "healthy"), ("b", True, "at_risk"), (None, False, "at_risk")],
 )
-def test_a_branch_that_was_not_taken_is_no_fault(deployment, taken, operator, status):
-    deployment.send(branch(0, "a", operator), branch(1, taken, operator))
+def test_a_branch_that_was_not_taken_is_no_fault_if_another_did_some_work(
+    deployment, taken, is_empty, status
+):
+    deployment.send(branch(0, "a", is_empty), branch(1, taken, is_empty))
     assert deployment.status("a", 2)[0] == deployment.status("after_a", 2)[0] == status
 
 
