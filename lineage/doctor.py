@@ -15,21 +15,21 @@ from sqlalchemy import func, select
 
 from lineage.attempts import FAILURES, Run
 from lineage.explore.similar_names import similar_pairs
-from lineage.facts import Role, Trigger
+from lineage.facts import Trigger
 from lineage.graph.declared_edges import tables_named
-from lineage.graph.edges import datasets_touched
 from lineage.graph.environments import is_production_run
 from lineage.graph.identity import datasets_declared_by, ending_with, shown, spellings
 from lineage.graph.lookup import in_name_order, job_name
 from lineage.graph.overrides import is_retired
-from lineage.graph.parents import parent_jobs, with_nested_jobs
+from lineage.graph.parents import parent_jobs
 from lineage.ingest.notices import Notice, notices_since
 from lineage.names import Name, key_of, name_parts, normal_name
 from lineage.producers.registry import reconciler_of
 from lineage.runs.history import declaration, latest_run, runs_before
 from lineage.schedules.missed import first_unfilled, is_expected
-from lineage.schedules.sources import declared_jobs, schedule_of
+from lineage.schedules.sources import schedule_of
 from lineage.snapshot import Snapshot, in_bounded_memory
+from lineage.status.job_failures import reports_no_tables
 from lineage.status.overlay import Overlay, changes_since_sweep, sort_key
 from lineage.status.table import StatusUpdate, rows_among
 from lineage.text import counted, listed
@@ -196,15 +196,7 @@ def _job_row(snapshot: Snapshot, job_id: int) -> Row | None:
 
 def _fails_without_tables(snapshot: Snapshot, runs: list[Run]) -> bool | None:
     """None unless it is a task that reports no table, and is busy or has failed lately."""
-    last, declared = runs[0], declared_jobs(snapshot).get(runs[0].job_id)
-    if (
-        not last.traits.may_only_test
-        or last.spec.is_control_flow
-        or (declared and declared[1].outputs is not None)
-    ):
-        return None
-    family = with_nested_jobs(snapshot, [last.job_id])
-    if any(datasets_touched(snapshot, member, role) for member in family for role in Role):
+    if not reports_no_tables(snapshot, runs[0]):
         return None
     if any(run.final_attempt.outcome in FAILURES for run in runs):
         return True

@@ -67,7 +67,7 @@ def sweep(
         }
 
         faults = traced_faults(snapshot, statuses, incidents, due, config.alerts.environments)
-        if statuses.jobs or faults:
+        if statuses.jobs or faults or any(root.kind is SubjectKind.SCHEDULER for root in incidents):
             faults = with_silent_schedulers(snapshot, incidents, faults)
         faults |= gate_faults(snapshot.connection, gates, incidents, now)
         faults |= warehouse_faults(snapshot, config, incidents, everything=everything)

@@ -18,6 +18,8 @@ class Answer:
     culprits: set[str] = field(default_factory=set)
     # Those that only put it at risk.
     suspects: set[str] = field(default_factory=set)
+    # Those of the culprits that are skips, and only put it at risk.
+    skips: set[str] = field(default_factory=set)
     # The starts of each one's open intervals.
     intervals: dict[str, set[float]] = field(default_factory=dict)
     # The tables about which it admits that it knows too little.

@@ -169,6 +169,8 @@ class Hopwatch:
             name = self._culprit(cause.job, cause.dataset, cause.kind)
             counts = cause.effect is Status.BROKEN or cause.kind is CauseKind.SKIPPED
             (answer.culprits if counts else answer.suspects).add(name)
+            if counts and cause.effect is not Status.BROKEN:
+                answer.skips.add(name)
             starts = ((interval.start - ORIGIN).total_seconds() for interval in cause.intervals)
             answer.intervals.setdefault(name, set()).update(starts)
         answer.gaps = {gap.dataset.name for gap in found.gaps} if question.about_gaps else set()

@@ -17,6 +17,16 @@ class Truth:
     required: set[Blame]
     optional: set[Blame]
     gaps: set[str]
+    table: Table | None = None
+
+    def upstream(self) -> set[str]:
+        """The culprits of the tables that it is built from, at any distance."""
+        tables, waiting = set(), list(self.table.inputs if self.table else ())
+        while waiting:
+            if (table := waiting.pop()) not in tables:
+                tables.add(table)
+                waiting += table.inputs
+        return {blame.culprit for table in tables for blame in self.ledger.blames(table)}
 
     @property
     def faults(self) -> set[Fault]:
@@ -29,7 +39,8 @@ class Truth:
     def named_in(self, answer: Answer) -> set[str]:
         """A warning is enough where no event proves the harm. A check may stand for a hidden fault."""
         certain = {blame.culprit for blame in self.required if not blame.is_uncertain}
-        named = set(map(self._culprit, answer.culprits))
+        # Like any other fault upstream, a skip may be given as a warning for a table that has yet to read it.
+        named = set(map(self._culprit, answer.culprits - self._warnings(answer)))
         named |= set(map(self._culprit, answer.suspects)) & (self.culprits - certain)
         allowed = {blame.culprit for blame in self.optional}.union(
             *(self.ledger.reached_unseen[blame.fault] for blame in self.optional)
@@ -61,6 +72,10 @@ class Truth:
         return (
             "; ".join([*sorted(parts), *(f"a gap about {table}" for table in sorted(self.gaps))]) or "healthy"
         )
+
+    def _warnings(self, answer: Answer) -> set[str]:
+        skips = answer.skips - self.culprits
+        return skips and skips & self.upstream()
 
     def _interval_errors(self, culprit: str, said: set[float]) -> Iterator[str]:
         """A day that the culprit has since loaded may be listed while this table still lacks it."""
@@ -113,7 +128,7 @@ def _of_table(table: Table, ledger: Ledger, is_watched: bool) -> Truth:
     blames = ledger.blames(table)
     hidden = {blame for blame in blames if blame.hidden_in}
     gaps = {blame.hidden_in.full_name for blame in hidden if not is_watched}
-    return Truth(ledger, blames - hidden, hidden, gaps)
+    return Truth(ledger, blames - hidden, hidden, gaps, table)
 
 
 def _of_task(task: Task, ledger: Ledger) -> Truth:

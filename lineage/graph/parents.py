@@ -7,7 +7,7 @@ from itertools import islice
 
 from sqlalchemy import bindparam, select
 
-from lineage.attempts import Run, RunEvent, Traits
+from lineage.attempts import Attempt, Run, RunEvent, Traits
 from lineage.facts import Outcome
 from lineage.graph.environments import production_runs
 from lineage.graph.job_datasets import RECENT_RUNS
@@ -57,7 +57,7 @@ def is_removed(snapshot: Snapshot, job_id: int) -> bool:
         # An older run, or a rerun of one, may still use the definition of its own time.
         is_newer = attempt.run.started_at > parent.started_at and not is_backfill(snapshot, attempt.run)
         if attempt.child_outcomes and is_newer:
-            return run.job.name not in attempt.child_outcomes
+            return not _lists(attempt, run.job)
     return False
 
 
@@ -111,10 +111,17 @@ def _has_dropped(snapshot: Snapshot, parent: Run, child: Run, at: datetime) -> b
         if attempt.run is parent or attempt.ended_at <= parent.started_at:
             break
         if attempt.child_outcomes:
-            return child.job.name not in attempt.child_outcomes
+            return not _lists(attempt, child.job)
         if count == RECENT_RUNS:
             return True
     return False
+
+
+def _lists(closing: Attempt, child: Name) -> bool:
+    """A closing event may leave out children that the run's definition has."""
+    return child.name in closing.child_outcomes or child.name in (
+        closing.run.latest(lambda event: event.spec.child_order) or ()
+    )
 
 
 def _tells_of_children(snapshot: Snapshot, event: RunEvent, run: Run) -> list[bool]:

@@ -133,10 +133,26 @@ def _is_called_skipped(place: JobRun, dag_run: Run | None) -> bool:
         return is_lost
     end = dag_run.ends[-1]
     state = (end.detail.child_outcomes or {}).get(place.job.name)
-    return state is Outcome.BLOCKED and end.detail.was_stopped
+    return state in (None, Outcome.BLOCKED) and end.detail.was_stopped
 
 
 def failed_triggered_run(place: JobRun) -> Run | None:
     started = (child for task in _runs_at(place) for child in task.children if child.kind is JobKind.DAG)
     is_failed = place.job.name != place.run.spec.handle.get("dag") and _outcome_at(place) is Outcome.FAILED
     return next((run for run in started if is_failed and run.has_failed_child), None)
+
+
+def trigger_to_repeat(dag_run: Run) -> Run | None:
+    """The task that started the DAG run and failed with it, where starting a new run repeats no work."""
+    trigger, period = dag_run.parent, dag_run.period
+    if trigger is None or trigger.kind is not JobKind.TASK or trigger.final_attempt.outcome not in FAILURES:
+        return None
+    # With an id or a logical date of its own, a second run would be refused.
+    interval = period and period.interval
+    is_generated = period is not None and (period.label or "").startswith("manual__") and not period.rerun
+    is_dated = interval and not trigger.started_at <= interval.start <= dag_run.started_at
+    has_done_work = any(
+        task.final_attempt.outcome is Outcome.SUCCEEDED and not task.spec.is_control_flow
+        for task in dag_run.children
+    )
+    return trigger if is_generated and not (is_dated or has_done_work) else None

@@ -4,6 +4,8 @@ from dataclasses import replace
 from datetime import datetime
 from itertools import islice, takewhile
 
+from msgspec import structs
+
 from lineage.attempts import (
     FAILURES,
     UNSETTLED,
@@ -22,6 +24,7 @@ from lineage.producers.airflow_commands import (
     clear_step,
     failed_triggered_run,
     start_step,
+    trigger_to_repeat,
     version_of,
     what_to_clear,
 )
@@ -52,6 +55,8 @@ class AirflowRuns(Reconciler):
     }
 
     def ended(self, attempt: Attempt, previous_end: RunEvent | None) -> Attempt:
+        if attempt.event.detail.was_stopped:
+            return _with_all_tasks(attempt)
         if attempt.outcome is Outcome.FAILED:
             return _with_retries(attempt)
         if attempt.outcome is Outcome.SUCCEEDED and _task_state(attempt) is Outcome.SKIPPED:
@@ -138,7 +143,9 @@ class AirflowRuns(Reconciler):
             return start_step(place.job, dag, period)
         if run.kind is JobKind.DAG and place.child is None and not run.ends and not run.has_failed_child:
             return Step(place.job, None, STILL_OPEN)
-        if triggered := failed_triggered_run(place):
+        if dag_run and (trigger := trigger_to_repeat(dag_run)) and place.job != dag_run.job:
+            return self.rerun(JobRun(trigger), never_started=False)
+        if (triggered := failed_triggered_run(place)) and not trigger_to_repeat(triggered):
             note = MARK_TRIGGER.format(triggered.job.name)
             return Step(place.job, None, note)
         return clear_step(what_to_clear(place, dag, dag_run), period, version_of(run))
@@ -146,6 +153,19 @@ class AirflowRuns(Reconciler):
     def backfill(self, run: Run, dates: DataInterval) -> Step | None:
         job = self.scheduled_job(run)
         return backfill_step(job, dates, version_of(run)) if job else None
+
+
+def _with_all_tasks(stop: Attempt) -> Attempt:
+    """The event of a timeout may list only some of the tasks."""
+    dag_run, order = stop.run, stop.run.latest(lambda event: event.spec.child_order) or {}
+    done = {
+        task
+        for task, tries in dag_run.children_by_name.items()
+        if all(run.ends for run in tries) and tries[-1].ends[-1].state is State.COMPLETE
+    }
+    unlisted = {task: Outcome.SUCCEEDED if task in done else Outcome.BLOCKED for task in order}
+    detail = structs.replace(stop.event.detail, child_outcomes=unlisted | stop.child_outcomes)
+    return replace(stop, event=replace(stop.event, detail=detail))
 
 
 def _task_state(attempt: Attempt) -> Outcome | None:

@@ -6,7 +6,7 @@ from itertools import takewhile
 
 from lineage.attempts import FAILURES, Attempt, Run
 from lineage.facts import Outcome, Role
-from lineage.graph.edges import writes_anything
+from lineage.graph.edges import datasets_touched, writes_anything
 from lineage.graph.environments import is_production_run, production_runs
 from lineage.graph.job_datasets import current_outputs, datasets_concerned
 from lineage.graph.overrides import is_out_of_service
@@ -14,6 +14,7 @@ from lineage.graph.parents import with_nested_jobs
 from lineage.names import Name
 from lineage.producers.registry import reconciler_of
 from lineage.runs.attempts import attempts_before, innermost_failures, is_backfill
+from lineage.schedules.sources import declared_jobs
 from lineage.snapshot import Snapshot, cached
 from lineage.status.blocked import blocked_child
 from lineage.status.blockers import placed_fault
@@ -52,6 +53,19 @@ def has_tables(snapshot: Snapshot, job_id: int) -> bool:
         writes_anything(snapshot, member) and current_outputs(snapshot, member)
         for member in with_nested_jobs(snapshot, [job_id])
     )
+
+
+def reports_no_tables(snapshot: Snapshot, run: Run) -> bool:
+    """Of a task that may well have some, and of which the config has not said otherwise."""
+    declared = declared_jobs(snapshot).get(run.job_id)
+    if (
+        not run.traits.may_only_test
+        or run.spec.is_control_flow
+        or (declared and declared[1].outputs is not None)
+    ):
+        return False
+    family = with_nested_jobs(snapshot, [run.job_id])
+    return not any(datasets_touched(snapshot, member, role) for member in family for role in Role)
 
 
 def _answers_for_itself(run: Run) -> bool:

@@ -25,6 +25,7 @@ from lineage.timestamps import TICK
 RUNS_COMPARED = 20
 # As shares of the usual time between a table's builds: when it is due, and when it has been given up.
 DUE_AFTER, GIVEN_UP_AFTER = 0.9, 1.5
+CRON_JITTER = timedelta(minutes=1)
 # Runs later than this after a child's last are not searched for its removal.
 REMOVED_WITHIN = timedelta(days=8)
 
@@ -42,17 +43,29 @@ def should_have_built(snapshot: Snapshot, failed: Run, write: Attempt, dataset: 
     if twin := _same_command(snapshot, failed):
         return write.run.job_id in _members(twin)
     built = _built(failed)
-    if built and _is_whole_selection(snapshot, failed):
+    if built and failed.ends and _is_whole_selection(snapshot, failed):
         return False
     # Had it been selected and passed over, its readers would have been too.
     if built & jobs_touching(snapshot, dataset, Role.READS).keys():
         return False
-    if dataset in _passed_over_tests(snapshot, failed):
+    if dataset in _passed_over_tests(snapshot, failed) or write.run.job_id in _built_at_that_hour(
+        snapshot, failed
+    ):
         return True
     last = selection_of(write.run)
-    if last and built and not _could_be_repeat(snapshot, failed, last):
+    if last and built and failed.ends and not _could_be_repeat(snapshot, failed, last):
         return False
     return _is_due(snapshot, failed, write)
+
+
+@cached
+def _built_at_that_hour(snapshot: Snapshot, failed: Run) -> frozenset[int]:
+    """By the last run that started at the same time of day, and so from the same line of a crontab."""
+    for run in _earlier_builds(snapshot, failed):
+        days, rest = divmod(failed.started_at - run.started_at + CRON_JITTER, timedelta(days=1))
+        if days and rest <= 2 * CRON_JITTER:
+            return _members(run)
+    return frozenset()
 
 
 @cached

@@ -46,6 +46,7 @@ class Cause:
 
 @dataclass(frozen=True)
 class Gap:
+    # In the trace of a job that reports no tables, the job.
     dataset: Name
     message: str
     fix: str

@@ -2,6 +2,7 @@
 
 from itertools import islice
 
+from lineage.attempts import Run
 from lineage.environments import PRODUCTION
 from lineage.facts import Role
 from lineage.graph.edges import datasets_touched
@@ -17,6 +18,7 @@ from lineage.runs.attempts import successes_before
 from lineage.snapshot import Snapshot, is_beyond_horizon
 from lineage.status.dependencies import faults_of_job
 from lineage.status.faults import Status, is_accepted
+from lineage.status.job_failures import reports_no_tables
 from lineage.status.propagate import cause_key, own_faults
 from lineage.status.rerun import rerun_plan
 from lineage.status.root_causes import (
@@ -24,7 +26,7 @@ from lineage.status.root_causes import (
     root_causes,
     worst_first,
 )
-from lineage.trace.answers import Trace
+from lineage.trace.answers import Gap, Trace
 from lineage.trace.report import (
     describe,
     gaps_at,
@@ -82,6 +84,16 @@ def trace_job(snapshot: Snapshot, job: Name) -> Trace:
         status=status,
         causes=[describe(snapshot, cause) for cause in causes],
         rerun=rerun_plan(snapshot, {cause.fault.subject for cause in causes}, written, own),
-        gaps=[gap for table in written for gap in gaps_at(snapshot, table)],
+        gaps=[
+            *_unreported_tables(snapshot, job, last),
+            *(gap for table in written for gap in gaps_at(snapshot, table)),
+        ],
         built_at=success.ended_at if success else None,
     )
+
+
+def _unreported_tables(snapshot: Snapshot, job: Name, last: Run | None) -> list[Gap]:
+    if last is None or not reports_no_tables(snapshot, last):
+        return []
+    message = f"{job.name} reports no tables, so its failures mark none as broken."
+    return [Gap(job, message, "List its inputs and outputs under jobs in the config.")]

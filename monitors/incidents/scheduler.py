@@ -8,6 +8,7 @@ from sqlalchemy import func, select
 from lineage.facts import State
 from lineage.runs.history import latest_run
 from lineage.schedules.missed import miss_since
+from lineage.schedules.sources import MOST_GRACE
 from lineage.snapshot import Snapshot
 from lineage.status.explains import Link, Pair, explains
 from lineage.status.faults import CauseKind, Fault, Subject, SubjectKind
@@ -90,8 +91,18 @@ def _silence(
         else:
             # Passed over by a scheduler that is starting others: that is the job's own fault.
             kept -= {subject for subject, due_at in again.items() if due_at <= heard_at}
+            if snapshot.now - back_at > MOST_GRACE:
+                kept -= {subject for subject in kept if _was_not_made_up(snapshot, subject, misses[subject])}
     members = {subject: misses[subject] for subject in sorted(kept if back_at else kept | fresh)}
     return SilentScheduler(scheduler.key, since, back_at, members) if members else None
+
+
+def _was_not_made_up(snapshot: Snapshot, subject: Subject, miss: FaultReport) -> bool:
+    """A scheduler that comes back starts the latest run of each of its timetables, unless that is paused."""
+    run = (
+        latest_run(snapshot, int(subject.key), snapshot.at) if subject.kind is SubjectKind.SCHEDULE else None
+    )
+    return run is not None and run.traits.schedules_children and run.started_at < miss.cause.since
 
 
 def _missed_after(snapshot: Snapshot, subject: Subject, since: datetime) -> datetime | None:

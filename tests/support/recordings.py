@@ -10,7 +10,11 @@ SCENARIOS = {
     for truth in sorted(FOLDER.glob("airflow*/truth.json"))
     for name, scenario in json.loads(truth.read_text()).items()
 }
-PIPELINES = json.loads((FOLDER / "pipelines/truth.json").read_text())
+PIPELINES = {
+    f"{folder}/{name}": scenario | {"events": f"{folder}/{scenario['file'].removesuffix('.jsonl.gz')}"}
+    for folder in ("pipelines", "from_docs")
+    for name, scenario in json.loads((FOLDER / folder / "truth.json").read_text()).items()
+}
 
 
 def path_of(name):

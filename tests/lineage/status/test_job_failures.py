@@ -148,3 +148,25 @@ def test_a_task_without_tables_is_broken_when_its_dag_does_not_start(deployment)
     dag = DagRun("d", 0, {"a": [], "b": []}, timetable=DAILY).task("a", 0).task("b", 0, [], ["t"])
     deployment.send(dag.end(0.1, a="success", b="success"))
     assert deployment.status("d.a", 25, job=True) == ("broken", "missed d")
+
+
+def test_a_timeout_that_lists_only_the_running_task_has_blocked_the_others(deployment):
+    order = {"wait": ["load"], "load": []}
+    deployment.send(
+        DagRun("d", 0, order)
+        .task("wait", 0)
+        .task("load", 0.1, [], ["t"])
+        .end(0.2, wait="success", load="success")
+    )
+    hung = DagRun("d", 1, order).task("wait", 1, end="FAIL", lasts=at(0.51) - at(0))
+    deployment.send(hung.end(1.5, error="timed_out", wait="running"))
+    assert deployment.status("t", 2) == ("broken", "failed d.wait")
+    (step,) = deployment.trace("t", 2).rerun
+    assert "-t wait --downstream --start-date" in step.command
+    assert len(deployment.sweep(2)) == 1
+
+
+def test_the_trace_of_a_task_without_tables_says_so(deployment):
+    deployment.send(dag_run(0))
+    (gap,) = deployment.trace_job("d.fetch", 1).gaps
+    assert gap.message.startswith("d.fetch reports no tables")

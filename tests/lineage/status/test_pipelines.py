@@ -8,15 +8,11 @@ from tests.support.events import at
 from tests.support.recordings import PIPELINES, recording
 
 
-def events_of(scenario):
-    return recording(f"pipelines/{scenario['file'].removesuffix('.jsonl.gz')}")
-
-
 @pytest.mark.parametrize("name", PIPELINES)
 def test_every_checkpoint(deployment, name):
     scenario = PIPELINES[name]
-    deployment.configure("2026-12-31T13:00:00Z", **scenario.get("config", {}))
-    deployment.send(events_of(scenario)[::-1])
+    deployment.configure(scenario["checkpoints"][0]["at"], **scenario.get("config", {}))
+    deployment.send(recording(scenario["events"])[::-1])
     for point in scenario["checkpoints"]:
         trace = deployment.trace_job if "job" in point else deployment.trace
         answer = trace(point.get("job") or point["name"], point["at"])
@@ -41,7 +37,7 @@ def test_one_alert_for_each_root_cause(deployment, name):
     scenario = PIPELINES[name]
     until, wanted = scenario["alerts"]["at"], scenario["alerts"]["opened"]
     deployment.configure(until, **scenario.get("config", {}))
-    deployment.send([event for event in events_of(scenario) if at(event["eventTime"]) <= at(until)])
+    deployment.send([event for event in recording(scenario["events"]) if at(event["eventTime"]) <= at(until)])
     causes = [message["incident"]["cause"] for message in deployment.sweep(until)]
     opened = [cause["job"]["name"] for cause in causes if cause["kind"] != "missed"]
     assert len(opened) == len(wanted), opened

@@ -8,7 +8,7 @@ from monitors.alerts.messages import Message
 from monitors.alerts.wording import wording_of
 from tests.support.airflow import DAILY, DagRun
 from tests.support.dbt import Invocation, checks, model
-from tests.support.events import run
+from tests.support.events import parent, run
 
 DATES = ["--start-date", "2026-10-01T01:00:00+00:00", "--end-date", "2026-10-01T01:00:00+00:00", "--yes"]
 
@@ -172,3 +172,21 @@ def test_a_warning_goes_into_the_alert_with_its_command(deployment):
     (message,) = deployment.sweep(2)
     (lines,) = wording_of(msgspec.convert(message, Message)).commands
     assert [line.split()[:2] for line in lines.splitlines()] == [["#", "Airflow"], ["airflow", "tasks"]]
+
+
+@pytest.mark.parametrize(
+    ("has_done_work", "wanted"), [(False, ["outer -t start"]), (True, ["inner -t load", None])]
+)
+def test_a_triggered_dag_is_started_anew_only_if_that_repeats_nothing(deployment, has_done_work, wanted):
+    order = {"start": ["build"], "build": []}
+    deployment.send(
+        DagRun("outer", 0, order).task("build", 0, [], ["t"]).end(0.5, start="success", build="success")
+    )
+    outer = DagRun("outer", 1, order).task("start", 1, end="FAIL", lasts=timedelta(minutes=30))
+    inner = DagRun("inner", 1.1, kind="manual")
+    inner.start["run"]["facets"] |= parent(outer.last_task[0])
+    if has_done_work:
+        inner.task("first", 1.15)
+    deployment.send(inner.task("load", 1.2, [], ["raw"], "FAIL").end(1.3, load="failed"))
+    deployment.send(outer.end(1.6, start="failed", build="upstream_failed"))
+    assert [command and " ".join(command.split()[3:6]) for command in commands(deployment, "t", 2)] == wanted
