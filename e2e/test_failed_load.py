@@ -21,5 +21,6 @@ def test_a_failed_load_under_a_green_dbt_build_is_named_once_and_its_rerun_mends
     shop.warehouse.execute("ALTER TABLE shop.orders RENAME state TO status")
     shop.rerun_as_printed_by("trace", MART)
 
+    assert set(shop.airflow.tasks("load_orders").values()) == {"success"}
     assert order in shop.orders_in(MART)
     shop.assert_only_incident_resolves(incident)

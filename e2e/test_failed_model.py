@@ -22,4 +22,6 @@ def test_a_model_that_errors_is_named_and_not_the_mart_or_the_wrapper(shop):
     model.write_text(sound)
     shop.rerun_as_printed_by("trace", MART)
 
+    # Running dbt by hand would mend the tables and leave the task failed.
+    assert shop.airflow.tasks("dbt_shop") == {"dbt_build": "success"}
     shop.assert_only_incident_resolves(incident)

@@ -11,9 +11,12 @@ class Database:
         with psycopg.connect(self.url) as connection:
             connection.execute(statements)
 
-    def column(self, query, *parameters):
+    def rows(self, query, *parameters):
         with psycopg.connect(self.url) as connection:
-            return [row[0] for row in connection.execute(query, parameters)]
+            return connection.execute(query, parameters).fetchall()
+
+    def column(self, query, *parameters):
+        return [row[0] for row in self.rows(query, *parameters)]
 
     @contextmanager
     def locked(self, table):

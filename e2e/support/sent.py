@@ -30,10 +30,20 @@ class Sent:
         return len(list(self.folder.iterdir()))
 
     def open_runs(self):
-        """The ids of Airflow's runs that have been reported to start, and not to end."""
+        """The ids of Airflow's runs that have been reported to start, and whose end is still to come."""
         events = [each for each in self.events() if each["job"]["namespace"] == "airflow"]
-        started = {each["run"]["runId"] for each in events if each["eventType"] == "START"}
-        return started - {each["run"]["runId"] for each in events if each["eventType"] != "START"}
+        ended = {each["run"]["runId"] for each in events if each["eventType"] != "START"}
+        # A task that is stopped by its DAG run's timeout never reports an end.
+        timed_out = {
+            each["run"]["runId"]
+            for each in events
+            if _facet(each, "errorMessage").get("message") == "timed_out"
+        }
+        return {
+            each["run"]["runId"]
+            for each in events
+            if _facet(each, "parent").get("run", {}).get("runId") not in timed_out
+        } - ended
 
     def keep_only(self, is_wanted):
         for path, event in self._by_file().items():
@@ -44,3 +54,7 @@ class Sent:
         texts = {path: path.read_text() for path in sorted(self.folder.iterdir())[after:]}
         # A file without its newline is still being written.
         return {path: json.loads(text) for path, text in texts.items() if text.endswith("\n")}
+
+
+def _facet(event, name):
+    return event["run"].get("facets", {}).get(name, {})

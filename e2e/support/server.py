@@ -1,5 +1,7 @@
 """`hopwatch serve` on the example's config, at an address that outlasts restarts."""
 
+import json
+
 from ruamel.yaml import YAML
 
 from e2e.support import manual
@@ -43,7 +45,9 @@ class Server(Hopwatch):
         self.ask("reload")
 
     def ask(self, *arguments):
-        return self.json(*arguments, "--url", self.url)
+        done = self.run(*arguments, "--url", self.url, "--json")
+        assert done.stdout, done.stderr
+        return json.loads(done.stdout)
 
     def printed(self, *arguments):
         return self.run(*arguments, "--url", self.url).stdout

@@ -59,8 +59,16 @@ class Shop:
     def orders_in(self, table):
         return self.warehouse.column(f"SELECT order_id FROM {table} ORDER BY 1")
 
-    def trace(self, table):
-        return self.hopwatch.ask("trace", table)
+    def rows_in(self, table, columns="*"):
+        return sorted(self.warehouse.rows(f"SELECT {columns} FROM {table}"))
+
+    def trace(self, *arguments):
+        return self.hopwatch.ask("trace", *arguments)
+
+    def verdict(self, *arguments):
+        """The status in a trace, and the jobs that it blames."""
+        trace = self.trace(*arguments)
+        return trace["status"], *(cause["job"]["name"] for cause in trace["causes"])
 
     def missed(self):
         return self.hopwatch.ask("missed")["missed"]
@@ -79,11 +87,18 @@ class Shop:
         self.allow_time_for_alerts()
         return self.told(event)
 
+    def only_alert(self, job):
+        """The one incident that anybody has been told of, which must name the job."""
+        opened = self.alerts("opened")
+        assert [each["cause"]["job"]["name"] for each in opened] == [job], [each["title"] for each in opened]
+        assert job in opened[0]["title"]
+        return opened[0]
+
     def allow_time_for_alerts(self):
         time.sleep(GROUP_WAIT_SECONDS + 3 * SWEEP_SECONDS)
 
     def rerun_as_printed_by(self, *arguments):
-        """Pastes each line under "Rerun" into a shell, after the one before has finished."""
+        """Pastes each line under "Rerun" into a shell once the one before is done. Returns the commands."""
         printed = self.hopwatch.printed(*arguments)
         print(printed)
         from_heading = list(dropwhile(lambda line: not line.startswith("Rerun"), printed.splitlines()))
@@ -92,16 +107,17 @@ class Shop:
         for line in lines:
             self.shell.run(line)
             self.airflow.wait_until_idle()
+        return [line for line in lines if not line.startswith("#")]
 
-    def assert_only_incident_resolves(self, incident):
+    def assert_only_incident_resolves(self, incident, *tables):
         for alerts in (self.alerts("resolved"), self.told("opened")):
             assert [each["id"] for each in alerts] == [incident["id"]], [each["title"] for each in alerts]
         assert not (still_open := self.incidents()), [each["title"] for each in still_open]
-        self.assert_healthy()
+        self.assert_healthy(*tables)
 
-    def assert_healthy(self):
-        trace = self.trace(MART)
-        assert trace["status"] == "healthy", trace
+    def assert_healthy(self, *tables):
+        for trace in map(self.trace, (MART, *tables)):
+            assert trace["status"] == "healthy", trace
         assert not (missed := self.missed()), missed
 
 

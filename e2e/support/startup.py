@@ -12,6 +12,7 @@ from e2e.support.airflow import Airflow, airflow_settings
 from e2e.support.database import Database
 from e2e.support.environments import airflow_with_integration, installed
 from e2e.support.paths import EXAMPLE
+from e2e.support.schedules import reschedule
 from e2e.support.sent import Sent
 from e2e.support.server import Server
 from e2e.support.shell import Shell
@@ -42,6 +43,7 @@ def assembled_shop():
 def _assemble(cleanup, binaries, programs):
     scratch = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="hopwatch-e2e-")))
     example = shutil.copytree(EXAMPLE, scratch / "shop", ignore=shutil.ignore_patterns("target", "logs"))
+    reschedule(example / "dags")
 
     # Interrupted halfway, this would leave a server that nothing knows of.
     with _on_stop_signals(signal.SIG_IGN):

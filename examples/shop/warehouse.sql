@@ -23,3 +23,36 @@ create table published.orders_next (like published.orders);
 create table published.customers as select * from shop.customers;
 create table published.customers_next (like published.customers);
 create table published.payouts (lines bigint, paid_at timestamptz);
+
+-- The tables of the DAGs that do without dbt, in a group for each file.
+create schema reports;
+
+create table raw.stock (sku text, units int);
+create table reports.low_stock (like raw.stock);
+insert into raw.stock values ('MUG', 25), ('TEE', 4);
+
+create table shop.sales (day date, store text, amount text);
+create table raw.sales (day date, store text, amount int);
+create table reports.daily_sales (day date, amount int);
+create table reports.commissions (day date, store text, amount int);
+
+create table shop.berlin_returns (return_id, sku) as values (101, 'MUG'), (102, 'TEE');
+create table shop.lisbon_returns (return_id, sku) as values (201, 'TEE');
+create table shop.oslo_returns (return_id, sku) as values (301, 'MUG');
+create table raw.returns (day date, return_id int, sku text);
+create table reports.returns_by_sku (sku text, returns int);
+
+create table shop.payments (payment_id int, amount text);
+create table raw.payments (payment_id int, amount int);
+create table reports.balances (day date, amount int);
+insert into shop.payments values (1, '30'), (2, '12');
+
+create table shop.page_views (sku text);
+create table reports.popular_products (sku text, views int);
+insert into shop.page_views values ('MUG'), ('TEE'), ('MUG');
+
+create table shop.reviews (sku text, stars int);
+create table raw.reviews (like shop.reviews);
+create table reports.review_counts (counted_at timestamptz, reviews int);
+create table reports.ratings (sku text, stars numeric);
+insert into shop.reviews values ('MUG', 5), ('TEE', 2);

@@ -1,0 +1,14 @@
+"""Moves the DAGs of 05:00 and 05:30 half a day away, so that none falls due while the tests run."""
+
+from datetime import UTC, datetime, timedelta
+
+LAST_DUE = (datetime.now(UTC) - timedelta(hours=12)).replace(minute=0, second=0, microsecond=0)
+# The logical dates that the sales DAGs catch up on.
+SALES_RUNS = [LAST_DUE - timedelta(days=days) for days in (3, 2, 1, 0)]
+
+
+def reschedule(dags):
+    for path in dags.glob("*.py"):
+        path.write_text(path.read_text().replace(" 5 * * *", f" {LAST_DUE.hour} * * *"))
+    sales, catchup = dags / "sales.py", f'catchup=True, start_date=datetime.fromisoformat("{SALES_RUNS[0]}")'
+    sales.write_text(sales.read_text().replace("start_date=START", catchup))
