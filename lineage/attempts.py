@@ -43,8 +43,6 @@ class Traits:
     hides_failures: bool = False
     # A later try of the same scheduled run may leave out what an earlier one has done.
     is_resumable: bool = False
-    # Anybody may start one, so a failure matters only to the tables that it should have written.
-    is_ad_hoc: bool = False
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -81,6 +79,9 @@ class History(Protocol):
     def children(self, run: "Run") -> "list[Run]": ...
 
     def has_failed_child(self, run: "Run") -> bool: ...
+
+    def last_streamed_at(self, run: "Run") -> datetime | None:
+        """The last event of a streaming job inside it, if it has one."""
 
     def other_reports(self, run: "Run") -> "list[Run]":
         """The same work as its artifacts tell it, or, for a run from artifacts, as its own events do."""

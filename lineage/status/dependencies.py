@@ -14,11 +14,14 @@ from lineage.runs.attempts import (
 )
 from lineage.runs.history import latest_run, runs_with_key
 from lineage.schedules.assets import updaters_of
+from lineage.schedules.missed import miss_since
 from lineage.snapshot import Snapshot, cached
 from lineage.status.blockers import root_faults
 from lineage.status.faults import Fault, Route, is_accepted
-from lineage.status.job_failures import faults_without_datasets
+from lineage.status.interval_faults import with_intervals
+from lineage.status.job_failures import faults_without_datasets, has_tables
 from lineage.status.job_faults import writer_faults
+from lineage.status.missed_faults import last_success, missed_fault
 from lineage.status.versions import latest_build
 from lineage.traversal import reachable
 
@@ -100,10 +103,14 @@ def faults_of_job(snapshot: Snapshot, job_id: int) -> list[Fault]:
         faults += [
             fault
             for fault in faults_without_datasets(snapshot, parent.job_id)
-            if fault.culprit == job_id
-            or fault.scheduled_job_id == parent.job_id
-            or (fault.held_up and fault.held_up[1] == parent.child)
+            if fault.culprit == job_id or (fault.held_up and fault.held_up[1] == parent.child)
         ]
+        if not has_tables(snapshot, job_id) and (
+            miss := miss_since(snapshot, parent.job_id, last_success(snapshot, job_id), snapshot.at)
+        ):
+            faults.append(
+                with_intervals(snapshot, missed_fault(snapshot, miss, None, None), job_id, snapshot.at)
+            )
     return list(dict.fromkeys(faults))
 
 

@@ -12,6 +12,7 @@ from lineage.graph.job_datasets import current_outputs, datasets_concerned
 from lineage.graph.overrides import is_out_of_service
 from lineage.graph.parents import with_nested_jobs
 from lineage.names import Name
+from lineage.producers.registry import reconciler_of
 from lineage.runs.attempts import attempts_before, innermost_failures, is_backfill
 from lineage.snapshot import Snapshot, cached
 from lineage.status.blocked import blocked_child
@@ -56,7 +57,7 @@ def has_tables(snapshot: Snapshot, job_id: int) -> bool:
 def _answers_for_itself(run: Run) -> bool:
     """A part of another job's work may fail without harm, and may share its name with other jobs' parts."""
     parent = run.parent
-    return not run.traits.is_ad_hoc and (
+    return not reconciler_of(run).is_ad_hoc(run) and (
         parent is None or parent.traits.schedules_children or run.traits.schedules_children
     )
 

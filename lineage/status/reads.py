@@ -9,6 +9,7 @@ from lineage.facts import Storage
 from lineage.graph.edges import outputs_of, sources_of
 from lineage.graph.identity import declarations_for
 from lineage.names import Name
+from lineage.producers.streams import is_flowing
 from lineage.runs.history import declaration
 from lineage.schedules.partitions import Window
 from lineage.snapshot import Snapshot, cached
@@ -48,7 +49,9 @@ def version_of(snapshot: Snapshot, read: Read) -> Version:
         for record in live_writers(snapshot, dataset, at)
         if record.write and record.write is not build
     )
-    is_table = build is not None and storage_of(snapshot, dataset, at) is Storage.TABLE
+    is_table = (
+        build is not None and not is_flowing(build) and storage_of(snapshot, dataset, at) is Storage.TABLE
+    )
     partitions = spoiled_loads(snapshot, dataset, at) if is_table else ()
     return Version(
         dataset, (build, *others) if build else (), None if is_table else at, fresh_enough, partitions

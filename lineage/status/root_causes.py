@@ -23,6 +23,7 @@ from lineage.status.propagate import (
     upstream_graph,
 )
 from lineage.status.reads import Read
+from lineage.status.removed_writers import is_left_behind
 from lineage.status.versions import is_dropped, latest_build
 from lineage.timestamps import EARLIEST
 
@@ -61,7 +62,7 @@ def status_of(snapshot: Snapshot, dataset: Name) -> Status:
 def is_unseen(snapshot: Snapshot, dataset: Name) -> bool:
     """Whether it has been dropped, or nothing has built, failed to build, tested or checked it."""
     connection, at = snapshot.connection, snapshot.at
-    if is_beyond_horizon(snapshot) or is_dropped(snapshot, dataset, at):
+    if is_beyond_horizon(snapshot) or is_dropped(snapshot, dataset, at) or is_left_behind(snapshot, dataset):
         return True
     if (
         latest_build(snapshot, dataset, at)
@@ -149,7 +150,9 @@ def _root_cause(group: list[Exposure]) -> RootCause:
         any(exposure.breaks for exposure in group),
         any(exposure.has_blocked for exposure in group),
     )
-    of_partitions = [exposure for exposure in group if exposure.fault.is_partition]
+    of_partitions = [
+        exposure for exposure in group if exposure.fault.is_partition or exposure.fault.is_bucket
+    ]
     faults = [exposure.still_open or exposure.fault for exposure in of_partitions] + ([fault] if now else [])
     intervals = tuple(sorted({interval for each in faults for interval in each.intervals}))
     if of_partitions:

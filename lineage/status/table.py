@@ -14,7 +14,7 @@ from lineage.attempts import Run
 from lineage.environments import PRODUCTION
 from lineage.facts import Outcome, Storage
 from lineage.graph.edges import outputs_of, writes_anything
-from lineage.graph.environments import production_runs
+from lineage.graph.environments import builds_elsewhere, production_runs
 from lineage.graph.identity import environment_of, same_datasets, shown
 from lineage.graph.lookup import job_ids_named
 from lineage.graph.overrides import (
@@ -33,6 +33,7 @@ from lineage.snapshot import Snapshot
 from lineage.status.check_faults import checks_of
 from lineage.status.faults import CauseKind, Fault, Status, Subject
 from lineage.status.job_failures import faults_without_datasets
+from lineage.status.missed_faults import next_change_of_misses
 from lineage.status.owners import runbook_of
 from lineage.status.propagate import impact_on, own_faults
 from lineage.status.reads import Read
@@ -206,6 +207,7 @@ def job_status_of(snapshot: Snapshot, job_id: int, runs: Iterable[Run]) -> JobSt
     slow_at = [at for attempt in waiting if (at := overruns_at(snapshot, attempt))]
     deadlines = [
         next_deadline(snapshot, job_id),
+        next_change_of_misses(snapshot, job_id),
         *(attempt.deadline for attempt in waiting),
         *(at for at in slow_at if at > snapshot.now),
     ]
@@ -231,8 +233,12 @@ def job_status_of(snapshot: Snapshot, job_id: int, runs: Iterable[Run]) -> JobSt
         retired=retired,
         overrunning=any(at <= snapshot.now for at in slow_at),
         is_view=described is not None
-        and any(ref.storage is not Storage.TABLE for ref in outputs_of(snapshot, described).values()),
-        signature=key_of(str(history)),
+        and (
+            described.streaming
+            or any(ref.storage is not Storage.TABLE for ref in outputs_of(snapshot, described).values())
+        ),
+        # The last bit is kept apart, since a change of environment concerns other jobs too.
+        signature=key_of(str(history)) & ~1 | builds_elsewhere(snapshot, job_id),
         unsettled_since=min((attempt.run.started_at for attempt in waiting), default=None),
         due_at=min(filter(None, deadlines), default=None),
         faults=list(_job_faults(snapshot, job_id)),
