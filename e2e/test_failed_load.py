@@ -5,7 +5,7 @@ LOAD = "load_orders.load_raw_orders"
 
 def test_a_failed_load_under_a_green_dbt_build_is_named_once_and_its_rerun_mends_the_mart(shop):
     order = shop.place_order()
-    shop.warehouse.execute("ALTER TABLE shop.orders RENAME status TO state")
+    shop.break_load_of_orders()
     assert shop.airflow.run("load_orders") == "failed"
     assert shop.airflow.run("dbt_shop") == "success"
     assert order not in shop.orders_in(MART)
@@ -16,9 +16,9 @@ def test_a_failed_load_under_a_green_dbt_build_is_named_once_and_its_rerun_mends
     assert trace["status"] == "broken"
     (cause,) = trace["causes"]
     assert (cause["kind"], cause["job"]["name"], cause["owner"]) == ("failed", LOAD, "ingest-team")
-    assert 'column "status" does not exist' in cause["message"]
+    assert 'violates check constraint "shipped"' in cause["message"]
 
-    shop.warehouse.execute("ALTER TABLE shop.orders RENAME state TO status")
+    shop.mend_load_of_orders()
     shop.rerun_as_printed_by("trace", MART)
 
     assert set(shop.airflow.tasks("load_orders").values()) == {"success"}

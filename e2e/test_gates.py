@@ -55,7 +55,7 @@ def test_failing_rows_reach_quarantine_and_the_rest_are_published(shop):
 def test_the_lineage_gate_stops_on_a_load_that_failed_in_another_dag(shop):
     payouts = "SELECT paid_at FROM published.payouts"
     before = shop.warehouse.column(payouts)
-    shop.warehouse.execute("ALTER TABLE shop.orders RENAME status TO state")
+    shop.break_load_of_orders()
     assert shop.airflow.run("load_orders") == "failed"
     assert shop.airflow.run("dbt_shop") == "success"
 
@@ -66,7 +66,7 @@ def test_the_lineage_gate_stops_on_a_load_that_failed_in_another_dag(shop):
     assert any("load_orders.load_raw_orders" in each.read_text() for each in logs)
     (incident,) = shop.alerts("opened")
 
-    shop.warehouse.execute("ALTER TABLE shop.orders RENAME state TO status")
+    shop.mend_load_of_orders()
     shop.rerun_as_printed_by("trace", MART)
     assert shop.airflow.run("pay_partners") == "success"
     shop.assert_only_incident_resolves(incident)

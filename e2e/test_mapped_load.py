@@ -2,15 +2,15 @@ LOAD, REPORT = "load_returns.append", "reports.returns_by_sku"
 
 
 def test_one_failed_map_index_is_rerun_alone_and_no_row_is_loaded_twice(shop):
-    shop.warehouse.execute("ALTER TABLE shop.lisbon_returns RENAME sku TO article")
+    shop.warehouse.execute("UPDATE shop.lisbon_returns SET sku = NULL")
     assert shop.airflow.run("load_returns") == "failed"
     assert shop.rows_in("raw.returns", "return_id") == [(101,), (102,), (301,)]
 
     incident = shop.only_alert(LOAD)
-    assert 'column "sku" does not exist' in incident["cause"]["message"]
+    assert 'null value in column "sku"' in incident["cause"]["message"]
     assert shop.verdict("raw.returns") == ("broken", LOAD)
 
-    shop.warehouse.execute("ALTER TABLE shop.lisbon_returns RENAME article TO sku")
+    shop.warehouse.execute("UPDATE shop.lisbon_returns SET sku = 'TEE'")
     shop.rerun_as_printed_by("incident", "show", incident["id"])
 
     assert shop.rows_in("raw.returns", "return_id") == [(101,), (102,), (201,), (301,)]

@@ -56,6 +56,15 @@ class Shop:
         """)
         return order
 
+    def break_load_of_orders(self):
+        """Changes no column, since the catalog's poll would see that or not, depending on the clock."""
+        self.warehouse.execute(
+            "ALTER TABLE raw.orders ADD CONSTRAINT shipped CHECK (status = 'shipped') NOT VALID"
+        )
+
+    def mend_load_of_orders(self):
+        self.warehouse.execute("ALTER TABLE raw.orders DROP CONSTRAINT shipped")
+
     def orders_in(self, table):
         return self.warehouse.column(f"SELECT order_id FROM {table} ORDER BY 1")
 

@@ -39,7 +39,7 @@ create table reports.commissions (day date, store text, amount int);
 create table shop.berlin_returns (return_id, sku) as values (101, 'MUG'), (102, 'TEE');
 create table shop.lisbon_returns (return_id, sku) as values (201, 'TEE');
 create table shop.oslo_returns (return_id, sku) as values (301, 'MUG');
-create table raw.returns (day date, return_id int, sku text);
+create table raw.returns (day date, return_id int, sku text not null);
 create table reports.returns_by_sku (sku text, returns int);
 
 create table shop.payments (payment_id int, amount text);
