@@ -170,6 +170,8 @@ class JobSpec(Record):
     # The scheduler's assets that a success updates, and those that it says it reads.
     outlets: list[str] = []
     inlets: list[str] = []
+    # The tables that its SQL writes, as spelt there, where it lists no output.
+    targets: list[str] = []
     # It waits, branches or starts other jobs, and moves no data.
     is_control_flow: bool = False
     # A later COMPLETE of the same run does not undo a FAIL.

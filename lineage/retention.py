@@ -286,17 +286,17 @@ def _delete(connection: Connection, doomed: list[Expired], cutoff: datetime) -> 
         runs = sorted({(row.job_id, row.run_key) for row in gone})
         connection.execute(delete(published_outcomes).where(stale), [{"job": a, "run": b} for a, b in runs])
     _delete_unused_shapes(connection, {row.shape_key for row in gone}, cutoff)
-    _delete_intervals(connection, doomed, {row.run_key for row in gone})
+    _delete_intervals(connection, doomed)
     return len(digests)
 
 
-def _delete_intervals(connection: Connection, doomed: list[Expired], run_keys: set[int]) -> None:
+def _delete_intervals(connection: Connection, doomed: list[Expired]) -> None:
     keys = schema.intervals.primary_key
     rows = [
         {f"old_{key.name}": row[key.name] for key in keys}
         for event in doomed
         for table, row in event.rows
-        if table is schema.intervals and event.run_key in run_keys
+        if table is schema.intervals
     ]
     if rows:
         # The rows hold times as they are stored.

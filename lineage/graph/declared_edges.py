@@ -1,4 +1,4 @@
-"""Edges that no event lists as datasets: those in the config, and assets that are named after a table."""
+"""Edges that no event lists as datasets: those in the config, and the table names in assets and in SQL."""
 
 from collections.abc import Iterator
 from datetime import datetime
@@ -73,8 +73,13 @@ def declared_edges_of_job(snapshot: Snapshot, job_id: int) -> list[DeclaredEdge]
 def declared_datasets(snapshot: Snapshot, run: Run, role: Role) -> list[Name]:
     """What the run reads or writes, beyond the datasets that it lists."""
     found = [edge.dataset for edge in _configured_for(snapshot, run.job_id) if edge.role is role]
-    assets = run.latest(lambda event: event.spec.outlets if role is Role.WRITES else event.spec.inlets)
-    return found + [table for asset in assets or () if (table := _table_of_asset(snapshot, asset, role))]
+    specs = [event.spec for event in run.events]
+    assets = {
+        name
+        for spec in specs
+        for name in (spec.outlets + spec.targets if role is Role.WRITES else spec.inlets)
+    }
+    return found + [table for asset in sorted(assets) if (table := _table_of_asset(snapshot, asset, role))]
 
 
 def configured_tables(snapshot: Snapshot) -> set[Name]:

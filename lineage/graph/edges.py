@@ -181,7 +181,11 @@ def _queries_on(snapshot: Snapshot, run: Run, output: DatasetRef | None) -> list
         event.spec.query_key: event.spec
         for event in run.events
         if event.state is State.STATEMENT
-        and (output is None or any(ref.dataset == output.dataset for ref in event.spec.outputs))
+        and (
+            output is None
+            or any(ref.dataset == output.dataset for ref in event.spec.outputs)
+            or _is_among(output, event.spec.targets)
+        )
     }
     parses = [parsed_query(snapshot, spec) for spec in specs.values()] or [query_of(snapshot, run)]
     return [parsed for parsed in parses if parsed]

@@ -1,6 +1,7 @@
 """The tables that a job's SQL reads or replaces. Each query is parsed once, never while a sender waits."""
 
 import logging
+import re
 import sys
 import time
 from collections.abc import Iterator
@@ -46,6 +47,8 @@ BATCH = 200
 # How long one sweep, or one question, spends on SQL that has not been parsed yet.
 PARSING_SECONDS = 5
 
+# As Python's drivers write them, which few dialects parse.
+_PARAMETER = re.compile(r"(?<![\w%])%(?:\(\w+\))?s\b")
 _QUERY = select(queries).where(queries.c.query_key == bindparam("key"))
 
 
@@ -105,7 +108,9 @@ def parse_sql(text: str, dialect: str) -> Parsed:
 
     dialect = DIALECTS.get(dialect, dialect)
     try:
-        statements = _parse_statements(text, dialect if sqlglot.Dialect.get(dialect) else None)
+        statements = _parse_statements(
+            _PARAMETER.sub("?", text), dialect if sqlglot.Dialect.get(dialect) else None
+        )
     except (sqlglot.errors.SqlglotError, RecursionError, ValueError, TypeError, IndexError) as error:
         return Parsed(error=shorten(first_line(str(error)), 200))
     reads = {_dotted(table) for statement in statements for table in _tables(statement)}

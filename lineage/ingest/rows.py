@@ -36,10 +36,10 @@ def derived_rows(event: Event, facts: Facts | None, digest: bytes, arrived_at: d
     if facts:
         yield from _run_rows(facts, digest, event_time, microseconds(arrived_at))
         yield from _job_rows(facts, seen)
-        yield from _asset_rows(facts, seen)
         yield from _interval_rows(facts, event.event_time)
         if facts.state is State.STATEMENT:
             seen = seen | {"first_seen": microseconds(event.event_time - STATEMENT_LAG)}
+        yield from _asset_rows(facts, seen)
         yield from edge_rows(facts.job_id, _roles(facts), seen)
         if any(test.tested_name and test.passed is False for test in facts.detail.assertions):
             edge = {"dataset_key": MISFILED_KEY, "role": Role.MAY_FAIL_TESTS.value, "job_id": facts.job_id}
@@ -152,7 +152,10 @@ def _asset_rows(facts: Facts, seen: Row) -> Rows:
     for uri, job_id, waits in links:
         key = asset_key(facts.spec.job.namespace, uri)
         yield schema.asset_links, {"asset_key": key, "job_id": job_id, "waits": waits}
-    for role, assets in ((Role.WRITES, facts.spec.outlets), (Role.READS, facts.spec.inlets)):
+    for role, assets in (
+        (Role.WRITES, facts.spec.outlets + facts.spec.targets),
+        (Role.READS, facts.spec.inlets),
+    ):
         for name in (asset for asset in assets if "://" not in asset):
             keys = {"job_id": facts.job_id, "role": role.value, "name_key": key_of(name)}
             yield schema.asset_edges, keys | {"leaf_key": leaf_key(name), "name": name} | seen

@@ -11,7 +11,7 @@ from lineage.names import Name
 from lineage.producers.airflow_runs import AirflowRuns
 from lineage.producers.airflow_timetables import read_outlets, read_timetable
 from lineage.producers.event import Camel, Event, clean_name, prose, timestamp_or_none
-from lineage.producers.logical_dates import date_formats_in
+from lineage.producers.logical_dates import MOST_SEARCHED, date_formats_in
 from lineage.producers.openlineage import Parent, job_type_of, run_key
 from lineage.text import storable
 
@@ -34,6 +34,10 @@ STOPS = {
 _STATEMENT = re.compile(r"(.+)\.query\.\d+")
 _RELEASE = re.compile(r"[2-9]\.\d{1,3}")
 _CONTROL_FLOW = re.compile("Sensor|Branch|ShortCircuit|TriggerDagRun|Empty|LatestOnly|Email|Slack")
+_TARGET = re.compile(
+    r"""(?:^|;)\s{0,200}(?:(?:insert|replace|merge)\s+into|delete\s+from)\s+([\w."`]{1,300})""", re.I | re.M
+)
+MOST_TARGETS = 100
 _TASK_ID = re.compile(r"[\w.-]+")
 _DATE_MACRO = re.compile(
     r"\{\{[^}]{0,200}\b(?:[dt]s(?:_nodash)?|logical_date|execution_date|data_interval_\w+)\b"
@@ -122,6 +126,9 @@ def sent(event: Event, integration: str) -> bool:
 
 
 def refine(event: Event, facts: Facts) -> Facts:
+    if facts.query and not facts.spec.outputs:
+        # The provider lists no table for a hook's `insert_rows`, nor one that does not exist.
+        facts.spec.targets = sorted(set(_TARGET.findall(facts.query.text[:MOST_SEARCHED])))[:MOST_TARGETS]
     if task := _task_of_statement(event):
         return _as_statement(facts, task)
     is_dag = (

@@ -38,7 +38,7 @@ from lineage.producers.airflow_dag_runs import (
     task_order,
 )
 from lineage.producers.airflow_sensors import awaited_failures
-from lineage.producers.reconcile import RETRY_WAIT, Reconciler, parent_end_after
+from lineage.producers.reconcile import RETRY_WAIT, STRAGGLER_WAIT, Reconciler, parent_end_after
 from lineage.snapshot import cached
 from lineage.timestamps import LATEST
 
@@ -74,6 +74,8 @@ class AirflowRuns(Reconciler):
         task, heard_at = attempt.run, attempt.event.event_time
         if task.kind is JobKind.DAG and (done_at := _all_tasks_done_at(task)):
             return replace(attempt, outcome=Outcome.SUCCEEDED, ended_at=done_at)
+        if task.map_index is not None:
+            return _lost_index(attempt, noticed_at)
         if _task_state(attempt) is not Outcome.SUCCEEDED or task.parent is None:
             return attempt
         if any(other.started_at > heard_at for other in _tries(task)):
@@ -175,6 +177,26 @@ def _task_state(attempt: Attempt) -> Outcome | None:
         if end.event_time >= attempt.started_at and end.detail.child_outcomes:
             return end.detail.child_outcomes.get(attempt.run.job.name)
     return None
+
+
+def _lost_index(attempt: Attempt, noticed_at: datetime) -> Attempt:
+    """The DAG run gives the state of one index only, so the end of this one may still be on its way."""
+    task, dag_run = attempt.run, attempt.run.parent
+    ends = (end for end in (dag_run.ends if dag_run else ()) if end.event_time >= attempt.started_at)
+    end = next(ends, None)
+    if (
+        dag_run is None
+        or end is None
+        or (end.detail.child_outcomes or {}).get(task.job.name) is not Outcome.SUCCEEDED
+    ):
+        return attempt
+    order = task_order(dag_run)
+    is_last = task.job.name in order and not order.out_degree(task.job.name)
+    # A DAG run fails with any index of one of its last tasks.
+    if is_last and end.state is State.COMPLETE and _tries(task)[-1] is task:
+        return replace(attempt, outcome=Outcome.SUCCEEDED)
+    certain_at = noticed_at + STRAGGLER_WAIT
+    return replace(attempt, deadline=certain_at) if task.history.now < certain_at else attempt
 
 
 def _all_tasks_done_at(dag_run: Run) -> datetime | None:

@@ -1,7 +1,7 @@
 """Reconciles a dbt invocation with its nodes: which ran, which were passed over, and which died with it."""
 
 from dataclasses import replace
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from msgspec import structs
 
@@ -9,13 +9,11 @@ from lineage.attempts import Attempt, JobRun, Run, RunEvent, Step, Traits
 from lineage.facts import Batch, JobKind, Outcome, State
 from lineage.names import Name
 from lineage.producers import dbt_rerun
-from lineage.producers.reconcile import Reconciler
+from lineage.producers.reconcile import STRAGGLER_WAIT, Reconciler
 from lineage.snapshot import cached
 from lineage.text import listed
 
 NODES = (JobKind.MODEL, JobKind.SEED, JobKind.TEST)
-# For a closing event that is known to have been sent.
-STRAGGLER_WAIT = timedelta(minutes=5)
 NAMES_LISTED = 5
 STRUCTURED_LOGS = "Run dbt-ol with --consume-structured-logs, which reports every edge."
 BATCH_FAILED = "Some of its batches failed; dbt's log has the reason."

@@ -13,6 +13,8 @@ LOST_FACTOR = 4
 # The least timeout, by how many durations are known. The last applies to three or more.
 LEAST_TIMEOUTS = (timedelta(hours=24), timedelta(hours=6), timedelta(hours=6), timedelta(hours=1))
 RETRY_WAIT = timedelta(hours=1)
+# For a closing event that is known to have been sent.
+STRAGGLER_WAIT = timedelta(minutes=5)
 # A lone START this soon after the end is a skewed clock, not a second try.
 STAMP_SKEW = timedelta(minutes=5)
 

@@ -3,19 +3,22 @@
 from datetime import datetime
 from typing import NamedTuple
 
-from sqlalchemy import bindparam, func, or_, select
+from sqlalchemy import bindparam, exists, func, or_, select
 
 from lineage.attempts import Run
 from lineage.facts import DataInterval, IntervalState
 from lineage.runs.history import runs_with_key
 from lineage.snapshot import Snapshot, cached
 from lineage.timestamps import LATEST
-from sql.schema import intervals
+from sql.schema import intervals, run_events
 
 _row, _load = intervals.c, intervals.alias("load").c
 _SEEN = select(intervals).where(_row.job_id == bindparam("job_id"), _row.event_time <= bindparam("at"))
 _IN_STATE = _SEEN.where(_row.state == bindparam("state"))
-_BETWEEN = _IN_STATE.where(_row.starts_at.between(bindparam("first"), bindparam("last")))
+_BETWEEN = _IN_STATE.where(_row.starts_at.between(bindparam("first"), bindparam("last"))).where(
+    # Retention deletes a run a moment before its rows here.
+    exists().where(run_events.c.run_key == _row.run_key, run_events.c.job_id == _row.job_id)
+)
 _FIRST = _IN_STATE.order_by(_row.starts_at).limit(1)
 _EARLIEST = _IN_STATE.with_only_columns(func.min(_row.event_time))
 _LOADED_AT = (

@@ -14,6 +14,7 @@ from lineage.runs.attempts import (
     is_backfill,
 )
 from lineage.runs.history import latest_run
+from lineage.schedules.missed import miss_since
 from lineage.schedules.overruns import overruns_since
 from lineage.snapshot import Snapshot, cached
 from lineage.status.faults import CauseKind, Fault, Subject, SubjectKind, data_intervals_of
@@ -23,7 +24,7 @@ from lineage.status.missed_faults import (
 )
 from lineage.status.unsuccessful import failed_run, is_fixed_block, unsuccessful_turns
 from lineage.status.versions import WriterRecord, writer_records
-from lineage.timestamps import format_timestamp
+from lineage.timestamps import EARLIEST, format_timestamp
 
 
 def writer_faults(snapshot: Snapshot, dataset: Name, at: datetime, job_id: int | None = None) -> list[Fault]:
@@ -73,10 +74,18 @@ def _faults_of_writer(snapshot: Snapshot, record: WriterRecord, dataset: Name, a
         is_earlier = any(miss.breaks and miss.since > fault.latest_at for miss in misses)
         return is_earlier and is_fixed_block(snapshot, fault, at)
 
+    def has_had_its_turn(miss: Fault) -> bool:
+        """A later selection came to it and went wrong, and none has been missed since."""
+        later = max((fault.latest_at for fault in turns if fault.breaks), default=EARLIEST)
+        is_selected = miss.place is not None and miss.place.run.traits.selects_children
+        return (
+            is_selected and later > miss.latest_at and miss_since(snapshot, miss.culprit, later, at) is None
+        )
+
+    turns = unsuccessful_turns(snapshot, record, dataset, at)
+    misses = [miss for miss in misses if not has_had_its_turn(miss)]
     unsuccessful = (
-        fault
-        for fault in unsuccessful_turns(snapshot, record, dataset, at)
-        if not is_overtaken(fault) and (fault.subject, fault.intervals) not in known
+        fault for fault in turns if not is_overtaken(fault) and (fault.subject, fault.intervals) not in known
     )
     return [*by_interval, *unsuccessful, *misses, *_stalled_writes(snapshot, record, dataset, at)]
 

@@ -243,7 +243,7 @@ def _repeat(snapshot: Snapshot, attempt: Attempt, dataset: Name) -> PlanStep:
     step = rerun_step(JobRun(run), job_name(snapshot, run.job_id) or run.job)
     # A run of one statement that failed has added nothing.
     has_written = attempt.outcome is Outcome.SUCCEEDED or any(
-        event.state is State.STATEMENT and event.spec.outputs for event in run.events
+        event.state is State.STATEMENT and (event.spec.outputs or event.spec.targets) for event in run.events
     )
     if has_written and step.command and only_appends(snapshot, run, dataset):
         step = Step(step.job, None, APPENDS.format(step.command))

@@ -130,12 +130,13 @@ def symptoms_upstream(snapshot: Snapshot, dataset: Name) -> dict[Fault, Subject]
 
 
 def _root_cause(group: list[Exposure]) -> RootCause:
-    def weight(exposure: Exposure) -> tuple[bool, bool, bool, int, datetime]:
+    def weight(exposure: Exposure) -> tuple[bool, bool, bool, bool, int, datetime]:
         is_carried = exposure.is_carried
         return (
             exposure.still_open is not None,
             is_carried and exposure.fault.breaks,
             is_carried,
+            not exposure.fault.is_quiet,
             -exposure.route.length,
             exposure.fault.latest_at if exposure.fault.is_partition else EARLIEST,
         )

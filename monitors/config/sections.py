@@ -201,7 +201,8 @@ class JobConfig(Section):
     def _has_one_schedule(self) -> Self:
         if self.schedule and self.max_gap:
             raise ValueError("give either schedule or max_gap, not both")
-        if all(value is None for key, value in self if key not in ("namespace", "name", "timezone")):
+        said = (self.timetable, self.grace, self.owner, self.inputs, self.outputs, self.partitioned)
+        if all(value is None for value in said):
             raise ValueError(
                 "give the job a schedule (a cron expression), a max_gap, a grace, an owner, inputs, outputs "
                 "or partitioned"

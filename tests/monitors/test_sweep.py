@@ -100,8 +100,10 @@ def test_a_run_that_never_ends_alerts_without_any_further_event(deployment):
     assert gist(deployment.sweep(5.1)) == ["opened lost load"]
 
 
-def test_an_event_from_the_future_alerts_when_its_time_comes(deployment):
-    deployment.send(run(1, "load", [], ["raw"]), run(3, "load", [], ["raw"], "FAIL"), arrived=1)
+def test_an_imported_event_from_the_future_alerts_when_its_time_comes(deployment):
+    deployment.send(
+        run(1, "load", [], ["raw"]), run(3, "load", [], ["raw"], "FAIL"), arrived=1, is_recorded=True
+    )
     assert deployment.sweep(1.1) == []
     assert gist(deployment.sweep(3.1)) == ["opened failed load"]
 

@@ -37,12 +37,14 @@ class Deployment:
         self.settings = lineage_settings(self.config)
         record_declarations(self.store, self.settings, at(since))
 
-    def send(self, *batches, arrived=None):
+    def send(self, *batches, arrived=None, is_recorded=False):
         """Takes events and lists of events. Each arrives at its own time, unless told otherwise."""
         events = [event for batch in batches for event in (batch if isinstance(batch, list) else [batch])]
         entries = [
             entry_from_bytes(
-                json.dumps(event).encode(), at(event["eventTime"] if arrived is None else arrived)
+                json.dumps(event).encode(),
+                at(event["eventTime"] if arrived is None else arrived),
+                is_recorded=is_recorded,
             )
             for event in events
         ]

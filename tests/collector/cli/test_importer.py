@@ -73,10 +73,8 @@ def test_artifacts_merge_with_the_events_of_their_invocation(deployment, order):
     assert len(jobs(deployment, LATER, "stg_order_items")) == len(jobs(deployment, LATER, "dbt-run")) == 1
     assert len(jobs(deployment, LATER, "int_order_lines")) == 1
     assert advice(deployment, "no_schedule", LATER) == []
-    commands = {
-        step.command.partition(" --select ")[0] for step in deployment.trace("fct_order_line", LATER).rerun
-    }
-    assert commands == {"OPENLINEAGE_NAMESPACE=shop-dbt dbt-ol build"}
+    (step,) = deployment.trace("fct_order_line", LATER).rerun
+    assert step.command.startswith("airflow tasks clear dbt_shop -t dbt_build ")
 
 
 @pytest.mark.parametrize("order", [(TARGET, EVENTS), (EVENTS, TARGET)])

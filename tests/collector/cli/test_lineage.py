@@ -16,14 +16,16 @@ def shop(tmp_path_factory):
     running.kill()
 
 
-def test_a_trace_puts_the_cause_first_and_the_commands_last(shop):
+def test_a_trace_puts_the_cause_first_and_then_the_commands(shop):
     done = shop.run("trace", "marts.fct_order_line", "--at", AT)
     lines = done.stdout.splitlines()
     assert done.returncode == 1
     assert lines[0].startswith("BROKEN  analytics.marts.fct_order_line")
     assert lines[2] == "Cause: load_orders.load_raw_orders failed"
     assert "│ owner     ingest-team" in lines
-    assert lines[-1].endswith(" dbt-ol build --select stg_order_items int_order_lines fct_order_line")
+    assert lines[lines.index("Cannot see") - 2].endswith(
+        " dbt-ol build --select stg_order_items int_order_lines fct_order_line"
+    )
 
 
 @pytest.mark.parametrize(

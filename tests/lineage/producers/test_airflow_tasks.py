@@ -80,3 +80,23 @@ def test_a_table_whose_only_task_was_removed_is_not_called_healthy(deployment):
         [],
         "Its only writer has been removed.",
     )
+
+
+def test_insert_rows_names_its_table_only_in_its_sql(deployment):
+    rows = ("INSERT INTO raw.returns  VALUES (%s,%s)", [], [])
+    deployment.send(hook(0, rows), hook(1, end="FAIL"), run(2, "build", ["db.raw.returns"], ["mart"]))
+    assert deployment.status("mart", 3) == ("broken", "failed d.load")
+    deployment.send(hook(4, rows, end="FAIL"), hook(6, rows))
+    assert "add rows twice" in deployment.trace("db.raw.returns", 5).rerun[0].note
+    assert deployment.status("db.raw.returns", 7) == ("healthy",)
+
+
+@pytest.mark.parametrize(("after", "told_at"), [([], None), (["next"], 1.3)])
+def test_the_end_of_a_map_index_may_arrive_after_that_of_its_dag_run(deployment, after, told_at):
+    dag = (
+        DagRun("d", 1, {"each": after})
+        .task("each", 1, [], ["t"], None, index=0)
+        .task("each", 1, [], ["t"], index=1)
+    )
+    deployment.send(dag.end(1.2, each="success"))
+    assert [time for time in (1.21, 1.3) if deployment.sweep(time)] == [told_at] * bool(told_at)

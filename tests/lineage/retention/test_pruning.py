@@ -40,7 +40,16 @@ def test_every_table_that_grows_with_runs_shrinks(store):
     deployment = Deployment(store)
     deployment.send(loads())
     deployment.sweep(NOW)
-    growing = ("events", "run_events", "periods", "shapes", "queries", "ignored_facets", "published_outcomes")
+    growing = (
+        "events",
+        "run_events",
+        "periods",
+        "shapes",
+        "queries",
+        "ignored_facets",
+        "published_outcomes",
+        "intervals",
+    )
     assert all(rows(deployment, getattr(schema, name)) >= 100 for name in growing)
     pruned = prune(deployment)
     assert pruned.deleted == 400 - rows(deployment, schema.events)
@@ -50,9 +59,10 @@ def test_every_table_that_grows_with_runs_shrinks(store):
         rows(deployment, schema.run_events) == rows(deployment, schema.events) == 2 * (dag_runs + task_runs)
     )
     assert (rows(deployment, schema.periods), rows(deployment, schema.queries)) == (dag_runs, task_runs)
-    assert rows(deployment, schema.shapes) == task_runs + 2
+    assert rows(deployment, schema.shapes) == task_runs + 1
     assert rows(deployment, schema.ignored_facets) == 2 * task_runs
     assert rows(deployment, schema.published_outcomes) == rows(deployment, schema.events) / 2
+    assert rows(deployment, schema.intervals) == dag_runs + task_runs
     assert prune(deployment).deleted == 0
 
 

@@ -57,7 +57,9 @@ def test_a_page_says_who_is_harmed_then_why_and_what_to_do(deployment, start, ki
 
 @pytest.mark.parametrize("kind", READ_BY_PEOPLE)
 @pytest.mark.parametrize(
-    "command", ["dbt build --select " + "model " * 5000 + "last", "a && " * 90 + "last"], ids=len
+    "command",
+    ["dbt build --select " + " ".join(f"m{n}" for n in range(5000)), "a && " * 90 + "last"],
+    ids=len,
 )
 def test_a_huge_incident_is_shortened_with_a_count_of_the_rest(deployment, start, kind, command):
     service = start(kind)
