@@ -29,7 +29,7 @@ from lineage.runs.history import declaration, latest_run, runs_before
 from lineage.schedules.missed import first_unfilled, is_expected
 from lineage.schedules.sources import schedule_of
 from lineage.snapshot import Snapshot, in_bounded_memory
-from lineage.status.job_failures import reports_no_tables
+from lineage.status.job_faults import reports_no_tables
 from lineage.status.overlay import Overlay, changes_since_sweep, sort_key
 from lineage.status.table import StatusUpdate, rows_among
 from lineage.text import counted, listed

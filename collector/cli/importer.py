@@ -17,7 +17,7 @@ from lineage.ingest import log
 from lineage.ingest.files import read_pieces
 from lineage.ingest.parse import Entry, EnvironmentFilter, entry_from_bytes
 from lineage.names import GUESSED_SCHEME, Name
-from lineage.producers.dbt_folders import Placement, artifact_kind, read_artifacts
+from lineage.producers.dbt.folders import Placement, artifact_kind, read_artifacts
 from lineage.producers.event import BadEventError
 from lineage.snapshot import CLOCK_SKEW
 

@@ -23,7 +23,7 @@ from lineage.schedules.sources import due_times_after
 from lineage.snapshot import Snapshot, horizon
 from lineage.status.faults import Status
 from lineage.status.owners import job_owner, responsible_for
-from lineage.status.versions import latest_build
+from lineage.status.writers import latest_build
 from lineage.text import storable
 from lineage.timestamps import TICK
 from sql.errors import NotFoundError

@@ -7,8 +7,10 @@ from typing import Protocol
 from lineage.attempts import JobRun, Run, Step
 from lineage.facts import DataInterval, Facts
 from lineage.names import Name
-from lineage.producers import airflow, dbt, queries, spark, streams
 from lineage.producers import openlineage as generic
+from lineage.producers import queries, spark, streams
+from lineage.producers.airflow import events as airflow
+from lineage.producers.dbt import events as dbt
 from lineage.producers.event import Event
 from lineage.producers.reconcile import Reconciler
 

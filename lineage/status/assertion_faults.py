@@ -26,7 +26,7 @@ from lineage.status.faults import (
 )
 from lineage.status.misfiled_tests import tables_referred_to, tested_table
 from lineage.status.selections import has_left_project, selection_of
-from lineage.status.versions import latest_build, version_ends_at
+from lineage.status.writers import latest_build, version_ends_at
 from lineage.timestamps import EARLIEST, TICK
 from sql.schema import jobs, run_events
 

@@ -33,7 +33,7 @@ from lineage.status.faults import (
     data_intervals_of,
     run_failure,
 )
-from lineage.status.versions import WriterRecord
+from lineage.status.writers import WriterRecord
 
 SILENT_FAILURE = (
     "The run around it reports it as failed, but it sent no failure of its own; its log has the reason."

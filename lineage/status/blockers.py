@@ -32,7 +32,7 @@ from lineage.status.faults import (
 from lineage.status.misfiled_tests import tested_table
 from lineage.status.selections import selection_of, should_have_built
 from lineage.status.sensors import awaited_miss
-from lineage.status.versions import latest_build, writer_records
+from lineage.status.writers import latest_build, writer_records
 from lineage.traversal import fold
 
 # For a dataset and a time: each input, the faults on it, and where to go on looking.

@@ -15,7 +15,7 @@ from lineage.status.faults import (
     Subject,
     SubjectKind,
 )
-from lineage.status.versions import latest_build, recent_writes, version_ends_at
+from lineage.status.writers import latest_build, recent_writes, version_ends_at
 from lineage.timestamps import EARLIEST, TICK
 
 AWAITING = "The dataset has been rebuilt since, and not checked again yet."

@@ -19,10 +19,10 @@ from lineage.snapshot import Snapshot, cached
 from lineage.status.blockers import root_faults
 from lineage.status.faults import Fault, Route, is_accepted
 from lineage.status.interval_faults import with_intervals
-from lineage.status.job_failures import faults_without_datasets, has_tables
-from lineage.status.job_faults import writer_faults
+from lineage.status.job_faults import faults_without_datasets, has_tables
 from lineage.status.missed_faults import last_success, missed_fault
-from lineage.status.versions import latest_build
+from lineage.status.writer_faults import writer_faults
+from lineage.status.writers import latest_build
 from lineage.traversal import reachable
 
 

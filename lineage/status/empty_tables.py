@@ -13,7 +13,7 @@ from lineage.graph.job_datasets import attempts_from
 from lineage.names import Name
 from lineage.snapshot import Snapshot, cached
 from lineage.status.faults import Fault, Subject, SubjectKind, run_failure
-from lineage.status.versions import latest_build
+from lineage.status.writers import latest_build
 
 # A table that has been empty for this many runs is taken to be meant so.
 LONGEST_STREAK = 100

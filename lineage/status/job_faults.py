@@ -1,183 +1,181 @@
-"""The faults of a dataset's writers at some time: failed, blocked, skipped, missed and stalled runs."""
+"""The faults of a job that no dataset shows: it writes none that we know of, or failed apart from them."""
 
+from dataclasses import replace
 from datetime import datetime
-from itertools import pairwise, takewhile
+from itertools import takewhile
 
-from lineage.attempts import UNSETTLED, Attempt, JobRun, Run
-from lineage.graph.edges import has_overwritten, only_empties
-from lineage.graph.job_datasets import usual_outputs
-from lineage.graph.parents import parent_jobs
+from lineage.attempts import FAILURES, Attempt, Run
+from lineage.facts import Outcome, Role
+from lineage.graph.edges import datasets_touched, writes_anything
+from lineage.graph.environments import is_production_run, production_runs
+from lineage.graph.job_datasets import current_outputs, datasets_concerned
+from lineage.graph.overrides import is_out_of_service
+from lineage.graph.parents import with_nested_jobs
 from lineage.names import Name
-from lineage.producers.reconcile import LEAST_TIMEOUTS, timeout_of
 from lineage.producers.registry import reconciler_of
-from lineage.runs.attempts import (
-    is_backfill,
-)
-from lineage.runs.history import latest_run
-from lineage.schedules.missed import miss_since
-from lineage.schedules.overruns import overruns_since
+from lineage.runs.attempts import attempts_before, innermost_failures, is_backfill
+from lineage.schedules.sources import declared_jobs
 from lineage.snapshot import Snapshot, cached
-from lineage.status.faults import CauseKind, Fault, Subject, SubjectKind, data_intervals_of
-from lineage.status.interval_faults import interval_faults, with_intervals
-from lineage.status.missed_faults import (
-    missed_writes,
-)
-from lineage.status.unsuccessful import failed_run, is_fixed_block, unsuccessful_turns
-from lineage.status.versions import WriterRecord, writer_records
-from lineage.timestamps import EARLIEST, format_timestamp
-
-
-def writer_faults(snapshot: Snapshot, dataset: Name, at: datetime, job_id: int | None = None) -> list[Fault]:
-    """Of all its writers, or of one."""
-    records = writer_records(snapshot, dataset, at)
-    faults = [
-        (record, fault)
-        for record in records
-        if job_id in (None, record.job_id)
-        for fault in _faults_of_writer(snapshot, record, dataset, at)
-    ]
-    writers = sorted(records, key=lambda record: record.written_at, reverse=True) if faults else []
-    still_open = [
-        fault for record, fault in faults if not _is_cleared(snapshot, fault, record, writers, dataset)
-    ]
-    # A run that fails because the job inside it did is no cause of its own.
-    wrappers = {outer for fault in still_open if (run := failed_run(fault)) for outer in run.ancestors}
-    return [fault for fault in still_open if failed_run(fault) not in wrappers]
-
-
-def overruns_on(snapshot: Snapshot, dataset: Name) -> list[Attempt]:
-    """The slow runs that the dataset is waiting for. They may yet succeed, so they are no faults."""
-    return [
-        attempt
-        for record in writer_records(snapshot, dataset, snapshot.at)
-        for job_id in (
-            record.job_id,
-            *(parent.job_id for parent in parent_jobs(snapshot, record.job_id, snapshot.at)),
-        )
-        for attempt in overruns_since(snapshot, job_id, record.written_at)[:1]
-        if dataset in usual_outputs(snapshot, record.job_id, snapshot.at)
-    ]
-
-
-def _faults_of_writer(snapshot: Snapshot, record: WriterRecord, dataset: Name, at: datetime) -> list[Fault]:
-    misses = [
-        with_intervals(snapshot, miss, record.job_id, at)
-        for miss in missed_writes(snapshot, record, dataset, at)
-    ]
-    by_interval = interval_faults(snapshot, record.job_id, dataset, at)
-    if by_interval and dataset not in usual_outputs(snapshot, record.job_id, at):
-        by_interval = []
-    known = {(fault.subject, fault.intervals) for fault in by_interval}
-
-    def is_overtaken(fault: Fault) -> bool:
-        """What blocked it has been fixed, and now it waits for a run that did not start."""
-        is_earlier = any(miss.breaks and miss.since > fault.latest_at for miss in misses)
-        return is_earlier and is_fixed_block(snapshot, fault, at)
-
-    def has_had_its_turn(miss: Fault) -> bool:
-        """A later selection came to it and went wrong, and none has been missed since."""
-        later = max((fault.latest_at for fault in turns if fault.breaks), default=EARLIEST)
-        is_selected = miss.place is not None and miss.place.run.traits.selects_children
-        return (
-            is_selected and later > miss.latest_at and miss_since(snapshot, miss.culprit, later, at) is None
-        )
-
-    turns = unsuccessful_turns(snapshot, record, dataset, at)
-    misses = [miss for miss in misses if not has_had_its_turn(miss)]
-    unsuccessful = (
-        fault for fault in turns if not is_overtaken(fault) and (fault.subject, fault.intervals) not in known
-    )
-    return [*by_interval, *unsuccessful, *misses, *_stalled_writes(snapshot, record, dataset, at)]
-
-
-def _is_cleared(
-    snapshot: Snapshot, fault: Fault, own: WriterRecord, writers: list[WriterRecord], dataset: Name
-) -> bool:
-    """Whether another job's write settles the matter. The latest writer comes first."""
-    since, is_skip = fault.latest_at, fault.kind is CauseKind.SKIPPED
-    if is_skip and fault.place:
-        # Of two branches that write one table, one is always skipped.
-        run = fault.place.run
-        since = (run if fault.place.child else run.parent or run).started_at
-    for other in takewhile(lambda record: record.written_at > since, writers):
-        if other.write is None or is_backfill(snapshot, other.write.run):
-            continue
-        if (other is own and not fault.is_partition) or only_empties(snapshot, other.write.run, dataset):
-            continue
-        # Appending after an overwrite does not bring a failure back.
-        if is_skip or has_overwritten(snapshot, other.write, dataset, since):
-            return True
-        if fault.is_partition:
-            continue
-        if own.write is None:
-            # A job that no scheduler will start again was a try at what the other has now done.
-            failed, around = fault.own_run, parent_jobs(snapshot, own.job_id, since)
-            is_taken_over = failed is None or reconciler_of(failed).takes_over(failed, other.write.run)
-            if is_taken_over and not any(parent.traits.schedules_children for parent in around):
-                return True
-            continue
-        # The same work, reported from inside or outside, or by a release that keys it otherwise.
-        mine, theirs = own.write.run, other.write.run
-        is_nested = any(
-            outer.job_id == one.job_id
-            for one, two in ((mine, theirs), (theirs, mine))
-            for outer in two.ancestors
-        )
-        if is_nested or reconciler_of(mine).is_same_work(mine, theirs):
-            return True
-    return False
-
-
-# Runs that timed out and then went on. Whoever read their tables meanwhile still got old rows.
-
-
-def _stalled_writes(snapshot: Snapshot, record: WriterRecord, dataset: Name, at: datetime) -> list[Fault]:
-    """For a past time. In the present, a run that is silent for so long is simply lost."""
-    if at >= snapshot.at:
-        return []
-    parents = (
-        parent.job_id
-        for parent in parent_jobs(snapshot, record.job_id, at)
-        if not parent.traits.selects_children
-    )
-    for job_id in (record.job_id, *parents):
-        run = latest_run(snapshot, job_id, at)
-        if run is None or run.started_at <= record.written_at or not _has_stalled(run, at):
-            continue
-        if dataset in usual_outputs(snapshot, record.job_id, at) and not is_backfill(snapshot, run):
-            return [
-                _stall(
-                    next((inner for inner in reversed(run.descendants) if _has_stalled(inner, at)), run),
-                    dataset,
-                )
-            ]
-    return []
+from lineage.status.blocked import blocked_child
+from lineage.status.blockers import placed_fault
+from lineage.status.faults import Fault, is_accepted, run_failure
+from lineage.status.interval_faults import interval_faults
+from lineage.status.missed_faults import misses_without_datasets
+from lineage.status.sensors import awaited_miss
+from lineage.status.writers import job_record
 
 
 @cached
-def _has_stalled(run: Run, at: datetime) -> bool:
-    is_open = not any(end.event_time <= at for end in run.ends)
-    if run.streaming or not is_open or at - run.started_at < min(LEAST_TIMEOUTS):
-        return False
-    # One that is still lost, or whose end went missing, is dated by its usual duration.
-    if not run.ends and run.final_attempt.outcome not in UNSETTLED:
-        return False
-    times = (event.event_time for member in (run, *run.descendants) for event in member.events)
-    heard, timeout = sorted(time for time in times if time < at), timeout_of(run)
-    return any(later - earlier >= timeout for earlier, later in pairwise([*heard, at]))
+def faults_without_datasets(snapshot: Snapshot, job_id: int) -> list[Fault]:
+    faults = misses_without_datasets(snapshot, job_id)
+    last = next(production_runs(snapshot, job_id, snapshot.at), None)
+    if last is None or not _answers_for_itself(last) or is_out_of_service(snapshot, job_id):
+        return faults
+    failures = _failures(snapshot, job_id)
+    if last.traits.schedules_children:
+        failures += _children_without_turn(snapshot, job_id)
+    elif not has_tables(snapshot, job_id):
+        by_interval = [
+            fault
+            for of_interval in interval_faults(snapshot, job_id, None, snapshot.at)
+            for fault in _of_root(snapshot, of_interval)
+        ]
+        known = {(fault.subject, fault.intervals) for fault in by_interval}
+        failures = by_interval + [
+            fault for fault in failures if (fault.subject, fault.intervals) not in known
+        ]
+    return faults + [fault for fault in failures if not is_accepted(snapshot, fault)]
 
 
-def _stall(run: Run, dataset: Name) -> Fault:
-    return Fault(
-        kind=CauseKind.LOST,
-        subject=Subject.of(SubjectKind.JOB, run.job_id),
-        culprit=run.job_id,
-        dataset=dataset,
-        since=run.started_at,
-        latest_at=run.started_at,
-        message=f"It started at {format_timestamp(run.started_at)} and stalled, so its readers got old rows.",
-        intervals=data_intervals_of(run),
-        job=run.job,
-        place=JobRun(run),
-        learned_at=run.events[0].arrived_at,
+def has_tables(snapshot: Snapshot, job_id: int) -> bool:
+    """Whether it, or a job inside it, writes any."""
+    return any(
+        writes_anything(snapshot, member) and current_outputs(snapshot, member)
+        for member in with_nested_jobs(snapshot, [job_id])
     )
+
+
+def reports_no_tables(snapshot: Snapshot, run: Run) -> bool:
+    """Of a task that may well have some, and of which the config has not said otherwise."""
+    declared = declared_jobs(snapshot).get(run.job_id)
+    if (
+        not run.traits.may_only_test
+        or run.spec.is_control_flow
+        or (declared and declared[1].outputs is not None)
+    ):
+        return False
+    family = with_nested_jobs(snapshot, [run.job_id])
+    return not any(datasets_touched(snapshot, member, role) for member in family for role in Role)
+
+
+def _answers_for_itself(run: Run) -> bool:
+    """A part of another job's work may fail without harm, and may share its name with other jobs' parts."""
+    parent = run.parent
+    return not reconciler_of(run).is_ad_hoc(run) and (
+        parent is None or parent.traits.schedules_children or run.traits.schedules_children
+    )
+
+
+def _failures(snapshot: Snapshot, job_id: int) -> list[Fault]:
+    streaks: dict[int | None, list[Attempt]] = {}
+    for attempt in job_record(snapshot, job_id, snapshot.at).unsuccessful:
+        if attempt.outcome in (*FAILURES, Outcome.MARKED_SUCCESS) and is_production_run(
+            snapshot, attempt.run
+        ):
+            streaks.setdefault(attempt.run.map_index, []).append(attempt)
+    return [
+        fault
+        for latest, *earlier in streaks.values()
+        if latest.outcome in FAILURES and not _is_accounted_for(latest)
+        for fault in _roots(snapshot, latest, (earlier or [latest])[-1].ended_at)
+    ]
+
+
+def _is_accounted_for(failure: Attempt) -> bool:
+    """A scheduler's run that ends by itself fails only because of a child, perhaps in an earlier pass."""
+    run = failure.run
+    if failure.outcome is Outcome.LOST and not (run.traits.is_resumable or run.traits.selects_children):
+        # Some producers never report an end.
+        return not run.history.earlier_durations(run)
+    return bool(failure.child_outcomes) and not failure.event.detail.was_stopped
+
+
+def _roots(snapshot: Snapshot, failure: Attempt, since: datetime) -> list[Fault]:
+    """Leaves out those inside it that their datasets, or their own job, already show."""
+    faults = []
+    for root in innermost_failures(failure):
+        datasets = [
+            *sorted(datasets_concerned(snapshot, root, Role.WRITES)),
+            *sorted(datasets_concerned(snapshot, root, Role.TESTS) if _has_failed_tests(root) else ()),
+        ]
+        chain = [root.run, *root.run.ancestors]
+        if failure.run not in chain or awaited_miss(snapshot, root):
+            # It only waited, and stays failed when the other job has been fixed.
+            waited = placed_fault(snapshot, root, next(iter(datasets), None))
+            faults.append(replace(waited, held_up=_place_in_parent(failure)))
+        elif not datasets and not any(map(_answers_for_itself, chain[: chain.index(failure.run)])):
+            faults.append(run_failure(snapshot, root, None, since))
+    return faults
+
+
+def _has_failed_tests(attempt: Attempt) -> bool:
+    tests = attempt.event.detail.assertions
+    return not tests or any(test.passed is False and not test.warns_only for test in tests)
+
+
+def _of_root(snapshot: Snapshot, fault: Fault) -> list[Fault]:
+    """The fault of an interval, blamed on what the job's run was itself a victim of."""
+    run = fault.own_run
+    if run is None or fault.held_up or run.final_attempt.outcome not in FAILURES:
+        return [fault]
+    roots = _roots(snapshot, run.final_attempt, fault.since)
+    bound = {
+        "intervals": fault.intervals,
+        "is_partition": True,
+        "breaks": fault.breaks,
+        "is_quiet": fault.is_quiet,
+    }
+    return [replace(root, **bound) if root.own_run is not run else fault for root in roots]  # type: ignore[arg-type]
+
+
+def _place_in_parent(attempt: Attempt) -> tuple[Attempt, Name] | None:
+    parent = attempt.run.parent
+    return (parent.final_attempt, attempt.run.job) if parent else None
+
+
+def _children_without_turn(snapshot: Snapshot, job_id: int) -> list[Fault]:
+    """Those of its latest run that were blocked, or failed without a word, and have no table to show it."""
+    closings = (
+        attempt
+        for attempt in attempts_before(snapshot, job_id, snapshot.at)
+        if attempt.run.ends and not is_backfill(snapshot, attempt.run)
+    )
+    closing = next(closings, None)
+    if closing is None:
+        return []
+    silent = closing.run.latest(lambda event: event.spec.silent_children) or ()
+    children = (
+        Name(closing.run.job.namespace, name)
+        for name, outcome in closing.child_outcomes.items()
+        if outcome is Outcome.FAILED or (outcome is Outcome.BLOCKED and name not in silent)
+    )
+    waiting = [
+        child
+        for child in children
+        if not has_tables(snapshot, child.key) and not _has_run_since(snapshot, child, closing)
+    ]
+    # A rerun of a part of it only repeats what became of the rest.
+    same_run = takewhile(
+        lambda earlier: earlier.run.scheduled_run_id == closing.run.scheduled_run_id, closings
+    )
+    passes = [closing, *(same_run if waiting and closing.run.scheduled_run_id else ())]
+    return [
+        fault
+        for child in waiting
+        for fault in next(filter(None, (blocked_child(snapshot, each, child, None) for each in passes)), [])
+    ]
+
+
+def _has_run_since(snapshot: Snapshot, child: Name, closing: Attempt) -> bool:
+    last = next(attempts_before(snapshot, child.key, snapshot.at), None)
+    return last is not None and last.ended_at > closing.ended_at and last.outcome is Outcome.SUCCEEDED

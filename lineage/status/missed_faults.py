@@ -22,7 +22,7 @@ from lineage.schedules.sources import ASSET, DECLARED, LEARNED, REPORTED, Miss
 from lineage.snapshot import Snapshot
 from lineage.status.faults import CauseKind, Fault, Subject, SubjectKind, run_failure
 from lineage.status.successors import successor_of
-from lineage.status.versions import WriterRecord
+from lineage.status.writers import WriterRecord
 from lineage.timestamps import EARLIEST, format_timestamp
 from lineage.timetables import Cron
 

@@ -6,7 +6,7 @@ from lineage.names import Name
 from lineage.runs.history import latest_run
 from lineage.schedules.sources import declared_jobs
 from lineage.snapshot import Snapshot
-from lineage.status.versions import latest_build
+from lineage.status.writers import latest_build
 
 
 def dataset_owner(snapshot: Snapshot, dataset: Name) -> str | None:

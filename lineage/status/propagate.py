@@ -24,10 +24,10 @@ from lineage.status.check_faults import failing_checks
 from lineage.status.dependencies import awaited_faults, dependency_faults
 from lineage.status.explains import Pair, explains, may_be_symptom
 from lineage.status.faults import CauseKind, Fault, Route, Subject, SubjectKind, is_accepted
-from lineage.status.job_faults import overruns_on
-from lineage.status.reads import Read, Version, reads_of, version_of
 from lineage.status.removed_writers import build_faults
-from lineage.status.versions import is_dropped, latest_build, live_writers, storage_of
+from lineage.status.versions import Read, Version, reads_of, version_of
+from lineage.status.writer_faults import overruns_on
+from lineage.status.writers import is_dropped, latest_build, live_writers, storage_of
 from lineage.traversal import fold
 
 Node = Read | Version

@@ -47,7 +47,7 @@ from lineage.status.table import (
     rows_among,
     stored_basis,
 )
-from lineage.status.versions import latest_build
+from lineage.status.writers import latest_build
 from lineage.timestamps import EARLIEST, LATEST, TICK
 from sql.schema import dataset_status, datasets, dependencies, edges, faults, job_status, jobs, outages
 

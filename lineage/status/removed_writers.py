@@ -8,8 +8,8 @@ from lineage.names import Name
 from lineage.snapshot import Snapshot, cached
 from lineage.status.empty_tables import empty_table_faults
 from lineage.status.faults import CauseKind, Fault
-from lineage.status.job_faults import writer_faults
 from lineage.status.selections import has_left_project, selection_of
+from lineage.status.writer_faults import writer_faults
 
 
 def build_faults(snapshot: Snapshot, dataset: Name, at: datetime) -> list[Fault]:

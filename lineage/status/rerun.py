@@ -18,8 +18,8 @@ from lineage.schedules.partitions import partitioning_of
 from lineage.snapshot import Snapshot
 from lineage.status.faults import CauseKind, Fault, Subject
 from lineage.status.propagate import current_inputs, impact_on, own_faults, still_open, upstream_reads
-from lineage.status.reads import Read, reads_by, version_of
-from lineage.status.versions import latest_attempt, latest_build, storage_of, writer_records
+from lineage.status.versions import Read, reads_by, version_of
+from lineage.status.writers import latest_attempt, latest_build, storage_of, writer_records
 
 APPENDS = "It only appends, so a rerun would add rows twice. Delete those that its run added, then: {}"
 

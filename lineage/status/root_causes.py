@@ -11,7 +11,7 @@ from lineage.status.assertion_faults import was_tested
 from lineage.status.check_faults import checks_of
 from lineage.status.explains import may_be_symptom
 from lineage.status.faults import CauseKind, Fault, Route, Status, Subject
-from lineage.status.job_failures import faults_without_datasets
+from lineage.status.job_faults import faults_without_datasets
 from lineage.status.propagate import (
     Exposure,
     cause_key,
@@ -22,9 +22,9 @@ from lineage.status.propagate import (
     still_open,
     upstream_graph,
 )
-from lineage.status.reads import Read
 from lineage.status.removed_writers import is_left_behind
-from lineage.status.versions import is_dropped, latest_build
+from lineage.status.versions import Read
+from lineage.status.writers import is_dropped, latest_build
 from lineage.timestamps import EARLIEST
 
 # The route of a fault that has reached no dataset.

@@ -24,7 +24,7 @@ from lineage.schedules.partitions import (
 )
 from lineage.schedules.pauses import missed_intervals
 from lineage.snapshot import Snapshot, cached
-from lineage.status.versions import live_writers, writer_records
+from lineage.status.writers import live_writers, writer_records
 from lineage.timestamps import EARLIEST, LATEST
 from lineage.traversal import fold
 

@@ -9,7 +9,7 @@ from lineage.names import Name
 from lineage.schedules.missed import any_schedule, miss_since
 from lineage.schedules.sources import Miss, Schedule
 from lineage.snapshot import Snapshot
-from lineage.status.versions import WriterRecord, writer_records
+from lineage.status.writers import WriterRecord, writer_records
 from lineage.timestamps import DAY, WEEK
 
 # How long the two may both have run, and how long the table may have had neither. At least one period each.

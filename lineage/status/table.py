@@ -32,14 +32,14 @@ from lineage.schedules.overruns import overruns_at
 from lineage.snapshot import Snapshot
 from lineage.status.check_faults import checks_of
 from lineage.status.faults import CauseKind, Fault, Status, Subject
-from lineage.status.job_failures import faults_without_datasets
+from lineage.status.job_faults import faults_without_datasets
 from lineage.status.missed_faults import next_change_of_misses
 from lineage.status.owners import runbook_of
 from lineage.status.propagate import impact_on, own_faults
-from lineage.status.reads import Read
 from lineage.status.rerun import Repair, repair_of, repair_without_dataset
 from lineage.status.root_causes import RootCause, as_causes, job_causes, root_causes, status_of
-from lineage.status.versions import writer_records
+from lineage.status.versions import Read
+from lineage.status.writers import writer_records
 from lineage.timestamps import TICK
 from sql.columns import microseconds, to_json
 from sql.schema import dataset_status, faults, job_status, status_basis

@@ -23,7 +23,7 @@ from lineage.status.blocked import (
     times_not_run,
 )
 from lineage.status.faults import CauseKind, Fault, run_failure
-from lineage.status.versions import WriterRecord
+from lineage.status.writers import WriterRecord
 from lineage.timestamps import EARLIEST
 
 MARKED = "It was marked successful without writing anything."

@@ -16,7 +16,7 @@ from lineage.names import Name
 from lineage.runs.attempts import successes_before
 from lineage.snapshot import Snapshot
 from lineage.status.faults import CauseKind, Fault
-from lineage.status.versions import latest_build
+from lineage.status.writers import latest_build
 from lineage.text import shorten
 from lineage.timestamps import TICK
 from lineage.trace.answers import Change

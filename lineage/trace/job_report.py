@@ -18,7 +18,7 @@ from lineage.runs.attempts import successes_before
 from lineage.snapshot import Snapshot, is_beyond_horizon
 from lineage.status.dependencies import faults_of_job
 from lineage.status.faults import Status, is_accepted
-from lineage.status.job_failures import reports_no_tables
+from lineage.status.job_faults import reports_no_tables
 from lineage.status.propagate import cause_key, own_faults
 from lineage.status.rerun import rerun_plan
 from lineage.status.root_causes import (

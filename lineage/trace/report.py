@@ -25,14 +25,14 @@ from lineage.snapshot import FIX, Snapshot, is_beyond_horizon, why_pruned
 from lineage.status.assertion_faults import unanswered_tests
 from lineage.status.check_faults import checks_of
 from lineage.status.faults import Fault, Status
-from lineage.status.job_faults import overruns_on
 from lineage.status.owners import job_owner, responsible_for, runbook_of
 from lineage.status.propagate import upstream_reads
-from lineage.status.reads import Read
 from lineage.status.removed_writers import is_left_behind
 from lineage.status.rerun import rerun_plan
 from lineage.status.root_causes import RootCause, is_unseen, root_causes, status_of, symptoms_upstream
-from lineage.status.versions import is_dropped, latest_build
+from lineage.status.versions import Read
+from lineage.status.writer_faults import overruns_on
+from lineage.status.writers import is_dropped, latest_build
 from lineage.timestamps import TICK
 from lineage.trace.answers import Cause, Gap, Symptom, Trace
 from lineage.trace.changes import changes_behind

@@ -16,7 +16,7 @@ from lineage.ingest.changes import mark_datasets
 from lineage.names import key_of, leaf_key
 from lineage.settings import Settings
 from lineage.snapshot import Snapshot, open_snapshot
-from lineage.status.versions import is_dropped
+from lineage.status.writers import is_dropped
 from monitors.anomaly.automatic import (
     PollContext,
     TableState,

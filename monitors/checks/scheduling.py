@@ -15,7 +15,7 @@ from zoneinfo import ZoneInfo
 from lineage.graph.identity import declared_dataset
 from lineage.settings import Settings
 from lineage.snapshot import Snapshot, open_snapshot
-from lineage.status.versions import latest_build, recent_writes
+from lineage.status.writers import latest_build, recent_writes
 from lineage.timestamps import DAY
 from monitors.checks.base import CheckStatus, Unmeasured
 from monitors.checks.history import latest_result

@@ -23,7 +23,7 @@ from lineage.snapshot import Snapshot
 from lineage.status.faults import CauseKind, run_failure
 from lineage.status.propagate import current_inputs, has_lapsed, upstream_reads
 from lineage.status.root_causes import RootCause, is_unseen, root_causes
-from lineage.status.versions import latest_build, writer_records
+from lineage.status.writers import latest_build, writer_records
 from lineage.text import first_line, listed, shorten, storable
 from lineage.trace.report import describe
 from lineage.traversal import reachable

@@ -12,7 +12,7 @@ from lineage.status.explains import TRACED
 from lineage.status.faults import CauseKind, Subject, SubjectKind
 from lineage.status.rerun import ordered_steps
 from lineage.status.table import StatusUpdate, StoredFault, root_cause_of, stored_faults, subjects_touched
-from lineage.status.versions import latest_build
+from lineage.status.writers import latest_build
 from lineage.trace.answers import Cause
 from lineage.trace.report import describe
 from monitors.incidents.gates import was_stopped_by_gate

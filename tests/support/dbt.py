@@ -5,7 +5,7 @@ import uuid
 
 import pytest
 
-from lineage.producers.dbt_folders import Placement, read_artifacts
+from lineage.producers.dbt.folders import Placement, read_artifacts
 from tests.support.events import MINUTE, NAMESPACE, at, dataset, event, parent, run
 
 WAREHOUSE = "postgres://warehouse:5432"

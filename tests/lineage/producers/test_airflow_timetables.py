@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 import msgspec
 import pytest
 
-from lineage.producers.airflow_timetables import read_timetable
+from lineage.producers.airflow.timetables import read_timetable
 from lineage.timetables import Timetable, stored_forms
 
 THURSDAY = datetime(2026, 1, 1, 12, tzinfo=UTC)

@@ -11,7 +11,7 @@ import pytest
 
 from lineage.graph.lookup import find_dataset
 from lineage.producers.registry import merged_steps
-from lineage.status.versions import writer_records
+from lineage.status.writers import writer_records
 from tests.support.dbt import MODES, from_artifacts
 from tests.support.events import at
 from tests.support.recordings import FOLDER

@@ -15,7 +15,7 @@ from lineage.attempts import (
 )
 from lineage.facts import DataInterval, JobKind, Outcome, ScheduledRun, Trigger
 from lineage.names import Name
-from lineage.producers.airflow_dag_runs import (
+from lineage.producers.airflow.dag_runs import (
     last_failures,
     task_order,
 )

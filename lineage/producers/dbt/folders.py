@@ -14,8 +14,8 @@ import msgspec
 from msgspec import inspect
 
 from lineage.names import GUESSED_SCHEME, Name, name_parts, normal_namespace, scheme_of
-from lineage.producers.dbt_artifacts import BUILT, Converter, Manifest, Results
-from lineage.producers.dbt_log import unfinished_invocation
+from lineage.producers.dbt.artifacts import BUILT, Converter, Manifest, Results
+from lineage.producers.dbt.log import unfinished_invocation
 from lineage.producers.event import BadEventError
 from lineage.streams import GZIP_ERRORS, as_text, unpacked
 

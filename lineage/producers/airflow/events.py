@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from lineage.facts import Dependency, Facts, JobKind, Outcome, RunFacts, ScheduledRun, State, Trigger
 from lineage.names import Name
-from lineage.producers.airflow_runs import AirflowRuns
-from lineage.producers.airflow_timetables import read_outlets, read_timetable
+from lineage.producers.airflow.runs import AirflowRuns
+from lineage.producers.airflow.timetables import read_outlets, read_timetable
 from lineage.producers.event import Camel, Event, clean_name, prose, timestamp_or_none
 from lineage.producers.logical_dates import MOST_SEARCHED, date_formats_in
 from lineage.producers.openlineage import Parent, job_type_of, run_key

@@ -10,7 +10,7 @@ from lineage.attempts import (
     Run,
 )
 from lineage.facts import Dependency
-from lineage.producers.airflow_dag_runs import (
+from lineage.producers.airflow.dag_runs import (
     attempts_in_all_passes,
     task_order,
 )

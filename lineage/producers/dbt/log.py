@@ -7,7 +7,7 @@ import re
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from lineage.producers.dbt_artifacts import COMMANDS_THAT_RUN, Arguments, Metadata, NodeResult, Results
+from lineage.producers.dbt.artifacts import COMMANDS_THAT_RUN, Arguments, Metadata, NodeResult, Results
 
 # An invocation that ran no node logs far less.
 TAIL_BYTES = 1024 * 1024

@@ -8,7 +8,7 @@ from msgspec import structs
 from lineage.attempts import Attempt, JobRun, Run, RunEvent, Step, Traits
 from lineage.facts import Batch, JobKind, Outcome, State
 from lineage.names import Name
-from lineage.producers import dbt_rerun
+from lineage.producers.dbt import rerun as dbt_rerun
 from lineage.producers.reconcile import STRAGGLER_WAIT, Reconciler
 from lineage.snapshot import cached
 from lineage.text import listed

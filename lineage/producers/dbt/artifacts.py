@@ -11,7 +11,7 @@ from uuid import NAMESPACE_URL, uuid5
 
 from msgspec import Struct, field
 
-from lineage.producers.dbt import ARTIFACTS_FACET, ARTIFACTS_PRODUCER, without_colours
+from lineage.producers.dbt.events import ARTIFACTS_FACET, ARTIFACTS_PRODUCER, without_colours
 from lineage.producers.event import timestamp_or_none
 from lineage.redaction import redact
 from lineage.timestamps import EARLIEST

@@ -19,7 +19,7 @@ from lineage.attempts import (
 )
 from lineage.facts import DataInterval, JobKind, Outcome, State
 from lineage.names import Name
-from lineage.producers.airflow_commands import (
+from lineage.producers.airflow.commands import (
     backfill_step,
     clear_step,
     failed_triggered_run,
@@ -28,7 +28,7 @@ from lineage.producers.airflow_commands import (
     version_of,
     what_to_clear,
 )
-from lineage.producers.airflow_dag_runs import (
+from lineage.producers.airflow.dag_runs import (
     absence_of,
     attempts_in_all_passes,
     chain_to,
@@ -37,7 +37,7 @@ from lineage.producers.airflow_dag_runs import (
     silent_tasks,
     task_order,
 )
-from lineage.producers.airflow_sensors import awaited_failures
+from lineage.producers.airflow.sensors import awaited_failures
 from lineage.producers.reconcile import RETRY_WAIT, STRAGGLER_WAIT, Reconciler, parent_end_after
 from lineage.snapshot import cached
 from lineage.timestamps import LATEST

@@ -7,9 +7,9 @@ from msgspec import Struct, field
 from lineage.environments import environment_of_target
 from lineage.facts import Batch, Facts, JobKind, JobSpec, State, Storage
 from lineage.names import Name, key_of, scheme_of
-from lineage.producers.dbt_runs import DbtRuns
-from lineage.producers.dbt_sql import batch_window, reads_nothing, target_of_build
-from lineage.producers.dbt_tests import read_test
+from lineage.producers.dbt.runs import DbtRuns
+from lineage.producers.dbt.sql import batch_window, reads_nothing, target_of_build
+from lineage.producers.dbt.tests import read_test
 from lineage.producers.event import Event, EventDataset, clean_name, prose, timestamp_or_none
 from lineage.producers.openlineage import job_type_of
 from lineage.text import storable

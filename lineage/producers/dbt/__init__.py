@@ -1,0 +1,1 @@
+"""All that Hopwatch knows of dbt."""
