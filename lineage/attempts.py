@@ -276,6 +276,13 @@ class Step:
     note: str | None = None
 
 
+@dataclass(frozen=True)
+class WideStep(Step):
+    """Its command also repeats runs of other jobs, which had succeeded."""
+
+    repeats: Sequence[Run] = ()
+
+
 def _accumulated(uses: Iterable[DatasetRef]) -> list[DatasetRef]:
     """One use per dataset, with the last thing that any event said of each aspect."""
     merged: dict[Name, DatasetRef] = {}

@@ -135,6 +135,8 @@ class Dependency(Record):
     # For a run that does nothing but wait for the job: the job's scheduler, and which of its runs it means.
     scheduled_job: Name | None = None
     logical_dates: list[datetime] = []
+    # Of a job that has children, it needs only those whose names start with this.
+    prefix: str = ""
 
 
 class Assertion(Record):

@@ -9,7 +9,7 @@ from typing import NamedTuple, Protocol
 from sqlalchemy import Connection
 
 from lineage.environments import Environments
-from lineage.facts import Role
+from lineage.facts import DataInterval, Role
 from lineage.names import Name, leaf_key
 from lineage.timetables import Timetable
 
@@ -81,6 +81,9 @@ class CheckHistory(Protocol):
         """True for a monitor that nobody declared, which puts a dataset at risk and never breaks it."""
 
     def state(self, connection: Connection, at: datetime) -> CheckState | None: ...
+
+    def wrong_buckets(self, connection: Connection, at: datetime) -> dict[DataInterval, datetime]:
+        """All that were ever open, each with the time of the first result that no longer had it."""
 
     def why_no_result(self, connection: Connection, at: datetime) -> str | None:
         """Why the check could not measure at its latest try, if it could not."""

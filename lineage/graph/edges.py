@@ -171,8 +171,9 @@ def only_empties(snapshot: Snapshot, run: Run, dataset: Name) -> bool:
 
 def only_appends(snapshot: Snapshot, run: Run, dataset: Name) -> bool:
     """Whether its SQL shows that a second run would add the same rows again."""
-    parses = _queries_on(snapshot, run, outputs_of(snapshot, run).get(dataset))
-    return bool(parses) and all(parsed.only_inserts for parsed in parses)
+    ref = outputs_of(snapshot, run)[dataset]
+    parses = _queries_on(snapshot, run, ref)
+    return bool(parses) and all(_is_among(ref, parsed.appends) for parsed in parses)
 
 
 def _queries_on(snapshot: Snapshot, run: Run, output: DatasetRef | None) -> list[Parsed]:

@@ -20,7 +20,7 @@ from lineage.ingest import log
 from lineage.ingest.changes import mark_jobs
 from lineage.ingest.rows import edge_rows
 from lineage.names import Name, normal_name, scheme_of
-from lineage.snapshot import Snapshot
+from lineage.snapshot import Snapshot, cached
 from lineage.text import first_line, shorten
 from sql.columns import to_json
 from sql.schema import datasets, edges, queries, shapes
@@ -50,6 +50,7 @@ PARSING_SECONDS = 5
 # As Python's drivers write them, which few dialects parse.
 _PARAMETER = re.compile(r"(?<![\w%])%(?:\(\w+\))?s\b")
 _QUERY = select(queries).where(queries.c.query_key == bindparam("key"))
+_TEXT = _QUERY.with_only_columns(queries.c.text)
 
 
 class Parsed(msgspec.Struct, omit_defaults=True):
@@ -60,8 +61,8 @@ class Parsed(msgspec.Struct, omit_defaults=True):
     error: str | None = None
     # Some statement adds or changes rows.
     fills: bool = True
-    # Every statement that writes is a plain INSERT.
-    only_inserts: bool = False
+    # Those that get a plain INSERT, and that no other statement changes.
+    appends: list[str] = []
 
 
 class _OutOfSteps(BaseException):
@@ -120,8 +121,21 @@ def parse_sql(text: str, dialect: str) -> Parsed:
         sorted(reads),
         sorted(replaces),
         fills=any(statement.key not in EMPTYING for statement in writes),
-        only_inserts=bool(writes) and all(map(_is_plain_insert, writes)),
+        appends=sorted(_appended(writes)),
     )
+
+
+def _appended(writes: "list[exp.Expr]") -> set[str]:
+    inserted, changed = set[str](), set[str]()
+    for statement in writes:
+        tables = [_dotted(table) for table in _tables(statement)]
+        if not tables:
+            # A procedure, say, which may change any table.
+            return set()
+        (inserted if _is_plain_insert(statement) else changed).update(
+            tables if statement.key == "truncatetable" else tables[:1]
+        )
+    return inserted - changed
 
 
 def _is_plain_insert(statement: Any) -> bool:
@@ -149,7 +163,9 @@ def _replaced(statement: Any) -> "list[exp.Table]":
         case exp.TruncateTable():
             return _tables(statement)
         case exp.Delete():
-            is_whole = not statement.args.get("where")
+            # BigQuery wants a WHERE, so people write one that is always true.
+            where = statement.args.get("where")
+            is_whole = not where or where.this.unnest().sql().replace(" ", "") in ("TRUE", "1=1")
         case exp.Create():
             is_whole = not statement.args.get("exists")
         case exp.Insert():
@@ -170,6 +186,11 @@ WAITING = Parsed(error="it is still waiting to be parsed")
 @dataclass
 class Budget:
     seconds: float
+
+
+@cached
+def query_text(snapshot: Snapshot, query_key: int) -> str:
+    return snapshot.connection.scalar(_TEXT, {"key": query_key}) or ""
 
 
 def parsed_query(snapshot: Snapshot, spec: JobSpec) -> Parsed | None:

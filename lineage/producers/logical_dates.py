@@ -1,6 +1,7 @@
 """Finds a run's logical date in its SQL or its command, as templates write it there."""
 
 import re
+from collections.abc import Iterable
 from datetime import timedelta
 
 from lineage.facts import DataInterval
@@ -18,6 +19,7 @@ _NUMBER = re.compile(
       | \d\d(?::?\d\d)?
     )(?!\d)"""
 )
+_DATE = re.compile(r"(?:19|20)\d\d-?[01]\d-?[0-3]\d(?:[T ]?\d\d:?\d\d:?\d\d(?:\.\d+)?(?:Z|[+-]\d\d:?\d\d)?)?")
 _SEPARATOR = re.compile(r"\D")
 
 
@@ -28,3 +30,12 @@ def date_formats_in(text: str, interval: DataInterval, formats: tuple[str, ...] 
     numbers |= {number[:8] for number in numbers if number[8:] == "000000"}
     times = (interval.start, interval.end, interval.start - timedelta(days=1))
     return {form for form in formats if any(time.strftime(form) in numbers for time in times)}
+
+
+def without_dates(text: str, intervals: Iterable[DataInterval] = ()) -> str:
+    """Also without the hours of these intervals, which may stand alone, as in `hour = 6`."""
+    text = _DATE.sub("", text)
+    hours = "|".join(
+        sorted({str(time.hour) for interval in intervals for time in (interval.start, interval.end)})
+    )
+    return " ".join((re.sub(rf"\b0?(?:{hours})\b", "", text) if hours else text).split())

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from statistics import median
 
 from lineage.attempts import FAILURES, TERMINAL, Absence, Attempt, JobRun, Run, RunEvent, Step, Traits
-from lineage.facts import DataInterval, JobKind, Outcome, State
+from lineage.facts import DataInterval, Dependency, JobKind, Outcome, State
 from lineage.names import Name
 
 LOST_FACTOR = 4
@@ -77,6 +77,10 @@ class Reconciler:
         """Those that account for the run's own failure: runs inside it, or runs that it waited for."""
         last = {(child.job_id, child.map_index): child.final_attempt for child in run.children}
         return [attempt for attempt in last.values() if attempt.outcome in FAILURES]
+
+    def awaited(self, run: Run) -> list[Dependency]:
+        """The scheduled runs of other jobs that it waited for."""
+        return []
 
     def absence(self, closing: Attempt, child: Name) -> Absence | None:
         """What a closing event with `child_outcomes` says of a child, beyond the child's own events."""

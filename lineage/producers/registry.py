@@ -1,6 +1,7 @@
 """The producers that need more than the generic reading of an event."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import reduce
 from typing import Protocol
 
@@ -67,7 +68,7 @@ def own_step(place: JobRun, job: Name, *, never_started: bool = False) -> Step:
     """A job that has no command of its own is rerun through the nearest run around it that has one."""
     for run in (place.run, *place.run.ancestors):
         if step := reconciler_of(run).rerun(JobRun(run, place.child), never_started=never_started):
-            return Step(job, step.command, step.note)
+            return replace(step, job=job)
     return Step(job, None)
 
 

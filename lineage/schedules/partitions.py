@@ -4,14 +4,20 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from itertools import combinations, islice, pairwise, takewhile
 
-from sqlalchemy import bindparam, select
-
 from lineage.attempts import Run
 from lineage.facts import DataInterval
 from lineage.graph.edges import outputs_of, overwrites
 from lineage.graph.environments import production_runs
+from lineage.graph.sql_inputs import query_text
 from lineage.names import Name
-from lineage.producers.logical_dates import DAY, MONTH, PARTS_OF_DATES, WHOLE_DATES, date_formats_in
+from lineage.producers.logical_dates import (
+    DAY,
+    MONTH,
+    PARTS_OF_DATES,
+    WHOLE_DATES,
+    date_formats_in,
+    without_dates,
+)
 from lineage.producers.registry import reconciler_of
 from lineage.runs.attempts import period_holder, successes_before
 from lineage.runs.intervals import Trouble, failed_intervals, first_backfilled_at
@@ -19,15 +25,12 @@ from lineage.schedules.sources import declared_jobs, due_times_after, schedule_o
 from lineage.snapshot import Snapshot, cached
 from lineage.timestamps import EARLIEST, TICK
 from lineage.timetables import Base
-from sql.schema import queries
 
 ONE_DAY = timedelta(days=1)
 # A day on which the clocks go forward.
 SHORTEST_DAY = timedelta(hours=23)
 RUNS_COMPARED = 3
 STEPS_COMPARED = 8
-
-_TEXT = select(queries.c.text).where(queries.c.query_key == bindparam("key"))
 
 
 @dataclass(frozen=True)
@@ -107,6 +110,12 @@ def partitioning_of(snapshot: Snapshot, job_id: int, dataset: Name | None) -> Pa
     return Partitioning(job_id, loader.job_id, scheduler_id, timetable, is_by_day, since=since)
 
 
+def dated_partitioning(snapshot: Snapshot, job_id: int) -> Partitioning | None:
+    """Where its work is known to depend on the interval, even if it overwrites its tables."""
+    partitioning = partitioning_of(snapshot, job_id, None)
+    return partitioning if partitioning and partitioning.since == EARLIEST else None
+
+
 def window_of(partitioning: Partitioning, interval: DataInterval) -> Window:
     after = interval.start
     if after == interval.end:
@@ -142,17 +151,18 @@ def _date_formats(snapshot: Snapshot, runs: list[Run]) -> set[str]:
     days = {interval.start.date() for interval, _ in queried}
     if len({keys for _, keys in queried}) == 1 and len(days) > 1:
         return set()
-    texts = [(interval, " ".join(_text(snapshot, key) for key in sorted(keys))) for interval, keys in queried]
+    texts = [
+        (interval, " ".join(query_text(snapshot, key) for key in sorted(keys))) for interval, keys in queried
+    ]
     formats = {form for interval, text in texts for form in date_formats_in(text, interval, WHOLE_DATES)}
     for (one, first), (two, second) in () if formats else combinations(texts, 2):
         own = date_formats_in(first, one, PARTS_OF_DATES) & date_formats_in(second, two, PARTS_OF_DATES)
         formats |= own - date_formats_in(first, two, PARTS_OF_DATES)
+    for (one, first), (two, second) in combinations(texts, 2) if formats <= {DAY} else ():
+        has_changed = one.start.hour != two.start.hour and without_dates(first) != without_dates(second)
+        if has_changed and without_dates(first, (one, two)) == without_dates(second, (one, two)):
+            formats.add("%H")
     return formats
-
-
-@cached
-def _text(snapshot: Snapshot, query_key: int) -> str:
-    return snapshot.connection.scalar(_TEXT, {"key": query_key}) or ""
 
 
 def shortest_step(timetable: Base, around: datetime) -> timedelta:

@@ -49,6 +49,7 @@ MOST_EARLY = timedelta(minutes=5)
 # A nominal time is often the start of the day before the run, which is two due times back.
 MOST_NOMINAL_LAG = 2
 
+_FIRST_SEEN = select(func.min(periods.c.first_seen)).where(periods.c.job_id == bindparam("job_id"))
 _LAST_DUE = (
     select(periods.c.due_at, periods.c.first_seen)
     .where(periods.c.job_id == bindparam("job_id"), unindexed(periods.c.first_seen) <= bindparam("at"))
@@ -184,6 +185,9 @@ def next_unfilled(
     timetable, filled = schedule.timetable, last_filled(snapshot, schedule, timestamp)
     since = known_since(snapshot, schedule, snapshot.at if filled is None else timestamp, filled)
     due_time = timetable.first_after(since) if since else timetable.after(filled) if filled else None
+    if due_time and due_time <= timestamp and filled and schedule.source == REPORTED:
+        # A new job may be catching up, and an old one may have run before anybody listened.
+        after = max(after, _first_run_seen_at(snapshot, schedule.job_id))
     if due_time is None or due_time > after:
         return due_time
     if isinstance(timetable, Interval) and timetable.seconds:
@@ -192,6 +196,12 @@ def next_unfilled(
     if isinstance(timetable, Interval):
         return next((due_time for due_time in due_times_after(timetable, due_time) if due_time > after), None)
     return timetable.after(after)
+
+
+@cached
+def _first_run_seen_at(snapshot: Snapshot, job_id: int) -> datetime:
+    seen_at: datetime | None = snapshot.connection.scalar(_FIRST_SEEN, {"job_id": job_id})
+    return seen_at or EARLIEST
 
 
 @cached

@@ -174,6 +174,8 @@ def run_failure(
     if attempt.outcome is Outcome.LOST:
         kind = CauseKind.LOST
         message = f"It started at {format_timestamp(attempt.started_at)} and never reported an end."
+    killer = reconciler_of(run).killed_with(attempt)
+    if killer or attempt.outcome is Outcome.LOST:
         stops = (end.detail.error for outer in run.ancestors for end in outer.ends if end.detail.was_stopped)
         message = f"{message} {next(stops, '')}".strip()
     if run.map_index is not None:
@@ -181,7 +183,7 @@ def run_failure(
     backfill = not is_partition and is_backfill(snapshot, run)
     return Fault(
         kind=kind,
-        subject=Subject.of(SubjectKind.JOB, (reconciler_of(run).killed_with(attempt) or run).job_id),
+        subject=Subject.of(SubjectKind.JOB, (killer or run).job_id),
         culprit=run.job_id,
         dataset=dataset,
         since=since or attempt.ended_at,

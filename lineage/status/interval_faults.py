@@ -7,6 +7,7 @@ from itertools import groupby
 
 from lineage.attempts import FAILURES, UNSETTLED, Attempt, JobRun, Run
 from lineage.facts import DataInterval, IntervalState, Outcome
+from lineage.graph.identity import shown
 from lineage.graph.lookup import job_name
 from lineage.graph.overrides import accepted_intervals, accepted_until, excused_until
 from lineage.graph.parents import parent_jobs
@@ -26,6 +27,7 @@ from lineage.snapshot import Snapshot, cached
 from lineage.status.batch_faults import batch_faults
 from lineage.status.blocked import blocked_in, reported_block
 from lineage.status.faults import CauseKind, Fault, Subject, SubjectKind, run_failure
+from lineage.status.staging import misread, staging_inputs
 from lineage.status.unsuccessful import as_marked
 from lineage.text import counted
 from lineage.timestamps import TICK, format_timestamp
@@ -38,8 +40,11 @@ def interval_faults(snapshot: Snapshot, job_id: int, dataset: Name | None, at: d
         return []
     if partitioning.is_batched:
         return batch_faults(snapshot, job_id, dataset, at)
+    is_staged = dataset is not None and bool(staging_inputs(snapshot, dataset))
     troubles = (
-        trouble for trouble in troubles_of(snapshot, partitioning) if trouble.since <= at < trouble.until
+        trouble
+        for trouble in troubles_of(snapshot, partitioning)
+        if trouble.since <= at and (at < trouble.until or is_staged)
     )
     distinct = {partitioning.starts_alike(trouble.interval.start): trouble.interval for trouble in troubles}
     failed = (
@@ -94,9 +99,25 @@ def _faults_of(
         elif last.outcome is Outcome.MARKED_SUCCESS:
             failures = [attempt for attempt in earlier if attempt.outcome in FAILURES]
             faults += [as_marked(_failure(snapshot, failure, dataset)) for failure in failures[-1:]]
+        elif last.outcome is Outcome.SUCCEEDED and dataset:
+            faults += _misread(snapshot, earlier, dataset)
         elif last.outcome is Outcome.BLOCKED and dataset:
             faults += [fault for fault in reported_block(snapshot, last, dataset).faults if fault.via]
     return faults
+
+
+def _misread(snapshot: Snapshot, attempts: list[Attempt], dataset: Name) -> list[Fault]:
+    """Events do not show whether a staging table holds more than one interval, so it is only a risk."""
+    staging = misread(snapshot, attempts[-1].run, dataset)
+    if staging is None:
+        return []
+    message = (
+        f"It was rerun while {shown(snapshot, staging).name} held another interval, "
+        "so it has probably not loaded this one."
+    )
+    failures = [attempt for attempt in attempts if attempt.outcome in FAILURES]
+    since = (failures or attempts)[-1].ended_at
+    return [replace(_failure(snapshot, attempts[-1], dataset), message=message, since=since, breaks=False)]
 
 
 def _runs_for(

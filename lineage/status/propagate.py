@@ -99,7 +99,10 @@ def still_open(snapshot: Snapshot, fault: Fault) -> Fault | None:
     if fault.dataset is None or fault.is_upstream:
         return None if fault.is_fixed else fault
     open_now = _open_now(snapshot, fault.dataset)
-    keys = fault.intervals if fault.is_partition or fault.is_bucket else [None]
+    worst = open_now.get((fault.subject, None))
+    # A run that blocked others is a fault of its own interval, whichever others its job owes.
+    is_owed = worst and worst.is_partition and fault.intervals and fault.kind is not CauseKind.MISSED
+    keys = fault.intervals if fault.is_partition or fault.is_bucket or is_owed else [None]
     return next(filter(None, (open_now.get((fault.subject, key)) for key in keys)), None)
 
 
@@ -239,7 +242,8 @@ def _combine(
         exposures = {
             key: exposure
             for key, exposure in exposures.items()
-            if not exposure.fault.is_partition or any(map(window.holds, exposure.fault.intervals))
+            if not (exposure.fault.is_partition or exposure.fault.is_bucket)
+            or any(map(window.holds, exposure.fault.intervals))
         }
     is_delayed = any(impact.is_delayed for impact, _ in sources) or (
         node.at == snapshot.at and bool(overruns_on(snapshot, node.dataset))

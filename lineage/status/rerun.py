@@ -7,24 +7,26 @@ from datetime import datetime
 import msgspec
 import networkx as nx
 
-from lineage.attempts import Attempt, JobRun, Step
+from lineage.attempts import FAILURES, JobRun, Run, Step, WideStep
 from lineage.facts import DataInterval, Outcome, State, Storage
-from lineage.graph.edges import only_appends
+from lineage.graph.edges import only_appends, outputs_of
+from lineage.graph.identity import shown
 from lineage.graph.lookup import job_name
 from lineage.graph.parents import parent_jobs
 from lineage.names import Name
 from lineage.producers.registry import backfill_step, own_step, reconciler_of, rerun_step
 from lineage.schedules.partitions import partitioning_of
 from lineage.snapshot import Snapshot
-from lineage.status.faults import CauseKind, Fault, Subject
+from lineage.status.faults import CauseKind, Fault, Subject, data_intervals_of
 from lineage.status.propagate import current_inputs, impact_on, own_faults, still_open, upstream_reads
+from lineage.status.staging import refills
 from lineage.status.versions import Read, reads_by, version_of
 from lineage.status.writers import latest_attempt, latest_build, storage_of, writer_records
 
-APPENDS = "It only appends, so a rerun would add rows twice. Delete those that its run added, then: {}"
+APPENDS = "{}, so a rerun would add rows twice. Delete those that the run added, then: {}"
 
 # One command is one step, however many jobs it is for.
-StepKey = str | int
+StepKey = str
 
 
 class PlanStep(msgspec.Struct, array_like=True, frozen=True):
@@ -33,7 +35,7 @@ class PlanStep(msgspec.Struct, array_like=True, frozen=True):
 
     @property
     def key(self) -> StepKey:
-        return self.step.command or self.job_id
+        return self.step.command or f"{self.job_id} {self.step.note}"
 
 
 class Fix(msgspec.Struct, omit_defaults=True):
@@ -49,6 +51,8 @@ class Fix(msgspec.Struct, omit_defaults=True):
     frees: int | None = None
     # It is for one interval, so no other run can take its place.
     is_partition: bool = False
+    # The step that must be over first, since it reads a staging table that this fix overwrites.
+    after: StepKey | None = None
 
 
 class Repair(msgspec.Struct, omit_defaults=True):
@@ -94,8 +98,8 @@ def repair_of(snapshot: Snapshot, read: Read, subjects: Container[Subject]) -> R
         for fault in own
         if not fault.is_upstream and (fault.subject in subjects or impact.symptoms.get(fault) in subjects)
     ]
-    fixes = [_fix(snapshot, fault) for fault in own if fault.subject in subjects]
-    repair = Repair([fix for fix in fixes if fix.steps], dataset, current_inputs(snapshot, dataset))
+    fixes = _fixes(snapshot, dataset, [fault for fault in own if fault.subject in subjects])
+    repair = Repair(fixes, dataset, current_inputs(snapshot, dataset))
     is_table = storage_of(snapshot, dataset, read.at) is Storage.TABLE
     is_inherited = is_table and any(exposure.is_inherited for exposure in exposures)
     build = latest_build(snapshot, dataset, read.at)
@@ -114,7 +118,7 @@ def repair_of(snapshot: Snapshot, read: Read, subjects: Container[Subject]) -> R
                 *(parent.job_id for parent in parent_jobs(snapshot, record.job_id, read.at)),
             ]
         if attempt := latest_attempt(snapshot, dataset, read.at):
-            repair.rebuild = _repeat(snapshot, attempt, dataset)
+            repair.rebuild = _repeat(snapshot, attempt.run)
     return repair
 
 
@@ -135,7 +139,7 @@ def ordered_steps(repairs: Sequence[Repair]) -> list[Step]:
                 running[job_id].append(planned.key)
         if fix.frees and not fix.is_partition:
             running[fix.frees].append(fix.steps[-1].key)
-        nx.add_path(order, [planned.key for planned in fix.steps])
+        nx.add_path(order, [*filter(None, [fix.after]), *(planned.key for planned in fix.steps)])
         if dataset:
             order.add_edge(fix.steps[-1].key, dataset)
         if fix.result:
@@ -148,6 +152,7 @@ def ordered_steps(repairs: Sequence[Repair]) -> list[Step]:
         added = [*repair.reloads, *([repair.rebuild] if repair.rebuild and not writers else [])]
         for planned in added:
             steps.setdefault(planned.key, planned.step)
+        nx.add_path(order, [planned.key for planned in repair.reloads])
         own = [fix.steps[-1].key for fix in repair.fixes if fix.is_partition and fix.steps[-1].key in steps]
         writers = [*writers, *own, *(planned.key for planned in added)]
         order.add_edges_from((writer, dataset) for writer in writers)
@@ -181,6 +186,19 @@ def _needed_fixes(repairs: Sequence[Repair]) -> list[tuple[Fix, Name | None]]:
     return sorted(needed, key=lambda pair: (pair[0].at is None, pair[0].at))
 
 
+def _fixes(snapshot: Snapshot, dataset: Name, faults: list[Fault]) -> list[Fix]:
+    fixes = [(fix, fault) for fault in faults if (fix := _fix(snapshot, fault)).steps]
+    holes = [
+        (fix, fault) for fix, fault in fixes if fault.is_partition and fault.kind is not CauseKind.MISSED
+    ]
+    planned, previous = {interval for _, fault in holes for interval in fault.intervals}, None
+    for fix, fault in sorted(holes, key=lambda hole: hole[1].intervals):
+        if staged := _refills(snapshot, dataset, fault.intervals, planned):
+            fix.steps[:0], fix.after = staged, previous
+            previous = fix.steps[-1].key
+    return [fix for fix, _ in fixes]
+
+
 def _fix(snapshot: Snapshot, seen: Fault) -> Fix:
     """The job at fault, if it still is, and what gives the jobs that it held up their turn."""
     fault, fix = still_open(snapshot, seen), Fix([], is_partition=seen.is_partition)
@@ -193,7 +211,7 @@ def _fix(snapshot: Snapshot, seen: Fault) -> Fix:
         fix.result = (planned.key, fault.dataset) if fault.dataset and fault.place else None
     if closing and held_up:
         first = reconciler_of(closing.run).first_to_rerun(closing, held_up)
-        freeing = [PlanStep(job.key, rerun_step(JobRun(closing.run, job), job)) for job in first]
+        freeing = [_rerun(snapshot, JobRun(closing.run, job), job) for job in first]
         # The job at fault may have a step without a command, which must not come back with one.
         fix.steps += [step for step in freeing if not (fix.steps and fix.steps[0].job_id == step.job_id)]
         fix.frees, fix.at = held_up.key, closing.run.started_at
@@ -201,7 +219,7 @@ def _fix(snapshot: Snapshot, seen: Fault) -> Fix:
         fix.needs = current_inputs(snapshot, fault.dataset)
         # A loader may append, so rerunning it is left to a person.
         if (build := latest_build(snapshot, fault.dataset, snapshot.at)) and build.run.traits.is_idempotent:
-            fix.steps.insert(0, PlanStep(build.run.job_id, rerun_step(JobRun(build.run), build.run.job)))
+            fix.steps.insert(0, _rerun(snapshot, JobRun(build.run), build.run.job))
     return fix
 
 
@@ -221,14 +239,14 @@ def _step_for(snapshot: Snapshot, fault: Fault) -> PlanStep | None:
         # A rerun of the task around it would load only the latest batches.
         return PlanStep(run.job_id, own_step(JobRun(run), run.job))
     if run and fault.dataset and fault.kind in (CauseKind.FAILED, CauseKind.LOST):
-        return _repeat(snapshot, run.final_attempt, fault.dataset)
-    return PlanStep(place.job_id, rerun_step(place, place.job)) if place else None
+        return _repeat(snapshot, run)
+    return _rerun(snapshot, place, place.job) if place else None
 
 
 def _reloads(snapshot: Snapshot, read: Read, subjects: Container[Subject]) -> list[PlanStep]:
     version = version_of(snapshot, read)
-    return [
-        _repeat(snapshot, write, read.dataset)
+    spoiled = [
+        write.run
         for write in dict.fromkeys((*version.partitions, *version.writes[:1]))
         if any(
             exposure.is_carried and exposure.fault.subject in subjects
@@ -236,15 +254,46 @@ def _reloads(snapshot: Snapshot, read: Read, subjects: Container[Subject]) -> li
             for exposure in impact_on(snapshot, source).exposures.values()
         )
     ]
+    planned = [interval for run in spoiled for interval in data_intervals_of(run)]
+    return [
+        step
+        for run in spoiled
+        for step in (
+            *_refills(snapshot, read.dataset, data_intervals_of(run), planned),
+            _repeat(snapshot, run),
+        )
+    ]
 
 
-def _repeat(snapshot: Snapshot, attempt: Attempt, dataset: Name) -> PlanStep:
-    run = attempt.run
-    step = rerun_step(JobRun(run), job_name(snapshot, run.job_id) or run.job)
-    # A run of one statement that failed has added nothing.
-    has_written = attempt.outcome is Outcome.SUCCEEDED or any(
+def _repeat(snapshot: Snapshot, run: Run) -> PlanStep:
+    return _rerun(snapshot, JobRun(run), job_name(snapshot, run.job_id) or run.job)
+
+
+def _rerun(snapshot: Snapshot, place: JobRun, job: Name) -> PlanStep:
+    """A command that would add rows a second time goes into the note, where a paste does not run it."""
+    step, own = rerun_step(place, job), [place.run]
+    if place.child:
+        last = place.run.children_by_name.get(place.child.name, [])[-1:]
+        own = [run for run in last if run.final_attempt.outcome in FAILURES]
+    appended = [
+        f"{run.job.name} only appends to {shown(snapshot, dataset).name}"
+        for run in (*filter(_has_written, own), *(step.repeats if isinstance(step, WideStep) else ()))
+        for dataset in sorted(outputs_of(snapshot, run))
+        if only_appends(snapshot, run, dataset)
+    ]
+    if step.command and appended:
+        return PlanStep(place.job_id, Step(job, None, APPENDS.format(", and ".join(appended), step.command)))
+    return PlanStep(place.job_id, Step(step.job, step.command, step.note))
+
+
+def _has_written(run: Run) -> bool:
+    """A run of one statement that failed has added nothing."""
+    return run.final_attempt.outcome is Outcome.SUCCEEDED or any(
         event.state is State.STATEMENT and (event.spec.outputs or event.spec.targets) for event in run.events
     )
-    if has_written and step.command and only_appends(snapshot, run, dataset):
-        step = Step(step.job, None, APPENDS.format(step.command))
-    return PlanStep(run.job_id, step)
+
+
+def _refills(
+    snapshot: Snapshot, dataset: Name, intervals: Sequence[DataInterval], planned: Collection[DataInterval]
+) -> list[PlanStep]:
+    return [_repeat(snapshot, run) for one in intervals for run in refills(snapshot, dataset, one, planned)]

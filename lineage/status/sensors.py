@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 from lineage.attempts import Attempt
+from lineage.producers.registry import reconciler_of
 from lineage.runs.attempts import has_succeeded_since
 from lineage.schedules.missed import miss_since
-from lineage.schedules.partitions import interval_of
 from lineage.schedules.sources import MOST_GRACE
 from lineage.snapshot import Snapshot, cached
 from lineage.status.faults import Fault
@@ -16,9 +16,9 @@ from lineage.timestamps import TICK
 @cached
 def awaited_miss(snapshot: Snapshot, failure: Attempt) -> Fault | None:
     # It may give up before the other run's grace has ended.
-    until, own = min(snapshot.at, failure.ended_at + MOST_GRACE), interval_of(failure.run)
-    for awaited in failure.run.latest(lambda event: event.detail.depends_on) or ():
-        dates = awaited.logical_dates or ([own.start] if own else [])
+    until = min(snapshot.at, failure.ended_at + MOST_GRACE)
+    for awaited in reconciler_of(failure.run).awaited(failure.run):
+        dates = awaited.logical_dates
         if awaited.scheduled_job is None or not dates:
             continue
         miss = miss_since(snapshot, awaited.scheduled_job.key, min(dates) - TICK, until)

@@ -1,4 +1,4 @@
-"""The earlier loads of a partitioned table that may have read an interval while it was missing upstream.
+"""The earlier loads of a partitioned table that may have read an interval while it was wrong upstream.
 
 A later load replaces none of their rows. Propagation decides which of them really met a fault.
 """
@@ -24,6 +24,7 @@ from lineage.schedules.partitions import (
 )
 from lineage.schedules.pauses import missed_intervals
 from lineage.snapshot import Snapshot, cached
+from lineage.status.check_faults import checks_of
 from lineage.status.writers import live_writers, writer_records
 from lineage.timestamps import EARLIEST, LATEST
 from lineage.traversal import fold
@@ -87,6 +88,8 @@ def _settled_upstream(snapshot: Snapshot, dataset: Name) -> Settled:
 
 
 def _settled(snapshot: Snapshot, dataset: Name, upstream: Settled) -> Iterator[tuple[DataInterval, datetime]]:
+    for check in checks_of(snapshot, dataset):
+        yield from check.wrong_buckets(snapshot.connection, snapshot.at).items()
     for record in writer_records(snapshot, dataset, snapshot.at):
         if partitioning := partitioning_of(snapshot, record.job_id, dataset):
             accepted = accepted_intervals(snapshot, partitioning.scheduler_id or record.job_id)

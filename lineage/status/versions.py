@@ -47,7 +47,7 @@ def version_of(snapshot: Snapshot, read: Read) -> Version:
     others = (
         record.write
         for record in live_writers(snapshot, dataset, at)
-        if record.write and record.write is not build
+        if record.write and build and record.job_id != build.run.job_id
     )
     is_table = (
         build is not None and not is_flowing(build) and storage_of(snapshot, dataset, at) is Storage.TABLE

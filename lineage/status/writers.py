@@ -15,6 +15,7 @@ from lineage.graph.overrides import is_out_of_service
 from lineage.names import Name
 from lineage.runs.attempts import attempts_before, due_at_of, is_backfill
 from lineage.runs.history import completions_after
+from lineage.schedules.partitions import dated_partitioning
 from lineage.snapshot import Snapshot, cached
 from lineage.timestamps import EARLIEST, TICK
 from lineage.traversal import reachable
@@ -67,9 +68,21 @@ def job_record(snapshot: Snapshot, job_id: int, at: datetime) -> WriterRecord:
 @cached
 def latest_build(snapshot: Snapshot, dataset: Name, at: datetime) -> Attempt | None:
     """The write that made the dataset's version at that time."""
-    writes = (record.write for record in writer_records(snapshot, dataset, at) if record.write)
+    records = writer_records(snapshot, dataset, at)
+    whole = [
+        write for record in records for write in record.backfills[:1] if _is_whole(snapshot, write, dataset)
+    ]
     return max(
-        writes, key=lambda write: (not is_backfill(snapshot, write.run), write.event.order), default=None
+        (*whole, *(record.write for record in records if record.write)),
+        key=lambda write: (write in whole or not is_backfill(snapshot, write.run), write.event.order),
+        default=None,
+    )
+
+
+def _is_whole(snapshot: Snapshot, backfill: Attempt, dataset: Name) -> bool:
+    """A job that replaces its table, with no date in its SQL, does the same in a backfill as in any run."""
+    return overwrites(snapshot, backfill.run, dataset) and not dated_partitioning(
+        snapshot, backfill.run.job_id
     )
 
 
@@ -105,7 +118,9 @@ def live_writers(snapshot: Snapshot, dataset: Name, at: datetime) -> list[Writer
         return records
     live, read_later = set(), set()
     for record in sorted(records, key=lambda record: record.written_at, reverse=True):
-        if record.write and (record.write is build or not is_replaced(snapshot, record, build, dataset)):
+        if record.write and (
+            record.job_id == build.run.job_id or not is_replaced(snapshot, record, build, dataset)
+        ):
             run, span = record.write.run, jobs_touching(snapshot, dataset, Role.WRITES)[record.job_id]
             sources = frozenset(sources_of(snapshot, run, dataset))
             # Some producers name a job anew for every run. The next one to read the same tables succeeds it.

@@ -1,35 +1,30 @@
 """What differs at the faulty hop from its last good run: SQL, inputs, schemas and row counts."""
 
 import difflib
-import re
 from collections.abc import Iterator
 from itertools import islice
 
-from sqlalchemy import bindparam, select
-
 from lineage.attempts import Run
+from lineage.facts import State
 from lineage.graph.edges import inputs_of, outputs_of
 from lineage.graph.environments import is_development_run
 from lineage.graph.identity import canonical, shown
 from lineage.graph.schemas import column_differences, layout_in
+from lineage.graph.sql_inputs import query_text
 from lineage.names import Name
+from lineage.producers.logical_dates import without_dates
 from lineage.runs.attempts import successes_before
 from lineage.snapshot import Snapshot
-from lineage.status.faults import CauseKind, Fault
+from lineage.status.faults import CauseKind, Fault, data_intervals_of
 from lineage.status.writers import latest_build
 from lineage.text import shorten
 from lineage.timestamps import TICK
 from lineage.trace.answers import Change
-from sql.schema import queries
 
 MOST_SQL_LINES = 2000
 MOST_DIFF_LINES = 40
 # Row counts differ on every run, so only a change of this share is worth a mention.
 NOTABLE_SHARE = 0.2
-
-_TEXT = select(queries.c.text).where(queries.c.query_key == bindparam("key"))
-# Templates put the run's own date into its SQL.
-_DATE = re.compile(r"(?:19|20)\d\d-?[01]\d-?[0-3]\d(?:[T ]?\d\d:?\d\d:?\d\d(?:\.\d+)?(?:Z|[+-]\d\d:?\d\d)?)?")
 
 
 def changes_behind(snapshot: Snapshot, fault: Fault) -> tuple[Change, ...]:
@@ -65,11 +60,14 @@ def _last_good_run(snapshot: Snapshot, bad: Run) -> Run | None:
 
 
 def _sql(snapshot: Snapshot, good: Run, bad: Run) -> Iterator[Change]:
-    keys = [run.latest(lambda event: event.spec.query_key) for run in (good, bad)]
-    if None in keys or keys[0] == keys[1]:
-        return
-    texts = [snapshot.connection.scalar(_TEXT, {"key": key}) or "" for key in keys]
-    if len({" ".join(_DATE.sub("", text).split()) for text in texts}) > 1:
+    old, new = (_statements(snapshot, run) for run in (good, bad))
+    intervals = [*data_intervals_of(good), *data_intervals_of(bad)]
+    if len({interval.start.hour for interval in intervals}) == 1:
+        intervals = []
+    # Templates put the run's own date into its SQL, and a run that fails sends only its first statements.
+    known = {without_dates(text, intervals) for text in old}
+    if old and any(without_dates(text, intervals) not in known for text in new):
+        texts = ["\n".join(old), "\n".join(new)]
         before, after = (
             [" ".join(line.split()) for line in text.splitlines()[:MOST_SQL_LINES]] for text in texts
         )
@@ -77,6 +75,12 @@ def _sql(snapshot: Snapshot, good: Run, bad: Run) -> Iterator[Change]:
         first = next((line[1:] for line in diff if line.startswith("+") and line[1:]), None)
         message = f"The SQL changed. It now has: {shorten(first, 160)}" if first else "The SQL changed."
         yield Change("sql", message, diff="\n".join(shorten(line, 300) for line in diff[:MOST_DIFF_LINES]))
+
+
+def _statements(snapshot: Snapshot, run: Run) -> list[str]:
+    sent = (event.spec.query_key for event in run.events if event.state is State.STATEMENT)
+    keys = [*dict.fromkeys(sent)] or [run.latest(lambda event: event.spec.query_key)]
+    return [query_text(snapshot, key) for key in keys if key]
 
 
 def _inputs(snapshot: Snapshot, good: Run, bad: Run) -> Iterator[Change]:

@@ -8,8 +8,9 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from pydantic import BaseModel, ConfigDict, Field
-from sqlalchemy import BigInteger, Connection, bindparam, case, func, select, type_coerce
+from sqlalchemy import BigInteger, Connection, bindparam, case, desc, func, select, type_coerce
 
+from lineage.facts import DataInterval
 from lineage.settings import CheckState
 from lineage.text import storable
 from lineage.timestamps import DAY, EARLIEST, LATEST, TICK, format_timestamp
@@ -22,7 +23,7 @@ from monitors.checks.base import (
     Unmeasured,
 )
 from monitors.checks.monitor import Monitor
-from monitors.checks.open_buckets import backlog_of
+from monitors.checks.open_buckets import Backlog, backlog_of
 from monitors.validation import Timestamp
 from monitors.warehouses.outages import last_poll, outage_at
 from sql.columns import EPOCH, MICROSECOND
@@ -59,6 +60,15 @@ _MICROSECONDS = type_coerce(_result.evaluated_at, BigInteger)
 _FAILED = _result.status == CheckStatus.FAIL.value
 _MEASURED = _result.status.in_(
     [status.value for status in (CheckStatus.PASS, CheckStatus.WARN, CheckStatus.FAIL)]
+)
+_BACKLOGS = (
+    select(_result.anomaly, func.max(_result.evaluated_at).label("last_at"))
+    .where(_UP_TO, _FAILED, _result.anomaly.is_not(None), _result.gate_id.is_(None))
+    .group_by(_result.anomaly)
+    .order_by(desc("last_at"))
+)
+_NEXT_MEASURED = select(func.min(_result.evaluated_at)).where(
+    _UP_TO, _MEASURED, _result.evaluated_at > bindparam("after")
 )
 
 
@@ -138,6 +148,20 @@ class StoredCheck:
             return self._success(connection, fine, at)
         since = connection.scalar(_FIRST_FAILURE, asked | {"after": fine.evaluated_at if fine else EARLIEST})
         return self._failure(failed, since or failed.evaluated_at, self._confirmed_at(connection, failed, at))
+
+    def wrong_buckets(self, connection: Connection, at: datetime) -> dict[DataInterval, datetime]:
+        asked, zone = {"key": self.key, "at": at}, ZoneInfo(self.monitor.timezone)
+        found: dict[DataInterval, datetime] = {}
+        longest: dict[datetime, int] = {}
+        for row in () if self.is_automatic else connection.execute(_BACKLOGS, asked).all():
+            # In a long outage, each result repeats the one before.
+            stretches = (backlog_of(row) or Backlog()).stretches
+            if new := tuple(each for each in stretches if each.count > longest.get(each.start, 0)):
+                longest |= {each.start: each.count for each in new}
+                closed_at = connection.scalar(_NEXT_MEASURED, asked | {"after": row.last_at}) or LATEST
+                for bucket in Backlog(new).buckets(zone):
+                    found.setdefault(DataInterval(bucket.start, bucket.end), closed_at)
+        return found
 
     def why_no_result(self, connection: Connection, at: datetime) -> str | None:
         # One automatic monitor speaks for all three, or a trace would list each gap three times.

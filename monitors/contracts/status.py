@@ -8,6 +8,7 @@ from typing import Literal
 from sqlalchemy import Connection
 
 from lineage.doctor import Advice
+from lineage.facts import DataInterval
 from lineage.graph.identity import declared_dataset, shown
 from lineage.names import Name, key_of, name_parts
 from lineage.settings import DeclaredDataset, Settings
@@ -169,6 +170,9 @@ class _Unusable:
 
     def overdue_at(self, connection: Connection, at: datetime) -> None:
         return None
+
+    def wrong_buckets(self, connection: Connection, at: datetime) -> dict[DataInterval, datetime]:
+        return {}
 
     def cannot_run(self, connection: Connection, at: datetime) -> bool:
         return self.is_fault

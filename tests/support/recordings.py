@@ -12,7 +12,7 @@ SCENARIOS = {
 }
 PIPELINES = {
     f"{folder}/{name}": scenario | {"events": f"{folder}/{scenario['file'].removesuffix('.jsonl.gz')}"}
-    for folder in ("pipelines", "from_docs")
+    for folder in ("pipelines", "from_docs", "repairs")
     for name, scenario in json.loads((FOLDER / folder / "truth.json").read_text()).items()
 }
 

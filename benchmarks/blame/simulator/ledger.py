@@ -7,6 +7,7 @@ A partitioned table is bad if any of its days is. Any other table has one part, 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
+from functools import cache
 from random import Random
 from typing import TypeVar
 
@@ -14,8 +15,8 @@ from benchmarks.blame.simulator.calendar import DAY, MINUTE
 from benchmarks.blame.simulator.deployment import Lineage, Table
 from benchmarks.blame.simulator.faults import Fault, Kind
 
-# Every build writes the rows of this many days again.
-DAYS_RELOADED = 3
+# Every build writes the rows of this many days again, which is longer than faults follow one another.
+DAYS_RELOADED = 10
 # A table is late once its build has been kept waiting for this long.
 LATE_AFTER = 15 * MINUTE
 NOT_TRIED = {Kind.SKIP, Kind.PAUSE, Kind.OUTAGE}
@@ -49,6 +50,7 @@ class Contents:
 class Ledger:
     def __init__(self, seed: object, on_write: Callable[[Table, dict[int, int]], None]) -> None:
         self._seed, self._on_write = seed, on_write
+        self.orders = cache(self._orders)
         self._contents: dict[Table, dict[int | None, Contents]] = defaultdict(dict)
         self._overdue: dict[Table, dict[int | None, set[Blame]]] = defaultdict(dict)
         # Those whose culprit has not done its work since, by culprit and day.
@@ -143,7 +145,7 @@ class Ledger:
             for each in self.blames(table) | self.overdue(table)
         )
 
-    def orders(self, source: Table, day: int) -> int:
+    def _orders(self, source: Table, day: int) -> int:
         """The rows that an application makes in a day: a weekly shape, slow growth and noise."""
         habits, luck = Random(f"{self._seed} {source.name}"), Random(f"{self._seed} {source.name} {day}")
         size, weekend, noise = habits.uniform(200, 800), habits.uniform(0.5, 1.2), habits.uniform(0.02, 0.06)

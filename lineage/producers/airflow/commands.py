@@ -4,6 +4,7 @@ import re
 import shlex
 from collections.abc import Collection
 from dataclasses import dataclass
+from itertools import chain
 
 import networkx as nx
 
@@ -16,9 +17,11 @@ from lineage.attempts import (
 from lineage.facts import DataInterval, JobKind, Outcome, ScheduledRun, Trigger
 from lineage.names import Name
 from lineage.producers.airflow.dag_runs import (
+    attempts_in_all_passes,
     last_failures,
     task_order,
 )
+from lineage.traversal import reachable
 
 HAS_DAGS_CLEAR, HAS_REGEX_AGAIN = (3, 3), (3, 4)
 
@@ -43,12 +46,37 @@ def clear_step(clear: Clear, period: ScheduledRun | None, version: tuple[int, ..
     dates = ["--start-date", period.logical_date, "--end-date", period.logical_date, "--yes"]
     tasks, note = [], None
     if task := clear.task:
-        is_substring = (3,) <= version < HAS_REGEX_AGAIN
-        tasks = ["-t", task if is_substring else f"^{re.escape(task)}$", *["--downstream"] * clear.downstream]
-        if is_substring and (also := sorted(other for other in clear.others if task in other)):
+        pattern = task if _matches_substrings(version) else f"^{re.escape(task)}$"
+        tasks = ["-t", pattern, *["--downstream"] * clear.downstream]
+        if also := _also_matched(clear, version):
             which = ", if they failed" if clear.only_failed else ""
             note = f"Airflow matches -t as a substring, so this also clears {', '.join(also)}{which}."
     return Step(clear.job, _airflow("tasks", "clear", clear.dag, *tasks, *only_failed, *dates), note)
+
+
+def also_repeated(
+    clear: Clear, period: ScheduledRun | None, version: tuple[int, ...], dag_run: Run
+) -> list[Run]:
+    """The runs of other tasks that have succeeded, and that the clear takes along."""
+    if clear.only_failed or clear.task is None:
+        return []
+    order, tasks = task_order(dag_run), list(clear.others)
+    if period and period.logical_date:
+        tasks = _also_matched(clear, version)
+    names = {clear.job.name, *(f"{clear.dag}.{task}" for task in tasks)}
+    if clear.downstream:
+        names.update(reachable(names & set(order), order.successors))
+    last = (attempts_in_all_passes(dag_run, name)[-1:] for name in sorted(names - {clear.job.name}))
+    return [attempt.run for attempt in chain.from_iterable(last) if attempt.outcome is Outcome.SUCCEEDED]
+
+
+def _matches_substrings(version: tuple[int, ...]) -> bool:
+    return (3,) <= version < HAS_REGEX_AGAIN
+
+
+def _also_matched(clear: Clear, version: tuple[int, ...]) -> list[str]:
+    others = clear.others if _matches_substrings(version) else ()
+    return sorted(other for other in others if clear.task and clear.task in other)
 
 
 def start_step(job: Name, dag: str, period: ScheduledRun | None) -> Step:
@@ -103,11 +131,13 @@ def what_to_clear(place: JobRun, dag: str, dag_run: Run | None) -> Clear:
         setup in order and nx.has_path(order, setup, name) for setup in setups if setup != name
     )
     has_failed = outcome in (*FAILURES, Outcome.BLOCKED) and not _is_called_skipped(place, dag_run)
+    # A stop leaves the tasks downstream skipped, which a clear of failed ones would pass over.
+    was_stopped = dag_run is not None and any(end.detail.was_stopped for end in dag_run.ends[-1:])
     return Clear(
         job=place.job,
         dag=dag,
         task=name.removeprefix(f"{dag}."),
-        only_failed=has_failed and (is_mapped or not needs_setup),
+        only_failed=has_failed and (is_mapped or not (needs_setup or was_stopped)),
         downstream=outcome is not Outcome.SUCCEEDED,
         others=[other.removeprefix(f"{dag}.") for other in order if other != name],
     )

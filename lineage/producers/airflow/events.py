@@ -31,6 +31,8 @@ STOPS = {
     "timed_out": "The DAG run reached its dagrun_timeout.",
     "Dag Run's state was manually set to `failed`.": "The DAG run was marked failed by hand.",
 }
+MARKED_EARLY = "The DAG run was marked successful by hand, before its tasks had ended."
+UNFINISHED = {"scheduled", "queued", "running", "restarting", "deferred", "up_for_retry", "up_for_reschedule"}
 _STATEMENT = re.compile(r"(.+)\.query\.\d+")
 _RELEASE = re.compile(r"[2-9]\.\d{1,3}")
 _CONTROL_FLOW = re.compile("Sensor|Branch|ShortCircuit|TriggerDagRun|Empty|LatestOnly|Email|Slack")
@@ -74,6 +76,7 @@ class AirflowTask(Struct):
     external_dag_id: str | None = None
     external_task_id: str | None = None
     external_task_ids: Any = None
+    external_task_group_id: str | None = None
     external_dates_filter: Any = None
 
 
@@ -194,12 +197,15 @@ def _read_dag(event: Event, facts: Facts) -> None:
         spec.child_order = {job_name(t): sorted(map(job_name, node.downstream_task_ids)) for t, node in tasks}
         spec.silent_children = sorted(job_name(task) for task, node in tasks if not node.emits_ol_events)
         spec.setup_children = sorted(job_name(task) for task, node in tasks if node.is_setup)
-    outcomes = TASK_OUTCOMES
-    if facts.state is State.FAIL and (stop := STOPS.get(facts.detail.error or "")):
+    outcomes, state = TASK_OUTCOMES, event.run_facets.get("airflowState", StateFacet)
+    stop = STOPS.get(facts.detail.error or "") if facts.state is State.FAIL else None
+    if facts.state is State.COMPLETE and state and UNFINISHED.intersection(state.tasks_state.values()):
+        facts.state, stop = State.FAIL, MARKED_EARLY
+    if stop:
         # Airflow calls the tasks skipped that were running or waiting when it stopped the DAG run.
         facts.detail.error, outcomes = stop, outcomes | {"skipped": Outcome.BLOCKED}
         facts.detail.was_stopped = True
-    if (state := event.run_facets.get("airflowState", StateFacet)) and state.tasks_state:
+    if state:
         facts.detail.child_outcomes = {
             job_name(task): outcomes.get(task_state or "", Outcome.BLOCKED)
             for task, task_state in state.tasks_state.items()
@@ -246,7 +252,9 @@ def _awaited(namespace: str, task: AirflowTask) -> list[Dependency]:
     tasks = _TASK_ID.findall(str(task.external_task_ids or task.external_task_id or ""))
     dates = [*filter(None, map(timestamp_or_none, str(task.external_dates_filter).split(",")))]
     jobs = [Name(namespace, f"{dag.name}.{storable(task_id)}") for task_id in tasks] or [dag]
-    return [Dependency(job, scheduled_job=dag, logical_dates=dates) for job in jobs]
+    group = task.external_task_group_id
+    prefix = f"{dag.name}.{storable(group)}." if group else ""
+    return [Dependency(job, scheduled_job=dag, logical_dates=dates, prefix=prefix) for job in jobs]
 
 
 def _names_its_date(event: Event, facet: AirflowRunFacet) -> bool:

@@ -16,10 +16,12 @@ from lineage.attempts import (
     RunEvent,
     Step,
     Traits,
+    WideStep,
 )
-from lineage.facts import DataInterval, JobKind, Outcome, State
+from lineage.facts import DataInterval, Dependency, JobKind, Outcome, State
 from lineage.names import Name
 from lineage.producers.airflow.commands import (
+    also_repeated,
     backfill_step,
     clear_step,
     failed_triggered_run,
@@ -37,7 +39,7 @@ from lineage.producers.airflow.dag_runs import (
     silent_tasks,
     task_order,
 )
-from lineage.producers.airflow.sensors import awaited_failures
+from lineage.producers.airflow.sensors import awaited_by, awaited_failures
 from lineage.producers.reconcile import RETRY_WAIT, STRAGGLER_WAIT, Reconciler, parent_end_after
 from lineage.snapshot import cached
 from lineage.timestamps import LATEST
@@ -57,6 +59,10 @@ class AirflowRuns(Reconciler):
     def ended(self, attempt: Attempt, previous_end: RunEvent | None) -> Attempt:
         if attempt.event.detail.was_stopped:
             return _with_all_tasks(attempt)
+        if attempt.outcome is Outcome.SUCCEEDED and attempt.event.detail.child_outcomes is not None:
+            return _with_unlisted_skips(attempt)
+        if attempt.outcome is Outcome.FAILED and _was_killed_by_mark(attempt, previous_end):
+            return replace(attempt, outcome=Outcome.MARKED_SUCCESS)
         if attempt.outcome is Outcome.FAILED:
             return _with_retries(attempt)
         if attempt.outcome is Outcome.SUCCEEDED and _task_state(attempt) is Outcome.SKIPPED:
@@ -119,6 +125,9 @@ class AirflowRuns(Reconciler):
     def failed_children(self, run: Run) -> list[Attempt]:
         return super().failed_children(run) or awaited_failures(run)
 
+    def awaited(self, run: Run) -> list[Dependency]:
+        return awaited_by(run)
+
     def failed_upstream(self, closing: Attempt, child: Name) -> list[Attempt]:
         return [attempt for attempt, waiting in failing_tasks(closing) if child.name in waiting]
 
@@ -150,7 +159,10 @@ class AirflowRuns(Reconciler):
         if (triggered := failed_triggered_run(place)) and not trigger_to_repeat(triggered):
             note = MARK_TRIGGER.format(triggered.job.name)
             return Step(place.job, None, note)
-        return clear_step(what_to_clear(place, dag, dag_run), period, version_of(run))
+        clear, version = what_to_clear(place, dag, dag_run), version_of(run)
+        step = clear_step(clear, period, version)
+        repeats = also_repeated(clear, period, version, dag_run) if dag_run else []
+        return WideStep(step.job, step.command, step.note, repeats) if repeats else step
 
     def backfill(self, run: Run, dates: DataInterval) -> Step | None:
         job = self.scheduled_job(run)
@@ -166,8 +178,20 @@ def _with_all_tasks(stop: Attempt) -> Attempt:
         if all(run.ends for run in tries) and tries[-1].ends[-1].state is State.COMPLETE
     }
     unlisted = {task: Outcome.SUCCEEDED if task in done else Outcome.BLOCKED for task in order}
-    detail = structs.replace(stop.event.detail, child_outcomes=unlisted | stop.child_outcomes)
-    return replace(stop, event=replace(stop.event, detail=detail))
+    return _also_listing(stop, unlisted)
+
+
+def _with_unlisted_skips(closing: Attempt) -> Attempt:
+    """A DAG run succeeds without a task that is past its `end_date`, or whose turn a mark by hand took."""
+    dag_run, order = closing.run, closing.run.latest(lambda event: event.spec.child_order) or {}
+    unlisted = order.keys() - closing.child_outcomes.keys() - silent_tasks(dag_run)
+    skipped = {task: Outcome.SKIPPED for task in sorted(unlisted) if task not in dag_run.children_by_name}
+    return _also_listing(closing, skipped) if skipped else closing
+
+
+def _also_listing(closing: Attempt, outcomes: dict[str, Outcome]) -> Attempt:
+    detail = structs.replace(closing.event.detail, child_outcomes=outcomes | closing.child_outcomes)
+    return replace(closing, event=replace(closing.event, detail=detail))
 
 
 def _task_state(attempt: Attempt) -> Outcome | None:
@@ -224,6 +248,12 @@ def _is_marked_by_hand(attempt: Attempt, previous_end: RunEvent | None) -> bool:
     if not end.detail.by_hand or end.spec.inputs or end.spec.outputs:
         return False
     return task.events[0] is end or task.latest(lambda event: event.detail.log_url) is not None
+
+
+def _was_killed_by_mark(failure: Attempt, previous_end: RunEvent | None) -> bool:
+    """A running task that is marked successful is killed, and reports that as a failure."""
+    is_marked = previous_end and previous_end.state is State.COMPLETE and previous_end.detail.by_hand
+    return bool(is_marked) and not failure.event.detail.by_hand
 
 
 def _with_retries(failure: Attempt) -> Attempt:

@@ -2,18 +2,21 @@
 
 from datetime import datetime, timedelta
 
-import networkx as nx
+from msgspec.structs import replace
 
 from lineage.attempts import (
     FAILURES,
     Attempt,
     Run,
 )
-from lineage.facts import Dependency
+from lineage.facts import Dependency, State
+from lineage.names import Name
 from lineage.producers.airflow.dag_runs import (
     attempts_in_all_passes,
     task_order,
 )
+from lineage.snapshot import cached
+from lineage.traversal import reachable
 
 # A run can be started by hand ahead of its logical date.
 EARLY_TRIGGER = timedelta(days=1)
@@ -23,18 +26,11 @@ def awaited_failures(sensor: Run) -> list[Attempt]:
     """What kept the tasks that it waited for from succeeding in time."""
     gave_up_at = sensor.final_attempt.ended_at
     found: list[Attempt] = []
-    for awaited in sensor.latest(lambda event: event.detail.depends_on) or ():
+    for awaited in awaited_by(sensor):
         for dag_run in _awaited_runs(sensor, awaited):
-            order, target = task_order(dag_run), awaited.job.name
-            is_task = awaited.job != awaited.scheduled_job
-            tasks = (
-                {target, *(nx.ancestors(order, target) if target in order else ())}
-                if is_task
-                else {*order, *dag_run.children_by_name}
-            )
             last = {
                 (task, attempt.run.map_index): attempt
-                for task in sorted(tasks)
+                for task in sorted(_tasks_needed(dag_run, awaited))
                 for attempt in attempts_in_all_passes(dag_run, task)
                 if attempt.ended_at <= gave_up_at
             }
@@ -42,10 +38,28 @@ def awaited_failures(sensor: Run) -> list[Attempt]:
     return found
 
 
-def _awaited_runs(sensor: Run, awaited: Dependency) -> list[Run]:
-    """The latest pass of each. Where the sensor does not say which dates, it waits for its own."""
+@cached
+def awaited_by(sensor: Run) -> list[Dependency]:
+    """With logical dates. A deferred sensor that times out reports none, so they lag as they did before."""
+    awaited = sensor.latest(lambda event: event.detail.depends_on) or []
     own = sensor.period and sensor.period.interval
-    dates = set(awaited.logical_dates or ([own.start] if own else []))
+    if not own or all(each.logical_dates or each.scheduled_job is None for each in awaited):
+        return awaited
+    earlier = sensor.history.events(sensor.job_id, sensor.started_at)
+    passed = next((event.detail for event, _ in earlier if event.state is State.COMPLETE), None)
+    dates: dict[Name, list[datetime]] = {}
+    if passed and (then := passed.period and passed.period.interval):
+        shift = own.start - then.start
+        dates = {each.job: [date + shift for date in each.logical_dates] for each in passed.depends_on}
+    return [
+        replace(each, logical_dates=each.logical_dates or dates.get(each.job) or [own.start])
+        for each in awaited
+    ]
+
+
+def _awaited_runs(sensor: Run, awaited: Dependency) -> list[Run]:
+    """The latest pass of each."""
+    dates = set(awaited.logical_dates)
     if awaited.scheduled_job is None or not dates:
         return []
     found: dict[datetime, Run] = {}
@@ -56,3 +70,12 @@ def _awaited_runs(sensor: Run, awaited: Dependency) -> list[Run]:
         if run.period and (interval := run.period.interval) and interval.start in dates:
             found.setdefault(interval.start, run)
     return list(found.values())
+
+
+def _tasks_needed(dag_run: Run, awaited: Dependency) -> set[str]:
+    order, tasks = task_order(dag_run), {awaited.job.name}
+    if awaited.job == awaited.scheduled_job:
+        every = {*order, *dag_run.children_by_name}
+        # A task group may leave its name out of its tasks'.
+        tasks = {task for task in every if task.startswith(awaited.prefix)} or every
+    return tasks.union(reachable(tasks & set(order), order.predecessors))

@@ -285,3 +285,82 @@ class TestAccepting:
     def test_refuses_an_interval_that_is_not_open(self, deployment, text, said):
         with pytest.raises(InputError, match=said):
             deployment.accept("d.load", 101, interval=text)
+
+
+def staged(day, end="COMPLETE", time=None, only=None, **options):
+    """`stage` overwrites a table with its day, and `merge` moves that day into mart."""
+    time, sql = (
+        24 * day if time is None else time,
+        f"truncate s; insert into s select 1 where d = '{ds(day)}'",
+    )
+    dag = DagRun("d", time, {"stage": ["merge"], "merge": []}, due=24 * day, timetable=DAILY, **options)
+    if only != "merge":
+        dag.task("stage", time + 0.1, [], ["s"], sql=sql)
+    dag.task("merge", time + 0.2, ["s"], ["mart"], end, sql=replacing("mart", day, "s"))
+    return dag.end(time + 0.3, stage="success", merge="failed" if end == "FAIL" else "success")
+
+
+def test_a_staging_table_is_filled_again_for_each_day_in_turn(deployment):
+    deployment.send(staged(0), staged(1, "FAIL"), staged(2, "FAIL"))
+    assert plan(deployment, "mart", 25) == [("d.merge", ds(1))]
+    assert plan(deployment, "mart", 49) == [
+        (job, ds(day)) for day in (1, 2) for job in ("d.stage", "d.merge")
+    ]
+    deployment.send(staged(1, time=50, cleared=1), staged(2, time=51, cleared=1), staged(3))
+    assert deployment.status("mart", 52) == deployment.status("mart", 73) == ("healthy",)
+
+
+def test_a_merge_of_another_days_staging_table_closes_nothing(deployment):
+    deployment.send(staged(0), staged(1, "FAIL"), staged(2))
+    assert [message["event"] for message in deployment.sweep(49)] == ["opened"]
+    deployment.send(staged(1, time=50, cleared=1, only="merge"))
+    assert "resolved" not in [message["event"] for message in deployment.sweep(51)]
+    assert (deployment.status("mart", 51)[0], open_days(deployment, "mart", 51)) == ("at_risk", [1])
+    deployment.send(staged(1, time=52, cleared=2))
+    assert [message["event"] for message in deployment.sweep(53)] == ["resolved"]
+
+
+@pytest.mark.parametrize("form", ["{}", "'{:02}'"])
+def test_an_hour_that_stands_apart_from_its_date_is_a_partition_of_its_own(deployment, form):
+    for hour in range(4, 12):
+        dag = DagRun("h", hour, {"load": []}, timetable=DAILY | {"expression": "0 * * * *"})
+        sql = f"delete from t where d = '{ds(0)}' and h = {form.format(hour)}; insert into t select 1"
+        dag.task("load", hour + 0.1, [], ["t"], "FAIL" if hour == 6 else "COMPLETE", sql=sql)
+        deployment.send(dag.end(hour + 0.2, load="failed" if hour == 6 else "success"))
+    (cause,) = deployment.trace("t", 11.5).causes
+    assert [interval.start for interval in cause.intervals] == [at(6)]
+
+
+def test_each_day_of_a_task_that_only_appends_has_its_own_step(deployment):
+    def appending(table, day, source):
+        return f"insert into {table} select * from {source} where d = '{ds(day)}'"
+
+    for day in range(4):
+        deployment.send(daily(day, "FAIL" if day in (1, 2) else "COMPLETE"), report(day, sql=appending))
+    notes = [step.note for step in deployment.trace("report", 76).rerun if not step.command]
+    assert [ds(day) in note for day, note in zip((1, 2), notes, strict=True)] == [True, True]
+
+
+def test_a_sensor_is_explained_by_the_day_that_it_waited_for(deployment):
+    def waiting(day, end):
+        dag = DagRun("w", 24 * day + 1, {"wait": ["use"], "use": []}, due=24 * day, timetable=DAILY)
+        about = {"operator_class": "ExternalTaskSensor", "external_dag_id": "d", "external_task_id": "load"}
+        dag.task("wait", 24 * day + 1.1, end=end, about=about)
+        if end == "FAIL":
+            return dag.end(24 * day + 2, wait="failed", use="upstream_failed")
+        return dag.task("use", 24 * day + 1.5, [], ["out"]).end(24 * day + 2, wait="success", use="success")
+
+    deployment.send(daily(0), waiting(0, "COMPLETE"), daily(1, "FAIL"), waiting(1, "FAIL"))
+    deployment.send(daily(-5, "FAIL", time=30, kind="backfill"))
+    assert open_days(deployment, "out", 31) == [1]
+    deployment.send(daily(1, time=32, cleared=1))
+    assert deployment.status("out", 33) == ("broken", "failed d.load (fixed)")
+
+
+def test_the_commands_trace_a_job_and_accept_one_of_its_days(deployment, hopwatch):
+    deployment.send(daily(0), daily(1, "FAIL"), daily(2, "FAIL"), daily(3))
+    options = ("--db", deployment.store.url)
+    hopwatch.json("accept", "d.load", "--interval", ds(1), "--reason", "closed", *options)
+    causes = hopwatch.json("trace", "--job", "d.sum", *options)["causes"]
+    (cause,) = (cause for cause in causes if cause["kind"] == "failed")
+    assert [interval["start"][:10] for interval in cause["intervals"]] == [ds(2)]

@@ -1,5 +1,7 @@
 """Failures of jobs that report no tables."""
 
+from datetime import timedelta
+
 import pytest
 
 from tests.support.airflow import DAILY, DagRun, marked_success
@@ -170,3 +172,18 @@ def test_the_trace_of_a_task_without_tables_says_so(deployment):
     deployment.send(dag_run(0))
     (gap,) = deployment.trace_job("d.fetch", 1).gaps
     assert gap.message.startswith("d.fetch reports no tables")
+
+
+def test_a_running_task_that_is_marked_successful_has_not_failed_by_its_kill(deployment):
+    dag = DagRun("d", 1, {"wait": []}).task("wait", 1, end="FAIL", lasts=timedelta(hours=1))
+    deployment.send(dag.events, marked_success(dag.last_task, 1.99), dag.end(2.1, wait="success"))
+    assert deployment.sweep(3) == []
+
+
+@pytest.mark.parametrize(("failing", "causes"), [("g.load", ["up.g.load"]), ("other", ["down.wait"])])
+def test_only_the_task_group_that_a_sensor_waits_for_explains_it(deployment, failing, causes):
+    up = DagRun("up", 1, {"g.load": [], "other": []}).task(failing, 1, end="FAIL")
+    about = {"operator_class": "ExternalTaskSensor", "external_dag_id": "up", "external_task_group_id": "g"}
+    down = DagRun("down", 1, {"wait": []}).task("wait", 2, end="FAIL", about=about)
+    deployment.send(up.events, down.end(3, wait="failed"))
+    assert [cause.job.name for cause in deployment.trace_job("down.wait", 4).causes] == causes

@@ -27,6 +27,8 @@ def test_every_checkpoint(deployment, name):
         assert point.get("gap", "") in str(answer.gaps)
         assert len(set(commands)) == len(commands)
         assert re.search(".*".join(point.get("rerun", ())), " ".join(commands)), commands
+        if withheld := point.get("withheld"):
+            assert any(withheld in (step.note or "") and not step.command for step in answer.rerun)
         if "intervals" in point:
             starts = {interval.start for cause in answer.causes for interval in cause.intervals}
             assert starts == set(map(at, point["intervals"]))
@@ -42,3 +44,23 @@ def test_one_alert_for_each_root_cause(deployment, name):
     opened = [cause["job"]["name"] for cause in causes if cause["kind"] != "missed"]
     assert len(opened) == len(wanted), opened
     assert all(set(opened) & set(names) for names in wanted), opened
+
+
+def test_a_new_dag_that_is_catching_up_has_missed_nothing(deployment):
+    now = at("2026-12-31T19:44:30Z")
+    deployment.configure(now)
+    deployment.send(
+        [event for event in recording("repairs/new_dag_catches_up") if at(event["eventTime"]) <= now]
+    )
+    assert deployment.sweep(now) == []
+    (message,) = deployment.sweep("2027-01-01T09:00:00Z")
+    assert message["incident"]["cause"]["job"]["name"] == "pyl_daily"
+
+
+@pytest.mark.parametrize(
+    ("name", "table"), [("hook_stops_halfway", "wh.support.tickets"), ("hourly_to_daily", "wh.hou.t")]
+)
+def test_sql_that_only_stopped_early_or_names_another_hour_has_not_changed(deployment, name, table):
+    deployment.send(recording(f"repairs/{name}"))
+    (cause,) = deployment.trace(table, "2026-12-31T19:47:00Z").causes
+    assert not cause.changes

@@ -24,6 +24,9 @@ class InvalidRows:
     def overdue_at(self, connection, instant):
         return None
 
+    def wrong_buckets(self, connection, instant):
+        return {}
+
     def cannot_run(self, connection, instant):
         return False
 

@@ -13,7 +13,7 @@ from monitors.gates.request import GateRequest
 from monitors.slos.observations import sample
 from sql.columns import to_json
 from sql.schema import decisions
-from tests.support.airflow import DagRun
+from tests.support.airflow import DAILY, DagRun
 from tests.support.events import at, dataset, run
 
 VOLUME = {"type": "volume", "measure": "sum(n)"}
@@ -273,3 +273,23 @@ def test_a_rerun_fills_the_day_that_it_was_due_on(deployment, time):
 def test_a_table_that_is_rebuilt_whole_keeps_no_short_load(deployment):
     overwrite = {"lifecycleStateChange": {"lifecycleStateChange": "OVERWRITE"}}
     assert reported(deployment, [400, 1000], **overwrite) == []
+
+
+def test_a_partition_that_was_built_on_a_short_day_needs_its_own_rebuild(deployment, table):
+    def summed(day, time, **options):
+        sql = f"delete from sums where d = '{at(24 * day):%F}'; insert into sums select * from t"
+        dag = DagRun("d", time, due=24 * day, timetable=DAILY, **options)
+        return dag.task("sum", time, ["t"], ["sums"], sql=sql).end(time + 0.2, sum="success")
+
+    deployment.configure(**table.warehouse.config(VOLUME, options={"namespace": "n"}))
+    for day, amount in enumerate([1000, 0, 1000, 1000]):
+        deployment.send(run(24 * day + 24, "load", [], ["t"]), summed(day + 1, 24 * day + 25))
+        table.live(day, amount)
+    table.load({1: 1000})
+    deployment.send(run(110, "load", [], ["t"]), summed(5, 121))
+    table.look(111)
+    answer = deployment.trace("sums", 122)
+    assert [(cause.check, cause.fixed) for cause in answer.causes] == [("volume", True)]
+    assert [step.command.split()[-2][:10] for step in answer.rerun] == [f"{at(48):%F}"]
+    deployment.send(summed(2, 123, cleared=1))
+    assert deployment.trace("sums", 124).causes == []
