@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from lineage.doctor import job_checkup_rows
+from lineage.doctor.jobs import job_checkup_rows
 from lineage.explore.listing import dataset_listing_rows, job_listing_rows
 from lineage.explore.similar_names import similar_name_rows
 from lineage.graph.sql_inputs import link_parsed_inputs

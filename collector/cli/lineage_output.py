@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 from collector.cli.output import notes, say, when
 from lineage.attempts import Step
-from lineage.doctor import Checkup
+from lineage.doctor.checkup import Checkup
 from lineage.environments import PRODUCTION
 from lineage.explore.columns import ColumnEdge, ColumnGraph, ColumnName
 from lineage.explore.impact import Impact

@@ -11,7 +11,7 @@ from collector.operations.masks import masked
 from collector.operations.names import dataset_asked_about, find_place, split_column
 from collector.operations.registry import AsOf, Limit, Offset, Required, Search, operation
 from collector.operations.statuses import DatasetStatus, JobStatus, RunStatus
-from lineage.doctor import Checkup, check_up
+from lineage.doctor.checkup import Checkup, check_up
 from lineage.explore.columns import ColumnGraph, column_graph
 from lineage.explore.graph import Direction, Graph, graph_around
 from lineage.explore.impact import Impact, impact_of

@@ -7,7 +7,7 @@ from typing import Literal
 
 from sqlalchemy import Connection
 
-from lineage.doctor import Advice
+from lineage.doctor.advice import Advice
 from lineage.facts import DataInterval
 from lineage.graph.identity import declared_dataset, shown
 from lineage.names import Name, key_of, name_parts

@@ -6,7 +6,8 @@ from datetime import datetime, timedelta
 
 from sqlalchemy import Connection, func, select, update
 
-from lineage.doctor import NOTICES_KEPT, Advice
+from lineage.doctor.advice import Advice
+from lineage.doctor.checkup import NOTICES_KEPT
 from lineage.timestamps import EARLIEST, format_timestamp
 from monitors.kafka.config import KafkaConfig
 from monitors.kafka.rejects import list_rejects

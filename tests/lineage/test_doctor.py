@@ -121,7 +121,7 @@ def test_a_job_that_ran_once_long_ago_does_not_make_a_weekly_producer_quiet(depl
 
 
 def test_the_schedules_to_paste_say_how_many_are_left_out(deployment, monkeypatch):
-    monkeypatch.setattr("lineage.doctor.JOBS_TO_PASTE", 6)
+    monkeypatch.setattr("lineage.doctor.jobs.JOBS_TO_PASTE", 6)
     deployment.send(*(run(1, f"load{n}", [], [f"t{n}"]) for n in range(8)))
     (found,) = advice(deployment, "no_schedule")
     assert ("load4 and 3 more" in found.message, "# 2 more" in found.config) == (True, True)

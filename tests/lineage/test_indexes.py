@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 from sqlalchemy import event
 
-from lineage.doctor import check_up
+from lineage.doctor.checkup import check_up
 from lineage.explore.listing import Paging, list_datasets, list_jobs
 from lineage.graph.sql_inputs import link_parsed_inputs
 from lineage.indexes import rebuild_statuses

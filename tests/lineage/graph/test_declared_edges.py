@@ -2,7 +2,7 @@
 
 import pytest
 
-from lineage.doctor import check_up
+from lineage.doctor.checkup import check_up
 from tests.support.airflow import DagRun
 from tests.support.events import run
 

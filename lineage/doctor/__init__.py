@@ -1,0 +1,1 @@
+"""`hopwatch doctor`: what Hopwatch cannot see or was sent wrongly, each with its fix."""
