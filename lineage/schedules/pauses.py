@@ -1,16 +1,24 @@
-"""The data intervals that a scheduler left out between two of its runs."""
+"""The data intervals that a scheduler left out between two of its runs, or started late."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import islice, pairwise, takewhile
+from typing import Any
 
 from sqlalchemy import bindparam, select
 
 from lineage.facts import DataInterval, IntervalState, Trigger
 from lineage.runs.intervals import Trouble, endings, first_loaded
 from lineage.schedules.partitions import Partitioning, shortest_step, window_of
-from lineage.schedules.sources import REPORTED, due_times_after, schedule_of, scheduled_job_ids
+from lineage.schedules.sources import (
+    LEAST_GRACE,
+    REPORTED,
+    deadline,
+    due_times_after,
+    schedule_of,
+    scheduled_job_ids,
+)
 from lineage.settings import Settings
 from lineage.snapshot import Snapshot, cached, horizon, open_snapshot
 from lineage.timestamps import LATEST
@@ -72,6 +80,27 @@ def missed_intervals(snapshot: Snapshot, partitioning: Partitioning) -> dict[Pau
     return missed
 
 
+@cached
+def late_intervals(snapshot: Snapshot, partitioning: Partitioning) -> list[Trouble]:
+    """Those whose run started after it counted as missed. Each was missing until it was loaded."""
+    job_id = partitioning.scheduler_id
+    schedule = schedule_of(snapshot, job_id, snapshot.at) if job_id else None
+    runs = _scheduled_runs(snapshot, job_id) if job_id and schedule else []
+    late = {
+        row.due_at
+        for row in runs
+        if schedule
+        and runs[0].first_seen < row.due_at < row.first_seen - LEAST_GRACE
+        and deadline(schedule, row.due_at) <= row.first_seen
+    }
+    if not late:
+        return []
+    first = window_of(partitioning, DataInterval(min(late), min(late))).after
+    loads = endings(snapshot, partitioning.loader_id, IntervalState.LOADED, first, max(late))
+    loaded_at = {load.interval: load.at for load in reversed(loads) if load.interval.end in late}
+    return [Trouble(interval, interval.end, at) for interval, at in loaded_at.items()]
+
+
 def intervals_due(
     snapshot: Snapshot, partitioning: Partitioning, first_due: datetime, until: datetime
 ) -> Iterator[DataInterval]:
@@ -103,8 +132,7 @@ def _pauses(snapshot: Snapshot, job_id: int) -> list[Pause]:
     schedule = schedule_of(snapshot, job_id, snapshot.at)
     if schedule is None or schedule.source != REPORTED:
         return []
-    asked = {"job_id": job_id, "since": snapshot.now - snapshot.settings.edges_expire_after}
-    runs = [row for row in snapshot.connection.execute(_SCHEDULED, asked) if row.first_seen <= snapshot.at]
+    runs = _scheduled_runs(snapshot, job_id)
     step, pauses = shortest_step(schedule.timetable, snapshot.now), []
     for earlier, later in pairwise(runs):
         if (
@@ -127,3 +155,9 @@ def _pauses(snapshot: Snapshot, job_id: int) -> list[Pause]:
             snapshot.rely_on(job_id, earlier.first_seen, later.first_seen)
             pauses.append(pause)
     return pauses
+
+
+@cached
+def _scheduled_runs(snapshot: Snapshot, job_id: int) -> list[Any]:
+    asked = {"job_id": job_id, "since": snapshot.now - snapshot.settings.edges_expire_after}
+    return [row for row in snapshot.connection.execute(_SCHEDULED, asked) if row.first_seen <= snapshot.at]

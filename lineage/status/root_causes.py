@@ -161,7 +161,9 @@ def _root_cause(group: list[Exposure]) -> RootCause:
         for exposure in (group if faults else [chosen])
         if exposure.still_open and (not faults or exposure.fault.kind is CauseKind.MISSED)
     ]
-    intervals = tuple(sorted({interval for each in faults for interval in each.intervals}))
+    # A sensor knows only the start of the one that it waited for.
+    by_start = {one.start: one for one in sorted(one for each in faults for one in each.intervals)}
+    intervals = tuple(by_start.values())
     if of_partitions:
         fault = replace(fault, since=min(each.since for each in faults))
     return RootCause(fault, breaks, now is None, chosen.route, has_blocked, intervals)

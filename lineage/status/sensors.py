@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from lineage.attempts import Attempt
+from lineage.facts import DataInterval
 from lineage.producers.registry import reconciler_of
 from lineage.runs.attempts import has_succeeded_since
 from lineage.schedules.missed import miss_since
@@ -24,5 +25,6 @@ def awaited_miss(snapshot: Snapshot, failure: Attempt) -> Fault | None:
         miss = miss_since(snapshot, awaited.scheduled_job.key, min(dates) - TICK, until)
         if miss and miss.due_at <= failure.ended_at:
             is_fixed = has_succeeded_since(snapshot, awaited.job.key, failure.ended_at, snapshot.at)
-            return replace(missed_fault(snapshot, miss, None, None), is_fixed=is_fixed)
+            intervals = tuple(DataInterval(date, date) for date in sorted(dates))
+            return replace(missed_fault(snapshot, miss, None, None), intervals=intervals, is_fixed=is_fixed)
     return None

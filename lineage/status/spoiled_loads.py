@@ -22,7 +22,7 @@ from lineage.schedules.partitions import (
     troubles_of,
     window_of,
 )
-from lineage.schedules.pauses import missed_intervals
+from lineage.schedules.pauses import late_intervals, missed_intervals
 from lineage.snapshot import Snapshot, cached
 from lineage.status.check_faults import checks_of
 from lineage.status.writers import live_writers, writer_records
@@ -94,7 +94,9 @@ def _settled(snapshot: Snapshot, dataset: Name, upstream: Settled) -> Iterator[t
         if partitioning := partitioning_of(snapshot, record.job_id, dataset):
             accepted = accepted_intervals(snapshot, partitioning.scheduler_id or record.job_id)
             missed = chain.from_iterable(missed_intervals(snapshot, partitioning).values())
-            for interval, _, until in chain(troubles_of(snapshot, partitioning), missed):
+            for interval, _, until in chain(
+                troubles_of(snapshot, partitioning), missed, late_intervals(snapshot, partitioning)
+            ):
                 if interval.start not in accepted:
                     yield interval, until
         partitioning = _by_run(snapshot, record.job_id, dataset)

@@ -57,7 +57,9 @@ def unsuccessful_turns(snapshot: Snapshot, record: WriterRecord, dataset: Name, 
     # A skip clears nothing. But once the blockers are fixed, it is why the table is still not built.
     if skips and all(is_fixed_block(snapshot, fault, skips[0].at) for fault in faults):
         return faults + _skipped_jobs(snapshot, skips)
-    return faults
+    # Nor would a rerun of the failure bring the rows of an input that has been skipped since.
+    since = max((fault.latest_at for fault in faults), default=EARLIEST)
+    return faults + [fault for skip in skips[:1] if skip.at > since for fault in skip.faults if fault.via]
 
 
 @cached

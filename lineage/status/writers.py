@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from itertools import islice, takewhile
 
-from lineage.attempts import UNSETTLED, Attempt
+from lineage.attempts import UNSETTLED, Attempt, Run
 from lineage.facts import Effect, Outcome, Role, Storage
 from lineage.graph.edges import inputs_of, jobs_touching, only_empties, outputs_of, overwrites, sources_of
 from lineage.graph.environments import is_development_run
@@ -192,7 +192,7 @@ def _record(snapshot: Snapshot, newest: Attempt, dataset: Name | None) -> Writer
         later_writes.append(attempt)
         if is_backfill(snapshot, attempt.run):
             backfills.append(attempt)
-        else:
+        elif not _is_under_way(snapshot, attempt, newest, dataset):
             current = current or attempt
     return WriterRecord(newest.run.job_id, current or next(iter(backfills), None), unsuccessful, backfills)
 
@@ -207,12 +207,32 @@ def _back_to_last_write(snapshot: Snapshot, newest: Attempt, dataset: Name | Non
             continue
         if run.map_index is None:
             return
+        if _is_under_way(snapshot, attempt, newest, dataset):
+            continue
         scheduled_runs.add(run.scheduled_run_id)
         if (run.parent and run.parent.ends) or len(scheduled_runs) >= MAPPED_RUNS:
             began_at = min(due_at_of(run), run.parent.started_at if run.parent else run.started_at)
             rest = islice(_attempts_from(snapshot, attempt, dataset, began_at), 1, None)
             yield from (other for other in rest if other.run.scheduled_run_id == run.scheduled_run_id)
             return
+
+
+def _is_under_way(snapshot: Snapshot, index: Attempt, newest: Attempt, dataset: Name | None) -> bool:
+    """Whether other indexes of the mapped job wrote the dataset after the newest attempt of a past time."""
+    parent = index.run.parent if dataset and index.run.map_index is not None else None
+    last_writes = _last_writes_in(snapshot, parent, index.run.job) if parent else {}
+    return dataset in last_writes and last_writes[dataset] > newest.ended_at
+
+
+@cached
+def _last_writes_in(snapshot: Snapshot, parent: Run, job: Name) -> dict[Name | None, datetime]:
+    attempts = (run.final_attempt for run in parent.children_by_name.get(job.name, ()))
+    return {
+        dataset: attempt.ended_at
+        for attempt in sorted(attempts, key=lambda attempt: attempt.ended_at)
+        if attempt.outcome is Outcome.SUCCEEDED
+        for dataset in outputs_of(snapshot, attempt.run)
+    }
 
 
 def _attempts_from(

@@ -364,3 +364,23 @@ def test_the_commands_trace_a_job_and_accept_one_of_its_days(deployment, hopwatc
     causes = hopwatch.json("trace", "--job", "d.sum", *options)["causes"]
     (cause,) = (cause for cause in causes if cause["kind"] == "failed")
     assert [interval["start"][:10] for interval in cause["intervals"]] == [ds(2)]
+
+
+def test_a_day_that_was_built_before_its_late_input_needs_a_rebuild(deployment):
+    deployment.send(daily(0), report(0), report(1), daily(1, time=30), daily(2), report(2))
+    assert deployment.status("report", 52) == ("broken", "missed d.load (fixed)")
+    assert plan(deployment, "report", 52) == [("r.build", ds(1))]
+    deployment.send(report(1, time=53, cleared=1))
+    assert deployment.status("report", 54) == ("healthy",)
+
+
+def test_a_read_between_two_map_indexes_has_the_fault_of_the_later(deployment):
+    def mapped(day, last):
+        dag = DagRun("d", 24 * day, {"load": []}, timetable=DAILY).task("load", 24 * day, [], ["t"], index=0)
+        dag.task("load", 24 * day + 0.5, [], ["t"], last, index=1)
+        return dag.end(24 * day + 1, load="failed" if last == "FAIL" else "success")
+
+    deployment.send(mapped(0, "COMPLETE"), mapped(1, "FAIL"), mapped(2, "COMPLETE"))
+    deployment.send(run(48.3, "early", ["t"], ["u"]), run(50, "late", ["t"], ["v"]))
+    assert deployment.status("u", 51) == ("broken", "failed d.load (fixed)")
+    assert deployment.status("v", 51) == ("healthy",)
