@@ -65,7 +65,11 @@ class Window:
     until: datetime
 
     def holds(self, interval: DataInterval) -> bool:
-        return self.own[0] <= interval.start <= self.own[1] or self.after < interval.end <= self.until
+        return self.own[0] <= interval.start <= self.own[1] or self.follows(interval)
+
+    def follows(self, interval: DataInterval) -> bool:
+        """Whether the run is the first that was due after the interval."""
+        return self.after < interval.end <= self.until
 
 
 def interval_of(run: Run) -> DataInterval | None:

@@ -11,7 +11,7 @@ from lineage.graph.parents import ParentJob, parent_jobs
 from lineage.names import Name
 from lineage.producers.registry import reconciler_of
 from lineage.runs.attempts import due_at_of, has_succeeded_since, is_backfill
-from lineage.runs.history import runs_before, unsuccessful_runs
+from lineage.runs.history import latest_run, runs_before, unsuccessful_runs
 from lineage.snapshot import Snapshot, cached
 from lineage.status.blockers import (
     behind_blocked_inputs,
@@ -120,7 +120,7 @@ def blocking_faults(
     earlier = [
         fault
         for fault in earlier
-        if outlasts_its_run(snapshot, fault)
+        if (outlasts_its_run(snapshot, fault) or _is_its_last_run(snapshot, fault, latest.at))
         and not has_succeeded_since(snapshot, fault.culprit, fault.latest_at, latest.at)
     ]
     if record.write and any(fault.breaks for fault in latest.faults):
@@ -131,6 +131,12 @@ def blocking_faults(
         replace(fault, latest_at=max(fault.latest_at, latest.at))
         for fault in (*latest.faults, *others.values())
     ]
+
+
+def _is_its_last_run(snapshot: Snapshot, fault: Fault, at: datetime) -> bool:
+    """Of a selection that failed as a whole, and has not been tried since."""
+    run = fault.own_run
+    return run is not None and run.traits.selects_children and latest_run(snapshot, run.job_id, at) is run
 
 
 # What the runs around a writer say

@@ -18,6 +18,7 @@ from lineage.graph.edges import sources_of
 from lineage.names import Name
 from lineage.runs.history import declaration
 from lineage.schedules.missed import is_abandoned
+from lineage.schedules.partitions import Window
 from lineage.snapshot import Snapshot, cached
 from lineage.status.assertion_faults import failing_tests, unfinished_tests
 from lineage.status.check_faults import failing_checks
@@ -239,16 +240,17 @@ def _combine(
             episode = episode_of(fault) if fault.check else fault.intervals if fault.is_partition else None
             _add(exposures, (cause_key(fault), fault.breaks, exposure.still_open is None, episode), exposure)
     if window := node.window:
-        exposures = {
-            key: exposure
-            for key, exposure in exposures.items()
-            if not (exposure.fault.is_partition or exposure.fault.is_bucket)
-            or any(map(window.holds, exposure.fault.intervals))
-        }
+        exposures = {key: each for key, each in exposures.items() if _is_within(window, each.fault)}
     is_delayed = any(impact.is_delayed for impact, _ in sources) or (
         node.at == snapshot.at and bool(overruns_on(snapshot, node.dataset))
     )
     return Exposures(exposures, symptoms, is_delayed) if exposures or is_delayed else HEALTHY
+
+
+def _is_within(window: Window, fault: Fault) -> bool:
+    if fault.is_bucket:
+        return any(map(window.follows, fault.intervals))
+    return not fault.is_partition or any(map(window.holds, fault.intervals))
 
 
 def _passed_on(snapshot: Snapshot, exposure: Exposure, node: Node, *, carries: bool) -> Exposure:

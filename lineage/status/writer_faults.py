@@ -4,6 +4,7 @@ from datetime import datetime
 from itertools import pairwise, takewhile
 
 from lineage.attempts import UNSETTLED, Attempt, JobRun, Run
+from lineage.facts import Trigger
 from lineage.graph.edges import has_overwritten, only_empties
 from lineage.graph.job_datasets import usual_outputs
 from lineage.graph.parents import parent_jobs
@@ -12,6 +13,7 @@ from lineage.producers.reconcile import LEAST_TIMEOUTS, timeout_of
 from lineage.producers.registry import reconciler_of
 from lineage.runs.attempts import (
     is_backfill,
+    period_holder,
 )
 from lineage.runs.history import latest_run
 from lineage.schedules.missed import miss_since
@@ -75,12 +77,17 @@ def _faults_of_writer(snapshot: Snapshot, record: WriterRecord, dataset: Name, a
         return is_earlier and is_fixed_block(snapshot, fault, at)
 
     def has_had_its_turn(miss: Fault) -> bool:
-        """A later selection came to it and went wrong, and none has been missed since."""
-        later = max((fault.latest_at for fault in turns if fault.breaks), default=EARLIEST)
+        """A later selection or scheduled run came to it and went wrong, and none has been missed since."""
         is_selected = miss.place is not None and miss.place.run.traits.selects_children
-        return (
-            is_selected and later > miss.latest_at and miss_since(snapshot, miss.culprit, later, at) is None
+        later = max(
+            (
+                fault.latest_at
+                for fault in turns
+                if fault.breaks and (is_selected or _is_late_run(fault, miss))
+            ),
+            default=EARLIEST,
         )
+        return later > miss.latest_at and miss_since(snapshot, miss.culprit, later, at) is None
 
     turns = unsuccessful_turns(snapshot, record, dataset, at)
     misses = [miss for miss in misses if not has_had_its_turn(miss)]
@@ -88,6 +95,16 @@ def _faults_of_writer(snapshot: Snapshot, record: WriterRecord, dataset: Name, a
         fault for fault in turns if not is_overtaken(fault) and (fault.subject, fault.intervals) not in known
     )
     return [*by_interval, *unsuccessful, *misses, *_stalled_writes(snapshot, record, dataset, at)]
+
+
+def _is_late_run(fault: Fault, miss: Fault) -> bool:
+    run = fault.held_up[0].run if fault.held_up else fault.own_run
+    period = period_holder(run).period if run and miss.kind is CauseKind.MISSED else None
+    return (
+        period is not None
+        and period.trigger is Trigger.SCHEDULED
+        and (period.due_at or EARLIEST) >= miss.since
+    )
 
 
 def _is_cleared(

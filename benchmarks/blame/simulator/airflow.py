@@ -132,7 +132,7 @@ class Airflow:
     def _mapped(self, task: Task, dag_run: DagRun, parent: Run) -> Process:
         """After a failure, only the indexes that failed are cleared."""
         indexes = dag_run.failed_indexes.get(task) or range(len(task.regions))
-        running = {index: self.env.process(self._tries(task, index, dag_run, parent)) for index in indexes}
+        running = {index: self.env.process(self._index(task, index, dag_run, parent)) for index in indexes}
         yield self.env.all_of(running.values())
         dag_run.failed_indexes[task] = [
             index for index, tries in running.items() if tries.value[0] == "failed"
@@ -142,6 +142,13 @@ class Airflow:
         contents = self.ledger.read(task.output.inputs, self.stage.now, dag_run.partition)
         self.ledger.write(task.output, contents, dag_run.partition)
         return "success", set()
+
+    def _index(self, task: Task, index: int, dag_run: DagRun, parent: Run) -> Process:
+        """Its failure spoils the table at once, though other indexes are still running."""
+        state, blames = yield from self._tries(task, index, dag_run, parent)
+        if blames:
+            self.ledger.pass_over(task.tables, blames, dag_run.partition)
+        return state, blames
 
     def _tries(self, task: Task, index: int | None, dag_run: DagRun, parent: Run) -> Process:
         # A sensor that times out is not retried, whatever its `retries` say.

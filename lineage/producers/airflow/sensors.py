@@ -9,7 +9,7 @@ from lineage.attempts import (
     Attempt,
     Run,
 )
-from lineage.facts import Dependency, State
+from lineage.facts import Dependency, Outcome, State
 from lineage.names import Name
 from lineage.producers.airflow.dag_runs import (
     attempts_in_all_passes,
@@ -24,18 +24,29 @@ EARLY_TRIGGER = timedelta(days=1)
 
 def awaited_failures(sensor: Run) -> list[Attempt]:
     """What kept the tasks that it waited for from succeeding in time."""
-    gave_up_at = sensor.final_attempt.ended_at
-    found: list[Attempt] = []
-    for awaited in awaited_by(sensor):
-        for dag_run in _awaited_runs(sensor, awaited):
-            last = {
-                (task, attempt.run.map_index): attempt
-                for task in sorted(_tasks_needed(dag_run, awaited))
-                for attempt in attempts_in_all_passes(dag_run, task)
-                if attempt.ended_at <= gave_up_at
-            }
-            found += [attempt for attempt in last.values() if attempt.outcome in FAILURES]
-    return found
+    return [
+        failure
+        for awaited in awaited_by(sensor)
+        for dag_run in _awaited_runs(sensor, awaited)
+        for failure in _failures_in(dag_run, _tasks_needed(dag_run, awaited), sensor.final_attempt.ended_at)
+    ]
+
+
+def _failures_in(dag_run: Run, tasks: set[str], until: datetime) -> list[Attempt]:
+    attempts = [
+        each
+        for task in sorted(tasks)
+        for each in attempts_in_all_passes(dag_run, task)
+        if each.ended_at <= until
+    ]
+    last = {(attempt.run.job, attempt.run.map_index): attempt for attempt in attempts}
+    if standing := [attempt for attempt in last.values() if attempt.outcome in FAILURES]:
+        return standing
+    # Whoever repairs a task may leave those blocked that it had blocked.
+    closing = dag_run.final_attempt
+    if closing.ended_at > until or Outcome.BLOCKED not in map(closing.child_outcomes.get, tasks):
+        return []
+    return list({each.run.job: each for each in attempts if each.outcome in FAILURES}.values())
 
 
 @cached

@@ -341,15 +341,16 @@ def test_each_day_of_a_task_that_only_appends_has_its_own_step(deployment):
     assert [ds(day) in note for day, note in zip((1, 2), notes, strict=True)] == [True, True]
 
 
-def test_a_sensor_is_explained_by_the_day_that_it_waited_for(deployment):
-    def waiting(day, end):
-        dag = DagRun("w", 24 * day + 1, {"wait": ["use"], "use": []}, due=24 * day, timetable=DAILY)
-        about = {"operator_class": "ExternalTaskSensor", "external_dag_id": "d", "external_task_id": "load"}
-        dag.task("wait", 24 * day + 1.1, end=end, about=about)
-        if end == "FAIL":
-            return dag.end(24 * day + 2, wait="failed", use="upstream_failed")
-        return dag.task("use", 24 * day + 1.5, [], ["out"]).end(24 * day + 2, wait="success", use="success")
+def waiting(day, end, task="load"):
+    dag = DagRun("w", 24 * day + 1, {"wait": ["use"], "use": []}, due=24 * day, timetable=DAILY)
+    about = {"operator_class": "ExternalTaskSensor", "external_dag_id": "d", "external_task_id": task}
+    dag.task("wait", 24 * day + 1.1, end=end, about=about)
+    if end == "FAIL":
+        return dag.end(24 * day + 2, wait="failed", use="upstream_failed")
+    return dag.task("use", 24 * day + 1.5, [], ["out"]).end(24 * day + 2, wait="success", use="success")
 
+
+def test_a_sensor_is_explained_by_the_day_that_it_waited_for(deployment):
     deployment.send(daily(0), waiting(0, "COMPLETE"), daily(1, "FAIL"), waiting(1, "FAIL"))
     deployment.send(daily(-5, "FAIL", time=30, kind="backfill"))
     assert open_days(deployment, "out", 31) == [1]
@@ -384,3 +385,9 @@ def test_a_read_between_two_map_indexes_has_the_fault_of_the_later(deployment):
     deployment.send(run(48.3, "early", ["t"], ["u"]), run(50, "late", ["t"], ["v"]))
     assert deployment.status("u", 51) == ("broken", "failed d.load (fixed)")
     assert deployment.status("v", 51) == ("healthy",)
+
+
+def test_a_sensor_on_a_task_that_a_repair_left_blocked_is_no_cause(deployment):
+    deployment.send(daily(0), waiting(0, "COMPLETE", "sum"), daily(1, "FAIL"))
+    deployment.send(daily(1, time=24.5, cleared=1, only="load"), waiting(1, "FAIL", "sum"))
+    assert deployment.status("out", 27) == ("broken", "failed d.load (fixed)")
