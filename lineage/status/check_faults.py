@@ -149,6 +149,10 @@ def _bucket_faults(snapshot: Snapshot, check: CheckHistory, dataset: Name, state
             excess=bucket.is_excess,
         )
         build = latest_build(snapshot, dataset, found_at)
+        if build and build.ended_at < bucket.end:
+            # The load that should have filled it came late, if at all.
+            replaced_at = version_ends_at(snapshot, dataset, found_at) + TICK
+            build = latest_build(snapshot, dataset, min(replaced_at, state.evaluated_at))
         faults.append(_check_fault(check, dataset, own, build.ended_at if build else EARLIEST))
     return faults
 

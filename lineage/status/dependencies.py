@@ -103,7 +103,8 @@ def faults_of_job(snapshot: Snapshot, job_id: int) -> list[Fault]:
         faults += [
             fault
             for fault in faults_without_datasets(snapshot, parent.job_id)
-            if fault.culprit == job_id or (fault.held_up and fault.held_up[1] == parent.child)
+            if (fault.culprit == job_id and not fault.is_fixed)
+            or (fault.held_up and fault.held_up[1] == parent.child)
         ]
         if not has_tables(snapshot, job_id) and (
             miss := miss_since(snapshot, parent.job_id, last_success(snapshot, job_id), snapshot.at)

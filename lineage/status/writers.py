@@ -218,19 +218,19 @@ def _back_to_last_write(snapshot: Snapshot, newest: Attempt, dataset: Name | Non
 
 
 def _is_under_way(snapshot: Snapshot, index: Attempt, newest: Attempt, dataset: Name | None) -> bool:
-    """Whether other indexes of the mapped job wrote the dataset after the newest attempt of a past time."""
+    """Whether other indexes that write the dataset ended after the newest attempt of a past time."""
     parent = index.run.parent if dataset and index.run.map_index is not None else None
-    last_writes = _last_writes_in(snapshot, parent, index.run.job) if parent else {}
-    return dataset in last_writes and last_writes[dataset] > newest.ended_at
+    last_ends = _last_ends_in(snapshot, parent, index.run.job) if parent else {}
+    return dataset in last_ends and last_ends[dataset] > newest.ended_at
 
 
 @cached
-def _last_writes_in(snapshot: Snapshot, parent: Run, job: Name) -> dict[Name | None, datetime]:
+def _last_ends_in(snapshot: Snapshot, parent: Run, job: Name) -> dict[Name | None, datetime]:
     attempts = (run.final_attempt for run in parent.children_by_name.get(job.name, ()))
     return {
         dataset: attempt.ended_at
         for attempt in sorted(attempts, key=lambda attempt: attempt.ended_at)
-        if attempt.outcome is Outcome.SUCCEEDED
+        if attempt.outcome in (Outcome.SUCCEEDED, Outcome.FAILED)
         for dataset in outputs_of(snapshot, attempt.run)
     }
 

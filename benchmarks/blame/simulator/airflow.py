@@ -144,10 +144,10 @@ class Airflow:
         return "success", set()
 
     def _index(self, task: Task, index: int, dag_run: DagRun, parent: Run) -> Process:
-        """Its failure spoils the table at once, though other indexes are still running."""
+        """Its failure counts at once, also for the tasks below, though other indexes are still running."""
         state, blames = yield from self._tries(task, index, dag_run, parent)
-        if blames:
-            self.ledger.pass_over(task.tables, blames, dag_run.partition)
+        for held_up in task.dag.below(task) if blames else ():
+            self.ledger.pass_over(held_up.tables, blames, dag_run.partition)
         return state, blames
 
     def _tries(self, task: Task, index: int | None, dag_run: DagRun, parent: Run) -> Process:

@@ -12,6 +12,7 @@ from lineage.producers.dbt import rerun as dbt_rerun
 from lineage.producers.reconcile import STRAGGLER_WAIT, Reconciler
 from lineage.snapshot import cached
 from lineage.text import listed
+from lineage.traversal import reachable
 
 NODES = (JobKind.MODEL, JobKind.SEED, JobKind.TEST)
 NAMES_LISTED = 5
@@ -196,7 +197,8 @@ def _has_spoilt_input(node: Run, invocation: Run) -> bool:
     spoilers = _ended_nodes(invocation)[1]
     return any(
         earlier is not node
-        and earlier.ends[-1].event_time <= node.started_at
+        # Models that are passed over are reported all at once, in any order.
+        and (earlier.kind is not JobKind.TEST or earlier.ends[-1].event_time <= node.started_at)
         and not earlier.kind is node.kind is JobKind.TEST
         for ref in node.inputs
         for earlier in spoilers.get(ref.dataset, ())
@@ -208,12 +210,14 @@ def _ended_nodes(invocation: Run) -> tuple[dict[Name, list[Run]], dict[Name, lis
     """By dataset: the nodes that really ran on it, and those after which dbt runs nothing that reads it."""
     readers: dict[Name, list[Run]] = {}
     spoilers: dict[Name, list[Run]] = {}
+    idle: dict[Name, list[Run]] = {}
     for node in sorted(
         (child for child in invocation.children if child.ends), key=lambda child: child.ends[-1].order
     ):
         end, is_test = node.ends[-1], node.kind is JobKind.TEST
-        is_idle = end.detail.wrote_nothing and not end.detail.may_have_failed
-        if is_idle and not any(ref.dataset in spoilers for ref in node.inputs):
+        if end.detail.wrote_nothing and not end.detail.may_have_failed:
+            for ref in node.inputs:
+                idle.setdefault(ref.dataset, []).append(node)
             continue
         # A skipped test is reported too, as one that failed without measuring anything.
         has_measured = any(result.passed or result.message for result in end.detail.assertions)
@@ -223,6 +227,13 @@ def _ended_nodes(invocation: Run) -> tuple[dict[Name, list[Run]], dict[Name, lis
         if end.state is not State.COMPLETE:
             for ref in node.inputs if is_test else node.outputs:
                 spoilers.setdefault(ref.dataset, []).append(node)
+    # One that did nothing was passed over if its input was, whichever of the two was reported first.
+    spoilt = reachable(
+        spoilers, lambda table: (ref.dataset for node in idle.get(table, ()) for ref in node.outputs)
+    )
+    for node in dict.fromkeys(node for table in spoilt for node in idle.get(table, ())):
+        for ref in node.outputs:
+            spoilers.setdefault(ref.dataset, []).append(node)
     return readers, spoilers
 
 
