@@ -169,11 +169,14 @@ def _children_without_turn(snapshot: Snapshot, job_id: int) -> list[Fault]:
         lambda earlier: earlier.run.scheduled_run_id == closing.run.scheduled_run_id, closings
     )
     passes = [closing, *(same_run if waiting and closing.run.scheduled_run_id else ())]
-    return [
-        fault
-        for child in waiting
-        for fault in next(filter(None, (blocked_child(snapshot, each, child, None) for each in passes)), [])
-    ]
+    return [fault for child in waiting for fault in _last_block(snapshot, child, passes)]
+
+
+def _last_block(snapshot: Snapshot, child: Name, passes: list[Attempt]) -> list[Fault]:
+    """In the passes since its last turn."""
+    last = next(attempts_before(snapshot, child.key, snapshot.at), None)
+    since = [passes[0], *(each for each in passes[1:] if last is None or each.ended_at > last.started_at)]
+    return next(filter(None, (blocked_child(snapshot, each, child, None) for each in since)), [])
 
 
 def _has_run_since(snapshot: Snapshot, child: Name, closing: Attempt) -> bool:

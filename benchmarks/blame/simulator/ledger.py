@@ -117,7 +117,14 @@ class Ledger:
             earlier = self._overdue[table].get(day, ())
             self._overdue[table][day] = blames | {each for each in earlier if self._counts_on(each, kinds)}
             self._note(table)
-            self.pass_over(table.triggers, (replace(each, is_uncertain=True) for each in blames))
+            for waiting in table.triggers:
+                # It has had no turn, so its own last skip is still a reason.
+                skips = {
+                    each
+                    for each in self.overdue(waiting)
+                    if each.fault.kind is Kind.SKIP and not each.is_uncertain
+                }
+                self.pass_over([waiting], skips | {replace(each, is_uncertain=True) for each in blames})
 
     def overdue(self, table: Table, day: int | None = None) -> set[Blame]:
         """Why its task has not written it."""

@@ -187,3 +187,11 @@ def test_only_the_task_group_that_a_sensor_waits_for_explains_it(deployment, fai
     down = DagRun("down", 1, {"wait": []}).task("wait", 2, end="FAIL", about=about)
     deployment.send(up.events, down.end(3, wait="failed"))
     assert [cause.job.name for cause in deployment.trace_job("down.wait", 4).causes] == causes
+
+
+def test_a_task_that_has_been_repaired_is_not_its_own_cause(deployment):
+    deployment.send(dag_run(0), dag_run(1, "FAIL"))
+    repair = DagRun("d", 2, ORDER, due=1, cleared=1).task("fetch", 2)
+    deployment.send(repair.end(2.5, fetch="success", send="upstream_failed"))
+    assert deployment.trace_job("d.fetch", 3).status == "healthy"
+    assert [cause.fixed for cause in deployment.trace_job("d.send", 3).causes] == [True]
