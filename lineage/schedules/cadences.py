@@ -30,6 +30,7 @@ COVERAGE = 0.8
 # This many runs in a row that break the cadence mean that the schedule was changed.
 CHANGED_AFTER = 3
 MINUTE = 60
+CRON_JITTER = 2 * MINUTE
 ROUND_PERIODS = (
     *(MINUTE * minutes for minutes in (1, 2, 3, 4, 5, 6, 10, 12, 15, 20, 30)),
     *(HOUR * hours for hours in (1, 2, 3, 4, 6, 8, 12)),
@@ -157,6 +158,35 @@ class StartGrid:
 
 @lru_cache(maxsize=4096)
 def fit(starts: tuple[float, ...]) -> Cadence | None:
+    return _fit_all(starts) or _amid_other_runs(starts)
+
+
+def _amid_other_runs(starts: tuple[float, ...]) -> Cadence | None:
+    """When a crontab line fails without a word, people run the job by hand. That must not unlearn it."""
+    punctual = _at_one_time_of_day(starts, CRON_JITTER)
+    if not LEAST_RUNS <= len(punctual) < len(starts) or starts[-1] - punctual[-1] > WEEK:
+        return None
+    since = [start for start in starts if start > punctual[-1]]
+    moved = len(_at_one_time_of_day(since, HOUR / 2))
+    if moved >= max(CHANGED_AFTER, REGULAR_SHARE * len(since)):
+        return None
+    # It may have worked now and then between its failures, each of which a run by hand made up for.
+    while not (cadence := _fit_all(punctual)) and len(punctual) > LEAST_RUNS:
+        if starts[starts.index(punctual[-1]) - 1] == punctual[-2]:
+            break
+        punctual = punctual[:-1]
+    return cadence
+
+
+def _at_one_time_of_day(starts: Sequence[float], within: float) -> tuple[float, ...]:
+    """The largest such group."""
+    groups = (
+        tuple(start for start in starts if (start - anchor + within) % DAY <= 2 * within) for anchor in starts
+    )
+    return max(groups, key=len, default=())
+
+
+def _fit_all(starts: tuple[float, ...]) -> Cadence | None:
     if len(starts) < LEAST_RUNS:
         return None
     gaps = sorted(later - earlier for earlier, later in pairwise(starts))
@@ -172,7 +202,7 @@ def fit(starts: tuple[float, ...]) -> Cadence | None:
         if grid is None:
             continue
         if changed := _runs_since_change(grid):
-            return fit(starts[-changed:]) if changed < len(starts) else None
+            return _fit_all(starts[-changed:]) if changed < len(starts) else None
         if cadence := _on_days(grid) if period == DAY else _unbroken(grid):
             return cadence
     return _drifting(starts)

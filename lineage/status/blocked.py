@@ -134,8 +134,8 @@ def blocking_faults(
 
 
 def _is_its_last_run(snapshot: Snapshot, fault: Fault, at: datetime) -> bool:
-    """Of a job around the writer that failed as a whole, and has not been tried since."""
-    run = None if fault.held_up else fault.own_run
+    """Of any job that failed, and has not been tried since."""
+    run = fault.own_run
     return run is not None and latest_run(snapshot, run.job_id, at) is run
 
 

@@ -4,6 +4,7 @@ from itertools import accumulate, islice
 
 import pytest
 
+from lineage.schedules.cadences import fit
 from lineage.schedules.sources import due_times_after
 from lineage.timetables import Cron
 from tests.support.airflow import DagRun
@@ -139,3 +140,11 @@ def test_a_decision_ends_a_learned_miss(deployment, decide):
     deployment.send(ran(WEEK_OF_MORNINGS))
     decide(deployment, "load", NEXT_MORNING + 1)
     assert deployment.missed(NEXT_MORNING + 2) == {}
+
+
+def test_runs_by_hand_do_not_unlearn_a_crontab_line_that_fails_silently():
+    nightly = [86_400 * day + 3 * 3600 for day in range(20_600, 20_610)]
+    by_hand = [nightly[-1] + 86_400 * day + 3600 * hours for day in (1, 2, 3, 4) for hours in (5 + day, 11.5)]
+    assert str(fit((*nightly, *by_hand))) == "daily at about 03:00 UTC"
+    moved = [nightly[-1] + 86_400 * day + 3600 * 6 for day in (1, 2, 3)]
+    assert fit((*nightly, *moved)) is None
