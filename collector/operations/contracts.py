@@ -121,6 +121,8 @@ class Contracts:
         note: LongText | None = None,
         # Where the text was read from.
         file: Annotated[Path | None, LOCAL_ONLY] = None,
+        # The file's text when the edit began.
+        original: Annotated[str | None, LOCAL_ONLY] = None,
     ) -> Proposal:
         """Commits it to a new branch of the repository that holds the folder of contracts."""
         draft = replace(unsaved(text, str(file or UNSAVED)), saved_by=by, note=note)
@@ -136,6 +138,7 @@ class Contracts:
             repository.path_of(place),
             draft,
             lambda committed, new: self.compare(committed or saved, new),
+            original,
         )
 
     @operation("POST", "/contracts/{id:path}/retire", name="retirement")

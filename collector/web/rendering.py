@@ -3,6 +3,7 @@
 import json
 from dataclasses import dataclass
 from datetime import datetime
+from decimal import ROUND_FLOOR, Decimal
 from typing import Annotated
 from urllib.parse import urlencode
 
@@ -100,10 +101,11 @@ def number(value: float) -> str:
     return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
 
 
-def percent(share: float) -> str:
-    """Never rounded up to 100%, which would hide a failure."""
-    shown = min(share, 0.9999) if share < 1 else share
-    return f"{shown * 100:.2f}".rstrip("0").rstrip(".") + "%"
+def percent(share: float, target: float = 1) -> str:
+    """Rounded down, with as many digits as the target has, so that it never seems to reach that or 100%."""
+    wanted, exact = (Decimal(f"{100 * value:.10f}") for value in (target, share))
+    digits = max(2, len(f"{wanted:f}".partition(".")[2].rstrip("0")))
+    return f"{exact.quantize(Decimal(10) ** -digits, ROUND_FLOOR).normalize():f}%"
 
 
 def is_web_link(text: str | None) -> bool:

@@ -329,6 +329,19 @@ def trend(connection: Connection, check_key: int, at: datetime) -> list[CheckRes
     return [from_row(row) for row in (*connection.execute(query), latest)]
 
 
+def status_changes(connection: Connection, check_key: int, at: datetime) -> list[CheckResult]:
+    """The results of the trend's span whose status differs from the one before, oldest first."""
+    before = func.lag(_result.status).over(order_by=(_result.evaluated_at, _result.id))
+    recent = (
+        select(_result.id, _result.status, before.label("before"))
+        .where(_result.check_key == check_key, _result.evaluated_at.between(at - TREND_SPAN, at))
+        .subquery()
+    )
+    changed = select(recent.c.id).where(recent.c.status.is_distinct_from(recent.c.before))
+    query = select(check_results).where(_result.id.in_(changed)).order_by(_result.evaluated_at, _result.id)
+    return [from_row(row) for row in connection.execute(query)]
+
+
 def pass_rates(connection: Connection, check_keys: Sequence[int], at: datetime) -> dict[str, list[PassRate]]:
     """For each dimension, every UTC day of the span. Errors and learning count neither way."""
     day = (_MICROSECONDS // (DAY // MICROSECOND)).label("day")

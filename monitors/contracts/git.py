@@ -14,7 +14,7 @@ from lineage.text import storable
 from monitors.config.sections import GitConfig
 from monitors.contracts.diff import ContractDiff
 from monitors.contracts.folder import ContractFile
-from monitors.contracts.lint import read_contract, read_valid_contract
+from monitors.contracts.lint import lint_contract, read_contract, read_valid_contract
 from monitors.contracts.registry import ContractVersion
 from sql.errors import ConflictError, InputError
 
@@ -64,6 +64,19 @@ class Repository:
     def content_of(self, commit: str, path: str) -> bytes | None:
         found = self._run("cat-file", "blob", f"{commit}:{path}")
         return None if found.returncode else found.stdout
+
+    def fork_point(self, commit: str) -> str | None:
+        """The last commit that the checked-out branch shares with it."""
+        return self._run("merge-base", "HEAD", commit).stdout.decode().strip() or None
+
+    def merged(self, original: str, ours: str, theirs: str) -> str | None:
+        """None if the two changes conflict."""
+        with TemporaryDirectory() as scratch:
+            files = [Path(scratch, name) for name in ("ours", "original", "theirs")]
+            for file, text in zip(files, (ours, original, theirs), strict=True):
+                file.write_text(_lf(text).removesuffix("\n") + "\n", "utf-8")
+            done = self._run("merge-file", "--stdout", *map(str, files))
+        return None if done.returncode else done.stdout.decode()
 
     def tree_with(self, commit: str, path: str, text: str) -> str:
         blob = self._git("hash-object", "-w", "--stdin", given=text)
@@ -129,13 +142,21 @@ def propose(
     path: str,
     draft: ContractVersion,
     compare: Callable[[ContractVersion | None, ContractVersion], ContractDiff],
+    original: str | None = None,
 ) -> Proposal:
-    """A numbered `path` that is taken gets the next number. Proposing twice makes one branch."""
+    """A numbered `path` that is taken gets the next number. Proposing twice makes one branch.
+
+    `original` is the text that the edit began from, if not that of the checked-out branch.
+    """
     read_valid_contract(draft.text, draft.source)
     base = base_commit(repository, git)
     committed = committed_version(repository, base, path)
     if committed and committed.id != draft.id:
         raise ConflictError(f"{committed.source} holds the contract {committed.id}. Use a file of its own.")
+    if committed:
+        fork = repository.fork_point(base)
+        checked_out = committed_version(repository, fork, path) if fork else committed
+        draft = _rebased(repository, draft, original or (checked_out.text if checked_out else ""), committed)
     if committed and committed.text == draft.text:
         raise InputError(f"There is nothing to propose: {committed.source} already has this text.")
     file = ContractFile(path)
@@ -145,7 +166,10 @@ def propose(
             number += 1
         path = _renumbered(path, number)
     diff = compare(committed, replace(draft, source=path))
-    tree = repository.tree_with(base, path, draft.text)
+    has_crlf = committed and b"\r\n" in (
+        repository.content_of(base, committed.source.partition(":")[2]) or b""
+    )
+    tree = repository.tree_with(base, path, draft.text.replace("\n", "\r\n") if has_crlf else draft.text)
     branch = f"contract/{slug(draft.id)}-{tree[:8]}"
     commit = repository.branch(branch, tree, base, _message(draft, diff), draft.saved_by)
     if git.remote:
@@ -154,6 +178,25 @@ def propose(
         except InputError as error:
             raise InputError(f"The change is on the local branch {branch}, but {error}") from None
     return Proposal(branch, commit, path, git.remote, diff)
+
+
+def _rebased(
+    repository: Repository, draft: ContractVersion, original: str, committed: ContractVersion
+) -> ContractVersion:
+    """With what others have committed since the edit began."""
+    text: str | None = _lf(draft.text)
+    if _lf(original) != committed.text:
+        text = repository.merged(original, draft.text, committed.text)
+    if text is None or not lint_contract(text, draft.source).ok:
+        raise ConflictError(
+            f"Nothing was proposed: {committed.source} has changed since this edit began, and the two "
+            "changes conflict. Pull, and make the change on the new text."
+        )
+    return replace(draft, text=text)
+
+
+def _lf(text: str) -> str:
+    return text.replace("\r\n", "\n")
 
 
 def slug(contract_id: str) -> str:

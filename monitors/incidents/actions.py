@@ -1,7 +1,7 @@
 """What people do with incidents, and how the API and the command line show them."""
 
 from dataclasses import dataclass, field, replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from enum import StrEnum
 from typing import Literal
 from uuid import uuid4
@@ -15,7 +15,7 @@ from lineage.status.faults import CauseKind, Status, Subject, SubjectKind
 from lineage.trace.answers import Cause
 from monitors.alerts.messages import Severity, SloImpact
 from monitors.alerts.outbox import Delivery, deliveries_of
-from monitors.alerts.silences import Silence, save_silence
+from monitors.alerts.silences import Silence, save_silence, silences_at
 from monitors.config.sections import Config
 from monitors.incidents.lifecycle import acknowledge, resolve
 from monitors.incidents.notifications import Notifier
@@ -36,6 +36,12 @@ from sql.schema import incidents
 from sql.store import Store
 
 IncidentState = Literal["open", "acknowledged", "mitigated", "resolved", "reviewed"]
+# The same request within this time is a double click or a retry.
+REPEATED_WITHIN = timedelta(seconds=10)
+
+
+class AlreadyResolvedError(InputError):
+    pass
 
 
 class IncidentAction(StrEnum):
@@ -76,7 +82,13 @@ def act(
         done = {IncidentAction.REVIEW: f"reviewed: {verdict}", IncidentAction.NOTE: "note"}.get(
             action, f"{action}d"
         )
-        add_entry(connection, incident.id, TimelineEntry(entry.at, done, entry.by, entry.note))
+        recent = (
+            each
+            for each in timeline_of(connection, incident.id or incident_id)
+            if entry.at - each.at < REPEATED_WITHIN
+        )
+        if (done, entry.by, entry.note) not in ((each.action, each.by, each.note) for each in recent):
+            add_entry(connection, incident.id, TimelineEntry(entry.at, done, entry.by, entry.note))
     return incident.id or incident_id
 
 
@@ -112,8 +124,15 @@ def consumer_report(summary: str, dataset: Name | None, owner: str | None, now: 
 def add_silence(store: Store, silence: Silence) -> Silence:
     with store.write() as connection:
         if silence.incident:
-            silence = replace(silence, incident=survivor_of(connection, silence.incident).id)
-        return save_silence(connection, silence)
+            silence = replace(silence, incident=survivor_of(connection, silence.incident, lock=True).id)
+        repeated = (
+            other
+            for other in silences_at(connection, silence.starts_at)
+            if replace(other, starts_at=silence.starts_at, ends_at=silence.ends_at, id=None) == silence
+            and max(abs(other.starts_at - silence.starts_at), abs(other.ends_at - silence.ends_at))
+            < REPEATED_WITHIN
+        )
+        return next(repeated, None) or save_silence(connection, silence)
 
 
 def _refuse_if_pointless(
@@ -124,7 +143,9 @@ def _refuse_if_pointless(
     if action is IncidentAction.NOTE and not (entry.note or "").strip():
         raise InputError("The note is empty.")
     if incident.resolved_at and action not in (IncidentAction.REVIEW, IncidentAction.NOTE):
-        raise InputError(f"Incident {incident.id} is resolved already. It can still take a note or a review.")
+        raise AlreadyResolvedError(
+            f"Incident {incident.id} is resolved already. It can still take a note or a review."
+        )
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,14 @@ class EditorText:
     # The contract and the version that the editing began from. 0 is a new contract, or a file with no number.
     id: str
     base: int
+    # What its file held then, if it has one. A pull may change that while the editor is open.
+    original: str = ""
+
+
+def begun_from(text: str, version: ContractVersion) -> EditorText:
+    return EditorText(
+        text, version.id, version.version or 0, version.text if version.origin == "folder" else ""
+    )
 
 
 @dataclass(frozen=True)

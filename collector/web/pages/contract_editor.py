@@ -14,7 +14,7 @@ from collector.api.state import CurrentApp, Person
 from collector.operations.contracts import Contracts
 from collector.web.editor.fields import KINDS
 from collector.web.editor.form import apply_form, form_of
-from collector.web.editor.review import EditorText, EditReview, review
+from collector.web.editor.review import EditorText, EditReview, begun_from, review
 from collector.web.rendering import redirect, render
 from lineage.text import storable
 from monitors.checks.history import CheckResults
@@ -115,7 +115,7 @@ class Editor:
         theirs, text = conflict.theirs, conflict.merged if action == "merge" else self.draft.text
         if theirs.ref != seen or text is None:
             raise ConflictError(f"It has changed again, and is now {theirs.ref}. Your text is kept.")
-        self.draft = EditorText(text, theirs.id, theirs.version or 0)
+        self.draft = begun_from(text, theirs)
 
 
 @router.get("/contract-editor")
@@ -126,7 +126,7 @@ def open_editor(request: Request, app: CurrentApp, id: str = "") -> Response:
     # From a pin, saving restores that version as the newest.
     found = known.find(id)
     newest = app.catalog.entries[found.id].version or found
-    return Editor(known, EditorText(found.text, found.id, newest.version or 0)).page(request, {})
+    return Editor(known, begun_from(found.text, newest)).page(request, {})
 
 
 @router.post("/contract-editor")
@@ -134,13 +134,16 @@ def edit(
     request: Request, app: CurrentApp, person: Person, sent: Annotated[dict[str, str], Depends(_sent)]
 ) -> Response:
     base, action, note = sent.get("base", ""), sent.get("action", ""), sent.get("note", "").strip() or None
-    draft = EditorText(sent.get("text", ""), sent.get("began", ""), int(base[:9]) if base.isdecimal() else 0)
+    version = int(base[:9]) if base.isdecimal() else 0
+    draft = EditorText(sent.get("text", ""), sent.get("began", ""), version, sent.get("original", ""))
     editor = Editor(Contracts(app), draft, sent.get("tab", "yaml"))
     try:
         editor.take(sent, action)
         if action == "propose":
             editor.ready(sent, is_proposal=True)
-            editor.proposal = editor.known.propose(editor.draft.text, by=person, note=note)
+            editor.proposal = editor.known.propose(
+                editor.draft.text, by=person, note=note, original=editor.draft.original
+            )
         elif action == "save":
             found = editor.ready(sent, is_proposal=False)
             saved = editor.known.save(editor.draft.text, found.base, by=person, note=note)

@@ -20,7 +20,7 @@ from lineage.settings import CheckHistory
 from lineage.snapshot import Snapshot
 from lineage.status.owners import responsible_for
 from lineage.trace.report import trace
-from monitors.checks.history import CheckResult, dimension_of, pass_rates, trend
+from monitors.checks.history import CheckResult, dimension_of, pass_rates, status_changes, trend
 from monitors.gates.quarantine import count_rows
 from monitors.incidents.records import open_reports
 
@@ -33,6 +33,7 @@ GATE_RUNS = 3
 class CheckPanel:
     name: str
     results: list[CheckResult]
+    changes: list[CheckResult]
     chart: Chart | None
     # Why the latest result says nothing of the table now, if that is so.
     why_no_result: str | None
@@ -116,4 +117,10 @@ def _panel(snapshot: Snapshot, check: CheckHistory) -> CheckPanel:
     ]
     is_charted = bool(results) and dimension_of(results[-1].type) in ("freshness", "volume")
     drawn = chart(points, max(snapshot.now, results[-1].evaluated_at)) if is_charted else None
-    return CheckPanel(check.name, results, drawn, check.why_no_result(snapshot.connection, snapshot.at))
+    return CheckPanel(
+        check.name,
+        results,
+        status_changes(snapshot.connection, check.key, snapshot.at),
+        drawn,
+        check.why_no_result(snapshot.connection, snapshot.at),
+    )

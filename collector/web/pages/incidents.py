@@ -1,5 +1,6 @@
 """The list of incidents, the page of one, and the forms on it."""
 
+from contextlib import suppress
 from typing import Annotated
 
 from fastapi import APIRouter, Form, Request, Response
@@ -14,8 +15,15 @@ from lineage.explore.graph import folded_graph
 from lineage.graph.identity import canonical
 from lineage.snapshot import Snapshot
 from lineage.trace.report import trace
-from monitors.incidents.actions import IncidentAction, IncidentAnswer, ReviewVerdict, find_incident
+from monitors.incidents.actions import (
+    AlreadyResolvedError,
+    IncidentAction,
+    IncidentAnswer,
+    ReviewVerdict,
+    find_incident,
+)
 from monitors.validation import Cadence
+from sql.errors import NotFoundError
 
 router = APIRouter()
 
@@ -67,7 +75,14 @@ def act(
     note: Text = "",
     verdict: Annotated[ReviewVerdict | None, Form()] = None,
 ) -> Response:
-    acted_on = OnCall(app).act(incident_id, action, note=note.strip() or None, by=person, verdict=verdict)
+    on_call, note = OnCall(app), note.strip()
+    try:
+        acted_on = on_call.act(incident_id, action, note=note or None, by=person, verdict=verdict)
+    except AlreadyResolvedError:
+        # It ended while the page was open, or the button was pressed twice.
+        acted_on = on_call.incident(incident_id)
+        if note and note not in (entry.note for entry in acted_on.timeline[-1:]):
+            on_call.act(incident_id, IncidentAction.NOTE, note=note, by=person)
     return redirect(request, f"incidents/{acted_on.id}")
 
 
@@ -86,7 +101,8 @@ def silence(
 
 @router.post("/silences/{silence_id}/end")
 def end_silence(request: Request, app: CurrentApp, silence_id: Id, back: Text = "incidents") -> Response:
-    OnCall(app).end_silence(silence_id)
+    with suppress(NotFoundError):
+        OnCall(app).end_silence(silence_id)
     return redirect(request, back)
 
 

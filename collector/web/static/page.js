@@ -76,7 +76,7 @@ async function refresh() {
   try {
     const page = await fetchPage(location.href);
     if (isTyping || !getSelection().isCollapsed) {
-      if (Date.now() - shownAt > 120000) warn("Refreshing waits while you type or select");
+      if (Date.now() - shownAt > 120000) warn("Refreshing waits while you fill in a form or select text");
       return;
     }
     swapIn(page);
@@ -89,6 +89,12 @@ async function refresh() {
 function keepRefreshing() {
   const seconds = Number(main.dataset.refresh);
   if (seconds) setTimeout(() => refresh().then(keepRefreshing), seconds * 1000);
+}
+
+function isChanged(field) {
+  if (field.options) return field.selectedIndex !== Math.max(0, [...field.options].findIndex((option) => option.defaultSelected));
+  if (field.type === "datetime-local" && field !== document.activeElement) return false;
+  return field.value !== field.defaultValue || field.checked !== field.defaultChecked;
 }
 
 function showTip(event) {
@@ -105,7 +111,7 @@ addEventListener("pointerover", showTip);
 addEventListener("focusin", showTip);
 addEventListener("scroll", () => (tip.hidden = true));
 addEventListener("input", () => {
-  isTyping = [...main.querySelectorAll("input, textarea")].some((element) => element.value !== element.defaultValue && (element.type !== "datetime-local" || element === document.activeElement));
+  isTyping = [...main.querySelectorAll("input, textarea, select")].some(isChanged);
 });
 document.addEventListener("visibilitychange", refresh);
 addEventListener("click", async (event) => {

@@ -131,3 +131,35 @@ def test_event_text_stays_text_on_every_page_under_a_prefix_and_fits_a_phone(hop
         assert page.locator("main img").count() == 0
         assert "hunter2" not in page.content()
         assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+
+def test_a_refresh_keeps_a_choice_and_no_action_loses_a_note_or_counts_twice(hopwatch, page):
+    hopwatch.configure(sweep_every="1s")
+    hopwatch.serve().post(run(ago(9), "load", outputs=["raw"], end="FAIL"))
+    wait_for(lambda: hopwatch.get("incidents")["incidents"])
+    page.clock.install()
+    page.goto(f"{hopwatch.url}/incidents/1")
+    page.get_by_label("Note").fill("On it")
+    page.get_by_role("button", name="Acknowledge").click()
+    expect(page.locator("#timeline")).to_contain_text("On it")
+
+    page.get_by_label("For how long").select_option("7d")
+    with page.expect_response(page.url):
+        page.clock.fast_forward(121_000)
+    expect(page.get_by_role("alert")).to_contain_text("Refreshing waits")
+    expect(page.get_by_label("For how long")).to_have_value("7d")
+
+    for path, form in (
+        ("incidents/1", {"action": "acknowledge", "note": "On it"}),
+        ("incidents/1/silence", {"duration": "1h", "reason": "Planned"}),
+        ("silences/1/end", {}),
+    ):
+        answers = [hopwatch.http.post(f"/{path}", data=form, headers={"Origin": hopwatch.url}) for _ in "12"]
+        assert [answer.status_code for answer in answers] == [303, 303]
+    assert hopwatch.get("silences")["silences"] == []
+
+    hopwatch.post(run(ago(1), "load", outputs=["raw"]))
+    wait_for(lambda: not hopwatch.get("incidents")["incidents"])
+    page.get_by_label("Note").fill("Reran it")
+    page.get_by_role("button", name="Resolve").click()
+    expect(page.locator("#timeline")).to_contain_text("Reran it")

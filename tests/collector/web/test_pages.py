@@ -1,6 +1,7 @@
 from datetime import timedelta
 
 import pytest
+from sqlalchemy import insert
 
 from collector import clock
 from collector.app import App
@@ -14,6 +15,8 @@ from lineage.graph.lookup import find_dataset
 from lineage.names import Name
 from lineage.producers.openlineage import run_key
 from lineage.runs.history import runs_with_key
+from monitors.checks.history import status_changes
+from sql.schema import check_results
 from tests.support.events import at, run
 from tests.support.ports import wait_for
 
@@ -170,6 +173,7 @@ def test_only_web_addresses_are_links(url):
 
 def test_a_share_is_never_rounded_up_to_all():
     assert [percent(share) for share in (1, 0.999999, 0.5, 0)] == ["100%", "99.99%", "50%", "0%"]
+    assert (percent(1 - 13 / 2580, 0.995), percent(0.99995, 0.99995)) == ("99.49%", "99.995%")
 
 
 def test_a_hub_is_folded_and_shows_its_columns_on_request(hopwatch):
@@ -191,3 +195,24 @@ def test_a_run_that_is_stored_under_another_key_is_found_behind_thousands(deploy
         run_id = checkpoint["run"]["runId"]
         assert runs_with_key(snapshot, run_key(run_id)) == []
         assert find_run(snapshot, [Name("n", "load").key], run_id).run_id == run_id
+
+
+def test_changes_of_status_come_from_every_result_and_not_from_the_chart(store):
+    failing = {*range(24, 28), 36, 37}
+    rows = [
+        {
+            "check_key": 1,
+            "warehouse": "w",
+            "dataset": "t",
+            "check_name": "c",
+            "check_type": "not_null",
+            "message": "",
+            "status": "fail" if step - 2000 in failing else "pass",
+            "evaluated_at": at(step / 4),
+        }
+        for step in range(27 * 96)
+    ]
+    with store.write() as connection:
+        connection.execute(insert(check_results), rows)
+        changes = status_changes(connection, 1, at(27 * 24))
+    assert [change.evaluated_at for change in changes] == [at(hour) for hour in (0, 506, 507, 509, 509.5)]

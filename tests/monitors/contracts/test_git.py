@@ -75,3 +75,25 @@ def test_an_edited_file_that_is_already_in_force_is_compared_with_its_last_commi
     path = commit(shop, "orders.yaml", PASSING)
     path.write_text(FAILING)
     assert shop.contracts.replaced_by(unsaved(FAILING, str(path))).text == PASSING
+
+
+@pytest.mark.parametrize("is_pulled", [False, True])
+def test_a_colleagues_merged_change_is_kept_or_is_a_conflict(shop, is_pulled):
+    original = f"# About\n{PASSING}"
+    path = commit(shop, "orders.yaml", original)
+    git(shop, "checkout", "-qb", "shared")
+    path.write_text(original.replace("# About", "# Theirs"))
+    git(shop, "commit", "-qam", "theirs")
+    git(shop, "checkout", "-q", "shared" if is_pulled else "main")
+    shop.start(contracts={"folder": str(shop.folder), "git": {"base": "shared"}})
+    began = {"original": original} if is_pulled else {}
+    proposal = shop.contracts.propose(f"# About\n{FAILING}", **began)
+    assert git(shop, "show", f"{proposal.branch}:{proposal.path}") == f"# Theirs\n{FAILING}"
+    with pytest.raises(InputError, match="conflict"):
+        shop.contracts.propose(f"# Mine\n{PASSING}", **began)
+
+
+def test_a_file_keeps_its_line_ends(shop):
+    commit(shop, "orders.yaml", PASSING.replace("\n", "\r\n"))
+    proposal = shop.contracts.propose(f"{PASSING}# More\n")
+    assert git(shop, "diff", "--numstat", "main", proposal.branch).split()[:2] == ["1", "0"]
