@@ -5,7 +5,7 @@ All selections share one job name, so it is inferred from the runs before and af
 
 from collections.abc import Iterator
 from datetime import datetime, timedelta
-from itertools import islice, pairwise, takewhile
+from itertools import chain, islice, pairwise, takewhile
 from statistics import median
 
 from lineage.attempts import Attempt, Run
@@ -157,16 +157,15 @@ def has_left_project(snapshot: Snapshot, job_id: int, failed: Run | None) -> boo
     defined = declaration(snapshot, job_id, snapshot.at)
     heard_at = max(run.events[-1].event_time for run in (last, defined) if run)
     reference = failed if failed and failed.job_id == own.job_id and _built(failed) else own
+    selections = _later_selections(snapshot, own, heard_at)
+    if (first := next(selections, None)) is None:
+        return False
     readers = _later_readers(snapshot, last, max(heard_at, own.events[-1].event_time))
     if any(readers.values()):
         return False
-    others = frozenset(
-        child.job_id
-        for child in reference.children
-        if child.job_id != job_id and child.final_attempt.outcome is Outcome.SUCCEEDED
-    )
+    has_others = any(other != job_id for other in _succeeded(reference))
     times_left_out = 0
-    for later in _later_selections(snapshot, own, heard_at):
+    for later in chain([first], selections):
         if later.spec.secondhand and last.spec.secondhand and not last.traits.is_test:
             # Artifacts define every node that exists, so one import settles it.
             if _builds_beside(snapshot, later, last):
@@ -174,12 +173,28 @@ def has_left_project(snapshot: Snapshot, job_id: int, failed: Run | None) -> boo
         elif later.has_failed_child:
             # It may have passed the child over.
             continue
-        elif others <= _members(later) and (others or readers) and _would_have_run(snapshot, later, last):
+        elif (
+            _left_out(reference, later) <= {job_id}
+            and (has_others or readers)
+            and _would_have_run(snapshot, later, last)
+        ):
             times_left_out += 1
             # One run may have been made by hand, to get the rest out.
             if readers or times_left_out > 1:
                 return True
     return False
+
+
+@cached
+def _succeeded(selection: Run) -> frozenset[int]:
+    return frozenset(
+        child.job_id for child in selection.children if child.final_attempt.outcome is Outcome.SUCCEEDED
+    )
+
+
+@cached
+def _left_out(earlier: Run, later: Run) -> frozenset[int]:
+    return _succeeded(earlier) - _members(later)
 
 
 def _later_readers(snapshot: Snapshot, child: Run, since: datetime) -> dict[int, bool]:
