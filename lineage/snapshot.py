@@ -27,6 +27,7 @@ Moments = set[tuple[int, datetime]]
 CLOCK_SKEW = timedelta(minutes=5)
 # About 60 MB.
 MOST_REMEMBERED = 100_000
+ITEMS_TO_WARM = 50
 
 # What can have a horizon.
 EVENTS, OBSERVATIONS = "events", "observations"
@@ -99,16 +100,17 @@ def cached(
 
 def in_bounded_memory(snapshot: Snapshot, items: Iterable[Item]) -> Iterator[Item]:
     """Empties a large memo between items. Runs compare by identity, so none may be kept across items."""
-    limit = None
+    limit, warming = MOST_REMEMBERED, 0
     for item in items:
-        if len(snapshot.memo) > (limit or MOST_REMEMBERED):
+        if len(snapshot.memo) > limit:
             snapshot.memo.clear()
-            limit = None
         is_cold = not snapshot.memo
         yield item
+        # Where the first items alone fill the memo, emptying it each time would repeat all of their work.
         if is_cold:
-            # Where one item alone fills the memo, emptying it each time would repeat all of its work.
-            limit = max(MOST_REMEMBERED, 3 * len(snapshot.memo))
+            limit, warming = max(MOST_REMEMBERED, 3 * len(snapshot.memo)), ITEMS_TO_WARM
+        elif warming:
+            limit, warming = max(limit, 3 * min(len(snapshot.memo), MOST_REMEMBERED)), warming - 1
 
 
 @cached
