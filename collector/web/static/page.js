@@ -6,7 +6,6 @@ const stale = document.getElementById("stale");
 const main = document.getElementById("main");
 const clock = { month: "short", day: "numeric", hour: "2-digit", minute: "2-digit", timeZoneName: "short", hourCycle: "h23" };
 let shownAt = new Date();
-let isTyping = false;
 
 function local(timestamp) {
   const date = new Date(timestamp);
@@ -75,7 +74,7 @@ async function refresh() {
   if (!Number(main.dataset.refresh) || document.hidden) return;
   try {
     const page = await fetchPage(location.href);
-    if (isTyping || !getSelection().isCollapsed) {
+    if ([...main.querySelectorAll("input, textarea, select")].some(isChanged) || !getSelection().isCollapsed) {
       if (Date.now() - shownAt > 120000) warn("Refreshing waits while you fill in a form or select text");
       return;
     }
@@ -93,7 +92,8 @@ function keepRefreshing() {
 
 function isChanged(field) {
   if (field.options) return field.selectedIndex !== Math.max(0, [...field.options].findIndex((option) => option.defaultSelected));
-  if (field.type === "datetime-local" && field !== document.activeElement) return false;
+  // Its value is set by this script.
+  if (field.type === "datetime-local") return field === document.activeElement;
   return field.value !== field.defaultValue || field.checked !== field.defaultChecked;
 }
 
@@ -110,9 +110,6 @@ function showTip(event) {
 addEventListener("pointerover", showTip);
 addEventListener("focusin", showTip);
 addEventListener("scroll", () => (tip.hidden = true));
-addEventListener("input", () => {
-  isTyping = [...main.querySelectorAll("input, textarea, select")].some(isChanged);
-});
 document.addEventListener("visibilitychange", refresh);
 addEventListener("click", async (event) => {
   if (!event.target.matches("[data-copy]")) return;

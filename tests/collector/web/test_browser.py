@@ -143,6 +143,7 @@ def test_a_refresh_keeps_a_choice_and_no_action_loses_a_note_or_counts_twice(hop
     page.get_by_role("button", name="Acknowledge").click()
     expect(page.locator("#timeline")).to_contain_text("On it")
 
+    page.wait_for_load_state()
     page.get_by_label("For how long").select_option("7d")
     with page.expect_response(page.url):
         page.clock.fast_forward(121_000)
