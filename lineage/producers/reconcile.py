@@ -86,9 +86,9 @@ class Reconciler:
         """What a closing event with `child_outcomes` says of a child, beyond the child's own events."""
         return None
 
-    def first_skipped(self, closing: Attempt, child: Name) -> Name:
-        """The start of the chain of skips that leads to the child."""
-        return child
+    def first_skipped(self, closing: Attempt, child: Name) -> list[Name]:
+        """The start of each chain of skips that leads to the child."""
+        return [child]
 
     def first_to_rerun(self, closing: Attempt, child: Name) -> list[Name]:
         """The children whose rerun gives this one, which was blocked or skipped, its turn."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
-from itertools import islice, pairwise, takewhile
+from itertools import chain, islice, pairwise, takewhile
 from typing import Any
 
 from sqlalchemy import bindparam, select
@@ -78,6 +78,18 @@ def missed_intervals(snapshot: Snapshot, partitioning: Partitioning) -> dict[Pau
             for interval, alike in zip(intervals, starts, strict=True)
         ]
     return missed
+
+
+@cached
+def passed_over(snapshot: Snapshot, partitioning: Partitioning) -> list[Trouble]:
+    """The missed intervals that had a run after all, each until the job itself completed for it."""
+    found = []
+    for interval, _, tried_at in chain.from_iterable(missed_intervals(snapshot, partitioning).values()):
+        if tried_at < LATEST:
+            starts = partitioning.starts_alike(interval.start)
+            loads = endings(snapshot, partitioning.loader_id, IntervalState.LOADED, *starts)
+            found.append(Trouble(interval, tried_at, loads[0].at if loads else LATEST))
+    return found
 
 
 @cached

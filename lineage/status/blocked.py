@@ -38,6 +38,7 @@ from lineage.status.writers import WriterRecord
 SILENT_FAILURE = (
     "The run around it reports it as failed, but it sent no failure of its own; its log has the reason."
 )
+MARKED = "It was marked successful without writing anything."
 SKIPPED = "It was skipped, so it wrote nothing."
 # So many of a parent's latest runs are read whole. Of the earlier ones, only those that went wrong matter.
 LATEST_PARENT_RUNS = 20
@@ -83,12 +84,11 @@ def times_not_run(snapshot: Snapshot, record: WriterRecord, dataset: Name, at: d
             blocks_wanted -= is_block
             if not blocks_wanted:
                 break
-    return found if found and dataset in usual_outputs(snapshot, record.job_id, at) else []
+    return found
 
 
 def reported_skip(snapshot: Snapshot, skipped: Attempt, dataset: Name) -> NotRun:
-    fault = _skip(snapshot, _closing_around(skipped), JobRun(skipped.run), dataset, skipped.ended_at)
-    return NotRun(Outcome.SKIPPED, skipped.ended_at, [fault])
+    return _skipped(snapshot, _closing_around(skipped), JobRun(skipped.run), dataset, skipped.ended_at)
 
 
 def reported_block(snapshot: Snapshot, blocked: Attempt, dataset: Name) -> NotRun:
@@ -100,7 +100,7 @@ def reported_block(snapshot: Snapshot, blocked: Attempt, dataset: Name) -> NotRu
         faults = behind_failed_run(snapshot, parent.final_attempt, dataset) if _has_a_failure(parent) else []
     if faults:
         return NotRun(Outcome.BLOCKED, at, faults)
-    return NotRun(Outcome.SKIPPED, at, [_skip(snapshot, None, JobRun(blocked.run), dataset, at)])
+    return _skipped(snapshot, None, JobRun(blocked.run), dataset, at)
 
 
 def blocking_faults(
@@ -149,6 +149,9 @@ def _parent_attempts(
     for count, run in enumerate(runs_before(snapshot, parent.job_id, at)):
         last_heard_at = run.events[-1].event_time
         if last_heard_at < record.written_at:
+            # The run around a stream is silent for as long as it lives, and also once it has died.
+            if record.write and record.write.run.streaming and run is record.write.run.parent:
+                yield run.final_attempt
             return
         # A successful run may still have marked the writer's own failure as a success.
         is_far_back = count == LATEST_PARENT_RUNS and (
@@ -177,9 +180,7 @@ def _from_closing(
         return None
     at = max(absence.at, min(record.written_at, closing.ended_at))
     if absence.outcome is Outcome.SKIPPED:
-        return NotRun(
-            Outcome.SKIPPED, at, [_skip(snapshot, closing, JobRun(closing.run, child), dataset, at)]
-        )
+        return _skipped(snapshot, closing, JobRun(closing.run, child), dataset, at)
     return NotRun(absence.outcome, at, blocked_child(snapshot, closing, child, dataset))
 
 
@@ -250,6 +251,9 @@ def _closing_around(attempt: Attempt) -> Attempt | None:
 
 
 def _had_its_turn(record: WriterRecord, scope: Run) -> bool:
+    if record.write and record.write.run.streaming and scope.final_attempt.outcome in FAILURES:
+        # A stream's turn never ends.
+        return False
     for outer in record.write.run.ancestors if record.write else ():
         is_resumed = (
             outer.traits.is_resumable
@@ -290,13 +294,35 @@ def _reported_failure(snapshot: Snapshot, closing: Attempt, place: JobRun, datas
     )
 
 
-def _skip(snapshot: Snapshot, closing: Attempt | None, place: JobRun, dataset: Name, at: datetime) -> Fault:
-    """Names the first skipped job of the chain that leads to this one."""
-    held_up, origin = None, dataset
-    if closing and (first := reconciler_of(closing.run).first_skipped(closing, place.job)) != place.job:
-        held_up, place = (closing, place.job), JobRun(closing.run, first)
-        outputs = usual_outputs(snapshot, place.job_id, at)
-        origin = dataset if dataset in outputs else min(outputs, default=dataset)
+def unreported_success(snapshot: Snapshot, closing: Attempt, child: Name, dataset: Name | None) -> Fault:
+    """For an interval that the child owes, in which it sent nothing and is said to have succeeded."""
+    return replace(
+        _reported_failure(snapshot, closing, JobRun(closing.run, child), dataset),
+        kind=CauseKind.MARKED_SUCCESS,
+        message=MARKED,
+        is_partition=True,
+        is_fixed=False,
+        breaks=False,
+        is_quiet=True,
+    )
+
+
+def _skipped(
+    snapshot: Snapshot, closing: Attempt | None, place: JobRun, dataset: Name, at: datetime
+) -> NotRun:
+    """Names the first skipped job of each chain that leads to this one."""
+    firsts = reconciler_of(closing.run).first_skipped(closing, place.job) if closing else []
+    if closing is None or firsts == [place.job]:
+        return NotRun(Outcome.SKIPPED, at, [_skip(snapshot, place, dataset, at, None)])
+    faults = [_skip(snapshot, JobRun(closing.run, job), dataset, at, (closing, place.job)) for job in firsts]
+    return NotRun(Outcome.SKIPPED, at, faults)
+
+
+def _skip(
+    snapshot: Snapshot, place: JobRun, dataset: Name, at: datetime, held_up: tuple[Attempt, Name] | None
+) -> Fault:
+    outputs = usual_outputs(snapshot, place.job_id, at) if held_up else ()
+    origin = dataset if dataset in outputs else min(outputs, default=dataset)
     return Fault(
         kind=CauseKind.SKIPPED,
         subject=Subject.of(SubjectKind.SKIP, place.job_id),

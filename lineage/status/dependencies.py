@@ -21,6 +21,7 @@ from lineage.status.faults import Fault, Route, is_accepted
 from lineage.status.interval_faults import with_intervals
 from lineage.status.job_faults import faults_without_datasets, has_tables
 from lineage.status.missed_faults import last_success, missed_fault
+from lineage.status.unsuccessful import latest_skips
 from lineage.status.writer_faults import writer_faults
 from lineage.status.writers import latest_build
 from lineage.traversal import reachable
@@ -69,6 +70,13 @@ def awaited_faults(snapshot: Snapshot, dataset: Name) -> list[Fault]:
         run = latest_run(snapshot, job_id, snapshot.at)
         return _awaited_by(snapshot, run) if run else []
 
+    def obstacles(job_id: int) -> list[Fault]:
+        return [
+            fault
+            for fault in faults_of_job(snapshot, job_id)
+            if fault.breaks and not (fault.is_fixed or fault.is_partition or fault.dataset == dataset)
+        ]
+
     return [
         replace(
             fault,
@@ -78,9 +86,8 @@ def awaited_faults(snapshot: Snapshot, dataset: Name) -> list[Fault]:
             is_upstream=True,
         )
         for job_id in reachable(awaited, further)
-        for fault in faults_of_job(snapshot, job_id)
-        if fault.breaks and not (fault.is_fixed or fault.is_partition or is_accepted(snapshot, fault))
-        if build and fault.latest_at > build.started_at and fault.dataset != dataset
+        for fault in (*obstacles(job_id), *latest_skips(snapshot, job_id, dataset))
+        if build and fault.latest_at > build.started_at and not is_accepted(snapshot, fault)
     ]
 
 
@@ -118,7 +125,7 @@ def faults_of_job(snapshot: Snapshot, job_id: int) -> list[Fault]:
 
 
 def _route(fault: Fault, dataset: Name) -> Route | None:
-    return Route(fault.dataset).to(dataset) if fault.dataset else None
+    return Route(fault.dataset).to(dataset) if fault.dataset and fault.dataset != dataset else None
 
 
 @cached

@@ -22,10 +22,10 @@ from lineage.schedules.partitions import (
     troubles_of,
     window_of,
 )
-from lineage.schedules.pauses import intervals_due, missed_intervals
+from lineage.schedules.pauses import intervals_due, missed_intervals, passed_over
 from lineage.snapshot import Snapshot, cached
 from lineage.status.batch_faults import batch_faults
-from lineage.status.blocked import blocked_in, reported_block
+from lineage.status.blocked import blocked_in, reported_block, unreported_success
 from lineage.status.faults import CauseKind, Fault, Subject, SubjectKind, run_failure
 from lineage.status.staging import misread, staging_inputs
 from lineage.status.unsuccessful import as_marked
@@ -43,7 +43,7 @@ def interval_faults(snapshot: Snapshot, job_id: int, dataset: Name | None, at: d
     is_staged = dataset is not None and bool(staging_inputs(snapshot, dataset))
     troubles = (
         trouble
-        for trouble in troubles_of(snapshot, partitioning)
+        for trouble in (*troubles_of(snapshot, partitioning), *passed_over(snapshot, partitioning))
         if trouble.since <= at and (at < trouble.until or is_staged)
     )
     distinct = {partitioning.starts_alike(trouble.interval.start): trouble.interval for trouble in troubles}
@@ -149,6 +149,8 @@ def _blockers(
         if parent is None or attempt is None:
             continue
         state = attempt.child_outcomes.get(parent.child.name)
+        if state is Outcome.SUCCEEDED and parent.child.key == partitioning.job_id:
+            return [unreported_success(snapshot, attempt, parent.child, dataset)]
         if state not in (Outcome.BLOCKED, Outcome.FAILED) and attempt.outcome is Outcome.SUCCEEDED:
             return []
         if faults := blocked_in(snapshot, attempt, parents, partitioning.job_id, dataset):

@@ -107,7 +107,7 @@ def still_open(snapshot: Snapshot, fault: Fault) -> Fault | None:
     return next(filter(None, (open_now.get((fault.subject, key)) for key in keys)), None)
 
 
-def impact_on(snapshot: Snapshot, start: Read) -> Exposures:
+def impact_on(snapshot: Snapshot, start: Node) -> Exposures:
     """Works out what is upstream first, and remembers each result."""
     # Reads hold no run, so the many healthy ones can outlast the memo.
     healthy: dict[Node, Exposures] = snapshot.lasting.setdefault(Exposures, {})
@@ -233,7 +233,7 @@ def _combine(
         key=lambda fault: (may_be_symptom(fault), fault.check is not None, fault.is_automatic),
     )
     for fault in own:
-        if cause := may_be_symptom(fault) and _explain(fault, exposures, own, loop or ()):
+        if cause := may_be_symptom(fault) and _explain(snapshot, fault, exposures, own, loop or ()):
             symptoms[fault] = cause
         else:
             exposure = _own_exposure(snapshot, fault, node.dataset, exposures)
@@ -312,19 +312,34 @@ def _add(exposures: dict[object, Exposure], key: object, new: Exposure) -> None:
 
 
 def _explain(
-    symptom: Fault, exposures: dict[object, Exposure], own: list[Fault], loop: Container[Name | None]
+    snapshot: Snapshot,
+    symptom: Fault,
+    exposures: dict[object, Exposure],
+    own: list[Fault],
+    loop: Container[Name | None],
 ) -> Subject | None:
     """Files the symptom under the likeliest of the faults that explain it, and returns its subject."""
-    possible = {
-        key: exposure
-        for key, exposure in exposures.items()
-        if any(
-            explains(
-                Pair(symptom, cause, cause in own or cause.dataset == symptom.dataset, cause.dataset in loop)
+
+    def explaining(fault: Fault, among: dict[object, Exposure]) -> dict[object, Exposure]:
+        return {
+            key: exposure
+            for key, exposure in among.items()
+            if any(
+                explains(
+                    Pair(fault, cause, cause in own or cause.dataset == fault.dataset, cause.dataset in loop)
+                )
+                for cause in (exposure.fault, *exposure.symptoms)
             )
-            for cause in (exposure.fault, *exposure.symptoms)
-        )
-    }
+        }
+
+    possible = explaining(symptom, exposures)
+    if not possible and symptom.is_bucket and symptom.dataset and symptom.loaded_at and not loop:
+        # If the build that left the bucket short had a reason, later builds only lack the same rows.
+        build = latest_build(snapshot, symptom.dataset, symptom.latest_at)
+        later = explaining(replace(symptom, loaded_at=build.ended_at if build else None), exposures)
+        first = version_of(snapshot, Read(symptom.dataset, symptom.loaded_at))
+        if later and explaining(symptom, impact_on(snapshot, first).exposures):
+            possible = later
     # A fault that has not reached the table yet is the less likely one.
     likely = {key: exposure for key, exposure in possible.items() if exposure.is_carried} or possible
     if symptom.is_bucket:

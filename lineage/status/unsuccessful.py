@@ -7,6 +7,7 @@ from itertools import dropwhile, takewhile
 
 from lineage.attempts import FAILURES, Attempt, Run
 from lineage.facts import Outcome
+from lineage.graph.job_datasets import usual_outputs
 from lineage.graph.overrides import accepted_until, failures_accepted_until
 from lineage.names import Name
 from lineage.runs.attempts import (
@@ -16,6 +17,7 @@ from lineage.runs.attempts import (
 from lineage.snapshot import Snapshot, cached
 from lineage.status.blocked import (
     BLOCKS,
+    MARKED,
     NotRun,
     blocking_faults,
     reported_block,
@@ -23,10 +25,8 @@ from lineage.status.blocked import (
     times_not_run,
 )
 from lineage.status.faults import CauseKind, Fault, run_failure
-from lineage.status.writers import WriterRecord
+from lineage.status.writers import WriterRecord, job_record
 from lineage.timestamps import EARLIEST
-
-MARKED = "It was marked successful without writing anything."
 
 
 def failed_run(fault: Fault) -> Run | None:
@@ -38,9 +38,10 @@ def unsuccessful_turns(snapshot: Snapshot, record: WriterRecord, dataset: Name, 
         _own_reports(snapshot, record, dataset) if record.unsuccessful else ([], [], [])
     )
     accepted = accepted_until(snapshot, record.job_id)
-    not_run = [
-        turn for turn in (*reported, *times_not_run(snapshot, record, dataset, at)) if turn.at > accepted
-    ]
+    inferred = times_not_run(snapshot, record, dataset, at)
+    if inferred and dataset not in usual_outputs(snapshot, record.job_id, at):
+        inferred = []
+    not_run = [turn for turn in (*reported, *inferred) if turn.at > accepted]
     not_run.sort(key=lambda turn: turn.at, reverse=True)
     failed_at = max((fault.latest_at for fault in failures if fault.breaks), default=EARLIEST)
     # A writer that has run and failed since is no longer held up by whatever blocked it.
@@ -60,6 +61,19 @@ def unsuccessful_turns(snapshot: Snapshot, record: WriterRecord, dataset: Name, 
     # Nor would a rerun of the failure bring the rows of an input that has been skipped since.
     since = max((fault.latest_at for fault in faults), default=EARLIEST)
     return faults + [fault for skip in skips[:1] if skip.at > since for fault in skip.faults if fault.via]
+
+
+def latest_skips(snapshot: Snapshot, job_id: int, waiting: Name) -> list[Fault]:
+    """Why the job has not run since its last success, if it was skipped. It need not write any table."""
+    record = job_record(snapshot, job_id, snapshot.at)
+    dataset = min(usual_outputs(snapshot, job_id, snapshot.at), default=waiting)
+    reported = _own_reports(snapshot, record, dataset)[1] if record.unsuccessful else []
+    turns = (*reported, *times_not_run(snapshot, record, dataset, snapshot.at))
+    failures = (attempt.ended_at for attempt in record.unsuccessful if attempt.outcome in FAILURES)
+    tried_at = max([EARLIEST, *failures, *(turn.at for turn in turns if turn.outcome in BLOCKS)])
+    skips = [turn for turn in turns if turn.outcome is Outcome.SKIPPED and turn.at > tried_at]
+    skips.sort(key=lambda turn: turn.at, reverse=True)
+    return _skipped_jobs(snapshot, skips) if skips else []
 
 
 @cached

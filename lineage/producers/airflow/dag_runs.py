@@ -1,6 +1,5 @@
 """What an Airflow DAG run says of its tasks, most of which send nothing when they do not run."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
@@ -74,15 +73,6 @@ def task_order(dag_run: Run) -> "nx.DiGraph[str]":
 
 
 @cached
-def _ranks(dag_run: Run) -> "defaultdict[str, int]":
-    order = task_order(dag_run)
-    tasks = (
-        nx.lexicographical_topological_sort(order) if nx.is_directed_acyclic_graph(order) else sorted(order)
-    )
-    return defaultdict(int, {task: rank for rank, task in enumerate(tasks)})
-
-
-@cached
 def _earlier_passes(dag_run: Run) -> list[Run]:
     """Clearing a task starts the same scheduled run again under a new run id. These are the old ids."""
     period, history = dag_run.period, dag_run.history
@@ -134,8 +124,8 @@ def _repeats_earlier_pass(closing: Attempt, task: str) -> bool:
 class Chain:
     """The tasks that share one task's state and lead to it, summed up."""
 
-    # The first that sends events, after its rank.
-    first: tuple[int, str] | None
+    # On each of their paths, the first that sends events.
+    firsts: frozenset[str]
     # Those that wait for no other of them, and for no task that failed.
     heads: frozenset[str]
     # Of the other tasks directly upstream of them: which failed, and their first failure and last end.
@@ -169,11 +159,11 @@ def chain_to(closing: Attempt, task: str) -> Chain:
         alike, others = _split_upstream(closing, last)
         chains = [known[other] for other in alike if other in known]
         chains += [_outside_chain(closing, other) for other in others]
-        own = [] if last in silent_tasks(closing.run) else [(_ranks(closing.run)[last], last)]
+        firsts = frozenset[str]().union(*(chain.firsts for chain in chains))
         is_head = not alike and not any(chain.failed for chain in chains)
         return Chain(
             heads=frozenset([last] if is_head else []).union(*(chain.heads for chain in chains)),
-            first=min([*own, *filter(None, (chain.first for chain in chains))], default=None),
+            firsts=firsts or frozenset([last]) - silent_tasks(closing.run),
             failed=frozenset().union(*(chain.failed for chain in chains)),
             first_failure=min(filter(None, (chain.first_failure for chain in chains)), default=None),
             last_end=max(filter(None, (chain.last_end for chain in chains)), default=None),
@@ -187,7 +177,7 @@ def _outside_chain(closing: Attempt, task: str) -> Chain:
     attempts = _attempts_in(closing.run, task)
     has_failed = closing.child_outcomes.get(task) is Outcome.FAILED or last_failures(closing, task)
     return Chain(
-        first=None,
+        firsts=frozenset(),
         heads=frozenset(),
         failed=frozenset([task] if has_failed else []),
         first_failure=min(

@@ -110,14 +110,14 @@ class AirflowRuns(Reconciler):
     def absence(self, closing: Attempt, child: Name) -> Absence | None:
         return absence_of(closing, child)
 
-    def first_skipped(self, closing: Attempt, child: Name) -> Name:
-        first = chain_to(closing, child.name).first
-        return Name(child.namespace, first[1]) if first else child
+    def first_skipped(self, closing: Attempt, child: Name) -> list[Name]:
+        firsts = chain_to(closing, child.name).firsts
+        return [Name(child.namespace, task) for task in sorted(firsts)] or [child]
 
     def first_to_rerun(self, closing: Attempt, child: Name) -> list[Name]:
         chain = chain_to(closing, child.name)
         if closing.child_outcomes.get(child.name) is Outcome.SKIPPED:
-            return [self.first_skipped(closing, child)]
+            return self.first_skipped(closing, child)
         if closing.child_outcomes.get(child.name) is not Outcome.BLOCKED:
             return [child]
         return [Name(child.namespace, task) for task in sorted(chain.failed | chain.heads)]

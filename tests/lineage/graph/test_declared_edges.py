@@ -105,6 +105,19 @@ def test_a_table_is_at_risk_while_the_producer_of_its_asset_fails(deployment):
     assert [message["event"] for message in deployment.sweep(4.21)] == ["resolved"]
 
 
+@pytest.mark.parametrize("has_started", [True, False])
+def test_and_while_that_producer_is_skipped(deployment, has_started):
+    deployment.send(load(0, outlets=assets("landed")), triggered("last", 0.4, "landed", "t"))
+    skipped = DagRun("d", 2, {"load": []})
+    if has_started:
+        skipped.task("load", 2.1, about={"outlets": assets("landed")})
+    deployment.send(skipped.end(2.2, load="skipped"))
+    assert deployment.status("t", 3) == ("at_risk", "skipped d.load")
+    assert deployment.sweep(3) == []
+    deployment.send(load(4, outlets=assets("landed")), triggered("last", 4.4, "landed", "t"))
+    assert deployment.status("t", 5) == ("healthy",)
+
+
 def waiter(time, end, table="t", **about):
     about = {"operator_class": "ExternalTaskSensor", "external_dag_id": "up"} | about
     dag = DagRun("w", time, {"wait": ["build"], "build": []}).task("wait", time + 0.5, end=end, about=about)

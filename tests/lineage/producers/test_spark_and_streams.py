@@ -208,3 +208,14 @@ def test_a_streaming_application_lives_by_its_last_micro_batch(deployment):
     deployment.send(start, *(micro_batch(start, hour, "START", "COMPLETE") for hour in range(1, 300)))
     assert runs_read(deployment, 300) < 50
     assert [runs(deployment, "app", time)[0].outcome for time in (300, 330)] == ["running", "lost"]
+
+
+@pytest.mark.parametrize(("end", "kind"), [(None, "lost"), ("FAIL", "failed")])
+def test_the_table_of_a_stream_that_died_is_broken_until_it_is_written_again(deployment, end, kind):
+    start, stop = application(0, end=end or "COMPLETE")
+    batches = [micro_batch(start, time, "START", "COMPLETE") for time in (0.01, 0.02)]
+    deployment.send(start, *batches, [stop] if end else [])
+    assert deployment.status("t", 40) == ("broken", f"{kind} app")
+    again = application(41)[0]
+    deployment.send(again, micro_batch(again, 41.1, "START", "COMPLETE"))
+    assert deployment.status("t", 41.2) == ("healthy",)

@@ -198,6 +198,18 @@ def test_a_mark_by_hand_loads_nothing(deployment):
     assert deployment.status("raw", 51) == ("at_risk", "marked_success d.load")
 
 
+@pytest.mark.parametrize("earlier", [[], daily(1, "FAIL")], ids=["missed", "blocked"])
+def test_nor_does_a_run_for_an_old_day_that_is_marked_before_its_tasks_start(deployment, earlier):
+    marked = DagRun("d", 74, ORDER, "manual", due=24, timetable=DAILY).end(
+        74.1, load="success", sum="success"
+    )
+    deployment.send(daily(-1), daily(0), earlier, daily(2), daily(3), marked)
+    assert "marked_success d.sum" in deployment.status("mart", 75)
+    assert set(open_days(deployment, "mart", 75)) == {1}
+    deployment.send(daily(1, time=76, kind="manual", cleared=1))
+    assert deployment.status("mart", 77) == ("healthy",)
+
+
 def test_each_map_index_must_be_loaded(deployment):
     def mapped(day, time, ends, **options):
         dag = DagRun("d", time, {"load": []}, due=24 * day, timetable=DAILY, **options)

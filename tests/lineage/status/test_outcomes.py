@@ -177,6 +177,13 @@ def test_the_first_skipped_task_of_a_chain_is_named(deployment):
     assert deployment.status("t", 3) == ("at_risk", "skipped d.middle")
 
 
+def test_each_of_two_skips_that_a_task_waited_for_is_named(deployment):
+    order = {"a": ["load"], "b": ["load"], "load": []}
+    skipped = DagRun("d", 2, order).task("a", 2).task("b", 2).end(2.5, **dict.fromkeys(order, "skipped"))
+    deployment.send(good_run(1, order), skipped)
+    assert deployment.status("t", 3) == ("at_risk", "skipped d.a", "skipped d.b")
+
+
 def test_a_skip_does_not_clear_a_failure(deployment):
     deployment.send(DagRun("d", 1).task("load", 1, [], ["t"], "FAIL").end(1.5, load="failed"))
     deployment.send(DagRun("d", 2).task("load", 2, [], ["t"]).end(2.5, load="skipped"))

@@ -138,3 +138,13 @@ def test_one_failure_of_a_check_is_not_both_a_symptom_and_a_cause(deployment, ye
     deployment.send(run(6.2, "early", ["raw"], ["one"]), DagRun("d", 6.4).end(6.5, load="skipped"))
     deployment.send(run(6.6, "late", ["raw"], ["two"]), run(6.8, "join", ["one", "two"], ["mart"]))
     assert causes(deployment, "mart") == ("broken", ["skipped raw"])
+
+
+def test_a_short_day_stays_explained_when_one_failure_follows_another(deployment, yesterday):
+    deployment.send(run(-23, "first", [], ["a"]), run(-23, "second", [], ["b"]))
+    deployment.send(run(1, "first", [], ["a"], "FAIL"), run(2, "build", ["a", "b"], ["mart"]))
+    yesterday(mart=0)
+    deployment.send(run(8, "first", [], ["a"]), run(9, "second", [], ["b"], "FAIL"))
+    deployment.send(run(10, "build", ["a", "b"], ["mart"]))
+    deployment.poll(11)
+    assert deployment.status("mart", 11) == ("broken", "failed second")
