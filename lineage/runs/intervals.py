@@ -25,10 +25,11 @@ _LOADED_AT = (
     select(func.min(_load.event_time))
     .where(_load.job_id == bindparam("loader_id"), _load.state == IntervalState.LOADED.value)
     .where(_load.starts_at == _row.starts_at, _load.event_time <= bindparam("at"))
-    # A parent's failure says nothing against a load that came before it.
+    # A parent's failure says nothing against a load that came before it, unless that was of one map index.
     .where(
         or_(
-            _row.job_id != _load.job_id,
+            (_row.job_id != _load.job_id)
+            & (_load.map_index.is_(None) | (_load.event_time > _row.event_time)),
             (_load.event_time > _row.event_time) & _load.map_index.is_not_distinct_from(_row.map_index),
         )
     )

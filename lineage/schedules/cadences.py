@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 from functools import lru_cache
 from itertools import pairwise
+from math import inf
 from statistics import median
 from zoneinfo import ZoneInfo
 
@@ -31,6 +32,8 @@ COVERAGE = 0.8
 CHANGED_AFTER = 3
 MINUTE = 60
 CRON_JITTER = 2 * MINUTE
+# Crontabs have multiples of five minutes, and a program takes up to this long to report its start.
+ROUND_MINUTES, STARTUP = 5 * MINUTE, 30
 ROUND_PERIODS = (
     *(MINUTE * minutes for minutes in (1, 2, 3, 4, 5, 6, 10, 12, 15, 20, 30)),
     *(HOUR * hours for hours in (1, 2, 3, 4, 6, 8, 12)),
@@ -65,6 +68,12 @@ class Cadence(Base, frozen=True):
     weekdays: frozenset[int] = EVERY_DAY
     # Negative when counted from the end of the month.
     month_day: int | None = None
+    # How far the usual start is from its due time.
+    jitter: float = inf
+
+    @property
+    def is_on_the_minute(self) -> bool:
+        return self.jitter <= STARTUP / 2 and self.phase % ROUND_MINUTES <= STARTUP
 
     def __str__(self) -> str:
         if self.period != DAY:
@@ -236,7 +245,9 @@ def _grid(starts: Sequence[float], walls: Sequence[float], period: int, zone: st
     grace = _grace(period, jitter, [error for error in errors if error <= near])
     places = [(due_time, error <= near) for due_time, error in zip(due_times, errors, strict=True)]
     grid = StartGrid(
-        Cadence(period, phase, grace, starts[-2], zone), places, sum(min(e, HOUR) for e in errors)
+        Cadence(period, phase, grace, starts[-2], zone, jitter=jitter),
+        places,
+        sum(min(e, HOUR) for e in errors),
     )
     return grid if len(grid.filled) >= max(LEAST_RUNS, 0.6 * len(starts)) else None
 

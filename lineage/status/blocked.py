@@ -60,10 +60,8 @@ def times_not_run(snapshot: Snapshot, record: WriterRecord, dataset: Name, at: d
     found: list[NotRun] = []
     for parent in parents:
         sorts: set[tuple[object, ...]] = set()
-        # What blocked a selected child before is found upstream of it. Here only the parent's runs tell.
-        blocks_wanted = (
-            RECENT_RUNS if parent.traits.schedules_children and parent.child.key == record.job_id else 1
-        )
+        # What blocked a child in an earlier selection is found upstream of it. Here only the runs tell.
+        blocks_wanted = RECENT_RUNS if parent.traits.schedules_children else 1
         for attempt in _parent_attempts(snapshot, parent, record, at):
             if attempt.child_outcomes:
                 not_run = _from_closing(snapshot, attempt, parent, record, dataset)

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from datetime import datetime, timedelta
 
+from lineage.attempts import Attempt
 from lineage.facts import DataInterval
 from lineage.graph.identity import declarations_for
 from lineage.graph.overrides import accepted_intervals, accepted_until
@@ -15,6 +16,7 @@ from lineage.status.faults import (
     Subject,
     SubjectKind,
 )
+from lineage.status.partition_loads import by_run, load_filling
 from lineage.status.writers import latest_build, recent_writes, version_ends_at
 from lineage.timestamps import EARLIEST, TICK
 
@@ -47,7 +49,8 @@ def _failing_check(snapshot: Snapshot, check: CheckHistory, dataset: Name, at: d
         return [_check_fault(check, dataset, _of_the_build(snapshot, check, so_far, built_at), built_at)]
     last = _failure(snapshot, check, version_ends_at(snapshot, dataset, at))
     if any(state and state.open_buckets for state in (so_far, last)):
-        if at < snapshot.at and (read := _buckets_read(so_far, last, built_at)):
+        unfilled = so_far and _without_backfilled(snapshot, dataset, so_far, at)
+        if at < snapshot.at and (read := _buckets_read(so_far, unfilled, last, built_at)):
             return _bucket_faults(snapshot, check, dataset, read)
     elif last and last.evaluated_at >= built_at:
         in_the_end = _of_the_build(snapshot, check, last, built_at)
@@ -68,12 +71,26 @@ def _failing_check(snapshot: Snapshot, check: CheckHistory, dataset: Name, at: d
     ]
 
 
+def _without_backfilled(snapshot: Snapshot, dataset: Name, state: CheckState, at: datetime) -> CheckState:
+    """Without the buckets whose partitions have been loaded again since the check."""
+    build = latest_build(snapshot, dataset, at)
+    partitioning = by_run(snapshot, build.run.job_id, dataset) if build else None
+
+    def is_left(bucket: DataInterval) -> bool:
+        load = load_filling(snapshot, partitioning, bucket, dataset, at) if partitioning else None
+        return load is None or load.ended_at <= state.evaluated_at
+
+    left = (bucket for bucket in state.open_buckets if is_left(DataInterval(bucket.start, bucket.end)))
+    return replace(state, open_buckets=tuple(left))
+
+
 def _buckets_read(
-    so_far: CheckState | None, last: CheckState | None, built_at: datetime
+    so_far: CheckState | None, unfilled: CheckState | None, last: CheckState | None, built_at: datetime
 ) -> CheckState | None:
     """Those that were known to be wrong at the read, and those that its build turned out to have left so."""
     before = {bucket.start: bucket for bucket in so_far.open_buckets} if so_far else {}
-    buckets = before if so_far and so_far.evaluated_at >= built_at else {}
+    is_current = unfilled is not None and unfilled.evaluated_at >= built_at
+    buckets = {bucket.start: bucket for bucket in unfilled.open_buckets} if unfilled and is_current else {}
     if last and last.evaluated_at >= built_at:
         later = {
             bucket.start: bucket
@@ -148,13 +165,24 @@ def _bucket_faults(snapshot: Snapshot, check: CheckHistory, dataset: Name, state
             period_end=bucket.end,
             excess=bucket.is_excess,
         )
-        build = latest_build(snapshot, dataset, found_at)
-        if build and build.ended_at < bucket.end:
-            # The load that should have filled it came late, if at all.
-            replaced_at = version_ends_at(snapshot, dataset, found_at) + TICK
-            build = latest_build(snapshot, dataset, min(replaced_at, state.evaluated_at))
+        interval = DataInterval(bucket.start, bucket.end)
+        build = _build_filling(snapshot, dataset, interval, found_at, state.evaluated_at)
         faults.append(_check_fault(check, dataset, own, build.ended_at if build else EARLIEST))
     return faults
+
+
+def _build_filling(
+    snapshot: Snapshot, dataset: Name, bucket: DataInterval, found_at: datetime, checked_at: datetime
+) -> Attempt | None:
+    """The one that should have filled the bucket, if there has been one."""
+    build = latest_build(snapshot, dataset, found_at)
+    if build and (partitioning := by_run(snapshot, build.run.job_id, dataset)):
+        return load_filling(snapshot, partitioning, bucket, dataset, checked_at)
+    if build and build.ended_at < bucket.end:
+        # It came late, if at all.
+        replaced_at = version_ends_at(snapshot, dataset, found_at) + TICK
+        return latest_build(snapshot, dataset, min(replaced_at, checked_at))
+    return build
 
 
 def _check_fault(check: CheckHistory, dataset: Name, state: CheckState, built_at: datetime) -> Fault:

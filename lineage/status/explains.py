@@ -67,7 +67,7 @@ def _check(fault: Fault) -> bool:
 
 
 def _learned_miss(fault: Fault) -> bool:
-    return fault.subject.kind is SubjectKind.SCHEDULE and not fault.breaks
+    return fault.subject.kind is SubjectKind.SCHEDULE and not (fault.breaks or fault.goes_by_clock)
 
 
 def _check_of_amount(fault: Fault) -> bool:
@@ -115,9 +115,10 @@ def _could_cause(pair: Pair) -> bool:
     arrived_until = symptom.rows_arrived_until
     if arrived_until and cause.latest_at + LONGEST_LAG < arrived_until and not pair.is_direct:
         return False
-    # One thing that we learned may explain another, but never a declared check.
-    is_learned = cause.is_automatic or cause.subject.kind is SubjectKind.SCHEDULE
-    return cause.breaks or cause.kind is CauseKind.SKIPPED or (symptom.is_automatic and is_learned)
+    # Missing rows show that a skip, or a miss by a learned schedule, did harm.
+    has_not_run = cause.kind is CauseKind.SKIPPED or cause.subject.kind is SubjectKind.SCHEDULE
+    # One automatic monitor may explain another, but never a declared check.
+    return cause.breaks or has_not_run or (symptom.is_automatic and cause.is_automatic)
 
 
 def _fell_due_since(pair: Pair) -> bool:

@@ -123,6 +123,8 @@ class Fault:
     expires_at: datetime | None = None
     # True where the rows are wrong, not merely late.
     bad_content: bool = False
+    # For a miss: its runs start on the minute, as those from a crontab do, so it waits for no input.
+    goes_by_clock: bool = False
     # Its run succeeded and left no rows, as it would if an input had none.
     is_emptied: bool = False
 

@@ -185,5 +185,6 @@ def missed_fault(snapshot: Snapshot, miss: Miss, dataset: Name | None, child: Na
         job=child or scheduled,
         place=JobRun(run) if run else None,
         breaks=schedule.source != LEARNED,
+        goes_by_clock=isinstance(schedule.timetable, Cadence) and schedule.timetable.is_on_the_minute,
         learned_at=run.events[-1].arrived_at if run and schedule.source != DECLARED else None,
     )

@@ -4,18 +4,15 @@ A later load replaces none of their rows. Propagation decides which of them real
 """
 
 from collections.abc import Iterator
-from datetime import datetime, timedelta
+from datetime import datetime
 from itertools import chain
 
 from lineage.attempts import Attempt
-from lineage.facts import DataInterval, IntervalState, Outcome
-from lineage.graph.edges import has_overwritten, outputs_of, sources_of
+from lineage.facts import DataInterval
+from lineage.graph.edges import has_overwritten, sources_of
 from lineage.graph.overrides import accepted_intervals
 from lineage.names import Name
-from lineage.runs.intervals import Ending, endings, run_of
 from lineage.schedules.partitions import (
-    ONE_DAY,
-    Partitioning,
     Window,
     interval_of,
     partitioning_of,
@@ -25,6 +22,7 @@ from lineage.schedules.partitions import (
 from lineage.schedules.pauses import late_intervals, missed_intervals
 from lineage.snapshot import Snapshot, cached
 from lineage.status.check_faults import checks_of
+from lineage.status.partition_loads import by_run, loads_reading
 from lineage.status.writers import live_writers, writer_records
 from lineage.timestamps import EARLIEST, LATEST
 from lineage.traversal import fold
@@ -35,7 +33,7 @@ Settled = dict[DataInterval, datetime]
 
 def window_read_by(snapshot: Snapshot, write: Attempt, dataset: Name) -> Window | None:
     """None for a run that reads all of its inputs, or whose inputs never lacked an interval."""
-    partitioning, interval = _by_run(snapshot, write.run.job_id, dataset), interval_of(write.run)
+    partitioning, interval = by_run(snapshot, write.run.job_id, dataset), interval_of(write.run)
     is_narrow = partitioning and _settled_upstream(snapshot, dataset)
     return window_of(partitioning, interval) if partitioning and interval and is_narrow else None
 
@@ -46,9 +44,9 @@ def spoiled_loads(snapshot: Snapshot, dataset: Name, at: datetime) -> tuple[Atte
     loads = {
         load
         for record in records
-        if (partitioning := _by_run(snapshot, record.job_id, dataset))
+        if (partitioning := by_run(snapshot, record.job_id, dataset))
         for interval, settled_at in _settled_upstream(snapshot, dataset).items()
-        for load in _loads_reading(snapshot, partitioning, interval, dataset, at)
+        for load in loads_reading(snapshot, partitioning, interval, dataset, at)
         if load.started_at < settled_at
     }
     writes = [record.write for record in records if record.write]
@@ -61,11 +59,6 @@ def spoiled_loads(snapshot: Snapshot, dataset: Name, at: datetime) -> tuple[Atte
         )
     )
     return tuple(sorted(kept, key=lambda load: load.event.order))
-
-
-def _by_run(snapshot: Snapshot, job_id: int, dataset: Name) -> Partitioning | None:
-    partitioning = partitioning_of(snapshot, job_id, dataset)
-    return None if partitioning is None or partitioning.is_batched else partitioning
 
 
 def _inputs(snapshot: Snapshot, dataset: Name) -> list[Name]:
@@ -99,12 +92,12 @@ def _settled(snapshot: Snapshot, dataset: Name, upstream: Settled) -> Iterator[t
             ):
                 if interval.start not in accepted:
                     yield interval, until
-        partitioning = _by_run(snapshot, record.job_id, dataset)
+        partitioning = by_run(snapshot, record.job_id, dataset)
         if partitioning is None:
             yield from upstream.items()
             continue
         for interval, settled_at in upstream.items():
-            for load in _loads_reading(snapshot, partitioning, interval, dataset, snapshot.at):
+            for load in loads_reading(snapshot, partitioning, interval, dataset, snapshot.at):
                 yield (
                     interval_of(load.run) or interval,
                     load.ended_at if load.started_at >= settled_at else LATEST,
@@ -116,32 +109,3 @@ def _latest(pairs: Iterator[tuple[DataInterval, datetime]]) -> Settled:
     for interval, at in pairs:
         latest[interval] = max(at, latest.get(interval, EARLIEST))
     return latest
-
-
-def _loads_reading(
-    snapshot: Snapshot, partitioning: Partitioning, interval: DataInterval, dataset: Name, at: datetime
-) -> Iterator[Attempt]:
-    """The last load, by then, of each partition that reads the interval of an input."""
-    last = {
-        partitioning.starts_alike(ending.interval.start): ending
-        for ending in _endings_reading(snapshot, partitioning, interval)
-        if ending.at <= at
-    }
-    for run in (run_of(snapshot, ending) for ending in last.values()):
-        for member in (run, *run.descendants) if run.job_id != partitioning.job_id else (run,):
-            load = member.final_attempt
-            is_own = member.job_id == partitioning.job_id and dataset in outputs_of(snapshot, member)
-            if is_own and load.outcome is Outcome.SUCCEEDED:
-                yield load
-
-
-@cached
-def _endings_reading(snapshot: Snapshot, partitioning: Partitioning, interval: DataInterval) -> list[Ending]:
-    timetable, due_at = partitioning.timetable, interval.end
-    # The reader's first run that was due at or after the interval, whose logical date may be a step earlier.
-    next_due = (timetable and timetable.after(due_at - timedelta(seconds=1))) or due_at + ONE_DAY
-    step = ((timetable and timetable.after(next_due)) or next_due) - next_due
-    first = min(partitioning.starts_alike(interval.start)[0], next_due - 4 * step)
-    last = partitioning.starts_alike(max(next_due, due_at))[1]
-    found = endings(snapshot, partitioning.loader_id, IntervalState.LOADED, first, last)
-    return [ending for ending in found if window_of(partitioning, ending.interval).holds(interval)]

@@ -94,7 +94,8 @@ def _faults_of_writer(snapshot: Snapshot, record: WriterRecord, dataset: Name, a
     unsuccessful = (
         fault for fault in turns if not is_overtaken(fault) and (fault.subject, fault.intervals) not in known
     )
-    return [*by_interval, *unsuccessful, *misses, *_stalled_writes(snapshot, record, dataset, at)]
+    blocked_in = {fault.held_up[0].run for fault in (*by_interval, *turns) if fault.held_up}
+    return [*by_interval, *unsuccessful, *misses, *_stalled_writes(snapshot, record, dataset, at, blocked_in)]
 
 
 def _is_late_run(fault: Fault, miss: Fault) -> bool:
@@ -148,8 +149,10 @@ def _is_cleared(
 # Runs that timed out and then went on. Whoever read their tables meanwhile still got old rows.
 
 
-def _stalled_writes(snapshot: Snapshot, record: WriterRecord, dataset: Name, at: datetime) -> list[Fault]:
-    """For a past time. In the present, a run that is silent for so long is simply lost."""
+def _stalled_writes(
+    snapshot: Snapshot, record: WriterRecord, dataset: Name, at: datetime, blocked_in: set[Run]
+) -> list[Fault]:
+    """For a past time: in the present, such a run is lost. A stall after a block does no more harm."""
     if at >= snapshot.at:
         return []
     parents = (
@@ -159,7 +162,12 @@ def _stalled_writes(snapshot: Snapshot, record: WriterRecord, dataset: Name, at:
     )
     for job_id in (record.job_id, *parents):
         run = latest_run(snapshot, job_id, at)
-        if run is None or run.started_at <= record.written_at or not _has_stalled(run, at):
+        if (
+            run is None
+            or run in blocked_in
+            or run.started_at <= record.written_at
+            or not _has_stalled(run, at)
+        ):
             continue
         if dataset in usual_outputs(snapshot, record.job_id, at) and not is_backfill(snapshot, run):
             return [

@@ -114,6 +114,9 @@ class Ledger:
         blames = set(blames)
         kinds = {each.fault.kind for each in blames}
         for table in tables:
+            # A partition that is there and right is no worse for a rerun that did not reach it.
+            if day is not None and day in self._contents[table] and not self.blames(table, day):
+                continue
             earlier = self._overdue[table].get(day, ())
             self._overdue[table][day] = blames | {each for each in earlier if self._counts_on(each, kinds)}
             self._note(table)

@@ -54,7 +54,13 @@ class DbtRuns(Reconciler):
             return attempt
         if not (attempt.event.detail.may_have_failed and invocation.ends) or _has_succeeded(invocation):
             return replace(attempt, outcome=Outcome.SUCCEEDED)
-        return replace(attempt, outcome=Outcome.FAILED, event=_with(attempt.event, error=BATCH_FAILED))
+        failure = replace(attempt, outcome=Outcome.FAILED, event=_with(attempt.event, error=BATCH_FAILED))
+        # The failure that it was passed over for may still be on its way.
+        certain_at = invocation.ends[-1].event_time + STRAGGLER_WAIT
+        is_in_doubt = invocation.history.now < certain_at and not all(
+            node.ends for node in invocation.children
+        )
+        return replace(failure, deadline=certain_at) if is_in_doubt else failure
 
     def lost(self, attempt: Attempt, noticed_at: datetime) -> Attempt:
         if implied := _implied_outcome(attempt.run):

@@ -148,3 +148,11 @@ def test_runs_by_hand_do_not_unlearn_a_crontab_line_that_fails_silently():
     assert str(fit((*nightly, *by_hand))) == "daily at about 03:00 UTC"
     moved = [nightly[-1] + 86_400 * day + 3600 * 6 for day in (1, 2, 3)]
     assert fit((*nightly, *moved)) is None
+
+
+@pytest.mark.parametrize(("minute", "is_named"), [(25, True), (23, False)])
+def test_a_broken_input_explains_no_miss_of_a_job_that_starts_on_a_round_minute(deployment, minute, is_named):
+    for morning in WEEK_OF_MORNINGS:
+        deployment.send(run(morning + minute * MINUTE, "build", ["raw"], ["t"]))
+    deployment.send(run(NEXT_MORNING - 1, "load", [], ["raw"], "FAIL"))
+    assert ("missed build" in deployment.status("t", NEXT_MORNING + 2)) is is_named

@@ -196,3 +196,13 @@ def test_a_task_behind_dbt_is_blocked_by_each_model_that_still_fails(deployment)
     for time, invocation in ((2, stg_fails), (3, None)):
         deployment.send(day(time, invocation).end(time + 0.5, dbt="failed", publish="upstream_failed"))
     assert deployment.status("feed", 4) == ("broken", "failed d.dbt", "failed model.shop.stg")
+
+
+def test_a_model_that_was_passed_over_alerts_nobody_while_the_failure_before_it_is_on_its_way(deployment):
+    events = Invocation(1).model("a", end="FAIL").model("b", ["a"], "OTHER", materialized="incremental").end()
+    late = next(event for event in events if event["eventType"] == "FAIL")
+    deployment.send([event for event in events if event is not late])
+    assert "model.shop.b" not in [each["incident"]["cause"]["job"]["name"] for each in deployment.sweep(1.06)]
+    deployment.send(late, arrived=1.1)
+    deployment.sweep(1.2)
+    assert {each["incident"]["cause"]["job"]["name"] for each in deployment.messages()} == {"model.shop.a"}

@@ -210,6 +210,15 @@ def test_nor_does_a_run_for_an_old_day_that_is_marked_before_its_tasks_start(dep
     assert deployment.status("mart", 77) == ("healthy",)
 
 
+def test_a_map_index_that_died_without_a_word_keeps_its_day_open(deployment):
+    for day, end in enumerate(["COMPLETE", None, "COMPLETE"]):
+        dag = DagRun("d", 24 * day, {"load": []}, timetable=DAILY)
+        for index, own in enumerate([end, "COMPLETE"]):
+            dag.task("load", 24 * day + 0.1, [], ["raw"], own, index=index, sql=replacing("raw", day))
+        deployment.send(dag.end(24 * day + 0.3, end or "FAIL", load="success"))
+    assert open_days(deployment, "raw", 49) == [1]
+
+
 def test_each_map_index_must_be_loaded(deployment):
     def mapped(day, time, ends, **options):
         dag = DagRun("d", time, {"load": []}, due=24 * day, timetable=DAILY, **options)

@@ -39,3 +39,11 @@ def test_the_incident_of_a_hung_run_waits_for_the_rebuild(deployment):
         deployment.send(events)
         told += [each["event"] for each in deployment.sweep(time)]
     assert told == ["opened", "updated", "resolved"]
+
+
+def test_a_stall_after_the_task_was_blocked_is_no_second_cause(deployment):
+    stalled = DagRun("d", 4, {"fetch": ["load"], "load": []}).task("fetch", 4, end="FAIL")
+    deployment.send(
+        stalled.end(8, fetch="failed", load="upstream_failed"), run(7, "build", ["raw"], ["mart"])
+    )
+    assert deployment.status("mart", 9) == ("broken", "failed d.fetch")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.airflow import DagRun
+from tests.support.airflow import DAILY, DagRun
 from tests.support.events import at, run
 from tests.support.slos import incidents
 from tests.support.warehouses import Warehouse
@@ -148,3 +148,30 @@ def test_a_short_day_stays_explained_when_one_failure_follows_another(deployment
     deployment.send(run(10, "build", ["a", "b"], ["mart"]))
     deployment.poll(11)
     assert deployment.status("mart", 11) == ("broken", "failed second")
+
+
+def test_a_miss_by_a_learned_schedule_is_the_cause_of_the_short_table(deployment, yesterday):
+    deployment.send(*(run(24 * day + 1, "load", [], ["raw"]) for day in range(-9, 0)))
+    yesterday(raw=0)
+    assert causes(deployment, "raw") == ("broken", ["missed raw"])
+    assert [each["incident"]["cause"]["kind"] for each in deployment.sweep(7)] == ["missed"]
+
+
+def partition(name, day, time, inputs=(), end="COMPLETE", **options):
+    dag = DagRun(name, time, {"load": []}, due=24 * day, timetable=DAILY, **options)
+    sql = f"insert into {name} select * from source where day = '{at(24 * day).date()}'"
+    dag.task("load", time + 0.01, inputs, [name], end, sql=sql)
+    return dag.end(time + 0.02, load="failed" if end == "FAIL" else "success")
+
+
+def test_a_partition_that_is_read_between_its_repair_and_the_next_check_is_healthy(deployment, yesterday):
+    deployment.send(partition("raw", -1, -24), partition("raw", 0, 0, end="FAIL"), partition("raw", 1, 24))
+    deployment.send(*(partition("sums", day, 24 * day + 0.5, ["raw"]) for day in (-1, 0, 1)))
+    warehouse = yesterday(raw=0)
+    warehouse.insert([at(12)] * USUAL, "raw")
+    deployment.poll(31)
+    assert deployment.status("raw", 31.5) == ("broken", "failed raw.load")
+    deployment.send(partition("raw", 0, 32, cleared=1), partition("sums", 0, 32.1, ["raw"], cleared=1))
+    warehouse.insert([at(-12)] * USUAL, "raw")
+    deployment.poll(33)
+    assert deployment.status("sums", 34) == ("healthy",)
