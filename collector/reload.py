@@ -6,11 +6,16 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from collector.app import LiveApp
+from monitors.config.loader import UnsetVariableError
 from monitors.config.sections import Config
 from monitors.contracts.folder import list_folder
 from sql.errors import InputError, StoreUnavailableError
 
 KEPT = "The config was not reloaded, and the old one stays in force."
+OWN_ENVIRONMENT = (
+    "It is the server that lacks the variable: it keeps the environment that it started with. "
+    "Restart it with the variable set."
+)
 
 logger = logging.getLogger(__name__)
 
@@ -37,7 +42,8 @@ class Reloader:
             except (InputError, StoreUnavailableError) as error:
                 logger.error("%s %s", KEPT, " ".join(str(error).splitlines()))
                 kind = InputError if isinstance(error, InputError) else StoreUnavailableError
-                raise kind(f"{KEPT}\n{error}") from None
+                advice = f"\n{OWN_ENVIRONMENT}" * isinstance(error, UnsetVariableError)
+                raise kind(f"{KEPT}\n{error}{advice}") from None
             finally:
                 for observe in self.observers:
                     observe(is_ok)

@@ -91,6 +91,8 @@ class CheckHistory(Protocol):
     def overdue_at(self, connection: Connection, at: datetime) -> datetime | None:
         """When its latest result will be too old to vouch for the table."""
 
+    def is_learning(self, connection: Connection, at: datetime) -> bool: ...
+
     def cannot_run(self, connection: Connection, at: datetime) -> bool:
         """Whether it is in error, overdue or cut off from its warehouse. Learning is none of these."""
 

@@ -20,6 +20,7 @@ from collector.operations.gates import Gates
 from collector.operations.incidents import AlertRoutes, OnCall
 from collector.operations.lineage import Explorer, Tracer
 from collector.operations.registry import OPERATIONS, Operation, query_name
+from collector.operations.search import Finder
 from collector.operations.servers import RunningServer, Servers
 from collector.reload import Reloaded
 from lineage.explore.graph import DRAWINGS
@@ -32,6 +33,7 @@ from sql.store import Store
 TAGS = {
     Tracer: "verdicts",
     Explorer: "graph",
+    Finder: "graph",
     OnCall: "incidents",
     AlertRoutes: "incidents",
     Slos: "slos",

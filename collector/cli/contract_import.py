@@ -1,6 +1,5 @@
 """The command that drafts a contract."""
 
-import re
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -34,7 +33,9 @@ def import_contract(
         typer.Option(metavar="NAME", help="Only this dbt model, seed or source. Repeatable."),
     ] = None,
     schema: Annotated[str | None, typer.Option(help="The schema of dbt's target.")] = None,
-    contract_id: Annotated[str | None, typer.Option("--id", help="Default: the table's name.")] = None,
+    contract_id: Annotated[
+        str | None, typer.Option("--id", help="Default: made of the tables' names.")
+    ] = None,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="A file, or a folder for one contract per table.")
     ] = None,
@@ -45,16 +46,15 @@ def import_contract(
 ) -> None:
     """Draft a contract from dbt's tests, or from a live table."""
     from monitors.contracts.importers.dbt import draft_from_dbt
-    from monitors.contracts.importers.draft import contract_text
+    from monitors.contracts.importers.draft import as_id, contract_text, id_for
 
     if any(source.endswith(SUFFIXES) or "/" in source or Path(source).is_dir() for source in sources):
         found, origin = draft_from_dbt(_read(sources), select or [], schema), ", ".join(sources)
-        default_id = Path(sources[0]).resolve().with_suffix("").name
     elif select or schema:
         raise InputError("--select and --schema are for dbt's files. Name a live table as schema.table.")
     else:
         warehouse, found = _inspect(sources, warehouse, config, scan=scan)
-        origin, default_id = f"{', '.join(sources)} in the warehouse {warehouse}", warehouse
+        origin = f"{', '.join(sources)} in the warehouse {warehouse}"
     for reason in (reason for draft in found for reason in draft.left_out):
         print(printable(f"Not imported: {reason}"), file=sys.stderr)
     if not (tables := [draft for draft in found if draft.entry]):
@@ -64,13 +64,13 @@ def import_contract(
             raise InputError(
                 "--id names one contract, but a folder gets one per table. Leave one of them out."
             )
-        named = [(contract_id or _as_id(table.name), table) for table in tables]
+        named = [(contract_id or as_id(table.name), table) for table in tables]
         texts = [
-            (output / f"{_as_id(name)}.odcs.yaml", contract_text(name, [draft], origin, warehouse))
+            (output / f"{as_id(name)}.odcs.yaml", contract_text(name, [draft], origin, warehouse))
             for name, draft in named
         ]
     else:
-        name = contract_id or _as_id(default_id if tables[1:] else tables[0].name)
+        name = contract_id or id_for(tables)
         text = contract_text(name, tables, origin, warehouse)
         if output is None:
             sys.stdout.buffer.write(text.encode())
@@ -78,10 +78,6 @@ def import_contract(
         texts = [(output, text)]
     _write(texts, force=force)
     print(f"Drafted {counted(len(tables), 'table')} into {output}. Next: `contract test`.", file=sys.stderr)
-
-
-def _as_id(name: str) -> str:
-    return re.sub(r"[^\w.-]+", "_", name).strip("._-") or "contract"
 
 
 def _read(sources: list[str]) -> dict[str, bytes]:

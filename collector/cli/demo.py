@@ -10,6 +10,7 @@ from contextlib import suppress
 from collector.cli.lineage_output import print_trace
 from collector.cli.output import say
 from collector.demo.main import WAIT_SECONDS, demo_server, send_recordings
+from collector.demo.payments import DAG, PYTHON_TASK
 from collector.demo.warehouse import TABLE
 from collector.operations.client import Remote
 from collector.operations.incidents import Board, OnCall
@@ -23,7 +24,11 @@ SCENES = {
     "A load failed, and dbt then built everything green on stale data": "marts.fct_order_line",
     "A DAG went silent": "raw.fx_rates",
     "A table that no pipeline reports on went stale": TABLE,
+    "A day failed to load, and is still missing though later days succeeded": "marts.daily_payments",
+    "A Python task that reports no tables failed": f"--job {DAG}.{PYTHON_TASK}",
 }
+# The scenes whose cause is a failed run.
+FAILURES = 3
 
 
 def run_demo(port: int | None, *, once: bool) -> None:
@@ -33,7 +38,8 @@ def run_demo(port: int | None, *, once: bool) -> None:
     if not once:
         say("Computing four weeks of history for the web pages.")
     with suppress(KeyboardInterrupt), demo_server(port, once=once) as address:
-        say(f"Sent {counted(send_recordings(address), 'event')} recorded from Airflow and dbt to {address}.")
+        sent = counted(send_recordings(address), "event")
+        say(f"Sent {sent}, most of them recorded from Airflow and dbt, to {address}.")
         _show(Remote(address))
         if not once:
             say()
@@ -46,7 +52,10 @@ def _show(collector: Remote) -> None:
     incidents = _await_incidents(collector)
     for number, (scene, dataset) in enumerate(SCENES.items(), 1):
         _heading(f"{number}. {scene}", f"hopwatch trace {dataset}")
-        print_trace(collector.call(Tracer.trace, name=dataset))
+        flag, _, name = dataset.rpartition(" ")
+        print_trace(
+            collector.call(Tracer.trace, job=name) if flag else collector.call(Tracer.trace, name=name)
+        )
     _heading("One incident per root cause", "hopwatch incidents")
     for incident in reversed(incidents.incidents):
         say(f"{incident.id}  {incident.title}")
@@ -64,11 +73,11 @@ def _await_incidents(collector: Remote) -> Board:
     deadline = time.monotonic() + WAIT_SECONDS
     while time.monotonic() < deadline:
         answer = collector.call(OnCall.incidents)
-        if {incident.cause.kind for incident in answer.incidents if not incident.gate_ids} >= {
-            CauseKind.FAILED,
-            CauseKind.MISSED,
-            CauseKind.CHECK_FAILED,
+        causes = [incident.cause for incident in answer.incidents if not incident.gate_ids]
+        failed = [cause for cause in causes if cause.kind is CauseKind.FAILED]
+        if len(failed) >= FAILURES and {CauseKind.MISSED, CauseKind.CHECK_FAILED} <= {
+            cause.kind for cause in causes
         }:
             return answer
         time.sleep(0.2)
-    raise StoreUnavailableError(f"The demo's server did not find its three faults in {WAIT_SECONDS} s.")
+    raise StoreUnavailableError(f"The demo's server did not find its faults in {WAIT_SECONDS} s.")

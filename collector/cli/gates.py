@@ -275,12 +275,13 @@ def _subjects(subject: str | None, contract: str | None, dataset: str | None) ->
 
 
 def _print_gate(answer: "Gate") -> None:
+    from monitors.gates.answers import quarantine_of
 
     for result in answer.results:
         status = (f"{result.status.upper():<9}", CHECK_STYLES[result.status])
         say(status, (answer.table or result.dataset, "bold"), f"  {result.check}  {result.message}")
         notes = [f"Unusual: {result.anomaly}"] if result.anomaly else []
-        notes += [f"{counted(result.quarantined, 'row')} quarantined."] if result.quarantined else []
+        notes += [f"{quarantine_of([result])}."] if result.quarantined else []
         notes += [row_text(row) for row in result.sample or ()]
         for note in notes:
             say((f"{'':9}{note}", "dim"))

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 TRACE_EXITS = {"broken": Exit.FAILING, "unknown": Exit.CANNOT_TELL}
 
 SearchWords = Annotated[str | None, typer.Argument(help="Words that the name must all contain.")]
+OwnerOption = Annotated[str | None, typer.Option("--owner", help="Only those with this owner.")]
 PageSize = Annotated[int, typer.Option(min=1, max=1000)]
 Skip = Annotated[int, typer.Option(min=0, max=1_000_000, help="How many to skip.")]
 DirectionOption = Annotated[Literal["up", "down", "both"], typer.Option("--direction")]
@@ -91,10 +92,15 @@ def retire(
     ],
     reason: Reason = "retired",
     namespace: Namespace = None,
+    undo: Annotated[bool, typer.Option("--undo", help="Take its retirement back.")] = False,
 ) -> None:
     """Stop expecting a job that has been removed."""
     from collector.operations.lineage import Tracer
 
+    if undo:
+        decision = source.call(Tracer.unretire, _full_name(job, namespace), reason, user())
+        source.confirm(decision, f"{decision.job} is in service again.")
+        return
     decision = source.call(Tracer.retire, _full_name(job, namespace), reason, user())
     source.confirm(decision, f"Retired {decision.job}. It is back in service if it runs again.")
 
@@ -104,6 +110,7 @@ def datasets(
     source: Source,
     search: SearchWords = None,
     status: Annotated[DatasetStatus | None, typer.Option(help="Only those with this status.")] = None,
+    owner: OwnerOption = None,
     namespace: Namespace = None,
     limit: PageSize = 50,
     offset: Skip = 0,
@@ -114,7 +121,14 @@ def datasets(
     from collector.operations.lineage import Explorer
 
     answer = source.call(
-        Explorer.datasets, q=search, namespace=namespace, status=status, limit=limit, offset=offset, at=at
+        Explorer.datasets,
+        q=search,
+        owner=owner,
+        namespace=namespace,
+        status=status,
+        limit=limit,
+        offset=offset,
+        at=at,
     )
     source.show(answer, lambda _: print_datasets(answer, source.caution()))
 
@@ -124,8 +138,9 @@ def jobs(
     source: Source,
     search: SearchWords = None,
     status: Annotated[
-        JobStatus | None, typer.Option(help="Missed, retired, or how the latest run went.")
+        JobStatus | None, typer.Option(help="Missed, retired, or how its last turn went.")
     ] = None,
+    owner: OwnerOption = None,
     namespace: Namespace = None,
     limit: PageSize = 50,
     offset: Skip = 0,
@@ -136,7 +151,14 @@ def jobs(
     from collector.operations.lineage import Explorer
 
     answer = source.call(
-        Explorer.jobs, q=search, namespace=namespace, status=status, limit=limit, offset=offset, at=at
+        Explorer.jobs,
+        q=search,
+        owner=owner,
+        namespace=namespace,
+        status=status,
+        limit=limit,
+        offset=offset,
+        at=at,
     )
     source.show(answer, lambda _: print_jobs(answer, source.caution()))
 

@@ -148,6 +148,7 @@ def print_datasets(page: DatasetPage, caution: str) -> None:
             dataset.dataset.namespace,
             dataset.environment if dataset.environment != PRODUCTION else None,
             dataset.owner,
+            f"learning {', '.join(dataset.learning)}" if dataset.learning else None,
         )
         say((f"{dataset.status:<9}", STATUS_STYLES[dataset.status]), dataset.dataset.name, details)
     _print_end(len(page.datasets), "dataset", page.next_offset, caution)
@@ -155,7 +156,7 @@ def print_datasets(page: DatasetPage, caution: str) -> None:
 
 def print_jobs(page: JobList, caution: str) -> None:
     for job in page.jobs:
-        outcome = "retired" if job.retired else job.last_run.outcome if job.last_run else "never ran"
+        outcome = "retired" if job.retired else job.outcome or "never ran"
         details = notes(
             job.job.namespace,
             job.environment if job.environment != PRODUCTION else None,

@@ -16,7 +16,7 @@ import httpx
 
 from collector import clock
 from collector.app import App
-from collector.demo import billing
+from collector.demo import billing, payments
 from collector.demo.warehouse import create_warehouse
 from collector.server.main import build_server
 from collector.server.startup import address_of, listen
@@ -24,7 +24,8 @@ from lineage.timestamps import parse_timestamp
 from sql.errors import InputError
 
 DEFAULT_PORT = 5000
-WAIT_SECONDS = 30
+# Far more than it needs, for a busy machine.
+WAIT_SECONDS = 300
 
 # Log links hold times too, with their colons escaped.
 _MINUTE = re.compile(r"(\d{4}-\d\d-\d\dT\d\d)(:|%3A)(\d\d)")
@@ -56,6 +57,7 @@ def send_recordings(address: str) -> int:
     now = clock.now()
     events = recording_ending_by("load_fails", now - timedelta(minutes=8))
     events += recording_ending_by("dag_goes_silent", now - timedelta(minutes=4))
+    events += payments.events(now)
     with httpx.Client(base_url=address, trust_env=False, timeout=WAIT_SECONDS) as producer:
         for event in events:
             producer.post("/api/v1/lineage", content=event).raise_for_status()

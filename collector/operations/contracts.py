@@ -1,7 +1,8 @@
 """Operations on contracts."""
 
 import os
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import inf
@@ -14,7 +15,9 @@ from collector import clock
 from collector.app import App
 from collector.operations.masks import masked
 from collector.operations.registry import LOCAL_ONLY, LongText, operation
-from monitors.checks.history import CheckResults
+from lineage.text import listed
+from monitors.checks.base import CheckStatus
+from monitors.checks.history import CheckResult, CheckResults
 from monitors.checks.results import as_answer
 from monitors.checks.runner import run_checks
 from monitors.contracts import registry
@@ -25,6 +28,8 @@ from monitors.contracts.git import Proposal, Repository, base_commit, committed_
 from monitors.contracts.lint import Lint, lint_contract
 from monitors.contracts.registry import ContractVersion, Saved, VersionList, split_pin
 from monitors.contracts.status import ContractList, ContractStatus, list_contracts, status_of
+from monitors.warehouses.engine import WarehouseError
+from monitors.warehouses.session import Sessions
 from sql.errors import ConflictError, InputError
 
 UNSAVED = "contract"
@@ -76,6 +81,8 @@ class Contracts:
                 )
             if entry.version.version is not None:
                 return Saved(entry.version, created=False)
+        if base_version is None and entry and entry.bound:
+            _refuse_other_tables(entry.bound, self._bind(draft, None))
         taken = max((file.version or 0 for file in files), default=0)
         saved = registry.save_version(self.app.store, draft, base_version, taken)
         self.app.record_contracts()
@@ -91,8 +98,9 @@ class Contracts:
         self, text: ContractText, warehouse: str | None = None, source: SourceName = UNSAVED
     ) -> CheckResults:
         """Runs an unsaved contract's checks, read-only. Nothing is kept, and nobody is alerted."""
-        monitors = self.bound_text(text, warehouse, source).monitors
-        return as_answer(run_checks(self.app.config.warehouses, monitors, clock.now()))
+        bound = self.bound_text(text, warehouse, source)
+        results = as_answer(run_checks(self.app.config.warehouses, bound.monitors, clock.now())).results
+        return CheckResults([*results, *self._missing_tables(bound)])
 
     @operation("POST", "/contracts/diff")
     def diff(
@@ -213,6 +221,16 @@ class Contracts:
     def _lookup(self) -> Lookup:
         return Lookup(self.app.store, self.app.declared, self.app.catalog)
 
+    def _missing_tables(self, bound: Bound) -> Iterator[CheckResult]:
+        """Among those without a rule, where no check would notice."""
+        checked = {dataset.table for dataset in bound.compiled.datasets}
+        with closing(Sessions(self.app.config.warehouses)) as sessions:
+            for table in (table for table in bound.compiled.tables if table not in checked):
+                try:
+                    sessions[bound.warehouse].table(table)
+                except WarehouseError as error:
+                    yield CheckResult(table, "table", CheckStatus.ERROR, None, str(error), clock.now())
+
     def _masked(self, status: ContractStatus) -> ContractStatus:
         return replace(status, rules=masked(self.app, status.rules))
 
@@ -247,3 +265,13 @@ class Contracts:
         name = slug(draft.id)
         published = (entry and entry.version and entry.version.version) or 0
         return folder / name / f"{name}.v{published + 1}.yaml"
+
+
+def _refuse_other_tables(old: Bound, new: Bound) -> None:
+    """Two contracts that happen to share an id would take turns at being monitored."""
+    before = old.compiled.tables
+    if before and set(before).isdisjoint(new.compiled.tables):
+        raise ConflictError(
+            f"{old.version.ref} is about {listed(before, 3)}, which this contract would stop monitoring. "
+            f"Give it an id of its own, or to replace that one, name {old.version.version} as its base."
+        )

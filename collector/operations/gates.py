@@ -260,6 +260,7 @@ def _contract(app: App, request: GateRequest) -> GateTarget:
         contract=bound.version.ref if request.contract else bound.contract.id,
         owner=bound.contract.owner,
         not_enforced=[rule.name for rule in bound.contract.rules if not rule.enforced],
+        primary_keys=bound.primary_keys,
     )
 
 

@@ -1,10 +1,11 @@
 """Operations on incidents, silences and alerts."""
 
 import shlex
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from functools import cached_property
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field
 from sqlalchemy import Connection
@@ -14,6 +15,7 @@ from collector.app import App
 from collector.operations.names import known_dataset
 from collector.operations.registry import LOCAL_ONLY, Id, Limit, LongText, operation
 from lineage.graph.identity import shown
+from lineage.graph.overrides import REASON_TO_FILL_IN
 from lineage.names import Name
 from lineage.status.faults import CauseKind, Status, Subject, SubjectKind
 from lineage.status.owners import responsible_for
@@ -22,7 +24,7 @@ from lineage.timestamps import format_timestamp
 from monitors.alerts.delivery import RouteTest, send_test_alerts
 from monitors.alerts.messages import Severity
 from monitors.alerts.outbox import Delivery, DeliveryList, undelivered
-from monitors.alerts.silences import Silence, SilenceList, end_silence, silences_at
+from monitors.alerts.silences import Silence, SilenceList, silences_at
 from monitors.config.sections import Config
 from monitors.incidents.actions import (
     IncidentAction,
@@ -31,6 +33,7 @@ from monitors.incidents.actions import (
     act,
     add_silence,
     consumer_report,
+    end_silence,
     find_incident,
     list_incidents,
     open_by_hand,
@@ -51,6 +54,8 @@ TITLED = ("detected", "opened", "updated", "reminder")
 class Remedy:
     purpose: str
     command: str
+    # What a page offers in its place.
+    action: Literal["accept", "retire", "check"] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,6 +82,10 @@ class IncidentDetail(IncidentAnswer):
             entries.append(replace(entry, note=None) if is_titled and entry.note == wording else entry)
             wording = entry.note if is_titled and entry.note else wording
         return entries
+
+    @property
+    def is_silenced(self) -> bool:
+        return any(silence.starts_at <= clock.now() for silence in self.silences)
 
     @property
     def undelivered(self) -> list[Delivery]:
@@ -159,7 +168,8 @@ class OnCall:
             raise InputError(
                 "A silence must end in the future. Give either how long it lasts, or until when."
             )
-        return add_silence(self.app.store, Silence(starts_at, ends_at, reason, by, incident, dataset, job))
+        wanted = Silence(starts_at, ends_at, reason, by, incident, dataset, job)
+        return add_silence(self.app.store, wanted, clock.now())
 
     @operation("GET", "/silences")
     def silences(self) -> SilenceList:
@@ -168,8 +178,8 @@ class OnCall:
             return SilenceList(silences_at(connection, clock.now()))
 
     @operation("POST", "/silences/{silence_id}/end", name="silence_end")
-    def end_silence(self, silence_id: Id) -> SilenceList:
-        end_silence(self.app.store, silence_id, clock.now())
+    def end_silence(self, silence_id: Id, by: Annotated[str | None, LOCAL_ONLY] = None) -> SilenceList:
+        end_silence(self.app.store, silence_id, by, clock.now())
         return self.silences()
 
     @operation("GET", "/alerts/undelivered")
@@ -223,6 +233,15 @@ class IncidentReader:
             else [],
         )
 
+    def is_silenced(self, incident: Incident) -> bool:
+        running = (silence for silence in self.silences if silence.starts_at <= self._now)
+        return any(silence.covers(alert_of(incident)) for silence in running)
+
+    def concerning(self, is_wanted: Callable[[Incident], bool]) -> list[IncidentDetail]:
+        """Among the open ones, and those whose fault lasts. Newest first."""
+        wanted = (incident.id for incident in reversed(self.lasting.values()) if is_wanted(incident))
+        return [self.brief(find_incident(self._connection, each)) for each in wanted if each]
+
     def board(self, listed: list[IncidentAnswer], sweep_every: timedelta) -> Board:
         swept_at = Watermarks(self._connection).get("swept")
         dismissed = [
@@ -261,19 +280,20 @@ def remedies_for(kind: SubjectKind, report: FaultReport) -> list[Remedy]:
     if report.gate or report.silence or cause.fixed or cause.kind is CauseKind.REPORTED:
         return []
     if cause.kind is not CauseKind.CHECK_FAILED and cause.job:
-        job = "--namespace", cause.job.namespace, "--reason", "WHY"
-        accept = Remedy(if_fine, _command("accept", cause.job.name, *job))
-        retire = Remedy("If the job was removed for good", _command("retire", cause.job.name, *job))
+        job = "--namespace", cause.job.namespace, "--reason", REASON_TO_FILL_IN
+        name = (report.scheduled_job or cause.job).name
+        accept = Remedy(if_fine, _command("accept", name, *job), "accept")
+        retire = Remedy("If the job was removed for good", _command("retire", name, *job), "retire")
         return [accept, retire] if cause.kind is CauseKind.MISSED else [accept]
     if cause.dataset is None or cause.check is None:
         return []
     if kind in (SubjectKind.SLO, SubjectKind.BUDGET):
         return [Remedy("To see its budget", _command("slo"))]
     table = cause.dataset
-    again = Remedy("Once it is fixed, to measure again at once", _command("check", table.name))
-    check = "--namespace", table.namespace, "--check", cause.check, "--reason", "WHY"
+    again = Remedy("Once it is fixed, to measure again at once", _command("check", table.name), "check")
+    check = "--namespace", table.namespace, "--check", cause.check, "--reason", REASON_TO_FILL_IN
     is_error = cause.effect is Status.UNKNOWN
-    return [again] if is_error else [again, Remedy(if_fine, _command("accept", table.name, *check))]
+    return [again] if is_error else [again, Remedy(if_fine, _command("accept", table.name, *check), "accept")]
 
 
 def _command(*words: str) -> str:

@@ -15,7 +15,16 @@ from lineage.doctor.checkup import Checkup, check_up
 from lineage.explore.columns import ColumnGraph, column_graph
 from lineage.explore.graph import Direction, Graph, graph_around
 from lineage.explore.impact import Impact, impact_of
-from lineage.explore.listing import DatasetPage, JobList, Paging, RunPage, list_datasets, list_jobs, list_runs
+from lineage.explore.listing import (
+    DatasetPage,
+    JobList,
+    NameSearch,
+    Paging,
+    RunPage,
+    list_datasets,
+    list_jobs,
+    list_runs,
+)
 from lineage.graph.lookup import find_dataset, find_job, job_ids_named
 from lineage.graph.overrides import Decision
 from lineage.names import Name
@@ -25,8 +34,11 @@ from lineage.trace.job_report import trace_job
 from lineage.trace.missed import missed_jobs
 from lineage.trace.report import trace
 from monitors.contracts.status import as_advice
+from monitors.coverage import warehouse_advice
 from monitors.kafka.progress import kafka_advice
 from sql.errors import InputError
+
+Owner = Annotated[str | None, Field(max_length=1000, description="One of its owners, in any letter case.")]
 
 
 @dataclass(frozen=True)
@@ -94,6 +106,13 @@ class Tracer:
         with self.app.snapshot() as snapshot:
             return overrides.retire(self.app.store, snapshot, *_override(job, reason, by))
 
+    @operation("POST", "/unretire", status=201)
+    def unretire(self, job: Name | str, reason: str, by: str | None = None) -> Decision:
+        """Takes a retirement back. The job's failures and missed runs count again."""
+        self.app.record()
+        with self.app.snapshot() as snapshot:
+            return overrides.unretire(self.app.store, snapshot, *_override(job, reason, by))
+
 
 @dataclass(frozen=True)
 class Explorer:
@@ -111,9 +130,10 @@ class Explorer:
         offset: Offset = 0,
         at: AsOf = None,
         status: DatasetStatus | None = None,
+        owner: Owner = None,
     ) -> DatasetPage:
         with self.app.snapshot(at, downstream=True) as snapshot:
-            return list_datasets(snapshot, q, namespace, Paging(limit, offset), status)
+            return list_datasets(snapshot, NameSearch.of(q, namespace, owner), Paging(limit, offset), status)
 
     @operation("GET", "/jobs")
     def jobs(
@@ -125,9 +145,10 @@ class Explorer:
         offset: Offset = 0,
         at: AsOf = None,
         status: JobStatus | None = None,
+        owner: Owner = None,
     ) -> JobList:
         with self.app.snapshot(at) as snapshot:
-            return list_jobs(snapshot, q, namespace, Paging(limit, offset), status)
+            return list_jobs(snapshot, NameSearch.of(q, namespace, owner), Paging(limit, offset), status)
 
     @operation("GET", "/runs")
     def runs(
@@ -199,6 +220,7 @@ class Explorer:
         """What makes answers wrong, each with its fix."""
         with self.app.snapshot(at, downstream=True) as snapshot:
             findings = as_advice(self.app.catalog.problems) + check_up(snapshot).findings
+            findings[:0] = warehouse_advice(snapshot.connection, self.app.config.warehouses)
             findings[:0] = kafka_advice(snapshot.connection, self.app.config.kafka, clock.now())
         # A table may be declared by the config and by several contracts.
         return Checkup(list(dict.fromkeys(findings)))

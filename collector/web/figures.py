@@ -1,7 +1,7 @@
 """The geometry of the figures: a chart of values over time, and a drawing of the lineage graph."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from itertools import pairwise
@@ -9,6 +9,7 @@ from statistics import median
 
 import pygraphviz
 
+from collector.web.rendering import number
 from lineage.explore.graph import Fold, FoldedGraph, GraphNode
 
 WIDTH, HEIGHT = 600, 120
@@ -51,11 +52,14 @@ class Chart:
     marks: list[Mark]
     line: str
     band: str
-    top: float
-    bottom: float
+    # The labels of the axis.
+    top: str
+    bottom: str
     zero: float
     start: datetime
     end: datetime
+    # Where it is drawn, and its label.
+    limit: tuple[float, str] | None
 
 
 @dataclass(frozen=True)
@@ -84,14 +88,21 @@ class Drawing:
     height: int
 
 
-def chart(points: Sequence[ChartPoint], end: datetime) -> Chart | None:
+def chart(
+    points: Sequence[ChartPoint],
+    end: datetime,
+    limit: float | None = None,
+    label: Callable[[float], str] = number,
+) -> Chart | None:
     """None without any value. The axis runs to `end`, so that a series that stopped shows it."""
     values = [
         value for point in points for value in (point.value, point.low, point.high) if value is not None
     ]
     if not values:
         return None
-    start, bottom, top = points[0].at, min(0, *values), max(0, *values) or 1
+    start, bottom, top = points[0].at, min(0, *values), max(0, limit or 0, *values) or 1
+    # A lone point stands in the middle.
+    start -= max(end - start, timedelta(hours=1)) * (len(points) == 1)
     span = max(end - start, timedelta(seconds=1))
 
     def x(point: ChartPoint) -> float:
@@ -118,7 +129,8 @@ def chart(points: Sequence[ChartPoint], end: datetime) -> Chart | None:
         Mark(point, x(point), None if point.value is None else y(point.value), x(point) - width / 2, width)
         for point in points
     ]
-    return Chart(marks, line, band, top, bottom, y(0), start, end)
+    drawn_limit = None if limit is None else (y(limit), label(limit))
+    return Chart(marks, line, band, label(top), label(bottom), y(0), start, end, drawn_limit)
 
 
 def draw(graph: FoldedGraph) -> Drawing:

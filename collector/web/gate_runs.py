@@ -40,6 +40,10 @@ class GateRun:
         return [result for gate in self.gates for result in gate.results]
 
     @property
+    def sampled(self) -> list[GateResult]:
+        return [result for result in self.failures if result.sample]
+
+    @property
     def failures(self) -> list[GateResult]:
         """What stopped the pipeline comes before what only warned."""
         return [result for status in VERBS for result in self.results if result.status is status]

@@ -1,6 +1,7 @@
 """What all pages share: their parameters, links and filters, and the rendering of a template."""
 
 import json
+import re
 from dataclasses import dataclass
 from datetime import datetime
 from decimal import ROUND_FLOOR, Decimal
@@ -10,6 +11,7 @@ from urllib.parse import urlencode
 from fastapi import Form, Query, Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
 from starlette.datastructures import QueryParams
 
 from collector import clock
@@ -17,9 +19,11 @@ from collector.api.state import way_to_root
 from collector.auth.access import COOKIE, NOBODY, VISITOR
 from collector.auth.policy import Scope
 from lineage.names import Name
+from lineage.status.owners import owner_names
 from lineage.text import counted, first_line
 from lineage.timestamps import ago, format_duration, format_timestamp
 from monitors.alerts.messages import headline
+from monitors.gates.answers import quarantine_of
 
 PAGE_SIZE = 50
 
@@ -31,10 +35,20 @@ Text = Annotated[str, Form(max_length=10_000)]
 # Each tone has a sign too, so that colour is never the only clue.
 SIGNS = {"good": "✓", "bad": "✕", "warn": "!", "busy": "▸", "none": "?"}
 TONES = {
-    "good": ("healthy", "succeeded", "pass", "ok", "resolved", "reviewed", "sent"),
-    "bad": ("broken", "failed", "fail", "lost", "page", "missed", "open", "spent"),
-    "warn": ("at_risk", "warn", "retrying", "blocked", "skipped", "marked_success", "error", "stalled"),
-    "busy": ("running", "pending", "acknowledged", "mitigated"),
+    "good": ("healthy", "succeeded", "pass", "ok", "resolved", "reviewed", "sent", "loaded"),
+    "bad": ("broken", "failed", "fail", "lost", "page", "missed", "open", "spent", "missing"),
+    "warn": (
+        "at_risk",
+        "warn",
+        "retrying",
+        "blocked",
+        "skipped",
+        "marked_success",
+        "error",
+        "stalled",
+        "stale",
+    ),
+    "busy": ("running", "pending", "acknowledged", "mitigated", "rebuilt"),
 }
 
 HEADERS = {
@@ -82,6 +96,12 @@ class Links:
     def run(self, job: Name, run_id: str) -> str:
         return self.to("run", job=job.name, namespace=job.namespace, id=run_id)
 
+    def slo(self, dataset: str, indicator: str) -> str:
+        return self.to("slo", dataset=dataset, indicator=indicator)
+
+    def incident(self, incident_id: int) -> str:
+        return f"{self.root}incidents/{incident_id}"
+
     def contract(self, ref: str) -> str:
         return self.to("contract", id=ref, at=None)
 
@@ -116,6 +136,14 @@ def as_text(value: object) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
+def with_code(text: str) -> Markup:
+    """Our messages put commands between backticks."""
+    parts = re.split(r"`([^`\n]+)`", text)
+    return Markup().join(
+        Markup("<code>{}</code>").format(part) if index % 2 else part for index, part in enumerate(parts)
+    )
+
+
 def spaced(name: str) -> str:
     """mustBeLessThan reads as "must be less than"."""
     return "".join(f" {letter.lower()}" if letter.isupper() else letter for letter in name)
@@ -129,6 +157,9 @@ _templates.filters |= {
     "first_line": first_line,
     "headline": headline,
     "number": number,
+    "owners": owner_names,
+    "quarantined": quarantine_of,
+    "with_code": with_code,
     "percent": percent,
     "sign": lambda status: SIGNS[tone(status)],
     "spaced": spaced,
@@ -142,6 +173,8 @@ def render(
     request: Request, page: str, *, status: int = 200, at: datetime | None = None, **values: object
 ) -> Response:
     visitor = request.scope.get(VISITOR, NOBODY)
+    # A page that answers a refused form shows the problem, and what was sent.
+    values = {"problem": None, "sent": {}} | values
     text = _templates.get_template(f"{page}.html").render(
         page=page,
         link=Links(way_to_root(request.scope["path"]), request.query_params),

@@ -1,5 +1,6 @@
 """Adds the pages to the application."""
 
+from contextlib import suppress
 from http import HTTPStatus
 from pathlib import Path
 
@@ -9,12 +10,42 @@ from starlette.staticfiles import StaticFiles
 
 from collector.api import replies
 from collector.api.state import is_page
-from collector.web.pages import contract_editor, contracts, datasets, gates, incidents, jobs, login, overview
+from collector.web.pages import (
+    contract_editor,
+    contracts,
+    datasets,
+    gates,
+    incidents,
+    jobs,
+    login,
+    overview,
+    search,
+    silences,
+    slos,
+    watched,
+)
 from collector.web.rendering import render
+
+PAGES = (
+    overview,
+    search,
+    datasets,
+    watched,
+    jobs,
+    incidents,
+    silences,
+    slos,
+    contracts,
+    contract_editor,
+    gates,
+    login,
+)
+# The fields of forms that hold what somebody wrote.
+WRITTEN = ("note", "reason")
 
 
 def add_pages(app: FastAPI) -> None:
-    for module in (overview, datasets, jobs, incidents, contracts, contract_editor, gates, login):
+    for module in PAGES:
         app.include_router(module.router, include_in_schema=False)
     app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
 
@@ -25,6 +56,10 @@ async def explain_error(request: Request, error: Exception) -> Response:
     if not (is_page(request.scope["path"]) and "text/html" in request.headers.get("accept", "")):
         return answer
     detail = msgspec.json.decode(answer.body, type=replies.Problem).detail
-    return render(
-        request, "error", status=answer.status_code, problem=HTTPStatus(answer.status_code), detail=detail
-    )
+    typed = []
+    # A body that was too large, or that another reader has used up, has no form.
+    with suppress(Exception):
+        form = await request.form()
+        typed = [str(form[field]) for field in WRITTEN if form.get(field)]
+    code = HTTPStatus(answer.status_code)
+    return render(request, "error", status=code, code=code, detail=detail, typed=typed)

@@ -21,9 +21,11 @@ from lineage.runs.history import runs_before, runs_with_key
 from lineage.schedules.missed import any_schedule, count_missed, first_unfilled, next_deadline
 from lineage.schedules.sources import due_times_after
 from lineage.snapshot import Snapshot, horizon
+from lineage.status.check_faults import checks_of
 from lineage.status.faults import Status
+from lineage.status.job_outcomes import latest_outcome
 from lineage.status.owners import job_owner, responsible_for
-from lineage.status.writers import latest_build
+from lineage.status.writers import last_write
 from lineage.text import storable
 from lineage.timestamps import TICK
 from sql.errors import NotFoundError
@@ -40,6 +42,8 @@ class DatasetSummary:
     built_at: datetime | None
     owner: str | None
     also_known_as: list[Name]
+    # The checks that have too little history to judge it.
+    learning: list[str]
 
 
 @dataclass(frozen=True)
@@ -68,6 +72,8 @@ class JobSummary:
     owner: str | None
     retired: bool
     last_run: RunSummary | None
+    # Of its last turn, which differs from its last run if it has been blocked or skipped since.
+    outcome: Outcome | None
 
 
 @dataclass(frozen=True)
@@ -81,7 +87,7 @@ class RunHistory:
 
 
 def summarise_dataset(snapshot: Snapshot, dataset: Name, status: Status) -> DatasetSummary:
-    build = latest_build(snapshot, dataset, snapshot.at)
+    build = last_write(snapshot, dataset)
     return DatasetSummary(
         dataset=shown(snapshot, dataset),
         environment=environment_of(snapshot, dataset),
@@ -89,6 +95,11 @@ def summarise_dataset(snapshot: Snapshot, dataset: Name, status: Status) -> Data
         built_at=build.ended_at if build else None,
         owner=responsible_for(snapshot, dataset),
         also_known_as=spellings(snapshot, dataset)[1:],
+        learning=[
+            check.name
+            for check in checks_of(snapshot, dataset)
+            if check.is_learning(snapshot.connection, snapshot.at)
+        ],
     )
 
 
@@ -107,6 +118,7 @@ def summarise_job(snapshot: Snapshot, job_id: int) -> JobSummary:
         owner=job_owner(snapshot, job_id, run, None),
         retired=is_retired(snapshot, job_id),
         last_run=summarise_run(snapshot, run) if run else None,
+        outcome=latest_outcome(snapshot, job_id),
     )
 
 

@@ -15,9 +15,9 @@ from lineage.graph.identity import canonical, shown
 from lineage.graph.lookup import job_name
 from lineage.graph.parents import jobs_within
 from lineage.names import Name
-from lineage.runs.attempts import attempts_before
 from lineage.snapshot import Snapshot, require_history
 from lineage.status.faults import CauseKind
+from lineage.status.job_outcomes import latest_outcome
 from lineage.status.root_causes import status_of
 from lineage.trace.answers import Cause
 from lineage.trace.downstream import Flow, flows_from, flows_into, flows_of, jobs_after, jobs_before
@@ -53,7 +53,7 @@ class GraphNode:
     type: Literal["dataset", "job"]
     namespace: str
     name: str
-    # A dataset's status, or the outcome of a job's latest run.
+    # A dataset's status, or the outcome of a job's last turn.
     status: str | None
 
 
@@ -152,11 +152,8 @@ def node_at(snapshot: Snapshot, place: Place, node_id: str) -> GraphNode:
     if isinstance(place, Name):
         name = shown(snapshot, place)
         return GraphNode(node_id, "dataset", name.namespace, name.name, status_of(snapshot, place))
-    name, attempt = (
-        job_name(snapshot, place) or Name("", ""),
-        next(attempts_before(snapshot, place, snapshot.at), None),
-    )
-    return GraphNode(node_id, "job", name.namespace, name.name, attempt.outcome if attempt else None)
+    name = job_name(snapshot, place) or Name("", "")
+    return GraphNode(node_id, "job", name.namespace, name.name, latest_outcome(snapshot, place))
 
 
 def as_dot(graph: Graph) -> str:
@@ -308,7 +305,13 @@ def _neighbours(snapshot: Snapshot, place: Place, *, upstream: bool) -> dict[Pla
         for flow in flows
         if (table := flow.source if upstream else flow.output)
     }
-    return tables | dict.fromkeys((jobs_before if upstream else jobs_after)(snapshot, place), True)
+    # A DAG has no datasets of its own, so it leads to the jobs inside it that have.
+    inside = [] if upstream or flows else jobs_within(snapshot, place)[1:]
+    others = [
+        *(jobs_before if upstream else jobs_after)(snapshot, place),
+        *(job for job in inside if flows_of(snapshot, job)),
+    ]
+    return tables | dict.fromkeys(others, True)
 
 
 DRAWINGS = {"dot": as_dot, "mermaid": as_mermaid}

@@ -73,7 +73,8 @@ class Impact:
     owners: list[str]
 
 
-def impact_of(snapshot: Snapshot, start: Place, column: str | None = None) -> Impact:
+def impact_of(snapshot: Snapshot, start: Place, column: str | None = None, most: int | None = None) -> Impact:
+    """With `most`, it stops at so many datasets, the nearest first."""
     require_history(snapshot)
     subject = _subject(snapshot, start, column)
     columns = (
@@ -85,6 +86,8 @@ def impact_of(snapshot: Snapshot, start: Place, column: str | None = None) -> Im
     depths: dict[Name, int] = {}
     job_depths: dict[int, int] = {}
     for hop in hops(snapshot, start, upstream=False):
+        if len(depths) == most:
+            break
         source, output = hop.flow.source, hop.flow.output
         if home and output and environment_of(snapshot, output) not in (home, PRODUCTION):
             continue

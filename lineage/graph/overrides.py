@@ -22,10 +22,14 @@ from sql.errors import InputError
 from sql.schema import decisions, jobs, periods
 from sql.store import Store
 
+# In the commands that we offer for pasting.
+REASON_TO_FILL_IN = "WHY"
+
 
 class Action(StrEnum):
     ACCEPT = "accept"
     RETIRE = "retire"
+    UNRETIRE = "unretire"
 
 
 @dataclass(frozen=True)
@@ -58,8 +62,7 @@ def record(
     store: Store, snapshot: Snapshot, decision: Decision, name_key: int, tables: Sequence[Name] = ()
 ) -> Decision:
     """With `tables`, a job's failures are accepted on those alone."""
-    if not decision.reason.strip():
-        raise InputError("The reason is empty. Say why, for whoever is on call next.")
+    require_reason(decision.reason)
     decision = replace(
         decision,
         reason=storable(decision.reason),
@@ -89,6 +92,13 @@ def record(
     return decision
 
 
+def require_reason(reason: str) -> None:
+    if not reason.strip():
+        raise InputError("The reason is empty. Say why, for whoever is on call next.")
+    if reason.strip() == REASON_TO_FILL_IN:
+        raise InputError(f"Put your reason in the place of {REASON_TO_FILL_IN}, for whoever is on call next.")
+
+
 def has_decisions(snapshot: Snapshot) -> bool:
     return bool(_decisions(snapshot))
 
@@ -115,17 +125,28 @@ def accepted_intervals(snapshot: Snapshot, key: int) -> set[datetime]:
     return {decision.interval for decision, _ in accepts if decision.interval}
 
 
-def retired_at(snapshot: Snapshot, job_id: int) -> datetime:
-    """When the job, or one that it always runs inside, was last retired."""
+def retirement_of(snapshot: Snapshot, job_id: int) -> Decision | None:
+    """The last of the job, or of one that it always runs inside, that has not been taken back."""
     decided = _decided(snapshot)
     if not decided:
-        return EARLIEST
+        return None
     around = [
         parent.job_id
         for parent in parent_jobs(snapshot, job_id, snapshot.at)
         if not parent.traits.selects_children
     ]
-    return max(decided.get((Action.RETIRE, owner_id), EARLIEST) for owner_id in (job_id, *around))
+    standing = (
+        decision
+        for key in (job_id, *around)
+        if (decision := decision_on(snapshot, Action.RETIRE, key))
+        and decision.decided_at > decided.get((Action.UNRETIRE, key), EARLIEST)
+    )
+    return max(standing, key=lambda decision: decision.decided_at, default=None)
+
+
+def retired_at(snapshot: Snapshot, job_id: int) -> datetime:
+    retirement = retirement_of(snapshot, job_id)
+    return retirement.decided_at if retirement else EARLIEST
 
 
 @cached
@@ -200,3 +221,7 @@ def decision_on(snapshot: Snapshot, action: Action, key: int) -> Decision | None
     """The latest decision about this job or check, with its reason."""
     made = _decisions(snapshot).get((action, key))
     return made[-1][0] if made else None
+
+
+def decisions_since(snapshot: Snapshot, since: datetime) -> list[Decision]:
+    return [each for made in _decisions(snapshot).values() for each, _ in made if each.decided_at >= since]

@@ -54,7 +54,9 @@ class NotRun:
     faults: list[Fault]
 
 
-def times_not_run(snapshot: Snapshot, record: WriterRecord, dataset: Name, at: datetime) -> list[NotRun]:
+def times_not_run(
+    snapshot: Snapshot, record: WriterRecord, dataset: Name | None, at: datetime
+) -> list[NotRun]:
     """Since the writer's last write: for each parent job, the latest of each sort, and the latest blocks."""
     parents = parent_jobs(snapshot, record.job_id, at)
     found: list[NotRun] = []
@@ -66,7 +68,7 @@ def times_not_run(snapshot: Snapshot, record: WriterRecord, dataset: Name, at: d
             if attempt.child_outcomes:
                 not_run = _from_closing(snapshot, attempt, parent, record, dataset)
             else:
-                not_run = from_outcome(snapshot, attempt, parents, record, dataset)
+                not_run = from_outcome(snapshot, attempt, parents, record, dataset) if dataset else None
             if not_run is None or not record.written_at <= not_run.at <= at:
                 continue
             backfill = is_backfill(snapshot, attempt.run)
@@ -85,7 +87,7 @@ def times_not_run(snapshot: Snapshot, record: WriterRecord, dataset: Name, at: d
     return found
 
 
-def reported_skip(snapshot: Snapshot, skipped: Attempt, dataset: Name) -> NotRun:
+def reported_skip(snapshot: Snapshot, skipped: Attempt, dataset: Name | None) -> NotRun:
     return _skipped(snapshot, _closing_around(skipped), JobRun(skipped.run), dataset, skipped.ended_at)
 
 
@@ -102,7 +104,7 @@ def reported_block(snapshot: Snapshot, blocked: Attempt, dataset: Name) -> NotRu
 
 
 def blocking_faults(
-    snapshot: Snapshot, blocks: list[NotRun], record: WriterRecord, dataset: Name
+    snapshot: Snapshot, blocks: list[NotRun], record: WriterRecord, dataset: Name | None
 ) -> list[Fault]:
     """The causes of the latest block, and the jobs that blocked the writer before and are still at fault."""
     latest = max(blocks, key=lambda block: any(fault.breaks for fault in block.faults))
@@ -121,7 +123,7 @@ def blocking_faults(
         if (outlasts_its_run(snapshot, fault) or _is_its_last_run(snapshot, fault, latest.at))
         and not has_succeeded_since(snapshot, fault.culprit, fault.latest_at, latest.at)
     ]
-    if record.write and any(fault.breaks for fault in latest.faults):
+    if dataset and record.write and any(fault.breaks for fault in latest.faults):
         earlier += still_failing_upstream(snapshot, record.write, dataset, latest.at)
     named = {fault.subject for fault in latest.faults}
     others = {fault.subject: fault for fault in reversed(earlier) if fault.subject not in named}
@@ -166,7 +168,7 @@ def _parent_attempts(
 
 
 def _from_closing(
-    snapshot: Snapshot, closing: Attempt, parent: ParentJob, record: WriterRecord, dataset: Name
+    snapshot: Snapshot, closing: Attempt, parent: ParentJob, record: WriterRecord, dataset: Name | None
 ) -> NotRun | None:
     child = parent.child
     if closing.child_outcomes.get(child.name) is Outcome.SUCCEEDED:
@@ -306,7 +308,7 @@ def unreported_success(snapshot: Snapshot, closing: Attempt, child: Name, datase
 
 
 def _skipped(
-    snapshot: Snapshot, closing: Attempt | None, place: JobRun, dataset: Name, at: datetime
+    snapshot: Snapshot, closing: Attempt | None, place: JobRun, dataset: Name | None, at: datetime
 ) -> NotRun:
     """Names the first skipped job of each chain that leads to this one."""
     firsts = reconciler_of(closing.run).first_skipped(closing, place.job) if closing else []
@@ -317,7 +319,11 @@ def _skipped(
 
 
 def _skip(
-    snapshot: Snapshot, place: JobRun, dataset: Name, at: datetime, held_up: tuple[Attempt, Name] | None
+    snapshot: Snapshot,
+    place: JobRun,
+    dataset: Name | None,
+    at: datetime,
+    held_up: tuple[Attempt, Name] | None,
 ) -> Fault:
     outputs = usual_outputs(snapshot, place.job_id, at) if held_up else ()
     origin = dataset if dataset in outputs else min(outputs, default=dataset)
@@ -334,6 +340,6 @@ def _skip(
         place=place,
         breaks=False,
         is_quiet=True,
-        via=None if origin == dataset else Route(origin).to(dataset),
+        via=Route(origin).to(dataset) if origin and dataset and origin != dataset else None,
         held_up=held_up,
     )

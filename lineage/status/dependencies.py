@@ -21,7 +21,7 @@ from lineage.status.faults import Fault, Route, is_accepted
 from lineage.status.interval_faults import with_intervals
 from lineage.status.job_faults import faults_without_datasets, has_tables
 from lineage.status.missed_faults import last_success, missed_fault
-from lineage.status.unsuccessful import latest_skips
+from lineage.status.unsuccessful import is_fixed_block, latest_blocks, latest_skips
 from lineage.status.writer_faults import writer_faults
 from lineage.status.writers import latest_build
 from lineage.traversal import reachable
@@ -71,10 +71,12 @@ def awaited_faults(snapshot: Snapshot, dataset: Name) -> list[Fault]:
         return _awaited_by(snapshot, run) if run else []
 
     def obstacles(job_id: int) -> list[Fault]:
+        # One that has been fixed counts until the job that it blocked has run.
         return [
-            fault
+            replace(fault, is_fixed=fault.is_fixed or is_fixed_block(snapshot, fault, snapshot.at))
             for fault in faults_of_job(snapshot, job_id)
-            if fault.breaks and not (fault.is_fixed or fault.is_partition or fault.dataset == dataset)
+            if fault.breaks and not (fault.is_partition or fault.dataset == dataset)
+            if fault.held_up or not fault.is_fixed
         ]
 
     return [
@@ -106,7 +108,10 @@ def faults_of_job(snapshot: Snapshot, job_id: int) -> list[Fault]:
             ),
         )
     ]
-    for parent in parent_jobs(snapshot, job_id, snapshot.at):
+    parents = parent_jobs(snapshot, job_id, snapshot.at)
+    if parents and not has_tables(snapshot, job_id):
+        faults += latest_blocks(snapshot, job_id)
+    for parent in parents:
         faults += [
             fault
             for fault in faults_without_datasets(snapshot, parent.job_id)

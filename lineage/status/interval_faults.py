@@ -66,6 +66,17 @@ def with_intervals(snapshot: Snapshot, miss: Fault, job_id: int, at: datetime) -
     return replace(miss, intervals=tuple(intervals_due(snapshot, partitioning, miss.since, until)))
 
 
+def was_made_up(snapshot: Snapshot, block: Fault, job_id: int, dataset: Name, at: datetime) -> bool:
+    """Whether a partitioned job has since loaded the interval in which it was blocked."""
+    partitioning = partitioning_of(snapshot, job_id, dataset) if block.held_up else None
+    interval = interval_of(block.held_up[0].run) if block.held_up else None
+    if partitioning is None or interval is None:
+        return False
+    starts = partitioning.starts_alike(interval.start)
+    loads = endings(snapshot, partitioning.loader_id, IntervalState.LOADED, *starts)
+    return any(block.since < load.at <= at for load in loads)
+
+
 def _covered(partitioning: Partitioning, first: DataInterval, last: DataInterval) -> DataInterval:
     return DataInterval(window_of(partitioning, first).after, last.end)
 

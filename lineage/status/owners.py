@@ -6,12 +6,12 @@ from lineage.names import Name
 from lineage.runs.history import latest_run
 from lineage.schedules.sources import declared_jobs
 from lineage.snapshot import Snapshot
-from lineage.status.writers import latest_build
+from lineage.status.writers import last_write
 
 
 def dataset_owner(snapshot: Snapshot, dataset: Name) -> str | None:
     """From the config, or else from the dataset's own ownership facet."""
-    build = latest_build(snapshot, dataset, snapshot.at)
+    build = last_write(snapshot, dataset)
     reported = (
         use.owner
         for use in (build.run.outputs if build else ())
@@ -42,7 +42,7 @@ def job_owner(snapshot: Snapshot, job_id: int, run: Run | None, dataset: Name | 
 
 def responsible_for(snapshot: Snapshot, dataset: Name) -> str | None:
     """The dataset's owner, or else its writer's."""
-    build = latest_build(snapshot, dataset, snapshot.at)
+    build = last_write(snapshot, dataset)
     return dataset_owner(snapshot, dataset) or (
         job_owner(snapshot, build.run.job_id, build.run, None) if build else None
     )
@@ -52,3 +52,9 @@ def runbook_of(snapshot: Snapshot, dataset: Name) -> str | None:
     return next(
         (declared.runbook for declared in declarations_for(snapshot, dataset) if declared.runbook), None
     )
+
+
+def owner_names(*owners: str | None) -> list[str]:
+    """One owner may be several names with commas between them."""
+    names = (name.strip() for owner in owners if owner for name in owner.split(","))
+    return list(dict.fromkeys(filter(None, names)))

@@ -63,6 +63,20 @@ def unsuccessful_turns(snapshot: Snapshot, record: WriterRecord, dataset: Name, 
     return faults + [fault for skip in skips[:1] if skip.at > since for fault in skip.faults if fault.via]
 
 
+def latest_blocks(snapshot: Snapshot, job_id: int) -> list[Fault]:
+    """For a job without tables: all that has kept it from running since it last ran, and still counts."""
+    record = job_record(snapshot, job_id, snapshot.at)
+    ran_at = max(
+        [accepted_until(snapshot, job_id), *(attempt.ended_at for attempt in record.unsuccessful[:1])]
+    )
+    turns = times_not_run(snapshot, record, None, snapshot.at)
+    blocks = [turn for turn in turns if turn.outcome in BLOCKS and turn.at > ran_at]
+    blocks.sort(key=lambda turn: turn.at, reverse=True)
+    return (
+        [fault for fault in blocking_faults(snapshot, blocks, record, None) if fault.breaks] if blocks else []
+    )
+
+
 def latest_skips(snapshot: Snapshot, job_id: int, waiting: Name) -> list[Fault]:
     """Why the job has not run since its last success, if it was skipped. It need not write any table."""
     record = job_record(snapshot, job_id, snapshot.at)

@@ -20,7 +20,7 @@ from lineage.schedules.missed import miss_since
 from lineage.schedules.overruns import overruns_since
 from lineage.snapshot import Snapshot, cached
 from lineage.status.faults import CauseKind, Fault, Subject, SubjectKind, data_intervals_of
-from lineage.status.interval_faults import interval_faults, with_intervals
+from lineage.status.interval_faults import interval_faults, was_made_up, with_intervals
 from lineage.status.missed_faults import (
     missed_writes,
 )
@@ -92,7 +92,10 @@ def _faults_of_writer(snapshot: Snapshot, record: WriterRecord, dataset: Name, a
     turns = unsuccessful_turns(snapshot, record, dataset, at)
     misses = [miss for miss in misses if not has_had_its_turn(miss)]
     unsuccessful = (
-        fault for fault in turns if not is_overtaken(fault) and (fault.subject, fault.intervals) not in known
+        fault
+        for fault in turns
+        if not is_overtaken(fault) and (fault.subject, fault.intervals) not in known
+        if not was_made_up(snapshot, fault, record.job_id, dataset, at)
     )
     blocked_in = {fault.held_up[0].run for fault in (*by_interval, *turns) if fault.held_up}
     return [*by_interval, *unsuccessful, *misses, *_stalled_writes(snapshot, record, dataset, at, blocked_in)]

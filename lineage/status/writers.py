@@ -79,6 +79,19 @@ def latest_build(snapshot: Snapshot, dataset: Name, at: datetime) -> Attempt | N
     )
 
 
+def last_write(snapshot: Snapshot, dataset: Name) -> Attempt | None:
+    """For display. The build, or failing that the last by a job that has since been retired or removed."""
+    if build := latest_build(snapshot, dataset, snapshot.at):
+        return build
+    newest = (
+        next(attempts_on(snapshot, job_id, Role.WRITES, dataset, snapshot.at), None)
+        for job_id in jobs_touching(snapshot, dataset, Role.WRITES)
+        if is_out_of_service(snapshot, job_id)
+    )
+    writes = (_record(snapshot, attempt, dataset).write for attempt in newest if attempt)
+    return max(filter(None, writes), key=lambda write: write.event.order, default=None)
+
+
 def _is_whole(snapshot: Snapshot, backfill: Attempt, dataset: Name) -> bool:
     """A job that replaces its table, with no date in its SQL, does the same in a backfill as in any run."""
     return overwrites(snapshot, backfill.run, dataset) and not dated_partitioning(

@@ -8,7 +8,7 @@ from lineage.facts import Role
 from lineage.graph.edges import datasets_touched
 from lineage.graph.identity import shown
 from lineage.graph.lookup import find_dataset, find_job, job_ids_named
-from lineage.graph.overrides import Action, Decision, record
+from lineage.graph.overrides import Action, Decision, is_retired, record, retirement_of
 from lineage.graph.parents import parent_jobs
 from lineage.names import Name
 from lineage.schedules.missed import first_unfilled
@@ -37,6 +37,17 @@ class Request:
 def retire(store: Store, snapshot: Snapshot, name: str, request: Request) -> Decision:
     job = find_job(snapshot, name, request.namespace)
     return _decide_on_job(store, snapshot, Action.RETIRE, job, request)
+
+
+def unretire(store: Store, snapshot: Snapshot, name: str, request: Request) -> Decision:
+    job = find_job(snapshot, name, request.namespace)
+    retired = [job_id for job_id in job_ids_named(snapshot, job) if is_retired(snapshot, job_id)]
+    retirement = retirement_of(snapshot, retired[0]) if retired else None
+    if retirement is None:
+        raise InputError(f"{job.name} is not retired. `hopwatch jobs --status retired` lists those that are.")
+    if retirement.job and retirement.job != job:
+        raise InputError(f"{job.name} was retired with {retirement.job.name}. Take that retirement back.")
+    return _decide_on_job(store, snapshot, Action.UNRETIRE, job, request)
 
 
 def accept_job(store: Store, snapshot: Snapshot, name: str, request: Request) -> Decision:

@@ -32,7 +32,7 @@ from lineage.status.rerun import rerun_plan
 from lineage.status.root_causes import RootCause, is_unseen, root_causes, status_of, symptoms_upstream
 from lineage.status.versions import Read
 from lineage.status.writer_faults import overruns_on
-from lineage.status.writers import is_dropped, latest_build
+from lineage.status.writers import is_dropped, last_write, latest_build
 from lineage.timestamps import TICK
 from lineage.trace.answers import Cause, Gap, Symptom, Trace
 from lineage.trace.changes import changes_behind
@@ -69,7 +69,7 @@ def trace(snapshot: Snapshot, dataset: Name, asked_as: Name | None = None) -> Tr
     }
     awaited = dict.fromkeys(read.dataset for read in reads if read.at == snapshot.at)
     decisions = {decision for read in reads for decision in _decisions_since_build(snapshot, read)}
-    build, causes = latest_build(snapshot, dataset, snapshot.at), root_causes(snapshot, dataset)
+    build, causes = last_write(snapshot, dataset), root_causes(snapshot, dataset)
     return Trace(
         dataset=name,
         environment=environment_of(snapshot, dataset),
@@ -131,9 +131,8 @@ def gaps_at(snapshot: Snapshot, dataset: Name) -> Iterator[Gap]:
     name = shown(snapshot, dataset)
     for check in checks_of(snapshot, dataset):
         if reason := check.why_no_result(snapshot.connection, snapshot.at):
-            yield Gap(
-                name, f"The check {check.name} has no result: {reason}", "Run `hopwatch check` to try it now."
-            )
+            message = f"The check {check.name} has no result: {reason.rstrip('.')}."
+            yield Gap(name, message, "Run `hopwatch check` to try it now.")
     for test, reason in unanswered_tests(snapshot, dataset):
         yield Gap(name, f"The test {test} has no result: {reason}", "Run it again, and read its log.")
     if build := latest_build(snapshot, dataset, snapshot.at):

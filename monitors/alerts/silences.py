@@ -6,12 +6,12 @@ from typing import Any
 
 from sqlalchemy import Connection, insert, select, update
 
+from lineage.graph.overrides import require_reason
 from lineage.text import storable
 from monitors.alerts.messages import Alert
 from monitors.alerts.routes import fits
 from sql.errors import InputError, NotFoundError
 from sql.schema import silences
-from sql.store import Store
 
 
 @dataclass(frozen=True)
@@ -48,8 +48,9 @@ def save_silence(connection: Connection, silence: Silence) -> Silence:
         raise InputError(
             "Say what to silence: an incident, a dataset pattern or a job pattern. `*` is everything."
         )
-    if silence.ends_at <= silence.starts_at or not silence.reason.strip():
-        raise InputError("A silence needs a reason, and an end that is after its start.")
+    require_reason(silence.reason)
+    if silence.ends_at <= silence.starts_at:
+        raise InputError("A silence needs an end that is after its start.")
     values: dict[str, Any] = {
         key: storable(value) if isinstance(value, str) else value
         for key, value in vars(silence).items()
@@ -59,13 +60,14 @@ def save_silence(connection: Connection, silence: Silence) -> Silence:
     return replace(silence, **values, id=new_id)
 
 
-def end_silence(store: Store, silence_id: int, now: datetime) -> None:
-    with store.write() as connection:
-        running = update(silences).where(silences.c.id == silence_id, silences.c.ends_at > now)
-        if not connection.execute(running.values(ends_at=now)).rowcount:
-            raise NotFoundError(
-                f"No silence {silence_id} is running or planned. `hopwatch silence list` shows them."
-            )
+def cut_short(connection: Connection, silence_id: int, now: datetime) -> Silence:
+    running = update(silences).where(silences.c.id == silence_id, silences.c.ends_at > now)
+    row = connection.execute(running.values(ends_at=now).returning(silences)).first()
+    if row is None:
+        raise NotFoundError(
+            f"No silence {silence_id} is running or planned. `hopwatch silence list` shows them."
+        )
+    return Silence(**row._asdict())
 
 
 def silences_at(connection: Connection, now: datetime) -> list[Silence]:

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 import msgspec
-from sqlalchemy import Connection, bindparam, select
+from sqlalchemy import ColumnElement, Connection, bindparam, select
 
 from lineage.graph.identity import canonical, datasets_declared_by, spellings
 from lineage.names import Name, leaf_key, twin_namespace
@@ -244,3 +244,15 @@ def _note_writes(state: TableState, entry: CatalogEntry, poll: PollContext, *, i
     elif not is_new:
         # After missed polls the write is dated as late as it can be, and its gap teaches nothing.
         state.writes.add(poll.at, is_sure=not poll.after_gap)
+
+
+def watched_columns(
+    warehouses: Mapping[str, WatchedWarehouse], connection: Connection, *conditions: ColumnElement[bool]
+) -> dict[Name, dict[str, str | None]]:
+    """The columns and their types, as the catalog last showed them."""
+    found = {}
+    for row in connection.execute(select(watched_tables).where(*conditions)):
+        if watched := warehouses.get(row.warehouse):
+            schema = msgspec.json.decode(row.body, type=TableState).schema
+            found[watched.dataset(parts_of(row))] = schema.get("drifted") or schema.get("columns", {})
+    return found

@@ -1,19 +1,18 @@
-"""Reads stored check results: for a dataset's status, as a paged list, and as trends."""
+"""Reads stored check results: for a dataset's status, and as a paged list."""
 
 import json
-from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 from zoneinfo import ZoneInfo
 
 from pydantic import BaseModel, ConfigDict, Field
-from sqlalchemy import BigInteger, Connection, bindparam, case, desc, func, select, type_coerce
+from sqlalchemy import Connection, bindparam, desc, func, select
 
 from lineage.facts import DataInterval
 from lineage.settings import CheckState
 from lineage.text import storable
-from lineage.timestamps import DAY, EARLIEST, LATEST, TICK, format_timestamp
+from lineage.timestamps import EARLIEST, LATEST, TICK, format_timestamp
 from monitors.checks.base import (
     AUTO_FRESHNESS,
     AUTO_SCHEMA,
@@ -26,20 +25,7 @@ from monitors.checks.monitor import Monitor
 from monitors.checks.open_buckets import Backlog, backlog_of
 from monitors.validation import Timestamp
 from monitors.warehouses.outages import last_poll, outage_at
-from sql.columns import EPOCH, MICROSECOND
 from sql.schema import check_results
-
-TREND_SPAN = 28 * DAY
-TREND_POINTS = 140
-# A rule on rows that is not listed is about validity.
-DIMENSIONS = {
-    "freshness": ("freshness", "age", "row_age"),
-    "volume": ("volume", "row_count"),
-    "completeness": ("completeness",),
-    "consistency": ("consistency", "reconciliation", "references", "days_ago"),
-    "schema": ("schema", "columns"),
-    "distribution": ("null_rate", "categories", "hour_of_day", "timestamps", "zscore"),
-}
 
 # A result older than this many of its cadences, and this slack, no longer vouches for the table.
 CADENCES_TRUSTED = 3
@@ -56,9 +42,8 @@ _FIRST_FAILURE = select(func.min(_result.evaluated_at)).where(
     _UP_TO, _result.status == CheckStatus.FAIL.value, _result.evaluated_at > bindparam("after")
 )
 
-_MICROSECONDS = type_coerce(_result.evaluated_at, BigInteger)
 _FAILED = _result.status == CheckStatus.FAIL.value
-_MEASURED = _result.status.in_(
+MEASURED = _result.status.in_(
     [status.value for status in (CheckStatus.PASS, CheckStatus.WARN, CheckStatus.FAIL)]
 )
 _BACKLOGS = (
@@ -68,7 +53,7 @@ _BACKLOGS = (
     .order_by(desc("last_at"))
 )
 _NEXT_MEASURED = select(func.min(_result.evaluated_at)).where(
-    _UP_TO, _MEASURED, _result.evaluated_at > bindparam("after")
+    _UP_TO, MEASURED, _result.evaluated_at > bindparam("after")
 )
 
 
@@ -176,6 +161,14 @@ class StoredCheck:
             return None if self.is_automatic else "it has not run yet"
         is_unsure = had_no_rows(latest) or (self.is_automatic and latest.status == CheckStatus.WARN)
         return str(latest.message) if is_unsure or latest.status == CheckStatus.LEARNING else None
+
+    def is_learning(self, connection: Connection, at: datetime) -> bool:
+        latest = latest_result(connection, self.monitor, at)
+        return latest is not None and bool(latest.status == CheckStatus.LEARNING)
+
+    def checked_at(self, connection: Connection, at: datetime) -> datetime | None:
+        latest = latest_result(connection, self.monitor, at)
+        return self._confirmed_at(connection, latest, at) if latest else None
 
     def overdue_at(self, connection: Connection, at: datetime) -> datetime | None:
         if self.is_automatic:
@@ -295,75 +288,6 @@ def from_row(row: Any) -> CheckResult:
         row.low,
         row.high,
     )
-
-
-@dataclass(frozen=True)
-class PassRate:
-    day: datetime
-    measured: int
-    failed: int
-
-
-def dimension_of(check_type: str | None) -> str:
-    kind = (check_type or "").removeprefix("auto_")
-    return next((name for name, kinds in DIMENSIONS.items() if kind in kinds), "validity")
-
-
-def trend(connection: Connection, check_key: int, at: datetime) -> list[CheckResult]:
-    """Oldest first, ending in the latest. Thinning keeps a failure before any other result."""
-    of_check = (_result.check_key == check_key) & (_result.evaluated_at <= at)
-    latest = connection.execute(_LATEST, {"key": check_key, "at": at}).first()
-    if latest is None:
-        return []
-    recent = of_check & (_result.evaluated_at > at - TREND_SPAN)
-    first = connection.scalar(select(func.min(_result.evaluated_at)).where(recent)) or at
-    step = max((at - first) / TREND_POINTS // MICROSECOND, 1)
-    binned = select(_result.id, _result.status, (_MICROSECONDS // step).label("bin")).where(recent).subquery()
-    failed = case((binned.c.status == CheckStatus.FAIL.value, binned.c.id))
-    kept = select(func.coalesce(func.max(failed), func.max(binned.c.id))).group_by(binned.c.bin)
-    query = (
-        select(check_results)
-        .where(_result.id.in_(kept), _result.id != latest.id)
-        .order_by(_result.evaluated_at)
-    )
-    return [from_row(row) for row in (*connection.execute(query), latest)]
-
-
-def status_changes(connection: Connection, check_key: int, at: datetime) -> list[CheckResult]:
-    """The results of the trend's span whose status differs from the one before, oldest first."""
-    before = func.lag(_result.status).over(order_by=(_result.evaluated_at, _result.id))
-    recent = (
-        select(_result.id, _result.status, before.label("before"))
-        .where(_result.check_key == check_key, _result.evaluated_at.between(at - TREND_SPAN, at))
-        .subquery()
-    )
-    changed = select(recent.c.id).where(recent.c.status.is_distinct_from(recent.c.before))
-    query = select(check_results).where(_result.id.in_(changed)).order_by(_result.evaluated_at, _result.id)
-    return [from_row(row) for row in connection.execute(query)]
-
-
-def pass_rates(connection: Connection, check_keys: Sequence[int], at: datetime) -> dict[str, list[PassRate]]:
-    """For each dimension, every UTC day of the span. Errors and learning count neither way."""
-    day = (_MICROSECONDS // (DAY // MICROSECOND)).label("day")
-    rows = (
-        select(_result.check_type, day, case((_FAILED, 1), else_=0).label("failed"))
-        .where(
-            _result.check_key.in_(check_keys), _MEASURED, _result.evaluated_at.between(at - TREND_SPAN, at)
-        )
-        .subquery()
-    )
-    query = select(rows.c.check_type, rows.c.day, func.count(), func.sum(rows.c.failed))
-    counts: dict[str, dict[int, tuple[int, int]]] = {}
-    for kind, number, measured, failed in connection.execute(query.group_by(rows.c.check_type, rows.c.day)):
-        days = counts.setdefault(dimension_of(kind), {})
-        before = days.get(number, (0, 0))
-        days[number] = before[0] + measured, before[1] + int(failed)
-    today = (at - EPOCH) // DAY
-    numbers = range(today - TREND_SPAN.days + 1, today + 1)
-    return {
-        name: [PassRate(EPOCH + number * DAY, *days.get(number, (0, 0))) for number in numbers]
-        for name, days in sorted(counts.items())
-    }
 
 
 def _order(row: Any) -> tuple[datetime, int]:

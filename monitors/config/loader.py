@@ -64,6 +64,10 @@ SYNONYMS = {
 CLOSE_ENOUGH = 0.5
 
 
+class UnsetVariableError(InputError):
+    """Among the config's faults is a variable that this process does not have."""
+
+
 def load_config(path: Path, environment: Mapping[str, str]) -> Config:
     try:
         with path.open("rb") as file:
@@ -105,7 +109,8 @@ def parse_config(content: bytes, origin: str, environment: Mapping[str, str]) ->
         problems = _with_explained(problems, error, values, unset)
     problems += expander.problems
     lines = sorted((line_of(document, location), message) for location, message in problems)
-    raise InputError("\n".join(f"{origin}:{line}: {message}" for line, message in dict.fromkeys(lines)))
+    kind = UnsetVariableError if unset else InputError
+    raise kind("\n".join(f"{origin}:{line}: {message}" for line, message in dict.fromkeys(lines)))
 
 
 def _read_yaml(content: bytes, origin: str) -> Any:

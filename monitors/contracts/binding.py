@@ -42,6 +42,13 @@ class Bound:
         names = (name for dataset in self.compiled.datasets for name in dataset.check_names)
         return dict(zip(names, self.monitors, strict=True))
 
+    @property
+    def primary_keys(self) -> dict[str, list[str]]:
+        """By table."""
+        named = (rule.name for rule in self.contract.rules if rule.kind == "primaryKey")
+        monitors = filter(None, map(self.by_rule.get, named))
+        return {monitor.table: list(getattr(monitor.check, "columns", None) or ()) for monitor in monitors}
+
 
 class Neighbours:
     """The checks already on each table, so that no two share a name, and with it a history."""

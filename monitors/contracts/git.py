@@ -14,7 +14,8 @@ from lineage.text import storable
 from monitors.config.sections import GitConfig
 from monitors.contracts.diff import ContractDiff
 from monitors.contracts.folder import ContractFile
-from monitors.contracts.lint import lint_contract, read_contract, read_valid_contract
+from monitors.contracts.lint import read_contract, read_valid_contract
+from monitors.contracts.merge import merged
 from monitors.contracts.registry import ContractVersion
 from sql.errors import ConflictError, InputError
 
@@ -68,15 +69,6 @@ class Repository:
     def fork_point(self, commit: str) -> str | None:
         """The last commit that the checked-out branch shares with it."""
         return self._run("merge-base", "HEAD", commit).stdout.decode().strip() or None
-
-    def merged(self, original: str, ours: str, theirs: str) -> str | None:
-        """None if the two changes conflict."""
-        with TemporaryDirectory() as scratch:
-            files = [Path(scratch, name) for name in ("ours", "original", "theirs")]
-            for file, text in zip(files, (ours, original, theirs), strict=True):
-                file.write_text(_lf(text).removesuffix("\n") + "\n", "utf-8")
-            done = self._run("merge-file", "--stdout", *map(str, files))
-        return None if done.returncode else done.stdout.decode()
 
     def tree_with(self, commit: str, path: str, text: str) -> str:
         blob = self._git("hash-object", "-w", "--stdin", given=text)
@@ -156,7 +148,7 @@ def propose(
     if committed:
         fork = repository.fork_point(base)
         checked_out = committed_version(repository, fork, path) if fork else committed
-        draft = _rebased(repository, draft, original or (checked_out.text if checked_out else ""), committed)
+        draft = _rebased(draft, original or (checked_out.text if checked_out else ""), committed)
     if committed and committed.text == draft.text:
         raise InputError(f"There is nothing to propose: {committed.source} already has this text.")
     file = ContractFile(path)
@@ -180,14 +172,12 @@ def propose(
     return Proposal(branch, commit, path, git.remote, diff)
 
 
-def _rebased(
-    repository: Repository, draft: ContractVersion, original: str, committed: ContractVersion
-) -> ContractVersion:
+def _rebased(draft: ContractVersion, original: str, committed: ContractVersion) -> ContractVersion:
     """With what others have committed since the edit began."""
     text: str | None = _lf(draft.text)
     if _lf(original) != committed.text:
-        text = repository.merged(original, draft.text, committed.text)
-    if text is None or not lint_contract(text, draft.source).ok:
+        text = merged(original, draft.text, committed.text)
+    if text is None:
         raise ConflictError(
             f"Nothing was proposed: {committed.source} has changed since this edit began, and the two "
             "changes conflict. Pull, and make the change on the new text."

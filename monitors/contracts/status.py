@@ -174,5 +174,8 @@ class _Unusable:
     def wrong_buckets(self, connection: Connection, at: datetime) -> dict[DataInterval, datetime]:
         return {}
 
+    def is_learning(self, connection: Connection, at: datetime) -> bool:
+        return False
+
     def cannot_run(self, connection: Connection, at: datetime) -> bool:
         return self.is_fault

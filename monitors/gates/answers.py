@@ -69,6 +69,11 @@ class GateResult:
     # The data breaks the rule, but the rule is only a warning.
     failed_as_warning: bool = False
 
+    @property
+    def left_uncopied(self) -> int:
+        """The failing rows that were past the limit of the quarantine."""
+        return max((self.failing_rows or 0) - self.quarantined, 0) if self.quarantined else 0
+
 
 @dataclass(frozen=True)
 class Gate:
@@ -122,6 +127,13 @@ def _only_warnings(checks: list[str]) -> str:
 def _unenforced(rules: list[str]) -> str:
     names = listed([shorten(rule, 80) for rule in rules], NAMED_CHECKS)
     return f" Not enforced: {names}; `hopwatch contract lint` says why." if rules else ""
+
+
+def quarantine_of(results: list[GateResult]) -> str:
+    copied = sum(result.quarantined for result in results)
+    if left := sum(result.left_uncopied for result in results):
+        return f"{copied:,} of {counted(copied + left, 'failing row')} quarantined"
+    return f"{counted(copied, 'row')} quarantined"
 
 
 def summary_of(results: list[GateResult], table: str) -> str:

@@ -96,14 +96,25 @@ class Reopened:
 
 
 def replace_copies(
-    connection: Connection, result_id: int, rows: list[dict[str, Any]], origin: dict[str, Any]
+    connection: Connection, result_id: int, rows: list[dict[str, Any]], origin: dict[str, Any], key: list[str]
 ) -> None:
-    """Rows that a person has resolved stay as they are, and are not copied a second time."""
+    """Rows that a person has resolved stay as they are, and are not copied a second time.
+
+    A row is known by the columns in `key`, or without any, by all of its values.
+    """
+
+    def identity(body: str) -> str:
+        row = {name.lower(): value for name, value in json.loads(body).items()}
+        is_keyed = key and all(name.lower() in row for name in key)
+        return json.dumps([row[name.lower()] for name in key]) if is_keyed else body
+
     of_result = _row.result_id == result_id
     connection.execute(delete(quarantined_rows).where(of_result, _IS_OPEN))
-    bodies = Counter(json.dumps(row, default=str) for row in rows)
-    bodies -= Counter(connection.scalars(select(_row.body).where(of_result)))
-    copies = [origin | {"result_id": result_id, "body": body} for body in bodies.elements()]
+    resolved, copies = Counter(map(identity, connection.scalars(select(_row.body).where(of_result)))), []
+    for body in (json.dumps(row, default=str) for row in rows):
+        resolved[known_as := identity(body)] -= 1
+        if resolved[known_as] < 0:
+            copies.append(origin | {"result_id": result_id, "body": body})
     insert_new(connection, quarantined_rows, copies)
 
 

@@ -189,6 +189,7 @@ class GateTarget:
     runbook: str | None = None
     # The names of the contract's rules that became no check.
     not_enforced: list[str] = field(default_factory=list)
+    primary_keys: dict[str, list[str]] = field(default_factory=dict)
 
     def chosen(self, names: list[str] | None) -> list[Monitor]:
         known = [monitor.name for monitor in self.monitors]

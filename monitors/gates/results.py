@@ -111,6 +111,8 @@ class Recorder:
             else key_of(target.contract_id or claim.gate.dataset, request.table or "")
         )
         self._replaced_gates = {claim.gate.id}
+        # A retry replaces these whole, even where it does not run all of their checks.
+        self._earlier_tries: set[str] = set()
         self._cleared_groups: set[int] = set()
 
     def record(self, measured: list[Measured]) -> Gate:
@@ -139,7 +141,8 @@ class Recorder:
             update(gate_runs).where(_run.id == gate.id).values(body=to_json(gate), change=to_json(change))
         )
         is_spent = _run.id.in_(self._replaced_gates) & ~exists().where(_result.gate_id == _run.id)
-        connection.execute(update(gate_runs).where(is_spent).values(superseded=True))
+        replaced = update(gate_runs).where(is_spent | _run.id.in_(self._earlier_tries))
+        connection.execute(replaced.values(superseded=True))
         return gate
 
     def _series(self, dataset: str, check: str) -> int:
@@ -192,13 +195,27 @@ class Recorder:
         row["anomaly"] = anomaly and to_json(replace(anomaly, contract=origin["contract"], gate_id=gate.id))
         if earlier:
             self._replaced_gates.add(earlier.gate_id)
+            self._note_if_earlier_try(earlier)
         write = update(check_results).where(_result.id == earlier.id) if earlier else insert(check_results)
         result_id = connection.scalars(write.values(row).returning(_result.id)).one()
         if measured.rows is not None:
-            replace_copies(connection, result_id, measured.rows, origin | {"quarantined_at": self._now})
+            key = self._identifying_columns(measured)
+            replace_copies(connection, result_id, measured.rows, origin | {"quarantined_at": self._now}, key)
         if result.status in (CheckStatus.PASS, CheckStatus.WARN):
             self._clear_earlier_runs(row)
         return replace(result, anomaly=anomaly.message if anomaly else None)
+
+    def _identifying_columns(self, measured: Measured) -> list[str]:
+        """The primary key and the checked column. A masked key tells no rows apart."""
+        key, column = self._target.primary_keys.get(measured.result.dataset, []), measured.result.column
+        is_masked = measured.monitor and not measured.monitor.masked.isdisjoint(map(str.lower, key))
+        return [*key, *filter(None, [column])] if key and not is_masked else []
+
+    def _note_if_earlier_try(self, row: Any) -> None:
+        task = self._task
+        is_same_task = task and (row.group_key, row.map_index) == (self._group, task.map_index)
+        if task and is_same_task and row.try_number < task.try_number:
+            self._earlier_tries.add(row.gate_id)
 
     def _earlier_try(self, row: dict[str, Any]) -> Any:
         """One task may gate several partitions, and a retry may name its staging table anew."""
@@ -273,6 +290,7 @@ class Recorder:
             is_over = not is_sibling if row.check_name == WHOLE_GATE else is_removed
             if is_over and row.check_key == self._series(row.dataset, row.check_name):
                 self._clear(row)
+                self._note_if_earlier_try(row)
 
     def _clear(self, row: Any) -> None:
         self._connection.execute(update(check_results).where(_result.id == row.id).values(alerting=False))

@@ -12,13 +12,14 @@ from lineage.attempts import Step
 from lineage.names import Name
 from lineage.producers.event import prose
 from lineage.status.faults import CauseKind, Status, Subject, SubjectKind
+from lineage.timestamps import format_timestamp
 from lineage.trace.answers import Cause
 from monitors.alerts.messages import Severity, SloImpact
 from monitors.alerts.outbox import Delivery, deliveries_of
-from monitors.alerts.silences import Silence, save_silence, silences_at
+from monitors.alerts.silences import Silence, cut_short, save_silence, silences_at
 from monitors.config.sections import Config
 from monitors.incidents.lifecycle import acknowledge, resolve
-from monitors.incidents.notifications import Notifier
+from monitors.incidents.notifications import Notifier, alert_of
 from monitors.incidents.records import (
     FaultReport,
     Incident,
@@ -26,6 +27,7 @@ from monitors.incidents.records import (
     add_entry,
     from_row,
     incident_with_id,
+    open_incidents,
     save,
     survivor_of,
     timeline_of,
@@ -121,7 +123,7 @@ def consumer_report(summary: str, dataset: Name | None, owner: str | None, now: 
     return FaultReport(cause, path)
 
 
-def add_silence(store: Store, silence: Silence) -> Silence:
+def add_silence(store: Store, silence: Silence, now: datetime) -> Silence:
     with store.write() as connection:
         if silence.incident:
             silence = replace(silence, incident=survivor_of(connection, silence.incident, lock=True).id)
@@ -132,7 +134,26 @@ def add_silence(store: Store, silence: Silence) -> Silence:
             and max(abs(other.starts_at - silence.starts_at), abs(other.ends_at - silence.ends_at))
             < REPEATED_WITHIN
         )
-        return next(repeated, None) or save_silence(connection, silence)
+        if same := next(repeated, None):
+            return same
+        saved = save_silence(connection, silence)
+        start = f"From {format_timestamp(saved.starts_at)} until" if saved.starts_at > now else "Until"
+        note = f"{start} {format_timestamp(saved.ends_at)}: {saved.reason}"
+        _note_on_covered(connection, saved, TimelineEntry(now, "silenced", saved.created_by, note))
+        return saved
+
+
+def end_silence(store: Store, silence_id: int, by: str | None, now: datetime) -> None:
+    with store.write() as connection:
+        _note_on_covered(
+            connection, cut_short(connection, silence_id, now), TimelineEntry(now, "unsilenced", by)
+        )
+
+
+def _note_on_covered(connection: Connection, silence: Silence, entry: TimelineEntry) -> None:
+    for incident in open_incidents(connection).values():
+        if not incident.resolved_at and silence.covers(alert_of(incident)):
+            add_entry(connection, incident.id, entry)
 
 
 def _refuse_if_pointless(
@@ -167,6 +188,10 @@ class IncidentAnswer:
     deliveries: list[Delivery]
     # The gates that raised it, if any did.
     gate_ids: list[str] = field(default_factory=list)
+    # Those that it affected earlier, and that have since recovered.
+    recovered: list[Name] = field(default_factory=list)
+    # For a missed run: the job that has the schedule, such as a task's DAG.
+    scheduled_job: Name | None = None
 
 
 @dataclass(frozen=True)
@@ -211,11 +236,13 @@ def _answer(connection: Connection, incident_id: int, incident: Incident) -> Inc
         merged_into=incident.merged_into,
         review=incident.review,
         cause=report.cause,
-        datasets=report.datasets,
+        datasets=incident.datasets,
         slos=incident.slos,
         rerun=report.rerun,
         runbook=report.runbook,
         timeline=timeline_of(connection, incident_id),
         deliveries=deliveries_of(connection, incident_id),
         gate_ids=report.gate.gate_ids if report.gate else [],
+        recovered=[] if incident.resolved_at else incident.recovered,
+        scheduled_job=report.scheduled_job,
     )

@@ -6,10 +6,14 @@ from datetime import timedelta
 
 from lineage.environments import PRODUCTION
 from lineage.graph.identity import canonical, environment_of
+from lineage.graph.lookup import in_name_order, job_name
+from lineage.graph.overrides import is_out_of_service
+from lineage.graph.parents import jobs_within
 from lineage.snapshot import Snapshot, in_bounded_memory
 from lineage.status.check_faults import checks_of
 from lineage.status.explains import TRACED
 from lineage.status.faults import CauseKind, Subject, SubjectKind
+from lineage.status.owners import dataset_owner, job_owner, owner_names
 from lineage.status.rerun import ordered_steps
 from lineage.status.table import StatusUpdate, StoredFault, root_cause_of, stored_faults, subjects_touched
 from lineage.status.writers import latest_build
@@ -103,6 +107,9 @@ def _assess(
         cause = replace(previous.cause, fixed=True)
     else:
         return Ended()
+    scheduled = job_name(snapshot, int(subject.key)) if subject.kind is SubjectKind.SCHEDULE else None
+    if scheduled and scheduled != cause.job:
+        cause = replace(cause, owner=_all_owners(snapshot, cause, int(subject.key), affected))
     stale = (fault for symptom in lingering for fault in as_causes[symptom] if not fault.is_copy)
     nearest_first = sorted((*affected, *stale), key=lambda fault: fault.distance)
     report = FaultReport(
@@ -114,6 +121,7 @@ def _assess(
         fixed_at=((previous and previous.fixed_at) or snapshot.now) if cause.fixed else None,
         last_failed_at=failures[0].latest_at if failures else None,
         has_several_failures=has_several,
+        scheduled_job=scheduled if scheduled != cause.job else None,
     )
     if _environment(snapshot, cause) not in environments:
         return OpenFault(report, opens=False, notifies=False)
@@ -124,6 +132,23 @@ def _assess(
         notifies=bool(symptoms) or any(delay <= HISTORY for delay in delays),
         is_excused=previous is None and was_stopped_by_gate(snapshot.connection, cause),
     )
+
+
+def _all_owners(
+    snapshot: Snapshot, cause: Cause, scheduled_id: int, affected: list[StoredFault]
+) -> str | None:
+    """A run that did not start concerns the owner of each job in it."""
+    jobs = in_name_order(snapshot, jobs_within(snapshot, scheduled_id))
+    tables = (canonical(snapshot, fault.shown) for fault in affected if fault.is_own and fault.shown)
+    others = {
+        *(
+            job_owner(snapshot, job_id, None, None)
+            for job_id in jobs
+            if not is_out_of_service(snapshot, job_id)
+        ),
+        *(dataset_owner(snapshot, table) for table in tables),
+    }
+    return ", ".join(owner_names(cause.owner, *sorted(filter(None, others)))) or None
 
 
 def _is_open_failure(fault: StoredFault) -> bool:

@@ -106,7 +106,11 @@ class IncidentLifecycle:
             notify_at = (
                 (notify_at or self._end_of_wait(incident)) if fault.notifies or _is_measured(slos) else None
             )
-        self._change(incident, report=report, notify_at=notify_at, clear_since=None)
+        affected = set(report.datasets)
+        recovered = [
+            name for name in (*incident.recovered, *incident.report.datasets) if name not in affected
+        ]
+        self._change(incident, report=report, recovered=recovered, notify_at=notify_at, clear_since=None)
 
     def _new(self, root: Subject, report: FaultReport) -> Incident:
         return Incident(None, root, "", Severity.WARN, report, self.now)

@@ -9,6 +9,7 @@ from functools import cached_property, partial
 from sqlalchemy import Connection, update
 
 from lineage.names import key_of
+from lineage.status.owners import owner_names
 from lineage.timetables import Cron
 from monitors.alerts.messages import Alert, AlertEvent, Message, Severity
 from monitors.alerts.outbox import dispatch, enqueue, notified_routes
@@ -16,7 +17,14 @@ from monitors.alerts.routes import AlertRoute, matching_routes
 from monitors.alerts.silences import Silence, silences_at
 from monitors.alerts.wording import PREFIXES
 from monitors.config.sections import Config
-from monitors.incidents.records import Incident, TimelineEntry, add_entry, incidents_where, save
+from monitors.incidents.records import (
+    Incident,
+    TimelineEntry,
+    add_entry,
+    incidents_since,
+    incidents_where,
+    save,
+)
 from monitors.incidents.titles import headline_of
 from monitors.watermarks import Watermarks
 from sql.schema import incidents
@@ -28,16 +36,15 @@ logger.addHandler(logging.NullHandler())
 
 def alert_of(incident: Incident, public_url: str | None = None) -> Alert:
     report = incident.report
-    owners = filter(None, (*(slo.owner for slo in incident.slos), report.cause.owner))
     return Alert(
         id=incident.id,
         key=f"hopwatch-{incident.opened_at:%Y%m%d%H%M%S%f}-{incident.id}",
         title=incident.title,
         severity=incident.severity,
         cause=report.cause,
-        datasets=report.datasets,
+        datasets=incident.datasets,
         slos=incident.slos,
-        owners=list(dict.fromkeys(name.strip() for names in owners for name in names.split(","))),
+        owners=owner_names(*(slo.owner for slo in incident.slos), report.cause.owner),
         rerun=[] if incident.resolved_at else report.rerun,
         runbook=report.runbook,
         url=f"{public_url.rstrip('/')}/incidents/{incident.id}" if public_url and incident.id else None,
@@ -131,13 +138,12 @@ class Notifier:
 
     def _open_since(self, since: datetime) -> list[Alert]:
         """Also those that came and went, which say so in their titles."""
-        is_recent = incidents.c.resolved_at.is_(None) | (incidents.c.resolved_at > since)
         return [
             replace(
                 alert_of(incident, self.config.public_url),
                 title=PREFIXES[AlertEvent.RESOLVED] * bool(incident.resolved_at) + incident.title,
             )
-            for incident in incidents_where(self.connection, is_recent, incidents.c.merged_into.is_(None))
+            for incident in incidents_since(self.connection, since)
             if incident.notified and not self._is_silenced(incident)
         ]
 

@@ -1,17 +1,17 @@
 """Incidents and their timelines, as they are stored."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import lru_cache
 from typing import Any
 
 import msgspec
-from sqlalchemy import ColumnElement, Connection, insert, select, update
+from sqlalchemy import ColumnElement, Connection, and_, func, insert, select, true, update
 
 from lineage.attempts import Step
 from lineage.names import Name
-from lineage.status.faults import Fault, Status, Subject, SubjectKind
+from lineage.status.faults import Fault, Status, Subject
 from lineage.text import storable
 from lineage.trace.answers import Cause
 from monitors.alerts.messages import Severity, SloImpact
@@ -47,6 +47,8 @@ class FaultReport:
     last_failed_at: datetime | None = None
     # The job has failed in more than one run, on different tables.
     has_several_failures: bool = False
+    # For a missed run: the job that has the schedule, where the cause names one of its children.
+    scheduled_job: Name | None = None
 
     def as_fault(self, subject: Subject) -> Fault:
         """For the rules of `lineage.status.explains`."""
@@ -115,6 +117,13 @@ class Incident:
     merged_into: int | None = None
     # The failing gates that it explains.
     gates: dict[Subject, FaultReport] = field(default_factory=dict)
+    # The datasets that it affected earlier, and no longer does.
+    recovered: list[Name] = field(default_factory=list)
+
+    @property
+    def datasets(self) -> list[Name]:
+        """Those that it affects, or once it is resolved, all that it ever did."""
+        return [*self.recovered, *self.report.datasets] if self.resolved_at else self.report.datasets
 
     @property
     def stopped_runs(self) -> list[str]:
@@ -156,15 +165,6 @@ def incidents_where(
 def open_incidents(connection: Connection, *, lock: bool = False) -> dict[Subject, Incident]:
     found = incidents_where(connection, incidents.c.open_root.is_not(None), lock=lock)
     return {incident.root: incident for incident in found}
-
-
-def open_reports(connection: Connection) -> list[Incident]:
-    """The open incidents that people reported."""
-    rows = connection.execute(
-        select(incidents.c.id, incidents.c.root).where(incidents.c.open_root.is_not(None))
-    )
-    ids = [row.id for row in rows if Subject.parse(row.root).kind is SubjectKind.REPORTED]
-    return incidents_where(connection, incidents.c.id.in_(ids))
 
 
 def incident_with_id(connection: Connection, incident_id: int, *, lock: bool = False) -> Incident:
@@ -262,3 +262,32 @@ def _convert_subjects(body: dict[str, Any], convert: Callable[[Any], object]) ->
 
     gates = in_reports(body.get("gates", {}))
     return body | {"root": convert(body["root"]), "report": in_report(body["report"]), "gates": gates}
+
+
+def incidents_since(connection: Connection, since: datetime) -> list[Incident]:
+    """Those that have been open at any time since then."""
+    is_recent = incidents.c.resolved_at.is_(None) | (incidents.c.resolved_at > since)
+    return incidents_where(connection, is_recent, incidents.c.merged_into.is_(None))
+
+
+def incidents_mentioning(connection: Connection, words: Sequence[str]) -> Iterator[int]:
+    """By their number, or by words of their title, cause and datasets. Open ones first, then the newest."""
+    number = words[0].removeprefix("#")
+    is_number = len(words) == 1 and number.isascii() and number.isdecimal() and len(number) < 10
+    # SQLite lowers only ASCII letters, and JSON escapes some others, so this only narrows.
+    plain = [word for word in words if word.isascii() and not set(word) & set('"\\')]
+    holds_words = and_(
+        true(), *(func.lower(incidents.c.body).contains(word, autoescape=True) for word in plain)
+    )
+    query = select(incidents).where(
+        incidents.c.merged_into.is_(None), incidents.c.id == int(number) if is_number else holds_words
+    )
+    for row in connection.execute(
+        query.order_by(incidents.c.resolved_at.is_not(None), incidents.c.id.desc())
+    ):
+        incident = from_row(row)
+        text = " ".join(
+            (incident.title, incident.report.cause.message, *(name.name for name in incident.datasets))
+        )
+        if is_number or all(word in text.lower() for word in words):
+            yield row.id

@@ -1,5 +1,7 @@
 """The one line that says who is affected, and by what."""
 
+from dataclasses import replace
+
 from lineage.status.faults import CauseKind, SubjectKind
 from lineage.text import counted, listed, shorten
 from lineage.timestamps import format_timestamp
@@ -26,7 +28,7 @@ def headline_of(incident: Incident) -> str:
     if kind is SubjectKind.GATE and incident.is_error:
         kind = SubjectKind.CHECK_ERROR
     if kind not in HEADLINES:
-        return headline(cause)
+        return headline(replace(cause, job=incident.report.scheduled_job or cause.job))
     return HEADLINES[kind].format(
         check=cause.check, table=shorten(cause.dataset.name if cause.dataset else "a table", 200)
     )
@@ -86,7 +88,7 @@ def _gate(gate: GateFailure, *, is_error: bool) -> str:
 
 
 def _tables(incident: Incident) -> str:
-    datasets = incident.report.datasets
+    datasets = incident.datasets
     # Every sweep builds the title, so the thousands that are only counted are not shortened.
     names = [shorten(dataset.name, 100) for dataset in datasets[:NAMED]] + [""] * (len(datasets) - NAMED)
     fate = "going stale" if incident.report.cause.kind is CauseKind.MISSED else "affected"

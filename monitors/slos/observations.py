@@ -208,3 +208,14 @@ def _is_current(objective: Objective, monitor: Monitor, evaluated_at: datetime, 
 
 def _asked(objective: Objective) -> dict[str, object]:
     return {"table": objective.dataset, "sli": objective.slo.indicator}
+
+
+def failures_of(
+    connection: Connection, objective: Objective, at: datetime, length: timedelta, limit: int
+) -> list[Observation]:
+    """Newest first."""
+    query = select(observations).where(_UP_TO, _observed.observed_at > at - length, ~_observed.passed)
+    rows = connection.execute(
+        query.order_by(_observed.observed_at.desc()).limit(limit), _asked(objective) | {"at": at}
+    )
+    return [Observation(**row._asdict()) for row in rows]

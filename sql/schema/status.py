@@ -72,6 +72,8 @@ def _listing(table: str, *more: Column[Any] | Index) -> Table:
         Column("lower_name", Text, nullable=False),
         Column("sort_key", LargeBinary, nullable=False),
         Column("status", Text),
+        # In lower case, each between commas.
+        Column("owners", Text),
         *more,
         Index(f"{table}_in_order", "sort_key"),
         Index(f"{table}_by_status", "status", "sort_key"),
@@ -79,7 +81,11 @@ def _listing(table: str, *more: Column[Any] | Index) -> Table:
 
 
 dataset_listing = _listing(
-    "dataset_listing", Column("namespace", Text, nullable=False), Column("name", Text, nullable=False)
+    "dataset_listing",
+    Column("namespace", Text, nullable=False),
+    Column("name", Text, nullable=False),
+    # The latest description of its columns.
+    Column("layout_key", BigInteger),
 )
 
 job_listing = _listing(

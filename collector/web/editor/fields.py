@@ -5,9 +5,13 @@ import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import date
 from typing import Any, Literal
 
+from ruamel.yaml.scalarfloat import ScalarFloat
+
 from collector.web.editor.yaml_patch import END, Edit, Path, Put, Remove, value_at
+from monitors.contracts.yaml_text import dump_tree
 
 # `value` is a number if it reads as one, and `values` has one such on each line.
 Control = Literal["text", "prose", "sql", "value", "values", "flag", "choice", "limit"]
@@ -22,6 +26,15 @@ OPERATORS = (
     "mustBeBetween",
     "mustNotBeBetween",
 )
+
+# The kind of rule that ODCS writes as options of the column's type.
+BOUNDED, OPTIONS = "bounds", "logicalTypeOptions"
+BOUNDS = {
+    "minimum": "At least",
+    "maximum": "At most",
+    "exclusiveMinimum": "Greater than",
+    "exclusiveMaximum": "Less than",
+}
 
 Setting = tuple[str, str, Control]
 
@@ -66,7 +79,7 @@ def key_of(path: Path) -> str:
 def field_at(
     tree: Any, path: Path, label: str, control: Control = "text", choices: Sequence[str] = (), hint: str = ""
 ) -> FormField:
-    value = value_at(tree, path)
+    value, kind = value_at(tree, path), _type_of_column(tree, path)
 
     def change(typed: str) -> list[Edit]:
         if control == "flag":
@@ -74,36 +87,59 @@ def field_at(
         if not typed:
             return [Remove(path)]
         if control == "values":
-            return [Put(path, [read_value(line.strip()) for line in typed.splitlines() if line.strip()])]
+            return [
+                Put(path, [read_value(line.strip(), kind) for line in typed.splitlines() if line.strip()])
+            ]
         return [Put(path, read_value(typed) if control == "value" else typed)]
 
-    shown = _shown(value, control)
+    shown = _shown(value, control, kind)
     # Or the browser would send another choice back, and so change it.
     offered = list(dict.fromkeys([*choices, shown])) if control == "choice" else ()
     return FormField(key_of(path), label, control, shown, change, offered, hint)
 
 
-def read_value(typed: str) -> Any:
+def _type_of_column(tree: Any, path: Path) -> str | None:
+    """Of the column that the path lies in. Empty if it has none, and None outside any column."""
+    if path[:1] + path[2:3] != ("schema", "properties"):
+        return None
+    return str(value_at(tree, (*path[:4], "logicalType")) or "")
+
+
+def read_value(typed: str, column_type: str | None = None) -> Any:
+    """For a column that may hold text, `1.10` is not the number 1.1."""
     with suppress(ValueError, RecursionError):
         value = json.loads(typed)
-        if not isinstance(value, list | dict | float) or (isinstance(value, float) and math.isfinite(value)):
+        if isinstance(value, str) or value is None:
+            return value
+        is_scalar = isinstance(value, int) or (isinstance(value, float) and math.isfinite(value))
+        is_text = column_type == "string" or (column_type == "" and json.dumps(value) != typed)
+        if is_scalar and not is_text:
             return value
     return typed
 
 
-def show_value(value: Any) -> str:
+def show_value(value: Any, column_type: str | None = None) -> str:
     """Text is quoted only where it would be read back as something else."""
-    is_plain = isinstance(value, str) and value.isprintable() and read_value(value.strip()) == value != ""
+    if isinstance(value, ScalarFloat | date):
+        # As it was written.
+        return dump_tree([value], like="").strip().removeprefix("- ")
+    is_plain = (
+        isinstance(value, str)
+        and value.isprintable()
+        and read_value(value.strip(), column_type) == value != ""
+    )
     return str(value) if is_plain else json.dumps(value, ensure_ascii=False, default=str)
 
 
-def _shown(value: Any, control: Control) -> str:
+def _shown(value: Any, control: Control, column_type: str | None) -> str:
     if control == "flag":
         return "on" if value else ""
     if value is None:
         return ""
     if control == "values":
-        return "\n".join(map(show_value, value if isinstance(value, list) else [value]))
+        return "\n".join(
+            show_value(each, column_type) for each in (value if isinstance(value, list) else [value])
+        )
     return show_value(value) if control == "value" else str(value).replace("\r\n", "\n").strip()
 
 
@@ -126,7 +162,8 @@ KINDS = {
     "missingValues": RuleKind("No missing values", _library("missingValues")),
     "duplicateValues": RuleKind("No duplicates", _library("duplicateValues")),
     "invalidValues": RuleKind("Valid values, or a pattern", _library("invalidValues")),
-    "valueRange": RuleKind("Within a range", _custom("valueRange")),
+    BOUNDED: RuleKind("Within a range of numbers or dates", {}),
+    "valueRange": RuleKind("Strictly between two numbers", _custom("valueRange")),
     "referentialIntegrity": RuleKind("Has a parent row", _custom("referentialIntegrity")),
     "anomaly": RuleKind("No outliers", _custom("anomaly")),
     "rowCount": RuleKind("Row count", _library("rowCount", "mustBeGreaterThan")),

@@ -6,7 +6,10 @@ from functools import lru_cache
 from typing import Any
 
 from collector.web.editor.fields import (
+    BOUNDED,
+    BOUNDS,
     KINDS,
+    OPTIONS,
     FormField,
     custom_property,
     field_at,
@@ -21,6 +24,7 @@ from sql.errors import InputError
 
 TYPES = ("", "string", "integer", "number", "boolean", "date", "timestamp", "time", "array", "object")
 STATUSES = ("proposed", "draft", "active", "deprecated", "retired")
+FIRST_BOUNDS = {"": 0, "integer": 0, "number": 0, "date": "2000-01-01", "timestamp": "2000-01-01T00:00:00Z"}
 NEW_SLA = {"property": "latency", "value": 1, "unit": "d"}
 
 
@@ -32,6 +36,8 @@ class Item:
     title: str
     fields: list[FormField]
     column: str | None = None
+    # What removing it takes away, if not all that is at its path.
+    parts: tuple[Path, ...] = ()
 
     @property
     def key(self) -> str:
@@ -93,7 +99,10 @@ def apply_form(text: str, sent: Mapping[str, str], action: str) -> str:
 def _act(form: ContractForm, sent: Mapping[str, str], action: str) -> list[Edit]:
     verb, _, key = action.partition(":")
     if verb == "remove":
-        return [Remove(item.path) for item in form.items() if item.key == key]
+        removed = (item for item in form.items() if item.key == key)
+        return [
+            Remove(path) for item in removed for path in (*(item.parts or [item.path]), *_slas_on(form, item))
+        ]
     edits: list[Edit] = [Put(("slaProperties", END), NEW_SLA)] if verb == "add-sla" else []
     # A name that was typed is added whichever button was pressed, Enter included.
     if name := sent.get("new-table", "").strip():
@@ -106,10 +115,33 @@ def _act(form: ContractForm, sent: Mapping[str, str], action: str) -> list[Edit]
     return edits
 
 
+def _slas_on(form: ContractForm, removed: Item) -> Iterator[Path]:
+    """Those that would be left measuring a column that is gone."""
+    for table in form.tables:
+        names = {"", *(field.shown.lower() for field in table.table.fields)}
+        names |= {name.rpartition(".")[2] for name in names}
+        gone = {column.title.lower() for column in table.columns if removed in (column, table.table)}
+        for sla in form.slas:
+            holder, _, column = sla.fields[-1].shown.lower().rpartition(".")
+            if holder in names and column in gone:
+                yield sla.path
+
+
+def _new_bounds(column: Item | None) -> list[Edit]:
+    kind = column.fields[1].shown if column else None
+    if column is None or kind not in FIRST_BOUNDS:
+        raise InputError("A range is for a column of numbers or times. Choose one, or set its type first.")
+    typed = [] if kind else [Put((*column.path, "logicalType"), "number")]
+    return [*typed, Put((*column.path, OPTIONS, "minimum"), FIRST_BOUNDS[kind])]
+
+
 def _new_rule(table: TableForm, kind: str, column_key: str) -> list[Edit]:
     column = next((column for column in table.columns if column.key == column_key), None)
     if kind not in KINDS:
         return []
+    if kind == BOUNDED:
+        has_bounds = column and any(rule.path == (*column.path, OPTIONS) for rule in table.rules)
+        return [] if has_bounds else _new_bounds(column)
     holder = table.table if column is None or kind == "rowCount" else column
     return [Put((*holder.path, "quality", END), KINDS[kind].rule)]
 
@@ -120,7 +152,11 @@ def _table(tree: Any, path: Path) -> TableForm:
         field_at(tree, (*path, "physicalName"), "Name in the warehouse", hint="schema.table"),
     ]
     columns = [_column(tree, place) for place in items_at(tree, (*path, "properties"))]
-    rules = [rule for column in columns for rule in _rules(tree, column.path, column.title)]
+    rules = [
+        rule
+        for column in columns
+        for rule in (*_bounds(tree, column), *_rules(tree, column.path, column.title))
+    ]
     return TableForm(Item(path, fields[0].shown, fields), columns, rules + _rules(tree, path, None))
 
 
@@ -132,6 +168,14 @@ def _column(tree: Any, path: Path) -> Item:
         field_at(tree, (*path, "unique"), "Unique", "flag"),
     ]
     return Item(path, fields[0].shown, fields)
+
+
+def _bounds(tree: Any, column: Item) -> list[Item]:
+    options = (*column.path, OPTIONS)
+    paths = {(*options, key): label for key, label in BOUNDS.items()}
+    given = tuple(path for path in paths if value_at(tree, path) is not None)
+    fields = [field_at(tree, path, label, "value") for path, label in paths.items()]
+    return [Item(options, KINDS[BOUNDED].label, fields, column.title, given)] if given else []
 
 
 def _rules(tree: Any, owner: Path, column: str | None) -> list[Item]:

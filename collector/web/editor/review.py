@@ -2,13 +2,13 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, field
-from difflib import SequenceMatcher, unified_diff
-from itertools import pairwise
+from difflib import unified_diff
 
 from collector.operations.contracts import Contracts
 from lineage.names import key_of
 from monitors.contracts.diff import ContractDiff
 from monitors.contracts.lint import Lint
+from monitors.contracts.merge import merged
 from monitors.contracts.registry import ContractVersion, pin
 from sql.errors import InputError
 
@@ -54,10 +54,17 @@ class EditReview:
     diff: ContractDiff | None = None
     lines: list[DiffLine] = field(default_factory=list)
     conflict: Conflict | None = None
+    # The contract that was being edited, if the text now has another id.
+    renamed: ContractVersion | None = None
 
     @property
     def is_in_folder(self) -> bool:
         return self.in_force is not None and self.in_force.origin == "folder"
+
+    @property
+    def is_merely_copied(self) -> bool:
+        """Nothing that is saved or proposed here can take the old id out of its file."""
+        return self.renamed is not None and self.renamed.origin == "folder"
 
     @property
     def consent(self) -> str | None:
@@ -75,12 +82,17 @@ def review(known: Contracts, draft: EditorText) -> EditReview:
     in_force = entry.version if entry else None
     # Under another id it is another contract.
     base = draft.base if lint.id == draft.id else 0
+    began = known.app.catalog.entries.get(draft.id) if lint.id != draft.id else None
+    renamed = began.version if began and began.version and not began.version.retired_at else None
+    if in_force is None and renamed:
+        diff = known.diff(draft.text, old_text=renamed.text, old_source=renamed.ref)
+        return EditReview(lint, None, base, diff, line_diff(renamed.text, draft.text), renamed=renamed)
     if in_force is None:
         return EditReview(lint, None, base, known.diff(draft.text))
     is_behind = (in_force.version or 0) != base and in_force.text != draft.text
     conflict = _conflict(known, draft, base, in_force) if is_behind else None
     return EditReview(
-        lint, in_force, base, known.diff(draft.text), line_diff(in_force.text, draft.text), conflict
+        lint, in_force, base, known.diff(draft.text), line_diff(in_force.text, draft.text), conflict, renamed
     )
 
 
@@ -89,26 +101,8 @@ def line_diff(old: str, new: str) -> list[DiffLine]:
     return [DiffLine(TONES.get(line[0], ""), line) for line in lines]
 
 
-def merged(base: str, ours: str, theirs: str) -> str | None:
-    """None where both changed the same or adjacent lines, which only a person can settle."""
-    lines = base.splitlines()
-    changes = sorted(_changes(lines, ours.splitlines()) | _changes(lines, theirs.splitlines()))
-    if any(later[0] <= earlier[1] for earlier, later in pairwise(changes)):
-        return None
-    for start, end, replacement in reversed(changes):
-        lines[start:end] = replacement
-    return "\n".join(lines) + "\n"
-
-
 def _conflict(known: Contracts, draft: EditorText, base: int, theirs: ContractVersion) -> Conflict:
     with suppress(InputError):
         start = known.find(pin(theirs.id, base)).text
         return Conflict(theirs, line_diff(start, theirs.text), merged(start, draft.text, theirs.text))
     return Conflict(theirs, line_diff("", theirs.text), None)
-
-
-def _changes(old: list[str], new: list[str]) -> set[tuple[int, int, tuple[str, ...]]]:
-    steps = SequenceMatcher(None, old, new).get_opcodes()
-    return {
-        (start, end, tuple(new[first:last])) for step, start, end, first, last in steps if step != "equal"
-    }

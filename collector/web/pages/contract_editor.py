@@ -19,7 +19,8 @@ from collector.web.rendering import redirect, render
 from lineage.text import storable
 from monitors.checks.history import CheckResults
 from monitors.contracts.git import Proposal
-from monitors.contracts.importers.draft import contract_text
+from monitors.contracts.importers.dbt import draft_from_dbt
+from monitors.contracts.importers.draft import contract_text, id_for
 from monitors.contracts.importers.table import draft_from_table
 from sql.errors import ConflictError, InputError, StoreUnavailableError
 
@@ -60,7 +61,10 @@ class Editor:
             self.added = self._items() - before
         if action in ("form", "yaml"):
             self.tab = action
-        elif action == "draft":
+        elif action == "import":
+            self._import(sent.get("dbt", ""), sent.get("dbt-schema", "").strip() or None)
+        # Enter presses "check", whichever field it is typed in.
+        elif action == "draft" or (action == "check" and sent.get("table", "").strip()):
             self._draft_from(sent.get("table", "").strip(), sent.get("warehouse", ""))
         elif action == "preview" and self.known.lint(self.draft.text).ok:
             self.preview = self.known.preview(self.draft.text)
@@ -74,6 +78,11 @@ class Editor:
         if found.conflict:
             raise ConflictError(
                 f"Nothing was saved: {found.conflict.theirs.ref} came first. Your text is kept."
+            )
+        if found.renamed and (is_proposal or found.is_merely_copied) and not sent.get("copy"):
+            raise InputError(
+                f"Nothing was saved: {found.renamed.id} would go on being monitored beside {found.lint.id}. "
+                "Change the id back, or tick to keep both."
             )
         # A proposal is reviewed anyway.
         if found.consent and found.consent != sent.get("consent") and not is_proposal:
@@ -108,6 +117,14 @@ class Editor:
         found = draft_from_table(table, name, warehouses[name], clock.now(), scan=True)
         text = contract_text(found.name, [found], f"{table} in the warehouse {name}", name)
         self.draft = replace(self.draft, text=text)
+
+    def _import(self, text: str, schema: str | None) -> None:
+        if not text.strip():
+            raise InputError("Choose dbt's schema.yml, or paste its text.")
+        tables = [draft for draft in draft_from_dbt({"schema.yml": text.encode()}, [], schema) if draft.entry]
+        if not tables:
+            raise InputError("None of its models has a table, so there is nothing to draft.")
+        self.draft = replace(self.draft, text=contract_text(id_for(tables), tables, "dbt's schema.yml", None))
 
     def _catch_up(self, action: str, seen: str) -> None:
         if not (conflict := review(self.known, self.draft).conflict):
@@ -147,6 +164,8 @@ def edit(
         elif action == "save":
             found = editor.ready(sent, is_proposal=False)
             saved = editor.known.save(editor.draft.text, found.base, by=person, note=note)
+            if found.renamed and not sent.get("copy"):
+                editor.known.retire(found.renamed.id, by=person, note=f"Renamed to {saved.contract.id}.")
             outcome = "saved" if saved.created else "unchanged"
             return redirect(request, f"contract?{urlencode({'id': saved.contract.id, outcome: 1})}")
     except (InputError, StoreUnavailableError) as error:

@@ -13,6 +13,7 @@ from collector import clock
 from collector.api.state import CurrentApp, way_to_root
 from collector.app import App
 from collector.operations.contracts import Contracts
+from collector.operations.incidents import IncidentReader
 from collector.operations.registry import Offset, Required, Search
 from collector.web.editor.review import line_diff
 from collector.web.gate_runs import GateRun, latest_runs
@@ -93,6 +94,9 @@ def contract(request: Request, app: CurrentApp, id: Required) -> Response:
             gates=latest_runs(connection, GATE_RUNS, status.id),
             anomalies=_anomalies(connection, app, status.id),
             open_rows=_open_rows(connection)[status.id],
+            incidents=IncidentReader(connection, clock.now()).concerning(
+                lambda incident: incident.report.cause.dataset in status.datasets
+            ),
         )
 
 

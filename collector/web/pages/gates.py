@@ -1,5 +1,6 @@
 """The latest gate runs, the page of one, and the triage of the rows that gates have quarantined."""
 
+from contextlib import suppress
 from itertools import groupby
 from typing import Annotated, Literal
 from urllib.parse import urlencode
@@ -9,11 +10,25 @@ from fastapi import APIRouter, Depends, Form, Query, Request, Response
 from collector.api.state import CurrentApp, Person
 from collector.app import App
 from collector.operations.gates import Gates
+from collector.operations.incidents import IncidentReader
+from collector.operations.masks import masked
 from collector.operations.registry import Id, Required
-from collector.web.gate_runs import latest_runs, whole_run
+from collector.web.gate_runs import GateRun, latest_runs, whole_run
 from collector.web.rendering import PAGE_SIZE, Before, Text, redirect, render
+from lineage.graph.identity import declared_dataset, shown
+from lineage.graph.lookup import find_dataset, job_name
+from lineage.names import Name
+from lineage.snapshot import Snapshot
 from monitors.contracts.registry import split_pin
-from monitors.gates.quarantine import Resolution, RowFilter, RowNumber, RowPage, count_rows, list_rows
+from monitors.gates.quarantine import (
+    QuarantinedRow,
+    Resolution,
+    RowFilter,
+    RowNumber,
+    RowPage,
+    count_rows,
+    list_rows,
+)
 from monitors.gates.queue import find_gate
 from sql.errors import InputError, NotFoundError
 
@@ -39,7 +54,29 @@ def gate(request: Request, app: CurrentApp, id: Required) -> Response:
         whole = whole_run(connection, found)
     # A gate may be given a contract's text, which is then kept nowhere.
     is_kept = split_pin(found.contract or "")[0] in app.catalog.entries
-    return render(request, "gate", gate=found, whole=whole, is_kept=is_kept)
+    with app.snapshot() as snapshot:
+        job = found.run.job if found.run and job_name(snapshot, found.run.job.key) else None
+        incidents = IncidentReader(snapshot.connection, snapshot.now).concerning(
+            lambda incident: any(
+                report.gate and any(gate.id in report.gate.gate_ids for gate in whole.gates)
+                for report in (incident.report, *incident.gates.values())
+            )
+        )
+        table = _guarded(app, snapshot, found.dataset)
+    whole = GateRun(masked(app, whole.gates))
+    return render(
+        request, "gate", gate=found, whole=whole, is_kept=is_kept, job=job, incidents=incidents, table=table
+    )
+
+
+def _guarded(app: App, snapshot: Snapshot, table: str) -> Name | None:
+    """A draft contract's table may be unknown, and a short name may fit several."""
+    for monitor in app.monitors:
+        if monitor.table == table:
+            return shown(snapshot, declared_dataset(snapshot, monitor.dataset))
+    with suppress(NotFoundError):
+        return shown(snapshot, find_dataset(snapshot, table))
+    return None
 
 
 def _wanted(
@@ -100,7 +137,7 @@ def quarantined_row(request: Request, app: CurrentApp, row_id: Id) -> Response:
         raise NotFoundError(
             f"There is no quarantined row {row_id}. A retry of its gate may have replaced it."
         )
-    return render(request, "quarantined_row", row=found[0])
+    return render(request, "quarantined_row", row=found[0], tables=_tables_of(app, found))
 
 
 def _resolution(app: App, wanted: RowFilter, action: Action, ids: list[int], seen: str) -> Resolution:
@@ -118,6 +155,11 @@ def _resolution(app: App, wanted: RowFilter, action: Action, ids: list[int], see
 def _rows(app: App, wanted: RowFilter) -> RowPage:
     with app.store.read() as connection:
         return list_rows(connection, wanted)
+
+
+def _tables_of(app: App, rows: list[QuarantinedRow]) -> dict[str, Name | None]:
+    with app.snapshot() as snapshot:
+        return {table: _guarded(app, snapshot, table) for table in {row.dataset for row in rows}}
 
 
 def _extent(found: RowPage) -> str:
@@ -139,6 +181,7 @@ def _listing(request: Request, app: App, wanted: RowFilter, **outcome: object) -
         found=found,
         groups=[list(rows) for _, rows in groups],
         counts=counts,
+        tables=_tables_of(app, found.rows),
         seen=_extent(found),
         **(defaults | outcome),
     )

@@ -1,31 +1,34 @@
 """The list of incidents, the page of one, and the forms on it."""
 
-from contextlib import suppress
-from typing import Annotated
+from fastapi import APIRouter, Request, Response
 
-from fastapi import APIRouter, Form, Request, Response
-
+from collector.api.replies import status_for
 from collector.api.state import CurrentApp, Person
+from collector.app import App
 from collector.operations.incidents import IncidentReader, OnCall
 from collector.operations.registry import Id
 from collector.web.figures import Drawing, draw
+from collector.web.forms import Sent
 from collector.web.gate_runs import runs_of
-from collector.web.rendering import PAGE_SIZE, Before, Opened, Text, redirect, render
+from collector.web.incident_response import IncidentResponse
+from collector.web.overrides import retirable, retirement
+from collector.web.rendering import PAGE_SIZE, Before, Opened, redirect, render
 from lineage.explore.graph import folded_graph
 from lineage.graph.identity import canonical
+from lineage.graph.lookup import is_known
 from lineage.snapshot import Snapshot
+from lineage.timestamps import format_timestamp
 from lineage.trace.report import trace
 from monitors.incidents.actions import (
-    AlreadyResolvedError,
-    IncidentAction,
     IncidentAnswer,
     ReviewVerdict,
     find_incident,
 )
-from monitors.validation import Cadence
-from sql.errors import NotFoundError
+from sql.errors import InputError
 
 router = APIRouter()
+
+MOST_LISTED = 50
 
 
 @router.get("/incidents")
@@ -50,65 +53,53 @@ def incidents(
 
 @router.get("/incidents/{incident_id}")
 def incident(request: Request, app: CurrentApp, incident_id: Id, opened: Opened) -> Response:
-    with app.snapshot(downstream=True) as snapshot:
-        found = IncidentReader(snapshot.connection, snapshot.now).brief(
-            find_incident(snapshot.connection, incident_id)
-        )
-        return render(
-            request,
-            "incident",
-            incident=found,
-            drawing=None if found.resolved_at or found.gate_ids else _drawing(snapshot, found, opened),
-            has_routes=bool(app.config.alerts.routes),
-            gates=runs_of(snapshot.connection, found.gate_ids),
-            verdicts=list(ReviewVerdict),
-        )
+    return _page(request, app, incident_id, opened)
 
 
 @router.post("/incidents/{incident_id}")
-def act(
-    request: Request,
-    app: CurrentApp,
-    person: Person,
-    incident_id: Id,
-    action: Annotated[IncidentAction, Form()],
-    note: Text = "",
-    verdict: Annotated[ReviewVerdict | None, Form()] = None,
-) -> Response:
-    on_call, note = OnCall(app), note.strip()
+def respond(request: Request, app: CurrentApp, person: Person, incident_id: Id, sent: Sent) -> Response:
     try:
-        acted_on = on_call.act(incident_id, action, note=note or None, by=person, verdict=verdict)
-    except AlreadyResolvedError:
-        # It ended while the page was open, or the button was pressed twice.
-        acted_on = on_call.incident(incident_id)
-        if note and note not in (entry.note for entry in acted_on.timeline[-1:]):
-            on_call.act(incident_id, IncidentAction.NOTE, note=note, by=person)
-    return redirect(request, f"incidents/{acted_on.id}")
+        acted_on = IncidentResponse(app, OnCall(app).incident(incident_id), person, sent).carry_out()
+    except InputError as error:
+        return _page(request, app, incident_id, [], status_for(error), problem=str(error), sent=sent)
+    return redirect(request, f"incidents/{acted_on}")
 
 
-@router.post("/incidents/{incident_id}/silence")
-def silence(
-    request: Request,
-    app: CurrentApp,
-    person: Person,
-    incident_id: Id,
-    duration: Annotated[Cadence, Form()],
-    reason: Text = "",
+def _page(
+    request: Request, app: App, incident_id: int, opened: list[str], status: int = 200, **outcome: object
 ) -> Response:
-    OnCall(app).silence(reason=reason, incident=incident_id, duration=duration, by=person)
-    return redirect(request, f"incidents/{incident_id}")
-
-
-@router.post("/silences/{silence_id}/end")
-def end_silence(request: Request, app: CurrentApp, silence_id: Id, back: Text = "incidents") -> Response:
-    with suppress(NotFoundError):
-        OnCall(app).end_silence(silence_id)
-    return redirect(request, back)
+    with app.snapshot(downstream=True) as snapshot:
+        connection = snapshot.connection
+        found = IncidentReader(connection, snapshot.now).brief(find_incident(connection, incident_id))
+        # An incident outlives the tables, jobs and SLOs that it names.
+        names = {*found.datasets[:MOST_LISTED], *found.recovered[:MOST_LISTED], *found.cause.path}
+        job, starts = found.cause.job, [interval.start for interval in found.cause.intervals]
+        return render(
+            request,
+            "incident",
+            status=status,
+            at=None,
+            incident=found,
+            drawing=None if found.resolved_at or found.gate_ids else _drawing(snapshot, found, opened),
+            has_routes=bool(app.config.alerts.routes),
+            gates=runs_of(connection, found.gate_ids),
+            verdicts=[(verdict, verdict.replace("_", " ")) for verdict in ReviewVerdict],
+            intervals=[
+                ("", "the whole cause"),
+                *((start.isoformat(), f"only {format_timestamp(start)}") for start in starts),
+            ],
+            retirable=retirable(snapshot, job) if job else [],
+            retirement=retirement(snapshot, job) if job else None,
+            most_listed=MOST_LISTED,
+            unknown={name for name in names if not is_known(snapshot, canonical(snapshot, name))},
+            objectives={objective.key for objective in app.objectives},
+            **outcome,
+        )
 
 
 def _drawing(snapshot: Snapshot, found: IncidentAnswer, opened: list[str]) -> Drawing | None:
     """From the cause to a table whose SLO it affects, or else to the furthest that it reaches."""
-    if not found.datasets:
+    if not found.datasets or not is_known(snapshot, canonical(snapshot, found.datasets[-1])):
         return None
     with_slos = (
         dataset

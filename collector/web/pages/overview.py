@@ -1,20 +1,21 @@
-"""The pages about the whole deployment: what needs attention, the SLOs, the set-up, doctor and the API."""
+"""The pages about the whole deployment: what needs attention, the set-up, doctor and the API."""
 
 from fastapi import APIRouter, Request, Response
 
-from collector.api.state import At, CurrentApp, state_of
+from collector.api.state import CurrentApp, state_of
 from collector.operations.incidents import IncidentReader
 from collector.operations.lineage import Explorer
-from collector.web.figures import ChartPoint, chart
 from collector.web.rendering import redirect, render
+from collector.web.timelines import WEEK, week_of
+from lineage.explore.listing import count_datasets, count_jobs
 from lineage.ingest import log
 from lineage.trace.missed import missed_among, overdue_job_ids
 from monitors.alerts.messages import Severity
 from monitors.alerts.outbox import undelivered
 from monitors.coverage import coverage, last_arrival
 from monitors.incidents.actions import find_incident
-from monitors.slos.budgets import Level, Remainder, SloStatus, burn_down, status_at
-from monitors.slos.review import review
+from monitors.incidents.records import incidents_since
+from monitors.slos.budgets import Level, SloStatus, status_at
 
 router = APIRouter()
 
@@ -36,6 +37,7 @@ def overview(request: Request, app: CurrentApp) -> Response:
                 if not (incident.resolved_at or incident.merged_into)
             ),
             key=lambda incident: (
+                briefer.is_silenced(incident),
                 incident.severity is not Severity.PAGE,
                 incident.acknowledged_at is not None,
             ),
@@ -50,6 +52,10 @@ def overview(request: Request, app: CurrentApp) -> Response:
             "overview",
             board=briefer.board(first, app.config.sweep_every),
             open_count=len(unresolved),
+            silenced_count=sum(map(briefer.is_silenced, unresolved)),
+            dataset_counts=count_datasets(snapshot),
+            job_counts=count_jobs(snapshot),
+            week=week_of(incidents_since(connection, snapshot.now - WEEK), snapshot.now),
             missed=missed_among(snapshot, overdue[:MOST_MISSED]),
             more_missed=len(overdue[MOST_MISSED:]),
             slos=slos,
@@ -59,18 +65,6 @@ def overview(request: Request, app: CurrentApp) -> Response:
             undelivered=len(undelivered(connection, snapshot.now).deliveries),
             routes=len(app.config.alerts.routes),
         )
-
-
-@router.get("/slos")
-def slos(request: Request, app: CurrentApp, at: At) -> Response:
-    objectives, panels = {objective.key: objective for objective in app.objectives}, []
-    with app.snapshot(at) as snapshot:
-        answer = review(snapshot, app.objectives, app.monitors)
-        for status in answer.slos:
-            objective = objectives[status.dataset, status.indicator]
-            points = burn_down(snapshot.connection, objective, status.target, snapshot.now)
-            panels.append((status, objective, chart([_chart_point(point) for point in points], snapshot.now)))
-    return render(request, "slos", at=at, panels=panels, flags=answer.flags)
 
 
 @router.get("/setup")
@@ -99,11 +93,3 @@ def api_docs(request: Request) -> Response:
 
 def _is_at_risk(slo: SloStatus) -> bool:
     return slo.level is not Level.OK or slo.spent or slo.budget_remaining < LOW_BUDGET * slo.budget_total
-
-
-def _chart_point(point: Remainder) -> ChartPoint:
-    if point.remaining is None:
-        return ChartPoint(point.at, None, "no_data", "Not observed.")
-    status = "fail" if point.remaining < 0 else "pass"
-    share = point.remaining / point.total if point.total else 1 if point.remaining == 0 else 0
-    return ChartPoint(point.at, 100 * share, status, f"{point.remaining} of {point.total} failures left.")

@@ -40,6 +40,13 @@ addEventListener("submit", async (event) => {
   for (const input of inputs) input.readOnly = false;
 });
 addEventListener("input", () => (editor().dataset.unsaved = "yes"));
+addEventListener("change", ({ target }) => {
+  if (!target.dataset.readInto || !target.files.length) return;
+  // Unlike File.text(), it heeds a byte order mark.
+  const reader = new FileReader();
+  reader.onload = () => (editor().elements[target.dataset.readInto].value = reader.result);
+  reader.readAsText(target.files[0]);
+});
 addEventListener("click", (event) => {
   const [target, text] = [event.target, editor().elements.text];
   if (!target.dataset.line || text.type !== "textarea") return;

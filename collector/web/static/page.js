@@ -19,7 +19,9 @@ function enliven(root) {
     if ("absolute" in time.dataset) time.textContent = local(time.dateTime);
   }
   for (const input of root.querySelectorAll("[data-timestamp]")) {
+    if (!input.dataset.timestamp && !input.required) continue;
     const date = new Date(input.dataset.timestamp || Date.now());
+    if (Number.isNaN(Number(date))) continue;
     input.value = new Date(date - date.getTimezoneOffset() * 60000).toISOString().slice(0, 19);
   }
   for (const button of root.querySelectorAll("[data-copy], [data-select-all]")) button.hidden = false;
@@ -27,7 +29,7 @@ function enliven(root) {
   enlivenGraph(root);
 }
 
-async function fetchPage(address) {
+export async function fetchPage(address) {
   const response = await fetch(address, { headers: { Accept: "text/html" }, signal: AbortSignal.timeout(30000) });
   if (!response.ok) throw new Error(`The server answered ${response.status}`);
   if (new URL(response.url).pathname.endsWith("/login")) throw new Error("You are signed out");
@@ -124,8 +126,12 @@ addEventListener("change", ({ target }) => {
   for (const box of target.closest("table").querySelectorAll("[name=ids]")) box.checked = target.checked;
 });
 addEventListener("formdata", ({ target, formData }) => {
-  if ("picker" in target.dataset) formData.set("at", new Date(formData.get("at")).toISOString());
+  for (const input of target.querySelectorAll("[data-timestamp]")) {
+    if (input.value) formData.set(input.name, new Date(input.value).toISOString());
+  }
 }, true);
 
 enliven(main);
+// The latest runs are at the right.
+for (const grid of main.querySelectorAll(".scroll:has(.grid)")) grid.scrollLeft = grid.scrollWidth;
 keepRefreshing();

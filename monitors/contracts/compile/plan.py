@@ -278,6 +278,15 @@ def _surprises(draft: RuleDraft, settings: Settings) -> Iterator[tuple[Location,
                 else "give it a default in the custom property `parameters`"
             )
             yield (), f"{{{{ {name} }}}} has a value only when a gate or --param gives one; {fix}"
+    table, column = draft.table, draft.column
+    if (
+        draft.origin == "sla"
+        and table
+        and column
+        and nodes(table.node, "properties")
+        and not table.find_column(column)
+    ):
+        yield (), f"it measures {column}, which {table.name} does not list; add the column, or remove the SLA"
     if "severity" in entry and str(entry["severity"]).lower() not in SEVERITIES:
         yield ("severity",), f"the severity {entry['severity']!r} is read as error; write error or warning"
     if draft.origin == "quality" and "expect" not in settings and settings["type"] != "query":

@@ -59,6 +59,16 @@ def types_of(physical: str | None) -> Node:
     return {"logicalType": logical, "physicalType": physical or None}
 
 
+def as_id(name: str) -> str:
+    return re.sub(r"[^\w.-]+", "_", name).strip("._-") or "contract"
+
+
+def id_for(tables: list[TableDraft]) -> str:
+    """From its tables, since dbt's files are nearly all called `schema.yml`."""
+    names = sorted(table.name for table in tables)
+    return as_id("_".join(names[:2]) + "_and_more" * bool(names[2:]))
+
+
 def contract_text(contract_id: str, tables: list[TableDraft], origin: str, warehouse: str | None) -> str:
     owners = {table.owner for table in tables}
     custom = {"owner": owners.pop() if len(owners) == 1 else None, "warehouse": warehouse}

@@ -181,3 +181,22 @@ def test_a_sensor_whose_upstream_never_started_shares_the_missed_runs_incident(d
     assert deployment.status("t", 1.8) == ("broken", "missed up")
     assert [step.job.name for step in deployment.trace("t", 1.8).rerun] == ["up", "w.wait"]
     assert len(deployment.sweep(1.8)) == 1
+
+
+def test_a_table_waits_for_its_asset_through_each_block_until_the_producer_has_run(deployment):
+    order = {"first": ["second"], "second": ["load"], "load": []}
+
+    def producer(time, *ran, failing=None, **options):
+        dag = DagRun("d", time, order, **options)
+        for task in ran:
+            about = {"outlets": assets("landed")} if task == "load" else {}
+            dag.task(task, time + 0.1, end="FAIL" if task == failing else "COMPLETE", about=about)
+        states = dict.fromkeys(order, "upstream_failed") | dict.fromkeys(ran, "success")
+        return dag.end(time + 0.2, **states | ({failing: "failed"} if failing else {}))
+
+    deployment.send(producer(0, *order), triggered("last", 0.4, "landed", "t"))
+    deployment.send(producer(2, "first", "second", failing="second"), producer(4, "first", failing="first"))
+    assert deployment.status("d.load", 5, job=True) == ("broken", "failed d.first", "failed d.second")
+    assert deployment.status("t", 5) == ("at_risk", "failed d.first", "failed d.second")
+    deployment.send(producer(6, "first", due=4, cleared=1))
+    assert "failed d.first (fixed)" in deployment.status("t", 7)

@@ -412,3 +412,24 @@ def test_a_sensor_on_a_task_that_a_repair_left_blocked_is_no_cause(deployment):
     deployment.send(daily(0), waiting(0, "COMPLETE", "sum"), daily(1, "FAIL"))
     deployment.send(daily(1, time=24.5, cleared=1, only="load"), waiting(1, "FAIL", "sum"))
     assert deployment.status("out", 27) == ("broken", "failed d.load (fixed)")
+
+
+def test_a_blocker_of_a_day_that_has_been_loaded_since_is_no_cause_of_a_later_one(deployment):
+    order = {"first": ["second"], "second": ["load"], "load": []}
+
+    def day(number, failing=None, time=None, **options):
+        time, states = time or 24 * number, {}
+        dag = DagRun("d", time, order, due=24 * number, timetable=DAILY, **options)
+        for step, task in enumerate(order, 1):
+            states[task] = (
+                "upstream_failed" if failing in states else "failed" if task == failing else "success"
+            )
+            if states[task] != "upstream_failed":
+                tables, sql = (["raw"], replacing("raw", number)) if task == "load" else ([], None)
+                dag.task(
+                    task, time + step / 20, [], tables, "FAIL" if task == failing else "COMPLETE", sql=sql
+                )
+        return dag.end(time + 0.3, **states)
+
+    deployment.send(day(0), day(1, "second"), day(2, "first"), day(1, time=50, cleared=1))
+    assert deployment.status("raw", 51) == ("broken", "failed d.first")
