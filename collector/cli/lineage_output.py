@@ -163,8 +163,9 @@ def print_jobs(page: JobList, caution: str) -> None:
             job.schedule,
             job.owner,
         )
+        owed = f"  {counted(job.open_intervals, 'interval')} missing" if job.open_intervals else ""
         late = ("  next run missed" if job.missed else "", "bold red")
-        say(_outcome(outcome), job.job.name, late, details)
+        say(_outcome(outcome), job.job.name, late, (owed, "bold red"), details)
     _print_end(len(page.jobs), "job", page.next_offset, caution)
 
 

@@ -23,7 +23,7 @@ from lineage.schedules.sources import due_times_after
 from lineage.snapshot import Snapshot, horizon
 from lineage.status.check_faults import checks_of
 from lineage.status.faults import Status
-from lineage.status.job_outcomes import latest_outcome
+from lineage.status.job_outcomes import latest_outcome, open_intervals
 from lineage.status.owners import job_owner, responsible_for
 from lineage.status.writers import last_write
 from lineage.text import storable
@@ -74,6 +74,8 @@ class JobSummary:
     last_run: RunSummary | None
     # Of its last turn, which differs from its last run if it has been blocked or skipped since.
     outcome: Outcome | None
+    # Those that it has yet to load, however well its last run went.
+    open_intervals: int
 
 
 @dataclass(frozen=True)
@@ -119,6 +121,7 @@ def summarise_job(snapshot: Snapshot, job_id: int) -> JobSummary:
         retired=is_retired(snapshot, job_id),
         last_run=summarise_run(snapshot, run) if run else None,
         outcome=latest_outcome(snapshot, job_id),
+        open_intervals=len(open_intervals(snapshot, job_id)),
     )
 
 

@@ -28,6 +28,7 @@ MOST_NODES = 2000
 # A dataset's canonical name, or a job's id.
 Place = Name | int
 
+OF_RUNS = (CauseKind.FAILED, CauseKind.LOST, CauseKind.MISSED)
 FAULTY = {"broken", "failed", "lost"}
 
 # How far a folded graph reaches upstream and downstream. In nodes, so two for each job passed.
@@ -99,8 +100,8 @@ class FoldedGraph:
     folds: list[Fold]
     lit: set[tuple[str, str]]
     causes: set[str]
-    # Causes whose last run may have succeeded, since it is the next one that did not start.
-    missed: set[str]
+    # What is wrong with the jobs that are causes. Their last runs may have succeeded.
+    faults: dict[str, CauseKind]
 
 
 def hops(snapshot: Snapshot, start: Place, *, upstream: bool, depth: int | None = None) -> Iterator[Hop]:
@@ -226,10 +227,10 @@ def folded_graph(
         folds=folds,
         lit={(_id(source), _id(target)) for source, target in lit},
         causes={_id(path[0]) for path in paths if path},
-        missed={
-            _id(path[0])
+        faults={
+            _id(path[0]): cause.kind
             for path, cause in zip(paths, causes, strict=False)
-            if path and isinstance(path[0], int) and cause.kind is CauseKind.MISSED and not cause.fixed
+            if path and isinstance(path[0], int) and cause.kind in OF_RUNS and not cause.fixed
         },
     )
 

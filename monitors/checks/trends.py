@@ -85,7 +85,7 @@ def findings(connection: Connection, monitor: Monitor, at: datetime) -> dict[str
         _result.evaluated_at <= at,
         _result.status.in_([CheckStatus.WARN.value, CheckStatus.FAIL.value]),
     )
-    return dict(connection.execute(query.group_by(_result.message)).tuples().all())
+    return {row[0]: row[1] for row in connection.execute(query.group_by(_result.message))}
 
 
 def pass_rates(
@@ -112,7 +112,8 @@ def _results(connection: Connection, check: StoredCheck, at: datetime) -> _Count
         .where(_result.check_key == check.key, MEASURED, _result.evaluated_at.between(at - TREND_SPAN, at))
         .subquery()
     )
-    for day, status, count in connection.execute(select(*rows.c, func.count()).group_by(*rows.c)):
+    query = select(rows.c.day, rows.c.status, func.count()).group_by(rows.c.day, rows.c.status)
+    for day, status, count in connection.execute(query):
         yield day, status == CheckStatus.FAIL, count
 
 

@@ -10,7 +10,7 @@ from lineage.status.faults import CauseKind, Status, Subject, SubjectKind
 from lineage.text import first_line, listed, shorten
 from lineage.trace.answers import Cause
 from monitors.checks.base import CheckStatus
-from monitors.gates.answers import Gate, GateResult
+from monitors.gates.answers import Gate, GateResult, quarantine_of
 from monitors.gates.queue import gates_of_job
 from monitors.gates.results import GateChange, failing_groups, failing_results
 from monitors.incidents.records import FaultReport, GateFailure, reports_by_subject
@@ -124,6 +124,6 @@ def _report(
 def _line(gate: Gate, result: GateResult) -> str:
     scope = f" ({gate.scope})" if gate.scope else ""
     verb = " could not measure" if result.status is CheckStatus.ERROR else ""
-    copied = f" Rows quarantined: {result.quarantined:,}." if result.quarantined else ""
+    copied = f" {quarantine_of([result])}." if result.quarantined else ""
     message = shorten(first_line(result.message), 300)
     return f"{result.check} on {gate.table or result.dataset}{scope}{verb}: {message}{copied}"

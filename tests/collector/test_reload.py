@@ -51,3 +51,9 @@ def test_a_reload_takes_a_good_config_and_keeps_the_old_one_on_an_error(hopwatch
     assert message["incident"]["url"].startswith(hopwatch.url)
     assert {event["job"]["name"] for event in hopwatch.exported()} == {"load"}
     assert "is being restarted" not in hopwatch.log
+
+
+def test_a_variable_that_only_the_server_lacks_is_said_to_be_so(hopwatch):
+    hopwatch.configure(sweep_every="1h")
+    hopwatch.serve().configure(warehouses={"w": {"url": "${NEW_WAREHOUSE_URL}"}})
+    assert "It is the server that lacks the variable" in hopwatch.run("reload", "--url", hopwatch.url).stderr

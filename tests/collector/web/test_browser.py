@@ -1,6 +1,9 @@
 """The pages in a real Chromium, against the real server."""
 
+import os
 import re
+import subprocess
+import sys
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -48,8 +51,8 @@ def test_an_alert_leads_through_login_to_the_cause_and_is_acknowledged(hopwatch,
     expect(page.locator("#timeline")).to_contain_text("acknowledged by on-call")
     assert hopwatch.get(f"incidents/{alert()['id']}")["state"] == "acknowledged"
 
-    page.get_by_label("Reason to silence").fill("A fix is in review")
-    page.get_by_role("button", name="Silence").click()
+    page.get_by_label("Note").fill("A fix is in review")
+    page.get_by_role("button", name="Silence", exact=True).click()
     expect(page.locator("main")).to_contain_text("by on-call: A fix is in review")
     page.locator(".node.focus").click()
     expect(page.locator(".summary")).to_contain_text("broken")
@@ -61,7 +64,7 @@ def test_an_alert_leads_through_login_to_the_cause_and_is_acknowledged(hopwatch,
 def test_an_empty_install_lands_on_setup_and_sees_its_first_event(hopwatch, page):
     page.goto(hopwatch.serve().url)
     expect(page.get_by_role("status")).to_contain_text("Waiting for the first event")
-    expect(page.locator("main")).to_contain_text(f"OPENLINEAGE_URL={hopwatch.url}")
+    expect(page.locator("main")).to_contain_text(f"export OPENLINEAGE_URL={hopwatch.url}")
     hopwatch.post(run(ago(1), "load", outputs=["raw"]))
     expect(page.get_by_role("status")).to_contain_text("First event received")
     expect(page.locator("[data-load]")).to_contain_text("No schedule is known for load")
@@ -123,7 +126,16 @@ def test_event_text_stays_text_on_every_page_under_a_prefix_and_fits_a_phone(hop
     wait_for(lambda: hopwatch.get("incidents")["incidents"])
     page.set_viewport_size({"width": 390, "height": 800})
     page.goto(f"{hopwatch.url}/watch")
-    for link in ("failed", "this run", "Show 2 events", "out<img", "Jobs", "<img", "Datasets", "Incidents"):
+    for link in (
+        "long failed",
+        "this run",
+        "Show 2 events",
+        "out<img",
+        "Jobs",
+        "<img",
+        "Datasets",
+        "Incidents",
+    ):
         page.get_by_role("link", name=link).first.click()
         page.wait_for_load_state()
         expect(page.locator("main")).to_contain_text("<img src=x")
@@ -152,7 +164,7 @@ def test_a_refresh_keeps_a_choice_and_no_action_loses_a_note_or_counts_twice(hop
 
     for path, form in (
         ("incidents/1", {"action": "acknowledge", "note": "On it"}),
-        ("incidents/1/silence", {"duration": "1h", "reason": "Planned"}),
+        ("incidents/1", {"action": "silence", "duration": "1h", "note": "Planned"}),
         ("silences/1/end", {}),
     ):
         answers = [hopwatch.http.post(f"/{path}", data=form, headers={"Origin": hopwatch.url}) for _ in "12"]
@@ -164,3 +176,15 @@ def test_a_refresh_keeps_a_choice_and_no_action_loses_a_note_or_counts_twice(hop
     page.get_by_label("Note").fill("Reran it")
     page.get_by_role("button", name="Resolve").click()
     expect(page.locator("#timeline")).to_contain_text("Reran it")
+
+
+def test_the_python_card_runs_as_it_is_pasted(hopwatch, page):
+    page.goto(f"{hopwatch.serve().url}/setup")
+    exports, program = (
+        page.locator(f"section:has(h2:text-is('{card}')) pre").text_content() for card in ("dbt", "Python")
+    )
+    script = f'{exports}\nexec "$0" -c "$1"'
+    subprocess.run(
+        ["sh", "-c", script, sys.executable, program], check=True, env={"PATH": os.environ["PATH"]}
+    )
+    assert hopwatch.get("trace", name="raw.orders")["status"] == "healthy"

@@ -167,11 +167,55 @@ def test_a_new_contract_is_drafted_from_a_table_and_proposed(hopwatch, settings,
     page.goto(f"{hopwatch.serve().url}/contracts")
     page.get_by_role("link", name="New contract").click()
     page.get_by_label("Table to draft from").fill("orders")
-    press(page, "Draft")
+    page.get_by_label("Table to draft from").press("Enter")
     page.get_by_label("Kind of new rule").select_option("valueRange")
     page.get_by_label("Column of new rule").select_option(label="amount")
     press(page, "Add rule")
-    page.get_by_label("Greater than").fill("0.5")
+    page.get_by_label("Greater than").last.fill("0.5")
     press(page, "Propose")
     branch, path = page.get_by_role("status").locator("code").all_inner_texts()
     assert "mustBeGreaterThan: 0.5" in git("show", f"{branch}:{path}")
+
+
+def test_a_new_id_renames_the_contract_and_its_checks_keep_their_names(shop, page):
+    page.goto(f"{shop.url}/contract-editor?id=orders")
+    page.get_by_label("Id", exact=True).fill("shop_orders")
+    press(page, "Check changes")
+    expect(page.locator("#renamed")).to_contain_text("Saving renames it")
+    press(page, "Save")
+    expect(page.get_by_role("status")).to_contain_text("Saved as version 1")
+    checks = {
+        each["id"]: [rule["check"] for rule in each["rules"]] for each in shop.get("contracts")["contracts"]
+    }
+    assert (checks["orders"], "known_status" in checks["shop_orders"]) == ([], True)
+
+
+def dbt_file(*models):
+    column = "    columns:\n      - {name: id, tests: [not_null]}\n"
+    return "models:\n" + "".join(f"  - name: {model}\n{column}" for model in models)
+
+
+def test_dbt_tests_are_imported_in_the_browser_and_a_missing_table_fails_a_preview(shop, page):
+    page.goto(f"{shop.url}/contract-editor")
+    page.get_by_text("Start from dbt's tests").click()
+    chosen = {"name": "schema.yml", "mimeType": "text/yaml", "buffer": dbt_file("a", "b").encode("utf-16")}
+    page.get_by_label("A schema.yml").set_input_files(chosen)
+    expect(page.get_by_label("Or its text")).to_have_value(dbt_file("a", "b"))
+    press(page, "Import")
+    expect(page.get_by_label("Id", exact=True)).to_have_value("a_b")
+    bare = ORDERS[: ORDERS.index("    properties")].replace("- name: orders", "- name: nowhere")
+    (result,) = shop.http.post("/api/v1/contracts/preview", json={"text": bare}).json()["results"]
+    assert (result["dataset"], result["status"]) == ("nowhere", "error")
+
+
+def test_two_files_named_schema_yml_make_two_contracts_and_none_replaces_another_by_chance(shop):
+    for folder, models in (("one", "ab"), ("two", "cd")):
+        (shop.folder / folder).mkdir()
+        (shop.folder / folder / "schema.yml").write_text(dbt_file(*models))
+        shop.run("contract", "import", f"{folder}/schema.yml", "-o", f"{folder}.yaml")
+        assert shop.run("contract", "publish", f"{folder}.yaml").returncode == 0
+    assert [each["id"] for each in shop.get("contracts")["contracts"]] == ["a_b", "c_d", "orders"]
+    (shop.folder / "two.yaml").write_text(
+        (shop.folder / "two.yaml").read_text().replace("id: c_d", "id: orders")
+    )
+    assert "would stop monitoring" in shop.run("contract", "publish", "two.yaml").stderr

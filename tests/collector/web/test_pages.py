@@ -1,4 +1,7 @@
+import re
 from datetime import timedelta
+from html import unescape
+from types import SimpleNamespace
 
 import pytest
 from sqlalchemy import insert
@@ -15,10 +18,13 @@ from lineage.graph.lookup import find_dataset
 from lineage.names import Name
 from lineage.producers.openlineage import run_key
 from lineage.runs.history import runs_with_key
-from monitors.checks.history import status_changes
+from monitors.checks.trends import status_changes
 from sql.schema import check_results
 from tests.support.events import at, run
 from tests.support.ports import wait_for
+from tests.support.recordings import recording
+from tests.support.slos import external
+from tests.support.warehouses import Warehouse
 
 HTML = {"Accept": "text/html"}
 
@@ -42,7 +48,7 @@ def test_the_demo_history_fills_every_page(hopwatch, store_url):
         ],
         "/dataset?name=invoices&column=amount": ["Goes into"],
         "/job?name=load_invoices": ["No run started in time", "failed after 20s"],
-        "/slos": ["Reminders go out without an amount.", "4 of 6 failures left"],
+        "/slos": ["Reminders go out without an amount.", "<b>4</b> of 6 failures left"],
         "/incidents": [
             "load_invoices failed",
             "load_invoices did not start",
@@ -214,5 +220,83 @@ def test_changes_of_status_come_from_every_result_and_not_from_the_chart(store):
     ]
     with store.write() as connection:
         connection.execute(insert(check_results), rows)
-        changes = status_changes(connection, 1, at(27 * 24))
+        changes = status_changes(connection, SimpleNamespace(key=1), at(27 * 24))
     assert [change.evaluated_at for change in changes] == [at(hour) for hour in (0, 506, 507, 509, 509.5)]
+
+
+def words_on(hopwatch, path):
+    answer = hopwatch.http.get(path, headers=HTML)
+    assert answer.status_code == 200, path
+    return " ".join(unescape(re.sub(r"<[^>]+>", "", answer.text)).split())
+
+
+def test_a_blocked_task_is_shown_so_everywhere(hopwatch):
+    hopwatch.serve().http.post("/api/v1/lineage/batch", json=recording("airflow3/load_fails_mart_green"))
+    at, task = "at=2026-12-25T11:47:30Z", "load_orders.load_raw_order_items"
+    assert "blocked It did not run in its last turn" in words_on(hopwatch, f"/job?name={task}&{at}")
+    assert "load_raw_order_items ✓ ⊘" in words_on(hopwatch, f"/job?name=load_orders&{at}")
+    assert task in words_on(hopwatch, f"/jobs?status=blocked&{at}")
+    assert f"job {task}: blocked" in hopwatch.http.get(f"/dataset?name=raw.order_items&{at}").text
+
+
+def test_no_page_looks_well_while_the_warehouse_is_down(hopwatch):
+    warehouse = Warehouse(f"sqlite:///{hopwatch.folder}/warehouse.db")
+    warehouse.table("ts timestamp", [clock.now()])
+    objective = {"indicator": "freshness", "target": 0.9, "consumer": "ops", "consequence": "late"}
+    hopwatch.configure(
+        sweep_every="1s", **warehouse.config({"type": "freshness", "max_age": "1d"}, slos=[objective])
+    )
+    hopwatch.serve()
+    wait_for(lambda: hopwatch.get("slos")["slos"][0]["level"] == "ok")
+    (hopwatch.folder / "warehouse.db").unlink()
+    hopwatch.http.post("/api/v1/check", json={})
+    wait_for(lambda: hopwatch.get("incidents")["incidents"])
+    reason = hopwatch.get("incidents")["incidents"][0]["cause"]["message"].rstrip(".").replace("`", "")
+    for path in (
+        "/",
+        "/dataset?name=t",
+        "/slos",
+        "/slo?dataset=t&indicator=freshness",
+        "/doctor",
+        "/incidents/1",
+    ):
+        text = words_on(hopwatch, path)
+        assert reason[:40] in text, path
+        assert not re.search("✓ healthy|freshness ✓ (ok|pass)|No dataset is known", text), path
+
+
+def test_an_slo_of_a_table_that_nothing_names_has_a_page_and_no_negative_budget(hopwatch):
+    hopwatch.configure(datasets=[external(every="1m")])
+    sent = [
+        {"dataset": "mart", "indicator": "freshness", "passed": False, "observed_at": time.isoformat()}
+        for time in (clock.now() - timedelta(minutes=back) for back in (1, 0))
+    ]
+    hopwatch.serve().http.post("/api/v1/observations", json=sent).raise_for_status()
+    for path in ("/", "/slos", "/slo?dataset=mart&indicator=freshness"):
+        assert "2 failures, of 0 allowed" in words_on(hopwatch, path)
+    assert "To page 200\u00d7 in 1h 200\u00d7 in 5m" in words_on(
+        hopwatch, "/slo?dataset=mart&indicator=freshness"
+    )
+    assert "dataset?name" not in hopwatch.http.get("/slo?dataset=mart&indicator=freshness").text
+
+
+def test_watched_tables_are_listed_found_and_show_what_changed(hopwatch):
+    warehouse = Warehouse(f"sqlite:///{hopwatch.folder}/warehouse.db")
+    warehouse.table("id int, postcode text, fax text", name="people")
+    hopwatch.configure(warehouses={"w": {"url": warehouse.url, "watch": ["peo*", "nothing_*"]}})
+    hopwatch.run("check")
+    warehouse.execute("ALTER TABLE people DROP COLUMN fax")
+    hopwatch.run("check")
+    hopwatch.serve()
+    assert "people learning auto_freshness" in words_on(hopwatch, "/datasets?status=at_risk")
+    assert "people.postcode" in words_on(hopwatch, "/search?q=postcode")
+    assert "Schema changes The column fax was removed." in words_on(
+        hopwatch, "/dataset?name=people&column=postcode"
+    )
+    for path in ("/watched", "/doctor"):
+        assert "The pattern nothing_* matches no table" in words_on(hopwatch, path)
+
+
+def test_a_chart_has_its_limit_in_view_and_a_lone_point_in_the_middle():
+    drawn = chart([ChartPoint(at(1), 10, "pass", "")], at(3), limit=40)
+    assert (drawn.marks[0].x, drawn.marks[0].y, drawn.limit) == (300, 90, (0, "40"))

@@ -1,8 +1,11 @@
 import pytest
 from sqlalchemy import func, select
 
+from lineage.graph.lookup import find_dataset
+from lineage.status.check_faults import checks_of
 from monitors.anomaly import catalog_poll
 from monitors.anomaly.catalog_poll import check_watched
+from monitors.checks.trends import pass_rates
 from monitors.config.settings import monitors_of
 from monitors.warehouses.engine import CatalogEntry, TableColumn
 from monitors.warehouses.sqlite import Sqlite
@@ -179,3 +182,16 @@ def test_a_table_still_stale_after_the_repair_gets_its_own_warning(stale):
     stale.sweep(234)
     latest = {message["incident"]["cause"]["kind"]: message["event"] for message in stale.messages()}
     assert latest == {"failed": "resolved", "check_failed": "opened"}
+
+
+def test_a_pass_rate_counts_polls_though_only_changes_are_stored(deployment, file):
+    configure(deployment, file, watch={"tables": ["raw"], "every": "1h"})
+    for hour in range(12):
+        if hour == 10:
+            file.execute("ALTER TABLE raw DROP COLUMN ts")
+        deployment.watch(hour)
+    with deployment.snapshot(11.5) as snapshot:
+        checks = checks_of(snapshot, find_dataset(snapshot, "raw"))
+        today = pass_rates(snapshot.connection, checks, snapshot.at)["schema"][-1]
+        assert (today.measured, today.failed) == (11, 2)
+        assert {check.checked_at(snapshot.connection, snapshot.at) for check in checks} == {at(11)}

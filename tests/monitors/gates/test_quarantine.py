@@ -1,8 +1,11 @@
 import pytest
 
+from monitors.gates.answers import quarantine_of
 from monitors.gates.quarantine import Resolution, reopen, resolve
+from monitors.gates.queue import list_gates
 from monitors.retention import Pruner
 from sql.errors import NotFoundError
+from tests.support.contracts import contract_text
 from tests.support.deployment import Deployment
 from tests.support.events import at
 from tests.support.gates import gate, quarantined, task
@@ -15,6 +18,7 @@ def test_a_thousand_rows_are_copied_by_default_and_paged(store, lite):
     for attempt in (1, 2):
         (result,) = gate(deployment, attempt, mode="quarantine", run=task(try_number=attempt)).results
     assert (result.failing_rows, result.quarantined) == (1100, 1000)
+    assert quarantine_of([result]) == "1,000 of 1,100 failing rows quarantined"
     first = quarantined(deployment, limit=600)
     second = quarantined(deployment, limit=600, before=first.next)
     assert (first.total, second.next) == (1000, None)
@@ -71,3 +75,27 @@ def test_retention_keeps_open_rows_and_drops_resolved_ones(deployment, orders):
     pruner = Pruner(deployment.store, lambda: None, dry_run=False)
     assert [pruner.check_results(at(hour)) for hour in (1.5, 3)] == [0, 1]
     assert [row.check for row in quarantined(deployment, state="all").rows] == ["amounts"]
+
+
+def test_a_resolved_row_is_known_by_its_primary_key_after_a_reload(deployment, lite):
+    lite.table("id int, amount int, loaded_at text", [(1, None, "first"), (2, None, "first")])
+    deployment.configure(warehouses={"w": {"url": lite.url}})
+    text = contract_text({"name": "id", "primaryKey": True}, {"name": "amount", "required": True})
+    gate(deployment, 1, contract_text=text, mode="quarantine", run=task())
+    with deployment.store.write() as connection:
+        resolve(connection, Resolution(dataset="t"), at(2))
+    lite.execute("UPDATE t SET loaded_at = 'second'", "INSERT INTO t VALUES (3, NULL, 'second')")
+    gate(deployment, 3, contract_text=text, mode="quarantine", run=task(try_number=2))
+    assert [row.row["id"] for row in quarantined(deployment).rows] == [3]
+
+
+@pytest.mark.parametrize("change", ["rule removed", "table gone"])
+def test_a_retry_replaces_the_whole_of_the_try_before_it(deployment, orders, change):
+    gate(deployment, 1, mode="quarantine", run=task())
+    if change == "table gone":
+        orders.execute("DROP TABLE t")
+    else:
+        deployment.configure(**orders.config({"type": "row_count", "min": 1}, options={"namespace": "n"}))
+    retry = gate(deployment, 2, mode="quarantine", run=task(try_number=2))
+    with deployment.store.read() as connection:
+        assert [listed.id for listed in list_gates(connection).gates] == [retry.id]

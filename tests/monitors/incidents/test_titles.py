@@ -5,7 +5,7 @@ from monitors.alerts.messages import Severity, SloImpact
 from monitors.incidents.actions import consumer_report
 from monitors.incidents.records import Incident
 from monitors.incidents.titles import title_of
-from tests.support.events import at
+from tests.support.events import at, run
 
 
 @pytest.mark.parametrize(
@@ -24,3 +24,19 @@ def test_the_first_line_has_dataset_indicator_burn_owner_and_consequence(burn, s
         1, Subject.parse("slo:"), "", Severity.PAGE, consumer_report("x", None, None, at(0)), at(0), [impact]
     )
     assert title_of(incident) == f"orders freshness {state} [ann]: shelves are empty."
+
+
+def test_a_resolved_incident_lists_all_that_it_affected(deployment):
+    tables = [f"t{number}" for number in range(5)]
+    deployment.send(run(0, "load", [], ["raw"]), run(1, "load", [], ["raw"], "FAIL"))
+    deployment.send(*(run(2, f"build_{table}", ["raw"], [table]) for table in tables))
+    deployment.sweep(3)
+    deployment.send(run(4, "load", [], ["raw"]))
+    for hour, table in enumerate(tables, 5):
+        deployment.send(run(hour, f"build_{table}", ["raw"], [table]))
+        deployment.sweep(hour + 0.5)
+    last = deployment.messages()[-1]
+    assert (last["event"], [each["name"] for each in last["incident"]["datasets"]]) == (
+        "resolved",
+        ["raw", *tables],
+    )

@@ -5,8 +5,9 @@ from ruamel.yaml import YAML
 
 from collector.web.editor.fields import KINDS, PARAMETERS
 from collector.web.editor.form import apply_form, form_of
-from collector.web.editor.review import line_diff, merged
+from collector.web.editor.review import line_diff
 from monitors.contracts.lint import lint_contract
+from monitors.contracts.merge import merged
 
 TEXT = """\
 # Reviewed each quarter.
@@ -118,7 +119,7 @@ def test_a_contract_written_as_json_can_be_edited():
     assert YAML(typ="safe").load(result)["schema"][0]["properties"] == [{"name": "y", "required": True}]
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", [kind for kind in KINDS if kind != "bounds"])
 def test_each_kind_of_rule_can_be_added_filled_in_and_enforced(kind):
     text = submit({"schema.0.new-rule": kind, "schema.0.new-rule-on": AMOUNT}, "add-rule:schema.0")
     rule = form_of(text).tables[0].rules[-1]
@@ -138,3 +139,43 @@ def test_edits_to_different_lines_merge_and_edits_to_the_same_line_do_not():
     assert merged(TEXT, ours, theirs) == ours.replace("Net.", "Gross.")
     assert merged(TEXT, ours, ours) == ours
     assert merged(TEXT, ours, TEXT.replace("id: orders", "id: b")) is None
+
+
+@pytest.mark.parametrize(
+    ("column_type", "saved"),
+    [("string", ["1.10", "2", "x"]), ("", ["1.10", 2, "x"]), ("number", [1.1, 2, "x"])],
+)
+def test_accepted_values_are_read_by_the_type_of_their_column(column_type, saved):
+    text = apply_form(TEXT, {f"{STATUS}.logicalType": column_type}, "check")
+    text = apply_form(text, {f"{STATUS}.quality.0.arguments.validValues": "1.10\n2\nx"}, "check")
+    assert YAML().load(text)["schema"][0]["properties"][1]["quality"][0]["arguments"]["validValues"] == saved
+
+
+def test_an_sla_goes_with_its_column_and_lint_names_one_that_is_left():
+    sla = "slaProperties:\n  - {property: latency, value: 1, unit: d, element: orders.amount}\n"
+    assert "latency" not in apply_form(TEXT + sla, {}, f"remove:{AMOUNT}")
+    assert "latency" in apply_form(TEXT + sla, {}, f"remove:{STATUS}")
+    left = lint_contract((TEXT + sla).replace("name: amount", "name: total"), "c")
+    assert any(
+        "it measures amount, which orders does not list" in problem.message for problem in left.problems
+    )
+
+
+@pytest.mark.parametrize(("column_type", "least"), [("", "0"), ("date", "2026-01-01")])
+def test_a_range_can_include_its_ends_and_be_of_dates(column_type, least):
+    text = apply_form(TEXT, {f"{AMOUNT}.logicalType": column_type}, "check")
+    text = apply_form(
+        text, {"schema.0.new-rule": "bounds", "schema.0.new-rule-on": AMOUNT}, "add-rule:schema.0"
+    )
+    text = apply_form(text, {f"{AMOUNT}.logicalTypeOptions.minimum": least}, "check")
+    lint = lint_contract(text, "c")
+    (rule,) = [rule for rule in lint.rules if rule.kind == "minimum"]
+    assert (lint.ok, rule.enforced, least in rule.reason) == (True, True, True)
+    assert "logicalTypeOptions" not in apply_form(text, {}, f"remove:{AMOUNT}.logicalTypeOptions")
+
+
+def test_changes_of_neighbouring_lines_merge_but_not_an_addition_to_what_was_removed():
+    ours, theirs = TEXT.replace("1.0.0", "1.1.0"), TEXT.replace("status: active", "status: draft")
+    assert merged(TEXT, ours, theirs) == ours.replace("status: active", "status: draft")
+    base = TEXT.replace("      # In cents.", "      - name: note\n      # In cents.")
+    assert merged(base, base.replace("note\n", "note\n        required: true\n"), TEXT) is None
