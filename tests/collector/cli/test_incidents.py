@@ -64,7 +64,7 @@ def test_an_empty_list_is_no_all_clear_while_nobody_is_looking(deployment, typed
 def offered(typed, word):
     lines = typed("incident show 1")[1].splitlines()
     (line,) = (line for line in lines if line.startswith(f"  hopwatch {word}"))
-    return line.removeprefix("  hopwatch")
+    return line.removeprefix("  hopwatch").replace("WHY", "known")
 
 
 def test_the_offered_acceptance_ends_the_incident_whatever_the_job_is_called(deployment, typed, monkeypatch):
