@@ -9,12 +9,14 @@ from datetime import datetime
 from pathlib import Path
 
 from collector import clock
+from lineage.graph import projects
 from lineage.graph.sql_inputs import include_unlinked_inputs
 from lineage.schedules.sources import record_declarations
 from lineage.snapshot import Snapshot, open_snapshot
 from monitors.config.loader import load_config
 from monitors.config.sections import Config
 from monitors.config.settings import lineage_settings, monitors_of, objectives_of
+from monitors.config.source_freshness import SourceChecks, source_checks
 from monitors.contracts.catalog import load_catalog
 from monitors.contracts.status import with_gaps
 from monitors.scrub import mask_stored_rows
@@ -34,7 +36,9 @@ class App:
         self.declared = config
         self.catalog = load_catalog(store, config)
         # With a dataset for each table of each contract.
-        self.config = self.catalog.applied_to(config)
+        self._contracted = self.catalog.applied_to(config)
+        self._projects_seen, self.sources = self._read_sources()
+        self.config = self.catalog.applied_to(config, self.sources.datasets)
         self.settings = replace(with_gaps(lineage_settings(self.config), self.catalog), loaded_at=clock.now())
         self.monitors = monitors_of(self.config)
         self.objectives = objectives_of(self.config, self.settings)
@@ -47,7 +51,25 @@ class App:
         return cls(open_store(db), loaded)
 
     def is_outdated(self) -> bool:
-        return self.catalog.is_outdated(self.store, self.declared)
+        return self.catalog.is_outdated(self.store, self.declared) or self._has_other_sources()
+
+    def _has_other_sources(self) -> bool:
+        """Every dbt run sends a manifest, and few of them change a threshold."""
+        with self.store.read() as connection:
+            if not self.declared.warehouses or projects.revision(connection) == self._projects_seen:
+                return False
+        revision, sources = self._read_sources()
+        if sources == self.sources:
+            self._projects_seen = revision
+        return sources != self.sources
+
+    def _read_sources(self) -> tuple[tuple[int, datetime | None], SourceChecks]:
+        with self.store.read() as connection:
+            revision = projects.revision(connection)
+        if not (revision[0] and self.declared.warehouses):
+            return revision, SourceChecks()
+        with open_snapshot(self.store, lineage_settings(self._contracted), clock.now()) as snapshot:
+            return revision, source_checks(snapshot, self._contracted)
 
     @contextmanager
     def snapshot(self, at: datetime | None = None, *, downstream: bool = False) -> Iterator[Snapshot]:

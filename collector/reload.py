@@ -31,6 +31,8 @@ class Reloader:
         self._turn = threading.Lock()
         # Whatever holds a part of the config of its own.
         self.followers: list[Callable[[Config], None]] = []
+        # Each raises InputError for a config that this server must not take.
+        self.guards: list[Callable[[Config], None]] = []
         # Called with whether each attempt worked.
         self.observers: list[Callable[[bool], None]] = []
 
@@ -70,6 +72,8 @@ class Reloader:
         # The contracts that last worked are remembered by folder, so a slip here would drop them all.
         if folder != before.contracts.folder and (problem := list_folder(folder).error):
             raise InputError(problem)
+        for guard in self.guards:
+            guard(config)
         self._live.reconfigure(config)
         for follow in self.followers:
             follow(config)

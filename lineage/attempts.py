@@ -3,12 +3,14 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from enum import StrEnum
 from functools import cached_property
 from typing import Any, Protocol, TypeVar
 
+from msgspec import Struct
 from msgspec.structs import asdict, replace
 
-from lineage.facts import DatasetRef, JobKind, JobSpec, Outcome, RunFacts, ScheduledRun, State
+from lineage.facts import DataInterval, DatasetRef, JobKind, JobSpec, Outcome, RunFacts, ScheduledRun, State
 from lineage.names import Name
 from lineage.snapshot import cached
 from lineage.traversal import reachable
@@ -107,6 +109,8 @@ class Run:
     run_id: str
     events: list[RunEvent]
     history: History = field(repr=False)
+    # The times of the polled events that are left out, because the real ones came after all.
+    superseded: Sequence[datetime] = ()
 
     @property
     def memo(self) -> dict[Any, Any]:
@@ -168,6 +172,10 @@ class Run:
     @cached_property
     def outputs(self) -> list[DatasetRef]:
         return _accumulated(use for event in self.events for use in event.spec.outputs)
+
+    @property
+    def is_polled(self) -> bool:
+        return all(event.spec.is_polled for event in self.events)
 
     @property
     def streaming(self) -> bool:
@@ -276,10 +284,34 @@ class Step:
     note: str | None = None
 
 
-@dataclass(frozen=True)
-class WideStep(Step):
-    """Its command also repeats runs of other jobs, which had succeeded."""
+class ActionKind(StrEnum):
+    CLEAR = "clear"
+    UNPAUSE = "unpause"
+    TRIGGER = "trigger"
+    BACKFILL = "backfill"
 
+
+class Action(Struct, frozen=True, omit_defaults=True):
+    """What a step asks of a scheduler."""
+
+    kind: ActionKind
+    # The job that has the schedule.
+    job: Name
+    # For a clear: the scheduler's own names for the run and for the child. Without a child, all of them.
+    run: str | None = None
+    child: str | None = None
+    only_failed: bool = False
+    downstream: bool = False
+    # For a backfill: the first and the last logical date.
+    dates: DataInterval | None = None
+
+
+@dataclass(frozen=True)
+class SchedulerStep(Step):
+    """A step that a scheduler can be asked to take."""
+
+    actions: tuple[Action, ...] = ()
+    # The runs of other jobs, which had succeeded, that its command also repeats.
     repeats: Sequence[Run] = ()
 
 

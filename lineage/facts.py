@@ -34,6 +34,9 @@ class Role(IntEnum):
     # A tester that can make the dataset broken, so a trace need not read the runs of the others.
     MAY_FAIL_TESTS = 4
     WARNS = 5
+    # Stored for a table that a person named by its bare name, which counts even if nothing else knows it.
+    NAMES_INPUT = 6
+    NAMES_OUTPUT = 7
 
 
 class IntervalState(IntEnum):
@@ -180,6 +183,13 @@ class JobSpec(Record):
     failure_is_final: bool = False
     # Pieced together afterwards from the job's artifacts.
     secondhand: bool = False
+    # Made from what its scheduler answered, in the place of an event that did not arrive.
+    is_polled: bool = False
+    # Its sender keeps what it cannot deliver.
+    is_buffered: bool = False
+    # The tables that its sender names without a namespace, as the config does.
+    named_inputs: list[str] = []
+    named_outputs: list[str] = []
     # Equal for the jobs that build one definition in different places.
     node_id: str | None = None
     # For a test: a table in the schema that its run builds into.

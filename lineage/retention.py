@@ -56,7 +56,7 @@ Question = Callable[[Snapshot], object]
 LASTING = frozenset(
     (
         *(schema.jobs, schema.datasets, schema.edges, schema.nestings, schema.symlinks),
-        *(schema.dependencies, schema.consumers, schema.asset_links, schema.asset_edges),
+        *(schema.dependencies, schema.consumers, schema.asset_links, schema.asset_edges, schema.projects),
     )
 )
 

@@ -128,6 +128,9 @@ class Settings:
     namespace_aliases: Mapping[str, str] = field(default_factory=dict)
     environments: Environments = field(default_factory=Environments)
     edges_expire_after: timedelta = timedelta(days=100)
+    # The schedulers that are asked for lost events, and whether events wait somewhere while we are down.
+    polled_namespaces: frozenset[str] = frozenset()
+    has_buffer: bool = False
     # A schedule or an SLO that is not recorded yet counts from this time.
     loaded_at: datetime | None = None
     # Changes with any of these settings, and then no stored status holds.

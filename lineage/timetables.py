@@ -15,7 +15,7 @@ from dateutil import relativedelta
 from msgspec import Struct
 from msgspec.structs import force_setattr
 
-from lineage.timestamps import LATEST, LONGEST_DURATION, format_duration
+from lineage.timestamps import LATEST, LONGEST_DURATION, format_duration, format_timestamp
 from sql.columns import to_json
 
 PRESETS = {
@@ -176,7 +176,11 @@ class Dates(Base, frozen=True):
     dates: tuple[datetime, ...]
 
     def __str__(self) -> str:
-        return f"{len(self.dates)} listed dates"
+        return (
+            f"at {format_timestamp(self.dates[0])}"
+            if len(self.dates) == 1
+            else f"{len(self.dates)} listed dates"
+        )
 
     def after(self, timestamp: datetime) -> datetime | None:
         index = bisect_right(self.dates, timestamp)

@@ -25,7 +25,15 @@ from monitors.config.sections import RetentionConfig
 from monitors.gates.queue import delete_gates, spent_gates
 from monitors.slos.review import WEEKS
 from monitors.watermarks import Watermarks
-from sql.schema import check_results, incident_entries, incidents, observations, outbox, slo_definitions
+from sql.schema import (
+    check_results,
+    incident_entries,
+    incidents,
+    observations,
+    outbox,
+    repairs,
+    slo_definitions,
+)
 from sql.store import Store
 
 # SQLite's waiting writers poll, at worst this far apart at first, so a shorter pause would starve them.
@@ -175,6 +183,7 @@ class Pruner:
             self._write(
                 delete(outbox).where(message.incident_id.in_(ids)),
                 delete(incident_entries).where(incident_entries.c.incident_id.in_(ids)),
+                delete(repairs).where(repairs.c.incident_id.in_(ids)),
                 delete(incidents).where(row.id.in_(ids)),
             )
         digests = select(message.id).where(

@@ -26,6 +26,7 @@ from monitors.incidents.records import open_incidents
 from monitors.incidents.scheduler import with_silent_schedulers
 from monitors.incidents.slos import SloFaults
 from monitors.incidents.sources import (
+    airflow_faults,
     backlog_at,
     check_errors,
     contract_faults,
@@ -73,6 +74,7 @@ def sweep(
         faults |= warehouse_faults(snapshot, config, incidents, everything=everything)
         faults |= contract_faults(unusable, incidents, now)
         faults |= kafka_faults(backlog, incidents)
+        faults |= airflow_faults(snapshot, config, incidents)
         checked = None if everything else statuses.marks.datasets
         faults |= check_errors(snapshot, config, incidents, checked)
         slos = SloFaults(snapshot, statuses, incidents, Grouping(incidents, faults).holders(), watermarks)

@@ -70,11 +70,13 @@ def main() -> None:
     parser.add_argument("--days", type=int, help="at most this many calm days, and as many with faults")
     parser.add_argument("--dropped", type=float, nargs="+", default=[0, 0.01], help="shares of events lost")
     parser.add_argument("--tick", type=int, default=60, choices=[15, 30, 60], help="seconds between sweeps")
+    parser.add_argument("--api", action="store_true", help="Hopwatch polls a simulated Airflow API")
+    parser.add_argument("--spool", action="store_true", help="what dbt cannot deliver waits in a folder")
     parser.add_argument("--workers", type=int, default=2)
     parser.add_argument("--keep", type=Path, help="a new folder for the stores, the alerts and the mistakes")
     options = parser.parse_args()
     scenarios = [
-        Scenario(100 * options.seed + number, *each)
+        Scenario(100 * options.seed + number, *each, has_api=options.api, has_spool=options.spool)
         for number, each in enumerate(DEPLOYMENTS)
         if each[0] in (options.jobs or each[:1])
     ]

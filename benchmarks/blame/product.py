@@ -95,7 +95,10 @@ class Hopwatch:
         if arrivals:
             entries = [entry_from_bytes(msgspec.json.encode(event), instant(at)) for at, event in arrivals]
             log.append(self.store, entries)
-            self._idle_until = EARLIEST
+            self.wake()
+
+    def wake(self) -> None:
+        self._idle_until = EARLIEST
 
     def watch(self, now: int) -> None:
         for scope in (

@@ -4,10 +4,12 @@ import json
 from contextlib import closing
 from pathlib import Path
 
+from benchmarks.blame.airflow_api import SimulatedApi
 from benchmarks.blame.baselines import EveryFailure, NearestFailure
 from benchmarks.blame.product import POLL_EVERY, Hopwatch, config_for
 from benchmarks.blame.scoring import Score, Scorer
 from benchmarks.blame.simulator.calendar import DAY, HOUR, MINUTE, instant
+from benchmarks.blame.simulator.dbt_events import NAMESPACE
 from benchmarks.blame.simulator.world import Scenario, World
 from benchmarks.blame.truth import truths
 from benchmarks.blame.warehouse import Warehouse
@@ -26,6 +28,11 @@ def play(scenario: Scenario, warehouse_url: str, store_file: Path, tick: int) ->
     polled = [each for each in tables if each.checks or (watch and each.holds_rows)]
     config = config_for(world.deployment, warehouse_url, tick, watch=watch)
     hopwatch = Hopwatch(store_file, config, world.deployment)
+    api = SimulatedApi(world, hopwatch) if scenario.has_api else None
+    if scenario.has_spool:
+        world.wire.is_spooled = lambda event: (
+            event["job"]["namespace"] == NAMESPACE or "dbt" in event["producer"]
+        )
     contestants = {
         PRODUCT: hopwatch,
         "Every FAIL": EveryFailure(world.deployment),
@@ -45,6 +52,8 @@ def play(scenario: Scenario, warehouse_url: str, store_file: Path, tick: int) ->
             asked = truths(world.deployment, world.ledger, is_watched=watch) if is_inspected else {}
             for name, contestant in contestants.items():
                 contestant.hear(arrivals)
+                if api and contestant is hopwatch:
+                    api.poll(now)
                 for alert in contestant.work(now) if now >= live_from else ():
                     scorers[name].judge_alert(alert)
                 if asked:

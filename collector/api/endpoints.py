@@ -20,6 +20,7 @@ from collector.operations.gates import Gates
 from collector.operations.incidents import AlertRoutes, OnCall
 from collector.operations.lineage import Explorer, Tracer
 from collector.operations.registry import OPERATIONS, Operation, query_name
+from collector.operations.repairs import Repairs
 from collector.operations.search import Finder
 from collector.operations.servers import RunningServer, Servers
 from collector.reload import Reloaded
@@ -34,6 +35,8 @@ TAGS = {
     Tracer: "verdicts",
     Explorer: "graph",
     Finder: "graph",
+    # Before the routes whose last step is any action.
+    Repairs: "incidents",
     OnCall: "incidents",
     AlertRoutes: "incidents",
     Slos: "slos",

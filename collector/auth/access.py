@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 from urllib.parse import urlsplit
 
 from starlette import types
@@ -17,7 +17,8 @@ from starlette.exceptions import HTTPException
 from starlette.requests import cookie_parser
 
 from collector import clock
-from collector.auth.policy import EVERY_SCOPE, Scope, is_loopback
+from collector.auth import airflow_logins
+from collector.auth.policy import EVERY_SCOPE, Scope, check_sign_in, is_loopback
 from collector.auth.tokens import PREFIX, Key, Keyring, has_ended, id_of_login, note_use, read_keys
 from collector.shared_call import SharedCall
 from monitors.config.sections import Config
@@ -27,6 +28,7 @@ from sql.store import Store
 # The key under which a request carries its Visitor.
 VISITOR = "hopwatch.visitor"
 
+Answer = TypeVar("Answer")
 Headers = dict[bytes, bytes]
 
 _MAY = {Scope.GATE: "run the gates of published contracts and of the config"}
@@ -67,8 +69,13 @@ class Visitor(NamedTuple):
     scopes: frozenset[Scope] = EVERY_SCOPE
     # What identifies the login, for one who came with a cookie.
     login_id: str | None = None
+    # Signed in through Airflow, without a token.
+    is_person: bool = False
 
     def require(self, *any_of: Scope) -> None:
+        if self.is_person and self.scopes.isdisjoint(any_of):
+            fix = "To write, be listed under `writers` in the config's `airflow` section, or use a token."
+            raise RefusedError(403, f"{self.name} lacks the {any_of[0]} scope. {fix}")
         if self.scopes.isdisjoint(any_of):
             held = " and ".join(_MAY.get(scope, scope) for scope in Scope if scope in self.scopes)
             raise RefusedError(
@@ -107,8 +114,11 @@ class IssuedTokens:
 
     async def has_ended(self, login_id: str) -> bool:
         """Asks the store each time, so that signing out holds at once on every replica. Pages are few."""
+        return await self.ask(partial(has_ended, login_id=login_id))
+
+    async def ask(self, question: Callable[[Store], Answer]) -> Answer:
         try:
-            return await asyncio.wait_for(asyncio.to_thread(has_ended, self._store, login_id), WAIT_SECONDS)
+            return await asyncio.wait_for(asyncio.to_thread(question, self._store), WAIT_SECONDS)
         except TimeoutError:
             raise StoreUnavailableError(f"The store did not answer within {WAIT_SECONDS} s.") from None
 
@@ -183,6 +193,10 @@ class Access:
         self._has_had_tokens |= bool(self._configured)
         self.prefix = urlsplit(config.public_url or "").path.rstrip("/")
 
+    def check(self, config: Config) -> None:
+        has_tokens = self.needs_token or bool(config.access.tokens)
+        check_sign_in(is_offered=any(each.sign_in for each in config.airflow), has_tokens=has_tokens)
+
     @property
     def needs_token(self) -> bool:
         """Taking the last token away locks everybody out. It never lets everybody in."""
@@ -198,16 +212,25 @@ class Access:
             self.refuse_other_sites(method, headers)
             return Visitor(name or None)
         login = cookie_parser(headers.get(b"cookie", b"").decode("latin-1")).get(COOKIE, "").encode()
-        lookup = partial(Keyring.for_login, login=login)
-        if not (key := await self._find(lookup, may_be_new=bool(login))):
+        if not (visitor := await self._holder_of(login)):
             raise RefusedError(401, NO_TOKEN)
         # Only browsers hold the cookie, and they name their origin on every POST.
         if method not in SAFE_METHODS and b"origin" not in headers:
             raise RefusedError(403, OTHER_SITE)
         self.refuse_other_sites(method, headers)
-        if await self.issued.has_ended(login_id := id_of_login(login)):
+        if await self.issued.has_ended(visitor.login_id or ""):
             raise RefusedError(401, SIGNED_OUT)
-        return Visitor(key.name, key.scopes, login_id)
+        return visitor
+
+    async def _holder_of(self, login: bytes) -> Visitor | None:
+        if login.startswith(airflow_logins.PREFIX.encode()):
+            text, instances = login.decode(), self._config.airflow
+            holder = await self.issued.ask(
+                lambda store: airflow_logins.holder_of(store, instances, text, clock.now())
+            )
+            return Visitor(*holder, airflow_logins.id_of(text), is_person=True) if holder else None
+        key = await self._find(partial(Keyring.for_login, login=login), may_be_new=bool(login))
+        return Visitor(key.name, key.scopes, id_of_login(login)) if key else None
 
     async def key_for(self, token: bytes) -> Key | None:
         lookup = partial(Keyring.for_token, token=token)

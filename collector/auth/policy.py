@@ -51,6 +51,14 @@ def is_loopback(host: str) -> bool:
     return host == "localhost"
 
 
+def check_sign_in(*, is_offered: bool, has_tokens: bool) -> None:
+    if is_offered and not has_tokens:
+        raise InputError(
+            "sign_in would keep nobody out, since a server without tokens is open to all. Make a token for "
+            "your producers with `hopwatch token create`, or set HOPWATCH_TOKEN."
+        )
+
+
 def check_exposure(host: str, *, has_tokens: bool, allow_open: bool) -> None:
     if not (has_tokens or allow_open or is_loopback(host)):
         raise InputError(

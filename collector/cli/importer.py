@@ -13,20 +13,28 @@ from collector import clock
 from collector.cli.output import printable
 from collector.cli.source import Source
 from collector.operations.lineage import Explorer
+from lineage.facts import JobKind
 from lineage.ingest import log
-from lineage.ingest.files import read_pieces
+from lineage.ingest.files import SUFFIXES, read_pieces
 from lineage.ingest.parse import Entry, EnvironmentFilter, entry_from_bytes
 from lineage.names import GUESSED_SCHEME, Name
-from lineage.producers.dbt.folders import Placement, artifact_kind, read_artifacts
+from lineage.producers.dbt.folders import WRAPPING_FILE, Placement, artifact_kind, read_artifacts
 from lineage.producers.event import BadEventError
 from lineage.snapshot import CLOCK_SKEW
+from lineage.timestamps import format_timestamp
+from sql.errors import InputError
 
-SUFFIXES = (".json", ".jsonl", ".ndjson", ".gz")
 BATCH_EVENTS = 500
 BATCH_BYTES = 8 * 1024 * 1024
 PROBLEMS_SHOWN = 50
 MATCHES_READ = 20
-DBT_BYPRODUCTS = {"graph_summary.json", "semantic_manifest.json", "perf_info.json", "osi_document.json"}
+DBT_BYPRODUCTS = {
+    "graph_summary.json",
+    "semantic_manifest.json",
+    "perf_info.json",
+    "osi_document.json",
+    WRAPPING_FILE,
+}
 STDIN = Path("-")
 
 
@@ -115,11 +123,31 @@ class Import:
         except BadEventError as error:
             self._problem(f"{folder}: {error}")
             return
+        self._mention_known_run(folder, entries)
         for entry in entries:
             self._add(entry)
         if namespace.startswith(GUESSED_SCHEME):
             hint = "To join them with other tools' tables, pass --namespace, such as postgres://host:5432."
             print(printable(f"{folder}: dbt's tables are filed under {namespace}. {hint}"), file=sys.stderr)
+
+    def _mention_known_run(self, folder: Path, entries: list[Entry]) -> None:
+        """Old results that pass for tonight's are how a dead dbt goes unnoticed."""
+        ends = [entry for entry in entries if entry.facts and entry.facts.spec.kind is JobKind.INVOCATION]
+        if not (ends and (facts := ends[-1].facts)):
+            return
+        job, at = facts.spec.job, ends[-1].event_time
+        try:
+            known = self._source.call(
+                Explorer.runs, job=job.name, namespace=job.namespace, limit=MATCHES_READ, at=at
+            )
+        except InputError:
+            return
+        if any(run.run_id == facts.run_id for run in known.runs):
+            message = (
+                f"{folder}: This dbt run, which ended at {format_timestamp(at)}, is already stored. "
+                "If dbt has run since, it wrote no results. `hopwatch dbt` reports such runs too."
+            )
+            print(printable(message), file=sys.stderr)
 
     def _add(self, entry: Entry) -> None:
         if entry.event_time > entry.arrived_at + CLOCK_SKEW and not self._has_seen_future:

@@ -156,5 +156,9 @@ def _print_remedies(remedies: list[Remedy]) -> None:
 
 
 def _print_silence(silence: Silence) -> None:
-    what = (f"{key} {value}" for key in ("incident", "dataset", "job") if (value := getattr(silence, key)))
+    what = (
+        f"{key} {value}"
+        for key in ("incident", "dataset", "job", "namespace")
+        if (value := getattr(silence, key))
+    )
     say((f"Silence {silence.id}  ", "bold"), f"{', '.join(what)}, {span_of(silence)}: {silence.reason}")

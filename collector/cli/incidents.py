@@ -130,6 +130,9 @@ def add(
     incident: Annotated[int | None, typer.Option(min=1, max=2**62, metavar="ID")] = None,
     dataset: Annotated[str | None, typer.Option(metavar="PATTERN", help="A name, or one with *.")] = None,
     job: Annotated[str | None, typer.Option(metavar="PATTERN", help="A DAG covers its tasks.")] = None,
+    namespace: Annotated[
+        str | None, typer.Option(help="Only that of the dataset, or else of the job.")
+    ] = None,
 ) -> None:
     """Silence an incident, datasets or jobs. What is still open at the end sends its alert then."""
     from collector.cli.incident_output import print_new_silence
@@ -144,6 +147,7 @@ def add(
         incident=incident,
         dataset=dataset,
         job=job,
+        namespace=namespace,
         start=start,
         until=until,
         duration=lasting,

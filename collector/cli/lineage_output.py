@@ -112,6 +112,8 @@ def print_missed(answer: MissedJobs, now: datetime, caution: str) -> None:
         say(("MISSED", "bold red"), "  ", (job.job.name, "bold"), (f"  {job.job.namespace}", "dim"))
         say(("  due       ", "dim"), f"{when(job.due_at, now)}; {counted(job.count, 'run')} missed")
         say(("  schedule  ", "dim"), f"{job.schedule} ({job.source})")
+        if job.message:
+            say(("  why       ", "dim"), first_line(job.message))
         stale = listed([dataset.name for dataset in job.datasets], MOST_STALE, "\n")
         for index, name in enumerate(stale.splitlines()):
             say(("            " if index else "  stale     ", "dim"), name)

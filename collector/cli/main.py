@@ -18,9 +18,11 @@ from collector.cli import (
     incidents,
     kafka,
     lineage,
+    repair,
     server,
     store,
     tokens,
+    wrappers,
 )
 from collector.cli.options import Exit, group
 from collector.cli.output import printable
@@ -29,10 +31,25 @@ from sql.errors import BeyondHorizonError, InputError, StoreUnavailableError
 
 COMMANDS: dict[str, tuple[Callable[..., None], ...]] = {
     "Set up": (server.demo, server.init, server.validate, server.serve, lineage.doctor),
-    "On call": (incidents.incidents, lineage.trace, lineage.missed, lineage.accept, lineage.retire),
+    "On call": (
+        incidents.incidents,
+        lineage.trace,
+        lineage.missed,
+        repair.repair,
+        lineage.accept,
+        lineage.retire,
+    ),
     "Data quality": (checks.check, gates.gate, checks.slo, checks.backtest),
     "Explore": (lineage.impact, lineage.graph, lineage.columns, lineage.datasets, lineage.jobs, lineage.runs),
-    "Events": (store.ingest, store.export, store.rebuild, store.scrub, store.prune),
+    "Events": (
+        wrappers.dbt,
+        wrappers.run,
+        store.ingest,
+        store.export,
+        store.rebuild,
+        store.scrub,
+        store.prune,
+    ),
     "Operate": (server.servers, server.reload, store.backup, store.restore),
 }
 GROUPS = {
@@ -49,7 +66,7 @@ app = group(
 )
 for heading, commands in COMMANDS.items():
     for command in commands:
-        app.command(rich_help_panel=heading)(command)
+        app.command(rich_help_panel=heading, context_settings=wrappers.PASSING.get(command.__name__))(command)
     for name, members in GROUPS.get(heading, {}).items():
         app.add_typer(members, name=name, rich_help_panel=heading)
 contracts.contract_group.command("import")(contract_import.import_contract)

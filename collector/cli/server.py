@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from collector import clock
-from collector.auth.policy import check_exposure, is_loopback
+from collector.auth.policy import check_exposure, check_sign_in, is_loopback
 from collector.cli.options import DEFAULT_DB, DEFAULT_URL, AsJson, ConfigFile, Db
 from collector.cli.output import say
 from collector.cli.source import Source, with_source
@@ -165,6 +165,7 @@ def serve(
         store = await_store(db)
         has_tokens = bool(token or loaded.access.tokens or list_tokens(store))
         check_exposure(host, has_tokens=has_tokens, allow_open=allow_unauthenticated)
+        check_sign_in(is_offered=any(each.sign_in for each in loaded.airflow), has_tokens=has_tokens)
         held.enter_context(sole_server(store, "Stop it first: a SQLite file has one server."))
         listener = early or held.enter_context(listen(host, port))
         address = address_of(listener)

@@ -157,6 +157,7 @@ class OnCall:
         incident: Annotated[int, Field(ge=1, lt=2**63)] | None = None,
         dataset: LongText | None = None,
         job: LongText | None = None,
+        namespace: LongText | None = None,
         start: Timestamp | None = None,
         until: Timestamp | None = None,
         duration: Cadence | None = None,
@@ -168,7 +169,7 @@ class OnCall:
             raise InputError(
                 "A silence must end in the future. Give either how long it lasts, or until when."
             )
-        wanted = Silence(starts_at, ends_at, reason, by, incident, dataset, job)
+        wanted = Silence(starts_at, ends_at, reason, by, incident, dataset, job, namespace=namespace)
         return add_silence(self.app.store, wanted, clock.now())
 
     @operation("GET", "/silences")

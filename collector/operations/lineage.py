@@ -33,6 +33,7 @@ from lineage.trace.answers import MissedJobs, Trace
 from lineage.trace.job_report import trace_job
 from lineage.trace.missed import missed_jobs
 from lineage.trace.report import trace
+from monitors.airflow.progress import airflow_advice
 from monitors.contracts.status import as_advice
 from monitors.coverage import warehouse_advice
 from monitors.kafka.progress import kafka_advice
@@ -221,6 +222,8 @@ class Explorer:
         with self.app.snapshot(at, downstream=True) as snapshot:
             findings = as_advice(self.app.catalog.problems) + check_up(snapshot).findings
             findings[:0] = warehouse_advice(snapshot.connection, self.app.config.warehouses)
+            findings += self.app.sources.advice()
+            findings[:0] = airflow_advice(snapshot.connection, self.app.config.airflow)
             findings[:0] = kafka_advice(snapshot.connection, self.app.config.kafka, clock.now())
         # A table may be declared by the config and by several contracts.
         return Checkup(list(dict.fromkeys(findings)))

@@ -127,6 +127,7 @@ def build_server(
         yield
         await asyncio.gather(writer.close(), *(asyncio.to_thread(service.stop) for service in services))
 
+    reloader.guards.append(access.check)
     reloader.followers += [
         access.reconfigure,
         lambda _: events.filter.reconfigure(live.last.settings.environments),

@@ -15,7 +15,7 @@ from collector.server.metrics import Metrics
 from lineage.ingest.notices import Notice
 from sql.errors import StoreUnavailableError
 
-LOGIN = "/login"
+LOGIN, LOGOUT = "/login", "/logout"
 # Besides events, what pipelines send. The first token would shut these out too.
 SENT_TO = {"/api/v1/observations": "observations", "/api/v1/gates": "gates"}
 
@@ -77,8 +77,10 @@ class AuthMiddleware:
         if isinstance(error, RefusedError):
             if request.method == "POST" and path.rstrip("/").endswith(("/lineage", "/lineage/batch")):
                 self._ingest.record_refusal(request, error.status_code, error.detail)
+            # A form gets the error page, which shows what was typed.
             if (
                 error.status_code == 401
+                and (request.method == "GET" or path == LOGOUT)
                 and is_page(path)
                 and "text/html" in request.headers.get("accept", "")
             ):

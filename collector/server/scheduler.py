@@ -22,7 +22,10 @@ from collector.app import App, LiveApp
 from collector.replicas import config_key
 from collector.server.startup import tune_interpreter
 from collector.server.supervisor import OnReport, Supervisor, TaskReport
+from lineage.ingest.spool import Spool
 from lineage.schedules.sources import record_declarations
+from monitors.airflow.client import Airflow
+from monitors.airflow.poller import Poller
 from monitors.alerts.delivery import deliver, send_heartbeat
 from monitors.alerts.outbox import abandon_unrouted, free_claims
 from monitors.alerts.routes import AlertRoute
@@ -33,6 +36,7 @@ from monitors.checks.scheduling import poll, probe
 from monitors.config.settings import monitors_of
 from monitors.contracts.catalog import Catalog
 from monitors.openlineage_export import emit_checks
+from monitors.repairs.runner import RepairRunner
 from monitors.retention import prune_if_due
 from monitors.sweep import sweep
 from sql.errors import StoreUnavailableError
@@ -41,6 +45,8 @@ from sql.members import RENEW_EVERY
 
 CHANGE_TICK = timedelta(seconds=2)
 DELIVERY_TICK = timedelta(seconds=1)
+SPOOL_TICK = timedelta(seconds=5)
+REPAIR_TICK = timedelta(seconds=2)
 RETENTION_TICK = timedelta(minutes=1)
 HOUSEKEEPING_TICK = timedelta(hours=1)
 CHANGES, RENEWAL = "look for changes", "renewal of leases"
@@ -58,6 +64,9 @@ class TaskKind(StrEnum):
     SWEEP = "sweep"
     POLL = "poll"
     WATCH = "watch"
+    AIRFLOW = "airflow"
+    REPAIR = "repair"
+    SPOOL = "spool"
     DELIVERY = "delivery"
     RETENTION = "retention"
     HOUSEKEEPING = "housekeeping"
@@ -194,6 +203,17 @@ class Scheduler:
             work = partial(poll_catalog_if_due, settings=settings, watched=scope, clock=now)
             tick = min(config.sweep_every, scope.warehouse.watch.every)
             tasks[f"watch of {name}"] = ScheduledTask(TaskKind.WATCH, tick, work)
+        for instance in config.airflow:
+            work = partial(Poller(Airflow(instance)).poll, settings=settings, clock=now)
+            tasks[f"poll of the Airflow {instance.namespace}"] = ScheduledTask(
+                TaskKind.AIRFLOW, instance.every, work
+            )
+        if config.spool:
+            work = partial(Spool(config.spool, settings.environments).drain, clock=now)
+            tasks["spool"] = ScheduledTask(TaskKind.SPOOL, min(config.sweep_every, SPOOL_TICK), work)
+        if config.airflow:
+            work = partial(RepairRunner(config.airflow).advance_all, clock=now)
+            tasks["repairs"] = ScheduledTask(TaskKind.REPAIR, REPAIR_TICK, work)
         routes = {route.id: route for route in config.alerts.routes}
         for route in routes.values():
             name = f"delivery to {route.label} ({route.id % 2**32:08x})"

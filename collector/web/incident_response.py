@@ -10,6 +10,7 @@ from collector.operations.incidents import IncidentDetail, OnCall
 from collector.operations.lineage import Tracer
 from collector.web.forms import duration_in
 from collector.web.overrides import decide_once
+from lineage.graph.identity import canonical, declared_dataset
 from lineage.graph.overrides import Action, Decision
 from lineage.names import Name
 from lineage.timestamps import format_timestamp
@@ -44,8 +45,19 @@ class IncidentResponse:
             )
         elif action == "check" and (dataset := self.incident.cause.dataset):
             results = Checks(self.app).check(dataset.name).results
+            with self.app.snapshot() as snapshot:
+                table = canonical(snapshot, dataset)
+                # Other warehouses may have a table of the same name.
+                others = {
+                    name
+                    for name, warehouse in self.app.config.warehouses.items()
+                    if declared_dataset(snapshot, warehouse.dataset_name(dataset.name)).namespace
+                    != table.namespace
+                }
             own = (
-                f"{each.check}: {each.message}" for each in results if each.check == self.incident.cause.check
+                f"{each.check}: {each.message}"
+                for each in results
+                if each.check == self.incident.cause.check and each.warehouse not in others
             )
             self._note("\n".join(filter(None, ("Checked again.", *own, self.text))))
         else:

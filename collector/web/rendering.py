@@ -47,8 +47,11 @@ TONES = {
         "error",
         "stalled",
         "stale",
+        "manual",
+        "handed_over",
+        "stopped",
     ),
-    "busy": ("running", "pending", "acknowledged", "mitigated", "rebuilt"),
+    "busy": ("running", "pending", "acknowledged", "mitigated", "rebuilt", "sending"),
 }
 
 HEADERS = {

@@ -19,6 +19,7 @@ from collector.web.pages import (
     jobs,
     login,
     overview,
+    repairs,
     search,
     silences,
     slos,
@@ -33,6 +34,7 @@ PAGES = (
     watched,
     jobs,
     incidents,
+    repairs,
     silences,
     slos,
     contracts,
@@ -41,7 +43,7 @@ PAGES = (
     login,
 )
 # The fields of forms that hold what somebody wrote.
-WRITTEN = ("note", "reason")
+WRITTEN = ("note", "reason", "text")
 
 
 def add_pages(app: FastAPI) -> None:

@@ -1,5 +1,6 @@
 """A small Airflow 3. Its command line is slow, so it is driven by its API and watched in its database."""
 
+import json
 import secrets
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -8,9 +9,14 @@ import httpx
 
 from e2e.support.waiting import wait_until
 
+ROLES = {"hopwatch": "op", "admin": "admin", "ada": "viewer", "bob": "viewer"}
+PASSWORDS = {name: secrets.token_hex(8) for name in ROLES}
+
 
 def airflow_settings(home, dags, database, port):
     """What it takes to run here. Nothing about lineage belongs in these."""
+    home.mkdir()
+    (passwords := home / "passwords.json").write_text(json.dumps(PASSWORDS))
     return {
         "AIRFLOW_HOME": str(home),
         "AIRFLOW__API__BASE_URL": f"http://127.0.0.1:{port}",
@@ -22,7 +28,8 @@ def airflow_settings(home, dags, database, port):
         "AIRFLOW__CORE__EXECUTOR": "LocalExecutor",
         "AIRFLOW__CORE__LOAD_EXAMPLES": "false",
         "AIRFLOW__CORE__PARALLELISM": "2",
-        "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_ALL_ADMINS": "true",
+        "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_PASSWORDS_FILE": str(passwords),
+        "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_USERS": ",".join(map(":".join, ROLES.items())),
         "AIRFLOW__CORE__TEST_CONNECTION": "Enabled",
         "AIRFLOW__DAG_PROCESSOR__MIN_FILE_PROCESS_INTERVAL": "3600",
         "AIRFLOW__DAG_PROCESSOR__PARSING_PROCESSES": "1",
@@ -33,6 +40,7 @@ def airflow_settings(home, dags, database, port):
 class Airflow:
     def __init__(self, shell, database):
         self.shell, self.database = shell, database
+        self.url = shell.environment["AIRFLOW__API__BASE_URL"]
 
     def start(self):
         self.shell.run("airflow db migrate")
@@ -66,6 +74,9 @@ class Airflow:
         self._wait(f"{dag} to be parsed", lambda: self.database.column(parsed, dag))
         self.api("PATCH", f"/api/v2/dags/{dag}?update_mask=is_paused", json={"is_paused": is_paused})
 
+    def parse_again(self, dag):
+        self.api("PUT", f"/api/v2/parseDagFile/{self.api('GET', f'/api/v2/dags/{dag}')['file_token']}")
+
     def end_of(self, dag, number):
         """The state that a run ends in. A DAG's runs are numbered from 0."""
 
@@ -93,17 +104,17 @@ class Airflow:
         return self.database.column("SELECT state FROM dag_run WHERE dag_id = %s ORDER BY id", dag)
 
     def api(self, method, route, **options):
-        url = self.shell.environment["AIRFLOW__API__BASE_URL"]
-        with httpx.Client(base_url=url, trust_env=False, timeout=120) as http:
-            token = http.get("/auth/token").json()["access_token"]
+        with httpx.Client(base_url=self.url, trust_env=False, timeout=120) as http:
+            token = http.post(
+                "/auth/token", json={"username": "admin", "password": PASSWORDS["admin"]}
+            ).json()["access_token"]
             response = http.request(method, route, headers={"Authorization": f"Bearer {token}"}, **options)
         assert response.is_success, response.text
         return response.json()
 
     def _answers(self):
-        url = self.shell.environment["AIRFLOW__API__BASE_URL"]
         with suppress(httpx.TransportError):
-            return httpx.get(f"{url}/api/v2/version", trust_env=False).is_success
+            return httpx.get(f"{self.url}/api/v2/version", trust_env=False).is_success
 
     def _wait(self, what, condition):
         def checked():

@@ -10,5 +10,6 @@ SALES_RUNS = [LAST_DUE - timedelta(days=days) for days in (3, 2, 1, 0)]
 def reschedule(dags):
     for path in dags.glob("*.py"):
         path.write_text(path.read_text().replace(" 5 * * *", f" {LAST_DUE.hour} * * *"))
-    sales, catchup = dags / "sales.py", f'catchup=True, start_date=datetime.fromisoformat("{SALES_RUNS[0]}")'
-    sales.write_text(sales.read_text().replace("start_date=START", catchup))
+    catchup = f'catchup=True, start_date=datetime.fromisoformat("{SALES_RUNS[0]}")'
+    for path in (dags / "sales.py", dags / "visits.py"):
+        path.write_text(path.read_text().replace("start_date=START", catchup))

@@ -19,7 +19,7 @@ from e2e.support.shell import Shell
 from e2e.support.shop import Shop
 from tests.support.ports import free_port
 from tests.support.postgres import Postgres, find_binaries
-from tests.support.processes import Receiver
+from tests.support.processes import COMMAND, Receiver
 
 NO_TELEMETRY = {"DO_NOT_TRACK": "1", "DBT_SEND_ANONYMOUS_USAGE_STATS": "false", "SCARF_ANALYTICS": "false"}
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -58,9 +58,11 @@ def _assemble(cleanup, binaries, programs):
     cleanup.callback(hopwatch.kill)
     sent = Sent(scratch / "sent")
 
+    (scratch / "bin").mkdir()
+    (scratch / "bin/hopwatch").symlink_to(COMMAND)
     # Only PATH is inherited, so that the developer's own Airflow and dbt settings play no part.
     environment = {
-        "PATH": os.pathsep.join([*map(str, programs), os.environ["PATH"]]),
+        "PATH": os.pathsep.join([*map(str, (*programs, scratch / "bin")), os.environ["PATH"]]),
         "HOME": str(scratch),
         "TMPDIR": str(scratch),
         "PGPORT": str(postgres.port),

@@ -36,6 +36,9 @@ create table raw.sales (day date, store text, amount int);
 create table reports.daily_sales (day date, amount int);
 create table reports.commissions (day date, store text, amount int);
 
+create table shop.visits (day date, visitors text);
+create table raw.visits (day date, visitors int);
+
 create table shop.berlin_returns (return_id, sku) as values (101, 'MUG'), (102, 'TEE');
 create table shop.lisbon_returns (return_id, sku) as values (201, 'TEE');
 create table shop.oslo_returns (return_id, sku) as values (301, 'MUG');

@@ -69,6 +69,9 @@ def ingest_notices(snapshot: Snapshot) -> Iterator[Advice]:
         if row.kind == Notice.DOUBLED_PATH:
             fix = "Remove /api/v1/lineage from the transport's URL: clients add it. The events were kept."
             yield Advice(row.kind, f"A producer posts to {row.subject}, {when}.", fix)
+        elif row.kind == Notice.SPOOL:
+            message = f"The spool {row.subject} could not be emptied, {when}."
+            yield Advice(row.kind, message, "The server's log names the files, and what is wrong with them.")
         elif row.kind == Notice.OVER_LIMIT:
             message = f"Events were refused for having {row.subject}, {when}, and are lost."
             fix = "The server's log has the sender, and what to change there."

@@ -7,14 +7,17 @@ from datetime import date, datetime, timedelta
 from enum import StrEnum
 
 from lineage.facts import IntervalState, Outcome
+from lineage.graph.overrides import accepted_intervals, accepted_until
 from lineage.names import Name
 from lineage.runs.intervals import endings, run_of
 from lineage.schedules.partitions import Partitioning, troubles_of
 from lineage.schedules.pauses import missed_intervals
 from lineage.snapshot import Snapshot, horizon
-from lineage.status.faults import CauseKind, Fault
+from lineage.status.faults import CauseKind, Fault, is_accepted
 from lineage.status.partition_loads import by_run
+from lineage.status.propagate import impact_on
 from lineage.status.root_causes import root_causes
+from lineage.status.versions import Read
 from lineage.status.writer_faults import writer_faults
 from lineage.status.writers import latest_build
 from lineage.timestamps import DAY, TICK
@@ -29,6 +32,8 @@ class DayState(StrEnum):
     MISSING = "missing"
     # It was loaded from a bad input, and has not been since.
     STALE = "stale"
+    # It failed or is missing, and a person has said that this is fine.
+    ACCEPTED = "accepted"
     REBUILT = "rebuilt"
     LOADED = "loaded"
 
@@ -66,6 +71,9 @@ def _by_runs(snapshot: Snapshot, dataset: Name, start: datetime) -> DayState | N
     build = latest_build(snapshot, dataset, end)
     if build is None or build.ended_at < start:
         return None
+    exposures = impact_on(snapshot, Read(dataset, end)).exposures.values()
+    if any(exposure.is_carried and exposure.breaks and exposure.is_inherited for exposure in exposures):
+        return DayState.STALE
     earlier = _breaking(snapshot, dataset, build.started_at - TICK)
     return DayState.REBUILT if any(fault.latest_at >= start for fault in earlier) else DayState.LOADED
 
@@ -99,19 +107,27 @@ def _by_partition(
         ),
     ]
     last = {partitioning.starts_alike(load.interval.start): load for load in loads}
-    # One run a day is read, which shows a skip or a mark by hand. A job may load thousands of intervals.
-    last_of_day = {load.interval.start.date(): load for load in last.values()}
     counts = Counter(partitioning.starts_alike(load.interval.start) for load in loads)
+    done: set[tuple[date, DayState]] = set()
     for starts, load in last.items():
-        run = run_of(snapshot, last_of_day[load.interval.start.date()])
-        if run.final_attempt.outcome is Outcome.SUCCEEDED:
-            is_repeat = counts[starts] > 1 and run.map_index is None
-            yield load.interval.start, DayState.REBUILT if is_repeat else DayState.LOADED
+        # One success a day is read, since a job may load thousands of intervals. Others may be skips.
+        found = load.interval.start.date(), DayState.REBUILT if counts[starts] > 1 else DayState.LOADED
+        if found not in done and (run := run_of(snapshot, load)).final_attempt.outcome is Outcome.SUCCEEDED:
+            done.add(found)
+            yield load.interval.start, found[1] if run.map_index is None else DayState.LOADED
+    own = [
+        fault for fault in writer_faults(snapshot, dataset, snapshot.at) if not is_accepted(snapshot, fault)
+    ]
+    still_open = {interval.start for fault in own for interval in fault.intervals}
+    family = filter(None, (partitioning.job_id, partitioning.loader_id, partitioning.scheduler_id))
+    accepts = [(accepted_until(snapshot, job_id), accepted_intervals(snapshot, job_id)) for job_id in family]
     for trouble, state in troubles:
         load_after = last.get(partitioning.starts_alike(trouble.interval.start))
         if load_after is None or load_after.at > trouble.since:
-            yield trouble.interval.start, DayState.REBUILT if load_after else state
-    own = writer_faults(snapshot, dataset, snapshot.at)
+            start = trouble.interval.start
+            is_excused = any(start in starts or trouble.since <= until for until, starts in accepts)
+            excused = DayState.ACCEPTED if is_excused and start not in still_open else state
+            yield start, DayState.REBUILT if load_after else excused
     yield from ((interval.start, _state_of(fault)) for fault in own for interval in fault.intervals)
     for cause in root_causes(snapshot, dataset):
         if cause.breaks and cause.fault.is_partition:

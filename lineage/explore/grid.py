@@ -1,8 +1,9 @@
 """A scheduler's children by run, such as a DAG's tasks, with those that were blocked and so sent nothing."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
-from itertools import islice
+from itertools import chain, islice
 
 import networkx as nx
 
@@ -11,7 +12,11 @@ from lineage.facts import Outcome
 from lineage.graph.lookup import job_name
 from lineage.names import Name
 from lineage.runs.history import runs_before
+from lineage.schedules.missed import count_missed, unaccepted_miss
+from lineage.schedules.sources import due_times_after
 from lineage.snapshot import Snapshot
+from lineage.status.dependencies import faults_of_job
+from lineage.status.faults import Fault, is_accepted
 
 RUNS = 20
 # The worst first.
@@ -30,8 +35,9 @@ class Cell:
 
 @dataclass(frozen=True)
 class GridRun:
-    run_id: str
-    outcome: Outcome
+    # Both are None for a run that did not start.
+    run_id: str | None
+    outcome: Outcome | None
     due_at: datetime
     # By the child's name.
     cells: dict[str, Cell]
@@ -51,6 +57,10 @@ class Grid:
     # Oldest first.
     runs: list[GridRun]
 
+    @property
+    def is_by_hour(self) -> bool:
+        return len({run.due_at.date() for run in self.runs}) * 2 < len(self.runs)
+
 
 def grid_of(snapshot: Snapshot, job_id: int) -> Grid | None:
     """A run that was cleared is one column, with what became of each child in the end."""
@@ -58,9 +68,14 @@ def grid_of(snapshot: Snapshot, job_id: int) -> Grid | None:
     if not runs or not runs[0].traits.schedules_children:
         return None
     columns: dict[object, GridRun] = {}
-    for run in reversed(runs):
+    faults = [fault for fault in faults_of_job(snapshot, job_id) if not is_accepted(snapshot, fault)]
+    around = (run for fault in faults if fault.own_run for run in (fault.own_run, *fault.own_run.ancestors))
+    older = list(dict.fromkeys(run for run in around if run.job_id == job_id and run not in runs))[-RUNS:]
+    for run in (*sorted(older, key=lambda run: run.started_at), *reversed(runs)):
         key, due_at = run.scheduled_run_id or run.run_key, run.period and run.period.due_at
         earlier = columns[key].cells if key in columns else {}
+        if not run.ends:
+            earlier = {name: cell for name, cell in earlier.items() if cell.outcome is not Outcome.BLOCKED}
         # A later pass only repeats the state of what did not run again.
         cells = earlier | {
             name: cell
@@ -68,6 +83,8 @@ def grid_of(snapshot: Snapshot, job_id: int) -> Grid | None:
             if cell.run_id or name not in earlier or earlier[name].outcome is not cell.outcome
         }
         columns[key] = GridRun(run.run_id, run.final_attempt.outcome, due_at or run.started_at, cells)
+    missed = sorted({due_at for fault in faults for due_at in _missed_times(snapshot, job_id, fault)})
+    columns |= {due_at: GridRun(None, None, due_at, {}) for due_at in missed[-RUNS:]}
     order: nx.DiGraph[str] = nx.DiGraph(runs[0].history.child_order(runs[0]))
     order.add_nodes_from(name for column in columns.values() for name in column.cells)
     names = (
@@ -76,6 +93,15 @@ def grid_of(snapshot: Snapshot, job_id: int) -> Grid | None:
     jobs = (Name(runs[0].job.namespace, name) for name in names)
     rows = [GridRow(job, job_name(snapshot, job.key) is not None) for job in jobs]
     return Grid(rows, sorted(columns.values(), key=lambda column: column.due_at))
+
+
+def _missed_times(snapshot: Snapshot, job_id: int, fault: Fault) -> Iterator[datetime]:
+    if fault.scheduled_job_id != job_id:
+        return
+    yield from (interval.end for interval in fault.intervals)
+    if not fault.is_partition and (miss := unaccepted_miss(snapshot, job_id)):
+        due_times = chain([miss.due_at], due_times_after(miss.schedule.timetable, miss.due_at))
+        yield from islice(due_times, count_missed(snapshot, miss))
 
 
 def cells_of(run: Run) -> dict[str, Cell]:

@@ -14,8 +14,9 @@ from lineage.explore.graph import Place, hops
 from lineage.facts import Consumer
 from lineage.graph.identity import declarations_for, environment_of, keys_of, shown
 from lineage.graph.lookup import job_name
+from lineage.graph.projects import defined_at
 from lineage.names import Name
-from lineage.snapshot import Snapshot, require_history
+from lineage.snapshot import Snapshot, cached, require_history
 from lineage.status.owners import job_owner, responsible_for
 from lineage.trace.downstream import with_downstream
 from sql.schema import consumers
@@ -61,6 +62,10 @@ class AffectedConsumer:
     consequence: str | None
     owner: str | None
     url: str | None
+
+    def __str__(self) -> str:
+        about = ", ".join(filter(None, (self.kind, self.owner)))
+        return f"{self.consumer} ({about})" if about else self.consumer
 
 
 @dataclass(frozen=True)
@@ -122,12 +127,20 @@ def consumers_of(snapshot: Snapshot, dataset: Name) -> Iterator[AffectedConsumer
             yield AffectedConsumer(
                 slo.consumer, name, slo.indicator, slo.consequence, slo.owner or declared.owner, None
             )
+    yield from exposures_of(snapshot, dataset)
+
+
+def exposures_of(snapshot: Snapshot, dataset: Name) -> Iterator[AffectedConsumer]:
+    if not (keys := _keys_with_consumers(snapshot).intersection(keys_of(snapshot, dataset))):
+        return
+    name = shown(snapshot, dataset)
     rows = [
         row
-        for key in keys_of(snapshot, dataset)
+        for key in keys
         for row in snapshot.connection.execute(_CONSUMERS, {"key": key, "at": snapshot.at})
     ]
-    listed_at = min(snapshot.at, max((row.last_seen for row in rows), default=snapshot.at))
+    times = (defined_at(snapshot, dataset), *(row.last_seen for row in rows))
+    listed_at = min(snapshot.at, max(filter(None, times), default=snapshot.at))
     current = [
         msgspec.json.decode(row.body, type=Consumer)
         for row in rows
@@ -142,6 +155,11 @@ def consumers_of(snapshot: Snapshot, dataset: Name) -> Iterator[AffectedConsumer
         AffectedConsumer(consumer.name, name, consumer.kind, None, consumer.owner, consumer.url)
         for consumer in by_name.values()
     )
+
+
+@cached
+def _keys_with_consumers(snapshot: Snapshot) -> set[int]:
+    return set(snapshot.connection.scalars(select(consumers.c.dataset_key).distinct()))
 
 
 def _subject(snapshot: Snapshot, start: Place, column: str | None) -> ImpactSubject:

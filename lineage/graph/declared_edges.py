@@ -30,6 +30,8 @@ CONFIG_NAMESPACE = "config"
 _ASSETS = select(asset_edges).where(asset_edges.c.first_seen <= bindparam("at"))
 _ASSETS_OF_JOB = _ASSETS.where(asset_edges.c.job_id == bindparam("key"))
 _ASSETS_BY_LEAF = _ASSETS.where(asset_edges.c.leaf_key == bindparam("key"))
+NAMED_ROLES = {Role.NAMES_INPUT: Role.READS, Role.NAMES_OUTPUT: Role.WRITES}
+_NAMED = _ASSETS.with_only_columns(asset_edges.c.name).where(asset_edges.c.role.in_([*map(int, NAMED_ROLES)]))
 _ANY_ASSET = select(asset_edges.c.job_id).limit(1)
 _ANY_WRITER = (
     select(edges.c.job_id)
@@ -79,13 +81,18 @@ def declared_datasets(snapshot: Snapshot, run: Run, role: Role) -> list[Name]:
         for spec in specs
         for name in (spec.outlets + spec.targets if role is Role.WRITES else spec.inlets)
     }
+    named = {
+        name for spec in specs for name in (spec.named_outputs if role is Role.WRITES else spec.named_inputs)
+    }
+    found += [table for name in sorted(named) if (table := configured_table(snapshot, name))]
     return found + [table for asset in sorted(assets) if (table := _table_of_asset(snapshot, asset, role))]
 
 
 def configured_tables(snapshot: Snapshot) -> set[Name]:
-    """All that the config's jobs name."""
-    entries = (entry for entries in snapshot.settings.job_tables.values() for entry in entries)
-    return {table for entry in entries if (table := configured_table(snapshot, entry.table))}
+    """All that the config's jobs name, and the commands that were wrapped."""
+    names = {entry.table for entries in snapshot.settings.job_tables.values() for entry in entries}
+    names.update(snapshot.connection.scalars(_NAMED, {"at": snapshot.at}))
+    return {table for name in names if (table := configured_table(snapshot, name))}
 
 
 def configured_table(snapshot: Snapshot, name: str) -> Name | None:
@@ -137,7 +144,9 @@ def _from_assets(snapshot: Snapshot, *, by_job: bool, key: int) -> list[Declared
         return []
     query = _ASSETS_OF_JOB if by_job else _ASSETS_BY_LEAF
     return [
-        DeclaredEdge(row.job_id, Role(row.role), table, row.first_seen, row.last_seen)
+        DeclaredEdge(
+            row.job_id, NAMED_ROLES.get(row.role, Role(row.role)), table, row.first_seen, row.last_seen
+        )
         for row in snapshot.connection.execute(query, {"key": key, "at": snapshot.at}).all()
         if (table := _table_of_asset(snapshot, row.name, Role(row.role)))
     ]
@@ -145,6 +154,8 @@ def _from_assets(snapshot: Snapshot, *, by_job: bool, key: int) -> list[Declared
 
 @cached
 def _table_of_asset(snapshot: Snapshot, asset: str, role: Role) -> Name | None:
+    if role in NAMED_ROLES:
+        return configured_table(snapshot, asset)
     found = [] if "://" in asset else tables_named(snapshot, asset)
     if len(found) != 1:
         return None

@@ -20,6 +20,7 @@ from lineage.runs.history import (
     declaration,
     events_before,
 )
+from lineage.runs.polled import as_reported
 from lineage.snapshot import Snapshot, cached
 from lineage.timestamps import EARLIEST, LATEST
 from sql.schema import datasets, edges, queries, shapes
@@ -178,6 +179,7 @@ def only_appends(snapshot: Snapshot, run: Run, dataset: Name) -> bool:
 
 def _queries_on(snapshot: Snapshot, run: Run, output: DatasetRef | None) -> list[Parsed]:
     """The run's own SQL, and that of its statements which write the output."""
+    run = as_reported(snapshot, run)
     specs = {
         event.spec.query_key: event.spec
         for event in run.events

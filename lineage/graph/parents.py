@@ -11,6 +11,7 @@ from lineage.attempts import Attempt, Run, RunEvent, Traits
 from lineage.facts import Outcome
 from lineage.graph.environments import production_runs
 from lineage.graph.job_datasets import RECENT_RUNS
+from lineage.graph.projects import has_left_definition
 from lineage.names import Name
 from lineage.producers.registry import reconciler_of
 from lineage.runs.attempts import attempts_before, held_by, is_backfill
@@ -46,9 +47,11 @@ def parent_jobs(snapshot: Snapshot, job_id: int, at: datetime) -> list[ParentJob
 
 @cached
 def is_removed(snapshot: Snapshot, job_id: int) -> bool:
-    """Whether a later run of its parent has listed all its children, and this one is not among them."""
+    """Whether its parent has since listed all its children, and this one is not among them."""
     run = latest_run(snapshot, job_id, snapshot.at)
     parent = run.parent if run else None
+    if run and run.traits.is_selectable:
+        return has_left_definition(snapshot, run)
     if run is None or parent is None or not parent.traits.schedules_children:
         return False
     for attempt in attempts_before(snapshot, parent.job_id, snapshot.at):

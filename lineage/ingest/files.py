@@ -15,6 +15,7 @@ from lineage.ingest.parse import MAX_BYTES, TOO_LARGE
 from lineage.streams import GZIP_ERRORS, RawStream, text_stream, unpacked
 from lineage.text import first_line
 
+SUFFIXES = (".json", ".jsonl", ".ndjson", ".gz")
 CUT_SHORT = "not valid JSON: the text ends inside an event or an array; it may have been cut short"
 NOT_AN_OBJECT = "an event must be a JSON object"
 

@@ -16,6 +16,7 @@ class Notice(StrEnum):
     DOUBLED_PATH = "doubled_path"
     REFUSED_EVENTS = "refused_events"
     OVER_LIMIT = "over_limit"
+    SPOOL = "spool"
     SENT_WITHOUT_TOKEN = "sent_without_token"
 
 

@@ -9,8 +9,10 @@ from sqlalchemy import Table
 from lineage.facts import Facts, IntervalState, Outcome, Role, State, Trigger
 from lineage.names import GUESSED_SCHEME, Name, key_of, leaf_key, normal_name
 from lineage.producers.datasets import consumers_of, symlinks_of
+from lineage.producers.dbt.project import project_in
 from lineage.producers.event import Event, EventDataset
 from lineage.producers.registry import TRAITS
+from lineage.text import storable
 from lineage.timestamps import LATEST
 from lineage.timetables import stored_forms
 from sql import schema
@@ -33,6 +35,10 @@ def derived_rows(event: Event, facts: Facts | None, digest: bytes, arrived_at: d
         yield from _dataset_rows(dataset, seen)
     if event.dataset:
         yield schema.datasets, _dataset_row(event.dataset.name) | seen
+        if project := project_in(event):
+            home, body = event.dataset.name, to_json(project)
+            row = {"project_key": key_of(str(home), body), "job": storable(project.job), "body": body}
+            yield schema.projects, row | {"namespace": home.namespace, "name": home.name} | seen
     if facts:
         yield from _run_rows(facts, digest, event_time, microseconds(arrived_at))
         yield from _job_rows(facts, seen)
@@ -155,6 +161,8 @@ def _asset_rows(facts: Facts, seen: Row) -> Rows:
     for role, assets in (
         (Role.WRITES, facts.spec.outlets + facts.spec.targets),
         (Role.READS, facts.spec.inlets),
+        (Role.NAMES_OUTPUT, facts.spec.named_outputs),
+        (Role.NAMES_INPUT, facts.spec.named_inputs),
     ):
         for name in (asset for asset in assets if "://" not in asset):
             keys = {"job_id": facts.job_id, "role": role.value, "name_key": key_of(name)}

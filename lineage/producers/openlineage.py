@@ -26,6 +26,9 @@ _CREATE_VIEW = re.compile(
 
 PRODUCER = "urn:hopwatch"
 RUN_FACET = "hopwatch_result"
+# Of `hopwatch run`.
+WRAPPER_PRODUCER, WRAPPER_TABLES = "urn:hopwatch:run", "hopwatch_tables"
+MOST_NAMED = 1000
 
 
 class JobType(Camel):
@@ -62,6 +65,11 @@ class Sql(Camel):
     dialect: str | None = None
 
 
+class NamedTables(Camel):
+    inputs: list[str] = []
+    outputs: list[str] = []
+
+
 class JobDependency(Camel):
     job: JobReference
     run: RunReference | None = None
@@ -91,6 +99,13 @@ def read(event: Event, job: Name) -> Facts:
     if parent := event.run_facets.get("parent", Parent) or event.run_facets.get("parentRun", Parent):
         facts.parent_key = run_key(storable(parent.run.run_id))
         detail.parent = clean_name(parent.job.namespace, parent.job.name)
+    if event.producer == WRAPPER_PRODUCER:
+        named = event.job_facets.get(WRAPPER_TABLES, NamedTables) or NamedTables()
+        spec.named_inputs, spec.named_outputs = (
+            [text for table in tables[:MOST_NAMED] if (text := prose(table.strip(), 500))]
+            for tables in (named.inputs, named.outputs)
+        )
+        spec.is_buffered = True
     if sql := event.job_facets.get("sql", Sql):
         facts.query = Query(prose(sql.dialect, 60) or "", sql_text(sql.query, MAX_QUERY))
         spec.query_key = key_of(facts.query.dialect, facts.query.text)

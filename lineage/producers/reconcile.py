@@ -126,6 +126,10 @@ class Reconciler:
         """Whether another job's write makes up for the failure of one that has never written the table."""
         return True
 
+    def node_of(self, run: Run) -> str | None:
+        """Its job's id in the definition of its project."""
+        return None
+
     def setup_advice(self, run: Run) -> tuple[str, str, str] | None:
         """For `doctor`: what a job's last run shows to be set up badly, as a kind, a message and a fix."""
         return None

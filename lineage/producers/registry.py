@@ -57,8 +57,7 @@ def reconciler_of(run: Run) -> Reconciler:
 
 def rerun_step(place: JobRun, job: Name, *, never_started: bool = False) -> Step:
     """Work that failed inside a scheduler's task is rerun through that task, or the rest stays blocked."""
-    scheduled = (run for run in (place.run, *place.run.ancestors) if reconciler_of(run).scheduled_job(run))
-    outer = next(scheduled, place.run)
+    outer = scheduler_run(place.run) or place.run
     if outer is not place.run and reconciler_of(outer).is_left_failed(outer):
         place, job = JobRun(outer), outer.job
     return own_step(place, job, never_started=never_started)
@@ -70,6 +69,11 @@ def own_step(place: JobRun, job: Name, *, never_started: bool = False) -> Step:
         if step := reconciler_of(run).rerun(JobRun(run, place.child), never_started=never_started):
             return replace(step, job=job)
     return Step(job, None)
+
+
+def scheduler_run(run: Run) -> Run | None:
+    """The run, or the nearest around it, that a scheduler started."""
+    return next((each for each in (run, *run.ancestors) if reconciler_of(each).scheduled_job(each)), None)
 
 
 def backfill_step(run: Run, job: Name, dates: DataInterval) -> Step:

@@ -185,13 +185,15 @@ class Segment:
     def _extend(self, snapshot: Snapshot) -> None:
         self.size = self.size * GROWTH or FIRST_PAGE
         runs = _load(snapshot, _PAGE, job_id=self.job_id, top=self.top, size=self.size)
-        own = (run for run in runs if run.job_id == self.job_id)
+        own = [run for run in runs if run.job_id == self.job_id]
         events = [(event, run) for run in own for event in run.events if event.event_time <= self.top]
         events.sort(key=lambda pair: pair[0].order, reverse=True)
-        self.exhausted = len(events) < self.size
+        stored = [event.event_time for event, _ in events]
+        stored += [at for run in own for at in run.superseded if at <= self.top]
+        self.exhausted = len(stored) < self.size
         if not self.exhausted:
             # The page may have been cut in the middle of events with equal times.
-            cut = events[self.size - 1][0].event_time
+            cut = sorted(stored)[-self.size]
             events = [pair for pair in events if pair[0].event_time > cut]
         self.events = events
 
@@ -291,6 +293,13 @@ def runs_with_key(snapshot: Snapshot, run_key: int) -> list[Run]:
     if run_key not in known:
         _load(snapshot, _RUN, key=run_key)
     return _used(snapshot, known.setdefault(run_key, []))
+
+
+def first_child_event(snapshot: Snapshot, run_key: int) -> datetime | None:
+    """Of the runs that name this one as their parent, which may have sent nothing itself."""
+    query = select(func.min(unindexed(run_events.c.event_time))).where(run_events.c.parent_key == run_key)
+    first: datetime | None = snapshot.connection.scalar(query)
+    return first
 
 
 def stream_of(snapshot: Snapshot, checkpoint: Run) -> Run | None:
@@ -440,7 +449,13 @@ def _run(snapshot: Snapshot, rows: list[Any]) -> Run:
             )
         )
     events.sort(key=lambda event: event.order)
-    return Run(rows[0].job_id, rows[0].run_key, max(row.run_id for row in rows), events, _history(snapshot))
+    run_id, superseded = max(row.run_id for row in rows), []
+    if any(event.spec.is_polled for event in events):
+        reported = {event.state for event in events if not event.spec.is_polled}
+        superseded = [event for event in events if event.spec.is_polled and event.state in reported]
+        events = [event for event in events if event not in superseded]
+    times = [event.event_time for event in superseded]
+    return Run(rows[0].job_id, rows[0].run_key, run_id, events, _history(snapshot), times)
 
 
 @cached

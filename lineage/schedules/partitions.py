@@ -21,7 +21,9 @@ from lineage.producers.logical_dates import (
 from lineage.producers.registry import reconciler_of
 from lineage.runs.attempts import period_holder, successes_before
 from lineage.runs.intervals import Trouble, failed_intervals, first_backfilled_at
+from lineage.runs.polled import reported_successes
 from lineage.schedules.sources import declared_jobs, due_times_after, schedule_of
+from lineage.schedules.states import catching_up_since
 from lineage.snapshot import Snapshot, cached
 from lineage.timestamps import EARLIEST, TICK
 from lineage.timetables import Base
@@ -91,6 +93,8 @@ def partitioning_of(snapshot: Snapshot, job_id: int, dataset: Name | None) -> Pa
         return None
     # A run that fails early may send neither its SQL nor its tables.
     runs += [success.run for success in islice(successes_before(snapshot, job_id, snapshot.at), 1)]
+    if any(run.is_polled for run in runs):
+        runs += islice(reported_successes(snapshot, job_id, snapshot.at), RUNS_COMPARED)
     writes = [run for run in runs if dataset and dataset in outputs_of(snapshot, run)]
     if dataset and writes and not is_declared and all(overwrites(snapshot, run, dataset) for run in writes):
         return None
@@ -100,7 +104,8 @@ def partitioning_of(snapshot: Snapshot, job_id: int, dataset: Name | None) -> Pa
     formats = _date_formats(snapshot, runs)
     is_named = any(event.detail.names_partition for run in runs for event in run.events)
     # A job that is safe to run twice works out by itself what is new.
-    backfilled_at = None if runs[0].traits.is_idempotent else first_backfilled_at(snapshot, scheduler_id)
+    signs = first_backfilled_at(snapshot, scheduler_id), catching_up_since(snapshot, scheduler_id)
+    backfilled_at = None if runs[0].traits.is_idempotent else min(filter(None, signs), default=None)
     since = EARLIEST if is_declared or formats or is_named else backfilled_at
     if since is None:
         return None

@@ -10,7 +10,7 @@ from lineage.graph.job_datasets import RECENT_RUNS, usual_outputs
 from lineage.graph.parents import ParentJob, parent_jobs
 from lineage.names import Name
 from lineage.producers.registry import reconciler_of
-from lineage.runs.attempts import due_at_of, has_succeeded_since, is_backfill
+from lineage.runs.attempts import due_at_of, has_succeeded_since, is_backfill, successes_before
 from lineage.runs.history import latest_run, runs_before, unsuccessful_runs
 from lineage.snapshot import Snapshot, cached
 from lineage.status.blockers import (
@@ -136,7 +136,10 @@ def blocking_faults(
 def _is_its_last_run(snapshot: Snapshot, fault: Fault, at: datetime) -> bool:
     """Of any job that failed, and has not been tried since."""
     run = fault.own_run
-    return run is not None and latest_run(snapshot, run.job_id, at) is run
+    if run is None or latest_run(snapshot, run.job_id, at) is not run:
+        return False
+    later = successes_before(snapshot, run.job_id, snapshot.at, at) if run.scheduled_run_id else ()
+    return all(success.run.scheduled_run_id != run.scheduled_run_id for success in later)
 
 
 # What the runs around a writer say

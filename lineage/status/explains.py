@@ -102,6 +102,9 @@ def _left_rows_out(pair: Pair) -> bool:
 
 def _passed_rows_on(pair: Pair) -> bool:
     cause, symptom = pair.cause, pair.symptom
+    if cause.dataset == symptom.dataset and symptom.kind is CauseKind.TEST_FAILED:
+        # The producer's own test of lateness has found what our check has.
+        return cause.kind is CauseKind.CHECK_FAILED and cause.breaks and not cause.bad_content
     if cause.dataset == symptom.dataset:
         return symptom.is_automatic and not cause.is_automatic and _could_cause(pair)
     # Tables in a loop must not all explain each other away.

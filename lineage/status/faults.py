@@ -1,6 +1,6 @@
 """A fault: one thing that is wrong with a job, a check or a part of the system."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from enum import StrEnum
 
@@ -10,6 +10,7 @@ from lineage.graph.overrides import accepted_intervals, failures_accepted_until,
 from lineage.names import Name
 from lineage.producers.registry import reconciler_of
 from lineage.runs.attempts import is_backfill, period_holder
+from lineage.schedules.states import Reason, reasons_since
 from lineage.snapshot import Snapshot
 from lineage.timestamps import format_timestamp
 
@@ -49,6 +50,8 @@ class SubjectKind(StrEnum):
     CHECK_ERROR = "error"
     WAREHOUSE = "warehouse"
     KAFKA = "kafka"
+    # A scheduler that cannot be asked.
+    SCHEDULER_API = "api"
     CONTRACT = "contract"
     # By a person.
     REPORTED = "reported"
@@ -125,6 +128,8 @@ class Fault:
     bad_content: bool = False
     # For a miss: its runs start on the minute, as those from a crontab do, so it waits for no input.
     goes_by_clock: bool = False
+    # Why its scheduler did not start it, where the scheduler was asked.
+    reason: Reason | None = None
     # Its run succeeded and left no rows, as it would if an input had none.
     is_emptied: bool = False
 
@@ -183,7 +188,7 @@ def run_failure(
     if run.map_index is not None:
         message = f"Map index {run.map_index}: {message}"
     backfill = not is_partition and is_backfill(snapshot, run)
-    return Fault(
+    fault = Fault(
         kind=kind,
         subject=Subject.of(SubjectKind.JOB, (killer or run).job_id),
         culprit=run.job_id,
@@ -198,6 +203,25 @@ def run_failure(
         breaks=not backfill,
         is_quiet=backfill or attempt.deadline is not None or _is_retry_expected(run),
         learned_at=attempt.event.arrived_at,
+    )
+    return with_reason(snapshot, fault) if kind is CauseKind.LOST and run.traits.schedules_children else fault
+
+
+def with_reason(snapshot: Snapshot, fault: Fault, guess: str = "") -> Fault:
+    """Adds why the job's scheduler has held it up, or else our guess. One cause is one subject."""
+    periods = reasons_since(snapshot, fault.culprit, fault.since)
+    if fault.kind is CauseKind.LOST:
+        # The run that is open is the one that holds the others back.
+        periods = [period for period in periods if period.state.reason is not Reason.MAX_ACTIVE_RUNS]
+    if not periods:
+        return replace(fault, message=fault.message + guess) if guess else fault
+    shared_key, last = periods[0].state.shared_key, periods[-1]
+    ended = f"This held until {format_timestamp(last.until)}: " if last.until else ""
+    return replace(
+        fault,
+        subject=Subject.of(fault.subject.kind, shared_key) if shared_key else fault.subject,
+        message=f"{fault.message} {ended}{last.state.message}",
+        reason=last.state.reason,
     )
 
 

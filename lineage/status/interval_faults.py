@@ -26,7 +26,7 @@ from lineage.schedules.pauses import intervals_due, missed_intervals, passed_ove
 from lineage.snapshot import Snapshot, cached
 from lineage.status.batch_faults import batch_faults
 from lineage.status.blocked import blocked_in, reported_block, unreported_success
-from lineage.status.faults import CauseKind, Fault, Subject, SubjectKind, run_failure
+from lineage.status.faults import CauseKind, Fault, Subject, SubjectKind, run_failure, with_reason
 from lineage.status.staging import misread, staging_inputs
 from lineage.status.unsuccessful import as_marked
 from lineage.text import counted
@@ -220,7 +220,7 @@ def _missed(
                 continue
             intervals = tuple(trouble.interval for trouble in series)
             left_out = f"{counted(len(intervals), 'run')}, from {format_timestamp(intervals[0].start)}"
-            yield Fault(
+            fault = Fault(
                 kind=CauseKind.MISSED,
                 subject=Subject.of(SubjectKind.SCHEDULE, scheduler_id),
                 culprit=scheduler_id,
@@ -235,3 +235,4 @@ def _missed(
                 job=scheduler,
                 place=JobRun(run) if run else None,
             )
+            yield with_reason(snapshot, fault)

@@ -20,7 +20,7 @@ from lineage.schedules.missed import is_expected, miss_since
 from lineage.schedules.selections import learned_expectation, next_change, own_expectation, selecting_parent
 from lineage.schedules.sources import ASSET, DECLARED, LEARNED, REPORTED, Miss
 from lineage.snapshot import Snapshot
-from lineage.status.faults import CauseKind, Fault, Subject, SubjectKind, run_failure
+from lineage.status.faults import CauseKind, Fault, Subject, SubjectKind, run_failure, with_reason
 from lineage.status.successors import successor_of
 from lineage.status.writers import WriterRecord
 from lineage.timestamps import EARLIEST, format_timestamp
@@ -118,7 +118,7 @@ def _holdup_fault(
         attempt = innermost_failures(attempt)[0]
     message = f"It started at {format_timestamp(run.started_at)} and "
     if run.traits.schedules_children:
-        message += f"none of its tasks is running. {IDLE}"
+        message += "none of its tasks is running."
     elif holdup.ended_at:
         message += f"ran until {format_timestamp(holdup.ended_at)}."
     else:
@@ -126,7 +126,7 @@ def _holdup_fault(
     if miss:
         message += f" The run that was due at {format_timestamp(miss.due_at)} is waiting for it."
     breaks = holdup.breaks_at <= min(holdup.ended_at or at, snapshot.now)
-    return replace(
+    fault = replace(
         run_failure(snapshot, attempt, dataset, holdup.since),
         kind=CauseKind.LOST,
         latest_at=holdup.noticed_at,
@@ -134,7 +134,9 @@ def _holdup_fault(
         breaks=breaks,
         is_quiet=not breaks,
         is_fixed=holdup.ended_at is not None,
+        reason=None,
     )
+    return with_reason(snapshot, fault, f" {IDLE}") if run.traits.schedules_children else fault
 
 
 def _replaced(fault: Fault, successor: Name) -> Fault:
@@ -174,17 +176,18 @@ def missed_fault(snapshot: Snapshot, miss: Miss, dataset: Name | None, child: Na
     schedule = miss.schedule
     scheduled, run = job_name(snapshot, schedule.job_id), latest_run(snapshot, schedule.job_id, snapshot.at)
     what = f"{scheduled.name if scheduled else 'The job'} was due at {format_timestamp(miss.due_at)}"
-    return Fault(
+    fault = Fault(
         kind=CauseKind.MISSED,
         subject=Subject.of(SubjectKind.SCHEDULE, schedule.job_id),
         culprit=schedule.job_id,
         dataset=dataset,
         since=miss.due_at,
         latest_at=miss.missed_at,
-        message=f"{what} (schedule: {schedule}) and did not start.{HINTS.get(schedule.source, '')}",
+        message=f"{what} (schedule: {schedule}) and did not start.",
         job=child or scheduled,
         place=JobRun(run) if run else None,
         breaks=schedule.source != LEARNED,
         goes_by_clock=isinstance(schedule.timetable, Cadence) and schedule.timetable.is_on_the_minute,
         learned_at=run.events[-1].arrived_at if run and schedule.source != DECLARED else None,
     )
+    return with_reason(snapshot, fault, HINTS.get(schedule.source, ""))

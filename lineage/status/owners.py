@@ -2,24 +2,24 @@
 
 from lineage.attempts import Run
 from lineage.graph.identity import declarations_for, spellings
+from lineage.graph.projects import owner_by_project
 from lineage.names import Name
 from lineage.runs.history import latest_run
 from lineage.schedules.sources import declared_jobs
 from lineage.snapshot import Snapshot
-from lineage.status.writers import last_write
+from lineage.status.writers import last_write, latest_attempt
 
 
 def dataset_owner(snapshot: Snapshot, dataset: Name) -> str | None:
-    """From the config, or else from the dataset's own ownership facet."""
+    """From the config, or else from its project, or else from the dataset's own ownership facet."""
     build = last_write(snapshot, dataset)
     reported = (
         use.owner
         for use in (build.run.outputs if build else ())
         if use.dataset in spellings(snapshot, dataset)
     )
-    return next(
-        filter(None, (*(declared.owner for declared in declarations_for(snapshot, dataset)), *reported)), None
-    )
+    declared = (entry.owner for entry in declarations_for(snapshot, dataset))
+    return next(filter(None, (*declared, owner_by_project(snapshot, dataset), *reported)), None)
 
 
 def job_owner(snapshot: Snapshot, job_id: int, run: Run | None, dataset: Name | None) -> str | None:
@@ -42,7 +42,7 @@ def job_owner(snapshot: Snapshot, job_id: int, run: Run | None, dataset: Name | 
 
 def responsible_for(snapshot: Snapshot, dataset: Name) -> str | None:
     """The dataset's owner, or else its writer's."""
-    build = last_write(snapshot, dataset)
+    build = last_write(snapshot, dataset) or latest_attempt(snapshot, dataset, snapshot.at)
     return dataset_owner(snapshot, dataset) or (
         job_owner(snapshot, build.run.job_id, build.run, None) if build else None
     )

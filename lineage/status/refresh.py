@@ -29,11 +29,13 @@ from lineage.graph.identity import (
 from lineage.graph.job_datasets import usual_datasets
 from lineage.graph.lookup import in_name_order, is_known
 from lineage.graph.parents import with_nested_jobs
+from lineage.graph.projects import projects_key
 from lineage.ingest.changes import due_marks
 from lineage.names import Name, key_of, leaf_key
 from lineage.runs.history import events_before, unsettled_runs
 from lineage.schedules.assets import followers
 from lineage.schedules.sources import declared_jobs
+from lineage.schedules.states import shared_keys
 from lineage.snapshot import Snapshot, in_bounded_memory
 from lineage.status.assertion_faults import may_fail_tests, misfiled_under
 from lineage.status.check_faults import checks_of
@@ -114,7 +116,7 @@ def _has_moved(snapshot: Snapshot, update: StatusUpdate) -> bool:
 
 
 def _settings_key(snapshot: Snapshot) -> int:
-    return key_of(str(snapshot.settings.key), str(namespace_aliases(snapshot)))
+    return key_of(str(snapshot.settings.key), str(namespace_aliases(snapshot)), str(projects_key(snapshot)))
 
 
 class Refresh:
@@ -218,7 +220,7 @@ class Refresh:
                 since = update.since.get(row.upstream, snapshot.now)
                 waiting[row.job_id] = min(since, waiting.get(row.job_id, LATEST))
             self._parents |= waiting.keys()
-            subjects = (str(Subject.of(kind, job_id)) for job_id in changed for kind in JOB_SUBJECTS)
+            subjects = (subject for job_id in changed for subject in _subjects_of(snapshot, job_id))
             held_up = rows_among(snapshot, _FAULTY_JOBS, faults.c.subject, subjects)
             waiting = {row.job_id: snapshot.now for row in held_up if row.job_id not in update.jobs} | waiting
             self._visit_jobs(waiting)
@@ -292,9 +294,9 @@ class Refresh:
     def _queue_faults_of_jobs(self) -> None:
         """A job can be at fault for datasets that it never touches."""
         since = {
-            str(Subject.of(kind, job_id)): at
+            subject: at
             for job_id, at in self._update.since.items()
-            for kind in JOB_SUBJECTS
+            for subject in _subjects_of(self._snapshot, job_id)
         }
         for row in rows_among(self._snapshot, _FAULTY_DATASETS, faults.c.subject, since):
             if row.is_own or row.latest_at >= since[row.subject]:
@@ -376,6 +378,14 @@ class Refresh:
             self._readers_since[job_id] = since
             for output in datasets_touched(snapshot, job_id, Role.WRITES):
                 self._queue_dataset(output, since)
+
+
+def _subjects_of(snapshot: Snapshot, job_id: int) -> list[str]:
+    return [
+        str(Subject.of(kind, key))
+        for key in (job_id, *shared_keys(snapshot, job_id))
+        for kind in JOB_SUBJECTS
+    ]
 
 
 def _matters_to_all_children(run: Run) -> bool:

@@ -7,15 +7,16 @@ from datetime import datetime
 import msgspec
 import networkx as nx
 
-from lineage.attempts import FAILURES, JobRun, Run, Step, WideStep
+from lineage.attempts import FAILURES, Action, JobRun, Run, SchedulerStep, Step
 from lineage.facts import DataInterval, Outcome, State, Storage
 from lineage.graph.edges import only_appends, outputs_of
 from lineage.graph.identity import shown
 from lineage.graph.lookup import job_name
 from lineage.graph.parents import parent_jobs
 from lineage.names import Name
-from lineage.producers.registry import backfill_step, own_step, reconciler_of, rerun_step
+from lineage.producers.registry import backfill_step, own_step, reconciler_of, rerun_step, scheduler_run
 from lineage.schedules.partitions import partitioning_of
+from lineage.schedules.states import current_state
 from lineage.snapshot import Snapshot
 from lineage.status.faults import CauseKind, Fault, Subject, data_intervals_of
 from lineage.status.propagate import current_inputs, impact_on, own_faults, still_open, upstream_reads
@@ -32,6 +33,13 @@ StepKey = str
 class PlanStep(msgspec.Struct, array_like=True, frozen=True):
     job_id: int
     step: Step
+    # How a scheduler can take it. Empty for a step that a person must take.
+    actions: tuple[Action, ...] = ()
+
+    @classmethod
+    def of(cls, job_id: int, step: Step) -> "PlanStep":
+        actions = step.actions if isinstance(step, SchedulerStep) else ()
+        return cls(job_id, Step(step.job, step.command, step.note), actions)
 
     @property
     def key(self) -> StepKey:
@@ -86,7 +94,8 @@ def rerun_plan(
         for exposure in impact_on(snapshot, Read(dataset, snapshot.at)).exposures.values()
         if exposure.still_open and exposure.fault.subject in subjects
     )
-    return ordered_steps([*repairs, repair_without_dataset(snapshot, [*open_faults, *others])])
+    plan = ordered_steps([*repairs, repair_without_dataset(snapshot, [*open_faults, *others])])
+    return [planned.step for planned in plan]
 
 
 def repair_of(snapshot: Snapshot, read: Read, subjects: Container[Subject]) -> Repair:
@@ -126,15 +135,15 @@ def repair_without_dataset(snapshot: Snapshot, faults: Iterable[Fault]) -> Repai
     return Repair([fix for fault in faults if (fix := _fix(snapshot, fault)).steps])
 
 
-def ordered_steps(repairs: Sequence[Repair]) -> list[Step]:
+def ordered_steps(repairs: Sequence[Repair]) -> list[PlanStep]:
     """Steps and datasets go into one graph, so that a step comes after all that feeds it."""
-    steps: dict[StepKey, Step] = {}
+    steps: dict[StepKey, PlanStep] = {}
     order: nx.DiGraph[StepKey | Name] = nx.DiGraph()
     # The steps that run each job for its latest interval.
     running: dict[int, list[StepKey]] = defaultdict(list)
     for fix, dataset in _needed_fixes(repairs):
         for planned in fix.steps:
-            steps.setdefault(planned.key, planned.step)
+            steps.setdefault(planned.key, planned)
             for job_id in () if fix.is_partition else {planned.job_id, planned.step.job.key}:
                 running[job_id].append(planned.key)
         if fix.frees and not fix.is_partition:
@@ -151,7 +160,7 @@ def ordered_steps(repairs: Sequence[Repair]) -> list[Step]:
         writers = next(filter(None, map(running.get, repair.rebuilt_by)), [])
         added = [*repair.reloads, *([repair.rebuild] if repair.rebuild and not writers else [])]
         for planned in added:
-            steps.setdefault(planned.key, planned.step)
+            steps.setdefault(planned.key, planned)
         nx.add_path(order, [planned.key for planned in repair.reloads])
         own = [fix.steps[-1].key for fix in repair.fixes if fix.is_partition and fix.steps[-1].key in steps]
         writers = [*writers, *own, *(planned.key for planned in added)]
@@ -233,14 +242,25 @@ def _step_for(snapshot: Snapshot, fault: Fault) -> PlanStep | None:
     if job_id is not None and (job := job_name(snapshot, job_id)):
         if place and fault.is_partition:
             span = DataInterval(fault.intervals[0].start, fault.intervals[-1].start)
-            return PlanStep(job_id, backfill_step(place.run, job, span))
-        return PlanStep(job_id, rerun_step(place, job, never_started=True) if place else Step(job, None))
+            return PlanStep.of(job_id, backfill_step(place.run, job, span))
+        if advised := _advised(snapshot, fault, job):
+            return advised
+        return PlanStep.of(job_id, rerun_step(place, job, never_started=True) if place else Step(job, None))
+    if fault.reason and fault.job and (advised := _advised(snapshot, fault, fault.job)):
+        return advised
     if (run := fault.own_run) and fault.is_partition and run.final_attempt.event.detail.batches:
         # A rerun of the task around it would load only the latest batches.
-        return PlanStep(run.job_id, own_step(JobRun(run), run.job))
+        return PlanStep.of(run.job_id, own_step(JobRun(run), run.job))
     if run and fault.dataset and fault.kind in (CauseKind.FAILED, CauseKind.LOST):
         return _repeat(snapshot, run)
     return _rerun(snapshot, place, place.job) if place else None
+
+
+def _advised(snapshot: Snapshot, fault: Fault, job: Name) -> PlanStep | None:
+    """The step that fits what the job's scheduler says of it."""
+    state = current_state(snapshot, fault.culprit)
+    step = Step(job, state.command, state.advice)
+    return PlanStep(fault.culprit, step, state.actions) if fault.reason and state.reason else None
 
 
 def _reloads(snapshot: Snapshot, read: Read, subjects: Container[Subject]) -> list[PlanStep]:
@@ -277,13 +297,17 @@ def _rerun(snapshot: Snapshot, place: JobRun, job: Name) -> PlanStep:
         own = [run for run in last if run.final_attempt.outcome in FAILURES]
     appended = [
         f"{run.job.name} only appends to {shown(snapshot, dataset).name}"
-        for run in (*filter(_has_written, own), *(step.repeats if isinstance(step, WideStep) else ()))
+        for run in (*filter(_has_written, own), *(step.repeats if isinstance(step, SchedulerStep) else ()))
         for dataset in sorted(outputs_of(snapshot, run))
         if only_appends(snapshot, run, dataset)
     ]
     if step.command and appended:
         return PlanStep(place.job_id, Step(job, None, APPENDS.format(", and ".join(appended), step.command)))
-    return PlanStep(place.job_id, Step(step.job, step.command, step.note))
+    planned, task = PlanStep.of(place.job_id, step), scheduler_run(place.run)
+    if step.command and task and task is not place.run and not isinstance(step, SchedulerStep):
+        # Its own command runs outside the scheduler, which can only repeat the whole task around it.
+        return PlanStep(planned.job_id, planned.step, _rerun(snapshot, JobRun(task), task.job).actions)
+    return planned
 
 
 def _has_written(run: Run) -> bool:

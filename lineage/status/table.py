@@ -29,6 +29,7 @@ from lineage.names import Name, key_of
 from lineage.runs.history import declaration, latest_run
 from lineage.schedules.missed import is_abandoned, is_overdue, next_deadline
 from lineage.schedules.overruns import overruns_at
+from lineage.schedules.states import current_state
 from lineage.snapshot import Snapshot
 from lineage.status.check_faults import checks_of
 from lineage.status.faults import CauseKind, Fault, Status, Subject
@@ -160,6 +161,7 @@ def dataset_status_of(snapshot: Snapshot, dataset: Name) -> DatasetStatus:
                     fault.subject,
                     fault.job,
                     fault.kind,
+                    fault.reason,
                     fault.since,
                     fault.breaks,
                     fault.is_quiet,
@@ -225,6 +227,7 @@ def job_status_of(snapshot: Snapshot, job_id: int, runs: Iterable[Run]) -> JobSt
         excused_until(snapshot, job_id),
         accepted,
         writes_anything(snapshot, job_id),
+        current_state(snapshot, job_id).catches_up,
     )
     return JobStatus(
         job_id=job_id,

@@ -9,6 +9,7 @@ from lineage.facts import DataInterval
 from lineage.graph.overrides import Decision
 from lineage.names import Name
 from lineage.schedules.overruns import Overrun
+from lineage.schedules.states import Reason
 from lineage.status.faults import CauseKind, Status
 
 
@@ -42,6 +43,8 @@ class Cause:
     changes: tuple[Change, ...] = ()
     # The data intervals that are still open.
     intervals: tuple[DataInterval, ...] = ()
+    # Why its scheduler did not start it, where the scheduler was asked.
+    reason: Reason | None = None
 
 
 @dataclass(frozen=True)
@@ -90,6 +93,9 @@ class MissedJob:
     source: str
     # Those that the job writes, then those downstream.
     datasets: list[Name]
+    # What its scheduler says of it, where the scheduler was asked.
+    reason: Reason | None = None
+    message: str | None = None
 
 
 @dataclass(frozen=True)

@@ -27,6 +27,7 @@ from lineage.status.root_causes import (
     worst_first,
 )
 from lineage.trace.answers import Gap, Trace
+from lineage.trace.downtime import downtime_gaps
 from lineage.trace.report import (
     describe,
     gaps_at,
@@ -86,6 +87,7 @@ def trace_job(snapshot: Snapshot, job: Name) -> Trace:
         rerun=rerun_plan(snapshot, {cause.fault.subject for cause in causes}, written, own),
         gaps=[
             *_unreported_tables(snapshot, job, last),
+            *downtime_gaps(snapshot, job, filter(None, [last])),
             *(gap for table in written for gap in gaps_at(snapshot, table)),
         ],
         built_at=success.ended_at if success else None,

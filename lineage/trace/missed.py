@@ -16,6 +16,7 @@ from lineage.schedules.learned import learnable_job_ids
 from lineage.schedules.missed import count_missed, is_overdue, unaccepted_miss
 from lineage.schedules.overruns import describe_overruns, overruns_since
 from lineage.schedules.sources import declared_jobs, scheduled_job_ids
+from lineage.schedules.states import current_state
 from lineage.snapshot import Snapshot, in_bounded_memory, require_history
 from lineage.status.overlay import Overlay, changes_since_sweep
 from lineage.status.table import StatusUpdate
@@ -48,6 +49,7 @@ def missed_among(snapshot: Snapshot, job_ids: Iterable[int]) -> list[MissedJob]:
             continue
         tables[scheduled] |= written_within(snapshot, job_id)
         if scheduled not in missed or miss.due_at < missed[scheduled].due_at:
+            state = current_state(snapshot, scheduled)
             missed[scheduled] = MissedJob(
                 job=job,
                 due_at=miss.due_at,
@@ -55,6 +57,8 @@ def missed_among(snapshot: Snapshot, job_ids: Iterable[int]) -> list[MissedJob]:
                 schedule=str(miss.schedule),
                 source=miss.schedule.source,
                 datasets=[],
+                reason=state.reason,
+                message=state.message or None,
             )
     entries = (replace(entry, datasets=_stale(snapshot, tables[job_id])) for job_id, entry in missed.items())
     return sorted(entries, key=lambda entry: (entry.due_at, entry.job))

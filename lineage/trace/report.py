@@ -32,10 +32,11 @@ from lineage.status.rerun import rerun_plan
 from lineage.status.root_causes import RootCause, is_unseen, root_causes, status_of, symptoms_upstream
 from lineage.status.versions import Read
 from lineage.status.writer_faults import overruns_on
-from lineage.status.writers import is_dropped, last_write, latest_build
+from lineage.status.writers import is_dropped, last_write, latest_attempt, latest_build
 from lineage.timestamps import TICK
 from lineage.trace.answers import Cause, Gap, Symptom, Trace
 from lineage.trace.changes import changes_behind
+from lineage.trace.downtime import downtime_gaps
 from sql.schema import ignored_facets
 
 _IGNORED = (
@@ -58,6 +59,8 @@ def trace(snapshot: Snapshot, dataset: Name, asked_as: Name | None = None) -> Tr
     upstream = list(dict.fromkeys(read.dataset for read in reads))
     gaps += [gap for table in upstream for gap in gaps_at(snapshot, table)]
     gaps += _unseen_sources(snapshot, upstream)
+    attempts = filter(None, (latest_attempt(snapshot, table, snapshot.at) for table in upstream))
+    gaps += downtime_gaps(snapshot, name, (attempt.run for attempt in attempts))
     symptoms = {
         (fault.dataset, fault.check): Symptom(
             shown(snapshot, fault.dataset),
@@ -113,6 +116,7 @@ def describe(snapshot: Snapshot, cause: RootCause) -> Cause:
         check=fault.check,
         changes=changes_behind(snapshot, fault),
         intervals=cause.intervals,
+        reason=fault.reason,
     )
 
 

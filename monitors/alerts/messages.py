@@ -6,6 +6,7 @@ from enum import StrEnum
 from uuid import uuid4
 
 from lineage.attempts import Step
+from lineage.explore.impact import AffectedConsumer
 from lineage.facts import DataInterval
 from lineage.names import Name
 from lineage.status.faults import CauseKind
@@ -74,6 +75,7 @@ class Alert:
     url: str | None
     # What went wrong at the cause, for the channels that people read.
     headline: str | None = None
+    exposures: list[AffectedConsumer] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from typing import Any
 from sqlalchemy import Connection, insert, select, update
 
 from lineage.graph.overrides import require_reason
+from lineage.names import Name
 from lineage.text import storable
 from monitors.alerts.messages import Alert
 from monitors.alerts.routes import fits
@@ -24,18 +25,25 @@ class Silence:
     dataset: str | None = None
     job: str | None = None
     id: int | None = None
+    # Of the dataset, or else of the job. Without it the pattern holds in all.
+    namespace: str | None = None
 
     def covers(self, alert: Alert) -> bool:
-        cause, tables = alert.cause, [dataset.name for dataset in alert.datasets]
+        cause, tables = alert.cause, alert.datasets
         if self.dataset:
             # One silenced table among the affected must not hide the impact on the others.
-            at_source = cause.dataset is not None and fits([self.dataset], [cause.dataset.name])
-            if not (at_source or (tables and all(fits([self.dataset], [table]) for table in tables))):
+            at_source = cause.dataset is not None and self._names(cause.dataset)
+            if not (at_source or (tables and all(map(self._names, tables)))):
                 return False
         # A DAG's name covers its tasks.
         if self.job and not (cause.job and fits([self.job, f"{self.job}.*"], [cause.job.name])):
             return False
+        if self.job and not self.dataset and cause.job and self.namespace not in (None, cause.job.namespace):
+            return False
         return self.incident in (None, alert.id)
+
+    def _names(self, dataset: Name) -> bool:
+        return self.namespace in (None, dataset.namespace) and fits([self.dataset or ""], [dataset.name])
 
 
 @dataclass(frozen=True)

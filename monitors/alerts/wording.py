@@ -157,6 +157,8 @@ def _paragraphs(alert: Alert, scale: float) -> list[str]:
     affected = [shorten(dataset.name, 120) for dataset in alert.datasets]
     if impacts:
         found.append("SLO impact: " + listed(impacts, most, "\n"))
+    if exposures := [shorten(str(exposure), 120) for exposure in alert.exposures]:
+        found.append("Exposures: " + listed(exposures, most))
     if affected:
         found.append("Affected: " + listed(affected, most))
     return found

@@ -82,6 +82,8 @@ def load_config(path: Path, environment: Mapping[str, str]) -> Config:
         if found := no_break_space(content.decode(errors="replace")):
             raise InputError(f"{path}:{found[0]}: {found[1]}\n{error}") from None
         raise
+    if config.spool:
+        config = config.model_copy(update={"spool": path.parent / config.spool})
     if config.contracts.folder is None:
         return config
     # So that a command finds the server's contracts from whichever folder it is run in.

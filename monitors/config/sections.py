@@ -20,6 +20,7 @@ from lineage.environments import PRODUCTION, Rule
 from lineage.names import Name
 from lineage.producers.event import clean_name
 from lineage.timetables import Cron, Interval, Timetable
+from monitors.airflow.config import AirflowConfig
 from monitors.alerts.channels.base import web_address
 from monitors.alerts.routes import AlertsConfig
 from monitors.checks.base import check_names
@@ -238,6 +239,8 @@ class Config(Section):
     access: AccessConfig = AccessConfig()
     sweep_every: Cadence = timedelta(seconds=15)
     kafka: KafkaConfig | None = None
+    spool: Path | None = None
+    airflow: Annotated[tuple[AirflowConfig, ...], BeforeValidator(as_list)] = ()
     openlineage: OpenLineageConfig | None = None
     warehouses: dict[str, WarehouseConfig] = Field(default_factory=dict)
     aliases: tuple[AliasConfig, ...] = ()
@@ -248,3 +251,10 @@ class Config(Section):
     contracts: ContractsConfig = ContractsConfig()
     alerts: AlertsConfig = AlertsConfig()
     retention: RetentionConfig = RetentionConfig()
+
+    @field_validator("airflow")
+    @classmethod
+    def _have_own_namespaces(cls, instances: tuple[AirflowConfig, ...]) -> tuple[AirflowConfig, ...]:
+        if len({instance.namespace for instance in instances}) < len(instances):
+            raise ValueError("each Airflow needs a namespace of its own, or their DAGs cannot be told apart")
+        return instances

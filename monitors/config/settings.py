@@ -48,6 +48,8 @@ def lineage_settings(config: Config) -> Settings:
         namespace_aliases=dict(alias.namespaces for alias in config.aliases if alias.namespaces),
         environments=Environments(tuple(environment.rule for environment in config.environments)),
         edges_expire_after=config.edges_expire_after,
+        polled_namespaces=frozenset(instance.namespace for instance in config.airflow),
+        has_buffer=bool(config.kafka or config.spool),
         key=_settings_key(config),
         watched=partial(watched_datasets, watched_warehouses(config.warehouses, monitors_of(config)))
         if config.warehouses

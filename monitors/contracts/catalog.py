@@ -74,11 +74,13 @@ class Catalog:
     # Those of the config too.
     policies: SamplePolicies = field(default_factory=SamplePolicies, compare=False)
 
-    def applied_to(self, config: Config) -> Config:
+    def applied_to(self, config: Config, more: Sequence[DatasetConfig] = ()) -> Config:
         added = [
             dataset for entry in self.entries.values() if entry.bound for dataset in entry.bound.datasets
         ]
-        datasets = tuple(self.policies.applied_to(dataset, config) for dataset in (*config.datasets, *added))
+        datasets = tuple(
+            self.policies.applied_to(dataset, config) for dataset in (*config.datasets, *added, *more)
+        )
         return config.model_copy(update={"datasets": datasets})
 
     def is_outdated(self, store: Store, config: Config) -> bool:

@@ -9,6 +9,7 @@ from uuid import uuid4
 from sqlalchemy import Connection, select
 
 from lineage.attempts import Step
+from lineage.explore.impact import AffectedConsumer
 from lineage.names import Name
 from lineage.producers.event import prose
 from lineage.status.faults import CauseKind, Status, Subject, SubjectKind
@@ -192,6 +193,7 @@ class IncidentAnswer:
     recovered: list[Name] = field(default_factory=list)
     # For a missed run: the job that has the schedule, such as a task's DAG.
     scheduled_job: Name | None = None
+    exposures: list[AffectedConsumer] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -238,6 +240,7 @@ def _answer(connection: Connection, incident_id: int, incident: Incident) -> Inc
         cause=report.cause,
         datasets=incident.datasets,
         slos=incident.slos,
+        exposures=incident.report.exposures,
         rerun=report.rerun,
         runbook=report.runbook,
         timeline=timeline_of(connection, incident_id),

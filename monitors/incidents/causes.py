@@ -5,6 +5,7 @@ from dataclasses import replace
 from datetime import timedelta
 
 from lineage.environments import PRODUCTION
+from lineage.explore.impact import exposures_of
 from lineage.graph.identity import canonical, environment_of
 from lineage.graph.lookup import in_name_order, job_name
 from lineage.graph.overrides import is_out_of_service
@@ -107,16 +108,23 @@ def _assess(
         cause = replace(previous.cause, fixed=True)
     else:
         return Ended()
-    scheduled = job_name(snapshot, int(subject.key)) if subject.kind is SubjectKind.SCHEDULE else None
-    if scheduled and scheduled != cause.job:
-        cause = replace(cause, owner=_all_owners(snapshot, cause, int(subject.key), affected))
+    scheduled = previous.scheduled_job if previous else None
+    if root and (scheduled_id := root.fault.scheduled_job_id):
+        scheduled = job_name(snapshot, scheduled_id)
+        if scheduled != cause.job:
+            cause = replace(cause, owner=_all_owners(snapshot, cause, scheduled_id, affected))
     stale = (fault for symptom in lingering for fault in as_causes[symptom] if not fault.is_copy)
     nearest_first = sorted((*affected, *stale), key=lambda fault: fault.distance)
+    plan = ordered_steps([fault.repair for fault in nearest_first])
+    tables = dict.fromkeys(fault.dataset for fault in nearest_first if fault.dataset)
+    exposures = [exposure for table in tables for exposure in exposures_of(snapshot, table)]
     report = FaultReport(
         cause=cause,
         datasets=list(dict.fromkeys(fault.shown for fault in nearest_first if fault.shown)),
-        rerun=ordered_steps([fault.repair for fault in nearest_first]),
+        rerun=[planned.step for planned in plan],
+        actions=[planned.actions for planned in plan],
         symptoms=sorted(symptoms),
+        exposures=list({exposure.consumer: exposure for exposure in exposures}.values()),
         runbook=next(filter(None, (fault.runbook for fault in nearest_first)), None),
         fixed_at=((previous and previous.fixed_at) or snapshot.now) if cause.fixed else None,
         last_failed_at=failures[0].latest_at if failures else None,

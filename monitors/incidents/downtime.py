@@ -6,6 +6,7 @@ from sqlalchemy import Connection
 
 from lineage.status.faults import CauseKind
 from lineage.trace.answers import Cause
+from lineage.trace.downtime import DOWN, UP
 from monitors.config.sections import Config
 from monitors.watermarks import Watermarks
 from sql.columns import store_time
@@ -37,7 +38,7 @@ def note_return(connection: Connection, now: datetime) -> Downtime | None:
     if now - last <= slack + HARMLESS:
         return None
     watermarks = Watermarks(connection)
-    watermarks["down"], watermarks["up"] = _joined(watermarks, last, now)
+    watermarks[DOWN], watermarks[UP] = _joined(watermarks, last, now)
     watermarks.save(connection)
     return last, now
 
@@ -49,14 +50,14 @@ def note_sweep(
     last_sweep, watermarks["swept"] = watermarks.get("swept", now), now
     last = last_ingesting(connection)
     if last is None and is_first and now - last_sweep > config.sweep_every + HARMLESS:
-        watermarks.update(down=last_sweep, up=now)
+        watermarks.update({DOWN: last_sweep, UP: now})
     # Read again: a server may have come back since the sweep took its snapshot.
     known = watermarks if last is None else Watermarks(connection)
     if last and store_time(connection) - last > RENEW_EVERY + HARMLESS:
         return _joined(known, last, now)
-    return (known["down"], known["up"]) if "down" in known else None
+    return (known[DOWN], known[UP]) if DOWN in known else None
 
 
 def _joined(watermarks: Watermarks, down: datetime, up: datetime) -> Downtime:
-    is_burst = "up" in watermarks and down - watermarks["up"] < JOINED_WITHIN
-    return min(watermarks["down"], down) if is_burst else down, up
+    is_burst = UP in watermarks and down - watermarks[UP] < JOINED_WITHIN
+    return min(watermarks[DOWN], down) if is_burst else down, up

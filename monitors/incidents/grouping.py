@@ -27,6 +27,7 @@ class Grouping:
             # Propagation and the scheduler's source have asked the rules about these already.
             for symptom in () if subject in self.gates else fault.report.symptoms:
                 self.file(symptom, subject)
+        self._file_unreachable()
         self._keep_gates_filed()
         self._file_stopped_tasks()
         self._file_gates()
@@ -98,6 +99,14 @@ class Grouping:
                     named = replace(incident.report.as_fault(root), learned_at=incident.opened_at)
                     if explains(Pair(named, cause, link=Link.REPLACES)):
                         self.file(root, subject)
+
+    def _file_unreachable(self) -> None:
+        """A scheduler that starts nothing and does not answer is down once, not twice."""
+        for subject in self.changed:
+            scheduler = Subject(SubjectKind.SCHEDULER, subject.key)
+            known = self.changed.get(scheduler) or self._incidents.get(scheduler)
+            if subject.kind is SubjectKind.SCHEDULER_API and known and not known.report.cause.fixed:
+                self.file(subject, scheduler)
 
     def _keep_gates_filed(self) -> None:
         """Also after the cause is fixed, for as long as the gate fails for nothing else."""

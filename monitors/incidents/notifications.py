@@ -49,6 +49,7 @@ def alert_of(incident: Incident, public_url: str | None = None) -> Alert:
         runbook=report.runbook,
         url=f"{public_url.rstrip('/')}/incidents/{incident.id}" if public_url and incident.id else None,
         headline=headline_of(incident),
+        exposures=report.exposures,
     )
 
 
@@ -61,6 +62,7 @@ class Notifier:
         cause = incident.report.cause
         gist = f"{incident.root} {cause.kind} {incident.severity} {cause.fixed}"
         # One update, however many more tables the job goes on to fail on.
+        gist += f" {cause.reason}" if cause.reason else ""
         gist += " several" * incident.report.has_several_failures
         has_news = incident.notified != gist
         if not (self.is_due(incident) and (has_news or self._needs_a_reminder(incident))):

@@ -4,12 +4,14 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import lru_cache
+from itertools import chain, repeat
 from typing import Any
 
 import msgspec
 from sqlalchemy import ColumnElement, Connection, and_, func, insert, select, true, update
 
-from lineage.attempts import Step
+from lineage.attempts import Action, Step
+from lineage.explore.impact import AffectedConsumer
 from lineage.names import Name
 from lineage.status.faults import Fault, Status, Subject
 from lineage.text import storable
@@ -49,6 +51,14 @@ class FaultReport:
     has_several_failures: bool = False
     # For a missed run: the job that has the schedule, where the cause names one of its children.
     scheduled_job: Name | None = None
+    # The dashboards and the like that rest on its datasets.
+    exposures: list[AffectedConsumer] = field(default_factory=list)
+    # For each step of `rerun`, how a scheduler can take it.
+    actions: list[tuple[Action, ...]] = field(default_factory=list)
+
+    @property
+    def plan(self) -> list[tuple[Step, tuple[Action, ...]]]:
+        return list(zip(self.rerun, chain(self.actions, repeat(())), strict=False))
 
     def as_fault(self, subject: Subject) -> Fault:
         """For the rules of `lineage.status.explains`."""

@@ -1,5 +1,6 @@
 """Makes one fault of the missed runs of a silent scheduler. A job namespace stands for the scheduler."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from datetime import datetime
 
@@ -9,6 +10,7 @@ from lineage.facts import State
 from lineage.runs.history import latest_run
 from lineage.schedules.missed import miss_since
 from lineage.schedules.sources import MOST_GRACE
+from lineage.schedules.states import Reason
 from lineage.snapshot import Snapshot
 from lineage.status.explains import Link, Pair, explains
 from lineage.status.faults import CauseKind, Fault, Subject, SubjectKind
@@ -38,7 +40,8 @@ def with_silent_schedulers(snapshot: Snapshot, incidents: Incidents, faults: Fau
     grouped = dict(faults)
     for scheduler, found in misses.items():
         incident = incidents.get(scheduler)
-        if incident is None and (len(found) < LEAST_JOBS or found.keys().isdisjoint(faults)):
+        is_enough = _shows_silence([miss.report for miss in found.values()])
+        if incident is None and (not is_enough or found.keys().isdisjoint(faults)):
             continue
         before = incident.report.silence if incident else None
         silence = _silence(
@@ -59,8 +62,14 @@ def with_silent_schedulers(snapshot: Snapshot, incidents: Incidents, faults: Fau
     return grouped
 
 
+def _shows_silence(misses: Collection[FaultReport]) -> bool:
+    return len(misses) >= LEAST_JOBS or any(miss.cause.reason is Reason.SCHEDULER_DOWN for miss in misses)
+
+
 def _awaits_scheduler(snapshot: Snapshot, subject: Subject, report: FaultReport) -> bool:
     """A missed run, or a run that stalled between the children that it schedules."""
+    if report.cause.reason not in (None, Reason.SCHEDULER_DOWN):
+        return False
     if report.cause.kind is not CauseKind.LOST or report.cause.job is None:
         return subject.kind is SubjectKind.SCHEDULE
     run = latest_run(snapshot, report.cause.job.key, snapshot.at)
@@ -79,7 +88,11 @@ def _silence(
     }
     if before is None:
         members = {subject: misses[subject] for subject in sorted(fresh)}
-        return SilentScheduler(scheduler.key, heard_at, None, members) if len(fresh) >= LEAST_JOBS else None
+        return (
+            SilentScheduler(scheduler.key, heard_at, None, members)
+            if _shows_silence(members.values())
+            else None
+        )
     kept, since = misses.keys() & before.members.keys(), before.since
     back_at = before.back_at or (heard_at if heard_at > since else None)
     if back_at:
@@ -129,7 +142,7 @@ def _last_start(snapshot: Snapshot, namespace: str) -> datetime:
     )
     # A job whose own events never arrive is seen to start by those of its children.
     reported = select(func.max(periods.c.first_seen)).where(
-        periods.c.job_id == jobs.c.job_id, periods.c.first_seen <= snapshot.at
+        periods.c.job_id == jobs.c.job_id, periods.c.first_seen <= snapshot.at, periods.c.due_at.is_not(None)
     )
     query = select(func.max(started.scalar_subquery()), func.max(reported.scalar_subquery())).where(
         jobs.c.namespace == namespace, newest.scalar_subquery().is_(None)
@@ -146,12 +159,17 @@ def _report(silence: SilentScheduler) -> FaultReport:
     message = (
         f"Nothing in {silence.namespace} has started{since}. Check its scheduler, and that events arrive."
     )
+    if any(report.cause.reason is Reason.SCHEDULER_DOWN for report in reports):
+        message = f"The scheduler of {silence.namespace} is down, by its own health check. Start it again."
     if silence.back_at:
         message = f"Runs in {silence.namespace} are starting again, but not all that was missed is made up."
+    plan = dict(step for report in reports for step in report.plan)
     return FaultReport(
         cause=replace(reports[0].cause, message=message, fixed=silence.back_at is not None),
         datasets=list(dict.fromkeys(dataset for report in reports for dataset in report.datasets)),
-        rerun=list(dict.fromkeys(step for report in reports for step in report.rerun)),
+        rerun=list(plan),
+        exposures=list({each.consumer: each for report in reports for each in report.exposures}.values()),
+        actions=list(plan.values()),
         symptoms=sorted({*silence.members, *(symptom for report in reports for symptom in report.symptoms)}),
         silence=silence,
         runbook=next(filter(None, (report.runbook for report in reports)), None),

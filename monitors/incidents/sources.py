@@ -1,7 +1,7 @@
 """What a source of faults returns, and the sources for Hopwatch's own inputs.
 
-Those are warehouses, checks that cannot measure, contracts and Kafka. Jobs and failing checks, gates,
-schedulers and SLOs have a file each.
+Those are warehouses, checks that cannot measure, contracts, Kafka and Airflow. Jobs and failing checks,
+gates, schedulers and SLOs have a file each.
 """
 
 from collections.abc import Collection, Mapping, Sequence
@@ -15,6 +15,7 @@ from lineage.status.faults import CauseKind, Status, Subject, SubjectKind
 from lineage.status.owners import responsible_for
 from lineage.timestamps import EARLIEST
 from lineage.trace.answers import Cause
+from monitors.airflow.progress import progress_of as airflow_progress
 from monitors.anomaly.automatic import WatchedWarehouse
 from monitors.checks.base import CheckStatus, Unmeasured
 from monitors.checks.history import latest_result
@@ -29,6 +30,9 @@ from monitors.watermarks import Watermarks
 
 # For this long, a writer's lock on a warehouse's file is part of normal loading.
 LONGEST_LOAD = timedelta(hours=1)
+
+# For this long, an Airflow that does not answer may only be restarting.
+LONGEST_RESTART = timedelta(minutes=5)
 
 KAFKA_AWAITED = "kafka awaited"
 TOO_FAR_BEHIND = timedelta(minutes=5)
@@ -155,6 +159,22 @@ def contract_faults(problems: Sequence[ContractProblem], incidents: Incidents, n
             since = first_seen(incidents, subject, now)
             cause = untraced_cause(problem.message, since, check="contract", owner=problem.owner)
             faults[subject] = OpenFault(FaultReport(cause, []))
+    return faults
+
+
+def airflow_faults(snapshot: Snapshot, config: Config, incidents: Incidents) -> Faults:
+    """One for each Airflow that cannot be asked."""
+    faults = all_ended(incidents, SubjectKind.SCHEDULER_API)
+    for instance in config.airflow:
+        poll, subject = (
+            airflow_progress(snapshot.connection, instance.namespace),
+            Subject(SubjectKind.SCHEDULER_API, instance.namespace),
+        )
+        since = poll.failing_since
+        if since and (poll.needs_person or subject in incidents or snapshot.now - since >= LONGEST_RESTART):
+            faults[subject] = OpenFault(
+                FaultReport(untraced_cause(poll.problem or "", since, check="airflow"), [])
+            )
     return faults
 
 

@@ -15,6 +15,7 @@ DOWNTIME = "Hopwatch was down then, so events may have been lost."
 HEADLINES = {
     SubjectKind.CONTRACT: "A contract cannot be used",
     SubjectKind.KAFKA: "Events are waiting in Kafka",
+    SubjectKind.SCHEDULER_API: "Airflow cannot be asked",
     SubjectKind.WAREHOUSE: "Checks cannot run",
     SubjectKind.CHECK_ERROR: "Checks on {table} cannot measure",
     SubjectKind.SLO: "The {check} on {table} is at risk",
@@ -76,7 +77,8 @@ def _cause(incident: Incident) -> str:
     due = f"due {format_timestamp(cause.since)}"
     if report.silence:
         return f"{heading_of(incident)} ({counted(len(report.silence.members), 'job')} missed, first {due})"
-    return f"{headline_of(incident)} ({due if cause.kind is CauseKind.MISSED else detail_of(cause.message)})"
+    detail = due if cause.kind is CauseKind.MISSED else detail_of(cause.message)
+    return f"{headline_of(incident)} ({f'{cause.reason.words}; ' if cause.reason else ''}{detail})"
 
 
 def _gate(gate: GateFailure, *, is_error: bool) -> str:

@@ -24,6 +24,10 @@ class BigQuery(StandardEngine):
     pseudo_columns = (TableColumn("_PARTITIONTIME", "TIMESTAMP"), TableColumn("_PARTITIONDATE", "DATE"))
 
     @property
+    def spans_databases(self) -> bool:
+        return True
+
+    @property
     def is_metered(self) -> bool:
         return True
 

@@ -18,6 +18,10 @@ class Databricks(StandardEngine):
     literal_types = {TimeKind.DATE: "DATE", TimeKind.NAIVE: "TIMESTAMP_NTZ", TimeKind.AWARE: "TIMESTAMP"}
 
     @property
+    def spans_databases(self) -> bool:
+        return True
+
+    @property
     def is_metered(self) -> bool:
         return True
 

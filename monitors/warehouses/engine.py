@@ -120,6 +120,11 @@ class Engine:
         self.url = url
 
     @property
+    def spans_databases(self) -> bool:
+        """Whether one connection can read the tables of other databases."""
+        return False
+
+    @property
     def is_metered(self) -> bool:
         """Whether even a look at the catalog is billed, or wakes compute that is."""
         return False

@@ -114,6 +114,7 @@ class WarehouseConfig(Section):
     timeout: Cadence = timedelta(seconds=300)
     concurrency: Annotated[int, Field(ge=1, le=32)] = 2
     watch: Watch = WatchConfig()
+    dbt_freshness: bool = True
 
     @cached_property
     def engine(self) -> Engine:

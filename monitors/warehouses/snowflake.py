@@ -20,6 +20,10 @@ class Snowflake(StandardEngine):
     literal_types = {TimeKind.DATE: "DATE", TimeKind.NAIVE: "TIMESTAMP_NTZ", TimeKind.AWARE: "TIMESTAMP_TZ"}
 
     @property
+    def spans_databases(self) -> bool:
+        return True
+
+    @property
     def account(self) -> str:
         return (self.url.host or "").removesuffix(".snowflakecomputing.com")
 

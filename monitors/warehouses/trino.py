@@ -15,6 +15,10 @@ class Trino(StandardEngine):
     catalog_queries = 1
 
     @property
+    def spans_databases(self) -> bool:
+        return True
+
+    @property
     def port(self) -> int:
         return self.url.port or (443 if self.url.password else 8080)
 

@@ -1,5 +1,6 @@
 """Every table. Each module is imported here, so that `metadata` is whole for migrations and backups."""
 
+from sql.schema.airflow import airflow_polls, repairs, scheduler_states
 from sql.schema.alerting import incident_entries, incidents, outbox, silences
 from sql.schema.base import metadata
 from sql.schema.gates import gate_runs
@@ -19,6 +20,7 @@ from sql.schema.log import (
     layouts,
     nestings,
     periods,
+    projects,
     queries,
     reports,
     run_events,
@@ -50,6 +52,7 @@ from sql.schema.status import STATUS, dataset_status, faults, job_status, status
 __all__ = [
     "DERIVED",
     "STATUS",
+    "airflow_polls",
     "asset_edges",
     "asset_links",
     "bookmarks",
@@ -82,11 +85,14 @@ __all__ = [
     "outages",
     "outbox",
     "periods",
+    "projects",
     "published_flows",
     "published_outcomes",
     "queries",
+    "repairs",
     "reports",
     "run_events",
+    "scheduler_states",
     "shapes",
     "silences",
     "slo_definitions",

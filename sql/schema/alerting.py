@@ -67,4 +67,5 @@ silences = Table(
     Column("incident", BigInteger),
     Column("dataset", Text),
     Column("job", Text),
+    Column("namespace", Text),
 )

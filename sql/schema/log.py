@@ -227,7 +227,21 @@ reports = Table(
     Index("reports_by_run", "run_key"),
 )
 
+# Each version of a project's definition, with one table that it builds.
+projects = Table(
+    "projects",
+    metadata,
+    hash_column("project_key", primary_key=True),
+    Column("job", Text, nullable=False),
+    Column("namespace", Text, nullable=False),
+    Column("name", Text, nullable=False),
+    Column("first_seen", Timestamp, nullable=False),
+    Column("last_seen", Timestamp, nullable=False),
+    Column("body", Text, nullable=False),
+    Index("projects_by_sighting", "last_seen"),
+)
+
 DERIVED = (
     *(jobs, datasets, edges, nestings, shapes, queries, run_events, periods, ignored_facets),
-    *(asset_links, symlinks, layouts, dependencies, consumers, reports, asset_edges, intervals),
+    *(asset_links, symlinks, layouts, dependencies, consumers, reports, asset_edges, intervals, projects),
 )

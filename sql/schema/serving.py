@@ -34,6 +34,17 @@ ended_logins = Table(
     Column("ended_at", Timestamp, nullable=False),
 )
 
+# Of people whom Airflow has vouched for. The digest is that of the cookie.
+airflow_logins = Table(
+    "airflow_logins",
+    metadata,
+    Column("digest", Text, primary_key=True),
+    Column("namespace", Text, nullable=False),
+    Column("person", Text, nullable=False),
+    Column("expires_at", Timestamp, nullable=False),
+    info={"transient": True},
+)
+
 # A hash of each section of the config that a server last monitored by. It outlives the server.
 served_config = Table(
     "served_config",

@@ -7,7 +7,7 @@ import pytest
 from sqlalchemy import event
 
 from lineage.doctor.checkup import check_up
-from lineage.explore.listing import Paging, list_datasets, list_jobs
+from lineage.explore.listing import NameSearch, Paging, list_datasets, list_jobs
 from lineage.graph.sql_inputs import link_parsed_inputs
 from lineage.indexes import rebuild_statuses
 from lineage.ingest import log
@@ -26,11 +26,12 @@ JOB_STATUSES = ("failed", "lost", "blocked", "running", "succeeded", "missed", "
 
 def answers(snapshot):
     return {
-        **{status: list_datasets(snapshot, None, None, ALL, status) for status in (None, *Status)},
+        **{status: list_datasets(snapshot, NameSearch.of(), ALL, status) for status in (None, *Status)},
         **{
-            f"jobs {status}": list_jobs(snapshot, None, None, ALL, status) for status in (None, *JOB_STATUSES)
+            f"jobs {status}": list_jobs(snapshot, NameSearch.of(), ALL, status)
+            for status in (None, *JOB_STATUSES)
         },
-        "page": list_datasets(snapshot, "T", "postgres://dwh:5432", Paging(2, 1)),
+        "page": list_datasets(snapshot, NameSearch.of("T", "postgres://dwh:5432"), Paging(2, 1)),
         "missed": missed_jobs(snapshot),
         "doctor": check_up(snapshot),
     }
@@ -108,7 +109,7 @@ def test_long_and_unusual_names_are_stored_sorted_found_and_rebuilt(store):
         stored = assert_agree(deployment, 4)
         assert [summary.dataset.name for summary in stored["broken"].datasets] == names
         with present(deployment, 4) as snapshot:
-            found = [list_jobs(snapshot, word, None, ALL).jobs for word in ("üNÏ", "_%")]
+            found = [list_jobs(snapshot, NameSearch.of(word), ALL).jobs for word in ("üNÏ", "_%")]
         assert [[summary.job.name for summary in jobs] for jobs in found] == [["Ünï"], ["a_%"]]
 
 
@@ -118,7 +119,7 @@ def test_rows_stored_under_another_config_are_not_used(deployment):
     alias = {"from": {"namespace": "n", "name": "RAW_COPY"}, "to": {"namespace": "n", "name": "raw"}}
     deployment.configure(aliases=[alias])
     with present(deployment, 3) as snapshot:
-        broken = list_datasets(snapshot, None, None, ALL, "broken").datasets
+        broken = list_datasets(snapshot, NameSearch.of(), ALL, "broken").datasets
     assert [summary.dataset.name for summary in broken] == ["mart", "raw"]
 
 
@@ -129,8 +130,8 @@ def test_a_filter_and_doctor_ask_no_more_of_a_larger_store(new_deployment):
         deployment.sweep(2)
         event.listen(deployment.store.engine, "before_cursor_execute", lambda *_: asked.append(1))
         with present(deployment, 2) as snapshot:
-            assert len(list_datasets(snapshot, None, None, ALL, "broken").datasets) == 1
-            assert len(list_jobs(snapshot, None, None, ALL, "failed").jobs) == 1
+            assert len(list_datasets(snapshot, NameSearch.of(), ALL, "broken").datasets) == 1
+            assert len(list_jobs(snapshot, NameSearch.of(), ALL, "failed").jobs) == 1
             assert [found.kind for found in check_up(snapshot).findings] == ["no_schedule"]
         return len(asked)
 
@@ -148,6 +149,6 @@ def test_a_list_does_not_do_the_work_of_a_sweep_that_is_far_behind(deployment, m
     deployment.send(*(run(1, f"job{n}", [], [f"t{n}"], "FAIL") for n in range(3)))
     with present(deployment, 2) as snapshot:
         assert changes_since_sweep(snapshot) is None
-        assert len(list_datasets(snapshot, None, None, ALL, "broken").datasets) == 3
+        assert len(list_datasets(snapshot, NameSearch.of(), ALL, "broken").datasets) == 3
     deployment.sweep(2)
     assert is_stored(deployment, 2)

@@ -3,7 +3,8 @@
 import uuid
 from datetime import timedelta
 
-from tests.support.events import at, event, parent, run
+from lineage.producers.airflow.run_ids import dag_run_id, task_run_id
+from tests.support.events import NAMESPACE, at, event, parent, run
 
 DAILY = {"expression": "0 0 * * *", "timezone": "UTC", "interval": 0.0}
 
@@ -15,11 +16,17 @@ def job_type(kind):
 class DagRun:
     """Collects its events in `events`. `order` maps each task to the tasks that wait for it."""
 
+    has_real_ids = False
+
     def __init__(
         self, dag, time, order=None, kind="scheduled", due=None, timetable=None, version=3, cleared=0
     ):
-        self.dag, self.run_id = dag, str(uuid.uuid4())
-        due = at(time if due is None else due).isoformat()
+        self.instant = at(time if due is None else due)
+        due = self.instant.isoformat()
+        self.dag, self.run_id = (
+            dag,
+            dag_run_id(NAMESPACE, self.instant, dag, cleared) if self.has_real_ids else str(uuid.uuid4()),
+        )
         dates = {"run_after": due, "logical_date": due} if version == 3 else {"data_interval_end": due}
         self.facet = {
             "dag": {"dag_id": dag, "timetable": timetable or {}},
@@ -53,6 +60,8 @@ class DagRun:
         }
         options |= {"run_facets": {"airflow": facet} | parent(self.start), "job_facets": facets}
         self.last_task = run(time, f"{self.dag}.{name}", inputs, outputs, end, **options)
+        for each in self.last_task if self.has_real_ids else ():
+            each["run"]["runId"] = task_run_id(NAMESPACE, self.instant, self.dag, name, tries[0], index)
         self.events += self.last_task
         return self
 
@@ -73,6 +82,12 @@ class DagRun:
         facets |= {"errorMessage": {"message": error}} if error else {}
         self.events.append(event(kind, time, self.dag, self.run_id, [], [], facets, job_type("DAG")))
         return self.events
+
+
+class RealDagRun(DagRun):
+    """With the run ids that the provider gives."""
+
+    has_real_ids = True
 
 
 def marked_success(task_events, time):

@@ -94,7 +94,8 @@ class Airflow:
             yield from self._held(dag_run, [], pausable=False)
             dag_run.clears += bool(dag_run.states)
             dag_run.states = {task: state for task, state in dag_run.states.items() if task not in tasks}
-            self._latest[dag], run = dag_run, events.new_run(dag, stage.new_id())
+            stage.new_id()  # Drawn so that each seed keeps its faults.
+            self._latest[dag], run = dag_run, events.new_run(dag_run)
             if dag_run.run_type in ("scheduled", "backfill"):
                 self._by_day[dag, dag_run.day] = dag_run
             stage.send(events.dag_started(run, dag_run, stage.now))
@@ -156,7 +157,8 @@ class Airflow:
             yield self.env.timeout(RETRY_DELAY if number else self.stage.chance.uniform(0.3, 2))
             yield from self._held(dag_run, task.dag.below(task), pausable=False)
             dag_run.tries[task, index] += 1
-            attempt = Try(task, index, dag_run, events.new_try(task, self.stage.new_id(), parent))
+            self.stage.new_id()
+            attempt = Try(task, index, dag_run, events.new_try(task, index, dag_run, parent))
             self.stage.send(attempt.event("START", self.stage.now))
             state, blames = (
                 yield from self._sense(attempt) if task.awaits else self._try(attempt, number == 0)

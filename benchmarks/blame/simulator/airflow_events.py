@@ -2,12 +2,14 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from datetime import datetime
 
 from benchmarks.blame.simulator.calendar import DAY, instant, stamp
 from benchmarks.blame.simulator.deployment import Dag, Lineage, Task
 from benchmarks.blame.simulator.ledger import Blame
 from benchmarks.blame.simulator.openlineage import Facets, Run, dataset, error, select_from
 from benchmarks.blame.simulator.wire import Event
+from lineage.producers.airflow.run_ids import dag_run_id, task_run_id
 
 PRODUCER = "https://github.com/apache/airflow/tree/providers-openlineage/2.20.3"
 SQL = "airflow.providers.common.sql.operators.sql.SQLExecuteQueryOperator"
@@ -55,6 +57,10 @@ class DagRun:
     @property
     def run_id(self) -> str:
         return f"{self.run_type}__{stamp(self.due_at)}"
+
+    @property
+    def instant(self) -> datetime:
+        return datetime.fromisoformat(stamp(self.due_at))
 
     def describe(self) -> Facets:
         """A run that an asset started has no logical date."""
@@ -143,12 +149,18 @@ class Try:
         } | ({} if state == "START" else {"external_dates_filter": date})
 
 
-def new_run(dag: Dag, run_id: str) -> Run:
+def new_run(dag_run: DagRun) -> Run:
+    dag = dag_run.dag
+    run_id = dag_run_id(dag.scheduler, dag_run.instant, dag.name, dag_run.clears)
     return Run(PRODUCER, dag.scheduler, dag.name, run_id, "AIRFLOW", "DAG")
 
 
-def new_try(task: Task, run_id: str, parent: Run) -> Run:
-    return Run(PRODUCER, task.dag.scheduler, task.job, run_id, "AIRFLOW", "TASK", parent)
+def new_try(task: Task, index: int | None, dag_run: DagRun, parent: Run) -> Run:
+    dag, number = task.dag, dag_run.tries[task, index]
+    run_id = task_run_id(
+        dag.scheduler, dag_run.instant, dag.name, task.name, number, -1 if index is None else index
+    )
+    return Run(PRODUCER, dag.scheduler, task.job, run_id, "AIRFLOW", "TASK", parent)
 
 
 def dag_started(run: Run, dag_run: DagRun, time: float) -> Event:

@@ -2,6 +2,7 @@
 
 import heapq
 from collections import Counter
+from collections.abc import Callable
 from itertools import count
 from random import Random
 from typing import Any
@@ -11,6 +12,8 @@ from benchmarks.blame.simulator.calendar import MINUTE
 Event = dict[str, Any]
 
 DOUBLED = 0.02
+# The client gives up, and the server finds the file.
+SPOOLED_FOR = 20
 # The share of events that is held up, and for how long at most.
 SHUFFLED, SHUFFLED_BY = 0.1, 20
 LATE, LATE_BY = 0.01, 5 * MINUTE
@@ -22,14 +25,19 @@ class Wire:
         self._under_way: list[tuple[float, int, Event]] = []
         self._order = count()
         self.tally: Counter[str] = Counter()
+        # Called with every event, also those that get lost.
+        self.on_send: Callable[[Event], object] = lambda event: None
+        # Whether its sender keeps an event that it could not deliver.
+        self.is_spooled: Callable[[Event], bool] = lambda event: False
 
     def send(self, event: Event, now: float) -> None:
         # Always the same draws, so that a run with losses differs from one without in nothing else.
         delays = [self._delay() for _ in range(1 + (self._chance.random() < DOUBLED))]
         self.tally["sent"] += 1
+        self.on_send(event)
         if self._chance.random() < self._dropped:
             self.tally["dropped"] += 1
-            return
+            delays = [SPOOLED_FOR] if self.is_spooled(event) else []
         for delay in delays:
             heapq.heappush(self._under_way, (now + delay, next(self._order), event))
 

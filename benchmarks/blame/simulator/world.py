@@ -7,7 +7,7 @@ from benchmarks.blame.simulator.airflow import Airflow
 from benchmarks.blame.simulator.cron import Cron
 from benchmarks.blame.simulator.deployment import CRON, Table
 from benchmarks.blame.simulator.engineer import backfill_and_fail, mend, rebuild
-from benchmarks.blame.simulator.faults import Kind, plan
+from benchmarks.blame.simulator.faults import Fault, Kind, plan
 from benchmarks.blame.simulator.growing import grow
 from benchmarks.blame.simulator.ledger import Ledger
 from benchmarks.blame.simulator.stage import Stage
@@ -28,6 +28,9 @@ class Scenario:
     fault_days: int
     faults_per_day: int
     dropped: float = 0
+    # Hopwatch polls Airflow, and drains a folder with the events that dbt could not deliver.
+    has_api: bool = False
+    has_spool: bool = False
 
     @property
     def first_fault_day(self) -> int:
@@ -64,6 +67,10 @@ class World:
                 start(mend(schedulers[fault.task.dag], fault))
             if fault.kind is Kind.FAILED_BACKFILL:
                 start(backfill_and_fail(airflow, fault))
+
+    def hold_on(self, target: object) -> Fault | None:
+        """The pause of a DAG, or the outage of a scheduler."""
+        return self._stage.fault_on(target)
 
     def run_until(self, time: float) -> None:
         self._stage.env.run(until=time)

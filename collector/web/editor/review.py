@@ -89,6 +89,10 @@ def review(known: Contracts, draft: EditorText) -> EditReview:
         return EditReview(lint, None, base, diff, line_diff(renamed.text, draft.text), renamed=renamed)
     if in_force is None:
         return EditReview(lint, None, base, known.diff(draft.text))
+    if draft.original and in_force.origin == "folder" and draft.original != in_force.text:
+        # A proposal is merged with what was pulled since, so only the edit itself is a change.
+        diff = known.diff(draft.text, old_text=draft.original, old_source=in_force.ref)
+        return EditReview(lint, in_force, base, diff, line_diff(draft.original, draft.text), renamed=renamed)
     is_behind = (in_force.version or 0) != base and in_force.text != draft.text
     conflict = _conflict(known, draft, base, in_force) if is_behind else None
     return EditReview(

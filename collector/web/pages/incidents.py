@@ -1,6 +1,7 @@
 """The list of incidents, the page of one, and the forms on it."""
 
 from fastapi import APIRouter, Request, Response
+from sqlalchemy import Connection
 
 from collector.api.replies import status_for
 from collector.api.state import CurrentApp, Person
@@ -25,6 +26,8 @@ from monitors.incidents.actions import (
     ReviewVerdict,
     find_incident,
 )
+from monitors.incidents.records import Incident, incident_with_id, last_with_root
+from monitors.repairs.records import latest_repair
 from sql.errors import InputError
 
 router = APIRouter()
@@ -67,14 +70,28 @@ def respond(request: Request, app: CurrentApp, person: Person, incident_id: Id, 
 
 
 def _page(
-    request: Request, app: App, incident_id: int, opened: list[str], status: int = 200, **outcome: object
+    request: Request,
+    app: App,
+    incident_id: int,
+    opened: list[str],
+    status: int = 200,
+    problem: str | None = None,
+    sent: dict[str, str] | None = None,
 ) -> Response:
     with app.snapshot(downstream=True) as snapshot:
         connection = snapshot.connection
         found = IncidentReader(connection, snapshot.now).brief(find_incident(connection, incident_id))
         # An incident outlives the tables, jobs and SLOs that it names.
         names = {*found.datasets[:MOST_LISTED], *found.recovered[:MOST_LISTED], *found.cause.path}
+        record = incident_with_id(connection, found.id)
+        repairing = {instance.namespace for instance in app.config.airflow if instance.repair}
         job, starts = found.cause.job, [interval.start for interval in found.cause.intervals]
+        intervals = {"": "the whole cause"} | {
+            start.isoformat(): f"only {format_timestamp(start)}" for start in starts
+        }
+        if chosen := (sent or {}).get("interval"):
+            # Or a second press of Accept would take all the others.
+            intervals.setdefault(chosen, f"only {chosen[:40]}, which is no longer open")
         return render(
             request,
             "incident",
@@ -85,17 +102,26 @@ def _page(
             has_routes=bool(app.config.alerts.routes),
             gates=[GateRun(masked(app, run.gates)) for run in runs_of(connection, found.gate_ids)],
             verdicts=[(verdict, verdict.replace("_", " ")) for verdict in ReviewVerdict],
-            intervals=[
-                ("", "the whole cause"),
-                *((start.isoformat(), f"only {format_timestamp(start)}") for start in starts),
-            ],
+            intervals=list(intervals.items()),
+            successor=None if not found.resolved_at else _successor(connection, record),
             retirable=retirable(snapshot, job) if job else [],
             retirement=retirement(snapshot, job) if job else None,
             most_listed=MOST_LISTED,
+            repair=latest_repair(connection, found.id),
+            can_repair=any(
+                action.job.namespace in repairing for actions in record.report.actions for action in actions
+            ),
             unknown={name for name in names if not is_known(snapshot, canonical(snapshot, name))},
             objectives={objective.key for objective in app.objectives},
-            **outcome,
+            problem=problem,
+            sent=sent or {},
         )
+
+
+def _successor(connection: Connection, record: Incident) -> int | None:
+    """The incident of the same cause that is open now."""
+    last = last_with_root(connection, record.root)
+    return last.id if last and last.id != record.id and not last.resolved_at else None
 
 
 def _drawing(snapshot: Snapshot, found: IncidentAnswer, opened: list[str]) -> Drawing | None:

@@ -152,7 +152,7 @@ def _page(
             size=RUNS_LISTED,
             grid=grid,
             children=_children(snapshot, latest) if latest and not grid else [],
-            drawing=draw(folded_graph(snapshot, job_id, [], opened)),
+            drawing=draw(folded_graph(snapshot, job_id, answer.causes, opened)),
             incidents=IncidentReader(snapshot.connection, snapshot.now).concerning(
                 lambda incident: not (at or culprits.isdisjoint(_jobs_named_by(incident.report)))
             ),

@@ -13,6 +13,7 @@ from lineage.graph.identity import shown
 from lineage.graph.lookup import is_known
 from lineage.names import Name
 from lineage.snapshot import OBSERVATIONS, Snapshot, require_history
+from lineage.status.owners import responsible_for
 from lineage.text import counted
 from monitors.checks.history import StoredCheck
 from monitors.slos.budgets import Level, Remainder, SloStatus, burn_down, status_at
@@ -66,6 +67,9 @@ def slo(request: Request, app: CurrentApp, at: At, dataset: Required, indicator:
             "slo",
             at=at,
             panel=_panel(snapshot, objective, status),
+            owner=next(
+                (responsible_for(snapshot, table) for table in datasets_of(snapshot, objective)), None
+            ),
             failures=failures_of(connection, objective, snapshot.now, objective.slo.window, MOST_FAILURES),
             incidents=IncidentReader(connection, snapshot.now).concerning(
                 lambda incident: (

@@ -22,7 +22,7 @@ function enliven(root) {
     if (!input.dataset.timestamp && !input.required) continue;
     const date = new Date(input.dataset.timestamp || Date.now());
     if (Number.isNaN(Number(date))) continue;
-    input.value = new Date(date - date.getTimezoneOffset() * 60000).toISOString().slice(0, 19);
+    input.value = input.dataset.shown = new Date(date - date.getTimezoneOffset() * 60000).toISOString().slice(0, 19);
   }
   for (const button of root.querySelectorAll("[data-copy], [data-select-all]")) button.hidden = false;
   for (const holder of root.querySelectorAll("[data-load]")) loadInto(holder);
@@ -95,7 +95,7 @@ function keepRefreshing() {
 function isChanged(field) {
   if (field.options) return field.selectedIndex !== Math.max(0, [...field.options].findIndex((option) => option.defaultSelected));
   // Its value is set by this script.
-  if (field.type === "datetime-local") return field === document.activeElement;
+  if (field.type === "datetime-local") return field === document.activeElement || Number(new Date(field.value || 0)) !== Number(new Date(field.dataset.shown || 0));
   return field.value !== field.defaultValue || field.checked !== field.defaultChecked;
 }
 

@@ -10,8 +10,11 @@ import networkx as nx
 
 from lineage.attempts import (
     FAILURES,
+    Action,
+    ActionKind,
     JobRun,
     Run,
+    SchedulerStep,
     Step,
 )
 from lineage.facts import DataInterval, JobKind, Outcome, ScheduledRun, Trigger
@@ -39,7 +42,17 @@ class Clear:
     others: Collection[str] = ()
 
 
-def clear_step(clear: Clear, period: ScheduledRun | None, version: tuple[int, ...]) -> Step:
+def clear_step(clear: Clear, period: ScheduledRun | None, version: tuple[int, ...]) -> SchedulerStep:
+    step, actions = _clear_command(clear, period, version), []
+    if period and period.label:
+        dag = Name(clear.job.namespace, clear.dag)
+        actions = [
+            Action(ActionKind.CLEAR, dag, period.label, clear.task, clear.only_failed, clear.downstream)
+        ]
+    return SchedulerStep(step.job, step.command, step.note, tuple(actions))
+
+
+def _clear_command(clear: Clear, period: ScheduledRun | None, version: tuple[int, ...]) -> Step:
     only_failed = ["--only-failed"] if clear.only_failed else []
     if period is None or period.logical_date is None:
         return _clear_by_id(clear, period.label if period else None, only_failed, version)
@@ -80,22 +93,34 @@ def _also_matched(clear: Clear, version: tuple[int, ...]) -> list[str]:
 
 
 def start_step(job: Name, dag: str, period: ScheduledRun | None) -> Step:
-    unpause, trigger = _airflow("dags", "unpause", dag), _airflow("dags", "trigger", dag)
     if period and period.trigger is Trigger.ASSET:
-        note = "A paused DAG misses its assets' updates, so unpausing alone starts nothing."
-        return Step(job, f"{unpause} && {trigger}", note)
+        # Whether it is paused is a guess, so starting it is left to a person.
+        step = unpause_step(Name(job.namespace, dag), waits_for_assets=True)
+        return Step(job, step.command, step.note)
     note = (
         "Unpausing starts the missed run, or with catchup every missed run. "
-        f"If it is not paused, check the scheduler, then: {trigger}"
+        f"If it is not paused, check the scheduler, then: {_airflow('dags', 'trigger', dag)}"
     )
-    return Step(job, unpause, note)
+    return Step(job, _airflow("dags", "unpause", dag), note)
+
+
+def unpause_step(dag: Name, *, waits_for_assets: bool) -> SchedulerStep:
+    unpause, command = Action(ActionKind.UNPAUSE, dag), _airflow("dags", "unpause", dag.name)
+    if not waits_for_assets:
+        note = "Unpausing starts the missed run, or with catchup every missed run."
+        return SchedulerStep(dag, command, note, (unpause,))
+    note = "A paused DAG misses its assets' updates, so unpausing alone starts nothing."
+    command += f" && {_airflow('dags', 'trigger', dag.name)}"
+    return SchedulerStep(dag, command, note, (unpause, Action(ActionKind.TRIGGER, dag)))
 
 
 def backfill_step(job: Name, dates: DataInterval, version: tuple[int, ...]) -> Step:
     dag, first, last = job.name, dates.start.isoformat(), dates.end.isoformat()
     if version < (3,):
+        # Airflow 2's API has no backfills.
         return Step(job, _airflow("dags", "backfill", dag, "--start-date", first, "--end-date", last))
-    return Step(job, _airflow("backfill", "create", "--dag-id", dag, "--from-date", first, "--to-date", last))
+    command = _airflow("backfill", "create", "--dag-id", dag, "--from-date", first, "--to-date", last)
+    return SchedulerStep(job, command, actions=(Action(ActionKind.BACKFILL, job, dates=dates),))
 
 
 def version_of(run: Run) -> tuple[int, ...]:

@@ -17,6 +17,9 @@ from lineage.text import storable
 
 NAME = "airflow"
 RECONCILER = AirflowRuns()
+# Of the events that are made from the answers of Airflow's API.
+POLLED_PRODUCER = "urn:hopwatch:airflow-api"
+TIMED_OUT, MARKED_FAILED = "timed_out", "Dag Run's state was manually set to `failed`."
 
 TRIGGERS = {
     "scheduled": Trigger.SCHEDULED,
@@ -28,8 +31,8 @@ TRIGGERS = {
 TASK_OUTCOMES = {"success": Outcome.SUCCEEDED, "failed": Outcome.FAILED, "skipped": Outcome.SKIPPED}
 # The reasons for which Airflow ends a DAG run whose tasks have not ended.
 STOPS = {
-    "timed_out": "The DAG run reached its dagrun_timeout.",
-    "Dag Run's state was manually set to `failed`.": "The DAG run was marked failed by hand.",
+    TIMED_OUT: "The DAG run reached its dagrun_timeout.",
+    MARKED_FAILED: "The DAG run was marked failed by hand.",
 }
 MARKED_EARLY = "The DAG run was marked successful by hand, before its tasks had ended."
 UNFINISHED = {"scheduled", "queued", "running", "restarting", "deferred", "up_for_retry", "up_for_reschedule"}
@@ -78,6 +81,8 @@ class AirflowTask(Struct):
     external_task_ids: Any = None
     external_task_group_id: str | None = None
     external_dates_filter: Any = None
+    # Only in polled events.
+    targets: list[str] = []
 
 
 class TaskInstance(Struct):
@@ -129,6 +134,7 @@ def sent(event: Event, integration: str) -> bool:
 
 
 def refine(event: Event, facts: Facts) -> Facts:
+    facts.spec.is_polled = event.producer == POLLED_PRODUCER
     if facts.query and not facts.spec.outputs:
         # The provider lists no table for a hook's `insert_rows`, nor one that does not exist.
         facts.spec.targets = sorted(set(_TARGET.findall(facts.query.text[:MOST_SEARCHED])))[:MOST_TARGETS]
@@ -140,6 +146,8 @@ def refine(event: Event, facts: Facts) -> Facts:
         or "airflowState" in event.run_facets
     )
     facet = event.run_facets.get("airflowDagRun" if is_dag else "airflow", AirflowRunFacet)
+    if facts.spec.is_polled and facts.state is State.DECLARED:
+        facet = event.job_facets.get("airflowDag", AirflowRunFacet)
     job = facts.spec.job
     if is_dag:
         _read_dag(event, facts)
@@ -151,6 +159,8 @@ def refine(event: Event, facts: Facts) -> Facts:
         facts.detail.period = _period(facet.dag_run, facet.dag_run.run_type)
         facts.spec.handle["version"] = _version(event, facet.dag_run)
         facts.scheduled_job = Name(job.namespace, facts.spec.handle.get("dag", job.name))
+    if facet and facts.state is State.DECLARED:
+        facts.detail.period, facts.scheduled_job = ScheduledRun(Trigger.UNKNOWN, None), job
     if facet:
         starts_at = timestamp_or_none(facet.dag.start_date)
         dag = facet.dag
@@ -223,6 +233,7 @@ def _read_task(event: Event, facts: Facts, facet: AirflowRunFacet) -> None:
     }
     spec.owner = spec.owner or prose(facet.task.owner, 300)
     spec.outlets, spec.inlets = read_outlets(facet.task.outlets), read_outlets(facet.task.inlets)
+    spec.targets = spec.targets or [*map(storable, facet.task.targets[:MOST_TARGETS])]
     spec.is_control_flow = bool(_CONTROL_FLOW.search(facet.task.operator_class or ""))
     detail.depends_on += _awaited(spec.job.namespace, facet.task)
     detail.names_partition |= _names_its_date(event, facet)

@@ -16,7 +16,6 @@ from lineage.attempts import (
     RunEvent,
     Step,
     Traits,
-    WideStep,
 )
 from lineage.facts import DataInterval, Dependency, JobKind, Outcome, State
 from lineage.names import Name
@@ -162,7 +161,7 @@ class AirflowRuns(Reconciler):
         clear, version = what_to_clear(place, dag, dag_run), version_of(run)
         step = clear_step(clear, period, version)
         repeats = also_repeated(clear, period, version, dag_run) if dag_run else []
-        return WideStep(step.job, step.command, step.note, repeats) if repeats else step
+        return replace(step, repeats=repeats)
 
     def backfill(self, run: Run, dates: DataInterval) -> Step | None:
         job = self.scheduled_job(run)

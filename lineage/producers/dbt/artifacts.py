@@ -1,17 +1,14 @@
-"""Turns dbt's own artifacts into OpenLineage events, for teams that do not run `dbt-ol`."""
+"""The parts of dbt's manifest and results that are read."""
 
 import json
 import re
 import shlex
-from collections.abc import Iterator
-from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
-from uuid import NAMESPACE_URL, uuid5
 
 from msgspec import Struct, field
 
-from lineage.producers.dbt.events import ARTIFACTS_FACET, ARTIFACTS_PRODUCER, without_colours
+from lineage.producers.dbt.events import ARTIFACTS_FACET
 from lineage.producers.event import timestamp_or_none
 from lineage.redaction import redact
 from lineage.timestamps import EARLIEST
@@ -23,14 +20,8 @@ BUILT = ("model", "seed", "snapshot")
 COMMANDS_THAT_RUN = (None, "build", "run", "test", "seed", "snapshot", "retry", "clone")
 TESTS = ("test", "unit_test")
 FAILED = ("error", "fail", "runtime error", "partial success")
-# `reused`, `no-op` and any status that dbt adds later end with OTHER, as they do in dbt-ol.
-ENDINGS = (
-    dict.fromkeys(("success", "pass", "warn"), "COMPLETE")
-    | dict.fromkeys(FAILED, "FAIL")
-    | {"skipped": "ABORT"}
-)
+PERIODS = {"minute": 60, "hour": 3600, "day": 86400}
 LONGEST_VARS = 500
-NOT_QUERIED = "dbt could not query it, or did not select it"
 _SECRET = re.compile(r"secret|passw|pwd|token|credential|key|auth", re.IGNORECASE)
 _TESTED_SOURCE = re.compile(r"""source\(\s*['"](.+?)['"]\s*,\s*['"](.+?)['"]""")
 
@@ -52,6 +43,7 @@ class NodeConfig(Struct):
     severity: str | None = None
     full_refresh: bool | None = None
     meta: dict[str, Any] | None = None
+    group: str | None = None
 
 
 class TestArguments(Struct):
@@ -65,6 +57,13 @@ class TestMetadata(Struct):
 
 class Threshold(Struct):
     count: int | None = None
+    period: str | None = None
+
+    @property
+    def seconds(self) -> int | None:
+        return (
+            self.count * PERIODS[self.period] if self.count is not None and self.period in PERIODS else None
+        )
 
 
 class Freshness(Struct):
@@ -93,7 +92,9 @@ class ManifestNode(Struct):
     column_name: str | None = None
     test_metadata: TestMetadata = field(default_factory=TestMetadata)
     source_name: str | None = None
+    source_meta: dict[str, Any] | None = None
     freshness: Freshness | None = None
+    loaded_at_field: str | None = None
 
     @property
     def has_freshness(self) -> bool:
@@ -112,7 +113,8 @@ class ManifestNode(Struct):
 
     @property
     def owner(self) -> str | None:
-        return _as_text((self.meta or {}).get("owner") or (self.config.meta or {}).get("owner"))
+        owners = ((meta or {}).get("owner") for meta in (self.meta, self.config.meta, self.source_meta))
+        return _as_text(next(filter(None, owners), None))
 
 
 class ExposureOwner(Struct):
@@ -122,6 +124,11 @@ class ExposureOwner(Struct):
     @property
     def contact(self) -> str | None:
         return _as_text(self.email) or self.name
+
+
+class Group(Struct):
+    name: str
+    owner: ExposureOwner = field(default_factory=ExposureOwner)
 
 
 class ManifestExposure(Struct):
@@ -139,6 +146,11 @@ class Manifest(Struct):
     sources: dict[str, ManifestNode] = {}
     exposures: dict[str, ManifestExposure] = {}
     unit_tests: dict[str, ManifestNode] = {}
+    groups: dict[str, Group] = {}
+
+    def owner_of(self, node: ManifestNode) -> str | None:
+        groups = (group for group in self.groups.values() if group.name == node.config.group)
+        return node.owner or next((group.owner.name or group.owner.contact for group in groups), None)
 
     def tested_by(self, test: ManifestNode) -> list[ManifestNode]:
         """A test of a source has no `attached_node`, and may refer to a second table."""
@@ -223,6 +235,10 @@ class Results(Struct):
     results: list[NodeResult]
     args: Arguments = field(default_factory=Arguments)
 
+    @property
+    def has_failures(self) -> bool:
+        return any(result.status in FAILED for result in self.results)
+
     def span_of(self, result: NodeResult | None) -> tuple[str, str]:
         """A node that never ran has no times, and takes the invocation's end."""
         last, end = result.timing[-1] if result and result.timing else Timing(""), self.metadata.generated_at
@@ -253,180 +269,6 @@ def _given(values: Json) -> Json:
 
 
 def _as_text(value: Any) -> str | None:
+    if isinstance(value, dict):
+        return _as_text(value.get("name") or value.get("email"))
     return ", ".join(map(str, value)) if isinstance(value, list) else str(value) if value else None
-
-
-@dataclass(frozen=True)
-class Converter:
-    manifest: Manifest
-    job_namespace: str
-    dataset_namespace: str
-
-    def events(self, runs: Results | None, freshness: Results | None) -> Iterator[Json]:
-        if runs and runs.args.which not in COMMANDS_THAT_RUN:
-            # `dbt compile` and `dbt docs generate` report success for models that they did not build.
-            runs = None
-        ran = {result.unique_id for result in runs.results} if runs else set()
-        # Never before the invocation, which shows that the nodes it did not run still existed.
-        times = [self.manifest.metadata.generated_at, *([runs.started_at] if runs else [])]
-        yield from self._definitions(ran, max(times, key=lambda time: timestamp_or_none(time) or EARLIEST))
-        yield from self._exposures()
-        if runs:
-            yield from self.invocation(runs)
-        if freshness:
-            results = {result.unique_id: result for result in freshness.results}
-            for source in self.manifest.sources.values():
-                # dbt leaves a source that it could not query out of the file.
-                if source.unique_id in results or source.has_freshness:
-                    absent = NodeResult(source.unique_id, "skipped", error=NOT_QUERIED)
-                    yield from self._freshness(freshness, results.get(source.unique_id, absent), source)
-
-    def _definitions(self, ran: set[str], event_time: str) -> Iterator[Json]:
-        for node in self.manifest.nodes.values():
-            if node.resource_type in BUILT and node.unique_id not in ran and not node.is_ephemeral:
-                yield self._event(event_time) | self._work(node)
-
-    def _exposures(self) -> Iterator[Json]:
-        listed: dict[str, list[Json]] = {}
-        for exposure in self.manifest.exposures.values():
-            entry = {
-                "name": exposure.label or exposure.name,
-                "type": exposure.type,
-                "url": exposure.url,
-                "owner": exposure.owner.contact,
-            }
-            for table in self.manifest.tables_under(exposure.depends_on.nodes):
-                listed.setdefault(table.unique_id, []).append(entry)
-        for table in self.manifest.tables_under(list(listed)):
-            dataset = self._dataset(table) | {
-                "facets": {"dbt_exposures": {"exposures": listed[table.unique_id]}}
-            }
-            yield self._event(self.manifest.metadata.generated_at) | {"dataset": dataset}
-
-    def invocation(self, runs: Results) -> Iterator[Json]:
-        name = f"dbt-run-{self.manifest.metadata.project_name}"
-        job = {"namespace": self.job_namespace, "name": name}
-        parent = {"parent": {"run": {"runId": _run_id(runs, name)}, "job": job}}
-        errors = []
-        for result in runs.results:
-            node = self.manifest.nodes.get(result.unique_id) or self.manifest.unit_tests.get(result.unique_id)
-            if node and node.resource_type in TESTS:
-                work = self._test(node, _assertion(node, result), self.manifest.tested_by(node))
-                yield from self._run(runs, result, work, parent)
-            elif node and node.resource_type in BUILT and not node.is_ephemeral:
-                rows = result.adapter_response.rows_affected if result.status == "success" else None
-                yield from self._run(runs, result, self._work(node, rows), parent)
-            elif result.status in FAILED:
-                # A hook, or whatever else has no job of its own.
-                errors.append(result.message or f"{result.unique_id} failed")
-        failed = any(result.status in FAILED for result in runs.results)
-        run = {"runId": _run_id(runs, name), "facets": runs.facets(selection=runs.args.selection)}
-        own = {"job": job | {"facets": _job_type("JOB")}}
-        yield self._event(runs.started_at) | own | {"eventType": "START", "run": run}
-        ending = {"eventType": "FAIL" if failed else "COMPLETE", "run": _with_error(run, "\n".join(errors))}
-        yield self._event(runs.metadata.generated_at) | own | ending
-
-    def _freshness(self, runs: Results, result: NodeResult, source: ManifestNode) -> Iterator[Json]:
-        assertion = {"assertion": "source_freshness", "name": f"source_freshness_{source.name}"}
-        assertion |= _verdict(
-            result, failed=result.status in ("warn", "error"), warns=result.status == "warn"
-        )
-        if result.max_loaded_at and "actual" in assertion:
-            assertion["actual"] = f"a newest row from {result.max_loaded_at}"
-        work = self._test(source, assertion, [source])
-        work["job"]["name"] += ".freshness"
-        work["job"]["facets"]["dbt_node"]["alias"] = "freshness"
-        yield from self._run(runs, result, work, {})
-
-    def _run(self, runs: Results, result: NodeResult, work: Json, parent: Json) -> Iterator[Json]:
-        started_at, ended_at = runs.span_of(result)
-        facets = runs.facets(empty=runs.args.empty and not result.unique_id.startswith("seed."))
-        run = {"runId": _run_id(runs, result.unique_id), "facets": parent | facets}
-        yield self._event(started_at) | work | {"eventType": "START", "run": run}
-        ending = ENDINGS.get(result.status, "OTHER")
-        if batches := result.batch_results:
-            told = {"loaded_batches": batches.successful, "failed_batches": batches.failed}
-            run = run | {"facets": parent | facets | {ARTIFACTS_FACET: facets[ARTIFACTS_FACET] | told}}
-        error = (result.message if ending == "FAIL" else None) or result.error
-        yield self._event(ended_at) | work | {"eventType": ending, "run": _with_error(run, error)}
-
-    def _work(self, node: ManifestNode, rows: int | None = None) -> Json:
-        output = self._dataset(node) | {"outputFacets": {"outputStatistics": {"rowCount": rows}}}
-        inputs = [self._dataset(table) for table in self.manifest.tables_under(node.depends_on.nodes)]
-        job = self._job(node, node.resource_type.upper())
-        if node.compiled_code:
-            job["facets"]["sql"] = {
-                "query": node.compiled_code,
-                "dialect": self.manifest.metadata.adapter_type,
-            }
-        return {"job": job, "inputs": inputs, "outputs": [output]}
-
-    def _test(self, node: ManifestNode, assertion: Json, tested: list[ManifestNode]) -> Json:
-        facets = {"facets": {"dataQualityAssertions": {"assertions": [assertion]}}}
-        return {"job": self._job(node, "TEST"), "inputs": [self._dataset(table) | facets for table in tested]}
-
-    def _job(self, node: ManifestNode, kind: str) -> Json:
-        about = {
-            "unique_id": node.unique_id,
-            "database": node.database,
-            "schema": node.schema,
-            "alias": node.alias,
-        }
-        return {
-            "namespace": self.job_namespace,
-            "name": node.unique_id,
-            "facets": _job_type(kind) | {"dbt_node": about},
-        }
-
-    def _dataset(self, node: ManifestNode) -> Json:
-        config: Json = {"materialized": node.config.materialized}
-        if node.config.full_refresh is not None:
-            config["incremental"] = {"full_refresh": node.config.full_refresh}
-        facets: Json = {"dbt_model": {"config": config}}
-        if node.owner:
-            facets["ownership"] = {"owners": [{"name": node.owner}]}
-        if node.columns:
-            facets["schema"] = {
-                "fields": [{"name": name, "type": column.data_type} for name, column in node.columns.items()]
-            }
-        return {"namespace": self.dataset_namespace, "name": node.table, "facets": facets}
-
-    def _event(self, event_time: str) -> Json:
-        return {"eventTime": event_time, "producer": ARTIFACTS_PRODUCER}
-
-
-def _with_error(run: Json, message: str | None) -> Json:
-    return run | {"facets": run["facets"] | {"errorMessage": {"message": message}}} if message else run
-
-
-def _assertion(test: ManifestNode, result: NodeResult) -> Json:
-    warns = result.status == "warn" or (test.config.severity or "").lower() == "warn"
-    about = {
-        "name": test.name,
-        "assertion": test.test_metadata.name or ("singular" if test.resource_type == "test" else "unit"),
-        "column": test.column_name,
-    }
-    return about | _verdict(result, failed=result.status in ("warn", "fail", "error"), warns=warns)
-
-
-def _verdict(result: NodeResult, *, failed: bool, warns: bool) -> Json:
-    """A test that was skipped, or a source that could not be queried, has no `success`."""
-    if not failed:
-        return {"success": True} if result.status in ("pass", "success") else {}
-    # A unit test's message shows the rows that differ.
-    is_counted = result.failures is not None and not result.unique_id.startswith("unit_test.")
-    actual = (
-        f"{result.failures} failing rows"
-        if is_counted
-        else without_colours(result.message or result.error or "")
-    )
-    return {"success": False, "severity": "warn" if warns else "error", "actual": actual or result.status}
-
-
-def _job_type(kind: str) -> Json:
-    return {"jobType": {"integration": "DBT", "jobType": kind, "processingType": "BATCH"}}
-
-
-def _run_id(runs: Results, name: str) -> str:
-    """The same on every import, so that importing twice changes nothing."""
-    return str(uuid5(NAMESPACE_URL, f"dbt:{runs.metadata.invocation_id}:{name}"))

@@ -59,6 +59,9 @@ class ArtifactsFacet(Struct):
     # The options that chose the invocation's nodes, quoted for a shell.
     selection: str | None = None
     empty: bool = False
+    # It ran under `hopwatch dbt`, which may have seen it stop before all its nodes had a result.
+    wrapped: bool = False
+    cut_short: bool = False
     loaded_batches: list[tuple[str, str]] = []
     failed_batches: list[tuple[str, str]] = []
 
@@ -108,6 +111,7 @@ def refine(event: Event, facts: Facts) -> Facts | None:
         if config.materialized:
             use.storage = STORAGE.get(config.materialized, Storage.TABLE)
             use.overwrites = config.materialized in REPLACED_WHOLE
+    spec.is_buffered = artifacts.wrapped
     spec.environment = environment_of_target(artifacts.target)
     if spec.kind is JobKind.TEST:
         read_test(event, facts)
@@ -201,6 +205,7 @@ def _handle(
         "target": artifacts.target or "",
         "profile": artifacts.profile or ("" if is_usual_profile else invocation.profile_name or ""),
         "vars": artifacts.vars or "",
+        "cut_short": "yes" * artifacts.cut_short,
     }
     if spec.kind is JobKind.INVOCATION:
         # Only with structured logs does an invocation send an error.

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, zip_longest
 from pathlib import Path
 from typing import Any, TypeVar
@@ -14,7 +14,8 @@ import msgspec
 from msgspec import inspect
 
 from lineage.names import GUESSED_SCHEME, Name, name_parts, normal_namespace, scheme_of
-from lineage.producers.dbt.artifacts import BUILT, Converter, Manifest, Results
+from lineage.producers.dbt.artifacts import BUILT, Manifest, Results
+from lineage.producers.dbt.converter import Converter, Wrapping
 from lineage.producers.dbt.log import unfinished_invocation
 from lineage.producers.event import BadEventError
 from lineage.streams import GZIP_ERRORS, as_text, unpacked
@@ -24,6 +25,8 @@ Artifact = TypeVar("Artifact")
 MAX_BYTES = 1024 * 1024 * 1024
 HEAD_BYTES = 1000
 TABLES_COMPARED = 5
+# Left by `hopwatch dbt`, so that an import of the folder makes the very same events.
+WRAPPING_FILE = "hopwatch_invocation.json"
 
 _SCHEMA_VERSION = re.compile(r'"dbt_schema_version"\s*:\s*"[^"]*/dbt/([\w-]+)/')
 _PLAIN: dict[type, type] = {inspect.StrType: str, inspect.IntType: int, inspect.BoolType: bool}
@@ -57,7 +60,7 @@ def read_artifacts(
         loaded = []
         for path in (path for path, file_kind in files if file_kind == kind):
             try:
-                loaded.append(_load(path, model))
+                loaded.append(load_artifact(path, model))
             except BadEventError as error:
                 report(f"{path}: {error}")
         return loaded
@@ -68,13 +71,28 @@ def read_artifacts(
             "dbt's results cannot be read without a manifest.json beside them; name the target folder"
         )
     manifest = max(manifests, key=lambda candidate: candidate.metadata.generated_at)
-    home = placement.dataset_namespace or _dataset_namespace(manifest, placement)
-    converter = Converter(manifest, placement.job_namespace or _job_namespace(manifest, placement), home)
     results = load("run-results", Results)
+    if wrapping := _wrapping_of(files[0][0].parent, results):
+        converter = Converter(manifest, wrapping.job_namespace, wrapping.dataset_namespace, wrapping)
+    else:
+        home = placement.dataset_namespace or _dataset_namespace(manifest, placement)
+        converter = Converter(manifest, placement.job_namespace or _job_namespace(manifest, placement), home)
     pairs = list(zip_longest(results, load("sources", Results))) or [(None, None)]
     died = unfinished_invocation(files[0][0].parent, results)
-    events = chain(*(converter.events(*pair) for pair in pairs), converter.invocation(died) if died else ())
-    return home, (json.dumps(event).encode() for event in events)
+    unwrapped = replace(converter, wrapping=None)
+    events = chain(*(converter.events(*pair) for pair in pairs), unwrapped.invocation(died) if died else ())
+    return converter.dataset_namespace, (json.dumps(event).encode() for event in events)
+
+
+def _wrapping_of(folder: Path, results: list[Results]) -> Wrapping | None:
+    with suppress(OSError, ValueError):
+        wrapping = msgspec.json.decode((folder / WRAPPING_FILE).read_bytes(), type=Wrapping)
+        return (
+            wrapping
+            if [each.metadata.invocation_id for each in results] == [wrapping.invocation_id]
+            else None
+        )
+    return None
 
 
 def _dataset_namespace(manifest: Manifest, placement: Placement) -> str:
@@ -108,7 +126,7 @@ def _built(manifest: Manifest) -> list[Any]:
     ][:TABLES_COMPARED]
 
 
-def _load(path: Path, model: type[Artifact]) -> Artifact:
+def load_artifact(path: Path, model: type[Artifact]) -> Artifact:
     content = _content(path)
     with suppress(ValueError, RecursionError):
         # Straight into the models, which skips the macros that make up most of a manifest.

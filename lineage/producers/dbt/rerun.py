@@ -34,6 +34,9 @@ def rerun_step(place: JobRun) -> Step | None:
     words += [f"--{option} {shlex.quote(options[option])}" for option in OPTIONS if option in options]
     arguments = " ".join(filter(None, words))
     from_artifacts = [report.spec.secondhand for report in _reports_around(run)]
+    if run.spec.is_buffered:
+        namespace = f"--job-namespace {shlex.quote(run.job.namespace)}" if run.job.namespace != "dbt" else ""
+        return Step(place.job, f"hopwatch dbt {arguments} {namespace}".strip())
     if all(from_artifacts):
         return Step(place.job, f"dbt {arguments}{INGEST}")
     notes = (

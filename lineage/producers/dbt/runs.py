@@ -93,6 +93,8 @@ class DbtRuns(Reconciler):
 
     def reports_whole_selection(self, selection: Run) -> bool:
         is_told = selection.spec.secondhand or selection.spec.handle.get("mode") == "logs"
+        if "cut_short" in selection.spec.handle:
+            return False
         # The default mode omits what it passed over, but only `build` does that without a node failing.
         return bool(selection.children) and (
             is_told or dbt_rerun.command_of(selection) in ("run", "snapshot")
@@ -105,8 +107,16 @@ class DbtRuns(Reconciler):
         }
         return run.job == other.job or (len(projects) == 1 and "" not in projects)
 
+    def node_of(self, run: Run) -> str | None:
+        """The default mode of dbt-ol reports all of a model's tests as one job, which is no node."""
+        is_named_so = run.kind is JobKind.TEST and (
+            run.spec.secondhand or run.spec.handle.get("mode") == "logs"
+        )
+        is_test = is_named_so and run.job.name.startswith(("test.", "unit_test."))
+        return run.job.name if is_test else run.spec.node_id
+
     def setup_advice(self, run: Run) -> tuple[str, str, str] | None:
-        # Artifacts never name a parent, so there is nothing to set.
+        # Artifacts name no parent, and our wrapper reports a death by itself.
         if run.kind is not JobKind.INVOCATION or run.parent_link or run.spec.secondhand:
             return None
         return (

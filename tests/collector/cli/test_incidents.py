@@ -24,7 +24,7 @@ def test_an_incident_names_every_affected_table_and_how_to_respond(failed_load, 
     lines = typed("incident show 1")[1].splitlines()
     assert {f"  mart{number}" for number in range(5)} < set(lines)
     assert "  hopwatch incident acknowledge 1" in lines
-    assert typed(lines[-1].removeprefix("  hopwatch"))[0] == 0
+    assert typed(lines[-1].removeprefix("  hopwatch").replace("WHY", "migration"))[0] == 0
     assert "Silenced until" in typed("incidents")[1]
     assert "Silence 1 has ended" in typed("silence end 1")[1]
     assert "Silenced until" not in typed("incidents")[1]

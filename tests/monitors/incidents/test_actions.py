@@ -91,13 +91,13 @@ def test_a_symptom_is_not_left_open_inside_a_cause_that_was_resolved_by_hand(dep
 @pytest.mark.parametrize("what", [{"job": "load"}, {"dataset": "ra*"}])
 def test_a_silence_is_quiet_during_and_alerts_after(deployment, what):
     deployment.configure(0.5, jobs=HOURLY)
-    add_silence(deployment.store, Silence(at(1.5), at(4), "migration", **what))
+    add_silence(deployment.store, Silence(at(1.5), at(4), "migration", **what), at(1.5))
     load(deployment, 1)
     assert [told(deployment, time) for time in (2.5, 3.9, 4)] == [[], [], ["opened warn"]]
 
 
 def test_a_silence_on_one_affected_table_hides_nothing(deployment):
-    add_silence(deployment.store, Silence(at(0), at(4), "migration", dataset="mart"))
+    add_silence(deployment.store, Silence(at(0), at(4), "migration", dataset="mart"), at(0))
     deployment.send(run(1, "load", [], ["raw"], "FAIL"), run(1.01, "build", ["raw"], ["mart"]))
     assert told(deployment, 1.1) == ["opened warn"]
 

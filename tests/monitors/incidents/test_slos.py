@@ -192,5 +192,5 @@ def test_acknowledging_reaches_the_alert_of_each_merged_incident_once(deployment
 
 def test_silencing_a_merged_incident_silences_the_one_that_lives_on(deployment, stale):
     told(deployment, 2.95)
-    silence = add_silence(deployment.store, Silence(at(3), at(4), "known", incident=stale["warn"]))
+    silence = add_silence(deployment.store, Silence(at(3), at(4), "known", incident=stale["warn"]), at(3))
     assert silence.incident == stale["page"]

@@ -1,0 +1,1 @@
+"""Runs dbt or any other command, and reports the run."""

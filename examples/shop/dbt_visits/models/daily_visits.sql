@@ -1,0 +1,1 @@
+select day, visitors from {{ source('raw', 'visits') }}

@@ -1,0 +1,1 @@
+select count(*) as days, sum(visitors) as visitors from {{ ref('daily_visits') }}

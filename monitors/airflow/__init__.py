@@ -1,0 +1,1 @@
+"""Asks Airflow what happened, and has it carry out the steps of a repair."""

@@ -1,0 +1,1 @@
+"""Carries out the rerun plan of an incident, once a person has confirmed it."""
