@@ -49,6 +49,7 @@ def airflow(tmp_path):
     with closing(Shell(tmp_path, environment, tmp_path)) as shell:
         shell.run("airflow db migrate")
         shell.start("scheduler", "airflow scheduler --skip-serve-logs")
+        shell.run("airflow sync-perm")
         person = "--firstname a --lastname b --email hopwatch@example.com --role Op"
         shell.run(f"airflow users create --username hopwatch --password '{LOGIN['password']}' {person}")
         shell.start("webserver", f"airflow webserver --hostname 127.0.0.1 --port {port} --workers 1")

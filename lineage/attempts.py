@@ -7,7 +7,6 @@ from enum import StrEnum
 from functools import cached_property
 from typing import Any, Protocol, TypeVar
 
-from msgspec import Struct
 from msgspec.structs import asdict, replace
 
 from lineage.facts import DataInterval, DatasetRef, JobKind, JobSpec, Outcome, RunFacts, ScheduledRun, State
@@ -291,7 +290,8 @@ class ActionKind(StrEnum):
     BACKFILL = "backfill"
 
 
-class Action(Struct, frozen=True, omit_defaults=True):
+@dataclass(frozen=True)
+class Action:
     """What a step asks of a scheduler."""
 
     kind: ActionKind

@@ -1,6 +1,6 @@
 """What the config tells this package: environments, declared jobs and datasets, and their checks."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import cached_property
@@ -97,6 +97,13 @@ class CheckHistory(Protocol):
         """Whether it is in error, overdue or cut off from its warehouse. Learning is none of these."""
 
 
+class Deadlines(Protocol):
+    def before(self, timestamp: datetime) -> Iterator[datetime]:
+        """Those at or before it, the latest first."""
+
+    def after(self, timestamp: datetime) -> datetime | None: ...
+
+
 @dataclass(frozen=True)
 class DeclaredSlo:
     """Who relies on one of a dataset's SLOs, and what happens to them if it is missed."""
@@ -117,6 +124,7 @@ class DeclaredDataset:
     tolerates: timedelta | None = None
     checks: Sequence[CheckHistory] = ()
     slos: Sequence[DeclaredSlo] = ()
+    ready_by: Deadlines | None = None
 
 
 @dataclass(frozen=True)

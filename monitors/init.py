@@ -3,13 +3,18 @@
 import glob
 import json
 import re
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from itertools import islice
 
 from pydantic import SecretStr, ValidationError
 from sqlalchemy import URL
 
+from lineage.forecast.suggestions import UsualTime, usual_times
+from lineage.settings import Settings
+from lineage.snapshot import open_snapshot
 from monitors.anomaly.automatic import table_name
 from monitors.contracts.importers.table import Suggestion, suggest, time_columns
 from monitors.validation import reason_of
@@ -17,6 +22,7 @@ from monitors.warehouses.engine import CatalogEntry, WarehouseError
 from monitors.warehouses.registry import WarehouseConfig
 from monitors.warehouses.session import Session
 from sql.errors import InputError
+from sql.store import Store, open_store
 
 INSPECTION_TIMEOUT = timedelta(seconds=20)
 
@@ -40,7 +46,7 @@ warehouses:
 # Each time_column is inferred from names and types. It should be business time, not load time.
 datasets:
 {datasets}
-# alerts:
+{deadlines}# alerts:
 #   routes:
 #     - to: https://hooks.example.com/data
 """
@@ -82,8 +88,21 @@ def inspect(warehouse: WarehouseConfig, limit: int, now: datetime) -> Inspection
     return Inspection(tables, suggestions)
 
 
+def usual_times_in(store_url: str, limit: int, now: datetime) -> list[UsualTime]:
+    """None without a store, which a first config is often written before."""
+    if (path := Store(store_url).path) and not path.exists():
+        return []
+    with closing(open_store(store_url)) as store, open_snapshot(store, Settings(), now) as snapshot:
+        return list(islice(usual_times(snapshot), limit))
+
+
 def starter_config(
-    warehouse: WarehouseConfig, found: Inspection, variable: str, *, is_from_variable: bool
+    warehouse: WarehouseConfig,
+    found: Inspection,
+    variable: str,
+    deadlines: Sequence[UsualTime] = (),
+    *,
+    is_from_variable: bool,
 ) -> str:
     fallback = "" if is_from_variable else f":-{_public(warehouse.engine.url)}"
     schemas = sorted({table.parts[-2] for table in found.tables if table.parts[1:]})
@@ -95,6 +114,7 @@ def starter_config(
     datasets = (_dataset(suggestion, "1d" if is_metered else "1h") for suggestion in found.suggestions)
     return TEMPLATE.format(
         variable=variable,
+        deadlines="".join(map(_deadline, deadlines)),
         url=json.dumps(f"${{{variable}{fallback}}}", ensure_ascii=False),
         namespace=_scalar(warehouse.engine.namespace()),
         watch=METERED.format(watch=watch) if is_metered else watch,
@@ -130,6 +150,15 @@ def _dataset(suggestion: Suggestion, every: str) -> str:
     prefix = "  " if suggestion.max_age_days else "  # "
     evidence = "".join(character if character.isprintable() else " " for character in suggestion.evidence)
     return f"  # {evidence}\n" + "".join(f"{prefix}{line}\n" for line in lines)
+
+
+def _deadline(usual: UsualTime) -> str:
+    days = "*" if len(usual.weekdays) == 7 else ",".join(str((day + 1) % 7) for day in sorted(usual.weekdays))
+    cron = f"{usual.deadline.minute} {usual.deadline.hour} * * {days}"
+    return (
+        f"  # It was ready by {usual.ready_at:%H:%M} UTC in nine of ten runs. Set the time that you need.\n"
+        f'  # - {{table: {_scalar(usual.dataset.name)}, ready_by: "{cron}"}}\n\n'
+    )
 
 
 def _scalar(text: str) -> str:

@@ -17,6 +17,7 @@ from monitors.config.settings import objectives_of
 from monitors.contracts.catalog import ContractProblem
 from monitors.gates.results import forget_changes, lock_gates, pending_changes
 from monitors.incidents.causes import removed_checks, traced_faults
+from monitors.incidents.deadlines import DeadlineFaults
 from monitors.incidents.downtime import note_sweep
 from monitors.incidents.gates import gate_faults
 from monitors.incidents.grouping import Grouping
@@ -77,7 +78,12 @@ def sweep(
         faults |= airflow_faults(snapshot, config, incidents)
         checked = None if everything else statuses.marks.datasets
         faults |= check_errors(snapshot, config, incidents, checked)
-        slos = SloFaults(snapshot, statuses, incidents, Grouping(incidents, faults).holders(), watermarks)
+        holders = Grouping(incidents, faults).holders()
+        lateness = DeadlineFaults(snapshot, incidents, holders, watermarks).evaluate(statuses)
+        if lateness.faults:
+            faults |= lateness.faults
+            holders = Grouping(incidents, faults).holders()
+        slos = SloFaults(snapshot, statuses, incidents, holders, watermarks, lateness.late)
         slos.evaluate(objectives)
 
         removed = removed_checks(snapshot, incidents) if everything else []
@@ -93,12 +99,12 @@ def sweep(
         )
         notifier.repeat_closings()
         lifecycle.note_removals(removed)
-        lifecycle.apply(faults | slos.faults, slos.impacts)
+        lifecycle.apply(faults | slos.faults, slos.impacts, lateness.risks)
         lifecycle.notify(backlog)
         notifier.notify_new_routes(lifecycle.incidents.values())
         notifier.send_digests(watermarks)
         forget_changes(connection, gates)
-        append(connection, observations)
+        append(connection, observations + lateness.observations)
         save_statuses(connection, statuses)
         for index in indexes:
             index.save(connection)

@@ -26,11 +26,14 @@ from lineage.trace.job_report import trace_job
 from lineage.trace.report import trace
 from monitors.anomaly.automatic import watched_warehouses
 from monitors.anomaly.catalog_poll import poll_catalog_if_due
+from monitors.anomaly.load_counts import count_loads
 from monitors.checks.scheduling import poll
 from monitors.config.loader import parse_config
 from monitors.config.settings import lineage_settings, monitors_of
+from monitors.incidents.deadlines import LOOK_AT
 from monitors.incidents.records import open_incidents
 from monitors.sweep import sweep
+from monitors.watermarks import Watermarks
 from sql.schema import dataset_status, job_status, marks, outbox
 from sql.store import open_store
 
@@ -108,6 +111,10 @@ class Hopwatch:
         ):
             poll_catalog_if_due(self.store, self.settings, scope, lambda: instant(now))
 
+    def count(self, now: int) -> None:
+        for scope in watched_warehouses(self.config.warehouses, self.monitors).values():
+            count_loads(self.store, self.settings, scope, lambda: instant(now))
+
     def work(self, now: int) -> list[Alert]:
         """Leaves out the sweeps that have nothing to do, since a day has thousands."""
         if now % POLL_EVERY == 0:
@@ -134,6 +141,7 @@ class Hopwatch:
                 connection.scalar(select(func.min(each.c.due_at)))
                 for each in (marks, job_status, dataset_status)
             ]
+            dues += [at for name, at in Watermarks(connection).items() if name.startswith(LOOK_AT)]
             for incident in open_incidents(connection).values():
                 dues += [incident.clear_since, None if incident.notified else incident.notify_at]
         return min(filter(None, dues), default=LATEST)
@@ -181,6 +189,6 @@ class Hopwatch:
 
     def _culprit(self, job: Name | None, dataset: Name | None, kind: str) -> str:
         """A missed run is reported for the job that writes the table, and is the fault of its DAG."""
-        if job is None:
+        if job is None or kind == CauseKind.CHECK_FAILED:
             return dataset.name if dataset else ""
         return self._dag_of.get(job.name, job.name) if kind == CauseKind.MISSED else job.name

@@ -44,7 +44,7 @@ def play(scenario: Scenario, warehouse_url: str, store_file: Path, tick: int) ->
         for now in _ticks(scenario, tick):
             world.run_until(now)
             arrivals = world.wire.arrivals(now)
-            if world.writes and now % POLL_EVERY == 0:
+            if world.writes:
                 warehouse.apply(world.writes)
                 world.writes.clear()
             hopwatch.watch(now)
@@ -52,6 +52,8 @@ def play(scenario: Scenario, warehouse_url: str, store_file: Path, tick: int) ->
             asked = truths(world.deployment, world.ledger, is_watched=watch) if is_inspected else {}
             for name, contestant in contestants.items():
                 contestant.hear(arrivals)
+                if arrivals and contestant is hopwatch:
+                    hopwatch.count(now)
                 if api and contestant is hopwatch:
                     api.poll(now)
                 for alert in contestant.work(now) if now >= live_from else ():
@@ -81,4 +83,4 @@ def _ticks(scenario: Scenario, tick: int) -> list[int]:
     """The days of history and those of recovery pass in longer steps."""
     live = range(scenario.history_days * DAY, (scenario.first_fault_day + scenario.fault_days) * DAY, tick)
     recovery = range(live.stop, scenario.days * DAY, POLL_EVERY)
-    return [*range(HOUR, live.start, HOUR), *live, *recovery]
+    return [*range(HOUR, live.start, 10 * MINUTE), *live, *recovery]

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from lineage.names import Name
 
 TRACE_EXITS = {"broken": Exit.FAILING, "unknown": Exit.CANNOT_TELL}
+ETA_EXITS = {"late": Exit.FAILING, "unknown": Exit.CANNOT_TELL}
 
 SearchWords = Annotated[str | None, typer.Argument(help="Words that the name must all contain.")]
 OwnerOption = Annotated[str | None, typer.Option("--owner", help="Only those with this owner.")]
@@ -42,6 +43,17 @@ def trace(
     answer = source.call(Tracer.trace, None if job else dataset, namespace, at, dataset if job else None)
     source.show(answer, print_trace)
     raise typer.Exit(TRACE_EXITS.get(answer.status, Exit.FINE))
+
+
+@with_source
+def eta(source: Source, dataset: DatasetName, namespace: Namespace = None, at: AtOption = None) -> None:
+    """Forecast when a table will be ready, and show the jobs that delay it."""
+    from collector.cli.lineage_output import print_eta
+    from collector.operations.lineage import Tracer
+
+    answer = source.call(Tracer.eta, dataset, namespace, at)
+    source.show(answer, print_eta)
+    raise typer.Exit(ETA_EXITS.get(answer.status, Exit.FINE))
 
 
 @with_source

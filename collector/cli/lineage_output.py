@@ -10,6 +10,7 @@ from lineage.environments import PRODUCTION
 from lineage.explore.columns import ColumnEdge, ColumnGraph, ColumnName
 from lineage.explore.impact import Impact
 from lineage.explore.listing import DatasetPage, JobList, RunPage
+from lineage.forecast.eta import Eta, Readiness, delays_of
 from lineage.producers.registry import merged_steps
 from lineage.schedules.overruns import Overrun
 from lineage.status.faults import CauseKind, Status
@@ -24,12 +25,36 @@ STATUS_STYLES = {
     Status.BROKEN: "bold red",
     Status.UNKNOWN: "bold",
 }
+ETA_STYLES = {Readiness.AT_RISK: "bold yellow", Readiness.LATE: "bold red", Readiness.UNKNOWN: "bold"}
 MESSAGE_LINES = 6
 PATH_STEPS = 10
 MOST_GAPS = 8
 MOST_STALE = 8
 
 OUTCOME_STYLES = {"succeeded": "green", "failed": "bold red", "lost": "bold red", "running": ""}
+
+
+def print_eta(eta: Eta) -> None:
+    style = ETA_STYLES.get(eta.status, "bold green")
+    say(
+        (eta.status.replace("_", " ").upper(), style),
+        "  ",
+        (eta.dataset.name, "bold"),
+        notes(eta.dataset.namespace),
+    )
+    say(eta.message)
+    if eta.earliest and eta.latest and eta.earliest != eta.latest:
+        say(f"80% range: {format_timestamp(eta.earliest)} to {format_timestamp(eta.latest)}")
+    if eta.ready_by:
+        say(f"Deadline: {when(eta.ready_by, eta.at)}")
+    if eta.path:
+        say()
+        say(("Critical path", "bold"), notes("times in UTC"))
+    width = max((len(step.job.name) for step in eta.path), default=0)
+    for step in eta.path:
+        name = step.job.name.ljust(width), "bold yellow" if step.job == eta.bottleneck else ""
+        times = f"{step.started_at:%H:%M} to {step.ended_at:%H:%M}"
+        say("  ", name, f"  {step.state:7}  {times}", notes(delays_of(step)))
 
 
 def print_trace(trace: Trace) -> None:

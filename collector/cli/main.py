@@ -34,6 +34,7 @@ COMMANDS: dict[str, tuple[Callable[..., None], ...]] = {
     "On call": (
         incidents.incidents,
         lineage.trace,
+        lineage.eta,
         lineage.missed,
         repair.repair,
         lineage.accept,

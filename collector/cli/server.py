@@ -35,11 +35,11 @@ def init(
     limit: Annotated[int, typer.Option(min=0, help="How many tables to suggest checks for.")] = 20,
     force: Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")] = False,
     config: ConfigFile = None,
-    db: Annotated[str | None, typer.Option("--db", hidden=True)] = None,
+    db: Db = DEFAULT_DB,
 ) -> None:
-    """Inspect a warehouse and write a commented starter config."""
+    """Inspect a warehouse and the events so far, and write a commented starter config."""
     from collector.app import DEFAULT_CONFIG
-    from monitors.init import has_secret, inspect, starter_config, warehouse_at
+    from monitors.init import has_secret, inspect, starter_config, usual_times_in, warehouse_at
 
     path = config or DEFAULT_CONFIG
     if path.exists() and not force:
@@ -50,7 +50,9 @@ def init(
         raise InputError(f"Give the warehouse's URL, or export it as {variable}.")
     warehouse = warehouse_at(address)
     found = inspect(warehouse, limit, clock.now())
-    text = starter_config(warehouse, found, variable, is_from_variable=not url)
+    text = starter_config(
+        warehouse, found, variable, usual_times_in(db, limit, clock.now()), is_from_variable=not url
+    )
     try:
         with path.open("w" if force else "x", encoding="utf-8") as file:
             file.write(text)

@@ -280,7 +280,7 @@ def remedies_for(kind: SubjectKind, report: FaultReport) -> list[Remedy]:
     cause, if_fine = report.cause, "If the data is fine as it is"
     if report.gate or report.silence or cause.fixed or cause.kind is CauseKind.REPORTED:
         return []
-    if cause.kind is not CauseKind.CHECK_FAILED and cause.job:
+    if cause.job and (cause.kind is not CauseKind.CHECK_FAILED or kind is SubjectKind.LOAD):
         job = "--namespace", cause.job.namespace, "--reason", REASON_TO_FILL_IN
         name = (report.scheduled_job or cause.job).name
         accept = Remedy(if_fine, _command("accept", name, *job), "accept")
@@ -291,6 +291,10 @@ def remedies_for(kind: SubjectKind, report: FaultReport) -> list[Remedy]:
     if kind in (SubjectKind.SLO, SubjectKind.BUDGET):
         return [Remedy("To see its budget", _command("slo"))]
     table = cause.dataset
+    if kind is SubjectKind.DEADLINE:
+        return [
+            Remedy("To see its critical path", _command("eta", table.name, "--namespace", table.namespace))
+        ]
     again = Remedy("Once it is fixed, to measure again at once", _command("check", table.name), "check")
     check = "--namespace", table.namespace, "--check", cause.check, "--reason", REASON_TO_FILL_IN
     is_error = cause.effect is Status.UNKNOWN

@@ -25,6 +25,7 @@ from lineage.explore.listing import (
     list_jobs,
     list_runs,
 )
+from lineage.forecast.eta import Eta, Forecaster
 from lineage.graph.lookup import find_dataset, find_job, job_ids_named
 from lineage.graph.overrides import Decision
 from lineage.names import Name
@@ -64,6 +65,12 @@ class Tracer:
         return replace(
             answer, causes=masked(self.app, answer.causes), symptoms=masked(self.app, answer.symptoms)
         )
+
+    @operation("GET", "/eta")
+    def eta(self, name: Required, namespace: str | None = None, at: AsOf = None) -> Eta:
+        """When the dataset will be ready, with an 80% range, and which job is delaying it."""
+        with self.app.snapshot(at) as snapshot:
+            return Forecaster(snapshot, dataset_asked_about(snapshot, name, namespace or None)).current()
 
     @operation("GET", "/missed")
     def missed(self, at: AsOf = None) -> MissedJobs:

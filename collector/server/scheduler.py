@@ -31,6 +31,7 @@ from monitors.alerts.outbox import abandon_unrouted, free_claims
 from monitors.alerts.routes import AlertRoute
 from monitors.anomaly.automatic import watched_warehouses
 from monitors.anomaly.catalog_poll import poll_catalog_if_due
+from monitors.anomaly.load_counts import count_loads
 from monitors.checks.monitor import Monitor
 from monitors.checks.scheduling import poll, probe
 from monitors.config.settings import monitors_of
@@ -203,6 +204,10 @@ class Scheduler:
             work = partial(poll_catalog_if_due, settings=settings, watched=scope, clock=now)
             tick = min(config.sweep_every, scope.warehouse.watch.every)
             tasks[f"watch of {name}"] = ScheduledTask(TaskKind.WATCH, tick, work)
+            work = partial(count_loads, settings=settings, watched=scope, clock=now)
+            tasks[f"count of loads in {name}"] = ScheduledTask(
+                TaskKind.WATCH, config.sweep_every, work, f"watch of {name}"
+            )
         for instance in config.airflow:
             work = partial(Poller(Airflow(instance)).poll, settings=settings, clock=now)
             tasks[f"poll of the Airflow {instance.namespace}"] = ScheduledTask(

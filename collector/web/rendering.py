@@ -18,6 +18,7 @@ from collector import clock
 from collector.api.state import way_to_root
 from collector.auth.access import COOKIE, NOBODY, VISITOR
 from collector.auth.policy import Scope
+from lineage.forecast.eta import delays_of
 from lineage.names import Name
 from lineage.status.owners import owner_names
 from lineage.text import counted, first_line
@@ -35,8 +36,19 @@ Text = Annotated[str, Form(max_length=10_000)]
 # Each tone has a sign too, so that colour is never the only clue.
 SIGNS = {"good": "✓", "bad": "✕", "warn": "!", "busy": "▸", "none": "?"}
 TONES = {
-    "good": ("healthy", "succeeded", "pass", "ok", "resolved", "reviewed", "sent", "loaded"),
-    "bad": ("broken", "failed", "fail", "lost", "page", "missed", "open", "spent", "missing"),
+    "good": (
+        "healthy",
+        "succeeded",
+        "pass",
+        "ok",
+        "resolved",
+        "reviewed",
+        "sent",
+        "loaded",
+        "ready",
+        "on_time",
+    ),
+    "bad": ("broken", "failed", "fail", "lost", "page", "missed", "open", "spent", "missing", "late"),
     "warn": (
         "at_risk",
         "warn",
@@ -156,6 +168,7 @@ _templates.filters |= {
     "ago": ago,
     "as_text": as_text,
     "counted": counted,
+    "delays": delays_of,
     "duration": format_duration,
     "first_line": first_line,
     "headline": headline,

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+from lineage.forecast.eta import Eta, Readiness, roughly
 from lineage.timestamps import DAY
 from monitors.alerts.messages import Severity
 from monitors.incidents.records import Incident
@@ -46,3 +47,67 @@ def week_of(incidents: Sequence[Incident], now: datetime) -> Week:
     drawn = sorted(incidents, key=lambda each: (each.severity is Severity.PAGE, each.opened_at))[-MOST_BARS:]
     drawn.sort(key=lambda incident: incident.opened_at)
     return Week(Axis(now - WEEK, now), days, [(each, heading_of(each)) for each in drawn], len(incidents))
+
+
+def axis_of(eta: Eta) -> Axis | None:
+    """Around its critical path, the usual one and its deadline."""
+    times = [
+        time
+        for step in eta.path
+        for time in (step.started_at, step.ended_at, step.usual_start, step.usual_end)
+    ]
+    if not times:
+        return None
+    times += filter(None, (eta.ready_by, None if eta.status is Readiness.READY else eta.at))
+    margin = max((max(times) - min(times)) / 50, timedelta(seconds=1))
+    return Axis(min(times) - margin, max(times) + margin)
+
+
+@dataclass(frozen=True)
+class ReadyMark:
+    deadline: datetime
+    x: float
+    y: float
+    is_late: bool
+    text: str
+
+
+@dataclass(frozen=True)
+class ReadyTimes:
+    """On a chart of 600 by 120. A cycle that never became ready is drawn at the top."""
+
+    marks: list[ReadyMark]
+    zero: float
+    top: str
+    bottom: str
+
+    @property
+    def met(self) -> int:
+        return sum(not mark.is_late for mark in self.marks)
+
+
+def ready_times_of(times: Sequence[tuple[datetime, datetime | None]]) -> ReadyTimes | None:
+    """From deadlines and when each was met, the newest first."""
+    delays = [ready_at - deadline for deadline, ready_at in times if ready_at]
+    if len(times) < 2 or not delays:
+        return None
+    minute = timedelta(minutes=1)
+    low, high, axis = min(-minute, *delays), max(minute, *delays), Axis(times[-1][0], times[0][0])
+
+    def height(delay: timedelta) -> float:
+        return round(115 - 110 * (delay - low) / (high - low), 1)
+
+    def words(delay: timedelta) -> str:
+        return f"{roughly(abs(delay))} {'late' if delay > timedelta() else 'early'}"
+
+    marks = [
+        ReadyMark(
+            deadline,
+            round(5 + 5.9 * axis.place(deadline), 1),
+            height(ready_at - deadline if ready_at else high),
+            ready_at is None or ready_at > deadline,
+            words(ready_at - deadline) if ready_at else "Not ready",
+        )
+        for deadline, ready_at in reversed(times)
+    ]
+    return ReadyTimes(marks, height(timedelta()), words(high), words(low))

@@ -8,7 +8,7 @@ from enum import Enum, auto
 from lineage.status.faults import CauseKind, Fault, SubjectKind
 
 # The subjects whose faults are propagated along lineage.
-TRACED = (SubjectKind.JOB, SubjectKind.SCHEDULE, SubjectKind.SKIP, SubjectKind.CHECK)
+TRACED = (SubjectKind.JOB, SubjectKind.SCHEDULE, SubjectKind.SKIP, SubjectKind.CHECK, SubjectKind.LOAD)
 
 # How far a table's business time may run ahead of its loads. A date counts to the end of its day.
 LONGEST_LAG = timedelta(days=1)
@@ -106,7 +106,8 @@ def _passed_rows_on(pair: Pair) -> bool:
         # The producer's own test of lateness has found what our check has.
         return cause.kind is CauseKind.CHECK_FAILED and cause.breaks and not cause.bad_content
     if cause.dataset == symptom.dataset:
-        return symptom.is_automatic and not cause.is_automatic and _could_cause(pair)
+        is_surer = not cause.is_automatic or (_LOAD(cause) and not _LOAD(symptom))
+        return symptom.is_automatic and is_surer and _could_cause(pair)
     # Tables in a loop must not all explain each other away.
     return not pair.is_in_loop and _could_cause(pair)
 
@@ -121,7 +122,7 @@ def _could_cause(pair: Pair) -> bool:
     # Missing rows show that a skip, or a miss by a learned schedule, did harm.
     has_not_run = cause.kind is CauseKind.SKIPPED or cause.subject.kind is SubjectKind.SCHEDULE
     # One automatic monitor may explain another, but never a declared check.
-    return cause.breaks or has_not_run or (symptom.is_automatic and cause.is_automatic)
+    return cause.breaks or has_not_run or _LOAD(cause) or (symptom.is_automatic and cause.is_automatic)
 
 
 def _fell_due_since(pair: Pair) -> bool:
@@ -153,6 +154,7 @@ def _came_first(pair: Pair) -> bool:
 
 
 _SCHEDULER, _GATE, _SLO = _of(SubjectKind.SCHEDULER), _of(SubjectKind.GATE), _of(SubjectKind.SLO)
+_LOAD = _of(SubjectKind.LOAD)
 _SCHEDULED = _of(SubjectKind.SCHEDULE, SubjectKind.JOB)
 _TASK_OR_CHECK = _of(SubjectKind.JOB, SubjectKind.CHECK)
 

@@ -43,6 +43,9 @@ class SubjectKind(StrEnum):
     SCHEDULE = "missed"
     SKIP = "skip"
     CHECK = "check"
+    # The size of a job's load.
+    LOAD = "load"
+    DEADLINE = "deadline"
     GATE = "gate"
     SLO = "slo"
     BUDGET = "budget"

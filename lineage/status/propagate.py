@@ -21,10 +21,12 @@ from lineage.schedules.missed import is_abandoned
 from lineage.schedules.partitions import Window
 from lineage.snapshot import Snapshot, cached
 from lineage.status.assertion_faults import failing_tests, unfinished_tests
+from lineage.status.awaited_inputs import unless_awaiting_input
 from lineage.status.check_faults import failing_checks
 from lineage.status.dependencies import awaited_faults, dependency_faults
 from lineage.status.explains import Pair, explains, may_be_symptom
 from lineage.status.faults import CauseKind, Fault, Route, Subject, SubjectKind, is_accepted
+from lineage.status.load_faults import odd_loads
 from lineage.status.removed_writers import build_faults
 from lineage.status.versions import Read, Version, reads_of, version_of
 from lineage.status.writer_faults import overruns_on
@@ -81,10 +83,14 @@ def own_faults(snapshot: Snapshot, dataset: Name, at: datetime) -> list[Fault]:
     # An ephemeral model is no table: whatever holds it up holds up its readers too.
     is_ephemeral = storage_of(snapshot, dataset, at) is Storage.EPHEMERAL
     faults = [] if is_ephemeral else [*build_faults(snapshot, dataset, at)]
+    if at == snapshot.at:
+        faults = [unless_awaiting_input(snapshot, fault) for fault in faults]
     if is_dropped(snapshot, dataset, at):
         # Nobody waits for a table that was dropped, but a job that then fails to recreate it is at fault.
         faults = [fault for fault in faults if fault.kind is not CauseKind.MISSED]
     else:
+        if not any(fault.bad_content for fault in faults):
+            faults += odd_loads(snapshot, dataset, at)
         faults += dependency_faults(snapshot, dataset, at)
         faults += awaited_faults(snapshot, dataset) if at == snapshot.at else []
     faults = [
@@ -230,7 +236,12 @@ def _combine(
     # In an order in which each can be explained only by those before it.
     own = sorted(
         _unforgiven(snapshot, node),
-        key=lambda fault: (may_be_symptom(fault), fault.check is not None, fault.is_automatic),
+        key=lambda fault: (
+            may_be_symptom(fault),
+            fault.check is not None,
+            fault.is_automatic,
+            fault.is_automatic and not fault.job,
+        ),
     )
     for fault in own:
         if cause := may_be_symptom(fault) and _explain(snapshot, fault, exposures, own, loop or ()):

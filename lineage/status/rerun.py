@@ -9,7 +9,7 @@ import networkx as nx
 
 from lineage.attempts import FAILURES, Action, JobRun, Run, SchedulerStep, Step
 from lineage.facts import DataInterval, Outcome, State, Storage
-from lineage.graph.edges import only_appends, outputs_of
+from lineage.graph.edges import only_appends, outputs_of, overwrites
 from lineage.graph.identity import shown
 from lineage.graph.lookup import job_name
 from lineage.graph.parents import parent_jobs
@@ -25,6 +25,7 @@ from lineage.status.versions import Read, reads_by, version_of
 from lineage.status.writers import latest_attempt, latest_build, storage_of, writer_records
 
 APPENDS = "{}, so a rerun would add rows twice. Delete those that the run added, then: {}"
+DOUBLED = "It loaded too many rows, and a rerun may add more. Delete those that the run added, then: {}"
 
 # One command is one step, however many jobs it is for.
 StepKey = str
@@ -246,6 +247,10 @@ def _step_for(snapshot: Snapshot, fault: Fault) -> PlanStep | None:
         if advised := _advised(snapshot, fault, job):
             return advised
         return PlanStep.of(job_id, rerun_step(place, job, never_started=True) if place else Step(job, None))
+    if place and fault.excess and fault.dataset and not overwrites(snapshot, place.run, fault.dataset):
+        step = _repeat(snapshot, place.run).step
+        note = DOUBLED.format(step.command) if step.command else step.note
+        return PlanStep(place.job_id, Step(step.job, None, note))
     if fault.reason and fault.job and (advised := _advised(snapshot, fault, fault.job)):
         return advised
     if (run := fault.own_run) and fault.is_partition and run.final_attempt.event.detail.batches:

@@ -85,9 +85,8 @@ def instances_in(airflow: Airflow, runs: Collection[tuple[str, str]]) -> list[Ta
 def tries_of(airflow: Airflow, task: TaskInstance) -> list[TaskInstance]:
     index = f"/{task.map_index}" if task.map_index >= 0 else ""
     path = f"{dag_path(*task.key)}/taskInstances/{task.task_id}{index}/tries"
-    key = "task_instances" if airflow.is_airflow_3 else "task_instances_history"
     with _doing_without(404):
-        return airflow.whole(path, key, TaskInstance)
+        return airflow.whole(path, "task_instances", TaskInstance)
     return []
 
 

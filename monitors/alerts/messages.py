@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from enum import StrEnum
 from uuid import uuid4
 
@@ -9,11 +10,13 @@ from lineage.attempts import Step
 from lineage.explore.impact import AffectedConsumer
 from lineage.facts import DataInterval
 from lineage.names import Name
-from lineage.status.faults import CauseKind
+from lineage.status.faults import CauseKind, Status
+from lineage.status.load_faults import LOAD_SIZE
 from lineage.text import first_line, listed, shorten
 from lineage.timestamps import format_timestamp
 from lineage.trace.answers import Cause
 
+READY_BY = "ready_by"
 HEADLINES = {
     CauseKind.FAILED: "{job} failed",
     CauseKind.LOST: "{job} started and never ended",
@@ -58,6 +61,24 @@ class SloImpact:
 
 
 @dataclass(frozen=True)
+class DeadlineRisk:
+    """A deadline that an incident puts at risk, or has made a table miss."""
+
+    # The deadline's own subject, as text.
+    root: str
+    dataset: Name
+    ready_by: datetime
+    is_late: bool
+    expected_at: datetime | None
+    message: str
+
+    @property
+    def summary(self) -> str:
+        state = "has missed" if self.is_late else "will probably miss"
+        return f"{shorten(self.dataset.name, 120)} {state} its deadline of {format_timestamp(self.ready_by)}"
+
+
+@dataclass(frozen=True)
 class Alert:
     """An incident, as routes, silences and receivers see it."""
 
@@ -76,6 +97,7 @@ class Alert:
     # What went wrong at the cause, for the channels that people read.
     headline: str | None = None
     exposures: list[AffectedConsumer] = field(default_factory=list)
+    deadlines: list[DeadlineRisk] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -90,7 +112,12 @@ class Message:
 
 def headline(cause: Cause) -> str:
     """A cause that a trace found, in a few words."""
-    check = shorten(f"The {cause.check} check on {cause.dataset.name if cause.dataset else ''}", 200)
+    table = cause.dataset.name if cause.dataset else ""
+    if cause.check == READY_BY:
+        return f"{shorten(table, 200)} {'is' if cause.effect is Status.BROKEN else 'will probably be'} late"
+    if cause.check == LOAD_SIZE and cause.job:
+        return f"{shorten(cause.job.name, 200)} loaded an unusual number of rows"
+    check = shorten(f"The {cause.check} check on {table}", 200)
     return HEADLINES[cause.kind].format(job=shorten(cause.job.name, 200) if cause.job else check, check=check)
 
 

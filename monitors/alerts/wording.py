@@ -11,7 +11,7 @@ from urllib.parse import quote
 from lineage.producers.registry import merged_steps
 from lineage.text import counted, listed, shorten
 from lineage.timestamps import format_timestamp
-from monitors.alerts.messages import Alert, AlertEvent, Message, headline, listed_intervals
+from monitors.alerts.messages import READY_BY, Alert, AlertEvent, Message, headline, listed_intervals
 
 MOST_LISTED = 15
 # Slack takes 50 blocks.
@@ -155,6 +155,10 @@ def _paragraphs(alert: Alert, scale: float) -> list[str]:
         for slo in alert.slos
     ]
     affected = [shorten(dataset.name, 120) for dataset in alert.datasets]
+    if deadlines := [
+        f"{risk.summary}. {shorten(risk.message, 300)}" for risk in alert.deadlines if cause.check != READY_BY
+    ]:
+        found.append("Deadlines: " + listed(deadlines, most, "\n"))
     if impacts:
         found.append("SLO impact: " + listed(impacts, most, "\n"))
     if exposures := [shorten(str(exposure), 120) for exposure in alert.exposures]:

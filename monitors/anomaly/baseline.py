@@ -34,6 +34,11 @@ COLLAPSE = 0.25
 # This many separate gaps within the weeks used make a table an intermittent one.
 GAPS_FOR_INTERMITTENT = 5
 
+# With odd hours in a row on this many days, traffic is bursty, as when it follows the weather.
+DAYS_FOR_BURSTY, BURSTS_REMEMBERED = 3, 16 * WEEK
+# Its band is then this much wider, and also holds a burst that goes on.
+BURSTY_REACH = 1.25
+
 SPREADS = 4.0
 # However steady the table, a smaller change is not worth a word.
 LEAST_CHANGE = 0.22
@@ -156,6 +161,9 @@ class Baseline:
         self._lately: deque[float] = deque(maxlen=HOURS_CARRIED if hourly else 0)
         self._gaps: dict[int, deque[datetime]] = defaultdict(lambda: deque(maxlen=GAPS_FOR_INTERMITTENT))
         self._collapse: list[tuple[datetime, float]] = []
+        self._burst_days: deque[date] = deque(maxlen=DAYS_FOR_BURSTY if hourly else 0)
+        # The last hour's value over its usual one, and whether the narrow band would have found it odd.
+        self._last = 1.0, False
 
     def peers(self, wall: datetime) -> deque[float]:
         """The same weekday and hour of earlier weeks."""
@@ -168,15 +176,26 @@ class Baseline:
         gaps = self._gaps[wall.hour]
         return len(gaps) == GAPS_FOR_INTERMITTENT and wall - gaps[0] <= WEEKS_USED * WEEK
 
+    def is_bursty(self, wall: datetime) -> bool:
+        days = self._burst_days
+        return len(days) == DAYS_FOR_BURSTY and wall.date() - days[0] <= BURSTS_REMEMBERED
+
     def band(self, wall: datetime) -> Band:
+        narrow = self._narrow_band(wall)
+        if not self.is_bursty(wall):
+            return narrow
+        return self.around(wall, narrow.expected, self.usual(wall) * self._last[0], wider=BURSTY_REACH)
+
+    def _narrow_band(self, wall: datetime) -> Band:
         carried = sum(self._lately) / HOURS_CARRIED
         expected = self.usual(wall) * (1 + SHARE_CARRIED * carried)
         # Of two peers, either may be the odd one.
         ends = [self.level * peer for peer in self.peers(wall)] if len(self.peers(wall)) < 3 else []
         return self.around(wall, expected, *ends)
 
-    def around(self, wall: datetime, expected: float, *others: float) -> Band:
+    def around(self, wall: datetime, expected: float, *others: float, wider: float = 1) -> Band:
         reach, often_empty = self.errors.reach(wall.hour, expected)
+        reach *= wider
         least, most = min((expected, *others)), max((expected, *others))
         band = _band_around(expected, least, most, reach, counts=self.counts, signed=self.signed)
         if self.signed:
@@ -194,6 +213,8 @@ class Baseline:
         self.seen[wall] = value, usual if len(self.peers(wall)) >= 3 else None
         if special:
             return
+        if self._burst_days.maxlen and expected is not None:
+            self._note_burst(wall, value, usual)
         if odd and expected and 0 <= value / expected < COLLAPSE:
             if not value and not self._collapse:
                 self._gaps[wall.hour].append(wall)
@@ -211,6 +232,13 @@ class Baseline:
         shape = value / self.level
         self._follow(wall, value)
         self.peers(wall).append(shape)
+
+    def _note_burst(self, wall: datetime, value: float, usual: float) -> None:
+        """An empty hour is an outage, and no burst."""
+        is_odd = value > 0 and usual > 0 and not self._narrow_band(wall).holds(value)
+        if is_odd and self._last[1] and wall.date() not in self._burst_days:
+            self._burst_days.append(wall.date())
+        self._last = max(value / usual, COLLAPSE) if value > 0 and usual >= LEAST_FOR_LEVEL else 1, is_odd
 
     def _end_collapse(self, wall: datetime) -> None:
         # A short one may be a new pattern, such as no more loads on Sundays. The median decides.

@@ -26,6 +26,7 @@ from monitors.anomaly.automatic import (
     parts_of,
     watched_warehouses,
 )
+from monitors.anomaly.load_counts import note_catalog_counts
 from monitors.checks.base import CheckStatus, Result
 from monitors.checks.history import CheckResult, latest_result
 from monitors.checks.monitor import Monitor, monitors_on
@@ -89,6 +90,7 @@ def poll_catalog(
         is_wanted = bool(watched.warehouse.watch.tables) or watched.has_lineage(snapshot)
     if not (is_wanted or known or (previous and previous.error)):
         return CatalogPoll()
+    asked_at = clock()
     try:
         entries = _read_catalog(store, watched, clock) if is_wanted else []
     except WarehouseError as error:
@@ -99,6 +101,13 @@ def poll_catalog(
     else:
         with open_snapshot(store, settings, at := clock()) as snapshot:
             found = _evaluate_catalog(snapshot, watched, entries, known, previous)
+        if watched.warehouse.engine.is_metered and watched.warehouse.watch.loads:
+            counts = {
+                watched.dataset(entry.parts): entry.row_count
+                for entry in entries
+                if entry.parts in known and entry.row_count is not None
+            }
+            note_catalog_counts(store, settings, counts, asked_at)
     with store.write() as connection:
         if _claim_poll(connection, watched.name, previous, at, found.error):
             _save_tables(connection, watched, found.bodies)

@@ -5,6 +5,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
+from zoneinfo import ZoneInfo
 
 from pydantic import (
     AfterValidator,
@@ -24,6 +25,7 @@ from monitors.airflow.config import AirflowConfig
 from monitors.alerts.channels.base import web_address
 from monitors.alerts.routes import AlertsConfig
 from monitors.checks.base import check_names
+from monitors.checks.calendars import Calendar, DaysOff
 from monitors.config.check_types import AnyCheck
 from monitors.kafka.config import KafkaConfig
 from monitors.slos.objectives import SloConfig
@@ -211,7 +213,7 @@ class JobConfig(Section):
         return self
 
 
-class DatasetConfig(Section):
+class DatasetConfig(DaysOff):
     table: Text
     warehouse: Text | None = None
     owner: Text | None = None
@@ -222,6 +224,7 @@ class DatasetConfig(Section):
     # Its checks also run whenever an event reports a write.
     on_write: bool = False
     tolerates: Cadence | None = None
+    ready_by: Text | None = None
     sample: bool = True
     sample_columns: Names = ()
     masked_columns: Names = ()
@@ -231,6 +234,24 @@ class DatasetConfig(Section):
     @cached_property
     def check_names(self) -> list[str]:
         return check_names(self.checks)
+
+    @cached_property
+    def deadlines(self) -> Calendar | None:
+        return self.calendar(self.ready_by, ZoneInfo(self.timezone)) if self.ready_by else None
+
+    def cadence_of(self, slo: SloConfig) -> timedelta:
+        is_by_deadline = slo.indicator == "timeliness" and slo.source != "external"
+        return self.deadlines.mean_gap if self.deadlines and is_by_deadline else self.every
+
+    @model_validator(mode="after")
+    def _has_its_deadlines(self) -> Self:
+        self.check_calendar("ready_by", self.ready_by)
+        for slo in (slo for slo in self.slos if slo.indicator == "timeliness"):
+            if slo.source != "external" and not self.ready_by:
+                raise ValueError("a timeliness SLO counts deadlines; add a ready_by, such as '0 7 * * *'")
+            if slo.window < self.cadence_of(slo):
+                raise ValueError("the timeliness SLO's window is shorter than the time between deadlines")
+        return self
 
 
 class Config(Section):

@@ -36,6 +36,7 @@ def lineage_settings(config: Config) -> Settings:
                 owner=dataset.owner,
                 runbook=dataset.runbook,
                 tolerates=dataset.tolerates,
+                ready_by=dataset.deadlines,
                 checks=[StoredCheck(monitor) for monitor in _monitors(config, dataset)],
                 slos=[
                     DeclaredSlo(slo.indicator, slo.consumer, slo.consequence, slo.owner)
@@ -75,7 +76,7 @@ def objectives_of(config: Config, settings: Settings) -> list[Objective]:
         Objective(
             slo,
             dataset.table,
-            dataset.every,
+            dataset.cadence_of(slo),
             slo.owner or dataset.owner,
             declared,
             _measuring(config, dataset, slo),

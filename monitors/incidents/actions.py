@@ -15,7 +15,7 @@ from lineage.producers.event import prose
 from lineage.status.faults import CauseKind, Status, Subject, SubjectKind
 from lineage.timestamps import format_timestamp
 from lineage.trace.answers import Cause
-from monitors.alerts.messages import Severity, SloImpact
+from monitors.alerts.messages import DeadlineRisk, Severity, SloImpact
 from monitors.alerts.outbox import Delivery, deliveries_of
 from monitors.alerts.silences import Silence, cut_short, save_silence, silences_at
 from monitors.config.sections import Config
@@ -194,6 +194,7 @@ class IncidentAnswer:
     # For a missed run: the job that has the schedule, such as a task's DAG.
     scheduled_job: Name | None = None
     exposures: list[AffectedConsumer] = field(default_factory=list)
+    deadlines: list[DeadlineRisk] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -241,6 +242,7 @@ def _answer(connection: Connection, incident_id: int, incident: Incident) -> Inc
         datasets=incident.datasets,
         slos=incident.slos,
         exposures=incident.report.exposures,
+        deadlines=incident.deadlines,
         rerun=report.rerun,
         runbook=report.runbook,
         timeline=timeline_of(connection, incident_id),

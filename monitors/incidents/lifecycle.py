@@ -6,7 +6,7 @@ from dataclasses import replace
 from datetime import datetime
 
 from lineage.status.faults import Subject, SubjectKind
-from monitors.alerts.messages import AlertEvent, Severity, SloImpact
+from monitors.alerts.messages import AlertEvent, DeadlineRisk, Severity, SloImpact
 from monitors.gates.results import set_dismissed
 from monitors.incidents.downtime import Downtime, may_be_unheard
 from monitors.incidents.grouping import Grouping
@@ -36,12 +36,18 @@ class IncidentLifecycle:
         # Read again under lock: a person may have acted on one since the sweep looked.
         self.incidents = open_incidents(self.connection, lock=True)
 
-    def apply(self, faults: Faults, impacts: Mapping[Subject, list[SloImpact]]) -> None:
-        """`impacts` holds the burning SLOs by the fault that explains them, which may be their own."""
+    def apply(
+        self,
+        faults: Faults,
+        impacts: Mapping[Subject, list[SloImpact]],
+        risks: Mapping[Subject, list[DeadlineRisk]] | None = None,
+    ) -> None:
+        """Burning SLOs and deadlines at risk come by the fault that explains them, which may be their own."""
         grouping = Grouping(self.incidents, faults)
-        for subject, slos in impacts.items():
-            for slo in slos:
-                grouping.file(Subject.parse(slo.root), subject)
+        for subject in (*impacts, *(risks or {})):
+            slos, deadlines = impacts.get(subject, ()), (risks or {}).get(subject, ())
+            for root_text in (*(slo.root for slo in slos), *(risk.root for risk in deadlines)):
+                grouping.file(Subject.parse(root_text), subject)
         for subject, fault in grouping.changed.items():
             if not grouping.causes_of(subject):
                 self._update(subject, fault, impacts.get(subject, []))
@@ -58,6 +64,8 @@ class IncidentLifecycle:
             clear_since = incident.clear_since or (self.now if isinstance(ended, Ended) else None)
             self._change(incident, clear_since=clear_since, gates=gates.get(root, {}))
             if clear_since is None:
+                if risks is not None:
+                    self._change(incident, deadlines=risks.get(root, []))
                 self._weigh(incident, impacts.get(root, []))
             elif incident.stopped_runs:
                 report = incident.report

@@ -50,7 +50,15 @@ def alert_of(incident: Incident, public_url: str | None = None) -> Alert:
         url=f"{public_url.rstrip('/')}/incidents/{incident.id}" if public_url and incident.id else None,
         headline=headline_of(incident),
         exposures=report.exposures,
+        deadlines=incident.deadlines,
     )
+
+
+def _deadline_news(incident: Incident) -> set[str]:
+    """Each deadline is news once, and a miss once a day, however the forecast wavers."""
+    named = {f"{risk.dataset.key} {risk.ready_by}" for risk in incident.deadlines}
+    missed = {f"late {risk.ready_by.date()}" for risk in incident.deadlines if risk.is_late}
+    return (named | missed) - set(incident.notified_deadlines)
 
 
 class Notifier:
@@ -64,12 +72,14 @@ class Notifier:
         # One update, however many more tables the job goes on to fail on.
         gist += f" {cause.reason}" if cause.reason else ""
         gist += " several" * incident.report.has_several_failures
-        has_news = incident.notified != gist
+        deadlines = _deadline_news(incident)
+        has_news = incident.notified != gist or bool(deadlines)
         if not (self.is_due(incident) and (has_news or self._needs_a_reminder(incident))):
             return
         change = AlertEvent.UPDATED if incident.notified else AlertEvent.OPENED
         event = change if has_news else AlertEvent.REMINDER
         incident.notified, incident.notified_at = gist, self.now
+        incident.notified_deadlines += sorted(deadlines)
         save(self.connection, incident)
         add_entry(self.connection, incident.id, TimelineEntry(self.now, event, note=incident.title))
         self._log(incident, event)

@@ -16,7 +16,7 @@ from lineage.names import Name
 from lineage.status.faults import Fault, Status, Subject
 from lineage.text import storable
 from lineage.trace.answers import Cause
-from monitors.alerts.messages import Severity, SloImpact
+from monitors.alerts.messages import DeadlineRisk, Severity, SloImpact
 from sql.columns import to_json
 from sql.errors import NotFoundError
 from sql.schema import incident_entries, incidents
@@ -129,6 +129,8 @@ class Incident:
     gates: dict[Subject, FaultReport] = field(default_factory=dict)
     # The datasets that it affected earlier, and no longer does.
     recovered: list[Name] = field(default_factory=list)
+    deadlines: list[DeadlineRisk] = field(default_factory=list)
+    notified_deadlines: list[str] = field(default_factory=list)
 
     @property
     def datasets(self) -> list[Name]:

@@ -41,9 +41,11 @@ class SloFaults:
         incidents: Incidents,
         holders: Mapping[Subject, Subject],
         watermarks: Watermarks,
+        late: Mapping[Name, Subject],
     ) -> None:
+        """`late` has the tables that have missed a deadline, each with the subject of its incident."""
         self._snapshot, self._update, self._incidents = snapshot, update, incidents
-        self._holders, self._watermarks = holders, watermarks
+        self._holders, self._watermarks, self._late = holders, watermarks, late
         # The SLOs that are known to burn, for a fault that goes on.
         self._ongoing = {
             slo.root for root, incident in incidents.items() if root in holders for slo in incident.slos
@@ -62,7 +64,8 @@ class SloFaults:
         is_burning = status.level in (Level.WARN, Level.PAGE) and (
             str(subject) in self._ongoing or has_failed
         )
-        if not (breaching or is_burning):
+        # One late day would burn its windows for days, when nothing is left to do about it.
+        if not (breaching or (is_burning and not objective.deadlines)):
             self._keep_without_data(subject, status)
             return None
         severity = Severity.PAGE if breaching or status.level is Level.PAGE else Severity.WARN
@@ -132,6 +135,9 @@ class SloFaults:
             self.impacts[subject] = self._incidents[subject].slos
 
     def _breaching(self, objective: Objective) -> list[Subject]:
+        if objective.deadlines and self._late:
+            tables = datasets_of(self._snapshot, objective)
+            return self._holding(self._late[table] for table in tables if table in self._late)
         if objective.slo.indicator != "lineage" or not self._holders:
             return []
         causes: list[Subject] = []

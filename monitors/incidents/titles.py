@@ -54,9 +54,20 @@ def title_of(incident: Incident) -> str:
         title = f"{_impact(slos[0])}{more}{owned}: {slos[0].consequence.rstrip('.')}."
         title += "" if slos[0].root == str(incident.root) else f" Cause: {_cause(incident)}"
     else:
-        title = _cause(incident) + ("" if report.gate else _tables(incident)) + owned
+        title = (
+            _cause(incident)
+            + ("" if report.gate or incident.root.kind is SubjectKind.DEADLINE else _tables(incident))
+            + owned
+        )
     if runs := incident.stopped_runs:
         title = f"{title.rstrip('.')}. A gate stopped {listed([shorten(run, 200) for run in runs], 1)}."
+    if (
+        incident.deadlines
+        and incident.root.kind is not SubjectKind.DEADLINE
+        and not (slos or incident.resolved_at)
+    ):
+        first = min(incident.deadlines, key=lambda risk: (risk.is_late, risk.ready_by))
+        title = f"{title.rstrip('.')}. {first.summary}."
     if incident.after_downtime:
         title = f"{title.rstrip('.')}. {DOWNTIME}"
     is_waiting = report.cause.fixed and incident.resolved_at is None

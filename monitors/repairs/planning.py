@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from datetime import datetime, timedelta
 
-from msgspec import structs
 from sqlalchemy import exc
 
 from lineage.attempts import Action, ActionKind, Step
@@ -131,7 +131,7 @@ def _steps(incident: Incident) -> Iterator[RepairStep]:
 
 def _again(action: Action) -> Action:
     """By then it has succeeded."""
-    return structs.replace(action, only_failed=False)
+    return replace(action, only_failed=False)
 
 
 def _by_hand(step: Step) -> str:

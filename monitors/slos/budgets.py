@@ -96,7 +96,7 @@ def status_at(
         for side in ("long", "short")
     }
     level = Level.NO_DATA
-    if latest and at - latest.observed_at <= STALE_CADENCES * every + STALE_SLACK:
+    if latest and at <= _current_until(objective, latest.observed_at) + STALE_SLACK:
         level = _level(connection, objective, rules, target, latest.observed_at)
     budget, first = budget_for(target, whole.observed), first_observed(connection, objective)
     expected = min(window // every, (at - first) // every + 1) if first and first <= at else 0
@@ -137,6 +137,11 @@ def burn_down(connection: Connection, objective: Objective, target: float, at: d
         is_observed = tally(connection, objective, then, step).observed
         points.append(Remainder(then, budget, budget - whole.failed if is_observed else None))
     return points
+
+
+def _current_until(objective: Objective, observed_at: datetime) -> datetime:
+    next_deadline = objective.deadlines.after(observed_at) if objective.deadlines else None
+    return max(observed_at + STALE_CADENCES * objective.every, next_deadline or observed_at)
 
 
 def _burn(window: WindowCount, target: float) -> float | None:

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, model_validator
 from sqlalchemy import Connection, insert, select
 
-from lineage.settings import DeclaredDataset
+from lineage.settings import Deadlines, DeclaredDataset
 from lineage.timestamps import parse_duration
 from monitors.checks.monitor import Monitor
 from monitors.validation import Cadence, Section, Text
@@ -52,7 +52,9 @@ class WarnRule(BurnRule):
 
 
 class SloConfig(Section):
-    indicator: Literal["freshness", "completeness", "validity", "consistency", "volume", "lineage"]
+    indicator: Literal[
+        "freshness", "completeness", "validity", "consistency", "volume", "lineage", "timeliness"
+    ]
     target: Annotated[float, Field(gt=0, le=1)]
     window: Cadence = timedelta(days=28)
     consumer: Text
@@ -79,7 +81,7 @@ class SloConfig(Section):
 
     @model_validator(mode="after")
     def _threshold_fits(self) -> Self:
-        if self.threshold is not None and self.indicator in ("lineage", "volume"):
+        if self.threshold is not None and self.indicator in ("lineage", "volume", "timeliness"):
             raise ValueError(f"a {self.indicator} SLO has no threshold; remove it")
         if isinstance(self.threshold, str) and self.indicator != "freshness":
             raise ValueError(f"the threshold of a {self.indicator} SLO is a ratio, such as 0.001")
@@ -103,6 +105,12 @@ class Objective:
     @property
     def key(self) -> tuple[str, str]:
         return self.dataset, self.slo.indicator
+
+    @property
+    def deadlines(self) -> Deadlines | None:
+        """Where it is observed at each deadline, and not by the clock."""
+        is_timeliness = self.slo.indicator == "timeliness" and self.slo.source != "external"
+        return self.declared.ready_by if is_timeliness else None
 
     @property
     def threshold(self) -> float | None:

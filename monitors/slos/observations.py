@@ -116,7 +116,7 @@ def sample(
     """Each SLO's observation for the current interval. What is not known leaves a gap, never a pass."""
     found = []
     for objective in (objective for objective in objectives if objective.slo.source != "external"):
-        if events_awaited and objective.slo.indicator == "lineage":
+        if objective.deadlines or (events_awaited and objective.slo.indicator == "lineage"):
             continue
         start = snapshot.now - (snapshot.now - EPOCH) % objective.every
         latest = latest_observation(snapshot.connection, objective, snapshot.now)

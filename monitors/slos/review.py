@@ -51,7 +51,11 @@ def cautions(objectives: Sequence[Objective]) -> Iterator[str]:
         )
     for objective in objectives:
         slo = objective.slo
-        if slo.source != "external" and slo.indicator != "lineage" and not objective.monitors:
+        if (
+            slo.source != "external"
+            and slo.indicator not in ("lineage", "timeliness")
+            and not objective.monitors
+        ):
             yield (
                 f"Nothing measures the {slo.indicator} of {objective.dataset}. "
                 f"Add a {slo.indicator} check, or `source: external`."

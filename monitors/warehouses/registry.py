@@ -50,6 +50,8 @@ class WatchConfig(Section):
     tables: OneOrMore | None = None
     exclude: OneOrMore | None = None
     lineage: bool = True
+    # Whether a table is counted after each write.
+    loads: bool = True
     every: Cadence = timedelta(minutes=15)
 
     @property

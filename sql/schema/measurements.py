@@ -129,3 +129,19 @@ observations = Table(
     Column("value", Double),
     Column("detail", Text),
 )
+
+# A table's rows after a write, and how many more that is than after the write before. Null where not known.
+load_counts = Table(
+    "load_counts",
+    metadata,
+    hash_column("dataset_key", primary_key=True),
+    Column("written_at", Timestamp, primary_key=True, autoincrement=False),
+    hash_column("job_id"),
+    hash_column("run_key"),
+    Column("counted_at", Timestamp, nullable=False),
+    # When the table may be counted again.
+    Column("not_before", Timestamp, nullable=False),
+    Column("total", BigInteger),
+    Column("added", BigInteger),
+    Index("load_counts_by_run", "run_key"),
+)

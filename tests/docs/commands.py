@@ -14,7 +14,8 @@ def _below(group, words):
 
 
 COMMANDS = dict(_below(typer.main.get_command(app), ()))
-VARIABLES = {each.envvar for command in COMMANDS.values() for each in command.params if each.envvar}
+_ENVVARS = [each.envvar for command in COMMANDS.values() for each in command.params if each.envvar]
+VARIABLES = {name for names in _ENVVARS for name in ([names] if isinstance(names, str) else names)}
 
 
 def parse(words):

@@ -32,4 +32,8 @@ def test_a_command_has_its_options_and_their_defaults(name):
     for option, default in OPTIONS[name].items():
         assert default in ("", str(options[option].default)), option
     for option in options.keys() & SHARED.keys():
-        assert options[option].envvar in (None, *code_in(SHARED[option]["Variable"]))
+        variable = options[option].envvar
+        assert (variable[0] if isinstance(variable, list) else variable) in (
+            None,
+            *code_in(SHARED[option]["Variable"]),
+        )

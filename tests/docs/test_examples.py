@@ -73,6 +73,9 @@ def load_in_prometheus(text, folder):
 
 
 def load_json(text, _):
+    if '"transports"' in text:
+        assert {each["type"] for each in json.loads(text)["transports"]} == {"http", "file"}
+        return
     TypeAdapter(GateRequest | list[SentObservation]).validate_json(text)
 
 
@@ -155,7 +158,7 @@ def test_a_block_in_the_manual_loads(block, tmp_path):
     "path", [each for each in FILES if each.name not in LIVE_FILES], ids=lambda p: p.name
 )
 def test_a_file_in_examples_loads(path, tmp_path):
-    if "dbt" in path.relative_to(PROJECT).parts:
+    if any(part.startswith("dbt") for part in path.relative_to(PROJECT).parts):
         assert draft_from_dbt({path.name: path.read_bytes()}, [], "analytics")
     else:
         LOADERS[path.suffix.removeprefix(".")](path.read_text(), tmp_path)

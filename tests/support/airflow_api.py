@@ -220,7 +220,7 @@ class AirflowApi:
     def _tries(self, query, body, dag, run, task, index):
         key = dag, run, task, int(index or -1)
         listed = [*map(self._shown, (*self.tries.get(key, ()), self.instances[key]))]
-        return {"task_instances" if self.major == 3 else "task_instances_history": listed}
+        return {"task_instances": listed}
 
     def _health(self, query, body):
         status = "unhealthy" if self.heartbeat_at else "healthy"

@@ -210,6 +210,7 @@ class Airflow:
         table = None if task.regions else task.output
         contents = self.ledger.read(table.inputs, started_at, dag_run.partition) if table else None
         yield self.stage.work(task.seconds)
+        yield from self.stage.slowness(task.output)
         if fault and fault.kind in (*BREAKS_A_RUN, Kind.KILL, Kind.SKIP):
             # The day that a backfill failed to load may have been there before.
             date, is_backfill = dag_run.partition_date, dag_run.run_type == "backfill"

@@ -90,6 +90,7 @@ class Invocation:
         stage, table, job = self.stage, model.table, self.project.job_of(model)
         run_id, started_at = stage.new_id(), stage.now
         contents = self.ledger.read(table.inputs, started_at)
+        yield from self.stage.slowness(table)
         fault = stage.fault_on(model)
         fails = fault and fault.kind in BREAKS_A_RUN and (fault.kind is not Kind.RETRY or self.is_first_try)
         rows = None if fails else sum(contents.rows_by_day.values())
@@ -107,7 +108,7 @@ class Invocation:
         if fault and fault.kind is Kind.FAILED_TEST:
             blames = {self.ledger.blame(fault, self.project.test_job_of(model, 0), stage.now)}
         inherited = contents.blames if table.holds_rows else frozenset()
-        self.ledger.write(table, Contents(inherited | blames, contents.rows_by_day))
+        self.ledger.write(table, Contents(inherited | blames, contents.rows_by_day, contents.read_at))
         self.ledger.did_its_work(job)
         yield from self._test(model, has_bad_rows=bool(blames))
         return blames

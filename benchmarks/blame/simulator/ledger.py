@@ -45,6 +45,8 @@ class Blame:
 class Contents:
     blames: frozenset[Blame] = frozenset()
     rows_by_day: dict[int, int] = field(default_factory=dict)
+    # When the oldest of what went into it was read from a source.
+    read_at: float = 0
 
 
 class Ledger:
@@ -96,11 +98,17 @@ class Ledger:
         first = inputs[0]
         while not first.holds_rows:
             first = first.inputs[0]
+        read_at = min(now if table.kind == "source" else self.read_at(table) for table in inputs)
         if first.kind != "source":
-            return Contents(blames, self._rows(first, day))
+            return Contents(blames, self._rows(first, day), read_at)
         today = int(now // DAY)
         days = range(today - DAYS_RELOADED, today) if day is None else [day - 1]
-        return Contents(blames, {each: self.orders(first, each) for each in days})
+        return Contents(blames, {each: self.orders(first, each) for each in days}, read_at)
+
+    def read_at(self, table: Table) -> float:
+        if not table.holds_rows:
+            return min(map(self.read_at, table.inputs))
+        return max((part.read_at for part in self._contents.get(table, {}).values()), default=0)
 
     def write(self, table: Table, contents: Contents, day: int | None = None) -> None:
         self._contents[table][day] = contents

@@ -8,6 +8,7 @@ from uuid import UUID
 
 import simpy
 
+from benchmarks.blame.simulator.calendar import DAY
 from benchmarks.blame.simulator.faults import Fault, Kind
 from benchmarks.blame.simulator.ledger import Ledger
 from benchmarks.blame.simulator.wire import Event, Wire
@@ -22,6 +23,9 @@ class Stage:
     def __init__(self, ledger: Ledger, wire: Wire, faults: Iterable[Fault], chance: Random) -> None:
         self.env, self.ledger, self.wire, self.chance = simpy.Environment(), ledger, wire, chance
         self._faults: dict[object, list[Fault]] = defaultdict(list)
+        # By the table that a run writes, and the day: how much longer it takes, and since when it has.
+        self.delays: dict[tuple[object, int], float] = {}
+        self.slow_since: dict[tuple[object, int], float] = {}
         for fault in faults:
             self._faults[fault.target].append(fault)
 
@@ -36,6 +40,11 @@ class Stage:
     def work(self, seconds: float) -> simpy.Event:
         factor = self.chance.uniform(0.8, 1.25) * (3 if self.chance.random() < SLOW else 1)
         return self.env.timeout(seconds * factor)
+
+    def slowness(self, table: object) -> Process:
+        if delay := self.delays.pop(key := (table, int(self.now // DAY)), 0):
+            self.slow_since[key] = self.now
+            yield self.env.timeout(delay)
 
     def until(self, time: float) -> simpy.Event:
         return self.env.timeout(max(0, time - self.now))

@@ -72,5 +72,12 @@ class World:
         """The pause of a DAG, or the outage of a scheduler."""
         return self._stage.fault_on(target)
 
+    def slow_down(self, table: Table, day: int, seconds: float) -> None:
+        self._stage.delays[table, day] = seconds
+
+    @property
+    def slow_since(self) -> dict[tuple[object, int], float]:
+        return self._stage.slow_since
+
     def run_until(self, time: float) -> None:
         self._stage.env.run(until=time)

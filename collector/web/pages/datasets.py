@@ -1,5 +1,8 @@
 """The list of datasets, the page of one, and all that lies downstream of it."""
 
+from datetime import timedelta
+from itertools import islice
+
 from fastapi import APIRouter, Request, Response
 
 from collector.api.state import At, CurrentApp
@@ -13,10 +16,12 @@ from collector.web.check_panels import all_schema_changes, catalog_columns, pane
 from collector.web.figures import draw
 from collector.web.gate_runs import by_dag_run, latest_runs
 from collector.web.rendering import PAGE_SIZE, Opened, render
+from collector.web.timelines import axis_of, ready_times_of
 from lineage.explore.calendar import calendar_of
 from lineage.explore.columns import RUNS_COMPARED, ColumnGraph, column_graph, columns_of
 from lineage.explore.graph import Direction, folded_graph, is_hub
 from lineage.explore.impact import impact_of
+from lineage.forecast.eta import Forecaster, deadlines_of
 from lineage.graph.identity import shown, spellings
 from lineage.names import Name
 from lineage.snapshot import Snapshot, is_beyond_horizon
@@ -32,6 +37,7 @@ router = APIRouter()
 GATE_RUNS = 3
 # The page of all that is downstream has no such limit.
 MOST_DOWNSTREAM = 100
+READY_TIMES_SHOWN, MOST_READY_TIMES = timedelta(days=90), 600
 
 
 @router.get("/datasets")
@@ -87,6 +93,7 @@ def dataset(
             owner=responsible_for(snapshot, found),
             drawing=draw(folded_graph(snapshot, found, traced.causes, opened)),
             calendar=calendar_of(snapshot, found),
+            eta=Forecaster(snapshot, found).current() if deadlines_of(snapshot, found) else None,
             impact=None if is_pruned else impact_of(snapshot, found, most=MOST_DOWNSTREAM),
             most_downstream=MOST_DOWNSTREAM,
             slos=_slos(app, snapshot, found),
@@ -107,6 +114,15 @@ def dataset(
             schema_changes=all_schema_changes(snapshot, found),
             runs_compared=RUNS_COMPARED,
         )
+
+
+@router.get("/eta")
+def eta(request: Request, app: CurrentApp, at: At, name: Required, namespace: str | None = None) -> Response:
+    with app.snapshot(at) as snapshot:
+        since = snapshot.now - READY_TIMES_SHOWN
+        forecaster = Forecaster(snapshot, dataset_asked_about(snapshot, name, namespace or None), since)
+        answer, times = forecaster.current(), list(islice(forecaster.ready_times(since), MOST_READY_TIMES))
+    return render(request, "eta", at=at, eta=answer, axis=axis_of(answer), times=ready_times_of(times))
 
 
 @router.get("/impact")

@@ -8,6 +8,8 @@ from collector.operations.lineage import Explorer
 from collector.web.rendering import redirect, render
 from collector.web.timelines import WEEK, week_of
 from lineage.explore.listing import count_datasets, count_jobs
+from lineage.forecast.eta import Forecaster, coming_deadlines
+from lineage.graph.identity import canonical
 from lineage.ingest import log
 from lineage.trace.missed import missed_among, overdue_job_ids
 from monitors.alerts.messages import Severity
@@ -19,7 +21,7 @@ from monitors.slos.budgets import Level, SloStatus, status_at
 
 router = APIRouter()
 
-MOST_INCIDENTS, MOST_MISSED = 50, 20
+MOST_INCIDENTS, MOST_MISSED, MOST_DEADLINES = 50, 20, 8
 LOW_BUDGET = 0.25
 
 
@@ -46,6 +48,10 @@ def overview(request: Request, app: CurrentApp) -> Response:
             find_incident(connection, incident.id) for incident in unresolved[:MOST_INCIDENTS] if incident.id
         ]
         overdue = overdue_job_ids(snapshot)
+        in_danger = {
+            canonical(snapshot, risk.dataset) for incident in unresolved for risk in incident.deadlines
+        }
+        due = sorted(coming_deadlines(snapshot), key=lambda dataset: dataset not in in_danger)
         slos = [status_at(connection, objective, snapshot.now) for objective in app.objectives]
         return render(
             request,
@@ -58,6 +64,8 @@ def overview(request: Request, app: CurrentApp) -> Response:
             week=week_of(incidents_since(connection, snapshot.now - WEEK), snapshot.now),
             missed=missed_among(snapshot, overdue[:MOST_MISSED]),
             more_missed=len(overdue[MOST_MISSED:]),
+            etas=[Forecaster(snapshot, dataset).current() for dataset in due[:MOST_DEADLINES]],
+            more_deadlines=len(due[MOST_DEADLINES:]),
             slos=slos,
             at_risk=[slo for slo in slos if _is_at_risk(slo)],
             coverage=coverage(connection, app.monitors, app.objectives),

@@ -1,27 +1,22 @@
 """How old a table's rows are by business time: in minutes, by a deadline, or in whole days or hours."""
 
-from calendar import monthrange
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Sequence
 from datetime import UTC, date, datetime, time, timedelta
-from functools import lru_cache
 from itertools import islice
 from math import ceil
 from typing import Annotated, Any, ClassVar, Literal, Self
 from zoneinfo import ZoneInfo
 
-from cronsim import CronSim
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import Field, model_validator
 
 from lineage.text import counted
 from lineage.timestamps import DAY, HOUR, format_duration, format_timestamp
-from lineage.timetables import PRESETS, Cron
 from monitors.checks.base import Check, CheckStatus, Result, passed_if
+from monitors.checks.calendars import DaysOff
 from monitors.checks.row_rule import RowRule
 from monitors.checks.target import Target
-from monitors.validation import Duration, Section, Text, as_list
+from monitors.validation import Duration, Section, Text
 from monitors.warehouses.engine import TimeKind, WarehouseError
-
-TICKS_SEARCHED = 200_000
 
 # Clocks differ a little. A row further ahead than this is wrong, and must not hide staleness.
 FUTURE_SLACK = timedelta(hours=1)
@@ -35,56 +30,14 @@ MARGIN = HOUR
 _LAST_FOUND = "extreme"
 
 
-class Calendar(Section):
-    """Deadlines on a cron calendar that knows holidays and working days."""
-
-    deadline: Text | None = None
-    # Dates, and countries such as DE or US-NY for their public holidays.
-    holidays: Annotated[tuple[date | str, ...], BeforeValidator(as_list)] = ()
-    # Only this working day of each month has a deadline. -1 is the last.
-    working_day: Annotated[int, Field(ge=-15, le=15)] | None = None
-
-    def deadlines_before(self, timestamp: datetime, zone: ZoneInfo) -> Iterator[datetime]:
-        """Those at or before the timestamp, the latest first."""
-        expression = PRESETS.get(self.deadline or "", self.deadline or "")
-        ticks = CronSim(
-            expression,
-            (timestamp.replace(microsecond=0) + timedelta(seconds=1)).astimezone(zone),
-            reverse=True,
-        )
-        return (tick.astimezone(UTC) for tick in _bounded(ticks) if self._has_deadlines(tick.date()))
-
-    def _has_deadlines(self, day: date) -> bool:
-        if self.working_day is None:
-            return not self._is_holiday(day)
-        month = (day.replace(day=number + 1) for number in range(monthrange(day.year, day.month)[1]))
-        working = [other for other in month if other.weekday() < 5 and not self._is_holiday(other)]
-        index = self.working_day - 1 if self.working_day > 0 else self.working_day
-        return -len(working) <= index < len(working) and day == working[index]
-
-    def _is_holiday(self, day: date) -> bool:
-        return any(day in _holidays(str(holiday)) for holiday in self.holidays)
-
-    @model_validator(mode="after")
-    def _is_a_calendar(self) -> Self:
-        if self.deadline is None and (self.holidays or self.working_day is not None):
-            raise ValueError("holidays and working_day need a deadline, such as '0 7 * * *'")
-        if self.working_day == 0:
-            raise ValueError("working_day counts from 1, or back from -1")
-        if self.deadline:
-            Cron((self.deadline,))
-        for holiday in self.holidays:
-            _holidays(str(holiday))
-        return self
-
-
-class Freshness(Check, Calendar):
+class Freshness(Check, DaysOff):
     """By the newest row's age, by a deadline on a calendar, or by the oldest row's age."""
 
     needs_time_column: ClassVar[bool] = True
     is_about_content: ClassVar[bool] = False
 
     type: Literal["freshness"]
+    deadline: Text | None = None
     # With a deadline, this is the age allowed at the deadline.
     max_age: Duration | None = None
     max_oldest_age: Duration | None = None
@@ -141,8 +94,16 @@ class Freshness(Check, Calendar):
         """The newest row passes if it is no older."""
         if not self.deadline:
             return target.at - (self.max_age or timedelta())
-        last, previous = islice(self.deadlines_before(target.at, target.zone), 2)
+        last, previous = self._last_deadlines(target)
         return previous if self.max_age is None else last - self.max_age
+
+    def _last_deadlines(self, target: Target) -> list[datetime]:
+        found = list(islice(self.calendar(self.deadline or "", target.zone).before(target.at), 2))
+        if len(found) < 2:
+            raise WarehouseError(
+                "its calendar has no recent deadline; check deadline, holidays and working_day"
+            )
+        return found
 
     def _without_a_time(self, target: Target, ignored: str) -> Result:
         has_rows = bool(ignored or target.select("1", rest="LIMIT 1"))
@@ -169,12 +130,13 @@ class Freshness(Check, Calendar):
         return age <= (most or timedelta()), f"the limit is {format_duration(most or timedelta())}"
 
     def _against_deadline(self, target: Target, newest: datetime) -> tuple[bool, str]:
-        last, since = next(self.deadlines_before(target.at, target.zone)), self._due_since(target)
+        last, since = self._last_deadlines(target)[0], self._due_since(target)
         holds = newest > since or (self.max_age is not None and newest == since)
         return holds, f"rows from after {format_timestamp(since)} were due by {format_timestamp(last)}"
 
     @model_validator(mode="after")
     def _has_one_rule(self) -> Self:
+        self.check_calendar("deadline", self.deadline)
         if self._is_about_oldest == (self.max_age is not None or self.deadline is not None):
             raise ValueError(
                 "give max_age or deadline; or, in a check of its own, max_oldest_age or min_oldest_age"
@@ -254,27 +216,9 @@ class RowAge(RowRule, Counting):
         return f"{column.sql} < {column.literal(first_good)}"
 
 
-@lru_cache(maxsize=1024)
-def _holidays(text: str) -> Container[date]:
-    if text[:1].isdigit():
-        return {date.fromisoformat(text)}
-    import holidays
-
-    country, _, region = text.upper().partition("-")
-    try:
-        return holidays.country_holidays(country, subdiv=region or None)
-    except NotImplementedError:
-        raise ValueError(f"{text!r} is neither a date nor a country such as DE or US-NY") from None
-
-
 def _counts_until(target: Target, newest: datetime) -> datetime:
     """A date counts to the end of its day, or a daily table would look stale every evening."""
     return newest.astimezone(target.zone) + timedelta(days=1) if target.time.kind is TimeKind.DATE else newest
-
-
-def _bounded(ticks: Iterator[datetime]) -> Iterator[datetime]:
-    yield from islice(ticks, TICKS_SEARCHED)
-    raise WarehouseError("its calendar has no recent deadline; check deadline, holidays and working_day")
 
 
 def _extreme_time(

@@ -50,3 +50,15 @@ def upgrade() -> None:
         sa.Column("body", sa.Text(), nullable=False),
     )
     op.create_index("projects_by_sighting", "projects", ["last_seen"])
+    op.create_table(
+        "load_counts",
+        sa.Column("dataset_key", sa.BigInteger(), primary_key=True, autoincrement=False),
+        sa.Column("written_at", Timestamp, primary_key=True, autoincrement=False),
+        sa.Column("job_id", sa.BigInteger(), nullable=False),
+        sa.Column("run_key", sa.BigInteger(), nullable=False),
+        sa.Column("counted_at", Timestamp, nullable=False),
+        sa.Column("not_before", Timestamp, nullable=False),
+        sa.Column("total", sa.BigInteger()),
+        sa.Column("added", sa.BigInteger()),
+    )
+    op.create_index("load_counts_by_run", "load_counts", ["run_key"])

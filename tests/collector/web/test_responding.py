@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.airflow import DAILY, DagRun
-from tests.support.events import run
+from tests.support.events import dataset, run
 from tests.support.ports import wait_for
 
 expect.set_options(timeout=20_000)
@@ -127,3 +127,53 @@ def test_a_review_survives_a_refresh_and_an_error_page_gives_a_note_back(server,
         "/incidents/9", data={"action": "note", "note": "My words"}, headers={"Accept": "text/html"}
     )
     assert (lost.status_code, "My words" in lost.text) == (404, True)
+
+
+def test_a_refused_interval_stays_chosen_and_a_signed_out_form_keeps_its_note(server, page):
+    hopwatch = server(day(3), day(2, "FAIL"), day(1, "FAIL"), day(0))
+    page.goto(f"{hopwatch.url}/incidents/1")
+    page.get_by_label("What to accept").select_option(index=1)
+    chosen = page.get_by_label("What to accept").input_value()
+    hopwatch.http.post("/incidents/1", data={"action": "accept", "interval": chosen, "note": "A colleague"})
+    wait_for(lambda: len(hopwatch.get("incidents/1")["cause"]["intervals"]) == 1)
+    for _ in range(2):
+        press(page, "Accept", "Only that day")
+        expect(page.get_by_label("What to accept")).to_have_value(chosen)
+    page.faults.clear()
+    assert hopwatch.get("trace", name="load_t")["status"] == "broken"
+    calendar = hopwatch.http.get("/dataset?name=load_t").text
+    assert f"{(TODAY - timedelta(days=2)).date()}: accepted as it is" in calendar
+
+    hopwatch.run("token", "create", "ada", "--scope", "write", "--force")
+    wait_for(lambda: hopwatch.http.get("/api/v1/incidents").status_code == 401)
+    lost = hopwatch.http.post("/incidents/1", data={"note": "My words"}, headers={"Accept": "text/html"})
+    assert ("My words" in lost.text, "You are signed out" in lost.text) == (True, True)
+
+
+def test_a_silence_from_a_tables_page_spares_its_namesake_and_a_typo_is_refused(server, page):
+    hopwatch = server(
+        *(run(TODAY, f"load_{place}", [], [dataset("raw", place)], "FAIL") for place in ("eu", "us"))
+    )
+    page.goto(f"{hopwatch.url}/dataset?name=raw&namespace=us")
+    page.get_by_role("link", name="Silence it for planned work").click()
+    page.get_by_label("Reason").fill("Migration")
+    press(page, "Add silence")
+    silenced = {
+        each["cause"]["job"]["name"]: bool(each["silences"])
+        for each in hopwatch.get("incidents")["incidents"]
+    }
+    assert silenced == {"load_eu": False, "load_us": True}
+    typo = hopwatch.http.post("/silences", data={"job": "laod*", "reason": "x", "duration": "1h"})
+    assert (typo.status_code, "No job matches" in typo.text) == (400, True)
+
+
+def test_a_refresh_leaves_a_typed_time_alone(server, page):
+    hopwatch = server(run(TODAY, "load", [], ["raw"], "FAIL"))
+    page.clock.install()
+    page.goto(f"{hopwatch.url}/dataset?name=raw")
+    page.get_by_label("As of").fill("2020-01-01T09:00")
+    page.locator("h1").click()
+    with page.expect_response(page.url):
+        page.clock.fast_forward(121_000)
+    expect(page.get_by_role("alert")).to_contain_text("Refreshing waits")
+    expect(page.get_by_label("As of")).to_have_value("2020-01-01T09:00")

@@ -98,3 +98,13 @@ def test_injected_faults_are_found(name):
 @pytest.mark.parametrize("name", ["very noisy, 30%", "about 30 rows", "about 3 rows"])
 def test_noise_raises_few_alarms(name, hourly):
     assert score(name, hourly=hourly, seeds=[0], days=60 if hourly else 700)[1] < 0.01
+
+
+def test_hourly_traffic_with_bursts_is_learned_as_such_but_an_empty_hour_still_fails():
+    def value(hour):
+        is_raining = hour // 24 % 5 == 0 and 10 <= hour % 24 < 16
+        return 0 if hour == 24 * 69 else (400 if is_raining else 1000) + 10 * (hour % 7)
+
+    scores = list(assess((Point(START + timedelta(hours=n), value(n)) for n in range(24 * 70)), hourly=True))
+    odd = [hour for hour, each in enumerate(scores) if each.is_odd and hour >= 24 * 42]
+    assert len(odd) <= 6 and scores[24 * 69].status == "fail"

@@ -53,7 +53,7 @@ def test_every_rule_is_listed_as_enforced_or_not_with_its_reason():
         ("up", 19, False),
     ]
     assert "soda" in lint.rules[4].reason
-    assert [problem.line for problem in lint.problems] == [13, 14, 16, 19, 20]
+    assert [problem.line for problem in lint.problems] == [13, 14, 16, 18, 19, 20]
 
 
 @pytest.mark.parametrize("text", [FULL, "# Ours\n---\n" + HEAD + "tags:\n- a\n"])

@@ -179,3 +179,12 @@ def test_changes_of_neighbouring_lines_merge_but_not_an_addition_to_what_was_rem
     assert merged(TEXT, ours, theirs) == ours.replace("status: active", "status: draft")
     base = TEXT.replace("      # In cents.", "      - name: note\n      # In cents.")
     assert merged(base, base.replace("note\n", "note\n        required: true\n"), TEXT) is None
+
+
+def test_a_line_added_to_one_column_merges_with_the_removal_of_the_next():
+    head = TEXT[: TEXT.index("      # The key.")]
+    first, last = ("      - name: reason\n        logicalType: string\n", "      - name: ts\n")
+    required = "        required: true\n"
+    assert (
+        merged(head + first + last, head + first + required + last, head + first) == head + first + required
+    )

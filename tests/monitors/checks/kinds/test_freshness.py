@@ -199,7 +199,7 @@ def test_a_calendar_that_cannot_work_is_refused(lite, options, message):
 
 
 def test_a_search_for_a_deadline_that_reaches_its_limit_says_so(lite, monkeypatch):
-    monkeypatch.setattr("monitors.checks.kinds.freshness.TICKS_SEARCHED", 1)
+    monkeypatch.setattr("monitors.checks.calendars.Calendar.before", lambda *_: iter(()))
     lite.table("ts timestamp", ["2026-10-02 00:00:00"])
     result = lite.evaluate({"type": "freshness"} | THIRD, NOW)
     assert (result.status, "no recent deadline" in result.message) == ("error", True)

@@ -1,0 +1,159 @@
+"""Counts a table's rows after each write, so that a load that reports no count can be judged too."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Any
+
+from sqlalchemy import delete, select
+
+from lineage.attempts import Attempt
+from lineage.facts import Role, State, Storage
+from lineage.graph.edges import jobs_touching
+from lineage.graph.identity import declared_dataset
+from lineage.ingest.changes import mark_datasets
+from lineage.names import Name, leaf_key
+from lineage.runs.history import latest_run
+from lineage.settings import Settings
+from lineage.snapshot import Snapshot, open_snapshot
+from lineage.status.load_sizes import DAYS_BACK, LASTS
+from lineage.status.writers import recent_writes, storage_of
+from lineage.timestamps import DAY, TICK
+from monitors.anomaly.automatic import WatchedWarehouse, parts_of, table_name
+from monitors.checks.monitor import located
+from monitors.warehouses.engine import WarehouseError
+from monitors.warehouses.outages import open_outages
+from monitors.warehouses.session import Session
+from sql.schema import datasets, edges, load_counts, run_events, watched_tables
+from sql.store import Store
+from sql.upserts import insert_new
+
+# A larger table is not read to its end, and is tried again only a week later.
+MOST_COUNTED = 5_000_000
+# An older write is left alone, and no table is counted more often.
+RECENT, LEAST_GAP = timedelta(minutes=15), timedelta(minutes=4)
+KEPT = DAYS_BACK * DAY + 2 * LASTS
+
+_count, _event = load_counts.c, run_events.c
+
+
+@dataclass(frozen=True)
+class _Uncounted:
+    dataset: Name
+    write: Attempt
+    # The table's rows before it, if the write before it was counted.
+    before: int | None
+
+
+def count_loads(
+    store: Store, settings: Settings, watched: WatchedWarehouse, clock: Callable[[], datetime]
+) -> None:
+    """Never on a warehouse that bills for queries. There, `note_catalog_counts` uses what a poll has read."""
+    if watched.warehouse.engine.is_metered or not watched.warehouse.watch.loads:
+        return
+    with open_snapshot(store, settings, clock()) as snapshot:
+        is_down = watched.name in open_outages(snapshot.connection)
+        tables = {} if is_down else dict(_just_written(snapshot, watched))
+        due = [each for dataset in tables if (each := _uncounted(snapshot, dataset))]
+    if not due:
+        return
+    totals: dict[Name, int | None] = {}
+    with closing(Session(watched.name, watched.warehouse)) as session:
+        for each in due:
+            totals[each.dataset] = None
+            # The checks and the catalog's poll report a table that cannot be read.
+            with suppress(WarehouseError):
+                rows = f"SELECT 1 AS one FROM {session.table(tables[each.dataset]).sql} LIMIT {MOST_COUNTED}"
+                ((totals[each.dataset],),) = session.rows(f"SELECT count(*) FROM ({rows}) counted")
+    _save(store, [(each, totals[each.dataset]) for each in due], clock(), MOST_COUNTED)
+
+
+def note_catalog_counts(store: Store, settings: Settings, totals: Mapping[Name, int], at: datetime) -> None:
+    with open_snapshot(store, settings, at) as snapshot:
+        found = [
+            (_uncounted(snapshot, declared_dataset(snapshot, name)), total) for name, total in totals.items()
+        ]
+    _save(store, [(each, total) for each, total in found if each], at)
+
+
+def _just_written(snapshot: Snapshot, watched: WatchedWarehouse) -> Iterator[tuple[Name, str]]:
+    """The watched tables and those with a volume check, each with its name in the warehouse."""
+    is_counted = select(_count.run_key).where(_count.run_key == _event.run_key).exists()
+    has_ended = select(_event.run_key).where(
+        _event.job_id == edges.c.job_id,
+        _event.event_time > snapshot.now - RECENT,
+        _event.state == State.COMPLETE.value,
+        ~is_counted,
+    )
+    written = select(edges.c.dataset_key).where(edges.c.role == Role.WRITES.value, has_ended.exists())
+    leaves = select(datasets.c.leaf_key).where(datasets.c.dataset_key.in_(written))
+    if not (keys := set(snapshot.connection.scalars(leaves))):
+        return
+    for monitor in watched.declared:
+        if (monitor.warehouse, monitor.check.type) == (watched.name, "volume") and leaf_key(
+            monitor.dataset.name
+        ) in keys:
+            yield declared_dataset(snapshot, located(snapshot, monitor).dataset), monitor.table
+    rows = select(watched_tables).where(
+        watched_tables.c.warehouse == watched.name, watched_tables.c.leaf_key.in_(leaves)
+    )
+    for parts in filter(
+        watched.warehouse.watch.allows, map(parts_of, snapshot.connection.execute(rows).all())
+    ):
+        yield declared_dataset(snapshot, watched.dataset(parts)), table_name(watched.warehouse, parts)
+
+
+def _uncounted(snapshot: Snapshot, dataset: Name) -> _Uncounted | None:
+    write = _last_write(snapshot, dataset, snapshot.at)
+    if (
+        write is None
+        or write.run.streaming
+        or storage_of(snapshot, dataset, snapshot.at) is not Storage.TABLE
+    ):
+        return None
+    if write.ended_at > snapshot.now:
+        return None
+    query = select(load_counts).where(_count.dataset_key == dataset.key).order_by(_count.written_at.desc())
+    last: Any = snapshot.connection.execute(query.limit(1)).first()
+    if last and (write.ended_at <= last.written_at or snapshot.now < last.not_before):
+        return None
+    writers = (
+        latest_run(snapshot, job_id, snapshot.at) for job_id in jobs_touching(snapshot, dataset, Role.WRITES)
+    )
+    if any(run and not run.ends and snapshot.now - run.started_at < DAY for run in writers):
+        return None
+    previous = _last_write(snapshot, dataset, write.ended_at - TICK)
+    return _Uncounted(
+        dataset, write, last.total if last and previous and previous.run.run_key == last.run_key else None
+    )
+
+
+def _last_write(snapshot: Snapshot, dataset: Name, at: datetime) -> Attempt | None:
+    return max(recent_writes(snapshot, dataset, at), key=lambda write: write.ended_at, default=None)
+
+
+def _save(
+    store: Store, counts: list[tuple[_Uncounted, int | None]], at: datetime, too_many: int | None = None
+) -> None:
+    def row(each: _Uncounted, rows: int | None) -> dict[str, object]:
+        is_too_large = rows is not None and rows == too_many
+        total = None if is_too_large else rows
+        return {
+            "dataset_key": each.dataset.key,
+            "written_at": each.write.ended_at,
+            "job_id": each.write.run.job_id,
+            "run_key": each.write.run.run_key,
+            "counted_at": at,
+            "not_before": at + (LASTS if is_too_large else LEAST_GAP),
+            "total": total,
+            "added": None if total is None or each.before is None else total - each.before,
+        }
+
+    if counts:
+        with store.write() as connection:
+            insert_new(connection, load_counts, [row(*each) for each in counts])
+            for each, _ in counts:
+                outdated = _count.dataset_key == each.dataset.key, _count.written_at < at - KEPT
+                connection.execute(delete(load_counts).where(*outdated))
+            mark_datasets(connection, [(each.dataset, each.write.ended_at) for each, _ in counts])

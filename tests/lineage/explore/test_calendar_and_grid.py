@@ -1,0 +1,44 @@
+from lineage.explore.calendar import calendar_of
+from lineage.explore.grid import grid_of
+from lineage.names import Name
+from tests.support.airflow import DAILY, DagRun
+from tests.support.events import at, run
+
+HOURLY = DAILY | {"expression": "0 * * * *"}
+
+
+def hour(number, state="success"):
+    dag = DagRun("d", number, {"load": []}, timetable=HOURLY)
+    end = "FAIL" if state == "failed" else "COMPLETE"
+    dag.task("load", number + 0.1, [], ["raw"], end, sql=f"call load('{at(number):%Y-%m-%d %H:%M:%S}')")
+    return dag.end(number + 0.2, load=state)
+
+
+def days_of(deployment, table, time):
+    with deployment.snapshot(time) as snapshot:
+        return [state for state in calendar_of(snapshot, Name("n", table)).days.values() if state]
+
+
+def test_a_skip_in_the_last_hour_does_not_hide_the_days_loads(deployment):
+    deployment.send(*(hour(number, "skipped" if number == 23 else "success") for number in range(26)))
+    assert days_of(deployment, "raw", 25.5) == ["loaded", "loaded"]
+
+
+def test_a_day_that_was_built_on_a_failed_load_says_so(deployment):
+    for day, end in enumerate(("COMPLETE", "FAIL")):
+        deployment.send(
+            run(24 * day + 1, "load", [], ["raw"], end), run(24 * day + 2, "build", ["raw"], ["mart"])
+        )
+    assert days_of(deployment, "mart", 27) == ["loaded", "stale"]
+
+
+def test_the_grid_has_old_open_failures_and_the_runs_that_did_not_start(deployment):
+    deployment.send(*(hour(number, "failed" if number == 2 else "success") for number in range(30)))
+    with deployment.snapshot(31.5) as snapshot:
+        grid = grid_of(snapshot, Name("n", "d").key)
+    assert [(run.due_at, run.outcome) for run in grid.runs if run.outcome != "succeeded"] == [
+        (at(2), "failed"),
+        (at(30), None),
+        (at(31), None),
+    ]
+    assert grid.is_by_hour

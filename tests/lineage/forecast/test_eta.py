@@ -1,0 +1,86 @@
+from datetime import timedelta
+
+import pytest
+
+from lineage.forecast.eta import Forecaster
+from lineage.forecast.suggestions import usual_times
+from lineage.graph.lookup import find_dataset
+from sql.errors import InputError
+from tests.support.chains import READY_BY_FOUR, history, minutes, night
+from tests.support.events import at
+
+
+def eta(deployment, time):
+    with deployment.snapshot(time) as snapshot:
+        return Forecaster(snapshot, find_dataset(snapshot, "mart")).current()
+
+
+@pytest.fixture
+def shop(deployment):
+    deployment.configure(datasets=[READY_BY_FOUR])
+    deployment.send(history())
+    return deployment
+
+
+def test_a_usual_night_is_on_time_and_then_ready(shop):
+    shop.send(night(12))
+    early, done = eta(shop, minutes(12, 10)), eta(shop, minutes(12, 90))
+    assert (early.status, early.bottleneck, early.ready_by) == ("on_time", None, minutes(12, 120))
+    assert early.earliest <= done.expected_at <= early.latest < early.earliest + timedelta(minutes=5)
+    assert done.status == "ready"
+
+
+def test_a_slow_load_is_the_bottleneck_and_the_jobs_after_it_inherit_its_delay(shop):
+    shop.send(night(12, load=90))
+    assert eta(shop, minutes(12, 70)).status == "at_risk"
+    late = eta(shop, minutes(12, 125))
+    assert (late.status, late.bottleneck.name) == ("late", "load")
+    load, stage, _ = late.path
+    assert (round(load.running / 60), round(stage.inherited / 60), round(stage.running / 60)) == (70, 70, 0)
+
+
+def test_a_green_build_on_yesterdays_data_is_not_ready(deployment):
+    jobs = [{"namespace": "n", "name": "stage", "schedule": "30 2 * * *"}]
+    deployment.configure(datasets=[READY_BY_FOUR], jobs=jobs)
+    deployment.send(*(night(day, load=40 if day == 12 else 20, stage_at=30) for day in range(13)))
+    answer = eta(deployment, minutes(12, 100))
+    assert (answer.status, answer.bottleneck.name) == ("at_risk", "load")
+    assert answer.expected_at > minutes(13, 0)
+
+
+def test_a_failure_or_a_short_history_leaves_it_unknown(deployment):
+    deployment.configure(datasets=[READY_BY_FOUR])
+    deployment.send(history(3), *(night(day) for day in range(3, 12)), night(12, end="FAIL"))
+    short, failed = eta(deployment, minutes(3, 5)), eta(deployment, minutes(12, 30))
+    assert (short.status, "too short" in short.message) == ("unknown", True)
+    assert (failed.status, failed.expected_at, "load failed" in failed.message) == ("unknown", None, True)
+
+
+def test_a_deadline_follows_its_zone_and_skips_holidays(deployment):
+    entry = {"table": "mart", "ready_by": "0 7 * * 1-5", "timezone": "Europe/Berlin", "holidays": "DE"}
+    deployment.configure(datasets=[entry])
+    (declared,) = deployment.settings.datasets
+    assert declared.ready_by.after(at("2026-12-24T08:00:00Z")) == at("2026-12-28T06:00:00Z")
+
+
+@pytest.mark.parametrize(
+    ("entry", "message"),
+    [
+        ({"ready_by": "seven"}, "cron"),
+        ({"holidays": "DE"}, "need a ready_by"),
+        ({"ready_by": "0 7 * * 0", "working_day": 1}, "no day is left"),
+        (
+            {"slos": [{"indicator": "timeliness", "target": 0.9, "consumer": "a", "consequence": "b"}]},
+            "add a ready_by",
+        ),
+    ],
+)
+def test_a_deadline_that_cannot_work_is_refused(deployment, entry, message):
+    with pytest.raises(InputError, match=message):
+        deployment.configure(datasets=[{"table": "mart"} | entry])
+
+
+def test_the_last_table_gets_a_suggestion_with_some_room(shop):
+    with shop.snapshot(minutes(12, 0)) as snapshot:
+        (usual,) = usual_times(snapshot)
+    assert (usual.dataset.name, f"{usual.deadline:%H:%M}", len(usual.weekdays)) == ("mart", "03:45", 7)

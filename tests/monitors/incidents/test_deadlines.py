@@ -1,0 +1,58 @@
+import pytest
+
+from monitors.config.settings import objectives_of
+from monitors.slos.budgets import status_at
+from tests.support.chains import READY_BY_FOUR, history, minutes, night
+from tests.support.events import at
+
+SLO = {"indicator": "timeliness", "target": 0.9, "consumer": "finance", "consequence": "the report is late"}
+
+
+def live_through(deployment, events, until=200, **entry):
+    """Each message with the minute of the night at which it was sent."""
+    deployment.configure(datasets=[READY_BY_FOUR | entry])
+    deployment.send(history())
+    sent = []
+    for minute in range(-5, until, 5):
+        now = minutes(12, minute)
+        deployment.send([each for each in events if minutes(12, minute - 5) < at(each["eventTime"]) <= now])
+        sent += [(minute, message["event"], message["incident"]) for message in deployment.sweep(now)]
+    return sent
+
+
+def test_a_usual_night_sends_nothing(deployment):
+    assert live_through(deployment, night(12)) == []
+
+
+@pytest.mark.parametrize(("slos", "severity"), [([], "warn"), ([SLO], "page")])
+def test_one_warning_comes_ahead_and_is_updated_at_the_deadline(deployment, slos, severity):
+    sent = live_through(deployment, night(12, load=75), slos=slos)
+    (warned_at, _, warning), *_, (updated_at, _, update), (_, last, _) = sent
+    assert ({incident["id"] for _, _, incident in sent}, last) == ({1}, "resolved")
+    assert (warning["severity"], update["severity"]) == ("warn", severity)
+    assert warned_at <= 70 and 120 <= updated_at <= 125
+    assert warning["title"].startswith("mart will probably be late")
+    assert "load is running slow" in warning["title"]
+    assert [risk["is_late"] for risk in update["deadlines"]] == [True]
+
+
+def test_deadlines_with_one_bottleneck_share_an_incident(deployment):
+    deployment.configure(datasets=[READY_BY_FOUR, {"table": "staged", "ready_by": "30 3 * * *"}])
+    deployment.send(history(), night(12, load=75)[:1])
+    (message,) = deployment.sweep(minutes(12, 58))
+    assert len(message["incident"]["deadlines"]) == 2
+
+
+def test_it_joins_the_incident_of_the_failure_that_explains_it(deployment):
+    sent = live_through(deployment, night(12, end="FAIL"), until=130)
+    assert [(event, incident["id"]) for _, event, incident in sent] == [("opened", 1), ("updated", 1)]
+    assert "load failed" in sent[0][2]["title"] and "mart will probably miss" in sent[0][2]["title"]
+
+
+@pytest.mark.parametrize(("load", "attainment"), [(20, 1), (75, 0)])
+def test_the_slo_counts_each_deadline_once(deployment, load, attainment):
+    live_through(deployment, night(12, load=load), slos=[SLO])
+    (objective,) = objectives_of(deployment.config, deployment.settings)
+    with deployment.store.read() as connection:
+        status = status_at(connection, objective, minutes(12, 600))
+    assert (status.observations, status.attainment) == (1, attainment)
