@@ -5,7 +5,7 @@ import shlex
 
 from e2e.support.paths import ROOT
 
-PAGE = (ROOT / "docs/connecting.md").read_text()
+PAGE = (ROOT / "docs/airflow-with-dbt.md").read_text()
 GATES_PAGE = (ROOT / "docs/gates.md").read_text()
 ADDRESS = "http://hopwatch:5000"
 TOKEN = re.search(r"`HOPWATCH_TOKEN=(.+?)`", PAGE)[1]
