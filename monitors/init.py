@@ -39,7 +39,7 @@ warehouses:
     url: {url}
     # Set this if Airflow and dbt know the warehouse by another address.
     # namespace: {namespace}
-    # Watched tables learn their freshness, volume and schema from the catalog, with no scans.
+    # Watched tables learn their freshness, volume and schema from the catalog, and are counted after loads.
     # They warn, and never page. Tables that lineage names are watched too.
 {watch}
 # Declared checks query the table, replace its automatic ones, and mark it broken when they fail.

@@ -56,17 +56,21 @@ def run_through(
         if signal.getsignal(number) is not signal.SIG_IGN:
             signal.signal(number, forward)
     tail = bytearray()
-    copiers = [
-        threading.Thread(target=_copy, args=(pipe, descriptor, tail), daemon=True)
+    copiers = {
+        threading.Thread(target=_copy, args=(pipe, descriptor, tail), daemon=True): (pipe, descriptor)
         for pipe, descriptor in ((child.stdout, 1), (child.stderr, 2))
         if pipe
-    ]
+    }
     for copier in copiers:
         copier.start()
     on_start()
     code = child.wait()
-    for copier in copiers:
+    for copier, (pipe, descriptor) in copiers.items():
         _await_copy(copier)
+        if copier.is_alive():
+            # A process that it left behind would die of a broken pipe once we have ended.
+            with suppress(OSError, ValueError):
+                subprocess.Popen(["cat"], stdin=pipe, stdout=descriptor, stderr=subprocess.DEVNULL)
     text = tail.decode(errors="replace")
     if code < 0:
         return Ending(KILLED - code, f"was killed by signal {-code} ({signal.strsignal(-code)})", text)

@@ -16,6 +16,8 @@ DAY = 86_400
 SKEW = 2
 # As a share of its period: how much later than usual a job that follows others may find its inputs.
 LEEWAY = 0.05
+# Medians do not add up, so an input that is usually just in time is given only this share of its own.
+QUICK = 0.8
 
 
 @dataclass(frozen=True)
@@ -71,14 +73,17 @@ class Cycle:
 
         for stage, is_end in reversed(history.pipeline.order):
             time, is_strict = latest[stage, is_end]
+            share = QUICK if is_strict else 1
             if is_end:
-                limit([stage], False, (time - history.running[stage], is_strict))
-                limit(stage.ends_after, True, (time - history.running[stage], is_strict))
+                limit([stage], False, (time - share * history.running[stage], is_strict))
+                limit(stage.ends_after, True, (time - share * history.running[stage], is_strict))
                 continue
-            could_start = time - history.waiting[stage], is_strict
+            could_start = time - share * history.waiting[stage], is_strict
             limit(stage.starts_after, True, could_start)
             limit(filter(None, [stage.inside]), False, could_start)
-            limit(stage.reads, True, self._usual_read(stage, time, is_strict))
+            limit(stage.reads, True, (time, is_strict))
+            others = (other for other in stage.reads if other not in stage.starts_after)
+            limit(others, True, self._usual_read(stage, time, is_strict))
             if (clock := stage.clock) and not stage.inside:
                 due[clock] = min(due.get(clock, inf), self._time_of(clock, *could_start))
         return due

@@ -133,7 +133,16 @@ class Forecaster:
     def _may_be_running(self, fault: Fault, *, hopeful: bool) -> bool:
         if fault.kind is CauseKind.LOST and (run := fault.own_run):
             return not any(outer.ends for outer in run.ancestors)
-        unheard = {stage.job for stage in self._history.pipeline.stages if stage.reports_late}
+        stages = self._history.pipeline.stages
+        own = {
+            stage.outermost if fault.kind is CauseKind.MISSED else stage
+            for stage in stages
+            if stage.job == fault.job
+        }
+        # It has started after all, or is being run again.
+        if any(stage.timings[-1].end is None for stage in stages if stage in own or stage.inside in own):
+            return True
+        unheard = {stage.job for stage in stages if stage.reports_late}
         return hopeful and fault.kind is CauseKind.MISSED and not fault.reason and fault.job in unheard
 
     @cached_property

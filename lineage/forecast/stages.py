@@ -231,6 +231,9 @@ class _Builder:
     def _follow_inputs(self, stage: Stage) -> None:
         """What runs neither by a schedule nor as often as its reader is reference data, and never late."""
         stage.reads = [other for other in stage.reads if not self._is_occasional(other, stage)]
+        stage.starts_after += [
+            other for other in stage.reads if other not in stage.starts_after and _ran_before(other, stage)
+        ]
         if stage.reports_late:
             together = (other for other in stage.reads if other.reports_late)
             stage.starts_after += [
@@ -249,6 +252,15 @@ class _Builder:
             and _is_seldom(writer, reader)
             and (writer.gap is None or writer.gap > SELDOM * 86_400)
         )
+
+
+def _ran_before(writer: Stage, reader: Stage) -> bool:
+    """In the reader's last run of a parent that they share, which need not say what waits for what."""
+    if reader.inside is None or writer.inside is not reader.inside:
+        return False
+    start = reader.usual_starts[-1]
+    began = max((each for each in reader.inside.starts if each <= start), default=start)
+    return any(began <= end <= start for end in writer.ends)
 
 
 def _keeps_to_inputs(stage: Stage) -> bool:

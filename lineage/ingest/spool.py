@@ -17,6 +17,8 @@ from sql.store import Store
 
 # A file that has changed this lately may be half written.
 SETTLE_SECONDS = 2
+# An empty one may be open, with its event still to come.
+EMPTY_SECONDS = 3600
 BATCH = 500
 
 logger = logging.getLogger(__name__)
@@ -35,9 +37,10 @@ class Spool:
         if not self._folder.is_dir():
             self._complain(store, (self._folder, 0, 0), "is not a folder", clock())
             return
-        files = (_version(path) for path in sorted(self._folder.rglob("*")) if path.suffix in SUFFIXES)
-        newest = (clock().timestamp() - SETTLE_SECONDS) * 1e9
-        waiting = iter([file for file in files if file and file not in self._left and file[1] <= newest])
+        files = filter(None, map(_version, sorted(self._folder.rglob("[!.]*"))))
+        waiting = iter(
+            [file for file in files if file not in self._left and self._is_ready(store, file, clock())]
+        )
         # The stock transport writes a file for each event.
         while batch := list(islice(waiting, BATCH)):
             entries: list[Entry] = []
@@ -49,6 +52,14 @@ class Spool:
                         file[0].unlink(missing_ok=True)
                 except OSError as error:
                     self._complain(store, file, f"cannot be deleted: {error.strerror}", clock())
+
+    def _is_ready(self, store: Store, file: Version, now: datetime) -> bool:
+        path, changed_ns, size = file
+        if not path.suffix:
+            # Its writer keeps appending to it, so it can never be deleted safely.
+            self._complain(store, (path, 0, 0), "is not read: turn off the file transport's `append`", now)
+        wait = SETTLE_SECONDS if size else EMPTY_SECONDS
+        return path.suffix in SUFFIXES and changed_ns <= (now.timestamp() - wait) * 1e9
 
     def _read(self, store: Store, file: Version, entries: list[Entry], now: datetime) -> bool:
         problem = None

@@ -143,9 +143,7 @@ def _stands(
         [series.rows[each.run.run_key] for each in (*reruns, write)],
         series.odd[write.run.run_key].usual,
     )
-    return not (
-        is_near(sizes[0], usual) or (series.measure is not Measure.TOTAL and is_near(sum(sizes), usual))
-    )
+    return not (is_near(sizes[0], usual) or (series.measure is Measure.ADDED and is_near(sum(sizes), usual)))
 
 
 def _fault(

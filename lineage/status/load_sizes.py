@@ -63,7 +63,11 @@ class LoadHistory:
         found = (self._days_before(index, days) for days in range(1, DAYS_BACK + 1))
         earlier = [self.loads[other] for other in found if other is not None and other not in self._odd]
         alike = [other for other in earlier if (load.at - other.at + DAY / 2).days % 7 == 0]
-        monthly = [other for other in earlier if other.at.day == load.at.day]
+        monthly = [
+            other
+            for other in earlier
+            if other.at.day == load.at.day or (other.at + DAY).day == (load.at + DAY).day == 1
+        ]
         if not alike or any(is_near(load.rows, other.rows) for other in (*alike[:2], *monthly)):
             return None
         if (usual := _usual_size(load, earlier[:MOST_COMPARED])) is None:

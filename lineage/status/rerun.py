@@ -249,7 +249,7 @@ def _step_for(snapshot: Snapshot, fault: Fault) -> PlanStep | None:
         return PlanStep.of(job_id, rerun_step(place, job, never_started=True) if place else Step(job, None))
     if place and fault.excess and fault.dataset and not overwrites(snapshot, place.run, fault.dataset):
         step = _repeat(snapshot, place.run).step
-        note = DOUBLED.format(step.command) if step.command else step.note
+        note = step.note if step.note and not step.command else DOUBLED.format(step.command or "run it again")
         return PlanStep(place.job_id, Step(step.job, None, note))
     if fault.reason and fault.job and (advised := _advised(snapshot, fault, fault.job)):
         return advised

@@ -25,7 +25,7 @@ Downtime = tuple[datetime, datetime]
 
 
 def may_be_unheard(cause: Cause, downtime: Downtime | None) -> bool:
-    if downtime is None or cause.kind not in BEFORE_DOWNTIME:
+    if downtime is None or cause.reason or cause.kind not in BEFORE_DOWNTIME:
         return False
     return downtime[0] - BEFORE_DOWNTIME[cause.kind] <= cause.since <= downtime[1]
 

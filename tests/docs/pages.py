@@ -71,6 +71,5 @@ def bold_code_in(markdown):
 
 
 PATTERNS = ("README.md", "docs/*.md", "examples/**/*.md", "integrations/*/README.md")
-# A symbolic link keeps a page's old name working, and is not a page of its own.
-PATHS = [path for each in PATTERNS for path in sorted(PROJECT.glob(each)) if not path.is_symlink()]
+PATHS = [path for each in PATTERNS for path in sorted(PROJECT.glob(each))]
 PAGES = {page.name: page for page in map(read, PATHS)}

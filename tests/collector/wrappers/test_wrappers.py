@@ -154,3 +154,9 @@ def test_the_enclosing_task_is_found_by_either_set_of_variables():
     variables = {f"AIRFLOW_CTX_{name}": value for name, value in context.items()}
     assert parent_facet(variables) is None
     assert parent_facet(variables | {"AIRFLOW__OPENLINEAGE__NAMESPACE": "a"})["job"]["name"] == "d.t"
+
+
+def test_a_process_that_the_command_leaves_behind_can_still_write(shell):
+    script = "(sleep 3.5; echo late >&2; touch marker) >/dev/null &"
+    assert shell.run("run", "--job", "upload", "--", "sh", "-c", script).stderr == "late\n"
+    wait_for((shell.folder / "marker").exists)

@@ -7,7 +7,7 @@ from lineage.forecast.suggestions import usual_times
 from lineage.graph.lookup import find_dataset
 from sql.errors import InputError
 from tests.support.chains import READY_BY_FOUR, history, minutes, night
-from tests.support.events import at
+from tests.support.events import at, parent, run
 
 
 def eta(deployment, time):
@@ -84,3 +84,20 @@ def test_the_last_table_gets_a_suggestion_with_some_room(shop):
     with shop.snapshot(minutes(12, 0)) as snapshot:
         (usual,) = usual_times(snapshot)
     assert (usual.dataset.name, f"{usual.deadline:%H:%M}", len(usual.weekdays)) == ("mart", "03:45", 7)
+
+
+def test_tasks_that_are_just_in_time_for_each_other_are_of_one_cycle(deployment):
+    """The median waits and durations of a chain add up to more than its median start."""
+    deployment.configure(datasets=[READY_BY_FOUR])
+    for day in range(13):
+        (start, _), time = (dag := run(minutes(day, 0), "dag", lasts=timedelta(minutes=70))), 0.1
+        deployment.send(dag)
+        lengths = [(10, 20, 20), (20, 10, 20), (20, 20, 10)][day % 3]
+        tables = ["source", "raw", "staged", "clean", "mart"]
+        for length, source, table in zip((*lengths, 10), tables, tables[1:], strict=False):
+            options = {"lasts": timedelta(minutes=length), "run_facets": parent(start)}
+            deployment.send(run(minutes(day, time), f"dag.{table}", [source], [table], **options))
+            time += length + 0.1
+    answer = eta(deployment, minutes(12, 15))
+    assert (answer.status, len(answer.path)) == ("on_time", 5)
+    assert minutes(12, 50) < answer.expected_at < minutes(12, 70)

@@ -60,3 +60,11 @@ def test_a_trace_says_that_events_may_be_missing_until_its_jobs_have_run_again(d
     deployment.configure()
     deployment.send(run(8, "load", [], ["raw"]))
     assert not is_said(9)
+
+
+def test_a_file_that_is_still_empty_or_is_appended_to_is_left(store, tmp_path, caplog):
+    (folder := tmp_path / "spool").mkdir()
+    (folder / "event-1.json").touch()
+    (folder / "event").write_text(json.dumps(run(1, "load")[0]))
+    Spool(folder, Environments()).drain(store, later)
+    assert (len(list(folder.iterdir())), "`append`" in caplog.text) == (2, True)

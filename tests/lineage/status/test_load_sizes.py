@@ -85,3 +85,13 @@ def test_a_load_without_a_count_is_counted_in_a_watched_warehouse(deployment, tm
         status,
         ["load_size"] * (rows != 1000),
     )
+
+
+def test_the_plan_for_a_doubled_load_says_to_delete_first(deployment):
+    status_after(deployment, [*USUAL, 2050])
+    (step,) = deployment.trace("t", 24 * 15 + 3).rerun
+    assert (step.command, "Delete those that the run added" in step.note) == (None, True)
+
+
+def test_a_peak_at_each_months_end_is_quiet(deployment):
+    assert status_after(deployment, [3000 if day in (30, 60) else 1000 for day in range(61)]) == ("healthy",)
