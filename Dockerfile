@@ -6,9 +6,10 @@ ARG EXTRAS=""
 RUN python -m venv /opt/hopwatch && /opt/hopwatch/bin/pip install --no-cache-dir ".${EXTRAS:+[$EXTRAS]}"
 
 FROM python:3.12-slim
-# git is for proposing contracts. Its version follows the base image's security updates.
+# git is for proposing contracts, and Graphviz's wheel needs the libraries. Versions follow the base image's.
 # hadolint ignore=DL3008
-RUN apt-get update && apt-get install -y --no-install-recommends git openssh-client && rm -rf /var/lib/apt/lists/* && \
+RUN apt-get update && apt-get install -y --no-install-recommends git openssh-client libglib2.0-0 libx11-6 libxext6 libxrender1 && \
+    rm -rf /var/lib/apt/lists/* && \
     useradd --uid 10001 --no-log-init --home-dir /data hopwatch && install -d -o hopwatch -g hopwatch /data
 COPY --from=build /opt/hopwatch /opt/hopwatch
 ENV PATH=/opt/hopwatch/bin:$PATH \

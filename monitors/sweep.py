@@ -12,6 +12,7 @@ from lineage.snapshot import open_snapshot
 from lineage.status.faults import SubjectKind
 from lineage.status.refresh import pending_statuses
 from lineage.status.table import save_statuses
+from monitors.airflow.progress import progress_of
 from monitors.config.sections import Config
 from monitors.config.settings import objectives_of
 from monitors.contracts.catalog import ContractProblem
@@ -27,11 +28,11 @@ from monitors.incidents.records import open_incidents
 from monitors.incidents.scheduler import with_silent_schedulers
 from monitors.incidents.slos import SloFaults
 from monitors.incidents.sources import (
-    airflow_faults,
     backlog_at,
     check_errors,
     contract_faults,
     kafka_faults,
+    scheduler_api_faults,
     warehouse_faults,
 )
 from monitors.slos.objectives import record_definitions
@@ -75,7 +76,8 @@ def sweep(
         faults |= warehouse_faults(snapshot, config, incidents, everything=everything)
         faults |= contract_faults(unusable, incidents, now)
         faults |= kafka_faults(backlog, incidents)
-        faults |= airflow_faults(snapshot, config, incidents)
+        polls = {each.namespace: progress_of(snapshot.connection, each.namespace) for each in config.airflow}
+        faults |= scheduler_api_faults(polls, incidents, now)
         checked = None if everything else statuses.marks.datasets
         faults |= check_errors(snapshot, config, incidents, checked)
         holders = Grouping(incidents, faults).holders()

@@ -11,7 +11,7 @@ from lineage.attempts import Run
 from lineage.environments import PRODUCTION
 from lineage.graph.identity import canonical, environment_of
 from lineage.names import Name, key_of
-from lineage.producers.dbt.project import Project
+from lineage.producers.projects import Project
 from lineage.producers.registry import reconciler_of
 from lineage.snapshot import Snapshot, cached
 from sql.schema import projects

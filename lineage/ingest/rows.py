@@ -9,8 +9,8 @@ from sqlalchemy import Table
 from lineage.facts import Facts, IntervalState, Outcome, Role, State, Trigger
 from lineage.names import GUESSED_SCHEME, Name, key_of, leaf_key, normal_name
 from lineage.producers.datasets import consumers_of, symlinks_of
-from lineage.producers.dbt.project import project_in
 from lineage.producers.event import Event, EventDataset
+from lineage.producers.projects import project_in
 from lineage.producers.registry import TRAITS
 from lineage.text import storable
 from lineage.timestamps import LATEST

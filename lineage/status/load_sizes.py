@@ -57,6 +57,8 @@ class LoadHistory:
 
     def _judge(self, index: int) -> Oddity | None:
         load, before = self.loads[index], self._odd.get(index - 1)
+        if load.rows < 0:
+            return None  # Rows were deleted, which the table's total shows if it matters.
         week_ago = self._days_before(index, 7)
         if week_ago is not None and is_near(load.rows, self.loads[week_ago].rows) and not before:
             return None
@@ -73,9 +75,16 @@ class LoadHistory:
         if (usual := _usual_size(load, earlier[:MOST_COMPARED])) is None:
             return None
         is_excess = load.rows > usual
-        if before and before.is_excess != is_excess and self._grows_with_gap:
-            return None  # It catches up, or takes the double back.
+        if self._grows_with_gap and self._evens_out(index, usual):
+            return None
         return Oddity(usual, is_excess, before.since if before and before.is_excess == is_excess else load.at)
+
+    def _evens_out(self, index: int, usual: float) -> bool:
+        """Whether it catches up on the load before, or takes back what that had too much."""
+        previous, week_ago = self.loads[index - 1], self._days_before(index - 1, 7) if index > 1 else None
+        expected = usual if week_ago is None else self.loads[week_ago].rows
+        is_opposite = (previous.rows > expected) != (self.loads[index].rows > usual)
+        return is_opposite and not is_near(previous.rows, expected)
 
     def _days_before(self, index: int, days: int) -> int | None:
         wanted, gap = self._times[index] - days * DAY, self._gap(index)

@@ -184,7 +184,8 @@ class Baseline:
         narrow = self._narrow_band(wall)
         if not self.is_bursty(wall):
             return narrow
-        return self.around(wall, narrow.expected, self.usual(wall) * self._last[0], wider=BURSTY_REACH)
+        usual = self.usual(wall)
+        return self.around(wall, narrow.expected, usual, usual * self._last[0], wider=BURSTY_REACH)
 
     def _narrow_band(self, wall: datetime) -> Band:
         carried = sum(self._lately) / HOURS_CARRIED

@@ -9,7 +9,7 @@ from lineage.doctor.advice import NAMES_LISTED, Advice
 from lineage.graph.identity import canonical, declared_dataset
 from lineage.graph.projects import definition_of, deployed_projects
 from lineage.names import Name
-from lineage.producers.dbt.project import SourceFreshness
+from lineage.producers.projects import SourceFreshness
 from lineage.snapshot import Snapshot
 from lineage.text import listed
 from lineage.timestamps import LONGEST_DURATION

@@ -7,6 +7,7 @@ gates, schedulers and SLOs have a file each.
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from typing import Protocol
 
 from lineage.graph.identity import declared_dataset, shown
 from lineage.names import Name, key_of
@@ -15,7 +16,6 @@ from lineage.status.faults import CauseKind, Status, Subject, SubjectKind
 from lineage.status.owners import responsible_for
 from lineage.timestamps import EARLIEST
 from lineage.trace.answers import Cause
-from monitors.airflow.progress import progress_of as airflow_progress
 from monitors.anomaly.automatic import WatchedWarehouse
 from monitors.checks.base import CheckStatus, Unmeasured
 from monitors.checks.history import latest_result
@@ -162,16 +162,18 @@ def contract_faults(problems: Sequence[ContractProblem], incidents: Incidents, n
     return faults
 
 
-def airflow_faults(snapshot: Snapshot, config: Config, incidents: Incidents) -> Faults:
-    """One for each Airflow that cannot be asked."""
+class SchedulerPoll(Protocol):
+    failing_since: datetime | None
+    problem: str | None
+    needs_person: bool
+
+
+def scheduler_api_faults(polls: Mapping[str, SchedulerPoll], incidents: Incidents, now: datetime) -> Faults:
+    """One for each scheduler that cannot be asked. The polls are by namespace."""
     faults = all_ended(incidents, SubjectKind.SCHEDULER_API)
-    for instance in config.airflow:
-        poll, subject = (
-            airflow_progress(snapshot.connection, instance.namespace),
-            Subject(SubjectKind.SCHEDULER_API, instance.namespace),
-        )
-        since = poll.failing_since
-        if since and (poll.needs_person or subject in incidents or snapshot.now - since >= LONGEST_RESTART):
+    for namespace, poll in polls.items():
+        subject, since = Subject(SubjectKind.SCHEDULER_API, namespace), poll.failing_since
+        if since and (poll.needs_person or subject in incidents or now - since >= LONGEST_RESTART):
             faults[subject] = OpenFault(
                 FaultReport(untraced_cause(poll.problem or "", since, check="airflow"), [])
             )

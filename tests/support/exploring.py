@@ -4,13 +4,17 @@ from types import SimpleNamespace
 
 from collector.operations.lineage import Explorer
 from lineage.explore.graph import Direction
+from monitors.config.source_freshness import SourceChecks
 from monitors.contracts.catalog import Catalog
 
 
 def explorer(deployment, time):
     return Explorer(
         SimpleNamespace(
-            snapshot=lambda *_, **__: deployment.snapshot(time), catalog=Catalog(), config=deployment.config
+            sources=SourceChecks(),
+            snapshot=lambda *_, **__: deployment.snapshot(time),
+            catalog=Catalog(),
+            config=deployment.config,
         )
     )
 

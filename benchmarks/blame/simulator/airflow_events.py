@@ -4,12 +4,13 @@ from collections import Counter
 from dataclasses import dataclass, field
 from datetime import datetime
 
+from openlineage.client.uuid import generate_static_uuid
+
 from benchmarks.blame.simulator.calendar import DAY, instant, stamp
 from benchmarks.blame.simulator.deployment import Dag, Lineage, Task
 from benchmarks.blame.simulator.ledger import Blame
 from benchmarks.blame.simulator.openlineage import Facets, Run, dataset, error, select_from
 from benchmarks.blame.simulator.wire import Event
-from lineage.producers.airflow.run_ids import dag_run_id, task_run_id
 
 PRODUCER = "https://github.com/apache/airflow/tree/providers-openlineage/2.20.3"
 SQL = "airflow.providers.common.sql.operators.sql.SQLExecuteQueryOperator"
@@ -149,17 +150,21 @@ class Try:
         } | ({} if state == "START" else {"external_dates_filter": date})
 
 
+def _run_id(dag_run: DagRun, *parts: object) -> str:
+    """As Airflow's provider makes it."""
+    name = ".".join(map(str, (dag_run.dag.scheduler, dag_run.dag.name, *parts)))
+    return str(generate_static_uuid(dag_run.instant, name.encode()))
+
+
 def new_run(dag_run: DagRun) -> Run:
     dag = dag_run.dag
-    run_id = dag_run_id(dag.scheduler, dag_run.instant, dag.name, dag_run.clears)
+    run_id = _run_id(dag_run, dag_run.clears)
     return Run(PRODUCER, dag.scheduler, dag.name, run_id, "AIRFLOW", "DAG")
 
 
 def new_try(task: Task, index: int | None, dag_run: DagRun, parent: Run) -> Run:
     dag, number = task.dag, dag_run.tries[task, index]
-    run_id = task_run_id(
-        dag.scheduler, dag_run.instant, dag.name, task.name, number, -1 if index is None else index
-    )
+    run_id = _run_id(dag_run, task.name, number, -1 if index is None else index)
     return Run(PRODUCER, dag.scheduler, task.job, run_id, "AIRFLOW", "TASK", parent)
 
 

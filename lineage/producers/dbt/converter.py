@@ -8,7 +8,7 @@ from uuid import NAMESPACE_URL, uuid5
 import msgspec
 from msgspec import Struct, structs
 
-from lineage.producers.dbt import project
+from lineage.producers import projects
 from lineage.producers.dbt.artifacts import (
     BUILT,
     COMMANDS_THAT_RUN,
@@ -95,14 +95,14 @@ class Converter:
         if home is None:
             return
         sources = [
-            project.ProjectSource(source.table, source.owner, _thresholds(source))
+            projects.ProjectSource(source.table, source.owner, _thresholds(source))
             for source in sorted(manifest.sources.values(), key=lambda source: source.table)
         ]
         tables = {node.table: manifest.owner_of(node) for node in sorted(built, key=lambda node: node.table)}
-        whole = project.Project(
+        whole = projects.Project(
             self._job_name, sorted([*manifest.nodes, *manifest.unit_tests]), tables, sources
         )
-        facets = {project.FACET: msgspec.to_builtins(whole)}
+        facets = {projects.FACET: msgspec.to_builtins(whole)}
         dataset = {"namespace": self.dataset_namespace, "name": home.table, "facets": facets}
         yield self._event(manifest.metadata.generated_at) | {"dataset": dataset}
 
@@ -246,11 +246,11 @@ class Converter:
         return {"eventTime": event_time, "producer": ARTIFACTS_PRODUCER}
 
 
-def _thresholds(source: ManifestNode) -> project.SourceFreshness | None:
+def _thresholds(source: ManifestNode) -> projects.SourceFreshness | None:
     limits = (source.freshness.warn_after, source.freshness.error_after) if source.freshness else ()
     seconds = [limit.seconds if limit else None for limit in limits]
     has_any = any(each is not None for each in seconds)
-    return project.SourceFreshness(source.loaded_at_field, *seconds) if has_any else None
+    return projects.SourceFreshness(source.loaded_at_field, *seconds) if has_any else None
 
 
 def _with_error(run: Json, message: str | None) -> Json:

@@ -36,7 +36,7 @@ def holders_allowed(method, path):
         return {"gate", "write"}
     if path in ("/api/v1/gates/checks", "/api/v1/gates/1"):
         return {"gate", "read", "write"}
-    if path == "/logout" or (method == "GET" and path != "/contract-editor"):
+    if path == "/logout" or (method == "GET" and path not in ("/contract-editor", "/incidents/1/repair")):
         return {"read", "write"}
     return {"write"}
 
@@ -85,7 +85,7 @@ def test_a_reader_is_offered_no_action_and_is_told_why(server):
     ):
         assert action in writer.get(path).text
         assert action not in reader.get(path).text
-    assert "Your token may only read" in reader.get(incident).text
+    assert "You may only read" in reader.get(incident).text
     refused = reader.post(incident, data={"action": "acknowledge"})
     assert (refused.status_code, "<h1>Forbidden" in refused.text) == (403, True)
     assert "needs the write scope" in refused.text

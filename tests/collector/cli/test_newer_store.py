@@ -21,6 +21,8 @@ STORELESS = {
     "contract test",
     "alerts test",
     "reload",
+    "dbt",
+    "run",
 }
 ARGUMENTS = {
     "backtest": "t --from 2026-01-01 --to 2026-01-02",

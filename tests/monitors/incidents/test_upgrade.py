@@ -90,7 +90,8 @@ def upgraded(blank_url):
 def test_incidents_of_every_kind_open_and_are_stored_under_the_same_names(upgraded):
     found = open_incidents(upgraded)
     assert [str(root) for root in found] == ROOTS.split()
-    assert {root.kind for root in found} == set(SubjectKind)
+    newer = {SubjectKind.LOAD, SubjectKind.SCHEDULER_API, SubjectKind.DEADLINE}
+    assert {root.kind for root in found} == set(SubjectKind) - newer
     holder = found[Subject.parse("job:1")]
     assert (holder.notified, holder.stopped_runs) == ("gist", ["d (r1)"])
     assert list(found[Subject.parse("silent:a:b")].report.silence.members) == [Subject.parse("missed:10")]
