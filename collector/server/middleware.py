@@ -58,7 +58,7 @@ class AuthMiddleware:
             await self._admit(scope, is_ingest)
             app = self.app
         except (RefusedError, StoreUnavailableError) as error:
-            app = await self._refuse(Request(scope), error)
+            app = await self._refuse(Request(scope, receive), error)
         return await app(scope, receive, count_and_send)
 
     async def _admit(self, scope: types.Scope, is_ingest: bool) -> None:

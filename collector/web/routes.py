@@ -44,6 +44,7 @@ PAGES = (
 )
 # The fields of forms that hold what somebody wrote.
 WRITTEN = ("note", "reason", "text")
+LARGEST_KEPT = 1024 * 1024
 
 
 def add_pages(app: FastAPI) -> None:
@@ -61,7 +62,9 @@ async def explain_error(request: Request, error: Exception) -> Response:
     typed = []
     # A body that was too large, or that another reader has used up, has no form.
     with suppress(Exception):
-        form = await request.form()
-        typed = [str(form[field]) for field in WRITTEN if form.get(field)]
+        # The sender may not have signed in, so no more than a typed form is read.
+        if int(request.headers["content-length"]) <= LARGEST_KEPT:
+            form = await request.form()
+            typed = [str(form[field]) for field in WRITTEN if form.get(field)]
     code = HTTPStatus(answer.status_code)
     return render(request, "error", status=code, code=code, detail=detail, typed=typed)

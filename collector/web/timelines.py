@@ -92,13 +92,13 @@ def ready_times_of(times: Sequence[tuple[datetime, datetime | None]]) -> ReadyTi
     if len(times) < 2 or not delays:
         return None
     minute = timedelta(minutes=1)
-    low, high, axis = min(-minute, *delays), max(minute, *delays), Axis(times[-1][0], times[0][0])
+    low, high, axis = min(-minute, *delays), max(timedelta(), *delays), Axis(times[-1][0], times[0][0])
 
     def height(delay: timedelta) -> float:
         return round(115 - 110 * (delay - low) / (high - low), 1)
 
     def words(delay: timedelta) -> str:
-        return f"{roughly(abs(delay))} {'late' if delay > timedelta() else 'early'}"
+        return f"{roughly(abs(delay))} {'late' if delay > timedelta() else 'early'}" if delay else "due"
 
     marks = [
         ReadyMark(
