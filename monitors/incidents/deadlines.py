@@ -25,7 +25,7 @@ from monitors.slos.observations import Observation
 from monitors.watermarks import Watermarks
 
 # The share of replays that must miss the deadline. A warning stands down to the last, so it does not flap.
-LIKELY, EVEN, UNLIKELY = 0.75, 0.5, 0.05
+LIKELY, EVEN, UNLIKELY = 0.9, 0.5, 0.05
 # So close to the deadline, half of them will do: a later warning would be of no use.
 LAST_CHANCE = timedelta(minutes=20)
 # A forecast is made again after this share of the time that it had to spare, and within these limits.
