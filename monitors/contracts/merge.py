@@ -41,6 +41,8 @@ def _with_block_ends(lines: Iterable[str]) -> Iterator[str]:
         if line.strip():
             opened.append((indent, line))
         yield from (line, GAP)
+    for _, line in reversed(opened):
+        yield from (GAP + line, GAP)
 
 
 def _merge_file(texts: list[str]) -> str | None:

@@ -187,7 +187,7 @@ def test_the_released_format_is_saved_as_it_is_and_restored_through_the_migratio
         connection.exec_driver_sql(f"INSERT INTO shapes VALUES (1, 2, '{body}', false, 3, 4, 42)")
         assert set(inspect(connection).get_table_names()) == {
             *stored_tables(connection),
-            *TRANSIENT,
+            *(set(TRANSIENT) - {"airflow_logins"}),
             VERSION_TABLE,
         }
         connection.exec_driver_sql("INSERT INTO deadlines VALUES (2, 5)")
