@@ -114,7 +114,7 @@ class Forecaster:
         return self._forecast(cycle, deadline, is_late=is_late)
 
     def obstacles(self, cycle: Cycle, *, hopeful: bool = False) -> list[RootCause]:
-        """Failures that time will not mend. Those of other intervals, and of earlier cycles, do not count.
+        """Failures that need a rerun. Those of other intervals, and of earlier cycles, do not count.
 
         `hopeful` takes a missed job that reports only at its end to be running.
         """
