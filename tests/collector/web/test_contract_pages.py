@@ -148,6 +148,7 @@ def test_an_edit_survives_bad_yaml_a_conflict_and_a_server_that_is_down(shop, pa
 
     page.get_by_role("link", name="Edit").click()
     page.get_by_label("Owner").fill("sales")
+    page.wait_for_load_state()  # Its script must be there before the server goes.
     shop.kill()
     press(page, "Save")
     expect(page.get_by_role("alert")).to_contain_text("Your text is still here")
