@@ -160,10 +160,15 @@ def test_bodies_in_flight_are_bounded_and_large_ones_cannot_shut_out_small(serve
     head = b"POST /api/v1/lineage/batch HTTP/1.1\r\nHost: localhost\r\nContent-Length: 32000000\r\n\r\n"
     large = b"[" + b" " * 8_000_000 + b"]"
     with ExitStack() as stack:
-        for _ in range(3):
+
+        def refused_beside_another_slow_body():
+            """Three fill the room, but the server may turn away one that it has not yet read to the end."""
             slow = stack.enter_context(socket.create_connection(("127.0.0.1", server.port)))
             slow.sendall(head + b" " * 31_900_000)
-        refusal = wait_for(lambda: (answer := server.http.post(BATCH, content=large)).is_error and answer)
+            server.http.get("/metrics")
+            return (answer := server.http.post(BATCH, content=large)).is_error and answer
+
+        refusal = wait_for(refused_beside_another_slow_body)
         assert (refusal.status_code, refusal.headers["Retry-After"]) == (503, "1")
         server.post(failure("beside_an_import"))
     wait_for(lambda: server.http.post(BATCH, content=large).is_success)
