@@ -19,14 +19,14 @@ class Truth:
     gaps: set[str]
     table: Table | None = None
 
-    def upstream(self) -> set[str]:
-        """The culprits of the tables that it is built from, at any distance."""
+    def upstream(self) -> set[Blame]:
+        """The faults of the tables that it is built from, at any distance."""
         tables, waiting = set(), list(self.table.inputs if self.table else ())
         while waiting:
             if (table := waiting.pop()) not in tables:
                 tables.add(table)
                 waiting += table.inputs
-        return {blame.culprit for table in tables for blame in self.ledger.blames(table)}
+        return {blame for table in tables for blame in self.ledger.blames(table)}
 
     @property
     def faults(self) -> set[Fault]:
@@ -75,10 +75,10 @@ class Truth:
 
     def _warnings(self, answer: Answer) -> set[str]:
         skips = answer.skips - self.culprits
-        return skips and skips & self.upstream()
+        return skips and skips & {blame.culprit for blame in self.upstream()}
 
     def _interval_errors(self, culprit: str, said: set[float]) -> Iterator[str]:
-        """A day that the culprit has since loaded may be listed while this table still lacks it."""
+        """A day that the culprit has since loaded may be listed while this table, or an input, lacks it."""
         dated = [
             each for each in self.required | self.optional if each.culprit == culprit and each.day is not None
         ]
@@ -92,6 +92,9 @@ class Truth:
             if date // DAY not in days
         )
         allowed = {each.logical_date for each in dated} | self.ledger.open_dates(culprit)
+        allowed |= {
+            each.logical_date for each in self.upstream() if each.culprit == culprit and each.day is not None
+        }
         for start in sorted(said):
             if not any(abs(start - date) < 1 for date in allowed):
                 yield f"adds the interval {_date(start)} of {culprit}"

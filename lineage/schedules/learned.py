@@ -38,6 +38,7 @@ _RECENT = (
 )
 # Some producers send no START, so a run starts with its first event.
 _start = func.min(_RECENT.c.event_time)
+_EVER_NESTED = select(exists().where(nestings.c.job_id == bindparam("job_id")))
 _STARTS = select(_start).group_by(_RECENT.c.run_key).order_by(_start.desc()).limit(bindparam("runs"))
 
 
@@ -46,6 +47,8 @@ def learned_schedule(snapshot: Snapshot, job_id: int, timestamp: datetime) -> Sc
     """Depends on the runs alone, not on the time since the last, so silence never unlearns it."""
     run = next(production_runs(snapshot, job_id, timestamp), None)
     if run is None or run.parent_link or run.streaming or not run.traits.is_top_level:
+        return None
+    if _was_nested_lately(snapshot, job_id, timestamp):
         return None
     reported = reported_timetable(snapshot, job_id, timestamp)
     if schedule_of(snapshot, job_id, timestamp) or (reported and reported.assets):
@@ -103,6 +106,14 @@ def learnable_job_ids(snapshot: Snapshot, *, unless_on_time: bool = False) -> li
     return sorted(
         {job_id for job_id, *starts in rows if not (unless_on_time and _is_on_time(snapshot, *starts))}
     )
+
+
+def _was_nested_lately(snapshot: Snapshot, job_id: int, timestamp: datetime) -> bool:
+    """A run by hand gives no schedule of its own to a job that another one starts."""
+    if not snapshot.connection.scalar(_EVER_NESTED, {"job_id": job_id}):
+        return False
+    runs = list(islice(production_runs(snapshot, job_id, timestamp), LEAST_RUNS))
+    return any(run.parent_link for run in runs)
 
 
 def _is_on_time(snapshot: Snapshot, last: datetime, second: datetime, third: datetime | None) -> bool:

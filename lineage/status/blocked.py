@@ -33,6 +33,7 @@ from lineage.status.faults import (
     data_intervals_of,
     run_failure,
 )
+from lineage.status.partition_loads import is_still_owed
 from lineage.status.writers import WriterRecord
 
 SILENT_FAILURE = (
@@ -117,6 +118,11 @@ def blocking_faults(
             for failure in later
             for fault in root_faults(snapshot, failure, dataset)
         ]
+    owed = {
+        (fault.subject, fault.intervals): fault
+        for fault in reversed((*latest.faults, *earlier))
+        if is_still_owed(snapshot, fault, latest.at)
+    }
     earlier = [
         fault
         for fault in earlier
@@ -127,10 +133,10 @@ def blocking_faults(
         earlier += still_failing_upstream(snapshot, record.write, dataset, latest.at)
     named = {fault.subject for fault in latest.faults}
     others = {fault.subject: fault for fault in reversed(earlier) if fault.subject not in named}
-    return [
-        replace(fault, latest_at=max(fault.latest_at, latest.at))
-        for fault in (*latest.faults, *others.values())
-    ]
+    faults = [*latest.faults, *others.values()]
+    listed = {(fault.subject, fault.intervals) for fault in faults}
+    faults += [fault for key, fault in owed.items() if key not in listed]
+    return [replace(fault, latest_at=max(fault.latest_at, latest.at)) for fault in faults]
 
 
 def _is_its_last_run(snapshot: Snapshot, fault: Fault, at: datetime) -> bool:

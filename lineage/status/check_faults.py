@@ -50,6 +50,7 @@ def _failing_check(snapshot: Snapshot, check: CheckHistory, dataset: Name, at: d
     last = _failure(snapshot, check, version_ends_at(snapshot, dataset, at))
     if any(state and state.open_buckets for state in (so_far, last)):
         unfilled = so_far and _without_backfilled(snapshot, dataset, so_far, at)
+        last = _before_backfills(snapshot, check, dataset, at, built_at) or last
         if at < snapshot.at and (read := _buckets_read(so_far, unfilled, last, built_at)):
             return _bucket_faults(snapshot, check, dataset, read)
     elif last and last.evaluated_at >= built_at:
@@ -69,6 +70,16 @@ def _failing_check(snapshot: Snapshot, check: CheckHistory, dataset: Name, at: d
         replace(fault, message=f"{fault.message}\n{AWAITING}", breaks=False, is_quiet=True)
         for fault in faults
     ]
+
+
+def _before_backfills(
+    snapshot: Snapshot, check: CheckHistory, dataset: Name, at: datetime, built_at: datetime
+) -> CheckState | None:
+    """The last failure of the rows as they were then. A later backfill does not help an earlier reader."""
+    writes = recent_writes(snapshot, dataset, version_ends_at(snapshot, dataset, at))
+    changed_at = min((write.ended_at for write in writes if write.ended_at > at), default=None)
+    state = _failure(snapshot, check, changed_at - TICK) if changed_at else None
+    return state if state and state.evaluated_at >= built_at else None
 
 
 def _without_backfilled(snapshot: Snapshot, dataset: Name, state: CheckState, at: datetime) -> CheckState:

@@ -133,6 +133,8 @@ class Fault:
     goes_by_clock: bool = False
     # Why its scheduler did not start it, where the scheduler was asked.
     reason: Reason | None = None
+    # For a miss that a sensor gave up on: the job that it waited for.
+    awaited_job_id: int | None = None
     # Its run succeeded and left no rows, as it would if an input had none.
     is_emptied: bool = False
 

@@ -22,7 +22,7 @@ from lineage.schedules.partitions import (
     troubles_of,
     window_of,
 )
-from lineage.schedules.pauses import intervals_due, missed_intervals, passed_over
+from lineage.schedules.pauses import intervals_due, late_intervals, missed_intervals, passed_over
 from lineage.snapshot import Snapshot, cached
 from lineage.status.batch_faults import batch_faults
 from lineage.status.blocked import blocked_in, reported_block, unreported_success
@@ -54,7 +54,11 @@ def interval_faults(snapshot: Snapshot, job_id: int, dataset: Name | None, at: d
         for interval in sorted(distinct.values())
         for fault in _faults_of(snapshot, partitioning, interval, dataset, at)
     )
-    return [*failed, *_missed(snapshot, partitioning, dataset, at)]
+    return [
+        *failed,
+        *_missed(snapshot, partitioning, dataset, at),
+        *_overtaken(snapshot, partitioning, dataset, at),
+    ]
 
 
 def with_intervals(snapshot: Snapshot, miss: Fault, job_id: int, at: datetime) -> Fault:
@@ -236,3 +240,30 @@ def _missed(
                 place=JobRun(run) if run else None,
             )
             yield with_reason(snapshot, fault)
+
+
+def _overtaken(
+    snapshot: Snapshot, partitioning: Partitioning, dataset: Name | None, at: datetime
+) -> Iterator[Fault]:
+    """A catch-up may load a later interval first. Whoever reads the table in between lacks the earlier."""
+    scheduler_id = partitioning.scheduler_id
+    late = late_intervals(snapshot, partitioning) if at < snapshot.at else []
+    for interval, since, until in late:
+        if scheduler_id is None or not since <= at < until:
+            continue
+        later = endings(snapshot, partitioning.loader_id, IntervalState.LOADED, interval.end + TICK, at)
+        if first := next((load for load in later if load.at <= at), None):
+            yield Fault(
+                kind=CauseKind.MISSED,
+                subject=Subject.of(SubjectKind.SCHEDULE, scheduler_id),
+                culprit=scheduler_id,
+                dataset=dataset,
+                since=since,
+                latest_at=first.at,
+                message=f"Its run for {format_timestamp(interval.start)} came after a later one.",
+                intervals=(interval,),
+                is_partition=True,
+                covers=_covered(partitioning, interval, interval),
+                job=job_name(snapshot, scheduler_id),
+                place=JobRun(run_of(snapshot, first)),
+            )

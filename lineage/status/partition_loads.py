@@ -6,10 +6,21 @@ from datetime import datetime, timedelta
 from lineage.attempts import Attempt
 from lineage.facts import DataInterval, IntervalState, Outcome
 from lineage.graph.edges import outputs_of
+from lineage.graph.job_datasets import usual_outputs
+from lineage.graph.overrides import accepted_intervals
 from lineage.names import Name
 from lineage.runs.intervals import Ending, endings, run_of
-from lineage.schedules.partitions import ONE_DAY, Partitioning, interval_of, partitioning_of, window_of
+from lineage.schedules.partitions import (
+    ONE_DAY,
+    Partitioning,
+    interval_of,
+    partitioning_of,
+    troubles_of,
+    window_of,
+)
+from lineage.schedules.pauses import passed_over
 from lineage.snapshot import Snapshot, cached
+from lineage.status.faults import Fault
 
 
 def by_run(snapshot: Snapshot, job_id: int, dataset: Name) -> Partitioning | None:
@@ -57,3 +68,29 @@ def _endings_reading(snapshot: Snapshot, partitioning: Partitioning, interval: D
     last = partitioning.starts_alike(max(next_due, due_at))[1]
     found = endings(snapshot, partitioning.loader_id, IntervalState.LOADED, first, last)
     return [ending for ending in found if window_of(partitioning, ending.interval).holds(interval)]
+
+
+def is_still_owed(snapshot: Snapshot, fault: Fault, at: datetime) -> bool:
+    """Whether the job at fault loads partitions, and had yet to load one of the fault's by then."""
+    job_id = fault.awaited_job_id or fault.culprit
+    outputs = sorted(usual_outputs(snapshot, job_id, snapshot.at)) if fault.intervals and fault.breaks else ()
+    partitioning = next(filter(None, (by_run(snapshot, job_id, output) for output in outputs)), None)
+    return partitioning is not None and not all(
+        _was_loaded(snapshot, partitioning, interval, at) for interval in fault.intervals
+    )
+
+
+def _was_loaded(snapshot: Snapshot, partitioning: Partitioning, interval: DataInterval, at: datetime) -> bool:
+    """An interval that a person has accepted counts as loaded."""
+    family = filter(None, (partitioning.job_id, partitioning.scheduler_id))
+    if any(interval.start in accepted_intervals(snapshot, job_id) for job_id in family):
+        return True
+    starts = partitioning.starts_alike(interval.start)
+    troubles = (*troubles_of(snapshot, partitioning), *passed_over(snapshot, partitioning))
+    if any(
+        starts[0] <= each.interval.start <= starts[1] and each.since <= at < each.until for each in troubles
+    ):
+        return False
+    return any(
+        load.at <= at for load in endings(snapshot, partitioning.loader_id, IntervalState.LOADED, *starts)
+    )

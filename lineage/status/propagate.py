@@ -58,6 +58,12 @@ class Exposure:
     # The nearest failing checks that it explains.
     symptoms: frozenset[Fault] = frozenset()
 
+    @property
+    def is_owed(self) -> bool:
+        """Whether it is one of several intervals that may be missing, each with a fault of its own."""
+        now = self.still_open
+        return now is not None and (now.is_partition or now.awaited_job_id is not None)
+
 
 @dataclass(frozen=True, slots=True)
 class Exposures:
@@ -109,7 +115,8 @@ def still_open(snapshot: Snapshot, fault: Fault) -> Fault | None:
     worst = open_now.get((fault.subject, None))
     # A run that blocked others is a fault of its own interval, whichever others its job owes.
     is_owed = worst and worst.is_partition and fault.intervals and fault.kind is not CauseKind.MISSED
-    keys = fault.intervals if fault.is_partition or fault.is_bucket or is_owed else [None]
+    is_dated = fault.is_partition or fault.is_bucket or is_owed or fault.awaited_job_id
+    keys = fault.intervals if is_dated else [None]
     return next(filter(None, (open_now.get((fault.subject, key)) for key in keys)), None)
 
 
@@ -248,7 +255,8 @@ def _combine(
             symptoms[fault] = cause
         else:
             exposure = _own_exposure(snapshot, fault, node.dataset, exposures)
-            episode = episode_of(fault) if fault.check else fault.intervals if fault.is_partition else None
+            is_dated = fault.is_partition or exposure.is_owed
+            episode = episode_of(fault) if fault.check else fault.intervals if is_dated else None
             _add(exposures, (cause_key(fault), fault.breaks, exposure.still_open is None, episode), exposure)
     if window := node.window:
         exposures = {key: each for key, each in exposures.items() if _is_within(window, each.fault)}

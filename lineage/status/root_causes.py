@@ -152,7 +152,9 @@ def _root_cause(group: list[Exposure]) -> RootCause:
         any(exposure.has_blocked for exposure in group),
     )
     of_partitions = [
-        exposure for exposure in group if exposure.fault.is_partition or exposure.fault.is_bucket
+        exposure
+        for exposure in group
+        if exposure.fault.is_partition or exposure.fault.is_bucket or exposure.is_owed
     ]
     faults = [exposure.still_open or exposure.fault for exposure in of_partitions]
     # A scheduler that is silent now may also have left intervals out before.

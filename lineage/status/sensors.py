@@ -11,6 +11,7 @@ from lineage.schedules.sources import MOST_GRACE
 from lineage.snapshot import Snapshot, cached
 from lineage.status.faults import Fault
 from lineage.status.missed_faults import missed_fault
+from lineage.status.partition_loads import is_still_owed
 from lineage.timestamps import TICK
 
 
@@ -24,7 +25,10 @@ def awaited_miss(snapshot: Snapshot, failure: Attempt) -> Fault | None:
             continue
         miss = miss_since(snapshot, awaited.scheduled_job.key, min(dates) - TICK, until)
         if miss and miss.due_at <= failure.ended_at:
-            is_fixed = has_succeeded_since(snapshot, awaited.job.key, failure.ended_at, snapshot.at)
             intervals = tuple(DataInterval(date, date) for date in sorted(dates))
-            return replace(missed_fault(snapshot, miss, None, None), intervals=intervals, is_fixed=is_fixed)
+            fault = replace(
+                missed_fault(snapshot, miss, None, None), intervals=intervals, awaited_job_id=awaited.job.key
+            )
+            has_run = has_succeeded_since(snapshot, awaited.job.key, failure.ended_at, snapshot.at)
+            return replace(fault, is_fixed=has_run and not is_still_owed(snapshot, fault, snapshot.at))
     return None

@@ -25,6 +25,7 @@ from lineage.status.blocked import (
     times_not_run,
 )
 from lineage.status.faults import CauseKind, Fault, run_failure
+from lineage.status.partition_loads import is_still_owed
 from lineage.status.writers import WriterRecord, job_record
 from lineage.timestamps import EARLIEST
 
@@ -113,7 +114,11 @@ def _own_reports(
 
 
 def is_fixed_block(snapshot: Snapshot, fault: Fault, at: datetime) -> bool:
-    return bool(fault.via or fault.held_up) and has_succeeded_since(snapshot, fault.culprit, fault.since, at)
+    return (
+        bool(fault.via or fault.held_up)
+        and has_succeeded_since(snapshot, fault.culprit, fault.since, at)
+        and not is_still_owed(snapshot, fault, at)
+    )
 
 
 def _skipped_jobs(snapshot: Snapshot, skips: list[NotRun]) -> list[Fault]:

@@ -7,7 +7,7 @@ import pytest
 from lineage.schedules.cadences import fit
 from lineage.schedules.sources import due_times_after
 from lineage.timetables import Cron
-from tests.support.airflow import DagRun
+from tests.support.airflow import DAILY, DagRun
 from tests.support.deployment import Deployment
 from tests.support.events import MINUTE, at, parent, run
 
@@ -156,3 +156,13 @@ def test_a_broken_input_explains_no_miss_of_a_job_that_starts_on_a_round_minute(
         deployment.send(run(morning + minute * MINUTE, "build", ["raw"], ["t"]))
     deployment.send(run(NEXT_MORNING - 1, "load", [], ["raw"], "FAIL"))
     assert ("missed build" in deployment.status("t", NEXT_MORNING + 2)) is is_named
+
+
+def test_a_run_by_hand_gives_no_schedule_to_a_job_that_a_task_starts(deployment):
+    for day in range(10):
+        dag = DagRun("d", 24 * day, {"build": []}, timetable=DAILY).task("build", 24 * day)
+        inner = run(24 * day, "script", [], ["t"], run_facets=parent(dag.last_task[0]))
+        deployment.send(dag.end(24 * day + 0.2, build="success"), inner)
+    deployment.send(run(24 * 9 + 10, "script", [], ["t"]))
+    deployment.send(DagRun("d", 240, {"build": []}, timetable=DAILY).task("build", 240).events[:2])
+    assert deployment.status("t", 240.3) == ("healthy",)

@@ -433,3 +433,28 @@ def test_a_blocker_of_a_day_that_has_been_loaded_since_is_no_cause_of_a_later_on
 
     deployment.send(day(0), day(1, "second"), day(2, "first"), day(1, time=50, cleared=1))
     assert deployment.status("raw", 51) == ("broken", "failed d.first")
+
+
+def test_a_table_behind_a_sensor_lists_every_day_that_blocked_it_and_is_still_missing(deployment):
+    deployment.send(daily(0), waiting(0, "COMPLETE"))
+    deployment.send(daily(1, "FAIL"), waiting(1, "FAIL"), daily(2, "FAIL"), waiting(2, "FAIL"))
+    assert open_days(deployment, "out", 51) == [1, 2]
+    deployment.send(daily(2, time=52, cleared=1))
+    assert (deployment.status("out", 53), open_days(deployment, "out", 53)) == (
+        ("broken", "failed d.load"),
+        [1],
+    )
+
+
+def test_and_every_day_that_a_pause_left_out(deployment):
+    deployment.send(daily(0), waiting(0, "COMPLETE"), waiting(1, "FAIL"), waiting(2, "FAIL"))
+    assert open_days(deployment, "out", 51) == [1, 2]
+    deployment.send(daily(2, time=52))
+    assert (deployment.status("out", 53), open_days(deployment, "out", 53)) == (("broken", "missed d"), [1])
+
+
+def test_a_build_in_the_middle_of_a_catch_up_lacks_the_day_that_came_last(deployment):
+    deployment.send(daily(0), daily(2, time=50), run(50.5, "copy", ["raw"], ["copy"]), daily(1, time=51))
+    assert deployment.status("copy", 52) == ("broken", "missed d (fixed)")
+    deployment.send(run(53, "copy", ["raw"], ["copy"]))
+    assert deployment.status("copy", 54) == ("healthy",)
