@@ -125,6 +125,8 @@ class DeclaredDataset:
     checks: Sequence[CheckHistory] = ()
     slos: Sequence[DeclaredSlo] = ()
     ready_by: Deadlines | None = None
+    # The two polls of its warehouse's catalog between which it was last written.
+    written_between: tuple[datetime, datetime] | None = None
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import logging
 import tempfile
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import closing
+from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
 from random import Random
@@ -16,16 +16,22 @@ from sqlalchemy import select
 
 from benchmarks.blame.product import Hopwatch, config_for
 from benchmarks.blame.simulator.calendar import DAY, HOUR, MINUTE, ORIGIN, instant
-from benchmarks.blame.simulator.deployment import Lineage, Table
+from benchmarks.blame.simulator.deployment import DATABASE, Lineage, Table
 from benchmarks.blame.simulator.world import Scenario, World
+from benchmarks.blame.warehouse import Warehouse
 from lineage.timestamps import parse_timestamp
 from lineage.traversal import reachable
 from sql.schema import outbox
+from tests.support.postgres import Postgres, find_binaries
 
 HISTORY_DAYS, AHEAD = 14, 15 * MINUTE
 # What a slow run takes longer, and what a deadline leaves after the usual time. Both are drawn evenly.
 DELAYS, SLACK = (10 * MINUTE, 4 * HOUR), (30 * MINUTE, 2 * HOUR)
 SLOW_RUNS_PER_100_JOBS = 3
+CATALOG_POLLS = 15 * MINUTE
+
+# The counts, the minutes of each true warning, and the mistakes.
+Results = tuple[Counter[str], list[float], list[str]]
 
 
 def world_of(scenario: Scenario) -> World:
@@ -79,8 +85,18 @@ def warnings_of(hopwatch: Hopwatch) -> dict[tuple[str, int], float]:
     return found
 
 
-def play(folder: Path, scenario: Scenario) -> tuple[Counter[str], list[float], list[str]]:
+def run(folder: Path, scenario: Scenario, *, has_warehouse: bool) -> Results:
     logging.disable()
+    if not has_warehouse:
+        return play(folder, scenario, None)
+    server = Postgres(find_binaries())
+    try:
+        return play(folder, scenario, server.new_database(DATABASE))
+    finally:
+        server.remove()
+
+
+def play(folder: Path, scenario: Scenario, warehouse_url: str | None) -> Results:
     chance = Random(f"{scenario.seed} deadlines")
     deadlines, world, ready = deadlines_for(scenario, chance), world_of(scenario), {}
     tables = [table for table in world.deployment.tables if table.full_name in deadlines]
@@ -96,8 +112,10 @@ def play(folder: Path, scenario: Scenario) -> tuple[Counter[str], list[float], l
     for day in days if daily else ():
         for table in chance.choices(daily, k=max(scenario.jobs * SLOW_RUNS_PER_100_JOBS // 100, 1)):
             world.slow_down(table, day, chance.uniform(*DELAYS))
-    config = config_for(world.deployment, "", 60, watch=False)
-    del config["warehouses"]
+    config = config_for(world.deployment, warehouse_url or "", 60, watch=False)
+    config["warehouses"]["dwh"]["watch"] = {"loads": False}
+    if warehouse_url is None:
+        del config["warehouses"]
     config["datasets"] = [
         {"table": name, "ready_by": f"{time % HOUR // MINUTE} {time // HOUR} * * *"}
         for name, time in deadlines.items()
@@ -105,10 +123,16 @@ def play(folder: Path, scenario: Scenario) -> tuple[Counter[str], list[float], l
     file = folder / f"{scenario.seed}.db"
     file.with_suffix(".yaml").write_text(json.dumps(config))
     hopwatch = Hopwatch(file, config, world.deployment)
-    with closing(hopwatch.store):
+    built = [table for table in feeding if table.holds_rows and table.kind != "source"]
+    with closing(hopwatch.store), ExitStack() as stack:
+        warehouse = warehouse_url and stack.enter_context(closing(Warehouse(warehouse_url, world, built)))
         for now in (*range(DAY, days.start * DAY, DAY), *range(days.start * DAY, days.stop * DAY, MINUTE)):
             world.run_until(now)
             hopwatch.hear(world.wire.arrivals(now))
+            if warehouse and now >= days.start * DAY:
+                warehouse.apply(world.writes)
+                world.writes.clear()
+                hopwatch.watch(now, CATALOG_POLLS)
             if now >= days.start * DAY:
                 ready_times(world, tables, now, ready)
                 hopwatch.work(now)
@@ -140,6 +164,7 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--deployments", type=int, default=8)
     parser.add_argument("--days", type=int, default=10)
+    parser.add_argument("--warehouse", action="store_true", help="Hopwatch polls a PostgreSQL catalog")
     parser.add_argument("--keep", type=Path, help="a new folder for the stores; the mistakes are printed")
     options = parser.parse_args()
     scenarios = [
@@ -149,7 +174,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch, ProcessPoolExecutor(2) as pool:
         if options.keep:
             options.keep.mkdir(parents=True)
-        results = list(pool.map(partial(play, options.keep or Path(scratch)), scenarios))
+        work = partial(run, options.keep or Path(scratch), has_warehouse=options.warehouse)
+        results = list(pool.map(work, scenarios))
     counts = sum((each[0] for each in results), Counter[str]())
     for _, _, mistakes in results if options.keep else ():
         print(*mistakes, sep="\n")

@@ -103,10 +103,10 @@ class Hopwatch:
     def wake(self) -> None:
         self._idle_until = EARLIEST
 
-    def watch(self, now: int) -> None:
+    def watch(self, now: int, every: int = HOUR) -> None:
         for scope in (
             watched_warehouses(self.config.warehouses, monitors_of(self.config)).values()
-            if now % HOUR == 0
+            if now % every == 0
             else ()
         ):
             poll_catalog_if_due(self.store, self.settings, scope, lambda: instant(now))

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from math import inf
 
-from lineage.ingest import log
+from collector.server.commit_process import CommitProcess
 from lineage.ingest.parse import Entry
 from sql.errors import StoreUnavailableError
 from sql.store import Store
@@ -17,6 +17,7 @@ from sql.store import Store
 WAIT_SECONDS = 4.0
 SECONDS_PER_EVENT, SECONDS_PER_MEGABYTE = 0.002, 0.2
 LULL, LONGEST_GATHERING, ENOUGH = 0.001, 0.025, 100
+HUNG_SECONDS = 60
 MOST_QUEUED_EVENTS = 10_000
 MOST_QUEUED_BYTES = 64 * 1024 * 1024
 STUCK = "A commit of events is overdue: the store is slow, or locked by something such as a rebuild."
@@ -33,7 +34,7 @@ class Waiting:
 
 class GroupCommit:
     def __init__(self, store: Store) -> None:
-        self._store = store
+        self._process = CommitProcess(store)
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="commit")
         self._queue: list[Waiting] = []
         # A lone sender, who waits for each answer, has nobody to wait for.
@@ -46,6 +47,10 @@ class GroupCommit:
         self._commit_due_at = inf
         # Called with each group's seconds.
         self.on_commit: Callable[[float], object] = lambda _: None
+
+    @property
+    def has_process(self) -> bool:
+        return self._process.is_running
 
     @property
     def is_stuck(self) -> bool:
@@ -88,11 +93,13 @@ class GroupCommit:
     async def close(self) -> None:
         if self._writer:
             await self._writer
+        await asyncio.get_running_loop().run_in_executor(self._thread, self._process.close)
         self._thread.shutdown()
 
     async def _write_all(self) -> None:
         while self._queue:
-            await self._gather()
+            if not self.has_process:
+                await self._gather()
             group, self._queue = self._queue, []
             started, count = time.perf_counter(), sum(len(waiting.entries) for waiting in group)
             size = sum(waiting.size for waiting in group)
@@ -112,10 +119,12 @@ class GroupCommit:
         loop = asyncio.get_running_loop()
         self._commit_due_at = time.monotonic() + seconds
         alarm = loop.call_later(seconds, logger.error, f"{STUCK} Senders get 503.")
+        watchdog = loop.call_later(seconds + HUNG_SECONDS, self._process.kill)
         try:
             return await loop.run_in_executor(self._thread, self._commit, group)
         finally:
             alarm.cancel()
+            watchdog.cancel()
             self._commit_due_at = inf
 
     async def _gather(self) -> None:
@@ -128,7 +137,7 @@ class GroupCommit:
 
     def _commit(self, group: list[Waiting]) -> list[str | None]:
         try:
-            log.append(self._store, [entry for waiting in group for entry in waiting.entries])
+            self._process.append([entry for waiting in group for entry in waiting.entries])
         except StoreUnavailableError as error:
             if self.failure is None:
                 logger.error("%s", error)

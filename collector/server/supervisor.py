@@ -5,25 +5,19 @@ spoke, and the parent answers with a new config, None or STOP. Each side speaks 
 neither blocks on a full pipe when the other is frozen.
 """
 
-import ctypes
 import logging
-import multiprocessing
 import os
-import signal
-import sys
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum, auto
-from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection
-from multiprocessing.process import BaseProcess
 from queue import SimpleQueue
-from typing import Any, Protocol
+from typing import Protocol
 
 from collector.app import App, LiveApp
-from collector.server.logs import configure_logging
+from collector.server import processes
 from sql.errors import StoreUnavailableError
 from sql.store import Store
 
@@ -31,9 +25,8 @@ TICK_SECONDS = 0.2
 IDLE_SECONDS = 1
 RESTART_SECONDS = 2
 HUNG_SECONDS = 60
-# For a worker to finish, and then for its process to end by itself.
-STOP_SECONDS, EXIT_SECONDS = 8, 1
-PR_SET_PDEATHSIG = 1
+# For a worker to finish.
+STOP_SECONDS = 8
 
 logger = logging.getLogger(__name__)
 
@@ -82,7 +75,7 @@ class Supervisor:
 
     def stop(self) -> None:
         self._stopping.set()
-        self._thread.join(STOP_SECONDS + 2 * EXIT_SECONDS)
+        self._thread.join(STOP_SECONDS + 2 * processes.EXIT_SECONDS)
 
     def _supervise(self) -> None:
         while not self._stopping.is_set():
@@ -100,7 +93,10 @@ class Supervisor:
 
     def _run_child(self) -> None:
         url = self._live.last.store.url.render_as_string(hide_password=False)
-        with child_process(_work, url, self._start_worker) as (child, pipe), suppress(EOFError, OSError):
+        with (
+            processes.child_process(_work, url, self._start_worker) as (child, pipe),
+            suppress(EOFError, OSError),
+        ):
             if self._converse(pipe):
                 pipe.send(Command.STOP)
                 child.join(STOP_SECONDS)
@@ -126,40 +122,6 @@ class Supervisor:
                 logger.error("The %s process has not answered for %s s.", self._name, HUNG_SECONDS)
                 return False
         return sent is not None
-
-
-@contextmanager
-def child_process(work: Callable[..., None], *arguments: Any) -> Iterator[tuple[BaseProcess, Connection]]:
-    """`work` gets its end of the pipe first, and must return when the pipe closes, as it does if we die."""
-    context = multiprocessing.get_context("spawn")
-    ours, theirs = context.Pipe()
-    child = context.Process(
-        target=_enter_child, args=(work, os.getpid(), logger.getEffectiveLevel(), theirs, *arguments)
-    )
-    # A terminal or systemd signals the whole group, and it is for the server to act. Children inherit
-    # this thread's mask. Starting the tracker unblocks two of the signals, so that comes in between.
-    if hasattr(signal, "pthread_sigmask"):
-        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGHUP])
-        resource_tracker.ensure_running()
-        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT, signal.SIGTERM])
-    with theirs:
-        child.start()
-    try:
-        with ours:
-            yield child, ours
-    finally:
-        child.join(EXIT_SECONDS)
-        child.kill()
-        child.join()
-
-
-def _enter_child(work: Callable[..., None], parent: int, log_level: int, *arguments: Any) -> None:
-    # A child that is stuck in a library's C code never sees the pipe close, so the kernel ends it.
-    if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
-    if os.getppid() == parent:
-        configure_logging(log_level)
-        work(*arguments)
 
 
 def _work(parent: Connection, url: str, start_worker: StartWorker) -> None:

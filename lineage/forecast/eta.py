@@ -25,6 +25,7 @@ from lineage.timestamps import DAY, LATEST, TICK, format_duration, format_timest
 
 LEAST_RUNS = 5
 RANGE = 0.1, 0.9
+TOSS_UP = 0.5
 IN_THE_WAY = {CauseKind.FAILED: "failed", CauseKind.LOST: "never ended", CauseKind.MISSED: "did not start"}
 
 
@@ -212,12 +213,13 @@ class Forecaster:
             f"It will be ready at about {format_timestamp(expected_at)}{_against(expected_at, deadline)}"
         )
         answer = self._answer(status, deadline, f"{message}{_because(worst, path)}.")
+        chance = sum(end > cycle.deadline for end in ends) / len(ends)
         return replace(
             answer,
             expected_at=expected_at,
             earliest=earliest,
             latest=latest,
-            chance_of_missing=sum(end > cycle.deadline for end in ends) / len(ends) if deadline else None,
+            chance_of_missing=(min(chance, TOSS_UP) if replay.is_guessing else chance) if deadline else None,
             bottleneck=worst.job if worst else None,
             path=path,
         )

@@ -14,6 +14,7 @@ from lineage.facts import Storage
 from lineage.forecast.clocks import Clock, Scheduled, habit_of
 from lineage.forecast.timings import RUNS_REPLAYED, Timing, timings_of, usual_gap
 from lineage.graph.edges import sources_of
+from lineage.graph.identity import declarations_for
 from lineage.graph.lookup import job_name
 from lineage.graph.parents import parent_jobs
 from lineage.names import Name
@@ -67,6 +68,12 @@ class Stage:
     def gap(self) -> float | None:
         return usual_gap(self.usual_starts)
 
+    def add(self, timing: Timing) -> None:
+        """The latest."""
+        self.timings.append(timing)
+        for derived in ("starts", "ends"):
+            vars(self).pop(derived, None)
+
     @property
     def outermost(self) -> "Stage":
         return reachable([self], lambda stage: filter(None, [stage.inside]))[-1]
@@ -93,6 +100,7 @@ def pipeline_of(snapshot: Snapshot, dataset: Name, since: datetime) -> Pipeline:
     builder = _Builder(snapshot, since)
     last = builder.writers_behind([dataset])
     builder.connect()
+    builder.add_unreported_builds()
     return Pipeline(last, _in_order(last))
 
 
@@ -134,6 +142,32 @@ class _Builder:
             self._follow_inputs(stage)
         for stage in self._stages.values():
             stage.clock = stage.outermost.clock
+
+    def add_unreported_builds(self) -> None:
+        """While a selection runs in silence, the warehouse shows which of its tables it has built.
+
+        Those that it builds them from are then done too.
+        """
+        built: dict[Stage, tuple[float, float]] = {}
+        for stage, dataset in self._written:
+            since = self._silent_since(stage)
+            declared = declarations_for(self._snapshot, dataset) if since else ()
+            for after, until in filter(None, (each.written_between for each in declared)):
+                is_news = stage.timings[-1].end is not None and stage.timings[-1].end < after.timestamp()
+                if since and is_news and since < until <= self._snapshot.at:
+                    built[stage] = since.timestamp(), until.timestamp()
+        for stage, (start, _) in list(built.items()):
+            built |= dict.fromkeys(reachable(_inputs_run_with(stage), _inputs_run_with), (start, start))
+        for stage, (start, end) in built.items():
+            stage.add(Timing(start, end, has_succeeded=True, is_scheduled=False))
+
+    def _silent_since(self, stage: Stage) -> datetime | None:
+        """The start of the selection that is running, if it has yet to report the job."""
+        snapshot = self._snapshot
+        parents = parent_jobs(snapshot, stage.job_id, snapshot.at) if stage.reports_late else []
+        run = latest_run(snapshot, parents[0].job_id, snapshot.at) if parents else None
+        is_silent = run and run.traits.selects_children and not run.ends and not run.children
+        return run.started_at if run and is_silent else None
 
     def _is_view(self, dataset: Name) -> bool:
         return storage_of(self._snapshot, dataset, self._snapshot.at) is not Storage.TABLE
@@ -235,10 +269,7 @@ class _Builder:
             other for other in stage.reads if other not in stage.starts_after and _ran_before(other, stage)
         ]
         if stage.reports_late:
-            together = (other for other in stage.reads if other.reports_late)
-            stage.starts_after += [
-                other for other in together if (other.inside, other.clock) == (stage.inside, stage.clock)
-            ]
+            stage.starts_after += _inputs_run_with(stage)
         elif not (stage.inside or stage.clock or stage.starts_after):
             stage.starts_after = list(stage.reads)
         if not (stage.inside or stage.clock or stage.starts_after):
@@ -252,6 +283,12 @@ class _Builder:
             and _is_seldom(writer, reader)
             and (writer.gap is None or writer.gap > SELDOM * 86_400)
         )
+
+
+def _inputs_run_with(stage: Stage) -> list[Stage]:
+    """The writers of its inputs that are in the same selection."""
+    together = (other for other in stage.reads if other.reports_late)
+    return [other for other in together if (other.inside, other.clock) == (stage.inside, stage.clock)]
 
 
 def _ran_before(writer: Stage, reader: Stage) -> bool:

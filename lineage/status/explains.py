@@ -107,7 +107,9 @@ def _passed_rows_on(pair: Pair) -> bool:
         return cause.kind is CauseKind.CHECK_FAILED and cause.breaks and not cause.bad_content
     if cause.dataset == symptom.dataset:
         is_surer = not cause.is_automatic or (_LOAD(cause) and not _LOAD(symptom))
-        return symptom.is_automatic and is_surer and _could_cause(pair)
+        # A declared check that has seen the load still speaks for it while it awaits its next run.
+        has_seen_it = _LOAD(symptom) and not cause.is_automatic and symptom.since <= cause.latest_at
+        return has_seen_it or (symptom.is_automatic and is_surer and _could_cause(pair))
     # Tables in a loop must not all explain each other away.
     return not pair.is_in_loop and _could_cause(pair)
 

@@ -11,6 +11,7 @@ from lineage.facts import Outcome, Role, Storage, Trigger
 from lineage.graph.edges import outputs_of, overwrites
 from lineage.graph.identity import canonical
 from lineage.graph.job_datasets import attempts_on
+from lineage.graph.parents import parent_jobs
 from lineage.names import Name
 from lineage.runs.attempts import is_backfill, period_holder
 from lineage.runs.row_counts import measured_counts, reported_counts
@@ -119,9 +120,11 @@ def _open_faults(
 
 def _is_scheduled(snapshot: Snapshot, write: Attempt) -> bool:
     period = period_holder(write.run).period
-    return period is None or not (
-        period.rerun or period.trigger is Trigger.MANUAL or is_backfill(snapshot, write.run)
-    )
+    if period is None:
+        # What a scheduler usually starts has been run by hand.
+        parents = parent_jobs(snapshot, write.run.job_id, write.ended_at)
+        return not any(parent.traits.schedules_children for parent in parents)
+    return not (period.rerun or period.trigger is Trigger.MANUAL or is_backfill(snapshot, write.run))
 
 
 def _stands(

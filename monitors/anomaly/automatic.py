@@ -132,8 +132,9 @@ def watched_datasets(
     found = []
     for row in connection.execute(select(watched_tables) if leaf is None else _BY_LEAF, {"leaf": leaf}):
         if (watched := warehouses.get(row.warehouse)) and (monitors := watched.monitors_of(row)):
-            name = monitors[0].dataset
-            found.append(DeclaredDataset(name.name, name, checks=list(map(StoredCheck, monitors))))
+            name, checks = monitors[0].dataset, list(map(StoredCheck, monitors))
+            written = msgspec.json.decode(row.body, type=TableState).last_write(monitors[0].every)
+            found.append(DeclaredDataset(name.name, name, checks=checks, written_between=written))
     return found
 
 
@@ -157,6 +158,11 @@ class TableState(msgspec.Struct, omit_defaults=True):
     missing_since: datetime | None = None
     # Each running check's latest stored result.
     stored: dict[str, tuple[CheckStatus, str]] = {}
+
+    def last_write(self, polled_every: timedelta) -> tuple[datetime, datetime] | None:
+        """Between which times it was, unless polls were missed or only an estimated count has moved."""
+        seen_at, is_unsure = self.writes.quiet_since, int(self.writes.unsure, 16) & 1
+        return None if seen_at is None or is_unsure or self.by_count else (seen_at - polled_every, seen_at)
 
     def is_failing(self, check: str) -> bool:
         return check in self.stored and self.stored[check][0] is CheckStatus.FAIL

@@ -16,7 +16,7 @@ import typer.main
 from sqlalchemy import Engine, event
 
 from collector.cli.main import main
-from collector.server import supervisor
+from collector.server import processes
 
 # Typer would build every command again on each call.
 _built_once = cache(typer.main.get_command)
@@ -75,7 +75,7 @@ def _serve(words, folder, environment, log):
     with log.open("a") as output:
         for stream in (sys.stdout, sys.stderr):
             os.dup2(output.fileno(), stream.fileno())
-    sys.argv, supervisor.child_process = ["hopwatch", *words], _thread_in_place_of_a_child
+    sys.argv, processes.child_process = ["hopwatch", *words], _thread_in_place_of_a_child
     main()
 
 

@@ -1,11 +1,15 @@
 import asyncio
 import json
+import multiprocessing
+import os
+import signal
 import threading
-from contextlib import closing
+from contextlib import closing, suppress
+from itertools import count
 
 import pytest
 
-from collector.server import group_commit
+from collector.server import commit_process, group_commit
 from collector.server.group_commit import GroupCommit
 from collector.server.health import Readiness
 from lineage.ingest import log
@@ -73,3 +77,26 @@ def test_a_server_whose_events_wait_on_a_lock_is_not_ready_and_says_why(postgres
         asyncio.run(send(store))
         assert log.count_events(store) == 1
     assert "locked by something such as a rebuild. Senders get 503" in caplog.text
+
+
+@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGSTOP])
+def test_a_busy_server_commits_in_a_child_and_loses_nothing_with_it(store, monkeypatch, stop):
+    monkeypatch.setattr(commit_process, "BUSY_EVENTS", 3)
+    monkeypatch.setattr(group_commit, "HUNG_SECONDS", 1 - group_commit.WAIT_SECONDS)
+    others, numbers = set(multiprocessing.active_children()), count()
+
+    async def send():
+        writer = GroupCommit(store)
+        while not writer.has_process:
+            await writer.append([entry(next(numbers))])
+            await asyncio.sleep(0.05)
+        await writer.append([entry(next(numbers))])
+        (child,) = set(multiprocessing.active_children()) - others
+        os.kill(child.pid, stop)
+        with suppress(StoreUnavailableError):
+            await writer.append([entry(next(numbers)) for _ in range(200)])
+        await writer.close()
+        assert not child.is_alive()
+
+    asyncio.run(asyncio.wait_for(send(), 60))
+    assert log.count_events(store) == next(numbers)

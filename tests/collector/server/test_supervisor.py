@@ -20,7 +20,7 @@ from tests.support.warehouses import Warehouse
 
 PARENT = """
 import os, re, time
-from collector.server.supervisor import child_process
+from collector.server.processes import child_process
 
 def backtrack(pipe):
     pipe.send(os.getpid())

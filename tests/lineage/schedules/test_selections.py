@@ -85,3 +85,11 @@ def test_the_second_command_of_a_script_is_on_time_too(deployment):
         ("healthy",),
         "broken",
     )
+
+
+@pytest.mark.parametrize("config", [DECLARED, {}])
+@pytest.mark.parametrize("hours", [0.4, 1, 3])
+def test_a_slow_build_that_reports_only_at_its_end_has_started(deployment, config, hours):
+    deployment.configure(**config)
+    deployment.send(*days(0, 10, partial=()), Invocation(240 + NIGHT).events)
+    assert not any(cause.startswith("missed") for cause in deployment.status("revenue", 240 + NIGHT + hours))

@@ -3,7 +3,9 @@ import pytest
 from monitors.config.settings import objectives_of
 from monitors.slos.budgets import status_at
 from tests.support.chains import READY_BY_FOUR, history, minutes, night
+from tests.support.dbt import Invocation
 from tests.support.events import at
+from tests.support.warehouses import Warehouse
 
 SLO = {"indicator": "timeliness", "target": 0.9, "consumer": "finance", "consequence": "the report is late"}
 
@@ -56,3 +58,22 @@ def test_the_slo_counts_each_deadline_once(deployment, load, attainment):
     with deployment.store.read() as connection:
         status = status_at(connection, objective, minutes(12, 600))
     assert (status.observations, status.attainment) == (1, attainment)
+
+
+@pytest.mark.parametrize("is_built", [True, False])
+def test_the_warehouse_shows_what_a_silent_dbt_run_has_built(deployment, postgres_url, is_built):
+    def build(day):
+        invocation = Invocation(24 * day + 2)
+        return invocation.model(f"{schema}.staged").model(f"{schema}.mart", [f"{schema}.staged"]).end()
+
+    pg = Warehouse(postgres_url)
+    schema = f"{pg.engine.url.database}.public"
+    pg.table("id int", name="mart")
+    warehouses = {"w": {"url": pg.url, "namespace": "n"}}
+    deployment.configure(datasets=[READY_BY_FOUR], warehouses=warehouses)
+    deployment.send(*map(build, range(12)), build(12)[:1])
+    deployment.watch(minutes(12, 0))
+    pg.execute(*["INSERT INTO mart VALUES (1)"] * is_built, "SELECT pg_stat_force_next_flush()")
+    deployment.watch(minutes(12, 15))
+    (stalled,) = deployment.sweep(minutes(12, 105))
+    assert len(stalled["incident"]["deadlines"]) == (0 if is_built else 1)
