@@ -34,6 +34,11 @@ _HINT_PATTERNS = [
 ]
 _USER_AND_HOST = re.compile(rb"://(?:[^ @:]++|:(?!//))*+@")
 
+# No hint reaches across this, and each may look at it.
+_BETWEEN_MEMBERS = b',"'
+_LONGEST_SPLIT, _LONGEST_MEMBER, _MOST_REMEMBERED = 200_000, 500, 10_000
+_harmless: set[bytes] = set()
+
 # These read a name as lower-case words joined by underscores.
 _PASSWORD_WORD = r"""(?: passw(?:or)?ds? | passphrase | pwd | (?<![a-z])pw
     | (?:db|pg|sql|user|admin|auth|smtp|ftp|proxy|store) _? pass )"""
@@ -140,9 +145,28 @@ PLACES_AND_SHAPES = (
 
 
 def may_hold_secrets(data: bytes) -> bool:
-    lowered = data.lower()
-    if any(map(lowered.__contains__, _HINTS)) or any(pattern.search(lowered) for pattern in _HINT_PATTERNS):
+    return _has_hint(data) or _has_user_and_host(data)
+
+
+def json_may_hold_secrets(content: bytes) -> bool:
+    """The same, for compact JSON. Events repeat most of their members, so each is searched only once."""
+    if len(content) > _LONGEST_SPLIT:
+        return may_hold_secrets(content)
+    new = set(content.split(_BETWEEN_MEMBERS)) - _harmless
+    if _has_hint(_BETWEEN_MEMBERS.join([b"", *new, b""])):
         return True
+    if len(_harmless) > _MOST_REMEMBERED:
+        _harmless.clear()
+    _harmless.update(member for member in new if len(member) < _LONGEST_MEMBER)
+    return _has_user_and_host(content)
+
+
+def _has_hint(data: bytes) -> bool:
+    lowered = data.lower()
+    return any(map(lowered.__contains__, _HINTS)) or any(each.search(lowered) for each in _HINT_PATTERNS)
+
+
+def _has_user_and_host(data: bytes) -> bool:
     return b"@" in data and _USER_AND_HOST.search(data) is not None
 
 

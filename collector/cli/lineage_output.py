@@ -80,6 +80,8 @@ def print_trace(trace: Trace) -> None:
         say(
             last, " It has been retired or removed." * bool(trace.built_at and trace.status is Status.UNKNOWN)
         )
+    if trace.lateness:
+        say(("Deadline  ", "bold yellow"), trace.lateness)
     print_overruns(trace.overrunning, trace.at)
     for decision in trace.decisions:
         subject = decision.job.name if decision.job else f"the {decision.check} check"

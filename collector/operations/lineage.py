@@ -25,7 +25,7 @@ from lineage.explore.listing import (
     list_jobs,
     list_runs,
 )
-from lineage.forecast.eta import Eta, Forecaster
+from lineage.forecast.eta import Eta, Forecaster, Readiness, deadlines_of
 from lineage.graph.lookup import find_dataset, find_job, job_ids_named
 from lineage.graph.overrides import Decision
 from lineage.names import Name
@@ -60,6 +60,9 @@ class Tracer:
             if name:
                 dataset = dataset_asked_about(snapshot, name, namespace or None)
                 answer = trace(snapshot, dataset, Name(namespace or "", name))
+                eta = Forecaster(snapshot, dataset).current() if deadlines_of(snapshot, dataset) else None
+                if eta and eta.status in (Readiness.AT_RISK, Readiness.LATE):
+                    answer = replace(answer, lateness=eta.message)
             else:
                 answer = trace_job(snapshot, find_job(snapshot, job or "", namespace or None))
         return replace(

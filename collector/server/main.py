@@ -160,6 +160,7 @@ def _create_api(lifespan: Lifespan[FastAPI]) -> FastAPI:
         docs_url=None,
         redoc_url=None,
         redirect_slashes=False,
+        separate_input_output_schemas=False,
     )
     for module in ROUTES:
         app.include_router(module.router)

@@ -179,7 +179,7 @@ class Forecaster:
         """Those at which it is usually ready, the latest first. They stand in for deadlines."""
         stage = max(self._history.pipeline.last, key=lambda stage: stage.ends[-1:], default=None)
         ends = [each.end for each in stage.timings if each.end and each.has_succeeded] if stage else []
-        if habit := habit_of(ends, 0.75):
+        if len(ends) >= LEAST_RUNS and (habit := habit_of(ends, 0.75)):
             times = (
                 habit.before(self._now) - back * habit.period for back in range(int(self._now / habit.period))
             )

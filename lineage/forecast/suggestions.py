@@ -8,15 +8,17 @@ from math import ceil
 from sqlalchemy import select
 
 from lineage.environments import PRODUCTION
-from lineage.facts import Role
+from lineage.facts import Role, Storage
 from lineage.forecast.clocks import habit_of
 from lineage.forecast.critical_path import as_time
 from lineage.forecast.timings import timings_of
 from lineage.graph.identity import canonical, environment_of, shown
 from lineage.names import Name
 from lineage.snapshot import Snapshot
-from lineage.status.writers import latest_build
+from lineage.status.propagate import current_inputs
+from lineage.status.writers import latest_build, storage_of
 from lineage.timestamps import DAY
+from lineage.traversal import reachable
 from sql.schema import datasets, edges
 
 LEAST_RUNS, SHARE_MET = 10, 0.9
@@ -35,12 +37,18 @@ class UsualTime:
 
 
 def usual_times(snapshot: Snapshot) -> Iterator[UsualTime]:
+    """A view is built when its tables are, so one of those may be the last."""
     read = select(edges.c.dataset_key).where(edges.c.role == Role.READS.value)
     query = select(datasets.c.namespace, datasets.c.name).where(datasets.c.dataset_key.not_in(read))
     names = snapshot.connection.execute(query.order_by(datasets.c.name)).all()
-    for dataset in dict.fromkeys(canonical(snapshot, Name(*name)) for name in names):
+
+    def is_view(dataset: Name) -> bool:
+        return storage_of(snapshot, dataset, snapshot.at) is not Storage.TABLE
+
+    unread = dict.fromkeys(canonical(snapshot, Name(*name)) for name in names)
+    for dataset in reachable(unread, lambda one: current_inputs(snapshot, one) if is_view(one) else ()):
         build = latest_build(snapshot, dataset, snapshot.at)
-        if build is None or environment_of(snapshot, dataset) != PRODUCTION:
+        if build is None or is_view(dataset) or environment_of(snapshot, dataset) != PRODUCTION:
             continue
         timings = timings_of(snapshot, build.run.job_id, snapshot.now)
         ends = [each.end for each in timings if each.end and each.has_succeeded and each.is_scheduled]

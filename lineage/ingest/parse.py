@@ -21,7 +21,7 @@ from lineage.producers import openlineage as hopwatch
 from lineage.producers.event import BadEventError, Event, read_event
 from lineage.producers.registry import read_facts
 from lineage.redaction import redact_event
-from lineage.secrets import may_hold_secrets
+from lineage.secrets import json_may_hold_secrets
 from lineage.snapshot import CLOCK_SKEW
 from lineage.streams import as_text, is_gzip
 from lineage.timestamps import DAY
@@ -158,7 +158,8 @@ def _canonical_json(value: Any) -> bytes:
 
 def _redacted(value: Any, content: bytes) -> Any:
     """None if there is nothing to remove."""
-    return redacted if may_hold_secrets(content) and (redacted := redact_event(value)) != value else None
+    is_suspect = json_may_hold_secrets(content)
+    return redacted if is_suspect and (redacted := redact_event(value)) != value else None
 
 
 def _require_shallow(value: Any, content: bytes) -> None:

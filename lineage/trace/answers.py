@@ -82,6 +82,8 @@ class Trace:
     runbook: str | None = None
     overrunning: list[Overrun] = field(default_factory=list)
     job: Name | None = None
+    # The forecast's message, where the table has missed its deadline or is about to.
+    lateness: str | None = None
 
 
 @dataclass(frozen=True)

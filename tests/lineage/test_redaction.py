@@ -1,4 +1,5 @@
 import json
+import random
 
 import pytest
 import sqlglot
@@ -6,6 +7,7 @@ import sqlglot
 from lineage.ingest.parse import entry_from_bytes
 from lineage.producers.event import clean_name
 from lineage.redaction import redact, redact_sql
+from lineage.secrets import json_may_hold_secrets, may_hold_secrets
 from tests.support.events import DAY, dataset, event
 from tests.support.recordings import SCENARIOS, recording
 
@@ -250,3 +252,12 @@ def test_a_secret_among_sql_arguments_is_removed(sql):
 )
 def test_harmless_text_is_kept(text):
     assert (redact(text), redact_sql(text)) == (text, text)
+
+
+def test_remembering_the_members_of_earlier_events_hides_no_hint():
+    chance = random.Random(1)
+    pieces = [*',"\\ @-=p', ',"', "key", "pass", "word", "ed", "a.com", "://", "u:", "tcp(", "auth", "sig"]
+    for _ in range(5000):
+        texts = ["".join(chance.choices(pieces, k=chance.randint(0, 3))) for _ in range(4)]
+        content = json.dumps({texts[0]: texts[1:]}, separators=(",", ":")).encode()
+        assert json_may_hold_secrets(content) == may_hold_secrets(content), content

@@ -24,7 +24,7 @@ def failure(time, run_id):
 
 def as_released():
     """The last release stored an event as it came."""
-    return patch("lineage.ingest.parse.may_hold_secrets", lambda _: False)
+    return patch("lineage.ingest.parse.json_may_hold_secrets", lambda _: False)
 
 
 def holders(store):

@@ -7,6 +7,7 @@ from lineage.forecast.suggestions import usual_times
 from lineage.graph.lookup import find_dataset
 from sql.errors import InputError
 from tests.support.chains import READY_BY_FOUR, history, minutes, night
+from tests.support.dbt import model
 from tests.support.events import at, parent, run
 
 
@@ -101,3 +102,18 @@ def test_tasks_that_are_just_in_time_for_each_other_are_of_one_cycle(deployment)
     answer = eta(deployment, minutes(12, 15))
     assert (answer.status, len(answer.path)) == ("on_time", 5)
     assert minutes(12, 50) < answer.expected_at < minutes(12, 70)
+
+
+def test_a_few_builds_in_a_row_make_no_rhythm(deployment):
+    deployment.send(
+        *(run(number / 200, "build", [], ["mart"], lasts=timedelta(seconds=1)) for number in range(3))
+    )
+    with deployment.snapshot(1) as snapshot:
+        forecaster = Forecaster(snapshot, find_dataset(snapshot, "mart"))
+        assert (forecaster.current().status, list(forecaster.ready_times(at(0)))) == ("unknown", [])
+
+
+def test_a_deadline_is_suggested_for_a_table_that_only_a_view_reads(shop):
+    shop.send(model(30, "report", ["mart"], materialized="view"))
+    with shop.snapshot(minutes(12, 0)) as snapshot:
+        assert [usual.dataset.name for usual in usual_times(snapshot)] == ["mart"]

@@ -1,13 +1,16 @@
-"""Signing in with an Airflow account, against a stand-in for Airflow on loopback."""
+"""Signing in with an Airflow account, and repairs, against a stand-in for Airflow on loopback."""
 
 import http.server
 import threading
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import httpx
 import pytest
+from playwright.sync_api import expect
 
+from tests.support.airflow import RealDagRun
 from tests.support.airflow_api import LOGIN, USERS, AirflowApi
+from tests.support.ports import wait_for
 
 TOKEN = "a token for the producers"
 
@@ -81,3 +84,32 @@ def test_airflow_decides_who_reads_and_the_config_who_writes(hopwatch, api):
 def test_a_server_that_is_open_to_all_does_not_offer_it(hopwatch):
     hopwatch.configure(airflow=[{"url": "http://127.0.0.1:9", "namespace": "n", "sign_in": True} | LOGIN])
     assert "would keep nobody out" in hopwatch.run("serve", "--port", "0").stderr
+
+
+@pytest.mark.parametrize("api", [3], indirect=True)
+def test_a_repair_starts_only_when_its_dry_run_is_confirmed(hopwatch, api, page):
+    cleared, usual = [], api.routes
+
+    def clear(query, body, dag):
+        cleared.append(body["dry_run"])
+        return {"task_instances": api.instances_of(api.runs[dag, body["dag_run_id"]])}
+
+    api.routes = lambda: [(r"POST /dags/([^/]+)/clearTaskInstances", clear), *usual()]
+    began = datetime.now(UTC).replace(microsecond=0) - timedelta(minutes=10)
+    dag = RealDagRun("d", began, {"load": []}).task("load", began, [], ["raw"], "FAIL")
+    api.observe(*dag.end(began + timedelta(minutes=2), load="failed"))
+    hopwatch.environment["HOPWATCH_TOKEN"] = TOKEN
+    hopwatch.configure(airflow=[api.entry | {"writers": ["ada"], "repair": True}], sweep_every="1s")
+    hopwatch.serve().http.headers["Authorization"] = f"Bearer {TOKEN}"
+    hopwatch.post(dag.events)
+    wait_for(lambda: hopwatch.get("incidents")["incidents"])
+
+    page.goto(f"{hopwatch.url}/incidents/1/repair")
+    page.locator("[name=username]").fill("ada")
+    page.locator("[name=password]").fill(USERS["ada"])
+    page.keyboard.press("Enter")
+    expect(page.locator("main")).to_contain_text("Clears load in the run")
+    assert all(cleared)
+    page.get_by_role("button", name="Start the repair").click()
+    wait_for(lambda: not all(cleared))
+    assert page.url.endswith("/incidents/1")
