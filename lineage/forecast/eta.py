@@ -25,7 +25,6 @@ from lineage.timestamps import DAY, LATEST, TICK, format_duration, format_timest
 
 LEAST_RUNS = 5
 RANGE = 0.1, 0.9
-TOSS_UP = 0.5
 IN_THE_WAY = {CauseKind.FAILED: "failed", CauseKind.LOST: "never ended", CauseKind.MISSED: "did not start"}
 
 
@@ -143,6 +142,9 @@ class Forecaster:
         # It has started after all, or is being run again.
         if any(stage.timings[-1].end is None for stage in stages if stage in own or stage.inside in own):
             return True
+        is_selection = fault.place is not None and fault.place.run.traits.selects_children
+        if fault.kind is CauseKind.MISSED and is_selection and any(stage.is_seen_built for stage in stages):
+            return True
         unheard = {stage.job for stage in stages if stage.reports_late}
         return hopeful and fault.kind is CauseKind.MISSED and not fault.reason and fault.job in unheard
 
@@ -213,13 +215,12 @@ class Forecaster:
             f"It will be ready at about {format_timestamp(expected_at)}{_against(expected_at, deadline)}"
         )
         answer = self._answer(status, deadline, f"{message}{_because(worst, path)}.")
-        chance = sum(end > cycle.deadline for end in ends) / len(ends)
         return replace(
             answer,
             expected_at=expected_at,
             earliest=earliest,
             latest=latest,
-            chance_of_missing=(min(chance, TOSS_UP) if replay.is_guessing else chance) if deadline else None,
+            chance_of_missing=sum(end > cycle.deadline for end in ends) / len(ends) if deadline else None,
             bottleneck=worst.job if worst else None,
             path=path,
         )

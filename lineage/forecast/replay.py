@@ -93,11 +93,6 @@ class Replay:
         stages = self.cycle.history.pipeline.stages
         return {stage for stage in stages if stage.reports_late and (stage.inside, stage.clock) not in heard}
 
-    @property
-    def is_guessing(self) -> bool:
-        """Whether a reader has had its turn while the writer of its input may have been done unheard."""
-        return any(other in self._unheard for stage in self._passed_over.values() for other in stage.reads)
-
     def _outcome(self, number: int, share: float) -> Outcome:
         due, missed = dict(self.cycle.due), dict(self._passed_over)
         due |= {clock: clock.after(max(due[clock], self.now)) for clock in missed if clock in due}

@@ -51,6 +51,8 @@ class Stage:
     writes: bool = False
     # Its events may come only when the whole selection is over.
     reports_late: bool = False
+    # Its latest timing is from the warehouse, and from no event.
+    is_seen_built: bool = False
 
     @cached_property
     def starts(self) -> list[float]:
@@ -68,9 +70,9 @@ class Stage:
     def gap(self) -> float | None:
         return usual_gap(self.usual_starts)
 
-    def add(self, timing: Timing) -> None:
-        """The latest."""
-        self.timings.append(timing)
+    def add_seen_build(self, start: float, end: float) -> None:
+        self.timings.append(Timing(start, end, has_succeeded=True, is_scheduled=False))
+        self.is_seen_built = True
         for derived in ("starts", "ends"):
             vars(self).pop(derived, None)
 
@@ -150,24 +152,18 @@ class _Builder:
         """
         built: dict[Stage, tuple[float, float]] = {}
         for stage, dataset in self._written:
-            since = self._silent_since(stage)
-            declared = declarations_for(self._snapshot, dataset) if since else ()
-            for after, until in filter(None, (each.written_between for each in declared)):
-                is_news = stage.timings[-1].end is not None and stage.timings[-1].end < after.timestamp()
-                if since and is_news and since < until <= self._snapshot.at:
-                    built[stage] = since.timestamp(), until.timestamp()
+            for declared in declarations_for(self._snapshot, dataset) if stage.reports_late else ():
+                if declared.written_between and declared.written_between[1] <= self._snapshot.at:
+                    after, until = (time.timestamp() for time in declared.written_between)
+                    start = _selection_start(stage, until)
+                    if start and (stage.timings[-1].end or until) < min(after, start):
+                        built[stage] = start, until
         for stage, (start, _) in list(built.items()):
             built |= dict.fromkeys(reachable(_inputs_run_with(stage), _inputs_run_with), (start, start))
         for stage, (start, end) in built.items():
-            stage.add(Timing(start, end, has_succeeded=True, is_scheduled=False))
-
-    def _silent_since(self, stage: Stage) -> datetime | None:
-        """The start of the selection that is running, if it has yet to report the job."""
-        snapshot = self._snapshot
-        parents = parent_jobs(snapshot, stage.job_id, snapshot.at) if stage.reports_late else []
-        run = latest_run(snapshot, parents[0].job_id, snapshot.at) if parents else None
-        is_silent = run and run.traits.selects_children and not run.ends and not run.children
-        return run.started_at if run and is_silent else None
+            if stage.timings[-1].start >= start:
+                continue
+            stage.add_seen_build(start, end)
 
     def _is_view(self, dataset: Name) -> bool:
         return storage_of(self._snapshot, dataset, self._snapshot.at) is not Storage.TABLE
@@ -283,6 +279,13 @@ class _Builder:
             and _is_seldom(writer, reader)
             and (writer.gap is None or writer.gap > SELDOM * 86_400)
         )
+
+
+def _selection_start(stage: Stage, before: float) -> float | None:
+    """It may not even report its start, so the task around it, or else its clock, has to tell."""
+    if stage.inside:
+        return max((start for start in stage.inside.starts if start < before), default=None)
+    return stage.clock.before(before) if stage.clock else None
 
 
 def _inputs_run_with(stage: Stage) -> list[Stage]:

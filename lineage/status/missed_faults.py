@@ -28,6 +28,7 @@ from lineage.timetables import Cron
 
 PAUSED = " It may be paused, or its scheduler may be down."
 HINTS = {REPORTED: PAUSED, ASSET: PAUSED, LEARNED: " That schedule was learned from its earlier runs."}
+UNHEARD = " If it reports only when it ends, it may be running long: look before you start it again."
 IDLE = "Check its pools and workers, that it is not paused, and that its scheduler is up."
 
 
@@ -190,4 +191,5 @@ def missed_fault(snapshot: Snapshot, miss: Miss, dataset: Name | None, child: Na
         goes_by_clock=isinstance(schedule.timetable, Cadence) and schedule.timetable.is_on_the_minute,
         learned_at=run.events[-1].arrived_at if run and schedule.source != DECLARED else None,
     )
-    return with_reason(snapshot, fault, HINTS.get(schedule.source, ""))
+    is_unheard = run is not None and run.traits.selects_children
+    return with_reason(snapshot, fault, HINTS.get(schedule.source, "") + UNHEARD * is_unheard)

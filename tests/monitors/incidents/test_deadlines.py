@@ -61,7 +61,10 @@ def test_the_slo_counts_each_deadline_once(deployment, load, attainment):
 
 
 @pytest.mark.parametrize("is_built", [True, False])
-def test_the_warehouse_shows_what_a_silent_dbt_run_has_built(deployment, postgres_url, is_built):
+@pytest.mark.parametrize("events_heard", [0, 1])
+def test_the_warehouse_shows_what_a_silent_dbt_run_has_built(
+    deployment, postgres_url, is_built, events_heard
+):
     def build(day):
         invocation = Invocation(24 * day + 2)
         return invocation.model(f"{schema}.staged").model(f"{schema}.mart", [f"{schema}.staged"]).end()
@@ -71,7 +74,7 @@ def test_the_warehouse_shows_what_a_silent_dbt_run_has_built(deployment, postgre
     pg.table("id int", name="mart")
     warehouses = {"w": {"url": pg.url, "namespace": "n"}}
     deployment.configure(datasets=[READY_BY_FOUR], warehouses=warehouses)
-    deployment.send(*map(build, range(12)), build(12)[:1])
+    deployment.send(*map(build, range(12)), build(12)[:events_heard])
     deployment.watch(minutes(12, 0))
     pg.execute(*["INSERT INTO mart VALUES (1)"] * is_built, "SELECT pg_stat_force_next_flush()")
     deployment.watch(minutes(12, 15))
