@@ -3,6 +3,7 @@
 import re
 from enum import IntEnum
 from functools import lru_cache
+from itertools import filterfalse
 
 
 class Hide(IntEnum):
@@ -152,7 +153,7 @@ def json_may_hold_secrets(content: bytes) -> bool:
     """The same, for compact JSON. Events repeat most of their members, so each is searched only once."""
     if len(content) > _LONGEST_SPLIT:
         return may_hold_secrets(content)
-    new = set(content.split(_BETWEEN_MEMBERS)) - _harmless
+    new = list(filterfalse(_harmless.__contains__, content.split(_BETWEEN_MEMBERS)))
     if _has_hint(_BETWEEN_MEMBERS.join([b"", *new, b""])):
         return True
     if len(_harmless) > _MOST_REMEMBERED:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from math import inf
 
 from collector.server.commit_process import CommitProcess
+from lineage.ingest import log
 from lineage.ingest.parse import Entry
 from sql.errors import StoreUnavailableError
 from sql.store import Store
@@ -17,7 +18,6 @@ from sql.store import Store
 WAIT_SECONDS = 4.0
 SECONDS_PER_EVENT, SECONDS_PER_MEGABYTE = 0.002, 0.2
 LULL, LONGEST_GATHERING, ENOUGH = 0.001, 0.025, 100
-HUNG_SECONDS = 60
 MOST_QUEUED_EVENTS = 10_000
 MOST_QUEUED_BYTES = 64 * 1024 * 1024
 STUCK = "A commit of events is overdue: the store is slow, or locked by something such as a rebuild."
@@ -34,8 +34,9 @@ class Waiting:
 
 class GroupCommit:
     def __init__(self, store: Store) -> None:
-        self._process = CommitProcess(store)
+        self._store = store
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="commit")
+        self._process = CommitProcess(store, self._thread)
         self._queue: list[Waiting] = []
         # A lone sender, who waits for each answer, has nobody to wait for.
         self._was_alone = True
@@ -93,7 +94,7 @@ class GroupCommit:
     async def close(self) -> None:
         if self._writer:
             await self._writer
-        await asyncio.get_running_loop().run_in_executor(self._thread, self._process.close)
+        await self._process.close()
         self._thread.shutdown()
 
     async def _write_all(self) -> None:
@@ -119,12 +120,10 @@ class GroupCommit:
         loop = asyncio.get_running_loop()
         self._commit_due_at = time.monotonic() + seconds
         alarm = loop.call_later(seconds, logger.error, f"{STUCK} Senders get 503.")
-        watchdog = loop.call_later(seconds + HUNG_SECONDS, self._process.kill)
         try:
-            return await loop.run_in_executor(self._thread, self._commit, group)
+            return await self._commit(group)
         finally:
             alarm.cancel()
-            watchdog.cancel()
             self._commit_due_at = inf
 
     async def _gather(self) -> None:
@@ -135,9 +134,13 @@ class GroupCommit:
             await asyncio.sleep(LULL)
         self._was_alone = len(self._queue) == 1
 
-    def _commit(self, group: list[Waiting]) -> list[str | None]:
+    async def _commit(self, group: list[Waiting]) -> list[str | None]:
+        entries = [entry for waiting in group for entry in waiting.entries]
         try:
-            self._process.append([entry for waiting in group for entry in waiting.entries])
+            if not await self._process.append(entries):
+                await asyncio.get_running_loop().run_in_executor(
+                    self._thread, log.append, self._store, entries
+                )
         except StoreUnavailableError as error:
             if self.failure is None:
                 logger.error("%s", error)
@@ -146,7 +149,7 @@ class GroupCommit:
         except Exception:
             if len(group) > 1:
                 # One event that the store refuses must not take its neighbours with it.
-                return [error for waiting in group for error in self._commit([waiting])]
+                return [error for waiting in group for error in await self._commit([waiting])]
             logger.exception("The store refused an event")
             return ["The store refused the event. The collector's log has the reason."]
         self.failure = None

@@ -82,7 +82,7 @@ def test_a_server_whose_events_wait_on_a_lock_is_not_ready_and_says_why(postgres
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGSTOP])
 def test_a_busy_server_commits_in_a_child_and_loses_nothing_with_it(store, monkeypatch, stop):
     monkeypatch.setattr(commit_process, "BUSY_EVENTS", 3)
-    monkeypatch.setattr(group_commit, "HUNG_SECONDS", 1 - group_commit.WAIT_SECONDS)
+    monkeypatch.setattr(commit_process, "HUNG_SECONDS", 1)
     others, numbers = set(multiprocessing.active_children()), count()
 
     async def send():
@@ -94,7 +94,7 @@ def test_a_busy_server_commits_in_a_child_and_loses_nothing_with_it(store, monke
         (child,) = set(multiprocessing.active_children()) - others
         os.kill(child.pid, stop)
         with suppress(StoreUnavailableError):
-            await writer.append([entry(next(numbers)) for _ in range(200)])
+            await writer.append([entry(next(numbers)) for _ in range(100)])
         await writer.close()
         assert not child.is_alive()
 
