@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from collector.app import App
-from collector.web.figures import Chart, ChartPoint, chart
+from collector.web.charts import Chart, ChartPoint, chart
 from lineage.explore.columns import SchemaChange, schema_changes
 from lineage.graph.identity import declared_dataset
 from lineage.names import Name, leaf_key

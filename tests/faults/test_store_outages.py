@@ -1,8 +1,10 @@
 import os
 import resource
 import subprocess
+import tempfile
 import time
 from contextlib import suppress
+from pathlib import Path
 
 import psycopg
 import pytest
@@ -91,13 +93,14 @@ class SizeLimit(SmallDisk):
 
 
 @pytest.fixture
-def disk(tmp_path):
-    mount = ["mount", "-t", "tmpfs", "-o", "size=48m", "tmpfs", tmp_path]
-    if os.geteuid() or subprocess.run(mount, capture_output=True).returncode:
-        yield SizeLimit(tmp_path)
-    else:
-        yield SmallDisk(tmp_path)
-        subprocess.run(["umount", "--lazy", tmp_path], check=True)
+def disk():
+    with tempfile.TemporaryDirectory() as folder:
+        mount = ["mount", "-t", "tmpfs", "-o", "size=96m", "tmpfs", folder]
+        if os.geteuid() or subprocess.run(mount, capture_output=True).returncode:
+            yield SizeLimit(Path(folder))
+        else:
+            yield SmallDisk(Path(folder))
+            subprocess.run(["umount", "--lazy", folder], check=True)
 
 
 @needs_proc
@@ -116,3 +119,23 @@ def test_a_full_disk_answers_503_and_the_server_recovers_by_itself(disk, serve, 
     wait_for(lambda: readiness(server) == 200)
     traffic.fail(server, "afterwards")
     traffic.assert_nothing_is_lost(url, receiver)
+
+
+def test_and_so_does_a_full_disk_under_postgresql(disk, serve, receiver, postgres_binaries):
+    if isinstance(disk, SizeLimit):
+        pytest.skip("only root can mount a small disk")
+    postgres = Postgres(postgres_binaries, durable=True, within=disk.folder)
+    try:
+        server = serve(postgres.url())
+        with Traffic(server) as traffic:
+            traffic.flow()
+            traffic.fail(server, "just_acknowledged")
+            disk.fill(server)
+            wait_for(lambda: traffic.answers[503, "1"] > 20 and readiness(server) == 503)
+            assert "No space left on device" in server.log
+            disk.free(server)
+            traffic.flow()
+            traffic.fail(server, "afterwards")
+        traffic.assert_nothing_is_lost(postgres.url(), receiver)
+    finally:
+        postgres.stop()

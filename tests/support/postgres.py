@@ -31,10 +31,10 @@ def find_binaries():
 
 
 class Postgres:
-    def __init__(self, binaries, durable=False, throwaway=False):
+    def __init__(self, binaries, durable=False, throwaway=False, within=None):
         self.binaries, self.port = binaries, free_port()
         self.folder = Path(
-            tempfile.mkdtemp(prefix="hopwatch-pg-", dir=memory_if_roomy() if throwaway else None)
+            tempfile.mkdtemp(prefix="hopwatch-pg-", dir=memory_if_roomy() if throwaway else within)
         )
         # PostgreSQL refuses to run as root.
         self.user = "nobody" if os.geteuid() == 0 else None

@@ -13,7 +13,7 @@ from collector.operations.names import dataset_asked_about
 from collector.operations.registry import Offset, Required, Search
 from collector.operations.statuses import DatasetStatus
 from collector.web.check_panels import all_schema_changes, catalog_columns, panel_of, stored_checks
-from collector.web.figures import draw
+from collector.web.drawings import draw
 from collector.web.gate_runs import by_dag_run, latest_runs
 from collector.web.rendering import PAGE_SIZE, Opened, render
 from collector.web.timelines import axis_of, ready_times_of

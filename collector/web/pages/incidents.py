@@ -9,7 +9,7 @@ from collector.app import App
 from collector.operations.incidents import IncidentReader, OnCall
 from collector.operations.masks import masked
 from collector.operations.registry import Id
-from collector.web.figures import Drawing, draw
+from collector.web.drawings import Drawing, draw
 from collector.web.forms import Sent
 from collector.web.gate_runs import GateRun, runs_of
 from collector.web.incident_response import IncidentResponse

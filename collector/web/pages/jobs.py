@@ -19,7 +19,7 @@ from collector.operations.masks import masked
 from collector.operations.names import job_id_named
 from collector.operations.registry import Offset, Required, Search
 from collector.operations.statuses import JobStatus
-from collector.web.figures import draw
+from collector.web.drawings import draw
 from collector.web.forms import Sent
 from collector.web.overrides import decide_once, retirable, retirement
 from collector.web.rendering import PAGE_SIZE, Opened, redirect, render

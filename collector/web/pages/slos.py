@@ -7,7 +7,7 @@ from fastapi import APIRouter, Request, Response
 from collector.api.state import At, CurrentApp
 from collector.operations.incidents import IncidentReader
 from collector.operations.registry import Required
-from collector.web.figures import Chart, ChartPoint, chart
+from collector.web.charts import Chart, ChartPoint, chart
 from collector.web.rendering import render
 from lineage.graph.identity import shown
 from lineage.graph.lookup import is_known

@@ -1,4 +1,5 @@
 import re
+import sys
 from datetime import timedelta
 from html import unescape
 from types import SimpleNamespace
@@ -10,7 +11,8 @@ from collector import clock
 from collector.app import App
 from collector.demo import billing
 from collector.demo.warehouse import create_warehouse
-from collector.web.figures import ChartPoint, chart
+from collector.web.charts import ChartPoint, chart
+from collector.web.drawings import draw
 from collector.web.rendering import is_web_link, percent
 from lineage.explore.catalog import find_run
 from lineage.explore.graph import folded_graph
@@ -300,3 +302,9 @@ def test_watched_tables_are_listed_found_and_show_what_changed(hopwatch):
 def test_a_chart_has_its_limit_in_view_and_a_lone_point_in_the_middle():
     drawn = chart([ChartPoint(at(1), 10, "pass", "")], at(3), limit=40)
     assert (drawn.marks[0].x, drawn.marks[0].y, drawn.limit) == (300, 90, (0, "40"))
+
+
+def test_a_host_without_graphvizs_libraries_gets_pages_that_say_what_to_install(monkeypatch):
+    monkeypatch.setitem(sys.modules, "pygraphviz", None)
+    drawing = draw(None)
+    assert (drawing.boxes, "install libglib" in drawing.problem) == ([], True)
