@@ -12,7 +12,7 @@ from pathlib import Path
 
 from sqlalchemy import event
 
-from benchmarks.load import RECORDING
+from benchmarks.load import RECORDINGS
 from lineage.graph.sql_inputs import link_parsed_inputs
 from lineage.ingest import log
 from lineage.ingest.parse import entry_from_bytes
@@ -49,7 +49,7 @@ def last_full_hour() -> datetime:
 
 
 def _template(*, chained: bool) -> bytes:
-    lines = gzip.decompress(RECORDING.read_bytes()).splitlines()[:EVENTS_PER_DAY]
+    lines = gzip.decompress((RECORDINGS / "all_healthy.jsonl.gz").read_bytes()).splitlines()[:EVENTS_PER_DAY]
     events = [json.loads(line) for line in lines]
     for source in (each for one in events for each in one.get("inputs", ())):
         if chained and source["name"] == "analytics.shop.orders":

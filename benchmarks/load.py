@@ -6,22 +6,23 @@ import re
 import time
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
-from itertools import count
+from itertools import cycle
 from pathlib import Path
 
-RECORDING = Path(__file__).parent.parent / "tests/recordings/airflow3/all_healthy.jsonl.gz"
+RECORDINGS = Path(__file__).parent.parent / "tests/recordings/airflow3"
 DEPLOYMENTS = 50
-_MINUTE = re.compile(rb"2026-12-25T11:4(\d)")
+_HOUR = re.compile(rb"2026-12-\d\dT\d\d")
+_UUID_START = re.compile(rb'"[0-9a-f]{6}(?=[0-9a-f]{2}-[0-9a-f]{4}-)')
 
 
 def recorded_events() -> Iterator[bytes]:
-    """The recording again and again: on 50 deployments, each time with new run ids and at a later time."""
-    text = gzip.decompress(RECORDING.read_bytes())
-    start = datetime.now(UTC) - timedelta(hours=20)
-    for copy in count():
-        ten_minutes = f"{start + timedelta(minutes=10 * (copy // DEPLOYMENTS)):%Y-%m-%dT%H:%M}"[:-1].encode()
+    """Every recorded scenario in turn, most with failures: on 50 deployments, with new run ids and times."""
+    texts = [gzip.decompress(path.read_bytes()) for path in sorted(RECORDINGS.glob("*.jsonl.gz"))]
+    start = datetime.now(UTC) - timedelta(days=2)
+    for copy, text in enumerate(cycle(texts)):
+        hour = f"{start + timedelta(hours=copy // DEPLOYMENTS):%Y-%m-%dT%H}".encode()
         deployment = b"%d" % (copy % DEPLOYMENTS)
-        fresh = _MINUTE.sub(ten_minutes + rb"\1", text).replace(b'"01a2ad', b'"%06x' % copy)
+        fresh = _UUID_START.sub(b'"%06x' % copy, _HOUR.sub(hour, text))
         yield from (
             fresh.replace(b"shop-", b"shop" + deployment)
             .replace(b"//warehouse", b"//dwh" + deployment)
