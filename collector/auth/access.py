@@ -38,7 +38,7 @@ COOKIE = "hopwatch_login"
 
 NO_TOKEN = (
     "The token is missing or wrong. Send one from `hopwatch token create`, or the server's HOPWATCH_TOKEN, "
-    "as `Authorization: Bearer <token>`."
+    "as a bearer token."
 )
 SIGNED_OUT = "This login was signed out of. Sign in again."
 OTHER_SITE = "Requests from other sites are refused. Behind a proxy, set public_url in the config."

@@ -1,6 +1,7 @@
 """Commands that run another command, and report it."""
 
 import os
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -13,6 +14,8 @@ from sql.errors import InputError
 
 if TYPE_CHECKING:
     from collector.wrappers.outbox import Outbox
+
+NO_SERVER = "No server is named, so this run is stored in ./hopwatch.db. Set HOPWATCH_URL to report it."
 
 # For typer, so that it leaves the other command's options alone.
 PASSING = {"dbt": {"ignore_unknown_options": True}, "run": {"allow_interspersed_args": False}}
@@ -75,6 +78,8 @@ def run(
 def _outbox(source: Source) -> "Outbox":
     from collector.wrappers.outbox import Outbox, folder_for
 
+    if not source.url and source.db == DEFAULT_DB:
+        print(f"hopwatch: {NO_SERVER}", file=sys.stderr)
     # A relative store is another one in each folder.
     destination = source.url or (f"{Path.cwd()} {source.db}" if source.db == DEFAULT_DB else source.db)
     return Outbox(folder_for(destination, os.environ), lambda events: _send(source, events))

@@ -130,7 +130,7 @@ class Ingest:
         client, limit = peer_of(request.scope), reason.limit if isinstance(reason, OverLimitError) else None
         if self.record_notice(Notice.OVER_LIMIT if limit else Notice.REFUSED_EVENTS, limit or str(status)):
             logger.warning(
-                "Refused an event from %s with %s, and it is lost: %r",
+                "Refused an event from %s with %s, and most clients do not send it again: %r",
                 client,
                 status,
                 str(reason),

@@ -150,7 +150,9 @@ def _unknown(snapshot: Snapshot, what: str, asked: str, text: str, table: Table)
     known = sorted(Name(*row) for row in rows)
     problem = storable(f"No {what} is known as {redact(asked)[:300]}.")
     if not known:
-        return NotFoundError(f"{problem} The store holds no {what}s yet: check --db, or send some events.")
+        return NotFoundError(
+            f"{problem} The store holds no {what}s yet: check --db or --url, or send some events."
+        )
     matcher, steps = difflib.SequenceMatcher(b=text.lower()[:200]), len(name_parts(text))
 
     def likeness(candidate: Name) -> float:

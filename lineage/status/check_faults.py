@@ -67,7 +67,7 @@ def _failing_check(snapshot: Snapshot, check: CheckHistory, dataset: Name, at: d
     if at == snapshot.at and _outlasts_writes(snapshot, dataset, so_far):
         return [replace(fault, expires_at=so_far.evaluated_at + RECHECKED_WITHIN + TICK) for fault in faults]
     return [
-        replace(fault, message=f"{fault.message}\n{AWAITING}", breaks=False, is_quiet=True)
+        replace(fault, message=f"{fault.message}\n{AWAITING}", breaks=False, is_quiet=True, awaits_check=True)
         for fault in faults
     ]
 

@@ -141,6 +141,8 @@ class Fault:
     # For a check: whether nobody declared it, and whether it found too much.
     is_automatic: bool = False
     excess: bool = False
+    # The table has been built again since, and may well be right.
+    awaits_check: bool = False
     # Its interval stays wrong until it is loaded again.
     is_bucket: bool = False
     # The build that left its interval wrong. No run that went wrong later can explain that.

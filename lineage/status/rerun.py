@@ -118,6 +118,8 @@ def repair_of(snapshot: Snapshot, read: Read, subjects: Container[Subject]) -> R
     is_stale = any(
         not (fault.is_partition and fault.place) and (fault.kind is not CauseKind.TEST_FAILED or fault.via)
         for fault in concerned
+        # A second run could add the same rows again.
+        if not fault.awaits_check
     )
     if is_stale or is_inherited:
         records, at_fault = writer_records(snapshot, dataset, read.at), {fault.culprit for fault in concerned}

@@ -160,3 +160,11 @@ def test_a_process_that_the_command_leaves_behind_can_still_write(shell):
     script = "(sleep 3.5; echo late >&2; touch marker) >/dev/null &"
     assert shell.run("run", "--job", "upload", "--", "sh", "-c", script).stderr == "late\n"
     wait_for((shell.folder / "marker").exists)
+
+
+def test_a_run_that_no_server_hears_of_says_so(hopwatch):
+    hopwatch.uses_real_processes = True
+    hopwatch.environment["HOPWATCH_SPOOL"] = str(hopwatch.folder / "spool")
+    del hopwatch.environment["HOPWATCH_DB"]
+    done = hopwatch.run("run", "--job", "load", "--", sys.executable, "-c", "pass")
+    assert (done.returncode, "Set HOPWATCH_URL" in done.stderr) == (0, True)

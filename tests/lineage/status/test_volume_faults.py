@@ -175,3 +175,12 @@ def test_a_partition_that_is_read_between_its_repair_and_the_next_check_is_healt
     warehouse.insert([at(-12)] * USUAL, "raw")
     deployment.poll(33)
     assert deployment.status("sums", 34) == ("healthy",)
+
+
+def test_a_load_that_only_awaits_its_check_is_not_to_be_run_again(deployment, yesterday):
+    deployment.send(run(-23, "load", [], ["raw"]), run(1, "load", [], ["raw"], "FAIL"))
+    yesterday(raw=0)
+    assert [step.job.name for step in deployment.trace("raw", 7).rerun] == ["load"]
+    deployment.send(run(7.1, "load", [], ["raw"]))
+    answer = deployment.trace("raw", 7.2)
+    assert (answer.status, answer.rerun) == ("at_risk", [])
