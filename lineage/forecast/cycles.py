@@ -86,6 +86,10 @@ class Cycle:
             limit(others, True, self._usual_read(stage, time, is_strict))
             if (clock := stage.clock) and not stage.inside:
                 due[clock] = min(due.get(clock, inf), self._time_of(clock, *could_start))
+        # No later run can be quicker than the one that it waits for.
+        for clock, time in history.pipeline.holding_back.items():
+            if clock in due and time >= self.previous_deadline:
+                due[clock] = min(due[clock], time)
         return due
 
     @cached_property

@@ -91,6 +91,18 @@ class Pipeline:
     last: list[Stage]
     # Each after all that it waits for or reads.
     order: list[Milestone]
+    # When it was looked at.
+    now: float
+
+    @cached_property
+    def holding_back(self) -> dict[Clock, float]:
+        """When each run was due that is still open, and whose successor has not started in its time."""
+        return {
+            clock: due
+            for stage in self.stages
+            if (clock := stage.clock) and not stage.inside and stage.timings[-1].end is None
+            if clock.after(due := clock.before(stage.starts[-1] + clock.early)) + clock.early < self.now
+        }
 
     @cached_property
     def stages(self) -> list[Stage]:
@@ -103,7 +115,7 @@ def pipeline_of(snapshot: Snapshot, dataset: Name, since: datetime) -> Pipeline:
     last = builder.writers_behind([dataset])
     builder.connect()
     builder.add_unreported_builds()
-    return Pipeline(last, _in_order(last))
+    return Pipeline(last, _in_order(last), snapshot.now.timestamp())
 
 
 class _Builder:

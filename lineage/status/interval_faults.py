@@ -118,6 +118,15 @@ def _faults_of(
             faults += _misread(snapshot, earlier, dataset)
         elif last.outcome is Outcome.BLOCKED and dataset:
             faults += [fault for fault in reported_block(snapshot, last, dataset).faults if fault.via]
+    # A map index may have failed without a word, while the others succeeded.
+    is_last_word = closing and own[-1].ended_at <= closing.ended_at <= at
+    if (
+        not faults
+        and closing
+        and is_last_word
+        and closing.child_outcomes.get(own[-1].run.job.name) is Outcome.FAILED
+    ):
+        return _blockers(snapshot, partitioning, runs, dataset, at)
     return faults
 
 

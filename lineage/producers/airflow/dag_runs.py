@@ -15,7 +15,7 @@ from lineage.attempts import (
     JobRun,
     Run,
 )
-from lineage.facts import Outcome
+from lineage.facts import Outcome, State
 from lineage.names import Name
 from lineage.snapshot import cached
 from lineage.timestamps import LATEST
@@ -226,4 +226,36 @@ def failing_tasks(closing: Attempt) -> list[tuple[Attempt, set[str]]]:
             last = next(latest_attempts(closing.run.history, job_id, closing.ended_at), None)
             if last and last.outcome in FAILURES:
                 found.append((last, nx.descendants(order, task)))
+    return found
+
+
+def failed_unheard(closing: Attempt) -> list[str]:
+    """The mapped tasks that are called successful, and that alone can account for the DAG run's failure."""
+    dag_run, states = closing.run, closing.child_outcomes
+    order = task_order(dag_run)
+
+    def runs_of(task: str) -> list[Run]:
+        passes = (dag_run, *_earlier_passes(dag_run))
+        return [run for each in passes for run in each.children_by_name.get(task, ())]
+
+    def is_clean(task: str) -> bool:
+        ends = (run.ends[-1].state if run.ends else None for run in runs_of(task))
+        return states.get(task) is Outcome.SUCCEEDED and all(end is State.COMPLETE for end in ends)
+
+    def is_suspect(task: str) -> bool:
+        is_redone = task in dag_run.children_by_name and _earlier_passes(dag_run)
+        return any(run.map_index is not None for run in runs_of(task)) and not is_redone
+
+    if not any(run.map_index is not None for run in dag_run.children) and not (
+        dag_run.period and dag_run.period.rerun
+    ):
+        return []
+    groups = [list(order.predecessors(task)) for task in order if states.get(task) is Outcome.BLOCKED]
+    if {Outcome.FAILED, Outcome.BLOCKED}.isdisjoint(states.values()):
+        last = (task for task in order if not order.out_degree(task))
+        groups = [[task for task in last if states.get(task) is not Outcome.SKIPPED]]
+    found: list[str] = []
+    for suspects in (list(filter(is_suspect, group)) for group in groups if all(map(is_clean, group))):
+        indexes = {task: {run.map_index or 0 for run in runs_of(task)} for task in suspects}
+        found += [task for task in suspects if len(indexes[task]) <= max(indexes[task])] or suspects
     return found

@@ -33,6 +33,7 @@ from lineage.producers.airflow.dag_runs import (
     absence_of,
     attempts_in_all_passes,
     chain_to,
+    failed_unheard,
     failing_tasks,
     latest_attempts,
     silent_tasks,
@@ -60,6 +61,8 @@ class AirflowRuns(Reconciler):
             return _with_all_tasks(attempt)
         if attempt.outcome is Outcome.SUCCEEDED and attempt.event.detail.child_outcomes is not None:
             return _with_unlisted_skips(attempt)
+        if attempt.outcome is Outcome.FAILED and attempt.event.detail.child_outcomes:
+            return _with_unheard_failures(attempt)
         if attempt.outcome is Outcome.FAILED and _was_killed_by_mark(attempt, previous_end):
             return replace(attempt, outcome=Outcome.MARKED_SUCCESS)
         if attempt.outcome is Outcome.FAILED:
@@ -122,7 +125,14 @@ class AirflowRuns(Reconciler):
         return [Name(child.namespace, task) for task in sorted(chain.failed | chain.heads)]
 
     def failed_children(self, run: Run) -> list[Attempt]:
-        return super().failed_children(run) or awaited_failures(run)
+        failed = super().failed_children(run)
+        if run.kind is JobKind.TASK and not failed:
+            # The DAG run that it triggered may have been repaired since, which leaves the task failed.
+            until = run.final_attempt.ended_at
+            triggered = (child for child in run.children if child.kind is JobKind.DAG)
+            last = {child.job_id: child.final_attempt for child in triggered if child.started_at <= until}
+            failed = [attempt for attempt in last.values() if attempt.outcome in FAILURES]
+        return failed or awaited_failures(run)
 
     def awaited(self, run: Run) -> list[Dependency]:
         return awaited_by(run)
@@ -177,7 +187,7 @@ def _with_all_tasks(stop: Attempt) -> Attempt:
         if all(run.ends for run in tries) and tries[-1].ends[-1].state is State.COMPLETE
     }
     unlisted = {task: Outcome.SUCCEEDED if task in done else Outcome.BLOCKED for task in order}
-    return _also_listing(stop, unlisted)
+    return _listing(stop, unlisted | stop.child_outcomes)
 
 
 def _with_unlisted_skips(closing: Attempt) -> Attempt:
@@ -185,11 +195,17 @@ def _with_unlisted_skips(closing: Attempt) -> Attempt:
     dag_run, order = closing.run, closing.run.latest(lambda event: event.spec.child_order) or {}
     unlisted = order.keys() - closing.child_outcomes.keys() - silent_tasks(dag_run)
     skipped = {task: Outcome.SKIPPED for task in sorted(unlisted) if task not in dag_run.children_by_name}
-    return _also_listing(closing, skipped) if skipped else closing
+    return _listing(closing, skipped | closing.child_outcomes) if skipped else closing
 
 
-def _also_listing(closing: Attempt, outcomes: dict[str, Outcome]) -> Attempt:
-    detail = structs.replace(closing.event.detail, child_outcomes=outcomes | closing.child_outcomes)
+def _with_unheard_failures(closing: Attempt) -> Attempt:
+    """A mapped task has the state of one index, and one that died in the queue sends no event."""
+    failed = dict.fromkeys(failed_unheard(closing), Outcome.FAILED)
+    return _listing(closing, closing.child_outcomes | failed) if failed else closing
+
+
+def _listing(closing: Attempt, outcomes: dict[str, Outcome]) -> Attempt:
+    detail = structs.replace(closing.event.detail, child_outcomes=outcomes)
     return replace(closing, event=replace(closing.event, detail=detail))
 
 

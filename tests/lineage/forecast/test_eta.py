@@ -117,3 +117,12 @@ def test_a_deadline_is_suggested_for_a_table_that_only_a_view_reads(shop):
     shop.send(model(30, "report", ["mart"], materialized="view"))
     with shop.snapshot(minutes(12, 0)) as snapshot:
         assert [usual.dataset.name for usual in usual_times(snapshot)] == ["mart"]
+
+
+def test_a_slow_run_of_an_hourly_job_is_the_bottleneck_of_those_that_wait_for_it(deployment):
+    jobs = [{"namespace": "n", "name": "build", "schedule": "0 * * * *"}]
+    deployment.configure(datasets=[{"table": "mart", "ready_by": "30 12 * * *"}], jobs=jobs)
+    deployment.send(*(run(hour, "build", [], ["mart"]) for hour in range(-30, 9)))
+    deployment.send(run(9, "build", [], ["mart"])[:1])
+    answer = eta(deployment, 11.5)
+    assert (answer.status, "build is running slow" in answer.message) == ("at_risk", True)

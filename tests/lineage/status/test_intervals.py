@@ -458,3 +458,28 @@ def test_a_build_in_the_middle_of_a_catch_up_lacks_the_day_that_came_last(deploy
     assert deployment.status("copy", 52) == ("broken", "missed d (fixed)")
     deployment.send(run(53, "copy", ["raw"], ["copy"]))
     assert deployment.status("copy", 54) == ("healthy",)
+
+
+@pytest.mark.parametrize("order", [ORDER, {"load": []}])
+@pytest.mark.parametrize("heard", [0, 1])
+def test_a_map_index_that_died_in_the_queue_keeps_its_day_open(deployment, order, heard):
+    def mapped(day, indexes, time=None, is_done=True, **options):
+        time = time or 24 * day
+        dag = DagRun("d", time, order, due=24 * day, timetable=DAILY, **options)
+        for index in indexes:
+            dag.task("load", time + 0.1, [], ["raw"], index=index, sql=replacing("raw", day))
+        if is_done and "sum" in order:
+            dag.task("sum", time + 0.2, ["raw"], ["mart"], sql=replacing("mart", day, "raw"))
+        states = {"load": "success"} | (
+            {"sum": "success" if is_done else "upstream_failed"} if "sum" in order else {}
+        )
+        return dag.end(time + 0.3, "COMPLETE" if is_done else "FAIL", **states)
+
+    table = "mart" if "sum" in order else "raw"
+    deployment.send(mapped(0, [0, 1]), mapped(1, [heard], is_done=False), mapped(2, [0, 1]))
+    assert deployment.status("raw", 49) == deployment.status(table, 49) == ("broken", "failed d.load")
+    assert (plan(deployment, table, 49), len(deployment.sweep(49))) == ([("d.load", ds(1))], 1)
+    deployment.send(mapped(1, [], time=50, is_done=False, cleared=1))
+    assert open_days(deployment, "raw", 51) == [1]
+    deployment.send(mapped(1, [1 - heard], time=52, cleared=2))
+    assert deployment.status(table, 53) == ("healthy",)

@@ -195,3 +195,21 @@ def test_a_task_that_has_been_repaired_is_not_its_own_cause(deployment):
     deployment.send(repair.end(2.5, fetch="success", send="upstream_failed"))
     assert deployment.trace_job("d.fetch", 3).status == "healthy"
     assert [cause.fixed for cause in deployment.trace_job("d.send", 3).causes] == [True]
+
+
+def test_a_task_that_waited_for_the_dag_it_triggered_is_no_cause_once_that_is_repaired(deployment):
+    def child(time, end, trigger, **options):
+        dag = DagRun("child", time, {"load": []}, "manual", due=1, **options)
+        dag.start["run"]["facets"] |= parent(trigger)
+        return dag.task("load", time + 0.1, [], ["raw"], end).end(time + 0.2, load=states[end])
+
+    order, states = {"trigger": ["build"], "build": []}, {"FAIL": "failed", "COMPLETE": "success"}
+    deployment.send(DagRun("p", 0, order).task("build", 0, ["raw"], ["mart"]).end(0.1, build="success"))
+    dag = DagRun("p", 1, order).task("trigger", 1, end="FAIL", lasts=at(0.4) - at(0))
+    deployment.send(
+        dag.end(1.5, trigger="failed", build="upstream_failed"), child(1.1, "FAIL", dag.last_task[0])
+    )
+    assert len(deployment.sweep(2)) == 1
+    deployment.send(child(3, "COMPLETE", dag.last_task[0], cleared=1))
+    assert deployment.status("mart", 4) == ("broken", "failed child.load (fixed)")
+    assert [message["event"] for message in deployment.sweep(4)] == ["updated"]
