@@ -25,7 +25,7 @@ from monitors.slos.observations import Observation
 from monitors.watermarks import Watermarks
 
 # The share of replays that must miss the deadline. A warning stands down to the last, so it does not flap.
-LIKELY, EVEN, UNLIKELY = 0.9, 0.5, 0.05
+LIKELY, EVEN, UNLIKELY = 0.95, 0.5, 0.05
 # So close to the deadline, half of them will do: a later warning would be of no use.
 LAST_CHANCE = timedelta(minutes=20)
 # A forecast is made again after this share of the time that it had to spare, and within these limits.
@@ -36,7 +36,8 @@ IDLE = timedelta(hours=1)
 ARRIVAL = timedelta(seconds=15)
 # After a downtime, deadlines that passed longer ago are not recorded.
 LOOK_BACK = timedelta(days=2)
-LOOK_AT, RECORDED = "forecast of", "deadline of"
+CONFIRMATION = timedelta(minutes=5)
+LOOK_AT, RECORDED, IN_DANGER = "forecast of", "deadline of", "danger of"
 
 
 @dataclass
@@ -106,19 +107,28 @@ class DeadlineFaults:
         is_warned = warned is not None and warned.ready_by == deadline
         earlier = [forecaster.of(forecaster.cycle_for(warned.ready_by))] if warned and not is_warned else []
         late = [eta for eta in (*passed[-1:], *earlier) if eta.status is Readiness.LATE]
-        if (
-            cycle
-            and coming
-            and (_is_in_danger(coming, is_warned=is_warned) or forecaster.obstacles(cycle, hopeful=True))
-        ):
+        # A warning that has lost its incident is judged afresh, and not announced again for a small risk.
+        is_standing = is_warned and _lasts(self._open[dataset][0], self._holders)
+        is_in_danger = coming is not None and _is_in_danger(coming, is_warned=is_standing)
+        confirmed_at = self._confirmed_at(dataset, coming if is_in_danger and not is_warned else None)
+        is_blocked = cycle and coming and forecaster.obstacles(cycle, hopeful=True)
+        if coming and (is_blocked or (is_in_danger and confirmed_at <= now)):
             self._report(dataset, coming)
         elif late:
             self._report(dataset, late[0])
         elif warned and self._found.faults.get(Subject.parse(warned.root)) == Ended():
             last = next(filter(None, (*earlier, coming)), None)
             self._found.faults[Subject.parse(warned.root)] = Ended(last.message if last else None)
-        times = [now + _pause_after(coming), begins_at, deadline and deadline + ARRIVAL]
+        times = [now + _pause_after(coming), confirmed_at, begins_at, deadline and deadline + ARRIVAL]
         self._watermarks[f"{LOOK_AT} {dataset.key}"] = min(time for time in times if time and time > now)
+
+    def _confirmed_at(self, dataset: Name, eta: Eta | None) -> datetime:
+        """Where no job has lost any time, an event is probably late. So such a danger has to last."""
+        name, now = f"{IN_DANGER} {dataset.key}", self._snapshot.now
+        if eta is None or eta.ready_by is None or eta.bottleneck:
+            self._watermarks.pop(name, None)
+            return now
+        return min(self._watermarks.setdefault(name, now) + CONFIRMATION, eta.ready_by - LAST_CHANCE)
 
     def _report(self, dataset: Name, eta: Eta) -> None:
         snapshot, (before, warned) = self._snapshot, self._open.get(dataset, (None, None))
@@ -133,7 +143,8 @@ class DeadlineFaults:
             for fault in causes
             if fault.job and not fault.check and not (fault.is_partition and eta.expected_at)
         )
-        holders = (self._holders[each] for each in explaining if each in self._holders)
+        # It stays with the incident that has it, for as long as that lasts.
+        holders = (self._holders[each] for each in (*explaining, before) if each and each in self._holders)
         holder = next((each for each in holders if each.kind is not SubjectKind.DEADLINE), own)
         if holder == own and isinstance(shared := self._found.faults.get(own), OpenFault):
             shared.report.datasets.append(eta.dataset)
@@ -176,6 +187,10 @@ class DeadlineFaults:
             check=READY_BY,
         )
         return FaultReport(cause, [eta.dataset], symptoms=symptoms, runbook=runbook_of(snapshot, dataset))
+
+
+def _lasts(holder: Subject, holders: Mapping[Subject, Subject]) -> bool:
+    return holder.kind is SubjectKind.DEADLINE or holder in holders
 
 
 def _is_in_danger(eta: Eta, *, is_warned: bool) -> bool:

@@ -53,6 +53,9 @@ class IncidentLifecycle:
                 self._update(subject, fault, impacts.get(subject, []))
 
         gates = self._gates_by_incident(grouping)
+        deadlines_by_root: dict[Subject, list[DeadlineRisk]] = {}
+        for subject, own in (risks or {}).items():
+            deadlines_by_root.setdefault(grouping.incident_of(subject) or subject, []).extend(own)
         # A page first, so that it lives on and nobody is woken a second time.
         for symptom in sorted(
             self.incidents.values(), key=lambda incident: incident.severity is not Severity.PAGE
@@ -65,7 +68,7 @@ class IncidentLifecycle:
             self._change(incident, clear_since=clear_since, gates=gates.get(root, {}))
             if clear_since is None:
                 if risks is not None:
-                    self._change(incident, deadlines=risks.get(root, []))
+                    self._change(incident, deadlines=deadlines_by_root.get(root, []))
                 self._weigh(incident, impacts.get(root, []))
             elif incident.stopped_runs:
                 report = incident.report

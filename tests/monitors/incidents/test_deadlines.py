@@ -2,6 +2,7 @@ import pytest
 
 from monitors.config.settings import objectives_of
 from monitors.slos.budgets import status_at
+from tests.support.airflow import DAILY, DagRun
 from tests.support.chains import READY_BY_FOUR, history, minutes, night
 from tests.support.dbt import Invocation
 from tests.support.events import at
@@ -80,3 +81,42 @@ def test_the_warehouse_shows_what_a_silent_dbt_run_has_built(
     deployment.watch(minutes(12, 15))
     (stalled,) = deployment.sweep(minutes(12, 105))
     assert len(stalled["incident"]["deadlines"]) == (0 if is_built else 1)
+
+
+def test_an_event_that_is_a_few_minutes_late_raises_no_warning(deployment):
+    jobs = [{"namespace": "n", "name": "stage", "schedule": "20 2 * * *"}]
+    deployment.configure(datasets=[READY_BY_FOUR], jobs=jobs)
+    start, end, reading, *_ = night(12, load=19, stage_at=20.1)
+    deployment.send(*(night(day, load=19, stage_at=20.1) for day in range(12)), start, reading)
+    assert deployment.sweep(minutes(12, 20.2)) == []
+    deployment.send(end)
+    assert deployment.sweep(minutes(12, 22)) == deployment.sweep(minutes(12, 30)) == []
+
+
+def test_a_deadline_goes_along_when_its_incident_joins_another(deployment):
+    def dag(day, slow=False):
+        run = DagRun(
+            "d",
+            24 * day + 2,
+            {"first": ["second"], "second": []},
+            timetable=DAILY | {"expression": "0 2 * * *"},
+        )
+        run.task("first", 24 * day + 2, [], ["one"])
+        if slow:
+            return run.events[:2]
+        return run.task("second", 24 * day + 2.1, [], ["two"]).end(
+            24 * day + 2.2, first="success", second="success"
+        )
+
+    deployment.configure(datasets=[{"table": table, "ready_by": "0 4 * * *"} for table in ("one", "two")])
+    deployment.send(*map(dag, range(12)), dag(12, slow=True))
+    sent = [
+        message["incident"]
+        for minute in range(5, 130, 5)
+        for message in deployment.sweep(minutes(12, minute))
+    ]
+    assert {incident["id"] for incident in sent} == {1}
+    assert sorted((risk["dataset"]["name"], risk["is_late"]) for risk in sent[-1]["deadlines"]) == [
+        ("one", True),
+        ("two", True),
+    ]
