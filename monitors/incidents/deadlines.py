@@ -123,9 +123,10 @@ class DeadlineFaults:
         self._watermarks[f"{LOOK_AT} {dataset.key}"] = min(time for time in times if time and time > now)
 
     def _confirmed_at(self, dataset: Name, eta: Eta | None) -> datetime:
-        """Where no job has lost any time, an event is probably late. So such a danger has to last."""
+        """Where no job has lost much time, an event may just be late. So such a danger has to last."""
         name, now = f"{IN_DANGER} {dataset.key}", self._snapshot.now
-        if eta is None or eta.ready_by is None or eta.bottleneck:
+        lost = max((step.waiting + step.running for step in (eta.path if eta else ())), default=0)
+        if eta is None or eta.ready_by is None or lost >= CONFIRMATION.total_seconds():
             self._watermarks.pop(name, None)
             return now
         return min(self._watermarks.setdefault(name, now) + CONFIRMATION, eta.ready_by - LAST_CHANCE)

@@ -84,13 +84,13 @@ def test_the_warehouse_shows_what_a_silent_dbt_run_has_built(
 
 
 def test_an_event_that_is_a_few_minutes_late_raises_no_warning(deployment):
-    jobs = [{"namespace": "n", "name": "stage", "schedule": "20 2 * * *"}]
+    jobs = [{"namespace": "n", "name": "stage", "schedule": "1 2 * * *"}]
     deployment.configure(datasets=[READY_BY_FOUR], jobs=jobs)
-    start, end, reading, *_ = night(12, load=19, stage_at=20.1)
-    deployment.send(*(night(day, load=19, stage_at=20.1) for day in range(12)), start, reading)
-    assert deployment.sweep(minutes(12, 20.2)) == []
+    start, end, reading, *_ = night(12, load=1, stage_at=1.9)
+    deployment.send(*(night(day, load=1, stage_at=1.9) for day in range(12)), start, reading)
+    assert deployment.sweep(minutes(12, 1.95)) == []
     deployment.send(end)
-    assert deployment.sweep(minutes(12, 22)) == deployment.sweep(minutes(12, 30)) == []
+    assert deployment.sweep(minutes(12, 3)) == deployment.sweep(minutes(12, 10)) == []
 
 
 def test_a_deadline_goes_along_when_its_incident_joins_another(deployment):
