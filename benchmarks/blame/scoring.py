@@ -102,6 +102,9 @@ class Scorer:
             return
         counts, blame = self._score.counts, self._ledger.by_name.get(alert.culprit)
         outage = self._ledger.by_name.get(alert.scheduler)
+        if "(paused;" in alert.text:
+            # An outage at the same time has the same culprit, and is another fault.
+            blame = self._ledger.pauses.get(alert.culprit, blame)
         blame = outage if outage and alert.at < outage.fault.ends_at + HOUR else blame
         if alert.at < self._calm_until:
             counts.update(calm_pages=alert.pages, calm_warnings=alert.opens and not alert.pages)

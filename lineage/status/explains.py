@@ -118,6 +118,8 @@ def _could_cause(pair: Pair) -> bool:
     cause, symptom = pair.cause, pair.symptom
     if cause.excess != symptom.excess and not symptom.is_automatic:
         return False
+    if cause.is_bucket and symptom.is_bucket and cause.intervals[0].start >= symptom.intervals[0].end:
+        return False
     arrived_until = symptom.rows_arrived_until
     if arrived_until and cause.latest_at + LONGEST_LAG < arrived_until and not pair.is_direct:
         return False

@@ -9,7 +9,7 @@ from math import log, sqrt
 from statistics import median
 from typing import NamedTuple
 
-from lineage.timestamps import DAY
+from lineage.timestamps import DAY, TICK
 
 HALVED, DOUBLED = 0.6, 1.7
 # Some warehouses report 1 for any statement, and a small count halves by chance.
@@ -92,8 +92,13 @@ class LoadHistory:
         other = min((max(place - 1, 0), place), key=lambda each: abs(self._times[each] - wanted))
         if abs(self._times[other] - wanted) >= min(gap, DAY) / 2:
             return None
-        is_comparable = not (self._grows_with_gap and other) or 0.75 * gap <= self._gap(other) <= 1.25 * gap
-        return other if is_comparable else None
+        return other if not (self._grows_with_gap and other) or self._is_comparable(index, other) else None
+
+    def _is_comparable(self, index: int, other: int) -> bool:
+        """A shorter gap since the load before accounts for fewer rows, but neither for more nor for none."""
+        rows, share = self.loads[index].rows, self._gap(index) / max(self._gap(other), TICK)
+        is_no_excuse = rows == 0 or rows >= DOUBLED * self.loads[other].rows
+        return (0.5 if is_no_excuse else 0.8) <= share <= 1.33
 
     def _gap(self, index: int) -> timedelta:
         return self._times[index] - self._times[index - 1]

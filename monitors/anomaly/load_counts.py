@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
-from sqlalchemy import delete, select
+from sqlalchemy import ColumnElement, delete, exists, select
 
 from lineage.attempts import Attempt
 from lineage.facts import Role, State, Storage
@@ -25,7 +25,7 @@ from monitors.checks.monitor import located
 from monitors.warehouses.engine import WarehouseError
 from monitors.warehouses.outages import open_outages
 from monitors.warehouses.session import Session
-from sql.schema import datasets, edges, load_counts, run_events, watched_tables
+from sql.schema import asset_edges, datasets, edges, jobs, load_counts, run_events, watched_tables
 from sql.store import Store
 from sql.upserts import insert_new
 
@@ -79,29 +79,42 @@ def note_catalog_counts(store: Store, settings: Settings, totals: Mapping[Name, 
 
 def _just_written(snapshot: Snapshot, watched: WatchedWarehouse) -> Iterator[tuple[Name, str]]:
     """The watched tables and those with a volume check, each with its name in the warehouse."""
-    is_counted = select(_count.run_key).where(_count.run_key == _event.run_key).exists()
-    has_ended = select(_event.run_key).where(
-        _event.job_id == edges.c.job_id,
-        _event.event_time > snapshot.now - RECENT,
-        _event.state == State.COMPLETE.value,
-        ~is_counted,
-    )
-    written = select(edges.c.dataset_key).where(edges.c.role == Role.WRITES.value, has_ended.exists())
-    leaves = select(datasets.c.leaf_key).where(datasets.c.dataset_key.in_(written))
-    if not (keys := set(snapshot.connection.scalars(leaves))):
+    if not (keys := _leaves_just_written(snapshot)):
         return
     for monitor in watched.declared:
         if (monitor.warehouse, monitor.check.type) == (watched.name, "volume") and leaf_key(
             monitor.dataset.name
         ) in keys:
             yield declared_dataset(snapshot, located(snapshot, monitor).dataset), monitor.table
-    rows = select(watched_tables).where(
-        watched_tables.c.warehouse == watched.name, watched_tables.c.leaf_key.in_(leaves)
+    query = select(watched_tables.c.leaf_key, watched_tables.c.parts).where(
+        watched_tables.c.warehouse == watched.name
     )
-    for parts in filter(
-        watched.warehouse.watch.allows, map(parts_of, snapshot.connection.execute(rows).all())
-    ):
+    rows = [row for row in snapshot.connection.execute(query) if row.leaf_key in keys]
+    for parts in filter(watched.warehouse.watch.allows, map(parts_of, rows)):
         yield declared_dataset(snapshot, watched.dataset(parts)), table_name(watched.warehouse, parts)
+
+
+def _leaves_just_written(snapshot: Snapshot) -> set[int]:
+    """Of the outputs that events, assets, wrappers or the config give to runs not yet counted."""
+
+    def has_ended(job_id: ColumnElement[int]) -> ColumnElement[bool]:
+        is_counted = select(_count.run_key).where(_count.run_key == _event.run_key).exists()
+        is_recent = _event.event_time > snapshot.now - RECENT
+        return exists().where(
+            _event.job_id == job_id, is_recent, _event.state == State.COMPLETE.value, ~is_counted
+        )
+
+    written = select(edges.c.dataset_key).where(edges.c.role == Role.WRITES.value, has_ended(edges.c.job_id))
+    reported = select(datasets.c.leaf_key).where(datasets.c.dataset_key.in_(written))
+    named = select(asset_edges.c.leaf_key).where(
+        asset_edges.c.role.in_([Role.WRITES.value, Role.NAMES_OUTPUT.value]), has_ended(asset_edges.c.job_id)
+    )
+    keys = set(snapshot.connection.scalars(reported.union(named)))
+    if declared := snapshot.settings.job_tables:
+        ended = select(jobs.c.name_key).where(jobs.c.name_key.in_(declared), has_ended(jobs.c.job_id))
+        entries = (entry for key in snapshot.connection.scalars(ended) for entry in declared[key])
+        keys |= {leaf_key(entry.table) for entry in entries if entry.role is Role.WRITES}
+    return keys
 
 
 def _uncounted(snapshot: Snapshot, dataset: Name) -> _Uncounted | None:

@@ -68,17 +68,21 @@ def test_noise_is_almost_never_odd(spread):
 
 
 @pytest.mark.parametrize(("rows", "status"), [(0, "at_risk"), (2000, "at_risk"), (1000, "healthy")])
-def test_a_load_without_a_count_is_counted_in_a_watched_warehouse(deployment, tmp_path, rows, status):
+@pytest.mark.parametrize("outputs", [["t"], []], ids=["reported", "in the config"])
+def test_a_load_without_a_count_is_counted_in_a_watched_warehouse(
+    deployment, tmp_path, rows, status, outputs
+):
     path = tmp_path / "warehouse.db"
     warehouse = {"url": f"sqlite:///{path}", "namespace": "n", "watch": True}
-    deployment.configure(warehouses={"w": warehouse})
+    jobs = [] if outputs else [{"namespace": "n", "name": "load", "outputs": ["t"]}]
+    deployment.configure(warehouses={"w": warehouse}, jobs=jobs)
     (watched,) = watched_warehouses(deployment.config.warehouses, []).values()
     with closing(sqlite3.connect(path, isolation_level=None)) as connection:
         connection.execute("CREATE TABLE t (n)")
         deployment.watch(0)
         for day, added in enumerate([*USUAL, rows]):
             connection.execute("INSERT INTO t SELECT value FROM json_each(?)", [str([1] * added)])
-            deployment.send(run(24 * day + 2, "load", [], ["t"]))
+            deployment.send(run(24 * day + 2, "load", [], outputs))
             count_loads(deployment.store, deployment.settings, watched, lambda day=day: at(24 * day + 2.01))
     answer = deployment.trace("t", 24 * 15 + 2.02)
     assert (answer.status, [cause.check for cause in answer.causes]) == (
@@ -95,3 +99,9 @@ def test_the_plan_for_a_doubled_load_says_to_delete_first(deployment):
 
 def test_a_peak_at_each_months_end_is_quiet(deployment):
     assert status_after(deployment, [3000 if day in (30, 60) else 1000 for day in range(61)]) == ("healthy",)
+
+
+@pytest.mark.parametrize(("rows", "status"), [(0, "at_risk"), (2100, "at_risk"), (580, "healthy")])
+def test_a_run_in_between_excuses_a_smaller_load_but_no_empty_or_doubled_one(deployment, rows, status):
+    deployment.send(*(load(day, count) for day, count in enumerate(USUAL)), load(14.4, 420), load(15, rows))
+    assert deployment.status("t", 24 * 15 + 3)[0] == status
