@@ -82,6 +82,8 @@ class LoadHistory:
     def _evens_out(self, index: int, usual: float) -> bool:
         """Whether it catches up on the load before, or takes back what that had too much."""
         previous, week_ago = self.loads[index - 1], self._days_before(index - 1, 7) if index > 1 else None
+        if week_ago is None and self.loads[index].rows > usual:
+            return False  # A run at an unusual time was not expected to bring anything.
         expected = usual if week_ago is None else self.loads[week_ago].rows
         is_opposite = (previous.rows > expected) != (self.loads[index].rows > usual)
         return is_opposite and not is_near(previous.rows, expected)
