@@ -24,3 +24,6 @@ def test_a_slow_load_is_warned_of_before_its_deadline(shop):
         assert (update["id"], update["deadlines"][0]["is_late"]) == (warning["id"], True)
     wait_until("the incident to resolve", lambda: shop.told("resolved"))
     assert len(shop.told("opened")) == 1
+    # Two loads waited for the lock and ran at once, which doubles the rates until the next.
+    doubled = f"SELECT currency FROM {TABLE} GROUP BY currency HAVING count(*) > 1"
+    wait_until("the next load", lambda: not shop.warehouse.rows(doubled))
