@@ -1,5 +1,6 @@
-"""Moves the DAGs of 05:00 and 05:30 half a day away, so that none falls due while the tests run."""
+"""Moves the nightly DAGs about half a day away, so that none falls due while the tests run."""
 
+import re
 from datetime import UTC, datetime, timedelta
 
 LAST_DUE = (datetime.now(UTC) - timedelta(hours=12)).replace(minute=0, second=0, microsecond=0)
@@ -7,9 +8,13 @@ LAST_DUE = (datetime.now(UTC) - timedelta(hours=12)).replace(minute=0, second=0,
 SALES_RUNS = [LAST_DUE - timedelta(days=days) for days in (3, 2, 1, 0)]
 
 
+def moved(hour):
+    return str((LAST_DUE.hour + int(hour[0]) - 5) % 24)
+
+
 def reschedule(dags):
     for path in dags.glob("*.py"):
-        path.write_text(path.read_text().replace(" 5 * * *", f" {LAST_DUE.hour} * * *"))
+        path.write_text(re.sub(r"(?<=0 )[2-5](?= \* \* \*)", moved, path.read_text()))
     catchup = f'catchup=True, start_date=datetime.fromisoformat("{SALES_RUNS[0]}")'
     for path in (dags / "sales.py", dags / "visits.py"):
         path.write_text(path.read_text().replace("start_date=START", catchup))
