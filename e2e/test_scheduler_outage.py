@@ -1,5 +1,6 @@
 """The scheduler dies before the nightly runs. To spare the wait, the night is moved to the next minute."""
 
+import re
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -7,7 +8,7 @@ import pytest
 from e2e.support.shop import MART, names
 from e2e.support.waiting import wait_until
 
-NIGHTLY = {"load_orders": ("loads.py", "0 2 * * *"), "dbt_shop": ("dbt_shop.py", "0 3 * * *")}
+NIGHTLY = {"load_orders": "loads.py", "dbt_shop": "dbt_shop.py"}
 LOADED = {f"analytics.raw.{table}" for table in ("fx_rates", "orders", "order_items", "customers")}
 
 
@@ -30,8 +31,8 @@ def bring_the_night_forward(shop, dag_files):
         jobs=[{"namespace": "airflow", "name": dag, "schedule": schedule, "grace": "10s"} for dag in NIGHTLY],
         datasets=[mart | {"every": "5s"}],
     )
-    for name, usual in NIGHTLY.values():
-        (dag_files / name).write_text((dag_files / name).read_text().replace(usual, schedule))
+    for name in NIGHTLY.values():
+        (dag_files / name).write_text(re.sub(r"0 \d+ \* \* \*", schedule, (dag_files / name).read_text()))
     shop.shell.run("airflow dags reserialize")
 
 
