@@ -102,9 +102,6 @@ class Scorer:
             return
         counts, blame = self._score.counts, self._ledger.by_name.get(alert.culprit)
         outage = self._ledger.by_name.get(alert.scheduler)
-        if "(paused;" in alert.text:
-            # An outage at the same time has the same culprit, and is another fault.
-            blame = self._ledger.pauses.get(alert.culprit, blame)
         blame = outage if outage and alert.at < outage.fault.ends_at + HOUR else blame
         if alert.at < self._calm_until:
             counts.update(calm_pages=alert.pages, calm_warnings=alert.opens and not alert.pages)
@@ -131,7 +128,9 @@ class Scorer:
             outcome = self._outcome(fault)
             outcome.overlapped = fault.overlapped
             outcome.needs_alert = fault.spoiled_data and fault.kind not in QUIET
-            outcome.is_named = outcome.is_named or self._was_open_at_strike(fault)
+            outcome.is_named = (
+                outcome.is_named or self._was_open_at_strike(fault) or self._was_called_paused(fault)
+            )
             self._score.outcomes.append(outcome)
             if outcome.is_unnamed:
                 self._note(fault.struck_at or 0, f"never named: {fault.kind.name} of {fault.label}")
@@ -170,6 +169,15 @@ class Scorer:
         last = {each.incident: each for each in self.log if each.incident and each.at <= fault.struck_at}
         names = self._ledger.names_of[fault]
         return any(each.culprit in names and not (each.resolves or each.scheduler) for each in last.values())
+
+    def _was_called_paused(self, fault: Fault) -> bool:
+        """A scheduler outage at the same time has the same culprit, and takes the credit for the message."""
+        return fault.kind is Kind.PAUSE and any(
+            each.culprit == fault.label
+            and "(paused;" in each.text
+            and fault.starts_at <= each.at <= fault.ends_at
+            for each in self.log
+        )
 
     def _outcome(self, fault: Fault) -> Outcome:
         return self._outcomes.setdefault(fault, Outcome(fault.kind, fault.pipelines))

@@ -122,7 +122,12 @@ def faults_of_job(snapshot: Snapshot, job_id: int) -> list[Fault]:
             miss := miss_since(snapshot, parent.job_id, last_success(snapshot, job_id), snapshot.at)
         ):
             # Once what blocked it has been fixed, it only waits for the run that did not start.
-            faults = [fault for fault in faults if not (fault.is_fixed and fault.latest_at < miss.due_at)]
+            faults = [
+                fault
+                for fault in faults
+                if fault.latest_at >= miss.due_at
+                or not (fault.is_fixed or is_fixed_block(snapshot, fault, snapshot.at))
+            ]
             faults.append(
                 with_intervals(snapshot, missed_fault(snapshot, miss, None, None), job_id, snapshot.at)
             )

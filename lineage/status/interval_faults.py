@@ -1,6 +1,6 @@
 """The intervals of a partitioned job that failed, were blocked or never ran, and are still missing."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from datetime import datetime
 from itertools import groupby
@@ -167,18 +167,23 @@ def _blockers(
 ) -> list[Fault]:
     """For an interval in which the job had no turn."""
     parents = parent_jobs(snapshot, partitioning.job_id, snapshot.at)
+    latest: Mapping[str, Outcome] = {}
     for run in runs:
         parent = next((parent for parent in parents if parent.job_id == run.job_id), None)
         attempt = next((end for end in reversed(run.attempts.values()) if end.ended_at <= at), None)
         if parent is None or attempt is None:
             continue
-        state = attempt.child_outcomes.get(parent.child.name)
+        state, latest = attempt.child_outcomes.get(parent.child.name), latest or attempt.child_outcomes
         if state is Outcome.SUCCEEDED and parent.child.key == partitioning.job_id:
             return [unreported_success(snapshot, attempt, parent.child, dataset)]
         if state not in (Outcome.BLOCKED, Outcome.FAILED) and attempt.outcome is Outcome.SUCCEEDED:
             return []
         if faults := blocked_in(snapshot, attempt, parents, partitioning.job_id, dataset):
-            return faults
+            # A later pass may have fixed one of its blockers, and left it waiting for another.
+            left = [
+                fault for fault in faults if fault.job and latest.get(fault.job.name) is not Outcome.SUCCEEDED
+            ]
+            return left or faults
     return []
 
 

@@ -96,7 +96,13 @@ def _open_faults(
     snapshot: Snapshot, job_id: int, dataset: Name, series: _Series, at: datetime
 ) -> Iterator[Fault]:
     """The next scheduled load closes it. For a partition, only a rerun of that one does, or a week's time."""
-    is_partitioned = partitioning_of(snapshot, job_id, dataset) is not None
+    partitioning = partitioning_of(snapshot, job_id, dataset)
+
+    def partition_of(write: Attempt) -> object:
+        return partitioning and [
+            partitioning.starts_alike(each.start) for each in data_intervals_of(write.run)
+        ]
+
     first = min(oddity.since for oddity in series.odd.values())
     attempts = takewhile(
         lambda each: each.ended_at >= first, attempts_on(snapshot, job_id, Role.WRITES, dataset, at)
@@ -106,9 +112,9 @@ def _open_faults(
         if not _is_scheduled(snapshot, write):
             later.append(write)
             continue
-        intervals = data_intervals_of(write.run)
-        is_partition = is_partitioned and bool(intervals) and series.measure is not Measure.TOTAL
-        reruns = [each for each in later if not is_partition or data_intervals_of(each.run) == intervals]
+        partition = partition_of(write)
+        is_partition = bool(partition) and series.measure is not Measure.TOTAL
+        reruns = [each for each in later if not is_partition or partition_of(each) == partition]
         oddity = series.odd.get(write.run.run_key)
         if oddity and _stands(snapshot, write, reruns, dataset, series):
             fault = _fault(snapshot, write, dataset, series, oddity, is_partition=is_partition)

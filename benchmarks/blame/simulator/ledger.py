@@ -59,7 +59,6 @@ class Ledger:
         self._standing: dict[tuple[str, int | None], set[Blame]] = defaultdict(set)
         # Who may be named for each fault: its culprit, or a job that died with it.
         self.by_name: dict[str, Blame] = {}
-        self.pauses: dict[str, Blame] = {}
         self.names_of: dict[Fault, set[str]] = defaultdict(set)
         # The names of the tables that each fault has reached by a way that nobody can see.
         self.reached_unseen: dict[Fault, set[str]] = defaultdict(set)
@@ -77,7 +76,6 @@ class Ledger:
         blame = Blame(fault.strike(now), culprit, logical_date, is_uncertain)
         self._standing[culprit, blame.day].add(blame)
         self.by_name.update(dict.fromkeys([culprit, *also], blame))
-        self.pauses |= {culprit: blame} if fault.kind is Kind.PAUSE else {}
         self.names_of[fault].update([culprit, *also])
         return blame
 

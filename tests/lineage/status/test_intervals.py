@@ -483,3 +483,24 @@ def test_a_map_index_that_died_in_the_queue_keeps_its_day_open(deployment, order
     assert open_days(deployment, "raw", 51) == [1]
     deployment.send(mapped(1, [1 - heard], time=52, cleared=2))
     assert deployment.status(table, 53) == ("healthy",)
+
+
+def test_of_two_tasks_that_blocked_a_day_the_one_that_was_rerun_is_no_cause(deployment):
+    def day(number, time=None, cleared=0, **ends):
+        time, order = time or 24 * number, {"one": ["load"], "two": ["load"], "load": []}
+        dag = DagRun("d", time, order, due=24 * number, timetable=DAILY, cleared=cleared)
+        for task, end in ends.items():
+            dag.task(task, time + 0.1, [], [task], end, sql=replacing(task, number))
+        return dag
+
+    done = dict.fromkeys(("one", "two", "load"), "COMPLETE")
+    deployment.send(
+        *(day(number, **done).end(24 * number + 1, **dict.fromkeys(done, "success")) for number in (0, 2))
+    )
+    deployment.send(
+        day(1, one="FAIL", two="FAIL").end(25, one="failed", two="failed", load="upstream_failed")
+    )
+    deployment.send(
+        day(1, 50, 1, one="COMPLETE").end(51, one="success", two="failed", load="upstream_failed")
+    )
+    assert deployment.status("load", 52) == ("broken", "failed d.two")
