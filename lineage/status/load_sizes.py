@@ -18,6 +18,7 @@ DAYS_BACK, MOST_COMPARED, LEAST_COMPARED = 49, 28, 5
 # In standard deviations of the earlier loads' logarithms.
 LEAST_DISTANCE = 4
 CAUTION = 8
+RERUNS_SKIPPED = 5
 # More odd loads than this share are the job's habit.
 MOST_ODD = 0.15
 # A size that has lasted so long is the new normal.
@@ -98,9 +99,18 @@ class LoadHistory:
 
     def _is_comparable(self, index: int, other: int) -> bool:
         """A shorter gap since the load before accounts for fewer rows, but neither for more nor for none."""
-        rows, share = self.loads[index].rows, self._gap(index) / max(self._gap(other), TICK)
+        rows, share = self.loads[index].rows, self._gathered(index) / max(self._gathered(other), TICK)
         is_no_excuse = rows == 0 or rows >= DOUBLED * self.loads[other].rows
-        return (0.5 if is_no_excuse else 0.8) <= share <= 1.33
+        return (0.5 if is_no_excuse else 0.8) <= share and (share <= 1.33 or rows == 0)
+
+    def _gathered(self, index: int) -> timedelta:
+        """Since the last load that brought any rows. A rerun in between that added none changes nothing."""
+        earlier = (
+            other
+            for other in range(index - 1, max(index - 1 - RERUNS_SKIPPED, 0), -1)
+            if self.loads[other].rows > 0
+        )
+        return self._times[index] - self._times[next(earlier, index - 1)]
 
     def _gap(self, index: int) -> timedelta:
         return self._times[index] - self._times[index - 1]

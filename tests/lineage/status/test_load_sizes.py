@@ -105,3 +105,8 @@ def test_a_peak_at_each_months_end_is_quiet(deployment):
 def test_a_run_in_between_excuses_a_smaller_load_but_no_empty_or_doubled_one(deployment, rows, status):
     deployment.send(*(load(day, count) for day, count in enumerate(USUAL)), load(14.4, 420), load(15, rows))
     assert deployment.status("t", 24 * 15 + 3)[0] == status
+
+
+def test_a_rerun_that_added_nothing_does_not_excuse_the_next_empty_load(deployment):
+    deployment.send(*(load(day, count) for day, count in enumerate(USUAL)), load(14.7, 0), load(15, 0))
+    assert deployment.status("t", 24 * 15 + 3)[0] == "at_risk"
