@@ -67,9 +67,9 @@ def score(name, *, hourly, seeds=range(3), days=None):
 if __name__ == "__main__":
     print("| Series | Daily F1 | False alarms | False `fail` | Hourly F1 | False alarms | False `fail` |")
     print("|---" * 7 + "|")
-    for series in SERIES:
-        cells = ("{:.2f} | {:.1%} | {:.1%}".format(*score(series, hourly=hourly)) for hourly in (False, True))
-        print(f"| {series} | {' | '.join(cells)} |")
+    for name in SERIES:
+        cells = ("{:.2f} | {:.1%} | {:.1%}".format(*score(name, hourly=hourly)) for hourly in (False, True))
+        print(f"| {name} | {' | '.join(cells)} |")
     sample, began = series("noisy, 10%", 0, 210, hourly=True), time.process_time()
     print(
         f"\n{len(list(assess(sample, hourly=True))):,} hourly buckets in {time.process_time() - began:.2f} s"
