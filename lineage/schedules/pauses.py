@@ -98,9 +98,10 @@ def late_intervals(snapshot: Snapshot, partitioning: Partitioning) -> list[Troub
     job_id = partitioning.scheduler_id
     schedule = schedule_of(snapshot, job_id, snapshot.at) if job_id else None
     runs = _scheduled_runs(snapshot, job_id) if job_id and schedule else []
+    # A run may be reported in several ways, and the first counts.
     late = {
         row.due_at
-        for row in runs
+        for row in {row.due_at: row for row in reversed(runs)}.values()
         if schedule
         and runs[0].first_seen < row.due_at < row.first_seen - LEAST_GRACE
         and deadline(schedule, row.due_at) <= row.first_seen

@@ -263,7 +263,7 @@ def _overtaken(
     scheduler_id = partitioning.scheduler_id
     late = late_intervals(snapshot, partitioning) if at < snapshot.at else []
     for interval, since, until in late:
-        if scheduler_id is None or not since <= at < until:
+        if scheduler_id is None or not since <= at < until or _runs_for(snapshot, partitioning, interval, at):
             continue
         later = endings(snapshot, partitioning.loader_id, IntervalState.LOADED, interval.end + TICK, at)
         if first := next((load for load in later if load.at <= at), None):

@@ -504,3 +504,9 @@ def test_of_two_tasks_that_blocked_a_day_the_one_that_was_rerun_is_no_cause(depl
         day(1, 50, 1, one="COMPLETE").end(51, one="success", two="failed", load="upstream_failed")
     )
     assert deployment.status("load", 52) == ("broken", "failed d.two")
+
+
+def test_a_late_run_that_failed_is_the_only_cause_for_who_read_after_the_next(deployment):
+    deployment.send(daily(0), daily(1, "FAIL", time=30), daily(2), run(50, "copy", ["raw"], ["copy"]))
+    deployment.send(daily(1, time=51, cleared=1))
+    assert deployment.status("copy", 52) == ("broken", "failed d.load (fixed)")
