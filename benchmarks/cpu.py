@@ -46,7 +46,9 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--python", type=Path, help="one that has Data.Rentgen; default: install it")
     options = parser.parse_args()
-    python, events, costs = options.python or rentgen_python(), recorded_events(), defaultdict(list)
+    python, costs = options.python or rentgen_python(), defaultdict(list)
+    # Data.Rentgen refuses the DAG runs that have no data interval.
+    events = (each for each in recorded_events() if b'"dagRun"' not in each or b"data_interval_end" in each)
     with tempfile.TemporaryDirectory() as folder, durable_postgres() as postgres:
         # Data.Rentgen monitors nothing, so our sweep is left out too.
         ours = ("hopwatch", "serve", "--config", os.devnull, "--role", "ingest", "--db")
