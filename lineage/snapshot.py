@@ -98,11 +98,14 @@ def cached(
     return remembered
 
 
-def in_bounded_memory(snapshot: Snapshot, items: Iterable[Item]) -> Iterator[Item]:
-    """Empties a large memo between items. Runs compare by identity, so none may be kept across items."""
+def in_bounded_memory(snapshot: Snapshot, items: Iterable[Item], most_items: int = 0) -> Iterator[Item]:
+    """Empties a large memo between items. Runs compare by identity, so none may be kept across items.
+
+    `most_items` is for items that each add few entries, but heavy ones.
+    """
     limit, warming = MOST_REMEMBERED, 0
-    for item in items:
-        if len(snapshot.memo) > limit:
+    for number, item in enumerate(items, 1):
+        if len(snapshot.memo) > limit or (most_items and number % most_items == 0):
             snapshot.memo.clear()
         is_cold = not snapshot.memo
         yield item
