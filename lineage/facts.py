@@ -1,6 +1,6 @@
 """What an event says, in terms that no longer depend on who sent it.
 
-`Shape` holds what repeats from run to run and is stored once. `Detail` holds the rest.
+`JobSpec` holds what repeats from run to run and is stored once. `RunFacts` holds the rest.
 """
 
 from dataclasses import dataclass

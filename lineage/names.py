@@ -176,7 +176,7 @@ def twin_namespace(normal: str) -> str | None:
     )
 
 
-@lru_cache(maxsize=65536)
+@lru_cache(maxsize=16384)
 def normal_name(spelling: Name) -> Name:
     platform = PLATFORMS.get(scheme_of(spelling.namespace))
     if platform is None:

@@ -25,9 +25,11 @@ Moments = set[tuple[int, datetime]]
 
 # How far ahead of ours a producer's clock may run before its events count from their arrival.
 CLOCK_SKEW = timedelta(minutes=5)
-# About 60 MB.
-MOST_REMEMBERED = 100_000
+# About 15 MB, in answers. A run takes as much room as ten of them.
+MOST_REMEMBERED, RUN_SIZE = 40_000, 10
 ITEMS_TO_WARM = 50
+# The memo's key for the runs that have been read.
+RUNS = "runs"
 
 # What can have a horizon.
 EVENTS, OBSERVATIONS = "events", "observations"
@@ -98,22 +100,23 @@ def cached(
     return remembered
 
 
-def in_bounded_memory(snapshot: Snapshot, items: Iterable[Item], most_items: int = 0) -> Iterator[Item]:
-    """Empties a large memo between items. Runs compare by identity, so none may be kept across items.
-
-    `most_items` is for items that each add few entries, but heavy ones.
-    """
-    limit, warming = MOST_REMEMBERED, 0
-    for number, item in enumerate(items, 1):
-        if len(snapshot.memo) > limit or (most_items and number % most_items == 0):
-            snapshot.memo.clear()
-        is_cold = not snapshot.memo
+def in_bounded_memory(snapshot: Snapshot, items: Iterable[Item]) -> Iterator[Item]:
+    """Empties a large memo between items. Runs compare by identity, so none may be kept across items."""
+    limit, warming, memo = MOST_REMEMBERED, 0, snapshot.memo
+    for item in items:
+        if _size(memo) > limit:
+            memo.clear()
+        is_cold = not memo
         yield item
         # Where the first items alone fill the memo, emptying it each time would repeat all of their work.
         if is_cold:
-            limit, warming = max(MOST_REMEMBERED, 3 * len(snapshot.memo)), ITEMS_TO_WARM
+            limit, warming = max(MOST_REMEMBERED, 3 * _size(memo)), ITEMS_TO_WARM
         elif warming:
-            limit, warming = max(limit, 3 * min(len(snapshot.memo), MOST_REMEMBERED)), warming - 1
+            limit, warming = max(limit, 3 * min(_size(memo), MOST_REMEMBERED)), warming - 1
+
+
+def _size(memo: dict[Any, Any]) -> int:
+    return len(memo) + RUN_SIZE * len(memo.get(RUNS, ()))
 
 
 @cached

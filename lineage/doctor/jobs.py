@@ -36,7 +36,6 @@ QUIET_AFTER, QUIET_GAPS, RUNS_COMPARED = timedelta(days=1), 3, 10
 # A task is busy once it has run so often, or for so long.
 BUSY_RUNS, BUSY_FOR = 3, timedelta(minutes=1)
 LONGEST_PAUSE = timedelta(days=366)
-HISTORIES_HELD = 1000
 
 _job = job_checkups.c
 
@@ -50,7 +49,7 @@ def job_checkup_rows(snapshot: Snapshot, update: StatusUpdate | None) -> Overlay
         job_ids |= {
             parent.job_id for job_id in retired for parent in parent_jobs(snapshot, job_id, snapshot.at)
         }
-    ordered = in_bounded_memory(snapshot, in_name_order(snapshot, job_ids), HISTORIES_HELD)
+    ordered = in_bounded_memory(snapshot, in_name_order(snapshot, job_ids))
     rows = (_job_row(snapshot, job_id) for job_id in ordered)
     return Overlay(_job.job_id, job_ids if is_partial else None, list(filter(None, rows)))
 

@@ -10,6 +10,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from itertools import islice, takewhile
+from operator import attrgetter
 from typing import Any
 
 import msgspec
@@ -22,7 +23,7 @@ from lineage.producers.openlineage import run_key as key_of_run
 from lineage.producers.reconcile import RETRY_WAIT
 from lineage.producers.registry import TRAITS, reconciler_of
 from lineage.producers.streams import is_checkpoint, is_late
-from lineage.snapshot import Snapshot, cached
+from lineage.snapshot import RUNS, Snapshot, cached
 from lineage.timestamps import EARLIEST, LATEST, TICK
 from sql.columns import unindexed
 from sql.schema import jobs, periods, reports, run_events, shapes
@@ -31,7 +32,12 @@ FIRST_PAGE = 8
 GROWTH = 4
 DURATIONS_KEPT = 10
 
-_EVENTS = select(run_events, shapes.c.body).join(shapes, shapes.c.shape_key == run_events.c.shape_key)
+# Unpacked by position, which is several times faster than by name.
+_EVENTS = select(
+    *run_events.c["run_key", "job_id", "run_id", "digest", "state", "event_time", "arrived_at"],
+    *run_events.c["parent_key", "detail", "shape_key"],
+    shapes.c.body,
+).join(shapes, shapes.c.shape_key == run_events.c.shape_key)
 _SEEN = _EVENTS.where(run_events.c.event_time <= bindparam("at"))
 _wanted, _other = run_events.alias("wanted").c, run_events.alias("other").c
 _OF_JOB = _wanted.job_id == bindparam("job_id")
@@ -92,6 +98,7 @@ _FIRST_CHILD_ORDER = select(func.min(shapes.c.first_seen)).where(
     shapes.c.job_id == bindparam("job_id"), shapes.c.body.contains('"child_order":')
 )
 
+_STATES = {state.value: state for state in State}
 _SPEC = msgspec.json.Decoder(JobSpec)
 _FACTS = msgspec.json.Decoder(RunFacts)
 
@@ -405,7 +412,7 @@ def _used(snapshot: Snapshot, runs: list[Run]) -> list[Run]:
 
 
 def _known_runs(snapshot: Snapshot) -> dict[int, list[Run]]:
-    known: dict[int, list[Run]] = snapshot.memo.setdefault(Run, {})
+    known: dict[int, list[Run]] = snapshot.memo.setdefault(RUNS, {})
     return known
 
 
@@ -424,38 +431,31 @@ def _segment(snapshot: Snapshot, job_id: int, at: datetime) -> Segment:
 def _load(snapshot: Snapshot, query: Select[*tuple[Any, ...]], **parameters: Any) -> list[Run]:
     """Each query returns whole runs. A run is built once per snapshot, so runs compare by identity."""
     known = _known_runs(snapshot)
-    rows_by_key: dict[int, list[Any]] = defaultdict(list)
-    for row in snapshot.connection.execute(query, parameters | {"at": snapshot.at}):
-        rows_by_key[row.run_key].append(row)
-    for run_key, rows in rows_by_key.items():
+    rows_by_key: dict[int, dict[int, list[Any]]] = defaultdict(lambda: defaultdict(list))
+    for run_key, job_id, *row in snapshot.connection.execute(query, parameters | {"at": snapshot.at}).all():
+        rows_by_key[run_key][job_id].append(row)
+    for run_key, by_job in rows_by_key.items():
         if run_key not in known:
-            job_ids = sorted({row.job_id for row in rows})
-            known[run_key] = [
-                _run(snapshot, [row for row in rows if row.job_id == job_id]) for job_id in job_ids
-            ]
+            known[run_key] = [_run(snapshot, job_id, run_key, by_job[job_id]) for job_id in sorted(by_job)]
     return [run for run_key in rows_by_key for run in known[run_key]]
 
 
-def _run(snapshot: Snapshot, rows: list[Any]) -> Run:
+def _run(snapshot: Snapshot, job_id: int, run_key: int, rows: list[Any]) -> Run:
     specs: dict[int, JobSpec] = snapshot.memo.setdefault(JobSpec, {})
     events = []
-    for row in rows:
-        if row.shape_key not in specs:
-            specs[row.shape_key] = _SPEC.decode(row.body)
-        spec, facts = specs[row.shape_key], _FACTS.decode(row.detail)
-        events.append(
-            RunEvent(
-                row.digest, State(row.state), row.event_time, row.arrived_at, row.parent_key, spec, facts
-            )
-        )
-    events.sort(key=lambda event: event.order)
-    run_id, superseded = max(row.run_id for row in rows), []
+    for _, digest, state, event_time, arrived_at, parent_key, detail, shape_key, shape in rows:
+        if shape_key not in specs:
+            specs[shape_key] = _SPEC.decode(shape)
+        spec, facts = specs[shape_key], _FACTS.decode(detail)
+        events.append(RunEvent(digest, _STATES[state], event_time, arrived_at, parent_key, spec, facts))
+    events.sort(key=attrgetter("order"))
+    run_id, superseded = max(row[0] for row in rows), []
     if any(event.spec.is_polled for event in events):
         reported = {event.state for event in events if not event.spec.is_polled}
         superseded = [event for event in events if event.spec.is_polled and event.state in reported]
         events = [event for event in events if event not in superseded]
     times = [event.event_time for event in superseded]
-    return Run(rows[0].job_id, rows[0].run_key, run_id, events, _history(snapshot), times)
+    return Run(job_id, run_key, run_id, events, _history(snapshot), times)
 
 
 @cached

@@ -143,7 +143,7 @@ class Refresh:
         named = (
             select(datasets.c.namespace, datasets.c.name)
             .where(datasets.c.first_seen <= snapshot.at)
-            .order_by(datasets.c.first_seen)
+            .order_by(datasets.c.namespace, datasets.c.first_seen)
         )
         spelt = [canonical(snapshot, Name(*row)) for row in snapshot.connection.execute(named).all()]
         watched = snapshot.settings.watched(snapshot.connection, None) if snapshot.settings.watched else ()

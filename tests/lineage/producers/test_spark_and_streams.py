@@ -1,5 +1,6 @@
 import pytest
 
+from lineage.snapshot import RUNS
 from lineage.attempts import Run
 from lineage.graph.lookup import find_dataset
 from lineage.trace.report import trace
@@ -93,7 +94,7 @@ def connector(kind, time, inputs=(), outputs=(), run_id="r"):
 def runs_read(deployment, time):
     with deployment.snapshot(time) as snapshot:
         assert trace(snapshot, find_dataset(snapshot, "t", None)).status == "healthy"
-        return len(snapshot.memo[Run])
+        return len(snapshot.memo[RUNS])
 
 
 @pytest.mark.parametrize("late", [stream("RUNNING", 3), flink2("CHECKPOINT", 3), stream("COMPLETE", 3)])
