@@ -70,6 +70,6 @@ def bold_code_in(markdown):
     return re.findall(r"\*\*`([^`]+)`\*\*", markdown)
 
 
-PATTERNS = ("README.md", "docs/*.md", "examples/**/*.md", "integrations/*/README.md")
+PATTERNS = ("README.md", "docs/*.md", "benchmarks/README.md", "examples/**/*.md", "integrations/*/README.md")
 PATHS = [path for each in PATTERNS for path in sorted(PROJECT.glob(each))]
 PAGES = {page.name: page for page in map(read, PATHS)}
