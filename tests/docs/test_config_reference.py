@@ -49,7 +49,7 @@ def sections_of(model, path=""):
 def keys_under(heading):
     """Each key's default, and whether it is marked as required."""
     return {
-        key: (row["Default"], key in bold_code_in(row["Key"]))
+        key: (row.get("Default", ""), key in bold_code_in(row["Key"]))
         for row in PAGE.rows[heading]
         for key in code_in(row.get("Key", ""))
     }
