@@ -123,11 +123,15 @@ class Target:
 
     def is_named(self, parts: Sequence[str]) -> bool:
         """True for a spelling of this table, or of the one that it stands for."""
-        names = (table_parts(name) for name in (self.table.name, self.stands_for) if name)
-        return any(
-            all(ours.lower() == theirs.lower() for ours, theirs in zip(name[::-1], parts[::-1], strict=False))
-            for name in names
-        )
+        theirs = [part.lower() for part in parts]
+        for name in filter(None, (self.table.name, self.stands_for)):
+            ours: Sequence[str] = table_parts(name)
+            if len(theirs) > len(ours) and theirs[-1] == ours[-1].lower():
+                # Only the warehouse knows whether `raw.orders` is the table that we call `orders`.
+                ours = self.session.full_name(name)
+            if [part.lower() for part in ours[-len(theirs) :]] == theirs:
+                return True
+        return False
 
     def over(self, period: Period | None, where: str | None) -> "Target":
         return replace(self, period=period, where=where, measured={})
@@ -195,11 +199,10 @@ def run_on_own_rows(target: Target, sql: str, column: str | None = None) -> Rows
     """Wherever the query names the check's table, it reads only the rows that the check is limited to."""
     if not (target.where or target.partition or target.stands_for or target.is_period_imposed):
         return run_query(target, sql, None, column)
-    # Beside `{object}`, the published table's own name is what the staging table is compared with.
-    is_compared = bool(target.stands_for and TABLE.search(sql))
+    has_placeholder = bool(TABLE.search(sql))
     sql = target.filled(sql.strip().removesuffix(";"), column)
     rows = target if target.is_period_imposed else target.over(None, target.where)
-    return _run(target, _redirected(sql, target, rows.query("*"), only_as_filled=is_compared))
+    return _run(target, _redirected(sql, target, rows.query("*"), has_placeholder=has_placeholder))
 
 
 def _columns(target: Target, aggregates: Sequence[Aggregate]) -> str:
@@ -248,7 +251,7 @@ def _run(target: Target, sql: str) -> Rows:
     return target.session.rows(sql, period.parameters if period else None)
 
 
-def _redirected(sql: str, target: Target, rows: str, *, only_as_filled: bool) -> str:
+def _redirected(sql: str, target: Target, rows: str, *, has_placeholder: bool) -> str:
     """A query that reads `rows` wherever it names the check's table, or the one that it stands for."""
     import sqlglot
     from sqlglot import exp
@@ -259,24 +262,40 @@ def _redirected(sql: str, target: Target, rows: str, *, only_as_filled: bool) ->
         raise WarehouseError(
             "the query cannot be parsed, so it cannot be limited to a partition or a staging table"
         ) from None
-    own = {cte.alias.lower() for cte in tree.find_all(exp.CTE)}
+    ctes = {cte.alias.lower() for cte in tree.find_all(exp.CTE)}
+    tables = list(tree.find_all(exp.Table))
 
-    def is_ours(parts: list[exp.Expr]) -> bool:
+    def written(parts: Sequence[exp.Expr]) -> str | None:
         if not parts or any("start" not in part.meta for part in parts):
-            return False
-        if only_as_filled:
-            return sql[parts[0].meta["start"] : parts[-1].meta["end"] + 1] == target.table.sql
+            return None
+        return sql[parts[0].meta["start"] : parts[-1].meta["end"] + 1]
+
+    is_staged = target.stands_for not in (None, target.table.name)
+    # Beside `{object}`, the published table's own name is what the staging table is compared with.
+    is_compared = (
+        is_staged and has_placeholder and any(written(table.parts) == target.table.sql for table in tables)
+    )
+
+    def is_ours(parts: Sequence[exp.Expr]) -> bool:
+        if is_compared:
+            return written(parts) == target.table.sql
         names = [part.name for part in parts]
-        return ".".join(names).lower() not in own and target.is_named(names)
+        return bool(written(parts)) and ".".join(names).lower() not in ctes and target.is_named(names)
 
     edits = []
-    for table in tree.find_all(exp.Table):
-        if is_ours(list(table.parts)):
-            first, last = table.parts[0].meta, table.parts[-1].meta
-            alias = "" if table.alias else f" AS {sql[last['start'] : last['end'] + 1]}"
-            edits.append((first["start"], last["end"] + 1, f"({rows}){alias}"))
+    for table in tables:
+        if is_ours(table.parts):
+            alias = "" if table.alias else f" AS {written(table.parts[-1:])}"
+            start, end = table.parts[0].meta["start"], table.parts[-1].meta["end"] + 1
+            edits.append((start, end, f"({rows}){alias}"))
+    if is_staged and not edits:
+        # A view would give the published rows, whose pass or failure says nothing of the staged ones.
+        raise WarehouseError(
+            f"the query does not name {target.stands_for}, so it cannot read {target.table.name} in its "
+            "place. Select from {table} and not from a view, or leave this check out of the gate"
+        )
     for column in tree.find_all(exp.Column):
         # An alias has no schema, so `marts.orders.id` becomes `orders.id`.
-        if column.parts[2:] and is_ours(list(column.parts[:-1])):
+        if column.parts[2:] and is_ours(column.parts[:-1]):
             edits.append((column.parts[0].meta["start"], column.parts[-2].meta["start"], ""))
     return spliced(sql, edits)

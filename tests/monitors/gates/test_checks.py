@@ -171,3 +171,54 @@ def test_mapped_tasks_report_an_empty_table_once_and_rows_end_it(deployment, ord
     orders.insert([(1, 1)], "s")
     mapped(2, "r2")
     assert open_incidents(deployment) == []
+
+
+@pytest.mark.parametrize(
+    "check",
+    [
+        {"type": "query", "query": "SELECT count(*) FROM v WHERE id IS NULL", "max": 0},
+        {"type": "query", "query": "WITH t AS (SELECT * FROM v) SELECT count(id) = count(*) FROM t"},
+        {"type": "consistency", "query": "SELECT count(*) FROM v", "against": "SELECT 1"},
+    ],
+)
+def test_a_query_that_cannot_see_the_staged_rows_does_not_pass_them(deployment, warehouse, check):
+    warehouse.table("id int", [1])
+    warehouse.table("id int", [None, None], name="s")
+    warehouse.execute("CREATE VIEW v AS SELECT * FROM t")
+    deployment.configure(**warehouse.config(check))
+    assert [gate(deployment, 1, **asked).status for asked in ({}, {"table": "t"})] == ["pass", "pass"]
+    answer = gate(deployment, 2, table="s")
+    assert (answer.status, answer.stop) == ("error", True)
+    assert "does not name t, so it cannot read s" in answer.summary
+
+
+@pytest.mark.parametrize("mention", ["-- as in {object}", "AND '{table}' <> ''"])
+def test_a_placeholder_that_is_no_table_leaves_no_query_on_the_published_rows(deployment, lite, mention):
+    lite.table("id int", [1])
+    lite.table("id int", [None, None], name="s")
+    query = f"SELECT count(*) FROM t WHERE id IS NULL {mention}"
+    deployment.configure(**lite.config({"type": "query", "query": query, "max": 0}))
+    assert gate(deployment, 1, table="s").results[0].value == 2
+
+
+def test_a_table_of_the_same_name_in_another_schema_is_not_replaced(deployment, warehouse):
+    if warehouse.url.startswith("sqlite"):
+        pytest.skip("a file has no schemas")
+    home = "main" if isinstance(warehouse, DuckWarehouse) else "public"
+    warehouse.execute("CREATE SCHEMA raw")
+    for name, ids in (("raw.t", [1, 2, 3]), ("t", [1, 2, 3]), ("s", [9])):
+        warehouse.table("id int", ids, name=name)
+    lost = f"SELECT (SELECT count(*) FROM raw.t) - (SELECT count(*) FROM {home}.t)"
+    checks = (
+        {"type": "query", "query": lost, "max": 0},
+        {"type": "references", "column": "id", "parent": "raw.t"},
+    )
+    deployment.configure(**warehouse.config(*checks))
+    results = gate(deployment, 1, table="s").results
+    assert [(result.status, result.value) for result in results] == [("fail", 2), ("fail", 1)]
+
+
+def test_sqlite_does_not_compare_a_table_with_itself_under_another_schema(lite):
+    lite.table("id int", [1])
+    result = lite.evaluate({"type": "completeness", "source": "raw.t", "window": "all"}, 1)
+    assert (result.status, "raw.t is t itself" in result.message) == ("error", True)
