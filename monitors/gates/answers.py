@@ -8,7 +8,7 @@ from typing import Any
 from lineage.names import Name
 from lineage.text import counted, first_line, listed, shorten
 from monitors.checks.base import CheckStatus
-from monitors.gates.request import Mode
+from monitors.gates.request import LINEAGE, Mode
 
 NAMED_CHECKS = 5
 # The name of the one result of a gate that could not run at all.
@@ -99,9 +99,15 @@ class Gate:
 
     def finished(self, results: list[GateResult], now: datetime) -> "Gate":
         statuses = {result.status for result in results}
-        status = next((worst for worst in VERBS if worst in statuses), CheckStatus.PASS)
+        # This is no pass, and no stop either: checks learn from the loads that a stop would hold back.
+        is_learning = {result.status for result in results if result.type != LINEAGE} == {
+            CheckStatus.LEARNING
+        }
+        best = CheckStatus.LEARNING if is_learning else CheckStatus.PASS
+        status = next((worst for worst in VERBS if worst in statuses), best)
         warnings = [result.check for result in results if result.failed_as_warning and status not in FAILING]
         summary = summary_of(results, self.table or self.dataset) + _only_warnings(warnings)
+        summary += " No check has judged these rows." * is_learning
         return replace(
             self,
             state=GateState.DONE,

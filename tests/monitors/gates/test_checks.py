@@ -222,3 +222,13 @@ def test_sqlite_does_not_compare_a_table_with_itself_under_another_schema(lite):
     lite.table("id int", [1])
     result = lite.evaluate({"type": "completeness", "source": "raw.t", "window": "all"}, 1)
     assert (result.status, "raw.t is t itself" in result.message) == ("error", True)
+
+
+def test_a_gate_whose_checks_are_all_learning_neither_passes_nor_stops(deployment, lite):
+    lite.table("id int, ts timestamp", [(1, "2026-09-01 10:00:00")])
+    deployment.configure(**lite.config({"type": "volume"}, IDS))
+    answer = gate(deployment, 1, checks=["volume"])
+    assert (answer.status, answer.stop) == ("learning", False)
+    assert answer.summary.endswith("No check has judged these rows.")
+    assert open_incidents(deployment) == []
+    assert gate(deployment, 2).status == "pass"
