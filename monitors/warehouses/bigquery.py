@@ -16,20 +16,14 @@ OPTIONS = ("location", "credentials_path", "maximum_bytes_billed", "billing_proj
 
 class BigQuery(StandardEngine):
     dialect = "bigquery"
+    spans_databases = True
+    is_metered = True
     nan_equals_itself = False
     table_hides_column = True
     time_types = {"timestamp": TimeKind.AWARE, "datetime": TimeKind.NAIVE, "date": TimeKind.DATE}
     literal_types = {TimeKind.DATE: "DATE", TimeKind.NAIVE: "DATETIME", TimeKind.AWARE: "TIMESTAMP"}
     # Only a filter on these prunes a table that is partitioned by ingestion time.
     pseudo_columns = (TableColumn("_PARTITIONTIME", "TIMESTAMP"), TableColumn("_PARTITIONDATE", "DATE"))
-
-    @property
-    def spans_databases(self) -> bool:
-        return True
-
-    @property
-    def is_metered(self) -> bool:
-        return True
 
     @property
     def byte_cap(self) -> int:

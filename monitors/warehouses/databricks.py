@@ -13,17 +13,11 @@ START_SECONDS = 60
 
 class Databricks(StandardEngine):
     dialect = "databricks"
+    spans_databases = True
+    is_metered = True
     catalog_queries = 1
     time_types = {"timestamp_ntz": TimeKind.NAIVE, "timestamp": TimeKind.AWARE, "date": TimeKind.DATE}
     literal_types = {TimeKind.DATE: "DATE", TimeKind.NAIVE: "TIMESTAMP_NTZ", TimeKind.AWARE: "TIMESTAMP"}
-
-    @property
-    def spans_databases(self) -> bool:
-        return True
-
-    @property
-    def is_metered(self) -> bool:
-        return True
 
     def namespace(self) -> str:
         return f"unitycatalog://{self.url.host}"

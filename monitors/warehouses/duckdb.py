@@ -1,9 +1,10 @@
-"""DuckDB. Even a reader locks writers out of the file, so it is open only for the length of a poll."""
+"""DuckDB. Even a reader locks writers out of the file, so it is open only for the length of a query."""
 
 import re
 import time
 from collections.abc import Sequence
 from datetime import date, datetime, timedelta
+from importlib import import_module
 from pathlib import Path
 from threading import Timer
 from typing import Any
@@ -27,6 +28,7 @@ _NOT_FINITE = re.compile(r"\b((?:STDDEV|VAR)\w*) is out of range")
 class DuckDb(StandardEngine):
     dialect = "duckdb"
     binds_values = True
+    locks_out_writers = True
 
     def namespace(self) -> str:
         return f"duckdb://{self.url.database}"
@@ -38,6 +40,8 @@ class DuckDb(StandardEngine):
         duckdb, path = self.driver("duckdb"), Path(self.url.database or "")
         if not path.is_file():
             raise WarehouseError(f"the file {path} does not exist")
+        # Each query needs it, and it is too slow to load while we hold the lock.
+        import_module("sqlglot.dialects.duckdb")
         self._timeout = timeout.total_seconds()
         deadline = time.monotonic() + min(LOCK_WAIT_SECONDS, self._timeout)
         config = {"autoinstall_known_extensions": False} | self.options()

@@ -96,6 +96,12 @@ class Engine:
 
     dialect: ClassVar[str]
     default_port: ClassVar[int | None] = None
+    # Whether one connection can read the tables of other databases.
+    spans_databases: ClassVar[bool] = False
+    # Whether even a look at the catalog is billed, or wakes compute that is.
+    is_metered: bool = False
+    # Whether a writer that starts while we are connected fails.
+    locks_out_writers: ClassVar[bool] = False
     # Whether the driver sends texts and times apart from the SQL. For the others we escape them.
     binds_values: ClassVar[bool] = False
     # Whether it refuses to compare a number or a date with a text such as 'N/A'.
@@ -118,16 +124,6 @@ class Engine:
 
     def __init__(self, url: URL) -> None:
         self.url = url
-
-    @property
-    def spans_databases(self) -> bool:
-        """Whether one connection can read the tables of other databases."""
-        return False
-
-    @property
-    def is_metered(self) -> bool:
-        """Whether even a look at the catalog is billed, or wakes compute that is."""
-        return False
 
     def namespace(self) -> str:
         """As OpenLineage producers would name it."""

@@ -6,6 +6,8 @@ from contextlib import suppress
 from datetime import date, datetime, timedelta
 from typing import Any
 
+from sqlalchemy import URL
+
 from monitors.warehouses.engine import Parameters, Rows
 from monitors.warehouses.standard import StandardEngine, kind_of
 
@@ -25,11 +27,11 @@ class Redshift(StandardEngine):
     default_port = 5439
     catalog_queries = 3
 
-    @property
-    def is_metered(self) -> bool:
+    def __init__(self, url: URL) -> None:
+        super().__init__(url)
         options = self.options()
         is_declared = options.get("is_serverless") or options.get("serverless_work_group")
-        return bool(is_declared) or "redshift-serverless" in (self.url.host or "").lower()
+        self.is_metered = bool(is_declared) or "redshift-serverless" in (self.url.host or "").lower()
 
     def home(self) -> Sequence[str]:
         return self.url.database or "dev", "public"

@@ -129,13 +129,14 @@ class WarehouseConfig(Section):
 
     @model_validator(mode="before")
     @classmethod
-    def _is_unwatched_where_that_costs(cls, entry: object) -> object:
+    def _is_unwatched_where_that_harms(cls, entry: object) -> object:
         if isinstance(entry, dict) and "watch" not in entry:
             url = entry.get("url")
             # A bad URL is reported by the checks that follow.
             with suppress(ValueError):
-                if engine_at(url if isinstance(url, SecretStr) else SecretStr(str(url))).is_metered:
-                    return entry | {"watch": False}
+                engine = engine_at(url if isinstance(url, SecretStr) else SecretStr(str(url)))
+                if engine.is_metered or engine.locks_out_writers:
+                    return entry | {"watch": {"lineage": False, "loads": False}}
         return entry
 
     @model_validator(mode="after")

@@ -232,6 +232,7 @@ class Session:
                 connection.call(lambda opened: self.engine.fetch(opened, "SELECT 1"), seconds)
             except Exception as error:
                 self._give_up(error)
+            self._let_writers_in()
 
     def close(self) -> None:
         if self._connection is not None:
@@ -256,6 +257,13 @@ class Session:
                 if isinstance(error, NoAnswerError) or time.monotonic() - started_at > CONNECT_SECONDS:
                     self._require_answer()
                 raise WarehouseError(self._reason(error)) from error
+            finally:
+                self._let_writers_in()
+
+    def _let_writers_in(self) -> None:
+        """Between two queries, a poll may wait minutes for the store or for another warehouse."""
+        if self.engine.locks_out_writers:
+            self.close()
 
     def _require_answer(self) -> None:
         """One slow query or lost connection is that check's error. It is an outage if a new one fails too."""

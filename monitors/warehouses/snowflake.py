@@ -16,20 +16,14 @@ TOO_MUCH_DATA = 90030
 
 class Snowflake(StandardEngine):
     dialect = "snowflake"
+    spans_databases = True
+    is_metered = True
     time_types = {"timestamp_ntz": TimeKind.NAIVE, "timestamp": TimeKind.AWARE, "date": TimeKind.DATE}
     literal_types = {TimeKind.DATE: "DATE", TimeKind.NAIVE: "TIMESTAMP_NTZ", TimeKind.AWARE: "TIMESTAMP_TZ"}
 
     @property
-    def spans_databases(self) -> bool:
-        return True
-
-    @property
     def account(self) -> str:
         return (self.url.host or "").removesuffix(".snowflakecomputing.com")
-
-    @property
-    def is_metered(self) -> bool:
-        return True
 
     def namespace(self) -> str:
         return f"snowflake://{self.account}"

@@ -11,12 +11,9 @@ from monitors.warehouses.standard import StandardEngine, in_utc, kind_of
 
 class Trino(StandardEngine):
     dialect = "trino"
+    spans_databases = True
     nan_equals_itself = False
     catalog_queries = 1
-
-    @property
-    def spans_databases(self) -> bool:
-        return True
 
     @property
     def port(self) -> int:

@@ -1,15 +1,20 @@
 import subprocess
 import sys
 import threading
+from contextlib import closing
 
 import pytest
 
 from lineage.names import Name, normal_name
 from monitors.warehouses.engine import WarehouseError
+from monitors.warehouses.outages import last_poll
 from monitors.warehouses.registry import WarehouseConfig
+from monitors.warehouses.session import Session
 from monitors.warehouses.standard import require_query
 from tests.monitors.warehouses import testbeds
 from tests.monitors.warehouses.shop import NOW
+from tests.support.contracts import DuckWarehouse
+from tests.support.events import dataset, run
 
 REDSHIFT = "dwh.c1x.eu-west-1.redshift.amazonaws.com"
 WRITER = "import duckdb, sys; held = duckdb.connect(sys.argv[1]); print(flush=True); sys.stdin.read()"
@@ -74,3 +79,26 @@ def test_duckdb_waits_for_a_writer_and_holds_no_lock_between_polls(tmp_path):
         assert "a writer holds the lock" in refused.message
         threading.Timer(0.3, writer.stdin.close).start()
         assert testbed.evaluate({"type": "row_count"}, NOW).value == 1
+
+
+def test_a_loader_can_write_to_duckdb_between_two_queries_of_a_poll(tmp_path):
+    duck = DuckWarehouse(tmp_path / "shop.duckdb")
+    duck.table("id int")
+    load = "import duckdb, sys; duckdb.connect(sys.argv[1]).execute('INSERT INTO t VALUES (1)').close()"
+    with closing(Session("w", WarehouseConfig(url=duck.url))) as session:
+        for ask in (session.try_to_connect, session.catalog):
+            ask()
+            subprocess.run([sys.executable, "-c", load, duck.path], check=True)
+        assert session.rows("SELECT count(*) FROM t") == [(2,)]
+
+
+@pytest.mark.parametrize(("entry", "is_watched"), [({}, False), ({"watch": {"lineage": True}}, True)])
+def test_duckdb_is_watched_only_on_request(deployment, tmp_path, entry, is_watched):
+    duck = DuckWarehouse(tmp_path / "shop.duckdb")
+    duck.table("id int")
+    deployment.configure(warehouses={"w": {"url": duck.url, "namespace": "n"} | entry})
+    deployment.send(run(1, "load", [], [dataset("shop.main.t", "n")]))
+    deployment.watch(2)
+    with deployment.store.read() as connection:
+        assert (last_poll(connection, "w") is not None) == is_watched
+    assert deployment.config.warehouses["w"].watch.loads == is_watched
