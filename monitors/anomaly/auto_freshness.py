@@ -17,6 +17,8 @@ from sql.columns import EPOCH
 
 WEEK = 168
 GAPS_NEEDED = 7
+# A table that is quiet for this many hours no longer counts as being learned.
+LEARNING_ENDS = 2 * WEEK
 # Eight weeks are kept, or for a slow table as long as holds this many writes.
 HOURS_KEPT, WRITES_KEPT, HOURS_KEPT_AT_MOST = 8 * WEEK, 16, 104 * WEEK
 # A table is regular if its gaps are at most this much longer than those at the same time of other weeks.
@@ -108,18 +110,27 @@ class WritePattern:
         return max(1, sorted(tried)[-2 if len(tried) >= 3 * GAPS_NEEDED else -1])
 
 
-def evaluate_freshness(writes: Writes, at: datetime, *, by_count: bool = False) -> Result:
-    pattern = WritePattern(writes.gaps())
-    if (needs := pattern.needs()) or writes.quiet_since is None:
-        return Result(CheckStatus.LEARNING, None, f"Learning when it is written: needs to see {needs}.")
-    quiet, since = max(at - writes.quiet_since, timedelta()), format_timestamp(writes.quiet_since)
+def evaluate_freshness(writes: Writes, at: datetime, first_quiet: datetime, *, by_count: bool) -> Result:
+    """`first_quiet` stands in for the latest write until one has been seen."""
+    pattern, quiet_since = WritePattern(writes.gaps()), writes.quiet_since or first_quiet
+    quiet, since = max(at - quiet_since, timedelta()), format_timestamp(quiet_since)
     minutes = quiet.total_seconds() / 60
+    # A count does not show updates, or a rebuild of the same size.
+    sign = "change in its row count" if by_count else "write"
+    if needs := pattern.needs():
+        if quiet <= max([LEARNING_ENDS, *(1.5 * (end - start) for start, end in pattern.gaps)]) * HOUR:
+            return Result(CheckStatus.LEARNING, None, f"Learning when it is written: needs to see {needs}.")
+        # It must not fail: to the catalog, a table of countries looks just like one whose loader has died.
+        return Result(
+            CheckStatus.WARN,
+            minutes,
+            f"No {sign} since {since}, and too few before to learn from: it is static or stale. "
+            "If it should be loaded, repair that and declare a freshness check.",
+        )
     # No limit is this short, and busy tables have the most gaps to work through.
     late, limit = pattern.limits() if quiet > 2 * HOUR else (2, 2)
     if quiet <= late * HOUR:
         return Result(CheckStatus.PASS, minutes, f"Quiet since {since}, which is usual for it.")
-    # A count does not show updates, or a rebuild of the same size.
-    sign = "change in its row count" if by_count else "write"
     return Result(
         CheckStatus.FAIL if quiet > limit * HOUR else CheckStatus.WARN,
         minutes,

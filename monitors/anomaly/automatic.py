@@ -155,6 +155,7 @@ class TableState(msgspec.Struct, omit_defaults=True):
     writes: Writes = msgspec.field(default_factory=Writes)
     sizes: Sizes = msgspec.field(default_factory=Sizes)
     schema: dict[str, Any] = {}
+    watched_since: datetime | None = None
     missing_since: datetime | None = None
     # Each running check's latest stored result.
     stored: dict[str, tuple[CheckStatus, str]] = {}
@@ -179,6 +180,7 @@ class PollContext:
 
 def evaluate_entry(state: TableState, entry: CatalogEntry, poll: PollContext) -> dict[str, Result]:
     is_new, state.missing_since = not state.schema, None
+    state.watched_since = state.watched_since or poll.at
     columns: dict[str, str | None] = {column.name: column.type for column in entry.columns}
     schema = {AUTO_SCHEMA: evaluate_drift(columns, state.schema, poll.at, poll.accepted.get(AUTO_SCHEMA))}
     if entry.signals_error:
@@ -193,7 +195,9 @@ def evaluate_entry(state: TableState, entry: CatalogEntry, poll: PollContext) ->
     return {
         AUTO_FRESHNESS: Result(CheckStatus.LEARNING, None, NO_SIGNAL)
         if state.signal is None
-        else evaluate_freshness(state.writes, poll.at, by_count=state.by_count),
+        else evaluate_freshness(
+            state.writes, poll.at, entry.modified_at or state.watched_since, by_count=state.by_count
+        ),
         AUTO_VOLUME: _volume(state, entry.row_count, poll),
     } | schema
 

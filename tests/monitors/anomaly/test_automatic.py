@@ -4,6 +4,7 @@ from itertools import accumulate
 import msgspec
 import pytest
 
+from lineage.timestamps import format_timestamp
 from monitors.anomaly.automatic import PollContext, TableState, evaluate_entry
 from monitors.checks.base import AUTO_FRESHNESS, AUTO_VOLUME
 from monitors.warehouses.engine import CatalogEntry, TableColumn
@@ -117,3 +118,19 @@ def test_a_steady_row_count_is_not_said_to_mean_no_write():
         table.rows += hour < 1.5 * WEEK
         result = table.poll(hour)[AUTO_FRESHNESS]
     assert result.message.startswith("No change in its row count since")
+
+
+@pytest.mark.parametrize("written", [(), (5, 6, 7)], ids=["never", "at first"])
+def test_a_table_that_is_not_written_stops_learning_and_says_so(written):
+    table, last = Table(), max(written, default=0)
+    assert table.live(last + 2 * WEEK + 1, written)[AUTO_FRESHNESS].status == "learning"
+    result = table.live(last + 2 * WEEK + 2)[AUTO_FRESHNESS]
+    assert result.status == "warn"
+    assert result.message.startswith(f"No write since {format_timestamp(at(MONDAY + last))}")
+    assert table.live(3 * WEEK + 1, [3 * WEEK])[AUTO_FRESHNESS].status == "learning"
+
+
+def test_a_table_that_the_catalog_shows_to_be_long_unwritten_warns_at_once():
+    entry = CatalogEntry(("t",), [TableColumn("id", "int")], modified_at=at(0))
+    result = evaluate_entry(TableState(), entry, PollContext(at(3 * WEEK), True, {}))[AUTO_FRESHNESS]
+    assert (result.status, result.value) == ("warn", 3 * WEEK * 60)
