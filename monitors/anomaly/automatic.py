@@ -108,10 +108,10 @@ class WatchedWarehouse:
         return self.warehouse.namespace or self.warehouse.engine.namespace()
 
     @cached_property
-    def _declared(self) -> set[tuple[str, str]]:
+    def _declared(self) -> set[tuple[str, str | None]]:
         # An engine without schemas finds `raw.orders` as `orders`.
         return {
-            (".".join(parts[start:]).lower(), monitor.check.type)
+            (".".join(parts[start:]).lower(), monitor.check.indicator)
             for monitor in self.declared
             if monitor.warehouse == self.name
             for parts in [self.warehouse.engine.full_name(table_parts(monitor.table))]

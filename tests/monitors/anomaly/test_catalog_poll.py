@@ -195,3 +195,9 @@ def test_a_pass_rate_counts_polls_though_only_changes_are_stored(deployment, fil
         today = pass_rates(snapshot.connection, checks, snapshot.at)["schema"][-1]
         assert (today.measured, today.failed) == (11, 2)
         assert {check.checked_at(snapshot.connection, snapshot.at) for check in checks} == {at(11)}
+
+
+def test_a_check_on_retention_does_not_replace_automatic_freshness(deployment, file):
+    retention = {"type": "freshness", "min_oldest_age": "30d", "time_column": "ts"}
+    configure(deployment, file, datasets=[{"table": "raw", "warehouse": "w", "checks": [retention]}])
+    assert ("raw", "auto_freshness") in check(deployment, 1, "raw")
