@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from lineage.graph.sql_inputs import parse_query
+from lineage.secrets import Hide, level_of
 from monitors.checks.templates import COLUMN, CONTAINER, PARAMETER, TABLE
 
 MASK = "[masked]"
@@ -34,9 +35,16 @@ def mentions(text: str, names: Collection[str]) -> bool:
     return any(re.search(rf"(?<!\w){re.escape(name)}(?!\w)", lowered) for name in names)
 
 
+def is_masked(column: str, masked: Collection[str]) -> bool:
+    """A column such as `password` or `api_key` needs nobody to classify it."""
+    return column.lower() in masked or level_of(column) >= Hide.USUALLY
+
+
 def masked_row(row: Mapping[str, Any], masked: Collection[str]) -> dict[str, Any]:
     """NULL stays, since it is often the fault and says nothing about anyone."""
-    return {name: MASK if name.lower() in masked and cell is not None else cell for name, cell in row.items()}
+    return {
+        name: MASK if cell is not None and is_masked(name, masked) else cell for name, cell in row.items()
+    }
 
 
 def masked_error(message: str, known: str) -> str:

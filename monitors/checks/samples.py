@@ -9,6 +9,7 @@ from typing import Any
 
 from lineage.graph.sql_inputs import parse_query
 from lineage.producers.event import prose
+from lineage.redaction import redact
 from lineage.text import storable
 from monitors.checks.masking import masked_row
 from monitors.checks.target import Target
@@ -124,4 +125,4 @@ def _whole(value: Any) -> str:
     if isinstance(value, dict | list):
         with suppress(TypeError):
             value = json.dumps(value, default=str, ensure_ascii=False)
-    return storable(str(value))
+    return storable(redact(str(value)))

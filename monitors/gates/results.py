@@ -14,6 +14,7 @@ from sqlalchemy import Connection, bindparam, exists, func, insert, select, true
 from lineage.names import Name, key_of
 from lineage.status.faults import Subject
 from monitors.checks.base import CheckStatus
+from monitors.checks.masking import is_masked
 from monitors.checks.results import masks_in_force
 from monitors.gates.anomalies import anomaly_in, earlier_counts
 from monitors.gates.answers import FAILING, WHOLE_GATE, Gate, GateResult
@@ -208,8 +209,9 @@ class Recorder:
     def _identifying_columns(self, measured: Measured) -> list[str]:
         """The primary key and the checked column. A masked key tells no rows apart."""
         key, column = self._target.primary_keys.get(measured.result.dataset, []), measured.result.column
-        is_masked = measured.monitor and not measured.monitor.masked.isdisjoint(map(str.lower, key))
-        return [*key, *filter(None, [column])] if key and not is_masked else []
+        masked = measured.monitor.masked if measured.monitor else ()
+        is_usable = key and not any(is_masked(name, masked) for name in key)
+        return [*key, *filter(None, [column])] if is_usable else []
 
     def _note_if_earlier_try(self, row: Any) -> None:
         task = self._task

@@ -62,16 +62,15 @@ class Unique(RowRule):
 
     def take_sample(self, target: Target) -> Sample:
         """Whole rows are compared to name the likely cause, and only the sample's columns are kept."""
-        if not target.measured[_SURPLUS]:
+        if not (target.samples and target.measured[_SURPLUS]):
             return super().take_sample(target)
         shown = sampled_columns(target, self.columns)
         compared = list(dict.fromkeys([*target.table.columns[:MOST_SAMPLED_COLUMNS], *shown]))
         is_repeated = self._is_repeated(target, f" LIMIT {max(KEYS_SAMPLED, self.sample)}")
         size, order = max(ROWS_COMPARED, self.sample), f"ORDER BY {self._key(target)[0]}"
         rows = sample_rows(target, compared, is_repeated, size, order)
-        kept = rows[: self.sample] if target.samples else []
         return Sample(
-            [{column.name: row[column.name] for column in shown} for row in kept],
+            [{column.name: row[column.name] for column in shown} for row in rows[: self.sample]],
             self._likely_cause(target, rows),
         )
 

@@ -135,3 +135,10 @@ def test_a_refused_value_is_cast_to_the_engines_own_text_type(bigquery):
 class _Cloud(Warehouse):
     def __init__(self):
         self.url = "bigquery://p/d"
+
+
+def test_no_row_leaves_the_warehouse_with_samples_off(lite, queries):
+    lite.table(WIDE, [(1, DAY, None, 5, "a"), (2, DAY, None, 5, "b")])
+    assert lite.evaluate({"type": "unique", "column": "y"}, NOW, sample=False).status == "fail"
+    assert queries
+    assert not [sql for _, sql in queries if '"note"' in sql]

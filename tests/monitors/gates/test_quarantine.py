@@ -99,3 +99,14 @@ def test_a_retry_replaces_the_whole_of_the_try_before_it(deployment, orders, cha
     retry = gate(deployment, 2, mode="quarantine", run=task(try_number=2))
     with deployment.store.read() as connection:
         assert [listed.id for listed in list_gates(connection).gates] == [retry.id]
+
+
+def test_secrets_that_nobody_classified_are_in_no_sample_and_no_copy(deployment, lite):
+    row = (1, "hunter2", "k-123", "postgresql://app:hunter2@db/shop", 7)
+    lite.table("id int, password text, apiKey text, source text, order_key int", [row])
+    deployment.configure(**lite.config({"type": "length", "column": "password", "min": 12}))
+    (result,) = gate(deployment, 1, mode="quarantine").results
+    assert result.sample == [{"password": "[masked]"}]
+    (copy,) = quarantined(deployment).rows
+    assert copy.row.pop("source") == "postgresql://db/shop"
+    assert copy.row == {"id": 1, "password": "[masked]", "apiKey": "[masked]", "order_key": 7}
