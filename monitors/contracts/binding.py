@@ -115,12 +115,12 @@ def compile_contract(
 ) -> Compiled:
     try:
         name = _warehouse_of(contract, warehouses, asked)
-        schema = _schema_of(contract, name, warehouses[name])
     except InputError:
         # A misspelt warehouse must not send the checks to the default one.
         if asked or "warehouse" in contract.custom or not default:
             raise
-        return compile_contract(contract, warehouses, default)
+        name = _warehouse_of(contract, warehouses, default)
+    schema = _schema_of(contract, name, warehouses[name])
 
     def placed(table: str) -> str:
         return f"{schema}.{table}" if schema and len(table_parts(table)) == 1 else table

@@ -233,3 +233,11 @@ def test_the_standards_own_examples_are_valid():
 def test_a_no_break_space_is_named():
     [problem] = lint_contract("apiVersion:\xa0v3.1.0\nkind: DataContract\n", "c").problems
     assert (problem.line, "no-break space" in problem.message) == (1, True)
+
+
+def test_an_unclear_schema_does_not_send_a_contract_to_the_default_warehouse():
+    warehouses = {"a": WarehouseConfig(url="postgresql://host-a/d"), "b": WarehouseConfig(url="sqlite:///b")}
+    servers = [server("prod", "host-a", "s"), server("dev", "host-a", "z")]
+    contract = read_contract(contract_text({"name": "id"}, servers=servers), "c")
+    with pytest.raises(InputError, match="differ in their schema"):
+        compile_contract(contract, warehouses, None, "b")
