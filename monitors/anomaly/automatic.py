@@ -16,14 +16,7 @@ from lineage.snapshot import Snapshot
 from lineage.timestamps import format_timestamp
 from monitors.anomaly.auto_freshness import Writes, evaluate_freshness
 from monitors.anomaly.auto_volume import Sizes, evaluate_volume
-from monitors.checks.base import (
-    AUTO_FRESHNESS,
-    AUTO_SCHEMA,
-    AUTO_VOLUME,
-    AutomaticCheck,
-    CheckStatus,
-    Result,
-)
+from monitors.checks.base import AUTO_FRESHNESS, AUTO_SCHEMA, AUTO_VOLUME, AutomaticCheck, CheckStatus, Result
 from monitors.checks.history import StoredCheck
 from monitors.checks.kinds.schema import evaluate_drift
 from monitors.checks.monitor import Monitor
@@ -165,8 +158,13 @@ class TableState(msgspec.Struct, omit_defaults=True):
         seen_at, is_unsure = self.writes.quiet_since, int(self.writes.unsure, 16) & 1
         return None if seen_at is None or is_unsure or self.by_count else (seen_at - polled_every, seen_at)
 
-    def is_failing(self, check: str) -> bool:
-        return check in self.stored and self.stored[check][0] is CheckStatus.FAIL
+    def failures(self) -> dict[str, Result]:
+        stored = self.stored.items()
+        return {
+            check: Result(status, None, text)
+            for check, (status, text) in stored
+            if status is CheckStatus.FAIL
+        }
 
 
 @dataclass(frozen=True)
@@ -185,12 +183,8 @@ def evaluate_entry(state: TableState, entry: CatalogEntry, poll: PollContext) ->
     schema = {AUTO_SCHEMA: evaluate_drift(columns, state.schema, poll.at, poll.accepted.get(AUTO_SCHEMA))}
     if entry.signals_error:
         # Writes that we cannot see are not silence, and cure no failure either.
-        return {
-            check: Result(CheckStatus.FAIL, None, state.stored[check][1])
-            if state.is_failing(check)
-            else Result(CheckStatus.LEARNING, None, entry.signals_error)
-            for check in (AUTO_FRESHNESS, AUTO_VOLUME)
-        } | schema
+        blind = Result(CheckStatus.LEARNING, None, entry.signals_error)
+        return dict.fromkeys((AUTO_FRESHNESS, AUTO_VOLUME), blind) | state.failures() | schema
     _note_writes(state, entry, poll, is_new=is_new)
     return {
         AUTO_FRESHNESS: Result(CheckStatus.LEARNING, None, NO_SIGNAL)
@@ -204,19 +198,14 @@ def evaluate_entry(state: TableState, entry: CatalogEntry, poll: PollContext) ->
 
 def evaluate_absence(state: TableState, poll: PollContext) -> dict[str, Result]:
     """Empty once the table is to be forgotten. The first poll only warns: it may be in mid-rebuild."""
-    status = CheckStatus.FAIL if state.missing_since or state.is_failing(AUTO_SCHEMA) else CheckStatus.WARN
+    status = CheckStatus.FAIL if state.missing_since or AUTO_SCHEMA in state.failures() else CheckStatus.WARN
     since = state.missing_since = state.missing_since or poll.at
     accepted_at = poll.accepted.get(AUTO_SCHEMA)
     if poll.at - since > DROP_REPORTED_FOR or (accepted_at and accepted_at >= since):
         return {}
     message = f"It was dropped, renamed or hidden from our user: missing since {format_timestamp(since)}."
     # Vanishing cures nothing.
-    standing = {
-        check: Result(CheckStatus.FAIL, None, text)
-        for check, (_, text) in state.stored.items()
-        if state.is_failing(check)
-    }
-    return standing | {AUTO_SCHEMA: Result(status, None, message)}
+    return state.failures() | {AUTO_SCHEMA: Result(status, None, message)}
 
 
 def _aliased(snapshot: Snapshot) -> list[Name]:
@@ -231,9 +220,7 @@ def _volume(state: TableState, rows: int | None, poll: PollContext) -> Result:
     if state.sizes.days:
         # The days around a lost count do not show true growth.
         state.sizes.days[-1].is_whole = False
-    if state.is_failing(AUTO_VOLUME):
-        return Result(CheckStatus.FAIL, None, state.stored[AUTO_VOLUME][1])
-    return Result(CheckStatus.LEARNING, None, NO_COUNT)
+    return state.failures().get(AUTO_VOLUME) or Result(CheckStatus.LEARNING, None, NO_COUNT)
 
 
 def _note_writes(state: TableState, entry: CatalogEntry, poll: PollContext, *, is_new: bool) -> None:
@@ -249,7 +236,7 @@ def _note_writes(state: TableState, entry: CatalogEntry, poll: PollContext, *, i
         return
     if state.signal == LOST:
         # A write may have been lost with the counters, but that is no reason to call a stale table fresh.
-        if not state.is_failing(AUTO_FRESHNESS):
+        if AUTO_FRESHNESS not in state.failures():
             state.writes.add(poll.at, is_sure=False)
     elif not is_new:
         # After missed polls the write is dated as late as it can be, and its gap teaches nothing.

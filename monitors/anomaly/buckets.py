@@ -11,11 +11,12 @@ from typing import Annotated, NamedTuple
 from pydantic import BeforeValidator, PlainValidator
 
 from lineage.text import shorten
-from lineage.timestamps import DAY, HOUR
+from lineage.timestamps import DAY, HOUR, WEEK
 from monitors.anomaly.baseline import DAYS_TO_LEARN, DOUBLED, HALVED, BucketScore, Point, assess
 from monitors.anomaly.series import WHOLE, BucketGrid, Reader, Series, Sources
 from monitors.checks.base import CheckStatus
 from monitors.checks.masking import MASK
+from monitors.validation import as_list
 
 FORMS = "a date (2026-11-27), a yearly date (12-25) or a span (2026-11-27 14:00 to 2026-11-30)"
 
@@ -70,10 +71,7 @@ def _exclusion(value: object) -> Exclusion:
     return Exclusion(start, end, is_yearly)
 
 
-Exclusions = Annotated[
-    tuple[Annotated[Exclusion, PlainValidator(_exclusion)], ...],
-    BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value]),
-]
+Exclusions = Annotated[tuple[Annotated[Exclusion, PlainValidator(_exclusion)], ...], BeforeValidator(as_list)]
 
 
 @dataclass(frozen=True)
@@ -232,7 +230,7 @@ def _gaps(
         for wall in grid.walls(start - HOURS_SEARCHED, end)
         if not _is_excluded(rules.exclude, wall, HOUR)
     }
-    days = (day for day in rules.grid.walls(start, end) if any(day + n * HOUR in series for n in range(24)))
+    days = (day for day in rules.grid.walls(start, end) if any(wall in series for wall in _hours_of(day)))
     return {day: gap for day in days if (gap := _missing_hours(series, day, usable.__contains__))}
 
 
@@ -265,8 +263,7 @@ def _drops(
 
 def _may_have_dropped(rules: VolumeRules, series: Series, wall: datetime) -> bool:
     """Spares a poll the model for most of a thousand tenants."""
-    weeks = (series.get(wall - back * 7 * DAY) or 0 for back in range(1, 5))
-    most = max(weeks)
+    most = max(series.get(wall - back * WEEK) or 0 for back in range(1, 5))
     is_large = most >= HALVED * rules.min_segment_size
     return is_large and (series.get(wall) or 0) <= (1 - rules.min_segment_drop / 2) * most
 
@@ -290,7 +287,7 @@ def _missing_hours(hours: Series, day: datetime, counts: Callable[[datetime], bo
     return [
         wall
         for wall in empty
-        if wall.hour in busy and any(hours.get(wall - weeks * 7 * DAY) for weeks in (1, 2))
+        if wall.hour in busy and any(hours.get(wall - weeks * WEEK) for weeks in (1, 2))
     ]
 
 

@@ -195,12 +195,14 @@ def _evaluate_catalog(
     present = {entry.parts: entry for entry in entries}
     found = CatalogPoll(
         idle_patterns=[
-            pattern for pattern in watch.tables or () if not any(matches_pattern(pattern, p) for p in present)
+            pattern
+            for pattern in watch.tables or ()
+            if not any(matches_pattern(pattern, parts) for parts in present)
         ]
     )
     for parts in sorted(known.keys() | filter(is_watched, present)):
         state = msgspec.json.decode(known.get(parts, "{}"), type=TableState)
-        failing = list(filter(state.is_failing, state.stored))
+        failing = state.failures()
         accepted = {check: accepted_until(snapshot, watched.monitor(parts, check).key) for check in failing}
         poll = PollContext(snapshot.now, after_gap or state.missing_since is not None, accepted)
         results: dict[str, Result] = {}

@@ -21,7 +21,6 @@ from lineage.status.load_sizes import DAYS_BACK, LASTS
 from lineage.status.writers import recent_writes, storage_of
 from lineage.timestamps import DAY, TICK
 from monitors.anomaly.automatic import WatchedWarehouse, parts_of, table_name
-from monitors.checks.monitor import located
 from monitors.warehouses.engine import WarehouseError
 from monitors.warehouses.outages import open_outages
 from monitors.warehouses.session import Session
@@ -39,7 +38,9 @@ _count, _event = load_counts.c, run_events.c
 
 
 @dataclass(frozen=True)
-class _Uncounted:
+class _Load:
+    """A write that has not been counted yet."""
+
     dataset: Name
     write: Attempt
     # The table's rows before it, if the write before it was counted.
@@ -55,18 +56,18 @@ def count_loads(
     with open_snapshot(store, settings, clock()) as snapshot:
         is_down = watched.name in open_outages(snapshot.connection)
         tables = {} if is_down else dict(_just_written(snapshot, watched))
-        due = [each for dataset in tables if (each := _uncounted(snapshot, dataset))]
+        due = [load for dataset in tables if (load := _uncounted(snapshot, dataset))]
     if not due:
         return
     totals: dict[Name, int | None] = {}
     with closing(Session(watched.name, watched.warehouse)) as session:
-        for each in due:
-            totals[each.dataset] = None
+        for load in due:
+            totals[load.dataset] = None
             # The checks and the catalog's poll report a table that cannot be read.
             with suppress(WarehouseError):
-                rows = f"SELECT 1 AS one FROM {session.table(tables[each.dataset]).sql} LIMIT {MOST_COUNTED}"
-                ((totals[each.dataset],),) = session.rows(f"SELECT count(*) FROM ({rows}) counted")
-    _save(store, [(each, totals[each.dataset]) for each in due], clock(), MOST_COUNTED)
+                rows = f"SELECT 1 AS one FROM {session.table(tables[load.dataset]).sql} LIMIT {MOST_COUNTED}"
+                ((totals[load.dataset],),) = session.rows(f"SELECT count(*) FROM ({rows}) counted")
+    _save(store, [(load, totals[load.dataset]) for load in due], clock(), MOST_COUNTED)
 
 
 def note_catalog_counts(store: Store, settings: Settings, totals: Mapping[Name, int], at: datetime) -> None:
@@ -74,7 +75,7 @@ def note_catalog_counts(store: Store, settings: Settings, totals: Mapping[Name, 
         found = [
             (_uncounted(snapshot, declared_dataset(snapshot, name)), total) for name, total in totals.items()
         ]
-    _save(store, [(each, total) for each, total in found if each], at)
+    _save(store, [(load, total) for load, total in found if load], at)
 
 
 def _just_written(snapshot: Snapshot, watched: WatchedWarehouse) -> Iterator[tuple[Name, str]]:
@@ -82,10 +83,9 @@ def _just_written(snapshot: Snapshot, watched: WatchedWarehouse) -> Iterator[tup
     if not (keys := _leaves_just_written(snapshot)):
         return
     for monitor in watched.declared:
-        if (monitor.warehouse, monitor.check.type) == (watched.name, "volume") and leaf_key(
-            monitor.dataset.name
-        ) in keys:
-            yield declared_dataset(snapshot, located(snapshot, monitor).dataset), monitor.table
+        is_volume = monitor.warehouse == watched.name and monitor.check.type == "volume"
+        if is_volume and leaf_key(monitor.dataset.name) in keys:
+            yield declared_dataset(snapshot, monitor.dataset), monitor.table
     query = select(watched_tables.c.leaf_key, watched_tables.c.parts).where(
         watched_tables.c.warehouse == watched.name
     )
@@ -117,15 +117,11 @@ def _leaves_just_written(snapshot: Snapshot) -> set[int]:
     return keys
 
 
-def _uncounted(snapshot: Snapshot, dataset: Name) -> _Uncounted | None:
+def _uncounted(snapshot: Snapshot, dataset: Name) -> _Load | None:
     write = _last_write(snapshot, dataset, snapshot.at)
-    if (
-        write is None
-        or write.run.streaming
-        or storage_of(snapshot, dataset, snapshot.at) is not Storage.TABLE
-    ):
+    if write is None or write.run.streaming or write.ended_at > snapshot.now:
         return None
-    if write.ended_at > snapshot.now:
+    if storage_of(snapshot, dataset, snapshot.at) is not Storage.TABLE:
         return None
     query = select(load_counts).where(_count.dataset_key == dataset.key).order_by(_count.written_at.desc())
     last: Any = snapshot.connection.execute(query.limit(1)).first()
@@ -137,7 +133,7 @@ def _uncounted(snapshot: Snapshot, dataset: Name) -> _Uncounted | None:
     if any(run and not run.ends and snapshot.now - run.started_at < DAY for run in writers):
         return None
     previous = _last_write(snapshot, dataset, write.ended_at - TICK)
-    return _Uncounted(
+    return _Load(
         dataset, write, last.total if last and previous and previous.run.run_key == last.run_key else None
     )
 
@@ -147,26 +143,26 @@ def _last_write(snapshot: Snapshot, dataset: Name, at: datetime) -> Attempt | No
 
 
 def _save(
-    store: Store, counts: list[tuple[_Uncounted, int | None]], at: datetime, too_many: int | None = None
+    store: Store, counts: list[tuple[_Load, int | None]], at: datetime, too_many: int | None = None
 ) -> None:
-    def row(each: _Uncounted, rows: int | None) -> dict[str, object]:
+    def row(load: _Load, rows: int | None) -> dict[str, object]:
         is_too_large = rows is not None and rows == too_many
         total = None if is_too_large else rows
         return {
-            "dataset_key": each.dataset.key,
-            "written_at": each.write.ended_at,
-            "job_id": each.write.run.job_id,
-            "run_key": each.write.run.run_key,
+            "dataset_key": load.dataset.key,
+            "written_at": load.write.ended_at,
+            "job_id": load.write.run.job_id,
+            "run_key": load.write.run.run_key,
             "counted_at": at,
             "not_before": at + (LASTS if is_too_large else LEAST_GAP),
             "total": total,
-            "added": None if total is None or each.before is None else total - each.before,
+            "added": None if total is None or load.before is None else total - load.before,
         }
 
     if counts:
         with store.write() as connection:
-            insert_new(connection, load_counts, [row(*each) for each in counts])
-            for each, _ in counts:
-                outdated = _count.dataset_key == each.dataset.key, _count.written_at < at - KEPT
+            insert_new(connection, load_counts, [row(load, rows) for load, rows in counts])
+            for load, _ in counts:
+                outdated = _count.dataset_key == load.dataset.key, _count.written_at < at - KEPT
                 connection.execute(delete(load_counts).where(*outdated))
-            mark_datasets(connection, [(each.dataset, each.write.ended_at) for each, _ in counts])
+            mark_datasets(connection, [(load.dataset, load.write.ended_at) for load, _ in counts])

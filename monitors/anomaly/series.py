@@ -134,7 +134,9 @@ def remembering(
                 kept.setdefault(segment, {}).update(series)
         if least is not None:
             kept = {
-                key: values for key, values in kept.items() if any((v or 0) >= least for v in values.values())
+                segment: series
+                for segment, series in kept.items()
+                if any((value or 0) >= least for value in series.values())
             }
         memory[name] = {
             "start": start.isoformat(),
@@ -168,12 +170,8 @@ def reported_sources(snapshot: Snapshot, table: str, grid: BucketGrid) -> Source
 
     def closed_before(settled: datetime) -> datetime:
         since = grid.to_utc(settled - LONGEST_WAIT)
-        return min(
-            [
-                settled,
-                *(grid.wall(attempt.started_at) for attempt in _running_since(snapshot, dataset, since)),
-            ]
-        )
+        running = _running_since(snapshot, dataset, since)
+        return min([settled, *(grid.wall(attempt.started_at) for attempt in running)])
 
     return Sources(read, closed_before=closed_before, overwritten=overwritten)
 

@@ -79,7 +79,7 @@ def _has_deadlines(calendar: Calendar, day: date) -> bool:
 
     if (number := calendar.working_day) is None:
         return not is_holiday(day)
-    month = (day.replace(day=each + 1) for each in range(monthrange(day.year, day.month)[1]))
+    month = (day.replace(day=index + 1) for index in range(monthrange(day.year, day.month)[1]))
     working = [other for other in month if other.weekday() < 5 and not is_holiday(other)]
     index = number - 1 if number > 0 else number
     return -len(working) <= index < len(working) and day == working[index]

@@ -38,10 +38,6 @@ _LATEST = (
 )
 _LATEST_WITH_STATUS = _LATEST.where(_result.status == bindparam("status"))
 _LATEST_WITH_ROWS = _LATEST_WITH_STATUS.where(_result.unmeasured.is_distinct_from(Unmeasured.NO_ROWS.value))
-_FIRST_FAILURE = select(func.min(_result.evaluated_at)).where(
-    _UP_TO, _result.status == CheckStatus.FAIL.value, _result.evaluated_at > bindparam("after")
-)
-
 _FAILED = _result.status == CheckStatus.FAIL.value
 MEASURED = _result.status.in_(
     [status.value for status in (CheckStatus.PASS, CheckStatus.WARN, CheckStatus.FAIL)]
@@ -52,9 +48,8 @@ _BACKLOGS = (
     .group_by(_result.anomaly)
     .order_by(desc("last_at"))
 )
-_NEXT_MEASURED = select(func.min(_result.evaluated_at)).where(
-    _UP_TO, MEASURED, _result.evaluated_at > bindparam("after")
-)
+_NEXT = select(func.min(_result.evaluated_at)).where(_UP_TO, _result.evaluated_at > bindparam("after"))
+_FIRST_FAILURE, _NEXT_MEASURED = _NEXT.where(_FAILED), _NEXT.where(MEASURED)
 
 
 @dataclass(frozen=True)
@@ -141,8 +136,8 @@ class StoredCheck:
         for row in () if self.is_automatic else connection.execute(_BACKLOGS, asked).all():
             # In a long outage, each result repeats the one before.
             stretches = (backlog_of(row) or Backlog()).stretches
-            if new := tuple(each for each in stretches if each.count > longest.get(each.start, 0)):
-                longest |= {each.start: each.count for each in new}
+            if new := tuple(span for span in stretches if span.count > longest.get(span.start, 0)):
+                longest |= {span.start: span.count for span in new}
                 closed_at = connection.scalar(_NEXT_MEASURED, asked | {"after": row.last_at}) or LATEST
                 for bucket in Backlog(new).buckets(zone):
                     found.setdefault(DataInterval(bucket.start, bucket.end), closed_at)
@@ -253,21 +248,20 @@ class ResultPage:
 
 def stored_results(connection: Connection, wanted: ResultFilter) -> ResultPage:
     """Paged by id, so that results which arrive meanwhile shift nothing."""
-    row = check_results.c
     equal = {
-        row.warehouse: wanted.warehouse,
-        row.dataset: wanted.dataset,
-        row.check_name: wanted.check,
-        row.check_type: wanted.type,
-        row.status: wanted.status,
+        _result.warehouse: wanted.warehouse,
+        _result.dataset: wanted.dataset,
+        _result.check_name: wanted.check,
+        _result.check_type: wanted.type,
+        _result.status: wanted.status,
     }
     conditions = [column == storable(str(value)) for column, value in equal.items() if value is not None]
-    conditions.append(row.gate_id.is_(None))
-    conditions += [row.evaluated_at >= wanted.since] if wanted.since else []
-    conditions += [row.evaluated_at <= wanted.until] if wanted.until else []
-    conditions += [row.id < wanted.before] if wanted.before is not None else []
+    conditions.append(_result.gate_id.is_(None))
+    conditions += [_result.evaluated_at >= wanted.since] if wanted.since else []
+    conditions += [_result.evaluated_at <= wanted.until] if wanted.until else []
+    conditions += [_result.id < wanted.before] if wanted.before is not None else []
     rows = connection.execute(
-        select(check_results).where(*conditions).order_by(row.id.desc()).limit(wanted.limit + 1)
+        select(check_results).where(*conditions).order_by(_result.id.desc()).limit(wanted.limit + 1)
     ).all()
     page = rows[: wanted.limit]
     return ResultPage([from_row(found) for found in page], page[-1].id if len(rows) > len(page) else None)

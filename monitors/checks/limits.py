@@ -27,8 +27,6 @@ LIMITS: dict[str, tuple[Callable[[Decimal, Decimal], bool], str, int]] = {
     "greater_than": (operator.gt, "more than", -1),
     "less_than": (operator.lt, "less than", 1),
 }
-
-
 KEYS = (*LIMITS, "equals", "not_equals")
 
 
@@ -57,8 +55,9 @@ class Limits(Section):
             return None if value else "it must be true, or not 0"
         if self.not_between and exactly(self.not_between[0]) < value < exactly(self.not_between[1]):
             return f"it must not be between {' and '.join(map(plain, self.not_between))}"
-        for key in (key for key in KEYS if getattr(self, key) is not None):
-            given = getattr(self, key)
+        for key in KEYS:
+            if (given := getattr(self, key)) is None:
+                continue
             limit = (
                 single_number(run_query(target, given.query), key)
                 if isinstance(given, LimitQuery)
@@ -92,11 +91,7 @@ class BoundedCheck(WindowedCheck, Limits):
         if isinstance(self.equals, str | date):
             holds = measured is not None and str(measured) == str(self.equals)
             message = f"{what} is {'NULL' if measured is None else target.shown(repr(str(measured)[:200]))}"
-            return Result(
-                passed_if(holds),
-                None,
-                f"{message}; it must be {str(self.equals)!r}.",
-            )
+            return Result(passed_if(holds), None, f"{message}; it must be {str(self.equals)!r}.")
         value = number(measured)
         if value is None or value.is_nan():
             lacking = "NULL" if measured is None else "NaN"

@@ -130,7 +130,7 @@ class Template:
         return quote_value(value, engine.dialect)
 
     def _with_compared_time(self, before: str, value: Parameter) -> str | None:
-        """An timestamp is put on the column's own clock, which for one without a zone is the dataset's."""
+        """A timestamp is put on the column's own clock, which for one without a zone is the dataset's."""
         with suppress(WarehouseError):
             if isinstance(value, datetime) and (comparison := self._comparison(before)):
                 found, column = comparison
@@ -154,8 +154,8 @@ def needs_alias(session: Session, table: Table) -> bool:
 
     No other table gets an alias, so that users' SQL can go on naming it.
     """
-    own_name = _own_name(table)
-    return session.engine.table_hides_column and any(own_name == c.name.lower() for c in table.columns)
+    names = (column.name.lower() for column in table.columns)
+    return session.engine.table_hides_column and _own_name(table) in names
 
 
 def source_sql(session: Session, table: Table) -> str:

@@ -206,7 +206,7 @@ def _table_changes(old: TableOutline, new: TableOutline) -> Iterator[_Difference
     for (column_key, label), verb in _differences(old.rules, new.rules):
         if column_key not in gone:
             place = f"{old.name}.{column_key}" if column_key else old.name
-            versions = (outline_.rules.get((column_key, label), []) for outline_ in (old, new))
+            versions = (table.rules.get((column_key, label), []) for table in (old, new))
             kind, words = _unless_tightened(f"rule_{verb}", verb, map(_tightened_rule, *versions))
             yield kind, column_key, f"The rule {label} on {place} is {words}."
     for key, verb in _differences(old.details, new.details):
@@ -338,7 +338,8 @@ def _outline(contract: Contract) -> list[TableOutline]:
     for node in objects:
         own = physical_name(node)
         # airflow-dq's `dataset` puts every object on one table.
-        name = names[0] if len(names) == 1 else next((n for n in names if f".{n}".endswith(f".{own}")), own)
+        alike = (name for name in names if len(names) == 1 or f".{name}".endswith(f".{own}"))
+        name = next(alike, own)
         _add_object(tables.setdefault(name, TableOutline(name)), node)
     for table in list(tables.values())[:1]:
         _add_rules(table, contract.document, None)

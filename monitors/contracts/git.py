@@ -15,13 +15,11 @@ from monitors.config.sections import GitConfig
 from monitors.contracts.diff import ContractDiff
 from monitors.contracts.folder import ContractFile
 from monitors.contracts.lint import read_contract, read_valid_contract
-from monitors.contracts.merge import merged
+from monitors.contracts.merge import TIMEOUT_SECONDS, merged
 from monitors.contracts.registry import ContractVersion
 from sql.errors import ConflictError, InputError
 
 LONGEST_SLUG = 80
-
-TIMEOUT_SECONDS = 60
 # Set when we are run from a hook. They would point git at another repository, or at the user's index.
 _INHERITED = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX", "GIT_COMMON_DIR")
 _OWN = {"GIT_TERMINAL_PROMPT": "0", "GIT_LITERAL_PATHSPECS": "1"}

@@ -150,12 +150,8 @@ def _schema_diagnostics(document: Node, optional_keys: Collection[str]) -> list[
 
 def _key_diagnostics(document: Node) -> list[Diagnostic]:
     found = list(islice(_unknown_keys(document), MOST_DIAGNOSTICS + 1))
-    too_many: Diagnostic = (
-        (),
-        "error",
-        f"it has over {MOST_DIAGNOSTICS} unknown keys; check that it is ODCS 3",
-    )
-    return found if len(found) <= MOST_DIAGNOSTICS else [*found[:20], too_many]
+    too_many = f"it has over {MOST_DIAGNOSTICS} unknown keys; check that it is ODCS 3"
+    return found if len(found) <= MOST_DIAGNOSTICS else [*found[:20], ((), "error", too_many)]
 
 
 def _explained(
@@ -321,7 +317,7 @@ def _published() -> dict[str, Any]:
 
 @cache
 def _lenient() -> dict[str, Any]:
-    """Unknown keys are left to `unknown_keys`, and a rule's metric and operator to the compiler."""
+    """Unknown keys are left to `_unknown_keys`, and a rule's metric and operator to the compiler."""
     schema: dict[str, Any] = _opened(_published())
     definitions = schema["$defs"]
     definitions["DataQualityOperators"] = {}

@@ -69,41 +69,41 @@ def measure(
     with open_snapshot(store, settings, now) as snapshot:
         memories = recall(snapshot, monitors)
     evaluated: dict[Monitor, Evaluation] = {}
-    aims: dict[Monitor, Monitor] = {}
-    extra = probes(monitors)
-    is_asked = not is_allowed(monitors, request)
+    scoped: dict[Monitor, Monitor] = {}
+    row_checks = _has_rows_checks(monitors)
+    wanted = monitors if _may_be_empty(monitors, request) else monitors + row_checks
     with closing(Sessions(warehouses)) as sessions:
-        for monitor in monitors + extra * is_asked:
+        for monitor in wanted:
             try:
-                aims[monitor] = aimed(sessions, monitor, request, policies)
+                scoped[monitor] = _scoped(sessions, monitor, request, policies)
             except WarehouseError as error:
                 evaluated[monitor] = Evaluation(monitor, error_result(error), now)
     # A staging table is held to what was learned from the published one.
-    learned = {aim: memories.get(monitor, Memory()) for monitor, aim in aims.items()}
+    learned = {to_run: memories.get(monitor, Memory()) for monitor, to_run in scoped.items()}
     keep = request.quarantine_limit if request.mode is Mode.QUARANTINE else 0
     ran = run_checks(
         warehouses,
-        list(aims.values()),
+        list(scoped.values()),
         now,
         learned,
-        parameters=parameters_of(request),
+        parameters=_parameters_of(request),
         keep_rows=keep,
         events=lambda: open_snapshot(store, settings, now),
     )
-    evaluated.update(zip(aims, ran, strict=True))
+    evaluated.update(zip(scoped, ran, strict=True))
     measured = [_measured(warehouses, monitor, evaluated[monitor], request) for monitor in monitors]
     unmeasured = {
         measurement.result.dataset
         for measurement in measured
         if measurement.result.status is CheckStatus.ERROR
     }
-    for probe in extra:
-        found = evaluated.get(probe) or Evaluation(
-            probe, Result(CheckStatus.PASS, None, "It may be empty."), now
+    for row_check in row_checks:
+        found = evaluated.get(row_check) or Evaluation(
+            row_check, Result(CheckStatus.PASS, None, "It may be empty."), now
         )
         # A table that cannot be read needs saying only once.
-        if not (found.result.status is CheckStatus.ERROR and probe.table in unmeasured):
-            result = _measured(warehouses, probe, found, request).result
+        if not (found.result.status is CheckStatus.ERROR and row_check.table in unmeasured):
+            result = _measured(warehouses, row_check, found, request).result
             measured.append(Measured(result, is_shown=result.status is not CheckStatus.PASS))
     return measured
 
@@ -162,7 +162,7 @@ def refuse_unscopable(monitors: Sequence[Monitor], request: GateRequest) -> None
             raise InputError(f"{monitor.table} has no time_column to apply the interval to. Name the column.")
 
 
-def parameters_of(request: GateRequest) -> dict[str, Any]:
+def _parameters_of(request: GateRequest) -> dict[str, Any]:
     logical = request.logical_date or request.data_interval_start
     dates = {
         "ds": logical and logical.astimezone(UTC).date(),
@@ -174,7 +174,7 @@ def parameters_of(request: GateRequest) -> dict[str, Any]:
     return {name: value for name, value in dates.items() if value} | dict(request.parameters) | values
 
 
-def aimed(sessions: Sessions, monitor: Monitor, request: GateRequest, policies: SamplePolicies) -> Monitor:
+def _scoped(sessions: Sessions, monitor: Monitor, request: GateRequest, policies: SamplePolicies) -> Monitor:
     """Raises WarehouseError if the staging table or a partition's column cannot be found."""
     if request.table:
         _refuse_the_published_table(sessions[monitor.warehouse], request.table, monitor.table)
@@ -234,7 +234,7 @@ def slice_of(request: GateRequest, check: Check | None) -> object:
     return (
         partition,
         request.interval,
-        {name: value for name, value in parameters_of(request).items() if name in named},
+        {name: value for name, value in _parameters_of(request).items() if name in named},
     )
 
 
@@ -258,7 +258,7 @@ class WholeTableHasRows(HasRows):
     takes_scope: ClassVar[bool] = False
 
 
-def probes(monitors: Sequence[Monitor]) -> list[Monitor]:
+def _has_rows_checks(monitors: Sequence[Monitor]) -> list[Monitor]:
     """One for each table. It sees the gate's slice, if any of the table's checks does."""
     found = {}
     for monitor in sorted(monitors, key=lambda monitor: monitor.check.takes_scope):
@@ -268,7 +268,7 @@ def probes(monitors: Sequence[Monitor]) -> list[Monitor]:
     return list(found.values())
 
 
-def is_allowed(monitors: Sequence[Monitor], request: GateRequest) -> bool:
+def _may_be_empty(monitors: Sequence[Monitor], request: GateRequest) -> bool:
     """Only the config's word counts: airflow-dq's rules have `allow_empty` without anyone having said so."""
     is_said = all(getattr(monitor.check, "allow_empty", False) for monitor in monitors)
     return request.allow_empty or (request.dataset is not None and is_said)

@@ -212,10 +212,11 @@ class GateTarget:
         return [guarded for guarded in self.tables if guarded.table in wanted or not wanted]
 
     def listed(self) -> CheckList:
-        return CheckList(
-            self.contract,
-            [ListedCheck(m.name, m.check.type, m.table, m.check.severity) for m in self.chosen(None)],
-        )
+        checks = [
+            ListedCheck(monitor.name, monitor.check.type, monitor.table, monitor.check.severity)
+            for monitor in self.chosen(None)
+        ]
+        return CheckList(self.contract, checks)
 
     def __str__(self) -> str:
         return self.contract or self.tables[0].table

@@ -113,12 +113,8 @@ class UpstreamCheck:
         task: GateTask | None,
         own_checks: Collection[str],
     ) -> None:
-        self._snapshot, self._published, self._staging, self._own_checks = (
-            snapshot,
-            published,
-            staging,
-            own_checks,
-        )
+        self._snapshot, self._own_checks = snapshot, own_checks
+        self._published, self._staging = published, staging
         self._dag = DagRunContext(snapshot, task) if task else None
 
     def evaluate(self) -> UpstreamResult:

@@ -16,6 +16,7 @@ class Databricks(StandardEngine):
     spans_databases = True
     is_metered = True
     catalog_queries = 1
+    has_lower_case_names = True
     time_types = {"timestamp_ntz": TimeKind.NAIVE, "timestamp": TimeKind.AWARE, "date": TimeKind.DATE}
     literal_types = {TimeKind.DATE: "DATE", TimeKind.NAIVE: "TIMESTAMP_NTZ", TimeKind.AWARE: "TIMESTAMP"}
 
@@ -66,10 +67,6 @@ class Databricks(StandardEngine):
             "SELECT table_catalog, table_schema, table_name, column_name, full_data_type AS data_type, "
             f"ordinal_position FROM {self.within_database(name, 'information_schema.columns')}"
         )
-
-    def is_named(self, level: str, name: str) -> str:
-        # Names are stored in lower case, and only plain equality is pushed down to the catalog.
-        return f"{level} = {self.text(name.lower())}"
 
     def matches(self, column_sql: str, pattern: str) -> str:
         return f"CAST({column_sql} AS STRING) RLIKE {self.text(pattern)}"

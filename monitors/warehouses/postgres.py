@@ -82,10 +82,8 @@ class Postgres(Engine):
     default_port = 5432
 
     def full_name(self, parts: Sequence[str]) -> Sequence[str]:
-        return [
-            *[self.url.database or self.url.username or "postgres", "public"][: max(0, 3 - len(parts))],
-            *parts,
-        ]
+        home = [self.url.database or self.url.username or "postgres", "public"]
+        return [*home[: max(0, 3 - len(parts))], *parts]
 
     def connect(self, timeout: timedelta) -> Any:
         import psycopg

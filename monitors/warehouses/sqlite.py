@@ -83,8 +83,9 @@ class Sqlite(Engine):
         for table, *column in self.fetch(connection, CATALOG):
             tables.setdefault(table, []).append(TableColumn(*column))
         counters = "SELECT name, CAST(seq AS TEXT) FROM sqlite_sequence"
-        rows = self.fetch(connection, counters) if "sqlite_sequence" in tables else []
-        signals = {row[0]: row[1] for row in rows}
+        signals: dict[str, str] = (
+            dict(self.fetch(connection, counters)) if "sqlite_sequence" in tables else {}
+        )
         return [
             CatalogEntry((table,), columns, write_signal=signals.get(table))
             for table, columns in tables.items()

@@ -39,6 +39,8 @@ class StandardEngine(Engine):
         "date": TimeKind.DATE,
     }
     catalog_queries = 2
+    # Whether the catalog keeps every name in lower case.
+    has_lower_case_names: ClassVar[bool] = False
 
     def driver(self, module: str) -> Any:
         try:
@@ -106,6 +108,9 @@ class StandardEngine(Engine):
         return next(iter(tables.items()), None)
 
     def is_named(self, level: str, name: str) -> str:
+        if self.has_lower_case_names:
+            # Only plain equality spares the engine from listing every table.
+            return f"{level} = {self.text(name.lower())}"
         return f"lower({level}) = lower({self.text(name)})"
 
     def time_kind(

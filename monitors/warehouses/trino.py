@@ -14,6 +14,7 @@ class Trino(StandardEngine):
     spans_databases = True
     nan_equals_itself = False
     catalog_queries = 1
+    has_lower_case_names = True
 
     @property
     def port(self) -> int:
@@ -56,10 +57,6 @@ class Trino(StandardEngine):
 
     def columns_source(self, name: Sequence[str] | None) -> str:
         return f"SELECT * FROM {self.within_database(name, 'information_schema.columns')}"
-
-    def is_named(self, level: str, name: str) -> str:
-        # Names are all lower case, and only plain equality spares the connector from listing every table.
-        return f"{level} = {self.text(name.lower())}"
 
     def literal(self, value: object, column: TableColumn) -> str:
         # Trino does not compare text with times.

@@ -89,8 +89,5 @@ def evaluate_drift(
 
 
 def _result(status: CheckStatus, found: list[str]) -> Result:
-    return Result(
-        status,
-        len(found),
-        f"The column {listed(found, 10)}." if found else "The columns are as expected.",
-    )
+    message = f"The column {listed(found, 10)}." if found else "The columns are as expected."
+    return Result(status, len(found), message)

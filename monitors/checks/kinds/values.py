@@ -9,14 +9,7 @@ from math import sqrt
 from typing import Annotated, ClassVar, Literal, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import (
-    AfterValidator,
-    Field,
-    StrictBool,
-    StrictFloat,
-    StrictInt,
-    model_validator,
-)
+from pydantic import AfterValidator, Field, StrictBool, StrictFloat, StrictInt, model_validator
 
 from lineage.text import counted
 from monitors.checks.base import CheckStatus, Result
@@ -168,7 +161,7 @@ class MultipleOf(ColumnRule):
         times = f"({target.session.engine.as_float(target.column(self.column))} / {self.factor!r})"
         # In floating point, 0.3 is not quite three times 0.1.
         is_off = f"abs({times} - round({times})) > 1e-9 + 1e-15 * abs({times})"
-        return _unless_finite(target, self.column, is_off)
+        return _not_finite_or(target, self.column, is_off)
 
     def fault(self) -> str:
         return f"have a {self.column} that is not a multiple of {self.factor:g}"
@@ -298,7 +291,7 @@ class ZScore(ColumnRule):
         _, mean, deviation = self._baseline(target)
         # Without the allowance, rounding in the mean would set a constant column apart from itself.
         reach = self.sigma * deviation + 1e-9 * abs(mean)
-        return _unless_finite(target, self.column, f"abs({self._value(target)} - ({mean!r})) > {reach!r}")
+        return _not_finite_or(target, self.column, f"abs({self._value(target)} - ({mean!r})) > {reach!r}")
 
     def evaluate(self, target: Target) -> Result:
         count = self._baseline(target)[0]
@@ -339,10 +332,9 @@ class ZScore(ColumnRule):
         return found
 
 
-def _unless_finite(target: Target, name: str, condition: str) -> str:
+def _not_finite_or(target: Target, name: str, condition: str) -> str:
     """NaN and infinity break a rule of arithmetic, whatever the engine would compute from them."""
-    column = target.column(name)
-    return f"NOT ({target.session.engine.is_finite(column)}) OR {condition}"
+    return f"NOT ({target.session.engine.is_finite(target.column(name))}) OR {condition}"
 
 
 def _differs(target: Target, name: str, pattern: str) -> str:

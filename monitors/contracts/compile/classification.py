@@ -4,7 +4,7 @@ import re
 from difflib import get_close_matches
 
 from lineage.text import storable
-from monitors.contracts.compile.draft import ContractTable
+from monitors.contracts.compile.draft import ContractTable, physical_name
 from monitors.contracts.contract import Node, custom_of, nodes
 
 SENSITIVE = frozenset(
@@ -24,9 +24,8 @@ def classified_columns(table: ContractTable) -> list[str]:
         name
         for column in nodes(table.node, "properties")
         if _is_classified(column) or (is_whole and "classification" not in column)
-        for spelling in (column.get("physicalName") or column.get("name"),)
         # A dotted name may be a field of a nested column.
-        for name in dict.fromkeys((str(spelling), str(spelling).partition(".")[0]))
+        for name in dict.fromkeys((physical_name(column), physical_name(column).partition(".")[0]))
     ]
 
 

@@ -144,8 +144,9 @@ def only_keys(given: object, allowed: Iterable[str], what: str) -> Node:
     if not isinstance(given, dict):
         raise MistakeError(f"{what} must be a mapping")
     names = list(allowed)
-    for key in (name for name in given if name not in names):
-        raise MistakeError(f"unknown key {key[:100]!r} in {what}; {nearest(key, names)}", key)
+    for key in given:
+        if key not in names:
+            raise MistakeError(f"unknown key {key[:100]!r} in {what}; {nearest(key, names)}", key)
     return given
 
 

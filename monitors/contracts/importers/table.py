@@ -22,6 +22,22 @@ COLUMNS_PER_QUERY = 400
 _KEY_NAME = re.compile(r"(^|_)(id|key|uuid|guid|pk|sk)$", re.IGNORECASE)
 _COMPARABLE = ("string", "integer", "number")
 
+DAYS_READ, DAYS_NEEDED = 35, 10
+
+_TIME_TYPE = re.compile(r"(date|timestamp)(?!.*(range|\[))", re.IGNORECASE)
+_TIME_NAME = re.compile(r"(_at|_on|(^|_)(ts|dt|date|day|time|timestamp))$")
+# Such times say nothing of when a row arrived, or lie in the future.
+_UNFIT = re.compile(
+    r"birth|dob|expir|delet|cancel|refund|(^|_)(due|until|to|end|ends|next|valid)(_|$)|schedul"
+)
+# Business time is best. A load time hides a stale source, and an update time moves rows between days.
+_RANKS = (
+    (re.compile(r"updat|modif|chang|last"), 4),
+    (re.compile(r"^_|load|ingest|sync|etl|insert|extract"), 3),
+    (re.compile(r"event|occur|order|transact|^(ts|timestamp|date|day)$"), 0),
+    (re.compile(r"creat"), 1),
+)
+
 
 @dataclass(frozen=True)
 class Suggestion:
@@ -121,23 +137,6 @@ def _add_latency(draft: TableDraft, session: Session, table: Table, now: datetim
     draft.notes.append(f"The latency of {table.name}, by {columns[0]}, {verb}. {found.evidence}")
     if found.max_age_days:
         draft.add_latency(found.max_age_days, "d", columns[0])
-
-
-DAYS_READ, DAYS_NEEDED = 35, 10
-
-_TIME_TYPE = re.compile(r"(date|timestamp)(?!.*(range|\[))", re.IGNORECASE)
-_TIME_NAME = re.compile(r"(_at|_on|(^|_)(ts|dt|date|day|time|timestamp))$")
-# Such times say nothing of when a row arrived, or lie in the future.
-_UNFIT = re.compile(
-    r"birth|dob|expir|delet|cancel|refund|(^|_)(due|until|to|end|ends|next|valid)(_|$)|schedul"
-)
-# Business time is best. A load time hides a stale source, and an update time moves rows between days.
-_RANKS = (
-    (re.compile(r"updat|modif|chang|last"), 4),
-    (re.compile(r"^_|load|ingest|sync|etl|insert|extract"), 3),
-    (re.compile(r"event|occur|order|transact|^(ts|timestamp|date|day)$"), 0),
-    (re.compile(r"creat"), 1),
-)
 
 
 def _days_with_rows(
