@@ -138,10 +138,12 @@ class IncidentLifecycle:
         return incident
 
     def _end_of_wait(self, incident: Incident) -> datetime:
-        caught_up = (
-            self.downtime[1] + self.alerts.catch_up if self.downtime and incident.after_downtime else self.now
-        )
-        return max(self.now + self.alerts.group_wait, caught_up)
+        return max(self.now + self.alerts.group_wait, self._caught_up_at(incident))
+
+    def _caught_up_at(self, incident: Incident) -> datetime:
+        if self.downtime and incident.after_downtime:
+            return self.downtime[1] + self.alerts.catch_up
+        return self.now
 
     def _weigh(self, incident: Incident, slos: list[SloImpact]) -> None:
         """A page stays a page, so that it does not flap as its SLO hovers at the threshold."""
@@ -167,6 +169,10 @@ class IncidentLifecycle:
             survivor, absorbed = symptom, survivor
             survivor.root, survivor.report, survivor.clear_since = root, absorbed.report, None
             self.incidents[root] = survivor
+        elif symptom.notify_at and not (symptom.dismissed or survivor.notified):
+            # Or each cause that is found further upstream would start the wait again.
+            due_at = max(symptom.notify_at, self._caught_up_at(survivor))
+            survivor.notify_at = min(due_at, survivor.notify_at or due_at)
         absorbed.merged_into = survivor.id
         save(self.connection, absorbed)
         save(self.connection, survivor)

@@ -57,6 +57,19 @@ def test_a_fault_that_passes_within_the_group_wait_tells_nobody(deployment):
     assert gist(deployment.sweep(1.6)) == ["opened failed other"]
 
 
+def test_a_cause_that_is_found_during_the_group_wait_does_not_start_it_again(deployment, tmp_path):
+    warehouse = Warehouse(f"sqlite:///{tmp_path}/warehouse.db")
+    warehouse.table("ts TIMESTAMP", [at(0)])
+    config = warehouse.config({"type": "freshness", "max_age": "1h"}, options={"namespace": "n"})
+    deployment.configure(**config, alerts=ALERTS | {"group_wait": "30m"})
+    deployment.send(run(0, "load", [], ["t"]))
+    deployment.poll(1.1)
+    assert deployment.sweep(1.1) == []
+    deployment.send(run(1, "load", [], ["t"], "FAIL"), arrived=1.4)
+    assert deployment.sweep(1.4) == deployment.sweep(1.59) == []
+    assert gist(deployment.sweep(1.6)) == ["opened failed load"]
+
+
 def test_old_history_tells_nobody_but_a_new_failure_does(deployment):
     deployment.send(run(1, "load", [], ["raw"], "FAIL"), arrived=50)
     assert deployment.sweep(50) == []
