@@ -10,6 +10,7 @@ from monitors.alerts.outbox import Delivery, DeliveryList
 from monitors.alerts.silences import Silence, SilenceList
 
 FAULT_LASTS = "It was resolved by hand, but the fault is still there."
+UNROUTED = "This page matches no route, so nobody was notified. Add one under alerts.routes."
 MOST_AFFECTED = 20
 
 MOST_COVERED = 20
@@ -102,6 +103,8 @@ def _print_summary(incident: IncidentDetail) -> None:
     say(f"  {incident.title}")
     if incident.fault_lasts:
         say((f"  {FAULT_LASTS}", "yellow"))
+    if incident.unrouted_page:
+        say((f"  {UNROUTED}", "bold red"))
     for silence in incident.silences:
         say((f"  Silenced {span_of(silence)}: {silence.reason} (silence {silence.id})", "dim"))
     for delivery in incident.undelivered:

@@ -38,7 +38,7 @@ from monitors.incidents.actions import (
     list_incidents,
     open_by_hand,
 )
-from monitors.incidents.notifications import alert_of
+from monitors.incidents.notifications import alert_of, is_unrouted_page
 from monitors.incidents.records import FaultReport, Incident, TimelineEntry, incident_with_id, open_incidents
 from monitors.incidents.titles import heading_of
 from monitors.validation import Cadence, Timestamp
@@ -72,6 +72,8 @@ class IncidentDetail(IncidentAnswer):
     untold: str | None
     # What can end it, besides a rerun.
     remedies: list[Remedy]
+    # It is an open page, and no route has been sent it.
+    unrouted_page: bool = False
 
     @property
     def story(self) -> list[TimelineEntry]:
@@ -228,7 +230,8 @@ class IncidentReader:
             heading=heading_of(record),
             silences=silences,
             fault_lasts=fault_lasts,
-            untold=self._why_no_alert(record, silences),
+            untold=None if answer.deliveries else self._why_no_alert(record, silences),
+            unrouted_page=is_unrouted_page(record, has_messages=bool(answer.deliveries)),
             remedies=remedies_for(record.root.kind, record.report)
             if fault_lasts or not answer.resolved_at
             else [],
@@ -262,8 +265,11 @@ class IncidentReader:
         return open_incidents(self._connection)
 
     def _why_no_alert(self, record: Incident, silences: list[Silence]) -> str | None:
-        if record.notified or record.merged_into:
+        if record.merged_into:
             return None
+        if record.notified:
+            digest = "" if record.severity is Severity.PAGE else ", though a digest may list it"
+            return f"No route took it{digest}."
         if record.notify_at is None:
             return "No alert is sent for it: it was already history when its events arrived."
         if record.resolved_at:

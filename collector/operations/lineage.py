@@ -37,6 +37,7 @@ from lineage.trace.report import trace
 from monitors.airflow.progress import airflow_advice
 from monitors.contracts.status import as_advice
 from monitors.coverage import warehouse_advice
+from monitors.incidents.notifications import routing_advice
 from monitors.kafka.progress import kafka_advice
 from sql.errors import InputError
 
@@ -230,11 +231,16 @@ class Explorer:
     def doctor(self, *, at: AsOf = None) -> Checkup:
         """What makes answers wrong, each with its fix."""
         with self.app.snapshot(at, downstream=True) as snapshot:
-            findings = as_advice(self.app.catalog.problems) + check_up(snapshot).findings
-            findings[:0] = warehouse_advice(snapshot.connection, self.app.config.warehouses)
-            findings += self.app.sources.advice()
-            findings[:0] = airflow_advice(snapshot.connection, self.app.config.airflow)
-            findings[:0] = kafka_advice(snapshot.connection, self.app.config.kafka, clock.now())
+            connection, config = snapshot.connection, self.app.config
+            findings = [
+                *routing_advice(connection),
+                *kafka_advice(connection, config.kafka, clock.now()),
+                *airflow_advice(connection, config.airflow),
+                *warehouse_advice(connection, config.warehouses),
+                *as_advice(self.app.catalog.problems),
+                *check_up(snapshot).findings,
+                *self.app.sources.advice(),
+            ]
         # A table may be declared by the config and by several contracts.
         return Checkup(list(dict.fromkeys(findings)))
 

@@ -1,13 +1,14 @@
 """Decides when an incident is worth a message, and builds the message."""
 
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime
 from functools import cached_property, partial
 
 from sqlalchemy import Connection, update
 
+from lineage.doctor.advice import Advice
 from lineage.names import key_of
 from lineage.status.owners import owner_names
 from lineage.timetables import Cron
@@ -23,6 +24,7 @@ from monitors.incidents.records import (
     add_entry,
     incidents_since,
     incidents_where,
+    open_incidents,
     save,
 )
 from monitors.incidents.titles import headline_of
@@ -52,6 +54,25 @@ def alert_of(incident: Incident, public_url: str | None = None) -> Alert:
         exposures=report.exposures,
         deadlines=incident.deadlines,
     )
+
+
+def is_unrouted_page(incident: Incident, *, has_messages: bool) -> bool:
+    """Goes by the outbox, since a command's config may lack some of the server's routes."""
+    is_open = not (incident.resolved_at or incident.merged_into)
+    return incident.severity is Severity.PAGE and is_open and bool(incident.notified) and not has_messages
+
+
+def routing_advice(connection: Connection) -> Iterator[Advice]:
+    routed = {incident_id for incident_id, _ in notified_routes(connection)}
+    for incident in open_incidents(connection).values():
+        if is_unrouted_page(incident, has_messages=incident.id in routed):
+            yield Advice(
+                "unrouted_page",
+                f"Incident {incident.id} is a page that matches no route, so nobody was notified: "
+                f"{incident.title}",
+                "Add a route that matches it under alerts.routes, and run `hopwatch reload`. "
+                "It is sent then.",
+            )
 
 
 def _deadline_news(incident: Incident) -> set[str]:

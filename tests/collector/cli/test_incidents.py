@@ -8,7 +8,9 @@ from collector.operations.names import dataset_asked_about
 from lineage.timestamps import format_timestamp
 from sql.errors import NotFoundError
 from tests.support.airflow import DagRun
+from tests.support.deployment import ALERTS
 from tests.support.events import at, run
+from tests.support.slos import slo
 from tests.support.warehouses import Warehouse
 
 
@@ -28,6 +30,27 @@ def test_an_incident_names_every_affected_table_and_how_to_respond(failed_load, 
     assert "Silenced until" in typed("incidents")[1]
     assert "Silence 1 has ended" in typed("silence end 1")[1]
     assert "Silenced until" not in typed("incidents")[1]
+
+
+@pytest.mark.parametrize("routes", [[], [ALERTS["routes"][0] | {"owner": "another-team"}]])
+def test_a_page_that_no_route_takes_is_plain_until_one_does(deployment, typed, monkeypatch, routes):
+    def mentions():
+        lines = ("doctor", "incidents", "incident show 1", "incident show 2")
+        return [typed(line)[1].count("matches no route") for line in lines]
+
+    monkeypatch.setattr(clock, "now", lambda: at(3))
+    paging = [{"table": "raw", "slos": [slo("lineage", 0.999)]}]
+    deployment.configure(datasets=paging, alerts={"group_wait": "30m", "routes": routes})
+    deployment.send(run(1, "load", [], ["raw"], "FAIL"))
+    deployment.sweep(1.1)
+    deployment.send(run(1.15, "only_warns", [], ["other"], "FAIL"))
+    deployment.sweep(1.2)
+    assert mentions() == [0, 0, 0, 0]
+    deployment.sweep(2)
+    assert mentions() == [1, 1, 1, 0]
+    deployment.configure(datasets=paging)
+    deployment.sweep(2.1)
+    assert mentions() == [0, 0, 0, 0]
 
 
 def test_a_new_silence_says_what_it_covers(failed_load, typed):

@@ -1,8 +1,20 @@
 from datetime import timedelta
 
 from collector import clock
+from tests.support.events import run
 from tests.support.ports import wait_for
 from tests.support.slos import external
+
+
+def test_the_pages_say_that_nobody_was_paged(hopwatch):
+    hopwatch.configure(sweep_every="1s")
+    http = hopwatch.serve().http
+    hopwatch.post(run(0, "load", [], ["raw"]))
+    http.post("/api/v1/incidents", json={"summary": "revenue is low", "severity": "page"})
+    assert wait_for(lambda: hopwatch.get("incidents/1")["untold"] == "No route took it.")
+    assert hopwatch.get("incidents/1")["unrouted_page"]
+    for path in ("/", "/incidents", "/incidents/1", "/doctor"):
+        assert "no route, so nobody was" in http.get(path).text, path
 
 
 def test_a_night_on_call(hopwatch, receiver):
