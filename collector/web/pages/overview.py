@@ -8,9 +8,11 @@ from collector.operations.lineage import Explorer
 from collector.web.rendering import redirect, render
 from collector.web.timelines import WEEK, week_of
 from lineage.explore.listing import count_datasets, count_jobs
-from lineage.forecast.eta import Forecaster, coming_deadlines
+from lineage.forecast.eta import Forecaster, Readiness, coming_deadlines
 from lineage.graph.identity import canonical
 from lineage.ingest import log
+from lineage.status.faults import Status
+from lineage.status.root_causes import status_of
 from lineage.trace.missed import missed_among, overdue_job_ids
 from monitors.alerts.messages import Severity
 from monitors.alerts.outbox import undelivered
@@ -48,10 +50,18 @@ def overview(request: Request, app: CurrentApp) -> Response:
             find_incident(connection, incident.id) for incident in unresolved[:MOST_INCIDENTS] if incident.id
         ]
         overdue = overdue_job_ids(snapshot)
-        in_danger = {
-            canonical(snapshot, risk.dataset) for incident in unresolved for risk in incident.deadlines
+        # An incident that was resolved by hand has made no table ready.
+        is_late = {
+            canonical(snapshot, risk.dataset): risk.is_late
+            for incident in briefer.lasting.values()
+            for risk in ([] if incident.clear_since else incident.deadlines)
         }
-        due = sorted(coming_deadlines(snapshot), key=lambda dataset: dataset not in in_danger)
+        due = sorted(
+            coming_deadlines(snapshot), key=lambda table: (not is_late.get(table), table not in is_late)
+        )
+        etas = {table: Forecaster(snapshot, table).current() for table in due[:MOST_DEADLINES]}
+        is_late |= {table: True for table, eta in etas.items() if eta.status is Readiness.LATE}
+        late = [table for table in due if is_late.get(table)]
         slos = [status_at(connection, objective, snapshot.now) for objective in app.objectives]
         return render(
             request,
@@ -64,7 +74,9 @@ def overview(request: Request, app: CurrentApp) -> Response:
             week=week_of(incidents_since(connection, snapshot.now - WEEK), snapshot.now),
             missed=missed_among(snapshot, overdue[:MOST_MISSED]),
             more_missed=len(overdue[MOST_MISSED:]),
-            etas=[Forecaster(snapshot, dataset).current() for dataset in due[:MOST_DEADLINES]],
+            etas=list(etas.values()),
+            late_count=len(late),
+            healthy_but_late=sum(status_of(snapshot, table) is Status.HEALTHY for table in late),
             more_deadlines=len(due[MOST_DEADLINES:]),
             slos=slos,
             at_risk=[slo for slo in slos if _is_at_risk(slo)],
