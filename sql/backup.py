@@ -6,11 +6,12 @@ that are missing or out of order are found too.
 """
 
 import os
+import stat
 import struct
 import tempfile
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 from typing import IO, Any
@@ -143,6 +144,7 @@ def back_up(store: Store, file: IO[bytes], release: str, now: datetime) -> End:
     with store.read_any_format() as connection:
         if (revision := known_revision(connection)) is None:
             raise absent
+        _close_to_others(file)
         writer, tables = Writer(file), stored_tables(connection)
         writer.write(Header(revision, release, now))
         counts = dict.fromkeys(tables, 0)
@@ -249,6 +251,14 @@ def continue_ids(connection: Connection, tables: Iterable[Table], given_out: Map
             row = {"name": table.name, "last": last}
             connection.execute(text("DELETE FROM sqlite_sequence WHERE name = :name"), row)
             connection.execute(text("INSERT INTO sqlite_sequence VALUES (:name, :last)"), row)
+
+
+def _close_to_others(file: IO[bytes]) -> None:
+    """A shell creates the file of a redirection by its umask. A pipe, or another's file, is left as it is."""
+    with suppress(OSError):
+        mode = os.fstat(file.fileno()).st_mode
+        if os.name == "posix" and stat.S_ISREG(mode):
+            os.fchmod(file.fileno(), mode & stat.S_IRWXU)
 
 
 def _may_replace(path: Path) -> bool:

@@ -1,6 +1,7 @@
 import io
 import json
 import math
+import os
 import shutil
 import tracemalloc
 from datetime import timedelta
@@ -280,6 +281,22 @@ def test_a_failed_backup_leaves_the_last_one_and_no_other_file_is_replaced(deplo
         replacing(shutil.copy(deployment.store.path, path)),
     ):
         pass
+
+
+@pytest.mark.parametrize("is_redirected", [False, True])
+def test_only_its_owner_can_read_a_backup_from_its_first_byte(deployment, tmp_path, is_redirected):
+    path, modes = tmp_path / "backup", set()
+    path.touch()
+    path.chmod(0o644)
+
+    class Watched(io.FileIO):
+        def write(self, content):
+            modes.add(os.fstat(self.fileno()).st_mode & 0o777)
+            return super().write(content)
+
+    with path.open("wb") if is_redirected else replacing(path) as file:
+        back_up(deployment.store, Watched(file.fileno(), "w", closefd=False), "1", at(0))
+    assert modes == {path.stat().st_mode & 0o777} == {0o600}
 
 
 def test_the_commands_work_beside_a_running_server(hopwatch, tmp_path):
