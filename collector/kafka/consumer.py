@@ -4,7 +4,7 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future, wait
+from concurrent.futures import wait
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
@@ -15,6 +15,7 @@ from confluent_kafka import KafkaError, KafkaException, TopicPartition
 from collector import clock
 from collector.app import LiveApp
 from collector.kafka.client import KafkaClient
+from collector.operations.background import in_background
 from lineage.ingest import log
 from lineage.ingest.parse import Entry, EnvironmentFilter, entry_from_bytes
 from lineage.producers.event import BadEventError
@@ -183,7 +184,7 @@ class GroupConsumer:
     def _store(self, messages: list[KafkaMessage]) -> bool:
         """Tries until it is done, or False if told to stop first."""
         while True:
-            attempt = _in_background(lambda: self._writer.take(messages))
+            attempt = in_background(lambda: self._writer.take(messages), "kafka-write")
             wait([attempt], SLOW_WRITE_SECONDS)
             while not attempt.done():
                 if not self._stand_by(0):
@@ -238,20 +239,6 @@ def _message(found: Any, body: bytes) -> KafkaMessage:
     with suppress(OverflowError):
         sent_at = EPOCH + timedelta(milliseconds=found.timestamp()[1])
     return KafkaMessage(found.topic(), found.partition(), found.offset(), body, sent_at)
-
-
-def _in_background(work: Callable[[], MessageCounts]) -> Future[MessageCounts]:
-    """Not an executor's thread, which the process would wait for at its exit however long the store hangs."""
-    future: Future[MessageCounts] = Future()
-
-    def run() -> None:
-        try:
-            future.set_result(work())
-        except BaseException as error:
-            future.set_exception(error)
-
-    threading.Thread(target=run, name="kafka-write", daemon=True).start()
-    return future
 
 
 def _arrival(message: KafkaMessage, followed_since: datetime, now: datetime) -> datetime:

@@ -2,9 +2,7 @@
 
 import inspect
 import os
-import threading
 from collections.abc import Callable
-from concurrent.futures import Future
 from datetime import timedelta
 from typing import Any, Concatenate, ParamSpec, TypeVar
 from urllib.parse import quote
@@ -12,6 +10,7 @@ from urllib.parse import quote
 import httpx
 import msgspec
 
+from collector.operations.background import in_background
 from collector.operations.registry import (
     ERROR_HEADER,
     OPERATIONS,
@@ -74,8 +73,12 @@ class Remote:
         return answer
 
     def request(self, method: str, path: str, answer: type[Answer], **options: Any) -> Answer:
+        # In a thread, because httpx limits each read, and an answer that drips would never end.
+        exchange = in_background(
+            lambda: self._client.request(method, self._base + path, **options), "request"
+        )
         try:
-            response = self._exchange(method, self._base + path, options)
+            response = exchange.result(self.answer_seconds)
         except (TimeoutError, httpx.ReadTimeout):
             raise StoreUnavailableError(
                 f"{redact(self._base)} gave no whole answer within {self.answer_seconds:.0f} s."
@@ -100,16 +103,3 @@ class Remote:
         if response.status_code == 410:
             raise BeyondHorizonError(reason)
         raise (StoreUnavailableError if response.is_server_error else InputError)(reason)
-
-    def _exchange(self, method: str, url: str, options: dict[str, Any]) -> httpx.Response:
-        """In a thread, because httpx limits each read, and an answer that drips would never end."""
-        response: Future[httpx.Response] = Future()
-
-        def ask() -> None:
-            try:
-                response.set_result(self._client.request(method, url, **options))
-            except Exception as error:
-                response.set_exception(error)
-
-        threading.Thread(target=ask, name="request", daemon=True).start()
-        return response.result(self.answer_seconds)

@@ -3,15 +3,14 @@
 import gzip
 import os
 import sys
-import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from concurrent.futures import Future
 from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
 from uuid import uuid4
 
+from collector.operations.background import in_background
 from lineage.ingest.parse import redacted_body
 from lineage.redaction import redact
 
@@ -48,11 +47,11 @@ class Outbox:
 
     def send_early(self) -> None:
         """While the command runs. What fails now is tried again at its end."""
-        threading.Thread(target=self._try_quietly, daemon=True).start()
+        in_background(self._deliver, "early report")
 
     def flush(self) -> None:
         try:
-            self._deliver(time.monotonic() + MOST_SECONDS)
+            self._deliver()
         except Exception as error:
             fate = f"The report waits in {self._folder}, and goes out with the next one."
             if self._unsaved:
@@ -60,12 +59,9 @@ class Outbox:
             why = "The server did not answer in time." if isinstance(error, TimeoutError) else error
             print(f"hopwatch: {why} {fate}", file=sys.stderr)
 
-    def _try_quietly(self) -> None:
-        with suppress(Exception):
-            self._deliver(time.monotonic() + MOST_SECONDS)
-
-    def _deliver(self, deadline: float) -> None:
+    def _deliver(self) -> None:
         """The newest first, so that a fix is known before the failure that it has made history."""
+        deadline = time.monotonic() + MOST_SECONDS
         for batch in list(self._unsaved):
             self._send_within(batch, deadline)
             with suppress(ValueError):
@@ -82,15 +78,7 @@ class Outbox:
             path.unlink(missing_ok=True)
 
     def _send_within(self, batch: list[bytes], deadline: float) -> None:
-        sent: Future[object] = Future()
-
-        def send() -> None:
-            try:
-                sent.set_result(self._send(batch))
-            except Exception as error:
-                sent.set_exception(error)
-
-        threading.Thread(target=send, daemon=True).start()
+        sent = in_background(lambda: self._send(batch), "report")
         sent.result(max(min(ANSWER_SECONDS, deadline - time.monotonic()), 0))
 
     def _save(self, batch: list[bytes]) -> None:
