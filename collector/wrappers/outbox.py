@@ -4,6 +4,7 @@ import gzip
 import os
 import sys
 import time
+import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from hashlib import sha256
@@ -71,7 +72,7 @@ class Outbox:
                 batch = gzip.decompress(path.read_bytes()).splitlines()
             except FileNotFoundError:
                 continue
-            except (OSError, EOFError, ValueError) as error:
+            except (OSError, EOFError, ValueError, zlib.error) as error:
                 print(f"hopwatch: {path} cannot be read, and is left where it is: {error}", file=sys.stderr)
                 continue
             self._send_within(batch, deadline)
