@@ -45,7 +45,7 @@ def plan_repair(
     """Changes nothing. While a repair runs, or has just succeeded, the answer is that one."""
     with store.read() as connection:
         incident = survivor_of(connection, incident_id)
-        last = latest_repair(connection, incident.id or 0)
+        last = latest_repair(connection, incident_id)
     if last and last.state is RepairState.RUNNING:
         return last
     steps = list(_steps(incident))
@@ -105,7 +105,7 @@ def stop_repair(store: Store, incident_id: int, by: str | None, now: datetime) -
             repair.state, repair.ended_at = RepairState.STOPPED, now
             if save_repair(connection, repair):
                 note = "Stopped. No further step is started, and what Airflow has begun goes on."
-                add_entry(connection, incident_id, TimelineEntry(now, ENTRY, by, note))
+                add_entry(connection, repair.incident, TimelineEntry(now, ENTRY, by, note))
                 return repair
 
 

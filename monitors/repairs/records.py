@@ -11,7 +11,7 @@ from sqlalchemy import Connection, insert, select, update
 from lineage.attempts import Action
 from lineage.names import Name
 from sql.columns import to_json
-from sql.schema import repairs
+from sql.schema import incidents, repairs
 
 
 class StepState(StrEnum):
@@ -77,7 +77,18 @@ class Repair:
 
 
 def latest_repair(connection: Connection, incident_id: int) -> Repair | None:
-    query = select(repairs).where(repairs.c.incident_id == incident_id).order_by(repairs.c.id.desc()).limit(1)
+    """Among all the incidents that it has merged with, since they share one plan. A running one first."""
+    while holder := connection.scalar(select(incidents.c.merged_into).where(incidents.c.id == incident_id)):
+        incident_id = holder
+    family = [incident_id]
+    for member in family:
+        family += connection.scalars(select(incidents.c.id).where(incidents.c.merged_into == member))
+    query = (
+        select(repairs)
+        .where(repairs.c.incident_id.in_(family))
+        .order_by(repairs.c.running_for.is_(None), repairs.c.id.desc())
+        .limit(1)
+    )
     return next(map(_from_row, connection.execute(query)), None)
 
 

@@ -1,9 +1,12 @@
 """Repairs, against a stand-in for Airflow in which the test ends each task."""
 
+from dataclasses import replace
+
 import httpx
 import pytest
 
-from monitors.incidents.records import timeline_of
+from lineage.status.faults import Subject
+from monitors.incidents.records import incident_with_id, save, timeline_of
 from monitors.repairs.planning import plan_repair, start_repair, stop_repair
 from monitors.repairs.records import latest_repair
 from monitors.repairs.runner import RepairRunner
@@ -128,6 +131,24 @@ def test_a_person_can_stop_it(shop):
     shop.finish()
     assert shop.advance()[0] == "stopped"
     assert len(shop.cleared) == 1
+
+
+@pytest.mark.parametrize("merges_first", [True, False])
+def test_incidents_that_merge_share_one_repair(shop, merges_first):
+    def merge():
+        with shop.store.write() as connection:
+            symptom = incident_with_id(connection, 1)
+            save(connection, cause := replace(symptom, id=None, root=Subject.parse("job:7")))
+            save(connection, replace(symptom, merged_into=cause.id))
+
+    if merges_first:
+        merge()
+    started = shop.start()
+    if not merges_first:
+        merge()
+    assert shop.start().id == started.id
+    stopped = stop_repair(shop.store, 1 if merges_first else 2, "ada", at(74))
+    assert (stopped.id, stopped.state) == (started.id, "stopped")
 
 
 @pytest.mark.parametrize("arrives", [True, False])
