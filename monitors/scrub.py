@@ -4,6 +4,7 @@ The rows themselves are rewritten, so that views and backups lose it too.
 """
 
 import json
+import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -15,7 +16,7 @@ from lineage.names import key_of, name_parts
 from lineage.producers.event import prose
 from lineage.redaction import redact
 from lineage.status.faults import CauseKind
-from monitors.alerts.messages import detail_of
+from monitors.alerts.messages import LONGEST_DETAIL, detail_of
 from monitors.anomaly.volume import Volume
 from monitors.checks.base import CheckStatus, Unmeasured
 from monitors.checks.masking import HIDDEN, MASK, masked_error, masked_row
@@ -32,7 +33,7 @@ from monitors.kafka.rejects import scrub_rejects
 from sql import schema
 from sql.columns import to_json
 from sql.errors import StoreUnavailableError
-from sql.schema import check_memories, check_results, incidents, observations, outbox
+from sql.schema import check_memories, check_results, incident_entries, incidents, observations, outbox
 from sql.schema.gates import gate_runs, quarantined_rows
 from sql.store import Store
 from sql.upserts import insert_new
@@ -48,8 +49,8 @@ _IS_MARKER = check_memories.c.check_key == _KEY
 
 PAGE = 500
 # These quote producers' error messages, and no rebuild writes them again.
-JSON_COLUMNS = (schema.incidents.c.body, schema.outbox.c.payload, gate_runs.c.body)
-TEXT_COLUMNS = (schema.incident_entries.c.note, schema.observations.c.detail)
+JSON_COLUMNS = (incidents.c.body, outbox.c.payload, gate_runs.c.body)
+TEXT_COLUMNS = (incident_entries.c.note, observations.c.detail)
 
 
 def mask_stored_rows(store: Store, config: Config, catalog: Catalog) -> None:
@@ -132,13 +133,17 @@ class Treatment:
 class Scrubber:
     def __init__(self, store: Store, config: Config, policies: SamplePolicies) -> None:
         self._store, self._config, self._policies = store, config, policies
-        self._monitors: dict[tuple[str, str], Monitor] = {(m.table, m.name): m for m in monitors_of(config)}
+        self._monitors: dict[tuple[str, str], Monitor] = {
+            (monitor.table, monitor.name): monitor for monitor in monitors_of(config)
+        }
         self._reading_masked = {monitor.table for monitor in self._monitors.values() if monitor.masked}
         self._treatments: dict[tuple[str, str, str, str | None], Treatment] = {}
         # The last parts of the tables whose messages have changed, and the keys of messages by their fate.
         self._quoted: set[str] = set()
         self._harmless: set[int] = set()
         self._hidden: set[int] = set()
+        # The keys of as much of each hidden message as a title quotes.
+        self._hidden_details: set[int] = set()
 
     def scrub(self) -> None:
         for connection, row in self._rows(check_results, {}):
@@ -173,13 +178,14 @@ class Scrubber:
             self._harmless.add(key_of(before))
         else:
             self._hidden.add(key_of(prose(before, 1000) or ""))
+            self._hidden_details.add(key_of(_as_in_title(before)))
             self._quoted.update(name_parts(table)[-1] for table in tables if table)
 
     def _may_quote(self, table: str, message: str) -> bool:
         return name_parts(table)[-1] in self._quoted and key_of(message) not in self._harmless
 
     def _scrub_copies(self) -> None:
-        """Incidents, alerts and SLO observations repeat the messages of results."""
+        """Incidents, their timelines, alerts and SLO observations repeat the messages of results."""
         for column in (incidents.c.body, outbox.c.payload):
             table = column.table
             with self._store.read() as connection:
@@ -188,6 +194,11 @@ class Scrubber:
             for connection, row in self._batches(table, ids):
                 if self._hide_causes(document := json.loads(getattr(row, column.name))):
                     _change(connection, table, row, {column.name: to_json(document)})
+        with self._store.read() as connection:
+            notes = connection.execute(select(incident_entries.c.id, incident_entries.c.note))
+            ids = [row_id for row_id, note in notes if note and self._hide_details(note) != note]
+        for connection, row in self._batches(incident_entries, ids):
+            _change(connection, incident_entries, row, {"note": self._hide_details(row.note)})
         observed = observations.c
         with self._store.read() as connection:
             query = select(observed.dataset, observed.indicator, observed.observed_at, observed.detail)
@@ -214,11 +225,23 @@ class Scrubber:
         is_cause = node.get("kind") == CauseKind.CHECK_FAILED and node.get("dataset") and node.get("message")
         if is_cause and self._may_quote(node["dataset"]["name"], node["message"]):
             hidden.append(node["message"])
+            self._hidden_details.add(key_of(_as_in_title(node["message"])))
             node["message"] = HIDDEN
         for key in ("title", "announced"):
             for message in hidden if node.get(key) else ():
-                node[key] = node[key].replace(" ".join(detail_of(message).split()), HIDDEN.rstrip("."))
+                node[key] = node[key].replace(_as_in_title(message), HIDDEN.rstrip("."))
         return hidden
+
+    def _hide_details(self, note: str) -> str:
+        """A timeline has past titles, with a message in brackets, and the lines `check: message`."""
+        for start in reversed([opening.end() for opening in re.finditer(r"\(|: ", note)]):
+            line = note[start:].partition("\n")[0]
+            brackets = [place for place, letter in enumerate(line[: LONGEST_DETAIL + 1]) if letter == ")"]
+            for end in (*brackets, len(line)):
+                if key_of(_as_in_title(line[:end])) in self._hidden_details:
+                    note = note[:start] + HIDDEN.rstrip(".") + note[start + end :]
+                    break
+        return note
 
     def _staged_gates(self) -> dict[str, str]:
         """By gate id, the staging tables that have masked columns of their own."""
@@ -296,6 +319,10 @@ class Scrubber:
                 batch = select(table).where(table.c.id.in_(ids[start : start + ROWS_PER_WRITE]))
                 for row in connection.execute(batch).all():
                     yield connection, row
+
+
+def _as_in_title(message: str) -> str:
+    return " ".join(detail_of(message).split())
 
 
 def _change(connection: Connection, table: Table, row: Any, values: dict[str, Any]) -> None:

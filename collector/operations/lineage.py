@@ -7,7 +7,7 @@ from pydantic import Field
 
 from collector import clock
 from collector.app import App
-from collector.operations.masks import masked
+from collector.operations.masks import masked_trace
 from collector.operations.names import dataset_asked_about, find_place, split_column
 from collector.operations.registry import AsOf, Limit, Offset, Required, Search, operation
 from collector.operations.statuses import DatasetStatus, JobStatus, RunStatus
@@ -66,9 +66,7 @@ class Tracer:
                     answer = replace(answer, lateness=eta.message)
             else:
                 answer = trace_job(snapshot, find_job(snapshot, job or "", namespace or None))
-        return replace(
-            answer, causes=masked(self.app, answer.causes), symptoms=masked(self.app, answer.symptoms)
-        )
+        return masked_trace(self.app, answer)
 
     @operation("GET", "/eta")
     def eta(self, name: Required, namespace: str | None = None, at: AsOf = None) -> Eta:

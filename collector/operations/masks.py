@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from collector.app import App
 from lineage.names import ends_with
-from lineage.trace.answers import Cause, Symptom
+from lineage.trace.answers import Cause, Symptom, Trace
 from monitors.checks.base import CheckStatus
 from monitors.checks.history import CheckResult
 from monitors.checks.masking import masked_row
@@ -20,6 +20,10 @@ Item = TypeVar("Item", bound=Cause | CheckResult | Gate | QuarantinedRow | RuleS
 def masked(app: App, items: list[Item]) -> list[Item]:
     scrubber = pending_scrubber(app.store, app.config, app.catalog.policies) if items else None
     return [_masked(app, scrubber, item) for item in items] if scrubber else items
+
+
+def masked_trace(app: App, trace: Trace) -> Trace:
+    return replace(trace, causes=masked(app, trace.causes), symptoms=masked(app, trace.symptoms))
 
 
 def _masked(app: App, scrubber: Scrubber, item: Any) -> Any:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from collector.app import App
+from collector.operations.masks import masked
 from collector.web.charts import Chart, ChartPoint, chart
 from lineage.explore.columns import SchemaChange, schema_changes
 from lineage.graph.identity import declared_dataset
@@ -33,13 +34,13 @@ def stored_checks(snapshot: Snapshot, dataset: Name) -> list[StoredCheck]:
     return [check for check in checks_of(snapshot, dataset) if isinstance(check, StoredCheck)]
 
 
-def panel_of(snapshot: Snapshot, check: StoredCheck) -> CheckPanel:
+def panel_of(app: App, snapshot: Snapshot, check: StoredCheck) -> CheckPanel:
     connection, at = snapshot.connection, snapshot.at
-    results = trend(connection, check.monitor, at)
+    results = masked(app, trend(connection, check.monitor, at))
     return CheckPanel(
         name=check.name,
         results=results,
-        changes=status_changes(connection, check.monitor, at),
+        changes=masked(app, status_changes(connection, check.monitor, at)),
         chart=_chart(check, results, snapshot.now) if results else None,
         checked_at=check.checked_at(connection, at),
         why_no_result=check.why_no_result(connection, at),

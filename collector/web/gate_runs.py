@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 from sqlalchemy import Connection
 
+from collector.app import App
+from collector.operations.masks import masked
 from monitors.gates.answers import FAILING, VERBS, Gate, GateResult, GateState
 from monitors.gates.queue import find_gate, list_gates
 from sql.errors import NotFoundError
@@ -57,6 +59,10 @@ def by_dag_run(gates: list[Gate]) -> list[GateRun]:
         key = (run.dag_id, run.run_id, run.task_id, run.namespace, gate.dataset) if run else gate.id
         groups.setdefault(key, []).append(gate)
     return [GateRun(sorted(group, key=_rank)) for group in groups.values()]
+
+
+def masked_runs(app: App, runs: list[GateRun]) -> list[GateRun]:
+    return by_dag_run(masked(app, [gate for run in runs for gate in run.gates]))
 
 
 def latest_runs(

@@ -17,6 +17,7 @@ from lineage.timestamps import format_timestamp
 from lineage.trace.answers import Cause
 
 READY_BY = "ready_by"
+LONGEST_DETAIL = 160
 HEADLINES = {
     CauseKind.FAILED: "{job} failed",
     CauseKind.LOST: "{job} started and never ended",
@@ -128,4 +129,4 @@ def listed_intervals(intervals: Sequence[DataInterval], most: int = 10) -> str:
 
 def detail_of(message: str) -> str:
     """As much of a cause's message as a title quotes."""
-    return shorten(first_line(message), 160).rstrip(".")
+    return shorten(first_line(message), LONGEST_DETAIL).rstrip(".")

@@ -16,7 +16,7 @@ from collector.operations.contracts import Contracts
 from collector.operations.incidents import IncidentReader
 from collector.operations.registry import Offset, Required, Search
 from collector.web.editor.review import line_diff
-from collector.web.gate_runs import GateRun, latest_runs
+from collector.web.gate_runs import GateRun, latest_runs, masked_runs
 from collector.web.rendering import PAGE_SIZE, render
 from monitors.contracts.status import WORST_FIRST, ContractStatus, Standing
 from monitors.gates.anomalies import Anomaly, list_anomalies, monitor_anomalies
@@ -91,7 +91,7 @@ def contract(request: Request, app: CurrentApp, id: Required) -> Response:
             is_in_force=shown == in_force,
             lines=line_diff(earlier[0].text, shown.text) if shown and earlier else [],
             versions=versions,
-            gates=latest_runs(connection, GATE_RUNS, status.id),
+            gates=masked_runs(app, latest_runs(connection, GATE_RUNS, status.id)),
             anomalies=_anomalies(connection, app, status.id),
             open_rows=_open_rows(connection)[status.id],
             incidents=IncidentReader(connection, clock.now()).concerning(

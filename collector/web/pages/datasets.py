@@ -9,12 +9,13 @@ from collector.api.state import At, CurrentApp
 from collector.app import App
 from collector.operations.incidents import IncidentReader
 from collector.operations.lineage import Explorer, Owner
+from collector.operations.masks import masked_trace
 from collector.operations.names import dataset_asked_about
 from collector.operations.registry import Offset, Required, Search
 from collector.operations.statuses import DatasetStatus
 from collector.web.check_panels import all_schema_changes, catalog_columns, panel_of, stored_checks
 from collector.web.drawings import draw
-from collector.web.gate_runs import by_dag_run, latest_runs
+from collector.web.gate_runs import latest_runs, masked_runs
 from collector.web.rendering import PAGE_SIZE, Opened, render
 from collector.web.timelines import axis_of, ready_times_of
 from lineage.explore.calendar import calendar_of
@@ -88,7 +89,7 @@ def dataset(
             request,
             "dataset",
             at=at,
-            trace=traced,
+            trace=masked_trace(app, traced),
             incidents=incidents,
             owner=responsible_for(snapshot, found),
             drawing=draw(folded_graph(snapshot, found, traced.causes, opened)),
@@ -102,14 +103,14 @@ def dataset(
             if column or columns or not is_hub(snapshot, found)
             else None,
             catalog_columns={} if at else catalog_columns(app, snapshot, found),
-            checks=[panel_of(snapshot, check) for check in checks],
+            checks=[panel_of(app, snapshot, check) for check in checks],
             rates=pass_rates(connection, checks, snapshot.at),
             contracts=[
                 entry.id
                 for entry in app.catalog.entries.values()
                 if entry.bound and tables and any(monitor.key in keys for monitor in entry.bound.monitors)
             ],
-            gates=by_dag_run([gate for run in gate_runs for gate in run.gates])[:GATE_RUNS],
+            gates=masked_runs(app, gate_runs)[:GATE_RUNS],
             quarantined=[count for count in count_rows(connection) if count.dataset in tables],
             schema_changes=all_schema_changes(snapshot, found),
             runs_compared=RUNS_COMPARED,

@@ -13,7 +13,7 @@ from collector.operations.gates import Gates
 from collector.operations.incidents import IncidentReader
 from collector.operations.masks import masked
 from collector.operations.registry import Id, Required
-from collector.web.gate_runs import GateRun, latest_runs, whole_run
+from collector.web.gate_runs import GateRun, latest_runs, masked_runs, whole_run
 from collector.web.rendering import PAGE_SIZE, Before, Text, redirect, render
 from lineage.graph.identity import declared_dataset, shown
 from lineage.graph.lookup import find_dataset, job_name
@@ -27,7 +27,6 @@ from monitors.gates.quarantine import (
     RowNumber,
     RowPage,
     count_rows,
-    list_rows,
 )
 from monitors.gates.queue import find_gate
 from sql.errors import InputError, NotFoundError
@@ -44,7 +43,7 @@ def gates(request: Request, app: CurrentApp, contract: str | None = None) -> Res
     with app.store.read() as connection:
         found = latest_runs(connection, PAGE_SIZE, contract)
         open_rows = sum(count.open for count in count_rows(connection))
-    return render(request, "gates", gates=found, contract=contract, open_rows=open_rows)
+    return render(request, "gates", gates=masked_runs(app, found), contract=contract, open_rows=open_rows)
 
 
 @router.get("/gate")
@@ -63,7 +62,7 @@ def gate(request: Request, app: CurrentApp, id: Required) -> Response:
             )
         )
         table = _guarded(app, snapshot, found.dataset)
-    whole = GateRun(masked(app, whole.gates))
+    (found,), whole = masked(app, [found]), GateRun(masked(app, whole.gates))
     return render(
         request, "gate", gate=found, whole=whole, is_kept=is_kept, job=job, incidents=incidents, table=table
     )
@@ -132,7 +131,7 @@ def triage(
 
 @router.get("/quarantine/{row_id}")
 def quarantined_row(request: Request, app: CurrentApp, row_id: Id) -> Response:
-    found = _rows(app, RowFilter(state="all", limit=1, before=min(row_id + 1, 2**63 - 1))).rows
+    found = Gates(app).rows(RowFilter(state="all", limit=1, before=min(row_id + 1, 2**63 - 1))).rows
     if not found or found[0].id != row_id:
         raise NotFoundError(
             f"There is no quarantined row {row_id}. A retry of its gate may have replaced it."
@@ -147,14 +146,9 @@ def _resolution(app: App, wanted: RowFilter, action: Action, ids: list[int], see
         return Resolution(ids=ids)
     if not (wanted.dataset or wanted.contract):
         raise InputError("To resolve all rows at once, choose a dataset first.")
-    if _extent(_rows(app, wanted)) != seen:
+    if _extent(Gates(app).rows(wanted)) != seen:
         raise InputError("These rows changed after the page was shown, so none was resolved. Look again.")
     return Resolution(dataset=wanted.dataset, check=wanted.check, contract=wanted.contract)
-
-
-def _rows(app: App, wanted: RowFilter) -> RowPage:
-    with app.store.read() as connection:
-        return list_rows(connection, wanted)
 
 
 def _tables_of(app: App, rows: list[QuarantinedRow]) -> dict[str, Name | None]:
@@ -168,8 +162,9 @@ def _extent(found: RowPage) -> str:
 
 
 def _listing(request: Request, app: App, wanted: RowFilter, **outcome: object) -> Response:
+    found = Gates(app).rows(wanted)
     with app.store.read() as connection:
-        found, counts = list_rows(connection, wanted), count_rows(connection)
+        counts = count_rows(connection)
     groups = groupby(found.rows, lambda row: (row.gate_id, row.dataset, row.check))
     defaults = {"problem": None, "note": "", "chosen": (), "resolved": None, "reopened": None}
     return render(

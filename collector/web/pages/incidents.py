@@ -7,11 +7,10 @@ from collector.api.replies import status_for
 from collector.api.state import CurrentApp, Person
 from collector.app import App
 from collector.operations.incidents import IncidentReader, OnCall
-from collector.operations.masks import masked
 from collector.operations.registry import Id
 from collector.web.drawings import Drawing, draw
 from collector.web.forms import Sent
-from collector.web.gate_runs import GateRun, runs_of
+from collector.web.gate_runs import masked_runs, runs_of
 from collector.web.incident_response import IncidentResponse
 from collector.web.overrides import retirable, retirement
 from collector.web.rendering import PAGE_SIZE, Before, Opened, redirect, render
@@ -100,7 +99,7 @@ def _page(
             incident=found,
             drawing=None if found.resolved_at or found.gate_ids else _drawing(snapshot, found, opened),
             has_routes=bool(app.config.alerts.routes),
-            gates=[GateRun(masked(app, run.gates)) for run in runs_of(connection, found.gate_ids)],
+            gates=masked_runs(app, runs_of(connection, found.gate_ids)),
             verdicts=[(verdict, verdict.replace("_", " ")) for verdict in ReviewVerdict],
             intervals=list(intervals.items()),
             successor=None if not found.resolved_at else _successor(connection, record),

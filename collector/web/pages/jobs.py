@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import replace
 from datetime import datetime
 from functools import partial
 from typing import Annotated
@@ -15,7 +14,7 @@ from collector.api.state import At, CurrentApp, Person
 from collector.app import App
 from collector.operations.incidents import IncidentReader
 from collector.operations.lineage import Explorer, Owner, Tracer
-from collector.operations.masks import masked
+from collector.operations.masks import masked_trace
 from collector.operations.names import job_id_named
 from collector.operations.registry import Offset, Required, Search
 from collector.operations.statuses import JobStatus
@@ -145,7 +144,7 @@ def _page(
             job=summarise_job(snapshot, job_id),
             missed=missed_among(snapshot, [record.scheduled_by] if record.scheduled_by else []),
             record=record,
-            trace=replace(answer, causes=masked(app, answer.causes)),
+            trace=masked_trace(app, answer),
             longest=max(lengths, default=None),
             found=list_runs(snapshot, [job_id], Paging(RUNS_LISTED, offset)),
             offset=offset,
