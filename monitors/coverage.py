@@ -62,7 +62,9 @@ def idle_patterns(connection: Connection, watched: WatchedWarehouse) -> list[str
     poll = last_poll(connection, watched.name)
     patterns = watched.warehouse.watch.tables if poll and poll.read_at else None
     tables = [parts_of(row) for row in watched.rows(connection)] if patterns else []
-    return [each for each in patterns or () if not any(matches_pattern(each, parts) for parts in tables)]
+    return [
+        pattern for pattern in patterns or () if not any(matches_pattern(pattern, parts) for parts in tables)
+    ]
 
 
 def warehouse_advice(connection: Connection, warehouses: Mapping[str, WarehouseConfig]) -> list[Advice]:

@@ -150,7 +150,10 @@ class Pruner:
         row, defined = observations.c, slo_definitions.c
         longest = select(defined.dataset, defined.indicator, func.max(defined.window_us))
         windows = {
-            (a, b): us for a, b, us in self._read(longest.group_by(defined.dataset, defined.indicator))
+            (dataset, indicator): window_us
+            for dataset, indicator, window_us in self._read(
+                longest.group_by(defined.dataset, defined.indicator)
+            )
         }
         deleted = 0
         for dataset, indicator in self._read(select(row.dataset, row.indicator).distinct()):

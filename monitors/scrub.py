@@ -47,7 +47,6 @@ TIMED = ("freshness", "age")
 _KEY = key_of("masked columns")
 _IS_MARKER = check_memories.c.check_key == _KEY
 
-PAGE = 500
 # These quote producers' error messages, and no rebuild writes them again.
 JSON_COLUMNS = (incidents.c.body, outbox.c.payload, gate_runs.c.body)
 TEXT_COLUMNS = (incident_entries.c.note, observations.c.detail)
@@ -332,7 +331,7 @@ def _change(connection: Connection, table: Table, row: Any, values: dict[str, An
 
 def _rewrite(connection: Connection, column: Column[Any], clean: Callable[[str], str]) -> int:
     keys, changed = list(column.table.primary_key), 0
-    query = select(column, *keys).where(column.is_not(None)).order_by(*keys).limit(PAGE)
+    query = select(column, *keys).where(column.is_not(None)).order_by(*keys).limit(ROWS_PER_WRITE)
     page = connection.execute(query).all()
     while page:
         for text, *key in page:

@@ -69,7 +69,8 @@ Duration = Annotated[timedelta, BeforeValidator(_duration)]
 Cadence = Annotated[Duration, AfterValidator(_not_zero)]
 ZoneName = Annotated[str, AfterValidator(_zone)]
 Text = Annotated[str, Field(min_length=1)]
-OneOrMore = Annotated[tuple[Text, ...], BeforeValidator(as_list), Field(min_length=1)]
+Names = Annotated[tuple[Text, ...], BeforeValidator(as_list)]
+OneOrMore = Annotated[Names, Field(min_length=1)]
 Timestamp = Annotated[
     datetime, BeforeValidator(lambda value: parse_timestamp(value) if isinstance(value, str) else value)
 ]

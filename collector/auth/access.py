@@ -195,7 +195,7 @@ class Access:
 
     def check(self, config: Config) -> None:
         has_tokens = self.needs_token or bool(config.access.tokens)
-        check_sign_in(is_offered=any(each.sign_in for each in config.airflow), has_tokens=has_tokens)
+        check_sign_in(is_offered=any(instance.sign_in for instance in config.airflow), has_tokens=has_tokens)
 
     @property
     def needs_token(self) -> bool:

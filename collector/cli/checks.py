@@ -71,8 +71,6 @@ def backtest(
 
     answer = source.call(Checks.backtest, dataset, start, end, check)
     source.show(answer, lambda _: _print_backtest(answer, every_bucket=every_bucket))
-    # A fault in the past is the answer that was asked for, and no failure of the present.
-    raise typer.Exit(Exit.FINE)
 
 
 @with_source

@@ -167,7 +167,7 @@ def serve(
         store = await_store(db)
         has_tokens = bool(token or loaded.access.tokens or list_tokens(store))
         check_exposure(host, has_tokens=has_tokens, allow_open=allow_unauthenticated)
-        check_sign_in(is_offered=any(each.sign_in for each in loaded.airflow), has_tokens=has_tokens)
+        check_sign_in(is_offered=any(instance.sign_in for instance in loaded.airflow), has_tokens=has_tokens)
         held.enter_context(sole_server(store, "Stop it first: a SQLite file has one server."))
         listener = early or held.enter_context(listen(host, port))
         address = address_of(listener)

@@ -52,7 +52,7 @@ def ingest(
         raise InputError("Name a file or a folder to read, or pipe events in.")
     source = Source(url=url, db=db, config=config)
     work = Import(source, namespace, job_namespace)
-    work.read(paths or [Path("-")])
+    work.read(paths or [STREAM])
     if not url:
         source.app.record()
         link_parsed_inputs(source.app.store)

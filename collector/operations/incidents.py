@@ -121,7 +121,7 @@ class OnCall:
     @operation("GET", "/incidents/{incident_id}")
     def incident(self, incident_id: Id) -> IncidentDetail:
         with self.app.store.read() as connection:
-            return IncidentReader(connection, clock.now()).brief(find_incident(connection, incident_id))
+            return IncidentReader(connection, clock.now()).detail_of(find_incident(connection, incident_id))
 
     @operation("POST", "/incidents/{incident_id}/{action}", name="step")
     def act(
@@ -217,7 +217,7 @@ class IncidentReader:
         self._connection, self._now = connection, now
         self.silences = silences_at(connection, now)
 
-    def brief(self, answer: IncidentAnswer) -> IncidentDetail:
+    def detail_of(self, answer: IncidentAnswer) -> IncidentDetail:
         record = incident_with_id(self._connection, answer.id)
         fault_lasts = record.dismissed and any(incident.id == answer.id for incident in self.lasting.values())
         silences = [
@@ -244,7 +244,11 @@ class IncidentReader:
     def concerning(self, is_wanted: Callable[[Incident], bool]) -> list[IncidentDetail]:
         """Among the open ones, and those whose fault lasts. Newest first."""
         wanted = (incident.id for incident in reversed(self.lasting.values()) if is_wanted(incident))
-        return [self.brief(find_incident(self._connection, each)) for each in wanted if each]
+        return [
+            self.detail_of(find_incident(self._connection, incident_id))
+            for incident_id in wanted
+            if incident_id
+        ]
 
     def board(self, listed: list[IncidentAnswer], sweep_every: timedelta) -> Board:
         swept_at = Watermarks(self._connection).get("swept")
@@ -254,8 +258,11 @@ class IncidentReader:
             if incident.dismissed and incident.id and not incident.merged_into
         ]
         return Board(
-            [self.brief(answer) for answer in listed],
-            [self.brief(find_incident(self._connection, incident_id)) for incident_id in reversed(dismissed)],
+            [self.detail_of(answer) for answer in listed],
+            [
+                self.detail_of(find_incident(self._connection, incident_id))
+                for incident_id in reversed(dismissed)
+            ],
             swept_at,
             swept_at is not None and self._now - swept_at < SWEEPS_MISSED * sweep_every + SWEEP_SLACK,
         )

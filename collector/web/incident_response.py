@@ -55,9 +55,9 @@ class IncidentResponse:
                     != table.namespace
                 }
             own = (
-                f"{each.check}: {each.message}"
-                for each in results
-                if each.check == self.incident.cause.check and each.warehouse not in others
+                f"{result.check}: {result.message}"
+                for result in results
+                if result.check == self.incident.cause.check and result.warehouse not in others
             )
             self._note("\n".join(filter(None, ("Checked again.", *own, self.text))))
         else:
@@ -65,7 +65,7 @@ class IncidentResponse:
         return self.incident.id
 
     def _step(self, action: IncidentAction) -> int:
-        verdict = next((each for each in ReviewVerdict if each == self.sent.get("verdict")), None)
+        verdict = next((known for known in ReviewVerdict if known == self.sent.get("verdict")), None)
         try:
             done = OnCall(self.app).act(
                 self.incident.id, action, note=self.text or None, by=self.person, verdict=verdict

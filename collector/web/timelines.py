@@ -43,10 +43,12 @@ class Week:
 def week_of(incidents: Sequence[Incident], now: datetime) -> Week:
     """Of too many to draw, pages come first, and then the newest. All are counted."""
     starts = [now - WEEK + day * DAY for day in range(WEEK.days)]
-    days = [(start, sum(start < each.opened_at <= start + DAY for each in incidents)) for start in starts]
-    drawn = sorted(incidents, key=lambda each: (each.severity is Severity.PAGE, each.opened_at))[-MOST_BARS:]
-    drawn.sort(key=lambda incident: incident.opened_at)
-    return Week(Axis(now - WEEK, now), days, [(each, heading_of(each)) for each in drawn], len(incidents))
+    openings = [incident.opened_at for incident in incidents]
+    days = [(start, sum(start < opened_at <= start + DAY for opened_at in openings)) for start in starts]
+    ranked = sorted(incidents, key=lambda incident: (incident.severity is Severity.PAGE, incident.opened_at))
+    drawn = sorted(ranked[-MOST_BARS:], key=lambda incident: incident.opened_at)
+    headed = [(incident, heading_of(incident)) for incident in drawn]
+    return Week(Axis(now - WEEK, now), days, headed, len(incidents))
 
 
 def axis_of(eta: Eta) -> Axis | None:

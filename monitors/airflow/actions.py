@@ -15,6 +15,7 @@ from monitors.airflow.answers import (
     ENDED,
     FAILED,
     QUEUED,
+    REMOVED,
     RUNNING,
     SKIPPED,
     SUCCESS,
@@ -112,7 +113,7 @@ class Clear(Request):
         # One downstream may still wait for another failed task, which is a later step.
         own = [task for task in tasks if task.task_id == self.action.child]
         if wrong := [task for task in tasks if task.state == FAILED] or [
-            task for task in own if task.state not in (SUCCESS, SKIPPED, "removed")
+            task for task in own if task.state not in (SUCCESS, SKIPPED, REMOVED)
         ]:
             states = [f"{task} is {task.state or 'not started'}" for task in wrong]
             raise StepError(f"In the run {self.action.run}, {listed(states, MOST_NAMED)}.")

@@ -117,7 +117,7 @@ class Airflow:
             while offset < total:
                 answer = self.post(path, dict[str, Any], page_offset=offset, page_limit=PAGE, **body)
                 page = _read(answer.get(key), list[item], path)  # type: ignore[valid-type]
-                found |= {identity(each): each for each in page}
+                found |= {identity(entry): entry for entry in page}
                 offset += len(page)
                 total = _read(answer.get("total_entries"), int, path) if page else 0
             if len(found) >= offset:

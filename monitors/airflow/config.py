@@ -5,9 +5,9 @@ from datetime import timedelta
 from typing import Annotated, Self
 from urllib.parse import urlsplit
 
-from pydantic import BeforeValidator, Field, SecretStr, field_validator, model_validator
+from pydantic import Field, SecretStr, field_validator, model_validator
 
-from monitors.validation import Cadence, Duration, Section, Text, as_list
+from monitors.validation import Cadence, Duration, Names, Section, Text
 
 
 class AirflowConfig(Section):
@@ -22,7 +22,7 @@ class AirflowConfig(Section):
     history: Duration = timedelta(days=30)
     repair: bool = False
     sign_in: bool = False
-    writers: Annotated[tuple[Text, ...], BeforeValidator(as_list)] = ()
+    writers: Names = ()
 
     @field_validator("url")
     @classmethod

@@ -91,7 +91,7 @@ class RunWriter:
     timetable: Serialised | None
 
     def start(self, at: datetime) -> Json:
-        present = {each.task_id: each for each in self.instances if each.state != REMOVED}
+        present = {task.task_id: task for task in self.instances if task.state != REMOVED}
         structure = {
             task_id: {
                 "downstream_task_ids": sorted(
@@ -104,8 +104,8 @@ class RunWriter:
         return self._of_dag("START", at, {}, {"airflow": {"tasks": structure}})
 
     def end(self, at: datetime) -> Json:
-        by_state = sorted(self.instances, key=lambda each: WORST_FIRST.get(each.state or "", 2), reverse=True)
-        states = {each.task_id: each.state for each in by_state}
+        by_state = sorted(self.instances, key=lambda task: WORST_FIRST.get(task.state or "", 2), reverse=True)
+        states = {task.task_id: task.state for task in by_state}
         facets: Json = {"airflowState": {"dagRunState": self.run.state, "tasksState": states}}
         if self.run.state == FAILED and {FAILED, UPSTREAM_FAILED}.isdisjoint(states.values()):
             facets["errorMessage"] = _error(TIMED_OUT if self.details.dag_run_timeout else MARKED_FAILED)

@@ -16,7 +16,7 @@ from lineage.schedules.sources import reported_timetable
 from lineage.settings import Settings
 from lineage.snapshot import Snapshot, open_snapshot
 from monitors.airflow import queries
-from monitors.airflow.answers import UP_FOR_RETRY, Dag, DagDetails, DagRun, Task, TaskInstance
+from monitors.airflow.answers import FAILED, UP_FOR_RETRY, Dag, DagDetails, DagRun, Task, TaskInstance
 from monitors.airflow.client import Airflow, AirflowError
 from monitors.airflow.events import Json, RunWriter, Sender
 from monitors.airflow.lost_events import LostEvents
@@ -133,7 +133,7 @@ class Filler:
         """Airflow calls a try failed even if a retry followed."""
         for tried in queries.tries_of(self.airflow, task):
             if tried.state and (tried.try_number < task.try_number or task.state is None):
-                is_retried = tried.state == "failed" and tried.try_number <= tried.max_tries
+                is_retried = tried.state == FAILED and tried.try_number <= tried.max_tries
                 yield structs.replace(tried, state=UP_FOR_RETRY) if is_retried else tried
 
     def _timetable(self, snapshot: Snapshot, run: DagRun, details: DagDetails) -> Serialised | None:

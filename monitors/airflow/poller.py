@@ -157,7 +157,9 @@ class Poller:
                 for dag_id in paused
                 if not latest_run(snapshot, filler.sender.job_of(dag_id).key, snapshot.at)
             ]
-        progress.import_errors = {each.filename: last_line(each.stack_trace) for each in situation.failures}
+        progress.import_errors = {
+            failure.filename: last_line(failure.stack_trace) for failure in situation.failures
+        }
         if changed:
             with filler.store.write() as connection:
                 record_states(connection, changed, now)

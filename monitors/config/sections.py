@@ -29,7 +29,7 @@ from monitors.checks.calendars import Calendar, DaysOff
 from monitors.config.check_types import AnyCheck
 from monitors.kafka.config import KafkaConfig
 from monitors.slos.objectives import SloConfig
-from monitors.validation import Cadence, Duration, OneOrMore, Section, Text, ZoneName, as_list
+from monitors.validation import Cadence, Duration, Names, OneOrMore, Section, Text, ZoneName, as_list
 from monitors.warehouses.registry import WarehouseConfig
 
 SHORTEST_TOKEN = 16
@@ -39,8 +39,6 @@ USUAL_PATH = "/api/v1/lineage"
 LONGEST_PAUSE = timedelta(hours=6)
 
 USUAL_CADENCE = timedelta(minutes=15)
-
-Names = Annotated[tuple[Text, ...], BeforeValidator(as_list)]
 
 
 class AccessConfig(Section):
@@ -179,9 +177,6 @@ class RetentionConfig(Section):
         return min(LONGEST_PAUSE, min(limits) / 2) if limits else None
 
 
-Tables = Annotated[tuple[Text, ...], BeforeValidator(as_list)]
-
-
 class JobConfig(Section):
     namespace: Text
     name: Text
@@ -190,8 +185,8 @@ class JobConfig(Section):
     timezone: ZoneName = "UTC"
     grace: Duration | None = None
     owner: Text | None = None
-    inputs: Tables | None = None
-    outputs: Tables | None = None
+    inputs: Names | None = None
+    outputs: Names | None = None
     partitioned: bool | None = None
 
     @cached_property

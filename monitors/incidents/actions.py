@@ -86,11 +86,11 @@ def act(
             action, f"{action}d"
         )
         recent = (
-            each
-            for each in timeline_of(connection, incident.id or incident_id)
-            if entry.at - each.at < REPEATED_WITHIN
+            (earlier.action, earlier.by, earlier.note)
+            for earlier in timeline_of(connection, incident.id or incident_id)
+            if entry.at - earlier.at < REPEATED_WITHIN
         )
-        if (done, entry.by, entry.note) not in ((each.action, each.by, each.note) for each in recent):
+        if (done, entry.by, entry.note) not in recent:
             add_entry(connection, incident.id, TimelineEntry(entry.at, done, entry.by, entry.note))
     return incident.id or incident_id
 

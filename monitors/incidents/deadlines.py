@@ -145,8 +145,12 @@ class DeadlineFaults:
             if fault.job and not fault.check and not (fault.is_partition and eta.expected_at)
         )
         # It stays with the incident that has it, for as long as that lasts.
-        holders = (self._holders[each] for each in (*explaining, before) if each and each in self._holders)
-        holder = next((each for each in holders if each.kind is not SubjectKind.DEADLINE), own)
+        holders = (
+            self._holders[subject]
+            for subject in (*explaining, before)
+            if subject and subject in self._holders
+        )
+        holder = next((root for root in holders if root.kind is not SubjectKind.DEADLINE), own)
         if holder == own and isinstance(shared := self._found.faults.get(own), OpenFault):
             shared.report.datasets.append(eta.dataset)
         elif holder == own:

@@ -168,7 +168,9 @@ def _report(silence: SilentScheduler) -> FaultReport:
         cause=replace(reports[0].cause, message=message, fixed=silence.back_at is not None),
         datasets=list(dict.fromkeys(dataset for report in reports for dataset in report.datasets)),
         rerun=list(plan),
-        exposures=list({each.consumer: each for report in reports for each in report.exposures}.values()),
+        exposures=list(
+            {exposure.consumer: exposure for report in reports for exposure in report.exposures}.values()
+        ),
         actions=list(plan.values()),
         symptoms=sorted({*silence.members, *(symptom for report in reports for symptom in report.symptoms)}),
         silence=silence,

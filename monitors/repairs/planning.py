@@ -57,7 +57,9 @@ def plan_repair(
         raise InputError(f"Incident {incident.id} is resolved, so there is nothing to repair.")
     with ExitStack() as stack:
         allowed = {
-            each.namespace: stack.enter_context(closing(connect(each))) for each in instances if each.repair
+            instance.namespace: stack.enter_context(closing(connect(instance)))
+            for instance in instances
+            if instance.repair
         }
         _describe(steps, allowed)
     plan = f"{key_of(*(f'{step.action} {step.description}' for step in steps)) % 2**48:012x}"

@@ -26,7 +26,7 @@ class RepairRunner:
     def __init__(
         self, instances: Sequence[AirflowConfig], connect: Callable[[AirflowConfig], Airflow] = Airflow
     ) -> None:
-        self._allowed = {each.namespace: connect(each) for each in instances if each.repair}
+        self._allowed = {instance.namespace: connect(instance) for instance in instances if instance.repair}
 
     def advance_all(self, store: Store, clock: Callable[[], datetime]) -> None:
         with store.read() as connection:
@@ -86,7 +86,7 @@ class _Move:
         return self._save(f"{name} has succeeded.")
 
     def _send(self, request: Request, step: RepairStep, note: str | None = None) -> bool:
-        times = (self._repair.started_at, *(each.ended_at for each in self._repair.steps))
+        times = (self._repair.started_at, *(earlier.ended_at for earlier in self._repair.steps))
         if self._clock() - max(filter(None, times)) > LONGEST_PAUSE:
             raise StepError(STALE)
         request.require_unpaused()

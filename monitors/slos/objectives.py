@@ -140,7 +140,8 @@ def record_definitions(
     }
     if complete:
         wanted |= {
-            key: {k: v for k, v in row.items() if k not in ("id", "set_at")} | {"removed": True}
+            key: {name: value for name, value in row.items() if name not in ("id", "set_at")}
+            | {"removed": True}
             for key, row in latest.items()
             if key not in wanted
         }

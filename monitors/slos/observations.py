@@ -127,11 +127,8 @@ def sample(
             if objective.slo.indicator == "lineage"
             else _checks(snapshot, objective, start)
         )
-        found += (
-            [Observation(objective.dataset, objective.slo.indicator, start, *measurement)]
-            if measurement
-            else []
-        )
+        if measurement:
+            found.append(Observation(objective.dataset, objective.slo.indicator, start, *measurement))
     return found
 
 

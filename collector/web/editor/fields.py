@@ -138,7 +138,7 @@ def _shown(value: Any, control: Control, column_type: str | None) -> str:
         return ""
     if control == "values":
         return "\n".join(
-            show_value(each, column_type) for each in (value if isinstance(value, list) else [value])
+            show_value(item, column_type) for item in (value if isinstance(value, list) else [value])
         )
     return show_value(value) if control == "value" else str(value).replace("\r\n", "\n").strip()
 

@@ -79,7 +79,7 @@ def _page(
 ) -> Response:
     with app.snapshot(downstream=True) as snapshot:
         connection = snapshot.connection
-        found = IncidentReader(connection, snapshot.now).brief(find_incident(connection, incident_id))
+        found = IncidentReader(connection, snapshot.now).detail_of(find_incident(connection, incident_id))
         # An incident outlives the tables, jobs and SLOs that it names.
         names = {*found.datasets[:MOST_LISTED], *found.recovered[:MOST_LISTED], *found.cause.path}
         record = incident_with_id(connection, found.id)
@@ -95,7 +95,6 @@ def _page(
             request,
             "incident",
             status=status,
-            at=None,
             incident=found,
             drawing=None if found.resolved_at or found.gate_ids else _drawing(snapshot, found, opened),
             has_routes=bool(app.config.alerts.routes),

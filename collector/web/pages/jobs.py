@@ -123,11 +123,11 @@ def _page(
     status: int = 200,
     **outcome: object,
 ) -> Response:
-    name, namespace = asked.name, asked.namespace
+    name, namespace = asked.name, asked.namespace or None
     with app.snapshot(at, downstream=True) as snapshot:
-        job_id = job_id_named(snapshot, name, namespace or None)
+        job_id = job_id_named(snapshot, name, namespace)
         record, latest = run_history(snapshot, job_id), latest_run(snapshot, job_id, snapshot.at)
-        job = find_job(snapshot, name, namespace or None)
+        job = find_job(snapshot, name, namespace)
         answer, grid = trace_job(snapshot, job), grid_of(snapshot, job_id)
         culprits = {job, *(cause.job for cause in answer.causes if cause.job)}
         written = sorted(written_within(snapshot, job_id))

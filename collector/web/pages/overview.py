@@ -32,16 +32,16 @@ def overview(request: Request, app: CurrentApp) -> Response:
     if log.is_empty(app.store) and not (app.config.datasets or app.config.warehouses or app.config.jobs):
         return redirect(request, "setup")
     with app.snapshot(downstream=True) as snapshot:
-        connection, briefer = snapshot.connection, IncidentReader(snapshot.connection, snapshot.now)
+        connection, reader = snapshot.connection, IncidentReader(snapshot.connection, snapshot.now)
         # Sorted before the list is cut, or a flood of warnings would hide an older page.
         unresolved = sorted(
             (
                 incident
-                for incident in reversed(briefer.lasting.values())
+                for incident in reversed(reader.lasting.values())
                 if not (incident.resolved_at or incident.merged_into)
             ),
             key=lambda incident: (
-                briefer.is_silenced(incident),
+                reader.is_silenced(incident),
                 incident.severity is not Severity.PAGE,
                 incident.acknowledged_at is not None,
             ),
@@ -53,7 +53,7 @@ def overview(request: Request, app: CurrentApp) -> Response:
         # An incident that was resolved by hand has made no table ready.
         is_late = {
             canonical(snapshot, risk.dataset): risk.is_late
-            for incident in briefer.lasting.values()
+            for incident in reader.lasting.values()
             for risk in ([] if incident.clear_since else incident.deadlines)
         }
         due = sorted(
@@ -66,9 +66,9 @@ def overview(request: Request, app: CurrentApp) -> Response:
         return render(
             request,
             "overview",
-            board=briefer.board(first, app.config.sweep_every),
+            board=reader.board(first, app.config.sweep_every),
             open_count=len(unresolved),
-            silenced_count=sum(map(briefer.is_silenced, unresolved)),
+            silenced_count=sum(map(reader.is_silenced, unresolved)),
             dataset_counts=count_datasets(snapshot),
             job_counts=count_jobs(snapshot),
             week=week_of(incidents_since(connection, snapshot.now - WEEK), snapshot.now),
@@ -81,7 +81,7 @@ def overview(request: Request, app: CurrentApp) -> Response:
             slos=slos,
             at_risk=[slo for slo in slos if _is_at_risk(slo)],
             coverage=coverage(connection, app.monitors, app.objectives),
-            silences=briefer.silences,
+            silences=reader.silences,
             undelivered=len(undelivered(connection, snapshot.now).deliveries),
             routes=len(app.config.alerts.routes),
         )

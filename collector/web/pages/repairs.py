@@ -45,6 +45,4 @@ def _page(request: Request, app: App, incident_id: int, refusal: InputError | No
     if repair and repair.state is not RepairState.PLANNED:
         return redirect(request, f"incidents/{repair.incident}")
     status, problem = (status_for(refusal), str(refusal)) if refusal else (200, None)
-    return render(
-        request, "repair", status=status, at=None, incident=incident, repair=repair, problem=problem
-    )
+    return render(request, "repair", status=status, incident=incident, repair=repair, problem=problem)

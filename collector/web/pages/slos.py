@@ -53,7 +53,7 @@ def slos(request: Request, app: CurrentApp, at: At) -> Response:
 
 @router.get("/slo")
 def slo(request: Request, app: CurrentApp, at: At, dataset: Required, indicator: Required) -> Response:
-    objective = next((each for each in app.objectives if each.key == (dataset, indicator)), None)
+    objective = next((known for known in app.objectives if known.key == (dataset, indicator)), None)
     if objective is None:
         raise NotFoundError(
             f"The config has no {indicator[:40]} SLO on {dataset[:200]}. It may have been removed."
@@ -73,7 +73,8 @@ def slo(request: Request, app: CurrentApp, at: At, dataset: Required, indicator:
             failures=failures_of(connection, objective, snapshot.now, objective.slo.window, MOST_FAILURES),
             incidents=IncidentReader(connection, snapshot.now).concerning(
                 lambda incident: (
-                    not at and objective.key in ((each.dataset, each.indicator) for each in incident.slos)
+                    not at
+                    and objective.key in ((impact.dataset, impact.indicator) for impact in incident.slos)
                 )
             ),
         )

@@ -9,7 +9,7 @@ from hopwatch_airflow.operators import (
     GateOperator,
     LineageGateOperator,
     ListChecksOperator,
-    require_sound,
+    check_arguments,
 )
 
 LABEL = "{{ task.checks[0] if task.checks else 'all checks' }}"
@@ -39,7 +39,7 @@ def gate_tasks(
 
     It takes the arguments of `GateOperator`. Hopwatch is not asked anything until the DAG runs.
     """
-    require_sound(contract, dataset, mode)
+    check_arguments(contract, dataset, mode)
     if checks is not None and (isinstance(checks, str) or not checks):
         raise ValueError("`checks` must be a list of one or more names. Leave it out to run them all.")
     table, scope = (_take(options, keys) for keys in (WHICH_TABLE, HOW_TO_CHECK))

@@ -42,7 +42,7 @@ def plan_tasks(client: Client, contract: str | None, dataset: str | None, mode: 
         return [{"contract": contract, "checks": None}]
     if not listed["checks"]:
         raise RefusedError(f"{contract or dataset} has no checks to run. Add one, or remove the gate.")
-    return [{"contract": listed["contract"], "checks": [each["check"]]} for each in listed["checks"]]
+    return [{"contract": listed["contract"], "checks": [entry["check"]]} for entry in listed["checks"]]
 
 
 def _level(outcome: Json) -> int:

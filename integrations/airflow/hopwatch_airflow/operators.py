@@ -29,7 +29,7 @@ class HopwatchOperator(BaseOperator):
         **kwargs: Any,
     ) -> None:
         super().__init__(**TASK_DEFAULTS | kwargs)
-        require_sound(contract, dataset, mode)
+        check_arguments(contract, dataset, mode)
         self.contract = contract
         self.dataset = dataset
         self.mode = mode
@@ -137,7 +137,7 @@ class ListChecksOperator(HopwatchOperator):
         return plan_tasks(self.client(), self.contract, self.dataset, self.mode)
 
 
-def require_sound(contract: str | None, dataset: str | None, mode: str) -> None:
+def check_arguments(contract: str | None, dataset: str | None, mode: str) -> None:
     if (contract is None) == (dataset is None):
         raise ValueError("A gate needs either a contract or a dataset, and not both.")
     if mode not in MODES:

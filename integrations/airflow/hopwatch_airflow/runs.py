@@ -40,13 +40,13 @@ def _working_upstream(task: Any) -> set[str]:
     """Looks through empty tasks, which Airflow marks successful without running them."""
     working, seen, waiting = set(), set(), list(task.upstream_list)
     while waiting:
-        if (each := waiting.pop()).task_id in seen:
+        if (upstream := waiting.pop()).task_id in seen:
             continue
-        seen.add(each.task_id)
-        if getattr(each, "inherits_from_empty_operator", False) or getattr(each, "_is_empty", False):
-            waiting.extend(each.upstream_list)
+        seen.add(upstream.task_id)
+        if getattr(upstream, "inherits_from_empty_operator", False) or getattr(upstream, "_is_empty", False):
+            waiting.extend(upstream.upstream_list)
         else:
-            working.add(each.task_id)
+            working.add(upstream.task_id)
     return working
 
 
@@ -55,7 +55,7 @@ def _states(context: Any, tasks: set[str]) -> list[tuple[str, str]]:
     if not tasks:
         return []
     if hasattr(context["dag_run"], "get_task_instances"):
-        return [(each.task_id, each.state) for each in context["dag_run"].get_task_instances()]
+        return [(other.task_id, other.state) for other in context["dag_run"].get_task_instances()]
     by_run = instance.get_task_states(instance.dag_id, task_ids=sorted(tasks), run_ids=[instance.run_id])
     # A mapped task is listed once per index, as `load_0`.
     return [
