@@ -112,6 +112,11 @@ class Cycle:
         return max(ends) if ends and inf not in ends else None
 
     @property
+    def unreported(self) -> list[Stage]:
+        """The jobs whose run of this cycle only the warehouse has shown."""
+        return [stage for stage, run in self.runs.items() if stage.is_seen_built and run is stage.timings[-1]]
+
+    @property
     def begins_at(self) -> float:
         """Jobs that run all the time, and those of an earlier cycle, do not count."""
         times = (

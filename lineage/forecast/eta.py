@@ -100,7 +100,8 @@ class Forecaster:
             return self._answer(Readiness.UNKNOWN, deadline, self._too_short or "")
         obstacles = self.obstacles(cycle, hopeful=hopeful)
         if cycle.ready_at and not obstacles:
-            return self._ready(cycle, cycle.ready_at, deadline)
+            ready = self._ready(cycle, cycle.ready_at, deadline)
+            return _unconfirmed(ready, cycle.unreported[0].job) if cycle.unreported else ready
         unforeseeable = Readiness.LATE if is_late else Readiness.UNKNOWN
         if obstacles:
             fault = obstacles[0].fault
@@ -227,6 +228,19 @@ class Forecaster:
 
     def _answer(self, status: Readiness, deadline: datetime | None, message: str) -> Eta:
         return Eta(shown(self._snapshot, self._dataset), self._snapshot.now, status, deadline, message)
+
+
+def _unconfirmed(ready: Eta, silent: Name) -> Eta:
+    """Anybody may have made the write that the warehouse shows, so only an event makes a table ready."""
+    assert ready.expected_at
+    status = Readiness.ON_TIME
+    if ready.ready_by and ready.ready_by < ready.at:
+        status = Readiness.LATE if ready.expected_at > ready.ready_by else Readiness.UNKNOWN
+    message = (
+        f"It was probably built by {format_timestamp(ready.expected_at)}: the warehouse shows a write, "
+        f"but {silent.name} has not reported yet."
+    )
+    return replace(ready, status=status, message=message)
 
 
 def _quantile(ordered: list[float], share: float) -> float:
