@@ -114,9 +114,8 @@ class IncidentLifecycle:
         incident = incident or self._open(root, report)
         notify_at = incident.notify_at
         if incident.notified is None:
-            notify_at = (
-                (notify_at or self._end_of_wait(incident)) if fault.notifies or _is_measured(slos) else None
-            )
+            is_news = fault.notifies or _does_harm(incident, slos)
+            notify_at = (notify_at or self._end_of_wait(incident)) if is_news else None
         affected = set(report.datasets)
         recovered = [
             name for name in (*incident.recovered, *incident.report.datasets) if name not in affected
@@ -159,7 +158,8 @@ class IncidentLifecycle:
             incident,
             slos=worst_first or incident.slos,
             severity=Severity.PAGE if pages else incident.severity,
-            notify_at=incident.notify_at or (self._end_of_wait(incident) if _is_measured(slos) else None),
+            notify_at=incident.notify_at
+            or (self._end_of_wait(incident) if _does_harm(incident, slos) else None),
         )
 
     def _merge(self, symptom: Incident, root: Subject) -> None:
@@ -231,8 +231,13 @@ def acknowledge(notifier: Notifier, incident: Incident) -> None:
                 notifier.close(member, AlertEvent.ACKNOWLEDGED)
 
 
+def _does_harm(incident: Incident, slos: list[SloImpact]) -> bool:
+    """An old cause is news after all once it burns a budget or endangers a deadline."""
+    return _is_measured(slos) or bool(incident.deadlines)
+
+
 def _is_measured(slos: list[SloImpact]) -> bool:
-    """An old cause is news after all once it burns a budget. Lineage only repeats what the old events say."""
+    """Lineage only repeats what the old events say."""
     return any(slo.indicator != "lineage" for slo in slos)
 
 

@@ -1,5 +1,8 @@
 import pytest
 
+from lineage.forecast.eta import Forecaster
+from lineage.graph.lookup import find_dataset
+from lineage.snapshot import open_snapshot
 from monitors.config.settings import objectives_of
 from monitors.slos.budgets import status_at
 from tests.support.airflow import DAILY, DagRun
@@ -70,6 +73,10 @@ def test_the_warehouse_shows_what_a_silent_dbt_run_has_built(
         invocation = Invocation(24 * day + 2)
         return invocation.model(f"{schema}.staged").model(f"{schema}.mart", [f"{schema}.staged"]).end()
 
+    def readiness(minute):
+        with open_snapshot(deployment.store, deployment.settings, minutes(12, minute)) as snapshot:
+            return Forecaster(snapshot, find_dataset(snapshot, "mart")).current().status
+
     pg = Warehouse(postgres_url)
     schema = f"{pg.engine.url.database}.public"
     pg.table("id int", name="mart")
@@ -81,6 +88,18 @@ def test_the_warehouse_shows_what_a_silent_dbt_run_has_built(
     deployment.watch(minutes(12, 15))
     (stalled,) = deployment.sweep(minutes(12, 105))
     assert len(stalled["incident"]["deadlines"]) == (0 if is_built else 1)
+    if is_built:
+        assert (readiness(105), readiness(125)) == ("on_time", "unknown")
+        deployment.send(build(12))
+        assert readiness(125) == "ready"
+
+
+def test_a_missed_deadline_is_news_although_its_cause_is_old(deployment):
+    deployment.configure(datasets=[READY_BY_FOUR])
+    deployment.send(*(night(day) for day in (6, 7)), night(8, end="FAIL"), arrived=minutes(11, 180))
+    assert deployment.sweep(minutes(11, 180)) == []
+    sent = [message for minute in (125, 130) for message in deployment.sweep(minutes(12, minute))]
+    assert [risk["is_late"] for message in sent for risk in message["incident"]["deadlines"]] == [True]
 
 
 def test_an_event_that_is_a_few_minutes_late_raises_no_warning(deployment):
