@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from inspect import Parameter
 from typing import Annotated, Any, Literal
 
@@ -28,6 +28,7 @@ from lineage.explore.graph import DRAWINGS
 from lineage.explore.listing import DatasetPage
 from monitors.config.sections import Config
 from monitors.contracts.registry import Saved
+from monitors.gates.answers import Gate
 from sql.store import Store
 
 # Each class of operations, with its tag in the API's description.
@@ -101,7 +102,15 @@ def _submit_gate(call: Call) -> Response:
     if call.arguments["request"].contract_text:
         # A contract holds SQL, which would run as the warehouse's user.
         visitor_of(call.request).require(Scope.WRITE)
-    return call.respond()
+    return _show_gate(call)
+
+
+def _show_gate(call: Call) -> Response:
+    gate: Gate = call.answer()
+    # Any table can be named as the staging table, so its rows are for those who may read.
+    if gate.table and Scope.READ not in visitor_of(call.request).scopes:
+        gate = replace(gate, results=[replace(result, sample=None) for result in gate.results])
+    return reply(gate, call.operation.status)
 
 
 # What only HTTP adds to an operation. A responder's further parameters join the route's query.
@@ -110,6 +119,7 @@ RESPONDERS: dict[Callable[..., Any], Callable[..., Response]] = {
     Explorer.graph: _draw_graph,
     Contracts.save: _save_contract,
     Gates.submit: _submit_gate,
+    Gates.gate: _show_gate,
 }
 OTHER_RESPONSES: dict[Callable[..., Any], dict[int | str, dict[str, Any]]] = {
     Explorer.graph: {200: {"content": {"text/plain": {}}}},

@@ -1,10 +1,13 @@
 import json
+from contextlib import closing
 
 import pytest
 
+from sql.store import open_store
 from tests.support.airflow import DagRun
 from tests.support.gates import task
 from tests.support.ports import wait_for
+from tests.support.tokens import bearer, issue
 from tests.support.warehouses import Warehouse
 
 CONTRACT = {
@@ -55,3 +58,16 @@ def test_a_server_finishes_a_gate_that_it_took_before_it_was_killed(hopwatch, co
     answer = hopwatch.json("gate", "t", "--table", "staged", "--mode", "quarantine", "--url", hopwatch.url)
     assert (answer["status"], answer["stop"]) == ("fail", False)
     assert [row["row"] for row in hopwatch.get("quarantine", dataset="t")["rows"]] == [{"id": None}]
+
+
+def test_a_gate_token_gets_no_rows_of_a_table_that_it_names(hopwatch, configured):
+    def sample_for(token):
+        answer = hopwatch.http.get(f"/api/v1/gates/{gate['id']}", headers=bearer(token)).json()
+        return answer["results"] and [answer["results"][0]["sample"]]
+
+    with closing(open_store(hopwatch.environment["HOPWATCH_DB"])) as store:
+        gating, reading = (issue(store, f"may-{scope}", scope) for scope in ("gate", "read"))
+    request = {"dataset": "t", "table": "staged"}
+    gate = hopwatch.serve().http.post("/api/v1/gates", json=request, headers=bearer(gating)).json()
+    assert wait_for(lambda: sample_for(reading)) == [[{"id": None}]]
+    assert sample_for(gating) == [None]
