@@ -19,8 +19,8 @@ from monitors.config.settings import lineage_settings, monitors_of, objectives_o
 from monitors.config.source_freshness import SourceChecks, source_checks
 from monitors.contracts.catalog import load_catalog
 from monitors.contracts.status import with_gaps
-from monitors.scrub import mask_stored_rows
 from monitors.slos.objectives import record_definitions
+from monitors.stored_masks import mask_stored_rows
 from sql.errors import InputError
 from sql.members import is_monitored_by_a_replica
 from sql.store import Store, open_store

@@ -12,7 +12,7 @@ from monitors.checks.masking import masked_row
 from monitors.contracts.status import RuleStatus
 from monitors.gates.answers import Gate
 from monitors.gates.quarantine import QuarantinedRow
-from monitors.scrub import Scrubber, pending_scrubber
+from monitors.stored_masks import Scrubber, pending_scrubber
 
 Item = TypeVar("Item", bound=Cause | CheckResult | Gate | QuarantinedRow | RuleStatus | Symptom)
 
