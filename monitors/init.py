@@ -55,8 +55,8 @@ WATCH = """\
     {off}  tables: [{patterns}]
     {off}  exclude: ["tmp_*", "*_tmp", "*__dbt_backup"]
 """
-METERED = """\
-    # It is off here, because each read of the catalog is billed or wakes the warehouse.
+UNWATCHED = """\
+    # It is off here, because {cost}.
 {watch}    #   every: 6h
 """
 
@@ -109,15 +109,15 @@ def starter_config(
     patterns = (
         [f"{glob.escape(schema)}.*" for schema in schemas] if 0 < len(schemas) <= MAX_SCHEMAS else ["*"]
     )
-    is_metered = warehouse.engine.is_metered
-    watch = WATCH.format(off="# " * is_metered, patterns=", ".join(map(_scalar, patterns)))
+    is_metered, cost = warehouse.engine.is_metered, warehouse.engine.cost_of_watching
+    watch = WATCH.format(off="# " * bool(cost), patterns=", ".join(map(_scalar, patterns)))
     datasets = (_dataset(suggestion, "1d" if is_metered else "1h") for suggestion in found.suggestions)
     return TEMPLATE.format(
         variable=variable,
         deadlines="".join(map(_deadline, deadlines)),
         url=json.dumps(f"${{{variable}{fallback}}}", ensure_ascii=False),
         namespace=_scalar(warehouse.engine.namespace()),
-        watch=METERED.format(watch=watch) if is_metered else watch,
+        watch=UNWATCHED.format(watch=watch, cost=cost) if cost else watch,
         datasets="\n".join(datasets) or "  # No checks to suggest.\n",
     )
 

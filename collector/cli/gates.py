@@ -285,11 +285,8 @@ def _print_gate(answer: "Gate") -> None:
         notes += [row_text(row) for row in result.sample or ()]
         for note in notes:
             say((f"{'':9}{note}", "dim"))
-    decision = (
-        ("Stop. ", "bold red")
-        if answer.stop
-        else ("Go on. ", "yellow" if answer.passed_on_warnings else "green")
-    )
+    is_clean = answer.status == "pass" and not answer.passed_on_warnings
+    decision = ("Stop. ", "bold red") if answer.stop else ("Go on. ", "green" if is_clean else "yellow")
     say(decision, answer.summary, f" Scope: {answer.scope}." if answer.scope else "")
 
 

@@ -59,9 +59,9 @@ def init(
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}. Check --config.") from None
     checked = sum(suggestion.max_age_days is not None for suggestion in found.suggestions)
-    if warehouse.engine.is_metered:
-        say(f"Wrote {path}: it declares daily checks on {counted(checked, 'table')}.")
-        say("Watching is off in it, because this warehouse bills for reading its catalog.")
+    if cost := warehouse.engine.cost_of_watching:
+        say(f"Wrote {path}: it declares checks on {counted(checked, 'table')}.")
+        say(f"Watching is off in it, because {cost}.")
     else:
         watched = counted(len(found.tables), "table")
         say(f"Wrote {path}: it watches {watched}, and declares checks on {checked}.")
@@ -110,8 +110,8 @@ def validate(db: Db = DEFAULT_DB, config: ConfigFile = None) -> None:
             reads = watch.reads_per_day * engine.catalog_queries
             billed = " Each is billed, or keeps the warehouse awake." * engine.is_metered
             say(f"{name}: {reads:,.0f} catalog queries a day for watched tables, {when}.{billed}")
-        elif engine.is_metered:
-            say(f"{name}: no table is watched. Here that costs money, so it takes a `watch` entry.")
+        elif cost := engine.cost_of_watching:
+            say(f"{name}: no table is watched without a `watch` entry, because {cost}.")
 
 
 def serve(

@@ -8,6 +8,7 @@ from sqlalchemy import Connection
 
 from collector.app import App
 from collector.operations.masks import masked
+from monitors.checks.base import CheckStatus
 from monitors.gates.answers import FAILING, VERBS, Gate, GateResult, GateState
 from monitors.gates.queue import find_gate, list_gates
 from sql.errors import NotFoundError
@@ -115,4 +116,4 @@ def _rank(gate: Gate) -> int:
     """A run has not passed until its last gate has."""
     if gate.status in VERBS:
         return list(VERBS).index(gate.status)
-    return len(VERBS) + (gate.state is GateState.DONE)
+    return len(VERBS) + (gate.state is GateState.DONE) + (gate.status is CheckStatus.PASS)

@@ -125,6 +125,13 @@ class Engine:
     def __init__(self, url: URL) -> None:
         self.url = url
 
+    @property
+    def cost_of_watching(self) -> str | None:
+        """Why its tables are watched only on request, if so."""
+        if self.is_metered:
+            return "each read of the catalog is billed or wakes the warehouse"
+        return "a load that starts during a query of ours would fail" if self.locks_out_writers else None
+
     def namespace(self) -> str:
         """As OpenLineage producers would name it."""
         port = self.url.port or self.default_port

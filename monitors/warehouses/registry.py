@@ -129,14 +129,16 @@ class WarehouseConfig(Section):
 
     @model_validator(mode="before")
     @classmethod
-    def _is_unwatched_where_that_harms(cls, entry: object) -> object:
-        if isinstance(entry, dict) and "watch" not in entry:
-            url = entry.get("url")
-            # A bad URL is reported by the checks that follow.
-            with suppress(ValueError):
-                engine = engine_at(url if isinstance(url, SecretStr) else SecretStr(str(url)))
-                if engine.is_metered or engine.locks_out_writers:
-                    return entry | {"watch": {"lineage": False, "loads": False}}
+    def _is_left_alone_where_polls_harm(cls, entry: object) -> object:
+        if not isinstance(entry, dict):
+            return entry
+        url = entry.get("url")
+        # A bad URL is reported by the checks that follow.
+        with suppress(ValueError):
+            engine = engine_at(url if isinstance(url, SecretStr) else SecretStr(str(url)))
+            if engine.cost_of_watching:
+                unwatched = {"lineage": False, "loads": False}
+                return {"watch": unwatched, "dbt_freshness": not engine.locks_out_writers} | entry
         return entry
 
     @model_validator(mode="after")

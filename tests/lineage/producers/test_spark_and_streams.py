@@ -1,8 +1,7 @@
 import pytest
 
-from lineage.snapshot import RUNS
-from lineage.attempts import Run
 from lineage.graph.lookup import find_dataset
+from lineage.snapshot import RUNS
 from lineage.trace.report import trace
 from tests.support.events import MINUTE, dataset, event, parent, run
 from tests.support.exploring import edges, runs

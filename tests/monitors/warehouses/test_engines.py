@@ -102,3 +102,4 @@ def test_duckdb_is_watched_only_on_request(deployment, tmp_path, entry, is_watch
     with deployment.store.read() as connection:
         assert (last_poll(connection, "w") is not None) == is_watched
     assert deployment.config.warehouses["w"].watch.loads == is_watched
+    assert not deployment.config.warehouses["w"].dbt_freshness
