@@ -10,6 +10,7 @@ from lineage.graph.overrides import accepted_intervals, failures_accepted_until,
 from lineage.names import Name
 from lineage.producers.registry import reconciler_of
 from lineage.runs.attempts import is_backfill, period_holder
+from lineage.schedules.sources import Miss
 from lineage.schedules.states import Reason, reasons_since
 from lineage.snapshot import Snapshot
 from lineage.timestamps import format_timestamp
@@ -131,6 +132,8 @@ class Fault:
     bad_content: bool = False
     # For a miss: its runs start on the minute, as those from a crontab do, so it waits for no input.
     goes_by_clock: bool = False
+    # For a writer whose runs have stopped: the first of those that keep failing to start.
+    miss: Miss | None = None
     # Why its scheduler did not start it, where the scheduler was asked.
     reason: Reason | None = None
     # For a miss that a sensor gave up on: the job that it waited for.

@@ -66,7 +66,7 @@ def missed_writes(snapshot: Snapshot, record: WriterRecord, dataset: Name, at: d
             continue
         if miss and (successor := successor_of(snapshot, record, dataset, miss, at)):
             found = [_replaced(missed_fault(snapshot, miss, dataset, child), successor)]
-        faults += found
+        faults += [replace(fault, miss=miss) for fault in found]
     # A job and its parent may both have a schedule. The outer one explains the inner, unless it was learned.
     return sorted(faults, key=lambda fault: fault.breaks)[-1:]
 

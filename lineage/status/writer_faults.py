@@ -24,6 +24,7 @@ from lineage.status.interval_faults import interval_faults, was_made_up, with_in
 from lineage.status.missed_faults import (
     missed_writes,
 )
+from lineage.status.successors import stands_in
 from lineage.status.unsuccessful import failed_run, is_fixed_block, unsuccessful_turns
 from lineage.status.writers import WriterRecord, writer_records
 from lineage.timestamps import EARLIEST, format_timestamp
@@ -40,7 +41,7 @@ def writer_faults(snapshot: Snapshot, dataset: Name, at: datetime, job_id: int |
     ]
     writers = sorted(records, key=lambda record: record.written_at, reverse=True) if faults else []
     still_open = [
-        fault for record, fault in faults if not _is_cleared(snapshot, fault, record, writers, dataset)
+        fault for record, fault in faults if not _is_cleared(snapshot, fault, record, writers, dataset, at)
     ]
     # A run that fails because the job inside it did is no cause of its own.
     wrappers = {outer for fault in still_open if (run := failed_run(fault)) for outer in run.ancestors}
@@ -112,7 +113,12 @@ def _is_late_run(fault: Fault, miss: Fault) -> bool:
 
 
 def _is_cleared(
-    snapshot: Snapshot, fault: Fault, own: WriterRecord, writers: list[WriterRecord], dataset: Name
+    snapshot: Snapshot,
+    fault: Fault,
+    own: WriterRecord,
+    writers: list[WriterRecord],
+    dataset: Name,
+    at: datetime,
 ) -> bool:
     """Whether another job's write settles the matter. The latest writer comes first."""
     since, is_skip = fault.latest_at, fault.kind is CauseKind.SKIPPED
@@ -124,6 +130,9 @@ def _is_cleared(
         if other.write is None or is_backfill(snapshot, other.write.run):
             continue
         if (other is own and not fault.is_partition) or only_empties(snapshot, other.write.run, dataset):
+            continue
+        # One write repairs a failure, but a job that has stopped leaves the table stale again.
+        if fault.miss and not stands_in(snapshot, other.write, own, dataset, fault.miss, at):
             continue
         # Appending after an overwrite does not bring a failure back.
         if is_skip or has_overwritten(snapshot, other.write, dataset, since):
