@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from functools import lru_cache
+from itertools import filterfalse
 from math import inf
 from types import FrameType
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
@@ -127,7 +128,7 @@ def parse_sql(text: str, dialect: str) -> Parsed:
 
 def _appended(writes: "list[exp.Expr]") -> set[str]:
     inserted, changed = set[str](), set[str]()
-    for statement in writes:
+    for statement in filterfalse(_keeps_rows, writes):
         tables = [_dotted(table) for table in _tables(statement)]
         if not tables:
             # A procedure, say, which may change any table.
@@ -136,6 +137,13 @@ def _appended(writes: "list[exp.Expr]") -> set[str]:
             tables if statement.key == "truncatetable" else tables[:1]
         )
     return inserted - changed
+
+
+def _keeps_rows(statement: Any) -> bool:
+    """Whether it is a CREATE that leaves the rows of every existing table as they are."""
+    return statement.key == "create" and (
+        bool(statement.args.get("exists")) or statement.kind not in ("TABLE", "VIEW")
+    )
 
 
 def _is_plain_insert(statement: Any) -> bool:
@@ -161,13 +169,18 @@ def _replaced(statement: Any) -> "list[exp.Table]":
 
     match statement:
         case exp.TruncateTable():
-            return _tables(statement)
+            return [] if statement.find(exp.Partition) else _tables(statement)
         case exp.Delete():
             # BigQuery wants a WHERE, so people write one that is always true.
             where = statement.args.get("where")
-            is_whole = not where or where.this.unnest().sql().replace(" ", "") in ("TRUE", "1=1")
+            is_unfiltered = not where or where.this.unnest().sql().replace(" ", "") in ("TRUE", "1=1")
+            # SQL Server's TOP (n) is parsed as one more table.
+            is_limited = statement.find(exp.Join, exp.Limit, exp.Partition) or any(
+                table.name.lower() == "top" for table in statement.args.get("tables") or ()
+            )
+            is_whole = is_unfiltered and not is_limited
         case exp.Create():
-            is_whole = not statement.args.get("exists")
+            is_whole = not _keeps_rows(statement)
         case exp.Insert():
             is_whole = bool(statement.args.get("overwrite")) and not statement.find(exp.Partition)
         case _:

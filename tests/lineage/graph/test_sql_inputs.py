@@ -60,3 +60,48 @@ def test_sql_that_a_sweep_has_no_time_for_is_a_gap_until_a_later_sweep_links_it(
     with deployment.store.read() as connection:
         (incident,) = open_incidents(connection).values()
     assert [table.name for table in incident.report.datasets] == ["s.raw", "s.mart"]
+
+
+@pytest.mark.parametrize(
+    ("sql", "dialect"),
+    [
+        ("insert into t select * from a; create index i on t (id)", "postgres"),
+        ("create schema t", "postgres"),
+        ("truncate table t partition (day = '1')", "spark"),
+        ("truncate table t with (partitions (2))", "tsql"),
+        ("delete from t partition (p1)", "mysql"),
+        ("delete t from t join s on t.id = s.id", "mysql"),
+        ("delete from t using t join s on t.id = s.id", "mysql"),
+        ("delete from t limit 10", "mysql"),
+        ("delete top (10) from t", "tsql"),
+    ],
+)
+def test_sql_that_keeps_some_rows_replaces_no_table(sql, dialect):
+    parsed = parse_sql(sql, dialect)
+    assert (parsed.error, parsed.replaces) == (None, [])
+
+
+@pytest.mark.parametrize(
+    "sql", ["truncate table t", "delete from t", "delete t from t where 1 = 1", "create view t as select 1"]
+)
+def test_sql_that_keeps_no_rows_replaces_its_table(sql):
+    assert parse_sql(sql, "mysql").replaces == ["t"]
+
+
+def test_a_new_index_does_not_repair_a_failed_load(deployment):
+    indexing = run(3, "tune", [], ["t"], job_facets={"sql": {"query": "create index i on t (id)"}})
+    deployment.send(run(1, "load", [], ["t"]), run(2, "load", [], ["t"], "FAIL"), indexing)
+    assert deployment.status("t", 4) == ("broken", "failed load")
+
+
+@pytest.mark.parametrize(
+    ("setup", "appends"),
+    [
+        ("create table if not exists t (id int)", ["t"]),
+        ("create schema if not exists s", ["t"]),
+        ("create index if not exists i on t (id)", ["t"]),
+        ("create or replace table t (id int)", []),
+    ],
+)
+def test_an_insert_appends_unless_its_setup_empties_the_table(setup, appends):
+    assert parse_sql(f"{setup}; insert into t select * from a", "postgres").appends == appends
