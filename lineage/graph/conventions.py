@@ -1,18 +1,21 @@
 """Tells a developer's or CI's tables without any config, by where the same definitions are built.
 
 A name such as `dbt_alex` or `dev` proves nothing alone: some productions are called that. It counts once the
-same node is also built in a place without such a name.
+same node is also built in a place without such a name, unless only the place so named is built on a schedule.
 """
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from itertools import islice, pairwise
 
 import msgspec
 from sqlalchemy import bindparam, func, select
 
+from lineage.attempts import Run
 from lineage.environments import CI, PRODUCTION, conventional_names, is_pull_request
 from lineage.facts import JobSpec, Role
 from lineage.names import Name, leaf_key, normal_name
+from lineage.runs.history import latest_run, runs_before
 from lineage.snapshot import Snapshot, cached
 from sql.schema import datasets, edges, shapes
 
@@ -22,10 +25,14 @@ ABANDONED_AFTER = timedelta(days=35)
 SPECS_READ = 10
 # With this share of its tables built elsewhere too, a schema's new tables are a developer's as well.
 COPIED_SHARE = 0.25
+# Whether a build is scheduled is read from so many of its first nodes, and so many runs of each.
+NODES_READ, RUNS_READ = 3, 16
+# A schedule shows in this many gaps between starts that equal two others, to within the jitter.
+LEAST_REGULAR_GAPS, MOST_JITTER = 4, timedelta(minutes=5)
 
 _IS_WRITTEN = (edges.c.role == Role.WRITES.value) & (edges.c.first_seen <= bindparam("at"))
 _SPECS = (
-    select(shapes.c.body, edges.c.last_seen)
+    select(shapes.c.body, shapes.c.job_id, edges.c.last_seen)
     .join(edges, edges.c.job_id == shapes.c.job_id)
     .where(edges.c.dataset_key == bindparam("key"), _IS_WRITTEN, shapes.c.first_seen <= bindparam("at"))
     .where(shapes.c.body.contains('"node_id":'))
@@ -57,6 +64,7 @@ class Built:
     # What the name of its target suggests.
     target: str | None
     last_seen: datetime
+    job_ids: frozenset[int]
 
 
 def conventional_environment(snapshot: Snapshot, dataset: Name) -> str:
@@ -140,7 +148,53 @@ def _is_copy_of(snapshot: Snapshot, dataset: Name, other: Name) -> bool:
         return False
     # A target that is not reported may be called anything.
     own_marks = _marks(dataset, own.target if theirs.target else None)
-    return _marks(other, theirs.target if own.target else None).keys() < own_marks.keys()
+    if not _marks(other, theirs.target if own.target else None).keys() < own_marks.keys():
+        return False
+    # Production may be `dbt_acme` while a developer builds in `alex`.
+    return (
+        theirs.target == PRODUCTION or not _is_scheduled(snapshot, dataset) or _is_scheduled(snapshot, other)
+    )
+
+
+def _is_scheduled(snapshot: Snapshot, table: Name) -> bool:
+    """By all that its last build made in its schema, since the table itself may be new."""
+    built = _built(snapshot, table)
+    runs = (latest_run(snapshot, job_id, snapshot.at) for job_id in sorted(built.job_ids if built else ()))
+    return any(
+        _builds_on_schedule(snapshot, run.parent, _schema_of(table))
+        if run.parent
+        else _runs_on_schedule(snapshot, run.job_id)
+        for run in filter(None, runs)
+    )
+
+
+@cached
+def _builds_on_schedule(snapshot: Snapshot, selection: Run, schema: Name) -> bool:
+    def builds_there(node: Run) -> bool:
+        tables = (
+            node.latest(lambda event: event.spec.presumed_output),
+            *(ref.dataset for ref in node.outputs),
+        )
+        return schema in map(_schema_of, filter(None, tables))
+
+    nodes = islice(filter(builds_there, selection.children), NODES_READ)
+    return any(_runs_on_schedule(snapshot, node.job_id) for node in nodes)
+
+
+def _runs_on_schedule(snapshot: Snapshot, job_id: int) -> bool:
+    """Whether another job has lately started it, or most of its runs have begun at regular times."""
+    known: dict[int, bool] = snapshot.lasting.setdefault(_runs_on_schedule, {})
+    if job_id not in known:
+        parents = (run.parent for run in islice(runs_before(snapshot, job_id, snapshot.at), RUNS_READ))
+        selections = list(filter(None, parents))
+        starts = sorted({selection.started_at for selection in selections})
+        gaps = [later - earlier for earlier, later in pairwise(starts)]
+        regular = sum(
+            sum(abs(gap - other) <= min(gap / 50, MOST_JITTER) for other in gaps) > 2 for gap in gaps
+        )
+        is_nested = any(selection.parent_link for selection in selections)
+        known[job_id] = is_nested or regular >= max(LEAST_REGULAR_GAPS, len(gaps) / 2)
+    return known[job_id]
 
 
 @cached
@@ -195,5 +249,6 @@ def _built(snapshot: Snapshot, dataset: Name) -> Built | None:
         # One build of a table under production's target outweighs those under any other name.
         target = PRODUCTION if PRODUCTION in targets else next(iter(targets), None)
         last_seen = min(snapshot.at, max((row.last_seen for row in rows), default=snapshot.at))
-        known[dataset] = Built(specs[0].node_id, target, last_seen) if specs else None
+        job_ids = frozenset(row.job_id for row in rows)
+        known[dataset] = Built(specs[0].node_id, target, last_seen, job_ids) if specs else None
     return known[dataset]

@@ -1,13 +1,16 @@
 """Environments without any config."""
 
+from datetime import timedelta
+
 import pytest
 
 from lineage.graph.environments import environment_of_run, is_development_run
 from lineage.names import Name
 from lineage.runs.history import latest_run
 from lineage.status.refresh import pending_statuses
+from tests.support.airflow import DagRun
 from tests.support.dbt import MODES, Project
-from tests.support.events import NAMESPACE
+from tests.support.events import NAMESPACE, parent
 
 FAILURE = {"stg": "error", "mart": "skipped"}
 
@@ -119,3 +122,49 @@ def test_all_is_worked_out_anew_only_when_a_stored_table_moves(deployment, shop,
     deployment.send(shop.invoke(2, schema=second))
     with deployment.snapshot(3) as snapshot:
         assert pending_statuses(snapshot).is_complete == is_complete
+
+
+def nightly(shop, days, **place):
+    return [shop.invoke(24 * day + 2, **place) for day in days]
+
+
+def under_airflow(events, time):
+    dag_run = DagRun("d", time).task("dbt", time, lasts=timedelta(minutes=30))
+    for event in events:
+        if "run" in event and event["job"]["name"] == "dbt-run-shop":
+            event["run"]["facets"] = event["run"]["facets"] | parent(dag_run.last_task[0])
+    return dag_run.events + events
+
+
+@pytest.mark.parametrize("place", [{"schema": "dbt_acme"}, {"database": "dev"}])
+def test_a_scheduled_build_is_no_copy_of_one_by_hand(deployment, shop, place):
+    deployment.send(*nightly(shop, range(5), **place), shop.invoke(110, schema="alex"))
+    assert deployment.sweep(111) == []
+    deployment.send(shop.invoke(122, FAILURE, **place))
+    assert (len(deployment.sweep(123)), last_invocation(deployment, 123)) == (1, ("production", False))
+
+
+def test_a_new_model_of_a_scheduled_build_is_no_copy_either(deployment, shop):
+    deployment.send(*nightly(shop, range(5), schema="dbt_acme"))
+    shop.reads["new"] = ["mart"]
+    deployment.send(shop.invoke(110, schema="alex"))
+    deployment.send(shop.invoke(122, {"stg": 10, "mart": 10, "new": "error"}, schema="dbt_acme"))
+    assert len(deployment.sweep(123)) == 1
+
+
+def test_a_build_under_airflow_is_no_copy_of_one_by_hand(deployment, shop):
+    deployment.send(
+        shop.invoke(1, schema="alex"), under_airflow(shop.invoke(2, FAILURE, schema="dbt_acme"), 2)
+    )
+    assert len(deployment.sweep(3)) == 1
+
+
+def test_a_scheduled_copy_of_a_scheduled_build_alerts_nobody(deployment, shop):
+    deployment.send(*nightly(shop, range(5)), under_airflow(shop.invoke(100, FAILURE, schema="dev"), 100))
+    assert deployment.sweep(101) == []
+
+
+def test_a_developer_who_builds_every_morning_has_no_schedule(deployment, shop):
+    mornings = [shop.invoke(hour, schema="dbt_alex") for hour in (9, 33.5, 57.2, 81, 105.9, 129.1)]
+    deployment.send(shop.invoke(1), *mornings, shop.invoke(153, FAILURE, schema="dbt_alex"))
+    assert last_invocation(deployment, 154) == ("dev", True)
