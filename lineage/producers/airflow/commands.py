@@ -191,6 +191,14 @@ def _is_called_skipped(place: JobRun, dag_run: Run | None) -> bool:
     return state in (None, Outcome.BLOCKED) and end.detail.was_stopped
 
 
+def is_partly_skipped(place: JobRun, dag_run: Run) -> bool:
+    """Whether the task is to be rerun for a skip, though some of its map indexes may have loaded rows."""
+    return _outcome_at(place) is Outcome.SKIPPED and any(
+        attempt.run.map_index is not None and attempt.outcome is Outcome.SUCCEEDED
+        for attempt in attempts_in_all_passes(dag_run, place.job.name)
+    )
+
+
 def failed_triggered_run(place: JobRun) -> Run | None:
     started = (child for task in _runs_at(place) for child in task.children if child.kind is JobKind.DAG)
     is_failed = place.job.name != place.run.spec.handle.get("dag") and _outcome_at(place) is Outcome.FAILED

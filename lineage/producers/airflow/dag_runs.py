@@ -103,6 +103,24 @@ def attempts_in_all_passes(dag_run: Run, task: str) -> list[Attempt]:
     return sorted(attempts, key=lambda attempt: attempt.event.order)
 
 
+def _runs_in_all_passes(dag_run: Run, task: str) -> list[Run]:
+    passes = (dag_run, *_earlier_passes(dag_run))
+    return [run for dag_pass in passes for run in dag_pass.children_by_name.get(task, ())]
+
+
+@cached
+def reported_index(dag_run: Run, task: str) -> int | None:
+    """The map index whose state the DAG run gives as the whole task's: the last, if that has surely run."""
+    order = task_order(dag_run)
+    if task not in order or (dag_run.period and dag_run.period.rerun and not _earlier_passes(dag_run)):
+        return None
+    # In a mapped group, one index can be skipped by the task before it, and then sends nothing.
+    before = (run for other in order.predecessors(task) for run in _runs_in_all_passes(dag_run, other))
+    if any(run.map_index is not None for run in before):
+        return None
+    return max((run.map_index or 0 for run in _runs_in_all_passes(dag_run, task)), default=None)
+
+
 def latest_attempts(history: History, job_id: int, until: datetime | None) -> Iterator[Attempt]:
     return (run.attempts[event] for event, run in history.events(job_id, until) if event in run.attempts)
 
@@ -235,8 +253,7 @@ def failed_unheard(closing: Attempt) -> list[str]:
     order = task_order(dag_run)
 
     def runs_of(task: str) -> list[Run]:
-        passes = (dag_run, *_earlier_passes(dag_run))
-        return [run for each in passes for run in each.children_by_name.get(task, ())]
+        return _runs_in_all_passes(dag_run, task)
 
     def is_clean(task: str) -> bool:
         ends = (run.ends[-1].state if run.ends else None for run in runs_of(task))

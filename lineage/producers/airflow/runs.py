@@ -24,6 +24,7 @@ from lineage.producers.airflow.commands import (
     backfill_step,
     clear_step,
     failed_triggered_run,
+    is_partly_skipped,
     start_step,
     trigger_to_repeat,
     version_of,
@@ -36,6 +37,7 @@ from lineage.producers.airflow.dag_runs import (
     failed_unheard,
     failing_tasks,
     latest_attempts,
+    reported_index,
     silent_tasks,
     task_order,
 )
@@ -47,6 +49,7 @@ from lineage.timestamps import LATEST
 # How many of a DAG's latest runs suggest which branch a run without a closing event took.
 NEIGHBOURING_RUNS = 3
 STILL_OPEN = "The DAG run is still open, and goes on by itself once its tasks can start."
+CLEAR_SKIPPED = "On Airflow's pages, clear only the map indexes that were skipped. A command would clear all."
 MARK_TRIGGER = "Once {} has succeeded, mark this task successful. A clear would run all of that DAG again."
 
 
@@ -168,6 +171,8 @@ class AirflowRuns(Reconciler):
         if (triggered := failed_triggered_run(place)) and not trigger_to_repeat(triggered):
             note = MARK_TRIGGER.format(triggered.job.name)
             return Step(place.job, None, note)
+        if dag_run and is_partly_skipped(place, dag_run):
+            return Step(place.job, None, CLEAR_SKIPPED)
         clear, version = what_to_clear(place, dag, dag_run), version_of(run)
         step = clear_step(clear, period, version)
         repeats = also_repeated(clear, period, version, dag_run) if dag_run else []
@@ -210,11 +215,20 @@ def _listing(closing: Attempt, outcomes: dict[str, Outcome]) -> Attempt:
 
 
 def _task_state(attempt: Attempt) -> Outcome | None:
-    """What the DAG run's closing event says. It has one state for all indexes of a mapped task."""
-    dag_run = attempt.run.parent if attempt.run.map_index is None else None
-    for end in dag_run.ends if dag_run else ():
+    """What the DAG run's closing event says. Of a mapped task, only a skip is taken from it."""
+    task, dag_run = attempt.run, attempt.run.parent
+    if dag_run is None:
+        return None
+    for end in dag_run.ends:
         if end.event_time >= attempt.started_at and end.detail.child_outcomes:
-            return end.detail.child_outcomes.get(attempt.run.job.name)
+            state = end.detail.child_outcomes.get(task.job.name)
+            if task.map_index is None:
+                return state
+            # A polled end calls a task skipped only if all its indexes were.
+            is_skipped = state is Outcome.SKIPPED and (
+                end.spec.is_polled or task.map_index == reported_index(dag_run, task.job.name)
+            )
+            return state if is_skipped else None
     return None
 
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+from lineage.producers.airflow.events import POLLED_PRODUCER
 from tests.support.airflow import DagRun
 from tests.support.events import run
 
@@ -100,3 +101,47 @@ def test_the_end_of_a_map_index_may_arrive_after_that_of_its_dag_run(deployment,
     )
     deployment.send(dag.end(1.2, each="success"))
     assert [time for time in (1.21, 1.3) if deployment.sweep(time)] == [told_at] * bool(told_at)
+
+
+def mapped(time, tables, state, order=None, **options):
+    """Whether an index has loaded or has skipped itself, it sends the same events."""
+    dag = DagRun("d", time, order or {"load": []}, **options)
+    for index, table in enumerate(tables):
+        dag.task("load", time + index / 100, [], [table], index=index)
+    return dag.end(time + 0.5, load=state)
+
+
+def test_the_last_map_index_has_loaded_nothing_if_its_task_is_called_skipped(deployment):
+    deployment.send(mapped(1, "ab", "success"), mapped(2, "ab", "skipped"), mapped(4, "ab", "success"))
+    assert deployment.status("a", 3) == deployment.status("b", 5) == ("healthy",)
+    assert (deployment.status("b", 3), deployment.sweep(3)) == (("at_risk", "skipped d.load"), [])
+
+
+def test_a_polled_end_calls_a_task_skipped_only_if_every_map_index_was(deployment):
+    *events, end = mapped(2, "ab", "skipped")
+    deployment.send(mapped(1, "ab", "success"), events, end | {"producer": POLLED_PRODUCER})
+    assert deployment.status("a", 3) == ("at_risk", "skipped d.load")
+
+
+def test_a_skipped_map_index_clears_no_failure(deployment):
+    failed = DagRun("d", 1, {"load": []}).task("load", 1, [], ["t"], "FAIL", index=0).end(1.5, load="failed")
+    deployment.send(failed, mapped(2, "t", "skipped"))
+    assert deployment.status("t", 3) == ("broken", "failed d.load")
+
+
+@pytest.mark.parametrize(("tables", "has_command"), [("t", True), ("tt", False)])
+def test_a_skipped_map_index_is_not_cleared_with_those_that_have_loaded(deployment, tables, has_command):
+    deployment.send(mapped(1, tables, "skipped"))
+    (step,) = deployment.trace("t", 2).rerun
+    assert (bool(step.command), "only the map indexes" in (step.note or "")) == (has_command, not has_command)
+
+
+def test_in_a_mapped_group_the_skipped_index_may_never_have_started(deployment):
+    dag = DagRun("d", 1, {"check": ["load"], "load": []}).task("check", 1, index=0).task("check", 1, index=1)
+    deployment.send(dag.task("load", 1.1, [], ["t"], index=0).end(1.5, check="skipped", load="skipped"))
+    assert deployment.status("t", 2) == ("healthy",)
+
+
+def test_a_map_index_that_is_rerun_alone_does_not_take_the_state_of_the_last(deployment):
+    deployment.send(mapped(1, "ab", "skipped"), mapped(2, "a", "skipped", due=1, cleared=1))
+    assert (deployment.status("a", 3), deployment.status("b", 3)[0]) == (("healthy",), "at_risk")
