@@ -141,6 +141,10 @@ class Reconciler:
     def rerun(self, place: JobRun, *, never_started: bool) -> Step | None:
         return None
 
+    def rerun_includes(self, build: Run, test: Run) -> bool:
+        """Whether the build's own command also runs this test of its table."""
+        return False
+
     def is_left_failed(self, run: Run) -> bool:
         """Whether what waits for the run stays blocked, even if the work inside it is done by hand."""
         return False

@@ -231,8 +231,23 @@ def _fix(snapshot: Snapshot, seen: Fault) -> Fix:
         fix.needs = current_inputs(snapshot, fault.dataset)
         # A loader may append, so rerunning it is left to a person.
         if (build := latest_build(snapshot, fault.dataset, snapshot.at)) and build.run.traits.is_idempotent:
-            fix.steps.insert(0, _rerun(snapshot, JobRun(build.run), build.run.job))
+            rebuild = _rerun(snapshot, JobRun(build.run), build.run.job)
+            if (
+                fix.steps
+                and fault.own_run
+                and _includes_test(rebuild, build.run, fix.steps[0], fault.own_run)
+            ):
+                fix.steps[0], fix.result = rebuild, (rebuild.key, fault.dataset)
+            else:
+                fix.steps.insert(0, rebuild)
     return fix
+
+
+def _includes_test(rebuild: PlanStep, build: Run, retest: PlanStep, test: Run) -> bool:
+    """Not where either step repeats a scheduler's task, which may do more or less than the job's command."""
+    are_own = (rebuild.step.job, retest.step.job) == (build.job, test.job) and bool(rebuild.step.command)
+    has_own_task = not set(retest.actions) <= set(rebuild.actions)
+    return are_own and not has_own_task and reconciler_of(build).rerun_includes(build, test)
 
 
 def _scheduled_start(place: JobRun) -> datetime:

@@ -70,6 +70,13 @@ def merge_steps(steps: list[Step]) -> list[Step]:
     return merged
 
 
+def builds_and_tests(model: Run, test: Run) -> bool:
+    """`dbt build` runs a model's tests, but not those of another project, or of a source over its table."""
+    own, other = (run.parent_link.detail.parent if run.parent_link else None for run in (model, test))
+    is_of_source = test.spec.handle.get("select", "source:").startswith(("source:", "source_"))
+    return own is not None and other is not None and own.name == other.name and not is_of_source
+
+
 def command_of(invocation: Run) -> str | None:
     """`build`, `run`, `test` and so on, where the invocation or one of its nodes tells."""
     built = [node for node in invocation.children if node.kind is not JobKind.TEST]
@@ -88,9 +95,9 @@ def _invocation_words(invocation: Run) -> list[str]:
 def _node_words(node: Run) -> list[str]:
     handle = node.spec.handle
     command = "source freshness" if handle.get("command") == "source freshness" else "build"
-    # A unit test's model is waiting for it.
-    selectors = dict.fromkeys([handle["select"].removesuffix(",test_type:unit"), handle["select"]])
-    return [command, "--select", shlex.join(selectors), handle.get("refresh", ""), *_batch_options(node)]
+    # A unit test's model is waiting for it, and building the model runs the test.
+    selector = handle["select"].removesuffix(",test_type:unit")
+    return [command, "--select", shlex.quote(selector), handle.get("refresh", ""), *_batch_options(node)]
 
 
 def _reports_around(run: Run) -> list[Run]:

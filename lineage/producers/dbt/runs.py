@@ -147,6 +147,9 @@ class DbtRuns(Reconciler):
     def rerun(self, place: JobRun, *, never_started: bool) -> Step | None:
         return dbt_rerun.rerun_step(place)
 
+    def rerun_includes(self, build: Run, test: Run) -> bool:
+        return dbt_rerun.builds_and_tests(build, test)
+
     def merge_steps(self, steps: list[Step]) -> list[Step]:
         return dbt_rerun.merge_steps(steps)
 

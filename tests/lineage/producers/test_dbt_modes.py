@@ -75,6 +75,7 @@ def test_a_failed_unit_test_holds_up_its_model_and_what_reads_it(shop, mode):
     assert cause.dataset.name in ("wh.an.fct", "wh.an.revenue")
     assert "\x1b" not in cause.message
     assert len(shop.commands("revenue")) == 1
+    assert len(shop.trace("fct").rerun) == 1
     shop.play(mode, "repaired")
     assert shop.unhealthy() == set()
 

@@ -1,3 +1,5 @@
+import json
+import re
 import shlex
 from datetime import timedelta
 
@@ -7,7 +9,7 @@ import pytest
 from monitors.alerts.messages import Message
 from monitors.alerts.wording import wording_of
 from tests.support.airflow import DAILY, DagRun
-from tests.support.dbt import Invocation, checks, model
+from tests.support.dbt import MODES, Invocation, Project, checks, model
 from tests.support.events import parent, run
 
 DATES = ["--start-date", "2026-10-01T01:00:00+00:00", "--end-date", "2026-10-01T01:00:00+00:00", "--yes"]
@@ -190,3 +192,21 @@ def test_a_triggered_dag_is_started_anew_only_if_that_repeats_nothing(deployment
     deployment.send(inner.task("load", 1.2, [], ["raw"], "FAIL").end(1.3, load="failed"))
     deployment.send(outer.end(1.6, start="failed", build="upstream_failed"))
     assert [command and " ".join(command.split()[3:6]) for command in commands(deployment, "t", 2)] == wanted
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_a_models_failed_test_is_left_to_its_rebuild(deployment, tmp_path, mode):
+    shop = Project(mode, tmp_path, stg=["orders"], mart=["stg"])
+    deployment.send(shop.invoke(1, {"stg": 10}, tests={"stg": "fail"}), shop.invoke(2, {"mart": 10}))
+    selected = [
+        re.search(r"build --select (\w+)", step.command)[1] for step in deployment.trace("mart", 3).rerun
+    ]
+    assert selected == ["stg", "mart"]
+
+
+def test_another_projects_test_is_not_run_by_the_rebuild(deployment):
+    other = Invocation(2).checks("t", unique="fail").end()
+    deployment.send(
+        Invocation(1).model("t").end(), json.loads(json.dumps(other).replace("run-shop", "run-bi"))
+    )
+    assert jobs(deployment, "t", 3) == ["model.shop.t", "t.test"]
