@@ -6,7 +6,7 @@ from lineage.attempts import Run
 from lineage.environments import PRODUCTION
 from lineage.facts import Role
 from lineage.graph.edges import datasets_touched
-from lineage.graph.environments import is_production_run, production_runs
+from lineage.graph.environments import environment_of_run, is_production_run, production_runs
 from lineage.graph.job_datasets import current_outputs
 from lineage.graph.lookup import job_ids_named
 from lineage.graph.overrides import (
@@ -78,9 +78,7 @@ def trace_job(snapshot: Snapshot, job: Name) -> Trace:
     return Trace(
         dataset=None,
         job=job,
-        environment=snapshot.settings.environments.of_shape(job, last.outputs, last.inputs)
-        if last
-        else PRODUCTION,
+        environment=environment_of_run(snapshot, last) if last else PRODUCTION,
         at=snapshot.now,
         status=status,
         causes=[describe(snapshot, cause) for cause in causes],

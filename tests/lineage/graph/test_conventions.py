@@ -168,3 +168,10 @@ def test_a_developer_who_builds_every_morning_has_no_schedule(deployment, shop):
     mornings = [shop.invoke(hour, schema="dbt_alex") for hour in (9, 33.5, 57.2, 81, 105.9, 129.1)]
     deployment.send(shop.invoke(1), *mornings, shop.invoke(153, FAILURE, schema="dbt_alex"))
     assert last_invocation(deployment, 154) == ("dev", True)
+
+
+def test_the_trace_of_a_developers_model_names_its_environment(deployment):
+    shop = Project("default", stg=["orders"])
+    deployment.send(shop.invoke(1), shop.invoke(2, schema="dbt_alex"))
+    traces = (deployment.trace_job(f"{schema}.shop.stg.build.run", 3) for schema in ("marts", "dbt_alex"))
+    assert [trace.environment for trace in traces] == ["production", "dev"]
