@@ -173,6 +173,11 @@ class Run:
         return _accumulated(use for event in self.events for use in event.spec.outputs)
 
     @property
+    def own_child_order(self) -> dict[str, list[str]]:
+        """Empty if the event that lists its children was lost."""
+        return self.latest(lambda event: event.spec.child_order) or {}
+
+    @property
     def is_polled(self) -> bool:
         return all(event.spec.is_polled for event in self.events)
 

@@ -17,20 +17,8 @@ _DEV_WORDS = {"dev", "develop", "development", "sandbox", "local"}
 # `dbt_marts` is named after what it holds, and `dbt_alex` after who builds there.
 _LAYERS = {
     *("analytics", "artifacts", "base", "bronze", "core", "data", "dw", "dwh", "gold", "int", "intermediate"),
-    *(
-        "mart",
-        "marts",
-        "metrics",
-        "models",
-        "raw",
-        "reporting",
-        "seeds",
-        "silver",
-        "snapshots",
-        "staging",
-        "stg",
-    ),
-    *("test", "warehouse"),
+    *("mart", "marts", "metrics", "models", "raw", "reporting", "seeds", "silver", "snapshots", "staging"),
+    *("stg", "test", "warehouse"),
 }
 _PULL_REQUEST = re.compile(r"(?:^|_)(?:pr|mr|pull_request)_?\d+(?:_|$)")
 

@@ -29,14 +29,10 @@ def unpacked(stream: RawStream) -> ByteStream:
 
 
 def as_text(content: bytes, errors: str = "strict") -> str:
-    return content.decode(_encoding(content), errors)
+    return content.decode(json.detect_encoding(content), errors)
 
 
 def text_stream(stream: ByteStream) -> TextIO:
     """Bytes that are not UTF-8 are kept as escapes, so that only the line that holds them is refused."""
-    encoding = _encoding(stream.peek(4))
+    encoding = json.detect_encoding(stream.peek(4))
     return io.TextIOWrapper(stream, encoding, "surrogateescape" if "utf-8" in encoding else "replace")
-
-
-def _encoding(head: bytes) -> str:
-    return json.detect_encoding(head)

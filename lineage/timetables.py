@@ -225,8 +225,8 @@ def _check_cron(expression: str, dialect: Dialect) -> None:
 
 
 def _first_real_time(wall: datetime, zone: tzinfo) -> datetime:
-    while (timestamp := wall.replace(tzinfo=zone, fold=0).astimezone(UTC)).astimezone(zone).replace(
-        tzinfo=None
-    ) != wall:
+    while True:
+        timestamp = wall.replace(tzinfo=zone, fold=0).astimezone(UTC)
+        if timestamp.astimezone(zone).replace(tzinfo=None) == wall:
+            return timestamp
         wall = wall.replace(second=0) + timedelta(minutes=1)
-    return timestamp

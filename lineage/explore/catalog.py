@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from itertools import chain, islice
+from itertools import islice
 
 from sqlalchemy import select
 
@@ -18,8 +18,7 @@ from lineage.names import Name
 from lineage.producers.openlineage import run_key
 from lineage.runs.attempts import attempts_before
 from lineage.runs.history import runs_before, runs_with_key
-from lineage.schedules.missed import any_schedule, count_missed, first_unfilled, next_deadline
-from lineage.schedules.sources import due_times_after
+from lineage.schedules.missed import any_schedule, first_unfilled, missed_due_times, next_deadline
 from lineage.snapshot import Snapshot, horizon
 from lineage.status.check_faults import checks_of
 from lineage.status.faults import Status
@@ -186,8 +185,7 @@ def _recent_misses(snapshot: Snapshot, job_id: int) -> set[datetime]:
     missed: set[datetime] = set()
     for then in (snapshot, *earlier):
         if miss := first_unfilled(then, job_id):
-            due = chain([miss.due_at], due_times_after(miss.schedule.timetable, miss.due_at))
-            missed.update(islice(due, min(count_missed(then, miss), MISSES_IN_A_ROW)))
+            missed.update(islice(missed_due_times(then, miss), MISSES_IN_A_ROW))
     return missed
 
 

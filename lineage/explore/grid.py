@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
-from itertools import chain, islice
+from itertools import islice
 
 import networkx as nx
 
@@ -12,8 +12,7 @@ from lineage.facts import Outcome
 from lineage.graph.lookup import job_name
 from lineage.names import Name
 from lineage.runs.history import runs_before
-from lineage.schedules.missed import count_missed, unaccepted_miss
-from lineage.schedules.sources import due_times_after
+from lineage.schedules.missed import missed_due_times, unaccepted_miss
 from lineage.snapshot import Snapshot
 from lineage.status.dependencies import faults_of_job
 from lineage.status.faults import Fault, is_accepted
@@ -100,8 +99,7 @@ def _missed_times(snapshot: Snapshot, job_id: int, fault: Fault) -> Iterator[dat
         return
     yield from (interval.end for interval in fault.intervals)
     if not fault.is_partition and (miss := unaccepted_miss(snapshot, job_id)):
-        due_times = chain([miss.due_at], due_times_after(miss.schedule.timetable, miss.due_at))
-        yield from islice(due_times, count_missed(snapshot, miss))
+        yield from missed_due_times(snapshot, miss)
 
 
 def cells_of(run: Run) -> dict[str, Cell]:

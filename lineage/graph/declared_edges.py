@@ -11,14 +11,13 @@ from lineage.environments import PRODUCTION
 from lineage.facts import Role
 from lineage.graph.identity import (
     canonical,
-    datasets_declared_by,
-    declared_by_leaf,
+    declared_ending_with,
     ending_with,
     environment_of,
     keys_of,
     same_datasets,
 )
-from lineage.names import Name, ends_with, leaf_key
+from lineage.names import Name, leaf_key
 from lineage.settings import JobTable
 from lineage.snapshot import Snapshot, cached
 from lineage.timestamps import EARLIEST
@@ -116,12 +115,7 @@ def declared_names_by_leaf(snapshot: Snapshot, leaf: int) -> set[str]:
 @cached
 def tables_named(snapshot: Snapshot, suffix: str) -> list[Name]:
     """Of those that events name, or else of those that are checked. A developer's copy is never meant."""
-    found = ending_with(snapshot, suffix) or {
-        dataset
-        for declared in declared_by_leaf(snapshot, leaf_key(suffix))
-        if declared.name and ends_with(declared.name.name, suffix)
-        for dataset in datasets_declared_by(snapshot, declared)
-    }
+    found = ending_with(snapshot, suffix) or declared_ending_with(snapshot, suffix)
     return sorted({table for table in found if environment_of(snapshot, table) == PRODUCTION} or found)
 
 

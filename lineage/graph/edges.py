@@ -16,10 +16,7 @@ from lineage.names import Name, ends_with
 from lineage.producers.streams import is_checkpoint
 from lineage.runs.attempts import is_backfill, successes_before
 from lineage.runs.checkpoints import with_stream_datasets
-from lineage.runs.history import (
-    declaration,
-    events_before,
-)
+from lineage.runs.history import declaration, events_before
 from lineage.runs.polled import as_reported
 from lineage.snapshot import Snapshot, cached
 from lineage.timestamps import EARLIEST, LATEST

@@ -201,6 +201,16 @@ def declared_by_leaf(snapshot: Snapshot, leaf: int) -> list[DeclaredDataset]:
     return [*snapshot.settings.datasets_by_leaf.get(leaf, ()), *watched]
 
 
+def declared_ending_with(snapshot: Snapshot, suffix: str) -> set[Name]:
+    """As `ending_with`, among the tables that the config names in full."""
+    return {
+        dataset
+        for declared in declared_by_leaf(snapshot, leaf_key(suffix))
+        if declared.name and ends_with(declared.name.name, suffix)
+        for dataset in datasets_declared_by(snapshot, declared)
+    }
+
+
 @cached
 def declarations_for(snapshot: Snapshot, dataset: Name) -> list[DeclaredDataset]:
     if not (snapshot.settings.datasets or snapshot.settings.watched):

@@ -21,13 +21,7 @@ from lineage.graph.environments import is_development_run
 from lineage.graph.identity import canonical, environment_of
 from lineage.names import Name
 from lineage.runs.attempts import held_by
-from lineage.runs.history import (
-    Indexer,
-    declaration,
-    events_before,
-    events_where,
-    latest_run,
-)
+from lineage.runs.history import Indexer, declaration, events_before, events_where, latest_run
 from lineage.snapshot import Snapshot, cached
 from lineage.timestamps import EARLIEST, LATEST, TICK
 

@@ -1,7 +1,7 @@
 """Finds the dataset or job that a person means, or says which ones they might mean."""
 
 import difflib
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 
 from sqlalchemy import Table, bindparam, func, select
 
@@ -9,9 +9,8 @@ from lineage.environments import PRODUCTION
 from lineage.graph.declared_edges import declared_edges_by_leaf, declared_edges_of_dataset
 from lineage.graph.identity import (
     canonical,
-    datasets_declared_by,
     declarations_for,
-    declared_by_leaf,
+    declared_ending_with,
     ending_with,
     environment_of,
     shown,
@@ -45,7 +44,7 @@ def is_known(snapshot: Snapshot, dataset: Name) -> bool:
 def find_dataset(snapshot: Snapshot, name: str, namespace: str | None = None) -> Name:
     """The canonical name of the dataset with this full name, or with this suffix."""
     if namespace is not None:
-        for spelling in _as_sent(namespace, name):
+        for spelling in (Name(namespace, name), clean_name(namespace, name)):
             dataset = canonical(snapshot, spelling)
             if is_known(snapshot, dataset):
                 return dataset
@@ -58,7 +57,11 @@ def find_dataset(snapshot: Snapshot, name: str, namespace: str | None = None) ->
             return inside[0]
         raise _unknown(snapshot, "dataset", f"{name} in {namespace}", name, datasets)
     text = storable(name)
-    found = ending_with(snapshot, text) | _declared_ending_with(snapshot, text)
+    found = (
+        ending_with(snapshot, text)
+        | declared_ending_with(snapshot, text)
+        | _job_tables_ending_with(snapshot, text)
+    )
     found = found or {canonical(snapshot, name) for name in _names_ending_with(snapshot, datasets, text)}
     exact = {
         match
@@ -117,19 +120,9 @@ def in_name_order(snapshot: Snapshot, job_ids: Collection[int]) -> list[int]:
     return list(dict.fromkeys([*(job for job in named if job in job_ids), *sorted(job_ids)]))
 
 
-def _as_sent(namespace: str, name: str) -> Iterable[Name]:
-    yield Name(namespace, name)
-    yield clean_name(namespace, name)
-
-
-def _declared_ending_with(snapshot: Snapshot, suffix: str) -> set[Name]:
+def _job_tables_ending_with(snapshot: Snapshot, suffix: str) -> set[Name]:
     of_jobs = (edge.dataset for edge in declared_edges_by_leaf(snapshot, leaf_key(suffix)))
-    return {dataset for dataset in of_jobs if ends_with(dataset.name, suffix)} | {
-        dataset
-        for declared in declared_by_leaf(snapshot, leaf_key(suffix))
-        if declared.name and ends_with(declared.name.name, suffix)
-        for dataset in datasets_declared_by(snapshot, declared)
-    }
+    return {dataset for dataset in of_jobs if ends_with(dataset.name, suffix)}
 
 
 def _names_ending_with(snapshot: Snapshot, table: Table, suffix: str) -> list[Name]:

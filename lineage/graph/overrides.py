@@ -10,7 +10,7 @@ from sqlalchemy import func, insert, select
 
 from lineage.graph.identity import canonical
 from lineage.graph.lookup import job_ids_named
-from lineage.graph.parents import is_removed, parent_jobs
+from lineage.graph.parents import is_removed, parent_jobs, with_parent_jobs
 from lineage.ingest.changes import mark_dataset, mark_jobs
 from lineage.names import Name
 from lineage.runs.history import latest_run, start_after
@@ -71,10 +71,7 @@ def record(
     subject = _StoredSubject(decision.job, decision.dataset, decision.check, list(tables), decision.interval)
     job_ids = job_ids_named(snapshot, decision.job) if decision.job else []
     # A parent's missed run is excused once it is for each of its children.
-    job_ids = [
-        *job_ids,
-        *(parent.job_id for job_id in job_ids for parent in parent_jobs(snapshot, job_id, snapshot.at)),
-    ]
+    job_ids = [member for job_id in job_ids for member in with_parent_jobs(snapshot, job_id, snapshot.at)]
     with store.write() as connection:
         connection.execute(
             insert(decisions).values(

@@ -45,6 +45,10 @@ def parent_jobs(snapshot: Snapshot, job_id: int, at: datetime) -> list[ParentJob
     return list(found.values())
 
 
+def with_parent_jobs(snapshot: Snapshot, job_id: int, at: datetime) -> list[int]:
+    return [job_id, *(parent.job_id for parent in parent_jobs(snapshot, job_id, at))]
+
+
 @cached
 def is_removed(snapshot: Snapshot, job_id: int) -> bool:
     """Whether its parent has since listed all its children, and this one is not among them."""
@@ -122,9 +126,7 @@ def _has_dropped(snapshot: Snapshot, parent: Run, child: Run, at: datetime) -> b
 
 def _lists(closing: Attempt, child: Name) -> bool:
     """A closing event may leave out children that the run's definition has."""
-    return child.name in closing.child_outcomes or child.name in (
-        closing.run.latest(lambda event: event.spec.child_order) or ()
-    )
+    return child.name in closing.child_outcomes or child.name in closing.run.own_child_order
 
 
 def _tells_of_children(snapshot: Snapshot, event: RunEvent, run: Run) -> list[bool]:

@@ -11,7 +11,7 @@ from lineage.graph.parents import with_nested_jobs
 from lineage.ingest.rows import asset_key
 from lineage.runs.attempts import attempts_before
 from lineage.runs.history import completions_after, latest_run
-from lineage.schedules.sources import ASSET, MOST_GRACE, Schedule, declared_jobs, reported_timetable
+from lineage.schedules.sources import ASSET, MOST_GRACE, Schedule, declared_job, reported_timetable
 from lineage.snapshot import Snapshot, cached
 from lineage.timestamps import EARLIEST, LATEST
 from lineage.timetables import Assets
@@ -43,10 +43,10 @@ NEVER: Due = (LATEST, LATEST)
 
 @cached
 def asset_schedule(snapshot: Snapshot, job_id: int, timestamp: datetime) -> Schedule | None:
-    reported, declared = reported_timetable(snapshot, job_id, timestamp), declared_jobs(snapshot).get(job_id)
+    reported = reported_timetable(snapshot, job_id, timestamp)
     if reported is None or reported.assets is None:
         return None
-    return Schedule(job_id, reported, ASSET, declared[1].grace if declared else None)
+    return Schedule(job_id, reported, ASSET, declared_job(snapshot, job_id).grace)
 
 
 def awaited_run(

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from lineage.graph.lookup import job_name
-from lineage.graph.parents import parent_jobs
+from lineage.graph.parents import with_parent_jobs
 from lineage.schedules.assets import never_updated
 from lineage.schedules.sources import DECLARED, reported_timetable, schedule_of
 from lineage.snapshot import Snapshot
@@ -14,7 +14,7 @@ NAMES_LISTED = 3
 
 def schedule_gaps(snapshot: Snapshot, job_id: int) -> Iterator[tuple[str, str]]:
     """Of the job and those around it, each with its fix."""
-    for member in (job_id, *(parent.job_id for parent in parent_jobs(snapshot, job_id, snapshot.at))):
+    for member in with_parent_jobs(snapshot, job_id, snapshot.at):
         schedule = schedule_of(snapshot, member, snapshot.at)
         if schedule and schedule.source == DECLARED:
             return

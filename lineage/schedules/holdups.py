@@ -42,17 +42,16 @@ def holdup_behind(snapshot: Snapshot, miss: Miss, at: datetime) -> Holdup | None
         return None
     breaks_at = max(miss.missed_at, miss.due_at + MOST_GRACE, run.started_at + 2 * usual_duration(run))
     holdup, now = Holdup(run, miss.due_at, miss.missed_at, breaks_at), min(at, snapshot.now)
-    tasks, idle_since = [task for task in run.children if task.started_at <= at], _idle_since(run, at)
+    tasks, idle_since = _last_tries(run, at), _idle_since(run, at)
     if not tasks or (idle_since and idle_since + USUAL_PAUSE <= now):
         return holdup if _awaits_a_task(run.final_attempt) or not tasks else None
-    last_tries = {(task.job_id, task.map_index): task for task in tasks}.values()
 
     def delay(task: Run) -> timedelta:
         return (_end_of(task, at) or now) - task.started_at - usual_duration(task)
 
     # One that is still running comes first once it is late enough to matter.
-    running = [task for task in last_tries if not _end_of(task, at) and delay(task) >= LEAST_IDLE]
-    slowest = max(running or last_tries, key=delay)
+    running = [task for task in tasks if not _end_of(task, at) and delay(task) >= LEAST_IDLE]
+    slowest = max(running or tasks, key=delay)
     ended_at = _end_of(slowest, at)
     return replace(holdup, culprit=slowest, ended_at=ended_at, changes_at=ended_at and now + USUAL_PAUSE)
 
@@ -83,9 +82,12 @@ def _end_of(run: Run, at: datetime) -> datetime | None:
     return ends[-1].event_time if ends and not is_retrying else None
 
 
+def _last_tries(run: Run, at: datetime) -> list[Run]:
+    return [*{(task.job_id, task.map_index): task for task in run.children if task.started_at <= at}.values()]
+
+
 def _idle_since(run: Run, at: datetime) -> datetime | None:
-    last_tries = {(task.job_id, task.map_index): task for task in run.children if task.started_at <= at}
-    ends = [_end_of(task, at) for task in last_tries.values()]
+    ends = [_end_of(task, at) for task in _last_tries(run, at)]
     return None if None in ends else max([run.started_at, *filter(None, ends)])
 
 

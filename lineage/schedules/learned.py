@@ -15,7 +15,7 @@ from lineage.graph.identity import environment_of
 from lineage.runs.attempts import is_backfill
 from lineage.runs.history import latest_run
 from lineage.schedules.cadences import DAY, LEAST_RUNS, Cadence, fit, is_resting
-from lineage.schedules.sources import LEARNED, Schedule, declared_jobs, reported_timetable, schedule_of
+from lineage.schedules.sources import LEARNED, Schedule, declared_job, reported_timetable, schedule_of
 from lineage.snapshot import Snapshot, cached
 from lineage.timestamps import EARLIEST
 from sql.schema import jobs, nestings, run_events
@@ -59,8 +59,7 @@ def learned_schedule(snapshot: Snapshot, job_id: int, timestamp: datetime) -> Sc
 
 
 def learned_from(snapshot: Snapshot, job_id: int, cadence: Cadence) -> Schedule:
-    declared = declared_jobs(snapshot).get(job_id)
-    grace = declared[1].grace if declared else None
+    grace = declared_job(snapshot, job_id).grace
     return Schedule(job_id, cadence, LEARNED, timedelta(seconds=cadence.grace) if grace is None else grace)
 
 

@@ -7,7 +7,7 @@ from itertools import chain, islice, takewhile
 from lineage.attempts import UNSETTLED
 from lineage.graph.job_datasets import current_outputs
 from lineage.graph.overrides import accepted_until, excused_until, has_decisions, is_retired
-from lineage.graph.parents import parent_jobs, with_nested_jobs
+from lineage.graph.parents import parent_jobs, with_nested_jobs, with_parent_jobs
 from lineage.runs.attempts import attempts_before
 from lineage.runs.history import last_heard, latest_run
 from lineage.schedules.assets import asset_schedule, awaited_run
@@ -48,7 +48,7 @@ def is_abandoned(snapshot: Snapshot, job_id: int) -> bool:
         and last_heard(snapshot, run.job.namespace) - last.event_time <= limit
     ):
         return False
-    family = (job_id, *(parent.job_id for parent in parent_jobs(snapshot, job_id, snapshot.at)))
+    family = with_parent_jobs(snapshot, job_id, snapshot.at)
     return not any(member in declared_jobs(snapshot) or is_expected(snapshot, member) for member in family)
 
 
@@ -100,6 +100,11 @@ def count_missed(snapshot: Snapshot, miss: Miss) -> int:
     while due_times and deadline(miss.schedule, due_times[-1]) > snapshot.now:
         due_times.pop()
     return 1 + len(due_times)
+
+
+def missed_due_times(snapshot: Snapshot, miss: Miss) -> Iterator[datetime]:
+    due_times = chain([miss.due_at], due_times_after(miss.schedule.timetable, miss.due_at))
+    return islice(due_times, count_missed(snapshot, miss))
 
 
 def _first(*misses: Miss | None) -> Miss | None:

@@ -22,7 +22,7 @@ from lineage.producers.registry import reconciler_of
 from lineage.runs.attempts import period_holder, successes_before
 from lineage.runs.intervals import Trouble, failed_intervals, first_backfilled_at
 from lineage.runs.polled import reported_successes
-from lineage.schedules.sources import declared_jobs, due_times_after, schedule_of
+from lineage.schedules.sources import declared_job, due_times_after, schedule_of
 from lineage.schedules.states import catching_up_since
 from lineage.snapshot import Snapshot, cached
 from lineage.timestamps import EARLIEST, TICK
@@ -82,8 +82,7 @@ def interval_of(run: Run) -> DataInterval | None:
 @cached
 def partitioning_of(snapshot: Snapshot, job_id: int, dataset: Name | None) -> Partitioning | None:
     """By the job's latest runs. None if its next success makes up for a failure."""
-    declared = declared_jobs(snapshot).get(job_id)
-    is_declared = declared[1].is_partitioned if declared else None
+    is_declared = declared_job(snapshot, job_id).is_partitioned
     runs = list(islice(production_runs(snapshot, job_id, snapshot.at), RUNS_COMPARED))
     if is_declared is False:
         return None

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from itertools import islice
 
 import msgspec
 from sqlalchemy import bindparam, func, select
@@ -18,7 +19,7 @@ from lineage.runs.attempts import is_backfill, period_holder
 from lineage.runs.history import events_before, latest_run
 from lineage.settings import DeclaredJob, Settings
 from lineage.snapshot import Snapshot, cached
-from lineage.timestamps import EARLIEST
+from lineage.timestamps import EARLIEST, LATEST
 from lineage.timetables import Base, Interval, Timetable, Unscheduled, stored_forms
 from sql.columns import to_json, unindexed
 from sql.schema import declarations, periods
@@ -28,6 +29,7 @@ from sql.upserts import insert_new
 # The values are in the API.
 DECLARED, REPORTED, ASSET, LEARNED = "declared", "airflow", "asset", "learned"
 
+_UNDECLARED = DeclaredJob(None)
 _TIMETABLE: msgspec.json.Decoder[Timetable] = msgspec.json.Decoder(Timetable)
 _REPORTS = select(periods.c.timetable, periods.c.first_seen).where(
     periods.c.job_id == bindparam("job_id"),
@@ -108,9 +110,15 @@ def declared_jobs(snapshot: Snapshot) -> dict[int, tuple[Name, DeclaredJob]]:
     return {job_id: (job, declared) for job, declared in settings for job_id in job_ids_named(snapshot, job)}
 
 
+def declared_job(snapshot: Snapshot, job_id: int) -> DeclaredJob:
+    """Empty for a job that the config does not list."""
+    entry = declared_jobs(snapshot).get(job_id)
+    return entry[1] if entry else _UNDECLARED
+
+
 @cached
 def schedule_of(snapshot: Snapshot, job_id: int, timestamp: datetime) -> Schedule | None:
-    _, declared = declared_jobs(snapshot).get(job_id, (None, DeclaredJob(None)))
+    declared = declared_job(snapshot, job_id)
     timetable = declared.timetable or reported_timetable(snapshot, job_id, timestamp)
     if timetable is None or isinstance(timetable, Unscheduled) or timetable.waits_for_assets:
         return None
@@ -232,13 +240,8 @@ def fills_at(snapshot: Snapshot, schedule: Schedule, run: Run) -> datetime | Non
     if period.trigger is Trigger.SCHEDULED:
         return period.due_at if holder is run else run.started_at
     if period.trigger is Trigger.UNKNOWN:
-        lag = zip(
-            range(MOST_NOMINAL_LAG + 1), due_times_after(schedule.timetable, period.due_at), strict=False
-        )
-        too_old = any(
-            count == MOST_NOMINAL_LAG and due_time <= run.started_at + MOST_EARLY for count, due_time in lag
-        )
-        return None if too_old else run.started_at
+        beyond_lag = islice(due_times_after(schedule.timetable, period.due_at), MOST_NOMINAL_LAG, None)
+        return None if next(beyond_lag, LATEST) <= run.started_at + MOST_EARLY else run.started_at
     # A job that something else triggers has no runs but manual ones.
     scheduled = reconciler_of(holder).scheduled_job(holder)
     reported = scheduled and reported_timetable(snapshot, scheduled.key, snapshot.at)

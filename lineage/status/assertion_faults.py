@@ -16,14 +16,8 @@ from lineage.names import Name
 from lineage.producers.registry import reconciler_of
 from lineage.runs.history import latest_run
 from lineage.snapshot import Snapshot, cached
-from lineage.status.check_faults import (
-    AWAITING,
-)
-from lineage.status.faults import (
-    Fault,
-    failed_tests,
-    run_failure,
-)
+from lineage.status.check_faults import AWAITING
+from lineage.status.faults import Fault, failed_tests, run_failure
 from lineage.status.misfiled_tests import tables_referred_to, tested_table
 from lineage.status.selections import has_left_project, selection_of
 from lineage.status.writers import latest_build, version_ends_at
@@ -263,9 +257,7 @@ def _is_deleted(snapshot: Snapshot, result: AssertionResult, dataset: Name) -> b
         return False
     builder = build.run.parent
     # A run that tests a table after building it runs all the tests that the table still has.
-    has_run_all = (
-        builder is not None and builder.traits.selects_children and builder.ends and last.traits.is_test
-    )
+    has_run_all = builder and builder.traits.selects_children and builder.ends and last.traits.is_test
     if builder and has_run_all and dataset in _tested_within(snapshot, builder):
         return True
     # So does a successful one of a command that runs tests, though it had none left to run.
@@ -310,10 +302,9 @@ def _lost_tests(snapshot: Snapshot, dataset: Name) -> list[Fault]:
         parent, attempt = run.parent, run.final_attempt
         if is_development_run(snapshot, run):
             continue
+        is_selected_test = run.traits.is_test and parent and parent.traits.selects_children
         # A START may already hold the results.
-        if not (run.traits.is_test and parent and parent.traits.selects_children) or tests_of(
-            snapshot, attempt
-        ):
+        if parent is None or not is_selected_test or tests_of(snapshot, attempt):
             continue
         if attempt.outcome is Outcome.LOST and not reconciler_of(run).killed_with(attempt):
             fault = replace(run_failure(snapshot, attempt, dataset), bad_content=True)

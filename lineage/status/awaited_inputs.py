@@ -30,13 +30,12 @@ def unless_awaiting_input(snapshot: Snapshot, fault: Fault) -> Fault:
 
 def _lacking(snapshot: Snapshot, dataset: Name) -> list[Name]:
     """The inputs that have not been written since it was built."""
-    build = latest_build(snapshot, dataset, snapshot.at)
+    if (build := latest_build(snapshot, dataset, snapshot.at)) is None:
+        return []
     return [
         source
-        for source in (sources_of(snapshot, build.run, dataset) if build else ())
-        if build
-        and (written := latest_build(snapshot, source, snapshot.at))
-        and written.ended_at <= build.ended_at
+        for source in sources_of(snapshot, build.run, dataset)
+        if (written := latest_build(snapshot, source, snapshot.at)) and written.ended_at <= build.ended_at
     ]
 
 

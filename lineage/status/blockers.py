@@ -21,14 +21,7 @@ from lineage.producers.registry import reconciler_of
 from lineage.runs.attempts import has_succeeded_since, innermost_failures
 from lineage.snapshot import Snapshot, cached
 from lineage.status.assertion_faults import failing_tests
-from lineage.status.faults import (
-    CauseKind,
-    Fault,
-    Route,
-    Subject,
-    failed_tests,
-    run_failure,
-)
+from lineage.status.faults import CauseKind, Fault, Route, Subject, failed_tests, run_failure
 from lineage.status.misfiled_tests import tested_table
 from lineage.status.selections import selection_of, should_have_built
 from lineage.status.sensors import awaited_miss
@@ -107,14 +100,12 @@ def behind_blocked_inputs(snapshot: Snapshot, dataset: Name, at: datetime) -> li
 
 def still_failing_upstream(snapshot: Snapshot, write: Attempt, dataset: Name, at: datetime) -> list[Fault]:
     """The jobs of the writer's own project that failed on their last turn, and so would block it again."""
-    project = selection_of(write.run)
+    if (project := selection_of(write.run)) is None:
+        return []
     return [
         fault
-        for fault in (_blocked_through_inputs(snapshot, _unbuilt_inputs, dataset, at) if project else ())
-        if project
-        and fault.place
-        and (other := selection_of(fault.place.run))
-        and other.job.name == project.job.name
+        for fault in _blocked_through_inputs(snapshot, _unbuilt_inputs, dataset, at)
+        if fault.place and (other := selection_of(fault.place.run)) and other.job.name == project.job.name
     ]
 
 

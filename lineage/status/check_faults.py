@@ -10,12 +10,7 @@ from lineage.graph.overrides import accepted_intervals, accepted_until
 from lineage.names import Name
 from lineage.settings import CheckHistory, CheckState
 from lineage.snapshot import Snapshot, cached
-from lineage.status.faults import (
-    CauseKind,
-    Fault,
-    Subject,
-    SubjectKind,
-)
+from lineage.status.faults import CauseKind, Fault, Subject, SubjectKind
 from lineage.status.partition_loads import by_run, load_filling
 from lineage.status.writers import latest_build, recent_writes, version_ends_at
 from lineage.timestamps import EARLIEST, TICK

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from datetime import datetime
+from itertools import islice
 
 from lineage.attempts import FAILURES, UNSETTLED, Attempt, Run
 from lineage.facts import Dependency
@@ -9,9 +10,7 @@ from lineage.graph.job_datasets import current_outputs
 from lineage.graph.lookup import job_ids_named
 from lineage.graph.parents import jobs_within, parent_jobs
 from lineage.names import Name
-from lineage.runs.attempts import (
-    attempts_before,
-)
+from lineage.runs.attempts import attempts_before
 from lineage.runs.history import latest_run, runs_with_key
 from lineage.schedules.assets import updaters_of
 from lineage.schedules.missed import miss_since
@@ -46,25 +45,17 @@ def _outcome_by(snapshot: Snapshot, dependency: Dependency, at: datetime) -> Att
         runs = (run for run in runs_with_key(snapshot, dependency.run_key) if run.job == dependency.job)
         attempts = [attempt for run in runs for attempt in run.attempts.values() if attempt.ended_at <= at]
     else:
-        settled = (
-            next(
-                (
-                    attempt
-                    for attempt in attempts_before(snapshot, job_id, at)
-                    if attempt.outcome not in UNSETTLED
-                ),
-                None,
-            )
-            for job_id in job_ids_named(snapshot, dependency.job)
-        )
-        attempts = list(filter(None, settled))
+        attempts = []
+        for job_id in job_ids_named(snapshot, dependency.job):
+            earlier = attempts_before(snapshot, job_id, at)
+            attempts += islice((attempt for attempt in earlier if attempt.outcome not in UNSETTLED), 1)
     return max(attempts, key=lambda attempt: attempt.ended_at, default=None)
 
 
 def awaited_faults(snapshot: Snapshot, dataset: Name) -> list[Fault]:
     """What is wrong now with the jobs whose success starts the next build."""
-    build = latest_build(snapshot, dataset, snapshot.at)
-    awaited = _awaited_by(snapshot, build.run) if build else []
+    if (build := latest_build(snapshot, dataset, snapshot.at)) is None:
+        return []
 
     def further(job_id: int) -> list[int]:
         run = latest_run(snapshot, job_id, snapshot.at)
@@ -87,9 +78,9 @@ def awaited_faults(snapshot: Snapshot, dataset: Name) -> list[Fault]:
             breaks=False,
             is_upstream=True,
         )
-        for job_id in reachable(awaited, further)
+        for job_id in reachable(_awaited_by(snapshot, build.run), further)
         for fault in (*obstacles(job_id), *latest_skips(snapshot, job_id, dataset))
-        if build and fault.latest_at > build.started_at and not is_accepted(snapshot, fault)
+        if fault.latest_at > build.started_at and not is_accepted(snapshot, fault)
     ]
 
 

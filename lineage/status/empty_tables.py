@@ -33,7 +33,7 @@ def empty_table_faults(snapshot: Snapshot, dataset: Name, at: datetime) -> list[
 
 @cached
 def _faults_of_build(snapshot: Snapshot, build: Attempt, dataset: Name) -> list[Fault]:
-    if not _loaded_nothing(snapshot, build, dataset):
+    if not _loaded_nothing(build):
         return _fall_to_zero(snapshot, build, dataset)
     faults: list[Fault] = []
     for attempt in islice(attempts_from(snapshot, build, Role.WRITES, dataset), LONGEST_STREAK):
@@ -41,14 +41,14 @@ def _faults_of_build(snapshot: Snapshot, build: Attempt, dataset: Name) -> list[
             return [run_failure(snapshot, attempt, dataset)]
         if attempt.outcome is not Outcome.SUCCEEDED:
             continue
-        if not _loaded_nothing(snapshot, attempt, dataset):
+        if not _loaded_nothing(attempt):
             return _fall_to_zero(snapshot, attempt, dataset) or faults
         if _is_dry_run(attempt.run) and not any(fault.breaks for fault in faults):
             faults = [_dry_run(snapshot, attempt, dataset)]
     return faults
 
 
-def _loaded_nothing(snapshot: Snapshot, write: Attempt, dataset: Name) -> bool:
+def _loaded_nothing(write: Attempt) -> bool:
     return write.event.detail.wrote_nothing or _is_dry_run(write.run)
 
 

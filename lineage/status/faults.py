@@ -9,7 +9,8 @@ from lineage.facts import Assertion, DataInterval, Outcome
 from lineage.graph.overrides import accepted_intervals, failures_accepted_until, is_out_of_service
 from lineage.names import Name
 from lineage.producers.registry import reconciler_of
-from lineage.runs.attempts import is_backfill, period_holder
+from lineage.runs.attempts import is_backfill
+from lineage.schedules.partitions import interval_of
 from lineage.schedules.sources import Miss
 from lineage.schedules.states import Reason, reasons_since
 from lineage.snapshot import Snapshot
@@ -270,8 +271,7 @@ def is_accepted(snapshot: Snapshot, fault: Fault) -> bool:
 
 
 def data_intervals_of(run: Run) -> tuple[DataInterval, ...]:
-    period = period_holder(run).period
-    return (period.interval,) if period and period.interval else ()
+    return (interval,) if (interval := interval_of(run)) else ()
 
 
 def _is_retry_expected(run: Run) -> bool:

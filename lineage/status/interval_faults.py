@@ -15,13 +15,7 @@ from lineage.names import Name
 from lineage.runs.attempts import period_holder
 from lineage.runs.history import latest_run
 from lineage.runs.intervals import endings, run_of
-from lineage.schedules.partitions import (
-    Partitioning,
-    interval_of,
-    partitioning_of,
-    troubles_of,
-    window_of,
-)
+from lineage.schedules.partitions import Partitioning, interval_of, partitioning_of, troubles_of, window_of
 from lineage.schedules.pauses import intervals_due, late_intervals, missed_intervals, passed_over
 from lineage.snapshot import Snapshot, cached
 from lineage.status.batch_faults import batch_faults

@@ -14,7 +14,7 @@ from lineage.graph.parents import with_nested_jobs
 from lineage.names import Name
 from lineage.producers.registry import reconciler_of
 from lineage.runs.attempts import attempts_before, innermost_failures, is_backfill
-from lineage.schedules.sources import declared_jobs
+from lineage.schedules.sources import declared_job
 from lineage.snapshot import Snapshot, cached
 from lineage.status.blocked import blocked_child
 from lineage.status.blockers import placed_fault
@@ -57,12 +57,8 @@ def has_tables(snapshot: Snapshot, job_id: int) -> bool:
 
 def reports_no_tables(snapshot: Snapshot, run: Run) -> bool:
     """Of a task that may well have some, and of which the config has not said otherwise."""
-    declared = declared_jobs(snapshot).get(run.job_id)
-    if (
-        not run.traits.may_only_test
-        or run.spec.is_control_flow
-        or (declared and declared[1].outputs is not None)
-    ):
+    is_declared = declared_job(snapshot, run.job_id).outputs is not None
+    if not run.traits.may_only_test or run.spec.is_control_flow or is_declared:
         return False
     family = with_nested_jobs(snapshot, [run.job_id])
     return not any(datasets_touched(snapshot, member, role) for member in family for role in Role)
@@ -129,13 +125,14 @@ def _of_root(snapshot: Snapshot, fault: Fault) -> list[Fault]:
     if run is None or fault.held_up or run.final_attempt.outcome not in FAILURES:
         return [fault]
     roots = _roots(snapshot, run.final_attempt, fault.since)
-    bound = {
-        "intervals": fault.intervals,
-        "is_partition": True,
-        "breaks": fault.breaks,
-        "is_quiet": fault.is_quiet,
-    }
-    return [replace(root, **bound) if root.own_run is not run else fault for root in roots]  # type: ignore[arg-type]
+    return [
+        fault
+        if root.own_run is run
+        else replace(
+            root, intervals=fault.intervals, is_partition=True, breaks=fault.breaks, is_quiet=fault.is_quiet
+        )
+        for root in roots
+    ]
 
 
 def _place_in_parent(attempt: Attempt) -> tuple[Attempt, Name] | None:

@@ -78,9 +78,8 @@ def _odd_series(
     }
     found = []
     for measure, every in loads.items():
-        if (series := list({load.run_key: load for load in every}.values())) and series[-1].at - series[
-            0
-        ].at > 6 * DAY:
+        series = list({load.run_key: load for load in every}.values())
+        if series and series[-1].at - series[0].at > 6 * DAY:
             is_bounded = measure is Measure.TOTAL or (is_whole and measure is Measure.REPORTED)
             grows = not (is_bounded or partitioning_of(snapshot, job_id, dataset))
             oddities = LoadHistory(sorted(series), grows_with_gap=grows).oddities(series[-1].at - LASTS)

@@ -5,7 +5,7 @@ from lineage.graph.identity import declarations_for, spellings
 from lineage.graph.projects import owner_by_project
 from lineage.names import Name
 from lineage.runs.history import latest_run
-from lineage.schedules.sources import declared_jobs
+from lineage.schedules.sources import declared_job
 from lineage.snapshot import Snapshot
 from lineage.status.writers import last_write, latest_attempt
 
@@ -26,10 +26,9 @@ def job_owner(snapshot: Snapshot, job_id: int, run: Run | None, dataset: Name | 
     """The job's own owner, else the dataset's, else that of the nearest job around it."""
     run = run or latest_run(snapshot, job_id, snapshot.at)
     family = [run, *run.ancestors] if run else []
-    declared = declared_jobs(snapshot)
 
     def owner_of(member_id: int, member: Run | None) -> str | None:
-        configured = declared[member_id][1].owner if member_id in declared else None
+        configured = declared_job(snapshot, member_id).owner
         return configured or (member and member.latest(lambda event: event.spec.owner)) or None
 
     outer = (owner_of(ancestor.job_id, ancestor) for ancestor in family[1:])

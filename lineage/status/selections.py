@@ -53,7 +53,7 @@ def should_have_built(snapshot: Snapshot, failed: Run, write: Attempt, dataset: 
     ):
         return True
     last = selection_of(write.run)
-    if last and built and failed.ends and not _could_be_repeat(snapshot, failed, last):
+    if last and built and failed.ends and not _could_be_repeat(failed, last):
         return False
     return _is_due(snapshot, failed, write)
 
@@ -69,7 +69,7 @@ def _built_at_that_hour(snapshot: Snapshot, failed: Run) -> frozenset[int]:
 
 
 @cached
-def _could_be_repeat(snapshot: Snapshot, failed: Run, earlier: Run) -> bool:
+def _could_be_repeat(failed: Run, earlier: Run) -> bool:
     """A test is reported even where it was passed over, so a missing one shows a narrower selection."""
     tests = {child.job_id for child in earlier.children if child.traits.is_test}
     return bool(_built(failed) & _built(earlier)) and tests <= _members(failed)

@@ -12,13 +12,7 @@ from lineage.facts import DataInterval
 from lineage.graph.edges import has_overwritten, sources_of
 from lineage.graph.overrides import accepted_intervals
 from lineage.names import Name
-from lineage.schedules.partitions import (
-    Window,
-    interval_of,
-    partitioning_of,
-    troubles_of,
-    window_of,
-)
+from lineage.schedules.partitions import Window, interval_of, partitioning_of, troubles_of, window_of
 from lineage.schedules.pauses import late_intervals, missed_intervals
 from lineage.snapshot import Snapshot, cached
 from lineage.status.check_faults import checks_of

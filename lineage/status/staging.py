@@ -68,12 +68,14 @@ def staging_inputs(snapshot: Snapshot, dataset: Name) -> dict[Name, Partitioning
     """Those that a job of the same scheduler overwrites, with SQL that names its interval."""
     reader = latest_attempt(snapshot, dataset, snapshot.at)
     own = partitioning_of(snapshot, reader.run.job_id, None) if reader else None
+    if reader is None or own is None:
+        return {}
     found = {}
-    for source in sorted(sources_of(snapshot, reader.run, dataset)) if reader and own else ():
+    for source in sorted(sources_of(snapshot, reader.run, dataset)):
         build = latest_build(snapshot, source, snapshot.at)
         if build is None or not overwrites(snapshot, build.run, source):
             continue
         staging = dated_partitioning(snapshot, build.run.job_id)
-        if own and staging and staging.scheduler_id == own.scheduler_id:
+        if staging and staging.scheduler_id == own.scheduler_id:
             found[source] = staging
     return found

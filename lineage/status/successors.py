@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from lineage.attempts import Attempt
 from lineage.facts import Role, Trigger
 from lineage.graph.edges import jobs_touching, sources_of
-from lineage.graph.parents import parent_jobs
+from lineage.graph.parents import with_parent_jobs
 from lineage.names import Name
 from lineage.runs.attempts import period_holder, successes_before
 from lineage.schedules.missed import any_schedule, miss_since
@@ -31,8 +31,7 @@ def successor_of(
         began_at = spans[new.job_id].first_seen
         if new.write is None or new.written_at <= old.written_at or not earliest < began_at <= latest:
             continue
-        family = [new.job_id, *(parent.job_id for parent in parent_jobs(snapshot, new.job_id, at))]
-        if miss.schedule.job_id in family:
+        if miss.schedule.job_id in with_parent_jobs(snapshot, new.job_id, at):
             continue
         schedule = _schedule_around(snapshot, new.job_id, at) or miss.schedule
         # A writer of long standing would have been seen while the old one ran.
@@ -80,7 +79,7 @@ def _is_due_again(snapshot: Snapshot, write: Attempt, schedule: Schedule, by: da
 
 
 def _schedule_around(snapshot: Snapshot, job_id: int, at: datetime) -> Schedule | None:
-    family = [job_id, *(parent.job_id for parent in parent_jobs(snapshot, job_id, at))]
+    family = with_parent_jobs(snapshot, job_id, at)
     return next(filter(None, (any_schedule(snapshot, member) for member in family)), None)
 
 

@@ -10,10 +10,7 @@ from lineage.facts import Outcome
 from lineage.graph.job_datasets import usual_outputs
 from lineage.graph.overrides import accepted_until, failures_accepted_until
 from lineage.names import Name
-from lineage.runs.attempts import (
-    has_succeeded_since,
-    is_backfill,
-)
+from lineage.runs.attempts import has_succeeded_since, is_backfill
 from lineage.snapshot import Snapshot, cached
 from lineage.status.blocked import (
     BLOCKS,

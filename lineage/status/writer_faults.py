@@ -7,23 +7,18 @@ from lineage.attempts import UNSETTLED, Attempt, JobRun, Run
 from lineage.facts import Trigger
 from lineage.graph.edges import has_overwritten, only_empties
 from lineage.graph.job_datasets import usual_outputs
-from lineage.graph.parents import parent_jobs
+from lineage.graph.parents import parent_jobs, with_parent_jobs
 from lineage.names import Name
 from lineage.producers.reconcile import LEAST_TIMEOUTS, timeout_of
 from lineage.producers.registry import reconciler_of
-from lineage.runs.attempts import (
-    is_backfill,
-    period_holder,
-)
+from lineage.runs.attempts import is_backfill, period_holder
 from lineage.runs.history import latest_run
 from lineage.schedules.missed import miss_since
 from lineage.schedules.overruns import overruns_since
 from lineage.snapshot import Snapshot, cached
 from lineage.status.faults import CauseKind, Fault, Subject, SubjectKind, data_intervals_of
 from lineage.status.interval_faults import interval_faults, was_made_up, with_intervals
-from lineage.status.missed_faults import (
-    missed_writes,
-)
+from lineage.status.missed_faults import missed_writes
 from lineage.status.successors import stands_in
 from lineage.status.unsuccessful import failed_run, is_fixed_block, unsuccessful_turns
 from lineage.status.writers import WriterRecord, writer_records
@@ -53,10 +48,7 @@ def overruns_on(snapshot: Snapshot, dataset: Name) -> list[Attempt]:
     return [
         attempt
         for record in writer_records(snapshot, dataset, snapshot.at)
-        for job_id in (
-            record.job_id,
-            *(parent.job_id for parent in parent_jobs(snapshot, record.job_id, snapshot.at)),
-        )
+        for job_id in with_parent_jobs(snapshot, record.job_id, snapshot.at)
         for attempt in overruns_since(snapshot, job_id, record.written_at)[:1]
         if dataset in usual_outputs(snapshot, record.job_id, snapshot.at)
     ]

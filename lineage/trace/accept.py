@@ -9,7 +9,7 @@ from lineage.graph.edges import datasets_touched
 from lineage.graph.identity import shown
 from lineage.graph.lookup import find_dataset, find_job, job_ids_named
 from lineage.graph.overrides import Action, Decision, is_retired, record, retirement_of
-from lineage.graph.parents import parent_jobs
+from lineage.graph.parents import with_parent_jobs
 from lineage.names import Name
 from lineage.schedules.missed import first_unfilled
 from lineage.snapshot import Snapshot
@@ -178,10 +178,7 @@ def _is_a_cause(snapshot: Snapshot, job: Name) -> bool:
 def _causes_naming(snapshot: Snapshot, job: Name) -> list[Fault]:
     job_ids = job_ids_named(snapshot, job)
     # A task without datasets affects those of the tasks beside it.
-    family = {
-        *job_ids,
-        *(parent.job_id for job_id in job_ids for parent in parent_jobs(snapshot, job_id, snapshot.at)),
-    }
+    family = {member for job_id in job_ids for member in with_parent_jobs(snapshot, job_id, snapshot.at)}
     family.add(Name(job.namespace, job.name.partition(".")[0]).key)
     touched = {
         dataset

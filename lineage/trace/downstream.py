@@ -22,7 +22,7 @@ from lineage.graph.job_datasets import (
 )
 from lineage.graph.lookup import job_ids_named, job_name
 from lineage.graph.overrides import is_retired
-from lineage.graph.parents import parent_jobs, with_nested_jobs
+from lineage.graph.parents import with_nested_jobs, with_parent_jobs
 from lineage.names import Name
 from lineage.runs.attempts import held_by
 from lineage.runs.history import declaration, events_where, latest_run, runs_before
@@ -207,7 +207,6 @@ def written_within(snapshot: Snapshot, job_id: int) -> set[Name]:
 def outputs_within(snapshot: Snapshot, job_id: int) -> Iterator[Name]:
     """What the job writes, itself or through the jobs that still run inside it."""
     for member in with_nested_jobs(snapshot, [job_id]):
-        if (outputs := current_outputs(snapshot, member)) and not is_retired(snapshot, member):
-            parents = (parent.job_id for parent in parent_jobs(snapshot, member, snapshot.at))
-            if member == job_id or job_id in parents:
-                yield from outputs
+        is_writing = (outputs := current_outputs(snapshot, member)) and not is_retired(snapshot, member)
+        if is_writing and job_id in with_parent_jobs(snapshot, member, snapshot.at):
+            yield from outputs

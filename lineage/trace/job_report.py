@@ -9,9 +9,7 @@ from lineage.graph.edges import datasets_touched
 from lineage.graph.environments import environment_of_run, is_production_run, production_runs
 from lineage.graph.job_datasets import current_outputs
 from lineage.graph.lookup import job_ids_named
-from lineage.graph.overrides import (
-    is_out_of_service,
-)
+from lineage.graph.overrides import is_out_of_service
 from lineage.graph.parents import jobs_within
 from lineage.names import Name
 from lineage.runs.attempts import successes_before
@@ -21,17 +19,10 @@ from lineage.status.faults import Status, is_accepted
 from lineage.status.job_faults import reports_no_tables
 from lineage.status.propagate import cause_key, own_faults
 from lineage.status.rerun import rerun_plan
-from lineage.status.root_causes import (
-    as_causes,
-    root_causes,
-    worst_first,
-)
+from lineage.status.root_causes import as_causes, root_causes, worst_first
 from lineage.trace.answers import Gap, Trace
 from lineage.trace.downtime import downtime_gaps
-from lineage.trace.report import (
-    describe,
-    gaps_at,
-)
+from lineage.trace.report import describe, gaps_at
 
 
 def trace_job(snapshot: Snapshot, job: Name) -> Trace:

@@ -8,22 +8,10 @@ from itertools import chain
 
 import networkx as nx
 
-from lineage.attempts import (
-    FAILURES,
-    Action,
-    ActionKind,
-    JobRun,
-    Run,
-    SchedulerStep,
-    Step,
-)
+from lineage.attempts import FAILURES, Action, ActionKind, JobRun, Run, SchedulerStep, Step
 from lineage.facts import DataInterval, JobKind, Outcome, ScheduledRun, Trigger
 from lineage.names import Name
-from lineage.producers.airflow.dag_runs import (
-    attempts_in_all_passes,
-    last_failures,
-    task_order,
-)
+from lineage.producers.airflow.dag_runs import attempts_in_all_passes, last_failures, task_order
 from lineage.traversal import reachable
 
 HAS_DAGS_CLEAR, HAS_REGEX_AGAIN = (3, 3), (3, 4)

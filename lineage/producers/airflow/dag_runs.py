@@ -3,18 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 from itertools import takewhile
 
 import networkx as nx
 
-from lineage.attempts import (
-    FAILURES,
-    Absence,
-    Attempt,
-    History,
-    JobRun,
-    Run,
-)
+from lineage.attempts import FAILURES, Absence, Attempt, History, JobRun, Run
 from lineage.facts import Outcome, State
 from lineage.names import Name
 from lineage.snapshot import cached
@@ -251,9 +245,7 @@ def failed_unheard(closing: Attempt) -> list[str]:
     """The mapped tasks that are called successful, and that alone can account for the DAG run's failure."""
     dag_run, states = closing.run, closing.child_outcomes
     order = task_order(dag_run)
-
-    def runs_of(task: str) -> list[Run]:
-        return _runs_in_all_passes(dag_run, task)
+    runs_of = partial(_runs_in_all_passes, dag_run)
 
     def is_clean(task: str) -> bool:
         ends = (run.ends[-1].state if run.ends else None for run in runs_of(task))

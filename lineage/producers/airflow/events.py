@@ -295,10 +295,6 @@ def _period(run: DagRun, run_type: str) -> ScheduledRun:
 def _airflow2_date(run: DagRun) -> Any:
     """Generated run ids end in the logical date, which older providers send nowhere else."""
     from_id = (run.run_id or "").partition("__")[2]
-    return (
-        from_id
-        if timestamp_or_none(from_id)
-        else run.data_interval_start
-        if run.run_type == "scheduled"
-        else None
-    )
+    if timestamp_or_none(from_id):
+        return from_id
+    return run.data_interval_start if run.run_type == "scheduled" else None

@@ -6,17 +6,7 @@ from itertools import islice, takewhile
 
 from msgspec import structs
 
-from lineage.attempts import (
-    FAILURES,
-    UNSETTLED,
-    Absence,
-    Attempt,
-    JobRun,
-    Run,
-    RunEvent,
-    Step,
-    Traits,
-)
+from lineage.attempts import FAILURES, UNSETTLED, Absence, Attempt, JobRun, Run, RunEvent, Step, Traits
 from lineage.facts import DataInterval, Dependency, JobKind, Outcome, State
 from lineage.names import Name
 from lineage.producers.airflow.commands import (
@@ -92,7 +82,7 @@ class AirflowRuns(Reconciler):
         if any(other.started_at > heard_at for other in _tries(task)):
             # The state is that of its last try.
             return replace(attempt, outcome=Outcome.RETRYING)
-        order = task.parent.latest(lambda event: event.spec.child_order) or {}
+        order = task.parent.own_child_order
         waiting = (
             run for name in order.get(task.job.name, ()) for run in task.parent.children_by_name.get(name, ())
         )
@@ -169,8 +159,7 @@ class AirflowRuns(Reconciler):
         if dag_run and (trigger := trigger_to_repeat(dag_run)) and place.job != dag_run.job:
             return self.rerun(JobRun(trigger), never_started=False)
         if (triggered := failed_triggered_run(place)) and not trigger_to_repeat(triggered):
-            note = MARK_TRIGGER.format(triggered.job.name)
-            return Step(place.job, None, note)
+            return Step(place.job, None, MARK_TRIGGER.format(triggered.job.name))
         if dag_run and is_partly_skipped(place, dag_run):
             return Step(place.job, None, CLEAR_SKIPPED)
         clear, version = what_to_clear(place, dag, dag_run), version_of(run)
@@ -185,20 +174,22 @@ class AirflowRuns(Reconciler):
 
 def _with_all_tasks(stop: Attempt) -> Attempt:
     """The event of a timeout may list only some of the tasks."""
-    dag_run, order = stop.run, stop.run.latest(lambda event: event.spec.child_order) or {}
+    dag_run = stop.run
     done = {
         task
         for task, tries in dag_run.children_by_name.items()
         if all(run.ends for run in tries) and tries[-1].ends[-1].state is State.COMPLETE
     }
-    unlisted = {task: Outcome.SUCCEEDED if task in done else Outcome.BLOCKED for task in order}
+    unlisted = {
+        task: Outcome.SUCCEEDED if task in done else Outcome.BLOCKED for task in dag_run.own_child_order
+    }
     return _listing(stop, unlisted | stop.child_outcomes)
 
 
 def _with_unlisted_skips(closing: Attempt) -> Attempt:
     """A DAG run succeeds without a task that is past its `end_date`, or whose turn a mark by hand took."""
-    dag_run, order = closing.run, closing.run.latest(lambda event: event.spec.child_order) or {}
-    unlisted = order.keys() - closing.child_outcomes.keys() - silent_tasks(dag_run)
+    dag_run = closing.run
+    unlisted = dag_run.own_child_order.keys() - closing.child_outcomes.keys() - silent_tasks(dag_run)
     skipped = {task: Outcome.SKIPPED for task in sorted(unlisted) if task not in dag_run.children_by_name}
     return _listing(closing, skipped | closing.child_outcomes) if skipped else closing
 

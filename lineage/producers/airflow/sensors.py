@@ -4,17 +4,10 @@ from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 
-from lineage.attempts import (
-    FAILURES,
-    Attempt,
-    Run,
-)
+from lineage.attempts import FAILURES, Attempt, Run
 from lineage.facts import Dependency, Outcome, State
 from lineage.names import Name
-from lineage.producers.airflow.dag_runs import (
-    attempts_in_all_passes,
-    task_order,
-)
+from lineage.producers.airflow.dag_runs import attempts_in_all_passes, task_order
 from lineage.snapshot import cached
 from lineage.traversal import reachable
 

@@ -16,7 +16,6 @@ from lineage.traversal import reachable
 
 Json = dict[str, Any]
 
-BUILT = ("model", "seed", "snapshot")
 COMMANDS_THAT_RUN = (None, "build", "run", "test", "seed", "snapshot", "retry", "clone")
 TESTS = ("test", "unit_test")
 FAILED = ("error", "fail", "runtime error", "partial success")
@@ -97,9 +96,12 @@ class ManifestNode(Struct):
     loaded_at_field: str | None = None
 
     @property
+    def thresholds(self) -> tuple[Threshold | None, ...]:
+        return (self.freshness.warn_after, self.freshness.error_after) if self.freshness else ()
+
+    @property
     def has_freshness(self) -> bool:
-        limits = (self.freshness.warn_after, self.freshness.error_after) if self.freshness else ()
-        return any(limit and limit.count is not None for limit in limits)
+        return any(limit and limit.count is not None for limit in self.thresholds)
 
     @property
     def table(self) -> str:
@@ -110,6 +112,11 @@ class ManifestNode(Struct):
     @property
     def is_ephemeral(self) -> bool:
         return self.config.materialized == "ephemeral"
+
+    @property
+    def is_built(self) -> bool:
+        """Whether it becomes a table or a view."""
+        return self.resource_type in ("model", "seed", "snapshot") and not self.is_ephemeral
 
     @property
     def owner(self) -> str | None:
@@ -147,6 +154,10 @@ class Manifest(Struct):
     exposures: dict[str, ManifestExposure] = {}
     unit_tests: dict[str, ManifestNode] = {}
     groups: dict[str, Group] = {}
+
+    @property
+    def built(self) -> list[ManifestNode]:
+        return [node for node in self.nodes.values() if node.is_built]
 
     def owner_of(self, node: ManifestNode) -> str | None:
         groups = (group for group in self.groups.values() if group.name == node.config.group)

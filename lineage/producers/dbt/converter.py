@@ -10,7 +10,6 @@ from msgspec import Struct, structs
 
 from lineage.producers import projects
 from lineage.producers.dbt.artifacts import (
-    BUILT,
     COMMANDS_THAT_RUN,
     FAILED,
     TESTS,
@@ -78,15 +77,12 @@ class Converter:
                     yield from self._freshness(freshness, results.get(source.unique_id, absent), source)
 
     def _definitions(self, ran: set[str], event_time: str) -> Iterator[Json]:
-        for node in self.manifest.nodes.values():
-            if node.resource_type in BUILT and node.unique_id not in ran and not node.is_ephemeral:
+        for node in self.manifest.built:
+            if node.unique_id not in ran:
                 yield self._event(event_time) | self._work(node)
 
     def _project(self) -> Iterator[Json]:
-        manifest = self.manifest
-        built = [
-            node for node in manifest.nodes.values() if node.resource_type in BUILT and not node.is_ephemeral
-        ]
+        manifest, built = self.manifest, self.manifest.built
         # A snapshot or a package may build into one schema from every target, so the commonest is taken.
         places = Counter((node.database or "", node.schema or "") for node in built)
         home = max(
@@ -137,7 +133,7 @@ class Converter:
             if node and node.resource_type in TESTS:
                 work = self._test(node, _assertion(node, result), self.manifest.tested_by(node))
                 yield from self._run(runs, result, work, parent)
-            elif node and node.resource_type in BUILT and not node.is_ephemeral:
+            elif node and node.is_built:
                 rows = result.adapter_response.rows_affected if result.status == "success" else None
                 yield from self._run(runs, result, self._work(node, rows), parent)
             elif result.status in FAILED:
@@ -247,9 +243,8 @@ class Converter:
 
 
 def _thresholds(source: ManifestNode) -> projects.SourceFreshness | None:
-    limits = (source.freshness.warn_after, source.freshness.error_after) if source.freshness else ()
-    seconds = [limit.seconds if limit else None for limit in limits]
-    has_any = any(each is not None for each in seconds)
+    seconds = [limit.seconds if limit else None for limit in source.thresholds]
+    has_any = any(limit is not None for limit in seconds)
     return projects.SourceFreshness(source.loaded_at_field, *seconds) if has_any else None
 
 

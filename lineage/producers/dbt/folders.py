@@ -14,7 +14,7 @@ import msgspec
 from msgspec import inspect
 
 from lineage.names import GUESSED_SCHEME, Name, name_parts, normal_namespace, scheme_of
-from lineage.producers.dbt.artifacts import BUILT, Manifest, Results
+from lineage.producers.dbt.artifacts import Manifest, Results
 from lineage.producers.dbt.converter import Converter, Wrapping
 from lineage.producers.dbt.log import unfinished_invocation
 from lineage.producers.event import BadEventError
@@ -98,7 +98,7 @@ def _wrapping_of(folder: Path, results: list[Results]) -> Wrapping | None:
 def _dataset_namespace(manifest: Manifest, placement: Placement) -> str:
     """Where the store already has these tables, on this kind of warehouse."""
     adapter = manifest.metadata.adapter_type or "warehouse"
-    nodes = [*manifest.sources.values()][:TABLES_COMPARED] + _built(manifest)
+    nodes = [*manifest.sources.values()][:TABLES_COMPARED] + manifest.built[:TABLES_COMPARED]
     homes = {
         normal_namespace(dataset.namespace): dataset.namespace
         for node in nodes
@@ -115,15 +115,13 @@ def _dataset_namespace(manifest: Manifest, placement: Placement) -> str:
 
 
 def _job_namespace(manifest: Manifest, placement: Placement) -> str:
-    jobs = (job for node in _built(manifest) for job in placement.find_jobs(node.unique_id.partition(".")[2]))
+    jobs = (
+        job
+        for node in manifest.built[:TABLES_COMPARED]
+        for job in placement.find_jobs(node.unique_id.partition(".")[2])
+    )
     counts = Counter(job.namespace for job in jobs)
     return max(sorted(counts), key=counts.__getitem__, default="dbt")
-
-
-def _built(manifest: Manifest) -> list[Any]:
-    return [
-        node for node in manifest.nodes.values() if node.resource_type in BUILT and not node.is_ephemeral
-    ][:TABLES_COMPARED]
 
 
 def load_artifact(path: Path, model: type[Artifact]) -> Artifact:
