@@ -328,6 +328,6 @@ def _accumulated(uses: Iterable[DatasetRef]) -> list[DatasetRef]:
         if known != use:
             unsaid = asdict(DatasetRef(use.dataset))
             merged[use.dataset] = replace(
-                known, **{key: each for key, each in asdict(use).items() if each != unsaid[key]}
+                known, **{key: value for key, value in asdict(use).items() if value != unsaid[key]}
             )
     return list(merged.values())

@@ -47,7 +47,7 @@ from sql.schema import (
 from sql.store import Store
 from sql.upserts import Row, delete_among, key_getter
 
-# A view remembers all that it reads, and its snapshot keeps SQLite from emptying its WAL.
+# A snapshot remembers all that it reads, and keeps SQLite from emptying its WAL.
 QUESTIONS_PER_SNAPSHOT = 200
 
 Question = Callable[[Snapshot], object]
@@ -90,7 +90,7 @@ def gather_evidence(
 
 def _questions(store: Store) -> Iterator[Question]:
     with store.read() as connection:
-        # Neighbours by name tend to share their upstream, which one view then walks once.
+        # Neighbours by name tend to share their upstream, which one snapshot then walks once.
         names = connection.execute(
             select(datasets.c.namespace, datasets.c.name).order_by("namespace", "name")
         )
@@ -117,7 +117,7 @@ def _about_job(snapshot: Snapshot, job_id: int) -> None:
     declaration(snapshot, job_id, snapshot.at)
     parent_jobs(snapshot, job_id, snapshot.at)
     if snapshot.at > snapshot.now and (run := latest_run(snapshot, job_id, snapshot.at)):
-        # In the view of the present, also what the job's next run will be measured against.
+        # In the snapshot of the present, also what the job's next run will be measured against.
         next_deadline(snapshot, job_id)
         rely_on_habits(snapshot, job_id)
         rely_on_selections(snapshot, job_id)
@@ -145,7 +145,7 @@ class Expired:
 
 
 @dataclass(frozen=True)
-class Spared:
+class Needed:
     run_keys: set[int]
     # Events that belong to no run.
     event_ids: set[int]
@@ -180,24 +180,24 @@ def expired_pages(store: Store, cutoff: datetime) -> Iterator[list[Expired]]:
         ]
 
 
-def choose_spared(store: Store, cutoff: datetime, evidence: Moments) -> Spared:
-    spared = Spared(set(), set())
-    witnesses: dict[object, tuple[datetime, int, int | None]] = {}
+def find_needed(store: Store, cutoff: datetime, evidence: Moments) -> Needed:
+    needed = Needed(set(), set())
+    last_mentions: dict[object, tuple[datetime, int, int | None]] = {}
     for page in expired_pages(store, cutoff):
         for event in page:
-            claim = event.event_time, event.id, event.run_key
+            mention = event.event_time, event.id, event.run_key
             for table, row in event.rows:
                 if table in LASTING:
                     key = table.name, key_getter(table)(row)
-                    witnesses[key] = max(witnesses.get(key, claim), claim)
+                    last_mentions[key] = max(last_mentions.get(key, mention), mention)
             if event.run_key is not None and _was_relied_on(event, evidence):
-                spared.run_keys.add(event.run_key)
-    for _, event_id, run_key in witnesses.values():
+                needed.run_keys.add(event.run_key)
+    for _, event_id, run_key in last_mentions.values():
         if run_key is None:
-            spared.event_ids.add(event_id)
+            needed.event_ids.add(event_id)
         else:
-            spared.run_keys.add(run_key)
-    return spared
+            needed.run_keys.add(run_key)
+    return needed
 
 
 def _was_relied_on(event: Expired, evidence: Moments) -> bool:
@@ -229,20 +229,20 @@ def prune_events(
     if not dry_run:
         record_pauses(store, settings, now)
     evidence = gather_evidence(store, settings, now, cutoff, others)
-    spared = choose_spared(store, cutoff, evidence)
+    needed = find_needed(store, cutoff, evidence)
     deleted = kept = 0
     held: set[PeriodKey] = set()
     for page in expired_pages(store, cutoff):
-        doomed = _unattached(store, [event for event in page if not spared.holds(event)], cutoff)
-        gone = {event.id for event in doomed}
+        deletable = _unattached(store, [event for event in page if not needed.holds(event)], cutoff)
+        gone = {event.id for event in deletable}
         held |= {key for event in page if event.id not in gone for key in _periods_of(event)}
-        kept += len(page) - len(doomed)
+        kept += len(page) - len(deletable)
         if dry_run:
-            deleted += len(doomed)
+            deleted += len(deletable)
             continue
-        for start in range(0, len(doomed), RUNS_PER_BATCH):
+        for start in range(0, len(deletable), RUNS_PER_BATCH):
             with store.write() as connection:
-                deleted += _delete(connection, doomed[start : start + RUNS_PER_BATCH], cutoff)
+                deleted += _delete(connection, deletable[start : start + RUNS_PER_BATCH], cutoff)
             rest()
     if deleted and not dry_run:
         _prune_periods(store, cutoff, held, evidence, rest)
@@ -262,17 +262,17 @@ def _unattached(store: Store, expired: list[Expired], cutoff: datetime) -> list[
     return [event for event in expired if event.run_key not in attached]
 
 
-def _delete(connection: Connection, doomed: list[Expired], cutoff: datetime) -> int:
+def _delete(connection: Connection, deletable: list[Expired], cutoff: datetime) -> int:
     log.hold(connection, alone=True)
     advance_horizon(connection, cutoff)
-    whole_runs = delete(run_events).where(_run.run_key.in_([event.run_key for event in doomed]))
+    whole_runs = delete(run_events).where(_run.run_key.in_([event.run_key for event in deletable]))
     # An event that has arrived since the runs were chosen stays.
     gone = connection.execute(
         whole_runs.where(_run.arrived_at < cutoff).returning(
             _run.digest, _run.job_id, _run.run_key, _run.shape_key
         )
     ).all()
-    runless = [event for event in doomed if event.run_key is None]
+    runless = [event for event in deletable if event.run_key is None]
     digests = [
         *(row.digest for row in gone),
         *connection.scalars(select(events.c.digest).where(events.c.id.in_([event.id for event in runless]))),
@@ -284,17 +284,19 @@ def _delete(connection: Connection, doomed: list[Expired], cutoff: datetime) -> 
         outcome = published_outcomes.c
         stale = (outcome.job_id == bindparam("job")) & (outcome.run_key == bindparam("run"))
         runs = sorted({(row.job_id, row.run_key) for row in gone})
-        connection.execute(delete(published_outcomes).where(stale), [{"job": a, "run": b} for a, b in runs])
+        connection.execute(
+            delete(published_outcomes).where(stale), [{"job": job, "run": run} for job, run in runs]
+        )
     _delete_unused_shapes(connection, {row.shape_key for row in gone}, cutoff)
-    _delete_intervals(connection, doomed)
+    _delete_intervals(connection, deletable)
     return len(digests)
 
 
-def _delete_intervals(connection: Connection, doomed: list[Expired]) -> None:
+def _delete_intervals(connection: Connection, deletable: list[Expired]) -> None:
     keys = schema.intervals.primary_key
     rows = [
         {f"old_{key.name}": row[key.name] for key in keys}
-        for event in doomed
+        for event in deletable
         for table, row in event.rows
         if table is schema.intervals
     ]

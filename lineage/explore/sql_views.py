@@ -76,6 +76,6 @@ def _flows(snapshot: Snapshot, job_id: int) -> Iterable[Row]:
     ]
     # A job without edges gets an empty row, which says that it has been looked at.
     return [
-        {"job_id": job_id} | end("upstream", one) | end("downstream", two)
-        for one, two in pairs or [(None, None)]
+        {"job_id": job_id} | end("upstream", source) | end("downstream", output)
+        for source, output in pairs or [(None, None)]
     ]

@@ -155,7 +155,9 @@ def _table_of_asset(snapshot: Snapshot, asset: str, role: Role) -> Name | None:
         return None
     # An outlet often only announces a table that another job has written.
     asked = ({"key": key, "at": snapshot.at} for key in keys_of(snapshot, found[0]) if role is Role.WRITES)
-    return None if any(snapshot.connection.scalar(_ANY_WRITER, one) for one in asked) else found[0]
+    return (
+        None if any(snapshot.connection.scalar(_ANY_WRITER, parameters) for parameters in asked) else found[0]
+    )
 
 
 @cached

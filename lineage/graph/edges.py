@@ -71,7 +71,9 @@ def writes_anything(snapshot: Snapshot, job_id: int) -> bool:
 @cached
 def _edges_of_dataset(snapshot: Snapshot, dataset: Name) -> dict[Role, dict[int, Span]]:
     asked = ({"key": key, "at": snapshot.at} for key in keys_of(snapshot, dataset))
-    rows: list[Any] = [row for one in asked for row in snapshot.connection.execute(_OF_DATASET, one)]
+    rows: list[Any] = [
+        row for parameters in asked for row in snapshot.connection.execute(_OF_DATASET, parameters)
+    ]
     rows += [edge for key in keys_of(snapshot, dataset) for edge in unlinked_inputs(snapshot, "dataset", key)]
     rows += declared_edges_of_dataset(snapshot, dataset)
     by_role: dict[Role, dict[int, Span]] = {}

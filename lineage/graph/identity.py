@@ -50,7 +50,9 @@ def same_datasets(snapshot: Snapshot, spelling: Name) -> list[Name]:
         [placed], lambda name: [*aliases.get(name, ()), *_linked_to(snapshot, name), *_twins(snapshot, name)]
     )
     renamed = (
-        {_placed(snapshot, ends) for ends in snapshot.settings.dataset_aliases} if len(found) > 1 else set()
+        {_placed(snapshot, source) for source in snapshot.settings.dataset_aliases}
+        if len(found) > 1
+        else set()
     )
     # People know a table better than the path that it is kept under.
     return sorted(found, key=lambda name: (name in renamed, name not in aliases, "/" in name.name, name))
@@ -108,8 +110,8 @@ def namespace_aliases(snapshot: Snapshot) -> dict[str, str]:
     meanings = Counter(presumed for presumed, _ in revealed)
     steps = {presumed: real for presumed, real in revealed if meanings[presumed] == 1}
     steps |= {
-        normal_namespace(one): normal_namespace(two)
-        for one, two in snapshot.settings.namespace_aliases.items()
+        normal_namespace(source): normal_namespace(target)
+        for source, target in snapshot.settings.namespace_aliases.items()
     }
     final = {}
     for source in sorted(steps):
@@ -219,7 +221,7 @@ def declarations_for(snapshot: Snapshot, dataset: Name) -> list[DeclaredDataset]
         leaf_key(name.name) for name in (*same_datasets(snapshot, dataset), *spellings(snapshot, dataset))
     }
     candidates = (declaration for leaf in sorted(leaves) for declaration in declared_by_leaf(snapshot, leaf))
-    return [name for name in candidates if dataset in datasets_declared_by(snapshot, name)]
+    return [declared for declared in candidates if dataset in datasets_declared_by(snapshot, declared)]
 
 
 def declared_dataset(snapshot: Snapshot, full_name: Name) -> Name:

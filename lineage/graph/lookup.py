@@ -74,7 +74,7 @@ def find_dataset(snapshot: Snapshot, name: str, namespace: str | None = None) ->
     if len(live := {match for match in found if environment_of(snapshot, match) == PRODUCTION}) == 1:
         return live.pop()
     if found:
-        raise _ambiguous("dataset", name, [shown(snapshot, job) for job in found])
+        raise _ambiguous("dataset", name, [shown(snapshot, match) for match in found])
     raise _unknown(snapshot, "dataset", name, name, datasets)
 
 

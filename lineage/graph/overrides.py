@@ -221,4 +221,9 @@ def decision_on(snapshot: Snapshot, action: Action, key: int) -> Decision | None
 
 
 def decisions_since(snapshot: Snapshot, since: datetime) -> list[Decision]:
-    return [each for made in _decisions(snapshot).values() for each, _ in made if each.decided_at >= since]
+    return [
+        decision
+        for made in _decisions(snapshot).values()
+        for decision, _ in made
+        if decision.decided_at >= since
+    ]

@@ -147,12 +147,12 @@ def plain_type(name: str) -> str:
 
 def same_type(one: str, other: str) -> bool:
     """A size counts only where both sides give one."""
-    sizes = [match[1].replace(" ", "") for schema in (one, other) if (match := _SIZE.search(schema))]
+    sizes = [match[1].replace(" ", "") for kind in (one, other) if (match := _SIZE.search(kind))]
     return plain_type(one) == plain_type(other) and len(set(sizes)) <= 1
 
 
 def column_differences(before: Mapping[str, str | None], after: Mapping[str, str | None]) -> list[str]:
-    old, new = ({name.lower(): (name, kind) for name, kind in schema.items()} for schema in (before, after))
+    old, new = ({name.lower(): (name, kind) for name, kind in columns.items()} for columns in (before, after))
     found = [f"{old[key][0]} was removed" for key in old if key not in new]
     found += [f"{new[key][0]} was added" for key in new if key not in old]
     for key, (name, kind) in new.items():

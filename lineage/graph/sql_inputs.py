@@ -71,7 +71,7 @@ class _OutOfSteps(BaseException):
 
 
 def _parse_statements(text: str, dialect: str | None) -> "list[exp.Expr]":
-    """Raises `SqlglotError`, also past the time limit: some joins and nestings take exponential time."""
+    """Raises `SqlglotError`, also past the limit on steps: some joins and nestings take exponential time."""
     import sqlglot
 
     grammar = sqlglot.Dialect.get_or_raise(dialect)
@@ -95,7 +95,7 @@ def _parse_statements(text: str, dialect: str | None) -> "list[exp.Expr]":
 
 
 def parse_query(text: str, dialect: str) -> "exp.Expr":
-    """One statement or expression, within the same time limit."""
+    """One statement or expression, within the same limit on steps."""
     import sqlglot
 
     statements = _parse_statements(text, dialect)

@@ -144,8 +144,8 @@ def is_resting(cadence: Cadence, starts: Sequence[float], due_time: datetime) ->
             then + summer_time(zone, seconds) - summer_time(zone, then) for zone in (None, *CHANGING_ZONES)
         }
         return any(
-            bisect_left(starts, cadence - reach) == bisect_left(starts, cadence + reach)
-            for cadence in by_any_clock
+            bisect_left(starts, moment - reach) == bisect_left(starts, moment + reach)
+            for moment in by_any_clock
         )
 
     return bool(seen) and 2 * sum(map(was_idle, seen)) >= len(seen)
@@ -247,7 +247,7 @@ def _grid(starts: Sequence[float], walls: Sequence[float], period: int, zone: st
     grid = StartGrid(
         Cadence(period, phase, grace, starts[-2], zone, jitter=jitter),
         places,
-        sum(min(e, HOUR) for e in errors),
+        sum(min(error, HOUR) for error in errors),
     )
     return grid if len(grid.filled) >= max(LEAST_RUNS, 0.6 * len(starts)) else None
 

@@ -21,7 +21,7 @@ def unless_awaiting_input(snapshot: Snapshot, fault: Fault) -> Fault:
     if (
         is_learned
         and fault.dataset
-        and any(_is_coming(snapshot, each) for each in _lacking(snapshot, fault.dataset))
+        and any(_is_coming(snapshot, source) for source in _lacking(snapshot, fault.dataset))
     ):
         message = f"{fault.message} A job that it reads from is still running."
         return replace(fault, message=message, is_quiet=True, expires_at=snapshot.now + LOOK_AGAIN)
@@ -44,8 +44,8 @@ def _is_coming(snapshot: Snapshot, dataset: Name) -> bool:
 
     def combine(table: Name) -> bool:
         runs = (
-            latest_run(snapshot, each.job_id, snapshot.at)
-            for each in live_writers(snapshot, table, snapshot.at)
+            latest_run(snapshot, writer.job_id, snapshot.at)
+            for writer in live_writers(snapshot, table, snapshot.at)
         )
         is_running = any(
             run and not (run.ends or run.streaming) and snapshot.now - run.started_at < DAY for run in runs

@@ -172,8 +172,11 @@ def _children_without_turn(snapshot: Snapshot, job_id: int) -> list[Fault]:
 def _last_block(snapshot: Snapshot, child: Name, passes: list[Attempt]) -> list[Fault]:
     """In the passes since its last turn."""
     last = next(attempts_before(snapshot, child.key, snapshot.at), None)
-    since = [passes[0], *(each for each in passes[1:] if last is None or each.ended_at > last.started_at)]
-    return next(filter(None, (blocked_child(snapshot, each, child, None) for each in since)), [])
+    since = [
+        passes[0],
+        *(closing for closing in passes[1:] if last is None or closing.ended_at > last.started_at),
+    ]
+    return next(filter(None, (blocked_child(snapshot, closing, child, None) for closing in since)), [])
 
 
 def _has_run_since(snapshot: Snapshot, child: Name, closing: Attempt) -> bool:

@@ -18,7 +18,7 @@ from lineage.runs.row_counts import measured_counts, reported_counts
 from lineage.schedules.partitions import partitioning_of
 from lineage.snapshot import Snapshot, cached
 from lineage.status.faults import CauseKind, Fault, Subject, SubjectKind, data_intervals_of, run_failure
-from lineage.status.load_sizes import DAYS_BACK, LASTS, Load, LoadHistory, Oddity, is_near
+from lineage.status.load_sizes import DAYS_BACK, LASTS, Load, LoadHistory, Outlier, is_near
 from lineage.status.writers import writer_records
 from lineage.timestamps import DAY, TICK
 
@@ -36,7 +36,7 @@ class _Series:
     measure: Measure
     # Both by the keys of the runs.
     rows: dict[int, int]
-    odd: dict[int, Oddity]
+    odd: dict[int, Outlier]
 
 
 def odd_loads(snapshot: Snapshot, dataset: Name, at: datetime) -> Iterator[Fault]:
@@ -82,9 +82,9 @@ def _odd_series(
         if series and series[-1].at - series[0].at > 6 * DAY:
             is_bounded = measure is Measure.TOTAL or (is_whole and measure is Measure.REPORTED)
             grows = not (is_bounded or partitioning_of(snapshot, job_id, dataset))
-            oddities = LoadHistory(sorted(series), grows_with_gap=grows).oddities(series[-1].at - LASTS)
+            outliers = LoadHistory(sorted(series), grows_with_gap=grows).outliers(series[-1].at - LASTS)
             keys = [load.run_key for load in sorted(series)]
-            if odd := {keys[index]: oddity for index, oddity in oddities.items()}:
+            if odd := {keys[index]: outlier for index, outlier in outliers.items()}:
                 found.append(_Series(measure, {load.run_key: load.rows for load in series}, odd))
                 for load in series:
                     snapshot.rely_on(job_id, load.at)
@@ -99,24 +99,24 @@ def _open_faults(
 
     def partition_of(write: Attempt) -> object:
         return partitioning and [
-            partitioning.starts_alike(each.start) for each in data_intervals_of(write.run)
+            partitioning.starts_alike(interval.start) for interval in data_intervals_of(write.run)
         ]
 
-    first = min(oddity.since for oddity in series.odd.values())
+    first = min(outlier.since for outlier in series.odd.values())
     attempts = takewhile(
-        lambda each: each.ended_at >= first, attempts_on(snapshot, job_id, Role.WRITES, dataset, at)
+        lambda attempt: attempt.ended_at >= first, attempts_on(snapshot, job_id, Role.WRITES, dataset, at)
     )
     later: list[Attempt] = []
-    for write in (each for each in attempts if each.outcome is Outcome.SUCCEEDED):
+    for write in (attempt for attempt in attempts if attempt.outcome is Outcome.SUCCEEDED):
         if not _is_scheduled(snapshot, write):
             later.append(write)
             continue
         partition = partition_of(write)
         is_partition = bool(partition) and series.measure is not Measure.TOTAL
-        reruns = [each for each in later if not is_partition or partition_of(each) == partition]
-        oddity = series.odd.get(write.run.run_key)
-        if oddity and _stands(snapshot, write, reruns, dataset, series):
-            fault = _fault(snapshot, write, dataset, series, oddity, is_partition=is_partition)
+        reruns = [rerun for rerun in later if not is_partition or partition_of(rerun) == partition]
+        outlier = series.odd.get(write.run.run_key)
+        if outlier and _stands(snapshot, write, reruns, dataset, series):
+            fault = _fault(snapshot, write, dataset, series, outlier, is_partition=is_partition)
             if not is_partition or at < write.ended_at + LASTS:
                 yield fault
         if not is_partition:
@@ -137,41 +137,49 @@ def _stands(
 ) -> bool:
     """A rerun may have replaced the load, or made up what it lacked. One of unknown size is believed."""
     earlier = attempts_on(snapshot, write.run.job_id, Role.WRITES, dataset, write.started_at - TICK)
-    before = next((each for each in earlier if each.outcome is Outcome.SUCCEEDED), write)
+    before = next((attempt for attempt in earlier if attempt.outcome is Outcome.SUCCEEDED), write)
     is_full_refresh = overwrites(snapshot, write.run, dataset) and not overwrites(
         snapshot, before.run, dataset
     )
     if (
         is_full_refresh
         or write.event.detail.wrote_nothing
-        or any(each.run.run_key not in series.rows for each in reruns)
+        or any(rerun.run.run_key not in series.rows for rerun in reruns)
     ):
         return False
     sizes, usual = (
-        [series.rows[each.run.run_key] for each in (*reruns, write)],
+        [series.rows[load.run.run_key] for load in (*reruns, write)],
         series.odd[write.run.run_key].usual,
     )
     return not (is_near(sizes[0], usual) or (series.measure is Measure.ADDED and is_near(sum(sizes), usual)))
 
 
 def _fault(
-    snapshot: Snapshot, write: Attempt, dataset: Name, series: _Series, oddity: Oddity, *, is_partition: bool
+    snapshot: Snapshot,
+    write: Attempt,
+    dataset: Name,
+    series: _Series,
+    outlier: Outlier,
+    *,
+    is_partition: bool,
 ) -> Fault:
     rows = series.rows[write.run.run_key]
     failure = run_failure(
-        snapshot, write, dataset, None if is_partition else oddity.since, is_partition=is_partition
+        snapshot, write, dataset, None if is_partition else outlier.since, is_partition=is_partition
     )
     return replace(
         failure,
         kind=CauseKind.CHECK_FAILED,
         subject=Subject.of(SubjectKind.LOAD, write.run.job_id),
-        message=series.measure.value.format(rows=f"{rows:,} rows" if rows else "no rows", usual=oddity.usual),
+        message=series.measure.value.format(
+            rows=f"{rows:,} rows" if rows else "no rows", usual=outlier.usual
+        ),
         check=LOAD_SIZE,
         breaks=False,
         is_quiet=False,
         is_automatic=True,
-        bad_content=oddity.is_excess,
-        excess=oddity.is_excess,
+        bad_content=outlier.is_excess,
+        excess=outlier.is_excess,
         loaded_at=write.ended_at,
         expires_at=write.ended_at + LASTS if is_partition else None,
     )

@@ -34,7 +34,7 @@ class Load(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Oddity:
+class Outlier:
     usual: float
     is_excess: bool
     # When the loads in a row that were odd in this way began.
@@ -46,17 +46,21 @@ class LoadHistory:
         """Oldest first. `grows_with_gap` is for loads that bring whatever has come since the one before."""
         self.loads, self._grows_with_gap = loads, grows_with_gap
         self._times = [load.at for load in loads]
-        self._odd: dict[int, Oddity] = {}
+        self._odd: dict[int, Outlier] = {}
 
-    def oddities(self, since: datetime) -> dict[int, Oddity]:
+    def outliers(self, since: datetime) -> dict[int, Outlier]:
         """By their places among the loads."""
         self._odd = {}
         for index in range(max(bisect_left(self._times, since - LASTS), 1), len(self.loads)):
-            if oddity := self._judge(index):
-                self._odd[index] = oddity
-        return {index: each for index, each in self._odd.items() if self._times[index] - each.since < LASTS}
+            if outlier := self._judge(index):
+                self._odd[index] = outlier
+        return {
+            index: outlier
+            for index, outlier in self._odd.items()
+            if self._times[index] - outlier.since < LASTS
+        }
 
-    def _judge(self, index: int) -> Oddity | None:
+    def _judge(self, index: int) -> Outlier | None:
         load, before = self.loads[index], self._odd.get(index - 1)
         if load.rows < 0:
             return None  # Rows were deleted, which the table's total shows if it matters.
@@ -78,7 +82,9 @@ class LoadHistory:
         is_excess = load.rows > usual
         if self._grows_with_gap and self._evens_out(index, usual):
             return None
-        return Oddity(usual, is_excess, before.since if before and before.is_excess == is_excess else load.at)
+        return Outlier(
+            usual, is_excess, before.since if before and before.is_excess == is_excess else load.at
+        )
 
     def _evens_out(self, index: int, usual: float) -> bool:
         """Whether it catches up on the load before, or takes back what that had too much."""
@@ -92,7 +98,7 @@ class LoadHistory:
     def _days_before(self, index: int, days: int) -> int | None:
         wanted, gap = self._times[index] - days * DAY, self._gap(index)
         place = bisect_left(self._times, wanted)
-        other = min((max(place - 1, 0), place), key=lambda each: abs(self._times[each] - wanted))
+        other = min((max(place - 1, 0), place), key=lambda neighbour: abs(self._times[neighbour] - wanted))
         if abs(self._times[other] - wanted) >= min(gap, DAY) / 2:
             return None
         return other if not (self._grows_with_gap and other) or self._is_comparable(index, other) else None
@@ -127,7 +133,7 @@ def _usual_size(load: Load, earlier: list[Load]) -> float | None:
     if not estimates:
         return None
     odd_share, spread, usual, empty_share = min(
-        estimates, key=lambda each: (each[0] > MOST_ODD, each[0] + each[1])
+        estimates, key=lambda estimate: (estimate[0] > MOST_ODD, estimate[0] + estimate[1])
     )
     if usual < LEAST_ROWS or is_near(load.rows, usual) or empty_share > MOST_ODD:
         return None
@@ -150,7 +156,7 @@ def _estimate(
     if len(own) < 2 or len(ratios) < LEAST_COMPARED:
         return None
     logs = [log(ratio) for ratio in ratios if is_near(ratio, 1)]
-    spread = sqrt(sum(each**2 for each in logs) / max(len(logs) - len(middles), 1))
+    spread = sqrt(sum(distance**2 for distance in logs) / max(len(logs) - len(middles), 1))
     # A few loads may agree by chance, the more so as the best of several splits is taken.
     spread *= 1 + CAUTION / len(logs or [0])
     return 1 - len(logs) / len(ratios), spread, median(own), sum(size <= 0 for size in own) / len(own)

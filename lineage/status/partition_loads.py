@@ -88,7 +88,8 @@ def _was_loaded(snapshot: Snapshot, partitioning: Partitioning, interval: DataIn
     starts = partitioning.starts_alike(interval.start)
     troubles = (*troubles_of(snapshot, partitioning), *passed_over(snapshot, partitioning))
     if any(
-        starts[0] <= each.interval.start <= starts[1] and each.since <= at < each.until for each in troubles
+        starts[0] <= trouble.interval.start <= starts[1] and trouble.since <= at < trouble.until
+        for trouble in troubles
     ):
         return False
     return any(

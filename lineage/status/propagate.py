@@ -259,7 +259,9 @@ def _combine(
             episode = episode_of(fault) if fault.check else fault.intervals if is_dated else None
             _add(exposures, (cause_key(fault), fault.breaks, exposure.still_open is None, episode), exposure)
     if window := node.window:
-        exposures = {key: each for key, each in exposures.items() if _is_within(window, each.fault)}
+        exposures = {
+            key: exposure for key, exposure in exposures.items() if _is_within(window, exposure.fault)
+        }
     is_delayed = any(impact.is_delayed for impact, _ in sources) or (
         node.at == snapshot.at and bool(overruns_on(snapshot, node.dataset))
     )

@@ -342,4 +342,8 @@ def _has_written(run: Run) -> bool:
 def _refills(
     snapshot: Snapshot, dataset: Name, intervals: Sequence[DataInterval], planned: Collection[DataInterval]
 ) -> list[PlanStep]:
-    return [_repeat(snapshot, run) for one in intervals for run in refills(snapshot, dataset, one, planned)]
+    return [
+        _repeat(snapshot, run)
+        for interval in intervals
+        for run in refills(snapshot, dataset, interval, planned)
+    ]

@@ -164,8 +164,11 @@ def _root_cause(group: list[Exposure]) -> RootCause:
         if exposure.still_open and (not faults or exposure.fault.kind is CauseKind.MISSED)
     ]
     # A sensor knows only the start of the one that it waited for.
-    by_start = {one.start: one for one in sorted(one for each in faults for one in each.intervals)}
+    by_start = {
+        interval.start: interval
+        for interval in sorted(interval for owed in faults for interval in owed.intervals)
+    }
     intervals = tuple(by_start.values())
     if of_partitions:
-        fault = replace(fault, since=min(each.since for each in faults))
+        fault = replace(fault, since=min(owed.since for owed in faults))
     return RootCause(fault, breaks, now is None, chosen.route, has_blocked, intervals)

@@ -27,10 +27,10 @@ def awaited_failures(sensor: Run) -> list[Attempt]:
 
 def _failures_in(dag_run: Run, tasks: set[str], until: datetime) -> list[Attempt]:
     attempts = [
-        each
+        attempt
         for task in sorted(tasks)
-        for each in attempts_in_all_passes(dag_run, task)
-        if each.ended_at <= until
+        for attempt in attempts_in_all_passes(dag_run, task)
+        if attempt.ended_at <= until
     ]
     last = {(attempt.run.job, attempt.run.map_index): attempt for attempt in attempts}
     if standing := [attempt for attempt in last.values() if attempt.outcome in FAILURES]:
@@ -39,7 +39,7 @@ def _failures_in(dag_run: Run, tasks: set[str], until: datetime) -> list[Attempt
     closing = dag_run.final_attempt
     if closing.ended_at > until or Outcome.BLOCKED not in map(closing.child_outcomes.get, tasks):
         return []
-    return list({each.run.job: each for each in attempts if each.outcome in FAILURES}.values())
+    return list({attempt.run.job: attempt for attempt in attempts if attempt.outcome in FAILURES}.values())
 
 
 @cached
@@ -47,17 +47,22 @@ def awaited_by(sensor: Run) -> list[Dependency]:
     """With logical dates. A deferred sensor that times out reports none, so they lag as they did before."""
     awaited = sensor.latest(lambda event: event.detail.depends_on) or []
     own = sensor.period and sensor.period.interval
-    if not own or all(each.logical_dates or each.scheduled_job is None for each in awaited):
+    if not own or all(dependency.logical_dates or dependency.scheduled_job is None for dependency in awaited):
         return awaited
     earlier = sensor.history.events(sensor.job_id, sensor.started_at)
     passed = next((event.detail for event, _ in earlier if event.state is State.COMPLETE), None)
     dates: dict[Name, list[datetime]] = {}
     if passed and (then := passed.period and passed.period.interval):
         shift = own.start - then.start
-        dates = {each.job: [date + shift for date in each.logical_dates] for each in passed.depends_on}
+        dates = {
+            dependency.job: [date + shift for date in dependency.logical_dates]
+            for dependency in passed.depends_on
+        }
     return [
-        replace(each, logical_dates=each.logical_dates or dates.get(each.job) or [own.start])
-        for each in awaited
+        replace(
+            dependency, logical_dates=dependency.logical_dates or dates.get(dependency.job) or [own.start]
+        )
+        for dependency in awaited
     ]
 
 

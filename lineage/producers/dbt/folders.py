@@ -89,7 +89,7 @@ def _wrapping_of(folder: Path, results: list[Results]) -> Wrapping | None:
         wrapping = msgspec.json.decode((folder / WRAPPING_FILE).read_bytes(), type=Wrapping)
         return (
             wrapping
-            if [each.metadata.invocation_id for each in results] == [wrapping.invocation_id]
+            if [result.metadata.invocation_id for result in results] == [wrapping.invocation_id]
             else None
         )
     return None
@@ -146,7 +146,7 @@ def _without_odd_fields(value: Any, model: type[Artifact]) -> Artifact:
 def _pruned(value: Any, expected: inspect.Type) -> Any:
     """None if nothing of the value can be used."""
     if isinstance(expected, inspect.UnionType):
-        return next((kept for one in expected.types if (kept := _pruned(value, one)) is not None), None)
+        return next((kept for member in expected.types if (kept := _pruned(value, member)) is not None), None)
     if isinstance(expected, inspect.StructType) and isinstance(value, dict):
         fields = {
             field.encode_name: _pruned(value.get(field.encode_name), field.type) for field in expected.fields

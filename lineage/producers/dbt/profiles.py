@@ -56,7 +56,7 @@ def read_command(words: Sequence[str], environment: Mapping[str, str], folder: P
     def text(value: object) -> str:
         return _rendered(value, environment)
 
-    above = (each for each in (folder, *folder.parents) if (each / "dbt_project.yml").exists())
+    above = (place for place in (folder, *folder.parents) if (place / "dbt_project.yml").exists())
     root = folder / (setting("project_dir") or next(above, folder))
     project = _document(root / "dbt_project.yml")
     places = (

@@ -63,7 +63,7 @@ def test_noise_is_almost_never_odd(spread):
     chance, odd = Random(spread), 0
     for _ in range(20):
         loads = [Load(at(24 * day), day, round(chance.lognormvariate(7, spread))) for day in range(40)]
-        odd += len(LoadHistory(loads, grows_with_gap=True).oddities(loads[0].at))
+        odd += len(LoadHistory(loads, grows_with_gap=True).outliers(loads[0].at))
     assert odd <= 2
 
 
