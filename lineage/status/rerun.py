@@ -18,8 +18,9 @@ from lineage.producers.registry import backfill_step, own_step, reconciler_of, r
 from lineage.schedules.partitions import partitioning_of
 from lineage.schedules.states import current_state
 from lineage.snapshot import Snapshot
+from lineage.status.dataset_faults import current_inputs, own_faults, still_open
 from lineage.status.faults import CauseKind, Fault, Subject, data_intervals_of
-from lineage.status.propagate import current_inputs, impact_on, own_faults, still_open, upstream_reads
+from lineage.status.propagate import impact_on, upstream_reads
 from lineage.status.staging import refills
 from lineage.status.versions import Read, reads_by, version_of
 from lineage.status.writers import latest_attempt, latest_build, storage_of, writer_records

@@ -9,6 +9,7 @@ from lineage.names import Name
 from lineage.snapshot import Snapshot, cached, is_beyond_horizon
 from lineage.status.assertion_faults import was_tested
 from lineage.status.check_faults import checks_of
+from lineage.status.dataset_faults import own_faults, still_open
 from lineage.status.explains import may_be_symptom
 from lineage.status.faults import CauseKind, Fault, Route, Status, Subject
 from lineage.status.job_faults import faults_without_datasets
@@ -17,9 +18,7 @@ from lineage.status.propagate import (
     cause_key,
     episode_of,
     impact_on,
-    own_faults,
     puts_readers_at_risk,
-    still_open,
     upstream_graph,
 )
 from lineage.status.removed_writers import is_left_behind

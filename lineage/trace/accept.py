@@ -13,8 +13,8 @@ from lineage.graph.parents import with_parent_jobs
 from lineage.names import Name
 from lineage.schedules.missed import first_unfilled
 from lineage.snapshot import Snapshot
+from lineage.status.dataset_faults import own_faults
 from lineage.status.faults import CauseKind, Fault
-from lineage.status.propagate import own_faults
 from lineage.status.root_causes import job_causes, root_causes, symptoms_upstream
 from lineage.text import counted, listed
 from lineage.timestamps import parse_timestamp

@@ -27,7 +27,7 @@ from lineage.names import Name
 from lineage.runs.attempts import held_by
 from lineage.runs.history import declaration, events_where, latest_run, runs_before
 from lineage.snapshot import Snapshot, cached
-from lineage.status.propagate import has_lapsed, own_faults
+from lineage.status.dataset_faults import has_lapsed, own_faults
 from lineage.status.writers import WriterRecord, is_dropped, is_replaced, latest_build, writer_records
 from lineage.traversal import reachable
 from sql.schema import dependencies

@@ -14,10 +14,11 @@ from lineage.graph.parents import jobs_within
 from lineage.names import Name
 from lineage.runs.attempts import successes_before
 from lineage.snapshot import Snapshot, is_beyond_horizon
+from lineage.status.dataset_faults import own_faults
 from lineage.status.dependencies import faults_of_job
 from lineage.status.faults import Status, is_accepted
 from lineage.status.job_faults import reports_no_tables
-from lineage.status.propagate import cause_key, own_faults
+from lineage.status.propagate import cause_key
 from lineage.status.rerun import rerun_plan
 from lineage.status.root_causes import as_causes, root_causes, worst_first
 from lineage.trace.answers import Gap, Trace
