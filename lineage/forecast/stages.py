@@ -24,7 +24,7 @@ from lineage.schedules.cadences import Cadence
 from lineage.schedules.learned import learned_schedule
 from lineage.schedules.sources import due_times_after, schedule_of
 from lineage.snapshot import Snapshot
-from lineage.status.propagate import current_inputs, has_lapsed
+from lineage.status.dataset_faults import current_inputs, has_lapsed
 from lineage.status.writers import live_writers, storage_of
 from lineage.timetables import Cron, Dates
 from lineage.traversal import reachable

@@ -15,7 +15,7 @@ from lineage.forecast.timings import timings_of
 from lineage.graph.identity import canonical, environment_of, shown
 from lineage.names import Name
 from lineage.snapshot import Snapshot
-from lineage.status.propagate import current_inputs
+from lineage.status.dataset_faults import current_inputs
 from lineage.status.writers import latest_build, storage_of
 from lineage.timestamps import DAY
 from lineage.traversal import reachable

@@ -14,10 +14,7 @@ import networkx as nx
 from lineage.names import Name
 from lineage.schedules.partitions import Window
 from lineage.snapshot import Snapshot, cached
-from lineage.status.dataset_faults import current_inputs as current_inputs
-from lineage.status.dataset_faults import has_lapsed as has_lapsed
-from lineage.status.dataset_faults import own_faults as own_faults
-from lineage.status.dataset_faults import still_open
+from lineage.status.dataset_faults import current_inputs, own_faults, still_open
 from lineage.status.explains import Pair, explains, may_be_symptom
 from lineage.status.faults import Fault, Route, Subject, SubjectKind
 from lineage.status.versions import Read, Version, reads_of, version_of

@@ -39,8 +39,8 @@ from lineage.schedules.states import shared_keys
 from lineage.snapshot import Snapshot, in_bounded_memory
 from lineage.status.assertion_faults import may_fail_tests, misfiled_under
 from lineage.status.check_faults import checks_of
+from lineage.status.dataset_faults import own_faults
 from lineage.status.faults import Subject, SubjectKind
-from lineage.status.propagate import own_faults
 from lineage.status.table import (
     NOBODY,
     StatusUpdate,

@@ -32,11 +32,12 @@ from lineage.schedules.overruns import overruns_at
 from lineage.schedules.states import current_state
 from lineage.snapshot import Snapshot
 from lineage.status.check_faults import checks_of
+from lineage.status.dataset_faults import own_faults
 from lineage.status.faults import CauseKind, Fault, Status, Subject
 from lineage.status.job_faults import faults_without_datasets
 from lineage.status.missed_faults import next_change_of_misses
 from lineage.status.owners import runbook_of
-from lineage.status.propagate import impact_on, own_faults
+from lineage.status.propagate import impact_on
 from lineage.status.rerun import Repair, repair_of, repair_without_dataset
 from lineage.status.root_causes import RootCause, as_causes, job_causes, root_causes, status_of
 from lineage.status.versions import Read

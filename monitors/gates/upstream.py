@@ -20,8 +20,9 @@ from lineage.graph.lookup import find_dataset
 from lineage.names import Name
 from lineage.runs.history import latest_run
 from lineage.snapshot import Snapshot
+from lineage.status.dataset_faults import current_inputs, has_lapsed
 from lineage.status.faults import CauseKind, run_failure
-from lineage.status.propagate import current_inputs, has_lapsed, upstream_reads
+from lineage.status.propagate import upstream_reads
 from lineage.status.root_causes import RootCause, is_unseen, root_causes
 from lineage.status.writers import latest_build, writer_records
 from lineage.text import first_line, listed, shorten, storable
