@@ -17,7 +17,7 @@ AFTER_COMMIT = "after_commit"
 SPLIT_PASSWORD = "has an @ in its password; write it as %40"
 
 EXAMPLES = "Use sqlite:///hopwatch.db or postgresql://user:password@host/database."
-SQLITE_BUSY_SECONDS = 30
+SQLITE_BUSY_SECONDS, SQLITE_RETRY_SECONDS = 30, 0.001
 READ_ONLY_TRANSACTION = "25006"
 POSTGRES_CONNECTION = {
     "connect_timeout": 3,
@@ -62,8 +62,7 @@ class Store:
     def write_any_format(self) -> Iterator[Connection]:
         with self.connect() as connection:
             if self.path:
-                # A transaction that takes the lock later fails at once instead of waiting its turn.
-                connection.exec_driver_sql("BEGIN IMMEDIATE")
+                _lock_sqlite(connection)
             actions: list[Callable[[], object]] = []
             connection.info[AFTER_COMMIT] = actions
             yield connection
@@ -81,7 +80,7 @@ class Store:
                 yield connection
         except (exc.IntegrityError, exc.DataError):
             raise
-        except (exc.DBAPIError, exc.TimeoutError) as error:
+        except (exc.DBAPIError, exc.TimeoutError, sqlite3.OperationalError) as error:
             raise StoreUnavailableError(f"The store {self} is unavailable: {reason_for(error)}") from error
 
     def require_folder(self) -> None:
@@ -160,7 +159,8 @@ def sqlite_engine(url: URL) -> Engine:
 
     @event.listens_for(engine, "connect")
     def make_durable(connection: Any, _: Any) -> None:
-        _enter_wal_mode(connection)
+        # When two processes switch a new file at once, SQLite refuses one without waiting for its timeout.
+        _execute_when_free(connection, "PRAGMA journal_mode = WAL")
         connection.execute("PRAGMA synchronous = FULL")
         # Fewer checkpoints copy the busy pages less often.
         connection.execute("PRAGMA wal_autocheckpoint = 8000")
@@ -183,14 +183,26 @@ def postgres_engine(url: URL) -> Engine:
     return engine
 
 
-def _enter_wal_mode(connection: sqlite3.Connection) -> None:
-    """When two processes switch a new file at once, SQLite refuses one without waiting for its timeout."""
+def _lock_sqlite(connection: Connection) -> None:
+    """At the start, since a transaction that takes the lock later fails instead of waiting its turn.
+
+    SQLite's own waiting backs off to 100 ms between tries, and so misses the gaps between other writers.
+    """
+    connection.exec_driver_sql("PRAGMA busy_timeout = 0")
+    driver: Any = connection.connection.driver_connection
+    try:
+        _execute_when_free(driver, "BEGIN IMMEDIATE")
+    finally:
+        driver.execute(f"PRAGMA busy_timeout = {SQLITE_BUSY_SECONDS * 1000}")
+
+
+def _execute_when_free(connection: sqlite3.Connection, statement: str) -> None:
     deadline = time.monotonic() + SQLITE_BUSY_SECONDS
     while True:
         try:
-            connection.execute("PRAGMA journal_mode = WAL")
+            connection.execute(statement)
             return
         except sqlite3.OperationalError as error:
-            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+            if not error.sqlite_errorname.startswith("SQLITE_BUSY") or time.monotonic() > deadline:
                 raise
-            time.sleep(0.02)
+            time.sleep(SQLITE_RETRY_SECONDS)
