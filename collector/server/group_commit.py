@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from math import inf
 
-from collector.server.commit_process import CommitProcess
+from collector.server.ingest_process import IngestProcess
 from lineage.ingest import log
 from lineage.ingest.parse import Entry
 from sql.errors import StoreUnavailableError
@@ -36,7 +36,7 @@ class GroupCommit:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="commit")
-        self._process = CommitProcess(store, self._thread)
+        self.process = IngestProcess(store, self._thread)
         self._queue: list[Waiting] = []
         # A lone sender, who waits for each answer, has nobody to wait for.
         self._was_alone = True
@@ -48,10 +48,6 @@ class GroupCommit:
         self._commit_due_at = inf
         # Called with each group's seconds.
         self.on_commit: Callable[[float], object] = lambda _: None
-
-    @property
-    def has_process(self) -> bool:
-        return self._process.is_running
 
     @property
     def is_stuck(self) -> bool:
@@ -94,12 +90,12 @@ class GroupCommit:
     async def close(self) -> None:
         if self._writer:
             await self._writer
-        await self._process.close()
+        await self.process.close()
         self._thread.shutdown()
 
     async def _write_all(self) -> None:
         while self._queue:
-            if not self.has_process:
+            if not self.process.is_running:
                 await self._gather()
             group, self._queue = self._queue, []
             started, count = time.perf_counter(), sum(len(waiting.entries) for waiting in group)
@@ -137,7 +133,7 @@ class GroupCommit:
     async def _commit(self, group: list[Waiting]) -> list[str | None]:
         entries = [entry for waiting in group for entry in waiting.entries]
         try:
-            if not await self._process.append(entries):
+            if not await self.process.commit(entries):
                 await asyncio.get_running_loop().run_in_executor(
                     self._thread, log.append, self._store, entries
                 )

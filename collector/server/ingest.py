@@ -3,16 +3,13 @@
 import asyncio
 import logging
 import threading
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import partial
-from typing import TypeVar
 
 from fastapi import APIRouter, FastAPI, HTTPException, Request, Response
-from msgspec import Raw
 from starlette.requests import ClientDisconnect
 from starlette.types import Receive, Scope, Send
 
@@ -21,26 +18,19 @@ from collector.api.replies import EXPECTED_ERRORS, PROBLEMS, explain, reply
 from collector.app import LiveApp
 from collector.auth.access import peer_of
 from collector.roles import ServerRole
+from collector.server.decoding import decode_body, decode_part, parts_of
 from collector.server.group_commit import GroupCommit
+from collector.server.ingest_process import IngestProcess
 from collector.server.metrics import Metrics
 from lineage.ingest.limits import OverLimitError
 from lineage.ingest.notices import Notice, note
 from lineage.ingest.parse import MAX_BYTES, Entry, EnvironmentFilter, entry_from_bytes, split_batch
-from lineage.producers.event import BadEventError
 from lineage.streams import GZIP_ERRORS, gunzip, is_gzip
 from lineage.timestamps import EARLIEST
 from sql.errors import StoreUnavailableError
 
-# Larger bodies are decoded in a thread, so that small ones are not kept waiting.
-INLINE_BYTES = 256 * 1024
 MOST_FAILURES_LISTED = 1000
-PART, PART_BYTES, EVENTS_PER_TURN = 500, 4 * 1024 * 1024, 16
 NOT_INGESTING = "This server has the role `monitors`. Send events to one whose role is `ingest` or `all`."
-
-Result = TypeVar("Result")
-
-# One at a time, since a decoded body takes several times its size.
-_LARGE_BODIES = ThreadPoolExecutor(1, thread_name_prefix="decode")
 
 router = APIRouter(tags=["ingest"], responses=PROBLEMS)
 
@@ -118,6 +108,11 @@ class Ingest:
         self.is_enabled = role.ingests
         self.filter, self.memory = EnvironmentFilter(live.last.settings.environments), MemoryBudget()
 
+    @property
+    def process(self) -> IngestProcess | None:
+        """The filter needs facts that the process does not send back."""
+        return None if self.filter.is_needed else self._writer.process
+
     async def store(self, entries: list[Entry]) -> None:
         if kept := self.filter.kept(entries):
             await self._writer.append(kept)
@@ -164,7 +159,7 @@ async def post_event(request: Request) -> Response:
     ingest: Ingest = request.app.state.ingest
     with ingest.memory.request() as reserve:
         body = await _read_body(request, reserve)
-        await ingest.store([await _entry(body, clock.now())])
+        await ingest.store([await decode_body(partial(entry_from_bytes, arrived_at=clock.now()), body)])
     return Response(status_code=201)
 
 
@@ -178,20 +173,21 @@ async def post_batch(request: Request) -> Response:
     ingest: Ingest = request.app.state.ingest
     is_recorded = request.query_params.get("recorded") == "true"
     failures: list[FailedEvent] = []
-    stored = 0
-
-    def refuse(index: int, error: BadEventError) -> None:
-        ingest.record_refusal(request, 400, error)
-        if len(failures) < MOST_FAILURES_LISTED:
-            failures.append(FailedEvent(index, str(error)))
-
+    stored = failed = 0
     with ingest.memory.request() as reserve:
-        events = await _off_the_loop(split_batch, await _read_body(request, reserve))
-        # A part at a time, so that a large batch neither fills memory nor keeps the store from other senders.
-        async for entries in _parts(events, clock.now(), refuse, is_recorded=is_recorded):
+        events = await decode_body(split_batch, await _read_body(request, reserve))
+        decode = partial(entry_from_bytes, arrived_at=clock.now(), is_recorded=is_recorded)
+        for part in parts_of(events):
+            entries = []
+            for index, result in enumerate(await decode_part(decode, part, ingest.process), stored + failed):
+                if isinstance(result, Entry):
+                    entries.append(result)
+                    continue
+                ingest.record_refusal(request, 400, result)
+                if (failed := failed + 1) <= MOST_FAILURES_LISTED:
+                    failures.append(FailedEvent(index, str(result)))
             await ingest.store(entries)
             stored += len(entries)
-    failed = len(events) - stored
     summary = BatchSummary(len(events), stored, failed, retriable=0, non_retriable=failed)
     return reply(BatchResult("partial_success" if failed else "success", summary, failures))
 
@@ -230,41 +226,6 @@ class FastLane:
         if scope["path"].count("/api/v1") > 1:
             ingest.record_notice(Notice.DOUBLED_PATH, scope["path"].rstrip("/"))
         await response(scope, receive, send)
-
-
-async def _off_the_loop(work: Callable[[bytes], Result], body: bytes) -> Result:
-    if len(body) < INLINE_BYTES:
-        return work(body)
-    return await asyncio.get_running_loop().run_in_executor(_LARGE_BODIES, work, body)
-
-
-async def _entry(body: bytes, arrived_at: datetime, *, is_recorded: bool = False) -> Entry:
-    return await _off_the_loop(
-        partial(entry_from_bytes, arrived_at=arrived_at, is_recorded=is_recorded), body
-    )
-
-
-async def _parts(
-    events: Sequence[Raw | bytes],
-    arrived_at: datetime,
-    refuse: Callable[[int, BadEventError], None],
-    *,
-    is_recorded: bool,
-) -> AsyncIterator[list[Entry]]:
-    entries: list[Entry] = []
-    size = 0
-    for index, event in enumerate(events):
-        try:
-            entries.append(await _entry(bytes(event), arrived_at, is_recorded=is_recorded))
-            size += len(event)
-        except BadEventError as error:
-            refuse(index, error)
-        if len(entries) == PART or size >= PART_BYTES:
-            yield entries
-            entries, size = [], 0
-        if index % EVENTS_PER_TURN == 0:
-            await asyncio.sleep(0)
-    yield entries
 
 
 async def _read_body(request: Request, reserve: Reserve) -> bytes:

@@ -1,17 +1,18 @@
-"""Commits single events in a child process once they pour in, so that decoding has the interpreter to itself.
+"""A child process that gives a busy server a second core: it commits single events, and decodes batches.
 
-A quiet server commits by itself, and saves the memory. So does one whose child is starting or has died.
+A quiet server does both by itself, and saves the memory. So does one whose child is starting or has died.
 The event loop talks to the child directly: a thread in between would wait for the interpreter at each step.
 """
 
 import asyncio
-import json
 import logging
 import os
 import pickle
 import socket
+import sys
 import time
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from contextlib import ExitStack, suppress
 from multiprocessing.connection import Connection
@@ -21,78 +22,119 @@ from collector.server import processes
 from collector.server.startup import tune_interpreter
 from lineage.ingest import log
 from lineage.ingest.parse import Entry
+from lineage.producers.event import BadEventError
 from sql.errors import StoreUnavailableError
 from sql.schema import DERIVED
 from sql.store import Store
 
 # So many events within so many seconds start the child.
 BUSY_EVENTS, BUSY_SECONDS = 1000, 5
-HUNG_SECONDS = 60
+# After so long without an answer the child is hung, or not needed. It is started again no sooner.
+SILENT_SECONDS = 60
 # A larger group costs about as much to hand over as to commit.
 MOST_EVENTS = 200
+# Enough to keep it at work between two turns of the loop. A commit waits behind them.
+MOST_WAITING, MOST_BYTES = 10, 1024 * 1024
+LENGTH_BYTES = 4
 
 _TABLES = {table.name: table for table in DERIVED}
+
+Decode = Callable[[bytes], Entry]
 
 logger = logging.getLogger(__name__)
 
 
-class CommitProcess:
+class IngestProcess:
     def __init__(self, store: Store, thread: Executor) -> None:
         """The child ends with the thread that starts it."""
         self._url, self._thread = store.url.render_as_string(hide_password=False), thread
-        self._child = ExitStack()
-        self._starting: asyncio.Task[None] | None = None
-        self._streams: tuple[asyncio.StreamReader, asyncio.StreamWriter] | None = None
+        self._conversation: asyncio.Task[None] | None = None
+        self._link: tuple[asyncio.StreamWriter, asyncio.Timeout] | None = None
+        self._waiting: deque[asyncio.Future[Any]] = deque()
         self._counted, self._counting_since = 0, time.monotonic()
-        self.is_running = False
+        self._next_start = 0.0
 
-    async def append(self, entries: Sequence[Entry]) -> bool:
+    @property
+    def is_running(self) -> bool:
+        return self._link is not None
+
+    async def commit(self, entries: Sequence[Entry]) -> bool:
         """False if the caller has to commit them. The child may have done so too, which is harmless."""
-        if len(entries) > MOST_EVENTS:
+        self._start_if_busy(len(entries))
+        if not self.is_running or len(entries) > MOST_EVENTS:
             return False
-        if not (self.is_running and self._streams):
-            if self._starting is None and self._is_busy(len(entries)):
-                self._starting = asyncio.create_task(self._start())
-            return False
-        reader, writer = self._streams
-        try:
-            writer.write(pickle.dumps([_packed(entry) for entry in entries]))
-            async with asyncio.timeout(HUNG_SECONDS):
-                answer = json.loads(await reader.readuntil())
-        except (EOFError, OSError, RuntimeError):
-            logger.error("The commit process has died or hangs. The server commits by itself for now.")
-            await self.close()
-            return False
-        if isinstance(answer, str):
-            raise StoreUnavailableError(answer)
+        answer = await self._ask(_commit, list(map(_packed, entries)))
+        if isinstance(answer, StoreUnavailableError):
+            raise answer
         return bool(answer)
 
+    async def decode(self, bodies: list[bytes], decode: Decode) -> list[Entry] | None:
+        """None if the caller has to decode them. The entries come without their facts."""
+        if not self.is_running or len(self._waiting) >= MOST_WAITING or sum(map(len, bodies)) > MOST_BYTES:
+            return None
+        answer = await self._ask(_decode, bodies, decode)
+        return answer and list(map(_unpacked, answer))
+
     async def close(self) -> None:
-        if self._starting:
-            self._starting.cancel()
-        if self._streams:
-            self._streams[1].transport.abort()
-        self._starting, self._streams, self.is_running, self._counted = None, None, False, 0
-        await asyncio.get_running_loop().run_in_executor(self._thread, self._child.close)
+        if self._conversation:
+            self._conversation.cancel()
+            await asyncio.wait([self._conversation])
 
-    def _is_busy(self, events: int) -> bool:
-        if time.monotonic() - self._counting_since > BUSY_SECONDS:
-            self._counted, self._counting_since = 0, time.monotonic()
+    def _start_if_busy(self, events: int) -> None:
+        now = time.monotonic()
+        if now - self._counting_since > BUSY_SECONDS:
+            self._counted, self._counting_since = 0, now
         self._counted += events
-        return self._counted >= BUSY_EVENTS and os.name == "posix"
+        is_needed = self._counted >= BUSY_EVENTS and now >= self._next_start and os.name == "posix"
+        if is_needed and (self._conversation is None or self._conversation.done()):
+            self._conversation = asyncio.create_task(self._converse())
 
-    async def _start(self) -> None:
+    def _ask(self, *call: Any) -> asyncio.Future[Any]:
+        """The answer is None if the child ends first."""
+        assert self._link
+        (writer, silence), loop = self._link, asyncio.get_running_loop()
+        if not (self._waiting or silence.expired()):
+            silence.reschedule(loop.time() + SILENT_SECONDS)
+        self._waiting.append(answer := loop.create_future())
+        if not writer.is_closing():
+            writer.write(pickle.dumps(call))
+        return answer
+
+    async def _converse(self) -> None:
         def spawn() -> socket.socket:
-            _, pipe = self._child.enter_context(processes.child_process(_commit_all, self._url))
+            _, pipe = child.enter_context(processes.child_process(_answer_all, self._url))
             return socket.socket(fileno=os.dup(pipe.fileno()))
 
+        child, loop, writer = ExitStack(), asyncio.get_running_loop(), None
         try:
-            connected = await asyncio.get_running_loop().run_in_executor(self._thread, spawn)
-            self._streams = await asyncio.open_unix_connection(sock=connected)
-            await self._streams[0].readuntil()
-            self.is_running = True
+            connected = await loop.run_in_executor(self._thread, spawn)
+            reader, writer = await asyncio.open_unix_connection(sock=connected, limit=MOST_BYTES)
+            async with asyncio.timeout(None) as silence:
+                await _receive(reader)
+                self._link = writer, silence
+                while True:
+                    silence.reschedule(loop.time() + SILENT_SECONDS)
+                    answer = await _receive(reader)
+                    if not (waiting := self._waiting.popleft()).cancelled():
+                        waiting.set_result(answer)
         except (EOFError, OSError) as error:
-            logger.error("The commit process cannot be started, so the server commits by itself: %r", error)
+            if self._waiting or not isinstance(error, TimeoutError):
+                logger.error("The ingest process has died or hangs, so the server does its work: %r", error)
+                self._next_start = time.monotonic() + SILENT_SECONDS
+        finally:
+            self._link = None
+            if writer:
+                writer.transport.abort()
+            # It may hold the store's lock, which the caller's own commit on the same thread will need.
+            ended = loop.run_in_executor(self._thread, child.close)
+            while self._waiting:
+                if not (waiting := self._waiting.popleft()).cancelled():
+                    waiting.set_result(None)
+            await ended
+
+
+async def _receive(reader: asyncio.StreamReader) -> Any:
+    return pickle.loads(await reader.readexactly(int.from_bytes(await reader.readexactly(LENGTH_BYTES))))
 
 
 def _packed(entry: Entry) -> tuple[Any, ...]:
@@ -106,25 +148,38 @@ def _unpacked(packed: tuple[Any, ...]) -> Entry:
     return Entry(digest, event_time, arrived_at, body, rows, None, original)
 
 
-def _commit_all(server: Connection, url: str) -> None:
-    """Answers each group with a line of JSON: true, why the store is away, or false for a refusal."""
+def _answer_all(server: Connection, url: str) -> None:
     store = Store(url)
     tune_interpreter()
+    if sys.platform == "linux":
+        # Or each message would wake us on the server's own core, and ahead of it.
+        with suppress(OSError):
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     with (
         suppress(EOFError, OSError, pickle.UnpicklingError),
-        open(server.fileno(), "rb", closefd=False) as groups,
+        open(server.fileno(), "rb", closefd=False) as calls,
+        open(server.fileno(), "wb", closefd=False) as answers,
     ):
-        answer: bool | str = True
-        while os.write(server.fileno(), json.dumps(answer).encode() + b"\n"):
-            answer = _commit(store, list(map(_unpacked, pickle.load(groups))))
+        answer = pickle.dumps(None)
+        while True:
+            answers.write(len(answer).to_bytes(LENGTH_BYTES) + answer)
+            answers.flush()
+            work, *arguments = pickle.load(calls)
+            answer = pickle.dumps(work(store, *arguments))
     store.close()
 
 
-def _commit(store: Store, entries: list[Entry]) -> bool | str:
+def _commit(store: Store, packed: list[Any]) -> bool | StoreUnavailableError:
     try:
-        log.append(store, entries)
+        log.append(store, list(map(_unpacked, packed)))
     except StoreUnavailableError as error:
-        return str(error)
+        return error
     except Exception:
         return False
     return True
+
+
+def _decode(_: Store, bodies: list[bytes], decode: Decode) -> list[Any] | None:
+    with suppress(BadEventError):
+        return [_packed(decode(body)) for body in bodies]
+    return None

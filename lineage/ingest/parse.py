@@ -206,10 +206,10 @@ class EnvironmentFilter:
 
     def reconfigure(self, environments: Environments) -> None:
         self._environments = environments
-        self._is_needed = any(rule.ignore for rule in environments.rules)
+        self.is_needed = any(rule.ignore for rule in environments.rules)
 
     def kept(self, entries: Iterable[Entry]) -> list[Entry]:
-        return [entry for entry in entries if not (self._is_needed and self._ignores(entry))]
+        return [entry for entry in entries if not (self.is_needed and self._ignores(entry))]
 
     def _ignores(self, entry: Entry) -> bool:
         if entry.facts is None:

@@ -9,7 +9,7 @@ from itertools import count
 
 import pytest
 
-from collector.server import commit_process, group_commit
+from collector.server import group_commit, ingest_process
 from collector.server.group_commit import GroupCommit
 from collector.server.health import Readiness
 from lineage.ingest import log
@@ -81,13 +81,13 @@ def test_a_server_whose_events_wait_on_a_lock_is_not_ready_and_says_why(postgres
 
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGSTOP])
 def test_a_busy_server_commits_in_a_child_and_loses_nothing_with_it(store, monkeypatch, stop):
-    monkeypatch.setattr(commit_process, "BUSY_EVENTS", 3)
-    monkeypatch.setattr(commit_process, "HUNG_SECONDS", 1)
+    monkeypatch.setattr(ingest_process, "BUSY_EVENTS", 3)
+    monkeypatch.setattr(ingest_process, "SILENT_SECONDS", 1)
     others, numbers = set(multiprocessing.active_children()), count()
 
     async def send():
         writer = GroupCommit(store)
-        while not writer.has_process:
+        while not writer.process.is_running:
             await writer.append([entry(next(numbers))])
             await asyncio.sleep(0.05)
         await writer.append([entry(next(numbers))])
