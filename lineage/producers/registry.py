@@ -73,7 +73,7 @@ def own_step(place: JobRun, job: Name, *, never_started: bool = False) -> Step:
 
 def scheduler_run(run: Run) -> Run | None:
     """The run, or the nearest around it, that a scheduler started."""
-    return next((each for each in (run, *run.ancestors) if reconciler_of(each).scheduled_job(each)), None)
+    return next((outer for outer in (run, *run.ancestors) if reconciler_of(outer).scheduled_job(outer)), None)
 
 
 def backfill_step(run: Run, job: Name, dates: DataInterval) -> Step:

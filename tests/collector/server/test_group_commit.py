@@ -5,15 +5,19 @@ import os
 import signal
 import threading
 from contextlib import closing, suppress
+from dataclasses import replace
+from functools import partial
 from itertools import count
 
 import pytest
 
 from collector.server import group_commit, ingest_process
+from collector.server.decoding import decode_part
 from collector.server.group_commit import GroupCommit
 from collector.server.health import Readiness
 from lineage.ingest import log
-from lineage.ingest.parse import entry_from_bytes
+from lineage.ingest.parse import Entry, entry_from_bytes
+from lineage.producers.event import BadEventError
 from sql.errors import StoreUnavailableError
 from sql.store import open_store
 from tests.support.events import at, run
@@ -100,3 +104,53 @@ def test_a_busy_server_commits_in_a_child_and_loses_nothing_with_it(store, monke
 
     asyncio.run(asyncio.wait_for(send(), 60))
     assert log.count_events(store) == next(numbers)
+
+
+@pytest.mark.parametrize("is_killed", [False, True])
+def test_a_batch_is_decoded_alike_with_the_child(store, monkeypatch, is_killed):
+    monkeypatch.setattr(ingest_process, "BUSY_EVENTS", 1)
+    others, decode = set(multiprocessing.active_children()), partial(entry_from_bytes, arrived_at=at(1))
+    part = [b"[]" if number % 70 == 3 else entry(number).body for number in range(300)]
+
+    async def decode_twice():
+        writer = GroupCommit(store)
+        await writer.append([entry(0)])
+        while not writer.process.is_running:
+            await asyncio.sleep(0.05)
+        if is_killed:
+            (child,) = set(multiprocessing.active_children()) - others
+            os.kill(child.pid, signal.SIGKILL)
+        both = [await decode_part(decode, part, process) for process in (writer.process, None)]
+        await writer.close()
+        return both
+
+    shared, alone = asyncio.run(asyncio.wait_for(decode_twice(), 60))
+    assert [place for place, found in enumerate(shared) if isinstance(found, BadEventError)] == [
+        3,
+        73,
+        143,
+        213,
+        283,
+    ]
+    shared, alone = ([found for found in results if isinstance(found, Entry)] for results in (shared, alone))
+    assert [replace(found, facts=None) for found in shared] == [replace(found, facts=None) for found in alone]
+    assert all(found.facts for found in shared) == is_killed
+
+
+def test_the_child_ends_when_it_is_no_longer_needed(store, monkeypatch, caplog):
+    monkeypatch.setattr(ingest_process, "BUSY_EVENTS", 1)
+    monkeypatch.setattr(ingest_process, "SILENT_SECONDS", 0.3)
+    others = set(multiprocessing.active_children())
+
+    async def send():
+        writer = GroupCommit(store)
+        await writer.append([entry(0)])
+        while not writer.process.is_running:
+            await asyncio.sleep(0.01)
+        while set(multiprocessing.active_children()) - others:
+            await asyncio.sleep(0.05)
+        await writer.append([entry(1)])
+        await writer.close()
+
+    asyncio.run(asyncio.wait_for(send(), 60))
+    assert (log.count_events(store), caplog.text) == (2, "")
