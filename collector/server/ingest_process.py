@@ -51,6 +51,7 @@ class IngestProcess:
         self._conversation: asyncio.Task[None] | None = None
         self._link: tuple[asyncio.StreamWriter, asyncio.Timeout] | None = None
         self._waiting: deque[asyncio.Future[Any]] = deque()
+        self._last_commit: asyncio.Future[Any] | None = None
         self._counted, self._counting_since = 0, time.monotonic()
         self._next_start = 0.0
 
@@ -63,14 +64,17 @@ class IngestProcess:
         self._start_if_busy(len(entries))
         if not self.is_running or len(entries) > MOST_EVENTS:
             return False
-        answer = await self._ask(_commit, list(map(_packed, entries)))
+        self._last_commit = self._ask(_commit, list(map(_packed, entries)))
+        answer = await self._last_commit
         if isinstance(answer, StoreUnavailableError):
             raise answer
         return bool(answer)
 
     async def decode(self, bodies: list[bytes], decode: Decode) -> list[Entry] | None:
         """None if the caller has to decode them. The entries come without their facts."""
-        if not self.is_running or len(self._waiting) >= MOST_WAITING or sum(map(len, bodies)) > MOST_BYTES:
+        # Behind a commit that the store holds up, a sender would wait in place of getting 503.
+        has_room = len(self._waiting) < MOST_WAITING and self._last_commit not in self._waiting
+        if not (self.is_running and has_room) or sum(map(len, bodies)) > MOST_BYTES:
             return None
         answer = await self._ask(_decode, bodies, decode)
         return answer and list(map(_unpacked, answer))

@@ -154,3 +154,22 @@ def test_the_child_ends_when_it_is_no_longer_needed(store, monkeypatch, caplog):
 
     asyncio.run(asyncio.wait_for(send(), 60))
     assert (log.count_events(store), caplog.text) == (2, "")
+
+
+def test_a_batch_does_not_wait_behind_a_commit_that_is_stuck(deployment, monkeypatch):
+    monkeypatch.setattr(ingest_process, "BUSY_EVENTS", 1)
+    decode, other = partial(entry_from_bytes, arrived_at=at(1)), entry(2)
+
+    async def send():
+        writer = GroupCommit(deployment.store)
+        await writer.append([entry(0)])
+        while not writer.process.is_running:
+            await asyncio.sleep(0.05)
+        with deployment.store.write():
+            stuck = asyncio.create_task(writer.append([entry(1)]))
+            await asyncio.sleep(0.05)
+            assert await decode_part(decode, [other.body], writer.process) == [other]
+        await stuck
+        await writer.close()
+
+    asyncio.run(asyncio.wait_for(send(), 20))
