@@ -164,7 +164,7 @@ def json_may_hold_secrets(content: bytes) -> bool:
 
 def _has_hint(data: bytes) -> bool:
     lowered = data.lower()
-    return any(map(lowered.__contains__, _HINTS)) or any(each.search(lowered) for each in _HINT_PATTERNS)
+    return any(map(lowered.__contains__, _HINTS)) or any(hint.search(lowered) for hint in _HINT_PATTERNS)
 
 
 def _has_user_and_host(data: bytes) -> bool:

@@ -76,7 +76,7 @@ def sweep(
         faults |= warehouse_faults(snapshot, config, incidents, everything=everything)
         faults |= contract_faults(unusable, incidents, now)
         faults |= kafka_faults(backlog, incidents)
-        polls = {each.namespace: progress_of(snapshot.connection, each.namespace) for each in config.airflow}
+        polls = {api.namespace: progress_of(snapshot.connection, api.namespace) for api in config.airflow}
         faults |= scheduler_api_faults(polls, incidents, now)
         checked = None if everything else statuses.marks.datasets
         faults |= check_errors(snapshot, config, incidents, checked)

@@ -33,8 +33,8 @@ class PathStep:
 def critical_path(replay: Replay, outcomes: list[Outcome]) -> list[PathStep]:
     """In the order of running, by the median of the replays."""
     pipeline, usual = replay.cycle.history.pipeline, replay.usual()
-    times = {each: median(outcome.times[each] for outcome in outcomes) for each in pipeline.order}
-    free = {each: median(outcome.free[each] for outcome in outcomes) for each in pipeline.order}
+    times = {point: median(outcome.times[point] for outcome in outcomes) for point in pipeline.order}
+    free = {point: median(outcome.free[point] for outcome in outcomes) for point in pipeline.order}
     missed = Counter(reader for outcome in outcomes for reader in outcome.missed.values())
     readers = {reader.clock: reader for reader, count in missed.items() if 2 * count >= len(outcomes)}
 

@@ -34,15 +34,15 @@ class History:
         self.pipeline = pipeline
         self.samples = {stage: _samples_of(stage) for stage in pipeline.stages}
         self.waiting = {
-            stage: _median(each.waiting for each in found) for stage, found in self.samples.items()
+            stage: _median(sample.waiting for sample in found) for stage, found in self.samples.items()
         }
         self.running = {
-            stage: _median(each.running for each in found) for stage, found in self.samples.items()
+            stage: _median(sample.running for sample in found) for stage, found in self.samples.items()
         }
         self.habits = {stage: habit_of(stage.usual_starts, 0.5) for stage in pipeline.stages if stage.reads}
         self.offsets = {
             stage: _median(
-                each.start - clock.before(each.start + clock.early) for each in self.samples[stage][:9]
+                sample.start - clock.before(sample.start + clock.early) for sample in self.samples[stage][:9]
             )
             for stage in pipeline.stages
             if (clock := stage.clock) and stage.reads
@@ -177,10 +177,8 @@ def _end_of(timing: Timing | None) -> float:
 def _samples_of(stage: Stage) -> list[Sample]:
     """Newest first. Runs by hand wait for a person, so they count only if there are no others."""
     successes = [timing for timing in stage.timings if timing.has_succeeded]
-    samples = []
-    for start, end, _, _ in ([each for each in successes if each.is_scheduled] or successes)[
-        : -RUNS_REPLAYED - 2 : -1
-    ]:
+    usual, samples = [timing for timing in successes if timing.is_scheduled] or successes, []
+    for start, end, _, _ in reversed(usual[-RUNS_REPLAYED - 1 :]):
         free = [last_before(other.ends, start + SKEW) for other in stage.starts_after]
         if stage.inside:
             free.append(last_before(stage.inside.starts, start + SKEW))

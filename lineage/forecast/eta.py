@@ -181,7 +181,7 @@ class Forecaster:
     def _usual_times(self) -> Iterator[datetime]:
         """Those at which it is usually ready, the latest first. They stand in for deadlines."""
         stage = max(self._history.pipeline.last, key=lambda stage: stage.ends[-1:], default=None)
-        ends = [each.end for each in stage.timings if each.end and each.has_succeeded] if stage else []
+        ends = [run.end for run in stage.timings if run.end and run.has_succeeded] if stage else []
         if len(ends) >= LEAST_RUNS and (habit := habit_of(ends, 0.75)):
             times = (
                 habit.before(self._now) - back * habit.period for back in range(int(self._now / habit.period))
@@ -302,5 +302,5 @@ def tables_with_deadlines(snapshot: Snapshot) -> dict[Name, DeclaredDataset]:
 def coming_deadlines(snapshot: Snapshot) -> list[Name]:
     """Those tables, the soonest first."""
     tables = tables_with_deadlines(snapshot).items()
-    times = {table: each.ready_by.after(snapshot.now) or LATEST for table, each in tables if each.ready_by}
+    times = {table: entry.ready_by.after(snapshot.now) or LATEST for table, entry in tables if entry.ready_by}
     return sorted(times, key=lambda dataset: (times[dataset], dataset))

@@ -49,14 +49,17 @@ class Replay:
         """Of earlier cycles, so that the same number is the same day for all jobs."""
         runs = self.cycle.runs
         return {
-            stage: [each for each in found if stage not in runs or each.start < runs[stage].start] or found
+            stage: [sample for sample in found if stage not in runs or sample.start < runs[stage].start]
+            or found
             for stage, found in self.cycle.history.samples.items()
         }
 
     @cached_property
     def _sorted(self) -> dict[Milestone, list[float]]:
         return {
-            (stage, is_end): sorted(each.running if is_end else each.waiting for each in self.samples[stage])
+            (stage, is_end): sorted(
+                sample.running if is_end else sample.waiting for sample in self.samples[stage]
+            )
             for stage, is_end in self.cycle.history.pipeline.order
         }
 

@@ -118,6 +118,16 @@ def pipeline_of(snapshot: Snapshot, dataset: Name, since: datetime) -> Pipeline:
     return Pipeline(last, _in_order(last), snapshot.now.timestamp())
 
 
+def tables_behind(snapshot: Snapshot, datasets: Iterable[Name]) -> list[Name]:
+    """Each view gives way to the tables that it reads."""
+
+    def is_view(dataset: Name) -> bool:
+        return storage_of(snapshot, dataset, snapshot.at) is not Storage.TABLE
+
+    found = reachable(datasets, lambda dataset: current_inputs(snapshot, dataset) if is_view(dataset) else ())
+    return [dataset for dataset in found if not is_view(dataset)]
+
+
 class _Builder:
     def __init__(self, snapshot: Snapshot, since: datetime) -> None:
         self._snapshot, self._since = snapshot, since
@@ -125,15 +135,12 @@ class _Builder:
         self._unconnected: list[Stage] = []
         self._unread: list[tuple[Stage, Name]] = []
         self._written: set[tuple[Stage, Name]] = set()
-        self._views: dict[Stage, list[Stage]] = {}
         self._selections: dict[tuple[int, float], list[Stage]] = {}
 
     def writers_behind(self, datasets: Iterable[Name]) -> list[Stage]:
-        snapshot, found = self._snapshot, []
-        for dataset in reachable(
-            datasets, lambda one: current_inputs(snapshot, one) if self._is_view(one) else ()
-        ):
-            for stage in () if self._is_view(dataset) else self._writers(dataset):
+        found = []
+        for dataset in tables_behind(self._snapshot, datasets):
+            for stage in self._writers(dataset):
                 stage.writes = True
                 found.append(stage)
                 if (stage, dataset) not in self._written:
@@ -177,9 +184,6 @@ class _Builder:
                 continue
             stage.add_seen_build(start, end)
 
-    def _is_view(self, dataset: Name) -> bool:
-        return storage_of(self._snapshot, dataset, self._snapshot.at) is not Storage.TABLE
-
     def _writers(self, dataset: Name) -> Iterator[Stage]:
         for record in live_writers(self._snapshot, dataset, self._snapshot.at):
             is_batch = record.write and not record.write.run.streaming
@@ -211,9 +215,9 @@ class _Builder:
             return
         stage.reports_late = run.traits.is_selectable
         awaited = (
-            each.job.key
-            for each in run.latest(lambda event: event.detail.depends_on) or ()
-            if each.scheduled_job
+            other.job.key
+            for other in run.latest(lambda event: event.detail.depends_on) or ()
+            if other.scheduled_job
         )
         stage.ends_after += filter(None, map(self._stage, awaited))
         # A selection has one name whichever task runs it, so the task around it stands for it.
@@ -311,7 +315,7 @@ def _ran_before(writer: Stage, reader: Stage) -> bool:
     if reader.inside is None or writer.inside is not reader.inside:
         return False
     start = reader.usual_starts[-1]
-    began = max((each for each in reader.inside.starts if each <= start), default=start)
+    began = max((time for time in reader.inside.starts if time <= start), default=start)
     return any(began <= end <= start for end in writer.ends)
 
 
@@ -362,4 +366,4 @@ def _in_order(last: list[Stage]) -> list[Milestone]:
         stage, other = next((link for link in links if link[1] in link[0].reads), links[0])
         stage.inside = None if stage.inside is other else stage.inside
         for others in (stage.reads, stage.starts_after, stage.ends_after):
-            others[:] = [each for each in others if each is not other]
+            others[:] = [kept for kept in others if kept is not other]

@@ -8,17 +8,16 @@ from math import ceil
 from sqlalchemy import select
 
 from lineage.environments import PRODUCTION
-from lineage.facts import Role, Storage
+from lineage.facts import Role
 from lineage.forecast.clocks import habit_of
 from lineage.forecast.critical_path import as_time
+from lineage.forecast.stages import tables_behind
 from lineage.forecast.timings import timings_of
 from lineage.graph.identity import canonical, environment_of, shown
 from lineage.names import Name
 from lineage.snapshot import Snapshot
-from lineage.status.dataset_faults import current_inputs
-from lineage.status.writers import latest_build, storage_of
+from lineage.status.writers import latest_build
 from lineage.timestamps import DAY
-from lineage.traversal import reachable
 from sql.schema import datasets, edges
 
 LEAST_RUNS, SHARE_MET = 10, 0.9
@@ -41,17 +40,13 @@ def usual_times(snapshot: Snapshot) -> Iterator[UsualTime]:
     read = select(edges.c.dataset_key).where(edges.c.role == Role.READS.value)
     query = select(datasets.c.namespace, datasets.c.name).where(datasets.c.dataset_key.not_in(read))
     names = snapshot.connection.execute(query.order_by(datasets.c.name)).all()
-
-    def is_view(dataset: Name) -> bool:
-        return storage_of(snapshot, dataset, snapshot.at) is not Storage.TABLE
-
     unread = dict.fromkeys(canonical(snapshot, Name(*name)) for name in names)
-    for dataset in reachable(unread, lambda one: current_inputs(snapshot, one) if is_view(one) else ()):
+    for dataset in tables_behind(snapshot, unread):
         build = latest_build(snapshot, dataset, snapshot.at)
-        if build is None or is_view(dataset) or environment_of(snapshot, dataset) != PRODUCTION:
+        if build is None or environment_of(snapshot, dataset) != PRODUCTION:
             continue
         timings = timings_of(snapshot, build.run.job_id, snapshot.now)
-        ends = [each.end for each in timings if each.end and each.has_succeeded and each.is_scheduled]
+        ends = [run.end for run in timings if run.end and run.has_succeeded and run.is_scheduled]
         habit = habit_of(ends, SHARE_MET)
         if habit and len(ends) >= LEAST_RUNS and habit.period == DAY.total_seconds():
             slack = ceil(habit.origin / MARGIN + 1) * MARGIN - habit.origin
