@@ -76,7 +76,9 @@ class Forecaster:
             return self._answer(Readiness.UNKNOWN, None, self._too_short or "It has no rhythm to go by.")
         last, coming = (Cycle(self._history, later, earlier) for earlier, later in pairwise(times))
         turns_at = coming.begins_at if last.ready_at is None else (last.deadline + coming.begins_at) / 2
-        return self.of(coming if self._now >= turns_at and coming.deadline < inf else last)
+        # A deadline that passed before any of its jobs had ever run was not missed.
+        is_new = all(stage.starts[0] > last.deadline for stage in self._history.pipeline.stages)
+        return self.of(coming if (is_new or self._now >= turns_at) and coming.deadline < inf else last)
 
     def cycle_for(self, deadline: datetime) -> Cycle:
         previous = next(self.deadlines.before(deadline - TICK), None) if self.deadlines else None

@@ -126,3 +126,9 @@ def test_a_slow_run_of_an_hourly_job_is_the_bottleneck_of_those_that_wait_for_it
     deployment.send(run(9, "build", [], ["mart"])[:1])
     answer = eta(deployment, 11.5)
     assert (answer.status, "build is running slow" in answer.message) == ("at_risk", True)
+
+
+def test_a_new_table_is_not_held_to_a_deadline_from_before_its_first_run(deployment):
+    deployment.configure(datasets=[READY_BY_FOUR])
+    deployment.send(run(9, "build", [], ["mart"]))
+    assert eta(deployment, at(10)).ready_by == at(28)
