@@ -172,7 +172,7 @@ def end(source: Source, silence: IdArgument) -> None:
     from collector.operations.incidents import OnCall
 
     answer = source.call(OnCall.end_silence, silence)
-    source.confirm(answer, f"Silence {silence} has ended, which leaves {len(answer.silences) or 'none'}.")
+    source.confirm(answer, f"Silence {silence} has ended. Other silences: {len(answer.silences) or 'none'}.")
 
 
 @alerts_group.command("test")

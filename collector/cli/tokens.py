@@ -1,5 +1,6 @@
 """`hopwatch token`. It works on the store alone, so that no token can make another."""
 
+import os
 from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -13,7 +14,7 @@ from collector.cli.output import print_json, say, when
 from collector.cli.source import user
 from lineage.text import counted
 from lineage.timestamps import format_timestamp
-from sql.errors import ConflictError
+from sql.errors import ConflictError, InputError
 
 if TYPE_CHECKING:
     from collector.auth.tokens import TokenRecord
@@ -50,10 +51,16 @@ def create(
 ) -> None:
     """Print a new token, once. The store keeps only its hash."""
     from collector.auth.tokens import create_token, list_tokens
-    from sql.store import open_store
+    from sql.store import Store, open_store
 
     if name in (configured := _configured(config)):
         raise ConflictError(f"access.tokens in the config already has a {name}. Choose another name.")
+    is_new = (path := Store(db).path) is not None and not path.exists()
+    if is_new and db == DEFAULT_DB and os.environ.get("HOPWATCH_URL") and not force:
+        raise InputError(
+            "This folder has no store, so the server at HOPWATCH_URL would not know the token. "
+            "Run this in the server's folder, or name its store with --db."
+        )
     store = open_store(db)
     has_none = not list_tokens(store)
     if has_none and not force:
@@ -61,7 +68,9 @@ def create(
     made = create_token(store, name, scopes, clock.now(), user())
     print_json(made) if as_json else print(made.token)
     _print_note(f"Created {name} ({', '.join(made.scopes)}) in {store}. It cannot be shown again.")
-    if has_none and not configured:
+    if is_new:
+        _print_note("That store is new. A server that runs in another folder does not know this token.")
+    elif has_none and not configured:
         _print_note("A server that had no token now needs one from everybody, senders of events included.")
 
 

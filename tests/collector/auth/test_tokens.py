@@ -142,3 +142,12 @@ def test_signing_out_ends_that_login_alone_on_every_replica(store, tmp_path):
         for cookie in (copied, f"{copied}="):
             with pytest.raises(RefusedError):
                 admit(access, cookie=cookie)
+
+
+def test_a_token_is_not_made_in_a_folder_that_the_server_does_not_use(hopwatch):
+    del hopwatch.environment["HOPWATCH_DB"]
+    hopwatch.environment["HOPWATCH_URL"] = "http://hopwatch.invalid"
+    refused = hopwatch.run("token", "create", "dbt", "--scope", "ingest")
+    assert (refused.returncode, refused.stdout, list(hopwatch.folder.glob("*.db"))) == (2, "", [])
+    del hopwatch.environment["HOPWATCH_URL"]
+    assert "That store is new" in hopwatch.run("token", "create", "dbt", "--scope", "ingest").stderr
