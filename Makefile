@@ -4,16 +4,21 @@ BIN := $(VENV)/bin
 ENGINES ?= .engines
 BENCH ?= startup ingest cpu latency scale failures
 DRIVERS := test,test-engines,bigquery,clickhouse,databricks,mysql,redshift,snowflake,trino
+# A spare worker uses the time that others wait for servers. In their own order, the long files come early.
+WORKERS ?= $(shell expr $$(getconf _NPROCESSORS_ONLN) + 1)
+PYTEST = $(BIN)/pytest -q -n $(WORKERS) --maxprocesses 8 --dist loadfile --no-loadscope-reorder
 
-.PHONY: demo test test-engines e2e fuzz fuzz-api lint format bench blame compiled clean
+.PHONY: demo test test-faults test-engines e2e fuzz fuzz-api lint format bench blame compiled clean
 
 demo: $(VENV)/.app
 	$(BIN)/hopwatch demo $(ARGS)
 
-# A spare worker uses the time that others wait for servers. In their own order, the long files come early.
-test: WORKERS ?= $(shell expr $$(getconf _NPROCESSORS_ONLN) + 1)
 test: $(VENV)/.test compiled
-	$(BIN)/pytest -q -n $(WORKERS) --maxprocesses 8 --dist loadfile --no-loadscope-reorder $(ARGS)
+	$(PYTEST) --ignore tests/faults $(ARGS)
+
+# These wait for leases and timeouts to run out.
+test-faults: $(VENV)/.test compiled
+	$(PYTEST) tests/faults $(ARGS)
 
 test-engines: $(ENGINES)/.drivers $(ENGINES)/.fakesnow $(ENGINES)/mysql $(ENGINES)/trino
 	@PATH="$$PATH:/usr/sbin" command -v mariadbd >/dev/null || \

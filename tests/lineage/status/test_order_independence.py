@@ -70,7 +70,9 @@ def assert_same_answers(subject, new_deployment, events, questions, rng):
     assert {time: answers(subject, time) for time in questions} == wanted
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize(
+    ("seed", "store_url"), list(enumerate(["postgresql", "sqlite"] * 2)), indirect=["store_url"]
+)
 def test_order_duplicates_later_events_and_a_rebuild_change_nothing(store, new_deployment, seed):
     rng = random.Random(seed)
     questions = {at(time): TABLES for time in (2, 4.3, 7, 40)}

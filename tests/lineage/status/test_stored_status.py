@@ -73,7 +73,11 @@ def fill(path, rng):
                 )
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize(
+    ("seed", "store_url"),
+    [(SEEDS[0], "postgresql"), *((seed, "sqlite") for seed in SEEDS[1:])],
+    indirect=["store_url"],
+)
 def test_stored_status_equals_a_fresh_trace_after_late_events_aliases_and_accepts(store, tmp_path, seed):
     rng, deployment, warehouse = random.Random(seed), Deployment(store), tmp_path / "warehouse.db"
     config = {"jobs": SCHEDULES * (seed % 2)} | (checked_tables(warehouse) if seed % 3 == 0 else {})
