@@ -172,7 +172,7 @@ def only_empties(snapshot: Snapshot, run: Run, dataset: Name) -> bool:
 def only_appends(snapshot: Snapshot, run: Run, dataset: Name) -> bool:
     """Whether its SQL shows that a second run would add the same rows again."""
     ref = outputs_of(snapshot, run)[dataset]
-    parses = _queries_on(snapshot, run, ref)
+    parses = [parsed for parsed in _queries_on(snapshot, run, ref) if not parsed.keeps_rows]
     return bool(parses) and all(_is_among(ref, parsed.appends) for parsed in parses)
 
 

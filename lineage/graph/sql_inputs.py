@@ -64,6 +64,8 @@ class Parsed(msgspec.Struct, omit_defaults=True):
     fills: bool = True
     # Those that get a plain INSERT, and that no other statement changes.
     appends: list[str] = []
+    # It only reads, or creates what is missing.
+    keeps_rows: bool = False
 
 
 class _OutOfSteps(BaseException):
@@ -120,10 +122,21 @@ def parse_sql(text: str, dialect: str) -> Parsed:
     writes = [statement for statement in statements if statement.key not in HARMLESS]
     return Parsed(
         sorted(reads),
-        sorted(replaces),
+        sorted(replaces - _temporary(statements)),
         fills=any(statement.key not in EMPTYING for statement in writes),
         appends=sorted(_appended(writes)),
+        keeps_rows=all(map(_keeps_rows, writes)),
     )
+
+
+def _temporary(statements: "list[exp.Expr]") -> set[str]:
+    """Such a table's bare name would match a real table's."""
+    from sqlglot import exp
+
+    creates = (
+        create for create in statements if create.key == "create" and create.find(exp.TemporaryProperty)
+    )
+    return {_dotted(table) for create in creates if (table := create.this.find(exp.Table))}
 
 
 def _appended(writes: "list[exp.Expr]") -> set[str]:

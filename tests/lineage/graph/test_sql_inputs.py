@@ -105,3 +105,10 @@ def test_a_new_index_does_not_repair_a_failed_load(deployment):
 )
 def test_an_insert_appends_unless_its_setup_empties_the_table(setup, appends):
     assert parse_sql(f"{setup}; insert into t select * from a", "postgres").appends == appends
+
+
+def test_a_temporary_table_of_the_same_name_does_not_repair_a_failed_load(deployment):
+    sql = "create temp table t as select * from a; truncate t; insert into s.t select * from t"
+    patch = run(3, "patch", [], ["s.t"], job_facets={"sql": {"query": sql, "dialect": "postgres"}})
+    deployment.send(run(1, "load", [], ["s.t"]), run(2, "load", [], ["s.t"], "FAIL"), patch)
+    assert deployment.status("s.t", 4) == ("broken", "failed load")

@@ -145,3 +145,10 @@ def test_in_a_mapped_group_the_skipped_index_may_never_have_started(deployment):
 def test_a_map_index_that_is_rerun_alone_does_not_take_the_state_of_the_last(deployment):
     deployment.send(mapped(1, "ab", "skipped"), mapped(2, "a", "skipped", due=1, cleared=1))
     assert (deployment.status("a", 3), deployment.status("b", 3)[0]) == (("healthy",), "at_risk")
+
+
+def test_creating_a_missing_table_first_does_not_hide_that_a_rerun_appends(deployment):
+    setup = ("CREATE TABLE IF NOT EXISTS db.raw.returns (id int)", [], ["db.raw.returns"])
+    rows = ("INSERT INTO db.raw.returns VALUES (1)", [], ["db.raw.returns"])
+    deployment.send(hook(0, setup, rows), hook(1, setup, rows, end="FAIL"))
+    assert "add rows twice" in deployment.trace("db.raw.returns", 2).rerun[0].note
