@@ -27,7 +27,8 @@ Moments = set[tuple[int, datetime]]
 CLOCK_SKEW = timedelta(minutes=5)
 # About 15 MB, in answers. A run takes as much room as ten of them.
 MOST_REMEMBERED, RUN_SIZE = 40_000, 10
-ITEMS_TO_WARM = 50
+# What the first items need may raise that limit, but to no more than this.
+ITEMS_TO_WARM, MOST_WHEN_WARM = 50, 600_000
 # The memo's key for the runs that have been read.
 RUNS = "runs"
 
@@ -112,7 +113,7 @@ def in_bounded_memory(snapshot: Snapshot, items: Iterable[Item]) -> Iterator[Ite
         if is_cold:
             limit, warming = max(MOST_REMEMBERED, 3 * _size(memo)), ITEMS_TO_WARM
         elif warming:
-            limit, warming = max(limit, 3 * min(_size(memo), MOST_REMEMBERED)), warming - 1
+            limit, warming = max(limit, min(3 * _size(memo), MOST_WHEN_WARM)), warming - 1
 
 
 def _size(memo: dict[Any, Any]) -> int:
