@@ -76,6 +76,8 @@ def peak_memory(store: Store) -> None:
         asyncio.run(
             send_all(server.port, requests_for(list(islice(recorded_events(), 3000)), "/api/v1/lineage"), 32)
         )
+        # The ingest process ends once it is idle.
+        peaks = {process.pid: peak_megabytes(process.pid) for process in family(server.pid)}
         with httpx.Client(base_url=server.url, trust_env=False, timeout=600) as client:
             for deployment in range(CHAIN - 1, WIDE.deployments, 10 * CHAIN):
                 mart = mart_of(deployment)
@@ -86,8 +88,9 @@ def peak_memory(store: Store) -> None:
             for path in ("/", "/datasets", "/jobs", "/incidents", "/api/v1/missed"):
                 client.get(path).raise_for_status()
         await_sweep(server, time.time())
-        peaks = [peak_megabytes(each.pid) for each in family(server.pid)]
-        print(f"  peak memory {sum(peaks):.0f} MB ({' + '.join(f'{each:.0f}' for each in peaks)} by process)")
+        peaks |= {process.pid: peak_megabytes(process.pid) for process in family(server.pid)}
+        by_process = " + ".join(f"{peak:.0f}" for peak in peaks.values())
+        print(f"  peak memory {sum(peaks.values()):.0f} MB ({by_process} by process)")
 
 
 def await_sweep(server: Server, begun_after: float) -> None:
