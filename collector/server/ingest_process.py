@@ -9,7 +9,6 @@ import logging
 import os
 import pickle
 import socket
-import sys
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -44,27 +43,83 @@ Decode = Callable[[bytes], Entry]
 logger = logging.getLogger(__name__)
 
 
+class _Link(asyncio.Protocol):
+    """Answers come in the order of the calls. A task that read them would add a turn of the loop."""
+
+    _transport: asyncio.Transport
+
+    def __init__(self) -> None:
+        self._loop, self._received = asyncio.get_running_loop(), bytearray()
+        self._silence: asyncio.TimerHandle | None = None
+        self.ready: asyncio.Future[Any] = self._loop.create_future()
+        self.waiting = deque([self.ready])
+        self.ended, self.was_idle = asyncio.Event(), False
+
+    def ask(self, *call: Any) -> asyncio.Future[Any]:
+        """The answer is None if the child ends first."""
+        if not self.waiting:
+            self._start_silence()
+        self.waiting.append(answer := self._loop.create_future())
+        self._transport.write(pickle.dumps(call))
+        return answer
+
+    @property
+    def is_open(self) -> bool:
+        return not self._transport.is_closing()
+
+    def connection_made(self, transport: Any) -> None:
+        self._transport = transport
+
+    def data_received(self, data: bytes) -> None:
+        received = self._received
+        received += data
+        while len(received) >= (end := LENGTH_BYTES + int.from_bytes(received[:LENGTH_BYTES])):
+            self._answer(pickle.loads(received[LENGTH_BYTES:end]))
+            del received[:end]
+        self._start_silence()
+
+    def connection_lost(self, _: Exception | None) -> None:
+        if self._silence:
+            self._silence.cancel()
+        # First, so that the child is ended before a caller commits by itself. It may hold the store's lock.
+        self.ended.set()
+        while self.waiting:
+            self._answer(None)
+
+    def _answer(self, answer: Any) -> None:
+        if not (waiting := self.waiting.popleft()).cancelled():
+            waiting.set_result(answer)
+
+    def _start_silence(self) -> None:
+        if self._silence:
+            self._silence.cancel()
+        self._silence = self._loop.call_later(SILENT_SECONDS, self._hang_up)
+
+    def _hang_up(self) -> None:
+        self.was_idle = not self.waiting
+        self._transport.abort()
+
+
 class IngestProcess:
     def __init__(self, store: Store, thread: Executor) -> None:
         """The child ends with the thread that starts it."""
         self._url, self._thread = store.url.render_as_string(hide_password=False), thread
         self._conversation: asyncio.Task[None] | None = None
-        self._link: tuple[asyncio.StreamWriter, asyncio.Timeout] | None = None
-        self._waiting: deque[asyncio.Future[Any]] = deque()
+        self._link: _Link | None = None
         self._last_commit: asyncio.Future[Any] | None = None
         self._counted, self._counting_since = 0, time.monotonic()
         self._next_start = 0.0
 
     @property
     def is_running(self) -> bool:
-        return self._link is not None
+        return self._link is not None and self._link.is_open
 
     async def commit(self, entries: Sequence[Entry]) -> bool:
         """False if the caller has to commit them. The child may have done so too, which is harmless."""
         self._start_if_busy(len(entries))
-        if not self.is_running or len(entries) > MOST_EVENTS:
+        if not (self._link and self.is_running) or len(entries) > MOST_EVENTS:
             return False
-        self._last_commit = self._ask(_commit, list(map(_packed, entries)))
+        self._last_commit = self._link.ask(_commit, list(map(_packed, entries)))
         answer = await self._last_commit
         if isinstance(answer, StoreUnavailableError):
             raise answer
@@ -72,11 +127,12 @@ class IngestProcess:
 
     async def decode(self, bodies: list[bytes], decode: Decode) -> list[Entry] | None:
         """None if the caller has to decode them. The entries come without their facts."""
-        # Behind a commit that the store holds up, a sender would wait in place of getting 503.
-        has_room = len(self._waiting) < MOST_WAITING and self._last_commit not in self._waiting
-        if not (self.is_running and has_room) or sum(map(len, bodies)) > MOST_BYTES:
+        if not (self._link and self.is_running) or sum(map(len, bodies)) > MOST_BYTES:
             return None
-        answer = await self._ask(_decode, bodies, decode)
+        # Behind a commit that the store holds up, a sender would wait in place of getting 503.
+        if len(self._link.waiting) >= MOST_WAITING or self._last_commit in self._link.waiting:
+            return None
+        answer = await self._link.ask(_decode, bodies, decode)
         return answer and list(map(_unpacked, answer))
 
     async def close(self) -> None:
@@ -93,52 +149,27 @@ class IngestProcess:
         if is_needed and (self._conversation is None or self._conversation.done()):
             self._conversation = asyncio.create_task(self._converse())
 
-    def _ask(self, *call: Any) -> asyncio.Future[Any]:
-        """The answer is None if the child ends first."""
-        assert self._link
-        (writer, silence), loop = self._link, asyncio.get_running_loop()
-        if not (self._waiting or silence.expired()):
-            silence.reschedule(loop.time() + SILENT_SECONDS)
-        self._waiting.append(answer := loop.create_future())
-        if not writer.is_closing():
-            writer.write(pickle.dumps(call))
-        return answer
-
     async def _converse(self) -> None:
         def spawn() -> socket.socket:
             _, pipe = child.enter_context(processes.child_process(_answer_all, self._url))
             return socket.socket(fileno=os.dup(pipe.fileno()))
 
-        child, loop, writer = ExitStack(), asyncio.get_running_loop(), None
+        child, loop, transport = ExitStack(), asyncio.get_running_loop(), None
         try:
             connected = await loop.run_in_executor(self._thread, spawn)
-            reader, writer = await asyncio.open_unix_connection(sock=connected, limit=MOST_BYTES)
-            async with asyncio.timeout(None) as silence:
-                await _receive(reader)
-                self._link = writer, silence
-                while True:
-                    silence.reschedule(loop.time() + SILENT_SECONDS)
-                    answer = await _receive(reader)
-                    if not (waiting := self._waiting.popleft()).cancelled():
-                        waiting.set_result(answer)
-        except (EOFError, OSError) as error:
-            if self._waiting or not isinstance(error, TimeoutError):
-                logger.error("The ingest process has died or hangs, so the server does its work: %r", error)
-                self._next_start = time.monotonic() + SILENT_SECONDS
+            transport, link = await loop.create_unix_connection(_Link, sock=connected)
+            self._link = link if await link.ready else None
+            await link.ended.wait()
+            if not link.was_idle:
+                raise ConnectionError("it has died or hangs")
+        except OSError as error:
+            logger.error("The server does the work of its ingest process for now: %s", error)
+            self._next_start = time.monotonic() + SILENT_SECONDS
         finally:
             self._link = None
-            if writer:
-                writer.transport.abort()
-            # It may hold the store's lock, which the caller's own commit on the same thread will need.
-            ended = loop.run_in_executor(self._thread, child.close)
-            while self._waiting:
-                if not (waiting := self._waiting.popleft()).cancelled():
-                    waiting.set_result(None)
-            await ended
-
-
-async def _receive(reader: asyncio.StreamReader) -> Any:
-    return pickle.loads(await reader.readexactly(int.from_bytes(await reader.readexactly(LENGTH_BYTES))))
+            if transport:
+                transport.abort()
+            await loop.run_in_executor(self._thread, child.close)
 
 
 def _packed(entry: Entry) -> tuple[Any, ...]:
@@ -155,16 +186,12 @@ def _unpacked(packed: tuple[Any, ...]) -> Entry:
 def _answer_all(server: Connection, url: str) -> None:
     store = Store(url)
     tune_interpreter()
-    if sys.platform == "linux":
-        # Or each message would wake us on the server's own core, and ahead of it.
-        with suppress(OSError):
-            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     with (
         suppress(EOFError, OSError, pickle.UnpicklingError),
         open(server.fileno(), "rb", closefd=False) as calls,
         open(server.fileno(), "wb", closefd=False) as answers,
     ):
-        answer = pickle.dumps(None)
+        answer = pickle.dumps(True)
         while True:
             answers.write(len(answer).to_bytes(LENGTH_BYTES) + answer)
             answers.flush()
