@@ -25,8 +25,10 @@ Moments = set[tuple[int, datetime]]
 
 # How far ahead of ours a producer's clock may run before its events count from their arrival.
 CLOCK_SKEW = timedelta(minutes=5)
-# About 15 MB, in answers. A run takes as much room as ten of them.
-MOST_REMEMBERED, RUN_SIZE = 40_000, 10
+# In answers: about 55 MB. A run takes as much room as ten of them.
+MOST_REMEMBERED, RUN_SIZE = 150_000, 10
+# A visit of everything, in the order of names, seldom comes back to what it has read.
+MOST_REMEMBERED_IN_ORDER = 40_000
 # What the first items need may raise that limit, but to no more than this.
 ITEMS_TO_WARM, MOST_WHEN_WARM = 50, 600_000
 # The memo's key for the runs that have been read.
@@ -53,6 +55,7 @@ class Snapshot:
     lasting: dict[Any, Any] = field(default_factory=dict)
     # Given by retention, which must know what the answers rest on.
     moments: Moments | None = None
+    most_remembered: int = MOST_REMEMBERED
 
     def rely_on(self, job_id: int, *timestamps: datetime | None) -> None:
         """Whatever reads events or periods names here those that it used, or retention would delete them."""
@@ -67,10 +70,14 @@ def open_snapshot(
     now: datetime,
     at: datetime | None = None,
     moments: Moments | None = None,
+    most_remembered: int = MOST_REMEMBERED,
 ) -> Iterator[Snapshot]:
     """Without `at`, a snapshot of the present, which also sees events stamped by a slightly fast clock."""
     with store.read() as connection:
-        snapshot = Snapshot(connection, settings, at or now, at or now + CLOCK_SKEW, moments=moments)
+        until = at or now + CLOCK_SKEW
+        snapshot = Snapshot(
+            connection, settings, at or now, until, moments=moments, most_remembered=most_remembered
+        )
         try:
             yield snapshot
         finally:
@@ -103,7 +110,7 @@ def cached(
 
 def in_bounded_memory(snapshot: Snapshot, items: Iterable[Item]) -> Iterator[Item]:
     """Empties a large memo between items. Runs compare by identity, so none may be kept across items."""
-    limit, warming, memo = MOST_REMEMBERED, 0, snapshot.memo
+    limit, warming, memo = snapshot.most_remembered, 0, snapshot.memo
     for item in items:
         if _size(memo) > limit:
             memo.clear()
@@ -111,7 +118,7 @@ def in_bounded_memory(snapshot: Snapshot, items: Iterable[Item]) -> Iterator[Ite
         yield item
         # Where the first items alone fill the memo, emptying it each time would repeat all of their work.
         if is_cold:
-            limit, warming = max(MOST_REMEMBERED, 3 * _size(memo)), ITEMS_TO_WARM
+            limit, warming = max(snapshot.most_remembered, 3 * _size(memo)), ITEMS_TO_WARM
         elif warming:
             limit, warming = max(limit, min(3 * _size(memo), MOST_WHEN_WARM)), warming - 1
 

@@ -8,7 +8,7 @@ from lineage.graph.sql_inputs import PARSING_SECONDS, link_parsed_inputs
 from lineage.indexes import pending_indexes
 from lineage.ingest.changes import clear_marks
 from lineage.settings import Settings
-from lineage.snapshot import open_snapshot
+from lineage.snapshot import MOST_REMEMBERED, MOST_REMEMBERED_IN_ORDER, open_snapshot
 from lineage.status.faults import SubjectKind
 from lineage.status.refresh import pending_statuses
 from lineage.status.table import save_statuses
@@ -58,7 +58,8 @@ def sweep(
     objectives = objectives_of(config, settings)
     # Every time, since a command that was run with another config records its own.
     record_definitions(store, objectives, now, complete=True)
-    with open_snapshot(store, settings, now) as snapshot:
+    most_remembered = MOST_REMEMBERED_IN_ORDER if everything else MOST_REMEMBERED
+    with open_snapshot(store, settings, now, most_remembered=most_remembered) as snapshot:
         statuses = pending_statuses(snapshot, everything=everything)
         incidents, watermarks = open_incidents(snapshot.connection), Watermarks(snapshot.connection)
         gates, backlog = pending_changes(snapshot.connection), backlog_at(snapshot, config, watermarks)
