@@ -13,6 +13,7 @@ from lineage.text import counted
 from lineage.timestamps import DAY, HOUR, format_duration, format_timestamp
 from monitors.checks.base import Check, CheckStatus, Result, passed_if
 from monitors.checks.calendars import DaysOff
+from monitors.checks.late_loads import counts_after, forget_loads
 from monitors.checks.row_rule import RowRule
 from monitors.checks.target import Target
 from monitors.validation import Duration, Section, Text
@@ -68,6 +69,9 @@ class Freshness(Check, DaysOff):
             target, due_since, latest, oldest=self._is_about_oldest, whole_table=not is_spared
         )
         ignored = f" Ignored {counted(future, 'row')} dated in the future." if future else ""
+        if found is None and self.deadline:
+            # An empty table misses its deadline too.
+            self._counts_after(target, None)
         if found is None and is_spared:
             target.memory["found_none_at"] = scanned_at
             why = f"No row has a time from {format_timestamp(due_since)} until now.{ignored}"
@@ -91,7 +95,7 @@ class Freshness(Check, DaysOff):
         return self.max_oldest_age is not None or self.min_oldest_age is not None
 
     def _due_since(self, target: Target) -> datetime:
-        """The newest row passes if it is no older."""
+        """No older row can make it pass."""
         if not self.deadline:
             return target.at - (self.max_age or timedelta())
         last, previous = self._last_deadlines(target)
@@ -130,9 +134,23 @@ class Freshness(Check, DaysOff):
         return age <= (most or timedelta()), f"the limit is {format_duration(most or timedelta())}"
 
     def _against_deadline(self, target: Target, newest: datetime) -> tuple[bool, str]:
-        last, since = self._last_deadlines(target)[0], self._due_since(target)
+        last, since = self._last_deadlines(target)[0], self._counts_after(target, newest)
         holds = newest > since or (self.max_age is not None and newest == since)
-        return holds, f"rows from after {format_timestamp(since)} were due by {format_timestamp(last)}"
+        rule = f"rows from after {format_timestamp(since)} were due by {format_timestamp(last)}"
+        if not holds and newest > self._due_since(target):
+            rule += (
+                ". Earlier rows are the late load for the deadline before; "
+                "if the load has moved on purpose, accept this failure"
+            )
+        return holds, rule
+
+    def _counts_after(self, target: Target, newest: datetime | None) -> datetime:
+        # The times of a masked column are never stored.
+        if self.max_age is not None or target.hides_values:
+            forget_loads(target.memory)
+            return self._due_since(target)
+        last, previous = self._last_deadlines(target)
+        return counts_after(target.memory, newest, last, previous, target.accepted_at)
 
     @model_validator(mode="after")
     def _has_one_rule(self) -> Self:
