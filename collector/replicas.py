@@ -20,7 +20,7 @@ from monitors.config.sections import Config
 from sql.errors import InputError
 from sql.members import Duty, living
 from sql.schema.serving import leases, served_config
-from sql.store import Store
+from sql.store import Store, create_private
 from sql.upserts import replace_rows
 
 # These differ between replicas of one deployment, or have no bearing on monitoring.
@@ -120,7 +120,9 @@ def sole_server(store: Store, refusal: str) -> Iterator[None]:
     if store.path is None:
         yield
         return
-    lock = FileLock(f"{store.path.resolve()}.lock")
+    path = Path(f"{store.path.resolve()}.lock")
+    create_private(path)
+    lock = FileLock(path)
     try:
         lock.acquire(blocking=False)
     except Timeout:

@@ -3,7 +3,7 @@
 import sqlite3
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -149,6 +149,12 @@ def store_url(text: str) -> URL:
     return url.set(drivername="sqlite")
 
 
+def create_private(path: Path) -> None:
+    """An empty file that only its owner can read, unless there is one. Whoever opens it reports errors."""
+    with suppress(OSError):
+        path.resolve().touch(0o600, exist_ok=False)
+
+
 def sqlite_engine(url: URL) -> Engine:
     engine = create_engine(
         url,
@@ -156,6 +162,12 @@ def sqlite_engine(url: URL) -> Engine:
         max_overflow=-1,
         hide_parameters=True,
     )
+
+    @event.listens_for(engine, "do_connect")
+    def create_file(*_: Any) -> None:
+        # SQLite gives -wal and -shm the mode of this file. A URI is no path, and has options of its own.
+        if "uri" not in url.query:
+            create_private(Path(url.database or ""))
 
     @event.listens_for(engine, "connect")
     def make_durable(connection: Any, _: Any) -> None:

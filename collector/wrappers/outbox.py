@@ -7,6 +7,7 @@ import time
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
+from functools import partial
 from hashlib import sha256
 from pathlib import Path
 from uuid import uuid4
@@ -85,7 +86,7 @@ class Outbox:
     def _save(self, batch: list[bytes]) -> None:
         self._folder.mkdir(parents=True, exist_ok=True, mode=0o700)
         draft = self._folder / f"{time.time_ns()}-{uuid4().hex[:8]}"
-        with draft.open("xb") as file:
+        with open(draft, "xb", opener=partial(os.open, mode=0o600)) as file:
             file.write(gzip.compress(b"\n".join(batch) + b"\n", compresslevel=3))
             file.flush()
             os.fsync(file.fileno())

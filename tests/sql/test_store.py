@@ -5,6 +5,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import insert, text, update
 
+from collector.replicas import sole_server
 from lineage.timestamps import HOUR
 from sql.columns import store_time
 from sql.errors import InputError, StoreUnavailableError
@@ -94,3 +95,19 @@ def test_an_unreachable_store_is_reported_without_its_password():
     with pytest.raises(StoreUnavailableError) as raised:
         open_store(f"postgresql://user:hunter2@127.0.0.1:{free_port()}/db")
     assert "hunter2" not in str(raised.value)
+
+
+@pytest.mark.parametrize(("existing", "mode"), [(None, 0o600), (0o640, 0o640)])
+def test_a_new_sqlite_store_is_private_and_an_old_one_keeps_its_mode(tmp_path, existing, mode):
+    path = tmp_path / "store.db"
+    if existing:
+        path.touch()
+        path.chmod(existing)
+    with open_store(f"sqlite:///{path}").read():
+        modes = {file.name: file.stat().st_mode & 0o777 for file in tmp_path.glob("store.db*")}
+    assert modes == dict.fromkeys(("store.db", "store.db-wal", "store.db-shm"), mode)
+
+
+def test_the_servers_lock_is_private(tmp_path):
+    with sole_server(Store(f"sqlite:///{tmp_path}/store.db"), ""):
+        assert (tmp_path / "store.db.lock").stat().st_mode & 0o777 == 0o600

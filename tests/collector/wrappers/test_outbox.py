@@ -32,3 +32,9 @@ def test_a_damaged_file_does_not_hold_back_older_reports(tmp_path, capsys):
     waiting.flush()
     assert sent == [b"{}"]
     assert "9.jsonl.gz cannot be read" in capsys.readouterr().err
+
+
+def test_a_waiting_report_is_private_even_in_an_open_folder(tmp_path):
+    tmp_path.chmod(0o755)
+    Outbox(tmp_path, print).add([b"{}"])
+    assert [path.stat().st_mode & 0o777 for path in (tmp_path, *tmp_path.iterdir())] == [0o755, 0o600]
