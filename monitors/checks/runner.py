@@ -174,6 +174,9 @@ def _evaluate(monitor: Monitor, target: Target, memory: Memory) -> Result:
     target.memory.pop(AGAINST_LIMITS, None)
     try:
         result = _within_severity(monitor, monitor.check.evaluate(target))
+        if target.doubts:
+            status = CheckStatus.WARN if result.status is CheckStatus.PASS else result.status
+            result = replace(result, status=status, message=" ".join([result.message, *target.doubts]))
         if not result.failing_rows or result.status is CheckStatus.PASS:
             return result
         sample = _sample(monitor, target, memory, result.status)

@@ -13,6 +13,7 @@ from monitors.checks.masking import MASK
 from monitors.checks.open_buckets import Outstanding
 from monitors.checks.periods import Parameters, Period, TimeColumn, period_at
 from monitors.checks.templates import ALIAS, TABLE, Template, needs_alias, source_sql, spliced, with_alias
+from monitors.checks.views import is_view_of, table_named, tables_in
 from monitors.warehouses.engine import Rows, WarehouseError
 from monitors.warehouses.quoting import fragment
 from monitors.warehouses.registry import table_parts
@@ -63,6 +64,8 @@ class Target:
     slo_limits: tuple[float, ...] = ()
     # True if what the check measures may be the value of a masked column.
     hides_values: bool = False
+    # Reasons, found while it runs, why a pass may not be about these rows.
+    doubts: list[str] = field(default_factory=list)
 
     @property
     def session(self) -> Session:
@@ -294,8 +297,30 @@ def _redirected(sql: str, target: Target, rows: str, *, has_placeholder: bool) -
             f"the query does not name {target.stands_for}, so it cannot read {target.table.name} in its "
             "place. Select from {table} and not from a view, or leave this check out of the gate"
         )
+    if is_staged:
+        _refuse_published_views(sql, target)
     for column in tree.find_all(exp.Column):
         # An alias has no schema, so `marts.orders.id` becomes `orders.id`.
         if column.parts[2:] and is_ours(column.parts[:-1]):
             edits.append((column.parts[0].meta["start"], column.parts[-2].meta["start"], ""))
     return spliced(sql, edits)
+
+
+def _refuse_published_views(sql: str, target: Target) -> None:
+    session, name = target.session, target.stands_for or ""
+    others = [parts for parts in tables_in(sql, session.engine.dialect) or () if not target.is_named(parts)]
+    # Before its first load there is no published table to have views.
+    published = table_named(session, table_parts(name)) if others else None
+    for parts in others:
+        if published is None or (relation := table_named(session, parts)) is None:
+            continue
+        is_view = is_view_of(session, relation, published)
+        if is_view:
+            raise WarehouseError(
+                f"the query reads {'.'.join(parts)}, a view of {name}, which cannot show the rows of "
+                f"{target.table.name}. Select from {{table}} instead, or leave this check out of the gate"
+            )
+        if is_view is None:
+            target.doubts.append(
+                f"The warehouse does not tell our user whether {'.'.join(parts)} shows the published rows."
+            )

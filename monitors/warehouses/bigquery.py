@@ -108,6 +108,9 @@ class BigQuery(StandardEngine):
         # Pseudo-columns such as _PARTITIONTIME cannot be selected without an alias.
         return f"SELECT * FROM {place}.INFORMATION_SCHEMA.COLUMNS WHERE is_hidden = 'NO'"
 
+    def views_source(self, name: Sequence[str]) -> str:
+        return f"{quote_name(name[:2], self.dialect)}.INFORMATION_SCHEMA.VIEWS"
+
     def signals(self, connection: Any) -> Rows:
         try:
             return self.fetch(

@@ -243,6 +243,10 @@ class Engine:
         """A query for the names of the key's columns, where the catalog answers it at no cost."""
         return None
 
+    def view_query(self, parts: Sequence[str]) -> str:
+        """A query for the view's definition, which finds no row for a table."""
+        raise WarehouseError("the engine does not list its views")
+
     def length(self, sql: str) -> str:
         """Of a value as text, in characters and not bytes."""
         from sqlglot import exp

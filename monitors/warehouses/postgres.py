@@ -165,6 +165,13 @@ class Postgres(Engine):
             f"WHERE contype = 'p' AND nspname = {self.text(parts[-2])} AND relname = {self.text(parts[-1])}"
         )
 
+    def view_query(self, parts: Sequence[str]) -> str:
+        return (
+            "SELECT pg_get_viewdef(c.oid) FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace "
+            f"WHERE relkind IN ('v', 'm') AND nspname = {self.text(parts[-2])} "
+            f"AND relname = {self.text(parts[-1])}"
+        )
+
     def aggregate(self, function: str, argument: str, condition: str | None) -> str:
         return f"{function}({argument})" + (f" FILTER (WHERE {condition})" if condition else "")
 

@@ -90,6 +90,13 @@ class Redshift(StandardEngine):
             "SELECT * FROM svv_columns WHERE table_schema NOT IN ('pg_catalog', 'pg_internal', 'pg_automv')"
         )
 
+    def view_query(self, parts: Sequence[str]) -> str:
+        # The information schema shows a definition only to its owner.
+        return (
+            "SELECT definition FROM pg_views "
+            f"WHERE schemaname = {self.text(parts[-2])} AND viewname = {self.text(parts[-1])}"
+        )
+
     def signals(self, connection: Any) -> Rows:
         return self.fetch(connection, SIZES) if self.fetch(connection, MAY_SEE_SIZES) == [(True,)] else []
 

@@ -223,6 +223,11 @@ class Session:
                     self._primary_keys[table.sql] = [name for (name,) in self.rows(query)]
         return self._primary_keys[table.sql]
 
+    def view_definition(self, table: Table) -> str | None:
+        """None for what is no view, and empty where our user may not read the definition."""
+        rows = self.rows(self.engine.view_query(self._spelled_parts(table)))
+        return str(rows[0][0] or "") if rows else None
+
     def try_to_connect(self) -> None:
         """Sets `unreachable` if it is. A login proves too little, since a pooler grants one by itself."""
         with suppress(UnreachableError):

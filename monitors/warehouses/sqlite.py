@@ -118,6 +118,10 @@ class Sqlite(Engine):
     def primary_key_query(self, parts: Sequence[str]) -> str | None:
         return f"SELECT name FROM pragma_table_info({self.text(parts[-1])}) WHERE pk > 0"
 
+    def view_query(self, parts: Sequence[str]) -> str:
+        name = self.text(parts[-1])
+        return f"SELECT sql FROM sqlite_master WHERE type = 'view' AND name = {name} COLLATE NOCASE"
+
     def placeholder(self, name: str, value: date | datetime) -> str:
         return f":{name}"
 

@@ -107,6 +107,17 @@ class StandardEngine(Engine):
             tables = {table: columns for table, columns in tables.items() if table[index] == spelling}
         return next(iter(tables.items()), None)
 
+    def views_source(self, name: Sequence[str]) -> str:
+        """A relation with table_schema, table_name and view_definition that covers the named view."""
+        view = "information_schema.views"
+        return self.within_database(name, view) if self.spans_databases else view
+
+    def view_query(self, parts: Sequence[str]) -> str:
+        return (
+            f"SELECT view_definition FROM {self.views_source(parts)} "
+            f"WHERE table_schema = {self.text(parts[-2])} AND table_name = {self.text(parts[-1])}"
+        )
+
     def is_named(self, level: str, name: str) -> str:
         if self.has_lower_case_names:
             # Only plain equality spares the engine from listing every table.

@@ -232,3 +232,31 @@ def test_a_gate_whose_checks_are_all_learning_neither_passes_nor_stops(deploymen
     assert answer.summary.endswith("No check has judged these rows.")
     assert open_incidents(deployment) == []
     assert gate(deployment, 2).status == "pass"
+
+
+def orphans(view, table="t"):
+    query = f"SELECT count(*) FROM {view} WHERE id NOT IN (SELECT id FROM {table})"
+    return {"type": "query", "query": query, "max": 0}
+
+
+def test_a_query_that_also_reads_a_view_of_the_published_table_does_not_pass(deployment, warehouse):
+    for name in ("t", "s", "other"):
+        warehouse.table("id int", [1], name=name)
+    views = {"v": "t", "nested": "other JOIN v USING (id)", "unrelated": "other", "staged": "s"}
+    warehouse.execute(*(f"CREATE VIEW {name} AS SELECT id FROM {source}" for name, source in views.items()))
+    deployment.configure(**warehouse.config(*map(orphans, views), orphans("v", "{table}"), orphans("other")))
+    assert gate(deployment, 1).status == "pass"
+    results = gate(deployment, 2, table="s").results
+    assert [result.status for result in results] == ["error", "error", "pass", "pass", "error", "pass"]
+    assert "nested, a view of t" in results[1].message
+
+
+def test_a_view_whose_definition_is_withheld_turns_a_pass_into_a_warning(deployment, lite, monkeypatch):
+    monkeypatch.setattr("monitors.warehouses.sqlite.Sqlite.view_query", lambda *_: "SELECT NULL")
+    for name in ("t", "s"):
+        lite.table("id int", [1], name=name)
+    lite.execute("CREATE VIEW v AS SELECT * FROM t")
+    deployment.configure(**lite.config(orphans("v")))
+    answer = gate(deployment, 1, table="s")
+    assert (answer.results[0].status, answer.stop) == ("warn", False)
+    assert "whether v shows the published rows" in answer.results[0].message

@@ -9,6 +9,7 @@ import pytest
 from lineage.timestamps import as_datetime
 from monitors.checks.periods import TimeColumn
 from monitors.checks.runner import run_checks
+from monitors.checks.views import is_view_of
 from monitors.config.check_types import AnyCheck
 from monitors.config.loader import parse_config
 from monitors.config.settings import monitors_of
@@ -156,3 +157,15 @@ def test_a_write_changes_the_tables_signal(testbed):
     after = signal()
     assert after != before
     assert after[0] == 2 or abs(after[1].timestamp() - time.time()) < 60
+
+
+def test_a_view_is_traced_to_its_table(testbed, session):
+    testbed.execute("CREATE VIEW inner_view AS SELECT * FROM customers")
+    testbed.execute("CREATE VIEW outer_view AS SELECT * FROM inner_view")
+    try:
+        view, customers, other = map(session.table, ("outer_view", "customers", "t"))
+        pairs = (view, customers), (view, other), (other, customers)
+        assert [is_view_of(session, *pair) for pair in pairs] == [True, False, False]
+    finally:
+        testbed.execute("DROP VIEW outer_view")
+        testbed.execute("DROP VIEW inner_view")
