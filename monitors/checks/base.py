@@ -1,5 +1,6 @@
 """What every check has in the config, and what it answers."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -12,7 +13,7 @@ from pydantic import Field, FiniteFloat, StrictBool, StrictInt
 
 from lineage.names import name_parts
 from lineage.snapshot import Snapshot
-from monitors.checks.masking import mentions
+from monitors.checks.masking import mentions, secret_names
 from monitors.checks.open_buckets import Backlog, Outstanding
 from monitors.checks.periods import Period, Window, period_at
 from monitors.checks.samples import Sample
@@ -116,6 +117,14 @@ class Check(Section):
     def own_text(self) -> str:
         """Every name and piece of SQL in its settings."""
         return " ".join(_texts(self.model_dump(exclude={"name", "type"}, exclude_defaults=True)))
+
+    def secret_columns(self, table: str, time_column: str | None) -> frozenset[str]:
+        """The names in its settings that are those of a password or a key."""
+        whole = (*self.quoted_columns(time_column), getattr(self, "by", None))
+        # A text in quotes is no column, and neither is a table such as `credentials`.
+        sql = re.sub(r"(?i)'[^']*'|\b(?:from|join)\s+[\w.]+\b(?!\))", " ", self.own_text)
+        words = re.findall(r"\b\w+\b(?!\.)", sql)
+        return secret_names(filter(None, whole)) | (secret_names(words) - {name_parts(table)[-1]})
 
     def may_query(self, table: str) -> bool:
         """Whether its SQL names a table, and so may read any of that table's columns."""

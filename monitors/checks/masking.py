@@ -1,7 +1,7 @@
 """Keeps the values of classified columns out of rows and messages. Columns go by their lower-case names."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from lineage.graph.sql_inputs import parse_query
@@ -38,6 +38,10 @@ def mentions(text: str, names: Collection[str]) -> bool:
 def is_masked(column: str, masked: Collection[str]) -> bool:
     """A column such as `password` or `api_key` needs nobody to classify it."""
     return column.lower() in masked or level_of(column) >= Hide.USUALLY
+
+
+def secret_names(names: Iterable[str]) -> frozenset[str]:
+    return frozenset(name.lower() for name in names if is_masked(name, ()))
 
 
 def masked_row(row: Mapping[str, Any], masked: Collection[str]) -> dict[str, Any]:

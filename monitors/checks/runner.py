@@ -14,15 +14,17 @@ from lineage.names import key_of
 from lineage.snapshot import Snapshot
 from monitors.checks.base import CheckStatus, Result, Unmeasured
 from monitors.checks.limits import NotANumberError
-from monitors.checks.masking import masked_error, masked_row
+from monitors.checks.masking import MASK, masked_error, masked_row, secret_names
 from monitors.checks.monitor import Memory, Monitor, located
 from monitors.checks.periods import Parameters, Period, period_at, with_defaults
 from monitors.checks.samples import EVERY_COLUMN, Sample, whole_rows
 from monitors.checks.target import AGAINST_LIMITS, Aggregate, Target, scan_once
+from monitors.checks.templates import HOLE
+from monitors.checks.views import table_named, tables_in
 from monitors.warehouses.engine import NotFiniteError, UnreachableError, WarehouseError
 from monitors.warehouses.quoting import spelled_like
 from monitors.warehouses.registry import WarehouseConfig
-from monitors.warehouses.session import Sessions
+from monitors.warehouses.session import Session, Sessions
 
 SnapshotOpener = Callable[[], AbstractContextManager[Snapshot]]
 
@@ -140,7 +142,7 @@ def target_of(
         sample_columns=monitor.sample_columns,
         masked=monitor.masked,
         slo_limits=monitor.slo_limits,
-        hides_values=monitor.quotes_masked(session.engine.dialect),
+        hides_values=_hides_values(session, monitor),
     )
 
 
@@ -155,6 +157,20 @@ def error_result(error: Exception, harmless_words: str | None = None) -> Result:
     prefix = "" if is_expected else "the warehouse's answer cannot be used: "
     unmeasured = Unmeasured.UNREACHABLE if isinstance(error, UnreachableError) else None
     return Result(CheckStatus.ERROR, None, prefix + message, unmeasured=unmeasured)
+
+
+def _hides_values(session: Session, monitor: Monitor) -> bool:
+    """SQL such as `SELECT *` can return a password without naming it, so the catalog is asked for those."""
+    dialect, tables = session.engine.dialect, [session.table(monitor.table)]
+    # With a mask that no column has, only SQL that reads unnamed columns counts as quoting one.
+    if replace(monitor, masked=frozenset([MASK])).quotes_masked(dialect):
+        for sql in filter(None, monitor.check.quoted_sql()):
+            names = tables_in(HOLE.sub("hopwatch_hole", sql), dialect) or ()
+            tables += filter(
+                None, (table_named(session, name) for name in names if "hopwatch_hole" not in name)
+            )
+    secrets = secret_names(column.name for table in tables for column in table.columns)
+    return replace(monitor, masked=monitor.masked | secrets).quotes_masked(dialect)
 
 
 def _with_rows(evaluation: Evaluation, target: Target, limit: int) -> Evaluation:
@@ -214,7 +230,7 @@ def _within_severity(monitor: Monitor, result: Result) -> Result:
 def _harmless_words(monitor: Monitor, target: Target) -> str | None:
     """What an error may quote. None if the table has nothing to hide."""
     names = [target.table.sql, monitor.check.own_text, *(column.name for column in target.table.columns)]
-    return " ".join(names) if monitor.masked else None
+    return " ".join(names) if monitor.masked or target.hides_values else None
 
 
 def _may_quote_data(error: BaseException) -> bool:

@@ -110,9 +110,12 @@ def _full_name(config: Config, dataset: DatasetConfig) -> Name | None:
 
 def _monitors(config: Config, dataset: DatasetConfig) -> list[Monitor]:
     full_name = _full_name(config, dataset) or Name("", dataset.table)
-    alike = (
-        [other for other in config.datasets if other.table == dataset.table] if dataset.masked_columns else []
-    )
+    classified = frozenset(column.lower() for column in dataset.masked_columns)
+    masks = [
+        classified | check.secret_columns(dataset.table, check.time_column or dataset.time_column)
+        for check in dataset.checks
+    ]
+    alike = [other for other in config.datasets if other.table == dataset.table] if any(masks) else []
     limits = tuple(slo.limit for other in alike for slo in other.slos if slo.limit is not None)
     return [
         Monitor(
@@ -127,10 +130,10 @@ def _monitors(config: Config, dataset: DatasetConfig) -> list[Monitor]:
             on_write=dataset.on_write,
             samples=dataset.sample,
             sample_columns=dataset.sample_columns,
-            masked=frozenset(column.lower() for column in dataset.masked_columns),
+            masked=masked,
             slo_limits=limits,
         )
-        for name, check in zip(dataset.check_names, dataset.checks, strict=True)
+        for name, check, masked in zip(dataset.check_names, dataset.checks, masks, strict=True)
     ]
 
 

@@ -376,3 +376,42 @@ def test_checks_that_began_before_a_classification_store_masked_results(deployme
         Gates(earlier).run(GateRequest(dataset="t", mode="quarantine", lineage_wait=0))
     assert quarantined(deployment).rows
     assert not leaks(stored(deployment))
+
+
+def test_no_message_quotes_a_column_that_is_named_like_a_secret(lite):
+    lite.table('id INT, password TEXT, "API Key" INT', [(1, SECRET, SALARY)])
+    lite.table("token TEXT", [SECRET], name="logins")
+    checks = [
+        {"type": "min", "column": "password", "equals": "x"},
+        {"type": "max", "column": "password", "max": 5},
+        {"type": "max", "column": "API Key", "max": 5},
+        {"type": "metric", "measure": 'avg("API Key")', "max": 5},
+        {"type": "query", "query": "SELECT * FROM t", "equals": "1"},
+        {"type": "query", "query": "SELECT max(token) FROM logins", "equals": "x"},
+        {"type": "query", "query": "SELECT * FROM logins", "max": 5},
+    ]
+    for result in lite.evaluate_all(checks, NOW):
+        assert "[masked]" in result.message
+        assert not leaks(repr(result))
+
+
+def test_a_secret_column_hides_no_other_measure(lite):
+    lite.table("id INT, password TEXT", [(7, SECRET)], name="credentials")
+    checks = [
+        {"type": "max", "column": "id", "max": 0},
+        {"type": "query", "query": "SELECT max(credentials.id) FROM credentials", "max": 0},
+        {"type": "query", "query": "SELECT count(*) FROM credentials WHERE password > ''", "max": 0},
+    ]
+    assert [result.value for result in lite.evaluate_all(checks, NOW, table="credentials")] == [7, 7, 1]
+
+
+def test_categories_and_segments_that_are_named_like_a_secret_are_not_named(deployment, lite):
+    days = [date(2026, 10, 1) - timedelta(days=back) for back in range(35)]
+    rows = [
+        (f"{day} 10:00:00", SECRET if day < days[0] and n % 2 else "x") for day in days for n in range(80)
+    ]
+    lite.table("ts TIMESTAMP, apiToken TEXT", rows)
+    checks = {"type": "categories", "column": "apiToken"}, {"type": "volume", "by": "apiToken"}
+    deployment.configure(**lite.config(*checks))
+    messages = [result.message for result in checked(deployment).values()]
+    assert [("[masked]" in message, leaks(message)) for message in messages] == [(True, False)] * 2
