@@ -5,7 +5,7 @@ from monitors.gates.quarantine import Resolution, reopen, resolve
 from monitors.gates.queue import list_gates
 from monitors.retention import Pruner
 from sql.errors import NotFoundError
-from tests.support.contracts import contract_text
+from tests.support.contracts import contract_text, custom
 from tests.support.deployment import Deployment
 from tests.support.events import at
 from tests.support.gates import gate, quarantined, task
@@ -110,3 +110,17 @@ def test_secrets_that_nobody_classified_are_in_no_sample_and_no_copy(deployment,
     (copy,) = quarantined(deployment).rows
     assert copy.row.pop("source") == "postgresql://db/shop"
     assert copy.row == {"id": 1, "password": "[masked]", "apiKey": "[masked]", "order_key": 7}
+
+
+@pytest.mark.parametrize(("is_published", "note"), [(True, "a"), (False, "[masked]")])
+def test_a_column_that_only_the_staging_table_has_is_masked(deployment, lite, is_published, note):
+    if is_published:
+        lite.table("id int, NOTE text")
+    lite.table("id int, note text, added int, raw_ssn text", [(None, "a", 5, "078-05-1120")], name="s")
+    deployment.configure(warehouses={"w": {"url": lite.url}})
+    properties = {"name": "id", "required": True}, {"name": "added"}
+    text = contract_text(*properties, customProperties=custom(sampleColumns="*"))
+    answer = gate(deployment, 1, contract_text=text, table="s", mode="quarantine")
+    row = {"id": None, "note": note, "added": 5, "raw_ssn": "[masked]"}
+    assert [copy.row for copy in quarantined(deployment).rows] == [row]
+    assert [result.sample for result in answer.results if result.sample] == [[row]]
