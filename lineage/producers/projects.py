@@ -12,6 +12,8 @@ class SourceFreshness(Struct, omit_defaults=True):
     loaded_at: str | None = None
     warn_seconds: int | None = None
     error_seconds: int | None = None
+    # The condition on the rows that count.
+    filter: str | None = None
 
 
 class ProjectSource(Struct, omit_defaults=True):

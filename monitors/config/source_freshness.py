@@ -15,12 +15,13 @@ from lineage.text import listed
 from lineage.timestamps import LONGEST_DURATION
 from monitors.checks.kinds.freshness import Freshness
 from monitors.config.sections import USUAL_CADENCE, Config, DatasetConfig
+from monitors.config.source_filters import is_plain_condition
 
 POLLS_PER_THRESHOLD = 12
 # Where each query costs money.
 METERED_POLLS_PER_THRESHOLD, METERED_CADENCE = 4, timedelta(hours=1)
 SLOWEST_CADENCE = timedelta(hours=6)
-# Whoever can send events can send a manifest, so none of its SQL is run. A cast of a column is that column.
+# Whoever can send events can send a manifest, so no expression is run. A cast of a column is that column.
 _COLUMN = re.compile(
     r"""(?:cast\s*\(\s*)?(["`]?)(\w+)\1(?:\s*::\s*[\w ]+|\s+as\s+[\w ]+\))?""", re.IGNORECASE
 )
@@ -29,14 +30,15 @@ _COLUMN = re.compile(
 @dataclass(frozen=True)
 class SourceChecks:
     datasets: list[DatasetConfig] = field(default_factory=list)
-    # The sources in a connected warehouse whose time is no column.
+    # The sources in a connected warehouse whose time is no column, or whose filter may not run.
     unpolled: list[str] = field(default_factory=list)
 
     def advice(self) -> Iterator[Advice]:
         if self.unpolled:
             yield Advice(
                 "source_not_polled",
-                f"These dbt sources name no plain loaded_at_field: {listed(self.unpolled, NAMES_LISTED)}.",
+                "These dbt sources have a loaded_at_field or a filter that cannot be polled: "
+                f"{listed(self.unpolled, NAMES_LISTED)}.",
                 "Give each a freshness check in the config, or they are checked only when dbt does it.",
             )
 
@@ -51,12 +53,18 @@ def source_checks(snapshot: Snapshot, config: Config) -> SourceChecks:
             if place is None or source.freshness is None or table in checked:
                 continue
             checked.add(table)
-            if column := _COLUMN.fullmatch((source.freshness.loaded_at or "").strip()):
+            column = _COLUMN.fullmatch((source.freshness.loaded_at or "").strip())
+            where, dialect = _filter_of(source.freshness), config.warehouses[place[0]].engine.dialect
+            if column and (where is None or is_plain_condition(where, dialect)):
                 found.datasets.append(_dataset(config, *place, column[2], source.freshness))
             else:
                 found.unpolled.append(source.table)
     found.datasets.sort(key=lambda dataset: (dataset.warehouse, dataset.table))
     return found
+
+
+def _filter_of(freshness: SourceFreshness) -> str | None:
+    return (freshness.filter or "").strip() or None
 
 
 def _with_own_check(snapshot: Snapshot, config: Config) -> set[Name]:
@@ -97,6 +105,7 @@ def _dataset(
                 "name": name,
                 "severity": severity,
                 "max_age": age,
+                "where": _filter_of(limits),
                 "every": min(every, SLOWEST_CADENCE),
             }
             checks.append(Freshness.model_validate({"type": "freshness"} | settings))

@@ -68,6 +68,7 @@ class Threshold(Struct):
 class Freshness(Struct):
     warn_after: Threshold | None = None
     error_after: Threshold | None = None
+    filter: str | None = None
 
 
 class DocumentedColumn(Struct):

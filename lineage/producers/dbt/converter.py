@@ -244,8 +244,10 @@ class Converter:
 
 def _thresholds(source: ManifestNode) -> projects.SourceFreshness | None:
     seconds = [limit.seconds if limit else None for limit in source.thresholds]
-    has_any = any(limit is not None for limit in seconds)
-    return projects.SourceFreshness(source.loaded_at_field, *seconds) if has_any else None
+    if source.freshness is None or all(limit is None for limit in seconds):
+        return None
+    warn, error = seconds
+    return projects.SourceFreshness(source.loaded_at_field, warn, error, source.freshness.filter)
 
 
 def _with_error(run: Json, message: str | None) -> Json:

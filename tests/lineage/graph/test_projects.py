@@ -10,8 +10,10 @@ from collector import clock
 from collector.app import App
 from lineage.producers.dbt.artifacts import Manifest, Results
 from lineage.producers.dbt.converter import Converter
+from monitors.checks.runner import run_checks
 from monitors.config.loader import parse_config
 from tests.support.events import at
+from tests.support.warehouses import Warehouse
 
 FRESHNESS = {"warn_after": {"count": 6, "period": "hour"}, "error_after": {"count": 1, "period": "day"}}
 
@@ -116,6 +118,21 @@ def test_a_manifests_sql_is_never_run(app_after):
         build(1, {"a": {}}, freshness=FRESHNESS, loaded_at_field="(select max(pin) from secrets)")
     )
     assert (app.monitors, [each.kind for each in app.sources.advice()]) == ([], ["source_not_polled"])
+
+
+def test_a_sources_filter_limits_the_rows_that_count(app_after, tmp_path):
+    rows = [(f"{at(hour):%Y-%m-%d %H:%M:%S}", kind) for hour, kind in ((0, "sale"), (29, "test"))]
+    Warehouse(f"sqlite:///{tmp_path}/w.db").table("loaded_at TIMESTAMP, kind TEXT", rows, name="orders")
+    freshness = FRESHNESS | {"filter": "kind <> 'test'"}
+    app = app_after(build(1, {"a": {}}, freshness=freshness, loaded_at_field="loaded_at"))
+    evaluations = run_checks(app.config.warehouses, app.monitors, at(30))
+    assert [evaluation.result.status for evaluation in evaluations] == ["fail", "warn"]
+
+
+def test_a_source_whose_filter_may_not_run_is_not_polled_without_it(app_after):
+    freshness = FRESHNESS | {"filter": "id IN (SELECT pin FROM secrets)"}
+    app = app_after(build(1, {"a": {}}, freshness=freshness, loaded_at_field="loaded_at"))
+    assert (app.monitors, [advice.kind for advice in app.sources.advice()]) == ([], ["source_not_polled"])
 
 
 def test_the_config_outranks_the_manifest(app_after):
