@@ -171,7 +171,7 @@ def end(source: Source, silence: IdArgument) -> None:
     """End a silence now."""
     from collector.operations.incidents import OnCall
 
-    answer = source.call(OnCall.end_silence, silence)
+    answer = source.call(OnCall.end_silence, silence, by=user())
     source.confirm(answer, f"Silence {silence} has ended. Other silences: {len(answer.silences) or 'none'}.")
 
 

@@ -181,7 +181,7 @@ class OnCall:
             return SilenceList(silences_at(connection, clock.now()))
 
     @operation("POST", "/silences/{silence_id}/end", name="silence_end")
-    def end_silence(self, silence_id: Id, by: Annotated[str | None, LOCAL_ONLY] = None) -> SilenceList:
+    def end_silence(self, silence_id: Id, by: LongText | None = None) -> SilenceList:
         end_silence(self.app.store, silence_id, by, clock.now())
         return self.silences()
 

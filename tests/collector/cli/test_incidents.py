@@ -1,3 +1,4 @@
+import getpass
 import json
 from datetime import timedelta
 
@@ -30,6 +31,8 @@ def test_an_incident_names_every_affected_table_and_how_to_respond(failed_load, 
     assert "Silenced until" in typed("incidents")[1]
     assert "Silence 1 has ended" in typed("silence end 1")[1]
     assert "Silenced until" not in typed("incidents")[1]
+    ended = json.loads(typed("incident show 1 --json")[1])["timeline"][-1]
+    assert (ended["action"], ended["by"]) == ("unsilenced", getpass.getuser())
 
 
 @pytest.mark.parametrize("routes", [[], [ALERTS["routes"][0] | {"owner": "another-team"}]])

@@ -2,7 +2,17 @@ import os
 import shutil
 
 import pytest
+from fastapi import FastAPI
 from playwright.sync_api import sync_playwright
+from starlette.testclient import TestClient
+
+from collector import clock
+from collector.api import endpoints
+from collector.api.state import ServerState
+from collector.app import App, LiveApp
+from collector.auth.access import VISITOR, Visitor
+from collector.web.routes import add_pages
+from tests.support.events import at
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--no-proxy-server"]
 FEATURES_OFF = (
@@ -46,3 +56,22 @@ def page(browser):
     yield opened
     context.close()
     assert faults == []
+
+
+@pytest.fixture
+def client_at(deployment, monkeypatch):
+    """Gives a client of the deployment's pages and API, in this process, with the clock at the given hour."""
+
+    def client(hour, person=None):
+        monkeypatch.setattr(clock, "now", lambda: at(hour))
+        app = FastAPI()
+        app.include_router(endpoints.router)
+        add_pages(app)
+        app.state.hopwatch = ServerState(LiveApp(App(deployment.store, deployment.config)), None, None)
+
+        async def signed_in(scope, receive, send):
+            await app(scope | {VISITOR: Visitor(person)}, receive, send)
+
+        return TestClient(signed_in)
+
+    return client
