@@ -33,7 +33,7 @@ def print_incident(incident: IncidentDetail) -> None:
     if incident.merged_into:
         say(f"  It is now part of another: `hopwatch incident show {incident.merged_into}`.")
     say()
-    print_cause(incident.cause, clock.now())
+    print_cause(incident.cause, clock.now(), incident.waiting_for)
     _print_affected(incident)
     if incident.fault_lasts or not incident.resolved_at:
         print_steps(incident.rerun)

@@ -103,8 +103,8 @@ def print_trace(trace: Trace) -> None:
     _print_gaps(trace)
 
 
-def print_cause(cause: Cause, now: datetime) -> None:
-    note = "  (fixed, waiting for rebuild)" if cause.fixed else ""
+def print_cause(cause: Cause, now: datetime, waiting_for: str | None = None) -> None:
+    note = f"  (fixed, waiting for {waiting_for or 'rebuild'})" if cause.fixed else ""
     note += "  (at risk only)" if cause.effect is Status.AT_RISK and not cause.fixed else ""
     say(("Cause: ", "bold"), (headline(cause), STATUS_STYLES[cause.effect]), note)
     lines = [shorten(line.rstrip(), 300) for line in cause.message.strip().splitlines() if line.strip()]

@@ -40,7 +40,7 @@ from monitors.incidents.actions import (
 )
 from monitors.incidents.notifications import alert_of, is_unrouted_page
 from monitors.incidents.records import FaultReport, Incident, TimelineEntry, incident_with_id, open_incidents
-from monitors.incidents.titles import heading_of
+from monitors.incidents.titles import Awaited, heading_of, waiting_for
 from monitors.validation import Cadence, Timestamp
 from monitors.watermarks import Watermarks
 from sql.errors import InputError
@@ -74,6 +74,8 @@ class IncidentDetail(IncidentAnswer):
     remedies: list[Remedy]
     # It is an open page, and no route has been sent it.
     unrouted_page: bool = False
+    # What keeps it open, once its cause is fixed.
+    waiting_for: Awaited | None = None
 
     @property
     def story(self) -> list[TimelineEntry]:
@@ -232,6 +234,7 @@ class IncidentReader:
             fault_lasts=fault_lasts,
             untold=None if answer.deliveries else self._why_no_alert(record, silences),
             unrouted_page=is_unrouted_page(record, has_messages=bool(answer.deliveries)),
+            waiting_for=waiting_for(record),
             remedies=remedies_for(record.root.kind, record.report)
             if fault_lasts or not answer.resolved_at
             else [],

@@ -1,12 +1,15 @@
 """The one line that says who is affected, and by what."""
 
 from dataclasses import replace
+from typing import Literal
 
 from lineage.status.faults import CauseKind, SubjectKind
 from lineage.text import counted, listed, shorten
 from lineage.timestamps import format_timestamp
 from monitors.alerts.messages import SloImpact, detail_of, headline
 from monitors.incidents.records import GateFailure, Incident
+
+Awaited = Literal["rebuild", "checks"]
 
 NAMED = 3
 DOWNTIME = "Hopwatch was down then, so events may have been lost."
@@ -70,8 +73,18 @@ def title_of(incident: Incident) -> str:
         title = f"{title.rstrip('.')}. {first.summary}."
     if incident.after_downtime:
         title = f"{title.rstrip('.')}. {DOWNTIME}"
-    is_waiting = report.cause.fixed and incident.resolved_at is None
-    return " ".join((f"Fixed, waiting for rebuild: {title}" if is_waiting else title).split())
+    if awaited := waiting_for(incident):
+        title = f"Fixed, waiting for {awaited}: {title}"
+    return " ".join(title.split())
+
+
+def waiting_for(incident: Incident) -> Awaited | None:
+    """What keeps it open although its cause is fixed. To name a rebuild in vain invites a second load."""
+    report = incident.report
+    if incident.resolved_at or not report.cause.fixed:
+        return None
+    has_work_left = report.rerun or report.silence or incident.stopped_runs
+    return "checks" if report.symptoms and not has_work_left else "rebuild"
 
 
 def _impact(slo: SloImpact) -> str:

@@ -56,6 +56,7 @@ class TestAMissedDagUpstreamOfTwentyTables:
         deployment.send(self.builds(3.05))
         # The sweep may come before the poll that finds them fresh.
         assert deployment.sweep(3.1) == []
+        assert incidents(deployment)[0].title.startswith("Fixed, waiting for checks")
         later = [message for time in (3.11, 3.25, 3.26) for message in told(deployment, time)]
         assert {message.split()[0] for message in later} == {"resolved"}
         assert [incident.id for incident in incidents(deployment, resolved=True)] == [incident.id]
