@@ -9,7 +9,7 @@ from collector.operations.checks import Checks
 from collector.operations.incidents import IncidentDetail, OnCall
 from collector.operations.lineage import Tracer
 from collector.web.forms import duration_in
-from collector.web.overrides import decide_once
+from collector.web.overrides import decide_once, reason_for
 from lineage.graph.identity import canonical, declared_dataset
 from lineage.graph.overrides import Action, Decision
 from lineage.names import Name
@@ -78,7 +78,7 @@ class IncidentResponse:
         return done.id
 
     def _decide(self, action: Action) -> None:
-        reason = self.text or ("It was taken back." if action is Action.UNRETIRE else "")
+        reason = reason_for(action, self.text)
         decision = decide_once(
             self.app, action, reason, partial(self._override(action), reason=reason, by=self.person)
         )

@@ -31,6 +31,11 @@ def retirement(snapshot: Snapshot, job: Name) -> Decision | None:
     return next((retirement_of(snapshot, job_id) for job_id in retired), None)
 
 
+def reason_for(action: Action, typed: str) -> str:
+    """Taking a retirement back needs none."""
+    return typed or ("It was taken back." if action is Action.UNRETIRE else "")
+
+
 def decide_once(app: App, action: Action, reason: str, decide: Callable[[], Decision]) -> Decision:
     """A second click finds nothing left to accept or take back, which is no error."""
     try:

@@ -117,6 +117,12 @@ class Links:
     def incident(self, incident_id: int) -> str:
         return f"{self.root}incidents/{incident_id}"
 
+    def eta(self, dataset: Name) -> str:
+        return self.to("eta", name=dataset.name, namespace=dataset.namespace)
+
+    def gate(self, gate_id: str) -> str:
+        return self.to("gate", id=gate_id, at=None)
+
     def contract(self, ref: str) -> str:
         return self.to("contract", id=ref, at=None)
 
@@ -160,8 +166,8 @@ def with_code(text: str) -> Markup:
 
 
 def spaced(name: str) -> str:
-    """mustBeLessThan reads as "must be less than"."""
-    return "".join(f" {letter.lower()}" if letter.isupper() else letter for letter in name)
+    """mustBeLessThan reads as "must be less than", and at_risk as "at risk"."""
+    return re.sub("[A-Z]", lambda capital: f" {capital[0].lower()}", name).replace("_", " ")
 
 
 _templates.filters |= {

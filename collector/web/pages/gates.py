@@ -64,7 +64,14 @@ def gate(request: Request, app: CurrentApp, id: Required) -> Response:
         table = _guarded(app, snapshot, found.dataset)
     (found,), whole = masked(app, [found]), GateRun(masked(app, whole.gates))
     return render(
-        request, "gate", gate=found, whole=whole, is_kept=is_kept, job=job, incidents=incidents, table=table
+        request,
+        "gate",
+        gate=found,
+        gate_run=whole,
+        is_kept=is_kept,
+        job=job,
+        incidents=incidents,
+        table=table,
     )
 
 
@@ -166,7 +173,7 @@ def _listing(request: Request, app: App, wanted: RowFilter, **outcome: object) -
     with app.store.read() as connection:
         counts = count_rows(connection)
     groups = groupby(found.rows, lambda row: (row.gate_id, row.dataset, row.check))
-    defaults = {"problem": None, "note": "", "chosen": (), "resolved": None, "reopened": None}
+    defaults = {"note": "", "chosen": (), "resolved": None, "reopened": None}
     return render(
         request,
         "quarantine",

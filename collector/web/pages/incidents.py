@@ -49,7 +49,7 @@ def incidents(
         "incidents",
         incidents=found[:PAGE_SIZE],
         older=older,
-        show=show,
+        only_open=show == "open",
         silences=on_call.silences().silences,
     )
 

@@ -20,7 +20,7 @@ from collector.operations.registry import Offset, Required, Search
 from collector.operations.statuses import JobStatus
 from collector.web.drawings import draw
 from collector.web.forms import Sent
-from collector.web.overrides import decide_once, retirable, retirement
+from collector.web.overrides import decide_once, reason_for, retirable, retirement
 from collector.web.rendering import PAGE_SIZE, Opened, redirect, render
 from lineage.attempts import Run
 from lineage.explore.catalog import (
@@ -97,7 +97,7 @@ def override(
 ) -> Response:
     """Retires the job or the one around it, or takes that back."""
     action = Action.UNRETIRE if sent.get("action") == Action.UNRETIRE else Action.RETIRE
-    reason = sent.get("reason", "") or ("It was taken back." if action is Action.UNRETIRE else "")
+    reason = reason_for(action, sent.get("reason", ""))
     with app.snapshot() as snapshot:
         shown = find_job(snapshot, name, namespace or None)
     decide = Tracer(app).retire if action is Action.RETIRE else Tracer(app).unretire

@@ -1,5 +1,5 @@
 // The editor works without script. This keeps its place on the page, and its text when a request fails.
-import { swapIn } from "./page.js";
+import { reasonFor, swapIn } from "./page.js";
 
 const banner = document.getElementById("stale");
 const editor = () => document.getElementById("editor");
@@ -33,7 +33,7 @@ addEventListener("submit", async (event) => {
   try {
     await send(form, event.submitter);
   } catch (error) {
-    banner.textContent = `${error.name === "Error" ? error.message : "The collector does not answer"}. Your text is still here, so try again.`;
+    banner.textContent = `${reasonFor(error)}. Your text is still here, so try again.`;
     banner.hidden = false;
   }
   form.ariaBusy = null;

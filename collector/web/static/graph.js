@@ -3,7 +3,7 @@ const LEAST_SCALE = 0.72;
 const MOST_SCALE = 1.1;
 const KEYS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 
-export function enliven(root) {
+export function enhanceGraph(root) {
   const svg = root.querySelector("#graph");
   if (!svg) return;
   const whole = svg.getAttribute("viewBox").split(" ").map(Number);

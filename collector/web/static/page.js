@@ -1,5 +1,5 @@
 // Pages work without script. This adds local times, copying, hover values and refresh.
-import { enliven as enlivenGraph } from "./graph.js";
+import { enhanceGraph } from "./graph.js";
 
 const tip = document.getElementById("tip");
 const stale = document.getElementById("stale");
@@ -13,7 +13,7 @@ function local(timestamp) {
   return date.toLocaleString(undefined, { ...clock, year });
 }
 
-function enliven(root) {
+function enhance(root) {
   for (const time of root.querySelectorAll("time")) {
     time.title = `${local(time.dateTime)} (${new Date(time.dateTime).toISOString()})`;
     if ("absolute" in time.dataset) time.textContent = local(time.dateTime);
@@ -26,7 +26,7 @@ function enliven(root) {
   }
   for (const button of root.querySelectorAll("[data-copy], [data-select-all]")) button.hidden = false;
   for (const holder of root.querySelectorAll("[data-load]")) loadInto(holder);
-  enlivenGraph(root);
+  enhanceGraph(root);
 }
 
 export async function fetchPage(address) {
@@ -36,12 +36,15 @@ export async function fetchPage(address) {
   return new DOMParser().parseFromString(await response.text(), "text/html");
 }
 
+// The browser's own errors, such as a timeout, are of other kinds.
+export const reasonFor = (error) => (error.name === "Error" ? error.message : "The collector does not answer");
+
 async function loadInto(holder) {
   // If it fails, the link that is there still leads to the same page.
   const page = await fetchPage(holder.dataset.load).catch(() => null);
   if (!page) return;
   holder.replaceChildren(...page.getElementById(holder.dataset.load).childNodes);
-  enliven(holder);
+  enhance(holder);
 }
 
 // Not its position, or the focus could land on a button that has moved there.
@@ -61,7 +64,7 @@ export function swapIn(page) {
   main.replaceChildren(...fresh.childNodes);
   document.title = page.title;
   for (const element of all("details[id]")) element.open = open.get(element.id) ?? element.open;
-  enliven(main);
+  enhance(main);
   all("pre, .scroll").forEach((element, index) => element.scrollTo(...(scrolled[index] ?? [0, 0])));
   all(focusable).find((element) => identity(element) === focused)?.focus({ preventScroll: true });
   scrollTo(left, top);
@@ -83,7 +86,7 @@ async function refresh() {
     swapIn(page);
     [shownAt, stale.hidden] = [new Date(), true];
   } catch (error) {
-    warn(error.name === "Error" ? error.message : "The collector does not answer");
+    warn(reasonFor(error));
   }
 }
 
@@ -131,7 +134,7 @@ addEventListener("formdata", ({ target, formData }) => {
   }
 }, true);
 
-enliven(main);
+enhance(main);
 // The latest runs are at the right.
 for (const grid of main.querySelectorAll(".scroll:has(.grid)")) grid.scrollLeft = grid.scrollWidth;
 keepRefreshing();

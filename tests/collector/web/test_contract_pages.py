@@ -186,7 +186,8 @@ def test_a_new_id_renames_the_contract_and_its_checks_keep_their_names(shop, pag
     press(page, "Save")
     expect(page.get_by_role("status")).to_contain_text("Saved as version 1")
     checks = {
-        each["id"]: [rule["check"] for rule in each["rules"]] for each in shop.get("contracts")["contracts"]
+        contract["id"]: [rule["check"] for rule in contract["rules"]]
+        for contract in shop.get("contracts")["contracts"]
     }
     assert (checks["orders"], "known_status" in checks["shop_orders"]) == ([], True)
 
@@ -215,7 +216,7 @@ def test_two_files_named_schema_yml_make_two_contracts_and_none_replaces_another
         (shop.folder / folder / "schema.yml").write_text(dbt_file(*models))
         shop.run("contract", "import", f"{folder}/schema.yml", "-o", f"{folder}.yaml")
         assert shop.run("contract", "publish", f"{folder}.yaml").returncode == 0
-    assert [each["id"] for each in shop.get("contracts")["contracts"]] == ["a_b", "c_d", "orders"]
+    assert [contract["id"] for contract in shop.get("contracts")["contracts"]] == ["a_b", "c_d", "orders"]
     (shop.folder / "two.yaml").write_text(
         (shop.folder / "two.yaml").read_text().replace("id: c_d", "id: orders")
     )

@@ -16,7 +16,9 @@ def test_a_slow_load_shows_wherever_its_table_does(hopwatch, page, tmp_path):
     shift, due = now - minutes(12, 70), now + timedelta(minutes=50)
     events = [*history(), *night(12, load=90)[:1]]
     hopwatch.configure(datasets=[{"table": "mart", "ready_by": f"{due.minute} {due.hour} * * *"}])
-    lines = (json.dumps(each | {"eventTime": (at(each["eventTime"]) + shift).isoformat()}) for each in events)
+    lines = (
+        json.dumps(event | {"eventTime": (at(event["eventTime"]) + shift).isoformat()}) for event in events
+    )
     (tmp_path / "events.jsonl").write_text("\n".join(lines))
     hopwatch.run("ingest", "events.jsonl")
     hopwatch.serve()

@@ -130,9 +130,10 @@ def test_a_dataset_names_who_is_affected_and_an_slo_lists_its_failures(demo, pag
 def test_a_failed_gate_shows_its_rows_on_the_incident_and_a_phone_shows_who_is_affected_early(demo, page):
     address, client = demo
     incidents = client.get("/api/v1/incidents").json()["incidents"]
-    page.goto(f"{address}/incidents/{next(each['id'] for each in incidents if each['gate_ids'])}")
+    page.goto(f"{address}/incidents/{next(incident['id'] for incident in incidents if incident['gate_ids'])}")
     expect(page.locator("table.copies").first).to_contain_text("unknown")
     page.set_viewport_size({"width": 390, "height": 800})
-    page.goto(f"{address}/incidents/{next(each['id'] for each in incidents if len(each['datasets']) > 4)}")
+    widest = max(incidents, key=lambda incident: len(incident["datasets"]))
+    page.goto(f"{address}/incidents/{widest['id']}")
     assert page.locator("#affected").bounding_box()["y"] < 1200
     assert min(link.bounding_box()["height"] for link in page.locator(".top nav a").all()) >= 44

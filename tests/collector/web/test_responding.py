@@ -159,8 +159,8 @@ def test_a_silence_from_a_tables_page_spares_its_namesake_and_a_typo_is_refused(
     page.get_by_label("Reason").fill("Migration")
     press(page, "Add silence")
     silenced = {
-        each["cause"]["job"]["name"]: bool(each["silences"])
-        for each in hopwatch.get("incidents")["incidents"]
+        incident["cause"]["job"]["name"]: bool(incident["silences"])
+        for incident in hopwatch.get("incidents")["incidents"]
     }
     assert silenced == {"load_eu": False, "load_us": True}
     typo = hopwatch.http.post("/silences", data={"job": "laod*", "reason": "x", "duration": "1h"})
