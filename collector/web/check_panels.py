@@ -11,10 +11,11 @@ from lineage.graph.identity import declared_dataset
 from lineage.names import Name, leaf_key
 from lineage.snapshot import Snapshot
 from lineage.status.check_faults import checks_of
-from lineage.timestamps import format_duration
+from lineage.timestamps import LATEST, format_duration
 from monitors.anomaly.automatic import watched_columns, watched_warehouses
 from monitors.checks.history import CheckResult, StoredCheck
 from monitors.checks.trends import dimension_of, findings, status_changes, trend
+from monitors.warehouses.outages import last_poll
 from sql.schema import watched_tables
 
 
@@ -28,6 +29,7 @@ class CheckPanel:
     checked_at: datetime | None
     # Why the latest result says nothing of the table now, if that is so.
     why_no_result: str | None
+    is_running: bool
 
 
 def stored_checks(snapshot: Snapshot, dataset: Name) -> list[StoredCheck]:
@@ -44,7 +46,17 @@ def panel_of(app: App, snapshot: Snapshot, check: StoredCheck) -> CheckPanel:
         chart=_chart(check, results, snapshot.now) if results else None,
         checked_at=check.checked_at(connection, at),
         why_no_result=check.why_no_result(connection, at),
+        is_running=is_running(snapshot, check),
     )
+
+
+def is_running(snapshot: Snapshot, check: StoredCheck) -> bool:
+    """`why_no_result` does not tell, since only one of a table's automatic monitors gives the reason."""
+    connection, at = snapshot.connection, snapshot.at
+    if check.cannot_run(connection, at) or at >= (check.overdue_at(connection, at) or LATEST):
+        return False
+    poll = last_poll(connection, check.monitor.warehouse) if check.is_automatic else None
+    return not (poll and poll.error and poll.tried_at <= at)
 
 
 def all_schema_changes(snapshot: Snapshot, dataset: Name) -> list[SchemaChange]:

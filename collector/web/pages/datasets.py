@@ -17,6 +17,7 @@ from collector.web.check_panels import all_schema_changes, catalog_columns, pane
 from collector.web.drawings import draw
 from collector.web.gate_runs import latest_runs, masked_runs
 from collector.web.rendering import PAGE_SIZE, Opened, render
+from collector.web.slo_problems import problems_of
 from collector.web.timelines import axis_of, ready_times_of
 from lineage.explore.calendar import calendar_of
 from lineage.explore.columns import RUNS_COMPARED, ColumnGraph, column_graph, columns_of
@@ -141,9 +142,13 @@ def _columns(snapshot: Snapshot, dataset: Name, column: str | None) -> ColumnGra
     return column_graph(snapshot, dataset, column or None, Direction.BOTH if column else Direction.UP)
 
 
-def _slos(app: App, snapshot: Snapshot, dataset: Name) -> list[SloStatus]:
+def _slos(app: App, snapshot: Snapshot, dataset: Name) -> list[tuple[SloStatus, list[str]]]:
+    """Each with why its checks cannot run."""
     return [
-        status_at(snapshot.connection, objective, snapshot.now, snapshot.settings.loaded_at)
+        (
+            status_at(snapshot.connection, objective, snapshot.now, snapshot.settings.loaded_at),
+            problems_of(snapshot, objective),
+        )
         for objective in app.objectives
         if dataset in datasets_of(snapshot, objective)
     ]

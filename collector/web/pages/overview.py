@@ -6,6 +6,7 @@ from collector.api.state import CurrentApp, state_of
 from collector.operations.incidents import IncidentReader
 from collector.operations.lineage import Explorer
 from collector.web.rendering import redirect, render
+from collector.web.slo_problems import problems_of
 from collector.web.timelines import WEEK, week_of
 from lineage.explore.listing import count_datasets, count_jobs
 from lineage.forecast.eta import Forecaster, Readiness, coming_deadlines
@@ -78,7 +79,8 @@ def overview(request: Request, app: CurrentApp) -> Response:
             late_count=len(late),
             healthy_but_late=sum(status_of(snapshot, table) is Status.HEALTHY for table in late),
             more_deadlines=len(due[MOST_DEADLINES:]),
-            slos=slos,
+            slo_count=len(slos),
+            unmeasured_count=sum(bool(problems_of(snapshot, objective)) for objective in app.objectives),
             at_risk=[slo for slo in slos if _is_at_risk(slo)],
             coverage=coverage(connection, app.monitors, app.objectives),
             silences=reader.silences,

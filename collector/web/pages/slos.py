@@ -9,13 +9,13 @@ from collector.operations.incidents import IncidentReader
 from collector.operations.registry import Required
 from collector.web.charts import Chart, ChartPoint, chart
 from collector.web.rendering import render
+from collector.web.slo_problems import problems_of
 from lineage.graph.identity import shown
 from lineage.graph.lookup import is_known
 from lineage.names import Name
 from lineage.snapshot import OBSERVATIONS, Snapshot, require_history
 from lineage.status.owners import responsible_for
 from lineage.text import counted
-from monitors.checks.history import StoredCheck
 from monitors.slos.budgets import Level, Remainder, SloStatus, burn_down, status_at
 from monitors.slos.objectives import Objective
 from monitors.slos.observations import datasets_of, failures_of
@@ -81,12 +81,11 @@ def slo(request: Request, app: CurrentApp, at: At, dataset: Required, indicator:
 
 
 def _panel(snapshot: Snapshot, objective: Objective, status: SloStatus) -> SloPanel:
-    connection, at = snapshot.connection, snapshot.at
+    connection = snapshot.connection
     points = [_chart_point(point) for point in burn_down(connection, objective, status.target, snapshot.now)]
     decided = status
     if status.latest and status.level is not Level.NO_DATA:
         decided = status_at(connection, objective, status.latest.observed_at, snapshot.settings.loaded_at)
-    checks = (check for check in map(StoredCheck, objective.monitors) if check.cannot_run(connection, at))
     return SloPanel(
         status=status,
         objective=objective,
@@ -95,7 +94,7 @@ def _panel(snapshot: Snapshot, objective: Objective, status: SloStatus) -> SloPa
         ],
         chart=chart(points, snapshot.now, label=lambda share: f"{share:.0f}%"),
         burn_rates=decided.burn_rates,
-        problems=list(dict.fromkeys(filter(None, (check.why_no_result(connection, at) for check in checks)))),
+        problems=problems_of(snapshot, objective),
     )
 
 

@@ -4,10 +4,11 @@ from fastapi import APIRouter, Request, Response
 
 from collector.api.state import CurrentApp
 from collector.operations.registry import Offset
+from collector.web.check_panels import is_running
 from collector.web.rendering import PAGE_SIZE, render
 from lineage.graph.identity import declared_dataset, shown
 from monitors.anomaly.automatic import watched_warehouses
-from monitors.checks.history import latest_result
+from monitors.checks.history import StoredCheck, latest_result
 from monitors.coverage import warehouse_advice
 from monitors.warehouses.outages import last_poll
 
@@ -28,7 +29,14 @@ def watched(request: Request, app: CurrentApp, offset: Offset = 0) -> Response:
         listed = [
             (
                 shown(snapshot, declared_dataset(snapshot, monitors[0].dataset)),
-                [(monitor.name, latest_result(connection, monitor, snapshot.at)) for monitor in monitors],
+                [
+                    (
+                        check.name,
+                        latest_result(connection, check.monitor, snapshot.at),
+                        is_running(snapshot, check),
+                    )
+                    for check in map(StoredCheck, monitors)
+                ],
             )
             for monitors in tables[offset : offset + PAGE_SIZE]
         ]
