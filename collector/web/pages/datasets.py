@@ -1,4 +1,4 @@
-"""The list of datasets, the page of one, and all that lies downstream of it."""
+"""The list of datasets, the page of one, and its calendar, its forecast and all that is downstream."""
 
 from datetime import timedelta
 from itertools import islice
@@ -94,7 +94,6 @@ def dataset(
             incidents=incidents,
             owner=responsible_for(snapshot, found),
             drawing=draw(folded_graph(snapshot, found, traced.causes, opened)),
-            calendar=calendar_of(snapshot, found),
             eta=Forecaster(snapshot, found).current() if deadlines_of(snapshot, found) else None,
             impact=None if is_pruned else impact_of(snapshot, found, most=MOST_DOWNSTREAM),
             most_downstream=MOST_DOWNSTREAM,
@@ -115,6 +114,18 @@ def dataset(
             quarantined=[count for count in count_rows(connection) if count.dataset in tables],
             schema_changes=all_schema_changes(snapshot, found),
             runs_compared=RUNS_COMPARED,
+        )
+
+
+@router.get("/calendar")
+def calendar(
+    request: Request, app: CurrentApp, at: At, name: Required, namespace: str | None = None
+) -> Response:
+    """It traces the dataset once for each day, so the dataset's page loads it afterwards."""
+    with app.snapshot(at) as snapshot:
+        found = dataset_asked_about(snapshot, name, namespace or None)
+        return render(
+            request, "calendar", at=at, dataset=shown(snapshot, found), calendar=calendar_of(snapshot, found)
         )
 
 

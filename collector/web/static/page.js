@@ -5,6 +5,8 @@ const tip = document.getElementById("tip");
 const stale = document.getElementById("stale");
 const main = document.getElementById("main");
 const clock = { month: "short", day: "numeric", hour: "2-digit", minute: "2-digit", timeZoneName: "short", hourCycle: "h23" };
+// What each card that loads after the page last showed, by its id.
+const loaded = new Map();
 let shownAt = new Date();
 
 function local(timestamp) {
@@ -40,10 +42,13 @@ export async function fetchPage(address) {
 export const reasonFor = (error) => (error.name === "Error" ? error.message : "The collector does not answer");
 
 async function loadInto(holder) {
-  // If it fails, the link that is there still leads to the same page.
+  const link = [...holder.childNodes];
+  // Or the page would jump at each refresh.
+  holder.replaceChildren(...(loaded.get(holder.id) ?? link));
   const page = await fetchPage(holder.dataset.load).catch(() => null);
-  if (!page) return;
-  holder.replaceChildren(...page.getElementById(holder.dataset.load).childNodes);
+  // If it fails, the link leads to the same page, and nothing outdated stays.
+  loaded.set(holder.id, page ? [...page.getElementById(holder.id).childNodes] : link);
+  holder.replaceChildren(...loaded.get(holder.id));
   enhance(holder);
 }
 

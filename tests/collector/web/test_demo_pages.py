@@ -99,6 +99,7 @@ def test_search_covers_each_kind(demo, words, kind, found):
 
 def test_a_missing_day_shows_in_the_calendar_and_the_grid(demo, page):
     page.goto(f"{demo[0]}/dataset?name=daily_payments")
+    expect(page.locator("#calendar .day.failed")).to_be_visible()
     days = [
         day.split(": ")[1]
         for day in page.locator(".day").evaluate_all("all => all.map(day => day.ariaLabel)")
