@@ -1,5 +1,6 @@
 """What all pages share: their parameters, links and filters, and the rendering of a template."""
 
+import glob
 import json
 import re
 from dataclasses import dataclass
@@ -122,6 +123,10 @@ class Links:
 
     def gate(self, gate_id: str) -> str:
         return self.to("gate", id=gate_id, at=None)
+
+    def silence(self, kind: str, name: Name) -> str:
+        """The form takes a pattern, and a name may hold `*`, `?` or `[`."""
+        return self.to("silences", namespace=name.namespace, **{kind: glob.escape(name.name)})
 
     def contract(self, ref: str) -> str:
         return self.to("contract", id=ref, at=None)

@@ -1,5 +1,7 @@
 """What the pages say of an incident."""
 
+from html import escape
+
 from tests.support.events import at, run
 from tests.support.warehouses import Warehouse
 
@@ -25,3 +27,15 @@ def test_a_fixed_incident_asks_for_a_rebuild_only_while_one_is_needed(deployment
     assert said(3.2) == ("rebuild", ["rebuild"])
     deployment.send(run(3.3, "build", ["raw"], ["t"]))
     assert said(3.4) == ("checks", ["checks"])
+
+
+def test_an_error_is_shown_letter_for_letter(deployment, client_at):
+    error = "Unknown column `<b>id</b>` in `shop`.`orders`"
+    *start, failure = run(1, "load", [], ["raw"], "FAIL")
+    failure["run"]["facets"] = {"errorMessage": {"message": error, "programmingLanguage": "sql"}}
+    deployment.send(start, failure)
+    deployment.sweep(2)
+    client = client_at(2)
+    for path in ("/incidents/1", "/dataset?name=raw", "/job?name=load"):
+        text = client.get(path).text
+        assert (f">{escape(error)}</pre>" in text, "<b>id" in text) == (True, False), path
