@@ -124,10 +124,15 @@ document.addEventListener("visibilitychange", refresh);
 addEventListener("click", async (event) => {
   if (!event.target.matches("[data-copy]")) return;
   const text = event.target.previousElementSibling;
-  // The clipboard is only offered over HTTPS and on loopback.
-  if (!navigator.clipboard) return getSelection().selectAllChildren(text);
-  await navigator.clipboard.writeText(text.textContent);
-  event.target.textContent = "Copied";
+  for (const button of main.querySelectorAll("[data-copy]")) button.textContent = "Copy";
+  try {
+    await navigator.clipboard.writeText(text.textContent);
+    event.target.textContent = "Copied";
+  } catch {
+    // The clipboard is only offered over HTTPS and on loopback, and may be refused. It still holds the previous command.
+    getSelection().selectAllChildren(text);
+    event.target.textContent = "Not copied";
+  }
 });
 addEventListener("change", ({ target }) => {
   if (!target.matches("[data-select-all]")) return;

@@ -115,6 +115,10 @@ def test_a_missing_day_shows_in_the_calendar_and_the_grid(demo, page):
     expect(page.locator("#tables")).to_contain_text("daily_payments")
     expect(page.locator("#incidents")).to_contain_text("payments.load failed")
     expect(page.locator(".node.dataset").first).to_be_attached()
+    page.evaluate("() => { navigator.clipboard.writeText = () => Promise.reject(new Error('refused')) }")
+    page.get_by_role("button", name="Copy").first.click()
+    expect(page.get_by_role("button", name="Not copied")).to_be_visible()
+    assert page.evaluate("String(getSelection())").startswith("airflow tasks clear")
 
 
 def test_a_dataset_names_who_is_affected_and_an_slo_lists_its_failures(demo, page):
