@@ -141,7 +141,7 @@ def test_a_refused_interval_stays_chosen_and_a_signed_out_form_keeps_its_note(se
         expect(page.get_by_label("What to accept")).to_have_value(chosen)
     page.faults.clear()
     assert hopwatch.get("trace", name="load_t")["status"] == "broken"
-    calendar = hopwatch.http.get("/dataset?name=load_t").text
+    calendar = hopwatch.http.get("/calendar?name=load_t").text
     assert f"{(TODAY - timedelta(days=2)).date()}: accepted as it is" in calendar
 
     hopwatch.run("token", "create", "ada", "--scope", "write", "--force")
