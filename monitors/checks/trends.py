@@ -29,15 +29,20 @@ DIMENSIONS = {
 _result = check_results.c
 _MICROSECONDS = type_coerce(_result.evaluated_at, BigInteger)
 
-# The number of a UTC day since 1970, whether the results failed, and how many there were.
-_Counts = Iterator[tuple[int, bool, int]]
+# The number of a UTC day since 1970, the status of the results, and how many there were.
+_Counts = Iterator[tuple[int, str, int]]
 
 
 @dataclass(frozen=True)
 class PassRate:
     day: datetime
-    measured: int
+    passed: int
+    warned: int
     failed: int
+
+    @property
+    def measured(self) -> int:
+        return self.passed + self.warned + self.failed
 
 
 def dimension_of(check_type: str | None) -> str:
@@ -92,14 +97,19 @@ def pass_rates(
     connection: Connection, checks: Sequence[StoredCheck], at: datetime
 ) -> dict[str, list[PassRate]]:
     """For each dimension, every UTC day of the span. Errors and learning count neither way."""
-    counts: dict[str, Counter[tuple[int, bool]]] = defaultdict(Counter)
+    counts: dict[str, Counter[tuple[int, str]]] = defaultdict(Counter)
     for check in checks:
-        for day, has_failed, count in (_polls if check.is_automatic else _results)(connection, check, at):
-            counts[dimension_of(check.monitor.check.type)][day, has_failed] += count
+        for day, status, count in (_polls if check.is_automatic else _results)(connection, check, at):
+            counts[dimension_of(check.monitor.check.type)][day, status] += count
     today = (at - EPOCH) // DAY
     return {
         name: [
-            PassRate(EPOCH + day * DAY, days[day, False] + days[day, True], days[day, True])
+            PassRate(
+                EPOCH + day * DAY,
+                days[day, CheckStatus.PASS],
+                days[day, CheckStatus.WARN],
+                days[day, CheckStatus.FAIL],
+            )
             for day in range(today - TREND_SPAN.days + 1, today + 1)
         ]
         for name, days in sorted(counts.items())
@@ -113,8 +123,7 @@ def _results(connection: Connection, check: StoredCheck, at: datetime) -> _Count
         .subquery()
     )
     query = select(rows.c.day, rows.c.status, func.count()).group_by(rows.c.day, rows.c.status)
-    for day, status, count in connection.execute(query):
-        yield day, status == CheckStatus.FAIL, count
+    yield from connection.execute(query)
 
 
 def _polls(connection: Connection, check: StoredCheck, at: datetime) -> _Counts:
@@ -130,4 +139,4 @@ def _polls(connection: Connection, check: StoredCheck, at: datetime) -> _Counts:
         if status in (CheckStatus.PASS, CheckStatus.WARN, CheckStatus.FAIL):
             first, last = ((time - EPOCH) // every for time in (max(start, at - TREND_SPAN), end))
             days = Counter(poll * every // DAY for poll in range(first, last))
-            yield from ((day, status == CheckStatus.FAIL, count) for day, count in days.items())
+            yield from ((day, status, count) for day, count in days.items())
