@@ -30,6 +30,7 @@ e2e: $(VENV)/.test
 
 fuzz: $(VENV)/.test
 	FUZZ_CASES=$${FUZZ_CASES:-5000} $(BIN)/pytest -q -s tests/fuzz $(ARGS)
+	SEEDS=$${SEEDS:-10} $(PYTEST) $$(grep -rl --include="test_*.py" tests.support.seeds tests) $(ARGS)
 
 fuzz-api: $(VENV)/.test $(VENV)/schemathesis/bin/schemathesis
 	$(BIN)/python -m tests.fuzz.api $(VENV)/schemathesis/bin/schemathesis --max-examples 50 $(ARGS)

@@ -110,8 +110,8 @@ def deployment(new_deployment):
 
 
 @pytest.fixture
-def hopwatch(tmp_path):
-    command = Hopwatch(tmp_path)
+def hopwatch(tmp_path, migrated_file):
+    command = Hopwatch(tmp_path, empty_store=migrated_file)
     yield command
     command.kill()
 

@@ -22,8 +22,7 @@ from collector.server import processes
 _built_once = cache(typer.main.get_command)
 _one_at_a_time = threading.Lock()
 _forks = multiprocessing.get_context("forkserver")
-_LIBRARIES = ["alembic.command", "psycopg", "pytest", "sqlalchemy.dialects.postgresql", "sqlglot", "uvloop"]
-_forks.set_forkserver_preload([__name__, "collector.server.main", *_LIBRARIES])
+_forks.set_forkserver_preload([__name__, "tests.support.preload"])
 
 
 def run_in_process(words, folder, environment, stdin=b""):

@@ -3,6 +3,7 @@
 import http.server
 import json
 import os
+import shutil
 import ssl
 import subprocess
 import sys
@@ -24,8 +25,9 @@ class Hopwatch:
     # A test that is about processes turns it on again for its own.
     uses_real_processes = True
 
-    def __init__(self, folder, db=None):
-        self.folder, self.process = folder, None
+    def __init__(self, folder, db=None, empty_store=None):
+        """A server starts on a copy of `empty_store`, which is quicker than the migrations."""
+        self.folder, self.process, self._empty_store = folder, None, empty_store
         self.environment = {
             key: value for key, value in os.environ.items() if not key.startswith("HOPWATCH_")
         }
@@ -49,6 +51,13 @@ class Hopwatch:
         return json.loads(self.run(*arguments, "--json").stdout)
 
     def serve(self, *arguments, port=None):
+        store = self.folder / "store.db"
+        if (
+            self._empty_store
+            and self.environment.get("HOPWATCH_DB") == f"sqlite:///{store}"
+            and not store.exists()
+        ):
+            shutil.copy(self._empty_store, store)
         self.port = port or free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.http = plain_client(self.url)

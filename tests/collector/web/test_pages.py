@@ -31,13 +31,14 @@ from tests.support.warehouses import Warehouse
 HTML = {"Accept": "text/html"}
 
 
-def test_the_demo_history_fills_every_page(hopwatch, store_url):
+def test_the_demo_history_fills_every_page(hopwatch, postgres_store_url):
+    """The crawl of the demo covers SQLite."""
     now = clock.now()
-    site = App.open(store_url, create_warehouse(hopwatch.folder, now, billing.config(now)))
+    site = App.open(postgres_store_url, create_warehouse(hopwatch.folder, now, billing.config(now)))
     billing.live_through(site, hopwatch.folder / "warehouse.db", now)
     billing.gate_batches(site, hopwatch.folder / "warehouse.db")
     site.store.close()
-    hopwatch.environment["HOPWATCH_DB"] = store_url
+    hopwatch.environment["HOPWATCH_DB"] = postgres_store_url
     hopwatch.serve()
     for path, expected in {
         "/": ["Producers last heard", "billing"],

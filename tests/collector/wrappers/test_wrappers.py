@@ -10,7 +10,7 @@ import pytest
 from collector.wrappers.parents import parent_facet
 from lineage.producers.dbt.profiles import read_command
 from tests.support.ports import free_port, wait_for
-from tests.support.processes import COMMAND
+from tests.support.processes import COMMAND, Hopwatch
 from tests.support.recordings import FOLDER
 
 DBT = """#!{python}
@@ -45,7 +45,9 @@ shop:
 
 
 @pytest.fixture
-def shell(hopwatch, tmp_path):
+def shell(tmp_path):
+    """Wraps commands in real processes. The `hopwatch` fixture reads the same store, and starts none."""
+    hopwatch = Hopwatch(tmp_path)
     hopwatch.uses_real_processes = True
     (tmp_path / "dbt").write_text(DBT.format(python=sys.executable, recordings=FOLDER / "dbt_target"))
     (tmp_path / "dbt").chmod(0o755)
@@ -55,7 +57,7 @@ def shell(hopwatch, tmp_path):
     return hopwatch
 
 
-def test_a_command_keeps_its_output_and_exit_code_and_its_failure_breaks_its_table(shell):
+def test_a_command_keeps_its_output_and_exit_code_and_its_failure_breaks_its_table(shell, hopwatch):
     script = "cat; echo 'disk full' >&2; exit 7"
     done = shell.run(
         "run", "--job", "load", "--output", "raw.orders", "--", "sh", "-c", script, stdin=b"rows"
@@ -64,39 +66,39 @@ def test_a_command_keeps_its_output_and_exit_code_and_its_failure_breaks_its_tab
     shell.run(
         "run", "--job", "sum", "--input", "raw.orders", "--output", "postgres://db:5432/a.b.total", "true"
     )
-    (cause,) = shell.json("trace", "total")["causes"]
+    (cause,) = hopwatch.json("trace", "total")["causes"]
     assert (cause["job"]["name"], cause["message"]) == ("load", "sh exited with code 7: disk full")
     assert shell.run("run", "--job", "load", "--", "no-such-program").returncode == 127
 
 
-def test_dbts_refused_login_is_reported_over_the_last_runs_artifacts(shell):
+def test_dbts_refused_login_is_reported_over_the_last_runs_artifacts(shell, hopwatch):
     assert shell.run("dbt", "build", "-s", "tag:nightly").stdout == "running build -s tag:nightly\n"
-    trace = shell.json("trace", "fct_order_line")
+    trace = hopwatch.json("trace", "fct_order_line")
     assert (trace["status"], trace["dataset"]["namespace"]) == ("healthy", "postgres://db:5432")
-    again = shell.run("ingest", "target")
+    again = hopwatch.run("ingest", "target")
     assert "already stored" in again.stderr
-    assert len(shell.json("runs", "dbt-run-shop")["runs"]) == 1
+    assert len(hopwatch.json("runs", "dbt-run-shop")["runs"]) == 1
 
     shell.environment["FATE"] = "refused"
     assert shell.run("dbt", "build", "-s", "tag:nightly").returncode == 2
-    trace = shell.json("trace", "fct_order_line")
+    trace = hopwatch.json("trace", "fct_order_line")
     assert (trace["status"], "refused the login" in trace["causes"][0]["message"]) == ("broken", True)
     assert trace["rerun"][0]["command"] == "hopwatch dbt build --select tag:nightly --target prod"
-    assert "hunter2secret" not in shell.run("export").stdout
+    assert "hunter2secret" not in hopwatch.run("export").stdout
 
 
-def test_a_killed_dbt_is_reported_and_exits_as_a_shell_would(shell):
+def test_a_killed_dbt_is_reported_and_exits_as_a_shell_would(shell, hopwatch):
     options = {"cwd": shell.folder, "env": shell.environment | {"FATE": "hangs"}, "stdout": subprocess.PIPE}
     with subprocess.Popen([COMMAND, "dbt", "build"], **options) as wrapper:
         wrapper.stdout.readline()
-        wait_for(lambda: shell.run("export").stdout)
+        wait_for(lambda: hopwatch.run("export").stdout)
         wrapper.send_signal(signal.SIGTERM)
         assert wrapper.wait(30) == 128 + signal.SIGTERM
-    (cause,) = shell.json("trace", "--job", "dbt-run-shop")["causes"]
+    (cause,) = hopwatch.json("trace", "--job", "dbt-run-shop")["causes"]
     assert "killed by signal 15" in cause["message"]
 
 
-def test_a_report_waits_on_disk_and_goes_out_with_the_next(shell):
+def test_a_report_waits_on_disk_and_goes_out_with_the_next(shell, hopwatch):
     url = f"http://127.0.0.1:{(port := free_port())}"
     done = shell.run(
         "run", "--url", url, "--job", "first", "--", "sh", "-c", "echo password=hunter2secret >&2; false"
@@ -104,9 +106,9 @@ def test_a_report_waits_on_disk_and_goes_out_with_the_next(shell):
     assert (done.returncode, "goes out with the next one" in done.stderr) == (1, True)
     waiting = [gzip.decompress(path.read_bytes()) for path in shell.folder.glob("spool/*/*")]
     assert (len(waiting), b"hunter2secret" in b"".join(waiting)) == (2, False)
-    shell.serve(port=port)
+    hopwatch.serve(port=port)
     assert shell.run("run", "--url", url, "--job", "second", "true").stderr == ""
-    assert [job["job"]["name"] for job in shell.get("jobs")["jobs"]] == ["first", "second"]
+    assert [job["job"]["name"] for job in hopwatch.get("jobs")["jobs"]] == ["first", "second"]
     assert not list(shell.folder.glob("spool/*/*"))
 
 

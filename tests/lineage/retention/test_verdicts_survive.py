@@ -1,6 +1,5 @@
 """A pruned store and its whole twin must answer alike."""
 
-import os
 import random
 from datetime import timedelta
 
@@ -13,6 +12,7 @@ from lineage.trace.downstream import flows_into
 from tests.support.airflow import DAILY, DagRun
 from tests.support.dbt import Invocation
 from tests.support.events import at, run
+from tests.support.seeds import seeds
 
 DAYS, KEEP = 75, 5
 TABLES = ("raw", "other", "stg", "mart", "monthly", "learned", "dead")
@@ -59,7 +59,7 @@ def answers(deployment, time):
     return [deployment.trace(table, time) for table in TABLES], deployment.missed(time), graph
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("SEEDS", "2"))))
+@pytest.mark.parametrize("seed", seeds(1))
 def test_pruning_changes_no_answer_after_the_horizon(new_deployment, seed):
     chance, whole, pruned = random.Random(seed), new_deployment(), new_deployment()
     for first in range(0, DAYS, 25):

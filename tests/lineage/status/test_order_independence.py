@@ -2,6 +2,7 @@
 
 import random
 from datetime import timedelta
+from itertools import cycle
 
 import pytest
 
@@ -11,6 +12,7 @@ from tests.support.dbt import Invocation
 from tests.support.deployment import Deployment
 from tests.support.events import at, run
 from tests.support.recordings import SCENARIOS, recording
+from tests.support.seeds import seeds
 
 TABLES = ("a", "b", "c", "m", "top")
 JOBS = [{"namespace": "n", "name": "j0", "schedule": "0 */2 * * *"}]
@@ -71,7 +73,7 @@ def assert_same_answers(subject, new_deployment, events, questions, rng):
 
 
 @pytest.mark.parametrize(
-    ("seed", "store_url"), list(enumerate(["postgresql", "sqlite"] * 2)), indirect=["store_url"]
+    ("seed", "store_url"), list(zip(seeds(2), cycle(["postgresql", "sqlite"]))), indirect=["store_url"]
 )
 def test_order_duplicates_later_events_and_a_rebuild_change_nothing(store, new_deployment, seed):
     rng = random.Random(seed)

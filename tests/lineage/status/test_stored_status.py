@@ -1,6 +1,5 @@
 """What the sweep has stored, change by change, must equal what a fresh look at all the events finds."""
 
-import os
 import random
 import sqlite3
 from contextlib import closing, suppress
@@ -22,8 +21,9 @@ from tests.support import random_pipelines
 from tests.support.deployment import Deployment
 from tests.support.events import at, dataset, run
 from tests.support.random_events import PLAIN_JOBS, SCHEDULES, TABLES, random_events
+from tests.support.seeds import seeds
 
-SEEDS = range(int(os.environ.get("FIRST_SEED", "0")), int(os.environ.get("SEEDS", "4")))
+SEEDS = seeds(2)
 
 
 def assert_stored_is_fresh(deployment, time):
