@@ -106,19 +106,25 @@ def parse_query(text: str, dialect: str) -> "exp.Expr":
     return statements[0]
 
 
-@lru_cache(maxsize=512)
-def parse_sql(text: str, dialect: str) -> Parsed:
+def statements_in(text: str, dialect: str) -> "list[exp.Expr]":
+    """Of a job's SQL. Raises `ValueError` if it cannot be parsed."""
     import sqlglot
 
     dialect = DIALECTS.get(dialect, dialect)
     try:
-        statements = _parse_statements(
-            _PARAMETER.sub("?", text), dialect if sqlglot.Dialect.get(dialect) else None
-        )
-    except (sqlglot.errors.SqlglotError, RecursionError, ValueError, TypeError, IndexError) as error:
+        return _parse_statements(_PARAMETER.sub("?", text), dialect if sqlglot.Dialect.get(dialect) else None)
+    except (sqlglot.errors.SqlglotError, RecursionError, TypeError, IndexError) as error:
+        raise ValueError(str(error)) from error
+
+
+@lru_cache(maxsize=512)
+def parse_sql(text: str, dialect: str) -> Parsed:
+    try:
+        statements = statements_in(text, dialect)
+    except ValueError as error:
         return Parsed(error=shorten(first_line(str(error)), 200))
-    reads = {_dotted(table) for statement in statements for table in _tables(statement)}
-    replaces = {_dotted(table) for statement in statements for table in _replaced(statement)}
+    reads = {dotted(table) for statement in statements for table in tables_in(statement)}
+    replaces = {dotted(table) for statement in statements for table in _replaced(statement)}
     writes = [statement for statement in statements if statement.key not in HARMLESS]
     return Parsed(
         sorted(reads),
@@ -136,13 +142,13 @@ def _temporary(statements: "list[exp.Expr]") -> set[str]:
     creates = (
         create for create in statements if create.key == "create" and create.find(exp.TemporaryProperty)
     )
-    return {_dotted(table) for create in creates if (table := create.this.find(exp.Table))}
+    return {dotted(table) for create in creates if (table := create.this.find(exp.Table))}
 
 
 def _appended(writes: "list[exp.Expr]") -> set[str]:
     inserted, changed = set[str](), set[str]()
     for statement in filterfalse(_keeps_rows, writes):
-        tables = [_dotted(table) for table in _tables(statement)]
+        tables = [dotted(table) for table in tables_in(statement)]
         if not tables:
             # A procedure, say, which may change any table.
             return set()
@@ -164,11 +170,11 @@ def _is_plain_insert(statement: Any) -> bool:
     if statement.key != "insert" or is_guarded:
         return False
     # One that reads its own target picks the rows that are not there yet.
-    tables = [_dotted(table) for table in _tables(statement)]
+    tables = [dotted(table) for table in tables_in(statement)]
     return bool(tables) and tables.count(tables[0]) == 1
 
 
-def _tables(statement: Any) -> "list[exp.Table]":
+def tables_in(statement: Any) -> "list[exp.Table]":
     """Without table functions."""
     from sqlglot import exp
 
@@ -182,7 +188,7 @@ def _replaced(statement: Any) -> "list[exp.Table]":
 
     match statement:
         case exp.TruncateTable():
-            return [] if statement.find(exp.Partition) else _tables(statement)
+            return [] if statement.find(exp.Partition) else tables_in(statement)
         case exp.Delete():
             # BigQuery wants a WHERE, so people write one that is always true.
             where = statement.args.get("where")
@@ -202,7 +208,7 @@ def _replaced(statement: Any) -> "list[exp.Table]":
     return [target] if target else []
 
 
-def _dotted(table: "exp.Table") -> str:
+def dotted(table: "exp.Table") -> str:
     return ".".join(part.name for part in table.parts)
 
 
@@ -217,6 +223,11 @@ class Budget:
 @cached
 def query_text(snapshot: Snapshot, query_key: int) -> str:
     return snapshot.connection.scalar(_TEXT, {"key": query_key}) or ""
+
+
+def query_with_dialect(snapshot: Snapshot, spec: JobSpec) -> tuple[str, str]:
+    row = snapshot.connection.execute(_QUERY, {"key": spec.query_key}).first()
+    return (row.text, _dialect(spec, row.dialect)) if row else ("", "")
 
 
 def parsed_query(snapshot: Snapshot, spec: JobSpec) -> Parsed | None:
@@ -313,10 +324,15 @@ def _parse(connection: Connection, spec: JobSpec, budget: Budget) -> Parsed | No
     # Only a query that will be parsed later may be put off.
     if budget.seconds <= 0 and spec.query_names_inputs:
         return WAITING
-    home, started = _home(spec), time.monotonic()
-    parsed = parse_sql(row.text, row.dialect or (scheme_of(home.namespace) if home else ""))
+    started = time.monotonic()
+    parsed = parse_sql(row.text, _dialect(spec, row.dialect))
     budget.seconds -= time.monotonic() - started
     return parsed
+
+
+def _dialect(spec: JobSpec, stated: str | None) -> str:
+    home = _home(spec)
+    return stated or (scheme_of(home.namespace) if home else "")
 
 
 def _home(spec: JobSpec) -> Name | None:

@@ -9,7 +9,7 @@ from lineage.attempts import Run
 from lineage.facts import DataInterval, IntervalState
 from lineage.runs.history import runs_with_key
 from lineage.snapshot import Snapshot, cached
-from lineage.timestamps import LATEST
+from lineage.timestamps import EARLIEST, LATEST
 from sql.schema import intervals, run_events
 
 _row, _load = intervals.c, intervals.alias("load").c
@@ -19,7 +19,7 @@ _BETWEEN = _IN_STATE.where(_row.starts_at.between(bindparam("first"), bindparam(
     # Retention deletes a run a moment before its rows here.
     exists().where(run_events.c.run_key == _row.run_key, run_events.c.job_id == _row.job_id)
 )
-_FIRST = _IN_STATE.order_by(_row.starts_at).limit(1)
+_FIRST = _IN_STATE.where(_row.starts_at > bindparam("after")).order_by(_row.starts_at).limit(1)
 _EARLIEST = _IN_STATE.with_only_columns(func.min(_row.event_time))
 _LOADED_AT = (
     select(func.min(_load.event_time))
@@ -91,8 +91,8 @@ def first_backfilled_at(snapshot: Snapshot, job_id: int) -> datetime | None:
 
 
 @cached
-def first_loaded(snapshot: Snapshot, job_id: int) -> DataInterval | None:
-    asked = {"job_id": job_id, "at": snapshot.at, "state": IntervalState.LOADED.value}
+def first_loaded(snapshot: Snapshot, job_id: int, after: datetime = EARLIEST) -> DataInterval | None:
+    asked = {"job_id": job_id, "at": snapshot.at, "state": IntervalState.LOADED.value, "after": after}
     row = snapshot.connection.execute(_FIRST, asked).first()
     if row is None:
         return None

@@ -5,11 +5,11 @@ from datetime import datetime, timedelta
 
 from lineage.attempts import Attempt
 from lineage.facts import DataInterval, IntervalState, Outcome
-from lineage.graph.edges import outputs_of
+from lineage.graph.edges import outputs_of, sources_of
 from lineage.graph.job_datasets import usual_outputs
 from lineage.graph.overrides import accepted_intervals
 from lineage.names import Name
-from lineage.runs.intervals import Ending, endings, run_of
+from lineage.runs.intervals import Ending, endings, first_loaded, run_of
 from lineage.schedules.partitions import (
     ONE_DAY,
     Partitioning,
@@ -21,6 +21,7 @@ from lineage.schedules.partitions import (
 from lineage.schedules.pauses import passed_over
 from lineage.snapshot import Snapshot, cached
 from lineage.status.faults import Fault
+from lineage.status.lookbacks import Hole, Lookback, lookback_of
 
 
 def by_run(snapshot: Snapshot, job_id: int, dataset: Name) -> Partitioning | None:
@@ -45,11 +46,43 @@ def loads_reading(
     snapshot: Snapshot, partitioning: Partitioning, interval: DataInterval, dataset: Name, at: datetime
 ) -> Iterator[Attempt]:
     """The last load, by then, of each partition that reads the interval of an input."""
-    last = {
-        partitioning.starts_alike(ending.interval.start): ending
-        for ending in _endings_reading(snapshot, partitioning, interval)
-        if ending.at <= at
-    }
+    return _last_loads(
+        snapshot, partitioning, _endings_reading(snapshot, partitioning, interval), dataset, at
+    )
+
+
+def loads_looking_back(
+    snapshot: Snapshot, partitioning: Partitioning, hole: Hole, dataset: Name, at: datetime, until: datetime
+) -> Iterator[Attempt]:
+    """The same for the later partitions that reach back to it, up to the first that starts after `until`."""
+    after, job_id = partitioning.starts_alike(hole.interval.start)[1], partitioning.loader_id
+    while (interval := first_loaded(snapshot, job_id, after)) and after < at:
+        starts = partitioning.starts_alike(interval.start)
+        found = endings(snapshot, job_id, IntervalState.LOADED, *starts)
+        for load in _last_loads(snapshot, partitioning, found, dataset, at):
+            lookbacks = lookbacks_of(snapshot, partitioning, load, dataset)
+            if all(lookback.has_passed(hole) for lookback in lookbacks):
+                return
+            if any(lookback.reaches(hole) for lookback in lookbacks):
+                yield load
+        if interval.start > until:
+            return
+        after = starts[1]
+
+
+def lookbacks_of(
+    snapshot: Snapshot, partitioning: Partitioning, load: Attempt, dataset: Name
+) -> list[Lookback]:
+    sources = sorted(sources_of(snapshot, load.run, dataset))
+    return [
+        *filter(None, (lookback_of(snapshot, partitioning, load.run, dataset, table) for table in sources))
+    ]
+
+
+def _last_loads(
+    snapshot: Snapshot, partitioning: Partitioning, found: list[Ending], dataset: Name, at: datetime
+) -> Iterator[Attempt]:
+    last = {partitioning.starts_alike(ending.interval.start): ending for ending in found if ending.at <= at}
     for run in (run_of(snapshot, ending) for ending in last.values()):
         for member in (run, *run.descendants) if run.job_id != partitioning.job_id else (run,):
             load = member.final_attempt

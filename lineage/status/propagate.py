@@ -17,6 +17,7 @@ from lineage.snapshot import Snapshot, cached
 from lineage.status.dataset_faults import current_inputs, own_faults, still_open
 from lineage.status.explains import Pair, explains, may_be_symptom
 from lineage.status.faults import Fault, Route, Subject, SubjectKind
+from lineage.status.lookbacks import Hole, Lookback
 from lineage.status.versions import Read, Version, reads_of, version_of
 from lineage.status.writer_faults import overruns_on
 from lineage.status.writers import latest_build
@@ -46,6 +47,14 @@ class Exposure:
     has_blocked: bool = False
     # The nearest failing checks that it explains.
     symptoms: frozenset[Fault] = frozenset()
+    # The intervals that it has spread to, where those are no longer the fault's own.
+    spread: frozenset[Hole] = frozenset()
+
+    @property
+    def holes(self) -> frozenset[Hole]:
+        return self.spread or frozenset(
+            Hole(interval, self.fault.is_bucket) for interval in self.fault.intervals
+        )
 
     @property
     def is_owed(self) -> bool:
@@ -189,7 +198,9 @@ def _combine(
             _add(exposures, (cause_key(fault), fault.breaks, exposure.still_open is None, episode), exposure)
     if window := node.window:
         exposures = {
-            key: exposure for key, exposure in exposures.items() if _is_within(window, exposure.fault)
+            key: seen
+            for key, exposure in exposures.items()
+            if (seen := _seen_through(window, node.lookback, exposure))
         }
     is_delayed = any(impact.is_delayed for impact, _ in sources) or (
         node.at == snapshot.at and bool(overruns_on(snapshot, node.dataset))
@@ -197,10 +208,17 @@ def _combine(
     return Exposures(exposures, symptoms, is_delayed) if exposures or is_delayed else HEALTHY
 
 
-def _is_within(window: Window, fault: Fault) -> bool:
-    if fault.is_bucket:
-        return any(map(window.follows, fault.intervals))
-    return not fault.is_partition or any(map(window.holds, fault.intervals))
+def _seen_through(window: Window, lookback: Lookback | None, exposure: Exposure) -> Exposure | None:
+    """What the load of one partition takes in. An earlier interval that it reads spoils its own."""
+    if not (exposure.fault.is_bucket or exposure.fault.is_partition):
+        return exposure
+    holes = exposure.holes
+    seen = {hole for hole in holes if (window.follows if hole.is_bucket else window.holds)(hole.interval)}
+    if lookback and (earlier := set(filter(lookback.reaches, holes - seen))):
+        seen |= earlier if lookback.is_rewritten else {Hole(lookback.own)}
+    elif not exposure.spread:
+        return exposure if seen else None
+    return replace(exposure, spread=frozenset(seen)) if seen else None
 
 
 def _passed_on(snapshot: Snapshot, exposure: Exposure, node: Node, *, carries: bool) -> Exposure:
@@ -219,6 +237,7 @@ def _passed_on(snapshot: Snapshot, exposure: Exposure, node: Node, *, carries: b
         carries and exposure.breaks,
         carries and exposure.has_blocked,
         exposure.symptoms,
+        exposure.spread,
     )
 
 
@@ -258,6 +277,7 @@ def _add(exposures: dict[object, Exposure], key: object, new: Exposure) -> None:
         old.breaks or new.breaks,
         old.has_blocked or new.has_blocked,
         old.symptoms if old.symptoms is new.symptoms else old.symptoms | new.symptoms,
+        old.spread if old.spread == new.spread else old.holes | new.holes,
     )
 
 

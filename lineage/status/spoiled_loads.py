@@ -8,21 +8,28 @@ from datetime import datetime
 from itertools import chain
 
 from lineage.attempts import Attempt
-from lineage.facts import DataInterval
 from lineage.graph.edges import has_overwritten, sources_of
 from lineage.graph.overrides import accepted_intervals
 from lineage.names import Name
-from lineage.schedules.partitions import Window, interval_of, partitioning_of, troubles_of, window_of
+from lineage.schedules.partitions import (
+    Partitioning,
+    Window,
+    interval_of,
+    partitioning_of,
+    troubles_of,
+    window_of,
+)
 from lineage.schedules.pauses import late_intervals, missed_intervals
 from lineage.snapshot import Snapshot, cached
 from lineage.status.check_faults import checks_of
-from lineage.status.partition_loads import by_run, loads_reading
+from lineage.status.lookbacks import Hole, Lookback, covers, dates_written, lookback_of
+from lineage.status.partition_loads import by_run, loads_looking_back, loads_reading, lookbacks_of
 from lineage.status.writers import live_writers, writer_records
 from lineage.timestamps import EARLIEST, LATEST
 from lineage.traversal import fold
 
 # For each interval that was ever missing or spoiled, from when it was right.
-Settled = dict[DataInterval, datetime]
+Settled = dict[Hole, datetime]
 
 
 def window_read_by(snapshot: Snapshot, write: Attempt, dataset: Name) -> Window | None:
@@ -32,6 +39,11 @@ def window_read_by(snapshot: Snapshot, write: Attempt, dataset: Name) -> Window 
     return window_of(partitioning, interval) if partitioning and interval and is_narrow else None
 
 
+def lookback_read_by(snapshot: Snapshot, write: Attempt, dataset: Name, source: Name) -> Lookback | None:
+    partitioning = by_run(snapshot, write.run.job_id, dataset)
+    return lookback_of(snapshot, partitioning, write.run, dataset, source) if partitioning else None
+
+
 @cached
 def spoiled_loads(snapshot: Snapshot, dataset: Name, at: datetime) -> tuple[Attempt, ...]:
     records = writer_records(snapshot, dataset, at)
@@ -39,8 +51,8 @@ def spoiled_loads(snapshot: Snapshot, dataset: Name, at: datetime) -> tuple[Atte
         load
         for record in records
         if (partitioning := by_run(snapshot, record.job_id, dataset))
-        for interval, settled_at in _settled_upstream(snapshot, dataset).items()
-        for load in loads_reading(snapshot, partitioning, interval, dataset, at)
+        for hole, settled_at in _settled_upstream(snapshot, dataset).items()
+        for load in _lasting_loads(snapshot, partitioning, hole, dataset, at, settled_at)
         if load.started_at < settled_at
     }
     writes = [record.write for record in records if record.write]
@@ -53,6 +65,32 @@ def spoiled_loads(snapshot: Snapshot, dataset: Name, at: datetime) -> tuple[Atte
         )
     )
     return tuple(sorted(kept, key=lambda load: load.event.order))
+
+
+def _lasting_loads(
+    snapshot: Snapshot, partitioning: Partitioning, hole: Hole, dataset: Name, at: datetime, until: datetime
+) -> list[Attempt]:
+    """Those that read the hole, unless a later one has written their rows again, as a month to date does."""
+    own = list(loads_reading(snapshot, partitioning, hole.interval, dataset, at))
+    later = list(loads_looking_back(snapshot, partitioning, hole, dataset, at, until))
+    if not later:
+        return own
+    loads = sorted({*own, *later}, key=lambda load: load.event.order, reverse=True)
+    # The map indexes of one run write different rows.
+    successors: dict[int | None, Attempt] = {}
+
+    def replaces(successor: Attempt, load: Attempt) -> bool:
+        lookbacks = lookbacks_of(snapshot, partitioning, successor, dataset)
+        new, old = (dates_written(snapshot, partitioning, one.run, dataset) for one in (successor, load))
+        return covers(new, old) or any(back.is_rewritten and back.reaches(hole) for back in lookbacks)
+
+    lasting = []
+    for load in loads:
+        successor = successors.get(load.run.map_index)
+        if successor is None or not replaces(successor, load):
+            successors[load.run.map_index] = load
+            lasting.append(load)
+    return lasting
 
 
 def _inputs(snapshot: Snapshot, dataset: Name) -> list[Name]:
@@ -74,9 +112,10 @@ def _settled_upstream(snapshot: Snapshot, dataset: Name) -> Settled:
     return inherited(dataset)
 
 
-def _settled(snapshot: Snapshot, dataset: Name, upstream: Settled) -> Iterator[tuple[DataInterval, datetime]]:
+def _settled(snapshot: Snapshot, dataset: Name, upstream: Settled) -> Iterator[tuple[Hole, datetime]]:
     for check in checks_of(snapshot, dataset):
-        yield from check.wrong_buckets(snapshot.connection, snapshot.at).items()
+        for bucket, until in check.wrong_buckets(snapshot.connection, snapshot.at).items():
+            yield Hole(bucket, is_bucket=True), until
     for record in writer_records(snapshot, dataset, snapshot.at):
         if partitioning := partitioning_of(snapshot, record.job_id, dataset):
             accepted = accepted_intervals(snapshot, partitioning.scheduler_id or record.job_id)
@@ -85,21 +124,24 @@ def _settled(snapshot: Snapshot, dataset: Name, upstream: Settled) -> Iterator[t
                 troubles_of(snapshot, partitioning), missed, late_intervals(snapshot, partitioning)
             ):
                 if interval.start not in accepted:
-                    yield interval, until
+                    yield Hole(interval), until
         partitioning = by_run(snapshot, record.job_id, dataset)
         if partitioning is None:
             yield from upstream.items()
             continue
-        for interval, settled_at in upstream.items():
-            for load in loads_reading(snapshot, partitioning, interval, dataset, snapshot.at):
+        for hole, settled_at in upstream.items():
+            for load in chain(
+                loads_reading(snapshot, partitioning, hole.interval, dataset, snapshot.at),
+                loads_looking_back(snapshot, partitioning, hole, dataset, snapshot.at, settled_at),
+            ):
                 yield (
-                    interval_of(load.run) or interval,
+                    Hole(interval_of(load.run) or hole.interval),
                     load.ended_at if load.started_at >= settled_at else LATEST,
                 )
 
 
-def _latest(pairs: Iterator[tuple[DataInterval, datetime]]) -> Settled:
+def _latest(pairs: Iterator[tuple[Hole, datetime]]) -> Settled:
     latest: Settled = {}
-    for interval, at in pairs:
-        latest[interval] = max(at, latest.get(interval, EARLIEST))
+    for hole, at in pairs:
+        latest[hole] = max(at, latest.get(hole, EARLIEST))
     return latest

@@ -13,7 +13,8 @@ from lineage.producers.streams import is_flowing
 from lineage.runs.history import declaration
 from lineage.schedules.partitions import Window
 from lineage.snapshot import Snapshot, cached
-from lineage.status.spoiled_loads import spoiled_loads, window_read_by
+from lineage.status.lookbacks import Lookback
+from lineage.status.spoiled_loads import lookback_read_by, spoiled_loads, window_read_by
 from lineage.status.writers import latest_build, live_writers, storage_of, writer_records
 
 
@@ -26,6 +27,8 @@ class Read(NamedTuple):
     fresh_enough: datetime | None = None
     # Set for a reader that loads one partition, and so does not suffer from other missing intervals.
     window: Window | None = None
+    # The earlier intervals that such a reader takes in as well.
+    lookback: Lookback | None = None
 
 
 class Version(NamedTuple):
@@ -42,7 +45,7 @@ class Version(NamedTuple):
 
 
 def version_of(snapshot: Snapshot, read: Read) -> Version:
-    dataset, at, fresh_enough, _ = read
+    dataset, at, fresh_enough, *_ = read
     build = latest_build(snapshot, dataset, at)
     others = (
         record.write
@@ -77,7 +80,10 @@ def reads_by(snapshot: Snapshot, version: Version, write: Attempt) -> Iterator[R
     for source in sorted(sources_of(snapshot, write.run, version.dataset)):
         # A run that feeds one of its outputs from another reads what it has just written.
         at = write.ended_at if source in outputs_of(snapshot, write.run) else write.started_at
-        yield _read(snapshot, version, source, version.read_at or at)._replace(window=window)
+        lookback = lookback_read_by(snapshot, write, version.dataset, source) if window else None
+        yield _read(snapshot, version, source, version.read_at or at)._replace(
+            window=window, lookback=lookback
+        )
 
 
 def _read(snapshot: Snapshot, version: Version, source: Name, at: datetime) -> Read:

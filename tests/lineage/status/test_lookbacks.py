@@ -1,0 +1,149 @@
+"""Partitioned jobs that read several intervals of their input. Day N is due at hour 24 N."""
+
+import random
+
+import pytest
+
+from tests.support.airflow import DAILY, DagRun
+from tests.support.events import at
+
+
+def ds(day):
+    return at(24 * day).date().isoformat()
+
+
+def build(table, day, sql, sources=(), end="COMPLETE", time=None, cron="0 {} * * *"):
+    """Each table has a DAG of its own, an hour after that of its input."""
+    hour = ("raw", "sums", "export").index(table)
+    due, timetable = 24 * day + hour, DAILY | {"expression": cron.format(hour)}
+    dag = DagRun(table, time or due, {"t": []}, due=due, timetable=timetable, cleared=int(bool(time)))
+    dag.task("t", (time or due) + 0.1, sources, [table], end, sql=sql)
+    return dag.end((time or due) + 0.2, t="failed" if end == "FAIL" else "success")
+
+
+def load(day, end="COMPLETE", time=None, lag=0):
+    sql = f"delete from raw where d = '{ds(day - lag)}'; insert into raw select * from src"
+    return build("raw", day, sql, end=end, time=time)
+
+
+def summing(where, table="sums", source="raw"):
+    clear = f"delete from {table} where d = '{{0}}'"
+    return f"{clear}; insert into {table} select '{{0}}', sum(x) from {source} where {where}"
+
+
+def sums(day, sql, table="sums", source="raw", **options):
+    """In the SQL, `{N}` is the date N days back."""
+    return build(table, day, sql.format(*(ds(day - back) for back in range(8))), [source], **options)
+
+
+def history(sql, lag=0, days=6):
+    """The load of day 1 fails."""
+    loads = [load(day, "FAIL" if day == 1 else "COMPLETE", lag=lag) for day in range(days)]
+    return [*loads, *(sums(day, sql) for day in range(days))]
+
+
+def plan(deployment, table, time):
+    days = {ds(day): day for day in range(30)}
+    steps = deployment.trace(table, time).rerun
+    return [(step.job.name[:-2], days[(step.command or step.note).split()[-2][:10]]) for step in steps]
+
+
+THREE_DAYS = summing("d between '{2}' and '{0}'")
+
+
+def test_every_day_of_a_trailing_window_is_rerun_before_it_is_healthy(deployment):
+    events = [event for run in history(THREE_DAYS) for event in run]
+    random.Random(0).shuffle(events)
+    deployment.send(events)
+    assert plan(deployment, "sums", 123) == [("raw", 1), ("sums", 1), ("sums", 2), ("sums", 3)]
+    deployment.send(load(1, time=124), sums(1, THREE_DAYS, time=125), sums(3, THREE_DAYS, time=126))
+    assert deployment.status("sums", 127) == ("broken", "failed raw.t (fixed)")
+    assert plan(deployment, "sums", 127) == [("sums", 2)]
+    deployment.send(sums(2, THREE_DAYS, time=128))
+    assert deployment.status("sums", 129) == ("healthy",)
+
+
+def test_a_day_that_was_built_after_the_repair_is_not_rerun(deployment):
+    deployment.send(*history(THREE_DAYS, days=3), load(1, time=60), load(3), sums(3, THREE_DAYS))
+    assert plan(deployment, "sums", 75) == [("sums", 1), ("sums", 2)]
+
+
+@pytest.mark.parametrize(
+    ("sql", "lag", "days"),
+    [
+        (summing("d > date '{0}' - interval '3 days' and d <= '{0}'"), 0, [1, 2, 3]),
+        ("insert into sums select max(d), sum(x) from raw where d between '{2}' and '{0}'", 0, [1, 2, 3]),
+        (summing("d in ('{0}', '{3}')"), 0, [1, 4]),
+        (summing("d <= '{0}'"), 0, [1, 2, 3, 4, 5]),
+        (summing("d >= '{3}' and d < '{0}'"), 1, [1, 2, 3]),
+        (summing("d = '{1}'"), 1, [1]),
+        (summing("d = '{0}' and joined >= '{6}'"), 0, [1]),
+        (summing("d = '{0}' and id in (select id from other where d between '{6}' and '{0}')"), 0, [1]),
+        (summing("d <= '{0}' and d > (select max(d) from sums)"), 0, [1]),
+    ],
+)
+def test_the_sql_says_which_days_read_the_missing_one(deployment, sql, lag, days):
+    deployment.send(*history(sql, lag), load(1, time=124, lag=lag))
+    assert plan(deployment, "sums", 125) == [("sums", day) for day in days]
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "merge into sums using (select * from raw where d between '{2}' and '{0}') new on sums.id = new.id "
+        "when matched then update set x = new.x",
+        "delete from sums where d between '{2}' and '{0}'; "
+        "insert into sums select d, sum(x) from raw where d between '{2}' and '{0}' group by d",
+        "delete from sums where month = date_trunc('month', date '{0}'); insert into sums "
+        "select sum(x) from raw where d between date_trunc('month', date '{0}') and '{0}'",
+    ],
+    ids=["merged", "rolling", "month to date"],
+)
+def test_of_runs_that_write_the_same_rows_only_the_last_counts(deployment, sql):
+    deployment.send(*history(sql, days=3))
+    assert plan(deployment, "sums", 51) == [("raw", 1), ("sums", 2)]
+    deployment.send(load(1, time=60), load(3), sums(3, sql))
+    assert deployment.status("sums", 75) == ("healthy",)
+
+
+def test_what_was_built_on_the_later_days_is_rerun_too(deployment):
+    copy = summing("d = '{0}'", "export", "sums")
+    deployment.send(*history(THREE_DAYS), *(sums(day, copy, "export", "sums") for day in range(6)))
+    deployment.send(load(1, time=124))
+    assert plan(deployment, "export", 125) == [
+        (table, day) for table in ("sums", "export") for day in (1, 2, 3)
+    ]
+    deployment.send(*(sums(day, THREE_DAYS, time=125 + day) for day in (1, 2, 3)))
+    deployment.send(sums(1, copy, "export", "sums", time=130))
+    assert plan(deployment, "export", 131) == [("export", 2), ("export", 3)]
+
+
+@pytest.mark.parametrize(("missing", "weeks"), [(3, [7]), (7, [7, 14])])
+def test_a_weekly_sum_is_rerun_for_the_week_that_holds_the_day(deployment, missing, weeks):
+    sql, cron = summing("d >= '{7}' and d < '{0}'"), f"0 {{}} * * {at(0).isoweekday()}"
+    deployment.send(*(load(day, "FAIL" if day == missing else "COMPLETE") for day in range(15)))
+    deployment.send(*(sums(day, sql, cron=cron) for day in (0, 7, 14)), load(missing, time=340))
+    assert plan(deployment, "sums", 341) == [("sums", day) for day in weeks]
+
+
+@pytest.mark.parametrize(
+    ("where", "hours"),
+    [
+        ("d = '{day}' and h = {hour}", [6]),
+        ("t >= timestamp '{now}' - interval '1 hour' and t < '{now}'", [6]),
+        ("t >= timestamp '{now}' - interval '3 hours' and t < '{now}'", [6, 7, 8]),
+    ],
+)
+def test_hours_are_told_apart(deployment, where, hours):
+    for hour in range(4, 11):
+        dates = {"day": ds(0), "hour": hour, "now": at(hour).isoformat()}
+        own = "d = '{day}' and h = {hour}" if "{day}" in where else "t = '{now}'"
+        for table, source, start in (("raw", [], hour), ("sums", ["raw"], hour + 0.5)):
+            end = "FAIL" if (table, hour) == ("raw", 6) else "COMPLETE"
+            sql = summing(where).replace("d = '{0}'", own).replace("'{0}', ", "") if source else None
+            dag = DagRun(table, start, {"t": []}, due=hour, timetable=DAILY | {"expression": "0 * * * *"})
+            bash = f"load {dates['now']}"
+            dag.task("t", start + 0.1, source, [table], end, sql=sql and sql.format(**dates), bash=bash)
+            deployment.send(dag.end(start + 0.2, t="failed" if end == "FAIL" else "success"))
+    steps = deployment.trace("sums", 10.9).rerun[1:]
+    assert [int(step.command.split()[-2][11:13]) for step in steps] == hours
