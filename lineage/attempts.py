@@ -316,8 +316,10 @@ class SchedulerStep(Step):
     """A step that a scheduler can be asked to take."""
 
     actions: tuple[Action, ...] = ()
-    # The runs of other jobs, which had succeeded, that its command also repeats.
+    # The other runs, which had succeeded, that its command also repeats.
     repeats: Sequence[Run] = ()
+    # What a person can do in its place, unless those of its own job are known to be safe to repeat.
+    narrower: str | None = None
 
 
 def _accumulated(uses: Iterable[DatasetRef]) -> list[DatasetRef]:

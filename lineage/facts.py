@@ -179,6 +179,8 @@ class JobSpec(Record):
     targets: list[str] = []
     # It waits, branches or starts other jobs, and moves no data.
     is_control_flow: bool = False
+    # It starts after jobs that were skipped, but never after one that failed.
+    tolerates_skips: bool = False
     # A later COMPLETE of the same run does not undo a FAIL.
     failure_is_final: bool = False
     # Pieced together afterwards from the job's artifacts.

@@ -169,6 +169,20 @@ def only_empties(snapshot: Snapshot, run: Run, dataset: Name) -> bool:
     )
 
 
+def is_repeatable(snapshot: Snapshot, run: Run) -> bool:
+    """Whether a second run is known to replace the rows of the first, in each table that it writes."""
+
+    def replaces_rows(ref: DatasetRef) -> bool:
+        parses = _queries_on(snapshot, run, ref)
+        return ref.overwrites or any(
+            _is_among(ref, [*parsed.replaces, *parsed.rewrites]) for parsed in parses
+        )
+
+    outputs = outputs_of(snapshot, run)
+    return bool(outputs) and all(map(replaces_rows, outputs.values()))
+
+
+@cached
 def only_appends(snapshot: Snapshot, run: Run, dataset: Name) -> bool:
     """Whether its SQL shows that a second run would add the same rows again."""
     ref = outputs_of(snapshot, run)[dataset]

@@ -64,6 +64,8 @@ class Parsed(msgspec.Struct, omit_defaults=True):
     fills: bool = True
     # Those that get a plain INSERT, and that no other statement changes.
     appends: list[str] = []
+    # Those whose rows it deletes, merges or overwrites in part.
+    rewrites: list[str] = []
     # It only reads, or creates what is missing.
     keeps_rows: bool = False
 
@@ -131,6 +133,9 @@ def parse_sql(text: str, dialect: str) -> Parsed:
         sorted(replaces - _temporary(statements)),
         fills=any(statement.key not in EMPTYING for statement in writes),
         appends=sorted(_appended(writes)),
+        rewrites=sorted(
+            {dotted(table) for write in filter(_rewrites, writes) for table in tables_in(write)[:1]}
+        ),
         keeps_rows=all(map(_keeps_rows, writes)),
     )
 
@@ -165,9 +170,16 @@ def _keeps_rows(statement: Any) -> bool:
     )
 
 
+def _rewrites(statement: Any) -> bool:
+    return statement.key in ("delete", "merge") or (statement.key == "insert" and _is_guarded(statement))
+
+
+def _is_guarded(insert: Any) -> bool:
+    return any(insert.args.get(key) for key in ("overwrite", "conflict", "ignore", "alternative"))
+
+
 def _is_plain_insert(statement: Any) -> bool:
-    is_guarded = any(statement.args.get(key) for key in ("overwrite", "conflict", "ignore", "alternative"))
-    if statement.key != "insert" or is_guarded:
+    if statement.key != "insert" or _is_guarded(statement):
         return False
     # One that reads its own target picks the rows that are not there yet.
     tables = [dotted(table) for table in tables_in(statement)]

@@ -9,7 +9,7 @@ import networkx as nx
 
 from lineage.attempts import FAILURES, Action, JobRun, Run, SchedulerStep, Step
 from lineage.facts import DataInterval, Outcome, State, Storage
-from lineage.graph.edges import only_appends, outputs_of, overwrites
+from lineage.graph.edges import is_repeatable, only_appends, outputs_of, overwrites
 from lineage.graph.identity import shown
 from lineage.graph.lookup import job_name
 from lineage.graph.parents import parent_jobs
@@ -318,12 +318,19 @@ def _rerun(snapshot: Snapshot, place: JobRun, job: Name) -> PlanStep:
     if place.child:
         last = place.run.children_by_name.get(place.child.name, [])[-1:]
         own = [run for run in last if run.final_attempt.outcome in FAILURES]
-    appended = [
-        f"{run.job.name} only appends to {shown(snapshot, dataset).name}"
-        for run in (*filter(_has_written, own), *(step.repeats if isinstance(step, SchedulerStep) else ()))
-        for dataset in sorted(outputs_of(snapshot, run))
-        if only_appends(snapshot, run, dataset)
-    ]
+    repeats = step.repeats if isinstance(step, SchedulerStep) else ()
+    if isinstance(step, SchedulerStep) and step.narrower:
+        loaded = (run for run in repeats if run.job_id == place.job_id)
+        if not all(is_repeatable(snapshot, run) for run in loaded):
+            return PlanStep(place.job_id, Step(job, None, step.narrower))
+    appended = sorted(
+        {
+            f"{run.job.name} only appends to {shown(snapshot, dataset).name}"
+            for run in (*filter(_has_written, own), *repeats)
+            for dataset in outputs_of(snapshot, run)
+            if only_appends(snapshot, run, dataset)
+        }
+    )
     if step.command and appended:
         return PlanStep(place.job_id, Step(job, None, APPENDS.format(", and ".join(appended), step.command)))
     planned, task = PlanStep.of(place.job_id, step), scheduler_run(place.run)

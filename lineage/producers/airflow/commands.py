@@ -4,17 +4,19 @@ import re
 import shlex
 from collections.abc import Collection
 from dataclasses import dataclass
-from itertools import chain
 
 import networkx as nx
 
-from lineage.attempts import FAILURES, Action, ActionKind, JobRun, Run, SchedulerStep, Step
+from lineage.attempts import FAILURES, Action, ActionKind, Attempt, JobRun, Run, SchedulerStep, Step
 from lineage.facts import DataInterval, JobKind, Outcome, ScheduledRun, Trigger
 from lineage.names import Name
 from lineage.producers.airflow.dag_runs import attempts_in_all_passes, last_failures, task_order
+from lineage.snapshot import cached
+from lineage.text import listed
 from lineage.traversal import reachable
 
 HAS_DAGS_CLEAR, HAS_REGEX_AGAIN = (3, 3), (3, 4)
+MOST_NAMED = 12
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,7 @@ def _clear_command(clear: Clear, period: ScheduledRun | None, version: tuple[int
 def also_repeated(
     clear: Clear, period: ScheduledRun | None, version: tuple[int, ...], dag_run: Run
 ) -> list[Run]:
-    """The runs of other tasks that have succeeded, and that the clear takes along."""
+    """The runs that have succeeded, of other tasks and map indexes, and that the clear takes along."""
     if clear.only_failed or clear.task is None:
         return []
     order, tasks = task_order(dag_run), list(clear.others)
@@ -67,8 +69,17 @@ def also_repeated(
     names = {clear.job.name, *(f"{clear.dag}.{task}" for task in tasks)}
     if clear.downstream:
         names.update(reachable(names & set(order), order.successors))
-    last = (attempts_in_all_passes(dag_run, name)[-1:] for name in sorted(names - {clear.job.name}))
-    return [attempt.run for attempt in chain.from_iterable(last) if attempt.outcome is Outcome.SUCCEEDED]
+    return [
+        attempt.run
+        for name in sorted(names)
+        for index, attempt in _last_by_index(dag_run, name).items()
+        if attempt.outcome is Outcome.SUCCEEDED and (name != clear.job.name or index is not None)
+    ]
+
+
+@cached
+def _last_by_index(dag_run: Run, task: str) -> dict[int | None, Attempt]:
+    return {attempt.run.map_index: attempt for attempt in attempts_in_all_passes(dag_run, task)}
 
 
 def _matches_substrings(version: tuple[int, ...]) -> bool:
@@ -179,11 +190,23 @@ def _is_called_skipped(place: JobRun, dag_run: Run | None) -> bool:
     return state in (None, Outcome.BLOCKED) and end.detail.was_stopped
 
 
-def is_partly_skipped(place: JobRun, dag_run: Run) -> bool:
-    """Whether the task is to be rerun for a skip, though some of its map indexes may have loaded rows."""
-    return _outcome_at(place) is Outcome.SKIPPED and any(
-        attempt.run.map_index is not None and attempt.outcome is Outcome.SUCCEEDED
-        for attempt in attempts_in_all_passes(dag_run, place.job.name)
+def partial_clear(place: JobRun, dag_run: Run) -> str | None:
+    """For a task that is to be rerun for a skip, though some of its map indexes may have loaded rows."""
+    if _outcome_at(place) is not Outcome.SKIPPED:
+        return None
+    outcomes = {
+        index: attempt.outcome
+        for index, attempt in _last_by_index(dag_run, place.job.name).items()
+        if index is not None
+    }
+    if Outcome.SUCCEEDED not in outcomes.values():
+        return None
+    skipped = [str(index) for index in sorted(outcomes) if outcomes[index] is Outcome.SKIPPED]
+    known = f" (at least {listed(skipped, MOST_NAMED)})" if skipped else ""
+    where = f" in the run {dag_run.period.label}" if dag_run.period and dag_run.period.label else ""
+    return (
+        f"On Airflow's pages, clear only the map indexes that were skipped{where}{known}. "
+        "A command would also repeat those that have loaded, which may add their rows twice."
     )
 
 

@@ -73,6 +73,7 @@ class AirflowTask(Struct):
     operator_class: str | None = None
     owner: Any = None
     retries: int | None = None
+    trigger_rule: Any = None
     outlets: Any = None
     inlets: Any = None
     parameters: Any = None
@@ -235,6 +236,7 @@ def _read_task(event: Event, facts: Facts, facet: AirflowRunFacet) -> None:
     spec.outlets, spec.inlets = read_outlets(facet.task.outlets), read_outlets(facet.task.inlets)
     spec.targets = spec.targets or [*map(storable, facet.task.targets[:MOST_TARGETS])]
     spec.is_control_flow = bool(_CONTROL_FLOW.search(facet.task.operator_class or ""))
+    spec.tolerates_skips = "none_failed" in str(facet.task.trigger_rule).lower()
     detail.depends_on += _awaited(spec.job.namespace, facet.task)
     detail.names_partition |= _names_its_date(event, facet)
     detail.log_url = prose(instance.log_url)

@@ -14,7 +14,7 @@ from lineage.producers.airflow.commands import (
     backfill_step,
     clear_step,
     failed_triggered_run,
-    is_partly_skipped,
+    partial_clear,
     start_step,
     trigger_to_repeat,
     version_of,
@@ -39,7 +39,8 @@ from lineage.timestamps import LATEST
 # How many of a DAG's latest runs suggest which branch a run without a closing event took.
 NEIGHBOURING_RUNS = 3
 STILL_OPEN = "The DAG run is still open, and goes on by itself once its tasks can start."
-CLEAR_SKIPPED = "On Airflow's pages, clear only the map indexes that were skipped. A command would clear all."
+# Before this release, a task that skips itself may send no end.
+REPORTS_SKIPS = (3, 2)
 MARK_TRIGGER = "Once {} has succeeded, mark this task successful. A clear would run all of that DAG again."
 
 
@@ -106,7 +107,9 @@ class AirflowRuns(Reconciler):
         return absence_of(closing, child)
 
     def first_skipped(self, closing: Attempt, child: Name) -> list[Name]:
-        firsts = chain_to(closing, child.name).firsts
+        # A mapped task is called successful if its last index was.
+        is_partial = closing.child_outcomes.get(child.name) is Outcome.SUCCEEDED
+        firsts = () if is_partial else chain_to(closing, child.name).firsts
         return [Name(child.namespace, task) for task in sorted(firsts)] or [child]
 
     def first_to_rerun(self, closing: Attempt, child: Name) -> list[Name]:
@@ -160,12 +163,12 @@ class AirflowRuns(Reconciler):
             return self.rerun(JobRun(trigger), never_started=False)
         if (triggered := failed_triggered_run(place)) and not trigger_to_repeat(triggered):
             return Step(place.job, None, MARK_TRIGGER.format(triggered.job.name))
-        if dag_run and is_partly_skipped(place, dag_run):
-            return Step(place.job, None, CLEAR_SKIPPED)
         clear, version = what_to_clear(place, dag, dag_run), version_of(run)
         step = clear_step(clear, period, version)
-        repeats = also_repeated(clear, period, version, dag_run) if dag_run else []
-        return replace(step, repeats=repeats)
+        if dag_run is None:
+            return step
+        repeats = also_repeated(clear, period, version, dag_run)
+        return replace(step, repeats=repeats, narrower=partial_clear(place, dag_run))
 
     def backfill(self, run: Run, dates: DataInterval) -> Step | None:
         job = self.scheduled_job(run)
@@ -228,19 +231,35 @@ def _lost_index(attempt: Attempt, noticed_at: datetime) -> Attempt:
     task, dag_run = attempt.run, attempt.run.parent
     ends = (end for end in (dag_run.ends if dag_run else ()) if end.event_time >= attempt.started_at)
     end = next(ends, None)
-    if (
-        dag_run is None
-        or end is None
-        or (end.detail.child_outcomes or {}).get(task.job.name) is not Outcome.SUCCEEDED
-    ):
+    if dag_run is None or end is None:
         return attempt
-    order = task_order(dag_run)
-    is_last = task.job.name in order and not order.out_degree(task.job.name)
-    # A DAG run fails with any index of one of its last tasks.
-    if is_last and end.state is State.COMPLETE and _tries(task)[-1] is task:
+    state = (end.detail.child_outcomes or {}).get(task.job.name)
+    if state not in (Outcome.SUCCEEDED, Outcome.SKIPPED):
+        return attempt
+    if _tries(task)[-1] is task and _has_not_failed(task, dag_run, end):
+        is_silent_on_skip = version_of(task) != (3,) and version_of(task) < REPORTS_SKIPS
+        if is_silent_on_skip and task.map_index != reported_index(dag_run, task.job.name):
+            return replace(attempt, outcome=Outcome.SKIPPED)
         return replace(attempt, outcome=Outcome.SUCCEEDED)
     certain_at = noticed_at + STRAGGLER_WAIT
     return replace(attempt, deadline=certain_at) if task.history.now < certain_at else attempt
+
+
+def _has_not_failed(index: Run, dag_run: Run, end: RunEvent) -> bool:
+    """A failed map index blocks the tasks after it, or if there are none, fails its DAG run."""
+    order, states = task_order(dag_run), end.detail.child_outcomes or {}
+    if index.job.name not in order:
+        return False
+    after = list(order.successors(index.job.name))
+    if not after:
+        return end.state is State.COMPLETE
+    is_passed_over = any(states.get(task) is Outcome.SKIPPED for task in after)
+    has_gone_on = any(
+        run.spec.tolerates_skips and run.map_index is None and run.started_at >= index.started_at
+        for task in after
+        for run in dag_run.children_by_name.get(task, ())
+    )
+    return has_gone_on or (is_passed_over and all(states.get(task) is not Outcome.BLOCKED for task in after))
 
 
 def _all_tasks_done_at(dag_run: Run) -> datetime | None:

@@ -103,11 +103,11 @@ def test_the_end_of_a_map_index_may_arrive_after_that_of_its_dag_run(deployment,
     assert [time for time in (1.21, 1.3) if deployment.sweep(time)] == [told_at] * bool(told_at)
 
 
-def mapped(time, tables, state, order=None, **options):
+def mapped(time, tables, state, order=None, sql=None, **options):
     """Whether an index has loaded or has skipped itself, it sends the same events."""
     dag = DagRun("d", time, order or {"load": []}, **options)
     for index, table in enumerate(tables):
-        dag.task("load", time + index / 100, [], [table], index=index)
+        dag.task("load", time + index / 100, [], [table], index=index, sql=sql)
     return dag.end(time + 0.5, load=state)
 
 
@@ -134,6 +134,59 @@ def test_a_skipped_map_index_is_not_cleared_with_those_that_have_loaded(deployme
     deployment.send(mapped(1, tables, "skipped"))
     (step,) = deployment.trace("t", 2).rerun
     assert (bool(step.command), "only the map indexes" in (step.note or "")) == (has_command, not has_command)
+
+
+@pytest.mark.parametrize(
+    ("sql", "has_command"),
+    [
+        ("delete from t where store = 1; insert into t select * from src", True),
+        ("insert into t values (1) on conflict do nothing", True),
+        ("insert into t select * from src", False),
+        ("update t set total = total + 1", False),
+        ("call load_store(1)", False),
+    ],
+)
+def test_but_all_are_cleared_if_their_sql_is_safe_to_repeat(deployment, sql, has_command):
+    deployment.send(mapped(1, "tt", "skipped", sql=sql))
+    (step,) = deployment.trace("t", 2).rerun
+    assert ("tasks clear d -t load" in step.command) if has_command else ("(at least 1)" in step.note)
+
+
+def test_no_command_repeats_a_map_index_downstream_that_only_appends(deployment):
+    deployment.send(DagRun("d", 0).task("load", 0, [], ["t"]).end(0.5, load="success"))
+    dag = DagRun("d", 1, {"load": ["copy"], "copy": []}).task("load", 1, [], ["t"])
+    dag.task("copy", 1.1, [], ["a"], index=0, sql="insert into a values (1)")
+    dag.task("copy", 1.2, [], ["b"], index=1, sql="truncate b; insert into b values (1)")
+    deployment.send(dag.end(1.5, load="skipped", copy="success"))
+    (step,) = deployment.trace("t", 2).rerun
+    assert (step.command, step.note.partition(",")[0]) == (None, "d.copy only appends to a")
+
+
+def on_airflow_2(time, skipping="", after=None, rule=None):
+    """An index that skips itself sends no end. `after` is the state of the task that waits for `load`."""
+    order = {"first": ["load"]} | ({"load": ["next"], "next": []} if after else {"load": []})
+    dag = DagRun("d", time, order, version=2).task("first", time)
+    for index, table in enumerate("ab"):
+        dag.task("load", time + 0.1, [], [table], None if table in skipping else "COMPLETE", index=index)
+    if after == "success":
+        dag.task("next", time + 0.3, about={"trigger_rule": rule})
+    states = {"first": "success", "load": "skipped" if "b" in skipping else "success"}
+    return dag.end(time + 0.5, **states, **({"next": after} if after else {}))
+
+
+@pytest.mark.parametrize("skipping", ["a", "ab"])
+@pytest.mark.parametrize(("after", "rule"), [(None, None), ("skipped", None), ("success", "none_failed")])
+def test_on_airflow_2_any_map_index_that_skips_itself_is_seen(deployment, skipping, after, rule):
+    deployment.send(on_airflow_2(1, "", after and "success"), on_airflow_2(2, skipping, after, rule)[::-1])
+    assert (deployment.status("a", 3), deployment.sweep(3)) == (("at_risk", "skipped d.load"), [])
+    assert deployment.status("b", 3)[0] == ("at_risk" if "b" in skipping else "healthy")
+    assert [step.job.name for step in deployment.trace("a", 3).rerun] == ["d.load"]
+
+
+@pytest.mark.parametrize(("after", "rule"), [("upstream_failed", None), ("success", "all_done")])
+def test_but_one_that_may_have_died_is_lost(deployment, after, rule):
+    deployment.send(on_airflow_2(2, "a", after, rule))
+    assert deployment.status("a", 3) == ("broken", "lost d.load")
 
 
 def test_in_a_mapped_group_the_skipped_index_may_never_have_started(deployment):
