@@ -48,7 +48,9 @@ def main() -> None:
     options = parser.parse_args()
     python, costs = options.python or rentgen_python(), defaultdict(list)
     # Data.Rentgen refuses the DAG runs that have no data interval.
-    events = (each for each in recorded_events() if b'"dagRun"' not in each or b"data_interval_end" in each)
+    events = (
+        event for event in recorded_events() if b'"dagRun"' not in event or b"data_interval_end" in event
+    )
     with tempfile.TemporaryDirectory() as folder, durable_postgres() as postgres:
         # Data.Rentgen monitors nothing, so our sweep is left out too.
         ours = ("hopwatch", "serve", "--config", os.devnull, "--role", "ingest", "--db")
@@ -83,7 +85,7 @@ def main() -> None:
                 measure(
                     f"Hopwatch, batches of {BATCH}", batch.pid, post(batch.port, batches, BATCH_CONNECTIONS)
                 )
-    cost = {name: median(each[1:]) for name, each in costs.items()}
+    cost = {name: median(rounds[1:]) for name, rounds in costs.items()}
     print(f"CPU per event, median of {options.rounds} x {options.events:,}")
     for name, seconds in cost.items():
         print(f"{name:32} {seconds * 1000:5.2f} ms   {cost[RENTGEN] / seconds:.1f}x less")

@@ -51,7 +51,7 @@ def last_full_hour() -> datetime:
 def _template(*, chained: bool) -> bytes:
     lines = gzip.decompress((RECORDINGS / "all_healthy.jsonl.gz").read_bytes()).splitlines()[:EVENTS_PER_DAY]
     events = [json.loads(line) for line in lines]
-    for source in (each for one in events for each in one.get("inputs", ())):
+    for source in (source for one in events for source in one.get("inputs", ())):
         if chained and source["name"] == "analytics.shop.orders":
             source.update(namespace="postgres://upstream:5432", name=MART)
     text = "\n".join(map(json.dumps, events)).encode()
@@ -85,7 +85,7 @@ def filled(folder: Path, size: Size, last_hour: datetime) -> Store:
     while stored < size.events and (page := list(islice(events, 2000))):
         day = size.days - 1 - stored // (size.deployments * EVENTS_PER_DAY)
         arrived_at = last_hour - timedelta(days=day, hours=-1)
-        stored += log.append(store, [entry_from_bytes(each, arrived_at) for each in page])
+        stored += log.append(store, [entry_from_bytes(body, arrived_at) for body in page])
     link_parsed_inputs(store)
     store.close()
     return open_store(str(store.url))

@@ -47,7 +47,7 @@ def main() -> None:
                     rates[name, BATCH].append(size / asyncio.run(send_all(port, batches, BATCH_CONNECTIONS)))
         for url in stores.values():
             assert count_events(Store(url)) == 2 * (WARM_UP + options.events * options.rounds)
-    rate = {name: median(each[1:]) for name, each in rates.items()}
+    rate = {name: median(rounds[1:]) for name, rounds in rates.items()}
     print(f"Events a second, median of {options.rounds} x {options.events:,}")
     print(f"{BASELINE:20} {rate[BASELINE]:7,.0f}")
     for name in stores:

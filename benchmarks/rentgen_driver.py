@@ -26,7 +26,7 @@ def create_tables(url: str) -> None:
     ]
     for step in (
         ("migrations", "upgrade", "head"),
-        *(("scripts.create_partitions", *each) for each in spans),
+        *(("scripts.create_partitions", *span) for span in spans),
     ):
         command = [sys.executable, "-m", f"data_rentgen.db.{step[0]}", *step[1:]]
         subprocess.run(command, env=environment, check=True, capture_output=True)

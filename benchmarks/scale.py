@@ -46,12 +46,14 @@ def in_turn(work: dict[Size, Callable[[], object]]) -> None:
     """So that whatever else loads the machine slows them alike."""
     seconds: dict[Size, list[float]] = {size: [] for size in work}
     for _ in range(ROUNDS):
-        for size, each in work.items():
+        for size, task in work.items():
             started = time.perf_counter()
-            each()
+            task()
             seconds[size].append(time.perf_counter() - started)
-    for size, each in seconds.items():
-        print(f"  {size!s:32} {median(each) * 1000:7.1f} ms   {median(each) / median(seconds[SMALL]):.2f}x")
+    for size, rounds in seconds.items():
+        print(
+            f"  {size!s:32} {median(rounds) * 1000:7.1f} ms   {median(rounds) / median(seconds[SMALL]):.2f}x"
+        )
 
 
 def trace_mart(store: Store, now: datetime) -> None:
@@ -99,7 +101,7 @@ def await_sweep(server: Server, begun_after: float) -> None:
 
 def peak_megabytes(pid: int) -> float:
     lines = Path(f"/proc/{pid}/status").read_text().splitlines()
-    return next(int(each.split()[1]) for each in lines if each.startswith("VmHWM")) * 1024 / 1e6
+    return next(int(line.split()[1]) for line in lines if line.startswith("VmHWM")) * 1024 / 1e6
 
 
 def main() -> None:

@@ -125,9 +125,9 @@ def may_be_overdue(starts: tuple[float, ...], at: datetime) -> bool:
 
 def score(store: Store, number: int, job: Job, delays: list[float]) -> Counter[str]:
     tally = Counter(runs=len(job.starts), dropped=len(job.dropped), early=len(job.dropped_early))
-    seconds = tuple(each.timestamp() for each in job.starts)
+    seconds = tuple(started.timestamp() for started in job.starts)
     for seen, (previous, start) in enumerate(pairwise([*job.starts, END]), 1):
-        dropped = [each for each in job.dropped if previous < each < start]
+        dropped = [slot for slot in job.dropped if previous < slot < start]
         if not dropped and not may_be_overdue(seconds[max(seen - RUNS_FITTED, 0) : seen], start):
             continue
         with open_snapshot(store, Settings(), start - TICK, start - TICK) as snapshot:
@@ -156,9 +156,9 @@ def simulate(seed: int) -> bool:
         for number, job in enumerate(jobs):
             tallies.setdefault(job.kind, Counter()).update(score(store, number, job, delays))
     total = tallies["all"] = sum(tallies.values(), Counter())
-    for kind, each in tallies.items():
-        found = f"{each['caught']:>5}/{each['dropped']:<5} caught"
-        print(f"{kind:<18}{each['runs']:>7} runs {found} {each['false']:>3} false")
+    for kind, tally in tallies.items():
+        found = f"{tally['caught']:>5}/{tally['dropped']:<5} caught"
+        print(f"{kind:<18}{tally['runs']:>7} runs {found} {tally['false']:>3} false")
     caught, false = total["caught"] / total["dropped"], 1000 * total["false"] / total["runs"]
     print(
         f"seed {seed}: {caught:.1%} caught ({total['caught'] / (total['dropped'] + total['early']):.1%} with "

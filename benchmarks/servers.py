@@ -72,7 +72,7 @@ def family(pid: int) -> list[psutil.Process]:
 def cpu_seconds(*pids: int) -> float:
     """Of these processes and all their children, also those that have ended."""
     total = 0.0
-    for process in (each for pid in pids for each in family(pid)):
+    for process in (member for pid in pids for member in family(pid)):
         with suppress(psutil.NoSuchProcess):
             total += sum(process.cpu_times()[:4])
     return total
@@ -80,4 +80,4 @@ def cpu_seconds(*pids: int) -> float:
 
 def last_sweep(server: Server) -> float:
     lines = httpx.get(f"{server.url}/metrics", trust_env=False, timeout=60).text.splitlines()
-    return next(float(each.split()[1]) for each in lines if each.startswith("hopwatch_last_sweep_timestamp"))
+    return next(float(line.split()[1]) for line in lines if line.startswith("hopwatch_last_sweep_timestamp"))

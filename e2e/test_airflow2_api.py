@@ -72,7 +72,7 @@ def test_runs_reasons_and_a_repair_all_go_through_version_1_of_the_api(airflow, 
     try:
         wait_until("three runs", lambda: outcomes("daily") == ["succeeded", "failed", "succeeded"])
         assert outcomes("daily.load") == ["succeeded", "failed", "retrying", "succeeded"]
-        findings = {each["kind"]: each["message"] for each in ask("doctor")["findings"]}
+        findings = {finding["kind"]: finding["message"] for finding in ask("doctor")["findings"]}
         assert "broken.py: ModuleNotFoundError" in findings["import_error"]
         assert "forgotten" in findings["paused_dags"]
 

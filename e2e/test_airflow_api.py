@@ -27,7 +27,7 @@ def shop(shop):
     shop.hopwatch.reconfigure(airflow=[entry | login])
     wait_until(
         "the first poll",
-        lambda: "dbt_visits" in names(each["job"] for each in shop.hopwatch.ask("jobs")["jobs"]),
+        lambda: "dbt_visits" in names(row["job"] for row in shop.hopwatch.ask("jobs")["jobs"]),
     )
     return shop
 
@@ -66,14 +66,14 @@ def test_what_failed_and_was_fixed_in_two_minutes_of_downtime_is_known_within_a_
         "right answers, and alerts", lambda: answers() == right and len(shop.told("opened")) > 1, seconds=60
     )
     print(f"  right {time.monotonic() - back_at:.0f} s after {back_at - stopped_at:.0f} s of downtime")
-    assert [each["id"] for each in shop.alerts("resolved")] == [first["id"]]
-    assert [each["cause"]["job"]["name"] for each in shop.told("opened")] == [CUSTOMERS, ORDERS]
+    assert [incident["id"] for incident in shop.alerts("resolved")] == [first["id"]]
+    assert [incident["cause"]["job"]["name"] for incident in shop.told("opened")] == [CUSTOMERS, ORDERS]
 
     runs = shop.hopwatch.ask("runs", ORDERS)["runs"]
     shop.hopwatch.printed("ingest", shop.sent.folder)
     assert answers() == right
-    assert [each["run_id"] for each in shop.hopwatch.ask("runs", ORDERS)["runs"]] == [
-        each["run_id"] for each in runs
+    assert [run["run_id"] for run in shop.hopwatch.ask("runs", ORDERS)["runs"]] == [
+        run["run_id"] for run in runs
     ]
     assert "shipped" in shop.trace("raw.orders")["causes"][0]["message"]
 
@@ -143,7 +143,7 @@ def test_one_repair_loads_a_missing_partition_and_rebuilds_the_dbt_models_on_it(
     incident = shop.only_alert("load_visits.load")
     assert shop.verdict("total_visits") == ("broken", "load_visits.load")
     (shown,) = shop.incidents()
-    assert [each["consumer"] for each in shown["exposures"]] == ["footfall"]
+    assert [exposure["consumer"] for exposure in shown["exposures"]] == ["footfall"]
 
     shop.warehouse.execute("UPDATE shop.visits SET visitors = '10'")
     print(shop.hopwatch.printed("repair", incident["id"]))

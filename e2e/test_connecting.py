@@ -16,15 +16,17 @@ def test_the_server_needs_its_token(running_shop):
 
 
 def test_the_navigation_entry_points_at_our_pages(running_shop):
-    plugins = {each["name"]: each for each in running_shop.airflow.api("GET", "/api/v2/plugins")["plugins"]}
+    plugins = {
+        plugin["name"]: plugin for plugin in running_shop.airflow.api("GET", "/api/v2/plugins")["plugins"]
+    }
 
-    (snapshot,) = plugins["hopwatch"]["external_views"]
-    assert (snapshot["name"], snapshot["href"], snapshot["destination"]) == (
+    (view,) = plugins["hopwatch"]["external_views"]
+    assert (view["name"], view["href"], view["destination"]) == (
         "Hopwatch",
         running_shop.hopwatch.url,
         "nav",
     )
-    assert snapshot["category"] == "browse"
+    assert view["category"] == "browse"
 
 
 def test_the_connection_type_has_a_form_and_a_test(running_shop):
@@ -33,7 +35,7 @@ def test_the_connection_type_has_a_form_and_a_test(running_shop):
         return running_shop.airflow.api("POST", "/api/v2/connections/test", json=fields | {"password": token})
 
     forms = {
-        each["connection_type"]: each for each in running_shop.airflow.api("GET", "/ui/connections/hook_meta")
+        form["connection_type"]: form for form in running_shop.airflow.api("GET", "/ui/connections/hook_meta")
     }
     assert forms["hopwatch"]["standard_fields"]["password"]["title"] == "Token"
     assert tried(running_shop.hopwatch.environment["HOPWATCH_TOKEN"])["status"]

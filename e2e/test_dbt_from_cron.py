@@ -34,10 +34,12 @@ def test_a_refused_login_is_alerted_and_its_fix_is_heard_although_hopwatch_was_d
 def test_the_manifest_gives_a_freshness_check_and_an_owner(shop):
     shop.shell.run(BUILD)
     (result,) = [
-        each for each in shop.hopwatch.ask("check", "fx_rates")["results"] if each["check"] == "dbt_freshness"
+        result
+        for result in shop.hopwatch.ask("check", "fx_rates")["results"]
+        if result["check"] == "dbt_freshness"
     ]
     assert (result["status"], "12h" in result["message"]) == ("pass", True)
     found = wait_until(
         "the listing", lambda: shop.hopwatch.ask("datasets", "--owner", "growth-team")["datasets"]
     )
-    assert [each["dataset"]["name"] for each in found] == ["analytics.reports.total_visits"]
+    assert [row["dataset"]["name"] for row in found] == ["analytics.reports.total_visits"]

@@ -63,7 +63,7 @@ def test_the_lineage_gate_stops_on_a_load_that_failed_in_another_dag(shop):
     assert shop.airflow.tasks("pay_partners") == {"upstream_is_sound": "failed", "pay": "upstream_failed"}
     assert shop.warehouse.column(payouts) == before
     logs = shop.shell.logs.glob("airflow/logs/dag_id=pay_partners/*/task_id=upstream_is_sound/*.log")
-    assert any("load_orders.load_raw_orders" in each.read_text() for each in logs)
+    assert any("load_orders.load_raw_orders" in log.read_text() for log in logs)
     (incident,) = shop.alerts("opened")
 
     shop.mend_load_of_orders()

@@ -30,7 +30,7 @@ def test_a_failed_day_stays_open_through_good_days_and_only_that_day_is_rerun(sh
         assert shop.verdict(table) == ("broken", LOAD), table
     (still_open,) = shop.incidents()
     for cause in (still_open["cause"], *shop.trace("reports.commissions")["causes"]):
-        assert [datetime.fromisoformat(each["start"]) for each in cause["intervals"]] == [FAILED_RUN]
+        assert [datetime.fromisoformat(interval["start"]) for interval in cause["intervals"]] == [FAILED_RUN]
 
     shop.warehouse.execute("UPDATE shop.sales SET amount = '200'")
     commands = shop.rerun_as_printed_by("incident", "show", incident["id"])

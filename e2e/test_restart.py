@@ -23,28 +23,28 @@ def restart_under_a_sender(shop, signal):
 
 def wait_for_event(shop, since, part_of_job):
     def is_sent():
-        return any(part_of_job in each["job"]["name"] for each in shop.sent.events(since))
+        return any(part_of_job in event["job"]["name"] for event in shop.sent.events(since))
 
     wait_until(f"an event of {part_of_job}", is_sent, every=0.05)
 
 
 def reported(events, job):
-    return sorted(each["eventType"] for each in events if each["job"]["name"] == job)
+    return sorted(event["eventType"] for event in events if event["job"]["name"] == job)
 
 
 def built_by_dbt(shop):
     """The jobs of the models that dbt itself says it built, named as dbt-ol names them."""
     results = json.loads((shop.folder / "dbt/target/run_results.json").read_text())["results"]
-    tables = [each["relation_name"] for each in results if each["unique_id"].startswith("model.")]
+    tables = [result["relation_name"] for result in results if result["unique_id"].startswith("model.")]
     assert len(tables) == 6
-    return ["{}.{}.shop.{}.build.run".format(*each.replace('"', "").split(".")) for each in tables]
+    return ["{}.{}.shop.{}.build.run".format(*table.replace('"', "").split(".")) for table in tables]
 
 
 def in_order(events):
-    return sorted(json.dumps(each, sort_keys=True) for each in events)
+    return sorted(json.dumps(event, sort_keys=True) for event in events)
 
 
-@pytest.mark.parametrize("signal", [SIGTERM, SIGKILL], ids=lambda each: each.name)
+@pytest.mark.parametrize("signal", [SIGTERM, SIGKILL], ids=lambda signal: signal.name)
 def test_a_restart_in_the_middle_of_a_run_loses_no_event_and_raises_no_alert(shop, signal):
     shop.wait_until_quiet()
     earlier = shop.sent.events()
@@ -59,8 +59,8 @@ def test_a_restart_in_the_middle_of_a_run_loses_no_event_and_raises_no_alert(sho
 
     sent = shop.sent.events()
     stored = shop.hopwatch.exported()
-    assert in_order(each for each in stored if each in sent) == in_order(sent)
-    new = [each for each in stored if each not in earlier]
+    assert in_order(event for event in stored if event in sent) == in_order(sent)
+    new = [event for event in stored if event not in earlier]
     print(f"  {len(new)} events were sent and stored")
     for job in ("dbt_shop", "dbt_shop.dbt_build"):
         assert reported(new, job) == ["COMPLETE", "START"], job

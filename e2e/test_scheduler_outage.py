@@ -53,13 +53,13 @@ def test_one_incident_holds_the_missed_runs_the_stale_mart_and_its_slo_until_a_r
     (incident,) = shop.alerts("opened")
     assert (incident["cause"]["kind"], incident["severity"]) == ("missed", "warn")
     wait_until("all DAGs to be missed", lambda: len(shop.missed()) == 3, every=5)
-    assert names(each["job"] for each in shop.missed()) == {"load_fx", *NIGHTLY}
+    assert names(miss["job"] for miss in shop.missed()) == {"load_fx", *NIGHTLY}
     assert mart_slo(shop)["level"] == "ok"
 
     # A day goes by for the mart. Only a poll can find that.
     shop.warehouse.execute(f"UPDATE {MART} SET ordered_at = ordered_at - interval '31 hours'")
     wait_until(
-        "a page", lambda: any(each["incident"]["severity"] == "page" for each in shop.receiver.taken())
+        "a page", lambda: any(message["incident"]["severity"] == "page" for message in shop.receiver.taken())
     )
     shop.allow_time_for_alerts()
     (held,) = shop.incidents()
@@ -81,7 +81,7 @@ def test_one_incident_holds_the_missed_runs_the_stale_mart_and_its_slo_until_a_r
     assert order not in shop.orders_in(MART)
     assert shop.missed() == []
     assert shop.told("resolved") == []
-    assert [(each["id"], each["cause"]["fixed"]) for each in shop.incidents()] == [(incident["id"], True)]
+    assert [(left["id"], left["cause"]["fixed"]) for left in shop.incidents()] == [(incident["id"], True)]
 
     shop.rerun_as_printed_by("incident", "show", incident["id"])
 

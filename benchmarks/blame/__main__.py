@@ -51,7 +51,7 @@ def run(folder: Path, tick: int, scenario: Scenario) -> dict[str, Score]:
 
 
 def show(dropped: float, results: list[dict[str, Score]]) -> None:
-    scores = {name: sum((each[name] for each in results), Score()) for name in results[0]}
+    scores = {name: sum((result[name] for result in results), Score()) for name in results[0]}
     score, counts = scores[PRODUCT], scores[PRODUCT].counts
     print(
         f"\n{dropped:.0%} dropped: {len(score.outcomes):,} faults, {counts['sent']:,} events, "
@@ -76,21 +76,23 @@ def main() -> None:
     parser.add_argument("--keep", type=Path, help="a new folder for the stores, the alerts and the mistakes")
     options = parser.parse_args()
     scenarios = [
-        Scenario(100 * options.seed + number, *each, has_api=options.api, has_spool=options.spool)
-        for number, each in enumerate(DEPLOYMENTS)
-        if each[0] in (options.jobs or each[:1])
+        Scenario(100 * options.seed + number, *sizes, has_api=options.api, has_spool=options.spool)
+        for number, sizes in enumerate(DEPLOYMENTS)
+        if sizes[0] in (options.jobs or sizes[:1])
     ]
     if days := options.days:
         scenarios = [
-            replace(each, calm_days=min(each.calm_days, days), fault_days=min(each.fault_days, days))
-            for each in scenarios
+            replace(
+                scenario, calm_days=min(scenario.calm_days, days), fault_days=min(scenario.fault_days, days)
+            )
+            for scenario in scenarios
         ]
     with tempfile.TemporaryDirectory() as scratch, ProcessPoolExecutor(options.workers) as pool:
         if options.keep:
             options.keep.mkdir(parents=True)
         work = partial(run, options.keep or Path(scratch), options.tick)
         results = {
-            share: pool.map(work, [replace(each, dropped=share) for each in scenarios])
+            share: pool.map(work, [replace(scenario, dropped=share) for scenario in scenarios])
             for share in options.dropped
         }
         for share, found in results.items():

@@ -26,7 +26,8 @@ class SimulatedApi:
         self._apis = {dag.scheduler: AirflowApi(lambda: instant(self._now)) for dag in self._dags}
         configs = (AirflowConfig(url="http://airflow.test", namespace=name, **LOGIN) for name in self._apis)
         self._pollers = {
-            each.namespace: Poller(Airflow(each, self._apis[each.namespace].transport)) for each in configs
+            config.namespace: Poller(Airflow(config, self._apis[config.namespace].transport))
+            for config in configs
         }
         self._polled_at = dict.fromkeys(self._apis, instant(0))
         world.wire.on_send = self._observe

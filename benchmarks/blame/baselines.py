@@ -35,13 +35,13 @@ class _Baseline(ABC):
         while tables:
             jobs = (job for table in tables for job in self.jobs[table])
             yield {job for job in jobs if self._last_end.get(job, ("", ""))[1] == "FAIL"}
-            tables = list(dict.fromkeys(each for table in tables for each in table.inputs))
+            tables = list(dict.fromkeys(source for table in tables for source in table.inputs))
 
     def answer(self, questions: Iterable[Question], now: float) -> dict[Question, Answer]:
         """They know of no intervals and no gaps."""
         tables = {
-            each: each.subject.output if isinstance(each.subject, Task) else each.subject
-            for each in questions
+            question: question.subject.output if isinstance(question.subject, Task) else question.subject
+            for question in questions
         }
         return {question: Answer(self.blamed(table)) for question, table in tables.items()}
 

@@ -43,7 +43,7 @@ def world_of(scenario: Scenario) -> World:
 
 
 def upstream_of(table: Table) -> list[Table]:
-    return reachable([table], lambda each: each.inputs)
+    return reachable([table], lambda reader: reader.inputs)
 
 
 def ready_times(world: World, tables: list[Table], now: int, ready: dict[tuple[Table, int], int]) -> None:
@@ -100,7 +100,7 @@ def play(folder: Path, scenario: Scenario, warehouse_url: str | None) -> Results
     chance = Random(f"{scenario.seed} deadlines")
     deadlines, world, ready = deadlines_for(scenario, chance), world_of(scenario), {}
     tables = [table for table in world.deployment.tables if table.full_name in deadlines]
-    feeding = {each for table in tables for each in upstream_of(table)}
+    feeding = {source for table in tables for source in upstream_of(table)}
     daily = [
         table
         for dag in world.deployment.dags
@@ -141,7 +141,7 @@ def play(folder: Path, scenario: Scenario, warehouse_url: str | None) -> Results
     for table, day in ((table, day) for table in tables for day in days):
         deadline, warned_at = day * DAY + deadlines[table.full_name], warned.get((table.full_name, day))
         is_missed = ready.get((table, day), deadline + 1) > deadline
-        began_at = min(world.slow_since.get((each, day), deadline) for each in upstream_of(table))
+        began_at = min(world.slow_since.get((source, day), deadline) for source in upstream_of(table))
         is_foreseeable = is_missed and began_at <= deadline - AHEAD
         is_timely = warned_at is not None and warned_at <= deadline - AHEAD
         is_false = warned_at is not None and not is_missed
@@ -176,14 +176,15 @@ def main() -> None:
             options.keep.mkdir(parents=True)
         work = partial(run, options.keep or Path(scratch), has_warehouse=options.warehouse)
         results = list(pool.map(work, scenarios))
-    counts = sum((each[0] for each in results), Counter[str]())
+    counts = sum((counts for counts, _, _ in results), Counter[str]())
+    leads = [lead for _, leads, _ in results for lead in leads]
     for _, _, mistakes in results if options.keep else ():
         print(*mistakes, sep="\n")
     print(
         f"{counts['missed']} of {counts['deadlines']} deadlines were missed, {counts['silent']} in silence.\n"
         f"Warned 15 minutes ahead, if it had begun by then: {counts['timely']} of {counts['foreseeable']}.\n"
         f"False warnings: {counts['false']} of {counts['warned']}.\n"
-        f"Median warning time: {median([lead for each in results for lead in each[1]] or [0]):.0f} minutes."
+        f"Median warning time: {median(leads or [0]):.0f} minutes."
     )
 
 

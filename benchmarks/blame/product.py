@@ -54,7 +54,7 @@ def config_for(deployment: Deployment, url: str, tick: int, *, watch: bool) -> d
             "warehouse": "dwh",
             "time_column": "made_at",
             "every": "1h",
-            "checks": [CHECKS[each] for each in table.checks],
+            "checks": [CHECKS[check] for check in table.checks],
             "slos": SLOS if table.has_slos else [],
         }
         for table in deployment.tables
@@ -128,18 +128,19 @@ class Hopwatch:
     def answer(self, questions: Iterable[Question], now: float) -> dict[Question, Answer]:
         with open_snapshot(self.store, self.settings, instant(now)) as snapshot:
             return {
-                each: self._answer(snapshot, each) for each in in_bounded_memory(snapshot, list(questions))
+                question: self._answer(snapshot, question)
+                for question in in_bounded_memory(snapshot, list(questions))
             }
 
     def open_titles(self) -> list[str]:
         with self.store.read() as connection:
-            return [each.title for each in open_incidents(connection).values()]
+            return [incident.title for incident in open_incidents(connection).values()]
 
     def _next_work(self) -> datetime:
         with self.store.read() as connection:
             dues = [
-                connection.scalar(select(func.min(each.c.due_at)))
-                for each in (marks, job_status, dataset_status)
+                connection.scalar(select(func.min(table.c.due_at)))
+                for table in (marks, job_status, dataset_status)
             ]
             dues += [at for name, at in Watermarks(connection).items() if name.startswith(LOOK_AT)]
             for incident in open_incidents(connection).values():

@@ -8,23 +8,23 @@ from benchmarks.blame.simulator.faults import Kind
 
 
 def side_by_side(scores: dict[str, Score]) -> Iterator[str]:
-    columns = [_summary(each) for each in scores.values()]
-    yield from _table(["", *scores], ([row, *(each[row] for each in columns)] for row in columns[0]))
+    columns = [_summary(score) for score in scores.values()]
+    yield from _table(["", *scores], ([row, *(column[row] for column in columns)] for row in columns[0]))
 
 
 def by_kind(score: Score) -> Iterator[str]:
-    groups = {kind.value: [each for each in score.outcomes if each.kind is kind] for kind in Kind}
-    for name in sorted({name for each in score.outcomes for name in each.pipelines}):
-        groups[f"*{name}*"] = [each for each in score.outcomes if name in each.pipelines]
-    groups["*alone*"] = [each for each in score.outcomes if not each.overlapped]
-    groups["*overlapping*"] = [each for each in score.outcomes if each.overlapped]
+    groups = {kind.value: [outcome for outcome in score.outcomes if outcome.kind is kind] for kind in Kind}
+    for name in sorted({name for outcome in score.outcomes for name in outcome.pipelines}):
+        groups[f"*{name}*"] = [outcome for outcome in score.outcomes if name in outcome.pipelines]
+    groups["*alone*"] = [outcome for outcome in score.outcomes if not outcome.overlapped]
+    groups["*overlapping*"] = [outcome for outcome in score.outcomes if outcome.overlapped]
     rows = (
         [
             name,
             str(len(group)),
             _exact_faults(group),
-            _share(sum(each.exact for each in group), sum(each.verdicts for each in group)),
-            str(sum(each.openings for each in group)),
+            _share(sum(outcome.exact for outcome in group), sum(outcome.verdicts for outcome in group)),
+            str(sum(outcome.openings for outcome in group)),
             str(_never_named(group)),
             _delays(group),
         ]
@@ -44,7 +44,9 @@ def by_kind(score: Score) -> Iterator[str]:
 
 def _summary(score: Score) -> dict[str, str]:
     counts, outcomes = score.counts, score.outcomes
-    told = sum(each.seconds_to_detect is not None and each.kind is not Kind.RETRY for each in outcomes)
+    told = sum(
+        outcome.seconds_to_detect is not None and outcome.kind is not Kind.RETRY for outcome in outcomes
+    )
     return {
         "Faults with every answer exact": _exact_faults(outcomes),
         "Exact answers": _share(counts["exact"], counts["verdicts"]),
@@ -61,17 +63,19 @@ def _summary(score: Score) -> dict[str, str]:
 
 
 def _exact_faults(outcomes: list[Outcome]) -> str:
-    judged = [each for each in outcomes if each.is_judged]
-    exact = sum(each.is_exact for each in judged)
+    judged = [outcome for outcome in outcomes if outcome.is_judged]
+    exact = sum(outcome.is_exact for outcome in judged)
     return f"{_share(exact, len(judged))} ({exact:,} of {len(judged):,})" if judged else ""
 
 
 def _never_named(outcomes: list[Outcome]) -> int:
-    return sum(each.is_unnamed for each in outcomes)
+    return sum(outcome.is_unnamed for outcome in outcomes)
 
 
 def _delays(outcomes: list[Outcome]) -> str:
-    minutes = [each.seconds_to_detect / 60 for each in outcomes if each.seconds_to_detect is not None]
+    minutes = [
+        outcome.seconds_to_detect / 60 for outcome in outcomes if outcome.seconds_to_detect is not None
+    ]
     if len(minutes) < 2:
         return ""
     return f"{median(minutes):.1f}, {quantiles(minutes, n=20, method='inclusive')[-1]:.0f}"

@@ -124,7 +124,7 @@ class Scorer:
             outcome.seconds_to_detect = alert.at - (blame.fault.struck_at or 0)
 
     def close(self, faults: list[Fault], calm_table_days: int) -> Score:
-        for fault in (each for each in faults if each.struck_at is not None):
+        for fault in (fault for fault in faults if fault.struck_at is not None):
             outcome = self._outcome(fault)
             outcome.overlapped = fault.overlapped
             outcome.needs_alert = fault.spoiled_data and fault.kind not in QUIET
@@ -138,7 +138,9 @@ class Scorer:
         return self._score
 
     def describe_faults(self, faults: list[Fault]) -> Iterator[str]:
-        for fault in sorted((each for each in faults if each.struck_at), key=lambda each: each.struck_at):
+        for fault in sorted(
+            (fault for fault in faults if fault.struck_at), key=lambda fault: fault.struck_at
+        ):
             outcome = self._outcome(fault)
             yield (
                 f"{'ok  ' if outcome.is_exact else 'MISS'} {instant(fault.struck_at):%FT%H:%M} to "
@@ -166,17 +168,19 @@ class Scorer:
         """A culprit that goes wrong again before it has recovered needs no second incident."""
         if fault.kind is Kind.OUTAGE:
             return False
-        last = {each.incident: each for each in self.log if each.incident and each.at <= fault.struck_at}
+        last = {alert.incident: alert for alert in self.log if alert.incident and alert.at <= fault.struck_at}
         names = self._ledger.names_of[fault]
-        return any(each.culprit in names and not (each.resolves or each.scheduler) for each in last.values())
+        return any(
+            alert.culprit in names and not (alert.resolves or alert.scheduler) for alert in last.values()
+        )
 
     def _was_called_paused(self, fault: Fault) -> bool:
         """A scheduler outage at the same time has the same culprit, and takes the credit for the message."""
         return fault.kind is Kind.PAUSE and any(
-            each.culprit == fault.label
-            and "(paused;" in each.text
-            and fault.starts_at <= each.at <= fault.ends_at
-            for each in self.log
+            alert.culprit == fault.label
+            and "(paused;" in alert.text
+            and fault.starts_at <= alert.at <= fault.ends_at
+            for alert in self.log
         )
 
     def _outcome(self, fault: Fault) -> Outcome:

@@ -25,7 +25,7 @@ def play(scenario: Scenario, warehouse_url: str, store_file: Path, tick: int) ->
     """Beside the store it leaves the config, the alerts, the faults and Hopwatch's mistakes."""
     world, watch = World(scenario), scenario.history_days >= DAYS_TO_WATCH
     tables = world.deployment.tables
-    polled = [each for each in tables if each.checks or (watch and each.holds_rows)]
+    polled = [table for table in tables if table.checks or (watch and table.holds_rows)]
     config = config_for(world.deployment, warehouse_url, tick, watch=watch)
     hopwatch = Hopwatch(store_file, config, world.deployment)
     api = SimulatedApi(world, hopwatch) if scenario.has_api else None
@@ -61,16 +61,19 @@ def play(scenario: Scenario, warehouse_url: str, store_file: Path, tick: int) ->
                 if asked:
                     scorers[name].judge_answers(asked, contestant.answer(asked, now), now)
         scores = {
-            name: each.close(world.faults, scenario.calm_days * len(tables)) for name, each in scorers.items()
+            name: scorer.close(world.faults, scenario.calm_days * len(tables))
+            for name, scorer in scorers.items()
         }
         left_open = hopwatch.open_titles()
-    scores[PRODUCT].mistakes += [f"left open: {each}" for each in left_open]
+    scores[PRODUCT].mistakes += [f"left open: {title}" for title in left_open]
     scores[PRODUCT].counts.update(world.wire.tally, left_open=len(left_open), jobs=world.deployment.size)
     config_file = store_file.with_suffix(".yaml")
     setup = f"export HOPWATCH_DB=sqlite:///{store_file.resolve()} HOPWATCH_CONFIG={config_file.resolve()}"
     records = {
         ".yaml": [json.dumps(config, indent=1)],
-        ".alerts": (f"{instant(each.at):%FT%H:%M} {each.event} {each.text}" for each in scorers[PRODUCT].log),
+        ".alerts": (
+            f"{instant(alert.at):%FT%H:%M} {alert.event} {alert.text}" for alert in scorers[PRODUCT].log
+        ),
         ".faults": scorers[PRODUCT].describe_faults(world.faults),
         ".mistakes": [setup, *sorted(scores[PRODUCT].mistakes)],
     }

@@ -80,20 +80,24 @@ class Truth:
     def _interval_errors(self, culprit: str, said: set[float]) -> Iterator[str]:
         """A day that the culprit has since loaded may be listed while this table, or an input, lacks it."""
         dated = [
-            each for each in self.required | self.optional if each.culprit == culprit and each.day is not None
+            blame
+            for blame in self.required | self.optional
+            if blame.culprit == culprit and blame.day is not None
         ]
         if not dated:
             return
         days = {start // DAY for start in said}
-        owed = {each.logical_date for each in dated if each in self.required and self.ledger.stands(each)}
+        owed = {blame.logical_date for blame in dated if blame in self.required and self.ledger.stands(blame)}
         yield from (
             f"lacks the interval {_date(date)} of {culprit}"
             for date in sorted(owed)
             if date // DAY not in days
         )
-        allowed = {each.logical_date for each in dated} | self.ledger.open_dates(culprit)
+        allowed = {blame.logical_date for blame in dated} | self.ledger.open_dates(culprit)
         allowed |= {
-            each.logical_date for each in self.upstream() if each.culprit == culprit and each.day is not None
+            blame.logical_date
+            for blame in self.upstream()
+            if blame.culprit == culprit and blame.day is not None
         }
         for start in sorted(said):
             if not any(abs(start - date) < 1 for date in allowed):

@@ -16,7 +16,7 @@ class Warehouse:
     def __init__(self, url: str, world: World, tables: list[Table]) -> None:
         self._connection = psycopg.connect(url, autocommit=True)
         self._held: dict[Table, dict[int, int]] = {table: {} for table in tables}
-        for schema in {each.schema for each in tables}:
+        for schema in {table.schema for table in tables}:
             self._connection.execute(f"CREATE SCHEMA {schema}")
         for table in tables:
             self._connection.execute(f"CREATE UNLOGGED TABLE {_name(table)} (made_at timestamptz)")

@@ -81,7 +81,7 @@ class Airflow:
         """The state that a run ends in. A DAG's runs are numbered from 0."""
 
         def ended():
-            return [each for each in self.runs(dag)[number : number + 1] if each in ("success", "failed")]
+            return [state for state in self.runs(dag)[number : number + 1] if state in ("success", "failed")]
 
         return self._wait(f"a run of {dag} to end", ended)[0]
 

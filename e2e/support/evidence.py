@@ -16,7 +16,7 @@ def evidence(shop):
         lines = path.read_text(errors="replace").splitlines()[-15:]
         yield str(path.relative_to(scratch)), "\n".join(line[:300] for line in lines)
     messages = shop.receiver.taken()
-    yield "alerts", "\n".join(f"{each['event']}: {each['incident']['title']}" for each in messages)
+    yield "alerts", "\n".join(f"{message['event']}: {message['incident']['title']}" for message in messages)
     shutil.rmtree(KEPT, ignore_errors=True)
     shutil.copytree(scratch, KEPT, ignore=shutil.ignore_patterns("target", "*.sock"))
     (KEPT / "alerts.json").write_text(json.dumps(messages, indent=1))

@@ -22,7 +22,7 @@ def producer_settings(url):
 def gate_settings(url):
     settings = _block_setting("AIRFLOW_CONN_HOPWATCH_DEFAULT")
     host, ours = ADDRESS.removeprefix("http://"), url.removeprefix("http://")
-    assert all(host in each for each in settings.values()), f"the page no longer points at {host}"
+    assert all(host in value for value in settings.values()), f"the page no longer points at {host}"
     return {name: value.replace(host, ours) for name, value in settings.items()}
 
 

@@ -31,18 +31,18 @@ class Sent:
 
     def open_runs(self):
         """The ids of Airflow's runs that have been reported to start, and whose end is still to come."""
-        events = [each for each in self.events() if each["job"]["namespace"] == "airflow"]
-        ended = {each["run"]["runId"] for each in events if each["eventType"] != "START"}
+        events = [event for event in self.events() if event["job"]["namespace"] == "airflow"]
+        ended = {event["run"]["runId"] for event in events if event["eventType"] != "START"}
         # A task that is stopped by its DAG run's timeout never reports an end.
         timed_out = {
-            each["run"]["runId"]
-            for each in events
-            if _facet(each, "errorMessage").get("message") == "timed_out"
+            event["run"]["runId"]
+            for event in events
+            if _facet(event, "errorMessage").get("message") == "timed_out"
         }
         return {
-            each["run"]["runId"]
-            for each in events
-            if _facet(each, "parent").get("run", {}).get("runId") not in timed_out
+            event["run"]["runId"]
+            for event in events
+            if _facet(event, "parent").get("run", {}).get("runId") not in timed_out
         } - ended
 
     def keep_only(self, is_wanted):

@@ -99,7 +99,9 @@ class Shop:
     def only_alert(self, job):
         """The one incident that anybody has been told of, which must name the job."""
         opened = self.alerts("opened")
-        assert [each["cause"]["job"]["name"] for each in opened] == [job], [each["title"] for each in opened]
+        assert [incident["cause"]["job"]["name"] for incident in opened] == [job], [
+            incident["title"] for incident in opened
+        ]
         assert job in opened[0]["title"]
         return opened[0]
 
@@ -120,8 +122,8 @@ class Shop:
 
     def assert_only_incident_resolves(self, incident, *tables):
         for alerts in (self.alerts("resolved"), self.told("opened")):
-            assert [each["id"] for each in alerts] == [incident["id"]], [each["title"] for each in alerts]
-        assert not (still_open := self.incidents()), [each["title"] for each in still_open]
+            assert [alert["id"] for alert in alerts] == [incident["id"]], [alert["title"] for alert in alerts]
+        assert not (still_open := self.incidents()), [other["title"] for other in still_open]
         self.assert_healthy(*tables)
 
     def assert_healthy(self, *tables):
@@ -131,4 +133,4 @@ class Shop:
 
 
 def names(things):
-    return {each["name"] for each in things}
+    return {thing["name"] for thing in things}

@@ -79,9 +79,9 @@ def _assemble(cleanup, binaries, programs):
 
 @contextmanager
 def _on_stop_signals(handler):
-    before = {each: signal.signal(each, handler) for each in STOP_SIGNALS}
+    before = {number: signal.signal(number, handler) for number in STOP_SIGNALS}
     try:
         yield
     finally:
-        for each, previous in before.items():
-            signal.signal(each, previous)
+        for number, previous in before.items():
+            signal.signal(number, previous)

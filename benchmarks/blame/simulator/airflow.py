@@ -102,7 +102,7 @@ class Airflow:
             self.ledger.did_its_work(dag.name, dag_run.partition)
             running: dict[Task, simpy.Process] = {}
             for task in tasks:
-                awaited = [running[each] for each in task.after if each in running]
+                awaited = [running[before] for before in task.after if before in running]
                 running[task] = self.env.process(self._task(task, awaited, dag_run, run))
             yield self.env.all_of(running.values())
             yield from self._held(dag_run, [], pausable=False)
@@ -111,13 +111,13 @@ class Airflow:
 
     def _task(self, task: Task, awaited: list[simpy.Process], dag_run: DagRun, parent: Run) -> Process:
         yield self.env.all_of(awaited)
-        stopped = [each for each in task.after if dag_run.states[each] != "success"]
+        stopped = [before for before in task.after if dag_run.states[before] != "success"]
         if stopped:
-            failed = [each for each in stopped if dag_run.states[each] != "skipped"]
+            failed = [before for before in stopped if dag_run.states[before] != "skipped"]
             state = "upstream_failed" if failed else "skipped"
-            blames = {blame for each in failed or stopped for blame in dag_run.blames[each]}
+            blames = {blame for before in failed or stopped for blame in dag_run.blames[before]}
             dag_run.failed_indexes.pop(task, None)
-        elif (skip := self.stage.fault_on(task, Kind.SKIP)) and any(each.is_gate for each in task.after):
+        elif (skip := self.stage.fault_on(task, Kind.SKIP)) and any(before.is_gate for before in task.after):
             state, blames = "skipped", {self.ledger.blame(skip, task.job, self.stage.now)}
         elif task.regions:
             state, blames = yield from self._mapped(task, dag_run, parent)
@@ -262,7 +262,7 @@ class Airflow:
             return dag_run.blames[task]
         # It has not had its turn, so its DAG is paused or its scheduler is down.
         overdue = self.ledger.overdue(task.output, day if task.dag.partitioned else None)
-        return {each for each in overdue if each.culprit == task.dag.name}
+        return {blame for blame in overdue if blame.culprit == task.dag.name}
 
 
 def _misloaded(contents: Contents, day: int, blame: Blame) -> Contents:

@@ -136,7 +136,7 @@ class Try:
         job = f"{self.task.job}.query.{number}"
         run = Run(PRODUCER, self.run.namespace, job, run_id, "AIRFLOW", "QUERY", self.run)
         sql, outputs = {"sql": {"query": statement}}, [dataset(self.task.output)]
-        return [run.event(each, time, {}, sql, [], outputs) for each in ("START", state)]
+        return [run.event(kind, time, {}, sql, [], outputs) for kind in ("START", state)]
 
     def _sensing(self, state: str) -> Facets:
         """The date that it looks for is known once it has poked."""
@@ -212,7 +212,7 @@ def _describe(task: Task) -> Facets:
         "operator_class_path": _operator(task),
         "mapped": bool(task.regions),
         "trigger_rule": "all_success",
-        "upstream_task_ids": str([each.name for each in task.after]),
+        "upstream_task_ids": str([before.name for before in task.after]),
         "downstream_task_ids": str(_downstream(task)),
         "inlets": "[]",
         "outlets": str([{"uri": task.outlet, "extra": {}, "type": "asset"}] if task.outlet else []),
@@ -220,7 +220,7 @@ def _describe(task: Task) -> Facets:
 
 
 def _downstream(task: Task) -> list[str]:
-    return [each.name for each in task.dag.tasks if task in each.after]
+    return [other.name for other in task.dag.tasks if task in other.after]
 
 
 def _operator(task: Task) -> str:

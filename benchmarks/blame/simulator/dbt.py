@@ -32,7 +32,7 @@ class Invocation:
     def build(self, fault: Fault | None = None, selected: list[Model] | None = None) -> Process:
         """Returns what made it fail, if anything did."""
         models = selected or self.project.models
-        self._unsettled = {each.table for each in models if each.table.kind != "ephemeral"}
+        self._unsettled = {model.table for model in models if model.table.kind != "ephemeral"}
         self._report(self.reporter.invocation("START", self.stage.now))
         yield self.stage.work(PARSING_SECONDS)
         # What the default mode built before a kill is never told, so nobody could be asked to know it.
@@ -45,10 +45,10 @@ class Invocation:
             self.ledger.did_its_work(self.task.job)
         nodes: dict[Table, simpy.Process] = {}
         for model in models:
-            awaited = [nodes[each] for each in model.table.inputs if each in nodes]
+            awaited = [nodes[source] for source in model.table.inputs if source in nodes]
             nodes[model.table] = self.env.process(self._node(model, awaited))
         if fault:
-            seconds = sum(each.seconds for each in models) / THREADS
+            seconds = sum(model.seconds for model in models) / THREADS
             yield self.env.timeout(self.stage.chance.uniform(0, 0.6 * seconds))
             return self._die(fault)
         yield self.env.all_of(nodes.values())
@@ -71,7 +71,7 @@ class Invocation:
     def _node(self, model: Model, awaited: list[simpy.Process]) -> Process:
         """Returns what keeps the models below it from being built."""
         yield self.env.all_of(awaited)
-        blames = {blame for each in awaited for blame in each.value}
+        blames = {blame for node in awaited for blame in node.value}
         if self._is_dead:
             self.ledger.pass_over({model.table} & self._unsettled, blames)
         elif blames:
@@ -146,7 +146,7 @@ class Invocation:
             self._unsettled.discard(table)
             self.ledger.pass_over([table], blames)
         if self.project.structured:
-            is_near_ephemeral = any(each.kind == "ephemeral" for each in (table, *table.inputs))
+            is_near_ephemeral = any(nearby.kind == "ephemeral" for nearby in (table, *table.inputs))
             run_id, now = self.stage.new_id(), self.stage.now
             self._report(self.reporter.model(model, run_id, "START", now))
             self._report(self.reporter.model(model, run_id, "OTHER" if is_near_ephemeral else "ABORT", now))
@@ -170,8 +170,8 @@ class Invocation:
         now = self.stage.now
         for model, results in [] if self.project.structured else self._tested:
             run_id = self.stage.new_id()
-            for each in ("START", _ending(model, results)):
-                self._report(self.reporter.tests(model, run_id, each, now, results))
+            for kind in ("START", _ending(model, results)):
+                self._report(self.reporter.tests(model, run_id, kind, now, results))
         self.stage.send(
             *sorted(self._unsent, key=lambda e: ("START", "COMPLETE", "FAIL").index(e["eventType"]))
         )

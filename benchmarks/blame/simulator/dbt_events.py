@@ -15,7 +15,7 @@ class Reporter:
     """Words the events of one invocation."""
 
     def __init__(self, project: Project, run_id: str, invocation_id: str, parent: Run | None) -> None:
-        self.project, self._own_tables = project, {each.table for each in project.models}
+        self.project, self._own_tables = project, {model.table for model in project.models}
         namespace = parent.namespace if parent and not project.structured else NAMESPACE
         self.run = Run(PRODUCER, namespace, project.invocation_job, run_id, "DBT", "JOB", parent)
         self._facets = {"dbt_run": {"invocation_id": invocation_id, "project_name": project.name}}
@@ -34,7 +34,7 @@ class Reporter:
             message = f"Database Error in model {table.name}" if state == "FAIL" else None
         else:
             message, about["sql"] = None, {"dialect": "postgres", "query": select_from(table)}
-            inputs = [each for each in inputs if each.kind != "snapshot"]
+            inputs = [source for source in inputs if source.kind != "snapshot"]
             outputs = [] if state == "FAIL" else outputs
             if rows is not None and table.holds_rows:
                 outputs[0]["outputFacets"] = {"outputStatistics": {"rowCount": rows}}

@@ -83,8 +83,8 @@ class Project:
         return f"dbt-run-{self.name}"
 
     def jobs(self) -> set[str]:
-        built = [each for each in self.models if each.table.kind != "ephemeral"]
-        tests = (self.test_job_of(each, number) for each in built for number in range(len(each.tests)))
+        built = [model for model in self.models if model.table.kind != "ephemeral"]
+        tests = (self.test_job_of(model, number) for model in built for number in range(len(model.tests)))
         return {self.invocation_job, *map(self.job_of, built), *tests}
 
 
@@ -134,7 +134,7 @@ class Task:
     @property
     def tables(self) -> list[Table]:
         if self.project:
-            return [each.table for each in self.project.models if each.table.kind != "ephemeral"]
+            return [model.table for model in self.project.models if model.table.kind != "ephemeral"]
         return [self.output] if self.output else []
 
 
@@ -174,7 +174,7 @@ class Dag:
 
     def below(self, task: Task) -> list[Task]:
         found = [task]
-        found.extend(each for each in self.tasks if any(parent in found for parent in each.after))
+        found.extend(other for other in self.tasks if any(parent in found for parent in other.after))
         return found
 
 
@@ -194,7 +194,7 @@ class Deployment:
         for task in self.tasks:
             if project := task.project:
                 yield from (
-                    (task, project, each) for each in project.models if each.table.kind != "ephemeral"
+                    (task, project, model) for model in project.models if model.table.kind != "ephemeral"
                 )
 
     @property

@@ -17,7 +17,7 @@ def mend(scheduler: Airflow | Cron, fault: Fault) -> Process:
     yield stage.until(fault.ends_at + stage.chance.uniform(1, 5) * MINUTE)
     if fault.repair is Repair.NEXT_SCHEDULED_RUN or dag.period == HOUR:
         return
-    if not any(each.fault is fault for table in dag.tables for each in stage.ledger.blames(table)):
+    if not any(blame.fault is fault for table in dag.tables for blame in stage.ledger.blames(table)):
         return
     tasks = dag.below(task) if fault.repair is Repair.REBUILD else [task]
     by_trigger = fault.repair is Repair.REBUILD and _can_be_triggered(dag) and stage.chance.random() < 0.3
@@ -48,8 +48,8 @@ def backfill_and_fail(airflow: Airflow, fault: Fault) -> Process:
 
 def _rebuild_whole(scheduler: Airflow | Cron, dag: Dag) -> Process:
     stage = scheduler.stage
-    faults = {each.fault for table in dag.tables for each in stage.ledger.blames(table)}
-    is_owed = any(each.repair is Repair.REBUILD and each.ends_at < stage.now for each in faults)
+    faults = {blame.fault for table in dag.tables for blame in stage.ledger.blames(table)}
+    is_owed = any(fault.repair is Repair.REBUILD and fault.ends_at < stage.now for fault in faults)
     if stage.chance.random() < WHIM or is_owed:
         yield from scheduler.trigger(dag) if _can_be_triggered(dag) else scheduler.clear(dag.tasks)
 
@@ -57,15 +57,15 @@ def _rebuild_whole(scheduler: Airflow | Cron, dag: Dag) -> Process:
 def _rebuild_days(airflow: Airflow, dag: Dag) -> Process:
     stage = airflow.stage
     for day, faults in stage.ledger.bad_days(dag.tables).items():
-        if all(each.ends_at + DAY * (each.repair is not Repair.REBUILD) < stage.now for each in faults):
+        if all(fault.ends_at + DAY * (fault.repair is not Repair.REBUILD) < stage.now for fault in faults):
             yield from airflow.clear(dag.tasks, day)
     if dag.tier == 0 and stage.chance.random() < WHIM:
         yield from _backfill_around(airflow, dag, stage.chance.choice(BACKFILLED_DAYS))
 
 
 def _backfill_around(airflow: Airflow, dag: Dag, day: int) -> Process:
-    for each in (day - 1, day, day + 1):
-        yield from airflow.backfill(dag, each)
+    for nearby in (day - 1, day, day + 1):
+        yield from airflow.backfill(dag, nearby)
 
 
 def _can_be_triggered(dag: Dag) -> bool:

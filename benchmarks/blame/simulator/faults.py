@@ -83,8 +83,8 @@ class Fault:
         kinds = {
             "partitioned": dag.partitioned,
             "mapped": task and task.regions,
-            "awaited by a sensor": any(each.is_awaited for each in stopped),
-            "starts an asset's DAG": any(each.output.triggers for each in stopped if each.output),
+            "awaited by a sensor": any(below.is_awaited for below in stopped),
+            "starts an asset's DAG": any(below.output.triggers for below in stopped if below.output),
             "dbt from cron": dag.scheduler == CRON,
         } | {name: task and task.lineage is lineage for lineage, name in PYTHON_LOADS.items()}
         return frozenset(name for name, holds in kinds.items() if holds)
@@ -105,7 +105,7 @@ def plan(deployment: Deployment, days: range, per_day: int, chance: Random) -> l
                 fault = _timed(kind, target, task, day, chance)
                 if isinstance(target, Task) and target.regions:
                     fault.map_index = chance.randrange(len(target.regions))
-                faults += [] if any(_collide(fault, each) for each in faults) else [fault]
+                faults += [] if any(_collide(fault, other) for other in faults) else [fault]
     return faults
 
 
@@ -122,7 +122,9 @@ def _collide(one: Fault, other: Fault) -> bool:
 
 def _targets(deployment: Deployment, kind: Kind) -> Iterator[tuple[Target, Task | None]]:
     if kind is Kind.OUTAGE:
-        yield from ((each, None) for each in sorted({dag.scheduler for dag in deployment.dags} - {CRON}))
+        yield from (
+            (scheduler, None) for scheduler in sorted({dag.scheduler for dag in deployment.dags} - {CRON})
+        )
     if kind is Kind.PAUSE:
         # Nothing says when an undeclared crontab line is due, until its cadence has been learned.
         timed = (dag for dag in deployment.dags if not dag.triggered_by)
@@ -151,7 +153,7 @@ def _targets(deployment: Deployment, kind: Kind) -> Iterator[tuple[Target, Task 
 
 def _can_skip(task: Task) -> bool:
     """Whether a skipped partition is missing, or a sensor should wait for a skip, is a matter of opinion."""
-    is_awaited = any(each.is_awaited for each in task.dag.below(task))
+    is_awaited = any(below.is_awaited for below in task.dag.below(task))
     return task.output is not None and not (task.regions or task.dag.partitioned or is_awaited)
 
 

@@ -121,7 +121,7 @@ class _Team:
         published = layer("marts", size, {"table": 2, "incremental": 1}, draws(size, pool[-2 * size :]))
         published[0].checks = ("volume", "freshness")
         published[0].has_slos = chance.random() < 0.5
-        models = [Model(each, chance.uniform(2, 12), self._tests(each)) for each in tables]
+        models = [Model(table, chance.uniform(2, 12), self._tests(table)) for table in tables]
         dag = self._daily(f"{self.name}_dbt", tier)
         project = Project(self.name, chance.random() < 0.4, models)
         if chance.random() < 0.35:
@@ -147,10 +147,10 @@ class _Team:
             name = f"{dag.name}_{index}"
             table = Table("raw", name, [Table("app", name, kind="source")])
             table.checks = ("volume",) if dag.period == DAY and chance.random() < 0.4 else ()
-            loaded = [each for each in dag.tasks if each.output]
+            loaded = [other for other in dag.tasks if other.output]
             after = chance.sample(loaded, min(len(loaded), chance.choice([0, 0, 1, 1, 2])))
             # Some tasks read what they wait for, and some merely wait.
-            table.inputs += [each.output for each in after if chance.random() < 0.5]
+            table.inputs += [before.output for before in after if chance.random() < 0.5]
             task = self._task(dag, f"load_{index}", [gate] if gate and index == 0 else after, output=table)
             if len(table.inputs) == 1 and not table.checks and chance.random() < 0.35:
                 task.regions = REGIONS[: chance.randint(2, len(REGIONS))]

@@ -83,7 +83,7 @@ class Ledger:
         self._standing.pop((culprit, day), None)
 
     def stands(self, blame: Blame) -> bool:
-        return any(each.fault is blame.fault for each in self._standing.get((blame.culprit, blame.day), ()))
+        return any(other.fault is blame.fault for other in self._standing.get((blame.culprit, blame.day), ()))
 
     def open_dates(self, culprit: str) -> set[float]:
         """The logical dates of the partitions that it still owes."""
@@ -94,7 +94,7 @@ class Ledger:
 
     def read(self, inputs: list[Table], now: float, day: int | None = None) -> Contents:
         """What a query over these tables, or a day of them, would find. It has as many rows as the first."""
-        blames = frozenset(each for table in inputs for each in self.blames(table, day))
+        blames = frozenset(blame for table in inputs for blame in self.blames(table, day))
         first = inputs[0]
         while not first.holds_rows:
             first = first.inputs[0]
@@ -103,7 +103,7 @@ class Ledger:
             return Contents(blames, self._rows(first, day), read_at)
         today = int(now // DAY)
         days = range(today - DAYS_RELOADED, today) if day is None else [day - 1]
-        return Contents(blames, {each: self.orders(first, each) for each in days}, read_at)
+        return Contents(blames, {loaded: self.orders(first, loaded) for loaded in days}, read_at)
 
     def read_at(self, table: Table) -> float:
         if not table.holds_rows:
@@ -120,22 +120,22 @@ class Ledger:
     def pass_over(self, tables: Iterable[Table], blames: Iterable[Blame], day: int | None = None) -> None:
         """Their turn came and they were not written."""
         blames = set(blames)
-        kinds = {each.fault.kind for each in blames}
+        kinds = {blame.fault.kind for blame in blames}
         for table in tables:
             # A partition that is there and right is no worse for a rerun that did not reach it.
             if day is not None and day in self._contents[table] and not self.blames(table, day):
                 continue
             earlier = self._overdue[table].get(day, ())
-            self._overdue[table][day] = blames | {each for each in earlier if self._counts_on(each, kinds)}
+            self._overdue[table][day] = blames | {blame for blame in earlier if self._counts_on(blame, kinds)}
             self._note(table)
             for waiting in table.triggers:
                 # It has had no turn, so its own last skip is still a reason.
                 skips = {
-                    each
-                    for each in self.overdue(waiting)
-                    if each.fault.kind is Kind.SKIP and not each.is_uncertain
+                    blame
+                    for blame in self.overdue(waiting)
+                    if blame.fault.kind is Kind.SKIP and not blame.is_uncertain
                 }
-                self.pass_over([waiting], skips | {replace(each, is_uncertain=True) for each in blames})
+                self.pass_over([waiting], skips | {replace(blame, is_uncertain=True) for blame in blames})
 
     def overdue(self, table: Table, day: int | None = None) -> set[Blame]:
         """Why its task has not written it."""
@@ -144,23 +144,23 @@ class Ledger:
     def blames(self, table: Table, day: int | None = None) -> set[Blame]:
         own = self.overdue(table, day)
         if table.lineage is Lineage.NONE:
-            own = {replace(each, hidden_in=table) for each in own}
-        own = own.union(*(each.blames for each in _parts(self._contents[table], day)))
+            own = {replace(blame, hidden_in=table) for blame in own}
+        own = own.union(*(part.blames for part in _parts(self._contents[table], day)))
         return own if table.holds_rows else own.union(*map(self.blames, table.inputs))
 
     def bad_days(self, tables: Iterable[Table]) -> dict[int, set[Fault]]:
         found = defaultdict(set)
         for table in tables:
             for day in {*self._contents[table], *self._overdue[table]}:
-                found[day] |= {each.fault for each in self.blames(table, day)}
+                found[day] |= {blame.fault for blame in self.blames(table, day)}
         return {day: faults for day, faults in sorted(found.items()) if faults}
 
     def still_harms(self, blame: Blame) -> bool:
         """Where that can be seen."""
         return any(
-            (each.fault, each.culprit, each.hidden_in) == (blame.fault, blame.culprit, None)
+            (other.fault, other.culprit, other.hidden_in) == (blame.fault, blame.culprit, None)
             for table in list(self._contents)
-            for each in self.blames(table) | self.overdue(table)
+            for other in self.blames(table) | self.overdue(table)
         )
 
     def _orders(self, source: Table, day: int) -> int:
@@ -182,9 +182,9 @@ class Ledger:
 
     def _note(self, table: Table) -> None:
         blames = self.blames(table)
-        for blame in (each for each in blames if each.hidden_in):
+        for blame in (blame for blame in blames if blame.hidden_in):
             self.reached_unseen[blame.fault].add(table.full_name)
-        faults = {each.fault for each in blames}
+        faults = {blame.fault for blame in blames}
         for fault in faults:
             fault.spoiled_data = True
             fault.overlapped |= len(faults) > 1

@@ -64,9 +64,9 @@ def error(message: str | None) -> Facets:
 def select_from(table: Table) -> str:
     """Its compiled SQL, in which ephemeral models are inlined."""
     sources = (
-        f"({select_from(each)})"
-        if each.kind == "ephemeral"
-        else f'"{DATABASE}"."{each.schema}"."{each.name}"'
-        for each in table.inputs
+        f"({select_from(source)})"
+        if source.kind == "ephemeral"
+        else f'"{DATABASE}"."{source.schema}"."{source.name}"'
+        for source in table.inputs
     )
-    return "select t0.* from " + " natural join ".join(f"{each} t{n}" for n, each in enumerate(sources))
+    return "select t0.* from " + " natural join ".join(f"{source} t{n}" for n, source in enumerate(sources))

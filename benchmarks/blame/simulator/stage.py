@@ -34,8 +34,8 @@ class Stage:
         return self.env.now
 
     def fault_on(self, target: object, *kinds: Kind) -> Fault | None:
-        active = (each for each in self._faults[target] if each.starts_at <= self.now < each.ends_at)
-        return next((each for each in active if not kinds or each.kind in kinds), None)
+        active = (fault for fault in self._faults[target] if fault.starts_at <= self.now < fault.ends_at)
+        return next((fault for fault in active if not kinds or fault.kind in kinds), None)
 
     def work(self, seconds: float) -> simpy.Event:
         factor = self.chance.uniform(0.8, 1.25) * (3 if self.chance.random() < SLOW else 1)
