@@ -15,7 +15,7 @@ from statistics import median
 
 from benchmarks.ingest import BATCH, BATCH_CONNECTIONS, CONNECTIONS
 from benchmarks.load import batched, recorded_events, requests_for, send_all
-from benchmarks.servers import cpu_seconds, durable_postgres, pid_of, serving
+from benchmarks.servers import cpu_seconds, pid_of, running_postgres, serving
 
 RELEASE = "data-rentgen[consumer,http2kafka,postgres]==0.7.2"
 ENVIRONMENT = Path(".engines/rentgen")
@@ -51,7 +51,7 @@ def main() -> None:
     events = (
         event for event in recorded_events() if b'"dagRun"' not in event or b"data_interval_end" in event
     )
-    with tempfile.TemporaryDirectory() as folder, durable_postgres() as postgres:
+    with tempfile.TemporaryDirectory() as folder, running_postgres(durable=True) as postgres:
         # Data.Rentgen monitors nothing, so our sweep is left out too.
         ours = ("hopwatch", "serve", "--config", os.devnull, "--role", "ingest", "--db")
         theirs = [python, DRIVER, postgres.new_database(), str(BATCH)]

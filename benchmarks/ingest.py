@@ -10,7 +10,7 @@ from itertools import islice
 from statistics import median
 
 from benchmarks.load import batched, recorded_events, requests_for, send_all
-from benchmarks.servers import durable_postgres, serving
+from benchmarks.servers import running_postgres, serving
 from lineage.ingest.log import count_events
 from sql.store import Store
 
@@ -29,7 +29,7 @@ def main() -> None:
     with ExitStack() as stack:
         stores = {
             "SQLite": f"sqlite:///{stack.enter_context(tempfile.TemporaryDirectory())}/store.db",
-            "PostgreSQL": stack.enter_context(durable_postgres()).new_database(),
+            "PostgreSQL": stack.enter_context(running_postgres(durable=True)).new_database(),
         }
         commands = {BASELINE: ("uvicorn", "benchmarks.no_storage:app", "--no-access-log")}
         commands |= {

@@ -4,22 +4,21 @@ Both servers run at once and are asked in turn, so that whatever else loads the 
 """
 
 import json
-import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from statistics import median
 
 import httpx
 
-from collector.server.startup import listen
+from benchmarks.servers import serving
 from lineage.ingest import log
 from lineage.ingest.parse import Entry, entry_from_bytes
 from sql.store import open_store
+from tests.support.ports import wait_for
 
 SIZES, CHAIN, FAILING, ROUNDS = (1_000, 10_000), 10, 5, 15
 PAGES = (
@@ -62,7 +61,7 @@ def events(number: int, now: datetime) -> Iterator[Entry]:
 
 
 @contextmanager
-def serving(jobs: int) -> Iterator[httpx.Client]:
+def client_of(jobs: int) -> Iterator[httpx.Client]:
     with tempfile.TemporaryDirectory() as folder:
         url, now = f"sqlite:///{folder}/store.db", datetime.now(UTC)
         store = open_store(url)
@@ -71,28 +70,15 @@ def serving(jobs: int) -> Iterator[httpx.Client]:
                 store, [entry for number in range(first, first + 250) for entry in events(number, now)]
             )
         store.close()
-        Path(folder, "hopwatch.yaml").write_text(
-            json.dumps({"datasets": [{"table": "c0.t9", "slos": [SLO]}]})
-        )
-        with listen("127.0.0.1", 0) as probe:
-            port = probe.getsockname()[1]
-        command = [str(Path(sys.executable).with_name("hopwatch")), "serve", "--db", url, "--port", str(port)]
+        config = Path(folder, "hopwatch.yaml")
+        config.write_text(json.dumps({"datasets": [{"table": "c0.t9", "slos": [SLO]}]}))
         with (
-            subprocess.Popen(command, cwd=folder, stderr=subprocess.DEVNULL) as server,
-            httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=120) as client,
+            serving("hopwatch", "serve", "--db", url, "--config", str(config)) as server,
+            httpx.Client(base_url=server.url, trust_env=False, timeout=120) as client,
         ):
-            try:
-                while server.poll() is None and not _has_swept(client):
-                    time.sleep(0.5)
-                yield client
-            finally:
-                server.terminate()
-
-
-def _has_swept(client: httpx.Client) -> bool:
-    with suppress(httpx.TransportError):
-        return client.get("/api/v1/incidents/1").is_success
-    return False
+            # The first sweep opens it.
+            wait_for(lambda: client.get("/api/v1/incidents/1").is_success, seconds=1800)
+            yield client
 
 
 def seconds(client: httpx.Client, page: str) -> float:
@@ -103,7 +89,7 @@ def seconds(client: httpx.Client, page: str) -> float:
 
 def main() -> None:
     with ExitStack() as stack:
-        clients = [stack.enter_context(serving(jobs)) for jobs in SIZES]
+        clients = [stack.enter_context(client_of(jobs)) for jobs in SIZES]
         print(f"{'page':40}{SIZES[0]:>8,} jobs{SIZES[1]:>8,} jobs   ratio")
         for page in PAGES:
             rounds = [[seconds(client, page) for client in clients] for _ in range(ROUNDS)]

@@ -1,7 +1,7 @@
 """Counts the false failures of automatic freshness on simulated tables that are never at fault."""
 
+import argparse
 import random
-import sys
 from itertools import pairwise
 from statistics import median
 
@@ -55,4 +55,6 @@ def main(seed):
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("seed", nargs="?", default="301")
+    main(parser.parse_args().seed)

@@ -2,24 +2,23 @@
 
 import argparse
 import json
-import os
 import sys
 import time
 from collections.abc import Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from pathlib import Path
 
 import psycopg
 
+from benchmarks.servers import cpu_seconds, pid_of, running_postgres
 from monitors.checks.base import CheckStatus, Result
 from monitors.checks.monitor import Monitor
 from monitors.checks.runner import evaluate_table
 from monitors.config.loader import parse_config
 from monitors.config.settings import monitors_of
 from monitors.warehouses.session import Sessions
-from tests.support.postgres import Postgres, find_binaries
+from tests.support.postgres import Postgres
 
 NOW = datetime(2026, 10, 2, 12, tzinfo=UTC)
 TURNS = 4
@@ -72,28 +71,19 @@ class Stopwatch:
     cpu: float = 0
 
     def evaluate(self, sessions: Sessions, groups: Sequence[Sequence[Monitor]]) -> list[Result]:
-        cpu, started = self._cpu(), time.perf_counter()
+        cpu, started = cpu_seconds(self.postmaster), time.perf_counter()
         results = [
             evaluation.result for group in groups for evaluation in evaluate_table(sessions, group, NOW, {})
         ]
         self.wall += time.perf_counter() - started
         # Lets the postmaster reap its parallel workers, whose time then counts as its children's.
         time.sleep(0.1)
-        self.cpu += self._cpu() - cpu
+        self.cpu += cpu_seconds(self.postmaster) - cpu
         return results
-
-    def _cpu(self) -> float:
-        ticks = 0
-        for path in Path("/proc").glob("[0-9]*/stat"):
-            with suppress(OSError):
-                fields = path.read_text().rpartition(")")[2].split()
-                if self.postmaster in (int(path.parent.name), int(fields[1])):
-                    ticks += sum(map(int, fields[11:15]))
-        return ticks / os.sysconf("SC_CLK_TCK")
 
 
 def compare(server: Postgres, rounds: int) -> None:
-    url, postmaster = server.url(), int((server.folder / "data/postmaster.pid").read_text().split()[0])
+    url, postmaster = server.url(), pid_of(server)
     dataset = {"table": "orders", "warehouse": "w", "time_column": "ordered_at", "checks": RULES}
     text = json.dumps({"warehouses": {"w": {"url": url}}, "datasets": [dataset]})
     config = parse_config(text.encode(), "benchmark", {})
@@ -118,14 +108,11 @@ def main() -> None:
     parser.add_argument("--rows", type=int, default=5_000_000)
     parser.add_argument("--rounds", type=int, default=2)
     options = parser.parse_args()
-    server = Postgres(find_binaries() or sys.exit("PostgreSQL's initdb was not found; install PostgreSQL."))
-    try:
+    with running_postgres() as server:
         with psycopg.connect(server.url(), autocommit=True) as connection:
             connection.execute(TABLE.format(rows=options.rows))
             connection.execute("VACUUM ANALYZE orders")
         compare(server, options.rounds)
-    finally:
-        server.remove()
 
 
 if __name__ == "__main__":

@@ -50,11 +50,11 @@ def serving(name: str, *arguments: str) -> Iterator[Server]:
 
 
 @contextmanager
-def durable_postgres() -> Iterator[Postgres]:
+def running_postgres(*, durable: bool = False) -> Iterator[Postgres]:
     binaries = find_binaries()
     if binaries is None:
         sys.exit("This benchmark needs PostgreSQL's initdb. Install the postgresql package.")
-    postgres = Postgres(binaries, durable=True)
+    postgres = Postgres(binaries, durable=durable)
     try:
         yield postgres
     finally:

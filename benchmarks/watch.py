@@ -9,6 +9,7 @@ from contextlib import closing
 import psycopg
 from sqlalchemy import func, select
 
+from benchmarks.servers import running_postgres
 from monitors.anomaly.automatic import WatchedWarehouse
 from monitors.anomaly.catalog_poll import poll_catalog
 from monitors.config.loader import parse_config
@@ -16,7 +17,6 @@ from monitors.config.settings import lineage_settings
 from sql.schema import check_results
 from sql.store import open_store
 from tests.support.events import at
-from tests.support.postgres import Postgres, find_binaries
 
 COLUMNS = ", ".join(f"g AS c{number}" for number in range(10))
 STATEMENT = re.compile(r"LOG: +(?:statement|execute [^:]*): *(.*)")
@@ -59,14 +59,11 @@ def measure(server, tables, folder):
 
 
 def main():
-    server = Postgres(find_binaries())
     print("| Tables | Statements | Table scans | Results, first poll | Results, third | Third poll |")
-    try:
+    with running_postgres() as server:
         for tables in (10, 100, 1000):
             with tempfile.TemporaryDirectory() as folder:
                 measure(server, tables, folder)
-    finally:
-        server.remove()
 
 
 if __name__ == "__main__":

@@ -1,14 +1,13 @@
 """Hopwatch asks Airflow what happened, and has it carry out repairs."""
 
 import time
-from datetime import timedelta
 from signal import SIGTERM
 
 import pytest
 from playwright.sync_api import expect
 
 from e2e.support.airflow import PASSWORDS
-from e2e.support.schedules import SALES_RUNS
+from e2e.support.schedules import SALES_DAYS
 from e2e.support.shop import names
 from e2e.support.waiting import wait_until
 from tests.collector.web.conftest import browser, page
@@ -16,7 +15,6 @@ from tests.collector.web.conftest import browser, page
 __all__ = ["browser", "page"]
 
 ORDERS, CUSTOMERS = "load_orders.load_raw_orders", "load_orders.load_raw_customers"
-DAYS = [run.date() - timedelta(days=1) for run in SALES_RUNS]
 
 
 @pytest.fixture
@@ -131,12 +129,12 @@ def test_an_import_error_is_named_with_its_text(shop):
 
 
 def test_one_repair_loads_a_missing_partition_and_rebuilds_the_dbt_models_on_it(shop):
-    for day in DAYS:
+    for day in SALES_DAYS:
         shop.warehouse.execute(
-            f"INSERT INTO shop.visits VALUES ('{day}', '{'ten' if day == DAYS[1] else 10}')"
+            f"INSERT INTO shop.visits VALUES ('{day}', '{'ten' if day == SALES_DAYS[1] else 10}')"
         )
     shop.airflow.set_paused("load_visits", False)
-    shop.airflow.end_of("load_visits", len(DAYS) - 1)
+    shop.airflow.end_of("load_visits", len(SALES_DAYS) - 1)
     assert shop.airflow.runs("load_visits") == ["success", "failed", "success", "success"]
     assert shop.airflow.run("dbt_visits") == "success"
     assert shop.rows_in("reports.total_visits") == [(3, 30)]
@@ -152,6 +150,10 @@ def test_one_repair_loads_a_missing_partition_and_rebuilds_the_dbt_models_on_it(
     print(done.stdout)
 
     assert done.returncode == 0, done.stderr
-    assert shop.rows_in("raw.visits") == shop.rows_in("reports.daily_visits") == [(day, 10) for day in DAYS]
+    assert (
+        shop.rows_in("raw.visits")
+        == shop.rows_in("reports.daily_visits")
+        == [(day, 10) for day in SALES_DAYS]
+    )
     assert shop.rows_in("reports.total_visits") == [(4, 40)]
     shop.assert_only_incident_resolves(incident, "raw.visits", "total_visits")

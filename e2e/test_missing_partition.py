@@ -1,10 +1,9 @@
-from datetime import datetime, timedelta
+from datetime import datetime
 
-from e2e.support.schedules import SALES_RUNS
+from e2e.support.schedules import SALES_DAYS, SALES_RUNS
 
 LOAD = "load_sales.load"
-DAYS = [run.date() - timedelta(days=1) for run in SALES_RUNS]
-FAILED_RUN, MISSING_DAY = SALES_RUNS[1], DAYS[1]
+FAILED_RUN, MISSING_DAY = SALES_RUNS[1], SALES_DAYS[1]
 AMOUNTS = {"raw.sales": 200, "reports.daily_sales": 200, "reports.commissions": 20}
 
 
@@ -14,7 +13,7 @@ def assert_tables_hold(shop, days):
 
 
 def test_a_failed_day_stays_open_through_good_days_and_only_that_day_is_rerun(shop):
-    for day in DAYS:
+    for day in SALES_DAYS:
         amount = "200 EUR" if day == MISSING_DAY else "200"
         shop.warehouse.execute(f"INSERT INTO shop.sales VALUES ('{day}', 'oslo', '{amount}')")
     for dag in ("load_sales", "commissions"):
@@ -22,7 +21,7 @@ def test_a_failed_day_stays_open_through_good_days_and_only_that_day_is_rerun(sh
         shop.airflow.end_of(dag, len(SALES_RUNS) - 1)
     assert shop.airflow.runs("load_sales") == ["success", "failed", "success", "success"]
     assert shop.airflow.runs("commissions") == ["success"] * 4
-    assert_tables_hold(shop, [day for day in DAYS if day != MISSING_DAY])
+    assert_tables_hold(shop, [day for day in SALES_DAYS if day != MISSING_DAY])
 
     incident = shop.only_alert(LOAD)
     assert shop.told("resolved") == []
@@ -36,5 +35,5 @@ def test_a_failed_day_stays_open_through_good_days_and_only_that_day_is_rerun(sh
     commands = shop.rerun_as_printed_by("incident", "show", incident["id"])
 
     assert all(f"--start-date {FAILED_RUN.date()}" in command for command in commands), commands
-    assert_tables_hold(shop, DAYS)
+    assert_tables_hold(shop, SALES_DAYS)
     shop.assert_only_incident_resolves(incident, *AMOUNTS)

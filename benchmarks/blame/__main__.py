@@ -16,7 +16,7 @@ from benchmarks.blame.scoring import Score
 from benchmarks.blame.simulator.deployment import DATABASE
 from benchmarks.blame.simulator.world import Scenario
 from benchmarks.blame.trial import PRODUCT, play
-from tests.support.postgres import Postgres, find_binaries
+from benchmarks.servers import running_postgres
 
 # Jobs; days of history, calm days and days with faults; faults a day. The largest starts first.
 DEPLOYMENTS = [
@@ -37,13 +37,11 @@ DEPLOYMENTS = [
 
 def run(folder: Path, tick: int, scenario: Scenario) -> dict[str, Score]:
     name = f"{scenario.jobs}-{scenario.history_days}-{scenario.seed}-{scenario.dropped}"
-    started, server = time.process_time(), Postgres(find_binaries())
+    started = time.process_time()
     logging.disable()
     gc.set_threshold(50_000)
-    try:
+    with running_postgres() as server:
         scores = play(scenario, server.new_database(DATABASE), folder / f"{name}.db", tick)
-    finally:
-        server.remove()
     score = scores[PRODUCT]
     about = f"{score.counts['jobs']} jobs, {len(score.outcomes)} faults, {len(score.mistakes)} mistakes"
     print(f"{name}: {about}, {time.process_time() - started:.0f} s", file=sys.stderr, flush=True)
@@ -66,7 +64,10 @@ def show(dropped: float, results: list[dict[str, Score]]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=3, help="each gives other deployments and faults")
-    parser.add_argument("--jobs", type=int, nargs="+", help="only the deployments of these sizes")
+    sizes = sorted({jobs for jobs, *_ in DEPLOYMENTS})
+    parser.add_argument(
+        "--jobs", type=int, nargs="+", choices=sizes, default=sizes, help="only these deployments"
+    )
     parser.add_argument("--days", type=int, help="at most this many calm days, and as many with faults")
     parser.add_argument("--dropped", type=float, nargs="+", default=[0, 0.01], help="shares of events lost")
     parser.add_argument("--tick", type=int, default=60, choices=[15, 30, 60], help="seconds between sweeps")
@@ -76,9 +77,9 @@ def main() -> None:
     parser.add_argument("--keep", type=Path, help="a new folder for the stores, the alerts and the mistakes")
     options = parser.parse_args()
     scenarios = [
-        Scenario(100 * options.seed + number, *sizes, has_api=options.api, has_spool=options.spool)
-        for number, sizes in enumerate(DEPLOYMENTS)
-        if sizes[0] in (options.jobs or sizes[:1])
+        Scenario(100 * options.seed + number, jobs, *rest, has_api=options.api, has_spool=options.spool)
+        for number, (jobs, *rest) in enumerate(DEPLOYMENTS)
+        if jobs in options.jobs
     ]
     if days := options.days:
         scenarios = [

@@ -19,10 +19,10 @@ from benchmarks.blame.simulator.calendar import DAY, HOUR, MINUTE, ORIGIN, insta
 from benchmarks.blame.simulator.deployment import DATABASE, Lineage, Table
 from benchmarks.blame.simulator.world import Scenario, World
 from benchmarks.blame.warehouse import Warehouse
+from benchmarks.servers import running_postgres
 from lineage.timestamps import parse_timestamp
 from lineage.traversal import reachable
 from sql.schema import outbox
-from tests.support.postgres import Postgres, find_binaries
 
 HISTORY_DAYS, AHEAD = 14, 15 * MINUTE
 # What a slow run takes longer, and what a deadline leaves after the usual time. Both are drawn evenly.
@@ -89,11 +89,8 @@ def run(folder: Path, scenario: Scenario, *, has_warehouse: bool) -> Results:
     logging.disable()
     if not has_warehouse:
         return play(folder, scenario, None)
-    server = Postgres(find_binaries())
-    try:
+    with running_postgres() as server:
         return play(folder, scenario, server.new_database(DATABASE))
-    finally:
-        server.remove()
 
 
 def play(folder: Path, scenario: Scenario, warehouse_url: str | None) -> Results:

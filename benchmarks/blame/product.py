@@ -104,12 +104,9 @@ class Hopwatch:
         self._idle_until = EARLIEST
 
     def watch(self, now: int, every: int = HOUR) -> None:
-        for scope in (
-            watched_warehouses(self.config.warehouses, monitors_of(self.config)).values()
-            if now % every == 0
-            else ()
-        ):
-            poll_catalog_if_due(self.store, self.settings, scope, lambda: instant(now))
+        if now % every == 0:
+            for scope in watched_warehouses(self.config.warehouses, self.monitors).values():
+                poll_catalog_if_due(self.store, self.settings, scope, lambda: instant(now))
 
     def count(self, now: int) -> None:
         for scope in watched_warehouses(self.config.warehouses, self.monitors).values():

@@ -6,10 +6,12 @@ from datetime import UTC, datetime, timedelta
 LAST_DUE = (datetime.now(UTC) - timedelta(hours=12)).replace(minute=0, second=0, microsecond=0)
 # The logical dates that the sales DAGs catch up on.
 SALES_RUNS = [LAST_DUE - timedelta(days=days) for days in (3, 2, 1, 0)]
+# Each of those runs loads the day before.
+SALES_DAYS = [run.date() - timedelta(days=1) for run in SALES_RUNS]
 
 
-def moved(hour):
-    return str((LAST_DUE.hour + int(hour[0]) - 5) % 24)
+def moved(match):
+    return str((LAST_DUE.hour + int(match[0]) - 5) % 24)
 
 
 def reschedule(dags):

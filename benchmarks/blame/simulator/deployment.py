@@ -174,7 +174,9 @@ class Dag:
 
     def below(self, task: Task) -> list[Task]:
         found = [task]
-        found.extend(other for other in self.tasks if any(parent in found for parent in other.after))
+        for other in self.tasks:
+            if any(parent in found for parent in other.after):
+                found.append(other)
         return found
 
 
