@@ -3,8 +3,7 @@
 from sqlalchemy import BigInteger, Column, Index, Integer, Table, Text
 
 from sql.columns import RowId, Timestamp
-from sql.schema.base import hash_column, metadata
-from sql.schema.measurements import index_where_set
+from sql.schema.base import hash_column, index_where_set, metadata
 
 incidents = Table(
     "incidents",

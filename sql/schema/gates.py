@@ -3,8 +3,7 @@
 from sqlalchemy import BigInteger, Boolean, Column, Index, Integer, Table, Text
 
 from sql.columns import RowId, Timestamp
-from sql.schema.base import metadata
-from sql.schema.measurements import index_where_set
+from sql.schema.base import index_where_set, metadata
 
 gate_runs = Table(
     "gate_runs",

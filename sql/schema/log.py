@@ -1,15 +1,6 @@
 """The event log, and the tables that can be derived from it again."""
 
-from sqlalchemy import (
-    BigInteger,
-    Boolean,
-    Column,
-    Index,
-    LargeBinary,
-    SmallInteger,
-    Table,
-    Text,
-)
+from sqlalchemy import BigInteger, Boolean, Column, Index, LargeBinary, SmallInteger, Table, Text
 
 from sql.columns import RowId, Timestamp
 from sql.schema.base import hash_column, metadata

@@ -1,16 +1,9 @@
 """Check results, what checks have learned, and SLOs."""
 
-from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, Table, Text, text
+from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, Table, Text
 
 from sql.columns import RowId, Timestamp
-from sql.schema.base import hash_column, metadata
-
-
-def index_where_set(name: str, column: str, by: str | None = None) -> Index:
-    """For a column that is NULL in most rows."""
-    is_set = text(f"{column} IS NOT NULL")
-    return Index(name, by or column, sqlite_where=is_set, postgresql_where=is_set)
-
+from sql.schema.base import hash_column, index_where_set, metadata
 
 # A gate has one row for each check in each task of each DAG run, which a retry updates. Its `check_key`
 # stands for that check of that task, so no monitor takes the row for its own.

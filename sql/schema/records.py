@@ -1,13 +1,6 @@
 """What the sweep and people write down about the graph and its contracts. A rebuild never touches it."""
 
-from sqlalchemy import (
-    BigInteger,
-    Column,
-    Index,
-    Integer,
-    Table,
-    Text,
-)
+from sqlalchemy import BigInteger, Column, Index, Integer, Table, Text
 
 from sql.columns import RowId, Timestamp
 from sql.schema.base import hash_column, metadata
