@@ -18,7 +18,8 @@ Spans = list[DataInterval]
 ALWAYS = DataInterval(EARLIEST, LATEST)
 # A bound further from the logical date than this is a constant, such as the end of time.
 FURTHEST = timedelta(days=100)
-SECONDS = {"second": 1, "minute": 60, "hour": 3600, "day": 86_400, "week": 604_800}
+# The parser calls a week that starts on Sunday by that day.
+SECONDS = {"second": 1, "minute": 60, "hour": 3600, "day": 86_400, "week": 604_800, "sunday": 604_800}
 MONTHS = {"month": 1, "quarter": 3, "year": 12}
 
 # Kinds of expression, by sqlglot's keys.
@@ -78,7 +79,8 @@ def dates_in(text: str, dialect: str, logical_date: datetime) -> Dates:
                     spans = _allowed(_filters(statement, table), logical_date)
                     dates.deleted.setdefault(dotted(table), []).extend(spans)
             dates.written += _written_by(statement, read, logical_date)
-    except (ValueError, OverflowError, RecursionError):
+    except (ValueError, OverflowError, RecursionError, AttributeError):
+        # The parser lets some calls pass without their arguments.
         return Dates()
     return dates
 
@@ -272,7 +274,8 @@ def _literal(text: str) -> Moment | None:
 
 def _unit(value: Any) -> str:
     unit = value.args.get("unit")
-    return str(unit.name).lower().removesuffix("s") if unit else ""
+    name = str(unit.name).lower().removesuffix("s") if unit else ""
+    return "week" if name in ("isoweek", "monday") else name
 
 
 def _truncated(at: datetime, unit: str) -> Moment | None:
@@ -282,6 +285,7 @@ def _truncated(at: datetime, unit: str) -> Moment | None:
         "hour": at.replace(minute=0, second=0, microsecond=0),
         "day": _midnight(at),
         "week": _midnight(at) - timedelta(days=at.weekday()),
+        "sunday": _midnight(at) - timedelta(days=at.isoweekday() % 7),
     }
     return Moment(starts[unit], unit) if unit in starts else None
 

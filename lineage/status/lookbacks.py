@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from itertools import islice
 from typing import NamedTuple
 
 from lineage.attempts import Run
@@ -10,8 +11,8 @@ from lineage.graph.sql_dates import Spans, dates_in
 from lineage.graph.sql_inputs import query_with_dialect
 from lineage.names import Name, ends_with
 from lineage.producers.logical_dates import DAY, date_formats_in
-from lineage.runs.polled import as_reported
-from lineage.schedules.partitions import ONE_DAY, Partitioning, interval_of, partitioning_of
+from lineage.runs.polled import reported_successes
+from lineage.schedules.partitions import ONE_DAY, RUNS_COMPARED, Partitioning, interval_of, partitioning_of
 from lineage.snapshot import Snapshot, cached
 from lineage.status.writers import latest_build
 from lineage.timestamps import EARLIEST, LATEST, TICK
@@ -93,7 +94,7 @@ def _lag(partitioning: Partitioning, own: DataInterval, spans: Spans) -> timedel
 
 
 def _dates(snapshot: Snapshot, partitioning: Partitioning, run: Run, table: Name, *, is_read: bool) -> Spans:
-    reported = as_reported(snapshot, run)
+    reported = _with_sql(snapshot, run)
     own, stated = interval_of(run), interval_of(reported)
     if own is None or stated is None:
         return []
@@ -118,6 +119,14 @@ def _dates(snapshot: Snapshot, partitioning: Partitioning, run: Run, table: Name
         for span in spans
         if not (has_hour_apart and span.end - span.start <= ONE_DAY)
     ]
+
+
+def _with_sql(snapshot: Snapshot, run: Run) -> Run:
+    """A run that sent no SQL is taken to have done what its job's latest did, for its own interval."""
+    if run.latest(lambda event: event.spec.query_key):
+        return run
+    latest = islice(reported_successes(snapshot, run.job_id, snapshot.at), RUNS_COMPARED)
+    return next((other for other in latest if other.latest(lambda event: event.spec.query_key)), run)
 
 
 def _shifted(span: DataInterval, by: timedelta) -> DataInterval:

@@ -59,13 +59,15 @@ def loads_looking_back(
     while (interval := first_loaded(snapshot, job_id, after)) and after < at:
         starts = partitioning.starts_alike(interval.start)
         found = endings(snapshot, job_id, IntervalState.LOADED, *starts)
-        for load in _last_loads(snapshot, partitioning, found, dataset, at):
-            lookbacks = lookbacks_of(snapshot, partitioning, load, dataset)
-            if all(lookback.has_passed(hole) for lookback in lookbacks):
-                return
-            if any(lookback.reaches(hole) for lookback in lookbacks):
-                yield load
-        if interval.start > until:
+        loads = {
+            load: lookbacks_of(snapshot, partitioning, load, dataset)
+            for load in _last_loads(snapshot, partitioning, found, dataset, at)
+        }
+        yield from (
+            load for load, lookbacks in loads.items() if any(back.reaches(hole) for back in lookbacks)
+        )
+        has_passed = all(back.has_passed(hole) for lookbacks in loads.values() for back in lookbacks)
+        if (loads and has_passed) or interval.start > until:
             return
         after = starts[1]
 

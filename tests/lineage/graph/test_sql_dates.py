@@ -39,6 +39,12 @@ def test_each_dialect_counts_back_in_its_own_way(dialect, start):
     assert days_read(f"select * from t where d between {start} and DS", dialect) == WEEK
 
 
+@pytest.mark.parametrize(("dialect", "start"), [("postgres", -3), ("bigquery", -4)])
+def test_and_starts_its_weeks_on_its_own_day(dialect, start):
+    week = "date_trunc(date DS, week)" if dialect == "bigquery" else "date_trunc('week', date DS)"
+    assert days_read(f"select * from t where d between {week} and DS", dialect) == [(start, 1)]
+
+
 @pytest.mark.parametrize(
     ("where", "days"),
     [
@@ -58,6 +64,7 @@ def test_each_dialect_counts_back_in_its_own_way(dialect, start):
         ("d = '2026-13-45'", []),
         ("d > date DS - interval '999999 years'", []),
         ("d = = DS", []),
+        ("date() = DS", []),
     ],
 )
 def test_only_conditions_that_are_understood_count(where, days):

@@ -1,9 +1,11 @@
 """Partitioned jobs that read several intervals of their input. Day N is due at hour 24 N."""
 
 import random
+from datetime import timedelta
 
 import pytest
 
+from lineage.retention import prune_events
 from tests.support.airflow import DAILY, DagRun
 from tests.support.events import at
 
@@ -147,3 +149,29 @@ def test_hours_are_told_apart(deployment, where, hours):
             deployment.send(dag.end(start + 0.2, t="failed" if end == "FAIL" else "success"))
     steps = deployment.trace("sums", 10.9).rerun[1:]
     assert [int(step.command.split()[-2][11:13]) for step in steps] == hours
+
+
+def test_a_run_that_sent_no_sql_read_the_same_span_as_the_others(deployment):
+    runs = history(THREE_DAYS)
+    runs[8] = build("sums", 2, None, ["raw"])
+    deployment.send(*runs, load(1, time=124))
+    assert plan(deployment, "sums", 125) == [("sums", day) for day in (1, 2, 3)]
+
+
+def test_retention_keeps_the_days_that_wait_for_a_rerun(deployment):
+    deployment.send(*history(THREE_DAYS, days=25), load(1, time=124), sums(1, THREE_DAYS, time=125))
+    deployment.sweep(580)
+    prune_events(deployment.store, deployment.settings, at(580), timedelta(days=7))
+    assert plan(deployment, "sums", 580) == [("sums", 2), ("sums", 3)]
+
+
+def test_a_sweep_keeps_one_incident_open_until_the_last_day_is_rerun(deployment):
+    deployment.send(*history(THREE_DAYS))
+    told = [[message["event"] for message in deployment.sweep(123)]]
+    deployment.send(load(1, time=124))
+    for day in (1, 2, 3):
+        deployment.send(sums(day, THREE_DAYS, time=124 + day))
+        told.append(
+            [message["event"] for message in deployment.sweep(124.5 + day) if message["event"] != "updated"]
+        )
+    assert told == [["opened"], [], [], ["resolved"]]
