@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from itertools import cycle, islice
 from pathlib import Path
-from statistics import quantiles
+from statistics import median, quantiles
 
 import httpx
 
@@ -45,25 +45,27 @@ def busy_config(folder: str) -> dict[str, object]:
 
 
 @contextmanager
-def browsing(server: Server) -> Iterator[list[int]]:
-    mart, done, statuses = mart_of(CHAIN - 1), threading.Event(), []
-    pages = cycle(["/", f"/dataset?namespace={mart.namespace}&name={mart.name}", "/datasets", "/jobs"])
+def browsing(server: Server) -> Iterator[list[float]]:
+    """Gives the seconds that each page took."""
+    mart, done, seconds = mart_of(CHAIN - 1), threading.Event(), []
+    query = f"namespace={mart.namespace}&name={mart.name}"
+    pages = cycle(["/", f"/dataset?{query}", f"/calendar?{query}", "/datasets", "/jobs"])
 
     def browse() -> None:
         with httpx.Client(base_url=server.url, trust_env=False, timeout=60) as client:
             while not done.wait(PAGE_PAUSE):
-                statuses.append(client.get(next(pages)).raise_for_status().status_code)
+                seconds.append(client.get(next(pages)).raise_for_status().elapsed.total_seconds())
 
     (reader := threading.Thread(target=browse)).start()
     try:
-        yield statuses
+        yield seconds
     finally:
         done.set()
         reader.join()
 
 
 def report(name: str, seconds: list[float]) -> float:
-    cuts = quantiles([each * 1000 for each in seconds], n=100)
+    cuts = quantiles([taken * 1000 for taken in seconds], n=100)
     print(f"{name:6} p50 {cuts[49]:6.1f} ms   p99 {cuts[98]:6.1f} ms   most {max(seconds) * 1000:6.0f} ms")
     return cuts[98]
 
@@ -99,6 +101,7 @@ def main() -> None:
                 busy = report("Busy", asyncio.run(send_paced(server.port, sent, rate)))
             pruned = before + len(sent) - count_events(store)
     print(f"{busy / quiet:.1f}x, beside {len(pages)} pages and the deletion of {pruned:,} events")
+    print(f"Pages  p50 {median(pages):6.1f} s    most {max(pages):.1f} s")
 
 
 if __name__ == "__main__":

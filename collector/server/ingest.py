@@ -11,7 +11,7 @@ from functools import partial
 
 from fastapi import APIRouter, FastAPI, HTTPException, Request, Response
 from starlette.requests import ClientDisconnect
-from starlette.types import Receive, Scope, Send
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from collector import clock
 from collector.api.replies import EXPECTED_ERRORS, PROBLEMS, explain, reply
@@ -204,13 +204,13 @@ HANDLERS = {
 class FastLane:
     """Calls the handlers above directly: FastAPI's routing costs as much as storing an event."""
 
-    def __init__(self, app: FastAPI, ingest: Ingest) -> None:
-        self.app, self._ingest = app, ingest
+    def __init__(self, app: FastAPI, ingest: Ingest, others: ASGIApp) -> None:
+        self.app, self._ingest, self._others = app, ingest, others
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         handler = HANDLERS.get(scope["path"].rstrip("/")) if scope.get("method") == "POST" else None
         if handler is None:
-            await self.app(scope, receive, send)
+            await self._others(scope, receive, send)
             return
         scope["app"] = self.app
         request, ingest = Request(scope, receive), self._ingest

@@ -35,6 +35,7 @@ from collector.server.health import Heartbeat, Readiness
 from collector.server.ingest import FastLane, Ingest
 from collector.server.metrics import Metrics
 from collector.server.middleware import AuthMiddleware
+from collector.server.priority import IngestPriority
 from collector.server.scheduler import monitor_supervisor
 from collector.server.startup import tune_interpreter
 from collector.web.routes import add_pages, explain_error
@@ -137,8 +138,9 @@ def build_server(
     api = _create_api(lifespan)
     api.state.hopwatch = ServerState(live, access, reloader)
     api.state.ingest, api.state.metrics, api.state.readiness = events, metrics, readiness
+    routes = FastLane(api, events, IngestPriority(api, store, writer))
     options = uvicorn.Config(
-        AuthMiddleware(FastLane(api, events), access, events, metrics, explain_error),
+        AuthMiddleware(routes, access, events, metrics, explain_error),
         http=TimedProtocol,
         log_config=None,
         access_log=False,
