@@ -6,7 +6,7 @@ from collections import Counter
 from collector.cli.output import CHECK_STYLES, notes, printable, say
 from lineage.text import counted
 from lineage.timestamps import format_timestamp
-from monitors.contracts.diff import TIGHTENED, ContractChange, ContractDiff
+from monitors.contracts.diff import LOOSENED, TIGHTENED, ContractChange, ContractDiff
 from monitors.contracts.git import Proposal
 from monitors.contracts.lint import Lint
 from monitors.contracts.registry import VersionList, pin
@@ -63,8 +63,7 @@ def print_history(answer: VersionList) -> None:
 def print_diff(diff: ContractDiff) -> None:
     say((f"{diff.old} -> {diff.new}" if diff.old else f"{diff.new} is a new contract.", "bold"))
     for change in diff.changes:
-        harmless = ("STRICTER", "yellow") if change.kind == TIGHTENED else ("safe", "dim")
-        word, style = ("BREAKING", "bold red") if change.breaking else harmless
+        word, style = _label(change)
         say((f"{word:<10}", style), change.message)
         _print_impact(change)
     for gap in diff.gaps:
@@ -86,6 +85,17 @@ def print_proposal(proposal: Proposal) -> None:
         say(f"It is pushed to {proposal.pushed}.")
     else:
         say(f"To share it: git push origin {proposal.branch}")
+
+
+def _label(change: ContractChange) -> tuple[str, str]:
+    if change.breaking:
+        return "BREAKING", "bold red"
+    if change.kind == TIGHTENED:
+        return "STRICTER", "yellow"
+    if change.kind in LOOSENED:
+        return "LOOSER", "yellow"
+    # A limit may have moved outward.
+    return ("CHANGED", "yellow") if change.kind in ("rule_changed", "sla_changed") else ("safe", "dim")
 
 
 def _print_impact(change: ContractChange) -> None:

@@ -26,6 +26,8 @@ from sql.errors import InputError, NotFoundError
 BREAKING = ("table_removed", "column_removed", "type_changed", "newly_required", "newly_unique")
 # It breaks no reader, but data that passed yesterday may fail today.
 TIGHTENED = "tightened"
+# Data that passed still passes, but a reader may have relied on the promise.
+LOOSENED = ("no_longer_required", "no_longer_unique", "rule_removed", "sla_removed")
 _COMPARED_APART = ("schema", "quality", "slaProperties")
 
 # The kind, the column and the message.

@@ -98,3 +98,18 @@ def test_a_dbt_project_gives_a_file_for_each_table_and_replaces_none(hopwatch):
     written[1].write_text("edited")
     again = hopwatch.run("contract", "import", "shop", "--output", "contracts")
     assert (again.returncode, "--force" in again.stderr, written[1].read_text()) == (2, True, "edited")
+
+
+def test_a_dropped_promise_is_not_called_safe(hopwatch):
+    for name, is_required in (("old.yaml", True), ("new.yaml", False)):
+        table = {"name": "t", "properties": [{"name": "id", "required": is_required}]}
+        document = {
+            "apiVersion": "v3.1.0",
+            "kind": "DataContract",
+            "id": "t",
+            "version": "1",
+            "status": "active",
+        }
+        (hopwatch.folder / name).write_text(json.dumps(document | {"schema": [table]}))
+    done = hopwatch.run("contract", "diff", "old.yaml", "new.yaml")
+    assert (done.returncode, "LOOSER    t.id may now be null." in done.stdout) == (0, True)
