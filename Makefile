@@ -4,17 +4,20 @@ BIN := $(VENV)/bin
 ENGINES ?= .engines
 BENCH ?= startup ingest cpu latency scale failures
 DRIVERS := test,test-engines,bigquery,clickhouse,databricks,mysql,redshift,snowflake,trino
-# A spare worker uses the time that others wait for servers. In their own order, the long files come early.
+# A spare worker uses the time that others wait for servers. tests/conftest.py orders the files.
 WORKERS ?= $(shell expr $$(getconf _NPROCESSORS_ONLN) + 1)
 PYTEST = $(BIN)/pytest -q -n $(WORKERS) --maxprocesses 8 --dist loadfile --no-loadscope-reorder
 
-.PHONY: demo test test-faults test-engines e2e fuzz fuzz-api lint format bench blame compiled clean
+.PHONY: demo test test-browser test-faults test-engines e2e fuzz fuzz-api lint format bench blame compiled clean
 
 demo: $(VENV)/.app
 	$(BIN)/hopwatch demo $(ARGS)
 
 test: $(VENV)/.test compiled
-	$(PYTEST) --ignore tests/faults $(ARGS)
+	$(PYTEST) --ignore tests/faults -m "not browser" $(ARGS)
+
+test-browser: $(VENV)/.test compiled
+	$(PYTEST) tests/collector/web -m browser $(ARGS)
 
 # These wait for leases and timeouts to run out.
 test-faults: $(VENV)/.test compiled

@@ -24,6 +24,12 @@ FEATURES_OFF = (
 )
 
 
+def pytest_itemcollected(item):
+    # The demo takes long to fill, so its crawl goes with the tests that open it in the browser.
+    if {"browser", "demo"}.intersection(item.fixturenames):
+        item.add_marker(pytest.mark.browser)
+
+
 @pytest.fixture(scope="module")
 def browser():
     chromium = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")

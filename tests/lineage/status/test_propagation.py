@@ -130,13 +130,13 @@ def test_runs_that_are_each_others_parents_end(deployment):
     assert deployment.status("t", 2) == ("broken", "failed x")
 
 
-def test_a_chain_three_thousand_deep_is_traced_whole(deployment):
+def test_a_chain_deeper_than_pythons_stack_is_traced_whole(deployment):
     deployment.send(
-        fails(0, output="t0"), *(run(n / 100, f"j{n}", [f"t{n - 1}"], [f"t{n}"]) for n in range(1, 3001))
+        fails(0, output="t0"), *(run(n / 100, f"j{n}", [f"t{n - 1}"], [f"t{n}"]) for n in range(1, 1501))
     )
-    answer = deployment.trace("t3000", 40)
-    assert (answer.status, len(answer.causes[0].path)) == ("broken", 3001)
-    assert [step.job.name for step in answer.rerun] == ["load", *(f"j{n}" for n in range(1, 3001))]
+    answer = deployment.trace("t1500", 40)
+    assert (answer.status, len(answer.causes[0].path)) == ("broken", 1501)
+    assert [step.job.name for step in answer.rerun] == ["load", *(f"j{n}" for n in range(1, 1501))]
 
 
 class TestTolerates:

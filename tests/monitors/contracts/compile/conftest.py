@@ -1,3 +1,6 @@
+from contextlib import ExitStack
+
+import duckdb
 import pytest
 
 from tests.support.contracts import DuckWarehouse
@@ -30,4 +33,9 @@ def shop(request, tmp_path_factory):
         warehouse.table(COLUMNS, rows, name)
     warehouse.table("id varchar, day date", name="drifted")
     warehouse.table('"a ""b""; --" integer', [None, 1], '"odd; name"')
-    return warehouse
+    with ExitStack() as stack:
+        if request.param == "duckdb":
+            # While one reader has the file open, the others need not start DuckDB again for each query.
+            config = {"autoinstall_known_extensions": False}
+            stack.enter_context(duckdb.connect(warehouse.path, read_only=True, config=config))
+        yield warehouse
