@@ -36,7 +36,7 @@ MOST_EVENTS = 200
 MOST_WAITING, MOST_BYTES = 10, 1024 * 1024
 LENGTH_BYTES = 4
 
-_TABLES = {table.name: table for table in DERIVED}
+_POSITIONS = {table: position for position, table in enumerate(DERIVED)}
 
 Decode = Callable[[bytes], Entry]
 
@@ -173,13 +173,13 @@ class IngestProcess:
 
 
 def _packed(entry: Entry) -> tuple[Any, ...]:
-    rows = [(table.name, row) for table, row in entry.rows]
+    rows = [(_POSITIONS[table], row) for table, row in entry.rows]
     return entry.digest, entry.event_time, entry.arrived_at, entry.body, rows, entry.original
 
 
 def _unpacked(packed: tuple[Any, ...]) -> Entry:
     digest, event_time, arrived_at, body, rows, original = packed
-    rows = [(_TABLES[name], row) for name, row in rows]
+    rows = [(DERIVED[position], row) for position, row in rows]
     return Entry(digest, event_time, arrived_at, body, rows, None, original)
 
 
