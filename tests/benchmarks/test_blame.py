@@ -91,8 +91,8 @@ def test_a_seed_always_gives_the_same_events():
 
 def test_every_kind_of_fault_strikes_and_every_table_recovers(busy):
     world, _ = busy
-    assert {each.kind for each in world.faults if each.struck_at} == set(Kind)
-    assert [each for each in world.deployment.tables if world.ledger.blames(each)] == []
+    assert {fault.kind for fault in world.faults if fault.struck_at} == set(Kind)
+    assert [table for table in world.deployment.tables if world.ledger.blames(table)] == []
 
 
 def test_every_kind_of_pipeline_is_struck(busy):
@@ -169,4 +169,4 @@ def test_hopwatch_names_the_roots_of_a_day_of_faults_where_the_baselines_do_not(
     scores = play(SMALL, postgres.new_database(DATABASE), tmp_path / "store.db", tick=300)
     product = scores.pop(PRODUCT)
     assert product.mistakes == []
-    assert product.counts["exact"] > max(each.counts["exact"] for each in scores.values())
+    assert product.counts["exact"] > max(score.counts["exact"] for score in scores.values())

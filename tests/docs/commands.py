@@ -14,7 +14,7 @@ def _below(group, words):
 
 
 COMMANDS = dict(_below(typer.main.get_command(app), ()))
-_ENVVARS = [each.envvar for command in COMMANDS.values() for each in command.params if each.envvar]
+_ENVVARS = [option.envvar for command in COMMANDS.values() for option in command.params if option.envvar]
 VARIABLES = {name for names in _ENVVARS for name in ([names] if isinstance(names, str) else names)}
 
 

@@ -49,9 +49,9 @@ def read(path):
             cells = []
         elif token.type == "inline":
             page.links += [
-                each.attrs[key] for each in token.children for key in {"href", "src"} & {*each.attrs}
+                child.attrs[key] for child in token.children for key in {"href", "src"} & {*child.attrs}
             ]
-            page.spans += [each.content for each in token.children if each.type == "code_inline"]
+            page.spans += [child.content for child in token.children if child.type == "code_inline"]
             if before.type == "heading_open":
                 heading = token.content
                 slug = re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-")
@@ -71,5 +71,5 @@ def bold_code_in(markdown):
 
 
 PATTERNS = ("README.md", "docs/*.md", "benchmarks/README.md", "examples/**/*.md", "integrations/*/README.md")
-PATHS = [path for each in PATTERNS for path in sorted(PROJECT.glob(each))]
+PATHS = [path for pattern in PATTERNS for path in sorted(PROJECT.glob(pattern))]
 PAGES = {page.name: page for page in map(read, PATHS)}

@@ -37,7 +37,9 @@ def test_a_route_has_its_parameters_and_its_answer(schema, route):
     operation, row = schema["paths"][path][method.lower()], ROWS[route]
     body = shape_of(schema, operation.get("requestBody", {}))
     takes = {
-        each["name"]: each["required"] for each in operation.get("parameters", ()) if each["in"] == "query"
+        parameter["name"]: parameter["required"]
+        for parameter in operation.get("parameters", ())
+        if parameter["in"] == "query"
     }
     takes |= {name: name in body.get("required", ()) for name in body.get("properties", ())}
 

@@ -23,9 +23,9 @@ def test_every_command_is_listed():
 @pytest.mark.parametrize("name", OPTIONS)
 def test_a_command_has_its_options_and_their_defaults(name):
     options = {
-        (each.secondary_opts or each.opts)[0]: each
-        for each in COMMANDS[name].params
-        if each.param_type_name == "option" and not each.hidden
+        (option.secondary_opts or option.opts)[0]: option
+        for option in COMMANDS[name].params
+        if option.param_type_name == "option" and not option.hidden
     }
 
     assert sorted(OPTIONS[name]) == sorted(options.keys() - SHARED.keys())

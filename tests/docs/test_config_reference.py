@@ -20,7 +20,7 @@ SPELLED_OUT = {"datasets.slos.page", "datasets.slos.warn", "aliases.from", "alia
 def models_in(annotation):
     if isinstance(annotation, type) and issubclass(annotation, BaseModel):
         return [annotation]
-    return [model for each in get_args(annotation) for model in models_in(each)]
+    return [model for argument in get_args(annotation) for model in models_in(argument)]
 
 
 def fields_of(model):
@@ -35,10 +35,10 @@ def sections_of(model, path=""):
     fields, below = {}, {}
     for key, field in fields_of(model):
         fields[key], inner = field, f"{path}.{key}".strip(".") + ".NAME" * (key == "warehouses")
-        for each in models_in(field.annotation):
-            if issubclass(each, Check) or inner in SPELLED_OUT:
+        for nested in models_in(field.annotation):
+            if issubclass(nested, Check) or inner in SPELLED_OUT:
                 continue
-            found = sections_of(each, inner)
+            found = sections_of(nested, inner)
             if f"`{inner}`" not in PAGE.rows:
                 del fields[key]
                 fields |= {f"{key}.{name}": own for name, own in found.pop(f"`{inner}`").items()}
@@ -92,7 +92,7 @@ def test_a_section_has_every_key_with_its_default(heading):
 
 
 @pytest.mark.parametrize(
-    ("name", "documented"), [pytest.param(*each, id=each[0]) for each in documented_checks()]
+    ("name", "documented"), [pytest.param(*case, id=case[0]) for case in documented_checks()]
 )
 def test_a_check_has_every_option_with_its_default(name, documented):
     assert_described(dict(fields_of(CHECKS[name])), documented)

@@ -74,7 +74,7 @@ def load_in_prometheus(text, folder):
 
 def load_json(text, _):
     if '"transports"' in text:
-        assert {each["type"] for each in json.loads(text)["transports"]} == {"http", "file"}
+        assert {transport["type"] for transport in json.loads(text)["transports"]} == {"http", "file"}
         return
     TypeAdapter(GateRequest | list[SentObservation]).validate_json(text)
 
@@ -126,9 +126,11 @@ def load_dag(text, _):
     for node in ast.walk(tree := ast.parse(text)):
         if isinstance(node, ast.ImportFrom):
             module = ast.parse((package / f"{node.module.replace('.', '/')}.py").read_text())
-            assert {each.name for each in node.names} <= {getattr(each, "name", "") for each in module.body}
+            assert {alias.name for alias in node.names} <= {
+                getattr(statement, "name", "") for statement in module.body
+            }
     for node in ast.walk(ast.parse((package / "hopwatch_airflow/operators.py").read_text())):
-        known |= {each.arg for each in node.kwonlyargs} if isinstance(node, ast.arguments) else set()
+        known |= {argument.arg for argument in node.kwonlyargs} if isinstance(node, ast.arguments) else set()
     assert "hopwatch_airflow" in text
     assert {node.arg for node in ast.walk(tree) if isinstance(node, ast.keyword)} <= known
 
@@ -155,7 +157,7 @@ def test_a_block_in_the_manual_loads(block, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "path", [each for each in FILES if each.name not in LIVE_FILES], ids=lambda p: p.name
+    "path", [path for path in FILES if path.name not in LIVE_FILES], ids=lambda p: p.name
 )
 def test_a_file_in_examples_loads(path, tmp_path):
     if any(part.startswith("dbt") for part in path.relative_to(PROJECT).parts):

@@ -11,7 +11,8 @@ def test_a_replica_that_is_cut_off_from_the_store_refuses_events_and_the_other_t
 
     def sweeper():
         return next(
-            (int(each["name"].split(":")[-1]) for each in replicas() if "sweep" in each["holds"]), None
+            (int(replica["name"].split(":")[-1]) for replica in replicas() if "sweep" in replica["holds"]),
+            None,
         )
 
     with Link(postgres.port) as link:

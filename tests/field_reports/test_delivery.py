@@ -69,10 +69,10 @@ def test_a_latin_1_byte_in_a_batch_loses_no_event(server):
 def test_twenty_writers_naming_tables_in_opposite_orders_lose_nothing(hopwatch, store_url):
     hopwatch.environment["HOPWATCH_DB"] = store_url
     tables = [f"t{n}" for n in range(20)]
-    events = [each for n in range(40) for each in run(n, "load", [], tables[:: 1 if n % 2 else -1])]
+    events = [event for n in range(40) for event in run(n, "load", [], tables[:: 1 if n % 2 else -1])]
     with ThreadPoolExecutor(20) as pool:
         list(pool.map(hopwatch.serve().post, events))
-    assert [each["outcome"] for each in hopwatch.get("runs", job="load")["runs"]] == ["succeeded"] * 40
+    assert [attempt["outcome"] for attempt in hopwatch.get("runs", job="load")["runs"]] == ["succeeded"] * 40
 
 
 def test_credentials_reach_no_answer_log_or_alert(hopwatch, receiver):
@@ -101,4 +101,4 @@ def test_credentials_reach_no_answer_log_or_alert(hopwatch, receiver):
     said += [hopwatch.get(route, **table) for route in ("trace", "graph", "columns", "impact")]
     said += [hopwatch.get(route) for route in ("datasets", "jobs", "doctor", "incidents")]
     said.append(hopwatch.http.get("/api/v1/trace", params={"namespace": url, "name": "nothing"}).text)
-    assert [each for each in (*said, hopwatch.log) if "hunter2" in str(each)] == []
+    assert [text for text in (*said, hopwatch.log) if "hunter2" in str(text)] == []

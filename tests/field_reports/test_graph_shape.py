@@ -66,15 +66,18 @@ def test_a_shorter_table_name_in_the_column_facet_makes_no_phantom(deployment):
     deployment.send(run(1, "build", ["db.raw.a"], [dataset("t", columnLineage=mapping(x="raw.a.y"))]))
     assert links(columns(deployment, "t").upstream) == links(columns(deployment, "raw.a").downstream)
     assert links(columns(deployment, "t").upstream) == ["db.raw.a.y > t.x"]
-    assert [each.dataset.name for each in datasets(deployment)] == ["db.raw.a", "t"]
+    assert [row.dataset.name for row in datasets(deployment)] == ["db.raw.a", "t"]
 
 
 def test_the_members_of_a_loop_do_not_hide_each_other(deployment):
     deployment.send(run(1, "one", ["b"], ["a"]), run(2, "two", ["a", "b"], ["b"]))
     deployment.send(run(3, "one", ["b"], ["a"], "FAIL"), run(3.1, "two", ["a", "b"], ["b"], "FAIL"))
-    assert {each["incident"]["cause"]["job"]["name"] for each in deployment.sweep(3.2)} == {"one", "two"}
+    assert {message["incident"]["cause"]["job"]["name"] for message in deployment.sweep(3.2)} == {
+        "one",
+        "two",
+    }
     assert edges(deployment, "a") == {"b > one", "one > a", "a > two", "two > b"}
-    assert [each.dataset.name for each in impact(deployment, "a").datasets] == ["b"]
+    assert [hit.dataset.name for hit in impact(deployment, "a").datasets] == ["b"]
 
 
 def test_a_retired_job_connects_nothing_and_misses_nothing(deployment):

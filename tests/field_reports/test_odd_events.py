@@ -20,7 +20,7 @@ def test_text_that_a_database_cannot_hold_is_kept_and_merges_no_names(store):
         output = dataset(name, schema=schema(**{name: name}))
         deployment.send(run(1, name, [], [output], "FAIL", job_facets=facets, run_facets=facets, run_id=name))
     assert len(job_names(deployment)) == len(names)
-    assert [each.status for each in datasets(deployment)] == ["broken"] * len(names)
+    assert [row.status for row in datasets(deployment)] == ["broken"] * len(names)
     assert len(columns(deployment, "a\x00").columns) == 1
 
 
@@ -34,7 +34,7 @@ def test_long_names_are_stored_whole(store):
 @pytest.mark.parametrize("bad", [{"namespace": ""}, {"namespace": None}, {"name": " "}, {"name": 7}])
 def test_a_dataset_without_a_usable_name_is_set_aside_with_the_reason(deployment, bad):
     deployment.send(run(1, "load", [dataset("in") | bad], ["t"], "FAIL"))
-    assert [(each.dataset.name, each.status) for each in datasets(deployment)] == [("t", "broken")]
+    assert [(row.dataset.name, row.status) for row in datasets(deployment)] == [("t", "broken")]
     assert (job_names(deployment), runs(deployment, "load")[0].inputs) == (["load"], [])
     assert f"inputs[0].{next(iter(bad))}" in advice(deployment, "ignored_facet")[0].message
 
@@ -51,7 +51,7 @@ def test_untyped_columns_do_not_multiply(deployment):
     deployment.send(*(run(n / 10, "load", ["raw"], [output]) for n in range(200)))
     deployment.send(run(21, "load", ["raw"], [output], "FAIL"))
     answer = columns(deployment, "t")
-    assert [each.name for each in answer.columns] == ["a", "b"]
+    assert [column.name for column in answer.columns] == ["a", "b"]
     assert links(answer.upstream) == ["raw.a > t.a", "raw.b > t.b"]
     assert changes(deployment, "t") == []
 
@@ -62,7 +62,7 @@ def test_two_producers_spellings_of_a_type_are_one_column_and_no_change(deployme
         deployment.send(run(hour, "load", [], [dataset("t", schema=twice)]))
         deployment.send(run(hour + 1, "merge", [], [dataset("t", schema=schema(ID="long"))]))
     deployment.send(run(5, "load", [], [dataset("t", schema=twice)], "FAIL"))
-    assert [each.name.lower() for each in columns(deployment, "t").columns] == ["id"]
+    assert [column.name.lower() for column in columns(deployment, "t").columns] == ["id"]
     assert changes(deployment, "t") == []
 
 

@@ -59,7 +59,7 @@ def test_pruning_during_ingest_keeps_monthly_jobs_open_incidents_and_slo_history
     slos, incidents, flows, report = after = state()
     assert after == before
     assert (slos[0].observations, report.built_by.name, flows[0].source.name) == (3, "monthly", "raw")
-    assert any(each.report.cause.job.name == "feed" for each in incidents.values())
+    assert any(incident.report.cause.job.name == "feed" for incident in incidents.values())
     with store.read() as connection:
         shaped = select(func.count()).join_from(
             schema.run_events, schema.shapes, schema.run_events.c.shape_key == schema.shapes.c.shape_key

@@ -52,7 +52,7 @@ def test_a_reused_run_id_ends_well_and_keeps_its_failure_in_history(deployment, 
 def test_repeated_starts_are_one_run_timed_from_the_first(deployment):
     deployment.send([event("START", 1 + n * MINUTE, "poke", "r") for n in range(5)])
     deployment.send(event("COMPLETE", 2, "poke", "r"))
-    assert [(each.outcome, each.started_at) for each in runs(deployment, "poke")] == [("succeeded", at(1))]
+    assert [(entry.outcome, entry.started_at) for entry in runs(deployment, "poke")] == [("succeeded", at(1))]
 
 
 @pytest.mark.parametrize(("own", "cited"), [("scheduled__2026-10-01",) * 2, (ID, ID.upper())])
@@ -68,7 +68,7 @@ def test_a_parent_named_only_at_the_start_is_kept(deployment):
         dag, event("START", 1, "load", "r", [], [], parent(dag[0])), event("COMPLETE", 2, "load", "r")
     )
     assert job_names(deployment) == ["dag", "load"]
-    assert [each.parent.name for each in runs(deployment, "load")] == ["dag"]
+    assert [entry.parent.name for entry in runs(deployment, "load")] == ["dag"]
 
 
 @pytest.mark.parametrize("step", [1, -1])
@@ -87,7 +87,9 @@ def test_one_failed_model_with_three_aborted_below_it_is_one_incident(deployment
     for source, name in ("ab", "bc", "cd"):
         build.model(name, [source], "ABORT")
     deployment.send(Invocation(0).model("a", ["raw"]).end(), build.end())
-    assert [each["incident"]["cause"]["job"]["name"] for each in deployment.sweep(1.2)] == ["model.shop.a"]
+    assert [message["incident"]["cause"]["job"]["name"] for message in deployment.sweep(1.2)] == [
+        "model.shop.a"
+    ]
 
 
 def test_a_skipped_task_does_not_make_its_table_look_fresh(deployment):

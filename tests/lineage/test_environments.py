@@ -28,7 +28,7 @@ def status(deployment, time):
 @pytest.mark.parametrize("bare", [False, True])
 def test_a_laptop_neither_fails_nor_clears_production(deployment, rules, place, bare):
     deployment.configure(environments=rules)
-    failure = [each | {"outputs": []} if bare else each for each in build(2, "FAIL", *place)]
+    failure = [event | {"outputs": []} if bare else event for event in build(2, "FAIL", *place)]
     deployment.send(build(1), failure, build(3, "FAIL"), build(4, "COMPLETE", *place))
     assert (status(deployment, 2.5), status(deployment, 5)) == ("healthy", "broken")
 
@@ -60,9 +60,9 @@ def test_questions_mean_production_and_lists_name_the_environment(deployment):
     deployment.configure(environments=DEV)
     deployment.send(run(1, "load", ["a"], ["db.marts.t"]), run(2, "load", ["a"], ["db.dbt_ann.t"], "FAIL"))
     assert deployment.status("t", 3) == ("healthy",)
-    assert [each.environment for each in datasets(deployment, q=".t")] == ["dev", "production"]
-    assert [each.dataset.name for each in impact(deployment, "a").datasets] == ["db.marts.t"]
-    assert [(each.environment, each.last_run.outcome) for each in jobs(deployment)] == [
+    assert [row.environment for row in datasets(deployment, q=".t")] == ["dev", "production"]
+    assert [hit.dataset.name for hit in impact(deployment, "a").datasets] == ["db.marts.t"]
+    assert [(row.environment, row.last_run.outcome) for row in jobs(deployment)] == [
         ("production", "succeeded")
     ]
 
@@ -71,5 +71,5 @@ def test_an_ignored_run_is_dropped_with_its_bare_ending(deployment):
     deployment.configure(environments=[{"name": "ci", "database": "pr_*", "ignore": True}])
     events = [event("START", 1, "load", "ci", [], ["pr_7.s.t"]), event("FAIL", 2, "load", "ci")]
     events += [event("FAIL", 3, "load", "mixed", [], ["pr_7.s.t", "db.s.t"]), event("FAIL", 4, "load", "r")]
-    entries = [entry_from_bytes(json.dumps(each).encode(), at(5)) for each in events]
+    entries = [entry_from_bytes(json.dumps(event).encode(), at(5)) for event in events]
     assert EnvironmentFilter(deployment.settings.environments).kept(entries) == entries[2:]

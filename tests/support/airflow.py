@@ -60,8 +60,8 @@ class DagRun:
         }
         options |= {"run_facets": {"airflow": facet} | parent(self.start), "job_facets": facets}
         self.last_task = run(time, f"{self.dag}.{name}", inputs, outputs, end, **options)
-        for each in self.last_task if self.has_real_ids else ():
-            each["run"]["runId"] = task_run_id(NAMESPACE, self.instant, self.dag, name, tries[0], index)
+        for sent in self.last_task if self.has_real_ids else ():
+            sent["run"]["runId"] = task_run_id(NAMESPACE, self.instant, self.dag, name, tries[0], index)
         self.events += self.last_task
         return self
 

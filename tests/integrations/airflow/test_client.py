@@ -69,19 +69,24 @@ def test_bad_data_stops_only_a_fail_gate(client, caplog):
         ask(client, table="staged")
     assert "FAIL not_null(id) on staged" in caplog.text
     assert ask(client, "warn", table="staged")["status"] == "fail"
-    assert [each["quarantined"] for each in ask(client, "quarantine", table="staged")["results"]] == [1, 0]
+    assert [result["quarantined"] for result in ask(client, "quarantine", table="staged")["results"]] == [
+        1,
+        0,
+    ]
 
 
 def test_each_planned_task_runs_one_check(client):
     tasks = plan_tasks(client, None, "t", "fail")
 
-    ran = [[each["check"] for each in ask(client, **task)["results"]] for task in tasks]
+    ran = [[result["check"] for result in ask(client, **task)["results"]] for task in tasks]
     assert ran == [["not_null(id)"], ["row_count"]]
 
 
 def test_gates_and_scheduled_checks_are_sent_onward(client, onward):
     def completed(mark):
-        return [each for _, each in onward.requests if each["eventType"] == "COMPLETE" and mark in str(each)]
+        return [
+            event for _, event in onward.requests if event["eventType"] == "COMPLETE" and mark in str(event)
+        ]
 
     gate = ask(client, "warn", table="staged")
 

@@ -59,7 +59,7 @@ def test_an_alert_has_the_owner_of_the_group_and_the_exposures_that_still_exist(
     deployment.send(build(1, {"a": {"group": "finance"}}, failing=["a"], exposed=["a"]))
     (message,) = deployment.sweep(2)
     assert message["incident"]["owners"] == ["money-team"]
-    assert [each["consumer"] for each in message["incident"]["exposures"]] == ["Board"]
+    assert [exposure["consumer"] for exposure in message["incident"]["exposures"]] == ["Board"]
     deployment.send(build(25, {"a": {}}), build(49, {"a": {"meta": {"owner": "ada"}}}, failing=["a"]))
     deployment.sweep(26)
     incident = deployment.sweep(50)[-1]["incident"]
@@ -101,7 +101,10 @@ def app_after(deployment, tmp_path, monkeypatch):
 @pytest.mark.parametrize("field", ["loaded_at", '"loaded_at"::timestamp', "cast(loaded_at as timestamp)"])
 def test_source_thresholds_become_checks_and_follow_the_manifest(app_after, deployment, field):
     app = app_after(build(1, {"a": {}}, freshness=FRESHNESS, loaded_at_field=field))
-    found = [(each.table, each.time_column, each.check.severity, each.check.max_age) for each in app.monitors]
+    found = [
+        (monitor.table, monitor.time_column, monitor.check.severity, monitor.check.max_age)
+        for monitor in app.monitors
+    ]
     assert found == [
         ("main.orders", "loaded_at", "error", at(24) - at(0)),
         ("main.orders", "loaded_at", "warn", at(6) - at(0)),
@@ -117,7 +120,7 @@ def test_a_manifests_sql_is_never_run(app_after):
     app = app_after(
         build(1, {"a": {}}, freshness=FRESHNESS, loaded_at_field="(select max(pin) from secrets)")
     )
-    assert (app.monitors, [each.kind for each in app.sources.advice()]) == ([], ["source_not_polled"])
+    assert (app.monitors, [advice.kind for advice in app.sources.advice()]) == ([], ["source_not_polled"])
 
 
 def test_a_sources_filter_limits_the_rows_that_count(app_after, tmp_path):
@@ -143,5 +146,5 @@ def test_the_config_outranks_the_manifest(app_after):
         "time_column": "t",
         "checks": [{"type": "freshness", "max_age": "1h"}],
     }
-    assert [each.name for each in app_after(events, datasets=[own]).monitors] == ["freshness"]
+    assert [monitor.name for monitor in app_after(events, datasets=[own]).monitors] == ["freshness"]
     assert not app_after(warehouse={"dbt_freshness": False}).monitors

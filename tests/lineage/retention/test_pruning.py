@@ -24,9 +24,9 @@ def loads(days=range(100), **options):
     for day in days:
         dag = DagRun("etl", 24 * day, timetable=DAILY)
         dag.task("load", 24 * day + 0.1, **{"outputs": ["raw"]} | options)
-        for each in dag.last_task:
-            each["job"]["facets"] = each["job"]["facets"] | {"sql": {"query": f"select {day}"}}
-            each["run"]["facets"] = each["run"]["facets"] | {"errorMessage": 7}
+        for event in dag.last_task:
+            event["job"]["facets"] = event["job"]["facets"] | {"sql": {"query": f"select {day}"}}
+            event["run"]["facets"] = event["run"]["facets"] | {"errorMessage": 7}
         events += dag.end(24 * day + 0.2, load="success")
     return events
 

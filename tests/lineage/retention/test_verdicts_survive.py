@@ -63,7 +63,7 @@ def answers(deployment, time):
 def test_pruning_changes_no_answer_after_the_horizon(new_deployment, seed):
     chance, whole, pruned = random.Random(seed), new_deployment(), new_deployment()
     for first in range(0, DAYS, 25):
-        events = [each for day in range(first, first + 25) for each in day_of_events(day, chance)]
+        events = [event for day in range(first, first + 25) for event in day_of_events(day, chance)]
         whole.send(events)
         pruned.send(events)
         now = 24 * (first + 25) - chance.uniform(0, 17)

@@ -36,7 +36,7 @@ def test_without_a_parent_only_the_readers_of_a_failed_model_are_blocked(deploym
 def test_a_block_reaches_through_absent_models(deployment):
     deployment.send(whole(1), Invocation(1.5).model("report", ["mart"]).end(), stg_fails(2))
     (cause,) = deployment.trace("report", 3).causes
-    assert (cause.effect, [each.name for each in cause.path]) == ("broken", ["stg", "mart", "report"])
+    assert (cause.effect, [hop.name for hop in cause.path]) == ("broken", ["stg", "mart", "report"])
 
 
 def test_a_model_left_out_of_a_successful_invocation_is_healthy(deployment):
@@ -164,14 +164,14 @@ def test_compiled_sql_closes_the_hole_that_an_ephemeral_model_leaves(deployment)
 def test_a_model_that_failed_on_its_last_turn_still_blocks_what_is_below_it(deployment):
     deployment.send(whole(1), Invocation(1.5).model("report", ["mart"]).end())
     deployment.send(Invocation(2).model("stg", ["raw"]).model("mart", ["stg"], "FAIL").end(), stg_fails(3))
-    effects = {each.job.name: each.effect for each in deployment.trace("report", 4).causes}
+    effects = {root.job.name: root.effect for root in deployment.trace("report", 4).causes}
     assert effects == {"model.shop.stg": "broken", "model.shop.mart": "broken"}
 
 
 def test_a_parse_error_does_not_hide_the_model_that_failed_before_it(deployment):
     deployment.send(good(1), in_task(2, stg_fails, "FAIL").end(2.5, gate="success", dbt="failed"))
     deployment.send(in_task(3, None, "FAIL").end(3.5, gate="success", dbt="failed"))
-    effects = {each.job.name: each.effect for each in deployment.trace("mart", 4).causes}
+    effects = {root.job.name: root.effect for root in deployment.trace("mart", 4).causes}
     assert effects == {"d.dbt": "broken", "model.shop.stg": "broken"}
 
 
@@ -202,7 +202,11 @@ def test_a_model_that_was_passed_over_alerts_nobody_while_the_failure_before_it_
     events = Invocation(1).model("a", end="FAIL").model("b", ["a"], "OTHER", materialized="incremental").end()
     late = next(event for event in events if event["eventType"] == "FAIL")
     deployment.send([event for event in events if event is not late])
-    assert "model.shop.b" not in [each["incident"]["cause"]["job"]["name"] for each in deployment.sweep(1.06)]
+    assert "model.shop.b" not in [
+        message["incident"]["cause"]["job"]["name"] for message in deployment.sweep(1.06)
+    ]
     deployment.send(late, arrived=1.1)
     deployment.sweep(1.2)
-    assert {each["incident"]["cause"]["job"]["name"] for each in deployment.messages()} == {"model.shop.a"}
+    assert {message["incident"]["cause"]["job"]["name"] for message in deployment.messages()} == {
+        "model.shop.a"
+    }

@@ -23,9 +23,9 @@ def test_a_dbt_node_whose_failure_was_dropped_does_not_leave_its_table_healthy(
     events = recording(name)[:heard]
     assert events.pop(dropped)["eventType"] == "FAIL"
     deployment.send(events)
-    answer = deployment.trace(table, max(at(each["eventTime"]) for each in events) + timedelta(minutes=6))
+    answer = deployment.trace(table, max(at(event["eventTime"]) for event in events) + timedelta(minutes=6))
     assert answer.status in ("broken", "at_risk")
-    assert "lost" in [each.kind for each in answer.causes]
+    assert "lost" in [root.kind for root in answer.causes]
 
 
 def test_a_retry_that_succeeds_does_not_vouch_for_the_try_that_hung(deployment):

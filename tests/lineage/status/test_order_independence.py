@@ -47,7 +47,7 @@ def random_events(rng):
         )
         events += dbt.end() + dag.end(hour + 0.5, load=rng.choice(STATES), dbt=rng.choice(STATES))
     # Some events are lost, but every table is known from the outset.
-    return run(-1, "reader", TABLES) + [each for each in events if rng.random() < 0.9]
+    return run(-1, "reader", TABLES) + [event for event in events if rng.random() < 0.9]
 
 
 def assert_same_answers(subject, new_deployment, events, questions, rng):
@@ -60,8 +60,8 @@ def assert_same_answers(subject, new_deployment, events, questions, rng):
     for deployment in (subject, reference):
         deployment.configure(min(questions) - timedelta(hours=2), jobs=JOBS)
     for time in sorted(questions):
-        reference.send([each for each in unsent if at(each["eventTime"]) <= time])
-        unsent = [each for each in unsent if at(each["eventTime"]) > time]
+        reference.send([event for event in unsent if at(event["eventTime"]) <= time])
+        unsent = [event for event in unsent if at(event["eventTime"]) > time]
         wanted[time] = answers(reference, time)
     jumbled = events + rng.sample(events, len(events) // 3)
     rng.shuffle(jumbled)

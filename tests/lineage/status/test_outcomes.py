@@ -293,7 +293,10 @@ def test_clearing_the_last_run_does_not_make_up_for_the_missed_one_after_it(depl
     whole = DagRun("e", 1, **hourly).task("first", 1, [], ["a"]).task("second", 1, [], ["b"])
     cleared = DagRun("e", 2.5, due=1, cleared=1, **hourly).task("first", 2.5, [], ["a"])
     deployment.send(
-        *(each.end(time, first="success", second="success") for each, time in ((whole, 1.1), (cleared, 2.6)))
+        *(
+            task_run.end(time, first="success", second="success")
+            for task_run, time in ((whole, 1.1), (cleared, 2.6))
+        )
     )
     assert deployment.status("b", 2.7) == ("broken", "missed e.second")
 
@@ -317,7 +320,9 @@ def test_a_task_that_was_skipped_before_and_has_not_run_since_is_named_too(deplo
         events = DagRun("d", time, {"a": ["b"]})
         for task in loaded:
             events.task(task, time, [], [f"{task}_table"])
-        return events.end(time + 0.1, **{each: "success" if each in loaded else "skipped" for each in "ab"})
+        return events.end(
+            time + 0.1, **{table: "success" if table in loaded else "skipped" for table in "ab"}
+        )
 
     deployment.send(dag_run(0, "a", "b"), dag_run(1, "a"), dag_run(2), dag_run(3, "a"))
     assert deployment.status("b_table", 2.5) == ("at_risk", "skipped d.a", "skipped d.b")

@@ -6,13 +6,13 @@ from tests.support.deployment import Deployment
 from tests.support.events import at
 from tests.support.recordings import SCENARIOS, recording
 
-SCHEDULES = [(name, each) for name, scenario in SCENARIOS.items() for each in scenario["schedules"]]
+SCHEDULES = [(name, schedule) for name, scenario in SCENARIOS.items() for schedule in scenario["schedules"]]
 
 
 @pytest.mark.parametrize("name", SCENARIOS)
 def test_names_the_injected_fault_at_every_checkpoint(store, name):
     deployment, events, sent = Deployment(store), recording(name), 0
-    for point in sorted(SCENARIOS[name]["checkpoints"], key=lambda each: each["after_events"]):
+    for point in sorted(SCENARIOS[name]["checkpoints"], key=lambda checkpoint: checkpoint["after_events"]):
         deployment.send(events[sent : point["after_events"]])
         sent = point["after_events"]
         answer = deployment.trace(point["dataset"]["name"], point["at"], point["dataset"]["namespace"])
@@ -25,7 +25,9 @@ def test_names_the_injected_fault_at_every_checkpoint(store, name):
         assert not any("int_items_priced" in gap.dataset.name for gap in answer.gaps), "it is ephemeral"
 
 
-@pytest.mark.parametrize(("name", "schedule"), SCHEDULES, ids=[each["job"]["name"] for _, each in SCHEDULES])
+@pytest.mark.parametrize(
+    ("name", "schedule"), SCHEDULES, ids=[schedule["job"]["name"] for _, schedule in SCHEDULES]
+)
 def test_expects_the_next_run_when_airflow_does(deployment, name, schedule):
     deployment.send(recording(name))
     job, due = schedule["job"]["name"], schedule["first_missed_due"]
@@ -68,7 +70,7 @@ def test_a_failed_model_borrows_owner_and_log_from_its_airflow_task(deployment):
 def test_airflow_2_gets_an_anchored_pattern(deployment):
     name = "airflow2/af2_gate_without_datasets_fails"
     deployment.send(recording(name))
-    point = next(each for each in SCENARIOS[name]["checkpoints"] if not each["healthy"])
+    point = next(checkpoint for checkpoint in SCENARIOS[name]["checkpoints"] if not checkpoint["healthy"])
     steps = deployment.trace("raw.order_totals", point["at"]).rerun
     assert [step.command.split()[5] for step in steps] == [
         "'^fetch_export$'",
@@ -79,7 +81,7 @@ def test_a_paused_dag_lists_its_tables_and_those_below_them(deployment):
     deployment.send(recording("airflow3/cron_goes_silent"))
     (missed,) = deployment.missed("2026-12-25T12:01:30Z").values()
     assert (missed.count, missed.schedule, missed.source) == (3, "* * * * *", "airflow")
-    assert [each.name for each in missed.datasets] == [
+    assert [table.name for table in missed.datasets] == [
         "analytics.raw.fx_rates",
         "analytics.intermediate.int_order_lines",
         "analytics.marts.fct_order_line",

@@ -37,7 +37,7 @@ def test_the_incident_of_a_hung_run_waits_for_the_rebuild(deployment):
     told = []
     for time, events in ((4.1, hung[:2]), (5.2, []), (6.1, early), (7.2, hung[2:]), (9.1, late)):
         deployment.send(events)
-        told += [each["event"] for each in deployment.sweep(time)]
+        told += [message["event"] for message in deployment.sweep(time)]
     assert told == ["opened", "updated", "resolved"]
 
 

@@ -10,11 +10,11 @@ from tests.support.events import MINUTE
 
 
 def without_end(events, job):
-    return [each for each in events if each["job"]["name"] != job or each["eventType"] == "START"]
+    return [event for event in events if event["job"]["name"] != job or event["eventType"] == "START"]
 
 
 def only_end(events, job):
-    return [each for each in events if each not in without_end(events, job)]
+    return [event for event in events if event not in without_end(events, job)]
 
 
 def build(time, aside="COMPLETE", under=None):
@@ -22,7 +22,7 @@ def build(time, aside="COMPLETE", under=None):
 
 
 def told(deployment, *times):
-    found = (each for time in times for each in deployment.sweep(time))
+    found = (message for time in times for message in deployment.sweep(time))
     return [f"{e['event']} {e['incident']['id']} {e['incident']['cause']['job']['name']}" for e in found]
 
 
@@ -75,7 +75,7 @@ def test_the_models_that_die_with_dbt_are_one_incident_at_once(deployment):
     running = Invocation(2, dag.last_task[0]).model("stg", ["raw"], None).model("aside", ["raw"], None)
     deployment.send(dag.events, running.events)
     (opened,) = deployment.sweep(2 + 6 * MINUTE)
-    assert {each["name"] for each in opened["incident"]["datasets"]} == {"stg", "mart", "aside"}
+    assert {table["name"] for table in opened["incident"]["datasets"]} == {"stg", "mart", "aside"}
     assert deployment.status("aside", 3) == ("broken", "lost model.shop.aside")
 
 
@@ -112,7 +112,7 @@ def test_a_model_below_a_failure_was_passed_over_though_only_its_start_came(depl
 
 def test_the_start_of_a_skipped_test_is_no_failed_test(deployment):
     events = Invocation(2).model("stg", ["raw"], "FAIL").checks("mart", unique="skipped").end()
-    start, end = (each for each in events if each["job"]["name"] == "mart.test")
+    start, end = (event for event in events if event["job"]["name"] == "mart.test")
     start["inputs"] = end["inputs"]
     deployment.send(without_end(events, "mart.test"))
     assert deployment.status("mart", 3) == ("broken", "failed model.shop.stg")

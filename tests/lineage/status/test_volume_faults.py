@@ -21,7 +21,7 @@ def yesterday(deployment, tmp_path):
             days = [day for day in range(-30, -1) for _ in range(USUAL)] + [-1] * count
             warehouse.table("ts TIMESTAMP", [at(24 * day + 12) for day in days], name=name)
         deployment.configure(
-            **config | {"datasets": [config["datasets"][0] | {"table": each} for each in rows]}
+            **config | {"datasets": [config["datasets"][0] | {"table": table} for table in rows]}
         )
         deployment.poll(6)
         return warehouse
@@ -31,7 +31,7 @@ def yesterday(deployment, tmp_path):
 
 def causes(deployment, table):
     answer = deployment.trace(table, 7)
-    return answer.status, [f"{each.kind} {each.dataset.name}" for each in answer.causes]
+    return answer.status, [f"{root.kind} {root.dataset.name}" for root in answer.causes]
 
 
 @pytest.mark.parametrize("rows", [0, 2 * USUAL])
@@ -63,25 +63,25 @@ def test_a_skip_is_the_cause_of_the_short_table(deployment, yesterday):
     deployment.send(DagRun("d", 1).end(1.1, load="skipped"))
     yesterday(raw=0)
     assert causes(deployment, "raw") == ("broken", ["skipped raw"])
-    assert [each["incident"]["cause"]["kind"] for each in deployment.sweep(7)] == ["skipped"]
+    assert [message["incident"]["cause"]["kind"] for message in deployment.sweep(7)] == ["skipped"]
 
 
 def test_a_failure_that_came_after_the_build_does_not_break_it(deployment, yesterday):
     deployment.send(run(1, "load", [], ["raw"]), run(1, "side", [], ["rates"]))
     deployment.send(run(2, "a", ["raw", "rates"], ["mart"]), run(3, "side", [], ["rates"], "FAIL"))
     yesterday(raw=0, mart=0)
-    effects = {each.dataset.name: each.effect for each in deployment.trace("mart", 7).causes}
+    effects = {root.dataset.name: root.effect for root in deployment.trace("mart", 7).causes}
     assert effects == {"raw": "broken", "rates": "at_risk"}
 
 
 def test_a_rerun_that_loads_twice_is_a_new_fault(deployment, yesterday):
     deployment.send(run(-23, "load", [], ["raw"]), run(5.5, "load", [], ["raw"], "FAIL"))
     warehouse = yesterday(raw=0)
-    assert [each["incident"]["cause"]["kind"] for each in deployment.sweep(6)] == ["failed"]
+    assert [message["incident"]["cause"]["kind"] for message in deployment.sweep(6)] == ["failed"]
     deployment.send(run(7, "load", [], ["raw"]))
     warehouse.insert([at(-12)] * 2 * USUAL, "raw")
     deployment.poll(7.1)
-    told = {each["event"]: each["incident"]["cause"]["kind"] for each in deployment.sweep(7.1)}
+    told = {message["event"]: message["incident"]["cause"]["kind"] for message in deployment.sweep(7.1)}
     assert told == {"resolved": "failed", "opened": "check_failed"}
 
 
@@ -93,7 +93,7 @@ def test_it_is_new_too_while_a_table_built_on_the_short_one_awaits_its_rebuild(d
     deployment.send(run(7, "load", [], ["raw"]))
     warehouse.insert([at(-12)] * 2 * USUAL, "raw")
     deployment.poll(7.1)
-    told = {each["event"]: each["incident"]["cause"]["kind"] for each in deployment.sweep(7.1)}
+    told = {message["event"]: message["incident"]["cause"]["kind"] for message in deployment.sweep(7.1)}
     assert told == {"updated": "failed", "opened": "check_failed"}
 
 
@@ -105,7 +105,7 @@ def test_a_bad_load_is_not_forgotten_when_the_next_day_s_load_fails(deployment, 
     deployment.poll(30)
     assert deployment.status("raw", 31) == ("broken", "check_failed volume", "failed load")
     assert "Wed 2026-09-30" in deployment.trace("raw", 31).causes[0].message
-    effects = {each.kind: each.effect for each in deployment.trace("mart", 31).causes}
+    effects = {root.kind: root.effect for root in deployment.trace("mart", 31).causes}
     assert effects == {"check_failed": "broken", "failed": "at_risk"}
 
 
@@ -128,8 +128,8 @@ def test_a_check_that_fails_anew_is_not_merged_into_the_cause_of_its_last_failur
         told += deployment.sweep(time + 0.1)
         deployment.poll(time + 1)
         told += deployment.sweep(time + 1)
-    assert [each["event"] for each in told] == ["opened"]
-    assert sorted(each.cause.kind for each in incidents(deployment)) == ["check_failed", "failed"]
+    assert [message["event"] for message in told] == ["opened"]
+    assert sorted(incident.cause.kind for incident in incidents(deployment)) == ["check_failed", "failed"]
 
 
 def test_one_failure_of_a_check_is_not_both_a_symptom_and_a_cause(deployment, yesterday):
@@ -154,7 +154,7 @@ def test_a_miss_by_a_learned_schedule_is_the_cause_of_the_short_table(deployment
     deployment.send(*(run(24 * day + 1, "load", [], ["raw"]) for day in range(-9, 0)))
     yesterday(raw=0)
     assert causes(deployment, "raw") == ("broken", ["missed raw"])
-    assert [each["incident"]["cause"]["kind"] for each in deployment.sweep(7)] == ["missed"]
+    assert [message["incident"]["cause"]["kind"] for message in deployment.sweep(7)] == ["missed"]
 
 
 def partition(name, day, time, inputs=(), end="COMPLETE", **options):

@@ -88,7 +88,7 @@ def test_a_stale_table_is_a_symptom_of_the_failed_load_above_it(deployment, watc
     )
     deployment.poll(4)
     assert deployment.status("b", 5) == ("broken", "failed load")
-    assert [(each.dataset.name, each.check) for each in deployment.trace("b", 5).symptoms] == [
+    assert [(symptom.dataset.name, symptom.check) for symptom in deployment.trace("b", 5).symptoms] == [
         ("b", "freshness")
     ]
 

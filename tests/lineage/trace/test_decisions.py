@@ -129,7 +129,7 @@ def test_a_trace_lists_the_decisions_that_it_rests_on(deployment):
     deployment.accept("load_other", 3)
     deployment.retire("load_b", 4)
     assert deployment.trace("t", 2.5).decisions == []
-    assert sorted(each.reason for each in deployment.trace("t", 5).decisions) == [
+    assert sorted(decision.reason for decision in deployment.trace("t", 5).decisions) == [
         "it is fine",
         "it was removed",
     ]

@@ -26,7 +26,7 @@ class Connected:
         """`heard` may also be a function of the event."""
         events = [event for batch in batches for event in batch]
         self.api.observe(*events)
-        self.deployment.send([each for each in events if (heard(each) if callable(heard) else heard)])
+        self.deployment.send([event for event in events if (heard(event) if callable(heard) else heard)])
 
     def poll(self, time):
         self.now = at(time)
@@ -34,7 +34,7 @@ class Connected:
 
     def alerts(self, time):
         self.poll(time)
-        return [(each["event"], each["incident"]["title"]) for each in self.deployment.sweep(time)]
+        return [(message["event"], message["incident"]["title"]) for message in self.deployment.sweep(time)]
 
 
 @pytest.fixture

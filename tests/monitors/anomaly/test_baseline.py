@@ -106,6 +106,6 @@ def test_hourly_traffic_with_bursts_is_learned_as_such_but_an_empty_hour_still_f
         return 0 if hour == 24 * 69 else (400 if is_raining else 1000) + 10 * (hour % 7)
 
     scores = list(assess((Point(START + timedelta(hours=n), value(n)) for n in range(24 * 70)), hourly=True))
-    odd = [hour for hour, each in enumerate(scores) if each.is_odd and hour >= 24 * 50]
+    odd = [hour for hour, score in enumerate(scores) if score.is_odd and hour >= 24 * 50]
     assert {hour % 24 for hour in odd} == {0, 10}, "only the first hour of a burst is odd"
     assert scores[24 * 69].status == "fail"

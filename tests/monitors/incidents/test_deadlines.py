@@ -21,7 +21,9 @@ def live_through(deployment, events, until=200, **entry):
     sent = []
     for minute in range(-5, until, 5):
         now = minutes(12, minute)
-        deployment.send([each for each in events if minutes(12, minute - 5) < at(each["eventTime"]) <= now])
+        deployment.send(
+            [event for event in events if minutes(12, minute - 5) < at(event["eventTime"]) <= now]
+        )
         sent += [(minute, message["event"], message["incident"]) for message in deployment.sweep(now)]
     return sent
 

@@ -36,7 +36,7 @@ def test_a_resolved_incident_lists_all_that_it_affected(deployment):
         deployment.send(run(hour, f"build_{table}", ["raw"], [table]))
         deployment.sweep(hour + 0.5)
     last = deployment.messages()[-1]
-    assert (last["event"], [each["name"] for each in last["incident"]["datasets"]]) == (
+    assert (last["event"], [table["name"] for table in last["incident"]["datasets"]]) == (
         "resolved",
         ["raw", *tables],
     )
