@@ -46,9 +46,7 @@ def loads_reading(
     snapshot: Snapshot, partitioning: Partitioning, interval: DataInterval, dataset: Name, at: datetime
 ) -> Iterator[Attempt]:
     """The last load, by then, of each partition that reads the interval of an input."""
-    return _last_loads(
-        snapshot, partitioning, _endings_reading(snapshot, partitioning, interval), dataset, at
-    )
+    return last_loads(snapshot, partitioning, endings_reading(snapshot, partitioning, interval), dataset, at)
 
 
 def loads_looking_back(
@@ -61,7 +59,7 @@ def loads_looking_back(
         found = endings(snapshot, job_id, IntervalState.LOADED, *starts)
         loads = {
             load: lookbacks_of(snapshot, partitioning, load, dataset)
-            for load in _last_loads(snapshot, partitioning, found, dataset, at)
+            for load in last_loads(snapshot, partitioning, found, dataset, at)
         }
         yield from (
             load for load, lookbacks in loads.items() if any(back.reaches(hole) for back in lookbacks)
@@ -81,7 +79,7 @@ def lookbacks_of(
     ]
 
 
-def _last_loads(
+def last_loads(
     snapshot: Snapshot, partitioning: Partitioning, found: list[Ending], dataset: Name, at: datetime
 ) -> Iterator[Attempt]:
     last = {partitioning.starts_alike(ending.interval.start): ending for ending in found if ending.at <= at}
@@ -94,7 +92,7 @@ def _last_loads(
 
 
 @cached
-def _endings_reading(snapshot: Snapshot, partitioning: Partitioning, interval: DataInterval) -> list[Ending]:
+def endings_reading(snapshot: Snapshot, partitioning: Partitioning, interval: DataInterval) -> list[Ending]:
     timetable, due_at = partitioning.timetable, interval.end
     # The reader's first run that was due at or after the interval, whose logical date may be a step earlier.
     next_due = (timetable and timetable.after(due_at - timedelta(seconds=1))) or due_at + ONE_DAY

@@ -297,6 +297,8 @@ def _reloads(snapshot: Snapshot, read: Read, subjects: Container[Subject]) -> li
             for exposure in impact_on(snapshot, source).exposures.values()
         )
     ]
+    # A partition may be built on the one before it.
+    spoiled.sort(key=data_intervals_of)
     planned = [interval for run in spoiled for interval in data_intervals_of(run)]
     return [
         step

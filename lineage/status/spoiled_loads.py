@@ -4,10 +4,11 @@ A later load replaces none of their rows. Propagation decides which of them real
 """
 
 from collections.abc import Iterator
-from datetime import datetime
+from datetime import datetime, timedelta
 from itertools import chain
 
 from lineage.attempts import Attempt
+from lineage.facts import DataInterval
 from lineage.graph.edges import has_overwritten, sources_of
 from lineage.graph.overrides import accepted_intervals
 from lineage.names import Name
@@ -24,12 +25,15 @@ from lineage.snapshot import Snapshot, cached
 from lineage.status.check_faults import checks_of
 from lineage.status.lookbacks import Hole, Lookback, covers, dates_written, lookback_of
 from lineage.status.partition_loads import by_run, loads_looking_back, loads_reading, lookbacks_of
+from lineage.status.running_totals import carry_of, loads_carrying
 from lineage.status.writers import live_writers, writer_records
-from lineage.timestamps import EARLIEST, LATEST
+from lineage.timestamps import EARLIEST, LATEST, TICK
 from lineage.traversal import fold
 
 # For each interval that was ever missing or spoiled, from when it was right.
 Settled = dict[Hole, datetime]
+
+NO_INTERVAL = Window((LATEST, EARLIEST), LATEST, LATEST)
 
 
 def window_read_by(snapshot: Snapshot, write: Attempt, dataset: Name) -> Window | None:
@@ -44,6 +48,17 @@ def lookback_read_by(snapshot: Snapshot, write: Attempt, dataset: Name, source: 
     return lookback_of(snapshot, partitioning, write.run, dataset, source) if partitioning else None
 
 
+def carried_by(snapshot: Snapshot, write: Attempt, dataset: Name) -> Iterator[tuple[datetime, Lookback]]:
+    """What a running total has of its inputs from earlier loads: when they read a hole, and that hole."""
+    partitioning, own = by_run(snapshot, write.run.job_id, dataset), interval_of(write.run)
+    if partitioning is None or own is None:
+        return
+    for hole, settled_at in _settled_upstream(snapshot, dataset).items():
+        span = DataInterval(hole.interval.start, hole.interval.start + TICK)
+        for at in sorted(carry_of(snapshot, partitioning, hole, dataset, settled_at).read_at.get(write, ())):
+            yield at, Lookback(own, (span,), timedelta(), is_rewritten=False)
+
+
 @cached
 def spoiled_loads(snapshot: Snapshot, dataset: Name, at: datetime) -> tuple[Attempt, ...]:
     records = writer_records(snapshot, dataset, at)
@@ -52,8 +67,7 @@ def spoiled_loads(snapshot: Snapshot, dataset: Name, at: datetime) -> tuple[Atte
         for record in records
         if (partitioning := by_run(snapshot, record.job_id, dataset))
         for hole, settled_at in _settled_upstream(snapshot, dataset).items()
-        for load in _lasting_loads(snapshot, partitioning, hole, dataset, at, settled_at)
-        if load.started_at < settled_at
+        for load in _spoiled_by(snapshot, partitioning, hole, dataset, at, settled_at)
     }
     writes = [record.write for record in records if record.write]
     kept = (
@@ -65,6 +79,15 @@ def spoiled_loads(snapshot: Snapshot, dataset: Name, at: datetime) -> tuple[Atte
         )
     )
     return tuple(sorted(kept, key=lambda load: load.event.order))
+
+
+def _spoiled_by(
+    snapshot: Snapshot, partitioning: Partitioning, hole: Hole, dataset: Name, at: datetime, until: datetime
+) -> Iterator[Attempt]:
+    readers = _lasting_loads(snapshot, partitioning, hole, dataset, at, until)
+    yield from (load for load in readers if load.started_at < until)
+    carriers = loads_carrying(snapshot, partitioning, hole, dataset, at, until)
+    yield from (load for load, is_wrong in carriers if is_wrong)
 
 
 def _lasting_loads(
@@ -138,6 +161,10 @@ def _settled(snapshot: Snapshot, dataset: Name, upstream: Settled) -> Iterator[t
                     Hole(interval_of(load.run) or hole.interval),
                     load.ended_at if load.started_at >= settled_at else LATEST,
                 )
+            for load, is_wrong in loads_carrying(
+                snapshot, partitioning, hole, dataset, snapshot.at, settled_at
+            ):
+                yield Hole(interval_of(load.run) or hole.interval), LATEST if is_wrong else load.ended_at
 
 
 def _latest(pairs: Iterator[tuple[Hole, datetime]]) -> Settled:

@@ -14,7 +14,13 @@ from lineage.runs.history import declaration
 from lineage.schedules.partitions import Window
 from lineage.snapshot import Snapshot, cached
 from lineage.status.lookbacks import Lookback
-from lineage.status.spoiled_loads import lookback_read_by, spoiled_loads, window_read_by
+from lineage.status.spoiled_loads import (
+    NO_INTERVAL,
+    carried_by,
+    lookback_read_by,
+    spoiled_loads,
+    window_read_by,
+)
 from lineage.status.writers import latest_build, live_writers, storage_of, writer_records
 
 
@@ -77,6 +83,7 @@ def reads_of(snapshot: Snapshot, version: Version) -> list[tuple[Read, bool]]:
 
 def reads_by(snapshot: Snapshot, version: Version, write: Attempt) -> Iterator[Read]:
     window = None if version.read_at else window_read_by(snapshot, write, version.dataset)
+    carried = list(carried_by(snapshot, write, version.dataset)) if window else []
     for source in sorted(sources_of(snapshot, write.run, version.dataset)):
         # A run that feeds one of its outputs from another reads what it has just written.
         at = write.ended_at if source in outputs_of(snapshot, write.run) else write.started_at
@@ -84,6 +91,8 @@ def reads_by(snapshot: Snapshot, version: Version, write: Attempt) -> Iterator[R
         yield _read(snapshot, version, source, version.read_at or at)._replace(
             window=window, lookback=lookback
         )
+        for read_at, hole in carried:
+            yield _read(snapshot, version, source, read_at)._replace(window=NO_INTERVAL, lookback=hole)
 
 
 def _read(snapshot: Snapshot, version: Version, source: Name, at: datetime) -> Read:

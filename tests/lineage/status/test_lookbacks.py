@@ -175,3 +175,70 @@ def test_a_sweep_keeps_one_incident_open_until_the_last_day_is_rerun(deployment)
             [message["event"] for message in deployment.sweep(124.5 + day) if message["event"] != "updated"]
         )
     assert told == [["opened"], [], [], ["resolved"]]
+
+
+RUNNING = summing("d = '{0}'").replace("sum(x)", "sum(x) + (select x from sums where d = '{1}')")
+
+
+def test_a_running_total_stays_wrong_until_each_later_day_is_rerun_in_order(deployment):
+    deployment.send(*history(RUNNING, days=4), load(1, time=80), load(4), sums(4, RUNNING))
+    assert plan(deployment, "sums", 99) == [("sums", day) for day in (1, 2, 3, 4)]
+    deployment.send(sums(2, RUNNING, time=100))
+    assert plan(deployment, "sums", 101) == [("sums", day) for day in (1, 2, 3, 4)]
+    for day in (1, 2, 3, 4):
+        assert deployment.status("sums", 100.5 + day) == ("broken", "failed raw.t (fixed)")
+        assert plan(deployment, "sums", 100.5 + day) == [("sums", later) for later in range(day, 5)]
+        deployment.send(sums(day, RUNNING, time=101 + day))
+    assert deployment.status("sums", 106) == ("healthy",)
+
+
+def test_what_was_built_on_a_running_total_is_rerun_too(deployment):
+    copy = summing("d = '{0}'", "export", "sums")
+    deployment.send(*history(RUNNING, days=3), load(1, time=60), load(3), sums(3, RUNNING))
+    deployment.send(*(sums(day, copy, "export", "sums") for day in range(4)))
+    deployment.send(*(sums(day, RUNNING, time=75 + day) for day in (1, 2, 3)))
+    assert plan(deployment, "export", 80) == [("export", day) for day in (1, 2, 3)]
+
+
+def test_a_running_total_that_was_blocked_for_a_day_is_rerun_from_that_day(deployment):
+    def both(day, end="COMPLETE", time=None):
+        start = time or 24 * day
+        dag = DagRun(
+            "d", start, {"a": ["b"], "b": []}, due=24 * day, timetable=DAILY, cleared=int(bool(time))
+        )
+        dag.task("a", start + 0.1, [], ["raw"], end, sql=f"delete from raw where d = '{ds(day)}'")
+        if end == "FAIL":
+            return dag.end(start + 0.3, a="failed", b="upstream_failed")
+        dag.task("b", start + 0.2, ["raw", "sums"], ["sums"], sql=RUNNING.format(ds(day), ds(day - 1)))
+        return dag.end(start + 0.3, a="success", b="success")
+
+    deployment.send(both(0), both(1, "FAIL"), both(2), both(3))
+    assert [day for _, day in plan(deployment, "sums", 74)] == [1, 2, 3]
+    deployment.send(both(1, time=75))
+    assert plan(deployment, "sums", 76) == [("d", 2), ("d", 3)]
+    deployment.send(both(2, time=77), both(3, time=78))
+    assert deployment.status("sums", 79) == ("healthy",)
+
+
+def test_a_load_that_leaves_out_the_rows_it_has_is_no_running_total(deployment):
+    sql = summing("d = '{0}' and id not in (select id from sums where d >= '{3}')")
+    deployment.send(*history(sql), load(1, time=124))
+    assert plan(deployment, "sums", 125) == [("sums", 1)]
+
+
+def test_retention_keeps_the_load_that_a_running_total_went_wrong_in(deployment):
+    deployment.send(*history(RUNNING, days=3), load(1, time=60), sums(1, RUNNING, time=61))
+    deployment.send(*(run for day in range(3, 25) for run in (load(day), sums(day, RUNNING))))
+    deployment.sweep(580)
+    prune_events(deployment.store, deployment.settings, at(580), timedelta(days=7))
+    assert plan(deployment, "sums", 580) == [("sums", day) for day in range(2, 25)]
+
+
+def test_a_sweep_keeps_a_running_total_open_until_its_last_day_is_rerun(deployment):
+    deployment.send(*history(RUNNING, days=3))
+    deployment.sweep(52)
+    deployment.send(load(1, time=60), load(3), sums(3, RUNNING))
+    for day in (1, 2, 3):
+        deployment.send(sums(day, RUNNING, time=75 + day))
+        told = [message["event"] for message in deployment.sweep(75.5 + day)]
+        assert ("resolved" in told) == (day == 3)
