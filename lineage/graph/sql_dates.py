@@ -9,6 +9,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from lineage.facts import DataInterval
+from lineage.graph.sql_conditions import conditions_of, parts_of, simplify
 from lineage.graph.sql_inputs import dotted, statements_in, tables_in
 from lineage.timestamps import EARLIEST, LATEST, TICK
 
@@ -27,9 +28,15 @@ CONVERSIONS = {
     *("paren", "alias", "cast", "trycast", "date", "datetime", "timestamp", "strtodate", "strtotime"),
     *("tsordstodate", "tsordstotimestamp", "datestrtodate", "timestrtotime", "fromiso8601timestamp"),
 }
-ADDITIONS = {"add", "dateadd", "datetimeadd", "timestampadd", "tsordsadd"}
+ADDITIONS = {"add", "dateadd", "datetimeadd", "timestampadd", "tsordsadd", "addmonths"}
 SUBTRACTIONS = {"sub", "datesub", "datetimesub", "timestampsub"}
-TRUNCATIONS = {"datetrunc", "datetimetrunc", "timestamptrunc"}
+TRUNCATIONS = {"datetrunc", "datetimetrunc", "timestamptrunc", "timetostr", "tochar"}
+# The units that Spark's TRUNC and the letters of a date format stand for.
+UNITS = {
+    **dict.fromkeys(("mm", "mon", "ym", "yyyymm"), "month"),
+    **dict.fromkeys(("ymd", "yyyymmdd"), "day"),
+    "yyyy": "year",
+}
 MIRRORED = {"eq": "eq", "gt": "lt", "gte": "lte", "lt": "gt", "lte": "gte"}
 
 _DATE = re.compile(r"(?:19|20)\d\d(?:-\d\d(?:-\d\d(?:[T ]\d\d:\d\d.*)?)?|[01]\d[0-3]\d)")
@@ -69,6 +76,7 @@ def dates_in(text: str, dialect: str, logical_date: datetime) -> Dates:
     dates = Dates()
     try:
         for statement in statements_in(text, dialect):
+            simplify(statement, _moment)
             read: Spans = []
             for table in tables_in(statement):
                 if table.parent_select:
@@ -95,7 +103,10 @@ def _read(
     filters = [*filters, *_filters(select, source)]
     spans = _allowed(filters, near)
     is_summed = any(column.find(exp.AggFunc) for column in select.expressions)
-    is_final = select.find(exp.Window) or (spans and is_summed) or id(select) in path
+    # A sum by date keeps each date apart.
+    dated = {bound[0].name.lower() for condition, _ in filters if (bound := _bound(condition))}
+    is_by_date = any(column.key == "column" and column.name.lower() in dated for column in select.expressions)
+    is_final = (spans and (select.find(exp.Window) or (is_summed and not is_by_date))) or id(select) in path
     readers = [] if is_final else _readers(select)
     for reader in readers:
         yield from _read(reader, filters, near, (*path, id(select)))
@@ -117,17 +128,7 @@ def _readers(select: Any) -> list[Any]:
 
 
 def _filters(query: Any, source: Any) -> list[Filter]:
-    where = query.args.get("where")
-    conditions = [where and where.this, *(join.args.get("on") for join in query.args.get("joins") or ())]
-    alias = source.alias_or_name.lower()
-    return [Filter(part, alias) for condition in conditions if condition for part in _parts(condition, "and")]
-
-
-def _parts(condition: Any, connector: str) -> list[Any]:
-    condition = condition.unnest()
-    if condition.key != connector:
-        return [condition]
-    return [part for side in condition.flatten() for part in _parts(side, connector)]
+    return [Filter(condition, source.alias_or_name.lower()) for condition in conditions_of(query)]
 
 
 def _allowed(filters: list[Filter], near: datetime) -> Spans:
@@ -154,9 +155,17 @@ def _allowed(filters: list[Filter], near: datetime) -> Spans:
         for column in condition.find_all(exp.Column)
     }
     has_other_dates = any(_has_date(condition) for condition, _ in unread)
+    # One that equals a date in some unknown way is more likely to be the table's date than any range.
+    equated = {
+        key
+        for condition, alias in unread
+        if condition.key == "eq" and (_moment(condition.this) or _moment(condition.expression))
+        for column in condition.find_all(exp.Column)
+        if not (key := _key(column, alias))[0]
+    }
     ranked = []
     for key, spans in by_column.items():
-        if key[0] or not spans:
+        if key[0] or not spans or (equated and key not in equated):
             continue
         start, end = min(span.start for span in spans), max(span.end for span in spans)
         has_end = end < near + FURTHEST
@@ -177,11 +186,11 @@ def _bound(condition: Any) -> tuple[Any, Spans] | None:
     """The column that the condition holds to some dates, and those dates."""
     kind, side = condition.key, condition.this
     if kind == "or":
-        bounds = [bound for part in _parts(condition, "or") if (bound := _bound(part))]
-        is_whole = len(bounds) == len(_parts(condition, "or")) and len({bound[0] for bound in bounds}) == 1
+        bounds = [bound for part in parts_of(condition, "or") if (bound := _bound(part))]
+        is_whole = len(bounds) == len(parts_of(condition, "or")) and len({bound[0] for bound in bounds}) == 1
         return (bounds[0][0], [span for _, spans in bounds for span in spans]) if is_whole else None
     if kind == "and":
-        bounds = [bound for part in _parts(condition, "and") if (bound := _bound(part))]
+        bounds = [bound for part in parts_of(condition, "and") if (bound := _bound(part))]
         is_pair = len(bounds) == 2 and bounds[0][0] == bounds[1][0]
         return (bounds[0][0], _common(bounds[0][1], bounds[1][1])) if is_pair else None
     if kind == "between":
@@ -194,13 +203,11 @@ def _bound(condition: Any) -> tuple[Any, Spans] | None:
         values = [condition.expression]
     else:
         return None
-    unit = None
-    while side.key in CONVERSIONS | TRUNCATIONS:
-        unit, side = unit or (_unit(side) if side.key in TRUNCATIONS else None), side.this
     moments = [moment for value in values if (moment := _moment(value))]
-    if side.key != "column" or not moments or len(moments) < len(values):
+    solved = _solved(side, moments) if moments and len(moments) == len(values) else None
+    if solved is None:
         return None
-    spans = [Moment(moment.at, unit or moment.unit).span for moment in moments]
+    side, spans = solved
     first, last = spans[0], spans[-1]
     ranges = {
         "between": DataInterval(first.start, last.end),
@@ -210,6 +217,25 @@ def _bound(condition: Any) -> tuple[Any, Spans] | None:
         "lt": DataInterval(EARLIEST, first.start),
     }
     return side, [ranges[kind]] if kind in ranges else spans
+
+
+def _solved(side: Any, moments: list[Moment]) -> tuple[Any, Spans] | None:
+    """The column in an expression, and its dates for each of the expression's values."""
+    unit = None
+    while side.key in CONVERSIONS | TRUNCATIONS | ADDITIONS | SUBTRACTIONS | {"attimezone"}:
+        if side.key in TRUNCATIONS:
+            unit = unit or _unit(side)
+            if unit not in SECONDS | MONTHS:
+                return None
+        elif side.key in ADDITIONS | SUBTRACTIONS:
+            step = None if unit else _step(side)
+            # Hours would spread one day over two.
+            if step is None or step[1] not in ("day", "week", *MONTHS):
+                return None
+            moments = [_stepped(moment, -step[0], step[1]) for moment in moments]
+        side = side.this
+    spans = [Moment(moment.at, unit or moment.unit).span for moment in moments]
+    return (side, spans) if side.key == "column" else None
 
 
 def _common(these: Spans, those: Spans) -> Spans:
@@ -222,6 +248,8 @@ def _written_by(statement: Any, read: Spans, near: datetime) -> Spans:
 
     values = [column for select in statement.find_all(exp.Select) for column in select.expressions]
     values += [pair for part in statement.find_all(exp.Partition) for pair in part.expressions]
+    # Of several dates on a row, such as its month and its day, an upsert goes by those in its key.
+    values = [value for value in _key_values(statement) if _moment(value)] or values
     moments = (_moment(value.expression if value.key == "eq" else value) for value in values)
     if stamps := [moment.span for moment in moments if moment and abs(moment.at - near) < FURTHEST]:
         return stamps
@@ -233,6 +261,18 @@ def _written_by(statement: Any, read: Spans, near: datetime) -> Spans:
     return (_allowed(_filters(outermost, source.this), near) if source else []) or read
 
 
+def _key_values(statement: Any) -> list[Any]:
+    from sqlglot import exp
+
+    conflict = statement.args.get("conflict")
+    keys = conflict.args.get("conflict_keys") if conflict else [statement.args.get("on")]
+    names = {name.name.lower() for key in keys or () if key for name in key.find_all(exp.Identifier)}
+    select = statement.find(exp.Select)
+    values = select.expressions if select else []
+    listed = statement.this.expressions if isinstance(statement.this, exp.Schema) else values
+    return [value for name, value in zip(listed, values, strict=False) if name.alias_or_name.lower() in names]
+
+
 def _has_date(value: Any) -> bool:
     return any(node.key == "literal" and _DATE.fullmatch(node.name) for node in value.walk())
 
@@ -241,6 +281,9 @@ def _moment(value: Any) -> Moment | None:
     """The value of an expression that is made of a date and constants."""
     if value.key == "literal":
         return _literal(value.name) if _DATE.fullmatch(value.name) else None
+    if value.key == "dpipe" and value.this.key == value.expression.key == "literal":
+        text = value.this.name + value.expression.name
+        return _literal(text) if _DATE.fullmatch(text) else None
     is_known = value.key in CONVERSIONS | TRUNCATIONS | ADDITIONS | SUBTRACTIONS
     inner = _moment(value.this) if is_known and value.this else None
     if inner is None:
@@ -250,17 +293,37 @@ def _moment(value: Any) -> Moment | None:
         return _truncated(inner.at, "day") if is_date else inner
     if value.key in TRUNCATIONS:
         return _truncated(inner.at, _unit(value))
-    step = value.expression.unnest()
-    amount = step.this if step.key == "interval" else step
-    parts = _AMOUNT.fullmatch(amount.sql().lower().strip("'"))
-    if parts is None and amount.key == "mul" and amount.expression.sql() == "-1":
-        # How the parser writes Hive's DATE_SUB.
-        parts = _AMOUNT.fullmatch(f"-{amount.this.sql()}")
-    unit = (parts and parts[2].removesuffix("s")) or _unit(step) or _unit(value) or "day"
-    if parts is None or unit not in SECONDS | MONTHS:
+    step = _step(value)
+    return _stepped(inner, *step) if step else None
+
+
+def _step(value: Any) -> tuple[int, str] | None:
+    """How many of which unit an addition or a subtraction adds."""
+    amount = _amount(value.expression)
+    if amount is None:
         return None
-    at = _moved(inner.at, int(parts[1]) * (-1 if value.key in SUBTRACTIONS else 1), unit)
-    return Moment(at, "day" if inner.unit and at == _midnight(at) else None)
+    unit = amount[1] or _unit(value) or ("month" if value.key == "addmonths" else "day")
+    return (amount[0] * (-1 if value.key in SUBTRACTIONS else 1), unit) if unit in SECONDS | MONTHS else None
+
+
+def _amount(value: Any) -> tuple[int, str] | None:
+    """Of a whole number or an interval, and its unit if it names one."""
+    if value.key in ("paren", "cast", "interval"):
+        inner = _amount(value.this)
+        return (inner[0], inner[1] or _unit(value)) if inner else None
+    if value.key in ("mul", "add", "sub"):
+        one, two = _amount(value.this), _amount(value.expression)
+        if one and two and value.key == "mul":
+            return one[0] * two[0], one[1] or two[1]
+        sign = -1 if value.key == "sub" else 1
+        return (one[0] + sign * two[0], one[1]) if one and two and one[1] == two[1] else None
+    parts = _AMOUNT.fullmatch(value.sql().lower().strip("'"))
+    return (int(parts[1]), parts[2].removesuffix("s")) if parts else None
+
+
+def _stepped(moment: Moment, count: int, unit: str) -> Moment:
+    at = _moved(moment.at, count, unit)
+    return Moment(at, "day" if moment.unit and at == _midnight(at) else None)
 
 
 def _literal(text: str) -> Moment | None:
@@ -273,9 +336,12 @@ def _literal(text: str) -> Moment | None:
 
 
 def _unit(value: Any) -> str:
+    if value.key in ("timetostr", "tochar"):
+        letters = re.sub("strict|[-/%]", "", value.text("format").lower())
+        return UNITS[letters] if letters.startswith("y") and letters in UNITS else "text"
     unit = value.args.get("unit")
     name = str(unit.name).lower().removesuffix("s") if unit else ""
-    return "week" if name in ("isoweek", "monday") else name
+    return "week" if name in ("isoweek", "monday") else UNITS.get(name, name)
 
 
 def _truncated(at: datetime, unit: str) -> Moment | None:

@@ -26,6 +26,11 @@ def days_read(sql, dialect="postgres"):
         ("postgres", "date DS - interval '6 days'"),
         ("postgres", "to_date(DS, 'YYYY-MM-DD') - interval '6' day"),
         ("postgres", "20261009"),
+        ("postgres", "DS::date - 6 * interval '1 day'"),
+        ("postgres", "DS::date - (7 - 1)"),
+        ("postgres", "DS::date - '6 days'::interval"),
+        ("postgres", "'2026-10-09' || ' 00:00:00'"),
+        ("spark", "date_format(date_sub(DS, 6), 'yyyy-MM-dd')"),
         ("bigquery", "date_sub(date(DS), interval 6 day)"),
         ("bigquery", "timestamp_sub(timestamp(DS), interval 144 hour)"),
         ("snowflake", "dateadd(day, -6, to_date(DS))"),
@@ -37,6 +42,28 @@ def days_read(sql, dialect="postgres"):
 )
 def test_each_dialect_counts_back_in_its_own_way(dialect, start):
     assert days_read(f"select * from t where d between {start} and DS", dialect) == WEEK
+
+
+@pytest.mark.parametrize(
+    ("dialect", "where", "days"),
+    [
+        ("postgres", "DS::date - d between 0 and 6", WEEK),
+        ("postgres", "DS::date - d < 7 and d <= DS", WEEK),
+        ("postgres", "DS between d and d + interval '6 days'", WEEK),
+        ("postgres", "(d at time zone 'UTC')::date between '2026-10-09' and DS", WEEK),
+        ("postgres", "to_char(d, 'YYYY-MM') = '2026-10' and d <= DS", [(-14, 1)]),
+        ("postgres", "to_char(d, 'MM') = to_char(DS::date, 'MM')", []),
+        ("postgres", "to_char(d, 'YYYYMMDD') = '20261015'", [(0, 1)]),
+        ("snowflake", "datediff(day, d, DS) between 0 and 6", WEEK),
+        ("snowflake", "datediff(month, d, DS) between 0 and 6", []),
+        ("bigquery", "date_diff(d, date DS, day) between -6 and 0", WEEK),
+        ("spark", "datediff(DS, d) between 0 and 6", WEEK),
+        ("spark", "d between trunc(DS, 'MM') and DS", [(-14, 1)]),
+        ("spark", "d between add_months(DS, -1) and DS", [(-30, 1)]),
+    ],
+)
+def test_the_column_may_be_inside_an_expression(dialect, where, days):
+    assert days_read(f"select * from t where {where}", dialect) == days
 
 
 @pytest.mark.parametrize(("dialect", "start"), [("postgres", -3), ("bigquery", -4)])
@@ -60,7 +87,11 @@ def test_and_starts_its_weeks_on_its_own_day(dialect, start):
         ("created > '2020-01-01'", []),
         ("created < '2099-01-01'", []),
         ("d <= DS and d >= start_of(DS)", []),
-        ("d <= DS and datediff(DS, e) < 2", []),
+        ("d <= DS and days_between(DS, e) < 2", []),
+        ("day_of(d) = DS and joined between '2026-10-09' and DS", []),
+        ("day_of(d) = day_of(DS) and d between '2026-10-09' and DS", WEEK),
+        ("year = year(DS) and d between '2026-10-09' and DS", WEEK),
+        ("(d - interval '5 hours')::date = DS", []),
         ("d = '2026-13-45'", []),
         ("d > date DS - interval '999999 years'", []),
         ("d = = DS", []),
@@ -83,6 +114,17 @@ def test_only_conditions_that_are_understood_count(where, days):
             "merge into u using (select * from t where d between FIRST and DS) on x when matched then delete",
             WEEK,
         ),
+        ("select * from t a join t b on b.d = a.d - 1 where a.d = DS", [(0, 1), (-1, 0)]),
+        ("select * from t a join t b on a.d = b.d + 1 where a.d = DS", [(0, 1), (-1, 0)]),
+        ("select * from days c join t on t.d between c.d - 6 and c.d where c.d = DS", WEEK),
+        ("select (select sum(x) from t where t.d between u.d - 6 and u.d) from u where u.d = DS", WEEK),
+        ("select (select sum(x) from t where e between d - 6 and d) from u where d = DS", []),
+        ("with p as (select DS::date as ds) select * from t, p where d between ds - 6 and ds", WEEK),
+        ("select * from t join u on DS between u.first and u.last where t.d <= DS", [(None, 1)]),
+        ("select * from t join u on t.d between u.first and u.last where u.d = DS", []),
+        ("select * from (select d, sum(x) from t where d <= DS group by d) a where d = DS", [(0, 1)]),
+        ("select * from (select *, rank() over (order by x) from t) a where d between FIRST and DS", WEEK),
+        ("with p as (select FIRST as lo) select * from t where d between (select lo from p) and DS", WEEK),
         ("with recursive a as (select * from t union all select * from a) select * from a", []),
     ],
 )

@@ -75,6 +75,12 @@ def test_a_day_that_was_built_after_the_repair_is_not_rerun(deployment):
     [
         (summing("d > date '{0}' - interval '3 days' and d <= '{0}'"), 0, [1, 2, 3]),
         ("insert into sums select max(d), sum(x) from raw where d between '{2}' and '{0}'", 0, [1, 2, 3]),
+        (
+            "insert into sums (month, d, x) select date_trunc('month', date '{0}'), '{0}', sum(x) from raw "
+            "where d between date_trunc('month', date '{0}') and '{0}' on conflict (d) do update set x = 1",
+            0,
+            [1, 2, 3, 4, 5],
+        ),
         (summing("d in ('{0}', '{3}')"), 0, [1, 4]),
         (summing("d <= '{0}'"), 0, [1, 2, 3, 4, 5]),
         (summing("d >= '{3}' and d < '{0}'"), 1, [1, 2, 3]),
