@@ -15,7 +15,7 @@ from lineage.snapshot import open_snapshot
 from lineage.text import storable
 from monitors.checks.base import Check, CheckStatus, Result, WindowedCheck
 from monitors.checks.kinds.metrics import OwnQuery
-from monitors.checks.masking import masked_row, mentions
+from monitors.checks.masking import masked_row
 from monitors.checks.monitor import Memory, Monitor, recall
 from monitors.checks.periods import BUILT_IN, Period
 from monitors.checks.results import Masks, masked_late, missed_by
@@ -25,6 +25,7 @@ from monitors.checks.templates import PARAMETER
 from monitors.config.sample_policies import SamplePolicies
 from monitors.gates.answers import GateResult
 from monitors.gates.request import HAS_ROWS, GateRequest, Mode
+from monitors.gates.staging_masks import with_staging_masks
 from monitors.warehouses.engine import WarehouseError
 from monitors.warehouses.registry import WarehouseConfig
 from monitors.warehouses.session import Session, Sessions
@@ -78,7 +79,7 @@ def measure(
                 scoped[monitor] = _scoped(sessions, monitor, request, policies)
             except WarehouseError as error:
                 evaluated[monitor] = Evaluation(monitor, error_result(error), now)
-        unvetted = _staging_only_columns(sessions, list(scoped.values()))
+        scoped = with_staging_masks(sessions, scoped)
     # A staging table is held to what was learned from the published one.
     learned = {to_run: memories.get(monitor, Memory()) for monitor, to_run in scoped.items()}
     keep = request.quarantine_limit if request.mode is Mode.QUARANTINE else 0
@@ -91,7 +92,7 @@ def measure(
         keep_rows=keep,
         events=lambda: open_snapshot(store, settings, now),
     )
-    evaluated.update(zip(scoped, (_masked(evaluation, unvetted) for evaluation in ran), strict=True))
+    evaluated.update(zip(scoped, ran, strict=True))
     measured = [_measured(warehouses, monitor, evaluated[monitor], request) for monitor in monitors]
     unmeasured = {
         measurement.result.dataset
@@ -107,38 +108,6 @@ def measure(
             result = _measured(warehouses, row_check, found, request).result
             measured.append(Measured(result, is_shown=result.status is not CheckStatus.PASS))
     return measured
-
-
-def _staging_only_columns(sessions: Sessions, monitors: Sequence[Monitor]) -> set[str]:
-    """Nobody has had reason to classify a column that is neither published nor named by a check."""
-    names: set[str] = set()
-    places = {(monitor.warehouse, monitor.table, monitor.stands_for) for monitor in monitors}
-    for warehouse, staging, published in places:
-        if published:
-            staged = {column.name.lower() for column in sessions[warehouse].table(staging).columns}
-            # Before its first load there is no published table.
-            with suppress(WarehouseError):
-                staged -= {column.name.lower() for column in sessions[warehouse].table(published).columns}
-            names |= staged
-    named = " ".join(
-        text
-        for monitor in monitors
-        for text in (monitor.check.own_text, monitor.time_column or "", *monitor.sample_columns)
-    )
-    declared = {
-        name.lower() for monitor in monitors for name in getattr(monitor.check, "columns", None) or ()
-    }
-    return {name for name in names - declared if not mentions(named, [name])}
-
-
-def _masked(evaluation: Evaluation, columns: set[str]) -> Evaluation:
-    result, rows = evaluation.result, evaluation.rows
-    sample = result.sample and [masked_row(row, columns) for row in result.sample]
-    return replace(
-        evaluation,
-        result=replace(result, sample=sample),
-        rows=rows and [masked_row(row, columns) for row in rows],
-    )
 
 
 def _measured(

@@ -124,3 +124,28 @@ def test_a_column_that_only_the_staging_table_has_is_masked(deployment, lite, is
     row = {"id": None, "note": note, "added": 5, "raw_ssn": "[masked]"}
     assert [copy.row for copy in quarantined(deployment).rows] == [row]
     assert [result.sample for result in answer.results if result.sample] == [[row]]
+
+
+@pytest.mark.parametrize(
+    ("query", "is_shown"),
+    [
+        ("SELECT count(*) FROM {object} WHERE kind = 'email'", False),
+        ("SELECT count(*) FROM {object} WHERE kind IN (SELECT email FROM people)", False),
+        ("SELECT count(*) FROM {object} o JOIN people p ON p.email = o.kind", False),
+        ("SELECT count(*) FROM {object} -- by email", False),
+        ("WITH q(a, b, c) AS (SELECT * FROM {object}) SELECT max(c) FROM q", False),
+        ("SELECT count(*) FROM {object} o JOIN people p ON o.email = p.email", True),
+        ("SELECT count(email) FROM t", True),
+    ],
+)
+def test_a_staging_only_column_is_shown_only_if_a_check_reads_it_by_name(deployment, lite, query, is_shown):
+    lite.table("id int, kind text")
+    lite.table("email text", name="people")
+    lite.table("id int, kind text, email text", [(1, "fax", "ada@example.org")], name="s")
+    deployment.configure(warehouses={"w": {"url": lite.url}})
+    known = {"metric": "invalidValues", "arguments": {"validValues": ["email", "sms"]}, "mustBe": 0}
+    rule = {"type": "sql", "query": query, "mustBe": 0}
+    text = contract_text({"name": "kind", "quality": [known]}, quality=[rule])
+    answer = gate(deployment, 1, contract_text=text, table="s", mode="quarantine")
+    (copy,) = quarantined(deployment).rows
+    assert ("ada@" in repr((answer, copy))) == is_shown
