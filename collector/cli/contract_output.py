@@ -6,7 +6,7 @@ from collections import Counter
 from collector.cli.output import CHECK_STYLES, notes, printable, say
 from lineage.text import counted
 from lineage.timestamps import format_timestamp
-from monitors.contracts.diff import LOOSENED, TIGHTENED, ContractChange, ContractDiff
+from monitors.contracts.diff import CHANGED, LOOSENED, TIGHTENED, ContractChange, ContractDiff
 from monitors.contracts.git import Proposal
 from monitors.contracts.lint import Lint
 from monitors.contracts.registry import VersionList, pin
@@ -94,8 +94,7 @@ def _label(change: ContractChange) -> tuple[str, str]:
         return "STRICTER", "yellow"
     if change.kind in LOOSENED:
         return "LOOSER", "yellow"
-    # A limit may have moved outward.
-    return ("CHANGED", "yellow") if change.kind in ("rule_changed", "sla_changed") else ("safe", "dim")
+    return ("CHANGED", "yellow") if change.kind in CHANGED else ("safe", "dim")
 
 
 def _print_impact(change: ContractChange) -> None:

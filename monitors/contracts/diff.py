@@ -16,7 +16,9 @@ from lineage.timestamps import format_duration
 from monitors.config.sections import Config
 from monitors.contracts.binding import bind
 from monitors.contracts.compile.airflow_dq import TOLERANCES
+from monitors.contracts.compile.classification import marks_column
 from monitors.contracts.compile.draft import MistakeError, UnsupportedError, number_of, physical_name
+from monitors.contracts.compile.schema import RULE_KEYS
 from monitors.contracts.compile.service_levels import PROPERTIES, length_of
 from monitors.contracts.contract import Contract, Node, nodes
 from monitors.contracts.lint import read_contract, read_valid_contract
@@ -27,7 +29,14 @@ BREAKING = ("table_removed", "column_removed", "type_changed", "newly_required",
 # It breaks no reader, but data that passed yesterday may fail today.
 TIGHTENED = "tightened"
 # Data that passed still passes, but a reader may have relied on the promise.
-LOOSENED = ("no_longer_required", "no_longer_unique", "rule_removed", "sla_removed")
+LOOSENED = (
+    *("no_longer_required", "no_longer_unique", "no_longer_typed", "no_longer_classified"),
+    *("rule_removed", "sla_removed", "retired"),
+)
+# They may promise more or less.
+CHANGED = ("rule_changed", "sla_changed", "setting_changed")
+# The keys that decide where and how rules run, or what is masked.
+_SETTINGS = ("customProperties", "servers", "dataset", "classification")
 _COMPARED_APART = ("schema", "quality", "slaProperties")
 
 # The kind, the column and the message.
@@ -138,6 +147,7 @@ def changes_between(old: Contract | None, new: Contract) -> list[ContractChange]
             found.append((table.name, ("table_removed", None, f"The table {table.name} is removed.")))
         elif successor:
             found.append((successor.name, ("table_added", None, f"The table {successor.name} is added.")))
+    found += _unmasked(old, new, after) if old else ()
     found += [(None, change) for change in (_contract_changes(old.document, new.document) if old else ())]
     changes = [
         ContractChange(kind, table, column, kind in BREAKING, text) for table, (kind, column, text) in found
@@ -212,7 +222,7 @@ def _table_changes(old: TableOutline, new: TableOutline) -> Iterator[_Difference
             kind, words = _unless_tightened(f"rule_{verb}", verb, map(_tightened_rule, *versions))
             yield kind, column_key, f"The rule {label} on {place} is {words}."
     for key, verb in _differences(old.details, new.details):
-        yield "detail_changed", None, f"`{key}` of {old.name} is {verb}."
+        yield _detail_kind(key, verb, old.details.get(key)), None, f"`{key}` of {old.name} is {verb}."
 
 
 def _column_changes(old: ColumnOutline, new: ColumnOutline, label: str) -> Iterator[_Difference]:
@@ -223,14 +233,14 @@ def _column_changes(old: ColumnOutline, new: ColumnOutline, label: str) -> Itera
     elif differing:
         was, now = differing[0]
         said = f"is now declared as {now}" if now else f"is no longer declared as {was}"
-        yield "detail_changed", old.name, f"{label} {said}."
+        yield "detail_changed" if now else "no_longer_typed", old.name, f"{label} {said}."
     if new.required and not old.required:
         yield "newly_required", old.name, f"{label} is now required."
     if old.required and not new.required:
         yield "no_longer_required", old.name, f"{label} may now be null."
     for key, verb in _differences(old.details, new.details):
         tighter = [_tightened_rule({key: old.details.get(key)}, {key: new.details.get(key)})]
-        kind, words = _unless_tightened("detail_changed", verb, tighter)
+        kind, words = _unless_tightened(_detail_kind(key, verb, old.details.get(key)), verb, tighter)
         yield kind, old.name, f"`{key}` of {label} is {words}."
 
 
@@ -254,8 +264,27 @@ def _contract_changes(old: Node, new: Node) -> Iterator[_Difference]:
         kind, words = _unless_tightened(f"sla_{verb}", verb, tighter)
         yield kind, None, f"The service level {label} is {words}."
     for key, verb in _differences(old, new):
-        if key not in _COMPARED_APART:
-            yield "detail_changed", None, f"`{key}` is {verb}."
+        if key == "status" and str(new.get(key)).lower() == "retired":
+            yield "retired", None, "The contract is retired, so none of its rules is monitored."
+        elif key not in _COMPARED_APART:
+            yield _detail_kind(key, verb, old.get(key)), None, f"`{key}` is {verb}."
+
+
+def _detail_kind(key: str, verb: str, was: object) -> str:
+    if key.partition(".")[0] in RULE_KEYS:
+        return f"rule_{verb}"
+    return "setting_changed" if key in _SETTINGS or marks_column(key, was) else "detail_changed"
+
+
+def _unmasked(old: Contract, new: Contract, tables: list[TableOutline]) -> Iterator[tuple[str, _Difference]]:
+    def masked(contract: Contract, table: str) -> set[str]:
+        plans = (plan for plan in contract.plans if plan.table == table)
+        return {name.lower() for plan in plans for name in plan.settings.get("masked_columns", ())}
+
+    for table in tables:
+        lost = masked(old, table.name) - masked(new, table.name)
+        for name in (column.name for key, column in table.columns.items() if key in lost):
+            yield table.name, ("no_longer_classified", name, f"{table.name}.{name} is no longer classified.")
 
 
 def _unless_tightened(kind: str, verb: str, tighter: Iterable[list[str]]) -> tuple[str, str]:
@@ -402,7 +431,12 @@ def _add_key(table: TableOutline, columns: list[str]) -> None:
 
 
 def _details(node: Node) -> Node:
-    return {key: value for key, value in node.items() if key not in (*_OUTLINED, *_STRUCTURE)}
+    details = {str(key): value for key, value in node.items() if key not in (*_OUTLINED, *_STRUCTURE)}
+    # Each option is a rule of its own, so that a tightened one cannot hide a dropped one.
+    for key, value in _mapping(details.pop("logicalTypeOptions", None)).items():
+        group = next((keys[0] for keys in (*CEILINGS, *FLOORS) if key in keys), key)
+        details.setdefault(f"logicalTypeOptions.{group}", {})[key] = value
+    return details
 
 
 def _mapping(value: object) -> Node:

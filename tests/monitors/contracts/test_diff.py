@@ -114,3 +114,27 @@ def test_a_tightened_limit_is_flagged_but_breaks_nobody(loose, tight, words):
     (change,) = changes_between(loose, tight)
     assert (change.kind, change.breaking, words in change.message) == ("tightened", False, True)
     assert [change.kind.endswith("_changed") for change in changes_between(tight, loose)] == [True]
+
+
+def options(**limits):
+    return {"a": {"logicalType": "integer", "logicalTypeOptions": limits}}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "expected"),
+    [
+        (options(minimum=0), options(), ["rule_removed"]),
+        (options(minimum=0), options(minimum=-5), ["rule_changed"]),
+        (options(minimum=0, maximum=9), options(exclusiveMinimum=0), ["tightened", "rule_removed"]),
+        ({"a": {"relationships": [{"to": "people.id"}]}}, {"a": {}}, ["rule_removed"]),
+        ({"a": {"logicalType": "string"}}, {"a": {}}, ["no_longer_typed"]),
+        ({"a": {"classification": "pii"}}, {"a": {}}, ["setting_changed", "no_longer_classified"]),
+        ({"a": {"tags": ["pii"]}}, {"a": {"tags": ["crm"]}}, ["setting_changed", "no_longer_classified"]),
+        ({}, {"more": {"status": "retired"}}, ["retired"]),
+        ({}, {"more": {"customProperties": [{"property": "every", "value": "7d"}]}}, ["setting_changed"]),
+        ({"a": {"tags": ["crm"], "description": "x"}}, {"a": {}}, ["detail_changed"] * 2),
+    ],
+)
+def test_only_what_changes_no_promise_is_a_detail(old, new, expected):
+    changes = changes_between(*(read_contract(contract(**fields), "c") for fields in (old, new)))
+    assert [change.kind for change in changes] == expected
