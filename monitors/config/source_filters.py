@@ -18,12 +18,13 @@ _BEFORE_BRACKET = frozenset(
         datetime_trunc dateadd date_add date_sub datediff date_diff timestampadd timestamp_add timestamp_sub
         timestampdiff timestamp_diff datetime_add datetime_sub add_months to_date to_timestamp to_char todate
         todatetime toyyyymm toyyyymmdd format_date parse_date date_format strftime from_unixtime
-        unix_timestamp convert_timezone""",
+        unix_timestamp convert_timezone length left right substr substring split_part starts_with ends_with
+        startswith endswith""",
     )
 )
 # Engines and sqlglot may disagree on where a text with these ends, and braces are our own holes.
 _AMBIGUOUS = re.compile(r"[\\${};]|'''|\"\"\"")
-_SIGNS = re.compile(r"[-+*/%(),=<>]|[<>!]=|<>|::|\|\|")
+_SIGNS = re.compile(r"[-+*/%(),=<>]|[<>!]=|<>|::|\|\||->>?|!?~\*?|!")
 
 
 def is_plain_condition(sql: str, dialect: str) -> bool:

@@ -5,13 +5,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import timedelta
 
-from lineage.doctor.advice import NAMES_LISTED, Advice
+from lineage.doctor.advice import Advice
 from lineage.graph.identity import canonical, declared_dataset
 from lineage.graph.projects import definition_of, deployed_projects
 from lineage.names import Name
 from lineage.producers.projects import SourceFreshness
 from lineage.snapshot import Snapshot
-from lineage.text import listed
 from lineage.timestamps import LONGEST_DURATION
 from monitors.checks.kinds.freshness import Freshness
 from monitors.config.sections import USUAL_CADENCE, Config, DatasetConfig
@@ -37,8 +36,9 @@ class SourceChecks:
         if self.unpolled:
             yield Advice(
                 "source_not_polled",
-                "These dbt sources have a loaded_at_field or a filter that cannot be polled: "
-                f"{listed(self.unpolled, NAMES_LISTED)}.",
+                # All of them, since nothing else tells which are left.
+                "These dbt sources have a loaded_at_field, a loaded_at_query or a filter "
+                f"that cannot be polled: {', '.join(self.unpolled)}.",
                 "Give each a freshness check in the config, or they are checked only when dbt does it.",
             )
 

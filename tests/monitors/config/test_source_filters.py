@@ -8,6 +8,8 @@ from monitors.config.source_filters import is_plain_condition
     [
         ("postgres", "loaded_at::date >= now() - interval '3 days' AND kind NOT IN ('a', 'it''s')"),
         ("postgres", "extract(year from loaded_at) > 2020 and (mail like '%@a.org' or \"Is Real\")"),
+        ("postgres", "meta->'app'->>'env' = 'prod' and split_part(mail, '@', 2) <> 'test.example'"),
+        ("postgres", "mail !~ '@test' and mail !~* '^qa' and mail ~ '@' and left(mail, 2) <> 'qa'"),
         ("snowflake", "datediff('day', _etl_loaded_at, current_timestamp) < 2"),
         ("bigquery", "_PARTITIONDATE >= date_sub(current_date(), interval 1 day)"),
         ("clickhouse", "day >= today() - 3"),
@@ -32,6 +34,7 @@ def test_usual_filters_may_run(dialect, sql):
         ("postgres", "day = :start"),
         ("postgres", "token = '***'"),
         ("postgres", "date_trunc('day', ts, 'UTC', own_function(id)) > ts"),
+        ("postgres", "meta->>own_function(id) ~ 'a'"),
         ("duckdb", "id = (from other)"),
         ("sqlite", "id in other"),
         ("clickhouse", "id in (other)"),
