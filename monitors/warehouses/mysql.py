@@ -85,8 +85,13 @@ class MySql(StandardEngine):
         return f"{'DATE' if kind is TimeKind.DATE else 'TIMESTAMP'} '{in_utc(value)}'"
 
     def parsed_time(self, text_sql: str, kind: TimeKind) -> str:
-        # MySQL reads an offset only in digits. The session is in UTC.
-        return f"CAST(REPLACE({text_sql}, 'Z', '') AS DATETIME(6))"
+        # MariaDB would ignore the offset, and MySQL reads only some. The session is in UTC.
+        text = f"REPLACE({text_sql}, 'Z', '')"
+        sign = f"GREATEST(LOCATE('+', {text}, 17), LOCATE('-', {text}, 17))"
+        wall = f"CAST(IF({sign} > 0, LEFT({text}, {sign} - 1), {text}) AS DATETIME(6))"
+        # As a number, such as -530.
+        offset = f"CAST(RPAD(REPLACE(SUBSTRING({text}, {sign}), ':', ''), 5, '0') AS SIGNED)"
+        return f"TIMESTAMPADD(MINUTE, -({offset} DIV 100 * 60 + MOD({offset}, 100)), {wall})"
 
     def truncated(self, column_sql: str, kind: TimeKind, unit: Unit, zone: str) -> str:
         if kind is TimeKind.AWARE and zone != "UTC":

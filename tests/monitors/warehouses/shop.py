@@ -41,6 +41,7 @@ TABLES = {
         {"stamp": "text"},
         [("2026-10-01T12:00:00+02:00",), ("2026-10-01T10:30:00Z",), ("2026-10-01 11:00:00",)],
     ),
+    "offsets": ({"stamp": "text"}, [("2026-10-01T07:00:00-03:30",), ("2026-10-01T15:59:59+05:30",)]),
     "vacant": ({"amount": "money", "ts": "aware"}, []),
     ODD_TABLE: ({ODD_COLUMN: "int", "Group": "date"}, [(1, date(2026, 10, 1)), (None, date(2026, 10, 1))]),
 }
@@ -68,6 +69,10 @@ CASES = [
     case("range", "fail", 1, "times", column="timestamp", max="2026-03-08T01:30:00-05:00"),
     case("range", "fail", 2, "times", column="wall", less_than="2026-03-08T15:30:00+09:00"),
     case("range", "fail", 2, "stamps", column="stamp", less_than="2026-10-01T12:30:00+02:00"),
+    case("range", "fail", 1, "offsets", column="stamp", less_than="2026-10-01T10:30:00Z"),
+    case(
+        "range", "pass", 0, "offsets", column="stamp", min="2026-10-01T10:29:59Z", max="2026-10-01T10:30:00Z"
+    ),
     case("accepted_values", "fail", 1, column="status", values=["paid", "open", "it's \\"]),
     case("pattern", "fail", 2, column="code", pattern=r"AB-\d"),
     case("pattern", "fail", 2, column="code", pattern=r"^AB-\d$|'"),
