@@ -13,6 +13,7 @@ from lineage.runs.intervals import endings, run_of
 from lineage.schedules.partitions import Partitioning, troubles_of
 from lineage.schedules.pauses import missed_intervals
 from lineage.snapshot import Snapshot, horizon
+from lineage.status.assertion_faults import failing_tests
 from lineage.status.faults import CauseKind, Fault, is_accepted
 from lineage.status.partition_loads import by_run
 from lineage.status.propagate import impact_on
@@ -80,10 +81,14 @@ def _by_runs(snapshot: Snapshot, dataset: Name, start: datetime) -> DayState | N
 
 def _breaking(snapshot: Snapshot, dataset: Name, at: datetime) -> list[Fault]:
     return [
-        fault
-        for fault in writer_faults(snapshot, dataset, at)
-        if fault.breaks or fault.kind is CauseKind.MISSED
+        fault for fault in _faults(snapshot, dataset, at) if fault.breaks or fault.kind is CauseKind.MISSED
     ]
+
+
+def _faults(snapshot: Snapshot, dataset: Name, at: datetime) -> list[Fault]:
+    """A load whose rows fail their tests is no good one."""
+    tests = (fault for fault in failing_tests(snapshot, dataset, at) if fault.breaks and fault.bad_content)
+    return [*writer_faults(snapshot, dataset, at), *tests]
 
 
 def _state_of(fault: Fault) -> DayState:
@@ -115,9 +120,7 @@ def _by_partition(
         if found not in done and (run := run_of(snapshot, load)).final_attempt.outcome is Outcome.SUCCEEDED:
             done.add(found)
             yield load.interval.start, found[1] if run.map_index is None else DayState.LOADED
-    own = [
-        fault for fault in writer_faults(snapshot, dataset, snapshot.at) if not is_accepted(snapshot, fault)
-    ]
+    own = [fault for fault in _faults(snapshot, dataset, snapshot.at) if not is_accepted(snapshot, fault)]
     still_open = {interval.start for fault in own for interval in fault.intervals}
     family = filter(None, (partitioning.job_id, partitioning.loader_id, partitioning.scheduler_id))
     accepts = [(accepted_until(snapshot, job_id), accepted_intervals(snapshot, job_id)) for job_id in family]

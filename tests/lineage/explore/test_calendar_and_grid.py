@@ -2,6 +2,7 @@ from lineage.explore.calendar import calendar_of
 from lineage.explore.grid import grid_of
 from lineage.names import Name
 from tests.support.airflow import DAILY, DagRun
+from tests.support.dbt import Invocation
 from tests.support.events import at, run
 
 HOURLY = DAILY | {"expression": "0 * * * *"}
@@ -30,6 +31,12 @@ def test_a_day_that_was_built_on_a_failed_load_says_so(deployment):
             run(24 * day + 1, "load", [], ["raw"], end), run(24 * day + 2, "build", ["raw"], ["mart"])
         )
     assert days_of(deployment, "mart", 27) == ["loaded", "stale"]
+
+
+def test_a_day_whose_load_failed_its_tests_is_not_shown_as_loaded(deployment):
+    for day, result in enumerate(("pass", "fail", "warn")):
+        deployment.send(Invocation(24 * day + 1).model("mart").checks("mart", unique=result).end())
+    assert days_of(deployment, "mart", 51) == ["loaded", "failed", "loaded"]
 
 
 def test_the_grid_has_old_open_failures_and_the_runs_that_did_not_start(deployment):
