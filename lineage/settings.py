@@ -82,6 +82,9 @@ class CheckHistory(Protocol):
 
     def state(self, connection: Connection, at: datetime) -> CheckState | None: ...
 
+    def has_recovered_since(self, connection: Connection, since: datetime, at: datetime) -> bool:
+        """Whether it passes, having failed at `since` or later."""
+
     def wrong_buckets(self, connection: Connection, at: datetime) -> dict[DataInterval, datetime]:
         """All that were ever open, each with the time of the first result that no longer had it."""
 

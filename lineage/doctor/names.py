@@ -9,6 +9,7 @@ from lineage.doctor.advice import NAMES_LISTED, Advice, alias
 from lineage.explore.similar_names import similar_pairs
 from lineage.graph.declared_edges import tables_named
 from lineage.graph.identity import datasets_declared_by, ending_with, shown, spellings
+from lineage.graph.projects import definition_of, deployed_projects
 from lineage.names import Name, name_parts, normal_name
 from lineage.snapshot import Snapshot
 from lineage.status.table import rows_among
@@ -35,7 +36,15 @@ def split_names(snapshot: Snapshot) -> Iterator[Advice]:
 
 
 def unmatched_tables(snapshot: Snapshot) -> Iterator[Advice]:
+    # A project's source is spelt right, though no model may read it.
+    sources = {
+        Name(deployed.home.namespace, source.table.lower())
+        for deployed in deployed_projects(snapshot)
+        for source in definition_of(snapshot, deployed).project.sources
+    }
     for declared in snapshot.settings.datasets:
+        if declared.name and Name(declared.name.namespace, declared.name.name.lower()) in sources:
+            continue
         if any(spellings(snapshot, dataset) for dataset in datasets_declared_by(snapshot, declared)):
             continue
         table = declared.table

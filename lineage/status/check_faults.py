@@ -31,6 +31,15 @@ def failing_checks(snapshot: Snapshot, dataset: Name, at: datetime) -> list[Faul
     ]
 
 
+def has_caught_up(snapshot: Snapshot, dataset: Name, test: Fault, at: datetime) -> bool:
+    """Whether a producer's test found the table late, and a check has since seen the rows arrive."""
+    return not test.bad_content and any(
+        check.has_recovered_since(snapshot.connection, test.latest_at, at)
+        for check in checks_of(snapshot, dataset)
+        if not (check.is_about_content or check.is_automatic)
+    )
+
+
 def _failing_check(snapshot: Snapshot, check: CheckHistory, dataset: Name, at: datetime) -> list[Fault]:
     build = latest_build(snapshot, dataset, at)
     built_at = build.ended_at if build else EARLIEST

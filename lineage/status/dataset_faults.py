@@ -11,7 +11,7 @@ from lineage.schedules.missed import is_abandoned
 from lineage.snapshot import Snapshot, cached
 from lineage.status.assertion_faults import failing_tests, unfinished_tests
 from lineage.status.awaited_inputs import unless_awaiting_input
-from lineage.status.check_faults import failing_checks
+from lineage.status.check_faults import failing_checks, has_caught_up
 from lineage.status.dependencies import awaited_faults, dependency_faults
 from lineage.status.faults import CauseKind, Fault, Subject, is_accepted
 from lineage.status.load_faults import odd_loads
@@ -39,7 +39,12 @@ def own_faults(snapshot: Snapshot, dataset: Name, at: datetime) -> list[Fault]:
         for fault in (*faults, *unfinished_tests(snapshot, dataset, at))
         if not is_accepted(snapshot, fault)
     ]
-    return faults + failing_tests(snapshot, dataset, at) + failing_checks(snapshot, dataset, at)
+    tests = [
+        test
+        for test in failing_tests(snapshot, dataset, at)
+        if not has_caught_up(snapshot, dataset, test, at)
+    ]
+    return faults + tests + failing_checks(snapshot, dataset, at)
 
 
 def still_open(snapshot: Snapshot, fault: Fault) -> Fault | None:

@@ -16,7 +16,7 @@ from lineage.schedules.partitions import Window
 from lineage.snapshot import Snapshot, cached
 from lineage.status.dataset_faults import current_inputs, own_faults, still_open
 from lineage.status.explains import Pair, explains, may_be_symptom
-from lineage.status.faults import Fault, Route, Subject, SubjectKind
+from lineage.status.faults import CauseKind, Fault, Route, Subject, SubjectKind
 from lineage.status.lookbacks import Hole, Lookback
 from lineage.status.versions import Read, Version, reads_of, version_of
 from lineage.status.writer_faults import overruns_on
@@ -186,6 +186,7 @@ def _combine(
             fault.check is not None,
             fault.is_automatic,
             fault.is_automatic and not fault.job,
+            fault.kind is CauseKind.TEST_FAILED,
         ),
     )
     for fault in own:

@@ -136,7 +136,11 @@ def gaps_at(snapshot: Snapshot, dataset: Name) -> Iterator[Gap]:
     for check in checks_of(snapshot, dataset):
         if reason := check.why_no_result(snapshot.connection, snapshot.at):
             message = f"The check {check.name} has no result: {reason.rstrip('.')}."
-            yield Gap(name, message, "Run `hopwatch check` to try it now.")
+            is_learning = check.is_learning(snapshot.connection, snapshot.at)
+            waits = is_learning and not check.cannot_run(snapshot.connection, snapshot.at)
+            yield Gap(
+                name, message, "Wait for it to learn." if waits else "Run `hopwatch check` to try it now."
+            )
     for test, reason in unanswered_tests(snapshot, dataset):
         yield Gap(name, f"The test {test} has no result: {reason}", "Run it again, and read its log.")
     if build := latest_build(snapshot, dataset, snapshot.at):

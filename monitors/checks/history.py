@@ -129,6 +129,13 @@ class StoredCheck:
         since = connection.scalar(_FIRST_FAILURE, asked | {"after": fine.evaluated_at if fine else EARLIEST})
         return self._failure(failed, since or failed.evaluated_at, self._confirmed_at(connection, failed, at))
 
+    def has_recovered_since(self, connection: Connection, since: datetime, at: datetime) -> bool:
+        latest = latest_result(connection, self.monitor, at)
+        if latest is None or latest.status != CheckStatus.PASS:
+            return False
+        then, later = self.state(connection, since), {"key": self.key, "at": at, "after": since}
+        return bool((then and then.failing_since) or connection.scalar(_FIRST_FAILURE, later))
+
     def wrong_buckets(self, connection: Connection, at: datetime) -> dict[DataInterval, datetime]:
         asked, zone = {"key": self.key, "at": at}, ZoneInfo(self.monitor.timezone)
         found: dict[DataInterval, datetime] = {}

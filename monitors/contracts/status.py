@@ -171,6 +171,9 @@ class _Unusable:
     def overdue_at(self, connection: Connection, at: datetime) -> None:
         return None
 
+    def has_recovered_since(self, connection: Connection, since: datetime, at: datetime) -> bool:
+        return False
+
     def wrong_buckets(self, connection: Connection, at: datetime) -> dict[DataInterval, datetime]:
         return {}
 

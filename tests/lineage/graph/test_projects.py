@@ -8,6 +8,7 @@ import pytest
 
 from collector import clock
 from collector.app import App
+from lineage.doctor.names import unmatched_tables
 from lineage.producers.dbt.artifacts import Manifest, Results
 from lineage.producers.dbt.converter import Converter
 from monitors.checks.runner import run_checks
@@ -114,6 +115,13 @@ def test_source_thresholds_become_checks_and_follow_the_manifest(app_after, depl
     assert not app.is_outdated()
     deployment.send(build(4, {"a": {}}))
     assert app.is_outdated()
+
+
+def test_a_source_that_no_model_reads_is_no_misspelt_table(app_after):
+    events = build(1, {"a": {}}, freshness=FRESHNESS, loaded_at_field="loaded_at")
+    app = app_after([event | {"inputs": []} if "run" in event else event for event in events])
+    with app.snapshot() as snapshot:
+        assert (len(app.monitors), list(unmatched_tables(snapshot))) == (2, [])
 
 
 def test_a_manifests_sql_is_never_run(app_after):

@@ -4,6 +4,7 @@ from contextlib import closing
 import pytest
 
 from lineage.settings import CheckState, DeclaredDataset, Settings
+from tests.support.dbt import checks
 from tests.support.events import at, run
 
 FRESH = {"type": "freshness", "max_age": "2h"}
@@ -180,3 +181,21 @@ def test_a_failing_check_can_be_accepted(deployment, watch):
     deployment.poll(4)
     deployment.accept("a", 4.05, check="freshness")
     assert deployment.status("a", 4.1) == ("healthy",)
+
+
+@pytest.mark.parametrize("tested_at", [3.5, 4.5])
+def test_a_stale_source_that_its_producer_also_tests_is_one_incident(deployment, watch, tested_at):
+    put, tested = watch(a=FRESH), checks(tested_at, "a", source_freshness="fail")
+    tested[-1]["inputs"][0]["facets"]["dataQualityAssertions"]["assertions"][0]["assertion"] = "freshness"
+    put("a", 1)
+    steps = {tested_at: lambda: deployment.send(tested), 4: lambda: deployment.poll(4)}
+    for time in sorted(steps):
+        steps[time]()
+        deployment.sweep(time + 0.1)
+    assert deployment.status("a", 5) == ("broken", "check_failed freshness")
+    put("a", 5.5)
+    deployment.poll(6)
+    deployment.sweep(6.1)
+    assert deployment.status("a", 6.2) == ("healthy",)
+    told = [(message["event"], message["incident"]["id"]) for message in deployment.messages()]
+    assert [pair for pair in told if pair[0] != "updated"] == [("opened", 1), ("resolved", 1)]
