@@ -1,13 +1,12 @@
 """Rewrites a statement's conditions so that more of them compare a column with a constant."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
-from lineage.graph.sql_inputs import tables_in
+from lineage.graph.sql_dates import moment_of
+from lineage.graph.sql_inputs import dotted, tables_in
 
 COMPARISONS = ("eq", "gt", "gte", "lt", "lte")
-
-IsDate = Callable[[Any], object]
 
 
 def conditions_of(query: Any) -> list[Any]:
@@ -24,36 +23,47 @@ def parts_of(condition: Any, connector: str) -> list[Any]:
     return [part for side in condition.flatten() for part in parts_of(side, connector)]
 
 
-def simplify(statement: Any, is_date: IsDate) -> None:
-    """In place. `is_date` tells whether an expression is a constant date."""
+def ctes_in(statement: Any) -> dict[str, Any]:
+    """Their queries, by name. None for a name that is used twice."""
     from sqlglot import exp
 
+    ctes: dict[str, Any] = {}
+    for cte in statement.find_all(exp.CTE):
+        ctes[cte.alias.lower()] = None if cte.alias.lower() in ctes else cte.this
+    return ctes
+
+
+def simplify(statement: Any) -> None:
+    """In place."""
+    from sqlglot import exp
+
+    ctes = ctes_in(statement)
     for scalar in list(statement.find_all(exp.Subquery)):
-        if not _is_source(scalar) and (value := _parameter_in(scalar.this)) and is_date(value):
+        if not _is_source(scalar) and (value := _parameter_in(scalar.this, ctes)) and moment_of(value):
             scalar.replace(value.copy())
     for query in list(statement.find_all(exp.Select, exp.Delete)):
-        known = dict(_constants(query, is_date))
+        known = dict(_constants(query, ctes))
         for condition in conditions_of(query):
             _substitute(condition, known)
         for condition in conditions_of(query):
-            _isolate(condition, is_date)
+            _isolate(condition)
 
 
-def _constants(query: Any, is_date: IsDate) -> Iterator[tuple[tuple[str, str], Any]]:
+def _constants(query: Any, ctes: dict[str, Any]) -> Iterator[tuple[tuple[str, str], Any]]:
     """The columns that have one date in all of the query's rows, by table and name."""
     # A subquery sees the tables around it, but only by their names, and unless it has taken those.
     if (outer := query.parent_select) and not _is_source(query):
         taken = {"", *(source.alias_or_name.lower() for source in _sources(query))}
-        yield from ((key, date) for key, date in _constants(outer, is_date) if key[0] not in taken)
+        yield from ((key, date) for key, date in _constants(outer, ctes) if key[0] not in taken)
     for source in _sources(query):
-        for value in _parameters(source):
-            if is_date(value):
+        for value in _parameters(source, ctes):
+            if moment_of(value):
                 for table in ("", source.alias_or_name.lower()):
                     yield (table, value.alias.lower()), value.unalias()
     for condition in conditions_of(query):
         sides = (condition.this, condition.expression) if condition.key == "eq" else ()
         for column, value in (sides, sides[::-1]) if sides else ():
-            if column.key == "column" and is_date(value):
+            if column.key == "column" and moment_of(value):
                 yield _key(column), value
 
 
@@ -70,20 +80,16 @@ def _sources(query: Any) -> list[Any]:
     return [part.this for part in (query.args.get("from_"), *(query.args.get("joins") or ())) if part]
 
 
-def _parameters(source: Any) -> list[Any]:
+def _parameters(source: Any, ctes: dict[str, Any]) -> list[Any]:
     """The columns of a CTE or subquery that reads no table, as in `with p as (select ... as run_date)`."""
-    from sqlglot import exp
-
-    name = source.name.lower() if source.key == "table" and not source.db else None
-    named = [cte.this for cte in source.root().find_all(exp.CTE) if cte.alias.lower() == name] if name else []
-    query = named[0] if len(named) == 1 else source.unnest()
+    query = (source.key == "table" and ctes.get(dotted(source).lower())) or source.unnest()
     return query.expressions if query.key == "select" and not tables_in(query) else []
 
 
-def _parameter_in(query: Any) -> Any:
+def _parameter_in(query: Any, ctes: dict[str, Any]) -> Any:
     """The value of `(select run_date from p)`."""
     names = [column.name.lower() for column in query.expressions if column.key == "column"]
-    values = (value for source in _sources(query) for value in _parameters(source))
+    values = (value for source in _sources(query) for value in _parameters(source, ctes))
     is_plain = len(query.expressions) == len(_sources(query)) == 1
     return next((value.unalias() for value in values if is_plain and value.alias.lower() in names), None)
 
@@ -99,7 +105,7 @@ def _substitute(condition: Any, known: dict[tuple[str, str], Any]) -> None:
                 column.replace(known[_key(column)].copy())
 
 
-def _isolate(condition: Any, is_date: IsDate) -> None:
+def _isolate(condition: Any) -> None:
     """Splits a date that is between two columns, and turns `a - b < 3` into `a < b + 3`."""
     from sqlglot import exp
 
@@ -109,13 +115,15 @@ def _isolate(condition: Any, is_date: IsDate) -> None:
     is_in_days = subject.key == "sub" or (
         subject.key == "datediff" and subject.text("unit").lower() in ("", "day")
     )
-    is_age = is_in_days and (is_date(subject.this) or is_date(subject.expression)) and not is_date(subject)
-    if condition.key == "between" and (is_age or is_date(subject)):
+    is_age = (
+        is_in_days and (moment_of(subject.this) or moment_of(subject.expression)) and not moment_of(subject)
+    )
+    if condition.key == "between" and (is_age or moment_of(subject)):
         low = exp.GTE(this=subject.copy(), expression=condition.args["low"])
         high = exp.LTE(this=subject.copy(), expression=condition.args["high"])
         condition.replace(exp.And(this=low, expression=high))
-        _isolate(low, is_date)
-        _isolate(high, is_date)
+        _isolate(low)
+        _isolate(high)
     elif is_age:
         condition.set("expression", exp.Add(this=subject.expression, expression=condition.expression))
         condition.set("this", subject.this)

@@ -1,13 +1,14 @@
 """The earlier intervals of its inputs that a partitioned job reads, as a seven-day sum does."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 from lineage.attempts import Run
 from lineage.facts import DataInterval
-from lineage.graph.sql_dates import Spans, dates_in
+from lineage.graph.sql_spans import FURTHEST, Dates, Filter, Spans, dates_in
 from lineage.graph.sql_inputs import query_with_dialect
 from lineage.names import Name, ends_with
 from lineage.producers.logical_dates import DAY, date_formats_in
@@ -15,7 +16,7 @@ from lineage.runs.polled import reported_successes
 from lineage.schedules.partitions import ONE_DAY, RUNS_COMPARED, Partitioning, interval_of, partitioning_of
 from lineage.snapshot import Snapshot, cached
 from lineage.status.writers import latest_build
-from lineage.timestamps import EARLIEST, LATEST, TICK
+from lineage.timestamps import TICK
 
 
 class Hole(NamedTuple):
@@ -65,6 +66,7 @@ def lookback_of(
     return Lookback(own, tuple(spans), lag, is_rewritten=covers(written, spans))
 
 
+@cached
 def dates_written(snapshot: Snapshot, partitioning: Partitioning, run: Run, dataset: Name) -> Spans:
     """Empty if they are not known."""
     return _dates(snapshot, partitioning, run, dataset, is_read=False)
@@ -83,7 +85,8 @@ def _lag_of(snapshot: Snapshot, table: Name) -> timedelta | None:
     if build is None or partitioning is None or (own := interval_of(build.run)) is None:
         return None
     spans = dates_written(snapshot, partitioning, build.run, table)
-    return _lag(partitioning, own, spans) if spans and max(span.end for span in spans) < LATEST else None
+    is_near = spans and abs(max(span.end for span in spans) - own.start) < FURTHEST
+    return _lag(partitioning, own, spans) if is_near else None
 
 
 def _lag(partitioning: Partitioning, own: DataInterval, spans: Spans) -> timedelta:
@@ -94,31 +97,50 @@ def _lag(partitioning: Partitioning, own: DataInterval, spans: Spans) -> timedel
 
 
 def _dates(snapshot: Snapshot, partitioning: Partitioning, run: Run, table: Name, *, is_read: bool) -> Spans:
+    parsed, shift, formats = _parsed(snapshot, run)
+    if is_read:
+        filters = _on(table, (dates.read for dates in parsed))
+        column = _partition_column(snapshot, table) if filters else None
+        spans = [span for found in filters for span in found.spans(column)]
+    elif filters := _on(table, (dates.replaced for dates in parsed)):
+        spans = [span for found in filters for span in found.spans()]
+    else:
+        spans = [span for dates in parsed for span in dates.written]
+    # In `day = ... and hour = 6`, the day says too much.
+    has_hour_apart = not partitioning.is_by_day and formats == {DAY}
+    return [
+        _shifted(span, shift) for span in spans if not (has_hour_apart and span.end - span.start <= ONE_DAY)
+    ]
+
+
+@cached
+def _partition_column(snapshot: Snapshot, table: Name) -> str | None:
+    """The one by which the table's own load deletes."""
+    build = latest_build(snapshot, table, snapshot.at)
+    parsed = _parsed(snapshot, build.run)[0] if build else []
+    return next((found.column() for found in _on(table, (dates.replaced for dates in parsed))), None)
+
+
+def _on(table: Name, listings: Iterable[dict[str, list[Filter]]]) -> list[Filter]:
+    named = (
+        filters for listing in listings for name, filters in listing.items() if ends_with(table.name, name)
+    )
+    return list(chain.from_iterable(named))
+
+
+@cached
+def _parsed(snapshot: Snapshot, run: Run) -> tuple[list[Dates], timedelta, set[str]]:
+    """Its queries, how far their dates are behind its own, and the formats of the logical date in them."""
     reported = _with_sql(snapshot, run)
     own, stated = interval_of(run), interval_of(reported)
     if own is None or stated is None:
-        return []
+        return [], timedelta(), set()
     specs = {event.spec.query_key: event.spec for event in reported.events if event.spec.query_key}
     queries = [query_with_dialect(snapshot, spec) for spec in specs.values()]
+    formats = {text: date_formats_in(text, stated) for text, _ in queries}
     # SQL without the logical date is not worth parsing.
-    formats = {text: found for text, _ in queries if (found := date_formats_in(text, stated))}
-    parsed = [dates_in(text, dialect, stated.start) for text, dialect in queries if text in formats]
-    listed = [
-        spans
-        for dates in parsed
-        for name, spans in (dates.read if is_read else dates.deleted).items()
-        if ends_with(table.name, name)
-    ]
-    if not is_read and not listed:
-        listed = [dates.written for dates in parsed]
-    # In `day = ... and hour = 6`, the day says too much.
-    has_hour_apart = not partitioning.is_by_day and all(found == {DAY} for found in formats.values())
-    return [
-        _shifted(span, own.start - stated.start)
-        for spans in listed
-        for span in spans
-        if not (has_hour_apart and span.end - span.start <= ONE_DAY)
-    ]
+    parsed = [dates_in(text, dialect, stated.start) for text, dialect in queries if formats[text]]
+    return parsed, own.start - stated.start, set().union(*formats.values())
 
 
 def _with_sql(snapshot: Snapshot, run: Run) -> Run:
@@ -130,5 +152,6 @@ def _with_sql(snapshot: Snapshot, run: Run) -> Run:
 
 
 def _shifted(span: DataInterval, by: timedelta) -> DataInterval:
-    start, end = (at if at in (EARLIEST, LATEST) else at + by for at in (span.start, span.end))
+    """A date that stands for the start or the end of time stays, or it could overflow."""
+    start, end = (at + by if 1900 < at.year < 2200 else at for at in (span.start, span.end))
     return DataInterval(start, end)

@@ -86,6 +86,13 @@ def test_a_day_that_was_built_after_the_repair_is_not_rerun(deployment):
         (summing("d >= '{3}' and d < '{0}'"), 1, [1, 2, 3]),
         (summing("d = '{1}'"), 1, [1]),
         (summing("d = '{0}' and joined >= '{6}'"), 0, [1]),
+        (summing("d between '{2}' and '{0}' and joined = '{0}'"), 0, [1, 2, 3]),
+        (
+            "insert into sums select '{0}', sum(x) from raw where d between '{2}' and '{0}'; "
+            "delete from sums where d < '{7}'",
+            0,
+            [1, 2, 3],
+        ),
         (summing("d = '{0}' and id in (select id from other where d between '{6}' and '{0}')"), 0, [1]),
         (summing("d <= '{0}' and d > (select max(d) from sums)"), 0, [1]),
     ],

@@ -4,15 +4,16 @@ from datetime import UTC, datetime
 
 import pytest
 
-from lineage.graph.sql_dates import dates_in
+from lineage.graph.sql_spans import dates_in
 from lineage.timestamps import EARLIEST, LATEST
 
 DAY = datetime(2026, 10, 15, tzinfo=UTC)
 WEEK = [(-6, 1)]
 
 
-def days_read(sql, dialect="postgres"):
-    spans = dates_in(sql.replace("DS", "'2026-10-15'"), dialect, DAY).read.get("t", [])
+def days_read(sql, dialect="postgres", column=None):
+    filters = dates_in(sql.replace("DS", "'2026-10-15'"), dialect, DAY).read.get("t", [])
+    spans = [span for found in filters for span in found.spans(column)]
     return [
         tuple(None if at in (EARLIEST, LATEST) else (at - DAY).days for at in (span.start, span.end))
         for span in spans
@@ -76,8 +77,8 @@ def test_and_starts_its_weeks_on_its_own_day(dialect, start):
     ("where", "days"),
     [
         ("DS >= date(d) and '2026-10-08' < date(d)", WEEK),
-        ("d = DS or d = date DS - 7", [(0, 1), (-7, -6)]),
-        ("d = DS or (d >= '2026-10-01' and d < '2026-10-03')", [(0, 1), (-14, -12)]),
+        ("d = DS or d = date DS - 7", [(-7, -6), (0, 1)]),
+        ("d = DS or (d >= '2026-10-01' and d < '2026-10-03')", [(-14, -12), (0, 1)]),
         ("date_trunc('week', d) = date_trunc('week', date DS)", [(-3, 4)]),
         ("d >= date DS - interval '1 month'", [(-30, None)]),
         ("d <= DS and d is not null", [(None, 1)]),
@@ -130,3 +131,34 @@ def test_only_conditions_that_are_understood_count(where, days):
 )
 def test_a_table_is_followed_through_joins_and_subqueries(sql, days):
     assert days_read(sql.replace("FIRST", "'2026-10-09'")) == days
+
+
+@pytest.mark.parametrize(
+    ("rest", "days"),
+    [
+        ("where d between '2026-10-09' and DS and joined = DS", WEEK),
+        ("where d <= DS and joined between '2026-10-09' and DS", [(None, 1)]),
+        ("join u on valid_from <= DS and valid_to > DS where d >= '2026-10-09'", [(-6, None)]),
+        ("where d >= '2026-10-01' and sold_at::date = DS", [(0, 1)]),
+        ("where d <= DS and day_of(sold_at) = DS", []),
+        ("where sold_at::date between '2026-10-09' and DS", WEEK),
+    ],
+)
+def test_a_filter_on_the_partition_column_counts_before_others(rest, days):
+    assert days_read(f"select * from t {rest}", column="d") == days
+
+
+def test_a_cte_may_have_the_name_of_its_table():
+    sql = "with t as (select * from t) select * from t where d between '2026-10-09' and DS"
+    assert set(days_read(sql)) == set(WEEK)
+
+
+def test_paths_through_ctes_do_not_multiply():
+    ctes = (f"c{n + 1} as (select a.* from c{n} a join c{n} b on a.k{n} = b.id)" for n in range(30))
+    sql = f"with c0 as (select * from t), {', '.join(ctes)} select * from c30 where d = DS"
+    assert days_read(sql) == [(0, 1)]
+
+
+def test_nor_do_the_branches_of_conditions():
+    where = " and ".join(["(d <= DS or d < DS)"] * 30)
+    assert days_read(f"select * from t where {where}") == [(None, 1)]
