@@ -119,7 +119,8 @@ def statements_in(text: str, dialect: str) -> "list[exp.Expr]":
         raise ValueError(str(error)) from error
 
 
-@lru_cache(maxsize=512)
+# Each sweep reads the SQL of every run since an open interval, so a smaller cache would never be hit.
+@lru_cache(maxsize=4096)
 def parse_sql(text: str, dialect: str) -> Parsed:
     try:
         statements = statements_in(text, dialect)

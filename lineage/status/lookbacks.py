@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from lineage.attempts import Run
 from lineage.facts import DataInterval
-from lineage.graph.sql_spans import FURTHEST, Dates, Filter, Spans, dates_in
 from lineage.graph.sql_inputs import query_with_dialect
+from lineage.graph.sql_spans import FURTHEST, Dates, Filter, Spans, dates_in
 from lineage.names import Name, ends_with
 from lineage.producers.logical_dates import DAY, date_formats_in
 from lineage.runs.polled import reported_successes

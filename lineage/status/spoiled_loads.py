@@ -3,6 +3,7 @@
 A later load replaces none of their rows. Propagation decides which of them really met a fault.
 """
 
+from bisect import bisect_left
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 from itertools import chain
@@ -70,14 +71,16 @@ def spoiled_loads(snapshot: Snapshot, dataset: Name, at: datetime) -> tuple[Atte
         for load in _spoiled_by(snapshot, partitioning, hole, dataset, at, settled_at)
     }
     writes = [record.write for record in records if record.write]
-    kept = (
-        load
-        for load in loads
-        if not any(
+
+    def is_kept(load: Attempt) -> bool:
+        return not any(
             write.ended_at > load.ended_at and has_overwritten(snapshot, write, dataset, load.ended_at)
             for write in writes
         )
-    )
+
+    # An overwrite ends all the loads before it, and each search for one reads all the runs since.
+    by_end = sorted(loads, key=lambda load: load.ended_at)
+    kept = by_end[bisect_left(by_end, True, key=is_kept) :]
     return tuple(sorted(kept, key=lambda load: load.event.order))
 
 

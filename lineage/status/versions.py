@@ -74,8 +74,9 @@ def reads_of(snapshot: Snapshot, version: Version) -> list[tuple[Read, bool]]:
     if read_at and not writes:
         sources = sorted(_inputs_by_definition(snapshot, dataset, read_at))
         return [(_read(snapshot, version, source, read_at), True) for source in sources]
+    certain = {*writes[:1], *partitions}
     return [
-        (read, write is writes[0] or write in partitions)
+        (read, write in certain)
         for write in dict.fromkeys((*writes, *partitions))
         for read in reads_by(snapshot, version, write)
     ]
