@@ -22,6 +22,7 @@ from lineage.schedules.pauses import passed_over
 from lineage.snapshot import Snapshot, cached
 from lineage.status.faults import Fault
 from lineage.status.lookbacks import Hole, Lookback, lookback_of
+from lineage.timestamps import EARLIEST
 
 
 def by_run(snapshot: Snapshot, job_id: int, dataset: Name) -> Partitioning | None:
@@ -50,13 +51,17 @@ def loads_reading(
 
 
 def loads_looking_back(
-    snapshot: Snapshot, partitioning: Partitioning, hole: Hole, dataset: Name, at: datetime, until: datetime
+    snapshot: Snapshot,
+    partitioning: Partitioning,
+    hole: Hole,
+    dataset: Name,
+    at: datetime,
+    until: datetime,
+    since: datetime = EARLIEST,
 ) -> Iterator[Attempt]:
     """The same for the later partitions that reach back to it, up to the first that starts after `until`."""
-    after, job_id = partitioning.starts_alike(hole.interval.start)[1], partitioning.loader_id
-    while (interval := first_loaded(snapshot, job_id, after)) and after < at:
-        starts = partitioning.starts_alike(interval.start)
-        found = endings(snapshot, job_id, IntervalState.LOADED, *starts)
+    after = max(partitioning.starts_alike(hole.interval.start)[1], since)
+    for found in partitions_after(snapshot, partitioning, after):
         loads = {
             load: lookbacks_of(snapshot, partitioning, load, dataset)
             for load in last_loads(snapshot, partitioning, found, dataset, at)
@@ -65,11 +70,22 @@ def loads_looking_back(
             load for load, lookbacks in loads.items() if any(back.reaches(hole) for back in lookbacks)
         )
         has_passed = all(back.has_passed(hole) for lookbacks in loads.values() for back in lookbacks)
-        if (loads and has_passed) or interval.start > until:
+        start = found[0].interval.start
+        if (loads and has_passed) or start > until or partitioning.starts_alike(start)[1] >= at:
             return
-        after = starts[1]
 
 
+def partitions_after(
+    snapshot: Snapshot, partitioning: Partitioning, after: datetime
+) -> Iterator[list[Ending]]:
+    """All the loads of each, the oldest partition first."""
+    while interval := first_loaded(snapshot, partitioning.loader_id, after):
+        first, after = partitioning.starts_alike(interval.start)
+        if found := endings(snapshot, partitioning.loader_id, IntervalState.LOADED, first, after):
+            yield found
+
+
+@cached
 def lookbacks_of(
     snapshot: Snapshot, partitioning: Partitioning, load: Attempt, dataset: Name
 ) -> list[Lookback]:

@@ -21,6 +21,7 @@ from lineage.snapshot import Snapshot
 from lineage.status.dataset_faults import current_inputs, own_faults, still_open
 from lineage.status.faults import CauseKind, Fault, Subject, data_intervals_of
 from lineage.status.propagate import impact_on, upstream_reads
+from lineage.status.running_totals import reads_own_table
 from lineage.status.staging import refills
 from lineage.status.versions import Read, reads_by, version_of
 from lineage.status.writers import latest_attempt, latest_build, storage_of, writer_records
@@ -114,8 +115,16 @@ def repair_of(snapshot: Snapshot, read: Read, subjects: Container[Subject]) -> R
     is_table = storage_of(snapshot, dataset, read.at) is Storage.TABLE
     is_inherited = is_table and any(exposure.is_inherited for exposure in exposures)
     build = latest_build(snapshot, dataset, read.at)
-    if is_inherited and build and partitioning_of(snapshot, build.run.job_id, dataset):
-        repair.reloads, is_inherited = _reloads(snapshot, read, subjects), False
+    if exposures and build and (partitioning := partitioning_of(snapshot, build.run.job_id, dataset)):
+        runs, is_inherited = _spoiled_runs(snapshot, read, subjects) if is_inherited else [], False
+        failed = [
+            fault.own_run
+            for fault in concerned
+            if fault.is_partition and fault.own_run and fault.culprit == partitioning.job_id
+        ]
+        # They have their steps already, but a running total must take all of them in order.
+        runs += failed if failed and reads_own_table(snapshot, partitioning, dataset) else []
+        repair.reloads = _reloads(snapshot, dataset, runs)
     is_stale = any(
         not (fault.is_partition and fault.place) and (fault.kind is not CauseKind.TEST_FAILED or fault.via)
         for fault in concerned
@@ -286,9 +295,9 @@ def _advised(snapshot: Snapshot, fault: Fault, job: Name) -> PlanStep | None:
     return PlanStep(fault.culprit, step, state.actions) if fault.reason and state.reason else None
 
 
-def _reloads(snapshot: Snapshot, read: Read, subjects: Container[Subject]) -> list[PlanStep]:
+def _spoiled_runs(snapshot: Snapshot, read: Read, subjects: Container[Subject]) -> list[Run]:
     version = version_of(snapshot, read)
-    spoiled = [
+    return [
         write.run
         for write in dict.fromkeys((*version.partitions, *version.writes[:1]))
         if any(
@@ -297,14 +306,17 @@ def _reloads(snapshot: Snapshot, read: Read, subjects: Container[Subject]) -> li
             for exposure in impact_on(snapshot, source).exposures.values()
         )
     ]
+
+
+def _reloads(snapshot: Snapshot, dataset: Name, runs: list[Run]) -> list[PlanStep]:
     # A partition may be built on the one before it.
-    spoiled.sort(key=data_intervals_of)
+    spoiled = sorted(dict.fromkeys(runs), key=data_intervals_of)
     planned = [interval for run in spoiled for interval in data_intervals_of(run)]
     return [
         step
         for run in spoiled
         for step in (
-            *_refills(snapshot, read.dataset, data_intervals_of(run), planned),
+            *_refills(snapshot, dataset, data_intervals_of(run), planned),
             _repeat(snapshot, run),
         )
     ]

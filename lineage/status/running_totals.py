@@ -1,19 +1,29 @@
 """Partitioned jobs that add to their own previous partition, and so pass a wrong one on to all the later."""
 
-from collections.abc import Iterator
+from bisect import bisect_left
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from datetime import datetime
 from typing import NamedTuple
 
 from lineage.attempts import Attempt
-from lineage.facts import DataInterval, IntervalState
+from lineage.facts import DataInterval
 from lineage.names import Name
-from lineage.runs.intervals import Ending, endings, first_loaded
+from lineage.runs.intervals import Ending, Trouble
 from lineage.schedules.partitions import Partitioning, interval_of, troubles_of, window_of
 from lineage.snapshot import Snapshot, cached
+from lineage.status.faults import CauseKind, Fault, is_accepted, run_failure
+from lineage.status.interval_faults import interval_faults
 from lineage.status.lookbacks import Hole, dates_written, lookback_of
-from lineage.status.partition_loads import endings_reading, last_loads, lookbacks_of
+from lineage.status.partition_loads import (
+    by_run,
+    endings_reading,
+    last_loads,
+    lookbacks_of,
+    partitions_after,
+)
 from lineage.status.writers import latest_build
-from lineage.timestamps import TICK
+from lineage.timestamps import EARLIEST, TICK, format_timestamp
 
 
 class Carry(NamedTuple):
@@ -21,16 +31,26 @@ class Carry(NamedTuple):
 
     # For each, when the loads that it rests on read the hole.
     read_at: dict[Attempt, set[datetime]]
-    # All the loads of their partitions, with those that put them right.
+    # All the loads of their partitions, with those that put them right. The oldest partition comes first.
     partitions: list[Ending]
 
 
+def reads_own_table(snapshot: Snapshot, partitioning: Partitioning, dataset: Name) -> bool:
+    build = latest_build(snapshot, dataset, snapshot.at)
+    return bool(build and lookback_of(snapshot, partitioning, build.run, dataset, dataset))
+
+
 def loads_carrying(
-    snapshot: Snapshot, partitioning: Partitioning, hole: Hole, dataset: Name, at: datetime, until: datetime
+    snapshot: Snapshot,
+    partitioning: Partitioning,
+    carry: Carry,
+    dataset: Name,
+    at: datetime,
+    since: datetime = EARLIEST,
 ) -> Iterator[tuple[Attempt, bool]]:
     """The last load, by then, of each partition that ever carried the hole, and whether it still does."""
-    carry = carry_of(snapshot, partitioning, hole, dataset, until)
-    for load in last_loads(snapshot, partitioning, carry.partitions, dataset, at):
+    first = bisect_left(carry.partitions, since, key=lambda ending: ending.interval.start)
+    for load in last_loads(snapshot, partitioning, carry.partitions[first:], dataset, at):
         yield load, load in carry.read_at
 
 
@@ -38,22 +58,86 @@ def loads_carrying(
 def carry_of(
     snapshot: Snapshot, partitioning: Partitioning, hole: Hole, dataset: Name, until: datetime
 ) -> Carry:
-    """`until` is when the hole was repaired. A later load is still wrong if the one before it was."""
-    carry, build = Carry({}, []), latest_build(snapshot, dataset, snapshot.at)
-    if build is None or not lookback_of(snapshot, partitioning, build.run, dataset, dataset):
-        return carry
+    """Of a hole in an input, which was repaired at `until`."""
+    if not reads_own_table(snapshot, partitioning, dataset):
+        return Carry({}, [])
     blocked = [
-        trouble
+        trouble._replace(until=min(trouble.until, until))
         for trouble in troubles_of(snapshot, partitioning)
         if window_of(partitioning, trouble.interval).holds(hole.interval)
     ]
-    own = endings_reading(snapshot, partitioning, hole.interval)
-    starts = {each.interval.start for each in own} | {trouble.interval.start for trouble in blocked}
-    if not starts:
-        return carry
+    readers = endings_reading(snapshot, partitioning, hole.interval)
+    starts = {ending.interval.start for ending in readers} | {gap.interval.start for gap in blocked}
+
+    def is_reader(load: Attempt) -> bool:
+        return load.started_at < until and _reads(snapshot, partitioning, load, dataset, hole)
+
+    return _carry(snapshot, partitioning, dataset, starts, blocked, is_reader) if starts else Carry({}, [])
+
+
+@cached
+def own_carries(snapshot: Snapshot, partitioning: Partitioning, dataset: Name) -> list[tuple[Fault, Carry]]:
+    """Of the job's own failures, the oldest interval first."""
+    gaps = troubles_of(snapshot, partitioning)
+    carries = []
+    for gap in sorted(gaps) if gaps and reads_own_table(snapshot, partitioning, dataset) else ():
+        carry = _carry(snapshot, partitioning, dataset, {gap.interval.start}, [gap], lambda _: False)
+        last_open = min(gap.until - TICK, snapshot.at)
+        faults = interval_faults(snapshot, partitioning.job_id, dataset, last_open) if carry.read_at else []
+        carries += [
+            (fault, carry)
+            for fault in faults
+            if (fault.culprit, fault.intervals) == (partitioning.job_id, (gap.interval,))
+            if fault.kind in (CauseKind.FAILED, CauseKind.LOST) and fault.breaks
+            if not is_accepted(snapshot, fault)
+        ]
+    return carries
+
+
+def carried_faults(snapshot: Snapshot, job_id: int, dataset: Name, at: datetime) -> list[Fault]:
+    """One for each partition whose total lacks an interval in which the job itself failed."""
+    partitioning = by_run(snapshot, job_id, dataset)
+    if partitioning is None:
+        return []
+    # Of several failures, the latest counts, since it is the last to be accepted.
+    failures = {
+        load: failure
+        for failure, carry in own_carries(snapshot, partitioning, dataset)
+        for load, is_wrong in loads_carrying(snapshot, partitioning, carry, dataset, at)
+        if is_wrong
+    }
+    return [_as_fault(snapshot, partitioning, load, failure) for load, failure in failures.items()]
+
+
+@cached
+def _as_fault(snapshot: Snapshot, partitioning: Partitioning, load: Attempt, failure: Fault) -> Fault:
+    fault = run_failure(snapshot, load, failure.dataset, failure.since, is_partition=True)
+    window = window_of(partitioning, fault.intervals[0])
+    missing = format_timestamp(failure.intervals[0].start)
+    return replace(
+        fault,
+        kind=failure.kind,
+        subject=failure.subject,
+        # While the failure is open, its own error is the one to show.
+        latest_at=failure.latest_at,
+        message=f"Its run for {missing} did not succeed, and later runs added to the total without it.",
+        covers=DataInterval(window.after, window.until),
+    )
+
+
+def _carry(
+    snapshot: Snapshot,
+    partitioning: Partitioning,
+    dataset: Name,
+    starts: set[datetime],
+    gaps: list[Trouble],
+    is_reader: Callable[[Attempt], bool],
+) -> Carry:
+    """It begins in the partitions of `starts`, with the loads that read a hole or follow one of the gaps."""
+    carry = Carry({}, [])
     read_at: dict[Attempt, set[datetime]] = {}
     previous: list[Ending] = []
-    for found in _partitions_from(snapshot, partitioning, min(starts)):
+    for found in partitions_after(snapshot, partitioning, min(starts) - TICK):
         loads = [
             load
             for ending in found
@@ -65,8 +149,8 @@ def carry_of(
                 (interval_of(before.run), read_at.get(before, set()))
                 for before in last_loads(snapshot, partitioning, previous, dataset, at)
             ]
-            # The hole kept that partition from being built, so this load started from nothing.
-            sources += [(gap.interval, {at}) for gap in blocked if gap.since <= at < min(gap.until, until)]
+            # That partition had not been built, so this load started from nothing.
+            sources += [(gap.interval, {at}) for gap in gaps if gap.since <= at < gap.until]
             carried = {
                 time
                 for interval, times in sources
@@ -75,8 +159,7 @@ def carry_of(
             }
             if carried:
                 carry.read_at[load] = carried
-            is_reader = at < until and _reads(snapshot, partitioning, load, dataset, hole)
-            read_at[load] = carried | {at} if is_reader else carried
+            read_at[load] = carried | {at} if is_reader(load) else carried
         if any(load in carry.read_at for load in loads):
             carry.partitions.extend(found)
         elif not any(read_at[load] for load in loads) and found[0].interval.start > max(starts):
@@ -85,16 +168,7 @@ def carry_of(
     return carry
 
 
-def _partitions_from(
-    snapshot: Snapshot, partitioning: Partitioning, start: datetime
-) -> Iterator[list[Ending]]:
-    after = start - TICK
-    while interval := first_loaded(snapshot, partitioning.loader_id, after):
-        first, after = partitioning.starts_alike(interval.start)
-        if found := endings(snapshot, partitioning.loader_id, IntervalState.LOADED, first, after):
-            yield found
-
-
+@cached
 def _adds_to(
     snapshot: Snapshot, partitioning: Partitioning, load: Attempt, dataset: Name, interval: DataInterval
 ) -> bool:

@@ -14,6 +14,7 @@ from lineage.graph.edges import has_overwritten, sources_of
 from lineage.graph.overrides import accepted_intervals
 from lineage.names import Name
 from lineage.schedules.partitions import (
+    ONE_DAY,
     Partitioning,
     Window,
     interval_of,
@@ -26,7 +27,7 @@ from lineage.snapshot import Snapshot, cached
 from lineage.status.check_faults import checks_of
 from lineage.status.lookbacks import Hole, Lookback, covers, dates_written, lookback_of
 from lineage.status.partition_loads import by_run, loads_looking_back, loads_reading, lookbacks_of
-from lineage.status.running_totals import carry_of, loads_carrying
+from lineage.status.running_totals import carry_of, loads_carrying, own_carries
 from lineage.status.writers import live_writers, writer_records
 from lineage.timestamps import EARLIEST, LATEST, TICK
 from lineage.traversal import fold
@@ -49,6 +50,17 @@ def lookback_read_by(snapshot: Snapshot, write: Attempt, dataset: Name, source: 
     return lookback_of(snapshot, partitioning, write.run, dataset, source) if partitioning else None
 
 
+def earliest_read(build: Attempt, window: Window | None, lookback: Lookback | None) -> datetime:
+    """A logical date before which the reader takes in none of the partitions of the build's table."""
+    own = interval_of(build.run)
+    if window is None or own is None:
+        return EARLIEST
+    first = min(window.after, window.own[0], *(span.start for span in (lookback.spans if lookback else ())))
+    # A partition is read by its end, and intervals differ in length. Rows may be dated after their load.
+    margin = 2 * (own.end - own.start + ONE_DAY) + (abs(lookback.lag) if lookback else timedelta())
+    return first - margin if first > EARLIEST + margin else EARLIEST
+
+
 def carried_by(snapshot: Snapshot, write: Attempt, dataset: Name) -> Iterator[tuple[datetime, Lookback]]:
     """What a running total has of its inputs from earlier loads: when they read a hole, and that hole."""
     partitioning, own = by_run(snapshot, write.run.job_id, dataset), interval_of(write.run)
@@ -61,14 +73,15 @@ def carried_by(snapshot: Snapshot, write: Attempt, dataset: Name) -> Iterator[tu
 
 
 @cached
-def spoiled_loads(snapshot: Snapshot, dataset: Name, at: datetime) -> tuple[Attempt, ...]:
+def spoiled_loads(snapshot: Snapshot, dataset: Name, at: datetime, since: datetime) -> tuple[Attempt, ...]:
+    """Of those that only reach back to a hole, it may leave out the partitions that start before `since`."""
     records = writer_records(snapshot, dataset, at)
     loads = {
         load
         for record in records
         if (partitioning := by_run(snapshot, record.job_id, dataset))
         for hole, settled_at in _settled_upstream(snapshot, dataset).items()
-        for load in _spoiled_by(snapshot, partitioning, hole, dataset, at, settled_at)
+        for load in _spoiled_by(snapshot, partitioning, hole, dataset, at, settled_at, since)
     }
     writes = [record.write for record in records if record.write]
 
@@ -85,23 +98,27 @@ def spoiled_loads(snapshot: Snapshot, dataset: Name, at: datetime) -> tuple[Atte
 
 
 def _spoiled_by(
-    snapshot: Snapshot, partitioning: Partitioning, hole: Hole, dataset: Name, at: datetime, until: datetime
+    snapshot: Snapshot,
+    partitioning: Partitioning,
+    hole: Hole,
+    dataset: Name,
+    at: datetime,
+    until: datetime,
+    since: datetime,
 ) -> Iterator[Attempt]:
-    readers = _lasting_loads(snapshot, partitioning, hole, dataset, at, until)
+    own = list(loads_reading(snapshot, partitioning, hole.interval, dataset, at))
+    later = list(loads_looking_back(snapshot, partitioning, hole, dataset, at, until, since))
+    readers = _lasting(snapshot, partitioning, hole, dataset, {*own, *later}) if later else own
     yield from (load for load in readers if load.started_at < until)
-    carriers = loads_carrying(snapshot, partitioning, hole, dataset, at, until)
+    carry = carry_of(snapshot, partitioning, hole, dataset, until)
+    carriers = loads_carrying(snapshot, partitioning, carry, dataset, at, since)
     yield from (load for load, is_wrong in carriers if is_wrong)
 
 
-def _lasting_loads(
-    snapshot: Snapshot, partitioning: Partitioning, hole: Hole, dataset: Name, at: datetime, until: datetime
+def _lasting(
+    snapshot: Snapshot, partitioning: Partitioning, hole: Hole, dataset: Name, loads: set[Attempt]
 ) -> list[Attempt]:
-    """Those that read the hole, unless a later one has written their rows again, as a month to date does."""
-    own = list(loads_reading(snapshot, partitioning, hole.interval, dataset, at))
-    later = list(loads_looking_back(snapshot, partitioning, hole, dataset, at, until))
-    if not later:
-        return own
-    loads = sorted({*own, *later}, key=lambda load: load.event.order, reverse=True)
+    """Without those whose rows a later one has written again, as a month to date does."""
     # The map indexes of one run write different rows.
     successors: dict[int | None, Attempt] = {}
 
@@ -111,7 +128,7 @@ def _lasting_loads(
         return covers(new, old) or any(back.is_rewritten and back.reaches(hole) for back in lookbacks)
 
     lasting = []
-    for load in loads:
+    for load in sorted(loads, key=lambda load: load.event.order, reverse=True):
         successor = successors.get(load.run.map_index)
         if successor is None or not replaces(successor, load):
             successors[load.run.map_index] = load
@@ -152,22 +169,26 @@ def _settled(snapshot: Snapshot, dataset: Name, upstream: Settled) -> Iterator[t
                 if interval.start not in accepted:
                     yield Hole(interval), until
         partitioning = by_run(snapshot, record.job_id, dataset)
-        if partitioning is None:
-            yield from upstream.items()
-            continue
-        for hole, settled_at in upstream.items():
-            for load in chain(
-                loads_reading(snapshot, partitioning, hole.interval, dataset, snapshot.at),
-                loads_looking_back(snapshot, partitioning, hole, dataset, snapshot.at, settled_at),
-            ):
-                yield (
-                    Hole(interval_of(load.run) or hole.interval),
-                    load.ended_at if load.started_at >= settled_at else LATEST,
-                )
-            for load, is_wrong in loads_carrying(
-                snapshot, partitioning, hole, dataset, snapshot.at, settled_at
-            ):
-                yield Hole(interval_of(load.run) or hole.interval), LATEST if is_wrong else load.ended_at
+        yield from _spread(snapshot, partitioning, dataset, upstream) if partitioning else upstream.items()
+
+
+def _spread(
+    snapshot: Snapshot, partitioning: Partitioning, dataset: Name, upstream: Settled
+) -> Iterator[tuple[Hole, datetime]]:
+    """The table's own partitions that a hole has reached."""
+    carries = [carry for _, carry in own_carries(snapshot, partitioning, dataset)]
+    for hole, settled_at in upstream.items():
+        carries.append(carry_of(snapshot, partitioning, hole, dataset, settled_at))
+        for load in chain(
+            loads_reading(snapshot, partitioning, hole.interval, dataset, snapshot.at),
+            loads_looking_back(snapshot, partitioning, hole, dataset, snapshot.at, settled_at),
+        ):
+            is_right = load.started_at >= settled_at
+            yield Hole(interval_of(load.run) or hole.interval), load.ended_at if is_right else LATEST
+    for carry in carries:
+        for load, is_wrong in loads_carrying(snapshot, partitioning, carry, dataset, snapshot.at):
+            if own := interval_of(load.run):
+                yield Hole(own), LATEST if is_wrong else load.ended_at
 
 
 def _latest(pairs: Iterator[tuple[Hole, datetime]]) -> Settled:

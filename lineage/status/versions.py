@@ -17,11 +17,13 @@ from lineage.status.lookbacks import Lookback
 from lineage.status.spoiled_loads import (
     NO_INTERVAL,
     carried_by,
+    earliest_read,
     lookback_read_by,
     spoiled_loads,
     window_read_by,
 )
 from lineage.status.writers import latest_build, live_writers, storage_of, writer_records
+from lineage.timestamps import EARLIEST
 
 
 class Read(NamedTuple):
@@ -61,7 +63,9 @@ def version_of(snapshot: Snapshot, read: Read) -> Version:
     is_table = (
         build is not None and not is_flowing(build) and storage_of(snapshot, dataset, at) is Storage.TABLE
     )
-    partitions = spoiled_loads(snapshot, dataset, at) if is_table else ()
+    # Without a limit, each of a table's daily readers would go through all of its spoiled loads.
+    since = earliest_read(build, read.window, read.lookback) if build else EARLIEST
+    partitions = spoiled_loads(snapshot, dataset, at, since) if is_table else ()
     return Version(
         dataset, (build, *others) if build else (), None if is_table else at, fresh_enough, partitions
     )

@@ -19,6 +19,7 @@ from lineage.snapshot import Snapshot, cached
 from lineage.status.faults import CauseKind, Fault, Subject, SubjectKind, data_intervals_of
 from lineage.status.interval_faults import interval_faults, was_made_up, with_intervals
 from lineage.status.missed_faults import missed_writes
+from lineage.status.running_totals import carried_faults
 from lineage.status.successors import stands_in
 from lineage.status.unsuccessful import failed_run, is_fixed_block, unsuccessful_turns
 from lineage.status.writers import WriterRecord, writer_records
@@ -59,7 +60,10 @@ def _faults_of_writer(snapshot: Snapshot, record: WriterRecord, dataset: Name, a
         with_intervals(snapshot, miss, record.job_id, at)
         for miss in missed_writes(snapshot, record, dataset, at)
     ]
-    by_interval = interval_faults(snapshot, record.job_id, dataset, at)
+    by_interval = [
+        *interval_faults(snapshot, record.job_id, dataset, at),
+        *carried_faults(snapshot, record.job_id, dataset, at),
+    ]
     if by_interval and dataset not in usual_outputs(snapshot, record.job_id, at):
         by_interval = []
     known = {(fault.subject, fault.intervals) for fault in by_interval}

@@ -5,7 +5,10 @@ from datetime import timedelta
 
 import pytest
 
+from lineage.graph.lookup import find_dataset
 from lineage.retention import prune_events
+from lineage.status.propagate import upstream_reads
+from lineage.status.versions import version_of
 from tests.support.airflow import DAILY, DagRun
 from tests.support.events import at
 
@@ -255,3 +258,57 @@ def test_a_sweep_keeps_a_running_total_open_until_its_last_day_is_rerun(deployme
         deployment.send(sums(day, RUNNING, time=75 + day))
         told = [message["event"] for message in deployment.sweep(75.5 + day)]
         assert ("resolved" in told) == (day == 3)
+
+
+def failed_total(days=4):
+    """The total's own task fails on day 1."""
+    totals = (sums(day, RUNNING, end="FAIL" if day == 1 else "COMPLETE") for day in range(days))
+    return [*map(load, range(days)), *totals]
+
+
+def test_a_running_total_whose_own_task_failed_is_rerun_from_that_day(deployment):
+    copy = summing("d = '{0}'", "export", "sums")
+    deployment.send(*failed_total(), *(sums(day, copy, "export", "sums") for day in range(4)))
+    told = [message["event"] for message in deployment.sweep(75)]
+    assert "added to the total" not in deployment.trace("sums", 75).causes[0].message
+    deployment.send(sums(2, RUNNING, time=76))
+    steps = [(table, day) for table in ("sums", "export") for day in (1, 2, 3)]
+    for done, (table, day) in enumerate(steps):
+        assert plan(deployment, "export", 77 + done) == steps[done:]
+        assert "resolved" not in told
+        rerun = (RUNNING,) if table == "sums" else (copy, "export", "sums")
+        deployment.send(sums(day, *rerun, time=77.1 + done))
+        told += [message["event"] for message in deployment.sweep(77.5 + done)]
+    assert [event for event in told if event != "updated"] == ["opened", "resolved"]
+    assert deployment.status("export", 84) == ("healthy",)
+
+
+def test_a_running_total_with_two_causes_is_rerun_in_order(deployment):
+    runs = history(RUNNING, days=5)
+    runs[8] = sums(3, RUNNING, end="FAIL")
+    deployment.send(*runs)
+    assert plan(deployment, "sums", 99) == [("raw", 1), *(("sums", day) for day in (1, 2, 3, 4))]
+
+
+def test_a_failed_rerun_leaves_the_later_totals_right(deployment):
+    deployment.send(*(run for day in range(3) for run in (load(day), sums(day, RUNNING))))
+    deployment.send(sums(1, RUNNING, end="FAIL", time=30), sums(1, RUNNING, time=55))
+    assert deployment.status("sums", 56) == ("healthy",)
+
+
+@pytest.mark.parametrize("job", ["raw.t", "sums.t"])
+def test_accepting_the_missing_day_ends_it_for_the_later_totals(deployment, job):
+    deployment.send(*(history(RUNNING, days=4) if job == "raw.t" else failed_total()))
+    deployment.accept(job, 75, interval=at(24 + (job == "sums.t")).isoformat())
+    deployment.send(load(4), sums(4, RUNNING))
+    assert deployment.status("sums", 99) == ("healthy",)
+
+
+def test_a_daily_reader_goes_through_only_the_loads_near_its_day(deployment):
+    copy = summing("d = '{0}'", "export", "sums")
+    deployment.send(*history(summing("d <= '{0}'"), days=12))
+    deployment.send(*(sums(day, copy, "export", "sums") for day in range(12)))
+    with deployment.snapshot(270) as snapshot:
+        reads = upstream_reads(snapshot, find_dataset(snapshot, "export"))
+        last = max((read for read in reads if read.window), key=lambda read: read.at)
+        assert 1 <= len(version_of(snapshot, last).partitions) <= 6
