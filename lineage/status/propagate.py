@@ -17,7 +17,7 @@ from lineage.snapshot import Snapshot, cached
 from lineage.status.dataset_faults import current_inputs, own_faults, still_open
 from lineage.status.explains import Pair, explains, may_be_symptom
 from lineage.status.faults import CauseKind, Fault, Route, Subject, SubjectKind
-from lineage.status.lookbacks import Hole, Lookback
+from lineage.status.lookbacks import Hole
 from lineage.status.versions import Read, Version, reads_of, version_of
 from lineage.status.writer_faults import overruns_on
 from lineage.status.writers import latest_build
@@ -201,7 +201,7 @@ def _combine(
         exposures = {
             key: seen
             for key, exposure in exposures.items()
-            if (seen := _seen_through(window, node.lookback, exposure))
+            if (seen := _seen_through(window, node, exposure))
         }
     is_delayed = any(impact.is_delayed for impact, _ in sources) or (
         node.at == snapshot.at and bool(overruns_on(snapshot, node.dataset))
@@ -209,16 +209,18 @@ def _combine(
     return Exposures(exposures, symptoms, is_delayed) if exposures or is_delayed else HEALTHY
 
 
-def _seen_through(window: Window, lookback: Lookback | None, exposure: Exposure) -> Exposure | None:
+def _seen_through(window: Window, read: Read, exposure: Exposure) -> Exposure | None:
     """What the load of one partition takes in. An earlier interval that it reads spoils its own."""
     if not (exposure.fault.is_bucket or exposure.fault.is_partition):
         return exposure
-    holes = exposure.holes
+    holes, lookback = exposure.holes, read.lookback
     seen = {hole for hole in holes if (window.follows if hole.is_bucket else window.holds)(hole.interval)}
     if lookback and (earlier := set(filter(lookback.reaches, holes - seen))):
         seen |= earlier if lookback.is_rewritten else {Hole(lookback.own)}
-    elif not exposure.spread:
+    elif not (exposure.spread or read.carried_to):
         return exposure if seen else None
+    if seen and read.carried_to:
+        seen = {Hole(read.carried_to)}
     return replace(exposure, spread=frozenset(seen)) if seen else None
 
 

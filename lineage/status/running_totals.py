@@ -6,7 +6,7 @@ from dataclasses import replace
 from datetime import datetime
 from typing import NamedTuple
 
-from lineage.attempts import Attempt
+from lineage.attempts import Attempt, Run
 from lineage.facts import DataInterval
 from lineage.names import Name
 from lineage.runs.intervals import Ending, Trouble
@@ -26,11 +26,19 @@ from lineage.status.writers import latest_build
 from lineage.timestamps import EARLIEST, TICK, format_timestamp
 
 
+class Origin(NamedTuple):
+    """A partition in which a total went wrong."""
+
+    at: datetime
+    interval: DataInterval
+    # The one that read a hole then. None if the partition had not been built.
+    run: Run | None = None
+
+
 class Carry(NamedTuple):
     """The loads that took in a hole by way of the partition before theirs."""
 
-    # For each, when the loads that it rests on read the hole.
-    read_at: dict[Attempt, set[datetime]]
+    origins: dict[Attempt, set[Origin]]
     # All the loads of their partitions, with those that put them right. The oldest partition comes first.
     partitions: list[Ending]
 
@@ -51,7 +59,7 @@ def loads_carrying(
     """The last load, by then, of each partition that ever carried the hole, and whether it still does."""
     first = bisect_left(carry.partitions, since, key=lambda ending: ending.interval.start)
     for load in last_loads(snapshot, partitioning, carry.partitions[first:], dataset, at):
-        yield load, load in carry.read_at
+        yield load, load in carry.origins
 
 
 @cached
@@ -83,7 +91,7 @@ def own_carries(snapshot: Snapshot, partitioning: Partitioning, dataset: Name) -
     for gap in sorted(gaps) if gaps and reads_own_table(snapshot, partitioning, dataset) else ():
         carry = _carry(snapshot, partitioning, dataset, {gap.interval.start}, [gap], lambda _: False)
         last_open = min(gap.until - TICK, snapshot.at)
-        faults = interval_faults(snapshot, partitioning.job_id, dataset, last_open) if carry.read_at else []
+        faults = interval_faults(snapshot, partitioning.job_id, dataset, last_open) if carry.origins else []
         carries += [
             (fault, carry)
             for fault in faults
@@ -135,7 +143,7 @@ def _carry(
 ) -> Carry:
     """It begins in the partitions of `starts`, with the loads that read a hole or follow one of the gaps."""
     carry = Carry({}, [])
-    read_at: dict[Attempt, set[datetime]] = {}
+    origins: dict[Attempt, set[Origin]] = {}
     previous: list[Ending] = []
     for found in partitions_after(snapshot, partitioning, min(starts) - TICK):
         loads = [
@@ -146,23 +154,26 @@ def _carry(
         for load in loads:
             at = load.started_at
             sources = [
-                (interval_of(before.run), read_at.get(before, set()))
+                (interval_of(before.run), origins.get(before, set()))
                 for before in last_loads(snapshot, partitioning, previous, dataset, at)
             ]
             # That partition had not been built, so this load started from nothing.
-            sources += [(gap.interval, {at}) for gap in gaps if gap.since <= at < gap.until]
+            sources += [
+                (gap.interval, {Origin(at, gap.interval)}) for gap in gaps if gap.since <= at < gap.until
+            ]
             carried = {
-                time
-                for interval, times in sources
+                origin
+                for interval, passed in sources
                 if interval and _adds_to(snapshot, partitioning, load, dataset, interval)
-                for time in times
+                for origin in passed
             }
             if carried:
-                carry.read_at[load] = carried
-            read_at[load] = carried | {at} if is_reader(load) else carried
-        if any(load in carry.read_at for load in loads):
+                carry.origins[load] = carried
+            own = interval_of(load.run)
+            origins[load] = carried | {Origin(at, own, load.run)} if own and is_reader(load) else carried
+        if any(load in carry.origins for load in loads):
             carry.partitions.extend(found)
-        elif not any(read_at[load] for load in loads) and found[0].interval.start > max(starts):
+        elif not any(origins[load] for load in loads) and found[0].interval.start > max(starts):
             break
         previous = found
     return carry

@@ -9,7 +9,6 @@ from datetime import datetime, timedelta
 from itertools import chain
 
 from lineage.attempts import Attempt
-from lineage.facts import DataInterval
 from lineage.graph.edges import has_overwritten, sources_of
 from lineage.graph.overrides import accepted_intervals
 from lineage.names import Name
@@ -20,34 +19,25 @@ from lineage.schedules.partitions import (
     interval_of,
     partitioning_of,
     troubles_of,
-    window_of,
 )
 from lineage.schedules.pauses import late_intervals, missed_intervals
 from lineage.snapshot import Snapshot, cached
 from lineage.status.check_faults import checks_of
-from lineage.status.lookbacks import Hole, Lookback, covers, dates_written, lookback_of
+from lineage.status.lookbacks import Hole, Lookback, covers, dates_written
 from lineage.status.partition_loads import by_run, loads_looking_back, loads_reading, lookbacks_of
-from lineage.status.running_totals import carry_of, loads_carrying, own_carries
+from lineage.status.running_totals import Origin, carry_of, loads_carrying, own_carries
 from lineage.status.writers import live_writers, writer_records
-from lineage.timestamps import EARLIEST, LATEST, TICK
+from lineage.timestamps import EARLIEST, LATEST
 from lineage.traversal import fold
 
 # For each interval that was ever missing or spoiled, from when it was right.
 Settled = dict[Hole, datetime]
 
-NO_INTERVAL = Window((LATEST, EARLIEST), LATEST, LATEST)
 
-
-def window_read_by(snapshot: Snapshot, write: Attempt, dataset: Name) -> Window | None:
+def narrow_partitioning(snapshot: Snapshot, write: Attempt, dataset: Name) -> Partitioning | None:
     """None for a run that reads all of its inputs, or whose inputs never lacked an interval."""
-    partitioning, interval = by_run(snapshot, write.run.job_id, dataset), interval_of(write.run)
-    is_narrow = partitioning and _settled_upstream(snapshot, dataset)
-    return window_of(partitioning, interval) if partitioning and interval and is_narrow else None
-
-
-def lookback_read_by(snapshot: Snapshot, write: Attempt, dataset: Name, source: Name) -> Lookback | None:
     partitioning = by_run(snapshot, write.run.job_id, dataset)
-    return lookback_of(snapshot, partitioning, write.run, dataset, source) if partitioning else None
+    return partitioning if partitioning and _settled_upstream(snapshot, dataset) else None
 
 
 def earliest_read(build: Attempt, window: Window | None, lookback: Lookback | None) -> datetime:
@@ -61,15 +51,14 @@ def earliest_read(build: Attempt, window: Window | None, lookback: Lookback | No
     return first - margin if first > EARLIEST + margin else EARLIEST
 
 
-def carried_by(snapshot: Snapshot, write: Attempt, dataset: Name) -> Iterator[tuple[datetime, Lookback]]:
-    """What a running total has of its inputs from earlier loads: when they read a hole, and that hole."""
-    partitioning, own = by_run(snapshot, write.run.job_id, dataset), interval_of(write.run)
-    if partitioning is None or own is None:
-        return
-    for hole, settled_at in _settled_upstream(snapshot, dataset).items():
-        span = DataInterval(hole.interval.start, hole.interval.start + TICK)
-        for at in sorted(carry_of(snapshot, partitioning, hole, dataset, settled_at).read_at.get(write, ())):
-            yield at, Lookback(own, (span,), timedelta(), is_rewritten=False)
+def origins_of(snapshot: Snapshot, partitioning: Partitioning, write: Attempt, dataset: Name) -> list[Origin]:
+    """The earlier partitions from which a running total has a hole of its inputs."""
+    origins = {
+        origin
+        for hole, until in _settled_upstream(snapshot, dataset).items()
+        for origin in carry_of(snapshot, partitioning, hole, dataset, until).origins.get(write, ())
+    }
+    return sorted(origins, key=lambda origin: (origin.at, origin.interval))
 
 
 @cached

@@ -5,23 +5,17 @@ from datetime import datetime
 from typing import NamedTuple
 
 from lineage.attempts import Attempt
-from lineage.facts import Storage
+from lineage.facts import DataInterval, Storage
 from lineage.graph.edges import outputs_of, sources_of
 from lineage.graph.identity import declarations_for
 from lineage.names import Name
 from lineage.producers.streams import is_flowing
 from lineage.runs.history import declaration
-from lineage.schedules.partitions import Window
+from lineage.schedules.partitions import Window, interval_of, window_of
 from lineage.snapshot import Snapshot, cached
-from lineage.status.lookbacks import Lookback
-from lineage.status.spoiled_loads import (
-    NO_INTERVAL,
-    carried_by,
-    earliest_read,
-    lookback_read_by,
-    spoiled_loads,
-    window_read_by,
-)
+from lineage.status.lookbacks import Lookback, lookback_of
+from lineage.status.running_totals import Origin
+from lineage.status.spoiled_loads import earliest_read, narrow_partitioning, origins_of, spoiled_loads
 from lineage.status.writers import latest_build, live_writers, storage_of, writer_records
 from lineage.timestamps import EARLIEST
 
@@ -37,6 +31,8 @@ class Read(NamedTuple):
     window: Window | None = None
     # The earlier intervals that such a reader takes in as well.
     lookback: Lookback | None = None
+    # The later partition of a running total that has what this reader took in.
+    carried_to: DataInterval | None = None
 
 
 class Version(NamedTuple):
@@ -53,7 +49,7 @@ class Version(NamedTuple):
 
 
 def version_of(snapshot: Snapshot, read: Read) -> Version:
-    dataset, at, fresh_enough, *_ = read
+    dataset, at, fresh_enough, window, lookback, _ = read
     build = latest_build(snapshot, dataset, at)
     others = (
         record.write
@@ -64,7 +60,7 @@ def version_of(snapshot: Snapshot, read: Read) -> Version:
         build is not None and not is_flowing(build) and storage_of(snapshot, dataset, at) is Storage.TABLE
     )
     # Without a limit, each of a table's daily readers would go through all of its spoiled loads.
-    since = earliest_read(build, read.window, read.lookback) if build else EARLIEST
+    since = earliest_read(build, window, lookback) if build else EARLIEST
     partitions = spoiled_loads(snapshot, dataset, at, since) if is_table else ()
     return Version(
         dataset, (build, *others) if build else (), None if is_table else at, fresh_enough, partitions
@@ -87,17 +83,20 @@ def reads_of(snapshot: Snapshot, version: Version) -> list[tuple[Read, bool]]:
 
 
 def reads_by(snapshot: Snapshot, version: Version, write: Attempt) -> Iterator[Read]:
-    window = None if version.read_at else window_read_by(snapshot, write, version.dataset)
-    carried = list(carried_by(snapshot, write, version.dataset)) if window else []
-    for source in sorted(sources_of(snapshot, write.run, version.dataset)):
+    dataset, own = version.dataset, interval_of(write.run)
+    partitioning = None if version.read_at else narrow_partitioning(snapshot, write, dataset)
+    for source in sorted(sources_of(snapshot, write.run, dataset)):
         # A run that feeds one of its outputs from another reads what it has just written.
         at = write.ended_at if source in outputs_of(snapshot, write.run) else write.started_at
-        lookback = lookback_read_by(snapshot, write, version.dataset, source) if window else None
-        yield _read(snapshot, version, source, version.read_at or at)._replace(
-            window=window, lookback=lookback
-        )
-        for read_at, hole in carried:
-            yield _read(snapshot, version, source, read_at)._replace(window=NO_INTERVAL, lookback=hole)
+        if partitioning is None or own is None:
+            yield _read(snapshot, version, source, version.read_at or at)
+            continue
+        for origin in (Origin(at, own, write.run), *origins_of(snapshot, partitioning, write, dataset)):
+            yield _read(snapshot, version, source, origin.at)._replace(
+                window=window_of(partitioning, origin.interval),
+                lookback=origin.run and lookback_of(snapshot, partitioning, origin.run, dataset, source),
+                carried_to=None if origin.run is write.run else own,
+            )
 
 
 def _read(snapshot: Snapshot, version: Version, source: Name, at: datetime) -> Read:

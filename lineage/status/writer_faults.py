@@ -131,7 +131,7 @@ def _is_cleared(
         if fault.miss and not stands_in(snapshot, other.write, own, dataset, fault.miss, at):
             continue
         # Appending after an overwrite does not bring a failure back.
-        if is_skip or has_overwritten(snapshot, other.write, dataset, since):
+        if is_skip or _was_overwritten(snapshot, other.write, dataset, since):
             return True
         if fault.is_partition:
             continue
@@ -151,6 +151,17 @@ def _is_cleared(
         )
         if is_nested or reconciler_of(mine).is_same_work(mine, theirs):
             return True
+    return False
+
+
+def _was_overwritten(snapshot: Snapshot, write: Attempt, dataset: Name, since: datetime) -> bool:
+    """Each later reader asks this of an open interval, so the runs that were searched are remembered."""
+    searched: dict[object, datetime] = snapshot.memo.setdefault(_was_overwritten, {})
+    key = write.run.job_id, dataset, since
+    until = searched.get(key, since)
+    if has_overwritten(snapshot, write, dataset, until):
+        return True
+    searched[key] = max(until, write.ended_at)
     return False
 
 

@@ -312,3 +312,14 @@ def test_a_daily_reader_goes_through_only_the_loads_near_its_day(deployment):
         reads = upstream_reads(snapshot, find_dataset(snapshot, "export"))
         last = max((read for read in reads if read.window), key=lambda read: read.at)
         assert 1 <= len(version_of(snapshot, last).partitions) <= 6
+
+
+def test_a_running_total_carries_a_day_that_reached_it_through_another_dag(deployment):
+    total = RUNNING.replace("sums", "export").replace("raw", "sums")
+    deployment.send(*history(summing("d = '{0}'"), days=4))
+    deployment.send(*(sums(day, total, "export", "sums") for day in range(4)))
+    assert plan(deployment, "export", 75) == [
+        ("raw", 1),
+        ("sums", 1),
+        *(("export", day) for day in (1, 2, 3)),
+    ]
