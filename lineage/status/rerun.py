@@ -120,7 +120,7 @@ def repair_of(snapshot: Snapshot, read: Read, subjects: Container[Subject]) -> R
         failed = [
             fault.own_run
             for fault in concerned
-            if fault.is_partition and fault.own_run and fault.culprit == partitioning.job_id
+            if fault.is_partition and fault.own_run and fault.own_run.job_id == partitioning.job_id
         ]
         # They have their steps already, but a running total must take all of them in order.
         runs += failed if failed and reads_own_table(snapshot, partitioning, dataset) else []

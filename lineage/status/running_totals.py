@@ -85,7 +85,7 @@ def carry_of(
 
 @cached
 def own_carries(snapshot: Snapshot, partitioning: Partitioning, dataset: Name) -> list[tuple[Fault, Carry]]:
-    """Of the job's own failures, the oldest interval first."""
+    """Of the failures that kept a partition from being built, and left no hole in an input. Oldest first."""
     gaps = troubles_of(snapshot, partitioning)
     carries = []
     for gap in sorted(gaps) if gaps and reads_own_table(snapshot, partitioning, dataset) else ():
@@ -95,7 +95,7 @@ def own_carries(snapshot: Snapshot, partitioning: Partitioning, dataset: Name) -
         carries += [
             (fault, carry)
             for fault in faults
-            if (fault.culprit, fault.intervals) == (partitioning.job_id, (gap.interval,))
+            if (fault.dataset, fault.intervals) == (dataset, (gap.interval,))
             if fault.kind in (CauseKind.FAILED, CauseKind.LOST) and fault.breaks
             if not is_accepted(snapshot, fault)
         ]
@@ -103,7 +103,7 @@ def own_carries(snapshot: Snapshot, partitioning: Partitioning, dataset: Name) -
 
 
 def carried_faults(snapshot: Snapshot, job_id: int, dataset: Name, at: datetime) -> list[Fault]:
-    """One for each partition whose total lacks an interval in which the job itself failed."""
+    """One for each partition whose total lacks an interval for which the job failed or was blocked."""
     partitioning = by_run(snapshot, job_id, dataset)
     if partitioning is None:
         return []
@@ -126,6 +126,8 @@ def _as_fault(snapshot: Snapshot, partitioning: Partitioning, load: Attempt, fai
         fault,
         kind=failure.kind,
         subject=failure.subject,
+        culprit=failure.culprit,
+        job=failure.job,
         # While the failure is open, its own error is the one to show.
         latest_at=failure.latest_at,
         message=f"Its run for {missing} did not succeed, and later runs added to the total without it.",

@@ -92,9 +92,10 @@ def reads_by(snapshot: Snapshot, version: Version, write: Attempt) -> Iterator[R
             yield _read(snapshot, version, source, version.read_at or at)
             continue
         for origin in (Origin(at, own, write.run), *origins_of(snapshot, partitioning, write, dataset)):
+            back = lookback_of(snapshot, partitioning, origin.run, dataset, source) if origin.run else None
             yield _read(snapshot, version, source, origin.at)._replace(
                 window=window_of(partitioning, origin.interval),
-                lookback=origin.run and lookback_of(snapshot, partitioning, origin.run, dataset, source),
+                lookback=back,
                 carried_to=None if origin.run is write.run else own,
             )
 

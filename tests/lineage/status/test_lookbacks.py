@@ -6,6 +6,7 @@ from datetime import timedelta
 import pytest
 
 from lineage.graph.lookup import find_dataset
+from lineage.graph.sql_spans import dates_in
 from lineage.retention import prune_events
 from lineage.status.propagate import upstream_reads
 from lineage.status.versions import version_of
@@ -216,13 +217,15 @@ def test_what_was_built_on_a_running_total_is_rerun_too(deployment):
     assert plan(deployment, "export", 80) == [("export", day) for day in (1, 2, 3)]
 
 
-def test_a_running_total_that_was_blocked_for_a_day_is_rerun_from_that_day(deployment):
+@pytest.mark.parametrize("is_dated", [True, False])
+def test_a_running_total_that_was_blocked_for_a_day_is_rerun_from_that_day(deployment, is_dated):
     def both(day, end="COMPLETE", time=None):
         start = time or 24 * day
         dag = DagRun(
             "d", start, {"a": ["b"], "b": []}, due=24 * day, timetable=DAILY, cleared=int(bool(time))
         )
-        dag.task("a", start + 0.1, [], ["raw"], end, sql=f"delete from raw where d = '{ds(day)}'")
+        sql = f"delete from raw where d = '{ds(day)}'" if is_dated else None
+        dag.task("a", start + 0.1, [], ["raw"], end, sql=sql)
         if end == "FAIL":
             return dag.end(start + 0.3, a="failed", b="upstream_failed")
         dag.task("b", start + 0.2, ["raw", "sums"], ["sums"], sql=RUNNING.format(ds(day), ds(day - 1)))
@@ -323,3 +326,11 @@ def test_a_running_total_carries_a_day_that_reached_it_through_another_dag(deplo
         ("sums", 1),
         *(("export", day) for day in (1, 2, 3)),
     ]
+
+
+def test_no_dates_are_read_from_sql_until_an_interval_is_missing(deployment):
+    deployment.send(*(run for day in range(3) for run in (load(day), sums(day, RUNNING))))
+    before = dates_in.cache_info()
+    deployment.sweep(51)
+    assert deployment.status("sums", 51) == ("healthy",)
+    assert dates_in.cache_info() == before
