@@ -8,6 +8,7 @@ from lineage.facts import DataInterval, IntervalState, Outcome
 from lineage.graph.edges import outputs_of, sources_of
 from lineage.graph.job_datasets import usual_outputs
 from lineage.graph.overrides import accepted_intervals
+from lineage.graph.sql_spans import ALWAYS
 from lineage.names import Name
 from lineage.runs.intervals import Ending, endings, first_loaded, run_of
 from lineage.schedules.partitions import (
@@ -21,8 +22,7 @@ from lineage.schedules.partitions import (
 from lineage.schedules.pauses import passed_over
 from lineage.snapshot import Snapshot, cached
 from lineage.status.faults import Fault
-from lineage.status.lookbacks import Hole, Lookback, lookback_of
-from lineage.timestamps import EARLIEST
+from lineage.status.lookbacks import Hole, Lookback, dates_written, lookback_of
 
 
 def by_run(snapshot: Snapshot, job_id: int, dataset: Name) -> Partitioning | None:
@@ -57,10 +57,10 @@ def loads_looking_back(
     dataset: Name,
     at: datetime,
     until: datetime,
-    since: datetime = EARLIEST,
+    near: DataInterval = ALWAYS,
 ) -> Iterator[Attempt]:
     """The same for the later partitions that reach back to it, up to the first that starts after `until`."""
-    after = max(partitioning.starts_alike(hole.interval.start)[1], since)
+    after = max(partitioning.starts_alike(hole.interval.start)[1], near.start)
     for found in partitions_after(snapshot, partitioning, after):
         loads = {
             load: lookbacks_of(snapshot, partitioning, load, dataset)
@@ -71,6 +71,10 @@ def loads_looking_back(
         )
         has_passed = all(back.has_passed(hole) for lookbacks in loads.values() for back in lookbacks)
         start = found[0].interval.start
+        if start > near.end and loads:
+            # Further ones matter only while they write the rows of the near ones again.
+            written = [dates_written(snapshot, partitioning, load.run, dataset) for load in loads]
+            has_passed |= all(spans and min(spans).start > near.end for spans in written)
         if (loads and has_passed) or start > until or partitioning.starts_alike(start)[1] >= at:
             return
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from lineage.attempts import Attempt, Run
 from lineage.facts import DataInterval
+from lineage.graph.sql_spans import ALWAYS
 from lineage.names import Name
 from lineage.runs.intervals import Ending, Trouble
 from lineage.schedules.partitions import Partitioning, interval_of, troubles_of, window_of
@@ -23,7 +24,7 @@ from lineage.status.partition_loads import (
     partitions_after,
 )
 from lineage.status.writers import latest_build
-from lineage.timestamps import EARLIEST, TICK, format_timestamp
+from lineage.timestamps import TICK, format_timestamp
 
 
 class Origin(NamedTuple):
@@ -54,11 +55,14 @@ def loads_carrying(
     carry: Carry,
     dataset: Name,
     at: datetime,
-    since: datetime = EARLIEST,
+    near: DataInterval = ALWAYS,
 ) -> Iterator[tuple[Attempt, bool]]:
     """The last load, by then, of each partition that ever carried the hole, and whether it still does."""
-    first = bisect_left(carry.partitions, since, key=lambda ending: ending.interval.start)
-    for load in last_loads(snapshot, partitioning, carry.partitions[first:], dataset, at):
+    first, last = (
+        bisect_left(carry.partitions, edge, key=lambda load: load.interval.start)
+        for edge in (near.start, near.end)
+    )
+    for load in last_loads(snapshot, partitioning, carry.partitions[first:last], dataset, at):
         yield load, load in carry.origins
 
 

@@ -9,8 +9,10 @@ from datetime import datetime, timedelta
 from itertools import chain
 
 from lineage.attempts import Attempt
+from lineage.facts import DataInterval
 from lineage.graph.edges import has_overwritten, sources_of
 from lineage.graph.overrides import accepted_intervals
+from lineage.graph.sql_spans import ALWAYS
 from lineage.names import Name
 from lineage.schedules.partitions import (
     ONE_DAY,
@@ -40,15 +42,15 @@ def narrow_partitioning(snapshot: Snapshot, write: Attempt, dataset: Name) -> Pa
     return partitioning if partitioning and _settled_upstream(snapshot, dataset) else None
 
 
-def earliest_read(build: Attempt, window: Window | None, lookback: Lookback | None) -> datetime:
-    """A logical date before which the reader takes in none of the partitions of the build's table."""
+def dates_near(build: Attempt, window: Window | None, lookback: Lookback | None) -> DataInterval:
+    """The logical dates outside which the reader takes in none of the partitions of the build's table."""
     own = interval_of(build.run)
     if window is None or own is None:
-        return EARLIEST
+        return ALWAYS
     first = min(window.after, window.own[0], *(span.start for span in (lookback.spans if lookback else ())))
     # A partition is read by its end, and intervals differ in length. Rows may be dated after their load.
     margin = 2 * (own.end - own.start + ONE_DAY) + (abs(lookback.lag) if lookback else timedelta())
-    return first - margin if first > EARLIEST + margin else EARLIEST
+    return DataInterval(max(first, EARLIEST + margin) - margin, max(window.until, window.own[1]) + margin)
 
 
 def origins_of(snapshot: Snapshot, partitioning: Partitioning, write: Attempt, dataset: Name) -> list[Origin]:
@@ -62,15 +64,15 @@ def origins_of(snapshot: Snapshot, partitioning: Partitioning, write: Attempt, d
 
 
 @cached
-def spoiled_loads(snapshot: Snapshot, dataset: Name, at: datetime, since: datetime) -> tuple[Attempt, ...]:
-    """Of those that only reach back to a hole, it may leave out the partitions that start before `since`."""
+def spoiled_loads(snapshot: Snapshot, dataset: Name, at: datetime, near: DataInterval) -> tuple[Attempt, ...]:
+    """Of those that only reach back to a hole, it may leave out the partitions outside `near`."""
     records = writer_records(snapshot, dataset, at)
     loads = {
         load
         for record in records
         if (partitioning := by_run(snapshot, record.job_id, dataset))
         for hole, settled_at in _settled_upstream(snapshot, dataset).items()
-        for load in _spoiled_by(snapshot, partitioning, hole, dataset, at, settled_at, since)
+        for load in _spoiled_by(snapshot, partitioning, hole, dataset, at, settled_at, near)
     }
     writes = [record.write for record in records if record.write]
 
@@ -93,14 +95,14 @@ def _spoiled_by(
     dataset: Name,
     at: datetime,
     until: datetime,
-    since: datetime,
+    near: DataInterval,
 ) -> Iterator[Attempt]:
     own = list(loads_reading(snapshot, partitioning, hole.interval, dataset, at))
-    later = list(loads_looking_back(snapshot, partitioning, hole, dataset, at, until, since))
+    later = list(loads_looking_back(snapshot, partitioning, hole, dataset, at, until, near))
     readers = _lasting(snapshot, partitioning, hole, dataset, {*own, *later}) if later else own
     yield from (load for load in readers if load.started_at < until)
     carry = carry_of(snapshot, partitioning, hole, dataset, until)
-    carriers = loads_carrying(snapshot, partitioning, carry, dataset, at, since)
+    carriers = loads_carrying(snapshot, partitioning, carry, dataset, at, near)
     yield from (load for load, is_wrong in carriers if is_wrong)
 
 

@@ -8,6 +8,7 @@ from lineage.attempts import Attempt
 from lineage.facts import DataInterval, Storage
 from lineage.graph.edges import outputs_of, sources_of
 from lineage.graph.identity import declarations_for
+from lineage.graph.sql_spans import ALWAYS
 from lineage.names import Name
 from lineage.producers.streams import is_flowing
 from lineage.runs.history import declaration
@@ -15,9 +16,8 @@ from lineage.schedules.partitions import Window, interval_of, window_of
 from lineage.snapshot import Snapshot, cached
 from lineage.status.lookbacks import Lookback, lookback_of
 from lineage.status.running_totals import Origin
-from lineage.status.spoiled_loads import earliest_read, narrow_partitioning, origins_of, spoiled_loads
+from lineage.status.spoiled_loads import dates_near, narrow_partitioning, origins_of, spoiled_loads
 from lineage.status.writers import latest_build, live_writers, storage_of, writer_records
-from lineage.timestamps import EARLIEST
 
 
 class Read(NamedTuple):
@@ -60,8 +60,8 @@ def version_of(snapshot: Snapshot, read: Read) -> Version:
         build is not None and not is_flowing(build) and storage_of(snapshot, dataset, at) is Storage.TABLE
     )
     # Without a limit, each of a table's daily readers would go through all of its spoiled loads.
-    since = earliest_read(build, window, lookback) if build else EARLIEST
-    partitions = spoiled_loads(snapshot, dataset, at, since) if is_table else ()
+    near = dates_near(build, window, lookback) if build else ALWAYS
+    partitions = spoiled_loads(snapshot, dataset, at, near) if is_table else ()
     return Version(
         dataset, (build, *others) if build else (), None if is_table else at, fresh_enough, partitions
     )

@@ -307,14 +307,14 @@ def test_accepting_the_missing_day_ends_it_for_the_later_totals(deployment, job)
     assert deployment.status("sums", 99) == ("healthy",)
 
 
-def test_a_daily_reader_goes_through_only_the_loads_near_its_day(deployment):
+@pytest.mark.parametrize("sql", [summing("d <= '{0}'"), RUNNING], ids=["cumulative", "running"])
+def test_a_daily_reader_goes_through_only_the_loads_near_its_day(deployment, sql):
     copy = summing("d = '{0}'", "export", "sums")
-    deployment.send(*history(summing("d <= '{0}'"), days=12))
-    deployment.send(*(sums(day, copy, "export", "sums") for day in range(12)))
-    with deployment.snapshot(270) as snapshot:
+    deployment.send(*history(sql, days=15), sums(7, copy, "export", "sums", time=340))
+    with deployment.snapshot(341) as snapshot:
         reads = upstream_reads(snapshot, find_dataset(snapshot, "export"))
-        last = max((read for read in reads if read.window), key=lambda read: read.at)
-        assert 1 <= len(version_of(snapshot, last).partitions) <= 6
+        read = next(read for read in reads if read.window)
+        assert 1 <= len(version_of(snapshot, read).partitions) <= 9
 
 
 def test_a_running_total_carries_a_day_that_reached_it_through_another_dag(deployment):
