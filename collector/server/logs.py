@@ -69,6 +69,8 @@ def configure_logging(level: int = logging.INFO, log_format: LogFormat | None = 
     handler.setFormatter(
         JsonFormatter() if os.environ.get(FORMAT_VARIABLE) == LogFormat.JSON else TextFormatter()
     )
+    # When a connection breaks under a read, SQLAlchemy adds a traceback to the error that we report.
+    handler.addFilter(lambda record: record.msg != "Error closing cursor")
     logging.basicConfig(level=max(level, logging.WARNING), handlers=[handler], force=True)
     for name in OURS:
         logging.getLogger(name).setLevel(level)
