@@ -56,7 +56,7 @@ class Job:
     kind: str
     starts: list[datetime] = field(default_factory=list)
     dropped: list[datetime] = field(default_factory=list)
-    # Slots dropped before seven runs were seen, which nothing could catch.
+    # Slots dropped before seven runs were seen, which are scored apart.
     dropped_early: list[datetime] = field(default_factory=list)
 
 

@@ -110,6 +110,10 @@ class Reconciler:
         """Whether every child that it selected has sent an event, also those that it passed over."""
         return False
 
+    def reports_only_at_exit(self, selection: Run) -> bool:
+        """Whether even its start was sent only once it had ended."""
+        return False
+
     def scheduled_job(self, run: Run) -> Name | None:
         """The job whose schedule the run's `period` belongs to, if that job's own events are not needed."""
         return None

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 from functools import lru_cache
-from itertools import pairwise
+from itertools import groupby, pairwise
 from math import inf
 from statistics import median
 from zoneinfo import ZoneInfo
@@ -22,8 +22,11 @@ HOUR, DAY, WEEK = 3600, 86_400, 604_800
 CHANGING_ZONES = ("Europe/Berlin", "America/New_York", "Australia/Sydney")
 EVERY_DAY = frozenset(range(7))
 SATURDAY = 5
+WORKING_DAYS = frozenset(range(SATURDAY))
 
 LEAST_RUNS = 7
+# Enough if they start in the same minute of the day, as only a clock makes them.
+LEAST_PUNCTUAL_RUNS = 3
 # This share of the runs must keep to the cadence. The rest may be manual, or very late.
 REGULAR_SHARE = 0.7
 # The share of its days on which a job must really have run.
@@ -32,6 +35,7 @@ COVERAGE = 0.8
 CHANGED_AFTER = 3
 MINUTE = 60
 CRON_JITTER = 2 * MINUTE
+LEAST_GRACE = 15 * MINUTE
 # Crontabs have multiples of five minutes, and a program takes up to this long to report its start.
 ROUND_MINUTES, STARTUP = 5 * MINUTE, 30
 ROUND_PERIODS = (
@@ -121,7 +125,7 @@ class Cadence(Base, frozen=True):
         if self.month_day:
             return f"monthly on day {abs(self.month_day)}{' from the end' * (self.month_day < 0)}"
         names = ", ".join(day_abbr[weekday] for weekday in sorted(self.weekdays))
-        known = {EVERY_DAY: "daily", frozenset(range(SATURDAY)): "weekdays"}
+        known = {EVERY_DAY: "daily", WORKING_DAYS: "weekdays"}
         return known.get(self.weekdays) or (f"weekly on {names}" if len(self.weekdays) == 1 else names)
 
 
@@ -167,17 +171,13 @@ class StartGrid:
 
 @lru_cache(maxsize=4096)
 def fit(starts: tuple[float, ...]) -> Cadence | None:
-    return _fit_all(starts) or _amid_other_runs(starts)
+    return _fit_all(starts) or _amid_other_runs(starts) or _from_few_runs(starts)
 
 
 def _amid_other_runs(starts: tuple[float, ...]) -> Cadence | None:
     """When a crontab line fails without a word, people run the job by hand. That must not unlearn it."""
     punctual = _at_one_time_of_day(starts, CRON_JITTER)
-    if not LEAST_RUNS <= len(punctual) < len(starts) or starts[-1] - punctual[-1] > WEEK:
-        return None
-    since = [start for start in starts if start > punctual[-1]]
-    moved = len(_at_one_time_of_day(since, HOUR / 2))
-    if moved >= max(CHANGED_AFTER, REGULAR_SHARE * len(since)):
+    if not LEAST_RUNS <= len(punctual) < len(starts) or _has_left(starts, punctual[-1]):
         return None
     # It may have worked now and then between its failures, each of which a run by hand made up for.
     while not (cadence := _fit_all(punctual)) and len(punctual) > LEAST_RUNS:
@@ -185,6 +185,36 @@ def _amid_other_runs(starts: tuple[float, ...]) -> Cadence | None:
             break
         punctual = punctual[:-1]
     return cadence
+
+
+def _from_few_runs(starts: tuple[float, ...]) -> Cadence | None:
+    """A new crontab line breaks most often in its first week, and may then send nothing at all."""
+    punctual = _at_one_time_of_day(starts, STARTUP)
+    if len(punctual) < LEAST_PUNCTUAL_RUNS or _has_left(starts, punctual[-1]):
+        return None
+    phase = _usual_phase(punctual, DAY)
+    on_time = [date_of(start - phase + MINUTE) for start in punctual]
+    # A run by hand shows that one was wanted on that day. A day without any may be a day off.
+    wanted = {date_of(start - phase + MINUTE) for start in starts}
+    span = [on_time[0] + timedelta(days=day) for day in range((on_time[-1] - on_time[0]).days + 1)]
+    weekdays = EVERY_DAY if any(day.weekday() >= SATURDAY for day in on_time) else WORKING_DAYS
+    weekdays -= {day.weekday() for day in span if day not in wanted}
+    due = [day for day in span if day.weekday() in weekdays or day.weekday() < SATURDAY]
+    streaks = (list(days) for is_on_time, days in groupby(due, on_time.__contains__) if is_on_time)
+    first = next((days for days in streaks if len(days) >= LEAST_PUNCTUAL_RUNS), None)
+    if first is None or len(weekdays & WORKING_DAYS) < len(WORKING_DAYS) - 1:
+        return None
+    # Among many runs a day, a few share a minute by chance.
+    if sum(first[0] <= date_of(start - phase + MINUTE) <= first[-1] for start in starts) > 3 * len(first):
+        return None
+    return Cadence(DAY, phase, LEAST_GRACE, punctual[-2], weekdays=weekdays, jitter=0)
+
+
+def _has_left(starts: Sequence[float], last_punctual: float) -> bool:
+    """Whether the job has since given up that time of day."""
+    since = [start for start in starts if start > last_punctual]
+    moved = len(_at_one_time_of_day(since, HOUR / 2))
+    return starts[-1] - last_punctual > WEEK or moved >= max(CHANGED_AFTER, REGULAR_SHARE * len(since))
 
 
 def _at_one_time_of_day(starts: Sequence[float], within: float) -> tuple[float, ...]:
@@ -267,7 +297,7 @@ def _usual_phase(walls: Sequence[float], period: int) -> float:
 def _grace(period: float, jitter: float, errors: Sequence[float]) -> float:
     """Delays have a long tail, which few runs understate. It must end before the next run hides the miss."""
     seen = max(5 * jitter, 2 * max(errors)) * (1 + LEAST_RUNS / len(errors))
-    return min(max(seen, min(period / 2, 15 * MINUTE)), 0.7 * period, DAY / 2)
+    return min(max(seen, min(period / 2, LEAST_GRACE)), 0.7 * period, DAY / 2)
 
 
 def _runs_since_change(grid: StartGrid) -> int:

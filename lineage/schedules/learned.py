@@ -14,7 +14,8 @@ from lineage.graph.environments import production_runs
 from lineage.graph.identity import environment_of
 from lineage.runs.attempts import is_backfill
 from lineage.runs.history import latest_run
-from lineage.schedules.cadences import DAY, LEAST_RUNS, Cadence, fit, is_resting
+from lineage.schedules.cadences import DAY, LEAST_PUNCTUAL_RUNS, LEAST_RUNS, Cadence, fit, is_resting
+from lineage.schedules.reporting import reporting_delay
 from lineage.schedules.sources import LEARNED, Schedule, declared_job, reported_timetable, schedule_of
 from lineage.snapshot import Snapshot, cached
 from lineage.timestamps import EARLIEST
@@ -59,8 +60,9 @@ def learned_schedule(snapshot: Snapshot, job_id: int, timestamp: datetime) -> Sc
 
 
 def learned_from(snapshot: Snapshot, job_id: int, cadence: Cadence) -> Schedule:
-    grace = declared_job(snapshot, job_id).grace
-    return Schedule(job_id, cadence, LEARNED, timedelta(seconds=cadence.grace) if grace is None else grace)
+    declared = declared_job(snapshot, job_id).grace
+    grace = timedelta(seconds=cadence.grace) if declared is None else declared
+    return Schedule(job_id, cadence, LEARNED, grace, reporting_delay(snapshot, job_id, cadence))
 
 
 def unfilled_due_times(
@@ -99,7 +101,7 @@ def learnable_job_ids(snapshot: Snapshot, *, unless_on_time: bool = False) -> li
         return recent.with_only_columns(_run.event_time).offset(back).scalar_subquery()
 
     query = select(jobs.c.job_id, start(0), start(1), start(2)).where(
-        ~is_nested, exists(newest.offset(LEAST_RUNS - 1))
+        ~is_nested, exists(newest.offset(LEAST_PUNCTUAL_RUNS - 1))
     )
     rows = snapshot.connection.execute(query)
     return sorted(

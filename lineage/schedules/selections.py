@@ -184,7 +184,8 @@ def _on_time(snapshot: Snapshot, schedule: Schedule, due_at: datetime, at: datet
     """The runs that started within the grace, and those that followed straight on from them."""
     runs: list[Run] = []
     started_at: datetime | None = _opens_at(schedule, due_at) - TICK
-    limit, following = deadline(schedule, due_at), schedule.timetable.after(due_at)
+    limit = deadline(schedule, due_at) - schedule.reporting_delay
+    following = schedule.timetable.after(due_at)
     last = min(at, _opens_at(schedule, following) - TICK) if following else at
     while started_at and (started_at := start_after(snapshot, schedule.job_id, started_at)):
         if started_at > min(limit, last):

@@ -17,6 +17,7 @@ from lineage.names import Name
 from lineage.producers.registry import reconciler_of
 from lineage.runs.attempts import is_backfill, period_holder
 from lineage.runs.history import events_before, latest_run
+from lineage.schedules.reporting import reporting_delay
 from lineage.settings import DeclaredJob, Settings
 from lineage.snapshot import Snapshot, cached
 from lineage.timestamps import EARLIEST, LATEST
@@ -67,6 +68,8 @@ class Schedule:
     timetable: Base
     source: str
     grace: timedelta | None = None
+    # How long a run may be under way before we hear of it. It adds to the grace.
+    reporting_delay: timedelta = timedelta()
 
     def __str__(self) -> str:
         if self.timetable.waits_for_assets:
@@ -122,7 +125,11 @@ def schedule_of(snapshot: Snapshot, job_id: int, timestamp: datetime) -> Schedul
     timetable = declared.timetable or reported_timetable(snapshot, job_id, timestamp)
     if timetable is None or isinstance(timetable, Unscheduled) or timetable.waits_for_assets:
         return None
-    return Schedule(job_id, timetable, DECLARED if declared.timetable else REPORTED, declared.grace)
+    if declared.timetable:
+        return Schedule(
+            job_id, timetable, DECLARED, declared.grace, reporting_delay(snapshot, job_id, timetable)
+        )
+    return Schedule(job_id, timetable, REPORTED, declared.grace)
 
 
 @cached
@@ -178,7 +185,7 @@ def deadline(schedule: Schedule, due_time: datetime) -> datetime:
     grace = schedule.grace
     if grace is None:
         grace = min(max(_period(schedule.timetable, due_time) / 2, LEAST_GRACE), MOST_GRACE)
-    return schedule.timetable.latest_reading(due_time) + grace
+    return schedule.timetable.latest_reading(due_time) + grace + schedule.reporting_delay
 
 
 def early_start(timetable: Base, due_time: datetime) -> timedelta:

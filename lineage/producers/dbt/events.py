@@ -210,7 +210,7 @@ def _handle(
     if spec.kind is JobKind.INVOCATION:
         # Only with structured logs does an invocation send an error.
         failed = None if spec.secondhand else _COMMAND_ERROR.match(facts.detail.error or "")
-        handle |= {"selection": artifacts.selection or ""} | (
+        handle |= {"selection": artifacts.selection or "", "wrapped": "yes" * artifacts.wrapped} | (
             {"command": failed[1], "mode": "logs"} if failed else {}
         )
     else:

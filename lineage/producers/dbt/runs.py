@@ -100,6 +100,11 @@ class DbtRuns(Reconciler):
             is_told or dbt_rerun.command_of(selection) in ("run", "snapshot")
         )
 
+    def reports_only_at_exit(self, selection: Run) -> bool:
+        if selection.spec.secondhand:
+            return "wrapped" not in selection.spec.handle
+        return all(node.spec.handle.get("mode") != "logs" for node in selection.children)
+
     def is_same_work(self, run: Run, other: Run) -> bool:
         """dbt lets only one node build a table, so another node of the project is this one renamed."""
         projects = {

@@ -44,9 +44,52 @@ def test_seven_regular_runs_teach_the_next(deployment, expression, wording):
     assert (miss.due_at, miss.source, miss.schedule) == (due, "learned", wording)
 
 
-def test_six_runs_teach_nothing(deployment):
-    deployment.send(ran(WEEK_OF_MORNINGS[:6]))
+def test_six_runs_at_about_one_time_teach_nothing(deployment):
+    deployment.send(ran(time + index * MINUTE for index, time in enumerate(WEEK_OF_MORNINGS[:6])))
     assert deployment.missed(999) == {}
+
+
+@pytest.mark.parametrize(
+    ("on_time", "by_hand", "expected"),
+    [
+        ("Mon Tue", "", None),
+        ("Mon Tue Wed", "", "weekdays"),
+        ("Mon Tue Wed", "Tue Thu Fri", "weekdays"),
+        ("Thu Fri Mon", "", "weekdays"),
+        ("Thu Fri Sat", "", "daily"),
+        ("Mon Tue Wed Thu Sat Tue", "Wed Fri Sat Sun Mon", "daily"),
+        ("Mon Tue Wed Thu Mon", "", "Mon, Tue, Wed, Thu"),
+        ("Mon Wed Fri Mon", "", None),
+        ("Mon Tue Wed Fri Sun Tue", "", None),
+        ("Mon Tue Wed", "Mon Mon Mon Tue Tue Wed Wed", None),
+    ],
+)
+def test_three_starts_in_the_same_minute_of_the_day_are_a_crontab_line(on_time, by_hand, expected):
+    rng = random.Random(0)
+
+    def starts(days, hour):
+        day = at("2026-06-01")
+        for name in days.split():
+            while f"{day:%a}" != name:
+                day += timedelta(days=1)
+            yield day.timestamp() + 3600 * hour() + rng.uniform(1, 9)
+
+    cadence = fit(tuple(sorted((*starts(on_time, lambda: 3), *starts(by_hand, lambda: rng.uniform(8, 18))))))
+    assert (cadence and str(cadence)) == (expected and f"{expected} at about 03:00 UTC")
+
+
+def test_a_new_crontab_line_that_fails_silently_is_missed_on_its_fourth_night(deployment):
+    deployment.send(ran(WEEK_OF_MORNINGS[:3]))
+    assert deployment.sweep(78.2) == []
+    assert [alert["event"] for alert in deployment.sweep(78.3)] == ["opened"]
+    assert (deployment.status("t", 79), list(deployment.missed(79))) == (("at_risk", "missed load"), ["load"])
+
+
+def test_a_job_without_a_schedule_is_a_gap_once_it_is_silent_for_longer_than_ever(deployment):
+    deployment.send(ran([6, 40]))
+    assert deployment.trace("t", 70).gaps == []
+    (gap,) = deployment.trace("t", 80.5).gaps
+    assert gap.message.startswith("load has not run for 1d 16h, and may have missed a run")
 
 
 def test_a_steady_gap_needs_no_round_period(deployment):

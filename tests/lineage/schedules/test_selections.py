@@ -1,7 +1,7 @@
 import pytest
 
 from lineage.retention import prune_events
-from tests.support.dbt import Invocation
+from tests.support.dbt import Invocation, Project
 from tests.support.events import MINUTE, at
 
 NIGHT = 2.5
@@ -93,3 +93,15 @@ def test_a_slow_build_that_reports_only_at_its_end_has_started(deployment, confi
     deployment.configure(**config)
     deployment.send(*days(0, 10, partial=()), Invocation(240 + NIGHT).events)
     assert not any(cause.startswith("missed") for cause in deployment.status("revenue", 240 + NIGHT + hours))
+
+
+@pytest.mark.parametrize("config", [DECLARED, {}])
+@pytest.mark.parametrize(("mode", "minutes"), [("logs", 15), ("default", 56), ("artifacts", 56)])
+def test_a_build_that_reports_when_it_exits_is_not_missed_while_it_may_be_running(
+    deployment, tmp_path, config, mode, minutes
+):
+    project = Project(mode, tmp_path, **{f"m{number}": ["raw"] for number in range(40)})
+    deployment.configure(**config)
+    deployment.send(*(project.invoke(24 * day + NIGHT) for day in range(3)))
+    assert deployment.sweep(72 + NIGHT + (minutes - 1) * MINUTE) == []
+    assert [alert["event"] for alert in deployment.sweep(72 + NIGHT + (minutes + 1) * MINUTE)] == ["opened"]
