@@ -9,11 +9,12 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from lineage.graph.sql_inputs import parse_query
+from monitors.checks.functions import calls_in
 from monitors.checks.masking import MASK
 from monitors.checks.open_buckets import Outstanding
 from monitors.checks.periods import Parameters, Period, TimeColumn, period_at
 from monitors.checks.templates import ALIAS, TABLE, Template, needs_alias, source_sql, spliced, with_alias
-from monitors.checks.views import is_view_of, table_named, tables_in
+from monitors.checks.views import call_reads, is_view_of, table_named, tables_in
 from monitors.warehouses.engine import Rows, WarehouseError
 from monitors.warehouses.quoting import fragment
 from monitors.warehouses.registry import table_parts
@@ -298,7 +299,7 @@ def _redirected(sql: str, target: Target, rows: str, *, has_placeholder: bool) -
             "place. Select from {table} and not from a view, or leave this check out of the gate"
         )
     if is_staged:
-        _refuse_published_views(sql, target)
+        _refuse_published_rows(sql, target)
     for column in tree.find_all(exp.Column):
         # An alias has no schema, so `marts.orders.id` becomes `orders.id`.
         if column.parts[2:] and is_ours(column.parts[:-1]):
@@ -306,21 +307,27 @@ def _redirected(sql: str, target: Target, rows: str, *, has_placeholder: bool) -
     return spliced(sql, edits)
 
 
-def _refuse_published_views(sql: str, target: Target) -> None:
-    session, name = target.session, target.stands_for or ""
-    others = [parts for parts in tables_in(sql, session.engine.dialect) or () if not target.is_named(parts)]
-    # Before its first load there is no published table to have views.
-    published = table_named(session, table_parts(name)) if others else None
-    for parts in others:
-        if published is None or (relation := table_named(session, parts)) is None:
-            continue
-        is_view = is_view_of(session, relation, published)
-        if is_view:
+def _refuse_published_rows(sql: str, target: Target) -> None:
+    """A view or a function goes on reading the published table, whatever we put into the query."""
+    session, name, dialect = target.session, target.stands_for or "", target.session.engine.dialect
+    # Before its first load there is no published table to read.
+    if (published := table_named(session, table_parts(name))) is None:
+        return
+    readers = [
+        (".".join(parts), "a view of", is_view_of(session, relation, published))
+        for parts in tables_in(sql, dialect) or ()
+        if not target.is_named(parts) and (relation := table_named(session, parts))
+    ] + [
+        (f"{'.'.join(call)}()", "a function that reads", call_reads(session, call, published))
+        for call in calls_in(sql, dialect)
+    ]
+    for reader, kind, reads_published in readers:
+        if reads_published:
             raise WarehouseError(
-                f"the query reads {'.'.join(parts)}, a view of {name}, which cannot show the rows of "
+                f"the query reads {reader}, {kind} {name}, which cannot show the rows of "
                 f"{target.table.name}. Select from {{table}} instead, or leave this check out of the gate"
             )
-        if is_view is None:
+        if reads_published is None:
             target.doubts.append(
-                f"The warehouse does not tell our user whether {'.'.join(parts)} shows the published rows."
+                f"The warehouse does not tell our user whether {reader} shows the published rows."
             )

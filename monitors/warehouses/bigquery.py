@@ -111,6 +111,12 @@ class BigQuery(StandardEngine):
     def views_source(self, name: Sequence[str]) -> str:
         return f"{quote_name(name[:2], self.dialect)}.INFORMATION_SCHEMA.VIEWS"
 
+    def functions_query(self, parts: Sequence[str]) -> str | None:
+        return (
+            "SELECT routine_schema, routine_name, CASE WHEN routine_body = 'SQL' THEN routine_definition END "
+            f"FROM {self._region}.INFORMATION_SCHEMA.ROUTINES"
+        )
+
     def signals(self, connection: Any) -> Rows:
         try:
             return self.fetch(

@@ -91,6 +91,9 @@ class ClickHouse(StandardEngine):
             + ("" if name else " WHERE database <> 'system' AND NOT startsWith(table, '.inner')")
         )
 
+    def functions_query(self, parts: Sequence[str]) -> str | None:
+        return "SELECT '', name, create_query FROM system.functions WHERE create_query <> ''"
+
     def signals(self, connection: Any) -> Rows:
         return self.fetch(connection, SIGNALS)
 

@@ -68,6 +68,12 @@ class Databricks(StandardEngine):
             f"ordinal_position FROM {self.within_database(name, 'information_schema.columns')}"
         )
 
+    def functions_query(self, parts: Sequence[str]) -> str | None:
+        return (
+            "SELECT routine_schema, routine_name, CASE WHEN routine_body = 'SQL' THEN routine_definition END "
+            f"FROM {self.within_database(parts, 'information_schema.routines')}"
+        )
+
     def matches(self, column_sql: str, pattern: str) -> str:
         return f"CAST({column_sql} AS STRING) RLIKE {self.text(pattern)}"
 

@@ -101,6 +101,12 @@ class DuckDb(StandardEngine):
             f"AND schema_name = {self.text(parts[-2])} AND table_name = {self.text(parts[-1])}"
         )
 
+    def functions_query(self, parts: Sequence[str]) -> str | None:
+        return (
+            "SELECT schema_name, function_name, macro_definition FROM duckdb_functions() "
+            "WHERE database_name = current_database() AND NOT internal"
+        )
+
     def signals(self, connection: Any) -> Rows:
         return self.fetch(
             connection,

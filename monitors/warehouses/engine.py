@@ -247,6 +247,13 @@ class Engine:
         """A query for the view's definition, which finds no row for a table."""
         raise WarehouseError("the engine does not list its views")
 
+    def functions_query(self, parts: Sequence[str]) -> str | None:
+        """A query for the schema, name and SQL body of each user-defined function in the table's database.
+
+        None where no function can read a table.
+        """
+        return None
+
     def length(self, sql: str) -> str:
         """Of a value as text, in characters and not bytes."""
         from sqlglot import exp

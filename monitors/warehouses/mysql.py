@@ -66,6 +66,12 @@ class MySql(StandardEngine):
             f"AND table_schema = {self.text(parts[-2])} AND table_name = {self.text(parts[-1])}"
         )
 
+    def functions_query(self, parts: Sequence[str]) -> str | None:
+        return (
+            "SELECT routine_schema, routine_name, routine_definition FROM information_schema.routines "
+            f"WHERE routine_type = 'FUNCTION' AND routine_schema NOT IN {OWN_SCHEMAS}"
+        )
+
     def signals(self, connection: Any) -> Rows:
         # InnoDB's row count is a sample that swings by tens of percent, which would read as lost rows.
         return self.fetch(

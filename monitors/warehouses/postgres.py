@@ -75,6 +75,16 @@ CATALOG = """
     ) AS columns
 """
 
+# An extension's functions count as built in. A body in the standard's syntax is stored only parsed.
+FUNCTIONS = """
+    SELECT nspname::text, proname::text, CASE WHEN lanname IN ('sql', 'plpgsql')
+           THEN coalesce(nullif(prosrc, ''), substring(pg_get_functiondef(p.oid) FROM '(?:BEGIN|RETURN) .*'))
+           END
+    FROM pg_proc p JOIN pg_namespace n ON n.oid = pronamespace JOIN pg_language l ON l.oid = prolang
+    WHERE nspname NOT IN ('pg_catalog', 'information_schema') AND lanname NOT IN ('c', 'internal')
+      AND p.oid NOT IN (SELECT objid FROM pg_depend WHERE classid = 'pg_proc'::regclass AND deptype = 'e')
+"""
+
 
 class Postgres(Engine):
     dialect = "postgres"
@@ -171,6 +181,9 @@ class Postgres(Engine):
             f"WHERE relkind IN ('v', 'm') AND nspname = {self.text(parts[-2])} "
             f"AND relname = {self.text(parts[-1])}"
         )
+
+    def functions_query(self, parts: Sequence[str]) -> str | None:
+        return FUNCTIONS
 
     def aggregate(self, function: str, argument: str, condition: str | None) -> str:
         return f"{function}({argument})" + (f" FILTER (WHERE {condition})" if condition else "")

@@ -9,7 +9,7 @@ from datetime import date, timedelta
 from functools import cache
 from queue import SimpleQueue
 from threading import BoundedSemaphore, Lock, Thread
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from sqlalchemy import URL
 
@@ -59,6 +59,15 @@ class Table:
         raise WarehouseError(
             f"{self.name} has no column {wanted}" + (f"; did you mean {close}?" if close else "")
         )
+
+
+class Function(NamedTuple):
+    """One that a user has defined."""
+
+    schema: str
+    name: str
+    # Empty where it is withheld, or in a language other than SQL.
+    body: str
 
 
 class NoAnswerError(WarehouseError):
@@ -140,6 +149,7 @@ class Session:
         self._tables: dict[str, Table] = {}
         self._time_kinds: dict[tuple[str, TableColumn], TimeKind | None] = {}
         self._primary_keys: dict[str, list[str]] = {}
+        self._functions: dict[str, list[Function] | None] = {}
         self._bound: dict[str, Any] = {}
 
     def bind(self, value: str | date, literal: str) -> str:
@@ -227,6 +237,16 @@ class Session:
         """None for what is no view, and empty where our user may not read the definition."""
         rows = self.rows(self.engine.view_query(self._spelled_parts(table)))
         return str(rows[0][0] or "") if rows else None
+
+    def functions(self, table: Table) -> list[Function] | None:
+        """Those of the table's database. None if the warehouse will not list them."""
+        if table.sql not in self._functions:
+            self._functions[table.sql] = None
+            with suppress(WarehouseError):
+                query = self.engine.functions_query(self._spelled_parts(table))
+                rows = self.rows(query) if query else []
+                self._functions[table.sql] = [Function(*(cell or "" for cell in row)) for row in rows]
+        return self._functions[table.sql]
 
     def try_to_connect(self) -> None:
         """Sets `unreachable` if it is. A login proves too little, since a pooler grants one by itself."""

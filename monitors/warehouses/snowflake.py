@@ -94,6 +94,13 @@ class Snowflake(StandardEngine):
                 raise
             return []
 
+    def functions_query(self, parts: Sequence[str]) -> str | None:
+        return (
+            "SELECT function_schema, function_name, "
+            "CASE WHEN function_language = 'SQL' THEN function_definition END "
+            f"FROM {self.within_database(parts, 'information_schema.functions')}"
+        )
+
     def signals(self, connection: Any) -> Rows:
         # A view's last_altered is that of its definition.
         query = (

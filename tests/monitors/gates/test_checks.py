@@ -260,3 +260,76 @@ def test_a_view_whose_definition_is_withheld_turns_a_pass_into_a_warning(deploym
     answer = gate(deployment, 1, table="s")
     assert (answer.results[0].status, answer.stop) == ("warn", False)
     assert "whether v shows the published rows" in answer.results[0].message
+
+
+def statuses_of_calls(deployment, warehouse, calls, *definitions):
+    """Of a gate on `s`, with a query for each call."""
+    for name in ("t", "s", "other"):
+        warehouse.table("id int", [1], name=name)
+    warehouse.execute("CREATE VIEW v AS SELECT id FROM t", "CREATE SCHEMA far", *definitions)
+    checks = [
+        {"type": "query", "query": f"SELECT count(*) FROM t WHERE {call} < 0", "max": 0} for call in calls
+    ]
+    deployment.configure(**warehouse.config(*checks))
+    return dict(zip(calls, (result.status for result in gate(deployment, 1, table="s").results), strict=True))
+
+
+def test_a_query_that_reads_the_published_table_through_a_macro_does_not_pass(deployment, tmp_path):
+    macros = [
+        "direct() AS (SELECT max(id) FROM t)",
+        "nested(x) AS x + direct()",
+        "listed() AS TABLE FROM v",
+        "by_name(name) AS TABLE FROM query_table(name)",
+        "twice(x) AS 2 * x",
+        "lookup() AS (SELECT max(id) FROM other)",
+        "far.abs(x) AS direct()",
+    ]
+    wanted = {
+        "direct()": "error",
+        "id.nested()": "error",
+        "(SELECT id FROM listed())": "error",
+        "(SELECT id FROM calling)": "error",
+        "far.abs(id)": "error",
+        "(SELECT id FROM by_name('t'))": "warn",
+        "twice(id) + lookup()": "pass",
+        "abs(id) + list_sum([id]) + length('direct()')": "pass",
+    }
+    definitions = (
+        *(f"CREATE MACRO {macro}" for macro in macros),
+        "CREATE VIEW calling AS SELECT direct() AS id",
+    )
+    assert statuses_of_calls(deployment, DuckWarehouse(tmp_path / "w.duckdb"), wanted, *definitions) == wanted
+
+
+def test_a_query_that_reads_the_published_table_through_a_function_does_not_pass(deployment, postgres_url):
+    declared = "plpgsql AS $$ DECLARE n int; BEGIN {}; RETURN n; END $$".format
+    functions = {
+        "plain": ("sql AS 'SELECT max(id) FROM public.t'", "error"),
+        "standard": ("sql BEGIN ATOMIC SELECT max(id) FROM v; END", "error"),
+        "returned": ("sql RETURN plain()", "error"),
+        "selected": (declared("SELECT max(t.id) INTO STRICT n FROM other, t"), "error"),
+        "assigned": (declared("n := max(id) FROM t"), "error"),
+        "looped": (declared("FOR n IN SELECT id FROM t LOOP NULL; END LOOP"), "error"),
+        "preset": ("plpgsql AS 'DECLARE n int := (SELECT id FROM t); BEGIN RETURN n; END'", "error"),
+        "dynamic": (declared("EXECUTE 'SELECT id FROM ' || 't' INTO n"), "warn"),
+        "lookup": (declared("SELECT id INTO n FROM other; -- not FROM t\nNULL"), "pass"),
+        "pure": (declared("n := extract(year FROM now()); IF n < 0 THEN n := pure(); END IF"), "pass"),
+    }
+    definitions = [
+        *(f"CREATE FUNCTION {name}() RETURNS int LANGUAGE {body}" for name, (body, _) in functions.items()),
+        "CREATE VIEW calling AS SELECT plain() AS id",
+    ]
+    wanted = {f"{name}()": status for name, (_, status) in functions.items()} | {
+        "(SELECT id FROM calling)": "error",
+        "pg_catalog.abs(id) + num_nulls(id)": "pass",
+    }
+    assert statuses_of_calls(deployment, Warehouse(postgres_url), wanted, *definitions) == wanted
+
+
+def test_where_functions_cannot_be_listed_only_an_unknown_one_warns(deployment, lite, monkeypatch):
+    monkeypatch.setattr("monitors.warehouses.sqlite.Sqlite.functions_query", lambda *_: "SELECT refused")
+    for name in ("t", "s"):
+        lite.table("id int", [1], name=name)
+    queries = [f"SELECT count(*) FROM t WHERE NOT ({name}(id) IN (1))" for name in ("abs", "likely")]
+    deployment.configure(**lite.config(*({"type": "query", "query": query, "max": 0} for query in queries)))
+    assert [result.status for result in gate(deployment, 1, table="s").results] == ["pass", "warn"]

@@ -64,3 +64,5 @@ def test_every_check_parses_and_its_translation_gives_the_exact_answer(unhosted)
 def test_the_catalogs_queries_parse(unhosted):
     with unhosted.session() as session:
         assert len(session.catalog()) == len(TABLES)
+        if query := session.engine.functions_query(["shop", "main", "t"]):
+            assert len(sqlglot.parse_one(query, session.engine.dialect).selects) == 3
