@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from lineage.graph.sql_inputs import parse_query
-from lineage.secrets import Hide, level_of
+from monitors.checks.secret_columns import is_secret_column
 from monitors.checks.templates import COLUMN, CONTAINER, PARAMETER, TABLE
 
 MASK = "[masked]"
@@ -37,7 +37,7 @@ def mentions(text: str, names: Collection[str]) -> bool:
 
 def is_masked(column: str, masked: Collection[str]) -> bool:
     """A column such as `password` or `api_key` needs nobody to classify it."""
-    return column.lower() in masked or level_of(column) >= Hide.USUALLY
+    return column.lower() in masked or is_secret_column(column)
 
 
 def secret_names(names: Iterable[str]) -> frozenset[str]:

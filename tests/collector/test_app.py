@@ -97,9 +97,9 @@ def test_edges_that_only_sql_shows_lead_downstream_before_any_sweep(deployment):
 
 def test_a_column_that_a_file_classifies_is_masked_before_any_write(deployment, tmp_path, forbid_writes):
     shop = Shop(deployment, tmp_path)
-    shop.warehouse.table("ssn text", [SECRET], name="people")
-    allowed = {"type": "accepted_values", "column": "ssn", "values": ["x"]}
-    checks = [allowed, {"type": "max", "column": "ssn", "equals": "x"}]
+    shop.warehouse.table("nick text", [SECRET], name="people")
+    allowed = {"type": "accepted_values", "column": "nick", "values": ["x"]}
+    checks = [allowed, {"type": "max", "column": "nick", "equals": "x"}]
     shop.start(datasets=[{"table": "people", "warehouse": "dwh", "checks": checks}])
     Checks(shop.live.current()).check()
     gate = Gates(shop.live.current()).run(GateRequest(dataset="people", mode="quarantine"))
@@ -116,6 +116,6 @@ def test_a_column_that_a_file_classifies_is_masked_before_any_write(deployment, 
         return {SECRET in str(answer) for answer in answers}
 
     assert leaks() == {True}
-    shop.write("people.yaml", contract("people", "people", ssn={"classification": "restricted"}))
+    shop.write("people.yaml", contract("people", "people", nick={"classification": "restricted"}))
     forbid_writes()
     assert leaks() == {False}

@@ -5,14 +5,14 @@ from tests.support.warehouses import Warehouse
 
 SECRET = "078-05-1120"
 CHECKS = [
-    {"type": "accepted_values", "column": "ssn", "values": ["x"]},
-    {"type": "min", "column": "ssn", "equals": "x"},
+    {"type": "accepted_values", "column": "nick", "values": ["x"]},
+    {"type": "min", "column": "nick", "equals": "x"},
 ]
 
 
 def configure(hopwatch, **dataset):
     warehouse = Warehouse(f"sqlite:///{hopwatch.folder}/warehouse.db")
-    warehouse.execute(f"CREATE TABLE IF NOT EXISTS t AS SELECT 1 AS id, '{SECRET}' AS ssn")
+    warehouse.execute(f"CREATE TABLE IF NOT EXISTS t AS SELECT 1 AS id, '{SECRET}' AS nick")
     hopwatch.configure(**warehouse.config(*CHECKS, time_column=None, **dataset), sweep_every="1s")
 
 
@@ -24,7 +24,7 @@ def test_pages_mask_what_no_sweep_has_masked_yet(hopwatch):
     paths = ["/quarantine", "/quarantine/1", "/dataset?name=t", f"/gate?id={gate['id']}"]
     assert [path for path in paths if SECRET in http.get(path).text] == paths
 
-    configure(hopwatch, masked_columns="ssn")
+    configure(hopwatch, masked_columns="nick")
     assert http.post("/api/v1/reload").status_code == 200
     pages = {path: http.get(path).text for path in paths}
     assert [path for path, text in pages.items() if SECRET in text or "[masked]" not in text] == []
@@ -43,7 +43,7 @@ def test_a_timeline_loses_the_values_that_it_quoted(hopwatch):
     quoting = [note.split()[0] for note in timelines() if SECRET in note]
     assert {"The", "Checked"} == set(quoting)
 
-    configure(hopwatch, masked_columns="ssn")
+    configure(hopwatch, masked_columns="nick")
     hopwatch.run("check")
     assert SECRET not in repr(timelines())
     assert sum(note.endswith("since\nmine (as typed)") for note in timelines()) == quoting.count("Checked")

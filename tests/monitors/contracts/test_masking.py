@@ -21,15 +21,15 @@ from tests.support.warehouses import Warehouse
 
 NOW = "2026-10-02T12:00:00Z"
 SECRET, SALARY = "078-05-1120", 731
-SSN = {"name": "ssn", "classification": "Restricted"}
+NICK = {"name": "nick", "classification": "Restricted"}
 PAY = {"name": "pay", "tags": ["PII"]}
 ROWS = [(1, None, SECRET, SALARY), (2, "b", SECRET, SALARY)]
-COLUMNS = "id INT, mail TEXT, ssn TEXT, pay INT"
+COLUMNS = "id INT, mail TEXT, nick TEXT, pay INT"
 QUOTING = [
-    {"type": "accepted_values", "column": "ssn", "values": ["x"]},
-    {"type": "unique", "column": "SSN"},
+    {"type": "accepted_values", "column": "nick", "values": ["x"]},
+    {"type": "unique", "column": "NICK"},
     {"type": "max", "column": "pay", "max": 5},
-    {"type": "min", "column": "ssn", "equals": "x"},
+    {"type": "min", "column": "nick", "equals": "x"},
     {"type": "metric", "measure": "avg(pay)", "max": 5},
     {"type": "query", "query": "SELECT max(p) FROM (SELECT pay AS p FROM {table}) AS x", "max": 5},
     {"type": "query", "query": "SELECT * FROM t WHERE id = 2", "equals": "2"},
@@ -99,13 +99,13 @@ def test_the_ways_to_classify_a_column(marks, is_masked):
 
 def test_config_checks_quote_nothing_that_a_contract_classifies(deployment, warehouse):
     warehouse.table(COLUMNS, ROWS)
-    counting = {"type": "query", "name": "n", "query": "SELECT count(*) FROM t WHERE ssn > ''", "max": 0}
+    counting = {"type": "query", "name": "n", "query": "SELECT count(*) FROM t WHERE nick > ''", "max": 0}
     deployment.configure(**warehouse.config(*QUOTING, counting, sample_columns="*", time_column=None))
-    publish(deployment, SSN, PAY)
+    publish(deployment, NICK, PAY)
     results = checked(deployment)
     assert [result.status for result in results.values()] == ["fail"] * 11 + ["pass"]
     assert not leaks(repr(results) + stored(deployment))
-    assert results["unique(SSN)"].sample[0] == {"id": 1, "mail": None, "ssn": "[masked]", "pay": "[masked]"}
+    assert results["unique(NICK)"].sample[0] == {"id": 1, "mail": None, "nick": "[masked]", "pay": "[masked]"}
     assert results["max(pay)"].message == "The max of pay is [masked]; it must be at most 5."
     assert results["n"].value == 2
 
@@ -124,14 +124,14 @@ def test_a_check_on_another_table_does_not_quote_it_either(deployment, lite):
 
 def test_errors_do_not_quote_a_masked_value(postgres_url, tmp_path):
     checks = [
-        {"type": "expression", "invalid_when": "CAST(ssn AS INT) > 0"},
-        {"type": "max", "column": "ssn", "max": 5},
-        {"type": "not_null", "column": "ssn", "where": "nope > 0"},
+        {"type": "expression", "invalid_when": "CAST(nick AS INT) > 0"},
+        {"type": "max", "column": "nick", "max": 5},
+        {"type": "not_null", "column": "nick", "where": "nope > 0"},
     ]
     for warehouse in (Warehouse(postgres_url), DuckWarehouse(tmp_path / "w.duckdb")):
         warehouse.table(COLUMNS, ROWS)
         assert all(SECRET in verdict.message for verdict in warehouse.evaluate_all(checks[:2], NOW))
-        cast, text, typo = warehouse.evaluate_all(checks, NOW, masked_columns="ssn")
+        cast, text, typo = warehouse.evaluate_all(checks, NOW, masked_columns="nick")
         assert (cast.status, "078" in cast.message, "[masked]" in cast.message) == ("error", False, True)
         assert text.message == "[masked] is not a number"
         assert '"nope"' in typo.message
@@ -146,7 +146,7 @@ def test_errors_do_not_quote_a_masked_value(postgres_url, tmp_path):
     ],
 )
 def test_an_error_keeps_its_ordinary_words(error, shown):
-    assert masked_error(error, "ssn") == shown
+    assert masked_error(error, "nick") == shown
 
 
 def test_categories_and_segments_are_not_named(deployment, lite):
@@ -154,15 +154,15 @@ def test_categories_and_segments_are_not_named(deployment, lite):
     rows = [
         (f"{day} 10:00:00", SECRET if day < days[0] and n % 2 else "x") for day in days for n in range(80)
     ]
-    lite.table("ts TIMESTAMP, ssn TEXT", rows)
+    lite.table("ts TIMESTAMP, nick TEXT", rows)
     deployment.configure(
-        **lite.config({"type": "categories", "column": "ssn"}, {"type": "volume", "by": "ssn"})
+        **lite.config({"type": "categories", "column": "nick"}, {"type": "volume", "by": "nick"})
     )
     assert [SECRET in result.message for result in checked(deployment).values()] == [True, True]
-    publish(deployment, SSN)
+    publish(deployment, NICK)
     results = checked(deployment)
-    assert "[masked] went from 50%" in results["categories(ssn)"].message
-    assert "ssn = [masked] has no rows" in results["volume"].message
+    assert "[masked] went from 50%" in results["categories(nick)"].message
+    assert "nick = [masked] has no rows" in results["volume"].message
     with deployment.store.read() as connection:
         assert SECRET not in repr(connection.scalars(select(check_memories.c.body)).all()) + stored(
             deployment
@@ -175,7 +175,7 @@ def test_what_was_stored_is_masked_once_its_column_is_classified(deployment, lit
     checked(deployment)
     gate(deployment, NOW, mode="quarantine")
     assert leaks(stored(deployment))
-    publish(deployment, SSN, PAY)
+    publish(deployment, NICK, PAY)
     assert not leaks(stored(deployment))
     assert "The row count is 2." in stored(deployment)
     assert {row.row["id"] for row in quarantined(deployment).rows} == {1, 2}
@@ -184,13 +184,18 @@ def test_what_was_stored_is_masked_once_its_column_is_classified(deployment, lit
 def test_a_draft_shows_no_more_than_the_contract_in_force(deployment, lite):
     lite.table(COLUMNS, ROWS)
     deployment.configure(**lite.config())
-    publish(deployment, SSN)
-    draft = contract_text({"name": "ssn", "unique": True}, {"name": "id", "primaryKey": True}, PAY)
+    publish(deployment, NICK)
+    draft = contract_text({"name": "nick", "unique": True}, {"name": "id", "primaryKey": True}, PAY)
     preview = Contracts(site_of(deployment)).preview(draft).results
     answer = gate(deployment, NOW, contract_text=draft, mode="quarantine")
     for results in (preview, answer.results):
-        assert results[-1].sample == [{"id": 1, "ssn": "[masked]"}, {"id": 2, "ssn": "[masked]"}]
-    assert quarantined(deployment).rows[0].row == {"id": 2, "mail": "b", "ssn": "[masked]", "pay": "[masked]"}
+        assert results[-1].sample == [{"id": 1, "nick": "[masked]"}, {"id": 2, "nick": "[masked]"}]
+    assert quarantined(deployment).rows[0].row == {
+        "id": 2,
+        "mail": "b",
+        "nick": "[masked]",
+        "pay": "[masked]",
+    }
 
 
 @pytest.mark.parametrize(
@@ -219,9 +224,9 @@ def test_a_gate_applies_the_masks_of_its_staging_table(deployment, lite, spellin
     if is_late:
         gate(deployment, NOW, table=spelling, mode="quarantine")
         assert leaks(stored(deployment))
-    publish(deployment, SSN, PAY, table="people")
+    publish(deployment, NICK, PAY, table="people")
     answer = gate(deployment, NOW, table=spelling, mode="quarantine")
-    assert answer.results[0].sample[0]["ssn"] == "[masked]"
+    assert answer.results[0].sample[0]["nick"] == "[masked]"
     assert not leaks(stored(deployment))
 
 
@@ -242,7 +247,7 @@ def test_a_query_that_reads_whole_rows_shows_nothing(postgres_url, query):
     warehouse = Warehouse(postgres_url)
     warehouse.table(COLUMNS, ROWS)
     checks = [{"type": "query", "query": query, **limit} for limit in ({"equals": "x"}, {"max": 0})]
-    verdicts = warehouse.evaluate_all(checks, NOW, masked_columns=["ssn", "pay"])
+    verdicts = warehouse.evaluate_all(checks, NOW, masked_columns=["nick", "pay"])
     assert [verdict.status for verdict in verdicts] == ["fail", "error"]
     assert all("[masked]" in verdict.message and not leaks(verdict.message) for verdict in verdicts)
 
@@ -260,11 +265,11 @@ def test_whole_rows_of_another_table_are_not_shown(deployment, lite):
 @pytest.mark.parametrize(
     "text",
     [
-        contract_text(SSN | {"requierd": True}),
-        contract_text({"name": "ssn", "clasification": "restricted"}, PAY),
-        contract_text(SSN)[:-5],
-        "schema:\n- name: t\n  properties:\n  - nmae: ssn\n   sensitivity: High\n",
-        "# für\nschema: [{name: t, properties: [{name: ssn, pii: true}]}]",
+        contract_text(NICK | {"requierd": True}),
+        contract_text({"name": "nick", "clasification": "restricted"}, PAY),
+        contract_text(NICK)[:-5],
+        "schema:\n- name: t\n  properties:\n  - nmae: nick\n   sensitivity: High\n",
+        "# für\nschema: [{name: t, properties: [{name: nick, pii: true}]}]",
     ],
 )
 def test_a_contract_that_was_never_valid_masks(deployment, lite, tmp_path, text):
@@ -272,7 +277,7 @@ def test_a_contract_that_was_never_valid_masks(deployment, lite, tmp_path, text)
     (folder := tmp_path / "contracts").mkdir()
     (folder / "c.yaml").write_text(text, "latin-1")
     deployment.configure(**lite.config(QUOTING[0], time_column=None), contracts={"folder": str(folder)})
-    assert checked(deployment)["accepted_values(ssn)"].sample[0]["ssn"] == "[masked]"
+    assert checked(deployment)["accepted_values(nick)"].sample[0]["nick"] == "[masked]"
 
 
 def test_an_invalid_contract_masks_previews_but_erases_nothing_and_spares_other_tables(
@@ -282,11 +287,11 @@ def test_an_invalid_contract_masks_previews_but_erases_nothing_and_spares_other_
     (folder := tmp_path / "contracts").mkdir()
     deployment.configure(**lite.config(QUOTING[0], time_column=None), contracts={"folder": str(folder)})
     checked(deployment)
-    (folder / "c.yaml").write_text(contract_text(SSN)[:-5])
+    (folder / "c.yaml").write_text(contract_text(NICK)[:-5])
     site = site_of(deployment)
     assert leaks(stored(deployment))
     assert not site.catalog.policies.masked_in("other")
-    assert not leaks(repr(Contracts(site).preview(contract_text({"name": "ssn", "unique": True})).results))
+    assert not leaks(repr(Contracts(site).preview(contract_text({"name": "nick", "unique": True})).results))
 
 
 def test_an_invalid_contract_masks_queries_on_its_table_from_another(deployment, lite, tmp_path):
@@ -304,7 +309,7 @@ def test_an_invalid_contract_masks_queries_on_its_table_from_another(deployment,
     [({"clasification": "restricted"}, True), ({"pii": True}, True), ({"clasification": "public"}, False)],
 )
 def test_lint_says_whether_an_unknown_key_masks(marks, masks):
-    contract = read_contract(contract_text({"name": "ssn"} | marks), "c")
+    contract = read_contract(contract_text({"name": "nick"} | marks), "c")
     [warning] = contract.warnings
     assert bool(contract.plans[0].settings["masked_columns"]) == masks
     assert ("are masked" in warning.message, "not read" in warning.message) == (masks, not masks)
@@ -361,7 +366,7 @@ def test_incidents_and_waiting_alerts_lose_a_value_once_it_is_classified(deploym
             ]
 
     assert all(found and all(SECRET in text for text in found) for found in texts())
-    publish(deployment, SSN)
+    publish(deployment, NICK)
     site_of(deployment)
     assert SECRET not in repr(texts())
 
@@ -370,7 +375,7 @@ def test_checks_that_began_before_a_classification_store_masked_results(deployme
     lite.table(COLUMNS, ROWS)
     deployment.configure(**lite.config(*QUOTING, time_column=None))
     earlier = site_of(deployment)
-    publish(deployment, SSN, PAY)
+    publish(deployment, NICK, PAY)
     with patch.object(clock, "now", lambda: at(NOW)):
         Checks(earlier).check(None, None)
         Gates(earlier).run(GateRequest(dataset="t", mode="quarantine", lineage_wait=0))

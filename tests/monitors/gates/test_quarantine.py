@@ -116,12 +116,12 @@ def test_secrets_that_nobody_classified_are_in_no_sample_and_no_copy(deployment,
 def test_a_column_that_only_the_staging_table_has_is_masked(deployment, lite, is_published, note):
     if is_published:
         lite.table("id int, NOTE text")
-    lite.table("id int, note text, added int, raw_ssn text", [(None, "a", 5, "078-05-1120")], name="s")
+    lite.table("id int, note text, added int, raw_nick text", [(None, "a", 5, "078-05-1120")], name="s")
     deployment.configure(warehouses={"w": {"url": lite.url}})
     properties = {"name": "id", "required": True}, {"name": "added"}
     text = contract_text(*properties, customProperties=custom(sampleColumns="*"))
     answer = gate(deployment, 1, contract_text=text, table="s", mode="quarantine")
-    row = {"id": None, "note": note, "added": 5, "raw_ssn": "[masked]"}
+    row = {"id": None, "note": note, "added": 5, "raw_nick": "[masked]"}
     assert [copy.row for copy in quarantined(deployment).rows] == [row]
     assert [result.sample for result in answer.results if result.sample] == [[row]]
 
