@@ -17,7 +17,7 @@ from monitors.config.sections import Config
 from monitors.config.settings import objectives_of
 from monitors.contracts.catalog import ContractProblem
 from monitors.gates.results import forget_changes, lock_gates, pending_changes
-from monitors.incidents.causes import removed_checks, traced_faults
+from monitors.incidents.causes import traced_faults, unfixed_endings
 from monitors.incidents.deadlines import DeadlineFaults
 from monitors.incidents.downtime import note_sweep
 from monitors.incidents.gates import gate_faults
@@ -89,7 +89,7 @@ def sweep(
         slos = SloFaults(snapshot, statuses, incidents, holders, watermarks, lateness.late)
         slos.evaluate(objectives)
 
-        removed = removed_checks(snapshot, incidents) if everything else []
+        unfixed = unfixed_endings(snapshot, incidents, faults)
         observations = sample(snapshot, objectives, events_awaited=bool(backlog and backlog.is_awaited))
         indexes = pending_indexes(snapshot, statuses)
         publication = prepare(snapshot, statuses.since)
@@ -101,7 +101,7 @@ def sweep(
             notifier, note_sweep(connection, watermarks, config, now, is_first=everything)
         )
         notifier.repeat_closings()
-        lifecycle.note_removals(removed)
+        lifecycle.note_unfixed(unfixed, faults)
         lifecycle.apply(faults | slos.faults, slos.impacts, lateness.risks)
         lifecycle.notify(backlog)
         notifier.notify_new_routes(lifecycle.incidents.values())

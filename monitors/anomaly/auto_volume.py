@@ -89,17 +89,25 @@ def _odd_growth(days: list[Day], rows: int) -> Result | None:
         for before, day, after in zip(days, days[1:], days[2:], strict=False)
         if day.is_whole and after.is_whole and after.number == before.number + 2
     }
-    yesterday = days[-1].number - 1
-    if not (odd := _oddness(added, yesterday)):
+    # A day without a load, such as a Sunday, cures nothing.
+    loaded = [number for number, count in added.items() if count]
+    if not loaded:
         return None
-    earlier = _oddness(added, yesterday - 1)
+    latest, day = loaded[-1], date.fromordinal(loaded[-1])
+    gained = f"It gained about {added[latest]:,} rows on {day}"
+    if not (odd := _oddness(added, latest)):
+        if _oddness(added, latest - 7) and _oddness(added | {latest - 7: added[latest]}, latest - 7):
+            return Result(
+                CheckStatus.LEARNING, rows, f"Learning its new growth. {gained}, as unusual as a week before."
+            )
+        return None
+    earlier = _oddness(added, loaded[-2]) if loaded[1:] else None
     is_repeated = earlier is not None and earlier[0] == odd[0]
-    day = date.fromordinal(yesterday)
     return Result(
         CheckStatus.FAIL if is_repeated else CheckStatus.WARN,
         rows,
-        f"It gained about {added[yesterday]:,} rows on {day}, far {odd[0]} than the {odd[1]:,} to "
-        f"{odd[2]:,} of other {day:%A}s{', and the day before was alike' * is_repeated}.",
+        f"{gained}, far {odd[0]} than the {odd[1]:,} to {odd[2]:,} of other {day:%A}s"
+        f"{', and the load before was alike' * is_repeated}.",
     )
 
 

@@ -14,18 +14,26 @@ from lineage.snapshot import Snapshot, in_bounded_memory
 from lineage.status.check_faults import checks_of
 from lineage.status.explains import TRACED
 from lineage.status.faults import CauseKind, Subject, SubjectKind
+from lineage.status.load_faults import LOAD_SIZE
+from lineage.status.load_sizes import LASTS
 from lineage.status.owners import dataset_owner, job_owner, owner_names
 from lineage.status.rerun import ordered_steps
 from lineage.status.table import StatusUpdate, StoredFault, root_cause_of, stored_faults, subjects_touched
 from lineage.status.writers import latest_build
+from lineage.timestamps import DAY
 from lineage.trace.answers import Cause
 from lineage.trace.report import describe
+from monitors.anomaly.automatic import DROP_REPORTED_FOR
+from monitors.checks.base import AUTO_SCHEMA, AUTO_VOLUME
 from monitors.incidents.gates import was_stopped_by_gate
 from monitors.incidents.records import FaultReport, reports_by_subject
 from monitors.incidents.sources import Ended, Faults, Incidents, OpenFault
 
 # A failure that we hear of later than this is imported history, and wakes nobody.
 HISTORY = timedelta(days=2)
+
+REMOVED = "The check was removed while it failed, so the fault may remain."
+LAPSED = "No fix was seen: the change has lasted, and now counts as normal."
 
 
 def traced_faults(
@@ -55,16 +63,32 @@ def traced_faults(
     }
 
 
-def removed_checks(snapshot: Snapshot, incidents: Incidents) -> list[Subject]:
-    """An incident whose check was removed ends, but must not pass for a fix."""
-    return [
-        root
-        for root, incident in incidents.items()
-        if root.kind is SubjectKind.CHECK
-        and (dataset := incident.report.cause.dataset)
-        and not incident.clear_since
-        and all(str(check.key) != root.key for check in checks_of(snapshot, canonical(snapshot, dataset)))
-    ]
+def unfixed_endings(snapshot: Snapshot, incidents: Incidents, faults: Faults) -> dict[Subject, str]:
+    """The faults that end without a fix, and so must not pass for one, each with the reason."""
+    reasons = {}
+    for root, incident in incidents.items():
+        fault, report = faults.get(root), incident.report
+        is_over = isinstance(fault, Ended) or (fault is not None and fault.report.cause.fixed)
+        if is_over and not incident.clear_since:
+            is_new = not (report.cause.fixed or report.unfixed)
+            if reason := _why_unfixed(snapshot, root, report.cause) if is_new else report.unfixed:
+                reasons[root] = reason
+    return reasons
+
+
+def _why_unfixed(snapshot: Snapshot, root: Subject, cause: Cause) -> str | None:
+    age = snapshot.now - cause.since
+    if cause.check == LOAD_SIZE and root.kind is not SubjectKind.CHECK:
+        return LAPSED if age >= LASTS else None
+    if root.kind is not SubjectKind.CHECK or cause.dataset is None:
+        return None
+    checks = checks_of(snapshot, canonical(snapshot, cause.dataset))
+    check = next((check for check in checks if str(check.key) == root.key), None)
+    if check is None:
+        # The week of a dropped table starts one poll before it fails.
+        return LAPSED if cause.check == AUTO_SCHEMA and age >= DROP_REPORTED_FOR - DAY else REMOVED
+    is_relearning = check.is_automatic and check.is_learning(snapshot.connection, snapshot.at)
+    return LAPSED if cause.check == AUTO_VOLUME and is_relearning else None
 
 
 def _assess(

@@ -1,6 +1,6 @@
 """The one state machine of incidents: it opens, updates, merges and resolves them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from copy import copy
 from dataclasses import replace
 from datetime import datetime
@@ -23,8 +23,6 @@ from monitors.incidents.records import (
 )
 from monitors.incidents.sources import Backlog, Ended, Faults, OpenFault
 from monitors.incidents.titles import title_of
-
-REMOVED = "The check was removed while it failed, so the fault may remain."
 
 
 class IncidentLifecycle:
@@ -84,12 +82,14 @@ class IncidentLifecycle:
             if incident.stopped_runs if incident.clear_since else not is_held:
                 self.notifier.notify(incident)
 
-    def note_removals(self, checks: Sequence[Subject]) -> None:
-        for incident in filter(None, map(self.incidents.get, checks)):
-            if not (report := incident.report).is_removed:
-                cause = replace(report.cause, message=f"{REMOVED}\n{report.cause.message}")
-                self._change(incident, report=replace(report, cause=cause, is_removed=True))
-                self._note(incident, "note", REMOVED)
+    def note_unfixed(self, reasons: Mapping[Subject, str], faults: Faults) -> None:
+        """Also on the new report in `faults`, if tables downstream keep the incident open."""
+        for root, reason in reasons.items():
+            if (incident := self.incidents.get(root)) and not incident.report.unfixed:
+                self._change(incident, report=_as_unfixed(incident.report, reason))
+                self._note(incident, "note", reason)
+            if isinstance(fault := faults.get(root), OpenFault):
+                faults[root] = replace(fault, report=_as_unfixed(fault.report, reason))
 
     def _gates_by_incident(self, grouping: Grouping) -> dict[Subject, dict[Subject, FaultReport]]:
         gates: dict[Subject, dict[Subject, FaultReport]] = {}
@@ -229,6 +229,12 @@ def acknowledge(notifier: Notifier, incident: Incident) -> None:
             save(notifier.connection, member)
             if member is incident or member.notified:
                 notifier.close(member, AlertEvent.ACKNOWLEDGED)
+
+
+def _as_unfixed(report: FaultReport, reason: str) -> FaultReport:
+    """A title quotes the first line of the message."""
+    message = f"{reason}\n{report.cause.message.removeprefix(reason).lstrip()}"
+    return replace(report, cause=replace(report.cause, message=message), unfixed=reason)
 
 
 def _does_harm(incident: Incident, slos: list[SloImpact]) -> bool:

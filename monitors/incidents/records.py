@@ -44,8 +44,8 @@ class FaultReport:
     silence: "SilentScheduler | None" = None
     runbook: str | None = None
     gate: "GateFailure | None" = None
-    # Its check was removed while it failed.
-    is_removed: bool = False
+    # Why it is over although nothing was fixed, as when its check was removed.
+    unfixed: str | None = None
     last_failed_at: datetime | None = None
     # The job has failed in more than one run, on different tables.
     has_several_failures: bool = False

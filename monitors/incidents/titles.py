@@ -74,7 +74,7 @@ def title_of(incident: Incident) -> str:
     if incident.after_downtime:
         title = f"{title.rstrip('.')}. {DOWNTIME}"
     if awaited := waiting_for(incident):
-        title = f"Fixed, waiting for {awaited}: {title}"
+        title = f"{'Waiting' if report.unfixed else 'Fixed, waiting'} for {awaited}: {title}"
     return " ".join(title.split())
 
 

@@ -105,6 +105,15 @@ def test_two_thin_loads_in_a_row_fail():
     assert table.live(4 * WEEK + 73, WEEKDAYS, adds=100)[AUTO_VOLUME].status == "fail"
 
 
+def test_thin_loads_fail_through_a_weekend_and_are_then_learned_but_not_passed():
+    table = Table()
+    table.live(4 * WEEK + 24, WEEKDAYS)
+    thin = range(4 * WEEK + 30, 6 * WEEK, 24)
+    loads = [hour for hour in thin if hour % WEEK < 120]
+    statuses = [table.live(hour + 19, loads, adds=100)[AUTO_VOLUME].status for hour in thin[:8]]
+    assert statuses == ["warn", *["fail"] * 6, "learning"]
+
+
 def test_what_is_remembered_stays_small():
     table = Table()
     table.live(12 * WEEK, range(12 * WEEK))

@@ -118,7 +118,26 @@ def test_a_dropped_table_is_reported_and_in_time_forgotten(deployment, file):
     deployment.watch(3)
     assert "dropped" in deployment.sweep(3)[0]["incident"]["title"]
     assert ("raw", "auto_schema") not in check(deployment, 200)
-    assert [message["event"] for message in deployment.sweep(200)] == ["resolved"]
+    (ended,) = deployment.sweep(200)
+    assert (ended["event"], "No fix was seen" in ended["incident"]["title"]) == ("resolved", True)
+
+
+@pytest.mark.parametrize(("day", "rows", "is_fixed"), [(11, 1000, True), (18, 300, False)])
+def test_a_wrong_size_that_becomes_normal_does_not_end_as_if_fixed(
+    deployment, file, monkeypatch, day, rows, is_fixed
+):
+    def poll(hour, rows):
+        entry = CatalogEntry(("raw",), [TableColumn("id", "int")], rows)
+        monkeypatch.setattr(Sqlite, "catalog", lambda *_: [entry])
+        deployment.watch(hour)
+
+    configure(deployment, file, "raw")
+    for hour in (*range(0, 240, 24), 240, 242):
+        poll(hour, 1000 if hour < 240 else 300)
+    assert [message["event"] for message in deployment.sweep(242)] == ["opened"]
+    poll(24 * day, rows)
+    (ended,) = deployment.sweep(24 * day)
+    assert (ended["event"], "No fix was seen" in ended["incident"]["title"]) == ("resolved", not is_fixed)
 
 
 def test_only_changes_are_stored_and_only_so_many(deployment, file, monkeypatch):

@@ -6,7 +6,7 @@ from collector.operations.checks import Checks
 from collector.operations.gates import Gates
 from collector.operations.lineage import Explorer
 from monitors.gates.request import GateRequest
-from monitors.incidents.lifecycle import REMOVED
+from monitors.incidents.causes import REMOVED
 from sql.errors import InputError
 from tests.support.events import MINUTE, run
 from tests.support.registry import FAILING, PASSING, Shop, contract

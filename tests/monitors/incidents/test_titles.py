@@ -5,7 +5,7 @@ from monitors.alerts.messages import Severity, SloImpact
 from monitors.incidents.actions import consumer_report
 from monitors.incidents.records import Incident
 from monitors.incidents.titles import title_of
-from tests.support.events import at, run
+from tests.support.events import at, dataset, run
 
 
 @pytest.mark.parametrize(
@@ -40,3 +40,21 @@ def test_a_resolved_incident_lists_all_that_it_affected(deployment):
         "resolved",
         ["raw", *tables],
     )
+
+
+def test_short_loads_that_become_normal_are_not_called_fixed(deployment):
+    def load(day, rows):
+        output = dataset("t") | {"outputFacets": {"outputStatistics": {"rowCount": rows}}}
+        return run(24 * day, "load", [], [output])
+
+    deployment.send(*(load(day, 1000 + day) for day in range(15)), load(15, 400), run(361, "b", ["t"], ["u"]))
+    assert len(deployment.sweep(362)) == 1
+    deployment.send(*(load(day, 400) for day in range(16, 23)))
+    (waiting,) = deployment.sweep(529)
+    deployment.send(run(530, "b", ["t"], ["u"]))
+    (ended,) = deployment.sweep(531)
+    assert (waiting["incident"]["title"].partition(":")[0], ended["event"]) == (
+        "Waiting for rebuild",
+        "resolved",
+    )
+    assert all("No fix was seen" in message["incident"]["title"] for message in (waiting, ended))
