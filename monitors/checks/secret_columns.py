@@ -14,7 +14,7 @@ _SECRET = re.compile(
     r"""(?x) passw(?:or)?d(?!less) | pass_?(?:phrase|code|key) | pwd | secret(?!ar|ion|ed|ive|or)
     | (?: db | pg | sql | user | admin | auth | smtp | ftp | proxy | store ) _?pass_
     | (?: api | access | auth | priv(?:ate)? | encryption | decryption | fernet | signing | symmetric
-        | ssh | aes | hmac | licen[cs]e | master | recovery
+        | app | ssh | aes | hmac | licen[cs]e | master | recovery
         | (?:storage|service|azure)_?account | apim_?subscription ) _?key(?!word)
     | (?: access | refresh | auth | api | bearer | session | reset | csrf ) _?token
     | (?: session | auth ) _?cookie | auth_?header | webhook_?url | (?: github | gitlab ) _pat_
