@@ -4,9 +4,9 @@ BIN := $(VENV)/bin
 ENGINES ?= .engines
 BENCH ?= startup ingest cpu latency scale failures
 DRIVERS := test,test-engines,bigquery,clickhouse,databricks,mysql,redshift,snowflake,trino
-# A spare worker uses the time that others wait for servers. tests/conftest.py orders the files.
+# A spare worker uses the time that others wait for servers.
 WORKERS ?= $(shell expr $$(getconf _NPROCESSORS_ONLN) + 1)
-PYTEST = $(BIN)/pytest -q -n $(WORKERS) --maxprocesses 8 --dist loadfile --no-loadscope-reorder
+PYTEST = $(BIN)/pytest -q -n $(WORKERS) --maxprocesses 8 --dist worksteal
 
 .PHONY: demo test test-browser test-faults test-engines e2e fuzz fuzz-api lint format bench blame compiled clean
 

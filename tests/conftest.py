@@ -1,8 +1,6 @@
 import gc
 import os
 import shutil
-from itertools import groupby, zip_longest
-from operator import attrgetter
 
 import pytest
 
@@ -13,8 +11,6 @@ from tests.support.postgres import Postgres, find_binaries
 from tests.support.processes import Hopwatch, Receiver
 from tests.support.stores import open_scratch_store
 
-WAIT_FOR_SERVERS = ("tests/collector", "tests/monitors/alerts", "tests/monitors/warehouses")
-
 
 def pytest_configure():
     Hopwatch.uses_real_processes = False
@@ -22,15 +18,6 @@ def pytest_configure():
         os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", str(memory))
     # Most of what a worker holds is modules, and scanning them again and again frees nothing.
     gc.set_threshold(20_000, 20, 50)
-
-
-def pytest_collection_modifyitems(items):
-    """Spreads the files that wait for servers among those that compute, so that no core idles."""
-    files = [list(tests) for _, tests in groupby(items, attrgetter("path"))]
-    waiting = [tests for tests in files if tests[0].nodeid.startswith(WAIT_FOR_SERVERS)]
-    computing = [tests for tests in files if not tests[0].nodeid.startswith(WAIT_FOR_SERVERS)]
-    turns = zip_longest(waiting, computing, fillvalue=())
-    items[:] = [test for turn in turns for tests in turn for test in tests]
 
 
 def pytest_collection_finish():
