@@ -56,7 +56,7 @@ class Job:
     kind: str
     starts: list[datetime] = field(default_factory=list)
     dropped: list[datetime] = field(default_factory=list)
-    # Slots dropped before seven runs were seen, which are scored apart.
+    # Slots dropped before seven runs were seen, which nothing could catch.
     dropped_early: list[datetime] = field(default_factory=list)
 
 
@@ -127,8 +127,7 @@ def score(store: Store, number: int, job: Job, delays: list[float]) -> Counter[s
     tally = Counter(runs=len(job.starts), dropped=len(job.dropped), early=len(job.dropped_early))
     seconds = tuple(started.timestamp() for started in job.starts)
     for seen, (previous, start) in enumerate(pairwise([*job.starts, END]), 1):
-        dropped = [slot for slot in (*job.dropped_early, *job.dropped) if previous < slot < start]
-        caught = "caught" if set(dropped) <= set(job.dropped) else "caught early"
+        dropped = [slot for slot in job.dropped if previous < slot < start]
         if not dropped and not may_be_overdue(seconds[max(seen - RUNS_FITTED, 0) : seen], start):
             continue
         with open_snapshot(store, Settings(), start - TICK, start - TICK) as snapshot:
@@ -137,10 +136,10 @@ def score(store: Store, number: int, job: Job, delays: list[float]) -> Counter[s
                 continue
             # A miss counts only if it names the dropped slot, give or take the jitter and a clock change.
             if dropped and abs(miss.due_at - dropped[0]) <= timedelta(hours=2):
-                tally[caught] += min(count_missed(snapshot, miss), len(dropped))
+                tally["caught"] += min(count_missed(snapshot, miss), len(dropped))
                 delays.append((miss.missed_at - dropped[0]).total_seconds() / 60)
             elif dropped and miss.due_at > dropped[0]:
-                tally[caught] += len(dropped) > 1
+                tally["caught"] += len(dropped) > 1
                 tally["false"] += len(dropped) == 1
             else:
                 tally["false"] += 1
@@ -161,9 +160,8 @@ def simulate(seed: int) -> bool:
         found = f"{tally['caught']:>5}/{tally['dropped']:<5} caught"
         print(f"{kind:<18}{tally['runs']:>7} runs {found} {tally['false']:>3} false")
     caught, false = total["caught"] / total["dropped"], 1000 * total["false"] / total["runs"]
-    of_all = (total["caught"] + total["caught early"]) / (total["dropped"] + total["early"])
     print(
-        f"seed {seed}: {caught:.1%} caught ({of_all:.1%} with "
+        f"seed {seed}: {caught:.1%} caught ({total['caught'] / (total['dropped'] + total['early']):.1%} with "
         f"drops before the seventh run), {false:.2f} false per 1,000 runs, "
         f"median delay {median(delays):.0f} min"
     )

@@ -151,7 +151,7 @@ def unscheduled_jobs(snapshot: Snapshot, checkups: Overlay) -> Iterator[Advice]:
         "no_schedule",
         f"No schedule is known for {names}{others}, so a missed run would go unnoticed.",
         "Declare a cron `schedule`, or the longest gap between runs. "
-        "A regular job's is learned after three to seven runs.",
+        "A regular job's is learned after seven runs.",
         "\n".join(["jobs:", *lines]),
     )
 

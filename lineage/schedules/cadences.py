@@ -171,7 +171,7 @@ class StartGrid:
 
 @lru_cache(maxsize=4096)
 def fit(starts: tuple[float, ...]) -> Cadence | None:
-    return _fit_all(starts) or _amid_other_runs(starts) or _from_few_runs(starts)
+    return _fit_all(starts) or _amid_other_runs(starts)
 
 
 def _amid_other_runs(starts: tuple[float, ...]) -> Cadence | None:
@@ -187,8 +187,9 @@ def _amid_other_runs(starts: tuple[float, ...]) -> Cadence | None:
     return cadence
 
 
-def _from_few_runs(starts: tuple[float, ...]) -> Cadence | None:
-    """A new crontab line breaks most often in its first week, and may then send nothing at all."""
+@lru_cache(maxsize=1024)
+def fit_crontab_line(starts: tuple[float, ...]) -> Cadence | None:
+    """From fewer runs than `fit` needs, for a tool whose failures may show only as silence."""
     punctual = _at_one_time_of_day(starts, STARTUP)
     if len(punctual) < LEAST_PUNCTUAL_RUNS or _has_left(starts, punctual[-1]):
         return None

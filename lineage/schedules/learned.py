@@ -14,7 +14,15 @@ from lineage.graph.environments import production_runs
 from lineage.graph.identity import environment_of
 from lineage.runs.attempts import is_backfill
 from lineage.runs.history import latest_run
-from lineage.schedules.cadences import DAY, LEAST_PUNCTUAL_RUNS, LEAST_RUNS, Cadence, fit, is_resting
+from lineage.schedules.cadences import (
+    DAY,
+    LEAST_PUNCTUAL_RUNS,
+    LEAST_RUNS,
+    Cadence,
+    fit,
+    fit_crontab_line,
+    is_resting,
+)
 from lineage.schedules.reporting import reporting_delay
 from lineage.schedules.sources import LEARNED, Schedule, declared_job, reported_timetable, schedule_of
 from lineage.snapshot import Snapshot, cached
@@ -54,8 +62,11 @@ def learned_schedule(snapshot: Snapshot, job_id: int, timestamp: datetime) -> Sc
     reported = reported_timetable(snapshot, job_id, timestamp)
     if schedule_of(snapshot, job_id, timestamp) or (reported and reported.assets):
         return None
+    if reported and _was_scheduled_lately(snapshot, job_id, timestamp):
+        return None
     # All the times since its last event share one query.
-    cadence = fit(_starts(snapshot, job_id, min(timestamp, run.events[-1].event_time), RUNS_FITTED))
+    starts = _starts(snapshot, job_id, min(timestamp, run.events[-1].event_time), RUNS_FITTED)
+    cadence = fit(starts) or (fit_crontab_line(starts) if run.traits.selects_children else None)
     return learned_from(snapshot, job_id, cadence) if cadence else None
 
 
@@ -115,6 +126,12 @@ def _was_nested_lately(snapshot: Snapshot, job_id: int, timestamp: datetime) -> 
         return False
     runs = list(islice(production_runs(snapshot, job_id, timestamp), LEAST_RUNS))
     return any(run.parent_link for run in runs)
+
+
+def _was_scheduled_lately(snapshot: Snapshot, job_id: int, timestamp: datetime) -> bool:
+    """A schedule that its owner has removed must not be learned again from its runs."""
+    runs = islice(production_runs(snapshot, job_id, timestamp), LEAST_RUNS)
+    return any(schedule_of(snapshot, job_id, run.events[-1].event_time) for run in runs)
 
 
 def _is_on_time(snapshot: Snapshot, last: datetime, second: datetime, third: datetime | None) -> bool:

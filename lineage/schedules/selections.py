@@ -14,7 +14,7 @@ from lineage.facts import Outcome
 from lineage.graph.environments import is_development_run, production_runs
 from lineage.graph.overrides import accepted_until, excused_until, is_retired
 from lineage.runs.history import runs_before, start_after
-from lineage.schedules.cadences import DAY, Cadence, fit
+from lineage.schedules.cadences import DAY, Cadence, fit, fit_crontab_line
 from lineage.schedules.learned import RUNS_FITTED, learned_from, learned_schedule
 from lineage.schedules.sources import (
     Miss,
@@ -175,8 +175,9 @@ def _parents(snapshot: Snapshot, job_id: int, last: Run) -> Iterator[Run]:
 
 @cached
 def _cadence(snapshot: Snapshot, job_id: int, last: Run) -> Cadence | None:
-    starts = [run.started_at.timestamp() for run in islice(_parents(snapshot, job_id, last), RUNS_FITTED)]
-    return fit(tuple(sorted(starts)))
+    runs = islice(_parents(snapshot, job_id, last), RUNS_FITTED)
+    starts = tuple(sorted(run.started_at.timestamp() for run in runs))
+    return fit(starts) or fit_crontab_line(starts)
 
 
 @cached

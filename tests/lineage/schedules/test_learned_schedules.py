@@ -4,10 +4,11 @@ from itertools import accumulate, islice
 
 import pytest
 
-from lineage.schedules.cadences import fit
+from lineage.schedules.cadences import fit, fit_crontab_line
 from lineage.schedules.sources import due_times_after
 from lineage.timetables import Cron
 from tests.support.airflow import DAILY, DagRun
+from tests.support.dbt import Invocation
 from tests.support.deployment import Deployment
 from tests.support.events import MINUTE, at, parent, run
 
@@ -44,8 +45,8 @@ def test_seven_regular_runs_teach_the_next(deployment, expression, wording):
     assert (miss.due_at, miss.source, miss.schedule) == (due, "learned", wording)
 
 
-def test_six_runs_at_about_one_time_teach_nothing(deployment):
-    deployment.send(ran(time + index * MINUTE for index, time in enumerate(WEEK_OF_MORNINGS[:6])))
+def test_six_runs_teach_nothing(deployment):
+    deployment.send(ran(WEEK_OF_MORNINGS[:6]))
     assert deployment.missed(999) == {}
 
 
@@ -74,15 +75,26 @@ def test_three_starts_in_the_same_minute_of_the_day_are_a_crontab_line(on_time, 
                 day += timedelta(days=1)
             yield day.timestamp() + 3600 * hour() + rng.uniform(1, 9)
 
-    cadence = fit(tuple(sorted((*starts(on_time, lambda: 3), *starts(by_hand, lambda: rng.uniform(8, 18))))))
+    times = (*starts(on_time, lambda: 3), *starts(by_hand, lambda: rng.uniform(8, 18)))
+    cadence = fit_crontab_line(tuple(sorted(times)))
     assert (cadence and str(cadence)) == (expected and f"{expected} at about 03:00 UTC")
 
 
-def test_a_new_crontab_line_that_fails_silently_is_missed_on_its_fourth_night(deployment):
-    deployment.send(ran(WEEK_OF_MORNINGS[:3]))
+def test_a_new_dbt_project_that_fails_silently_is_missed_on_its_fourth_night(deployment):
+    deployment.send(*(Invocation(time).model("t").end() for time in WEEK_OF_MORNINGS[:3]))
     assert deployment.sweep(78.2) == []
-    assert [alert["event"] for alert in deployment.sweep(78.3)] == ["opened"]
-    assert (deployment.status("t", 79), list(deployment.missed(79))) == (("at_risk", "missed load"), ["load"])
+    assert [alert["event"] for alert in deployment.sweep(78.4)] == ["opened"]
+    assert deployment.status("t", 79) == ("at_risk", "missed model.shop.t")
+    assert list(deployment.missed(79)) == ["dbt-run-shop"]
+
+
+def test_a_schedule_that_was_removed_is_not_learned_from_its_runs(deployment):
+    for day in range(9):
+        deployment.send(
+            DagRun("d", 24 * day, timetable=DAILY).task("t", 24 * day, outputs=["t"]).end(24 * day + 0.2)
+        )
+    deployment.send(DagRun("d", 200, kind="manual", timetable={}).task("t", 200, outputs=["t"]).end(200.2))
+    assert deployment.missed(300) == {}
 
 
 def test_a_job_without_a_schedule_is_a_gap_once_it_is_silent_for_longer_than_ever(deployment):

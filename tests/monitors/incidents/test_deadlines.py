@@ -98,7 +98,7 @@ def test_the_warehouse_shows_what_a_silent_dbt_run_has_built(
 
 def test_a_missed_deadline_is_news_although_its_cause_is_old(deployment):
     deployment.configure(datasets=[READY_BY_FOUR])
-    deployment.send(night(7), night(8, end="FAIL"), arrived=minutes(11, 180))
+    deployment.send(*(night(day) for day in (6, 7)), night(8, end="FAIL"), arrived=minutes(11, 180))
     assert deployment.sweep(minutes(11, 180)) == []
     sent = [message for minute in (125, 130) for message in deployment.sweep(minutes(12, minute))]
     assert [risk["is_late"] for message in sent for risk in message["incident"]["deadlines"]] == [True]
