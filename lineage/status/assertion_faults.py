@@ -12,6 +12,7 @@ from lineage.graph.environments import is_development_run
 from lineage.graph.identity import canonical
 from lineage.graph.job_datasets import RECENT_RUNS, attempts_from, attempts_on, only_tests
 from lineage.graph.overrides import accepted_until, is_retired
+from lineage.graph.parents import is_removed
 from lineage.names import Name
 from lineage.producers.registry import reconciler_of
 from lineage.runs.history import latest_run
@@ -244,7 +245,9 @@ def _report(snapshot: Snapshot, attempt: Attempt, dataset: Name) -> dict[str, As
 
 def _is_removed(snapshot: Snapshot, result: AssertionResult) -> bool:
     run = result.attempt.run
-    return run.traits.is_test and has_left_project(snapshot, run.job_id, selection_of(run))
+    return run.traits.is_test and (
+        is_removed(snapshot, run.job_id) or has_left_project(snapshot, run.job_id, selection_of(run))
+    )
 
 
 def _is_deleted(snapshot: Snapshot, result: AssertionResult, dataset: Name) -> bool:

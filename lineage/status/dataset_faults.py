@@ -5,6 +5,7 @@ from datetime import datetime
 from lineage.attempts import Run
 from lineage.facts import DataInterval, Storage
 from lineage.graph.edges import sources_of
+from lineage.graph.parents import is_removed
 from lineage.names import Name
 from lineage.runs.history import declaration
 from lineage.schedules.missed import is_abandoned
@@ -13,7 +14,7 @@ from lineage.status.assertion_faults import failing_tests, unfinished_tests
 from lineage.status.awaited_inputs import unless_awaiting_input
 from lineage.status.check_faults import failing_checks, has_caught_up
 from lineage.status.dependencies import awaited_faults, dependency_faults
-from lineage.status.faults import CauseKind, Fault, Subject, is_accepted
+from lineage.status.faults import CauseKind, Fault, Subject, is_accepted, is_block
 from lineage.status.load_faults import odd_loads
 from lineage.status.removed_writers import build_faults
 from lineage.status.writers import is_dropped, live_writers, storage_of
@@ -49,6 +50,8 @@ def own_faults(snapshot: Snapshot, dataset: Name, at: datetime) -> list[Fault]:
 
 def still_open(snapshot: Snapshot, fault: Fault) -> Fault | None:
     """The same fault as it is now, unless it has been fixed."""
+    if is_block(fault) and is_removed(snapshot, fault.culprit):
+        return None
     if fault.dataset is None or fault.is_upstream:
         return None if fault.is_fixed else fault
     open_now = _open_now(snapshot, fault.dataset)

@@ -6,7 +6,7 @@ from enum import StrEnum
 
 from lineage.attempts import Attempt, JobRun, Run
 from lineage.facts import Assertion, DataInterval, Outcome
-from lineage.graph.overrides import accepted_intervals, failures_accepted_until, is_out_of_service
+from lineage.graph.overrides import accepted_intervals, failures_accepted_until, is_out_of_service, is_retired
 from lineage.names import Name
 from lineage.producers.registry import reconciler_of
 from lineage.runs.attempts import is_backfill
@@ -258,14 +258,21 @@ def failed_tests(attempt: Attempt, dataset: Name, failed: list[Assertion], since
     )
 
 
+def is_block(fault: Fault) -> bool:
+    """Whether it kept another job from running."""
+    return fault.breaks and bool(fault.via or fault.held_up)
+
+
 def is_accepted(snapshot: Snapshot, fault: Fault) -> bool:
     """Of a run's fault. It is also over once its job has been retired or removed."""
     if fault.kind is CauseKind.MISSED:
         return False
+    # Removing a job does not build what it has blocked.
+    is_gone = is_retired if is_block(fault) else is_out_of_service
     accepted = accepted_intervals(snapshot, fault.culprit)
     return (
         fault.since <= failures_accepted_until(snapshot, fault.culprit, fault.dataset)
-        or is_out_of_service(snapshot, fault.culprit)
+        or is_gone(snapshot, fault.culprit)
         or (bool(fault.intervals) and all(interval.start in accepted for interval in fault.intervals))
     )
 

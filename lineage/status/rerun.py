@@ -12,7 +12,7 @@ from lineage.facts import DataInterval, Outcome, State, Storage
 from lineage.graph.edges import is_repeatable, only_appends, outputs_of, overwrites
 from lineage.graph.identity import shown
 from lineage.graph.lookup import job_name
-from lineage.graph.parents import parent_jobs
+from lineage.graph.parents import is_removed, parent_jobs
 from lineage.names import Name
 from lineage.producers.registry import backfill_step, own_step, reconciler_of, rerun_step, scheduler_run
 from lineage.schedules.partitions import partitioning_of
@@ -233,6 +233,7 @@ def _fix(snapshot: Snapshot, seen: Fault) -> Fix:
         fix.result = (planned.key, fault.dataset) if fault.dataset and fault.place else None
     if closing and held_up:
         first = reconciler_of(closing.run).first_to_rerun(closing, held_up)
+        first = [held_up if is_removed(snapshot, job.key) else job for job in first]
         freeing = [_rerun(snapshot, JobRun(closing.run, job), job) for job in first]
         # The job at fault may have a step without a command, which must not come back with one.
         fix.steps += [step for step in freeing if not (fix.steps and fix.steps[0].job_id == step.job_id)]

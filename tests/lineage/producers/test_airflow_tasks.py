@@ -83,6 +83,19 @@ def test_a_table_whose_only_task_was_removed_is_not_called_healthy(deployment):
     )
 
 
+def test_a_table_that_a_removed_task_blocked_waits_for_its_own_task(deployment):
+    order = {"check": ["load"], "load": []}
+    deployment.send(
+        DagRun("d", 0, order).task("load", 0, [], ["t"]).end(0.5, check="success", load="success")
+    )
+    failed = (
+        DagRun("d", 1, order).task("check", 1, end="FAIL").end(1.5, check="failed", load="upstream_failed")
+    )
+    deployment.send(failed, DagRun("d", 2, {"load": []}).end(2.5, load="skipped"))
+    assert deployment.status("t", 3) == ("broken", "failed d.check (fixed)")
+    assert [step.job.name for step in deployment.trace("t", 3).rerun] == ["d.load"]
+
+
 def test_insert_rows_names_its_table_only_in_its_sql(deployment):
     rows = ("INSERT INTO raw.returns  VALUES (%s,%s)", [], [])
     deployment.send(hook(0, rows), hook(1, end="FAIL"), run(2, "build", ["db.raw.returns"], ["mart"]))

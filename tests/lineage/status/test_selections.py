@@ -129,6 +129,35 @@ def test_a_failed_test_that_is_deleted_stops_being_a_cause(deployment, shop, tab
     assert deployment.status("mart", 5) == ("healthy",)
 
 
+def test_deleting_a_failed_test_does_not_build_what_it_blocked(deployment, shop):
+    rest = {"stg": 10, "aside": 10}
+    deployment.send(shop.invoke(1), shop.invoke(2, rest | {"mart": "skipped"}, tests={"stg": "fail"}))
+    told = deployment.sweep(2.5)
+    deployment.send(shop.invoke(3, rest), shop.invoke(4, rest))
+    told += deployment.sweep(4.5)
+    answer = deployment.trace("mart", 4.5)
+    assert (answer.status, [cause.fixed for cause in answer.causes]) == ("broken", [True])
+    assert ["mart" in step.command for step in answer.rerun] == [True]
+    assert "resolved" not in [message["event"] for message in told]
+    deployment.send(shop.invoke(5))
+    assert [message["event"] for message in deployment.sweep(5.5)] == ["resolved"]
+
+
+@pytest.mark.parametrize("culprit", ["test", "model"])
+def test_what_has_left_the_manifest_is_fixed_at_once_but_its_readers_wait(deployment, tmp_path, culprit):
+    shop = Project("artifacts", tmp_path, **READS)
+    results = {"stg": "skipped" if culprit == "test" else "error", "mart": "skipped"}
+    deployment.send(
+        shop.invoke(1), shop.invoke(2, results, tests={"orders": "fail"} if culprit == "test" else {})
+    )
+    if culprit == "model":
+        shop.reads = {"mart": ["orders"], "aside": ["orders"]}
+    deployment.send(shop.invoke(3, HOURLY), shop.invoke(5))
+    status, cause = deployment.status("mart", 4)
+    assert (status, cause.endswith("(fixed)")) == ("broken", True)
+    assert deployment.status("mart", 6) == ("healthy",)
+
+
 def test_repairing_a_model_alone_does_not_remove_what_it_blocked(deployment, shop):
     deployment.send(shop.invoke(1), shop.invoke(2, {"stg": "error", "mart": "skipped", "aside": 10}))
     deployment.send(*(shop.invoke(hour, {"stg": 10, "aside": 10}) for hour in (3, 4, 5)))
