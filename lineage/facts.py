@@ -232,6 +232,8 @@ class RunFacts(Record):
     # For a task that was cleared, which gets its retries anew while its try number counts on.
     fresh_retries: int = 0
     by_hand: bool = False
+    # Its scheduler, when asked, said that it was skipped, whatever its own end says.
+    was_skipped: bool = False
     child_outcomes: dict[str, Outcome] | None = None
     # It was ended from outside, while its children were running or waiting.
     was_stopped: bool = False

@@ -452,7 +452,8 @@ def _run(snapshot: Snapshot, job_id: int, run_key: int, rows: list[Any]) -> Run:
     run_id, superseded = max(row[0] for row in rows), []
     if any(event.spec.is_polled for event in events):
         reported = {event.state for event in events if not event.spec.is_polled}
-        superseded = [event for event in events if event.spec.is_polled and event.state in reported]
+        polled = (event for event in events if event.spec.is_polled and not event.detail.was_skipped)
+        superseded = [event for event in polled if event.state in reported]
         events = [event for event in events if event not in superseded]
     times = [event.event_time for event in superseded]
     return Run(job_id, run_key, run_id, events, _history(snapshot), times)

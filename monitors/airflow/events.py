@@ -27,6 +27,8 @@ from monitors.airflow.timetables import Serialised
 Json = dict[str, Any]
 
 SPEC = "https://openlineage.io/spec/2-0-2/OpenLineage.json#/$defs/"
+# The type of the event that says a map index was skipped, which its own end does not.
+SKIP = "OTHER"
 NO_ERROR = "Its own event did not arrive, and Airflow's API has no error message. Its log has the reason."
 # Of a mapped task's indexes, the first of these speaks for the task. Any other state comes before success.
 WORST_FIRST = {FAILED: 0, UPSTREAM_FAILED: 1, SUCCESS: 3, SKIPPED: 4, REMOVED: 5}
@@ -126,7 +128,7 @@ class RunWriter:
             "try_number": task.try_number,
             "map_index": task.map_index,
             "log_url": self.sender.log_url(task),
-        }
+        } | ({"state": SKIPPED} if kind == SKIP else {})
         facets = {"airflow": self._context() | {"task": described, "taskInstance": instance}}
         facets |= {"errorMessage": _error(NO_ERROR)} if kind == "FAIL" else {}
         return self._of_task(kind, at, task, run_id, facets) | {
@@ -137,6 +139,15 @@ class RunWriter:
     def mark(self, kind: str, at: datetime, task: TaskInstance, run_id: str) -> Json:
         """Like the provider's event for a state that was set by hand, it does not describe the task."""
         return self._of_task(kind, at, task, run_id, {})
+
+    def is_left_out(self, index: TaskInstance) -> bool:
+        """Whether another index of its task succeeded, and no other branch was taken in its place."""
+        after = (task.downstream_task_ids or () for task in self.tasks.values())
+        branches = {name for names in after if index.task_id in names for name in names}
+        ran = [task for task in self.instances if task.state != SKIPPED and not task.is_silent]
+        return any((task.task_id, task.state) == (index.task_id, SUCCESS) for task in ran) and not any(
+            task.task_id in branches and task.map_index == index.map_index for task in ran
+        )
 
     def _of_dag(self, kind: str, at: datetime, facets: Json, job_facets: Json) -> Json:
         event = _event("RunEvent", at, self.sender.job_of(self.run.dag_id), "DAG", job_facets)

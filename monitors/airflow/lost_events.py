@@ -15,8 +15,8 @@ from lineage.runs.history import events_before, first_child_event, runs_with_key
 from lineage.runs.polled import reported_successes
 from lineage.snapshot import Snapshot, horizon
 from lineage.timestamps import TICK
-from monitors.airflow.answers import FAILED, SUCCESS, UNDER_WAY, UP_FOR_RETRY, DagRun, TaskInstance
-from monitors.airflow.events import Json, Lineage, RunWriter, Sender
+from monitors.airflow.answers import FAILED, SKIPPED, SUCCESS, UNDER_WAY, UP_FOR_RETRY, DagRun, TaskInstance
+from monitors.airflow.events import SKIP, Json, Lineage, RunWriter, Sender
 
 Item = TypeVar("Item")
 
@@ -43,7 +43,9 @@ class LostEvents:
         return self._has_ended(run) and (not stored.ends or _lacks_tasks(stored))
 
     def concern_task(self, task: TaskInstance) -> bool:
-        return bool(self._of_try(task, task)) or self.concern_earlier_tries(task)
+        return (
+            bool(self._of_try(task, task)) or self.concern_earlier_tries(task) or self._is_unseen_skip(task)
+        )
 
     def concern_earlier_tries(self, task: TaskInstance) -> bool:
         # A task that has been cleared keeps the number of its last try.
@@ -77,19 +79,35 @@ class LostEvents:
                     is_unnamed = kind == "COMPLETE" and not (known and _names_outputs(known))
                     lineage = self._usual_lineage(tried, at) if is_unnamed else Lineage()
                     yield writer.of_task(kind, at, tried, run_id, lineage)
+            if tried is task and self._is_unseen_skip(task):
+                yield from self._of_skip(writer, task)
+
+    def _is_unseen_skip(self, task: TaskInstance) -> bool:
+        """A map index that skips itself ends as if it had succeeded, and the DAG run names only the last."""
+        if task.state != SKIPPED or task.map_index < 0 or not self._is_due(task.end_date, task.end_date):
+            return False
+        stored = self._stored_try(task, task)[1]
+        return not (stored and any(event.detail.was_skipped for event in stored.events))
+
+    def _of_skip(self, writer: RunWriter, index: TaskInstance) -> Iterator[Json]:
+        run_id, stored = self._stored_try(index, index)
+        at = stored.ends[0].event_time if stored and stored.ends else index.end_date
+        if at is None:
+            return
+        lineage = Lineage() if stored and _names_outputs(stored) else self._usual_lineage(index, at)
+        if stored is None:
+            # In a mapped group, the task before it may have skipped it.
+            if not (lineage.outputs and writer.is_left_out(index)):
+                return
+            yield writer.of_task("START", min(index.start_date or at, at), index, run_id, lineage)
+        yield writer.of_task(SKIP, at, index, run_id, lineage)
 
     def _of_try(self, task: TaskInstance, tried: TaskInstance) -> list[tuple[str, datetime, str, Run | None]]:
         """A task that was skipped while it ran is left to its DAG run's end, which says why."""
         end = ENDS.get(tried.state or "")
         if task.is_silent or tried.try_number < 1 or not (end or tried.state in UNDER_WAY):
             return []
-        job, run_id = (
-            self.sender.job_of(task.dag_id, task.task_id),
-            self.sender.task_run_id(task, tried.try_number),
-        )
-        stored = self._with_id(job, run_id) or self._starting_at(
-            job, tried, tried.start_date, _index_of(task)
-        )
+        run_id, stored = self._stored_try(task, tried)
         missing = []
         has_start = stored is not None and any(event.state is State.START for event in stored.events)
         if tried.start_date and self._is_due(tried.start_date, tried.end_date) and not has_start:
@@ -99,7 +117,18 @@ class LostEvents:
                 missing.append((end, tried.end_date))
             elif tried is task and _was_marked(stored, task):
                 missing.append((end, max(tried.end_date, stored.ends[-1].event_time + TICK)))
-        return [(kind, at, stored.run_id if stored else run_id, stored) for kind, at in missing]
+        return [(kind, at, run_id, stored) for kind, at in missing]
+
+    def _stored_try(self, task: TaskInstance, tried: TaskInstance) -> tuple[str, Run | None]:
+        job = self.sender.job_of(task.dag_id, task.task_id)
+        run_id = self.sender.task_run_id(task, tried.try_number)
+        stored = self._with_id(job, run_id)
+        if stored and tried.state == SKIPPED and tried.start_date and _was_over_by(stored, tried.start_date):
+            # It was cleared and then passed over, and keeps the number of a try that did run.
+            run_id = self.sender.task_run_id(task, 0)
+            stored = self._with_id(job, run_id)
+        stored = stored or self._starting_at(job, tried, tried.start_date, _index_of(task))
+        return stored.run_id if stored else run_id, stored
 
     def _stored_pass(self, run: DagRun) -> tuple[str, int, Run | None]:
         """Each clear gives the run another id, by a number that the API does not tell."""
@@ -175,6 +204,10 @@ class LostEvents:
 
 def _index_of(task: TaskInstance) -> int | None:
     return task.map_index if task.map_index >= 0 else None
+
+
+def _was_over_by(run: Run, at: datetime) -> bool:
+    return run.events[-1].event_time < at - SAME_START
 
 
 def _names_outputs(run: Run) -> bool:

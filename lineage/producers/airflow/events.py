@@ -90,6 +90,8 @@ class TaskInstance(Struct):
     try_number: int | None = None
     map_index: int | None = None
     log_url: str | None = None
+    # Only in polled events.
+    state: Any = None
 
 
 class AirflowRunFacet(Camel):
@@ -248,6 +250,7 @@ def _read_task(event: Event, facts: Facts, facet: AirflowRunFacet) -> None:
         detail.fresh_retries = facet.task.retries or 0
     # A state set in the UI is reported by the API server, which has no task to describe.
     detail.by_hand = facts.state in (State.COMPLETE, State.FAIL) and "airflow" not in event.run_facets
+    detail.was_skipped = spec.is_polled and instance.state == "skipped"
     if (facet.task.operator_class or "").endswith("CheckOperator"):
         # A check may list its table as an output, which must not pass for a write.
         spec.inputs, spec.outputs = [*spec.inputs, *spec.outputs], []

@@ -209,8 +209,10 @@ def _listing(closing: Attempt, outcomes: dict[str, Outcome]) -> Attempt:
 
 
 def _task_state(attempt: Attempt) -> Outcome | None:
-    """What the DAG run's closing event says. Of a mapped task, only a skip is taken from it."""
+    """What the DAG run's closing event or the API says. Of a mapped task, only a skip is taken from them."""
     task, dag_run = attempt.run, attempt.run.parent
+    if any(event.detail.was_skipped for event in task.events):
+        return Outcome.SKIPPED
     if dag_run is None:
         return None
     for end in dag_run.ends:

@@ -247,3 +247,42 @@ def test_a_recording_gives_the_same_answers_without_its_last_runs_own_events(con
     assert tables
     for table in tables:
         assert polled.deployment.status(table, end) == whole.deployment.status(table, end)
+
+
+def stores(number, started="ab", order=None):
+    """Each map index loads a table, and ends alike whether it has loaded or has skipped itself."""
+    run = RealDagRun("m", 24 * number, order or {"load": []}, timetable=DAILY)
+    for table in started:
+        run.task("load", 24 * number + 0.1, [], [table], index="ab".index(table))
+    return run
+
+
+def skip_first_index(airflow, number):
+    run, time = airflow.api.runs["m", f"scheduled__{at(24 * number).isoformat()}"], at(24 * number + 0.12)
+    index = airflow.api.instance(run, "load", 0, time)
+    index.update(state="skipped", start_date=index["start_date"] or time, end_date=index["end_date"] or time)
+
+
+@pytest.mark.parametrize(("started", "is_heard"), [("ab", True), ("ab", False), ("b", True)])
+def test_a_skipped_map_index_has_loaded_nothing(airflow, started, is_heard):
+    airflow.happen(stores(0).end(0.3, load="success"))
+    airflow.poll(1)
+    events = stores(1, started).end(24.3, load="success")
+    airflow.happen(events, heard=is_heard)
+    skip_first_index(airflow, 1)
+    assert airflow.alerts(25) == []
+    airflow.deployment.send(events)
+    assert airflow.deployment.status("a", 25) == ("at_risk", "skipped m.load")
+    assert airflow.deployment.status("b", 25) == ("healthy",)
+    airflow.happen(stores(2).end(48.3, load="success"))
+    assert airflow.deployment.status("a", 49) == ("healthy",)
+
+
+def test_a_branch_that_one_map_index_did_not_take_is_no_skip(airflow):
+    order = {"choose": ["load", "other"], "load": [], "other": []}
+    airflow.happen(stores(0, "ab", order).end(0.3, load="success"))
+    airflow.poll(1)
+    airflow.happen(stores(1, "b", order).task("other", 24.1, index=0).end(24.3, load="success"))
+    skip_first_index(airflow, 1)
+    airflow.poll(25)
+    assert airflow.deployment.status("a", 25) == ("healthy",)
