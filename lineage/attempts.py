@@ -309,6 +309,8 @@ class Action:
     downstream: bool = False
     # For a backfill: the first and the last logical date.
     dates: DataInterval | None = None
+    # For a clear: of the child's map indexes, only those that were skipped.
+    only_skipped: bool = False
 
 
 @dataclass(frozen=True)
@@ -318,8 +320,8 @@ class SchedulerStep(Step):
     actions: tuple[Action, ...] = ()
     # The other runs, which had succeeded, that its command also repeats.
     repeats: Sequence[Run] = ()
-    # What a person can do in its place, unless those of its own job are known to be safe to repeat.
-    narrower: str | None = None
+    # The step to take in its place, unless those of its own job are known to be safe to repeat.
+    narrower: "SchedulerStep | None" = None
 
 
 def _accumulated(uses: Iterable[DatasetRef]) -> list[DatasetRef]:

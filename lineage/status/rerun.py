@@ -335,17 +335,12 @@ def _rerun(snapshot: Snapshot, place: JobRun, job: Name) -> PlanStep:
         own = [run for run in last if run.final_attempt.outcome in FAILURES]
     repeats = step.repeats if isinstance(step, SchedulerStep) else ()
     if isinstance(step, SchedulerStep) and step.narrower:
-        loaded = (run for run in repeats if run.job_id == place.job_id)
+        loaded = [run for run in repeats if run.job_id == place.job_id]
         if not all(is_repeatable(snapshot, run) for run in loaded):
-            return PlanStep(place.job_id, Step(job, None, step.narrower))
-    appended = sorted(
-        {
-            f"{run.job.name} only appends to {shown(snapshot, dataset).name}"
-            for run in (*filter(_has_written, own), *repeats)
-            for dataset in outputs_of(snapshot, run)
-            if only_appends(snapshot, run, dataset)
-        }
-    )
+            is_safe = not _appends(snapshot, (run for run in repeats if run.job_id != place.job_id))
+            actions = step.narrower.actions if is_safe else ()
+            return PlanStep(place.job_id, Step(job, None, step.narrower.note), actions)
+    appended = _appends(snapshot, (*filter(_has_written, own), *repeats))
     if step.command and appended:
         return PlanStep(place.job_id, Step(job, None, APPENDS.format(", and ".join(appended), step.command)))
     planned, task = PlanStep.of(place.job_id, step), scheduler_run(place.run)
@@ -353,6 +348,17 @@ def _rerun(snapshot: Snapshot, place: JobRun, job: Name) -> PlanStep:
         # Its own command runs outside the scheduler, which can only repeat the whole task around it.
         return PlanStep(planned.job_id, planned.step, _rerun(snapshot, JobRun(task), task.job).actions)
     return planned
+
+
+def _appends(snapshot: Snapshot, runs: Iterable[Run]) -> list[str]:
+    return sorted(
+        {
+            f"{run.job.name} only appends to {shown(snapshot, dataset).name}"
+            for run in runs
+            for dataset in outputs_of(snapshot, run)
+            if only_appends(snapshot, run, dataset)
+        }
+    )
 
 
 def _has_written(run: Run) -> bool:

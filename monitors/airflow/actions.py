@@ -41,6 +41,7 @@ class Cleared(msgspec.Struct):
     task_id: str
     dag_id: str
     dag_run_id: str
+    map_index: int = -1
 
 
 @dataclass(frozen=True)
@@ -84,6 +85,10 @@ class Clear(Request):
         tasks = sorted(self._clear(dry_run=True))
         if not tasks:
             return f"Nothing is left to clear in the run {self.action.run} of {self.action.job.name}."
+        if self.action.only_skipped:
+            tasks = [
+                f"the skipped map indexes of {task}" if task == self.action.child else task for task in tasks
+            ]
         return f"Clears {listed(tasks, MOST_NAMED)} in the run {self.action.run} of {self.action.job.name}."
 
     def before(self) -> Before:
@@ -117,6 +122,8 @@ class Clear(Request):
         ]:
             states = [f"{task} is {task.state or 'not started'}" for task in wrong]
             raise StepError(f"In the run {self.action.run}, {listed(states, MOST_NAMED)}.")
+        if self.action.only_skipped:
+            own = [task for task in own if before.get(_identity(task), "").endswith(SKIPPED)] or own
         if self.action.child and not any(task.state == SUCCESS for task in own):
             raise StepError(f"In the run {self.action.run}, {self.action.child} did not run.")
         return True
@@ -137,7 +144,19 @@ class Clear(Request):
         if self.airflow.version >= HAS_LATEST_VERSION:
             # A repair usually follows a fix of the code.
             body["run_on_latest_version"] = True
-        answer = self.airflow.post(f"{self._path}/clearTaskInstances", Clearing, dry_run=dry_run, **body)
+        path = f"{self._path}/clearTaskInstances"
+        if action.only_skipped:
+            own = (task for task in self._instances() if task.task_id == action.child)
+            indexes = [task.map_index for task in own if task.state == SKIPPED]
+            if not indexes:
+                return set()
+            body["task_ids"] = [[action.child, index] for index in indexes]
+            planned = self.airflow.post(path, Clearing, dry_run=True, **body).task_instances
+            if any(task.task_id == action.child and task.map_index not in indexes for task in planned):
+                raise StepError(
+                    f"Airflow would also repeat the map indexes of {action.child} that have loaded."
+                )
+        answer = self.airflow.post(path, Clearing, dry_run=dry_run, **body)
         # Airflow 2 also clears what markers point to in other DAGs.
         return {
             task.task_id if task.dag_id == action.job.name else f"{task.dag_id}.{task.task_id}"

@@ -3,7 +3,7 @@
 import re
 import shlex
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import networkx as nx
 
@@ -190,7 +190,7 @@ def _is_called_skipped(place: JobRun, dag_run: Run | None) -> bool:
     return state in (None, Outcome.BLOCKED) and end.detail.was_stopped
 
 
-def partial_clear(place: JobRun, dag_run: Run) -> str | None:
+def partial_clear(place: JobRun, dag_run: Run, whole: SchedulerStep) -> SchedulerStep | None:
     """For a task that is to be rerun for a skip, though some of its map indexes may have loaded rows."""
     if _outcome_at(place) is not Outcome.SKIPPED:
         return None
@@ -204,9 +204,14 @@ def partial_clear(place: JobRun, dag_run: Run) -> str | None:
     skipped = [str(index) for index in sorted(outcomes) if outcomes[index] is Outcome.SKIPPED]
     known = f" (at least {listed(skipped, MOST_NAMED)})" if skipped else ""
     where = f" in the run {dag_run.period.label}" if dag_run.period and dag_run.period.label else ""
-    return (
+    note = (
         f"On Airflow's pages, clear only the map indexes that were skipped{where}{known}. "
         "A command would also repeat those that have loaded, which may add their rows twice."
+    )
+    # The API of Airflow 2 cannot clear one index.
+    actions = whole.actions if version_of(place.run) >= (3,) else ()
+    return SchedulerStep(
+        whole.job, None, note, tuple(replace(action, only_skipped=True) for action in actions)
     )
 
 

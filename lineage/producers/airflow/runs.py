@@ -168,7 +168,7 @@ class AirflowRuns(Reconciler):
         if dag_run is None:
             return step
         repeats = also_repeated(clear, period, version, dag_run)
-        return replace(step, repeats=repeats, narrower=partial_clear(place, dag_run))
+        return replace(step, repeats=repeats, narrower=partial_clear(place, dag_run, step))
 
     def backfill(self, run: Run, dates: DataInterval) -> Step | None:
         job = self.scheduled_job(run)

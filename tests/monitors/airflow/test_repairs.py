@@ -5,7 +5,12 @@ from dataclasses import replace
 import httpx
 import pytest
 
+from lineage.graph.lookup import find_dataset
 from lineage.status.faults import Subject
+from lineage.status.rerun import ordered_steps, repair_of
+from lineage.status.root_causes import root_causes
+from lineage.status.versions import Read
+from monitors.airflow.actions import StepError, request_for
 from monitors.incidents.records import incident_with_id, save, timeline_of
 from monitors.repairs.planning import plan_repair, start_repair, stop_repair
 from monitors.repairs.records import latest_repair
@@ -74,7 +79,8 @@ class Workshop:
         tasks = [
             task
             for task in self.airflow.api.instances_of(run)
-            if task["task_id"] in body["task_ids"] and (task["state"] == "failed" or not body["only_failed"])
+            if task["task_id"] in body["task_ids"] or [task["task_id"], task["map_index"]] in body["task_ids"]
+            if (task["state"] == "failed" or not body["only_failed"])
         ]
         for task in () if body["dry_run"] else tasks:
             task["state"], run["state"] = None, "queued"
@@ -212,3 +218,28 @@ def test_a_step_outside_airflow_is_left_to_the_person(connect):
     shop.advance()
     shop.finish()
     assert shop.advance() == ("handed_over", "succeeded", "manual", "manual")
+
+
+@pytest.mark.parametrize("outcome", ["success", "skipped"])
+def test_a_skipped_map_index_is_cleared_alone(airflow, outcome):
+    dag = RealDagRun("d", 1, {"load": []})
+    for index in range(3):
+        dag.task("load", 1.1, [], ["raw"], index=index, sql="insert into raw select * from s")
+    airflow.happen(dag.end(1.2, load="success"))
+    airflow.api.instances["d", f"scheduled__{at(1).isoformat()}", "load", 1]["state"] = "skipped"
+    airflow.poll(1.11)
+    with airflow.deployment.snapshot(2) as snapshot:
+        table = find_dataset(snapshot, "raw")
+        subjects = {cause.fault.subject for cause in root_causes(snapshot, table)}
+        (step,) = ordered_steps([repair_of(snapshot, Read(table, snapshot.at), subjects)])
+    shop = Workshop(airflow)
+    request = request_for(airflow.connect(airflow.deployment.config.airflow[0]), *step.actions)
+    before = request.before()
+    request.send()
+    assert [task["map_index"] for task in airflow.api.instances.values() if task["state"] is None] == [1]
+    shop.finish(outcome)
+    if outcome == "success":
+        assert request.has_succeeded(before)
+    else:
+        with pytest.raises(StepError, match="did not run"):
+            request.has_succeeded(before)
