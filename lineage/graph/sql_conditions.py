@@ -1,12 +1,15 @@
 """Rewrites a statement's conditions so that more of them compare a column with a constant."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
 from lineage.graph.sql_dates import moment_of
 from lineage.graph.sql_inputs import dotted, tables_in
 
-COMPARISONS = ("eq", "gt", "gte", "lt", "lte")
+MIRRORED = {"eq": "eq", "gt": "lt", "gte": "lte", "lt": "gt", "lte": "gte"}
+# Its type would not tell, since a column of whole days is often a timestamp too.
+TIMESTAMP_NAME = re.compile(r"(?:_at|(?:^|_)ts|time|timestamp)(?:_utc)?$")
 
 
 def conditions_of(query: Any) -> list[Any]:
@@ -47,6 +50,7 @@ def simplify(statement: Any) -> None:
             _substitute(condition, known)
         for condition in conditions_of(query):
             _isolate(condition)
+        _include_starts(conditions_of(query))
 
 
 def _constants(query: Any, ctes: dict[str, Any]) -> Iterator[tuple[tuple[str, str], Any]]:
@@ -109,7 +113,7 @@ def _isolate(condition: Any) -> None:
     """Splits a date that is between two columns, and turns `a - b < 3` into `a < b + 3`."""
     from sqlglot import exp
 
-    subject = condition.this.unnest() if condition.key in ("between", *COMPARISONS) else None
+    subject = condition.this.unnest() if condition.key in ("between", *MIRRORED) else None
     if subject is None:
         return
     is_in_days = subject.key == "sub" or (
@@ -127,6 +131,23 @@ def _isolate(condition: Any) -> None:
     elif is_age:
         condition.set("expression", exp.Add(this=subject.expression, expression=condition.expression))
         condition.set("this", subject.this)
+
+
+def _include_starts(conditions: list[Any]) -> None:
+    """A timestamp in `(a, b]` is in `[a, b)` but for one instant: after a date comes the rest of that day."""
+    from sqlglot import exp
+
+    bounds = []
+    for condition in (condition for condition in conditions if condition.key in MIRRORED):
+        column, value, kind = condition.this, condition.expression, condition.key
+        if value.key == "column":
+            column, value, kind = value, column, MIRRORED[kind]
+        if column.key == "column" and TIMESTAMP_NAME.search(_key(column)[1]) and moment_of(value):
+            bounds.append((condition, column, value, kind))
+    after = {_key(column) for _, column, _, kind in bounds if kind == "gt"}
+    for condition, column, value, kind in bounds:
+        if kind in ("gt", "lte") and _key(column) in after:
+            condition.replace((exp.GTE if kind == "gt" else exp.LT)(this=column, expression=value))
 
 
 def _key(column: Any) -> tuple[str, str]:

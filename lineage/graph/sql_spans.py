@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import Any
 
 from lineage.facts import DataInterval
-from lineage.graph.sql_conditions import conditions_of, ctes_in, parts_of, simplify
+from lineage.graph.sql_conditions import MIRRORED, conditions_of, ctes_in, parts_of, simplify
 from lineage.graph.sql_dates import has_date, moment_of, solved
 from lineage.graph.sql_inputs import dotted, statements_in, tables_in
 from lineage.timestamps import EARLIEST, LATEST
@@ -21,7 +21,6 @@ ALWAYS = DataInterval(EARLIEST, LATEST)
 FURTHEST = timedelta(days=100)
 # CTEs that each read the one before twice, with other dates, have exponentially many paths.
 MOST_PATHS = 2000
-MIRRORED = {"eq": "eq", "gt": "lt", "gte": "lte", "lt": "gt", "lte": "gte"}
 
 
 @dataclass(frozen=True)
