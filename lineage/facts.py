@@ -46,6 +46,8 @@ class IntervalState(IntEnum):
     FAILED = 2
     # Its run began long after it was due, on purpose.
     BACKFILLED = 3
+    # A try failed, with retries left.
+    RETRYING = 4
 
 
 class Outcome(StrEnum):

@@ -180,8 +180,7 @@ def _interval_rows(facts: Facts, event_time: datetime) -> Rows:
 
 def _interval_state(facts: Facts, event_time: datetime) -> IntervalState | None:
     if facts.state is State.FAIL:
-        # If the retry never comes, the run around it fails.
-        return None if facts.detail.has_retries_left else IntervalState.FAILED
+        return IntervalState.RETRYING if facts.detail.has_retries_left else IntervalState.FAILED
     if facts.state is State.COMPLETE:
         outcomes = (facts.detail.child_outcomes or {}).values()
         is_sound = {Outcome.FAILED, Outcome.BLOCKED}.isdisjoint(outcomes)

@@ -1,12 +1,13 @@
 """Finds a job's runs by their data interval. The index takes events at face value, so it only narrows."""
 
 from datetime import datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sqlalchemy import bindparam, exists, func, or_, select
 
 from lineage.attempts import Run
 from lineage.facts import DataInterval, IntervalState
+from lineage.producers.reconcile import RETRY_WAIT
 from lineage.runs.history import runs_with_key
 from lineage.snapshot import Snapshot, cached
 from lineage.timestamps import EARLIEST, LATEST
@@ -35,7 +36,17 @@ _LOADED_AT = (
     )
     .scalar_subquery()
 )
-_FAILURES = _IN_STATE.add_columns(_LOADED_AT.label("loaded_at"))
+_NEXT_LOADED_AT = (
+    select(_load.event_time)
+    .where(_load.job_id == _row.job_id, _load.state == IntervalState.LOADED.value)
+    .where(_load.starts_at > _row.starts_at, _load.event_time <= bindparam("at"))
+    .order_by(_load.starts_at, _load.event_time)
+    .limit(1)
+    .scalar_subquery()
+)
+_FAILURES = _SEEN.where(
+    _row.state.in_([IntervalState.FAILED.value, IntervalState.RETRYING.value])
+).add_columns(_LOADED_AT.label("loaded_at"), _NEXT_LOADED_AT.label("next_loaded_at"))
 
 
 class Trouble(NamedTuple):
@@ -58,14 +69,22 @@ class Ending(NamedTuple):
 @cached
 def failed_intervals(snapshot: Snapshot, job_id: int, loader_id: int) -> list[Trouble]:
     """Those for which the job failed, each until the loader, which is the job or one inside it, completed."""
-    asked = {"job_id": job_id, "loader_id": loader_id, "at": snapshot.at, "state": IntervalState.FAILED.value}
-    rows = snapshot.connection.execute(_FAILURES, asked).all()
+    asked = {"job_id": job_id, "loader_id": loader_id, "at": snapshot.at}
+    rows = [row for row in snapshot.connection.execute(_FAILURES, asked) if not _is_prompt_retry(row)]
     snapshot.rely_on(loader_id, *(row.loaded_at for row in rows))
     return [
         Trouble(DataInterval(row.starts_at, row.ends_at), row.event_time, row.loaded_at or LATEST)
         for row in rows
         if (row.loaded_at or LATEST) > row.event_time
     ]
+
+
+def _is_prompt_retry(row: Any) -> bool:
+    """That is only a slow run, unless the next interval was loaded first."""
+    if row.state != IntervalState.RETRYING or row.loaded_at is None:
+        return False
+    is_overtaken = row.next_loaded_at and row.event_time < row.next_loaded_at < row.loaded_at
+    return row.loaded_at <= row.event_time + RETRY_WAIT and not is_overtaken
 
 
 @cached

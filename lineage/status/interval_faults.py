@@ -90,7 +90,8 @@ def _faults_of(
             for member in members
             if member.job_id == partitioning.job_id
             for attempt in member.attempts.values()
-            if attempt.ended_at <= at and attempt.outcome not in UNSETTLED
+            if attempt.ended_at <= at
+            and (attempt.outcome not in UNSETTLED or _was_waiting(snapshot, attempt, at))
         ),
         key=lambda attempt: attempt.event.order,
     )
@@ -102,7 +103,7 @@ def _faults_of(
         earlier = [attempt for attempt in own if attempt.run.map_index == index]
         # A rerun may have fewer map indexes.
         is_gone = index is not None and closing and _is_sound(closing) and last.ended_at < closing.started_at
-        if last.outcome in FAILURES and not is_gone:
+        if last.outcome in (*FAILURES, Outcome.RETRYING) and not is_gone:
             was_loaded = any(attempt.outcome is Outcome.SUCCEEDED for attempt in earlier)
             faults.append(replace(_failure(snapshot, last, dataset), breaks=not was_loaded))
         elif last.outcome is Outcome.MARKED_SUCCESS:
@@ -122,6 +123,11 @@ def _faults_of(
     ):
         return _blockers(snapshot, partitioning, runs, dataset, at)
     return faults
+
+
+def _was_waiting(snapshot: Snapshot, attempt: Attempt, at: datetime) -> bool:
+    """A retry that has come since did not help whoever read the table before it."""
+    return attempt.outcome is Outcome.RETRYING and attempt.deadline is None and at < snapshot.at
 
 
 def _misread(snapshot: Snapshot, attempts: list[Attempt], dataset: Name) -> list[Fault]:
@@ -145,7 +151,7 @@ def _runs_for(
     found = (
         ending
         for job_id in {partitioning.loader_id, partitioning.scheduler_id or partitioning.loader_id}
-        for state in (IntervalState.LOADED, IntervalState.FAILED)
+        for state in (IntervalState.LOADED, IntervalState.FAILED, IntervalState.RETRYING)
         for ending in endings(snapshot, job_id, state, *partitioning.starts_alike(interval.start))
         if ending.at <= at
     )

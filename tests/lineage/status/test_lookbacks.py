@@ -86,6 +86,9 @@ def test_a_day_that_was_built_after_the_repair_is_not_rerun(deployment):
             [1, 2, 3, 4, 5],
         ),
         (summing("d in ('{0}', '{3}')"), 0, [1, 4]),
+        (summing("sold_at > '{2}' and sold_at < date '{0}' + 1"), 0, [1, 2, 3]),
+        (summing("timestamp '{2} 00:00:00' < sold_at and sold_at < date '{0}' + 1"), 0, [1, 2, 3]),
+        (summing("sold_at::date > '{2}' and sold_at::date <= '{0}'"), 0, [1, 2]),
         (summing("d <= '{0}'"), 0, [1, 2, 3, 4, 5]),
         (summing("d >= '{3}' and d < '{0}'"), 1, [1, 2, 3]),
         (summing("d = '{1}'"), 1, [1]),
@@ -166,6 +169,61 @@ def test_hours_are_told_apart(deployment, where, hours):
             deployment.send(dag.end(start + 0.2, t="failed" if end == "FAIL" else "success"))
     steps = deployment.trace("sums", 10.9).rerun[1:]
     assert [int(step.command.split()[-2][11:13]) for step in steps] == hours
+
+
+def test_loads_and_readers_of_a_timestamp_may_both_leave_out_the_first_instant(deployment):
+    for day in range(6):
+        sql = f"delete from raw where sold_at > '{ds(day - 1)}' and sold_at <= '{ds(day)}'"
+        deployment.send(build("raw", day, sql, end="FAIL" if day == 1 else "COMPLETE"))
+        deployment.send(sums(day, summing("sold_at > '{3}' and sold_at <= '{0}'")))
+    assert plan(deployment, "sums", 123) == [("raw", 1), ("sums", 1), ("sums", 2), ("sums", 3)]
+
+
+def retried(day, time, end="COMPLETE"):
+    """Its first try fails, and the second comes at that time, if at all."""
+    dag = DagRun("raw", 24 * day, {"t": []}, timetable=DAILY)
+    sql = f"delete from raw where d = '{ds(day)}'; insert into raw select * from src"
+    dag.task("t", 24 * day + 0.1, [], ["raw"], "FAIL", tries=(1, 1), sql=sql)
+    if time is None:
+        return dag.events
+    dag.task("t", time, [], ["raw"], end, tries=(2, 1), sql=sql)
+    return dag.end(time + 0.1, t="failed" if end == "FAIL" else "success")
+
+
+@pytest.mark.parametrize(
+    ("time", "end", "steps"),
+    [
+        (24.5, "COMPLETE", []),
+        (26, "COMPLETE", [("sums", 1)]),
+        (52, "COMPLETE", [("sums", 1), ("sums", 2)]),
+        (52, "FAIL", [("raw", 1), ("sums", 1), ("sums", 2), ("sums", 3)]),
+        (None, None, [("raw", 1), ("sums", 1), ("sums", 2), ("sums", 3)]),
+    ],
+)
+def test_a_day_that_waits_for_a_retry_is_missing_for_its_readers(deployment, time, end, steps):
+    runs = history(THREE_DAYS, days=5)
+    runs[1] = retried(1, time, end)
+    deployment.send(*runs)
+    assert plan(deployment, "sums", 99) == steps
+
+
+def test_so_is_one_that_the_next_interval_overtakes_within_the_hour(deployment):
+    every = DAILY | {"expression": "*/15 * * * *"}
+    for time in (1, 1.25, 1.5, 1.75, 2):
+        own = f"t = '{at(time).isoformat()}'"
+        raw, sql = DagRun("raw", time, {"t": []}, timetable=every), f"delete from raw where {own}"
+        if waits := time == 1.25:
+            raw.task("t", time + 0.01, [], ["raw"], "FAIL", tries=(1, 1), sql=sql)
+        raw.task("t", time + 0.01 + 0.4 * waits, [], ["raw"], tries=(1 + waits, 1), sql=sql)
+        read = f"t between '{at(time - 0.5).isoformat()}' and '{at(time).isoformat()}'"
+        total = DagRun("sums", time + 0.1, {"t": []}, due=time, timetable=every)
+        sql = f"delete from sums where {own}; insert into sums select '{at(time)}', 1 from raw where {read}"
+        total.task("t", time + 0.1, ["raw"], ["sums"], sql=sql)
+        deployment.send(raw.end(time + 0.05 + 0.4 * waits, t="success"), total.end(time + 0.15, t="success"))
+    assert [step.command.split()[-2][11:16] for step in deployment.trace("sums", 2.2).rerun] == [
+        "01:15",
+        "01:30",
+    ]
 
 
 def test_a_run_that_sent_no_sql_read_the_same_span_as_the_others(deployment):
