@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from lineage.attempts import Run
 from lineage.facts import Effect, Outcome, State
+from lineage.graph.edges import outputs_of
 from lineage.names import Name
 from lineage.producers.airflow.dag_runs import attempts_in_all_passes, silent_tasks
 from lineage.producers.openlineage import run_key
@@ -97,7 +98,8 @@ class LostEvents:
         lineage = Lineage() if stored and _names_outputs(stored) else self._usual_lineage(index, at)
         if stored is None:
             # In a mapped group, the task before it may have skipped it.
-            if not (lineage.outputs and writer.is_left_out(index)):
+            writes = any(outputs_of(self.snapshot, run) for run in self._usual_runs(index, at))
+            if not (writes and writer.is_left_out(index)):
                 return
             yield writer.of_task("START", min(index.start_date or at, at), index, run_id, lineage)
         yield writer.of_task(SKIP, at, index, run_id, lineage)
@@ -165,7 +167,7 @@ class LostEvents:
         )
         return next(same, None)
 
-    def _usual_lineage(self, task: TaskInstance, at: datetime) -> Lineage:
+    def _usual_runs(self, task: TaskInstance, at: datetime) -> list[Run]:
         job, seen = self.sender.job_of(task.dag_id, task.task_id), set[object]()
         successes = reported_successes(self.snapshot, job.key, at)
 
@@ -174,7 +176,10 @@ class LostEvents:
             return len(seen) <= RUNS_COMPARED + 1
 
         alike = (run for run in takewhile(is_recent, successes) if run.map_index == _index_of(task))
-        runs = list(islice(alike, RUNS_COMPARED))
+        return list(islice(alike, RUNS_COMPARED))
+
+    def _usual_lineage(self, task: TaskInstance, at: datetime) -> Lineage:
+        runs = self._usual_runs(task, at)
 
         def common(named: Callable[[Run], list[Item]], key: Callable[[Item], object] = str) -> list[Item]:
             others = [set(map(key, named(run))) for run in runs[1:]]
