@@ -48,6 +48,8 @@ class IntervalState(IntEnum):
     BACKFILLED = 3
     # A try failed, with retries left.
     RETRYING = 4
+    # By the word of the run around it, or of its scheduler.
+    SKIPPED = 5
 
 
 class Outcome(StrEnum):

@@ -170,12 +170,24 @@ def _asset_rows(facts: Facts, seen: Row) -> Rows:
 
 
 def _interval_rows(facts: Facts, event_time: datetime) -> Rows:
-    interval = facts.detail.period and facts.detail.period.interval
-    if interval and (state := _interval_state(facts, event_time)):
-        row = {"job_id": facts.job_id, "state": state.value, "run_key": facts.run_key}
+    period = facts.detail.period
+    if period is None or (interval := period.interval) is None:
+        return
+    states = {facts.job_id: state} if (state := _interval_state(facts, event_time)) else {}
+    # No interval was due for a run that was started by hand.
+    if period.trigger in (Trigger.SCHEDULED, Trigger.BACKFILL):
+        states |= dict.fromkeys(_skipped_jobs(facts), IntervalState.SKIPPED)
+    for job_id, state in states.items():
+        row = {"job_id": job_id, "state": state.value, "run_key": facts.run_key}
         times = {"starts_at": interval.start, "ends_at": interval.end, "event_time": event_time}
         stamps = {column: microseconds(time) for column, time in times.items()}
         yield schema.intervals, row | stamps | {"map_index": facts.detail.map_index}
+
+
+def _skipped_jobs(facts: Facts) -> list[int]:
+    namespace, outcomes = facts.spec.job.namespace, facts.detail.child_outcomes or {}
+    children = [Name(namespace, name).key for name, outcome in outcomes.items() if outcome is Outcome.SKIPPED]
+    return [facts.job_id] if facts.detail.was_skipped else children
 
 
 def _interval_state(facts: Facts, event_time: datetime) -> IntervalState | None:

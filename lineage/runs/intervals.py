@@ -21,6 +21,7 @@ _BETWEEN = _IN_STATE.where(_row.starts_at.between(bindparam("first"), bindparam(
     exists().where(run_events.c.run_key == _row.run_key, run_events.c.job_id == _row.job_id)
 )
 _FIRST = _IN_STATE.where(_row.starts_at > bindparam("after")).order_by(_row.starts_at).limit(1)
+_SINCE = _IN_STATE.where(_row.starts_at > bindparam("after")).order_by(_row.starts_at.desc(), _row.event_time)
 _EARLIEST = _IN_STATE.with_only_columns(func.min(_row.event_time))
 _LOADED_AT = (
     select(func.min(_load.event_time))
@@ -99,6 +100,14 @@ def endings(
     )
     snapshot.rely_on(job_id, *(ending.at for ending in found))
     return found
+
+
+@cached
+def skipped_intervals(snapshot: Snapshot, job_id: int, after: datetime) -> dict[DataInterval, datetime]:
+    """The latest first, each with the time of the event that says so. That may be of the job's parent."""
+    asked = {"job_id": job_id, "at": snapshot.at, "state": IntervalState.SKIPPED.value, "after": after}
+    rows = snapshot.connection.execute(_SINCE, asked)
+    return {DataInterval(row.starts_at, row.ends_at): row.event_time for row in rows}
 
 
 @cached

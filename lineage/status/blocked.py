@@ -207,6 +207,15 @@ def blocked_child(snapshot: Snapshot, closing: Attempt, child: Name, dataset: Na
     return [replace(fault, held_up=(closing, child)) for fault in faults]
 
 
+def skipped_child(snapshot: Snapshot, closing: Attempt, child: Name, dataset: Name) -> list[Fault]:
+    """The same for one that it reports as skipped."""
+    is_skipped = closing.child_outcomes.get(child.name) is Outcome.SKIPPED
+    absence = reconciler_of(closing.run).absence(closing, child) if is_skipped else None
+    return (
+        _skipped(snapshot, closing, JobRun(closing.run, child), dataset, absence.at).faults if absence else []
+    )
+
+
 def blocked_in(
     snapshot: Snapshot, attempt: Attempt, parents: list[ParentJob], job_id: int, dataset: Name | None
 ) -> list[Fault]:

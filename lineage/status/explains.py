@@ -120,6 +120,9 @@ def _could_cause(pair: Pair) -> bool:
         return False
     if cause.is_bucket and symptom.is_bucket and cause.intervals[0].start >= symptom.intervals[0].end:
         return False
+    # An interval that was skipped before the latest load explains only its own bucket.
+    if cause.kind is CauseKind.SKIPPED and cause.is_partition and not symptom.is_bucket:
+        return False
     arrived_until = symptom.rows_arrived_until
     if arrived_until and cause.latest_at + LONGEST_LAG < arrived_until and not pair.is_direct:
         return False

@@ -1,4 +1,4 @@
-"""The intervals of a partitioned job that failed, were blocked or never ran, and are still missing."""
+"""The intervals of a partitioned job that failed, were blocked, were skipped or never ran."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -7,6 +7,7 @@ from itertools import groupby
 
 from lineage.attempts import FAILURES, UNSETTLED, Attempt, JobRun, Run
 from lineage.facts import DataInterval, IntervalState, Outcome
+from lineage.graph.edges import outputs_of
 from lineage.graph.identity import shown
 from lineage.graph.lookup import job_name
 from lineage.graph.overrides import accepted_intervals, accepted_until, excused_until
@@ -14,17 +15,26 @@ from lineage.graph.parents import parent_jobs
 from lineage.names import Name
 from lineage.runs.attempts import period_holder
 from lineage.runs.history import latest_run
-from lineage.runs.intervals import endings, run_of
+from lineage.runs.intervals import endings, first_loaded, run_of, skipped_intervals
 from lineage.schedules.partitions import Partitioning, interval_of, partitioning_of, troubles_of, window_of
 from lineage.schedules.pauses import intervals_due, late_intervals, missed_intervals, passed_over
 from lineage.snapshot import Snapshot, cached
 from lineage.status.batch_faults import batch_faults
-from lineage.status.blocked import blocked_in, reported_block, unreported_success
+from lineage.status.blocked import (
+    blocked_in,
+    reported_block,
+    reported_skip,
+    skipped_child,
+    unreported_success,
+)
 from lineage.status.faults import CauseKind, Fault, Subject, SubjectKind, run_failure, with_reason
 from lineage.status.staging import misread, staging_inputs
 from lineage.status.unsuccessful import as_marked
 from lineage.text import counted
-from lineage.timestamps import TICK, format_timestamp
+from lineage.timestamps import EARLIEST, TICK, format_timestamp
+
+# A job that is skipped on so many separate occasions has nothing to load on them, as on weekends.
+ROUTINE_SKIPS = 3
 
 
 @cached
@@ -52,6 +62,8 @@ def interval_faults(snapshot: Snapshot, job_id: int, dataset: Name | None, at: d
         *failed,
         *_missed(snapshot, partitioning, dataset, at),
         *_overtaken(snapshot, partitioning, dataset, at),
+        # A skip may well be meant, so it stays on its own table and does not reach every later reader.
+        *(_skipped(snapshot, partitioning, dataset) if dataset and at == snapshot.at else ()),
     ]
 
 
@@ -83,18 +95,12 @@ def _faults_of(
     snapshot: Snapshot, partitioning: Partitioning, interval: DataInterval, dataset: Name | None, at: datetime
 ) -> list[Fault]:
     runs = _runs_for(snapshot, partitioning, interval, at)
-    members = {member for run in runs for member in (run, *run.descendants)}
-    own = sorted(
-        (
-            attempt
-            for member in members
-            if member.job_id == partitioning.job_id
-            for attempt in member.attempts.values()
-            if attempt.ended_at <= at
-            and (attempt.outcome not in UNSETTLED or _was_waiting(snapshot, attempt, at))
-        ),
-        key=lambda attempt: attempt.event.order,
-    )
+    own = [
+        attempt
+        for attempt in _attempts_in(runs, partitioning.job_id)
+        if attempt.ended_at <= at
+        and (attempt.outcome not in UNSETTLED or _was_waiting(snapshot, attempt, at))
+    ]
     if not own:
         return _blockers(snapshot, partitioning, runs, dataset, at)
     closing = next((run.final_attempt for run in runs if run.job_id == partitioning.scheduler_id), None)
@@ -123,6 +129,13 @@ def _faults_of(
     ):
         return _blockers(snapshot, partitioning, runs, dataset, at)
     return faults
+
+
+def _attempts_in(runs: list[Run], job_id: int) -> list[Attempt]:
+    """Oldest first."""
+    members = {member for run in runs for member in (run, *run.descendants) if member.job_id == job_id}
+    attempts = (attempt for member in members for attempt in member.attempts.values())
+    return sorted(attempts, key=lambda attempt: attempt.event.order)
 
 
 def _was_waiting(snapshot: Snapshot, attempt: Attempt, at: datetime) -> bool:
@@ -281,3 +294,67 @@ def _overtaken(
                 job=job_name(snapshot, scheduler_id),
                 place=JobRun(run_of(snapshot, first)),
             )
+
+
+def _skipped(snapshot: Snapshot, partitioning: Partitioning, dataset: Name) -> Iterator[Fault]:
+    """Those that a later interval has followed. Until then, a skip is a fault of any job."""
+    for interval in _unusual_skips(snapshot, partitioning):
+        expires_at = interval.start + snapshot.settings.edges_expire_after
+        later = first_loaded(snapshot, partitioning.loader_id, partitioning.starts_alike(interval.start)[1])
+        if later is None or expires_at <= snapshot.now:
+            continue
+        for fault in _skips_of(snapshot, partitioning, interval, dataset):
+            yield replace(
+                fault,
+                dataset=dataset,
+                via=None,
+                intervals=(interval,),
+                is_partition=True,
+                covers=_covered(partitioning, interval, interval),
+                expires_at=expires_at,
+            )
+
+
+def _unusual_skips(snapshot: Snapshot, partitioning: Partitioning) -> list[DataInterval]:
+    # A backfill alone does not show that the job loads each interval: it may be meant for the latest only.
+    if partitioning.since > EARLIEST:
+        return []
+    span, occasions = snapshot.settings.edges_expire_after, 0
+    found: list[DataInterval] = []
+    for interval, told_at in skipped_intervals(
+        snapshot, partitioning.loader_id, snapshot.now - 2 * span
+    ).items():
+        if found and interval.start <= found[0].start - span:
+            break
+        for job_id in filter(None, (partitioning.loader_id, partitioning.scheduler_id)):
+            snapshot.rely_on(job_id, told_at)
+        occasions += not found or interval.end < window_of(partitioning, found[-1]).after
+        if occasions == ROUTINE_SKIPS:
+            return []
+        found.append(interval)
+    return found[::-1]
+
+
+def _skips_of(
+    snapshot: Snapshot, partitioning: Partitioning, interval: DataInterval, dataset: Name
+) -> list[Fault]:
+    """A skip takes nothing away from what another run has loaded."""
+    runs = _runs_for(snapshot, partitioning, interval, snapshot.at)
+    own = _attempts_in(runs, partitioning.job_id)
+    if not own:
+        parents = parent_jobs(snapshot, partitioning.job_id, snapshot.at)
+        turns = (
+            skipped_child(snapshot, run.final_attempt, parent.child, dataset)
+            for run in runs
+            for parent in parents
+            if parent.job_id == run.job_id
+        )
+        return next(filter(None, turns), [])
+    loaded = {attempt.run.map_index for attempt in own if attempt.outcome is Outcome.SUCCEEDED}
+    return [
+        fault
+        for index, last in {attempt.run.map_index: attempt for attempt in own}.items()
+        if last.outcome is Outcome.SKIPPED and index not in loaded
+        if dataset in (outputs_of(snapshot, last.run) or [dataset])
+        for fault in reported_skip(snapshot, last, dataset).faults
+    ]

@@ -131,7 +131,7 @@ def _is_cleared(
         if fault.miss and not stands_in(snapshot, other.write, own, dataset, fault.miss, at):
             continue
         # Appending after an overwrite does not bring a failure back.
-        if is_skip or _was_overwritten(snapshot, other.write, dataset, since):
+        if (is_skip and other is not own) or _was_overwritten(snapshot, other.write, dataset, since):
             return True
         if fault.is_partition:
             continue

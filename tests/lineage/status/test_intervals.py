@@ -1,7 +1,10 @@
 """Partitioned jobs, whose missing intervals no later run makes up for. Day N is due at hour 24 N."""
 
+from datetime import timedelta
+
 import pytest
 
+from lineage.retention import prune_events
 from sql.errors import InputError
 from tests.support.airflow import DAILY, DagRun, marked_success
 from tests.support.dbt import Invocation
@@ -510,3 +513,49 @@ def test_a_late_run_that_failed_is_the_only_cause_for_who_read_after_the_next(de
     deployment.send(daily(0), daily(1, "FAIL", time=30), daily(2), run(50, "copy", ["raw"], ["copy"]))
     deployment.send(daily(1, time=51, cleared=1))
     assert deployment.status("copy", 52) == ("broken", "failed d.load (fixed)")
+
+
+def skipped(day, how="gate", time=None, **options):
+    """By a short circuit before it, or by `load` itself, which then ends as if it had succeeded."""
+    time = time or 24 * day
+    dag = DagRun("d", time, ORDER | {"gate": ["load"]}, due=24 * day, timetable=DAILY, **options).task(
+        "gate", time
+    )
+    if how == "itself":
+        dag.task("load", time + 0.1, ["src"], ["raw"], sql=replacing("raw", day))
+    return dag.end(time + 0.3, gate="success", load="skipped", sum="skipped")
+
+
+@pytest.mark.parametrize("how", ["gate", "itself"])
+def test_a_skipped_day_is_a_risk_until_it_is_loaded_and_alerts_nobody(deployment, how):
+    deployment.send(daily(0), skipped(1, how), daily(2), run(50, "whole", ["mart"], ["copy"]))
+    for table in ("raw", "mart"):
+        assert deployment.status(table, 51) == ("at_risk", "skipped d.load")
+        assert (open_days(deployment, table, 51), plan(deployment, table, 51)) == ([1], [("d.load", ds(1))])
+    assert (deployment.sweep(51), deployment.status("copy", 51)) == ([], ("healthy",))
+    deployment.send(daily(1, time=52, cleared=1))
+    assert deployment.status("raw", 53) == deployment.status("mart", 53) == ("healthy",)
+
+
+def test_a_skipped_day_can_be_accepted(deployment):
+    deployment.send(daily(0), skipped(1), daily(2))
+    deployment.accept("mart", 50, interval=ds(1))
+    assert deployment.status("raw", 51) == deployment.status("mart", 51) == ("healthy",)
+
+
+def test_a_failed_day_whose_rerun_skips_itself_is_still_not_loaded(deployment):
+    deployment.send(daily(0), daily(1, "FAIL"), skipped(1, "itself", 30, cleared=1), daily(2))
+    assert deployment.status("raw", 49) == ("at_risk", "skipped d.load")
+
+
+def test_a_skip_takes_nothing_from_a_day_that_was_loaded(deployment):
+    deployment.send(daily(0), daily(1), skipped(1, time=30, cleared=1), daily(2))
+    assert deployment.status("raw", 49) == ("healthy",)
+
+
+@pytest.mark.parametrize(("days", "still_open"), [([1, 2, 3, 5], [1, 2, 3, 5]), ([1, 3, 5], [])])
+def test_a_job_that_is_skipped_as_a_routine_lacks_nothing(deployment, days, still_open):
+    deployment.send(*(skipped(day) if day in days else daily(day) for day in range(7)))
+    assert open_days(deployment, "raw", 145) == still_open
+    prune_events(deployment.store, deployment.settings, at(145), timedelta(hours=2))
+    assert open_days(deployment, "raw", 145) == still_open

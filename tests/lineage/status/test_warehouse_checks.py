@@ -4,6 +4,7 @@ from contextlib import closing
 import pytest
 
 from lineage.settings import CheckState, DeclaredDataset, Settings
+from tests.support.airflow import DAILY, DagRun
 from tests.support.dbt import checks
 from tests.support.events import at, run
 
@@ -199,3 +200,14 @@ def test_a_stale_source_that_its_producer_also_tests_is_one_incident(deployment,
     assert deployment.status("a", 6.2) == ("healthy",)
     told = [(message["event"], message["incident"]["id"]) for message in deployment.messages()]
     assert [pair for pair in told if pair[0] != "updated"] == [("opened", 1), ("resolved", 1)]
+
+
+def test_an_interval_that_was_skipped_earlier_does_not_explain_a_stale_table(deployment, watch):
+    for time in (0, 24, 48):
+        dag, sql = DagRun("d", time, {"t": []}, timetable=DAILY), f"delete from a where ts = '{at(time):%F}'"
+        if time != 24:
+            dag.task("t", time, [], ["a"], sql=sql)
+        deployment.send(dag.end(time + 0.2, t="skipped" if time == 24 else "success"))
+    watch(a=FRESH)("a", 48)
+    deployment.poll(52)
+    assert deployment.status("a", 52.1) == ("broken", "check_failed freshness", "skipped d.t")
