@@ -1,3 +1,5 @@
+import pytest
+
 from lineage.explore.calendar import calendar_of
 from lineage.explore.grid import grid_of
 from lineage.names import Name
@@ -20,9 +22,10 @@ def days_of(deployment, table, time):
         return [state for state in calendar_of(snapshot, Name("n", table)).days.values() if state]
 
 
-def test_a_skip_in_the_last_hour_does_not_hide_the_days_loads(deployment):
-    deployment.send(*(hour(number, "skipped" if number == 23 else "success") for number in range(26)))
-    assert days_of(deployment, "raw", 25.5) == ["loaded", "loaded"]
+@pytest.mark.parametrize(("skips", "state"), [([19, 21, 23], "loaded"), ([23], "missing")])
+def test_only_an_unusual_skip_hides_the_days_loads(deployment, skips, state):
+    deployment.send(*(hour(number, "skipped" if number in skips else "success") for number in range(18, 26)))
+    assert days_of(deployment, "raw", 25.5) == [state, "loaded"]
 
 
 def test_a_day_that_was_built_on_a_failed_load_says_so(deployment):
