@@ -50,6 +50,7 @@ PARSING_SECONDS = 5
 
 # As Python's drivers write them, which few dialects parse.
 _PARAMETER = re.compile(r"(?<![\w%])%(?:\(\w+\))?s\b")
+_QUOTED_DATE = re.compile(r"'\d{4}-\d\d-\d\d(?:[T ][\d:.+-]{5,24}Z?)?'")
 _QUERY = select(queries).where(queries.c.query_key == bindparam("key"))
 _TEXT = _QUERY.with_only_columns(queries.c.text)
 
@@ -338,7 +339,9 @@ def _parse(connection: Connection, spec: JobSpec, budget: Budget) -> Parsed | No
     if budget.seconds <= 0 and spec.query_names_inputs:
         return WAITING
     started = time.monotonic()
-    parsed = parse_sql(row.text, _dialect(spec, row.dialect))
+    # Each run of a partitioned job has SQL of its own. With the dates masked, one parse does for them all.
+    text = _QUOTED_DATE.sub(lambda date: re.sub(r"\d", "1", date[0]), row.text)
+    parsed = parse_sql(text, _dialect(spec, row.dialect))
     budget.seconds -= time.monotonic() - started
     return parsed
 

@@ -4,6 +4,7 @@ from datetime import timedelta
 
 import pytest
 
+from lineage.graph.sql_inputs import parse_sql
 from lineage.retention import prune_events
 from sql.errors import InputError
 from tests.support.airflow import DAILY, DagRun, marked_success
@@ -559,3 +560,10 @@ def test_a_job_that_is_skipped_as_a_routine_lacks_nothing(deployment, days, stil
     assert open_days(deployment, "raw", 145) == still_open
     prune_events(deployment.store, deployment.settings, at(145), timedelta(hours=2))
     assert open_days(deployment, "raw", 145) == still_open
+
+
+def test_the_days_since_a_failure_share_one_parse_of_their_sql(deployment):
+    deployment.send(daily(200), daily(201, "FAIL"), *map(daily, range(202, 207)))
+    before = parse_sql.cache_info().misses
+    assert open_days(deployment, "raw", 24 * 206 + 1) == [201]
+    assert parse_sql.cache_info().misses - before <= 2
