@@ -15,7 +15,7 @@ from lineage.schedules.pauses import missed_intervals
 from lineage.snapshot import Snapshot, horizon
 from lineage.status.assertion_faults import failing_tests
 from lineage.status.faults import CauseKind, Fault, is_accepted
-from lineage.status.partition_loads import by_run
+from lineage.status.partition_loads import partitioned_table
 from lineage.status.propagate import impact_on
 from lineage.status.root_causes import root_causes
 from lineage.status.versions import Read
@@ -52,11 +52,11 @@ def calendar_of(snapshot: Snapshot, dataset: Name) -> Calendar:
     first = today - timedelta(days=today.weekday(), weeks=WEEKS - 1)
     starts = [first + offset * DAY for offset in range((today - first).days + 1)]
     build = latest_build(snapshot, dataset, snapshot.at)
-    partitioning = by_run(snapshot, build.run.job_id, dataset) if build else None
-    if partitioning is None:
+    table = partitioned_table(snapshot, build.run.job_id, dataset) if build else None
+    if table is None:
         return Calendar({start.date(): _by_runs(snapshot, dataset, start) for start in starts}, False)
     found: dict[date, set[DayState]] = defaultdict(set)
-    for start, state in _by_partition(snapshot, dataset, partitioning, first):
+    for start, state in _by_partition(snapshot, dataset, table.partitioning, first):
         found[start.date()].add(state)
     days = {start.date(): next(filter(found[start.date()].__contains__, DayState), None) for start in starts}
     return Calendar(days, True)

@@ -11,7 +11,7 @@ from lineage.names import Name
 from lineage.settings import CheckHistory, CheckState
 from lineage.snapshot import Snapshot, cached
 from lineage.status.faults import CauseKind, Fault, Subject, SubjectKind
-from lineage.status.partition_loads import by_run, load_filling
+from lineage.status.partition_loads import partitioned_table
 from lineage.status.writers import latest_build, recent_writes, version_ends_at
 from lineage.timestamps import EARLIEST, TICK
 
@@ -89,10 +89,10 @@ def _before_backfills(
 def _without_backfilled(snapshot: Snapshot, dataset: Name, state: CheckState, at: datetime) -> CheckState:
     """Without the buckets whose partitions have been loaded again since the check."""
     build = latest_build(snapshot, dataset, at)
-    partitioning = by_run(snapshot, build.run.job_id, dataset) if build else None
+    table = partitioned_table(snapshot, build.run.job_id, dataset) if build else None
 
     def is_left(bucket: DataInterval) -> bool:
-        load = load_filling(snapshot, partitioning, bucket, dataset, at) if partitioning else None
+        load = table.load_filling(bucket, at) if table else None
         return load is None or load.ended_at <= state.evaluated_at
 
     left = (bucket for bucket in state.open_buckets if is_left(DataInterval(bucket.start, bucket.end)))
@@ -191,8 +191,8 @@ def _build_filling(
 ) -> Attempt | None:
     """The one that should have filled the bucket, if there has been one."""
     build = latest_build(snapshot, dataset, found_at)
-    if build and (partitioning := by_run(snapshot, build.run.job_id, dataset)):
-        return load_filling(snapshot, partitioning, bucket, dataset, checked_at)
+    if build and (table := partitioned_table(snapshot, build.run.job_id, dataset)):
+        return table.load_filling(bucket, checked_at)
     if build and build.ended_at < bucket.end:
         # It came late, if at all.
         replaced_at = version_ends_at(snapshot, dataset, found_at) + TICK

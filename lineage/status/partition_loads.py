@@ -1,14 +1,16 @@
 """Finds the loads of a partitioned table that read, or should have brought, the rows of an interval."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from datetime import datetime, timedelta
+from typing import Any
 
-from lineage.attempts import Attempt
+from lineage.attempts import Attempt, Run
 from lineage.facts import DataInterval, IntervalState, Outcome
 from lineage.graph.edges import outputs_of, sources_of
 from lineage.graph.job_datasets import usual_outputs
 from lineage.graph.overrides import accepted_intervals
-from lineage.graph.sql_spans import ALWAYS
+from lineage.graph.sql_spans import ALWAYS, Spans
 from lineage.names import Name
 from lineage.runs.intervals import Ending, endings, first_loaded, run_of
 from lineage.schedules.partitions import (
@@ -25,90 +27,85 @@ from lineage.status.faults import Fault
 from lineage.status.lookbacks import Hole, Lookback, dates_written, lookback_of
 
 
-def by_run(snapshot: Snapshot, job_id: int, dataset: Name) -> Partitioning | None:
-    """For a job whose runs each load one partition."""
-    partitioning = partitioning_of(snapshot, job_id, dataset)
-    return None if partitioning is None or partitioning.is_batched else partitioning
+@dataclass(frozen=True)
+class PartitionedTable:
+    """A table, as written by a job whose runs each load one partition."""
 
+    snapshot: Snapshot
+    partitioning: Partitioning
+    dataset: Name
 
-def load_filling(
-    snapshot: Snapshot, partitioning: Partitioning, bucket: DataInterval, dataset: Name, at: datetime
-) -> Attempt | None:
-    """The last load, by then, of the first partition that was due after the bucket."""
-    loads = (
-        load
-        for load in loads_reading(snapshot, partitioning, bucket, dataset, at)
-        if (interval := interval_of(load.run)) and window_of(partitioning, interval).follows(bucket)
-    )
-    return max(loads, key=lambda load: load.ended_at, default=None)
+    @property
+    def memo(self) -> dict[Any, Any]:
+        return self.snapshot.memo
 
-
-def loads_reading(
-    snapshot: Snapshot, partitioning: Partitioning, interval: DataInterval, dataset: Name, at: datetime
-) -> Iterator[Attempt]:
-    """The last load, by then, of each partition that reads the interval of an input."""
-    return last_loads(snapshot, partitioning, endings_reading(snapshot, partitioning, interval), dataset, at)
-
-
-def loads_looking_back(
-    snapshot: Snapshot,
-    partitioning: Partitioning,
-    hole: Hole,
-    dataset: Name,
-    at: datetime,
-    until: datetime,
-    near: DataInterval = ALWAYS,
-) -> Iterator[Attempt]:
-    """The same for the later partitions that reach back to it, up to the first that starts after `until`."""
-    after = max(partitioning.starts_alike(hole.interval.start)[1], near.start)
-    for found in partitions_after(snapshot, partitioning, after):
-        loads = {
-            load: lookbacks_of(snapshot, partitioning, load, dataset)
-            for load in last_loads(snapshot, partitioning, found, dataset, at)
-        }
-        yield from (
-            load for load, lookbacks in loads.items() if any(back.reaches(hole) for back in lookbacks)
+    def load_filling(self, bucket: DataInterval, at: datetime) -> Attempt | None:
+        """The last load, by then, of the first partition that was due after the bucket."""
+        loads = (
+            load
+            for load in self.loads_reading(bucket, at)
+            if (interval := interval_of(load.run)) and window_of(self.partitioning, interval).follows(bucket)
         )
-        has_passed = all(back.has_passed(hole) for lookbacks in loads.values() for back in lookbacks)
-        start = found[0].interval.start
-        if start > near.end and loads:
-            # Further ones matter only while they write the rows of the near ones again.
-            written = [dates_written(snapshot, partitioning, load.run, dataset) for load in loads]
-            has_passed |= all(spans and min(spans).start > near.end for spans in written)
-        if (loads and has_passed) or start > until or partitioning.starts_alike(start)[1] >= at:
-            return
+        return max(loads, key=lambda load: load.ended_at, default=None)
+
+    def loads_reading(self, interval: DataInterval, at: datetime) -> Iterator[Attempt]:
+        """The last load, by then, of each partition that reads the interval of an input."""
+        return self.last_loads(endings_reading(self.snapshot, self.partitioning, interval), at)
+
+    def loads_looking_back(
+        self, hole: Hole, repaired_at: datetime, at: datetime, near: DataInterval = ALWAYS
+    ) -> Iterator[Attempt]:
+        """The same for the later partitions that reach back to it, up to the first after its repair."""
+        starts_alike = self.partitioning.starts_alike
+        for found in self.partitions_after(max(starts_alike(hole.interval.start)[1], near.start)):
+            loads, start = list(self.last_loads(found, at)), found[0].interval.start
+            yield from (load for load in loads if self.reaches_back(load, hole))
+            has_passed = all(back.has_passed(hole) for load in loads for back in self.lookbacks(load))
+            if start > near.end:
+                # Further ones matter only while they write the rows of the near ones again.
+                written = map(self.dates_written, loads)
+                has_passed |= all(spans and min(spans).start > near.end for spans in written)
+            if (loads and has_passed) or start > repaired_at or starts_alike(start)[1] >= at:
+                return
+
+    def partitions_after(self, after: datetime) -> Iterator[list[Ending]]:
+        """All the loads of each, the oldest partition first."""
+        loader_id = self.partitioning.loader_id
+        while interval := first_loaded(self.snapshot, loader_id, after):
+            first, after = self.partitioning.starts_alike(interval.start)
+            if found := endings(self.snapshot, loader_id, IntervalState.LOADED, first, after):
+                yield found
+
+    def last_loads(self, found: list[Ending], at: datetime) -> Iterator[Attempt]:
+        job_id, starts_alike = self.partitioning.job_id, self.partitioning.starts_alike
+        last = {starts_alike(ending.interval.start): ending for ending in found if ending.at <= at}
+        for run in (run_of(self.snapshot, ending) for ending in last.values()):
+            for member in (run, *run.descendants) if run.job_id != job_id else (run,):
+                load = member.final_attempt
+                is_own = member.job_id == job_id and self.dataset in outputs_of(self.snapshot, member)
+                if is_own and load.outcome is Outcome.SUCCEEDED:
+                    yield load
+
+    def lookback(self, run: Run, source: Name) -> Lookback | None:
+        return lookback_of(self.snapshot, self.partitioning, run, self.dataset, source)
+
+    @cached
+    def lookbacks(self, load: Attempt) -> list[Lookback]:
+        sources = sorted(sources_of(self.snapshot, load.run, self.dataset))
+        return [back for source in sources if (back := self.lookback(load.run, source))]
+
+    def reaches_back(self, load: Attempt, hole: Hole) -> bool:
+        return any(back.reaches(hole) for back in self.lookbacks(load))
+
+    def dates_written(self, load: Attempt) -> Spans:
+        return dates_written(self.snapshot, self.partitioning, load.run, self.dataset)
 
 
-def partitions_after(
-    snapshot: Snapshot, partitioning: Partitioning, after: datetime
-) -> Iterator[list[Ending]]:
-    """All the loads of each, the oldest partition first."""
-    while interval := first_loaded(snapshot, partitioning.loader_id, after):
-        first, after = partitioning.starts_alike(interval.start)
-        if found := endings(snapshot, partitioning.loader_id, IntervalState.LOADED, first, after):
-            yield found
-
-
-@cached
-def lookbacks_of(
-    snapshot: Snapshot, partitioning: Partitioning, load: Attempt, dataset: Name
-) -> list[Lookback]:
-    sources = sorted(sources_of(snapshot, load.run, dataset))
-    return [
-        *filter(None, (lookback_of(snapshot, partitioning, load.run, dataset, table) for table in sources))
-    ]
-
-
-def last_loads(
-    snapshot: Snapshot, partitioning: Partitioning, found: list[Ending], dataset: Name, at: datetime
-) -> Iterator[Attempt]:
-    last = {partitioning.starts_alike(ending.interval.start): ending for ending in found if ending.at <= at}
-    for run in (run_of(snapshot, ending) for ending in last.values()):
-        for member in (run, *run.descendants) if run.job_id != partitioning.job_id else (run,):
-            load = member.final_attempt
-            is_own = member.job_id == partitioning.job_id and dataset in outputs_of(snapshot, member)
-            if is_own and load.outcome is Outcome.SUCCEEDED:
-                yield load
+def partitioned_table(snapshot: Snapshot, job_id: int, dataset: Name) -> PartitionedTable | None:
+    partitioning = partitioning_of(snapshot, job_id, dataset)
+    if partitioning is None or partitioning.is_batched:
+        return None
+    return PartitionedTable(snapshot, partitioning, dataset)
 
 
 @cached
@@ -127,9 +124,9 @@ def is_still_owed(snapshot: Snapshot, fault: Fault, at: datetime) -> bool:
     """Whether the job at fault loads partitions, and had yet to load one of the fault's by then."""
     job_id = fault.awaited_job_id or fault.culprit
     outputs = sorted(usual_outputs(snapshot, job_id, snapshot.at)) if fault.intervals and fault.breaks else ()
-    partitioning = next(filter(None, (by_run(snapshot, job_id, output) for output in outputs)), None)
-    return partitioning is not None and not all(
-        _was_loaded(snapshot, partitioning, interval, at) for interval in fault.intervals
+    table = next(filter(None, (partitioned_table(snapshot, job_id, output) for output in outputs)), None)
+    return table is not None and not all(
+        _was_loaded(snapshot, table.partitioning, interval, at) for interval in fault.intervals
     )
 
 

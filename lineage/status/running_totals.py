@@ -11,18 +11,12 @@ from lineage.facts import DataInterval
 from lineage.graph.sql_spans import ALWAYS
 from lineage.names import Name
 from lineage.runs.intervals import Ending, Trouble
-from lineage.schedules.partitions import Partitioning, interval_of, troubles_of, window_of
+from lineage.schedules.partitions import interval_of, troubles_of, window_of
 from lineage.snapshot import Snapshot, cached
 from lineage.status.faults import CauseKind, Fault, is_accepted, run_failure
 from lineage.status.interval_faults import interval_faults
-from lineage.status.lookbacks import Hole, dates_written, lookback_of
-from lineage.status.partition_loads import (
-    by_run,
-    endings_reading,
-    last_loads,
-    lookbacks_of,
-    partitions_after,
-)
+from lineage.status.lookbacks import Hole
+from lineage.status.partition_loads import PartitionedTable, endings_reading, partitioned_table
 from lineage.status.writers import latest_build
 from lineage.timestamps import TICK, format_timestamp
 
@@ -39,63 +33,62 @@ class Origin(NamedTuple):
 class Carry(NamedTuple):
     """The loads that took in a hole by way of the partition before theirs."""
 
+    table: PartitionedTable
     origins: dict[Attempt, set[Origin]]
     # All the loads of their partitions, with those that put them right. The oldest partition comes first.
     partitions: list[Ending]
 
+    def last_loads(self, at: datetime, near: DataInterval = ALWAYS) -> Iterator[Attempt]:
+        """The last load, by then, of each partition that ever carried the hole."""
+        first, last = (
+            bisect_left(self.partitions, edge, key=lambda load: load.interval.start)
+            for edge in (near.start, near.end)
+        )
+        return self.table.last_loads(self.partitions[first:last], at)
 
-def reads_own_table(snapshot: Snapshot, partitioning: Partitioning, dataset: Name) -> bool:
-    build = latest_build(snapshot, dataset, snapshot.at)
-    return bool(build and lookback_of(snapshot, partitioning, build.run, dataset, dataset))
+    def wrong_loads(self, at: datetime, near: DataInterval = ALWAYS) -> Iterator[Attempt]:
+        return (load for load in self.last_loads(at, near) if load in self.origins)
 
 
-def loads_carrying(
-    snapshot: Snapshot,
-    partitioning: Partitioning,
-    carry: Carry,
-    dataset: Name,
-    at: datetime,
-    near: DataInterval = ALWAYS,
-) -> Iterator[tuple[Attempt, bool]]:
-    """The last load, by then, of each partition that ever carried the hole, and whether it still does."""
-    first, last = (
-        bisect_left(carry.partitions, edge, key=lambda load: load.interval.start)
-        for edge in (near.start, near.end)
-    )
-    for load in last_loads(snapshot, partitioning, carry.partitions[first:last], dataset, at):
-        yield load, load in carry.origins
+def reads_own_table(table: PartitionedTable) -> bool:
+    build = latest_build(table.snapshot, table.dataset, table.snapshot.at)
+    return bool(build and table.lookback(build.run, table.dataset))
 
 
 @cached
-def carry_of(
-    snapshot: Snapshot, partitioning: Partitioning, hole: Hole, dataset: Name, until: datetime
-) -> Carry:
-    """Of a hole in an input, which was repaired at `until`."""
-    if not reads_own_table(snapshot, partitioning, dataset):
-        return Carry({}, [])
-    blocked = [
-        trouble._replace(until=min(trouble.until, until))
-        for trouble in troubles_of(snapshot, partitioning)
-        if window_of(partitioning, trouble.interval).holds(hole.interval)
-    ]
-    readers = endings_reading(snapshot, partitioning, hole.interval)
-    starts = {ending.interval.start for ending in readers} | {gap.interval.start for gap in blocked}
+def carry_of(table: PartitionedTable, hole: Hole, repaired_at: datetime) -> Carry:
+    """Of a hole in an input."""
+    if not reads_own_table(table):
+        return Carry(table, {}, [])
+
+    def is_due(interval: DataInterval | None) -> bool:
+        return interval is not None and window_of(table.partitioning, interval).holds(hole.interval)
 
     def is_reader(load: Attempt) -> bool:
-        return load.started_at < until and _reads(snapshot, partitioning, load, dataset, hole)
+        return load.started_at < repaired_at and (
+            is_due(interval_of(load.run)) or table.reaches_back(load, hole)
+        )
 
-    return _carry(snapshot, partitioning, dataset, starts, blocked, is_reader) if starts else Carry({}, [])
+    blocked = [
+        trouble._replace(until=min(trouble.until, repaired_at))
+        for trouble in troubles_of(table.snapshot, table.partitioning)
+        if is_due(trouble.interval)
+    ]
+    readers = endings_reading(table.snapshot, table.partitioning, hole.interval)
+    starts = {ending.interval.start for ending in readers} | {gap.interval.start for gap in blocked}
+    return _carry(table, starts, blocked, is_reader) if starts else Carry(table, {}, [])
 
 
 @cached
-def own_carries(snapshot: Snapshot, partitioning: Partitioning, dataset: Name) -> list[tuple[Fault, Carry]]:
+def own_carries(table: PartitionedTable) -> list[tuple[Fault, Carry]]:
     """Of the failures that kept a partition from being built, and left no hole in an input. Oldest first."""
-    gaps = troubles_of(snapshot, partitioning)
+    snapshot, job_id, dataset = table.snapshot, table.partitioning.job_id, table.dataset
+    gaps = troubles_of(snapshot, table.partitioning)
     carries = []
-    for gap in sorted(gaps) if gaps and reads_own_table(snapshot, partitioning, dataset) else ():
-        carry = _carry(snapshot, partitioning, dataset, {gap.interval.start}, [gap], lambda _: False)
+    for gap in sorted(gaps) if gaps and reads_own_table(table) else ():
+        carry = _carry(table, {gap.interval.start}, [gap], lambda _: False)
         last_open = min(gap.until - TICK, snapshot.at)
-        faults = interval_faults(snapshot, partitioning.job_id, dataset, last_open) if carry.origins else []
+        faults = interval_faults(snapshot, job_id, dataset, last_open) if carry.origins else []
         carries += [
             (fault, carry)
             for fault in faults
@@ -108,23 +101,18 @@ def own_carries(snapshot: Snapshot, partitioning: Partitioning, dataset: Name) -
 
 def carried_faults(snapshot: Snapshot, job_id: int, dataset: Name, at: datetime) -> list[Fault]:
     """One for each partition whose total lacks an interval for which the job failed or was blocked."""
-    partitioning = by_run(snapshot, job_id, dataset)
-    if partitioning is None:
+    table = partitioned_table(snapshot, job_id, dataset)
+    if table is None:
         return []
     # Of several failures, the latest counts, since it is the last to be accepted.
-    failures = {
-        load: failure
-        for failure, carry in own_carries(snapshot, partitioning, dataset)
-        for load, is_wrong in loads_carrying(snapshot, partitioning, carry, dataset, at)
-        if is_wrong
-    }
-    return [_as_fault(snapshot, partitioning, load, failure) for load, failure in failures.items()]
+    failures = {load: failure for failure, carry in own_carries(table) for load in carry.wrong_loads(at)}
+    return [_as_fault(table, load, failure) for load, failure in failures.items()]
 
 
 @cached
-def _as_fault(snapshot: Snapshot, partitioning: Partitioning, load: Attempt, failure: Fault) -> Fault:
-    fault = run_failure(snapshot, load, failure.dataset, failure.since, is_partition=True)
-    window = window_of(partitioning, fault.intervals[0])
+def _as_fault(table: PartitionedTable, load: Attempt, failure: Fault) -> Fault:
+    fault = run_failure(table.snapshot, load, failure.dataset, failure.since, is_partition=True)
+    window = window_of(table.partitioning, fault.intervals[0])
     missing = format_timestamp(failure.intervals[0].start)
     return replace(
         fault,
@@ -140,28 +128,19 @@ def _as_fault(snapshot: Snapshot, partitioning: Partitioning, load: Attempt, fai
 
 
 def _carry(
-    snapshot: Snapshot,
-    partitioning: Partitioning,
-    dataset: Name,
-    starts: set[datetime],
-    gaps: list[Trouble],
-    is_reader: Callable[[Attempt], bool],
+    table: PartitionedTable, starts: set[datetime], gaps: list[Trouble], is_reader: Callable[[Attempt], bool]
 ) -> Carry:
     """It begins in the partitions of `starts`, with the loads that read a hole or follow one of the gaps."""
-    carry = Carry({}, [])
+    carry = Carry(table, {}, [])
     origins: dict[Attempt, set[Origin]] = {}
     previous: list[Ending] = []
-    for found in partitions_after(snapshot, partitioning, min(starts) - TICK):
-        loads = [
-            load
-            for ending in found
-            for load in last_loads(snapshot, partitioning, [ending], dataset, snapshot.at)
-        ]
+    for found in table.partitions_after(min(starts) - TICK):
+        loads = [load for ending in found for load in table.last_loads([ending], table.snapshot.at)]
         for load in loads:
             at = load.started_at
             sources = [
                 (interval_of(before.run), origins.get(before, set()))
-                for before in last_loads(snapshot, partitioning, previous, dataset, at)
+                for before in table.last_loads(previous, at)
             ]
             # That partition had not been built, so this load started from nothing.
             sources += [
@@ -170,7 +149,7 @@ def _carry(
             carried = {
                 origin
                 for interval, passed in sources
-                if interval and _adds_to(snapshot, partitioning, load, dataset, interval)
+                if interval and _adds_to(table, load, interval)
                 for origin in passed
             }
             if carried:
@@ -186,19 +165,10 @@ def _carry(
 
 
 @cached
-def _adds_to(
-    snapshot: Snapshot, partitioning: Partitioning, load: Attempt, dataset: Name, interval: DataInterval
-) -> bool:
+def _adds_to(table: PartitionedTable, load: Attempt, interval: DataInterval) -> bool:
     """Not if it also reads the dates that it writes, which is how a load leaves out rows that it has."""
-    back = lookback_of(snapshot, partitioning, load.run, dataset, dataset)
+    back = table.lookback(load.run, table.dataset)
     if back is None or not back.reaches(Hole(interval)):
         return False
-    written = dates_written(snapshot, partitioning, load.run, dataset)
+    written = table.dates_written(load)
     return bool(written) and max(span.end for span in back.spans) <= min(span.start for span in written)
-
-
-def _reads(snapshot: Snapshot, partitioning: Partitioning, load: Attempt, dataset: Name, hole: Hole) -> bool:
-    interval = interval_of(load.run)
-    return bool(interval and window_of(partitioning, interval).holds(hole.interval)) or any(
-        back.reaches(hole) for back in lookbacks_of(snapshot, partitioning, load, dataset)
-    )

@@ -14,20 +14,13 @@ from lineage.graph.edges import has_overwritten, sources_of
 from lineage.graph.overrides import accepted_intervals
 from lineage.graph.sql_spans import ALWAYS
 from lineage.names import Name
-from lineage.schedules.partitions import (
-    ONE_DAY,
-    Partitioning,
-    Window,
-    interval_of,
-    partitioning_of,
-    troubles_of,
-)
+from lineage.schedules.partitions import ONE_DAY, Window, interval_of, partitioning_of, troubles_of
 from lineage.schedules.pauses import late_intervals, missed_intervals
 from lineage.snapshot import Snapshot, cached
 from lineage.status.check_faults import checks_of
-from lineage.status.lookbacks import Hole, Lookback, covers, dates_written
-from lineage.status.partition_loads import by_run, loads_looking_back, loads_reading, lookbacks_of
-from lineage.status.running_totals import Origin, carry_of, loads_carrying, own_carries
+from lineage.status.lookbacks import Hole, Lookback, covers
+from lineage.status.partition_loads import PartitionedTable, partitioned_table
+from lineage.status.running_totals import Origin, carry_of, own_carries
 from lineage.status.writers import live_writers, writer_records
 from lineage.timestamps import EARLIEST, LATEST
 from lineage.traversal import fold
@@ -36,10 +29,10 @@ from lineage.traversal import fold
 Settled = dict[Hole, datetime]
 
 
-def narrow_partitioning(snapshot: Snapshot, write: Attempt, dataset: Name) -> Partitioning | None:
+def narrow_reader(snapshot: Snapshot, write: Attempt, dataset: Name) -> PartitionedTable | None:
     """None for a run that reads all of its inputs, or whose inputs never lacked an interval."""
-    partitioning = by_run(snapshot, write.run.job_id, dataset)
-    return partitioning if partitioning and _settled_upstream(snapshot, dataset) else None
+    table = partitioned_table(snapshot, write.run.job_id, dataset)
+    return table if table and _settled_upstream(snapshot, dataset) else None
 
 
 def dates_near(build: Attempt, window: Window | None, lookback: Lookback | None) -> DataInterval:
@@ -53,12 +46,12 @@ def dates_near(build: Attempt, window: Window | None, lookback: Lookback | None)
     return DataInterval(max(first, EARLIEST + margin) - margin, max(window.until, window.own[1]) + margin)
 
 
-def origins_of(snapshot: Snapshot, partitioning: Partitioning, write: Attempt, dataset: Name) -> list[Origin]:
+def origins_of(table: PartitionedTable, write: Attempt) -> list[Origin]:
     """The earlier partitions from which a running total has a hole of its inputs."""
     origins = {
         origin
-        for hole, until in _settled_upstream(snapshot, dataset).items()
-        for origin in carry_of(snapshot, partitioning, hole, dataset, until).origins.get(write, ())
+        for hole, repaired_at in _settled_upstream(table.snapshot, table.dataset).items()
+        for origin in carry_of(table, hole, repaired_at).origins.get(write, ())
     }
     return sorted(origins, key=lambda origin: (origin.at, origin.interval))
 
@@ -70,9 +63,9 @@ def spoiled_loads(snapshot: Snapshot, dataset: Name, at: datetime, near: DataInt
     loads = {
         load
         for record in records
-        if (partitioning := by_run(snapshot, record.job_id, dataset))
-        for hole, settled_at in _settled_upstream(snapshot, dataset).items()
-        for load in _spoiled_by(snapshot, partitioning, hole, dataset, at, settled_at, near)
+        if (table := partitioned_table(snapshot, record.job_id, dataset))
+        for hole, repaired_at in _settled_upstream(snapshot, dataset).items()
+        for load in _spoiled_by(table, hole, repaired_at, at, near)
     }
     writes = [record.write for record in records if record.write]
 
@@ -89,34 +82,23 @@ def spoiled_loads(snapshot: Snapshot, dataset: Name, at: datetime, near: DataInt
 
 
 def _spoiled_by(
-    snapshot: Snapshot,
-    partitioning: Partitioning,
-    hole: Hole,
-    dataset: Name,
-    at: datetime,
-    until: datetime,
-    near: DataInterval,
+    table: PartitionedTable, hole: Hole, repaired_at: datetime, at: datetime, near: DataInterval
 ) -> Iterator[Attempt]:
-    own = list(loads_reading(snapshot, partitioning, hole.interval, dataset, at))
-    later = list(loads_looking_back(snapshot, partitioning, hole, dataset, at, until, near))
-    readers = _lasting(snapshot, partitioning, hole, dataset, {*own, *later}) if later else own
-    yield from (load for load in readers if load.started_at < until)
-    carry = carry_of(snapshot, partitioning, hole, dataset, until)
-    carriers = loads_carrying(snapshot, partitioning, carry, dataset, at, near)
-    yield from (load for load, is_wrong in carriers if is_wrong)
+    own = list(table.loads_reading(hole.interval, at))
+    later = list(table.loads_looking_back(hole, repaired_at, at, near))
+    readers = _lasting(table, hole, {*own, *later}) if later else own
+    yield from (load for load in readers if load.started_at < repaired_at)
+    yield from carry_of(table, hole, repaired_at).wrong_loads(at, near)
 
 
-def _lasting(
-    snapshot: Snapshot, partitioning: Partitioning, hole: Hole, dataset: Name, loads: set[Attempt]
-) -> list[Attempt]:
+def _lasting(table: PartitionedTable, hole: Hole, loads: set[Attempt]) -> list[Attempt]:
     """Without those whose rows a later one has written again, as a month to date does."""
     # The map indexes of one run write different rows.
     successors: dict[int | None, Attempt] = {}
 
     def replaces(successor: Attempt, load: Attempt) -> bool:
-        lookbacks = lookbacks_of(snapshot, partitioning, successor, dataset)
-        new, old = (dates_written(snapshot, partitioning, one.run, dataset) for one in (successor, load))
-        return covers(new, old) or any(back.is_rewritten and back.reaches(hole) for back in lookbacks)
+        is_rewritten = any(back.is_rewritten and back.reaches(hole) for back in table.lookbacks(successor))
+        return is_rewritten or covers(table.dates_written(successor), table.dates_written(load))
 
     lasting = []
     for load in sorted(loads, key=lambda load: load.event.order, reverse=True):
@@ -159,27 +141,24 @@ def _settled(snapshot: Snapshot, dataset: Name, upstream: Settled) -> Iterator[t
             ):
                 if interval.start not in accepted:
                     yield Hole(interval), until
-        partitioning = by_run(snapshot, record.job_id, dataset)
-        yield from _spread(snapshot, partitioning, dataset, upstream) if partitioning else upstream.items()
+        table = partitioned_table(snapshot, record.job_id, dataset)
+        yield from _spread(table, upstream) if table else upstream.items()
 
 
-def _spread(
-    snapshot: Snapshot, partitioning: Partitioning, dataset: Name, upstream: Settled
-) -> Iterator[tuple[Hole, datetime]]:
+def _spread(table: PartitionedTable, upstream: Settled) -> Iterator[tuple[Hole, datetime]]:
     """The table's own partitions that a hole has reached."""
-    carries = [carry for _, carry in own_carries(snapshot, partitioning, dataset)]
-    for hole, settled_at in upstream.items():
-        carries.append(carry_of(snapshot, partitioning, hole, dataset, settled_at))
+    at, carries = table.snapshot.at, [carry for _, carry in own_carries(table)]
+    for hole, repaired_at in upstream.items():
+        carries.append(carry_of(table, hole, repaired_at))
         for load in chain(
-            loads_reading(snapshot, partitioning, hole.interval, dataset, snapshot.at),
-            loads_looking_back(snapshot, partitioning, hole, dataset, snapshot.at, settled_at),
+            table.loads_reading(hole.interval, at), table.loads_looking_back(hole, repaired_at, at)
         ):
-            is_right = load.started_at >= settled_at
+            is_right = load.started_at >= repaired_at
             yield Hole(interval_of(load.run) or hole.interval), load.ended_at if is_right else LATEST
     for carry in carries:
-        for load, is_wrong in loads_carrying(snapshot, partitioning, carry, dataset, snapshot.at):
+        for load in carry.last_loads(at):
             if own := interval_of(load.run):
-                yield Hole(own), LATEST if is_wrong else load.ended_at
+                yield Hole(own), LATEST if load in carry.origins else load.ended_at
 
 
 def _latest(pairs: Iterator[tuple[Hole, datetime]]) -> Settled:

@@ -14,9 +14,9 @@ from lineage.producers.streams import is_flowing
 from lineage.runs.history import declaration
 from lineage.schedules.partitions import Window, interval_of, window_of
 from lineage.snapshot import Snapshot, cached
-from lineage.status.lookbacks import Lookback, lookback_of
+from lineage.status.lookbacks import Lookback
 from lineage.status.running_totals import Origin
-from lineage.status.spoiled_loads import dates_near, narrow_partitioning, origins_of, spoiled_loads
+from lineage.status.spoiled_loads import dates_near, narrow_reader, origins_of, spoiled_loads
 from lineage.status.writers import latest_build, live_writers, storage_of, writer_records
 
 
@@ -84,17 +84,17 @@ def reads_of(snapshot: Snapshot, version: Version) -> list[tuple[Read, bool]]:
 
 def reads_by(snapshot: Snapshot, version: Version, write: Attempt) -> Iterator[Read]:
     dataset, own = version.dataset, interval_of(write.run)
-    partitioning = None if version.read_at else narrow_partitioning(snapshot, write, dataset)
+    table = None if version.read_at else narrow_reader(snapshot, write, dataset)
     for source in sorted(sources_of(snapshot, write.run, dataset)):
         # A run that feeds one of its outputs from another reads what it has just written.
         at = write.ended_at if source in outputs_of(snapshot, write.run) else write.started_at
-        if partitioning is None or own is None:
+        if table is None or own is None:
             yield _read(snapshot, version, source, version.read_at or at)
             continue
-        for origin in (Origin(at, own, write.run), *origins_of(snapshot, partitioning, write, dataset)):
-            back = lookback_of(snapshot, partitioning, origin.run, dataset, source) if origin.run else None
+        for origin in (Origin(at, own, write.run), *origins_of(table, write)):
+            back = table.lookback(origin.run, source) if origin.run else None
             yield _read(snapshot, version, source, origin.at)._replace(
-                window=window_of(partitioning, origin.interval),
+                window=window_of(table.partitioning, origin.interval),
                 lookback=back,
                 carried_to=None if origin.run is write.run else own,
             )
