@@ -9,6 +9,7 @@ from enum import StrEnum
 from lineage.facts import IntervalState, Outcome
 from lineage.graph.overrides import accepted_intervals, accepted_until
 from lineage.names import Name
+from lineage.producers.reconcile import RETRY_WAIT
 from lineage.runs.intervals import endings, run_of
 from lineage.schedules.partitions import Partitioning, troubles_of
 from lineage.schedules.pauses import missed_intervals
@@ -126,11 +127,13 @@ def _by_partition(
     accepts = [(accepted_until(snapshot, job_id), accepted_intervals(snapshot, job_id)) for job_id in family]
     for trouble, state in troubles:
         load_after = last.get(partitioning.starts_alike(trouble.interval.start))
+        start = trouble.interval.start
         if load_after is None or load_after.at > trouble.since:
-            start = trouble.interval.start
             is_excused = any(start in starts or trouble.since <= until for until, starts in accepts)
             excused = DayState.ACCEPTED if is_excused and start not in still_open else state
-            yield start, DayState.REBUILT if load_after else excused
+            # Until then a retry may come. A failure that is final is among the open faults.
+            if load_after or is_excused or trouble.since + RETRY_WAIT <= snapshot.now:
+                yield start, DayState.REBUILT if load_after else excused
     yield from ((interval.start, _state_of(fault)) for fault in own for interval in fault.intervals)
     for cause in root_causes(snapshot, dataset):
         if cause.breaks and cause.fault.is_partition:

@@ -111,7 +111,8 @@ def _faults_of(
         is_gone = index is not None and closing and _is_sound(closing) and last.ended_at < closing.started_at
         if last.outcome in (*FAILURES, Outcome.RETRYING) and not is_gone:
             was_loaded = any(attempt.outcome is Outcome.SUCCEEDED for attempt in earlier)
-            faults.append(replace(_failure(snapshot, last, dataset), breaks=not was_loaded))
+            fault = replace(_failure(snapshot, last, dataset), breaks=not was_loaded)
+            faults.append(as_marked(fault) if closing and _has_unheard_retry(last, closing) else fault)
         elif last.outcome is Outcome.MARKED_SUCCESS:
             failures = [attempt for attempt in earlier if attempt.outcome in FAILURES]
             faults += [as_marked(_failure(snapshot, failure, dataset)) for failure in failures[-1:]]
@@ -136,6 +137,14 @@ def _attempts_in(runs: list[Run], job_id: int) -> list[Attempt]:
     members = {member for run in runs for member in (run, *run.descendants) if member.job_id == job_id}
     attempts = (attempt for member in members for attempt in member.attempts.values())
     return sorted(attempts, key=lambda attempt: attempt.event.order)
+
+
+def _has_unheard_retry(failure: Attempt, closing: Attempt) -> bool:
+    """The run around it calls it successful, so its retry was lost on the way, or it was marked by hand."""
+    is_last_try = failure.outcome is Outcome.FAILED and failure.run.map_index is None
+    has_succeeded = closing.child_outcomes.get(failure.run.job.name) is Outcome.SUCCEEDED
+    is_later = closing.ended_at >= failure.ended_at
+    return failure.event.detail.has_retries_left and is_last_try and has_succeeded and is_later
 
 
 def _was_waiting(snapshot: Snapshot, attempt: Attempt, at: datetime) -> bool:

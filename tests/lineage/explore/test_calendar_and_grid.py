@@ -52,3 +52,10 @@ def test_the_grid_has_old_open_failures_and_the_runs_that_did_not_start(deployme
         (at(31), None),
     ]
     assert grid.is_by_hour
+
+
+def test_a_day_has_not_failed_while_it_waits_for_a_retry(deployment):
+    waiting = DagRun("d", 1, {"load": []}, timetable=HOURLY)
+    waiting.task("load", 1.1, [], ["raw"], "FAIL", (1, 1), sql=f"call load('{at(1):%Y-%m-%d %H:%M:%S}')")
+    deployment.send(hour(0), waiting.events)
+    assert (days_of(deployment, "raw", 1.5), days_of(deployment, "raw", 2.2)) == (["loaded"], ["failed"])

@@ -567,3 +567,25 @@ def test_the_days_since_a_failure_share_one_parse_of_their_sql(deployment):
     before = parse_sql.cache_info().misses
     assert open_days(deployment, "raw", 24 * 206 + 1) == [201]
     assert parse_sql.cache_info().misses - before <= 2
+
+
+def awaiting_retry(time, timetable=DAILY, tries=(1, 1), end="FAIL"):
+    dag = DagRun("d", time, {"load": []}, timetable=timetable)
+    return dag.task("load", time + 0.01, [], ["raw"], end, tries, sql=f"call load('{at(time).isoformat()}')")
+
+
+def test_an_interval_whose_retry_never_comes_alerts_though_later_ones_load(deployment):
+    often = DAILY | {"expression": "*/30 * * * *"}
+    loads = [
+        awaiting_retry(time, often, end="COMPLETE").end(time + 0.1, load="success") for time in (0.5, 1.5, 2)
+    ]
+    deployment.send(*loads[:2], awaiting_retry(1, often).events)
+    assert deployment.sweep(1.7) == []
+    deployment.send(loads[2])
+    assert [message["event"] for message in deployment.sweep(2.02) + deployment.sweep(2.2)] == ["opened"]
+
+
+def test_a_retry_that_only_its_dag_run_tells_of_is_a_risk(deployment):
+    deployment.send(awaiting_retry(0).end(0.5, load="success"))
+    deployment.send(awaiting_retry(24, end="COMPLETE").end(24.5, load="success"))
+    assert deployment.status("raw", 1)[0] == deployment.status("raw", 25)[0] == "at_risk"
