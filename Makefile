@@ -8,16 +8,16 @@ DRIVERS := test,test-engines,bigquery,clickhouse,databricks,mysql,redshift,snowf
 WORKERS ?= $(shell expr $$(getconf _NPROCESSORS_ONLN) + 1)
 PYTEST = $(BIN)/pytest -q -n $(WORKERS) --maxprocesses 8 --dist worksteal
 
-.PHONY: demo test test-browser test-faults test-engines e2e fuzz fuzz-api lint format bench blame compiled clean
+.PHONY: demo test test-slow test-faults test-engines e2e fuzz fuzz-api lint format bench blame compiled clean
 
 demo: $(VENV)/.app
 	$(BIN)/hopwatch demo $(ARGS)
 
 test: $(VENV)/.test compiled
-	$(PYTEST) --ignore tests/faults -m "not browser" $(ARGS)
+	$(PYTEST) --ignore tests/faults -m "not slow" $(ARGS)
 
-test-browser: $(VENV)/.test compiled
-	$(PYTEST) tests/collector/web -m browser $(ARGS)
+test-slow: $(VENV)/.test compiled
+	$(PYTEST) --ignore tests/faults -m slow $(ARGS)
 
 # These wait for leases and timeouts to run out.
 test-faults: $(VENV)/.test compiled
@@ -57,7 +57,7 @@ blame: $(VENV)/.bench compiled
 
 # Where Python may not write bytecode by itself, each process that a test starts would compile it all again.
 compiled: | $(BIN)/pip
-	@$(BIN)/python -m compileall -q collector lineage monitors sql
+	@$(BIN)/python -m compileall -q collector lineage monitors sql benchmarks tests/support
 
 clean:
 	rm -rf $(VENV) .engines .e2e .mypy_cache .pytest_cache .ruff_cache .import_linter_cache

@@ -165,6 +165,7 @@ def test_it_sends_no_facet_that_real_producers_do_not(busy):
     assert facet_names(busy[1]) <= facet_names(real)
 
 
+@pytest.mark.slow
 def test_hopwatch_names_the_roots_of_a_day_of_faults_where_the_baselines_do_not(postgres, tmp_path):
     scores = play(SMALL, postgres.new_database(DATABASE), tmp_path / "store.db", tick=300)
     product = scores.pop(PRODUCT)

@@ -248,6 +248,7 @@ def test_text_that_postgresql_cannot_hold_does_not_stop_a_move(deployment, store
         assert connection.scalar(select(schema.outages.c.reason)) == "a\ufffdb"
 
 
+@pytest.mark.slow
 def test_memory_does_not_grow_with_the_store(deployment, stores, tmp_path):
     times = {"event_time": at(0), "arrived_at": at(0) + timedelta(1), "codec": "zstd"}
     with deployment.store.write() as connection:

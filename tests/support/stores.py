@@ -1,10 +1,15 @@
 """Opens stores for tests, without the costs that only a long-lived process earns back."""
 
+import pytest
 from sqlalchemy import event
 
 from sql.store import open_store
 
 MOST_STATEMENTS = 2000
+# For a long replay of events, whose rules `make test` checks on SQLite.
+slow_on_postgresql = pytest.mark.parametrize(
+    "store_url", ["sqlite", pytest.param("postgresql", marks=pytest.mark.slow)], indirect=True
+)
 
 
 class SharedStatements(dict):

@@ -1,3 +1,7 @@
+import pytest
+
+
+@pytest.mark.slow
 def test_the_demo_shows_five_faults_and_leaves_nothing_behind(hopwatch):
     hopwatch.environment["TMPDIR"] = str(hopwatch.folder)
     done = hopwatch.run("demo", "--once")

@@ -27,7 +27,7 @@ FEATURES_OFF = (
 def pytest_itemcollected(item):
     # The demo takes long to fill, so its crawl goes with the tests that open it in the browser.
     if {"browser", "demo"}.intersection(item.fixturenames):
-        item.add_marker(pytest.mark.browser)
+        item.add_marker(pytest.mark.slow)
 
 
 @pytest.fixture(scope="module")

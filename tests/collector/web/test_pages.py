@@ -31,6 +31,7 @@ from tests.support.warehouses import Warehouse
 HTML = {"Accept": "text/html"}
 
 
+@pytest.mark.slow
 def test_the_demo_history_fills_every_page(hopwatch, postgres_store_url):
     """The crawl of the demo covers SQLite."""
     now = clock.now()

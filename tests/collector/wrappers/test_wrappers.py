@@ -1,6 +1,7 @@
 """`hopwatch run` and `hopwatch dbt` as real processes. The dbt here is a script; e2e/ has the real one."""
 
 import gzip
+import shutil
 import signal
 import subprocess
 import sys
@@ -45,8 +46,9 @@ shop:
 
 
 @pytest.fixture
-def shell(tmp_path):
+def shell(tmp_path, migrated_file):
     """Wraps commands in real processes. The `hopwatch` fixture reads the same store, and starts none."""
+    shutil.copy(migrated_file, tmp_path / "store.db")
     hopwatch = Hopwatch(tmp_path)
     hopwatch.uses_real_processes = True
     (tmp_path / "dbt").write_text(DBT.format(python=sys.executable, recordings=FOLDER / "dbt_target"))

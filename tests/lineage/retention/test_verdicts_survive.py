@@ -60,6 +60,7 @@ def answers(deployment, time):
 
 
 @pytest.mark.parametrize("seed", seeds(1))
+@pytest.mark.slow
 def test_pruning_changes_no_answer_after_the_horizon(new_deployment, seed):
     chance, whole, pruned = random.Random(seed), new_deployment(), new_deployment()
     for first in range(0, DAYS, 25):

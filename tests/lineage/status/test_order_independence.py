@@ -13,6 +13,7 @@ from tests.support.deployment import Deployment
 from tests.support.events import at, run
 from tests.support.recordings import SCENARIOS, recording
 from tests.support.seeds import seeds
+from tests.support.stores import slow_on_postgresql
 
 TABLES = ("a", "b", "c", "m", "top")
 JOBS = [{"namespace": "n", "name": "j0", "schedule": "0 */2 * * *"}]
@@ -82,6 +83,7 @@ def test_order_duplicates_later_events_and_a_rebuild_change_nothing(store, new_d
 
 
 @pytest.mark.parametrize("name", RECORDINGS)
+@slow_on_postgresql
 def test_the_same_holds_for_real_recordings(store, new_deployment, name):
     questions = {}
     for point in SCENARIOS[name]["checkpoints"]:

@@ -5,11 +5,13 @@ import pytest
 from tests.support.deployment import Deployment
 from tests.support.events import at
 from tests.support.recordings import SCENARIOS, recording
+from tests.support.stores import slow_on_postgresql
 
 SCHEDULES = [(name, schedule) for name, scenario in SCENARIOS.items() for schedule in scenario["schedules"]]
 
 
 @pytest.mark.parametrize("name", SCENARIOS)
+@slow_on_postgresql
 def test_names_the_injected_fault_at_every_checkpoint(store, name):
     deployment, events, sent = Deployment(store), recording(name), 0
     for point in sorted(SCENARIOS[name]["checkpoints"], key=lambda checkpoint: checkpoint["after_events"]):

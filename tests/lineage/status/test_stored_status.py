@@ -75,7 +75,7 @@ def fill(path, rng):
 
 @pytest.mark.parametrize(
     ("seed", "store_url"),
-    [(SEEDS[0], "postgresql"), *((seed, "sqlite") for seed in SEEDS[1:])],
+    [pytest.param(SEEDS[0], "postgresql", marks=pytest.mark.slow), *((seed, "sqlite") for seed in SEEDS[1:])],
     indirect=["store_url"],
 )
 def test_stored_status_equals_a_fresh_trace_after_late_events_aliases_and_accepts(store, tmp_path, seed):
@@ -112,6 +112,7 @@ def test_stored_status_equals_a_fresh_trace_after_late_events_aliases_and_accept
 
 
 @pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.slow
 def test_and_for_partitions_sensors_assets_and_tasks_without_tables(deployment, seed):
     rng = random.Random(seed)
     events = random_pipelines.random_pipelines(rng, calm=rng.choice((0.8, 0.92)))
