@@ -1,6 +1,6 @@
 """Notices that a writer was blocked or skipped, from the runs around it. No event is no success."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime
 
@@ -63,11 +63,16 @@ def times_not_run(
     found: list[NotRun] = []
     for parent in parents:
         sorts: set[tuple[object, ...]] = set()
+        last_passes: dict[str, Mapping[str, Outcome]] = {}
         # What blocked a child in an earlier selection is found upstream of it. Here only the runs tell.
         blocks_wanted = RECENT_RUNS if parent.traits.schedules_children else 1
         for attempt in _parent_attempts(snapshot, parent, record, at):
             if attempt.child_outcomes:
                 not_run = _from_closing(snapshot, attempt, parent, record, dataset)
+                if (label := attempt.run.scheduled_run_id) and attempt.ended_at <= at:
+                    last_pass = last_passes.setdefault(label, attempt.child_outcomes)
+                    if not_run and not_run.outcome is Outcome.BLOCKED:
+                        not_run = replace(not_run, faults=still_blocking(not_run.faults, last_pass))
             else:
                 not_run = from_outcome(snapshot, attempt, parents, record, dataset) if dataset else None
             if not_run is None or not record.written_at <= not_run.at <= at:
@@ -86,6 +91,14 @@ def times_not_run(
             if not blocks_wanted:
                 break
     return found
+
+
+def still_blocking(faults: list[Fault], last_pass: Mapping[str, Outcome]) -> list[Fault]:
+    """A later pass of the same run may have fixed one blocker, and left the job waiting for another."""
+    left = [
+        fault for fault in faults if not fault.job or last_pass.get(fault.job.name) is not Outcome.SUCCEEDED
+    ]
+    return left or faults
 
 
 def reported_skip(snapshot: Snapshot, skipped: Attempt, dataset: Name | None) -> NotRun:

@@ -25,6 +25,7 @@ from lineage.status.blocked import (
     reported_block,
     reported_skip,
     skipped_child,
+    still_blocking,
     unreported_success,
 )
 from lineage.status.faults import CauseKind, Fault, Subject, SubjectKind, run_failure, with_reason
@@ -201,11 +202,7 @@ def _blockers(
         if state not in (Outcome.BLOCKED, Outcome.FAILED) and attempt.outcome is Outcome.SUCCEEDED:
             return []
         if faults := blocked_in(snapshot, attempt, parents, partitioning.job_id, dataset):
-            # A later pass may have fixed one of its blockers, and left it waiting for another.
-            left = [
-                fault for fault in faults if fault.job and latest.get(fault.job.name) is not Outcome.SUCCEEDED
-            ]
-            return left or faults
+            return still_blocking(faults, latest)
     return []
 
 

@@ -489,25 +489,27 @@ def test_a_map_index_that_died_in_the_queue_keeps_its_day_open(deployment, order
     assert deployment.status(table, 53) == ("healthy",)
 
 
-def test_of_two_tasks_that_blocked_a_day_the_one_that_was_rerun_is_no_cause(deployment):
+@pytest.mark.parametrize("is_partitioned", [True, False])
+def test_of_two_tasks_that_blocked_a_day_the_one_that_was_rerun_is_no_cause(deployment, is_partitioned):
     def day(number, time=None, cleared=0, **ends):
         time, order = time or 24 * number, {"one": ["load"], "two": ["load"], "load": []}
         dag = DagRun("d", time, order, due=24 * number, timetable=DAILY, cleared=cleared)
         for task, end in ends.items():
-            dag.task(task, time + 0.1, [], [task], end, sql=replacing(task, number))
+            dag.task(task, time + 0.1, [], [task], end, sql=replacing(task, number * is_partitioned))
         return dag
 
     done = dict.fromkeys(("one", "two", "load"), "COMPLETE")
-    deployment.send(
-        *(day(number, **done).end(24 * number + 1, **dict.fromkeys(done, "success")) for number in (0, 2))
-    )
+    for number in (0, 2) if is_partitioned else (0,):
+        deployment.send(day(number, **done).end(24 * number + 1, **dict.fromkeys(done, "success")))
+    rerun = 50 if is_partitioned else 30
     deployment.send(
         day(1, one="FAIL", two="FAIL").end(25, one="failed", two="failed", load="upstream_failed")
     )
     deployment.send(
-        day(1, 50, 1, one="COMPLETE").end(51, one="success", two="failed", load="upstream_failed")
+        day(1, rerun, 1, one="COMPLETE").end(rerun + 1, one="success", two="failed", load="upstream_failed")
     )
-    assert deployment.status("load", 52) == ("broken", "failed d.two")
+    assert deployment.status("load", rerun - 1) == ("broken", "failed d.one", "failed d.two")
+    assert deployment.status("load", rerun + 2) == ("broken", "failed d.two")
 
 
 def test_a_late_run_that_failed_is_the_only_cause_for_who_read_after_the_next(deployment):
