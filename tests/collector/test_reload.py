@@ -1,6 +1,8 @@
 import signal
 from datetime import UTC, datetime
 
+import pytest
+
 from tests.support.events import run
 from tests.support.family import family_of, needs_proc, signal_all
 from tests.support.ports import wait_for
@@ -9,6 +11,7 @@ TOKEN = "ana-token-0123456789"
 
 
 @needs_proc
+@pytest.mark.slow
 def test_a_reload_takes_a_good_config_and_keeps_the_old_one_on_an_error(hopwatch, receiver):
     def reload():
         return hopwatch.http.post("/api/v1/reload")

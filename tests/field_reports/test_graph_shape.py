@@ -1,5 +1,6 @@
 """Edges that other collectors lose, or keep for too long."""
 
+import pytest
 from sqlalchemy import event as hooks
 
 from tests.support.events import dataset, event, run
@@ -97,6 +98,7 @@ def test_jobs_with_only_inputs_or_only_outputs_are_in_the_graph(deployment):
     assert deployment.status("t", 4) == ("broken", "failed load")
 
 
+@pytest.mark.slow
 def test_a_small_question_costs_the_same_however_much_is_stored(deployment):
     def cost():
         """Statements, and steps of SQLite's virtual machine in hundreds, which grow with any scan."""

@@ -3,6 +3,7 @@
 import threading
 from datetime import timedelta
 
+import pytest
 from sqlalchemy import func, select
 
 from lineage.graph.lookup import find_dataset
@@ -22,6 +23,7 @@ NOW = 24 * 200
 SLO = {"indicator": "lineage", "target": 0.9, "window": "365d", "consumer": "finance", "consequence": "late"}
 
 
+@pytest.mark.slow
 def test_pruning_during_ingest_keeps_monthly_jobs_open_incidents_and_slo_history(store):
     deployment = Deployment(store)
     deployment.configure(datasets=[{"table": "report", "slos": [SLO]}], edges_expire_after="365d")

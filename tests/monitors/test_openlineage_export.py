@@ -199,6 +199,7 @@ def test_a_bad_address_is_refused_without_being_shown():
     assert "s3cret" not in str(refusal.value)
 
 
+@pytest.mark.slow
 def test_a_command_sends_its_gate_before_it_exits(hopwatch, receiver, tmp_path):
     hopwatch.uses_real_processes = True
     warehouse = Warehouse(f"sqlite:///{tmp_path}/w.db")

@@ -53,6 +53,7 @@ def every_command(group, words=()):
             yield " ".join((*words, name)), len(needed)
 
 
+@pytest.mark.slow
 def test_every_command_refuses_a_store_from_a_newer_release(deployment, hopwatch, monkeypatch, capsys):
     def command(*words):
         monkeypatch.setattr(sys, "argv", ["hopwatch", *words, "--db", url])

@@ -59,6 +59,7 @@ def test_an_event_that_the_store_can_never_take_does_not_block_its_partition(clu
     assert [reject.reason[:31] for reject in rejects(store).values()] == ["the store refused it: index row"]
 
 
+@pytest.mark.slow
 def test_events_wait_out_a_locked_store_and_the_member_stays_in_its_group(
     cluster, replica, deployment, caplog
 ):
@@ -81,6 +82,7 @@ def test_events_wait_out_a_locked_store_and_the_member_stays_in_its_group(
     assert "poll interval" not in caplog.text
 
 
+@pytest.mark.slow
 def test_replicas_share_the_group_through_a_store_outage_and_a_rebalance(cluster, replica, postgres):
     url = postgres.new_database()
     store, name = open_store(url), url.rpartition("/")[2]

@@ -1,6 +1,7 @@
 import json
 import uuid
 
+import pytest
 from openlineage.client import OpenLineageClient
 from openlineage.client.event_v2 import Job, OutputDataset, Run, RunEvent, RunState
 from typer.testing import CliRunner
@@ -13,6 +14,7 @@ from tests.support.kafka import TOPIC
 from tests.support.ports import wait_for
 
 
+@pytest.mark.slow
 def test_a_kill_between_the_two_commits_loses_and_doubles_nothing(cluster, hopwatch):
     client = OpenLineageClient(
         config={"transport": {"type": "kafka", "topic": TOPIC, "config": cluster.client}}

@@ -1,3 +1,5 @@
+import pytest
+
 from collector.app import App, LiveApp
 from collector.operations.contracts import Contracts
 from collector.server.scheduler import monitor_supervisor
@@ -12,6 +14,7 @@ def rows_rule(least):
     return contract("rows", more={"schema": [{"name": "orders", "quality": [rule]}]})
 
 
+@pytest.mark.slow
 def test_a_running_server_follows_its_registry_and_its_folder(hopwatch, receiver):
     warehouse, folder = Warehouse(f"sqlite:///{hopwatch.folder}/shop.db"), hopwatch.folder / "contracts"
     warehouse.table("sku text, amount int", [("a", 1), ("b", None)], name="orders")
@@ -48,6 +51,7 @@ def test_a_running_server_follows_its_registry_and_its_folder(hopwatch, receiver
     wait_for(lambda: statuses() == {"orders": "fail", "rows": "fail"})
 
 
+@pytest.mark.slow
 def test_the_monitor_process_goes_on_with_a_new_config(deployment, receiver, tmp_path):
     warehouse = Warehouse(f"sqlite:///{tmp_path}/shop.db")
     warehouse.table("sku text, amount int", [("b", None)], name="orders")

@@ -84,6 +84,7 @@ def test_a_server_whose_events_wait_on_a_lock_is_not_ready_and_says_why(postgres
 
 
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGSTOP])
+@pytest.mark.slow
 def test_a_busy_server_commits_in_a_child_and_loses_nothing_with_it(store, monkeypatch, stop):
     monkeypatch.setattr(ingest_process, "BUSY_EVENTS", 3)
     monkeypatch.setattr(ingest_process, "SILENT_SECONDS", 1)
@@ -137,6 +138,7 @@ def test_a_batch_is_decoded_alike_with_the_child(store, monkeypatch, is_killed):
     assert all(found.facts for found in shared) == is_killed
 
 
+@pytest.mark.slow
 def test_the_child_ends_when_it_is_no_longer_needed(store, monkeypatch, caplog):
     monkeypatch.setattr(ingest_process, "BUSY_EVENTS", 1)
     monkeypatch.setattr(ingest_process, "SILENT_SECONDS", 0.3)

@@ -147,6 +147,7 @@ def test_a_stopped_postgres_gives_503_until_it_is_back(hopwatch, postgres_binari
         database.remove()
 
 
+@pytest.mark.slow
 def test_a_locked_sqlite_file_gives_503_and_not_a_hang(hopwatch):
     hopwatch.serve()
     with closing(sqlite3.connect(hopwatch.folder / "store.db", timeout=20)) as other:

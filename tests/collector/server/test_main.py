@@ -25,6 +25,7 @@ def alerts_to(receiver):
     return {"group_wait": "0s", "routes": [{"to": receiver.url}]}
 
 
+@pytest.mark.slow
 def test_an_alert_outlives_a_dead_receiver_and_a_killed_server(hopwatch, receiver, store_url):
     hopwatch.environment["HOPWATCH_DB"] = store_url
     hopwatch.configure(**QUICK, alerts=alerts_to(receiver))
@@ -74,6 +75,7 @@ def test_a_stale_table_alerts_though_no_event_ever_arrives(hopwatch, receiver):
     assert hopwatch.json("check", "--url", hopwatch.url)["results"][0]["status"] == "pass"
 
 
+@pytest.mark.slow
 def test_one_server_per_sqlite_file_but_commands_work_beside_it(hopwatch):
     hopwatch.serve()
     second = Hopwatch(hopwatch.folder).run("serve", "--port", 0)
@@ -106,6 +108,7 @@ def test_a_sqlite_file_that_cannot_be_opened_is_not_waited_for(tmp_path):
         await_store(f"sqlite:///{tmp_path}/store.db")
 
 
+@pytest.mark.slow
 def test_a_server_without_its_store_holds_its_port_open_and_stops_cleanly(hopwatch):
     port, environment = free_port(), hopwatch.environment
     command = [

@@ -32,6 +32,7 @@ PAGES = (
 )
 
 
+@pytest.mark.slow
 def test_no_secret_shows_while_everything_fails(hopwatch, receiver, postgres_binaries):
     database, nowhere = Postgres(postgres_binaries, throwaway=True), f"127.0.0.1:{free_port()}"
     receiver.status = 500

@@ -14,6 +14,7 @@ from tests.support.ports import free_port, wait_for
 from tests.support.processes import COMMAND, Hopwatch
 from tests.support.recordings import FOLDER
 
+pytestmark = pytest.mark.slow
 DBT = """#!{python}
 import gzip, json, os, pathlib, re, sys, time, uuid
 from datetime import UTC, datetime

@@ -1,5 +1,7 @@
 from datetime import timedelta
 
+import pytest
+
 from tests.support.dbt import checks, model
 from tests.support.events import event, run
 
@@ -130,6 +132,7 @@ def test_runs_that_are_each_others_parents_end(deployment):
     assert deployment.status("t", 2) == ("broken", "failed x")
 
 
+@pytest.mark.slow
 def test_a_chain_deeper_than_pythons_stack_is_traced_whole(deployment):
     deployment.send(
         fails(0, output="t0"), *(run(n / 100, f"j{n}", [f"t{n - 1}"], [f"t{n}"]) for n in range(1, 1501))

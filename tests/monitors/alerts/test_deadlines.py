@@ -89,6 +89,7 @@ def test_an_endless_mail_reply_is_not_collected(start, monkeypatch):
     assert "does not end" in errors({"to": f"smtp://{dripper.place}{MAIL}"})[0]
 
 
+@pytest.mark.slow
 def test_apprise_is_hung_up_on(start, monkeypatch):
     monkeypatch.setattr(type(CHANNELS["apprise"]), "deadline", timedelta(seconds=5))
     dripper = start(lambda: Dripper(HEADERS))
@@ -97,6 +98,7 @@ def test_apprise_is_hung_up_on(start, monkeypatch):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux counts all memory towards the limit")
+@pytest.mark.slow
 def test_apprise_cannot_fill_the_memory_with_an_endless_answer(start, monkeypatch):
     monkeypatch.setattr(type(CHANNELS["apprise"]), "deadline", timedelta(seconds=30))
     dripper = start(lambda: Dripper(LONG_BODY, b"a" * 2**24))

@@ -100,6 +100,7 @@ def test_a_password_is_not_sent_in_the_clear(deployment, serve):
     assert not inbox and "STARTTLS" in stuck(deployment, 1.1)[0][2]
 
 
+@pytest.mark.slow
 def test_a_server_that_is_slow_to_confirm_gets_one_copy(deployment, serve):
     inbox = serve()
     inbox.seconds_to_confirm = 5.5

@@ -18,6 +18,7 @@ def outbox(hopwatch, statement="SELECT state, attempts FROM outbox"):
         return store.execute(statement).fetchall()
 
 
+@pytest.mark.slow
 def test_a_kill_before_the_send_or_before_the_mark_loses_no_alert(hopwatch, start):
     hook, watcher = start(), start()
     alerts = {"group_wait": "0s", "routes": [hook.route], "heartbeat": watcher.url}
@@ -61,6 +62,7 @@ def test_alerts_test_names_the_route_that_fails(hopwatch, start):
     assert "s3cret" not in done.stdout + done.stderr
 
 
+@pytest.mark.slow
 def test_a_webhook_over_https_needs_a_trusted_certificate(hopwatch, receiver, tls):
     hopwatch.uses_real_processes = True  # A process loads the certificate authorities once.
     receiver.socket = tls.wrap_socket(receiver.socket, server_side=True)

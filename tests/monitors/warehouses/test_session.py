@@ -68,6 +68,7 @@ def assert_exits_after(url, freeze):
     assert child.returncode == 0
 
 
+@pytest.mark.slow
 def test_a_frozen_engine_is_an_outage_and_the_process_still_exits(testbed):
     if testbed.dialect in ("sqlite", "duckdb"):
         pytest.skip("a file has no server")
@@ -80,6 +81,7 @@ def test_a_frozen_engine_is_an_outage_and_the_process_still_exits(testbed):
     [b"application_name", b"statement_timeout", b"generate_series", b"row 40000", b"ROLLBACK"],
     ids=["login", "set-up", "query", "mid-result", "rollback"],
 )
+@pytest.mark.slow
 def test_silence_at_any_step_is_an_outage(proxy, moment):
     proxy.freeze_at = moment
     with session_on(proxy.url) as opened, pytest.raises(UnreachableError, match="no answer"):
