@@ -63,7 +63,7 @@ def times_not_run(
     found: list[NotRun] = []
     for parent in parents:
         sorts: set[tuple[object, ...]] = set()
-        last_passes: dict[str, Mapping[str, Outcome]] = {}
+        last_passes: dict[str | int, Mapping[str, Outcome]] = {}
         # What blocked a child in an earlier selection is found upstream of it. Here only the runs tell.
         blocks_wanted = RECENT_RUNS if parent.traits.schedules_children else 1
         for attempt in _parent_attempts(snapshot, parent, record, at):
