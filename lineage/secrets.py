@@ -30,6 +30,8 @@ _HINT_PATTERNS = [
         rb"\( (?: (?<=crypt\() | (?<=s3\() | (?<=(?:gcs|sql|odb|ote|ure)\() )",
         rb"/ (?: bot\d | services/t )",
         rb"\.sas\.",
+        rb"row\ (?: contains | values: ) | duplicate\ entry | \[parameters:",
+        rb',\ line\ \d++ [:,] \ (?: \\?" | column )',
         rb"@ (?: tcp\( | (?<=[^\s\"]@) (?! [\w-]++ \. [a-z.]++ [\s\",] ) )",
     )
 ]
@@ -118,7 +120,29 @@ CALLS_AND_TOKENS = (
         (?P<secret> [\w-]{10,}+ (?:\.[\w-]{10,}+){0,2} )""",
     ),
 )
+# Databases quote the row that they refuse, whatever its columns hold. Only ids and dates are left in.
+_ID_OR_DATE = r"(?: (?:\w{1,60}_)? (?:id|date|day) )"
+QUOTED_ROWS = (
+    _rule("contains", r"""Failing\ row\ contains\ \( (?P<secret> (?: (?!\)\.(?![\w,])) [\s\S] )++ )"""),
+    _rule(
+        ")=(",
+        rf"""[kK]ey\ \( (?! {_ID_OR_DATE} (?:,\ {_ID_OR_DATE}){{0,9}} \) ) [^=\n]{{1,300}}+ (?<=\)) =\(
+        (?P<secret> (?: (?!\)\ (?:already|is|conflicts)\ |\)\.(?!\S)) . )++ )""",
+    ),
+    _rule("copy", r"""COPY\ [\w.]{1,200}+,\ line\ \d++ (?:,\ column\ \w++)? :\ (?P<secret> ".*+ )"""),
+    _rule("duplicate", r"""Duplicate\ entry\ (?P<secret> ' (?: (?!\ for\ key) . )++ )"""),
+    _rule(
+        "duplicate",
+        rf"""[dD]uplicate\ key\ " (?!{_ID_OR_DATE}:\ [^,"]*+") \w{{1,200}}+:\ (?P<secret>[^"\n]++)""",
+    ),
+    _rule("duplicate", r"duplicate\ key\ value\ is\ \( (?P<secret> (?: (?!\)\.) . )++ )"),
+    _rule(
+        "values: [parameters:",
+        r"(?: Row\ Values:\ \[ | \[parameters:\  ) (?P<secret> (?: (?!\](?m:$)) . )++ )",
+    ),
+)
 PLACES_AND_SHAPES = (
+    *QUOTED_ROWS,
     *COMMANDS,
     *CALLS_AND_TOKENS,
     _rule("@tcp(", r"(?<=\w): (?P<secret>[^\s:@]{1,200}+) @tcp\("),

@@ -22,6 +22,8 @@ from lineage.producers.dbt.events import without_colours
 from lineage.producers.openlineage import WRAPPER_PRODUCER, WRAPPER_TABLES
 from lineage.redaction import redact
 
+# PostgreSQL prints these below the error itself.
+FOOTNOTES = ("DETAIL:", "HINT:", "CONTEXT:", "LINE ", "^")
 LINES_QUOTED = 10
 _NAMESPACED = re.compile(r"([a-z][\w+.-]*://[^/]*)/(.+)")
 
@@ -95,8 +97,9 @@ def error_of(program: str, ending: Ending) -> str:
         line.strip() for line in redact(without_colours(ending.last_output)).splitlines() if line.strip()
     ]
     quoted = lines[-LINES_QUOTED:]
+    last = ([line for line in quoted if not line.startswith(FOOTNOTES)] or quoted)[-1:]
     return "\n".join(
-        [f"{program} {ending.how}{': ' + quoted[-1] if quoted else '.'}", *(quoted if quoted[1:] else ())]
+        [f"{program} {ending.how}{': ' + last[0] if last else '.'}", *(quoted if quoted[1:] else ())]
     )
 
 

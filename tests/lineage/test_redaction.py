@@ -139,7 +139,9 @@ def test_sql_keeps_columns_with_a_secrets_name(sql):
     assert entry(event("START", 1, "j", "r", job_facets={"sql": {"query": sql}})).facts.query.text == sql
 
 
-@pytest.mark.parametrize("piece", ["://a:a", "://", "token=\\'", "pwd ", "oracle:thin:", "/*", "--", "pwd={"])
+@pytest.mark.parametrize(
+    "piece", ["://a:a", "://", "token=\\'", "pwd ", "oracle:thin:", "/*", "--", "pwd={", "Key ()=("]
+)
 def test_repetitive_text_does_not_hang(piece):
     text = f"{piece * 30_000} x://u:hunter2@h"
     assert "hunter2" not in redact(text) + redact_sql(f"'{text.replace(chr(39), '')}'")
@@ -261,3 +263,35 @@ def test_remembering_the_members_of_earlier_events_hides_no_hint():
         texts = ["".join(chance.choices(pieces, k=chance.randint(0, 3))) for _ in range(4)]
         content = json.dumps({texts[0]: texts[1:]}, separators=(",", ":")).encode()
         assert json_may_hold_secrets(content) == may_hold_secrets(content), content
+
+
+@pytest.mark.parametrize(
+    ("error", "kept"),
+    [
+        (
+            'DETAIL:  Failing row contains (5, ann@x.org, {"a": "(b)"}\nann@x.org, t).\nHINT: no',
+            "(***).\nHINT",
+        ),
+        ("DETAIL:  Key (email)=(ann@x.org) already exists.", "Key (email)=(***) already exists."),
+        ("DETAIL:  Key (id, lower(email))=(1, ann@x.org) already exists.", "=(***) already exists."),
+        ('DETAIL:  Key (email)=(ann@x.org) is not present in table "users".', 'in table "users".'),
+        ('CONTEXT:  COPY accounts, line 3: "5,ann@x.org"\nmore', 'line 3: "***"\nmore'),
+        ('CONTEXT:  COPY accounts, line 3, column age: "ann@x.org"', "column age"),
+        ("1062 (23000): Duplicate entry 'ann@x.org' for key 'users.email'", "'***' for key 'users.email'"),
+        ('Duplicate key "email: ann@x.org" violates unique constraint.', '"email: ***" violates'),
+        ("The duplicate key value is (ann@x.org).", "value is (***)."),
+        ('Duplicate row detected during DML action\nRow Values: [1, "ann@x.org"]\nin orders', "]\nin orders"),
+        ("[SQL: INSERT INTO t VALUES (?)]\n[parameters: ('ann@x.org',)]", "[parameters: ***]"),
+    ],
+)
+def test_the_row_that_a_database_quotes_in_its_error_is_removed(error, kept):
+    cleaned = redact(error)
+    assert "ann@" not in cleaned and kept in cleaned and redact(cleaned) == cleaned
+    assert b"ann@" not in entry(with_facet({"message": error})).body
+
+
+@pytest.mark.parametrize(
+    "error", ["Key (order_id, day)=(42, 2026-10-13) already exists.", 'Duplicate key "id: 1" violates it.']
+)
+def test_an_id_that_a_database_quotes_is_kept(error):
+    assert redact(error) == error

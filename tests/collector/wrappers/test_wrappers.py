@@ -8,7 +8,9 @@ import sys
 
 import pytest
 
+from collector.wrappers.jobs import error_of
 from collector.wrappers.parents import parent_facet
+from collector.wrappers.process import Ending
 from lineage.producers.dbt.profiles import read_command
 from tests.support.ports import free_port, wait_for
 from tests.support.processes import COMMAND, Hopwatch
@@ -173,3 +175,12 @@ def test_a_run_that_no_server_hears_of_says_so(hopwatch):
     del hopwatch.environment["HOPWATCH_DB"]
     done = hopwatch.run("run", "--job", "load", "--", sys.executable, "-c", "pass")
     assert (done.returncode, "Set HOPWATCH_URL" in done.stderr) == (0, True)
+
+
+def test_a_title_quotes_postgresqls_error_and_not_the_lines_below_it():
+    output = "ERROR:  null value\nDETAIL:  Failing row contains (1, ann@x.org)."
+    lines = error_of("psql", Ending(1, "failed", output)).splitlines()
+    assert (lines[0], lines[-1]) == (
+        "psql failed: ERROR:  null value",
+        "DETAIL:  Failing row contains (***).",
+    )
