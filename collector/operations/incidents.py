@@ -281,7 +281,7 @@ class IncidentReader:
             digest = "" if record.severity is Severity.PAGE else ", though a digest may list it"
             return f"No route took it{digest}."
         if record.notify_at is None:
-            return "No alert is sent for it: it was already history when its events arrived."
+            return "No alert is due: it may yet pass on a retry, or it was history when its events arrived."
         if record.resolved_at:
             return "It ended before an alert went out."
         if any(silence.starts_at <= self._now for silence in silences):

@@ -27,6 +27,7 @@ from sql.schema import jobs, run_events
 
 # A failed test that has not run again by then is taken to be deleted.
 TEST_FORGOTTEN_AFTER = timedelta(days=30)
+REMOVED = "The test has been removed since, but the dataset has not been rebuilt."
 # Stands for the result of a job that only tests, and failed without saying which test.
 WHOLE_JOB = ""
 _LAST_STATE = (
@@ -74,12 +75,12 @@ def failing_tests(snapshot: Snapshot, dataset: Name, at: datetime) -> list[Fault
         and still_failing.get(key) == result
         and not _is_deleted(snapshot, result, dataset)
     ]
+    # Not quiet: a rebuild right after the failure would otherwise hide it from everybody.
     untested = [
         replace(
             fault,
-            message=f"{fault.message}\n{AWAITING}",
+            message=f"{fault.message}\n{AWAITING if build and build.ended_at > fault.latest_at else REMOVED}",
             breaks=False,
-            is_quiet=True,
             expires_at=fault.latest_at + TEST_FORGOTTEN_AFTER + TICK,
         )
         for fault in _by_job(dataset, awaited)

@@ -4,6 +4,7 @@ from collections.abc import Collection
 from dataclasses import replace
 from datetime import timedelta
 
+from lineage.attempts import Attempt
 from lineage.environments import PRODUCTION
 from lineage.explore.impact import exposures_of
 from lineage.graph.identity import canonical, environment_of
@@ -113,10 +114,11 @@ def _assess(
             for fault in as_causes[symptom]
         )
     }
+    is_fixed = all(fault.fixed for fault in affected)
     lingering = [
         symptom
         for symptom in sorted(earlier)
-        if previous and _awaits_rebuild(snapshot, as_causes[symptom], previous)
+        if previous and _awaits_rebuild(snapshot, as_causes[symptom], previous, is_fixed=is_fixed)
     ]
     symptoms.update(lingering)
     if not symptoms and subject.kind is SubjectKind.SKIP:
@@ -195,7 +197,9 @@ def _environment(snapshot: Snapshot, cause: Cause) -> str:
     return environment_of(snapshot, canonical(snapshot, cause.dataset))
 
 
-def _awaits_rebuild(snapshot: Snapshot, affected: list[StoredFault], previous: FaultReport) -> bool:
+def _awaits_rebuild(
+    snapshot: Snapshot, affected: list[StoredFault], previous: FaultReport, *, is_fixed: bool
+) -> bool:
     """A table that is still stale after its cause was fixed is no new fault until it has been rebuilt."""
     if (root := root_cause_of(snapshot, affected)) is None:
         return False
@@ -206,6 +210,14 @@ def _awaits_rebuild(snapshot: Snapshot, affected: list[StoredFault], previous: F
     is_misloaded = fault.excess or (fault.loaded_at is not None and fault.loaded_at > previous.cause.since)
     if fault.is_bucket and build:
         is_misloaded |= max(previous.cause.since, fault.intervals[0].end) < build.ended_at <= fault.latest_at
-    return is_unproven or (
-        not is_misloaded and (build is None or build.started_at < (previous.fixed_at or snapshot.now))
-    )
+    is_rebuilt = build is not None and is_fixed and _follows_the_fix(snapshot, build, previous)
+    return is_unproven or not (is_misloaded or is_rebuilt)
+
+
+def _follows_the_fix(snapshot: Snapshot, build: Attempt, previous: FaultReport) -> bool:
+    """The run that fixed it, and those right behind that, began before any sweep saw the fix."""
+    cause, seen_at = previous.cause, previous.fixed_at or snapshot.now
+    fix = latest_build(snapshot, canonical(snapshot, cause.dataset), seen_at) if cause.dataset else None
+    if fix is None or fix.ended_at <= cause.since:
+        return build.started_at >= seen_at
+    return build.run is fix.run or build.started_at >= fix.ended_at

@@ -129,6 +129,13 @@ def test_a_failed_test_that_is_deleted_stops_being_a_cause(deployment, shop, tab
     assert deployment.status("mart", 5) == ("healthy",)
 
 
+def test_a_table_whose_failed_test_was_deleted_is_not_said_to_have_been_rebuilt(deployment, tmp_path):
+    shop = Project("artifacts", tmp_path, stg=["orders"], aside=["orders"])
+    deployment.send(shop.invoke(1, tests={"stg": "fail"}), shop.invoke(2, {"aside": 10}))
+    (cause,) = deployment.trace("stg", 3).causes
+    assert cause.message.endswith("The test has been removed since, but the dataset has not been rebuilt.")
+
+
 def test_deleting_a_failed_test_does_not_build_what_it_blocked(deployment, shop):
     rest = {"stg": 10, "aside": 10}
     deployment.send(shop.invoke(1), shop.invoke(2, rest | {"mart": "skipped"}, tests={"stg": "fail"}))

@@ -125,3 +125,27 @@ def test_a_skip_stays_quiet_when_a_failure_explains_the_stale_table(deployment, 
     for time in (0.5, 1, 1.25, 1.26):
         told(deployment, time)
     assert causes(deployment) == ["failed"]
+
+
+def test_a_run_that_succeeds_without_loading_does_not_hide_that_the_table_is_still_stale(
+    deployment, watch_mart
+):
+    watch_mart()
+    deployment.send(run(0, "load", [], ["mart"]), run(1, "load", [], ["mart"], "FAIL"))
+    assert told(deployment, 1.1) == ["opened warn"]
+    deployment.send(run(2, "load", [], ["mart"]))
+    deployment.sweep(2.1)
+    assert sorted(told(deployment, 2.2)) == ["opened warn", "resolved warn"]
+    assert [incident.cause.kind for incident in incidents(deployment) if not incident.resolved_at] == [
+        "check_failed"
+    ]
+
+
+def test_a_failed_test_alerts_though_its_model_is_rebuilt_before_the_next_sweep(deployment):
+    deployment.send(
+        Invocation(0).model("stg", ["raw"]).end(), Invocation(1).checks("stg", unique="fail").end()
+    )
+    deployment.send(Invocation(1.1).model("stg", ["raw"]).end())
+    assert told(deployment, 1.2) == ["opened warn"]
+    deployment.send(Invocation(2).checks("stg", unique="pass").end())
+    assert told(deployment, 2.1) == ["resolved warn"]
