@@ -99,7 +99,9 @@ def partitioning_of(snapshot: Snapshot, job_id: int, dataset: Name | None) -> Pa
         return None
     loader = period_holder(next(run for run in runs if interval_of(run)))
     scheduler = reconciler_of(loader).scheduled_job(loader)
-    scheduler_id = scheduler.key if scheduler else loader.job_id
+    # A day that a command names is that of all the jobs it selects, also of those that it does not get to.
+    selection = loader.parent if loader.period and loader.period.is_named_day else None
+    scheduler_id = scheduler.key if scheduler else (selection or loader).job_id
     formats = _date_formats(snapshot, runs)
     is_named = any(event.detail.names_partition for run in runs for event in run.events)
     # A job that is safe to run twice works out by itself what is new.
@@ -108,7 +110,7 @@ def partitioning_of(snapshot: Snapshot, job_id: int, dataset: Name | None) -> Pa
     since = EARLIEST if is_declared or formats or is_named else backfilled_at
     if since is None:
         return None
-    schedule = schedule_of(snapshot, scheduler_id, snapshot.at)
+    schedule = None if selection else schedule_of(snapshot, scheduler_id, snapshot.at)
     timetable = schedule.timetable if schedule else None
     is_by_day = (
         formats <= {DAY, MONTH, "%m%d", "%d"}

@@ -34,7 +34,7 @@ from lineage.status.faults import (
     run_failure,
 )
 from lineage.status.partition_loads import is_still_owed
-from lineage.status.writers import WriterRecord
+from lineage.status.writers import WriterRecord, latest_build
 
 SILENT_FAILURE = (
     "The run around it reports it as failed, but it sent no failure of its own; its log has the reason."
@@ -236,7 +236,10 @@ def blocked_in(
     if attempt.child_outcomes:
         children = (parent.child for parent in parents if parent.job_id == attempt.run.job_id)
         return [fault for child in children for fault in blocked_child(snapshot, attempt, child, dataset)]
-    not_run = dataset and from_outcome(snapshot, attempt, parents, WriterRecord(job_id), dataset)
+    # Only its earlier build shows that a selection which died should have held it.
+    is_alone = attempt.run.traits.selects_children and attempt.run.parent_link is None
+    write = latest_build(snapshot, dataset, attempt.started_at) if dataset and is_alone else None
+    not_run = dataset and from_outcome(snapshot, attempt, parents, WriterRecord(job_id, write), dataset)
     return not_run.faults if not_run and not_run.outcome in BLOCKS else []
 
 

@@ -88,6 +88,17 @@ def was_made_up(snapshot: Snapshot, block: Fault, job_id: int, dataset: Name, at
     return any(block.since < load.at <= at for load in loads)
 
 
+def blocked_runs(snapshot: Snapshot, partitioning: Partitioning, fault: Fault, at: datetime) -> list[Run]:
+    """The job's own, in the fault's intervals. No scheduler will give them another turn."""
+    turns = (
+        _attempts_in(_runs_for(snapshot, partitioning, interval, at), partitioning.job_id)[-1:]
+        for interval in fault.intervals
+    )
+    return [
+        last.run for turn in turns for last in turn if last.outcome is Outcome.BLOCKED and last.run.period
+    ]
+
+
 def _covered(partitioning: Partitioning, first: DataInterval, last: DataInterval) -> DataInterval:
     return DataInterval(window_of(partitioning, first).after, last.end)
 

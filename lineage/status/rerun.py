@@ -20,6 +20,7 @@ from lineage.schedules.states import current_state
 from lineage.snapshot import Snapshot
 from lineage.status.dataset_faults import current_inputs, own_faults, still_open
 from lineage.status.faults import CauseKind, Fault, Subject, data_intervals_of
+from lineage.status.interval_faults import blocked_runs
 from lineage.status.partition_loads import PartitionedTable
 from lineage.status.propagate import impact_on, upstream_reads
 from lineage.status.running_totals import reads_own_table
@@ -127,6 +128,8 @@ def repair_of(snapshot: Snapshot, read: Read, subjects: Container[Subject]) -> R
         runs += (
             failed if failed and reads_own_table(PartitionedTable(snapshot, partitioning, dataset)) else []
         )
+        for fault in (fault for fault in concerned if fault.is_partition):
+            runs += blocked_runs(snapshot, partitioning, fault, read.at)
         repair.reloads = _reloads(snapshot, dataset, runs)
     is_stale = any(
         not (fault.is_partition and fault.place) and (fault.kind is not CauseKind.TEST_FAILED or fault.via)

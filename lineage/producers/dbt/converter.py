@@ -163,14 +163,20 @@ class Converter:
         if (wrapping := self.wrapping) is None:
             return {
                 "runId": _run_id(runs, self._job_name),
-                "facets": runs.facets(selection=runs.args.selection),
+                "facets": self._facets(runs, selection=runs.args.selection),
             }
         is_cut_short = bool(wrapping.error and runs.results)
-        facets = runs.facets(selection=wrapping.arguments.selection, wrapped=True, cut_short=is_cut_short)
+        facets = self._facets(
+            runs, selection=wrapping.arguments.selection, wrapped=True, cut_short=is_cut_short
+        )
         return {
             "runId": wrapping.run_id,
             "facets": facets | ({"parent": wrapping.parent} if wrapping.parent else {}),
         }
+
+    def _facets(self, runs: Results, **more: object) -> Json:
+        has_parent = self.wrapping and self.wrapping.parent
+        return runs.facets(standalone=bool(runs.args.vars) and not has_parent, **more)
 
     def _freshness(self, runs: Results, result: NodeResult, source: ManifestNode) -> Iterator[Json]:
         assertion = {"assertion": "source_freshness", "name": f"source_freshness_{source.name}"}
@@ -187,7 +193,7 @@ class Converter:
     def _run(self, runs: Results, result: NodeResult, work: Json, parent: Json) -> Iterator[Json]:
         started_at, ended_at = runs.span_of(result)
         is_empty = runs.args.empty and not result.unique_id.startswith("seed.")
-        facets = runs.facets(empty=is_empty, wrapped=self.wrapping is not None)
+        facets = self._facets(runs, empty=is_empty, wrapped=self.wrapping is not None)
         run = {"runId": _run_id(runs, result.unique_id), "facets": parent | facets}
         yield self._event(started_at) | work | {"eventType": "START", "run": run}
         ending = ENDINGS.get(result.status, "OTHER")

@@ -5,12 +5,13 @@ import re
 from msgspec import Struct, field
 
 from lineage.environments import environment_of_target
-from lineage.facts import Batch, Facts, JobKind, JobSpec, State, Storage
+from lineage.facts import Batch, Facts, JobKind, JobSpec, ScheduledRun, State, Storage, Trigger
 from lineage.names import Name, key_of, scheme_of
 from lineage.producers.dbt.runs import DbtRuns
 from lineage.producers.dbt.sql import batch_window, reads_nothing, target_of_build
 from lineage.producers.dbt.tests import read_test
 from lineage.producers.event import Event, EventDataset, clean_name, prose, timestamp_or_none
+from lineage.producers.logical_dates import last_day_in
 from lineage.producers.openlineage import job_type_of
 from lineage.text import storable
 
@@ -56,6 +57,8 @@ class ArtifactsFacet(Struct):
     target: str | None = None
     profile: str | None = None
     vars: str | None = None
+    # No run around its invocation can name a data interval, so a date in `vars` does.
+    standalone: bool = False
     # The options that chose the invocation's nodes, quoted for a shell.
     selection: str | None = None
     empty: bool = False
@@ -112,6 +115,9 @@ def refine(event: Event, facts: Facts) -> Facts | None:
             use.storage = STORAGE.get(config.materialized, Storage.TABLE)
             use.overwrites = config.materialized in REPLACED_WHOLE
     spec.is_buffered = artifacts.wrapped
+    if artifacts.standalone and spec.kind is not JobKind.TEST and (day := last_day_in(artifacts.vars or "")):
+        facts.detail.period = ScheduledRun(Trigger.UNKNOWN, None, None, day.isoformat(), is_named_day=True)
+        facts.scheduled_job = None
     spec.environment = environment_of_target(artifacts.target)
     if spec.kind is JobKind.TEST:
         read_test(event, facts)

@@ -25,8 +25,7 @@ _SELECTING = re.compile(
 def rerun_step(place: JobRun) -> Step | None:
     run, is_invocation = place.run, place.run.kind is JobKind.INVOCATION
     if not is_invocation and run.final_attempt.outcome is Outcome.SUCCEEDED:
-        # If it has been passed over since, that turn has the vars of the interval that is missing.
-        run = next((latest for _, latest in run.history.events(run.job_id, None)), run)
+        run = _turn_to_repeat(run)
     if place.child or not (is_invocation or "select" in run.spec.handle):
         return None
     options = _options(run)
@@ -82,6 +81,15 @@ def command_of(invocation: Run) -> str | None:
     built = [node for node in invocation.children if node.kind is not JobKind.TEST]
     members = (invocation, *(built or invocation.children))
     return next(filter(None, (member.spec.handle.get("command") for member in members)), None)
+
+
+def _turn_to_repeat(success: Run) -> Run:
+    """If the node has been passed over since, that turn has the vars of the interval that is missing."""
+    latest = next((latest for _, latest in success.history.events(success.job_id, None)), success)
+    is_whole = all(use.overwrites for use in success.spec.outputs)
+    is_passed_over = latest.final_attempt.outcome is not Outcome.SUCCEEDED
+    # The load of one day is repeated for that day.
+    return latest if not success.period or (is_whole and is_passed_over) else success
 
 
 def _invocation_words(invocation: Run) -> list[str]:

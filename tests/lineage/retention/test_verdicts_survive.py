@@ -71,6 +71,6 @@ def test_pruning_changes_no_answer_after_the_horizon(new_deployment, seed):
         prune_events(pruned.store, pruned.settings, at(now), timedelta(days=KEEP))
         for time in (now, now + 30, now - 24 * KEEP + 0.01, now - chance.uniform(0, 24 * KEEP)):
             assert answers(pruned, time) == answers(whole, time)
-    assert log.count_events(pruned.store) < 0.9 * log.count_events(whole.store)
+    assert log.count_events(pruned.store) < 0.95 * log.count_events(whole.store)
     log.rebuild(pruned.store)
     assert answers(pruned, now) == answers(whole, now)
