@@ -15,13 +15,14 @@ from tests.support.events import at, run
 from tests.support.seeds import seeds
 
 DAYS, KEEP = 75, 5
+ORDER = {"raw": ["other"], "other": []}
 TABLES = ("raw", "other", "stg", "mart", "monthly", "learned", "dead")
 
 
 def day_of_events(day, chance):
     hour, events = 24 * day, []
     if chance.random() > 0.1:
-        dag = DagRun("load", hour, {"raw": ["other"], "other": []}, timetable=DAILY)
+        dag = DagRun("load", hour, ORDER, timetable=DAILY)
         fate = chance.choices(["ok", "fail", "retry", "skip", "kill"], [10, 3, 1, 1, 1])[0]
         if fate == "retry":
             dag.task("raw", hour + 0.1, outputs=["raw"], end="FAIL", tries=(1, 1))
@@ -35,10 +36,10 @@ def day_of_events(day, chance):
         raw, other = states.get(fate, ("failed", "upstream_failed"))
         events += dag.end(hour + 0.4, raw=raw, other=other)
     if chance.random() < 0.2:
-        old = DagRun(
-            "load", hour + 1, due=hour - 72, timetable=DAILY, kind=chance.choice(["backfill", "manual"])
-        )
-        events += old.task("raw", hour + 1.1, outputs=["raw"]).end(hour + 1.2, raw="success")
+        # It lists both tasks: one that is left out counts as removed, and its history is not kept.
+        kind = chance.choice(["backfill", "manual"])
+        old = DagRun("load", hour + 1, ORDER, due=hour - 72, timetable=DAILY, kind=kind)
+        events += old.task("raw", hour + 1.1, outputs=["raw"]).end(hour + 1.2, raw="success", other="skipped")
     dbt = Invocation(hour + 2)
     if chance.random() < 0.15:
         dbt.model("stg", ["raw"], end="FAIL")
