@@ -287,6 +287,13 @@ class Step:
     command: str | None
     note: str | None = None
 
+    @property
+    def lines(self) -> list[str]:
+        """To paste into a shell. A note without a command may well warn against running the job."""
+        if self.command is None:
+            return [f"# {self.job}: {self.note}" if self.note else f"# run {self.job}"]
+        return [f"# {self.note}", self.command] if self.note else [self.command]
+
 
 class ActionKind(StrEnum):
     CLEAR = "clear"

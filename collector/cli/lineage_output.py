@@ -165,10 +165,8 @@ def print_steps(steps: Sequence[Step]) -> None:
         say()
         say(("Rerun" + (", each after the one before has finished" if len(lines) > 1 else ""), "bold"))
     for step in lines:
-        # Comments, so that the whole block can be pasted.
-        if step.note:
-            say((f"  # {step.note}", "dim"))
-        say((f"  {step.command}", "cyan") if step.command else f"  # run {step.job}")
+        for line in step.lines:
+            say((f"  {line}", "cyan" if line == step.command else "dim"))
 
 
 def print_datasets(page: DatasetPage, caution: str) -> None:

@@ -125,9 +125,8 @@ def _commands(alert: Alert, scale: float) -> list[str]:
     steps, room = merged_steps(alert.rerun), MOST_COMMANDS * min(4 * scale, 1)
     commands: list[str] = []
     for step in steps[:MOST_LISTED]:
-        command = _one_line(step.command or f"# run {step.job.name}")
         # A warning goes with its command, or neither does.
-        command = f"# {_one_line(step.note)}\n{command}" if step.note else command
+        command = "\n".join(map(_one_line, step.lines))
         room -= len(html.escape(command, quote=False)) + 1
         if room < 0:
             break

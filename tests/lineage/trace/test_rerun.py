@@ -6,6 +6,8 @@ from datetime import timedelta
 import msgspec
 import pytest
 
+from lineage.attempts import Step
+from lineage.names import Name
 from monitors.alerts.messages import Message
 from monitors.alerts.wording import wording_of
 from tests.support.airflow import DAILY, DagRun
@@ -210,3 +212,9 @@ def test_another_projects_test_is_not_run_by_the_rebuild(deployment):
         Invocation(1).model("t").end(), json.loads(json.dumps(other).replace("run-shop", "run-bi"))
     )
     assert jobs(deployment, "t", 3) == ["model.shop.t", "t.test"]
+
+
+def test_a_warning_in_place_of_a_command_is_not_followed_by_advice_to_run_the_job():
+    job = Name("airflow", "d.load")
+    assert Step(job, None, "Clear index 1 alone.").lines == ["# d.load (airflow): Clear index 1 alone."]
+    assert Step(job, None).lines == ["# run d.load (airflow)"]
