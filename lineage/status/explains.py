@@ -33,6 +33,8 @@ class Link(Enum):
     MEASURED_BY = auto()
     # It appeared on some of the symptom's datasets in the sweep in which the symptom vanished.
     REPLACES = auto()
+    # It was put down to the symptom, and still stands now that the symptom has ended.
+    OUTLASTS = auto()
 
 
 @dataclass(frozen=True)
@@ -160,8 +162,12 @@ def _came_first(pair: Pair) -> bool:
     return is_older and cause.kind is not CauseKind.CHECK_FAILED and not named.is_fixed
 
 
+def _is_on_its_table(pair: Pair) -> bool:
+    return pair.cause.dataset == pair.symptom.dataset
+
+
 _SCHEDULER, _GATE, _SLO = _of(SubjectKind.SCHEDULER), _of(SubjectKind.GATE), _of(SubjectKind.SLO)
-_LOAD = _of(SubjectKind.LOAD)
+_LOAD, _CHECK = _of(SubjectKind.LOAD), _of(SubjectKind.CHECK)
 _SCHEDULED = _of(SubjectKind.SCHEDULE, SubjectKind.JOB)
 _TASK_OR_CHECK = _of(SubjectKind.JOB, SubjectKind.CHECK)
 
@@ -177,6 +183,7 @@ RULES = (
     Explanation(_any,       Link.FOUND_BY,    _GATE,            _found_no_bad_rows),
     Explanation(_any,       Link.MEASURED_BY, _SLO,             _can_burn_it),
     Explanation(_any,       Link.REPLACES,    _of(*TRACED),     _came_first),
+    Explanation(_CHECK,     Link.OUTLASTS,    _of(*TRACED),     _is_on_its_table),
 )
 # fmt: on
 

@@ -76,7 +76,10 @@ class Grouping:
         return {subject: fault.report for subject, fault in self.changed.items()}
 
     def _file_withdrawn(self) -> None:
-        """A late event can show that we named the wrong root. That is no recovery, and no new fault."""
+        """A late event, or a fix that did not help, can show that we named the wrong root.
+
+        That is no recovery, and no new fault.
+        """
         withdrawn = [
             incident
             for root, incident in self._incidents.items()
@@ -97,7 +100,8 @@ class Grouping:
                 }
                 for root, incident in near.items():
                     named = replace(incident.report.as_fault(root), learned_at=incident.opened_at)
-                    if explains(Pair(named, cause, link=Link.REPLACES)):
+                    link = Link.OUTLASTS if subject in incident.report.symptoms else Link.REPLACES
+                    if explains(Pair(named, cause, link=link)):
                         self.file(root, subject)
 
     def _file_unreachable(self) -> None:

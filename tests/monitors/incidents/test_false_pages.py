@@ -135,10 +135,9 @@ def test_a_run_that_succeeds_without_loading_does_not_hide_that_the_table_is_sti
     assert told(deployment, 1.1) == ["opened warn"]
     deployment.send(run(2, "load", [], ["mart"]))
     deployment.sweep(2.1)
-    assert sorted(told(deployment, 2.2)) == ["opened warn", "resolved warn"]
-    assert [incident.cause.kind for incident in incidents(deployment) if not incident.resolved_at] == [
-        "check_failed"
-    ]
+    assert told(deployment, 2.2) == ["updated warn"]
+    (incident,) = (incident for incident in incidents(deployment) if not incident.merged_into)
+    assert (incident.cause.kind, incident.cause.fixed, incident.resolved_at) == ("check_failed", False, None)
 
 
 def test_a_failed_test_alerts_though_its_model_is_rebuilt_before_the_next_sweep(deployment):
