@@ -30,7 +30,7 @@ _HINT_PATTERNS = [
         rb"\( (?: (?<=crypt\() | (?<=s3\() | (?<=(?:gcs|sql|odb|ote|ure)\() )",
         rb"/ (?: bot\d | services/t )",
         rb"\.sas\.",
-        rb"row\ (?: contains | values: ) | duplicate\ entry | \[parameters:",
+        rb"row\ (?: contains | values: ) | duplicate\ entry | json\ data, | \[parameters:",
         rb',\ line\ \d++ [:,] \ (?: \\?" | column )',
         rb"@ (?: tcp\( | (?<=[^\s\"]@) (?! [\w-]++ \. [a-z.]++ [\s\",] ) )",
     )
@@ -129,7 +129,12 @@ QUOTED_ROWS = (
         rf"""[kK]ey\ \( (?! {_ID_OR_DATE} (?:,\ {_ID_OR_DATE}){{0,9}} \) ) [^=\n]{{1,300}}+ (?<=\)) =\(
         (?P<secret> (?: (?!\)\ (?:already|is|conflicts)\ |\)\.(?!\S)) . )++ )""",
     ),
-    _rule("copy", r"""COPY\ [\w.]{1,200}+,\ line\ \d++ (?:,\ column\ \w++)? :\ (?P<secret> ".*+ )"""),
+    _rule(
+        "copy",
+        r"""COPY\ [\w.]{1,200}+,\ line\ \d++ (?:,\ column\ \w++)? :\x20
+        (?P<secret> " (?: (?!"(?m:$)) [\s\S] ){0,300}+ "? )""",
+    ),
+    _rule("json", r"JSON\ data,\ line\ \d++ :\ (?P<secret> .++ )"),
     _rule("duplicate", r"""Duplicate\ entry\ (?P<secret> ' (?: (?!\ for\ key) . )++ )"""),
     _rule(
         "duplicate",

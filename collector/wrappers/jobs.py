@@ -23,7 +23,7 @@ from lineage.producers.openlineage import WRAPPER_PRODUCER, WRAPPER_TABLES
 from lineage.redaction import redact
 
 # PostgreSQL prints these below the error itself.
-FOOTNOTES = ("DETAIL:", "HINT:", "CONTEXT:", "LINE ", "^")
+FOOTNOTES = ("DETAIL:", "HINT:", "CONTEXT:", "COPY ", "LINE ", "^")
 LINES_QUOTED = 10
 _NAMESPACED = re.compile(r"([a-z][\w+.-]*://[^/]*)/(.+)")
 

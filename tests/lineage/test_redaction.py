@@ -279,6 +279,8 @@ def test_remembering_the_members_of_earlier_events_hides_no_hint():
         ('CONTEXT:  COPY accounts, line 3, column age: "ann@x.org"', "column age"),
         ("1062 (23000): Duplicate entry 'ann@x.org' for key 'users.email'", "'***' for key 'users.email'"),
         ('Duplicate key "email: ann@x.org" violates unique constraint.', '"email: ***" violates'),
+        ('CONTEXT:  COPY accounts, line 3: "5,"High St\nann@x.org",7"\nmore', 'line 3: "***"\nmore'),
+        ('CONTEXT:  JSON data, line 1: {"email": "ann@x.org" x', "line 1: ***"),
         ("The duplicate key value is (ann@x.org).", "value is (***)."),
         ('Duplicate row detected during DML action\nRow Values: [1, "ann@x.org"]\nin orders', "]\nin orders"),
         ("[SQL: INSERT INTO t VALUES (?)]\n[parameters: ('ann@x.org',)]", "[parameters: ***]"),
