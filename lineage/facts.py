@@ -4,7 +4,7 @@
 """
 
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import datetime
 from enum import IntEnum, StrEnum
 
 import msgspec
@@ -215,8 +215,8 @@ class ScheduledRun(Record):
     label: str | None = None
     logical_date: str | None = None
     rerun: bool = False
-    # No schedule is known: its command only named the day to load.
-    is_named_day: bool = False
+    # Where no schedule is known, and its command named the days to load: when they end.
+    named_until: datetime | None = None
 
     @property
     def interval(self) -> DataInterval | None:
@@ -224,8 +224,8 @@ class ScheduledRun(Record):
         if self.logical_date is None:
             return None
         start = datetime.fromisoformat(self.logical_date)
-        if self.is_named_day:
-            return DataInterval(start, start + timedelta(days=1))
+        if self.named_until:
+            return DataInterval(start, self.named_until)
         due_at = None if self.trigger in (Trigger.MANUAL, Trigger.ASSET) else self.due_at
         return DataInterval(start, max(start, due_at or start))
 

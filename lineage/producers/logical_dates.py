@@ -2,10 +2,9 @@
 
 import re
 from collections.abc import Iterable
-from datetime import datetime, timedelta
+from datetime import timedelta
 
 from lineage.facts import DataInterval
-from lineage.producers.event import timestamp_or_none
 
 DAY, MONTH = "%Y%m%d", "%Y%m"
 # These cannot be anything but a date.
@@ -21,7 +20,6 @@ _NUMBER = re.compile(
     )(?!\d)"""
 )
 _DATE = re.compile(r"(?:19|20)\d\d-?[01]\d-?[0-3]\d(?:[T ]?\d\d:?\d\d:?\d\d(?:\.\d+)?(?:Z|[+-]\d\d:?\d\d)?)?")
-_DAY = re.compile(r"(?<![\w.-])(20\d\d)-?([01]\d)-?([0-3]\d)(?![\w.-]| \d\d:)")
 _SEPARATOR = re.compile(r"\D")
 
 
@@ -32,12 +30,6 @@ def date_formats_in(text: str, interval: DataInterval, formats: tuple[str, ...] 
     numbers |= {number[:8] for number in numbers if number[8:] == "000000"}
     times = (interval.start, interval.end, interval.start - timedelta(days=1))
     return {form for form in formats if any(time.strftime(form) in numbers for time in times)}
-
-
-def last_day_in(text: str) -> datetime | None:
-    """The latest whole date. A time of day is more likely when a run began than what it loads."""
-    days = (timestamp_or_none("{}-{}-{}T00:00:00Z".format(*parts)) for parts in _DAY.findall(text))
-    return max(filter(None, days), default=None)
 
 
 def without_dates(text: str, intervals: Iterable[DataInterval] = ()) -> str:

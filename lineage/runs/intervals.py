@@ -10,7 +10,7 @@ from lineage.facts import DataInterval, IntervalState
 from lineage.producers.reconcile import RETRY_WAIT
 from lineage.runs.history import runs_with_key
 from lineage.snapshot import Snapshot, cached
-from lineage.timestamps import EARLIEST, LATEST
+from lineage.timestamps import DAY, EARLIEST, LATEST
 from sql.schema import intervals, run_events
 
 _row, _load = intervals.c, intervals.alias("load").c
@@ -78,6 +78,43 @@ def failed_intervals(snapshot: Snapshot, job_id: int, loader_id: int) -> list[Tr
         for row in rows
         if (row.loaded_at or LATEST) > row.event_time
     ]
+
+
+@cached
+def uncovered_intervals(snapshot: Snapshot, job_id: int, loader_id: int) -> list[Trouble]:
+    """The same where each run names its own range of days, so that any loads that cover them will do."""
+    failures = endings(snapshot, job_id, IntervalState.FAILED, EARLIEST, LATEST)
+    asked = {"job_id": loader_id, "at": snapshot.at, "state": IntervalState.LOADED.value}
+    loads = snapshot.connection.execute(_IN_STATE.order_by(_row.event_time), asked).all() if failures else ()
+    troubles = []
+    for failure in failures:
+        missing, until = [failure.interval], LATEST
+        for load in loads:
+            # An earlier load of its last day may have come before that day was over.
+            is_early = job_id == loader_id and load.event_time <= failure.at
+            end = min(load.ends_at, failure.interval.end - DAY) if is_early else load.ends_at
+            if (left := _without(missing, DataInterval(load.starts_at, end))) != missing:
+                snapshot.rely_on(loader_id, load.event_time)
+            if not (missing := left):
+                until = load.event_time
+                break
+        if until > failure.at:
+            troubles.append(Trouble(failure.interval, failure.at, until))
+    return troubles
+
+
+def _without(intervals: list[DataInterval], loaded: DataInterval) -> list[DataInterval]:
+    if loaded.end <= loaded.start:
+        return intervals
+    parts = (
+        DataInterval(start, end)
+        for interval in intervals
+        for start, end in (
+            (interval.start, min(interval.end, loaded.start)),
+            (max(interval.start, loaded.end), interval.end),
+        )
+    )
+    return [part for part in parts if part.start < part.end]
 
 
 def _is_prompt_retry(row: Any) -> bool:

@@ -20,13 +20,14 @@ from lineage.producers.logical_dates import (
 )
 from lineage.producers.registry import reconciler_of
 from lineage.runs.attempts import period_holder, successes_before
-from lineage.runs.intervals import Trouble, failed_intervals, first_backfilled_at
+from lineage.runs.intervals import Trouble, failed_intervals, first_backfilled_at, uncovered_intervals
 from lineage.runs.polled import reported_successes
 from lineage.schedules.sources import declared_job, due_times_after, schedule_of
 from lineage.schedules.states import catching_up_since
 from lineage.snapshot import Snapshot, cached
 from lineage.timestamps import EARLIEST, TICK
 from lineage.timetables import Base
+from lineage.traversal import reachable
 
 ONE_DAY = timedelta(days=1)
 # A day on which the clocks go forward.
@@ -51,6 +52,8 @@ class Partitioning:
     is_batched: bool = False
     # Where only a backfill shows it, the failures that had been closed by then stay closed.
     since: datetime = EARLIEST
+    # Each run's command names its days, so their ranges may overlap.
+    names_days: bool = False
 
     def starts_alike(self, start: datetime) -> tuple[datetime, datetime]:
         """The first and last logical date that stand for the same partition."""
@@ -100,14 +103,15 @@ def partitioning_of(snapshot: Snapshot, job_id: int, dataset: Name | None) -> Pa
     loader = period_holder(next(run for run in runs if interval_of(run)))
     scheduler = reconciler_of(loader).scheduled_job(loader)
     # A day that a command names is that of all the jobs it selects, also of those that it does not get to.
-    selection = loader.parent if loader.period and loader.period.is_named_day else None
+    selection = loader.parent if loader.period and loader.period.named_until else None
     scheduler_id = scheduler.key if scheduler else (selection or loader).job_id
     formats = _date_formats(snapshot, runs)
     is_named = any(event.detail.names_partition for run in runs for event in run.events)
     # A job that is safe to run twice works out by itself what is new.
     signs = first_backfilled_at(snapshot, scheduler_id), catching_up_since(snapshot, scheduler_id)
     backfilled_at = None if runs[0].traits.is_idempotent else min(filter(None, signs), default=None)
-    since = EARLIEST if is_declared or formats or is_named else backfilled_at
+    is_dated = is_declared or formats or is_named or (selection and _has_dated_input(snapshot, runs))
+    since = EARLIEST if is_dated else backfilled_at
     if since is None:
         return None
     schedule = None if selection else schedule_of(snapshot, scheduler_id, snapshot.at)
@@ -117,7 +121,9 @@ def partitioning_of(snapshot: Snapshot, job_id: int, dataset: Name | None) -> Pa
         if formats
         else timetable is None or shortest_step(timetable, loader.started_at) >= SHORTEST_DAY
     )
-    return Partitioning(job_id, loader.job_id, scheduler_id, timetable, is_by_day, since=since)
+    return Partitioning(
+        job_id, loader.job_id, scheduler_id, timetable, is_by_day, since=since, names_days=bool(selection)
+    )
 
 
 def dated_partitioning(snapshot: Snapshot, job_id: int) -> Partitioning | None:
@@ -142,12 +148,28 @@ def window_of(partitioning: Partitioning, interval: DataInterval) -> Window:
 def troubles_of(snapshot: Snapshot, partitioning: Partitioning) -> list[Trouble]:
     """The intervals for which the job, or a run around it, has ever failed."""
     around = {partitioning.loader_id, partitioning.scheduler_id or partitioning.loader_id}
+    search = uncovered_intervals if partitioning.names_days else failed_intervals
     return [
         trouble
         for job_id in sorted(around)
-        for trouble in failed_intervals(snapshot, job_id, partitioning.loader_id)
+        for trouble in search(snapshot, job_id, partitioning.loader_id)
         if trouble.since >= partitioning.since
     ]
+
+
+def _has_dated_input(snapshot: Snapshot, runs: list[Run]) -> bool:
+    """Whether the date is in the SQL of a view or a staging table that the same command builds for it."""
+
+    def feeders(run: Run) -> list[Run]:
+        staging = _overwriting(run.parent) if run.parent else {}
+        return [staging[ref.dataset] for ref in run.inputs if ref.dataset in staging]
+
+    return any(_date_formats(snapshot, [feeder]) for feeder in reachable(runs, feeders))
+
+
+@cached
+def _overwriting(selection: Run) -> dict[Name, Run]:
+    return {ref.dataset: child for child in selection.children for ref in child.outputs if ref.overwrites}
 
 
 def _date_formats(snapshot: Snapshot, runs: list[Run]) -> set[str]:

@@ -49,7 +49,8 @@ def interval_faults(snapshot: Snapshot, job_id: int, dataset: Name | None, at: d
     troubles = (
         trouble
         for trouble in (*troubles_of(snapshot, partitioning), *passed_over(snapshot, partitioning))
-        if trouble.since <= at and (at < trouble.until or is_staged)
+        if trouble.since <= at
+        if at < trouble.until or (is_staged and _was_repeated(snapshot, partitioning, trouble.interval))
     )
     distinct = {partitioning.starts_alike(trouble.interval.start): trouble.interval for trouble in troubles}
     failed = (
@@ -97,6 +98,11 @@ def blocked_runs(snapshot: Snapshot, partitioning: Partitioning, fault: Fault, a
     return [
         last.run for turn in turns for last in turn if last.outcome is Outcome.BLOCKED and last.run.period
     ]
+
+
+def _was_repeated(snapshot: Snapshot, partitioning: Partitioning, interval: DataInterval) -> bool:
+    starts = partitioning.starts_alike(interval.start)
+    return bool(endings(snapshot, partitioning.loader_id, IntervalState.LOADED, *starts))
 
 
 def _covered(partitioning: Partitioning, first: DataInterval, last: DataInterval) -> DataInterval:
@@ -187,7 +193,7 @@ def _runs_for(
         for job_id in {partitioning.loader_id, partitioning.scheduler_id or partitioning.loader_id}
         for state in (IntervalState.LOADED, IntervalState.FAILED, IntervalState.RETRYING)
         for ending in endings(snapshot, job_id, state, *partitioning.starts_alike(interval.start))
-        if ending.at <= at
+        if ending.at <= at and (ending.interval.end >= interval.end or not partitioning.names_days)
     )
     return list(dict.fromkeys(run_of(snapshot, ending) for ending in sorted(found, reverse=True)))
 

@@ -244,7 +244,8 @@ def _fix(snapshot: Snapshot, seen: Fault) -> Fix:
         # The job at fault may have a step without a command, which must not come back with one.
         fix.steps += [step for step in freeing if not (fix.steps and fix.steps[0].job_id == step.job_id)]
         fix.frees, fix.at = held_up.key, closing.run.started_at
-    if fault and fault.dataset and fault.kind is CauseKind.TEST_FAILED:
+    # One that blocked an interval is placed on the blocked table, which it did not test.
+    if fault and fault.dataset and fault.kind is CauseKind.TEST_FAILED and not fault.is_partition:
         fix.needs = current_inputs(snapshot, fault.dataset)
         # A loader may append, so rerunning it is left to a person.
         if (build := latest_build(snapshot, fault.dataset, snapshot.at)) and build.run.traits.is_idempotent:

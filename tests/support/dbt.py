@@ -68,12 +68,11 @@ class Invocation:
 class Project:
     """The invocations of one project in one of dbt's three modes, as the real tools report them."""
 
-    def __init__(self, mode, folder=None, incremental=None, **reads):
-        """`reads` gives each model's inputs. A name that is no model is a table of the source `raw`.
-
-        `incremental` gives the SQL of such models, to be filled in with an invocation's `vars`.
-        """
-        self.mode, self.folder, self.reads, self.incremental = mode, folder, reads, incremental or {}
+    def __init__(self, mode, folder=None, **reads):
+        """`reads` gives each model's inputs. A name that is no model is a table of the source `raw`."""
+        self.mode, self.folder, self.reads = mode, folder, reads
+        # For artifacts: a model's materialization and its SQL, which an invocation's `vars` fill in.
+        self.models = {}
 
     def invoke(self, time, results=None, *, schema="marts", database="db", fails=False, tests=None, **args):
         """A result is a status, or the rows of a success. `tests` gives the status of each model's test."""
@@ -145,9 +144,9 @@ class Project:
             return about | place | needs | {"config": {"materialized": "table"}} | more
 
         nodes = [node(node_id(name), name, reads) for name, reads in self.reads.items()]
-        for built in (built for built in nodes if built["name"] in self.incremental):
-            sql = self.incremental[built["name"]].format(**args.get("vars", {}))
-            built |= {"config": {"materialized": "incremental"}, "compiled_code": sql}
+        for built in (built for built in nodes if built["name"] in self.models):
+            materialized, sql = self.models[built["name"]]
+            built |= {"config": {"materialized": materialized}, "compiled_code": sql.format(**args["vars"])}
         nodes += [node(f"test.shop.unique_{name}.0a", f"unique_{name}", [name]) for name in tests]
         raw = {source for reads in self.reads.values() for source in reads} - self.reads.keys()
         sources = [node(node_id(name), name, [], database="db", schema="raw") for name in raw]

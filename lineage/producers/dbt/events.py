@@ -10,8 +10,8 @@ from lineage.names import Name, key_of, scheme_of
 from lineage.producers.dbt.runs import DbtRuns
 from lineage.producers.dbt.sql import batch_window, reads_nothing, target_of_build
 from lineage.producers.dbt.tests import read_test
+from lineage.producers.dbt.variables import named_days
 from lineage.producers.event import Event, EventDataset, clean_name, prose, timestamp_or_none
-from lineage.producers.logical_dates import last_day_in
 from lineage.producers.openlineage import job_type_of
 from lineage.text import storable
 
@@ -115,8 +115,11 @@ def refine(event: Event, facts: Facts) -> Facts | None:
             use.storage = STORAGE.get(config.materialized, Storage.TABLE)
             use.overwrites = config.materialized in REPLACED_WHOLE
     spec.is_buffered = artifacts.wrapped
-    if artifacts.standalone and spec.kind is not JobKind.TEST and (day := last_day_in(artifacts.vars or "")):
-        facts.detail.period = ScheduledRun(Trigger.UNKNOWN, None, None, day.isoformat(), is_named_day=True)
+    days = named_days(artifacts.vars or "", event.event_time) if artifacts.standalone else None
+    if days and spec.kind is not JobKind.TEST:
+        facts.detail.period = ScheduledRun(
+            Trigger.UNKNOWN, None, logical_date=days.start.isoformat(), named_until=days.end
+        )
         facts.scheduled_job = None
     spec.environment = environment_of_target(artifacts.target)
     if spec.kind is JobKind.TEST:

@@ -3,7 +3,7 @@
 import re
 import shlex
 from datetime import UTC
-from itertools import groupby, islice
+from itertools import groupby, islice, takewhile
 
 from lineage.attempts import JobRun, Run, Step
 from lineage.facts import JobKind, Outcome, State
@@ -13,6 +13,10 @@ OPTIONS = ("target", "profile", "vars")
 MODELS_ASKED = 5
 NO_TARGET = "The target was not reported. Add --target unless it is the profile's default."
 NO_SELECTION = "The selection was not reported. Add the --select that this invocation ran with, if any."
+OLDER_DAY = (
+    "A later day has run since. Where a model merges on a key that leaves out the date, "
+    "rerun the later days too, oldest first, or older values will stay."
+)
 # Whatever became of dbt, its results are reported.
 INGEST = "; hopwatch ingest target/"
 _SELECTING = re.compile(
@@ -32,12 +36,13 @@ def rerun_step(place: JobRun) -> Step | None:
     words = _invocation_words(run) if is_invocation else _node_words(run)
     words += [f"--{option} {shlex.quote(options[option])}" for option in OPTIONS if option in options]
     arguments = " ".join(filter(None, words))
+    warning = OLDER_DAY if _is_overtaken(run) else None
     from_artifacts = [report.spec.secondhand for report in _reports_around(run)]
     if run.spec.is_buffered:
         namespace = f"--job-namespace {shlex.quote(run.job.namespace)}" if run.job.namespace != "dbt" else ""
-        return Step(place.job, f"hopwatch dbt {arguments} {namespace}".strip())
+        return Step(place.job, f"hopwatch dbt {arguments} {namespace}".strip(), warning)
     if all(from_artifacts):
-        return Step(place.job, f"dbt {arguments}{INGEST}")
+        return Step(place.job, f"dbt {arguments}{INGEST}", warning)
     notes = (
         [] if any(from_artifacts) else [NO_SELECTION * is_invocation, NO_TARGET * ("target" not in options)]
     )
@@ -90,6 +95,16 @@ def _turn_to_repeat(success: Run) -> Run:
     is_passed_over = latest.final_attempt.outcome is not Outcome.SUCCEEDED
     # The load of one day is repeated for that day.
     return latest if not success.period or (is_whole and is_passed_over) else success
+
+
+def _is_overtaken(run: Run) -> bool:
+    until = run.period and run.period.named_until
+    if not until or (run.spec.outputs and all(use.overwrites for use in run.spec.outputs)):
+        return False
+    later = takewhile(
+        lambda other: other is not run, (other for _, other in run.history.events(run.job_id, None))
+    )
+    return any(other.period and (other.period.named_until or until) > until for other in later)
 
 
 def _invocation_words(invocation: Run) -> list[str]:
