@@ -162,8 +162,9 @@ def _came_first(pair: Pair) -> bool:
     return is_older and cause.kind is not CauseKind.CHECK_FAILED and not named.is_fixed
 
 
-def _is_on_its_table(pair: Pair) -> bool:
-    return pair.cause.dataset == pair.symptom.dataset
+def _is_still_stale(pair: Pair) -> bool:
+    """An interval that the rerun itself left short or doubled is a new fault."""
+    return pair.cause.dataset == pair.symptom.dataset and not pair.cause.intervals
 
 
 _SCHEDULER, _GATE, _SLO = _of(SubjectKind.SCHEDULER), _of(SubjectKind.GATE), _of(SubjectKind.SLO)
@@ -183,7 +184,7 @@ RULES = (
     Explanation(_any,       Link.FOUND_BY,    _GATE,            _found_no_bad_rows),
     Explanation(_any,       Link.MEASURED_BY, _SLO,             _can_burn_it),
     Explanation(_any,       Link.REPLACES,    _of(*TRACED),     _came_first),
-    Explanation(_CHECK,     Link.OUTLASTS,    _of(*TRACED),     _is_on_its_table),
+    Explanation(_CHECK,     Link.OUTLASTS,    _of(*TRACED),     _is_still_stale),
 )
 # fmt: on
 

@@ -66,7 +66,7 @@ class FaultReport:
         latest_at, bad_rows = (gate.latest_at, gate.bad_rows) if gate else (cause.since, False)
         return Fault(
             cause.kind, subject, 0, cause.dataset, cause.since, latest_at, cause.message,
-            bad_content=bad_rows, is_fixed=cause.fixed,
+            intervals=tuple(cause.intervals), bad_content=bad_rows, is_fixed=cause.fixed,
         )  # fmt: skip
 
 

@@ -188,7 +188,7 @@ def test_an_automatic_monitor_never_pages_even_upstream_of_an_slo(stale, file):
     assert [message["incident"]["severity"] for message in stale.sweep(220)] == ["warn"]
 
 
-def test_a_table_still_stale_after_the_repair_gets_its_own_warning(stale):
+def test_a_table_still_stale_after_the_repair_keeps_the_incident_open(stale):
     stale.send(run(204, "load", [], ["raw"], "FAIL"))
     stale.watch(220)
     stale.sweep(220)
@@ -199,8 +199,8 @@ def test_a_table_still_stale_after_the_repair_gets_its_own_warning(stale):
     stale.sweep(228)
     stale.watch(234)
     stale.sweep(234)
-    latest = {message["incident"]["cause"]["kind"]: message["event"] for message in stale.messages()}
-    assert latest == {"failed": "resolved", "check_failed": "opened"}
+    told = [(message["event"], message["incident"]["cause"]["kind"]) for message in stale.messages()]
+    assert told == [("opened", "failed"), ("updated", "failed"), ("updated", "check_failed")]
 
 
 def test_a_pass_rate_counts_polls_though_only_changes_are_stored(deployment, file):
