@@ -1,12 +1,12 @@
 """Finds the days that an invocation loads among its --vars, which may be JSON or YAML."""
 
 import re
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from lineage.facts import DataInterval
 from lineage.producers.event import timestamp_or_none
+from lineage.timestamps import DAY
 
-DAY = timedelta(days=1)
 # A time of day is more likely when a run began than what it loads.
 _DATED = re.compile(r"""\b(\w+)["']?\s*:\s*["']?(20\d\d)-?(\d\d)-?(\d\d)(?![\w.-]| \d\d:)""")
 _START = re.compile(r"(?<![a-z])(?:start|from|begin|since|min)(?![a-z])")
